@@ -1,0 +1,147 @@
+"""State is a fold of events. This is the one door through which it changes."""
+
+from typing import Any
+
+from msgspec.structs import replace
+
+from sliceq.core.location import Location
+from sliceq.model import limits
+from sliceq.model.events import (
+    BecameEligible,
+    Deleted,
+    DriverOrdered,
+    DriverReported,
+    EndRequested,
+    Event,
+    Fact,
+    FleetApplied,
+    HostChanged,
+    Receipt,
+    Refusal,
+    StateChanged,
+)
+from sliceq.model.fleet import HostState, HostStatus
+from sliceq.model.lifecycle import HOLDING, TRANSITIONS, Reason, State
+from sliceq.model.names import split_name
+from sliceq.model.records import Answer, answer_id
+from sliceq.model.resource import Action, Order, Resource, Step
+from sliceq.model.times import Millis, from_rfc3339
+
+
+class BrokenLog(Exception):
+    """The event cannot follow those before it."""
+
+
+def fold(location: Location, event: Event) -> None:
+    fact = event.data
+    if fact.seq != location.seq + 1 or event.time < location.time:
+        raise BrokenLog(f"{location.name}: event {fact.seq} cannot follow event {location.seq}")
+    location.seq, location.time = location.seq + 1, event.time
+
+    match fact:
+        case StateChanged(source=None):
+            location.put_resource(event.subject, _created(location, event, fact))
+        case StateChanged() | BecameEligible() | DriverOrdered() | DriverReported() | EndRequested():
+            location.put_resource(event.subject, _changed(location.resources[event.subject], event))
+        case Deleted():
+            location.put_resource(event.subject, None)
+        case FleetApplied():
+            location.put_fleet(fact.fleet)
+        case HostChanged():
+            location.put_host(fact.host, None if fact.state is HostState.UP else HostStatus(fact.state, fact.reason))
+
+    while expired := location.answer_expiries.due(event.time):
+        location.put_answer(expired, None)
+    if fact.request_id and fact.receipt:
+        location.put_answer(answer_id(event.subject, fact.request_id), _answer(event, fact, fact.receipt))
+
+
+def _answer(event: Event, fact: Fact, receipt: Receipt) -> Answer:
+    return Answer(
+        verb=receipt.verb,
+        digest=receipt.digest,
+        subject=event.subject,
+        time=event.time,
+        until=event.time + receipt.keep_millis,
+        uid=getattr(fact, "uid", None),
+        error=fact.error if isinstance(fact, Refusal) else None,
+    )
+
+
+def _instant(text: str | None) -> Millis | None:
+    return None if text is None else from_rfc3339(text)
+
+
+def _check_legal(event: Event, fact: StateChanged, current: State | None) -> None:
+    if fact.source is not current or (fact.source, fact.to, fact.reason) not in TRANSITIONS:
+        raise BrokenLog(f"{event.subject} is {current}, and cannot go from {fact.source} to {fact.to} ({fact.reason})")
+
+
+def _created(location: Location, event: Event, fact: StateChanged) -> Resource:
+    namesake = location.resources.get(event.subject)
+    _check_legal(event, fact, namesake.state if namesake else None)
+    assert fact.spec is not None
+    return Resource(
+        name=event.subject,
+        project=split_name(event.subject).project,
+        uid=fact.uid,
+        first_seq=location.seq,
+        last_seq=location.seq,
+        spec=fact.spec,
+        queued_resource=fact.queued_resource,
+        owner=fact.owner,
+        state=fact.to,
+        history=(Step(fact.to, event.time),),
+    )
+
+
+def _changed(resource: Resource, event: Event) -> Resource:
+    fact = event.data
+    assert fact.seq is not None
+    changes: dict[str, Any]
+    match fact:
+        case StateChanged():
+            _check_legal(event, fact, resource.state)
+            changes = _after_move(resource, fact, fact.seq, event.time)
+        case DriverReported():
+            changes = _after_report(resource, fact, fact.seq)
+        case DriverOrdered():
+            changes = {"order": Order(fact.seq, fact.action)}
+        case EndRequested():
+            changes = {"ended_by": fact.reason, "order": resource.order or Order(fact.seq, Action.STOP)}
+        case _:
+            changes = {"not_before": None}
+    return replace(resource, last_seq=fact.seq, **changes)
+
+
+def _after_move(resource: Resource, fact: StateChanged, seq: int, time: Millis) -> dict[str, Any]:
+    changes: dict[str, Any] = {
+        "state": fact.to,
+        "history": (*resource.history[1 - limits.HISTORY_ENTRIES :], Step(fact.to, time, fact.reason)),
+        "error": fact.error,
+        "not_before": _instant(fact.not_before),
+        "ends_at": _instant(fact.ends_at),
+        "deadline": _instant(fact.deadline),
+        "order": None,
+    }
+    if fact.to is State.PROVISIONING:
+        changes.update(attempt=fact.attempt, placement=fact.placement, driver=fact.driver)
+        changes.update(order=Order(seq, Action.START))
+    elif fact.to is State.ACTIVE:
+        changes.update(was_active=True, failed_starts=0, failed_hosts=())
+    elif fact.to is State.SUSPENDING and fact.deadline is None:
+        changes.update(order=Order(seq, Action.STOP))
+    elif fact.to not in HOLDING:
+        changes.update(placement=(), driver=None, ended_by=None)
+        changes.update(failed_starts=resource.failed_starts + (fact.reason is Reason.DRIVER_FAILED))
+    return changes
+
+
+def _after_report(resource: Resource, fact: DriverReported, seq: int) -> dict[str, Any]:
+    assert resource.order is not None
+    if fact.action is Action.START:
+        failed_hosts = tuple(dict.fromkeys(resource.failed_hosts + fact.failed_hosts))
+        return {"order": Order(seq, Action.STOP), "error": fact.error, "failed_hosts": failed_hosts}
+    if fact.action is Action.STOP:
+        return {"order": Order(seq, Action.STOP, fact.failed_hosts, resource.order.failed_stops + 1)}
+    return {"order": None}

@@ -1,0 +1,146 @@
+"""The state of one location: its records, and the indexes derived from them."""
+
+from collections.abc import Iterable, Iterator
+
+from sliceq.core.deadlines import Deadlines
+from sliceq.core.scheduling.pool import PoolIndex
+from sliceq.core.timing import next_timer
+from sliceq.model.fleet import Fleet, HostState, HostStatus
+from sliceq.model.lifecycle import FINISHED, State
+from sliceq.model.records import Answer, Changes, Key, Kind, Record
+from sliceq.model.resource import Resource
+from sliceq.model.times import Millis, earliest, from_seconds
+
+_NO_FLEET = Fleet(record_retention_seconds=0, pools={})
+_OVER = FINISHED | {State.DELETING}
+
+
+def is_unfinished(resource: Resource | None) -> bool:
+    return resource is not None and resource.state not in _OVER
+
+
+class Location:
+    """Only `fold` and `restore` call the `put_` methods."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.seq = 0
+        self.time: Millis = 0
+
+        self.fleet = _NO_FLEET
+        self.hosts: dict[str, HostStatus] = {}
+        self.resources: dict[str, Resource] = {}
+        self.answers: dict[str, Answer] = {}
+
+        self.pools: dict[str, PoolIndex] = {}
+        self.pool_of_host: dict[str, str] = {}
+        self.node_users: dict[tuple[str, str], str] = {}
+        """The unfinished request that uses each (project, node id)."""
+        self.timers = Deadlines()
+        self.finished = Deadlines()
+        self.answer_expiries = Deadlines()
+
+        self.heartbeats = Deadlines()
+        """The one thing that is not folded from events: a restore starts it afresh."""
+        self._changes: Changes = {}
+
+    @classmethod
+    def restore(cls, name: str, seq: int, time: Millis, records: Iterable[tuple[Key, Record]]) -> "Location":
+        location = cls(name)
+        location.seq, location.time = seq, time
+        fleet = _NO_FLEET
+        for key, record in records:
+            match record:
+                case Fleet():
+                    fleet = record
+                case HostStatus():
+                    location.put_host(key.id, record)
+                case Resource():
+                    location.put_resource(key.id, record)
+                case Answer():
+                    location.put_answer(key.id, record)
+        location.put_fleet(fleet)
+        location.take_changes()
+        return location
+
+    def records(self) -> Iterator[tuple[Key, Record]]:
+        yield Key(self.name, Kind.FLEET), self.fleet
+        yield from ((Key(self.name, Kind.HOST, id_), host) for id_, host in self.hosts.items())
+        yield from ((Key(self.name, Kind.RESOURCE, id_), record) for id_, record in self.resources.items())
+        yield from ((Key(self.name, Kind.ANSWER, id_), answer) for id_, answer in self.answers.items())
+
+    def record_count(self) -> int:
+        return 1 + len(self.hosts) + len(self.resources) + len(self.answers)
+
+    def take_changes(self) -> Changes:
+        """The records that have changed since the last call."""
+        changes, self._changes = self._changes, {}
+        return changes
+
+    def host_state(self, host: str) -> HostState:
+        return self.hosts[host].state if host in self.hosts else HostState.UP
+
+    def holders_of(self, host: str) -> list[str]:
+        pool = self.pools[self.pool_of_host[host]]
+        return sorted(pool.holders.get(pool.layout.numbers[host], ()))
+
+    @property
+    def retention(self) -> Millis:
+        return from_seconds(self.fleet.record_retention_seconds)
+
+    def next_wake(self) -> Millis | None:
+        """When `decide` next has something to do unprompted."""
+        oldest = self.finished.next_instant()
+        return earliest(self.timers.next_instant(), None if oldest is None else oldest + self.retention)
+
+    def put_fleet(self, fleet: Fleet) -> None:
+        self.fleet = fleet
+        self._changes[Key(self.name, Kind.FLEET)] = fleet
+        self.pool_of_host = fleet.pool_of_hosts()
+        self.pools = {name: PoolIndex(name, pool) for name, pool in fleet.pools.items()}
+        for host, status in list(self.hosts.items()):
+            if host in self.pool_of_host:
+                self._index_host(host, status)
+            else:
+                self.put_host(host, None)
+        for resource in sorted(self.resources.values(), key=lambda resource: resource.first_seq):
+            if pool := self.pools.get(resource.spec.pool):
+                pool.update(None, resource)
+
+    def put_host(self, host: str, status: HostStatus | None) -> None:
+        self._changes[Key(self.name, Kind.HOST, host)] = status
+        if status is None:
+            self.hosts.pop(host, None)
+        else:
+            self.hosts[host] = status
+        if host in self.pool_of_host:
+            self._index_host(host, status)
+
+    def _index_host(self, host: str, status: HostStatus | None) -> None:
+        self.pools[self.pool_of_host[host]].set_up(host, status is None)
+
+    def put_answer(self, id_: str, answer: Answer | None) -> None:
+        self._changes[Key(self.name, Kind.ANSWER, id_)] = answer
+        self.answer_expiries.set(id_, answer.until if answer else None)
+        if answer is None:
+            del self.answers[id_]
+        else:
+            self.answers[id_] = answer
+
+    def put_resource(self, name: str, new: Resource | None) -> None:
+        self._changes[Key(self.name, Kind.RESOURCE, name)] = new
+        old = self.resources.get(name)
+        if new is None:
+            either = self.resources.pop(name)
+        else:
+            either = self.resources[name] = new
+        if pool := self.pools.get(either.spec.pool):
+            pool.update(old, new)
+        self.timers.set(name, next_timer(new) if new else None)
+        self.finished.set(name, new.since if new and new.state in FINISHED else None)
+        if is_unfinished(new) and not is_unfinished(old):
+            self.node_users.update(((either.project, node.id), name) for node in either.spec.nodes)
+        elif is_unfinished(old) and not is_unfinished(new):
+            self.heartbeats.set(name, None)
+            for node in either.spec.nodes:
+                del self.node_users[either.project, node.id]

@@ -1,0 +1,120 @@
+"""The free chips of a pool, indexed so that finding room does not scan the fleet."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+
+from sortedcontainers import SortedList
+
+from sliceq.core.scheduling.layout import HostSet, Layout
+
+Share = tuple[int, int]
+"""A host's number, and some of its chips as a bit for each."""
+
+
+class Ranking:
+    """Racks or blocks, by how many idle hosts each has."""
+
+    def __init__(self, counts: dict[int, int]) -> None:
+        self.counts = counts
+        self._order = SortedList((count, group) for group, count in counts.items())
+
+    def change(self, group: int, by: int) -> None:
+        self._order.remove((self.counts[group], group))
+        self.counts[group] += by
+        self._order.add((self.counts[group], group))
+
+    def tightest(self, at_least: int) -> Iterator[int]:
+        """Fewest idle hosts first. It may be resumed after changes, once they are undone."""
+        for position in range(self._order.bisect_left((at_least, -1)), len(self._order)):
+            yield self._order[position][1]
+
+    def roomiest(self) -> Iterator[int]:
+        return (group for count, group in reversed(self._order) if count)
+
+
+class Capacity:
+    """A host that is not UP has no free chips, whatever is held on it."""
+
+    def __init__(self, layout: Layout) -> None:
+        self.layout = layout
+        self.all_chips = (1 << layout.chips_per_host) - 1
+        self.held = [0] * len(layout.names)
+        self.free = [layout.chips_per_host] * len(layout.names)
+        self.free_chips = sum(self.free)
+        self.up = layout.everything
+        self.with_free: list[HostSet] = [0] * layout.chips_per_host + [layout.everything]
+        """The hosts with exactly that many chips free."""
+        self.blocks = Ranking(dict(Counter(layout.block_of)))
+        racks: dict[int, Counter[int]] = {}
+        for block, rack in zip(layout.block_of, layout.rack_of, strict=True):
+            racks.setdefault(block, Counter())[rack] += 1
+        self.racks = {block: Ranking(dict(counts)) for block, counts in racks.items()}
+        self._out_of_service: set[int] = set()
+
+    @property
+    def idle(self) -> HostSet:
+        return self.with_free[-1]
+
+    def lowest_free(self, host: int, count: int) -> int:
+        """That many of the host's free chips."""
+        if not self.held[host]:
+            return (1 << count) - 1
+        rest = free = self.all_chips & ~self.held[host]
+        for _ in range(count):
+            rest &= rest - 1
+        return free ^ rest
+
+    def take(self, shares: Iterable[Share]) -> None:
+        hosts = []
+        for host, chips in shares:
+            if self.held[host] & chips:
+                raise AssertionError(f"a chip of {self.layout.names[host]} would have two holders")
+            self.held[host] |= chips
+            hosts.append(host)
+        self._reindex(hosts)
+
+    def give_back(self, shares: Iterable[Share]) -> None:
+        hosts = []
+        for host, chips in shares:
+            self.held[host] &= ~chips
+            hosts.append(host)
+        self._reindex(hosts)
+
+    @contextmanager
+    def taking(self, shares: list[Share]) -> Iterator[None]:
+        """A trial, undone on leaving."""
+        self.take(shares)
+        try:
+            yield
+        finally:
+            self.give_back(shares)
+
+    def set_up(self, host: int, up: bool) -> None:
+        if up:
+            self._out_of_service.discard(host)
+            self.up |= 1 << host
+        else:
+            self._out_of_service.add(host)
+            self.up &= ~(1 << host)
+        self._reindex([host])
+
+    def _reindex(self, hosts: list[int]) -> None:
+        layout, whole = self.layout, self.layout.chips_per_host
+        idle_changes: dict[tuple[int, int], int] = {}
+        for host in hosts:
+            old = self.free[host]
+            new = 0 if host in self._out_of_service else whole - self.held[host].bit_count()
+            if new == old:
+                continue
+            self.free[host] = new
+            self.free_chips += new - old
+            bit = 1 << host
+            self.with_free[old] ^= bit
+            self.with_free[new] ^= bit
+            if whole in (old, new):
+                place = layout.block_of[host], layout.rack_of[host]
+                idle_changes[place] = idle_changes.get(place, 0) + (1 if new == whole else -1)
+        for (block, rack), change in idle_changes.items():
+            self.blocks.change(block, change)
+            self.racks[block].change(rack, change)

@@ -1,0 +1,65 @@
+"""A pool's hosts by number, so that a set of hosts is one integer with a bit for each."""
+
+from collections.abc import Iterable, Iterator
+
+from sliceq.model.fleet import Pool
+
+HostSet = int
+
+
+def members(hosts: HostSet) -> Iterator[int]:
+    """The numbers in a set, lowest first."""
+    while hosts:
+        lowest = hosts & -hosts
+        yield lowest.bit_length() - 1
+        hosts ^= lowest
+
+
+def _span(first: int, count: int) -> HostSet:
+    return ((1 << count) - 1) << first
+
+
+class Layout:
+    """Hosts are numbered block by block and rack by rack, otherwise in the order of the fleet file."""
+
+    def __init__(self, pool: Pool) -> None:
+        self.chips_per_host = pool.chips_per_host
+        self.names: list[str] = []
+        self.rack_of: list[int] = []
+        self.block_of: list[int] = []
+        self.rack_names: list[str] = []
+        self.block_names: list[str | None] = []
+        self._rack_spans: list[tuple[int, int]] = []
+        self._block_spans: list[tuple[int, int]] = []
+
+        racks_by_block: dict[str | None, list[str]] = {}
+        for name, rack in pool.racks.items():
+            racks_by_block.setdefault(rack.block, []).append(name)
+        for block, racks in racks_by_block.items():
+            first = len(self.names)
+            for name in racks:
+                hosts = pool.racks[name].hosts
+                self._rack_spans.append((len(self.names), len(hosts)))
+                self.names += hosts
+                self.rack_of += [len(self.rack_names)] * len(hosts)
+                self.block_of += [len(self.block_names)] * len(hosts)
+                self.rack_names.append(name)
+            self._block_spans.append((first, len(self.names) - first))
+            self.block_names.append(block)
+
+        self.numbers = {name: number for number, name in enumerate(self.names)}
+        self.everything = _span(0, len(self.names))
+
+    def rack(self, rack: int) -> HostSet:
+        return _span(*self._rack_spans[rack])
+
+    def block(self, block: int) -> HostSet:
+        return _span(*self._block_spans[block])
+
+    def set_of(self, names: Iterable[str]) -> HostSet:
+        """Names from outside the pool are left out."""
+        hosts = 0
+        for name in names:
+            if name in self.numbers:
+                hosts |= 1 << self.numbers[name]
+        return hosts

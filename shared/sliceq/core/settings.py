@@ -1,0 +1,12 @@
+"""What an operator may set of the core's behaviour, apart from the fleet."""
+
+from dataclasses import dataclass
+
+from sliceq.model import limits
+from sliceq.model.times import DAY, Millis
+
+
+@dataclass(frozen=True, slots=True)
+class Settings:
+    request_id_retention: Millis = DAY
+    records_per_location: int = limits.RECORDS_PER_LOCATION

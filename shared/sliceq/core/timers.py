@@ -1,0 +1,38 @@
+"""What happens when a request's time comes."""
+
+from sliceq.core import attempts
+from sliceq.core.timing import expiry
+from sliceq.core.turn import Turn
+from sliceq.model.errors import Code, Error
+from sliceq.model.events import BecameEligible, DriverOrdered
+from sliceq.model.lifecycle import Reason, State
+from sliceq.model.resource import Action, Resource
+from sliceq.model.times import Millis, to_rfc3339
+
+
+def fire_due(turn: Turn) -> None:
+    location = turn.location
+    while name := location.timers.due(turn.now):
+        _fire(turn, location.resources[name])
+    while name := location.finished.due(turn.now - location.retention):
+        attempts.remove(turn, location.resources[name], Reason.RETENTION_OVER)
+
+
+def _fire(turn: Turn, resource: Resource) -> None:
+    expires = expiry(resource)
+    if resource.state is State.ACTIVE:
+        attempts.suspend(turn, resource, Reason.RUN_TIME_OVER)
+    elif resource.state is State.SUSPENDING:
+        attempts.carry_on(turn, turn.note(resource, DriverOrdered(resource.uid, Action.STOP)))
+    elif expires is not None and expires <= turn.now:
+        error = Error(Code.DEADLINE_EXCEEDED, f"it expired at {to_rfc3339(expires)}, before it could start")
+        turn.move(resource, State.FAILED, Reason.EXPIRED, error=error)
+    else:
+        turn.note(resource, BecameEligible(resource.uid))
+
+
+def end_silent(turn: Turn, until: Millis) -> None:
+    heartbeats = turn.location.heartbeats
+    while name := heartbeats.due(until):
+        heartbeats.set(name, None)
+        attempts.end(turn, turn.location.resources[name], Reason.HEARTBEAT_LOST)

@@ -1,0 +1,1 @@
+"""The nouns of sliceq: plain, immutable values with no I/O."""

@@ -1,0 +1,103 @@
+"""Everything that can be asked of a location, in canonical form."""
+
+from msgspec import Raw
+
+from sliceq.model.fleet import Fleet, HostState
+from sliceq.model.names import host_subject, location_subject
+from sliceq.model.resource import Spec
+from sliceq.model.times import Millis
+from sliceq.model.value import Value
+
+
+class Retry(Value, frozen=True):
+    """A caller's `requestId`, and a digest of the body that it came with."""
+
+    id: str
+    digest: str
+
+
+class _Published(Value, frozen=True, kw_only=True, tag_field="verb"):
+    location: str
+    retry: Retry | None = None
+
+    @property
+    def verb(self) -> str:
+        return str(self.__struct_config__.tag)
+
+
+class _OnResource(_Published, frozen=True, kw_only=True):
+    name: str
+
+    @property
+    def subject(self) -> str:
+        return self.name
+
+
+class Create(_OnResource, frozen=True, kw_only=True, tag="create"):
+    spec: Spec
+    queued_resource: Raw
+    owner: str | None = None
+
+
+class Release(_OnResource, frozen=True, tag="release"):
+    pass
+
+
+class Renew(_OnResource, frozen=True, tag="renew"):
+    pass
+
+
+class Reset(_OnResource, frozen=True, tag="reset"):
+    pass
+
+
+class Delete(_OnResource, frozen=True, kw_only=True, tag="delete"):
+    force: bool = False
+
+
+class ApplyFleet(_Published, frozen=True, kw_only=True, tag="applyFleet"):
+    fleet: Fleet
+
+    @property
+    def subject(self) -> str:
+        return location_subject(self.location)
+
+
+class SetHost(_Published, frozen=True, kw_only=True, tag="setHost"):
+    host: str
+    state: HostState
+    reason: str | None = None
+
+    @property
+    def subject(self) -> str:
+        return host_subject(self.location, self.host)
+
+
+Command = Create | Release | Renew | Reset | Delete | ApplyFleet | SetHost
+"""What producers and operators publish. Each gets exactly one answer."""
+
+
+class Wake(Value, frozen=True):
+    """Time has passed: act on the timers that are due."""
+
+
+class Report(Value, frozen=True):
+    """A driver has finished the order with this `seq`."""
+
+    name: str
+    order: int
+    failed_hosts: tuple[str, ...] = ()
+    cause: str = ""
+
+
+class Listened(Value, frozen=True):
+    """Every renewal sent before `until` has arrived, so silence up to then is real."""
+
+    until: Millis
+
+
+class Outage(Value, frozen=True):
+    """Renewals may not have got through: every heartbeat timeout starts afresh."""
+
+
+Stimulus = Command | Wake | Report | Listened | Outage

@@ -1,0 +1,138 @@
+"""Events: the facts that state is folded from. Each fact is the `data` of a CloudEvent."""
+
+from typing import ClassVar
+
+from msgspec import Raw, field
+
+from sliceq.model.errors import Error
+from sliceq.model.fleet import Driver, Fleet, HostState
+from sliceq.model.lifecycle import Initiator, Reason, State
+from sliceq.model.resource import Action, Placement, Spec
+from sliceq.model.times import Millis
+from sliceq.model.value import Value
+
+_ABSENT = Raw()
+
+
+class Receipt(Value, frozen=True):
+    """On the first answer to a `requestId`: what to remember of the command, and for how long."""
+
+    verb: str
+    digest: str
+    keep_millis: Millis
+
+
+class Fact(Value, frozen=True, kw_only=True):
+    TYPE: ClassVar[str]
+
+    seq: int | None = None
+    request_id: str | None = None
+    receipt: Receipt | None = None
+
+
+class StateChanged(Fact, frozen=True, kw_only=True):
+    TYPE = "sliceq.state-changed.v1"
+
+    uid: str
+    source: State | None = field(default=None, name="from")
+    to: State
+    elapsed_millis: Millis | None = None
+    attempt: int | None = None
+    placement: Placement = ()
+    driver: Driver | None = None
+    initiator: Initiator | None = None
+    reason: Reason | None = None
+    deadline: str | None = None
+    not_before: str | None = None
+    ends_at: str | None = None
+    error: Error | None = None
+    # On the first event only.
+    queued_resource: Raw = _ABSENT
+    create_time: str | None = None
+    owner: str | None = None
+    spec: Spec | None = None
+
+
+class Deleted(Fact, frozen=True):
+    TYPE = "sliceq.deleted.v1"
+
+    uid: str
+
+
+class Acknowledged(Fact, frozen=True):
+    TYPE = "sliceq.acknowledged.v1"
+
+    state: str | None = None
+    uid: str | None = None
+
+
+class Refusal(Fact, frozen=True):
+    TYPE = "sliceq.refused.v1"
+
+    error: Error
+
+
+class FleetApplied(Fact, frozen=True):
+    TYPE = "sliceq.fleet-applied.v1"
+
+    fleet: Fleet
+
+
+class HostChanged(Fact, frozen=True):
+    TYPE = "sliceq.host-changed.v1"
+
+    host: str
+    state: HostState
+    reason: str | None = None
+
+
+# The rest are for the fold alone; consumers ignore them.
+
+
+class BecameEligible(Fact, frozen=True):
+    """Its valid-after time has come, or its back-off is over."""
+
+    TYPE = "sliceq.became-eligible.v1"
+
+    uid: str
+
+
+class DriverOrdered(Fact, frozen=True):
+    """An order that no change of state implies: a reset, or the stop at the end of a notice."""
+
+    TYPE = "sliceq.driver-ordered.v1"
+
+    uid: str
+    action: Action
+
+
+class DriverReported(Fact, frozen=True):
+    """A report that changes no state yet: a failure, or the end of a reset."""
+
+    TYPE = "sliceq.driver-reported.v1"
+
+    uid: str
+    action: Action
+    failed_hosts: tuple[str, ...] = ()
+    error: Error | None = None
+
+
+class EndRequested(Fact, frozen=True):
+    """A release, delete or silence while SUSPENDING: the request will not go back to the queue."""
+
+    TYPE = "sliceq.end-requested.v1"
+
+    uid: str
+    reason: Reason
+
+
+FACT_TYPES: dict[str, type[Fact]] = {fact.TYPE: fact for fact in Fact.__subclasses__()}
+
+
+class Event(Value, frozen=True):
+    """A fact in a location's log."""
+
+    location: str
+    time: Millis
+    subject: str
+    data: Fact

@@ -1,0 +1,98 @@
+"""One location's fleet, in the shape of the fleet file, with host lists expanded."""
+
+from enum import StrEnum
+
+from msgspec import field
+
+from sliceq.model.value import Value
+
+EVERY_OTHER_PROJECT = "*"
+
+
+class LeaseDriver(Value, frozen=True, tag_field="kind", tag="lease"):
+    pass
+
+
+class CommandDriver(Value, frozen=True, tag_field="kind", tag="command"):
+    program: str
+    timeout_seconds: float
+
+
+class SimulatedDriver(Value, frozen=True, tag_field="kind", tag="simulated"):
+    start_seconds: float
+    stop_seconds: float
+    failure_rate: float
+
+
+Driver = LeaseDriver | CommandDriver | SimulatedDriver
+
+
+class Rack(Value, frozen=True):
+    hosts: tuple[str, ...]
+    block: str | None = None
+    attributes: dict[str, str] = {}
+
+
+class Pool(Value, frozen=True):
+    chips_per_host: int
+    driver: Driver
+    notice_seconds: float
+    backfill: bool
+    racks: dict[str, Rack]
+    max_run_seconds: float | None = None
+
+    @property
+    def hosts(self) -> list[str]:
+        return [host for rack in self.racks.values() for host in rack.hosts]
+
+    def hosts_for(self, chips: int) -> int:
+        """How many hosts a node of this size touches."""
+        return -(-chips // self.chips_per_host)
+
+    def round_up(self, chips: int) -> int:
+        """The smallest valid size: part of one host, or whole hosts."""
+        return chips if chips <= self.chips_per_host else self.hosts_for(chips) * self.chips_per_host
+
+
+class Project(Value, frozen=True):
+    weight: float
+    quota: dict[str, int] = {}
+
+
+class Reservation(Value, frozen=True):
+    project: str
+    hosts: tuple[str, ...]
+    start: str | None = field(default=None, name="from")
+    until: str | None = None
+
+
+_UNRESTRICTED = Project(weight=1)
+
+
+class Fleet(Value, frozen=True):
+    record_retention_seconds: float
+    pools: dict[str, Pool]
+    projects: dict[str, Project] | None = None
+    reservations: dict[str, Reservation] = {}
+
+    def project(self, name: str) -> Project | None:
+        """The project's terms here, or None if it may not ask."""
+        if self.projects is None:
+            return _UNRESTRICTED
+        return self.projects.get(name) or self.projects.get(EVERY_OTHER_PROJECT)
+
+    def pool_of_hosts(self) -> dict[str, str]:
+        return {host: name for name, pool in self.pools.items() for host in pool.hosts}
+
+
+class HostState(StrEnum):
+    UP = "UP"
+    DRAINING = "DRAINING"
+    DOWN = "DOWN"
+
+
+class HostStatus(Value, frozen=True):
+    """Kept only for hosts that are not UP."""
+
+    state: HostState
+    reason: str | None = None

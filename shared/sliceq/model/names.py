@@ -1,0 +1,62 @@
+"""Resource names: `projects/P/locations/L/queuedResources/ID`."""
+
+import re
+from typing import NamedTuple
+
+from sliceq.model import limits
+
+ANY = "-"
+"""In place of a project or location in a listing: all of them."""
+
+ID_RULE = f"1 to {limits.ID_LENGTH} letters, digits and characters of _.~+%-"
+ID_PATTERN = rf"[A-Za-z0-9_.~+%-]{{1,{limits.ID_LENGTH}}}"
+
+_ID = re.compile(ID_PATTERN)
+_UNREACHABLE_BY_URL = {ANY, ".", ".."}
+
+
+def is_id(text: str) -> bool:
+    return _ID.fullmatch(text) is not None and text not in _UNREACHABLE_BY_URL
+
+
+class Parent(NamedTuple):
+    project: str
+    location: str
+
+    def __str__(self) -> str:
+        return f"projects/{self.project}/locations/{self.location}"
+
+
+class Name(NamedTuple):
+    project: str
+    location: str
+    id: str
+
+    def __str__(self) -> str:
+        return f"projects/{self.project}/locations/{self.location}/queuedResources/{self.id}"
+
+
+def parse_parent(text: str) -> Parent | None:
+    match text.split("/"):
+        case ["projects", project, "locations", location] if is_id(project) and is_id(location):
+            return Parent(project, location)
+    return None
+
+
+def parse_name(text: str) -> Name | None:
+    parent_text, _, id_ = text.rpartition("/queuedResources/")
+    parent = parse_parent(parent_text)
+    return Name(*parent, id_) if parent and is_id(id_) else None
+
+
+def split_name(name: str) -> Name:
+    """The parts of a name that has been checked already."""
+    return Name(*name.split("/")[1::2])
+
+
+def location_subject(location: str) -> str:
+    return f"locations/{location}"
+
+
+def host_subject(location: str, host: str) -> str:
+    return f"locations/{location}/hosts/{host}"

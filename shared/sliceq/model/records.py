@@ -1,0 +1,65 @@
+"""The records that a location's state consists of, and their keys."""
+
+from enum import StrEnum
+from typing import NamedTuple
+
+from sliceq.model.errors import Code, Error, quoted
+from sliceq.model.fleet import Fleet, HostStatus
+from sliceq.model.resource import Resource
+from sliceq.model.times import Millis
+from sliceq.model.value import Value
+
+
+class Answer(Value, frozen=True):
+    """How a `requestId` was first answered."""
+
+    verb: str
+    digest: str
+    subject: str
+    time: Millis
+    until: Millis
+    uid: str | None = None
+    error: Error | None = None
+
+    def refusal_of(self, request_id: str, digest: str) -> Error | None:
+        """What a command that bears the same id is told, unless it is told that all is well."""
+        if digest == self.digest:
+            return self.error
+        return Error(
+            Code.INVALID_ARGUMENT,
+            f"requestId: {quoted(request_id)} was used for another command ({self.verb} {self.subject}); "
+            "give each command an id of its own",
+        )
+
+
+def answer_id(subject: str, request_id: str) -> str:
+    """Each project has its own request ids, and so have the operators."""
+    kind, scope, *_ = subject.split("/", 2)
+    return f"{scope if kind == 'projects' else ''}/{request_id}"
+
+
+class Kind(StrEnum):
+    FLEET = "fleet"
+    HOST = "host"
+    RESOURCE = "resource"
+    ANSWER = "answer"
+
+
+Record = Fleet | HostStatus | Resource | Answer
+
+RECORD_TYPES: dict[Kind, type[Record]] = {
+    Kind.FLEET: Fleet,
+    Kind.HOST: HostStatus,
+    Kind.RESOURCE: Resource,
+    Kind.ANSWER: Answer,
+}
+
+
+class Key(NamedTuple):
+    location: str
+    kind: Kind
+    id: str = ""
+
+
+Changes = dict[Key, Record | None]
+"""Records by key; None deletes one."""

@@ -1,0 +1,128 @@
+"""A queued resource: what was asked for, and how far it has come."""
+
+from enum import StrEnum
+
+from msgspec import Raw
+
+from sliceq.model.errors import Error
+from sliceq.model.fleet import Driver
+from sliceq.model.lifecycle import Reason, State
+from sliceq.model.times import Millis
+from sliceq.model.value import Value
+
+
+class Tier(StrEnum):
+    """In the order in which they are served."""
+
+    RESERVED = "reserved"
+    ON_DEMAND = "on-demand"
+    SPOT = "spot"
+
+
+class Node(Value, frozen=True):
+    id: str
+    chips: int
+
+
+class Spec(Value, frozen=True):
+    """All that the scheduler needs of a request, with one spelling for each thing."""
+
+    pool: str
+    nodes: tuple[Node, ...]
+    tier: Tier
+    arrival: Millis
+    priority: int = 0
+    requeue: bool = False
+    reservation: str | None = None
+    valid_after: Millis | None = None
+    valid_until: Millis | None = None
+    min_run: Millis | None = None
+    max_run: Millis | None = None
+    terminate_at: Millis | None = None
+    heartbeat: Millis | None = None
+    tags: tuple[str, ...] = ()
+    constraint: str | None = None
+
+    @property
+    def chips(self) -> int:
+        return sum(node.chips for node in self.nodes)
+
+
+class Member(Value, frozen=True):
+    """A node's share of one host."""
+
+    node: str
+    host: str
+    chips: tuple[int, ...]
+
+
+Placement = tuple[Member, ...]
+
+
+def chips_by_host(placement: Placement) -> dict[str, list[int]]:
+    """Hosts in rank order. Nodes that share a host count as one entry."""
+    chips: dict[str, list[int]] = {}
+    for member in placement:
+        chips.setdefault(member.host, []).extend(member.chips)
+    return {host: sorted(held) for host, held in chips.items()}
+
+
+class Action(StrEnum):
+    START = "start"
+    STOP = "stop"
+    RESET = "reset"
+
+
+class Order(Value, frozen=True):
+    """Work that the driver owes. A report counts only if it names this `seq`."""
+
+    seq: int
+    action: Action
+    hosts: tuple[str, ...] = ()
+    """Set when a stop is tried again on some hosts only."""
+    failed_stops: int = 0
+
+
+class Step(Value, frozen=True):
+    state: State
+    time: Millis
+    reason: Reason | None = None
+
+
+class Resource(Value, frozen=True):
+    name: str
+    project: str
+    uid: str
+    first_seq: int
+    last_seq: int
+    spec: Spec
+    queued_resource: Raw
+    state: State
+    history: tuple[Step, ...]
+    owner: str | None = None
+    error: Error | None = None
+
+    not_before: Millis | None = None
+    """While set it is out of the running: not yet valid, or backing off."""
+    was_active: bool = False
+    failed_starts: int = 0
+    failed_hosts: tuple[str, ...] = ()
+
+    attempt: int = 0
+    placement: Placement = ()
+    driver: Driver | None = None
+    """The driver that began this attempt also ends it, whatever the fleet says by then."""
+    order: Order | None = None
+    ends_at: Millis | None = None
+    deadline: Millis | None = None
+    """The end of a preemption's notice."""
+    ended_by: Reason | None = None
+    """A release, delete or silence that came while it was SUSPENDING already."""
+
+    @property
+    def since(self) -> Millis:
+        return self.history[-1].time
+
+    @property
+    def reason(self) -> Reason | None:
+        return self.history[-1].reason

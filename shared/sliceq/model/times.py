@@ -1,0 +1,45 @@
+"""Instants and durations are whole milliseconds; instants count from the Unix epoch."""
+
+from datetime import UTC, datetime, timedelta
+from functools import lru_cache
+
+Millis = int
+
+SECOND: Millis = 1000
+MINUTE: Millis = 60 * SECOND
+HOUR: Millis = 60 * MINUTE
+DAY: Millis = 24 * HOUR
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_MILLISECOND = timedelta(milliseconds=1)
+
+
+def from_seconds(seconds: float) -> Millis:
+    return round(seconds * SECOND)
+
+
+def from_datetime(moment: datetime) -> Millis:
+    return (moment - _EPOCH) // _MILLISECOND
+
+
+def from_rfc3339(text: str) -> Millis:
+    return from_datetime(datetime.fromisoformat(text))
+
+
+def to_datetime(instant: Millis) -> datetime:
+    return _EPOCH + instant * _MILLISECOND
+
+
+@lru_cache(maxsize=64)  # the events of one batch share their time
+def to_rfc3339(instant: Millis) -> str:
+    return to_datetime(instant).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+
+
+def to_duration_text(duration: Millis) -> str:
+    """Protobuf's spelling: `3600s`, `90.500s`."""
+    seconds, millis = divmod(duration, SECOND)
+    return f"{seconds}.{millis:03d}s" if millis else f"{seconds}s"
+
+
+def earliest(*instants: Millis | None) -> Millis | None:
+    return min([instant for instant in instants if instant is not None], default=None)

@@ -1,0 +1,91 @@
+"""Field types that requests and fleets share."""
+
+import re
+from datetime import UTC, datetime
+from decimal import ROUND_CEILING, Decimal
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, BeforeValidator, PlainSerializer, PlainValidator, WithJsonSchema
+
+from sliceq.model import limits, names
+from sliceq.model.errors import quoted
+from sliceq.model.times import SECOND, Millis, from_datetime, to_duration_text, to_rfc3339
+from sliceq.parsing.documents import Invalid
+
+
+def _not_a_flag(value: object) -> object:
+    if isinstance(value, bool):
+        raise Invalid((), f"must be a number, not {str(value).lower()}")
+    return value
+
+
+# Protobuf's JSON may quote any number, so digits in quotes pass.
+Whole = Annotated[int, BeforeValidator(_not_a_flag)]
+Number = Annotated[float, BeforeValidator(_not_a_flag)]
+
+
+def check_id(text: str) -> str:
+    if not names.is_id(text):
+        raise Invalid((), f"{quoted(text)} is not a valid id; use {names.ID_RULE}, other than '-', '.', '..'")
+    return text
+
+
+Id = Annotated[str, AfterValidator(check_id), WithJsonSchema({"type": "string", "pattern": f"^{names.ID_PATTERN}$"})]
+
+_DURATION = re.compile(r"[0-9]{1,20}(\.[0-9]{1,9})?s")
+
+
+def _parse_duration(value: Any) -> Millis:
+    text = value
+    if isinstance(value, dict) and value and value.keys() <= {"seconds", "nanos"}:
+        text = f"{value.get('seconds', 0)}.{value.get('nanos', 0)!s:0>9}s"
+    if not (isinstance(text, str) and _DURATION.fullmatch(text)):
+        raise Invalid((), f'{quoted(value)} is not a duration; write seconds with an s, such as "3600s"')
+    seconds = Decimal(text[:-1])
+    if seconds > limits.DURATION_SECONDS:
+        raise Invalid((), f"is past the limit; use at most {limits.DURATION_SECONDS}s")
+    return int((seconds * SECOND).to_integral_value(ROUND_CEILING))
+
+
+def _check_positive(duration: Millis) -> Millis:
+    if duration == 0:
+        raise Invalid((), "must be longer than 0s; leave it out for no limit")
+    return duration
+
+
+Duration = Annotated[
+    Millis,
+    PlainValidator(_parse_duration),
+    PlainSerializer(to_duration_text),
+    WithJsonSchema(
+        {
+            "anyOf": [
+                {"type": "string", "pattern": f"^{_DURATION.pattern}$"},
+                {"type": "object", "propertyNames": {"enum": ["seconds", "nanos"]}},
+            ]
+        }
+    ),
+]
+PositiveDuration = Annotated[Duration, AfterValidator(_check_positive)]
+
+_TIME_RANGE = (datetime(1970, 1, 1, tzinfo=UTC), datetime(9000, 1, 1, tzinfo=UTC))
+
+
+def _parse_timestamp(value: Any) -> Millis:
+    try:
+        moment = datetime.fromisoformat(value.upper())
+    except (AttributeError, ValueError):
+        raise Invalid((), f"{quoted(value)} is not an RFC 3339 time, such as 2027-01-05T09:30:00Z") from None
+    if moment.tzinfo is None:
+        raise Invalid((), f"{quoted(value)} has no time zone; write it like {moment:%Y-%m-%dT%H:%M:%S}Z")
+    if not _TIME_RANGE[0] <= moment < _TIME_RANGE[1]:
+        raise Invalid((), f"{quoted(value)} is out of range; use a year from 1970 to 8999")
+    return from_datetime(moment)
+
+
+Timestamp = Annotated[
+    Millis,
+    PlainValidator(_parse_timestamp),
+    PlainSerializer(to_rfc3339),
+    WithJsonSchema({"type": "string", "format": "date-time"}),
+]

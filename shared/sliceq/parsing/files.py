@@ -1,0 +1,80 @@
+"""Files that people write: their text, and YAML in which every scalar stays text."""
+
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from sliceq.model import limits
+from sliceq.model.errors import SliceqError
+from sliceq.model.fleet import Fleet
+from sliceq.parsing.documents import Invalid, validate
+from sliceq.parsing.fleet import FleetDocument
+from sliceq.parsing.records import Channel, load
+from sliceq.request_ids import JsonObject
+
+_KEPT_TAGS = ("tag:yaml.org,2002:null", "tag:yaml.org,2002:merge")
+
+
+class _TextLoader(yaml.SafeLoader):
+    """YAML would read the hosts `010` and `no` as 8 and false. The models convert where they need to."""
+
+    yaml_implicit_resolvers = {
+        first: [(tag, pattern) for tag, pattern in resolvers if tag in _KEPT_TAGS]
+        for first, resolvers in yaml.SafeLoader.yaml_implicit_resolvers.items()
+    }
+
+    def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
+        node = super().compose_mapping_node(anchor)
+        seen = set()
+        for key, _ in node.value:
+            if not isinstance(key, yaml.ScalarNode):
+                raise yaml.MarkedYAMLError(problem="a key must be plain text", problem_mark=key.start_mark)
+            if key.value in seen:
+                raise yaml.MarkedYAMLError(problem=f"{key.value} is given twice", problem_mark=key.start_mark)
+            seen.add(key.value)
+            if key.tag != _KEPT_TAGS[1]:
+                key.tag = "tag:yaml.org,2002:str"
+        return node
+
+
+def read_text(path: Path, most_bytes: int | None = None) -> str:
+    try:
+        if most_bytes is not None and path.stat().st_size > most_bytes:
+            raise SliceqError(f"{path}: the file is past the limit of {most_bytes} bytes")
+        return path.read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise SliceqError(f"{path}: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise SliceqError(f"{path}: the file is not UTF-8 text; save it as UTF-8") from None
+
+
+def read_json_object(path: Path) -> JsonObject:
+    """The path `-` is standard input."""
+    text = read_text(Path("/dev/stdin") if path == Path("-") else path, limits.ADMIN_BYTES)
+    try:
+        return load(text.encode(), Channel.ADMIN)
+    except Invalid as error:
+        raise SliceqError(f"{path}: {error}") from None
+
+
+def _load_yaml(path: Path) -> object:
+    try:
+        return yaml.load(read_text(path, limits.ADMIN_BYTES), _TextLoader)
+    except yaml.MarkedYAMLError as error:
+        mark = error.problem_mark
+        assert mark is not None
+        hint = "; put a host list with brackets in quotes" if "'['" in str(error.problem) else ""
+        raise SliceqError(f"{path}: line {mark.line + 1}, column {mark.column + 1}: {error.problem}{hint}") from None
+    except (yaml.YAMLError, RecursionError) as error:
+        raise SliceqError(f"{path}: not YAML: {str(error).splitlines()[0]}") from None
+
+
+def read_fleet_file(path: Path) -> dict[str, Fleet]:
+    document = _load_yaml(path)
+    if not isinstance(document, dict):
+        raise SliceqError(f"{path}: a fleet file starts with `locations:`")
+    try:
+        return validate(FleetDocument, document).to_fleets()
+    except Invalid as error:
+        raise SliceqError(f"{path}: {error}") from None

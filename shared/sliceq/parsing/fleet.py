@@ -1,0 +1,246 @@
+"""The fleet document: the content of a fleet file, and the body of `applyFleet`."""
+
+import re
+from typing import Annotated, Any, Literal, Self
+
+import msgspec
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+
+from sliceq.model import limits
+from sliceq.model.errors import quoted
+from sliceq.model.fleet import (
+    EVERY_OTHER_PROJECT,
+    CommandDriver,
+    Driver,
+    Fleet,
+    LeaseDriver,
+    Pool,
+    Project,
+    Rack,
+    Reservation,
+    SimulatedDriver,
+)
+from sliceq.model.times import to_rfc3339
+from sliceq.parsing import hostlists
+from sliceq.parsing.documents import Document, FieldPath, Flaw, Invalid, suggest
+from sliceq.parsing.fields import Id, Number, Timestamp, Whole, check_id
+
+_PROGRAM = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,127}")
+
+
+def _check_program(name: str) -> str:
+    if not _PROGRAM.fullmatch(name):
+        raise Invalid((), f"{quoted(name)} must be a plain file name in the provisioner's --drivers folder")
+    return name
+
+
+def _as_list(value: Any) -> Any:
+    return [value] if isinstance(value, str) else value
+
+
+def _lower(value: Any) -> Any:
+    return value.lower() if isinstance(value, str) else value
+
+
+def _or_empty(value: Any) -> Any:
+    return {} if value is None else value
+
+
+def _attribute_text(value: Any) -> Any:
+    """JSON's `true` and `8` mean what the same characters mean in YAML."""
+    return msgspec.json.encode(value).decode() if isinstance(value, int | float) else value
+
+
+def _check_project(name: str) -> str:
+    return name if name == EVERY_OTHER_PROJECT else check_id(name)
+
+
+Seconds = Annotated[Number, Field(ge=0, le=limits.DURATION_SECONDS)]
+PositiveSeconds = Annotated[Number, Field(ge=0.001, le=limits.DURATION_SECONDS)]
+Label = Annotated[str, Field(min_length=1, max_length=limits.ID_LENGTH)]
+Hosts = Annotated[
+    list[str],
+    BeforeValidator(_as_list, json_schema_input_type=str | list[str]),
+    Field(description="A host list such as gpu[01-04], or a list of them"),
+]
+
+
+class _Typed(Document):
+    """People type these keys, so letter case and word separators do not matter."""
+
+    @classmethod
+    def spelling(cls, key: str) -> str:
+        return re.sub(r"[\s_-]", "", key).lower()
+
+
+_DRIVER_KEYS = {
+    "lease": set(),
+    "command": {"program", "timeout_seconds"},
+    "simulated": {"start_seconds", "stop_seconds", "failure_rate"},
+}
+
+
+class DriverDocument(_Typed):
+    kind: Annotated[Literal["lease", "command", "simulated"], BeforeValidator(_lower)]
+    program: Annotated[str, AfterValidator(_check_program)] | None = None
+    timeout_seconds: PositiveSeconds = 300
+    start_seconds: Seconds = 2
+    stop_seconds: Seconds = 1
+    failure_rate: Annotated[Number, Field(ge=0, le=1)] = 0
+
+    @model_validator(mode="after")
+    def _keys_fit_kind(self) -> Self:
+        foreign = self.given(*sorted(self.model_fields_set - _DRIVER_KEYS[self.kind] - {"kind"}))
+        if foreign:
+            raise Invalid((foreign[0],), f"does not apply to a {self.kind} driver; remove it", Flaw.UNKNOWN_KEY)
+        if self.kind == "command" and self.program is None:
+            raise Invalid(("program",), "is required for a command driver; add it", Flaw.MISSING_FIELD)
+        return self
+
+    def to_driver(self) -> Driver:
+        if self.program is not None:
+            return CommandDriver(self.program, self.timeout_seconds)
+        if self.kind == "simulated":
+            return SimulatedDriver(self.start_seconds, self.stop_seconds, self.failure_rate)
+        return LeaseDriver()
+
+
+class _HostGroup(_Typed):
+    hosts: Hosts
+
+    def host_count(self) -> int:
+        return sum(map(hostlists.count, self.hosts))
+
+    @model_validator(mode="after")
+    def _hosts_are_readable(self) -> Self:
+        try:
+            self.host_count()
+        except Invalid as error:
+            raise Invalid(("hosts",), error.problem) from None
+        return self
+
+    def claim_hosts(self, path: FieldPath, claimed: dict[str, str]) -> tuple[str, ...]:
+        """Its hosts, each noted in `claimed` so that no other group of its kind can list it."""
+        try:
+            hosts = tuple(host for text in self.hosts for host in hostlists.expand(text))
+        except Invalid as error:
+            raise Invalid((*path, "hosts"), error.problem) from None
+        place = ".".join(map(str, path))
+        for host in hosts:
+            if host in claimed:
+                where = "here" if claimed[host] == place else f"here and in {claimed[host]}"
+                raise Invalid((*path, "hosts"), f"host {host} is listed twice, {where}; keep one")
+            claimed[host] = place
+        return hosts
+
+
+class RackDocument(_HostGroup):
+    block: Label | None = Field(None, description="The interconnect island; racks that name none share one")
+    attributes: dict[Label, Annotated[Label, BeforeValidator(_attribute_text)]] = {}
+
+
+class PoolDocument(_Typed):
+    chips_per_host: Annotated[Whole, Field(ge=1, le=limits.CHIPS_PER_HOST)]
+    driver: DriverDocument | None = None
+    notice_seconds: Seconds = 30
+    backfill: bool = True
+    max_run_seconds: PositiveSeconds | None = None
+    racks: dict[Id, RackDocument]
+
+    def to_pool(self, path: FieldPath, claimed: dict[str, str]) -> Pool:
+        racks = {
+            name: Rack(rack.claim_hosts((*path, "racks", name), claimed), rack.block, rack.attributes)
+            for name, rack in self.racks.items()
+        }
+        driver = self.driver.to_driver() if self.driver else LeaseDriver()
+        return Pool(self.chips_per_host, driver, self.notice_seconds, self.backfill, racks, self.max_run_seconds)
+
+
+class ProjectDocument(_Typed):
+    weight: Annotated[Number, Field(ge=0.001, le=1e6)] = 1
+    quota: dict[Id, Annotated[Whole, Field(ge=0, le=10**9)]] = {}
+
+
+class ReservationDocument(_HostGroup):
+    project: Id
+    start: Timestamp | None = Field(None, alias="from")
+    until: Timestamp | None = None
+
+    @model_validator(mode="after")
+    def _ends_after_it_starts(self) -> Self:
+        if self.start is not None and self.until is not None and self.until <= self.start:
+            raise Invalid(("until",), "must be later than `from`")
+        return self
+
+    def overlaps(self, other: "ReservationDocument") -> bool:
+        return all(a.until is None or (b.start or 0) < a.until for a, b in ((self, other), (other, self)))
+
+    def to_reservation(self, path: FieldPath) -> Reservation:
+        start, until = (None if time is None else to_rfc3339(time) for time in (self.start, self.until))
+        return Reservation(self.project, self.claim_hosts(path, {}), start, until)
+
+
+class LocationDocument(_Typed):
+    record_retention_seconds: Seconds = 86400
+    pools: dict[Id, PoolDocument]
+    projects: (
+        dict[Annotated[str, AfterValidator(_check_project)], Annotated[ProjectDocument, BeforeValidator(_or_empty)]]
+        | None
+    ) = None
+    reservations: Annotated[dict[Id, ReservationDocument], Field(max_length=limits.RESERVATIONS)] = {}
+
+    def host_groups(self) -> list[_HostGroup]:
+        return [*(rack for pool in self.pools.values() for rack in pool.racks.values()), *self.reservations.values()]
+
+    def to_fleet(self, path: FieldPath) -> Fleet:
+        claimed: dict[str, str] = {}
+        fleet = Fleet(
+            self.record_retention_seconds,
+            {name: pool.to_pool((*path, "pools", name), claimed) for name, pool in self.pools.items()},
+            None if self.projects is None else {n: Project(p.weight, p.quota) for n, p in self.projects.items()},
+            {name: r.to_reservation((*path, "reservations", name)) for name, r in self.reservations.items()},
+        )
+        self._check_quotas(path)
+        self._check_reservations(path, fleet)
+        if len(msgspec.json.encode(fleet)) > limits.EXPANDED_FLEET_BYTES:
+            size = f"{limits.EXPANDED_FLEET_BYTES // limits.MIB} MiB"
+            raise Invalid(path, f"is past the limit of {size} with its hosts written out; split it", Flaw.TOO_LARGE)
+        return fleet
+
+    def _check_quotas(self, path: FieldPath) -> None:
+        for name, project in (self.projects or {}).items():
+            for pool in project.quota:
+                if pool not in self.pools:
+                    raise Invalid(
+                        (*path, "projects", name, "quota", pool), f"no such pool; {suggest(pool, self.pools)}"
+                    )
+
+    def _check_reservations(self, path: FieldPath, fleet: Fleet) -> None:
+        pool_of = fleet.pool_of_hosts()
+        reserved_by: dict[str, list[str]] = {}
+        for name, reservation in fleet.reservations.items():
+            here = (*path, "reservations", name)
+            if fleet.project(reservation.project) is None:
+                raise Invalid((*here, "project"), f"{reservation.project} is not under `projects`; add it there")
+            rivals = {other for other, r in self.reservations.items() if r.overlaps(self.reservations[name])}
+            for host in reservation.hosts:
+                if host not in pool_of:
+                    raise Invalid((*here, "hosts"), f"host {host} is in no rack of this location")
+                earlier = reserved_by.setdefault(host, [])
+                if clash := rivals.intersection(earlier):
+                    raise Invalid((*here, "hosts"), f"host {host} is also in {min(clash)} at the same time")
+                earlier.append(name)
+
+
+class FleetDocument(_Typed):
+    """The locations to set up or replace. Others are left alone."""
+
+    locations: Annotated[dict[Id, LocationDocument], Field(min_length=1, max_length=limits.LOCATIONS_PER_FLEET)]
+
+    def to_fleets(self, path: FieldPath = ()) -> dict[str, Fleet]:
+        path = (*path, "locations")
+        hosts = sum(group.host_count() for location in self.locations.values() for group in location.host_groups())
+        if hosts > limits.HOSTS_PER_FLEET:
+            problem = f"{hosts} hosts are past the limit of {limits.HOSTS_PER_FLEET}; check the ranges in `hosts`"
+            raise Invalid(path, problem, Flaw.TOO_LARGE)
+        return {name: location.to_fleet((*path, name)) for name, location in self.locations.items()}

@@ -1,0 +1,66 @@
+"""Slurm-style host lists: `gpu[01-04,07],login1`."""
+
+import math
+import re
+from collections.abc import Iterable
+
+from ClusterShell.NodeSet import RESOLVER_NOGROUP, NodeSet, NodeSetException
+
+from sliceq.model import limits
+from sliceq.model.errors import quoted
+from sliceq.parsing.documents import Invalid
+
+_TERM = re.compile(r"(?:\[[^\[\]]*\]|[^\s,])+")
+_BRACKETS = re.compile(r"\[([0-9]{1,18}(?:-[0-9]{1,18})?(?:,[0-9]{1,18}(?:-[0-9]{1,18})?)*)\]")
+_HOST = re.compile(rf"[A-Za-z0-9_][A-Za-z0-9_.-]{{0,{limits.HOST_NAME_LENGTH - 1}}}")
+_RULE = f"up to {limits.HOST_NAME_LENGTH} letters, digits and characters of _.-"
+
+
+def check_host(name: str) -> str:
+    if not _HOST.fullmatch(name):
+        raise Invalid((), f"{quoted(name)} is not a host name; use {_RULE}")
+    return name
+
+
+def _terms(text: str) -> list[str]:
+    terms = ["".join(term.split()) for term in _TERM.findall(text)]
+    for term in terms:
+        # This also keeps out ClusterShell's own operators, wildcards and groups.
+        if not _HOST.fullmatch(_BRACKETS.sub("0", term)):
+            raise Invalid((), f"{quoted(term)} is not a host ({_RULE}) or a range such as gpu[01-04,07]")
+    return terms
+
+
+def _size(term: str) -> int:
+    def span(piece: str) -> int:
+        first, _, last = piece.partition("-")
+        return abs(int(last or first) - int(first)) + 1
+
+    return math.prod(sum(map(span, ranges.split(","))) for ranges in _BRACKETS.findall(term))
+
+
+def count(text: str) -> int:
+    """Without expanding, so that a huge range is refused at once."""
+    return sum(map(_size, _terms(text)))
+
+
+def _expand_term(term: str) -> list[str]:
+    if "[" not in term:
+        return [term]
+    try:
+        hosts = [check_host(host) for host in NodeSet(term, resolver=RESOLVER_NOGROUP)]
+    except NodeSetException as error:
+        raise Invalid((), f"{quoted(term)} has a {error}; write it like gpu[01-04,07]") from None
+    if len(hosts) != _size(term):
+        raise Invalid((), f"a host is listed twice in {quoted(term)}; make its ranges not overlap")
+    return hosts
+
+
+def expand(text: str) -> list[str]:
+    if count(text) > limits.HOSTS_PER_FLEET:
+        raise Invalid((), f"{quoted(text)} is past the limit of {limits.HOSTS_PER_FLEET} hosts")
+    return [host for term in _terms(text) for host in _expand_term(term)]
+
+
+def compact(hosts: Iterable[str]) -> str:
+    return str(NodeSet.fromlist(hosts, resolver=RESOLVER_NOGROUP))

@@ -1,0 +1,85 @@
+"""From a record's bytes to commands. Admission, the API and the simulator all come through here."""
+
+from enum import StrEnum
+from typing import NamedTuple
+
+import jiter
+
+from sliceq.model import limits, names
+from sliceq.model.commands import Command
+from sliceq.model.times import Millis
+from sliceq.parsing.documents import Flaw, Invalid, validate
+from sliceq.parsing.verbs import AdminDocument, RequestDocument
+from sliceq.request_ids import JsonObject, verb_body
+
+_ADMIN_VERBS = frozenset({"applyFleet", "apply_fleet", "setHost", "set_host"})
+_REQUEST_VERBS = frozenset(RequestDocument.verbs())
+
+
+class Channel(StrEnum):
+    """Operators' commands have a topic of their own, so that Kafka's ACLs can keep producers out."""
+
+    REQUESTS = "requests"
+    ADMIN = "admin"
+
+    @property
+    def most_bytes(self) -> int:
+        return limits.ADMIN_BYTES if self is Channel.ADMIN else limits.REQUEST_BYTES
+
+
+def channel_of(document: JsonObject) -> Channel:
+    return Channel.REQUESTS if _ADMIN_VERBS.isdisjoint(document) else Channel.ADMIN
+
+
+def check_size(size: int, channel: Channel) -> None:
+    if size > channel.most_bytes:
+        limit = f"{channel.most_bytes // limits.KIB} KiB"
+        raise Invalid((), f"the record is past the size limit of {limit}; make it smaller", Flaw.TOO_LARGE)
+
+
+def load(record: bytes | None, channel: Channel) -> JsonObject:
+    if not record:
+        raise Invalid((), "the record's value is null or empty; send one JSON object", Flaw.EMPTY)
+    check_size(len(record), channel)
+    try:
+        document = jiter.from_json(record, allow_inf_nan=False, catch_duplicate_keys=True)
+    except ValueError as error:
+        problem = f"the record is not valid JSON ({str(error)[:200]}); send one JSON object in UTF-8"
+        raise Invalid((), problem, Flaw.NOT_JSON) from None
+    if not isinstance(document, dict):
+        raise Invalid((), 'the record must be a JSON object, such as {"create": {...}}', Flaw.NOT_JSON)
+    return document
+
+
+def to_commands(document: JsonObject, channel: Channel, arrival: Millis) -> list[Command]:
+    if channel is Channel.ADMIN:
+        _refuse_strays(document, _REQUEST_VERBS, Channel.REQUESTS)
+        return validate(AdminDocument, document).to_commands(arrival)
+    _refuse_strays(document, _ADMIN_VERBS, Channel.ADMIN)
+    return validate(RequestDocument, document).to_commands(arrival)
+
+
+def _refuse_strays(document: JsonObject, verbs: frozenset[str], home: Channel) -> None:
+    if strays := verbs.intersection(document):
+        raise Invalid((min(strays),), f"belongs on the {home} topic; send it there, alone", Flaw.UNKNOWN_KEY)
+
+
+class Identity(NamedTuple):
+    """As much as can be read off a malformed record, so that its sender can find the refusal."""
+
+    subject: str | None = None
+    location: str | None = None
+    request_id: str | None = None
+
+
+def identify(document: JsonObject) -> Identity:
+    body = verb_body(document) or {}
+
+    def text(*keys: str) -> str | None:
+        value = next((body[key] for key in keys if key in body), None)
+        return value if isinstance(value, str) and len(value) <= 4 * limits.ID_LENGTH else None
+
+    parent, id_ = text("parent"), text("queuedResourceId", "queued_resource_id")
+    name = names.parse_name(f"{parent}/queuedResources/{id_}" if parent and id_ else text("name") or "")
+    request_id = text("requestId", "request_id")
+    return Identity(str(name), name.location, request_id) if name else Identity(None, text("location"), request_id)

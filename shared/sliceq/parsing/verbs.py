@@ -1,0 +1,156 @@
+"""The records of the `requests` and `admin` topics: one JSON object with exactly one verb."""
+
+import hashlib
+from abc import abstractmethod
+from typing import Annotated, Any, Self
+
+import msgspec
+from pydantic import AfterValidator, BeforeValidator, Field, StrictBool, model_validator
+
+from sliceq.model import limits, names
+from sliceq.model.commands import ApplyFleet, Command, Create, Delete, Release, Renew, Reset, Retry, SetHost
+from sliceq.model.errors import quoted
+from sliceq.model.fleet import HostState
+from sliceq.model.times import Millis
+from sliceq.parsing.documents import Document, Flaw, Invalid
+from sliceq.parsing.fields import Id
+from sliceq.parsing.fleet import FleetDocument
+from sliceq.parsing.hostlists import check_host
+from sliceq.parsing.queued_resource import QueuedResourceDocument
+from sliceq.parsing.spec import to_spec
+
+
+def _check_parent(text: str) -> str:
+    if names.parse_parent(text) is None:
+        problem = f"must be projects/PROJECT/locations/LOCATION, each id being {names.ID_RULE}"
+        raise Invalid((), f"{problem}; not {quoted(text)}")
+    return text
+
+
+def _check_name(text: str) -> str:
+    if names.parse_name(text) is None:
+        problem = f"must be projects/PROJECT/locations/LOCATION/queuedResources/ID, each id being {names.ID_RULE}"
+        raise Invalid((), f"{problem}; not {quoted(text)}")
+    return text
+
+
+def _check_printable(text: str) -> str:
+    if not text.isprintable():
+        raise Invalid((), f"{quoted(text)} has control characters; remove them")
+    return text
+
+
+def _upper(value: Any) -> Any:
+    return value.upper() if isinstance(value, str) else value
+
+
+_Printable = Annotated[str, AfterValidator(_check_printable)]
+
+
+class _Verb(Document):
+    request_id: Annotated[_Printable, Field(max_length=limits.ID_LENGTH)] | None = Field(
+        None, description="Makes a retry harmless"
+    )
+
+
+class CreateBody(_Verb):
+    parent: Annotated[str, AfterValidator(_check_parent)] = Field(examples=["projects/vision/locations/lab-a"])
+    queued_resource_id: Id
+    queued_resource: QueuedResourceDocument
+
+
+class NameBody(_Verb):
+    name: Annotated[str, AfterValidator(_check_name)] = Field(
+        examples=["projects/vision/locations/lab-a/queuedResources/train-7"]
+    )
+
+
+class DeleteBody(NameBody):
+    force: StrictBool = Field(False, description="Needed while it holds chips")
+
+
+class ApplyFleetBody(FleetDocument, _Verb):
+    pass
+
+
+class SetHostBody(_Verb):
+    location: Id
+    host: Annotated[str, AfterValidator(check_host)]
+    state: Annotated[HostState, BeforeValidator(_upper)]
+    reason: Annotated[str, Field(max_length=limits.REASON_LENGTH)] | None = None
+
+
+class CommandDocument(Document):
+    owner: Annotated[_Printable, Field(max_length=limits.OWNER_LENGTH)] | None = None
+
+    @classmethod
+    def verbs(cls) -> list[str]:
+        return [name for name in cls.model_fields if name != "owner"]
+
+    @model_validator(mode="after")
+    def _has_one_verb(self) -> Self:
+        given = self.given(*self.verbs())
+        if not given:
+            verbs = ", ".join(str(type(self).model_fields[verb].alias) for verb in self.verbs())
+            raise Invalid((), f"the record has no verb; give an object under one of: {verbs}", Flaw.MISSING_FIELD)
+        if len(given) > 1:
+            raise Invalid((), f"{' and '.join(given)} are in one record; send exactly one verb in each")
+        return self
+
+    def _retry(self, body: _Verb) -> Retry | None:
+        if not body.request_id:
+            return None
+        canonical = msgspec.json.encode(self.model_dump(mode="json", exclude_defaults=True), order="sorted")
+        return Retry(body.request_id, hashlib.blake2b(canonical, digest_size=12).hexdigest())
+
+    @abstractmethod
+    def to_commands(self, arrival: Millis) -> list[Command]:
+        """One command for each location that the record concerns."""
+
+
+class RequestDocument(CommandDocument):
+    """A record of the requests topic: exactly one verb."""
+
+    create: CreateBody | None = None
+    release: NameBody | None = None
+    renew: NameBody | None = None
+    reset: NameBody | None = None
+    delete: DeleteBody | None = None
+
+    def to_commands(self, arrival: Millis) -> list[Command]:
+        if self.create:
+            return [self._to_create(self.create, arrival)]
+        body = self.release or self.renew or self.reset or self.delete
+        assert body is not None
+        location, retry = names.split_name(body.name).location, self._retry(body)
+        if self.delete:
+            return [Delete(location=location, name=body.name, retry=retry, force=self.delete.force)]
+        verb = Release if self.release else Renew if self.renew else Reset
+        return [verb(location=location, name=body.name, retry=retry)]
+
+    def _to_create(self, body: CreateBody, arrival: Millis) -> Create:
+        name = f"{body.parent}/queuedResources/{body.queued_resource_id}"
+        return Create(
+            location=names.split_name(name).location,
+            name=name,
+            retry=self._retry(body),
+            owner=self.owner or None,
+            spec=to_spec(body.queued_resource, body.queued_resource_id, arrival),
+            queued_resource=msgspec.Raw(body.queued_resource.model_dump_json(by_alias=True, exclude_unset=True)),
+        )
+
+
+class AdminDocument(CommandDocument):
+    """A record of the admin topic: exactly one verb."""
+
+    apply_fleet: ApplyFleetBody | None = None
+    set_host: SetHostBody | None = None
+
+    def to_commands(self, arrival: Millis) -> list[Command]:
+        if host := self.set_host:
+            retry = self._retry(host)
+            return [SetHost(location=host.location, retry=retry, host=host.host, state=host.state, reason=host.reason)]
+        assert self.apply_fleet is not None
+        retry = self._retry(self.apply_fleet)
+        fleets = self.apply_fleet.to_fleets(("applyFleet",))
+        return [ApplyFleet(location=name, retry=retry, fleet=fleet) for name, fleet in fleets.items()]

@@ -1,0 +1,116 @@
+"""A CSV of jobs, as people save it."""
+
+import csv
+import io
+import re
+from collections.abc import Iterator
+from decimal import Decimal
+
+from sliceq.model.errors import SliceqError, quoted
+from sliceq.parsing.documents import suggest
+
+REQUIRED = ("id", "submit", "duration", "chips")
+OPTIONAL = ("project", "tier", "limit", "priority", "pool")
+
+_SEPARATORS = ",;\t|"
+_HEADER_WITHIN_LINES = 50
+
+_PLAIN = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]{1,2})?")
+_GROUPED_BY_COMMA = re.compile(r"[+-]?[1-9][0-9]{0,2}(,[0-9]{3})+(\.[0-9]+)?")
+_DECIMAL_COMMA = re.compile(r"[+-]?([0-9]+|[1-9][0-9]{0,2}(\.[0-9]{3})+),[0-9]+")
+_GROUPED_BY_POINT = re.compile(r"[+-]?[1-9][0-9]{0,2}(\.[0-9]{3})+")
+
+
+class BadRow(SliceqError):
+    def __init__(self, line: int, problem: str) -> None:
+        super().__init__(f"line {line}: {problem}")
+
+
+class Row:
+    def __init__(self, line: int, cells: dict[str, str], separator: str) -> None:
+        self.line = line
+        self._cells = cells
+        self._separator = separator
+
+    def text(self, column: str) -> str | None:
+        text = self._cells.get(column) or None
+        if text is None and column in REQUIRED:
+            raise BadRow(self.line, f"{column} is empty")
+        return text
+
+    def number(self, column: str) -> Decimal | None:
+        text = self.text(column)
+        if text is None:
+            return None
+        readings = _readings(re.sub(r"[\s']", "", text), self._separator)
+        if not readings:
+            raise BadRow(self.line, f"{column} must be a number, not {quoted(text)}")
+        if len(readings) > 1:
+            either = " or ".join(str(reading) for reading in sorted(readings))
+            raise BadRow(self.line, f"{column} {quoted(text)} could be {either}; write it without separators")
+        return readings.pop()
+
+    def whole(self, column: str) -> int | None:
+        number = self.number(column)
+        if number is not None and number != number.to_integral_value():
+            raise BadRow(self.line, f"{column} must be a whole number, not {number}")
+        return None if number is None else int(number)
+
+
+def _readings(text: str, separator: str) -> set[Decimal]:
+    """What a number may mean. Files with semicolons come from places where 1.234 is a thousand or so."""
+    readings = set()
+    if _PLAIN.fullmatch(text) or _GROUPED_BY_COMMA.fullmatch(text):
+        readings.add(Decimal(text.replace(",", "")))
+    if (_DECIMAL_COMMA.fullmatch(text) and not (readings and separator == ",")) or (
+        _GROUPED_BY_POINT.fullmatch(text) and (separator == ";" or not readings)
+    ):
+        readings.add(Decimal(text.replace(".", "").replace(",", ".")))
+    return readings
+
+
+def _columns(cells: list[str]) -> list[str]:
+    return [cell.strip().lower() for cell in cells]
+
+
+def _find_header(lines: list[str]) -> tuple[int, str]:
+    """The line and separator that give most of the required columns."""
+    candidates = [
+        (len(set(REQUIRED) & set(columns)), -index, separator, columns)
+        for index, line in enumerate(lines[:_HEADER_WITHIN_LINES])
+        for separator in _SEPARATORS
+        for columns in [_columns(next(csv.reader([line[:4096]], delimiter=separator, skipinitialspace=True), []))]
+    ]
+    found, negated_index, separator, columns = max(candidates, default=(0, 0, ",", []))
+    if found < len(REQUIRED):
+        missing = ", ".join(column for column in REQUIRED if column not in columns)
+        raise BadRow(1 - negated_index, f"the header lacks {missing}; it needs {', '.join(REQUIRED)}")
+    return -negated_index, separator
+
+
+def _check_header(line: int, columns: list[str]) -> None:
+    for column in filter(None, columns):
+        if columns.count(column) > 1:
+            raise BadRow(line, f"the column {quoted(column)} is there twice")
+        hint = suggest(column, [known for known in OPTIONAL if known not in columns])
+        if column not in REQUIRED + OPTIONAL and hint.startswith("did you mean"):
+            raise BadRow(line, f"unknown column {quoted(column)}; {hint}")
+
+
+def read_rows(text: str) -> Iterator[Row]:
+    """Skips titles above the header, empty rows, and columns that are plainly not ours."""
+    lines = io.StringIO(text).readlines()
+    start, separator = _find_header(lines)
+    reader = csv.reader(lines[start:], delimiter=separator, skipinitialspace=True)
+    try:
+        columns = _columns(next(reader))
+        _check_header(start + 1, columns)
+        for raw in reader:
+            line, cells = start + reader.line_num, [cell.strip() for cell in raw]
+            if not any(cells) or cells[0].startswith("#") or _columns(cells) == columns:
+                continue
+            if any(cells[len(columns) :]):
+                raise BadRow(line, f"{len(cells)} cells under {len(columns)} columns; is a separator not in quotes?")
+            yield Row(line, dict(zip(columns, cells, strict=False)), separator)
+    except csv.Error as error:
+        raise BadRow(start + reader.line_num, str(error)) from None

@@ -1,0 +1,55 @@
+"""A whole workload through the simulator."""
+
+from collections.abc import Callable, Iterable
+from typing import BinaryIO
+
+from sliceq.model.cloudevents import encode_event, encode_unsequenced_refusal
+from sliceq.model.errors import Refused
+from sliceq.model.events import Event, Refusal
+from sliceq.model.fleet import Fleet
+from sliceq.parsing.records import Identity
+from sliceq.simulation.simulator import Simulator
+from sliceq.simulation.summary import Summary
+from sliceq.simulation.workload import Arrival, Malformed
+
+
+def run_workload(
+    fleets: dict[str, Fleet], arrivals: Iterable[Arrival], log: BinaryIO | None, warn: Callable[[str], None]
+) -> Summary:
+    """Writes the events to `log` as JSON Lines, and tells `warn` of each refusal."""
+    summary = Summary()
+    line = 0
+
+    def observe(event: Event) -> None:
+        summary.observe(event)
+        if log:
+            log.write(encode_event(event) + b"\n")
+        if isinstance(event.data, Refusal):
+            warn(f"line {line}: refused: {event.data.error.message}")
+
+    def refuse_outside_any_log(identity: Identity, cause: Refused) -> None:
+        summary.refused += 1
+        warn(f"line {line}: refused: {cause}")
+        if log:
+            refusal = encode_unsequenced_refusal(
+                id_=f"line/{line}",
+                service="simulation",
+                time=simulator.now,
+                subject=identity.subject,
+                request_id=identity.request_id,
+                error=cause.error,
+            )
+            log.write(refusal + b"\n")
+
+    simulator = Simulator(fleets, observe)
+    for at, line, command, duration in arrivals:  # noqa: B007 (the functions above read `line`)
+        simulator.advance(at)
+        if isinstance(command, Malformed):
+            refuse_outside_any_log(*command)
+            continue
+        try:
+            simulator.submit(command, duration)
+        except Refused as cause:
+            refuse_outside_any_log(Identity(command.subject, None, command.retry.id if command.retry else None), cause)
+    simulator.advance()
+    return summary

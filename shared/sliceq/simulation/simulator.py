@@ -1,0 +1,110 @@
+"""Drives locations through virtual time, standing in for the provisioner's shell and drivers."""
+
+import heapq
+from collections.abc import Callable, Iterable
+from itertools import count
+from typing import NamedTuple
+
+from sliceq.core.decide import decide, unknown_location
+from sliceq.core.location import Location
+from sliceq.core.settings import Settings
+from sliceq.core.simulated_driver import simulated_outcome
+from sliceq.model.commands import ApplyFleet, Command, Listened, Release, Renew, Report, Stimulus
+from sliceq.model.errors import Refused
+from sliceq.model.events import Event, StateChanged
+from sliceq.model.fleet import Fleet, SimulatedDriver
+from sliceq.model.lifecycle import State
+from sliceq.model.resource import Resource
+from sliceq.model.times import Millis, earliest
+
+
+class _Pending(NamedTuple):
+    """A driver's report, or the end of a job's own work."""
+
+    at: Millis
+    number: int
+    location: str
+    stimulus: Report | Release
+    attempt: int = 0
+
+
+class Simulator:
+    def __init__(
+        self, fleets: dict[str, Fleet], observe: Callable[[Event], None], settings: Settings | None = None
+    ) -> None:
+        self.now: Millis = 0
+        self.locations: dict[str, Location] = {}
+        self._observe = observe
+        self._settings = settings or Settings()
+        self._pending: list[_Pending] = []
+        self._numbers = count()
+        self._durations: dict[str, Millis] = {}
+        for name, fleet in fleets.items():
+            self.submit(ApplyFleet(location=name, fleet=fleet))
+
+    def submit(self, command: Command, duration: Millis | None = None) -> None:
+        """Hands over a command now. With `duration`, the request releases itself once ACTIVE for that long.
+
+        Raises `Refused` for an unknown location, which has no log to refuse it in.
+        """
+        if isinstance(command, ApplyFleet) and command.location not in self.locations:
+            self.locations[command.location] = Location(command.location)
+        if command.location not in self.locations:
+            if isinstance(command, Renew) and command.retry is None:
+                return
+            error = unknown_location(command.location)
+            raise Refused(error.code, error.message)
+        if duration is not None:
+            self._durations[command.subject] = duration
+        self._decide(self.locations[command.location], [command])
+        self.advance(self.now)
+
+    def advance(self, until: Millis | None = None) -> None:
+        """Runs all that is due up to and including `until`; without it, until nothing more can happen."""
+        while (instant := self._next_instant()) is not None and (until is None or instant <= until):
+            self.now = max(self.now, instant)
+            due = self._take_due()
+            for name, location in self.locations.items():
+                wake = self._next_wake(location)
+                if name in due or (wake is not None and wake <= self.now):
+                    self._decide(location, [*due.get(name, ()), Listened(self.now)])
+        if until is not None:
+            self.now = max(self.now, until)
+
+    @staticmethod
+    def _next_wake(location: Location) -> Millis | None:
+        return earliest(location.next_wake(), location.heartbeats.next_instant())
+
+    def _next_instant(self) -> Millis | None:
+        return earliest(self._pending[0].at if self._pending else None, *map(self._next_wake, self.locations.values()))
+
+    def _take_due(self) -> dict[str, list[Stimulus]]:
+        due: dict[str, list[Stimulus]] = {}
+        while self._pending and self._pending[0].at <= self.now:
+            _, _, location, stimulus, attempt = heapq.heappop(self._pending)
+            resource = self.locations[location].resources.get(stimulus.name)
+            if isinstance(stimulus, Report) or (resource and resource.placement and resource.attempt == attempt):
+                due.setdefault(location, []).append(stimulus)
+        return due
+
+    def _decide(self, location: Location, stimuli: list[Stimulus]) -> None:
+        first_seq = location.seq + 1
+        for event in decide(location, stimuli, self.now, self._settings):
+            self._observe(event)
+            fact = event.data
+            if isinstance(fact, StateChanged) and fact.to is State.ACTIVE and event.subject in self._durations:
+                release = Release(location=location.name, name=event.subject)
+                self._plan(self._durations[event.subject], location, release, fact.attempt or 0)
+        self._start_drivers(location, location.take_changes().values(), first_seq)
+
+    def _start_drivers(self, location: Location, changed: Iterable[object], first_seq: int) -> None:
+        for record in changed:
+            if isinstance(record, Resource) and record.order and record.order.seq >= first_seq:
+                if isinstance(record.driver, SimulatedDriver):
+                    delay, report = simulated_outcome(record.driver, record, record.order)
+                else:
+                    delay, report = 0, Report(record.name, record.order.seq)
+                self._plan(delay, location, report)
+
+    def _plan(self, delay: Millis, location: Location, stimulus: Report | Release, attempt: int = 0) -> None:
+        heapq.heappush(self._pending, _Pending(self.now + delay, next(self._numbers), location.name, stimulus, attempt))

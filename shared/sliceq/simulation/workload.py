@@ -1,0 +1,125 @@
+"""Workloads: JSON Lines of commands, each with `at`, or a CSV of jobs."""
+
+import math
+import re
+from collections.abc import Iterator
+from decimal import Decimal
+from pathlib import Path
+from typing import NamedTuple
+
+from sliceq.asking import queued_resource
+from sliceq.core.checks import refusal
+from sliceq.model import limits
+from sliceq.model.accelerators import type_name
+from sliceq.model.commands import Command, Create
+from sliceq.model.errors import SliceqError, quoted
+from sliceq.model.fleet import Fleet
+from sliceq.model.names import Parent, split_name
+from sliceq.model.resource import Tier
+from sliceq.model.times import SECOND, Millis
+from sliceq.parsing import records
+from sliceq.parsing.documents import Invalid, suggest
+from sliceq.parsing.files import read_text
+from sliceq.parsing.records import Channel, Identity
+from sliceq.simulation.job_table import BadRow, Row, read_rows
+
+_TIERS = {re.sub("[^a-z]", "", tier): tier for tier in Tier}
+
+
+class Malformed(NamedTuple):
+    """A command that admission would refuse."""
+
+    identity: Identity
+    cause: Invalid
+
+
+class Arrival(NamedTuple):
+    at: Millis
+    line: int
+    command: Command | Malformed
+    duration: Millis | None = None
+
+
+def read_workload(path: Path, fleets: dict[str, Fleet]) -> list[Arrival]:
+    """In order of time, then of line."""
+    text = read_text(path)
+    try:
+        arrivals = _commands(text) if text.lstrip().startswith("{") else _jobs(text, fleets)
+        return sorted(arrivals, key=lambda arrival: arrival.at)
+    except BadRow as error:
+        raise SliceqError(f"{path}: {error}") from None
+
+
+def _millis(line: int, field: str, seconds: Decimal | None) -> Millis:
+    if seconds is None or not 0 <= seconds <= limits.DURATION_SECONDS:
+        raise BadRow(line, f"{field} must be a number of seconds from 0 to {limits.DURATION_SECONDS}")
+    return round(seconds * SECOND)
+
+
+def _commands(text: str) -> Iterator[Arrival]:
+    for line, record in enumerate(text.split("\n"), 1):
+        if not record.strip():
+            continue
+        try:
+            document = records.load(record.encode(), Channel.ADMIN)
+        except Invalid as error:
+            raise BadRow(line, error.message) from None
+        seconds = document.pop("at", None)
+        at = _millis(line, '"at"', Decimal(seconds) if type(seconds) in (int, float) else None)
+        try:
+            channel = records.channel_of(document)
+            records.check_size(len(record.encode()), channel)
+            commands = records.to_commands(document, channel, at)
+        except Invalid as error:
+            yield Arrival(at, line, Malformed(records.identify(document), error))
+        else:
+            yield from (Arrival(at, line, command) for command in commands)
+
+
+def _jobs(text: str, fleets: dict[str, Fleet]) -> Iterator[Arrival]:
+    # A pool's name means the first location that has such a pool.
+    location_of = {pool: name for name, fleet in reversed(fleets.items()) for pool in fleet.pools}
+    default_pool = next((pool for fleet in fleets.values() for pool in fleet.pools), "")
+    lines: dict[str, int] = {}
+    for row in read_rows(text):
+        pool = row.text("pool") or default_pool
+        if pool not in location_of:
+            raise BadRow(row.line, f"the fleet has no pool {quoted(pool)}; {suggest(pool, location_of)}")
+        at = _millis(row.line, "submit", row.number("submit"))
+        create = _create(row, at, location_of[pool], fleets[location_of[pool]], pool)
+        if lines.setdefault(create.name, row.line) != row.line:
+            raise BadRow(row.line, f"the id {row.text('id')} is on line {lines[create.name]} too")
+        yield Arrival(at, row.line, create, _millis(row.line, "duration", row.number("duration")))
+
+
+def _tier(row: Row) -> Tier:
+    text = row.text("tier") or Tier.ON_DEMAND
+    tier = _TIERS.get(re.sub(r"[\s_-]", "", text.lower()))
+    if tier is None:
+        raise BadRow(row.line, f"unknown tier {quoted(text)}; use one of: {', '.join(Tier)}")
+    return tier
+
+
+def _create(row: Row, at: Millis, location: str, fleet: Fleet, pool: str) -> Create:
+    chips, limit = row.number("chips"), row.number("limit")
+    if chips is None or chips <= 0:
+        raise BadRow(row.line, "chips must be more than 0")
+    body = {
+        "parent": str(Parent(row.text("project") or "default", location)),
+        "queuedResourceId": row.text("id"),
+        "queuedResource": queued_resource(
+            type_name(pool, fleet.pools[pool].round_up(math.ceil(chips))),
+            tier=_tier(row),
+            priority=row.whole("priority"),
+            requeue=True,
+            max_run=None if limit is None else _millis(row.line, "limit", limit) / SECOND,
+        ),
+    }
+    try:
+        (create,) = records.to_commands({"create": body}, Channel.REQUESTS, at)
+    except Invalid as error:
+        raise BadRow(row.line, error.message) from None
+    assert isinstance(create, Create)
+    if wrong := refusal(fleet, split_name(create.name).project, create.spec):
+        raise BadRow(row.line, wrong.message)
+    return create
