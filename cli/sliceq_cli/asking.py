@@ -1,0 +1,40 @@
+"""The flags with which `create` and `run` say what they want."""
+
+from typing import Any, cast
+
+import click
+
+from sliceq.asking import Options
+from sliceq.model.resource import Tier
+from sliceq_cli.options import Duration, Moment, Pair, together
+
+ask_options = together(
+    click.option("--type", "-t", "accelerator_type", help="A pool and a size, such as h100-16."),
+    click.option("--nodes", type=click.IntRange(1), default=1, help="How many slices of that type."),
+    click.option("--spot", is_flag=True, help="Outside quota, but it may be preempted."),
+    click.option("--reserved", is_flag=True, help="On any of the project's reservations."),
+    click.option("--reservation", help="On this reservation."),
+    click.option("--for", "max_run", type=Duration(), help="The run limit, counted from ACTIVE."),
+    click.option("--priority", type=int, help="Higher goes first."),
+    click.option("--requeue", is_flag=True, help="Queue again after a preemption or a lost host."),
+    click.option("--valid-after", type=Moment(), help="Start no sooner: a time, or a duration from now."),
+    click.option("--valid-until", type=Moment(), help="Give up if not started by then."),
+    click.option("--tag", "tags", multiple=True, help="A tag that its hosts carry. Repeatable."),
+    click.option("--runtime-version", help="Passed on to the driver."),
+    click.option("--label", "labels", type=Pair(), multiple=True, help="Stored with each node. Repeatable."),
+    click.option("--metadata", type=Pair(), multiple=True, help="Stored with each node, for drivers. Repeatable."),
+)
+
+
+def to_ask(flags: dict[str, Any]) -> tuple[str, Options]:
+    """The type, and the client's keyword arguments."""
+    options = dict(flags)
+    accelerator_type, spot = options.pop("accelerator_type"), options.pop("spot")
+    reserved = options.pop("reserved") or options["reservation"]
+    if accelerator_type is None:
+        raise click.UsageError("Missing option '--type', such as --type h100-8.")
+    if spot and reserved:
+        raise click.UsageError("--spot excludes --reserved and --reservation.")
+    options["tier"] = Tier.RESERVED if reserved else Tier.SPOT if spot else Tier.ON_DEMAND
+    options["labels"], options["metadata"] = dict(options["labels"]), dict(options["metadata"])
+    return accelerator_type, cast(Options, options)

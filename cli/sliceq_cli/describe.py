@@ -1,0 +1,113 @@
+"""Requests and events, for people to read."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime
+
+from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
+from rich.text import Text
+
+from sliceq.model.accelerators import type_name
+from sliceq.model.names import split_name
+from sliceq.views import EventView, ResourceView
+from sliceq_cli.output import console, host_ranges, local_time, note, print_table, printable, span, state_text
+
+
+def _types(resource: ResourceView) -> str:
+    counts = Counter(type_name(resource.pool or "", chips) for chips in resource.node_chips)
+    return ", ".join(name if count == 1 else f"{count} x {name}" for name, count in counts.items())
+
+
+def _stay(resource: ResourceView) -> str:
+    return span((datetime.now(UTC) - resource.history[-1].time).total_seconds())
+
+
+def one_line(resource: ResourceView) -> str:
+    reason = f" ({resource.reason})" if resource.reason else ""
+    hosts = f" on {host_ranges(resource.hosts)}" if resource.placement else ""
+    return f"{split_name(resource.name).id} is {resource.state}{reason}{hosts}"
+
+
+def print_resources(resources: list[ResourceView]) -> None:
+    """A column that would say the same on every row is left out."""
+    names = [split_name(resource.name) for resource in resources]
+    columns: dict[str, list[object]] = {
+        "ID": [name.id for name in names],
+        "PROJECT": [name.project for name in names],
+        "LOCATION": [name.location for name in names],
+        "OWNER": [resource.owner for resource in resources],
+        "TYPE": [_types(resource) for resource in resources],
+        "TIER": [resource.tier for resource in resources],
+        "STATE": [state_text(resource.state) for resource in resources],
+        "FOR": [_stay(resource) for resource in resources],
+        "HOSTS/REASON": [host_ranges(r.hosts) if r.placement else r.reason for r in resources],
+    }
+    for header in ("LOCATION", "OWNER", "TIER"):
+        if len(set(columns[header])) == 1:
+            del columns[header]
+    print_table(list(columns), zip(*columns.values(), strict=True))
+
+
+def print_resource(resource: ResourceView) -> None:
+    state = state_text(resource.state) + Text(f" ({resource.reason})" if resource.reason else "", style="default")
+    fields = {
+        "Name": resource.name,
+        "State": state + Text(f" for {_stay(resource)}" + ", resetting" * resource.resetting, style="default"),
+        "Error": resource.error and resource.error.message,
+        "Type": _types(resource),
+        "Tier": resource.tier,
+        "Owner": resource.owner,
+        "Priority": resource.priority,
+        "Attempt": resource.attempt,
+        "Ends": resource.ends_at and local_time(resource.ends_at),
+        "Notice ends": resource.deadline and local_time(resource.deadline),
+    }
+    print_table(None, [(label, value) for label, value in fields.items() if value])
+    shares: dict[tuple[str, str], list[str]] = {}
+    for member in resource.placement:
+        shares.setdefault((member.node, ",".join(map(str, member.chips))), []).append(member.host)
+    if shares:
+        print()
+        print_table(["NODE", "HOSTS", "CHIPS"], [(n, host_ranges(hosts), c) for (n, c), hosts in shares.items()])
+    print()
+    print_table(
+        ["TIME", "STATE", "REASON"], [(local_time(s.time), state_text(s.state), s.reason) for s in resource.history]
+    )
+
+
+@contextmanager
+def live_status() -> Iterator[Callable[[ResourceView], None]]:
+    """On standard error: a spinner on a terminal, otherwise a line for each change."""
+    terminal = console(stderr=True)
+    if not terminal.is_terminal:
+        yield lambda resource: note(one_line(resource))
+        return
+    columns = SpinnerColumn(), TextColumn("{task.description}", markup=False), TimeElapsedColumn()
+    with Progress(*columns, console=terminal, transient=True) as progress:
+        task = progress.add_task("")
+        yield lambda resource: progress.update(task, description=one_line(resource))
+
+
+def event_line(event: EventView) -> Text | None:
+    """None for the types that only sliceq itself has a use for."""
+    data = event.data
+    match event.type.removeprefix("sliceq."):
+        case "state-changed.v1":
+            hosts = host_ranges({member["host"] for member in data.get("placement", ())})
+            what, details = data["to"], [hosts, data.get("reason"), data.get("error", {}).get("message")]
+        case "refused.v1":
+            what, details = "refused", [data["error"]["message"]]
+        case "host-changed.v1":
+            what, details = data["state"], [data.get("reason")]
+        case "deleted.v1" | "fleet-applied.v1" as kind:
+            what, details = kind.removesuffix(".v1"), []
+        case _:
+            return None
+    subject = "/".join((event.subject or "").split("/")[1::2]) or "-"
+    label = state_text(what)
+    label.pad_right(22 - len(what))
+    detail = printable(" ".join(filter(None, details)))
+    line = Text.assemble((f"{event.time.astimezone():%H:%M:%S}", "dim"), f"  {subject:<28}  ", label, detail)
+    line.rstrip()
+    return line

@@ -1,0 +1,45 @@
+"""The command line. Commands import what is heavy (Kafka, Faust, YAML) only when they run."""
+
+import sys
+from typing import Any
+
+import click
+
+from sliceq import SliceqError, TimedOut
+from sliceq_cli import fleet, hosts, requests, serve, simulate
+from sliceq_cli.output import printable
+from sliceq_cli.run.command import run
+from sliceq_cli.stack.commands import demo, up
+
+_FAILED, _TIMED_OUT, _INTERRUPTED = 1, 3, 130
+
+
+class _Sliceq(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except SliceqError as error:
+            click.echo(f"Error: {printable(error)}", err=True)
+            sys.exit(_TIMED_OUT if isinstance(error, TimedOut) else _FAILED)
+        except KeyboardInterrupt:
+            sys.exit(_INTERRUPTED)
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)
+
+
+@click.group(
+    cls=_Sliceq,
+    commands=[demo, up, *requests.COMMANDS, run, fleet.fleet, hosts.host, simulate.simulate, serve.serve],
+    context_settings={"help_option_names": ["-h", "--help"], "show_default": True, "max_content_width": 110},
+)
+@click.version_option(package_name="sliceq")
+def cli() -> None:
+    """A queue for scarce accelerators: each request waits its turn, and gets all or nothing.
+
+    Exit status: 0 done, 1 refused or failed, 2 wrong usage, 3 timed out.
+    """
+
+
+def main() -> None:
+    cli(prog_name="sliceq")

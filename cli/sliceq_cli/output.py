@@ -1,0 +1,88 @@
+"""Terminal output. Users' text is never read as markup or as escape codes."""
+
+import json
+import sys
+from collections.abc import Iterable, Sequence
+from datetime import datetime
+from typing import Any
+
+import click
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+_UNLIMITED_WIDTH = 100_000
+
+_STYLES = {
+    "ACTIVE": "green",
+    "UP": "green",
+    "PROVISIONING": "cyan",
+    "ACCEPTED": "yellow",
+    "WAITING_FOR_RESOURCES": "yellow",
+    "DRAINING": "yellow",
+    "SUSPENDING": "magenta",
+    "FAILED": "red",
+    "DOWN": "red",
+}
+
+
+def console(stderr: bool = False) -> Console:
+    """In a pipe, nothing is wrapped or cut."""
+    width = None if (sys.stderr if stderr else sys.stdout).isatty() else _UNLIMITED_WIDTH
+    return Console(stderr=stderr, markup=False, emoji=False, highlight=False, width=width)
+
+
+def printable(value: object) -> str:
+    text = str(value)
+    return text if text.isprintable() else "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+
+
+def note(message: str) -> None:
+    click.echo(printable(message), err=True)
+
+
+def print_json(document: Any) -> None:
+    click.echo(json.dumps(document, indent=2))
+
+
+def state_text(state: str) -> Text:
+    return Text(state, style=_STYLES.get(state, ""))
+
+
+def _cell(value: object) -> Text:
+    return value if isinstance(value, Text) else Text("-" if value in (None, "") else printable(value))
+
+
+def print_table(headers: Sequence[str] | None, rows: Iterable[Sequence[object]]) -> None:
+    cells = [[_cell(value) for value in row] for row in rows]
+    if not sys.stdout.isatty():  # rich takes a millisecond a row
+        lines = ([list(headers)] if headers else []) + [[cell.plain for cell in row] for row in cells]
+        widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+        click.echo("\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines))
+        return
+    table = Table(box=None, pad_edge=False, show_header=headers is not None)
+    for header in headers or [""] * len(cells[0]):
+        table.add_column(header, overflow="fold")
+    for row in cells:
+        table.add_row(*row)
+    console().print(table)
+
+
+def span(seconds: float) -> str:
+    """The two largest units: `45s`, `3m20s`, `2d4h`."""
+    whole = max(0, round(seconds))
+    for large, large_unit, small, small_unit in ((86400, "d", 3600, "h"), (3600, "h", 60, "m"), (60, "m", 1, "s")):
+        if whole >= large:
+            rest = whole % large // small
+            return f"{whole // large}{large_unit}" + (f"{rest}{small_unit}" if rest else "")
+    return f"{whole}s"
+
+
+def local_time(moment: datetime) -> str:
+    return f"{moment.astimezone():%Y-%m-%d %H:%M:%S}"
+
+
+def host_ranges(hosts: Iterable[str]) -> str:
+    from sliceq.parsing.hostlists import compact
+
+    return compact(hosts)

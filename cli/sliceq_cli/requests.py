@@ -1,0 +1,165 @@
+"""The user's commands."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import click
+from click.core import ParameterSource
+
+from sliceq import Client, Ended, ResourceView, SliceqError, State
+from sliceq_cli.asking import ask_options, to_ask
+from sliceq_cli.describe import event_line, live_status, one_line, print_resource, print_resources
+from sliceq_cli.options import FILE, Duration, json_flag, request_id_option, with_client
+from sliceq_cli.output import console, note, print_json
+
+_STATE = click.Choice([state.value for state in State], case_sensitive=False)
+
+
+def _report(resource: ResourceView, as_json: bool) -> None:
+    if as_json:
+        print_json(resource.model_dump(mode="json"))
+    else:
+        click.echo(one_line(resource))
+
+
+def _wait(client: Client, name: str, state: str, timeout: float | None) -> ResourceView:
+    with live_status() as show:
+        return client.wait(name, state, timeout=timeout, on_change=show)
+
+
+def _create_from_file(client: Client, name: str | None, path: Path, request_id: str | None) -> ResourceView:
+    """The file holds a whole command, the body of its `create`, or a bare `queuedResource`."""
+    from sliceq.parsing.files import read_json_object
+
+    document = read_json_object(path)
+    if "tpu" in document:
+        document = {"queuedResource": document}
+    command = document if "create" in document else {"create": document}
+    create = command["create"]
+    if not isinstance(create, dict):
+        raise SliceqError(f"{path}: create must be an object")
+    if name:
+        create.pop("queued_resource_id", None)
+        create["queuedResourceId"] = name.rpartition("/")[2]
+    if name and "/" in name:
+        create["parent"] = client.full_name(name).rpartition("/queuedResources/")[0]
+    elif "parent" not in create:
+        create["parent"] = client.parent()
+    if request_id:
+        create.pop("request_id", None)
+        create["requestId"] = request_id
+    return ResourceView.model_validate(client.submit(command))
+
+
+@click.command()
+@click.argument("name", metavar="[ID]", required=False)
+@click.option("--file", "-f", type=FILE, help="A create command, or a queuedResource, as JSON; - is standard input.")
+@ask_options
+@click.option("--heartbeat-timeout", type=Duration(), help="End it unless it is renewed this often.")
+@click.option("--wait", "then_wait", is_flag=True, help="Wait until it is ACTIVE.")
+@click.option("--timeout", type=Duration(), help="With --wait: stop waiting after this long. It stays queued.")
+@request_id_option
+@json_flag
+@with_client
+def create(
+    client: Client,
+    name: str | None,
+    file: Path | None,
+    then_wait: bool,
+    timeout: float | None,
+    request_id: str | None,
+    as_json: bool,
+    **flags: Any,
+) -> None:
+    """Ask for chips."""
+    if file:
+        source_of = click.get_current_context().get_parameter_source
+        if any(source_of(flag) is ParameterSource.COMMANDLINE for flag in flags):
+            raise click.UsageError("With --file, the file alone says what is asked for.")
+        resource = _create_from_file(client, name, file, request_id)
+    elif name:
+        accelerator_type, options = to_ask(flags)
+        resource = client.create(name, accelerator_type, request_id=request_id, **options)
+    else:
+        raise click.UsageError("Give an ID and --type, or --file.")
+    if then_wait and resource.state is not State.FAILED:
+        resource = _wait(client, resource.name, State.ACTIVE, timeout)
+    _report(resource, as_json)
+    if resource.state is State.FAILED and resource.error:
+        raise Ended(resource.error.message)
+
+
+@click.command()
+@click.argument("name")
+@json_flag
+@with_client
+def get(client: Client, name: str, as_json: bool) -> None:
+    """Show a request, its chips and its history."""
+    resource = client.get(name)
+    if as_json:
+        _report(resource, as_json)
+    else:
+        print_resource(resource)
+
+
+@click.command("list")
+@click.option("--state", "states", type=_STATE, multiple=True, metavar="STATE", help="Only this state. Repeatable.")
+@json_flag
+@with_client
+def list_(client: Client, states: tuple[str, ...], as_json: bool) -> None:
+    """List requests, oldest first."""
+    resources = list(client.list(states))
+    if as_json:
+        print_json({"queuedResources": [each.model_dump(mode="json") for each in resources], "nextPageToken": ""})
+    elif resources:
+        print_resources(resources)
+    else:
+        note("No requests.")
+
+
+@click.command()
+@click.argument("name")
+@click.option("--state", type=_STATE, default="ACTIVE", metavar="STATE", help="DELETING waits until it is gone.")
+@click.option("--timeout", type=Duration(), help="Exit with status 3 after this long.")
+@json_flag
+@with_client
+def wait(client: Client, name: str, state: str, timeout: float | None, as_json: bool) -> None:
+    """Wait until a request reaches a state."""
+    _report(_wait(client, name, state, timeout), as_json)
+
+
+@click.command()
+@click.argument("name", required=False)
+@click.option("--from-start", is_flag=True, help="Begin with the oldest event, not with the next.")
+@json_flag
+@with_client
+def watch(client: Client, name: str | None, from_start: bool, as_json: bool) -> None:
+    """Follow events as they happen."""
+    terminal = console()
+    for event in client.watch(name, from_start=from_start):
+        if as_json:
+            click.echo(json.dumps(event.model_dump(mode="json", exclude_unset=True)))
+        elif line := event_line(event):
+            terminal.print(line, soft_wrap=True)
+
+
+def _verb(verb: str, summary: str) -> click.Command:
+    @click.command(verb, help=summary)
+    @click.argument("name")
+    @request_id_option
+    @json_flag
+    @with_client
+    def command(client: Client, name: str, as_json: bool, **arguments: Any) -> None:
+        _report(getattr(client, verb)(name, **arguments), as_json)
+
+    return command
+
+
+release = _verb("release", "Give the chips back, or leave the queue. The record stays.")
+renew = _verb("renew", "Send a request's heartbeat.")
+reset = _verb("reset", "Have the driver stop and start the nodes where they are.")
+delete = _verb("delete", "Remove a request's record, which frees its name.")
+delete.params.insert(1, click.Option(["--force"], is_flag=True, help="Even if it holds chips."))
+
+COMMANDS = [create, get, list_, wait, watch, release, renew, reset, delete]

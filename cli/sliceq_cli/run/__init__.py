@@ -1,0 +1,1 @@
+"""`sliceq run`: ask, wait, run a command, renew meanwhile, give back."""

@@ -1,0 +1,114 @@
+"""`sliceq serve`: one service, for deployment."""
+
+import functools
+import re
+import socket
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from sliceq.model.times import from_seconds
+from sliceq.runtime.ports import LOOPBACK, listen
+from sliceq_cli.options import PORT, Command, Duration, setting, together
+
+if TYPE_CHECKING:
+    from sliceq.kafka.cluster import Cluster
+
+
+def _check_prefix(_context: click.Context, _parameter: click.Parameter, prefix: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9._-]{1,100}", prefix):
+        raise click.BadParameter("use up to 100 letters, digits and characters of ._-")
+    return prefix
+
+
+topic_options = together(
+    setting("--topic-prefix", default="sliceq", callback=_check_prefix, help="Topics are PREFIX.requests and so on."),
+    setting("--partitions", type=click.IntRange(1, 256), default=4, help="For new topics; it is fixed from then on."),
+)
+bind_option = setting("--bind", default=LOOPBACK, help="The address to listen on. Callers are not authenticated.")
+grpc_port_option = setting("--grpc-port", type=PORT, default=8081, help="Reserved for gRPC; nothing listens there.")
+provisioner_options = together(
+    setting(
+        "--drivers",
+        type=click.Path(exists=True, file_okay=False, resolve_path=True, path_type=Path),
+        help="The folder of the programs that `command` drivers may run.",
+    ),
+    setting("--request-id-retention", type=Duration(), default="24h", help="How long a requestId is remembered."),
+)
+_worker_options = together(
+    setting("--worker-id", help="Unique to this worker. Restarted under the same id, it takes over at once."),
+    setting("--skip-expired", is_flag=True, help="Go on although input expired before it was read."),
+)
+
+
+def _service(command: Command) -> Command:
+    """Passes the cluster and a listening socket as the first arguments."""
+
+    @setting("--kafka", required=True, metavar="HOST:PORT", help="Brokers, separated by commas.")
+    @setting("--port", type=PORT, required=True, help="For HTTP: /metrics, /healthz and /readyz.")
+    @bind_option
+    @topic_options
+    @setting("--connect-timeout", type=Duration(), default="10s", help="How long to wait for Kafka at the start.")
+    @functools.wraps(command)
+    def configured(
+        *, kafka: str, port: int, bind: str, topic_prefix: str, partitions: int, connect_timeout: float, **rest: Any
+    ) -> None:
+        listener = listen(bind, port, "--port")
+        from sliceq.kafka.cluster import Cluster
+
+        command(Cluster(kafka, topic_prefix, partitions, connect_timeout), listener, **rest)
+
+    return configured
+
+
+@click.group()
+def serve() -> None:
+    """Run one service. Each may have several workers, and exits on any error: have it restarted."""
+
+
+@serve.command()
+@_service
+@_worker_options
+def admission(cluster: "Cluster", listener: socket.socket, worker_id: str | None, skip_expired: bool) -> None:
+    """Check what producers publish, and route it by location."""
+    from sliceq.kafka.group import WorkerOptions
+    from sliceq.runtime.service import run_service
+    from sliceq_admission.service import admission_service
+
+    run_service("admission", lambda: admission_service(cluster, WorkerOptions(worker_id, skip_expired)), listener)
+
+
+@serve.command()
+@_service
+@_worker_options
+@provisioner_options
+def provisioner(
+    cluster: "Cluster",
+    listener: socket.socket,
+    worker_id: str | None,
+    skip_expired: bool,
+    drivers: Path | None,
+    request_id_retention: float,
+) -> None:
+    """Decide who gets which chips, and run the drivers."""
+    from sliceq.core.settings import Settings
+    from sliceq.kafka.group import WorkerOptions
+    from sliceq.runtime.service import run_service
+    from sliceq_provisioner.service import provisioner_service
+
+    options = WorkerOptions(worker_id, skip_expired)
+    settings = Settings(request_id_retention=from_seconds(max(request_id_retention, 1)))
+    run_service("provisioner", lambda: provisioner_service(cluster, options, settings, drivers), listener)
+
+
+@serve.command()
+@_service
+@grpc_port_option
+@setting("--ready-with", metavar="URL", help="/readyz passes only while this URL answers 200.")
+def status(cluster: "Cluster", listener: socket.socket, grpc_port: int, ready_with: str | None) -> None:
+    """Serve the HTTP API and the queue's metrics."""
+    from sliceq.runtime.service import run_service
+    from sliceq_status.service import StatusService
+
+    run_service("status", lambda: StatusService(cluster, ready_with), listener)

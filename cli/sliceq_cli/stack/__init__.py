@@ -1,0 +1,1 @@
+"""The whole system on one machine: `sliceq up` and `sliceq demo`."""

@@ -1,0 +1,62 @@
+"""The embedded broker: Apache Kafka as one KRaft node on loopback."""
+
+import base64
+import subprocess
+import uuid
+from collections.abc import Mapping
+from pathlib import Path
+
+from sliceq import SliceqError
+from sliceq.runtime.ports import LOOPBACK
+from sliceq_cli.stack.kafka_install import find_java, kafka_jars
+
+_JVM_OPTIONS = [
+    "-Xmx1g",
+    "-XX:+UseSerialGC",
+    "-XX:TieredStopAtLevel=1",  # starts sooner, and the Python side is the slower one
+    "-XX:+ExitOnOutOfMemoryError",
+    "-Djava.net.preferIPv4Stack=true",
+    "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn",
+    "-Dorg.slf4j.simpleLogger.showDateTime=true",
+    "-Dorg.slf4j.simpleLogger.dateTimeFormat=yyyy-MM-dd'T'HH:mm:ssXXX",
+]
+_SETTINGS: dict[str, object] = {
+    "process.roles": "broker,controller",
+    "node.id": 1,
+    "controller.listener.names": "CONTROLLER",
+    "listener.security.protocol.map": "PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT",
+    "log.dirs": "log",
+    "log.flush.interval.messages": 1,  # a lone broker has no replica to recover from, so it must fsync
+    "log.cleaner.dedupe.buffer.size": 32 * 1024 * 1024,
+    "auto.create.topics.enable": "false",  # a producer that comes early must not create one with wrong settings
+    "group.initial.rebalance.delay.ms": 0,
+    "offsets.topic.num.partitions": 1,
+    "offsets.topic.replication.factor": 1,
+    "transaction.state.log.num.partitions": 1,
+    "transaction.state.log.replication.factor": 1,
+    "transaction.state.log.min.isr": 1,
+    "share.coordinator.state.topic.replication.factor": 1,
+    "share.coordinator.state.topic.min.isr": 1,
+}
+_PROPERTIES = "server.properties"
+
+
+def prepare_broker(folder: Path, port: int, controller_port: int, extra: Mapping[str, object] = {}) -> list[str]:
+    """Formats `folder` if it is new, and gives the command that runs the broker in it."""
+    java = [find_java(), *_JVM_OPTIONS, "-cp", f"{kafka_jars()}/*"]
+    settings = {
+        **_SETTINGS,
+        "listeners": f"PLAINTEXT://{LOOPBACK}:{port},CONTROLLER://{LOOPBACK}:{controller_port}",
+        "advertised.listeners": f"PLAINTEXT://{LOOPBACK}:{port}",
+        "controller.quorum.voters": f"1@{LOOPBACK}:{controller_port}",
+        **extra,
+    }
+    folder.mkdir(exist_ok=True)
+    (folder / _PROPERTIES).write_text("".join(f"{key}={value}\n" for key, value in settings.items()))
+    if not (folder / "log" / "meta.properties").exists():
+        cluster_id = base64.urlsafe_b64encode(uuid.uuid4().bytes).decode().rstrip("=")
+        formatting = [*java, "kafka.tools.StorageTool", "format", f"--cluster-id={cluster_id}", "-c", _PROPERTIES]
+        result = subprocess.run(formatting, cwd=folder, capture_output=True, text=True, check=False)
+        if result.returncode != 0:
+            raise SliceqError(f"Kafka could not format {folder}: {(result.stderr + result.stdout).strip()[:300]}")
+    return [*java, "kafka.Kafka", _PROPERTIES]

@@ -1,0 +1,70 @@
+"""A child process that is started again when it dies, and never outlives us."""
+
+import contextlib
+import signal
+import subprocess
+import time
+from pathlib import Path
+
+from sliceq.runtime.reaper import dying_with_us, signal_group
+
+_STOP_SECONDS = 20
+_STEADY_SECONDS = 10
+_LONGEST_PAUSE_SECONDS = 5
+
+
+class Child:
+    def __init__(self, name: str, command: list[str], log: Path, folder: Path | None = None) -> None:
+        self.name = name
+        self.log = log
+        self._command = command
+        self._folder = folder
+        self._pause = 0.0
+        self._restart_at: float | None = None
+        self._guard = contextlib.ExitStack()
+        self._start()
+
+    def _start(self) -> None:
+        with self.log.open("ab") as log:
+            # In a session of its own, so that Ctrl-C reaches only us and we stop things in order.
+            self.process = subprocess.Popen(
+                self._command,
+                cwd=self._folder,
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                start_new_session=True,
+            )
+        self._guard.enter_context(dying_with_us(self.process.pid))
+        self._started_at = time.monotonic()
+
+    def keep_running(self) -> int | None:
+        """Gives its exit status when it is first found dead. One that keeps dying waits longer each time."""
+        now = time.monotonic()
+        if self._restart_at is not None:
+            if now >= self._restart_at:
+                self._restart_at = None
+                self._start()
+            return None
+        status = self.process.poll()
+        if status is not None:
+            self._guard.close()
+            steady = now - self._started_at > _STEADY_SECONDS
+            self._pause = 0 if steady else min(_LONGEST_PAUSE_SECONDS, self._pause * 2 + 0.2)
+            self._restart_at = now + self._pause
+        return status
+
+    def await_end(self) -> None:
+        try:
+            self.process.wait(_STOP_SECONDS)
+        except subprocess.TimeoutExpired:
+            signal_group(self.process.pid, signal.SIGKILL)
+            self.process.wait()
+        self._guard.close()
+
+
+def stop_together(children: list[Child]) -> None:
+    for child in children:
+        child.process.terminate()
+    for child in children:
+        child.await_end()

@@ -1,0 +1,71 @@
+"""`sliceq up` and `sliceq demo`."""
+
+import os
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import click
+
+from sliceq.model.fleet import CommandDriver, Fleet
+from sliceq.runtime.ports import free_ports
+from sliceq_cli.options import FILE, FOLDER, PORT, setting
+from sliceq_cli.output import note
+from sliceq_cli.serve import bind_option, grpc_port_option, provisioner_options, topic_options
+
+
+def _warn_of_missing_programs(fleets: dict[str, Fleet], drivers: Path | None) -> None:
+    for fleet in fleets.values():
+        for name, pool in fleet.pools.items():
+            driver = pool.driver
+            if isinstance(driver, CommandDriver) and not (drivers and os.access(drivers / driver.program, os.X_OK)):
+                note(f"Warning: pool {name} cannot start anything: --drivers has no executable {driver.program}.")
+
+
+@click.command()
+@setting("--fleet", type=FILE, required=True, help="Seeds an empty system; later, a difference is only reported.")
+@setting("--data", type=FOLDER, required=True, help="For Kafka's data and the services' logs.")
+@setting("--port", type=PORT, default=8080, help="For the HTTP API and the queue's metrics.")
+@grpc_port_option
+@setting("--kafka-port", type=PORT, default=9092, help="For the embedded Kafka, on loopback.")
+@setting("--kafka", metavar="HOST:PORT", help="Use this cluster, not an embedded Kafka.")
+@bind_option
+@provisioner_options
+@topic_options
+def up(fleet: Path, grpc_port: int, drivers: Path | None, request_id_retention: float, **settings: Any) -> None:
+    """Run Kafka and the three services until SIGINT or SIGTERM."""
+    from sliceq.parsing.files import read_fleet_file
+    from sliceq_cli.stack.stack import Stack, StackSettings
+
+    fleets = read_fleet_file(fleet)
+    _warn_of_missing_programs(fleets, drivers)
+    flags = ("--request-id-retention", f"{request_id_retention}s", *(("--drivers", str(drivers)) if drivers else ()))
+    with Stack(StackSettings(provisioner_flags=flags, **settings)) as stack:
+        if differences := stack.start(fleets):
+            note(f"{fleet} differs from the running fleet, and was not applied; `sliceq fleet apply` would apply it:")
+            for difference in differences:
+                note(f"  {difference}")
+        click.echo(f"sliceq is ready. Ctrl-C stops it.\n  API          {stack.url}  (see /docs and /metrics)")
+        click.echo(f"  Kafka        {stack.kafka}")
+        for name, url in stack.worker_urls.items():
+            click.echo(f"  {name:<13}{url}/metrics")
+        click.echo(f"  Logs         {stack.logs}")
+        stack.keep_running()
+
+
+@click.command()
+@click.option("--kafka", metavar="HOST:PORT", help="Use this cluster; the demo's own topics are left on it.")
+def demo(kafka: str | None) -> None:
+    """Run the whole system with a sample workload. It ends by itself."""
+    from sliceq.parsing.files import read_fleet_file
+    from sliceq_cli.stack.demo import FLEET, play
+    from sliceq_cli.stack.stack import Stack, StackSettings
+
+    port, kafka_port = free_ports(2)
+    with tempfile.TemporaryDirectory(prefix="sliceq-demo-") as data:
+        prefix = Path(data).name.rstrip("_") if kafka else "sliceq"
+        settings = StackSettings(data=Path(data), port=port, kafka_port=kafka_port, kafka=kafka, topic_prefix=prefix)
+        with Stack(settings) as stack:
+            click.echo("Starting Kafka, admission, the provisioner and status ...")
+            stack.start(read_fleet_file(FLEET))
+            play(stack, f"{prefix}.requests")

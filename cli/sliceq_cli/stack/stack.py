@@ -1,0 +1,190 @@
+"""Starts the broker and the three services, keeps them running, and stops them in order."""
+
+import asyncio
+import contextlib
+import logging
+import signal
+import socket
+import sys
+import threading
+import time
+import uuid
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+import httpx
+import msgspec
+from filelock import FileLock, Timeout
+
+from sliceq import Client, SliceqError, Unavailable
+from sliceq.kafka.cluster import Cluster
+from sliceq.kafka.topics import prepare_topics
+from sliceq.model.fleet import Fleet
+from sliceq.runtime.ports import LOOPBACK, free_ports, listen
+from sliceq_cli.fleet_changes import fleet_changes
+from sliceq_cli.output import note
+from sliceq_cli.stack.broker import prepare_broker
+from sliceq_cli.stack.children import Child, stop_together
+from sliceq_cli.stack.readiness import serve_readiness
+
+_WORKERS = ("admission", "provisioner")
+_BROKER_START_SECONDS = 300
+
+
+@dataclass(frozen=True, kw_only=True)
+class StackSettings:
+    data: Path
+    port: int
+    kafka_port: int
+    kafka: str | None = None
+    bind: str = LOOPBACK
+    topic_prefix: str = Cluster.prefix
+    partitions: int = Cluster.new_partitions
+    provisioner_flags: tuple[str, ...] = ()
+
+
+class Stopped(Exception):
+    """SIGINT, SIGTERM or SIGHUP came."""
+
+
+class Stack:
+    def __init__(self, settings: StackSettings) -> None:
+        self._settings = settings
+        self.kafka = settings.kafka or f"{LOOPBACK}:{settings.kafka_port}"
+        host = {"0.0.0.0": LOOPBACK, "::": "::1"}.get(settings.bind, settings.bind)
+        self.url = str(httpx.URL(scheme="http", host=host, port=settings.port))
+        self.logs = settings.data / "logs"
+        self.worker_urls: dict[str, str] = {}
+        self._brokers: list[Child] = []
+        self._services: list[Child] = []
+        self._cleanup = contextlib.ExitStack()
+        self._http = httpx.Client(trust_env=False)
+        self._stop = threading.Event()
+        self._seeded = self._started = False
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> bool:
+        stop_together(self._services)
+        stop_together(self._brokers)
+        self._cleanup.close()
+        return kind is Stopped
+
+    def start(self, fleets: dict[str, Fleet]) -> list[str]:
+        """Returns once all is ready. Gives the ways in which `fleets` differs from a fleet applied earlier."""
+        settings = self._settings
+        self._lock_data_folder()
+        with listen(settings.bind, settings.port, "--port"), contextlib.ExitStack() as kafka_port:
+            if settings.kafka is None:
+                kafka_port.enter_context(listen(LOOPBACK, settings.kafka_port, "--kafka-port"))
+            controller_port, *worker_ports = free_ports(3)
+        if settings.kafka is None:
+            self._start_broker(controller_port)
+        logging.getLogger("aiokafka").setLevel(logging.CRITICAL)
+        asyncio.run(prepare_topics(Cluster(self.kafka, settings.topic_prefix, settings.partitions)))
+        self._start_services(dict(zip(_WORKERS, worker_ports, strict=True)))
+        differences = self._seed(fleets)
+        self.keep_running(until=lambda: self._answers(f"{self.url}/readyz"))
+        self._started = True
+        return differences
+
+    def keep_running(self, until: Callable[[], bool] = lambda: False) -> None:
+        """Raises `Stopped` on a signal."""
+        while not until():
+            for child in (*self._brokers, *self._services):
+                status = child.keep_running()
+                if status is not None and status > 0 and not self._started:
+                    raise SliceqError(f"{child.name} could not start: {_last_words(child.log)} (see {child.log})")
+                if status is not None:
+                    note(f"{child.name} exited with status {status} (see {child.log}); starting it again")
+            if self._stop.wait(0.1):
+                raise Stopped
+
+    def _lock_data_folder(self) -> None:
+        data = self._settings.data
+        try:
+            self.logs.mkdir(parents=True, exist_ok=True)
+            self._cleanup.enter_context(FileLock(data / "lock", timeout=0))
+        except Timeout:
+            raise SliceqError(f"The data folder {data} is in use by another sliceq; stop it, or use another.") from None
+        except OSError as error:
+            raise SliceqError(f"Cannot use the data folder {data}: {error.strerror}.") from None
+
+    def _stop_on_signals(self) -> None:
+        """From the first child on. Before that there is nothing to stop, and a download should end at once."""
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            if number is not signal.SIGHUP or signal.getsignal(number) is not signal.SIG_IGN:  # as under nohup
+                signal.signal(number, lambda *_: self._stop.set())
+
+    def _start_broker(self, controller_port: int) -> None:
+        folder, port = self._settings.data / "kafka", self._settings.kafka_port
+        command = prepare_broker(folder, port, controller_port)
+        self._stop_on_signals()
+        self._brokers.append(Child("kafka", command, self.logs / "kafka.log", folder))
+        deadline = time.monotonic() + _BROKER_START_SECONDS
+        self.keep_running(until=lambda: accepts_connections(port) or time.monotonic() > deadline)
+
+    def _start_services(self, worker_ports: dict[str, int]) -> None:
+        settings = self._settings
+        self.worker_urls = {name: f"http://{LOOPBACK}:{port}" for name, port in worker_ports.items()}
+        # A worker that comes back under its id need not wait for the group to miss it.
+        worker = ["--bind", LOOPBACK, "--worker-id", f"up-{self._identity()}"]
+        flags = {
+            "admission": ["--port", str(worker_ports["admission"]), *worker],
+            "provisioner": ["--port", str(worker_ports["provisioner"]), *worker, *settings.provisioner_flags],
+            "status": ["--port", str(settings.port), "--bind", settings.bind],
+        }
+        flags["status"] += ["--ready-with", serve_readiness(self._not_ready)]
+        common = ["--kafka", self.kafka, "--topic-prefix", settings.topic_prefix, "--connect-timeout", "60s"]
+        self._stop_on_signals()
+        for name, own in flags.items():
+            command = [sys.executable, "-P", "-m", "sliceq", "serve", name, *common, *own]
+            self._services.append(Child(name, command, self.logs / f"{name}.log"))
+
+    def _identity(self) -> str:
+        return uuid.uuid5(uuid.NAMESPACE_URL, f"{socket.gethostname()}{self._settings.data.resolve()}").hex
+
+    def _seed(self, fleets: dict[str, Fleet]) -> list[str]:
+        self.keep_running(
+            until=lambda: self._workers_not_ready() is None and self._answers(f"{self.url}/sliceq/v1/fleet")
+        )
+        differences: list[str] = []
+
+        def seed() -> bool:
+            with contextlib.suppress(Unavailable), Client(self.url) as client:
+                if applied := client.fleet().locations:
+                    differences.extend(fleet_changes(applied, fleets))
+                    differences.extend(f"{name}: not in the file" for name in applied.keys() - fleets.keys())
+                else:
+                    client.apply_fleet({"locations": msgspec.to_builtins(fleets)})
+                self._seeded = True
+            return self._seeded
+
+        self.keep_running(until=seed)
+        return differences
+
+    def _answers(self, url: str) -> bool:
+        try:
+            return self._http.get(url).is_success
+        except httpx.HTTPError:
+            return False
+
+    def _workers_not_ready(self) -> str | None:
+        waiting = [name for name, url in self.worker_urls.items() if not self._answers(f"{url}/readyz")]
+        return f"waiting for {' and '.join(waiting)}" if waiting else None
+
+    def _not_ready(self) -> str | None:
+        return self._workers_not_ready() or (None if self._seeded else "waiting for the fleet")
+
+
+def accepts_connections(port: int) -> bool:
+    with socket.socket() as probe:
+        return probe.connect_ex((LOOPBACK, port)) == 0
+
+
+def _last_words(log: Path) -> str:
+    lines = [line for line in log.read_text(errors="replace").splitlines() if line[:1].strip()]
+    return lines[-1].removeprefix("Error: ")[:300] if lines else "it gave no reason"

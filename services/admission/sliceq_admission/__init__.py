@@ -1,0 +1,1 @@
+"""Admission: turns whatever producers send into one canonical command or a refusal. It keeps no state."""

@@ -1,0 +1,97 @@
+"""What becomes of one published record."""
+
+from typing import NamedTuple
+
+import msgspec
+
+from sliceq.kafka import formats
+from sliceq.kafka.cluster import Topic, partition_of
+from sliceq.kafka.formats import TICK_HEADER, Admitted, Origin, Tick
+from sliceq.kafka.transactions import Outgoing, outgoing_event
+from sliceq.model import limits
+from sliceq.model.cloudevents import encode_unsequenced_refusal
+from sliceq.model.commands import Command
+from sliceq.model.errors import SliceqError
+from sliceq.model.times import Millis
+from sliceq.parsing import records
+from sliceq.parsing.documents import Flaw, Invalid
+from sliceq.parsing.records import Channel, Identity
+
+
+class Published(NamedTuple):
+    topic: str
+    partition: int
+    offset: int
+    key: bytes | None
+    value: bytes | None
+    headers: dict[str, bytes]
+
+
+class Verdict(NamedTuple):
+    outgoing: list[Outgoing]
+    cause: Invalid | None = None
+
+
+def admit(record: Published, channel: Channel, now: Millis, partitions: int) -> Verdict:
+    document = {}
+    commands: list[Command] | list[Tick]
+    try:
+        if TICK_HEADER in record.headers:
+            commands = [_tick(record)]
+        else:
+            document = records.load(record.value, channel)
+            commands = records.to_commands(document, channel, now)
+    except Invalid as cause:
+        refusal = _refusal(record, records.identify(document), cause, now, partitions)
+        return Verdict([refusal, _dead_letter(record, cause)], cause)
+    return Verdict(
+        [
+            Outgoing(
+                Topic.ADMITTED,
+                partition_of(command.location, partitions),
+                command.location.encode(),
+                formats.encode(Admitted(Origin(channel, record.partition, record.offset, part), command)),
+            )
+            for part, command in enumerate(commands)
+        ]
+    )
+
+
+def _tick(record: Published) -> Tick:
+    try:
+        records.check_size(len(record.value or b""), Channel.REQUESTS)
+        return formats.decode_tick(record.value or b"")
+    except (msgspec.DecodeError, UnicodeDecodeError, SliceqError):
+        raise Invalid((), f"the header {TICK_HEADER} is sliceq's own; leave it out", Flaw.UNKNOWN_KEY) from None
+
+
+def _refusal(record: Published, identity: Identity, cause: Invalid, now: Millis, partitions: int) -> Outgoing:
+    event = encode_unsequenced_refusal(
+        id_=f"{record.topic}/{record.partition}/{record.offset}",
+        service="admission",
+        time=now,
+        subject=identity.subject,
+        request_id=identity.request_id,
+        error=cause.error,
+    )
+    return outgoing_event(partition_of(identity.location or "", partitions), identity.subject, event)
+
+
+def _dead_letter(record: Published, cause: Invalid) -> Outgoing:
+    headers = {
+        "sliceq-topic": record.topic,
+        "sliceq-partition": record.partition,
+        "sliceq-offset": record.offset,
+        "sliceq-cause": cause.message,
+        "sliceq-flaw": cause.flaw,
+    }
+    most = limits.DEAD_LETTER_BYTES
+    if record.value and len(record.value) > most:
+        headers["sliceq-truncated"] = len(record.value)
+    return Outgoing(
+        Topic.DEAD_LETTERS,
+        0,
+        record.key and record.key[:most],
+        record.value and record.value[:most],
+        [(name, str(value).encode()) for name, value in headers.items()],
+    )

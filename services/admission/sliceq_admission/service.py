@@ -1,0 +1,55 @@
+"""Admission as a worker."""
+
+from collections import Counter as Tally
+
+import structlog
+from aiokafka import ConsumerRecord
+from prometheus_client import Counter
+
+from sliceq.kafka.cluster import Cluster, Topic
+from sliceq.kafka.group import WorkerOptions
+from sliceq.kafka.partition_loop import Processor
+from sliceq.kafka.topics import Partitions
+from sliceq.kafka.transactions import Outgoing
+from sliceq.kafka.worker import Worker
+from sliceq.parsing.documents import Flaw
+from sliceq.parsing.records import Channel
+from sliceq.runtime.clock import now
+from sliceq_admission.admit import Published, admit
+
+DEAD_LETTERS = Counter("sliceq_dead_letters", "Records that admission refused", ["cause"])
+
+_log = structlog.get_logger()
+
+
+class Admission(Processor):
+    def __init__(self, topic: Topic, partition: int, partitions: Partitions) -> None:
+        super().__init__()
+        self._channel = Channel(topic)
+        self._partitions = partitions[Topic.ADMITTED]
+        self._flaws: Tally[Flaw] = Tally()
+
+    async def restore(self, group_offset: int | None) -> int | None:
+        return group_offset
+
+    def process(self, records: list[ConsumerRecord]) -> list[Outgoing]:
+        outgoing = []
+        for r in records:
+            published = Published(r.topic, r.partition, r.offset, r.key, r.value, dict(r.headers))
+            verdict = admit(published, self._channel, now(), self._partitions)
+            outgoing += verdict.outgoing
+            if verdict.cause:
+                self._flaws[verdict.cause.flaw] += 1
+        return outgoing
+
+    def committed(self) -> None:
+        for flaw, count in self._flaws.items():
+            DEAD_LETTERS.labels(flaw).inc(count)
+            _log.warning("dead letters", cause=flaw, count=count)
+        self._flaws.clear()
+
+
+def admission_service(cluster: Cluster, options: WorkerOptions) -> Worker:
+    for flaw in Flaw:
+        DEAD_LETTERS.labels(flaw)
+    return Worker(cluster, "admission", [Topic.REQUESTS, Topic.ADMIN], Admission, options)

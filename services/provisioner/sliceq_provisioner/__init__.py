@@ -1,0 +1,1 @@
+"""The provisioner: the only writer of state. It feeds the core, commits, and only then lets drivers act."""

@@ -1,0 +1,71 @@
+"""Keeps one task running for each committed order."""
+
+import asyncio
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple
+
+import structlog
+from prometheus_client import Counter
+
+from sliceq.core.simulated_driver import simulated_outcome
+from sliceq.model.commands import Report
+from sliceq.model.fleet import CommandDriver, SimulatedDriver
+from sliceq.model.names import split_name
+from sliceq.model.resource import Order, Resource
+from sliceq.model.times import SECOND
+from sliceq_provisioner.programs import ProgramRun
+
+FAILURES = Counter("sliceq_driver_failures", "Orders that a driver failed", ["location", "pool", "action"])
+
+_log = structlog.get_logger()
+
+
+class _Work(NamedTuple):
+    order: Order
+    task: asyncio.Task[None]
+
+
+class Drivers:
+    def __init__(self, folder: Path | None, deliver: Callable[[Report | Exception], None]) -> None:
+        self._folder = folder
+        self._deliver = deliver
+        self._work: dict[str, _Work] = {}
+
+    def follow(self, name: str, resource: Resource | None) -> None:
+        """Brings the work on a request in line with its committed record."""
+        order, current = resource.order if resource else None, self._work.get(name)
+        if current and current.order == order:
+            return
+        if current:
+            del self._work[name]
+            current.task.cancel()
+        if resource and order:
+            self._work[name] = _Work(order, asyncio.create_task(self._carry_out(resource, order, current)))
+
+    async def close(self) -> None:
+        tasks = [work.task for work in self._work.values()]
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+
+    async def _carry_out(self, resource: Resource, order: Order, replaced: _Work | None) -> None:
+        try:
+            if replaced:
+                await asyncio.wait([replaced.task])  # a stop must not overtake the start that it undoes
+            report = await self._drive(resource, order)
+        except Exception as error:
+            self._deliver(error)
+            return
+        if report.failed_hosts:
+            FAILURES.labels(split_name(resource.name).location, resource.spec.pool, order.action).inc()
+            _log.warning("driver failed", name=resource.name, action=order.action, cause=report.cause)
+        self._deliver(report)
+
+    async def _drive(self, resource: Resource, order: Order) -> Report:
+        if isinstance(resource.driver, CommandDriver):
+            return await ProgramRun(self._folder, resource.driver, resource, order).carry_out()
+        assert isinstance(resource.driver, SimulatedDriver)  # a lease's orders never leave the core
+        delay, report = simulated_outcome(resource.driver, resource, order)
+        await asyncio.sleep(delay / SECOND)
+        return report

@@ -1,0 +1,121 @@
+"""The `command` driver: runs an operator's program once for each host."""
+
+import asyncio
+import os
+import signal
+import tempfile
+from pathlib import Path
+
+from sliceq.model.commands import Report
+from sliceq.model.fleet import CommandDriver
+from sliceq.model.resource import Action, Order, Resource, chips_by_host
+from sliceq.runtime.reaper import dying_with_us, signal_group
+from sliceq.views import resource_view
+
+_HOSTS_AT_ONCE = 64
+"""For each request. There is no shared limit, which hung programs could use up."""
+_OUTPUT_KEPT_BYTES = 600
+
+
+class _Failed(Exception):
+    def __init__(self, host: str, cause: str) -> None:
+        self.host = host
+        self.cause = cause
+
+
+class ProgramRun:
+    """One order of one request. Cancelling it kills its programs, and waits until they are gone."""
+
+    def __init__(self, folder: Path | None, driver: CommandDriver, resource: Resource, order: Order) -> None:
+        self._folder = folder
+        self._driver = driver
+        self._resource = resource
+        self._order = order
+        self._chips = chips_by_host(resource.placement)
+        self._ranks = {host: rank for rank, host in enumerate(self._chips)}
+        self._input = resource_view(resource).model_dump_json().encode()
+        self._slots = asyncio.Semaphore(_HOSTS_AT_ONCE)
+
+    async def carry_out(self) -> Report:
+        failures = [] if self._order.action is Action.START else await self._stop_all()
+        if not failures and self._order.action is not Action.STOP:
+            failures = await self._start_all()
+        hosts = tuple(failure.host for failure in failures)
+        return Report(self._resource.name, self._order.seq, hosts, failures[0].cause if failures else "")
+
+    async def _start_all(self) -> list[_Failed]:
+        """The first failure ends the others: the attempt is lost anyway."""
+        failures: list[_Failed] = []
+        try:
+            async with asyncio.TaskGroup() as group:
+                for host in self._chips:
+                    group.create_task(self._run(Action.START, host))
+        except* _Failed as failed:
+            failures = [failure for failure in failed.exceptions if isinstance(failure, _Failed)]
+        return failures
+
+    async def _stop_all(self) -> list[_Failed]:
+        failures = []
+
+        async def stop(host: str) -> None:
+            try:
+                await self._run(Action.STOP, host)
+            except _Failed as failure:
+                failures.append(failure)
+
+        async with asyncio.TaskGroup() as group:
+            for host in self._order.hosts or self._chips:
+                group.create_task(stop(host))
+        return sorted(failures, key=lambda failure: self._ranks[failure.host])
+
+    async def _run(self, action: Action, host: str) -> None:
+        program = self._driver.program
+        if self._folder is None:
+            raise _Failed(host, f"the provisioner has no --drivers folder to find {program} in")
+        async with self._slots:
+            try:
+                status, output = await self._execute(self._folder / program, action, host)
+            except TimeoutError:
+                raise _Failed(host, f"{program} timed out after {self._driver.timeout_seconds:g}s") from None
+            except OSError as error:
+                raise _Failed(host, f"{program} could not be run: {error.strerror}") from None
+        if status != 0:
+            raise _Failed(host, f"{program} exited with status {status}" + (f": {output}" if output else ""))
+
+    async def _execute(self, program: Path, action: Action, host: str) -> tuple[int, str]:
+        # Files, not pipes: a program need not read its input, and may leave a daemon that holds its output.
+        with tempfile.TemporaryFile() as stdin, tempfile.TemporaryFile() as output:
+            stdin.write(self._input)
+            stdin.seek(0)
+            process = await asyncio.create_subprocess_exec(
+                program,
+                action,
+                stdin=stdin,
+                stdout=output,
+                stderr=output,
+                env=self._environment(host),
+                start_new_session=True,
+            )
+            with dying_with_us(process.pid):
+                try:
+                    async with asyncio.timeout(self._driver.timeout_seconds):
+                        status = await process.wait()
+                except BaseException:
+                    signal_group(process.pid, signal.SIGKILL)
+                    await process.wait()
+                    raise
+            output.seek(max(0, output.seek(0, os.SEEK_END) - _OUTPUT_KEPT_BYTES))
+            return status, output.read(_OUTPUT_KEPT_BYTES).decode(errors="replace").strip()
+
+    def _environment(self, host: str) -> dict[str, str]:
+        return {
+            **os.environ,
+            "SLICEQ_NAME": self._resource.name,
+            "SLICEQ_UID": self._resource.uid,
+            "SLICEQ_OWNER": self._resource.owner or "",
+            "SLICEQ_HOST": host,
+            "SLICEQ_CHIPS": ",".join(map(str, self._chips[host])),
+            "SLICEQ_RANK": str(self._ranks[host]),
+            "SLICEQ_HOSTS": ",".join(self._chips),
+            "SLICEQ_ATTEMPT": str(self._resource.attempt),
+        }

@@ -1,0 +1,114 @@
+"""The provisioner as a worker: the shell around one shard."""
+
+import asyncio
+from collections import deque
+from pathlib import Path
+
+import structlog
+from aiokafka import ConsumerRecord, TopicPartition
+from prometheus_client import Gauge
+
+from sliceq.core.settings import Settings
+from sliceq.kafka.changelog import Changelog
+from sliceq.kafka.cluster import DEADLINE_SECONDS, Cluster, Topic
+from sliceq.kafka.formats import decode_admitted
+from sliceq.kafka.group import WorkerOptions
+from sliceq.kafka.partition_loop import Processor
+from sliceq.kafka.transactions import Outgoing
+from sliceq.kafka.worker import Worker
+from sliceq.model.commands import Report
+from sliceq.model.records import Changes, Kind
+from sliceq.model.resource import Resource
+from sliceq.model.times import SECOND
+from sliceq.runtime.clock import now
+from sliceq_provisioner.drivers import Drivers
+from sliceq_provisioner.shard import Shard
+
+OWNED = Gauge("sliceq_location_owned", "1 for each location that this provisioner owns", ["location"])
+
+_log = structlog.get_logger()
+
+
+async def _read_state(cluster: Cluster, partition: int) -> Changelog:
+    source, changelog = TopicPartition(cluster.name(Topic.STATE), partition), Changelog()
+    loop = asyncio.get_running_loop()
+    consumer = cluster.consumer(fetch_max_wait_ms=50)
+    # The commit of the last owner is settled, but a read_committed reader may not see its end yet.
+    prober = cluster.consumer(isolation_level="read_uncommitted")
+    async with asyncio.timeout(DEADLINE_SECONDS) as deadline, consumer, prober:
+        consumer.assign([source])
+        end = (await prober.end_offsets([source]))[source]
+        while await consumer.position(source) < end:
+            for records in (await consumer.getmany(timeout_ms=50)).values():
+                deadline.reschedule(loop.time() + DEADLINE_SECONDS)
+                for record in records:
+                    changelog.feed(record.offset, record.key, record.value)
+    return changelog
+
+
+class Provisioner(Processor):
+    def __init__(self, cluster: Cluster, partition: int, settings: Settings, drivers_folder: Path | None) -> None:
+        super().__init__()
+        self._cluster = cluster
+        self._partition = partition
+        self._shard = Shard(partition, settings)
+        self._drivers = Drivers(drivers_folder, self._deliver)
+        self._reports: deque[Report | Exception] = deque()
+        self._uncommitted: Changes = {}
+
+    async def restore(self, group_offset: int | None) -> int | None:
+        changelog = await _read_state(self._cluster, self._partition)
+        restored = await asyncio.to_thread(changelog.take)
+        if restored is None:
+            return None
+        records, position = restored
+        await asyncio.to_thread(self._shard.restore, records, position)
+        self._uncommitted = records  # so that the orders in them are picked up again
+        _log.info("restored", partition=self._partition, locations=list(position.clocks), records=len(records))
+        return position.offset
+
+    def process(self, records: list[ConsumerRecord]) -> list[Outgoing]:
+        self._shard.wake(now())
+        while self._reports:
+            report = self._reports.popleft()
+            if isinstance(report, Exception):
+                raise report
+            self._shard.report(report, now())
+        for record in records:
+            self._shard.admit(decode_admitted(record.value), now())
+        output = self._shard.take_output()
+        self._uncommitted.update(output.changes)
+        return output.records
+
+    def closing_records(self, next_offset: int) -> list[Outgoing]:
+        return [self._shard.position_record(next_offset)]
+
+    def seconds_to_timer(self) -> float | None:
+        wake = self._shard.next_wake()
+        return None if wake is None else max(0, wake - now()) / SECOND
+
+    def committed(self) -> None:
+        for key, record in self._uncommitted.items():
+            if key.kind is Kind.RESOURCE:
+                self._drivers.follow(key.id, record if isinstance(record, Resource) else None)
+            elif key.kind is Kind.FLEET:
+                OWNED.labels(key.location).set(1)
+        self._uncommitted = {}
+
+    async def close(self) -> None:
+        for location in self._shard.locations:
+            OWNED.remove(location)
+        await self._drivers.close()
+
+    def _deliver(self, report: Report | Exception) -> None:
+        self._reports.append(report)
+        self.woken.set()
+
+
+def provisioner_service(
+    cluster: Cluster, options: WorkerOptions, settings: Settings, drivers_folder: Path | None
+) -> Worker:
+    def new_processor(_topic: Topic, partition: int, _partitions: object) -> Provisioner:
+        return Provisioner(cluster, partition, settings, drivers_folder)
+
+    return Worker(cluster, "provisioner", [Topic.ADMITTED], new_processor, options)

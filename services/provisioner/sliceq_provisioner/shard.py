@@ -1,0 +1,112 @@
+"""The locations that share one partition: what their input becomes, with no I/O."""
+
+from typing import NamedTuple
+
+from sliceq.core.decide import decide, unknown_location
+from sliceq.core.location import Location
+from sliceq.core.settings import Settings
+from sliceq.kafka import formats
+from sliceq.kafka.cluster import Topic
+from sliceq.kafka.formats import POSITION_KEY, Admitted, Origin, Position, Tick
+from sliceq.kafka.transactions import Outgoing, outgoing_event
+from sliceq.model.cloudevents import encode_event, encode_unsequenced_refusal
+from sliceq.model.commands import ApplyFleet, Command, Renew, Report, Stimulus, Wake
+from sliceq.model.events import Event
+from sliceq.model.names import split_name
+from sliceq.model.records import Changes, Key, Record
+from sliceq.model.times import Millis, earliest
+from sliceq_provisioner.ticks import TickWatch
+
+
+class Output(NamedTuple):
+    records: list[Outgoing]
+    events: list[Event]
+    changes: Changes
+
+
+class Shard:
+    def __init__(self, partition: int, settings: Settings) -> None:
+        self.locations: dict[str, Location] = {}
+        self._partition = partition
+        self._settings = settings
+        self._marks: dict[str, tuple[int, int]] = {}
+        self._ticks: dict[str, TickWatch] = {}
+        self._output = Output([], [], {})
+
+    def restore(self, records: Changes, position: Position) -> None:
+        by_location: dict[str, list[tuple[Key, Record]]] = {name: [] for name in position.clocks}
+        for key, record in records.items():
+            assert record is not None
+            by_location[key.location].append((key, record))
+        for name, (seq, time) in position.clocks.items():
+            self.locations[name] = Location.restore(name, seq, time, by_location[name])
+        self._marks = dict(position.marks)
+
+    def next_wake(self) -> Millis | None:
+        return earliest(*(location.next_wake() for location in self.locations.values()))
+
+    def admit(self, admitted: Admitted, now: Millis) -> None:
+        origin, command = admitted.origin, admitted.command
+        if not self._is_new(origin):
+            return
+        if isinstance(command, ApplyFleet) and command.location not in self.locations:
+            self.locations[command.location] = Location(command.location)
+        location = self.locations.get(command.location)
+        if isinstance(command, Tick):
+            if location:
+                watch = self._ticks.setdefault(location.name, TickWatch())
+                self._decide(location, watch.hear(origin.partition, command, now), now)
+        elif location:
+            self._decide(location, command, now)
+        elif command.retry or not isinstance(command, Renew):
+            self._refuse_unknown_location(origin, command, now)
+
+    def report(self, report: Report, now: Millis) -> None:
+        self._decide(self.locations[split_name(report.name).location], report, now)
+
+    def wake(self, now: Millis) -> None:
+        for location in self.locations.values():
+            self._decide(location, Wake(), now)
+
+    def take_output(self) -> Output:
+        """The events since the last call, then one `state` record for each thing that they changed."""
+        output, self._output = self._output, Output([], [], {})
+        for location in self.locations.values():
+            output.changes.update(location.take_changes())
+        for key, record in output.changes.items():
+            value = None if record is None else formats.encode(record)
+            output.records.append(Outgoing(Topic.STATE, self._partition, formats.encode_key(key), value))
+        return output
+
+    def position_record(self, next_offset: int) -> Outgoing:
+        position = Position(
+            offset=next_offset,
+            keys=sum(location.record_count() for location in self.locations.values()),
+            clocks={name: (location.seq, location.time) for name, location in self.locations.items()},
+            marks=self._marks,
+        )
+        return Outgoing(Topic.STATE, self._partition, POSITION_KEY, formats.encode(position))
+
+    def _is_new(self, origin: Origin) -> bool:
+        """False for what comes again after admission's group was rewound."""
+        source, mark = f"{origin.topic}/{origin.partition}", (origin.offset, origin.part)
+        if mark <= self._marks.get(source, (-1, 0)):
+            return False
+        self._marks[source] = mark
+        return True
+
+    def _decide(self, location: Location, stimulus: Stimulus, now: Millis) -> None:
+        for event in decide(location, [stimulus], now, self._settings):
+            self._output.events.append(event)
+            self._output.records.append(outgoing_event(self._partition, event.subject, encode_event(event)))
+
+    def _refuse_unknown_location(self, origin: Origin, command: Command, now: Millis) -> None:
+        event = encode_unsequenced_refusal(
+            id_=f"{origin.topic}/{origin.partition}/{origin.offset}",
+            service="provisioner",
+            time=now,
+            subject=command.subject,
+            request_id=command.retry.id if command.retry else None,
+            error=unknown_location(command.location),
+        )
+        self._output.records.append(outgoing_event(self._partition, command.subject, event))

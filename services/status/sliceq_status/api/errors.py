@@ -1,0 +1,38 @@
+"""Every failure leaves as Google's error body."""
+
+from typing import Any
+
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from starlette.exceptions import HTTPException
+
+from sliceq.http_errors import HTTP_STATUS, ErrorBody, ErrorDetail
+from sliceq.model.errors import Code, Refused, quoted
+
+ERROR_RESPONSES: dict[int | str, dict[str, Any]] = {
+    "4XX": {"model": ErrorBody, "description": "Refused; the message names the cause"},
+    503: {"model": ErrorBody, "description": "Unavailable for now; a retry with the same requestId is safe"},
+}
+
+
+def _respond(code: Code, message: str, status: int | None = None, headers: Any = None) -> Response:
+    status = status or HTTP_STATUS[code]
+    body = ErrorBody(error=ErrorDetail(code=status, message=message, status=code.name))
+    return Response(body.model_dump_json(), status, headers, media_type="application/json")
+
+
+def add_error_handlers(app: FastAPI) -> None:
+    @app.exception_handler(Refused)
+    async def refused(_: Request, error: Refused) -> Response:
+        return _respond(error.code, error.message)
+
+    @app.exception_handler(RequestValidationError)
+    async def bad_parameter(_: Request, error: RequestValidationError) -> Response:
+        first = error.errors()[0]
+        return _respond(Code.INVALID_ARGUMENT, f"{first['loc'][1]}: {first['msg']}; not {quoted(first['input'])}")
+
+    @app.exception_handler(HTTPException)
+    async def no_route(request: Request, error: HTTPException) -> Response:
+        code = Code.NOT_FOUND if error.status_code == 404 else Code.UNIMPLEMENTED
+        message = f"there is no route {request.method} {quoted(request.url.path)}; see /docs"
+        return _respond(code, message, error.status_code, error.headers)

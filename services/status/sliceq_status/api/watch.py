@@ -1,0 +1,57 @@
+"""The event log as server-sent events."""
+
+from collections.abc import AsyncIterator, Callable
+from typing import Annotated
+
+import anyio
+from fastapi import APIRouter, Depends, Header, Query
+from sse_starlette import EventSourceResponse, ServerSentEvent
+
+from sliceq.model.errors import Code, Refused
+from sliceq.model.names import ANY
+from sliceq_status.event_feed import EventFeed
+
+MOST_WATCHERS = 200
+
+
+def _concerns(subject: str, project: str, location: str, name: str | None) -> bool:
+    parts = subject.split("/")
+    ids = dict(zip(parts[::2], parts[1::2], strict=False))
+    return name in (None, subject) and project in (ANY, ids.get("projects")) and location in (ANY, ids.get("locations"))
+
+
+def watch_routes(new_feed: Callable[[], EventFeed]) -> APIRouter:
+    router = APIRouter()
+    watchers: set[EventFeed] = set()
+
+    async def open_feed(
+        after: Annotated[str | None, Query(description="An `id` from this stream, or `start`")] = None,
+        last_event_id: Annotated[str | None, Header(description="The same; it wins over `after`")] = None,
+    ) -> AsyncIterator[EventFeed]:
+        if len(watchers) >= MOST_WATCHERS:
+            raise Refused(Code.RESOURCE_EXHAUSTED, f"{MOST_WATCHERS} streams are open; read the events topic instead")
+        feed = new_feed()
+        watchers.add(feed)
+        try:
+            await feed.open(last_event_id or after)
+            yield feed
+        finally:
+            watchers.remove(feed)
+            with anyio.CancelScope(shield=True):
+                await feed.close()
+
+    @router.get("/watch", operation_id="watch", summary="Follow events", response_class=EventSourceResponse)
+    async def watch(
+        feed: Annotated[EventFeed, Depends(open_feed)], project: str = ANY, location: str = ANY, name: str | None = None
+    ) -> EventSourceResponse:
+        """Each message is one CloudEvent. The stream starts now, unless told where to resume."""
+
+        async def messages() -> AsyncIterator[ServerSentEvent]:
+            yield ServerSentEvent(id=feed.cursor)  # so a client that sees no event can still resume
+            async for record in feed.records():
+                if _concerns((record.key or b"").decode(), project, location, name):
+                    yield ServerSentEvent(record.value.decode(), id=feed.cursor)
+
+        return EventSourceResponse(messages(), sep="\n", ping=10, send_timeout=60)
+
+    return router

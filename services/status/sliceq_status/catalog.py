@@ -1,0 +1,131 @@
+"""Reads of the Faust table, and the few indexes that keep them from scanning it."""
+
+import asyncio
+from collections import Counter
+from collections.abc import Callable, Iterator
+
+from sortedcontainers import SortedList
+
+from sliceq.core.decide import unknown_location
+from sliceq.core.location import is_unfinished
+from sliceq.kafka.cluster import Cluster
+from sliceq.model.errors import Code, Refused
+from sliceq.model.fleet import Fleet, HostState, HostStatus
+from sliceq.model.names import ANY, split_name
+from sliceq.model.records import Key, Kind, Record
+from sliceq.model.resource import Resource
+from sliceq.model.times import Millis
+from sliceq.views import HostView
+from sliceq_status.table import StateTable
+
+Cursor = tuple[str, int]
+"""A place in a listing: a location, and the `seq` at which a request was created there."""
+
+
+class Catalog:
+    def __init__(self, cluster: Cluster) -> None:
+        self.table = StateTable(cluster, self._on_change)
+        self._locations: SortedList[str] = SortedList()
+        self._by_creation: SortedList[tuple[str, int, str]] = SortedList()
+        self._heartbeats: Counter[tuple[str, Millis]] = Counter()
+        self._waiters: dict[Key, set[asyncio.Event]] = {}
+
+    def require_caught_up(self) -> None:
+        if not self.table.caught_up:
+            raise Refused(Code.UNAVAILABLE, "this status replica is still reading the state; try again shortly")
+
+    def fleets(self) -> dict[str, Fleet]:
+        return {location: self.fleet(location) for location in self._locations}
+
+    def fleet(self, location: str) -> Fleet:
+        fleet = self.table.get(Key(location, Kind.FLEET))
+        if not isinstance(fleet, Fleet):
+            error = unknown_location(location)
+            raise Refused(error.code, error.message)
+        return fleet
+
+    def resource(self, name: str) -> Resource | None:
+        resource = self.table.get(resource_key(name))
+        return resource if isinstance(resource, Resource) else None
+
+    def resources(self, location: str = ANY, after: Cursor | None = None) -> Iterator[Resource]:
+        """By location, then in order of creation."""
+        start = max((after[0], after[1] + 1) if after else ("", 0), ("" if location == ANY else location, 0))
+        for home, _, name in self._by_creation.irange((*start, "")):
+            if location not in (ANY, home):
+                return
+            resource = self.table.get(Key(home, Kind.RESOURCE, name))
+            assert isinstance(resource, Resource)
+            yield resource
+
+    def hosts(self, location: str) -> list[HostView]:
+        fleet = self.fleet(location)
+        held: dict[str, Counter[str]] = {}
+        for resource in self.resources(location):
+            for member in resource.placement:
+                held.setdefault(member.host, Counter())[resource.name] += len(member.chips)
+        return [
+            HostView(
+                location=location,
+                host=host,
+                pool=pool_name,
+                rack=rack_name,
+                block=rack.block,
+                state=status.state,
+                reason=status.reason,
+                chips=pool.chips_per_host,
+                held_chips=sum(held.get(host, {}).values()),
+                holders=list(held.get(host, ())),
+            )
+            for pool_name, pool in fleet.pools.items()
+            for rack_name, rack in pool.racks.items()
+            for host in rack.hosts
+            for status in [self._host_status(location, host)]
+        ]
+
+    def _host_status(self, location: str, host: str) -> HostStatus:
+        status = self.table.get(Key(location, Kind.HOST, host))
+        return status if isinstance(status, HostStatus) else HostStatus(HostState.UP)
+
+    def shortest_heartbeats(self) -> dict[str, Millis]:
+        """For each location where an unfinished request has a heartbeat timeout."""
+        return dict(sorted(self._heartbeats, reverse=True))
+
+    async def until(self, key: Key, is_done: Callable[[Record | None], bool]) -> Record | None:
+        """The key's record, as soon as it passes the test."""
+        changed = asyncio.Event()
+        self._waiters.setdefault(key, set()).add(changed)
+        try:
+            while not is_done(record := self.table.get(key)):
+                await changed.wait()
+                changed.clear()
+            return record
+        finally:
+            self._waiters[key].remove(changed)
+            if not self._waiters[key]:
+                del self._waiters[key]
+
+    def _on_change(self, key: Key, old: Record | None, new: Record | None) -> None:
+        if key.kind is Kind.FLEET and old is None:
+            self._locations.add(key.location)
+        if key.kind is Kind.RESOURCE:
+            self._index(key, old if isinstance(old, Resource) else None, new if isinstance(new, Resource) else None)
+        for waiter in self._waiters.get(key, ()):
+            waiter.set()
+
+    def _index(self, key: Key, old: Resource | None, new: Resource | None) -> None:
+        if (old and old.uid) != (new and new.uid):
+            if old:
+                self._by_creation.remove((key.location, old.first_seq, key.id))
+            if new:
+                self._by_creation.add((key.location, new.first_seq, key.id))
+        for resource, change in ((old, -1), (new, 1)):
+            if resource and resource.spec.heartbeat and is_unfinished(resource):
+                entry = key.location, resource.spec.heartbeat
+                self._heartbeats[entry] += change
+                if not self._heartbeats[entry]:
+                    del self._heartbeats[entry]
+
+
+def resource_key(name: str) -> Key:
+    return Key(split_name(name).location, Kind.RESOURCE, name)

@@ -1,0 +1,106 @@
+"""Queue and fleet metrics. The gauges are read off the Faust table at each scrape."""
+
+from collections import Counter
+from collections.abc import Iterator
+from itertools import product
+
+from prometheus_client import Histogram
+from prometheus_client.core import GaugeMetricFamily
+from prometheus_client.registry import Collector
+
+from sliceq.model.cloudevents import decode_event
+from sliceq.model.events import StateChanged
+from sliceq.model.fleet import Fleet
+from sliceq.model.lifecycle import QUEUED, State
+from sliceq.model.records import Kind
+from sliceq.model.resource import Resource, Tier
+from sliceq.model.times import SECOND, Millis
+from sliceq.runtime.clock import now
+from sliceq_status.catalog import Catalog
+from sliceq_status.event_feed import EventFeed
+
+_BUCKETS = (0.001, 0.005, 0.025, 0.1, 0.5, 1, 2.5, 5, 15, 30, 60, 120, 300, 900, 1800, 3600)
+_HOURS = (3, 6, 12, 24, 72, 168)
+
+TRANSITIONS = Histogram(
+    "sliceq_transition_seconds",
+    "Time spent in `from` before going to `to`, by the events' clocks",
+    ["location", "from", "to"],
+    buckets=(*_BUCKETS, *(hours * 3600 for hours in _HOURS)),
+)
+
+_GAUGES = {
+    "sliceq_queue_depth": ("Requests ACCEPTED or WAITING_FOR_RESOURCES", ["location", "pool", "tier"]),
+    "sliceq_resources": ("Requests in each state", ["location", "state"]),
+    "sliceq_oldest_seconds": ("The longest current stay in each state", ["location", "state"]),
+    "sliceq_chips": ("Chips that are free, held, or unheld on a host that is not UP", ["location", "pool", "state"]),
+    "sliceq_project_chips": ("Chips held by each project", ["location", "project", "pool", "tier"]),
+}
+
+Samples = dict[str, dict[tuple[str, ...], float]]
+
+
+async def observe_transitions(feed: EventFeed) -> None:
+    """The feed starts at the log's end, so a restart observes nothing again."""
+    async for record in feed.records():
+        event = decode_event(record.value)
+        if event and isinstance(fact := event.data, StateChanged) and fact.elapsed_millis is not None:
+            TRANSITIONS.labels(event.location, fact.source, fact.to).observe(fact.elapsed_millis / SECOND)
+
+
+class TableCollector(Collector):
+    def __init__(self, catalog: Catalog) -> None:
+        self._catalog = catalog
+
+    def collect(self) -> Iterator[GaugeMetricFamily]:
+        table = self._catalog.table
+        yield GaugeMetricFamily("sliceq_table_ready", "1 once the table has caught up", table.caught_up)
+        if not table.caught_up:
+            return  # half a table would show an empty queue
+        resources: dict[str, list[Resource]] = {location: [] for location in self._catalog.fleets()}
+        not_up: dict[str, set[str]] = {location: set() for location in resources}
+        for key, record in table.records():
+            if isinstance(record, Resource):
+                resources[key.location].append(record)
+            elif key.kind is Kind.HOST:
+                not_up[key.location].add(key.id)
+        families = {name: GaugeMetricFamily(name, text, labels=labels) for name, (text, labels) in _GAUGES.items()}
+        for location, fleet in self._catalog.fleets().items():
+            samples = _queue_samples(fleet, resources[location], now())
+            samples |= _chip_samples(fleet, resources[location], not_up[location])
+            for name, values in samples.items():
+                for labels, value in values.items():
+                    families[name].add_metric([location, *labels], value)
+        yield from families.values()
+
+
+def _queue_samples(fleet: Fleet, resources: list[Resource], now: Millis) -> Samples:
+    depth = Counter((r.spec.pool, r.spec.tier) for r in resources if r.state in QUEUED)
+    counts = Counter(resource.state for resource in resources)
+    oldest = dict.fromkeys(State, now)
+    for resource in resources:
+        oldest[resource.state] = min(oldest[resource.state], resource.since)
+    return {
+        "sliceq_queue_depth": {key: depth[key] for key in product(fleet.pools, Tier)},
+        "sliceq_resources": {(state,): counts[state] for state in State},
+        "sliceq_oldest_seconds": {(state,): (now - oldest[state]) / SECOND for state in State},
+    }
+
+
+def _chip_samples(fleet: Fleet, resources: list[Resource], not_up: set[str]) -> Samples:
+    held_on: Counter[str] = Counter()
+    by_project: dict[tuple[str, ...], float] = {}
+    for resource in resources:
+        key = resource.project, resource.spec.pool, resource.spec.tier
+        by_project[key] = by_project.get(key, 0) + (resource.spec.chips if resource.placement else 0)
+        for member in resource.placement:
+            held_on[member.host] += len(member.chips)
+    chips: dict[tuple[str, ...], float] = {}
+    for name, pool in fleet.pools.items():
+        hosts = pool.hosts
+        held = sum(held_on[host] for host in hosts)
+        unavailable = sum(pool.chips_per_host - held_on[host] for host in not_up.intersection(hosts))
+        chips[name, "free"] = len(hosts) * pool.chips_per_host - held - unavailable
+        chips[name, "held"] = held
+        chips[name, "unavailable"] = unavailable
+    return {"sliceq_chips": chips, "sliceq_project_chips": by_project}

@@ -1,0 +1,63 @@
+"""Status as a service."""
+
+import asyncio
+
+import httpx
+from fastapi import FastAPI
+from prometheus_client import REGISTRY
+
+from sliceq.kafka.cluster import DEADLINE_SECONDS, Cluster, Topic
+from sliceq.kafka.group import broker_answers
+from sliceq.kafka.topics import Partitions, prepare_topics
+from sliceq_status.api.app import build_app
+from sliceq_status.catalog import Catalog
+from sliceq_status.event_feed import EventFeed
+from sliceq_status.metrics import TableCollector, observe_transitions
+from sliceq_status.ticks import send_ticks
+from sliceq_status.writes import Writes
+
+
+class StatusService:
+    def __init__(self, cluster: Cluster, ready_with: str | None) -> None:
+        self._cluster = cluster
+        self._ready_with = ready_with
+        self._http = httpx.AsyncClient(trust_env=False)
+        self._partitions: Partitions = {}
+        self._producer = cluster.producer()
+        self._catalog = Catalog(cluster)
+        self._transitions: EventFeed | None = None
+        REGISTRY.register(TableCollector(self._catalog))
+
+    def app(self) -> FastAPI:
+        writes = Writes(self._cluster, self._producer, self._catalog)
+        return build_app(self._catalog, writes, self._new_feed, self._not_ready)
+
+    async def run(self) -> None:
+        self._partitions = await prepare_topics(self._cluster)
+        self._transitions = self._new_feed()
+        await self._transitions.open(None)
+        await asyncio.wait_for(self._producer.start(), DEADLINE_SECONDS)
+        requests = self._cluster.name(Topic.REQUESTS)
+        async with asyncio.TaskGroup() as group:
+            group.create_task(self._catalog.table.run(self._partitions[Topic.STATE]))
+            group.create_task(observe_transitions(self._transitions))
+            group.create_task(send_ticks(self._producer, requests, self._partitions[Topic.REQUESTS], self._catalog))
+
+    async def leave(self) -> None:
+        """It owns no partition, and clients retry what was under way."""
+
+    def _new_feed(self) -> EventFeed:
+        return EventFeed(self._cluster, self._partitions[Topic.EVENTS])
+
+    async def _not_ready(self) -> str | None:
+        if self._transitions is None or not self._catalog.table.caught_up:
+            return "catching up"
+        if not await broker_answers(self._transitions.consumer, self._cluster.name(Topic.EVENTS)):
+            return "Kafka does not answer"
+        if self._ready_with is None:
+            return None
+        try:
+            response = await self._http.get(self._ready_with)
+        except httpx.HTTPError:
+            return f"{self._ready_with} does not answer"
+        return None if response.is_success else response.text.strip()

@@ -1,0 +1,177 @@
+"""A Faust table whose changelog is the `state` topic, so the provisioner's transaction is its only writer.
+
+Faust's own recovery would read uncommitted records, show half a transaction, and wait for ever for an
+offset that is a transaction's marker. This file replaces those parts of its aiokafka driver.
+"""
+
+import asyncio
+import tempfile
+import uuid
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, cast
+
+import faust
+from aiokafka import AIOKafkaConsumer, TopicPartition
+from faust.transport.drivers import aiokafka as driver
+from faust.types import TP
+
+from sliceq.kafka.changelog import Changelog
+from sliceq.kafka.cluster import DEADLINE_SECONDS, Cluster, Topic
+from sliceq.model.records import Key, Record
+
+OnChange = Callable[[Key, Record | None, Record | None], None]
+"""Told of each key's old and new record, before any reader can see the change."""
+
+
+class StateTable:
+    """Every replica holds all of it."""
+
+    def __init__(self, cluster: Cluster, on_change: OnChange) -> None:
+        self.cluster = cluster
+        self._on_change = on_change
+        self._changelogs: dict[int, Changelog] = {}
+        self._behind: dict[int, int] | None = None
+        """The end offsets, at the start, of the partitions that have not reached them."""
+        self._app = _App(self)
+        self._table = cast(
+            Mapping[Key, Record],
+            self._app.Table(
+                "state",
+                changelog_topic=self._app.topic(cluster.name(Topic.STATE), acks=False),
+                recovery_buffer_size=1,  # Faust keeps reading a changelog only with this
+            ),
+        )
+
+    def get(self, key: Key) -> Record | None:
+        return self._table.get(key)
+
+    def records(self) -> Iterable[tuple[Key, Record]]:
+        return self._store.items()
+
+    @property
+    def _store(self) -> dict[Key, Record]:
+        """Writing through the table itself would also write to the changelog."""
+        return cast(dict[Key, Record], cast(Any, self._table).data.data)
+
+    @property
+    def caught_up(self) -> bool:
+        return self._behind == {}
+
+    def next_offset(self, partition: int) -> int:
+        return self._changelogs[partition].next_offset
+
+    async def run(self, partitions: int) -> None:
+        """Until Faust crashes, which would otherwise leave the process serving a frozen table."""
+        self._changelogs = {partition: Changelog() for partition in range(partitions)}
+        sources = [TopicPartition(self.cluster.name(Topic.STATE), partition) for partition in range(partitions)]
+        async with asyncio.timeout(DEADLINE_SECONDS), self.cluster.consumer() as consumer:
+            self._behind = {source.partition: end for source, end in (await consumer.end_offsets(sources)).items()}
+        starting = asyncio.create_task(self._app.start())
+        while not self._app.crashed:
+            if starting.done():
+                starting.result()
+            await asyncio.sleep(0.5)
+        raise self._app.crash_reason or RuntimeError("Faust crashed")
+
+    def is_behind(self, partition: int) -> bool:
+        return self._behind is None or partition in self._behind
+
+    def feed(self, partition: int, records: Iterable[Any]) -> None:
+        for record in records:
+            self._changelogs[partition].feed(record.offset, record.key, record.value)
+
+    def reached(self, partition: int, offset: int) -> None:
+        if self._behind and offset >= self._behind[partition]:
+            del self._behind[partition]
+
+    def apply_whole_transactions(self) -> None:
+        """There is no `await` here, so no reader sees half of one."""
+        store = self._store
+        for partition, changelog in self._changelogs.items():
+            if self.is_behind(partition) or (taken := changelog.take()) is None:
+                continue
+            for key, new in taken[0].items():
+                old = store.get(key)
+                if new is None:
+                    del store[key]
+                else:
+                    store[key] = new
+                self._on_change(key, old, new)
+
+
+class _Table(faust.Table):  # type: ignore[type-arg]
+    def persisted_offset(self, tp: TP) -> int | None:
+        """Where Faust resumes after a rebalance."""
+        return cast(_App, self.app).state_table.next_offset(tp.partition) or None
+
+
+class _ConsumerThread(driver.AIOKafkaConsumerThread):
+    def _create_worker_consumer(self, transport: driver.Transport) -> AIOKafkaConsumer:
+        self._assignor = self.app.assignor
+        return cast(_App, self.app).state_table.cluster.consumer(
+            group_id=self.app.conf.id,
+            partition_assignment_strategy=[self._assignor],
+            session_timeout_ms=10_000,
+            # One fetch serves all partitions, so one that was left out of it waits this long.
+            fetch_max_wait_ms=250,
+            max_poll_records=5000,
+        )
+
+
+class _Consumer(driver.Consumer):
+    def _new_consumer_thread(self) -> _ConsumerThread:
+        return _ConsumerThread(self, loop=self.loop, beacon=self.beacon)
+
+    async def highwaters(self, *partitions: TP) -> Mapping[TP, int]:
+        """Nothing to recover, as far as Faust knows: `StateTable` judges when it has caught up."""
+        return dict.fromkeys(partitions, 0)
+
+    async def _getmany(self, active_partitions: set[TP] | None, timeout: float) -> Any:
+        state = cast(_App, self.app).state_table
+        fetched = await super()._getmany(active_partitions, timeout if state.caught_up else 0.05)
+        for tp, records in fetched.items():
+            state.feed(tp.partition, records)
+        for tp in list(active_partitions or ()):
+            if state.is_behind(tp.partition):
+                state.reached(tp.partition, await self.position(tp) or 0)
+        state.apply_whole_transactions()
+        return {}
+
+    async def commit(self, *_: Any, **__: Any) -> bool:
+        """Each process reads from the start, so its group has no offsets worth keeping."""
+        return False
+
+    def verify_all_partitions_active(self) -> Any:
+        """Faust would report a stalled stream, since no record ever reaches an agent."""
+        return asyncio.sleep(0)
+
+
+class _Transport(driver.Transport):
+    Consumer = _Consumer
+
+
+class _App(faust.App):
+    class BootStrategy(faust.App.BootStrategy):  # type: ignore[misc, valid-type]
+        enable_kafka_producer = False
+
+    def __init__(self, state: StateTable) -> None:
+        self.state_table = state
+        super().__init__(
+            state.cluster.name(f"status.{uuid.uuid4().hex}"),  # a group of its own gives it every partition
+            broker="kafka://unused",  # `Cluster` builds the one consumer
+            store="memory://",
+            Table=_Table,
+            datadir=tempfile.gettempdir(),
+            table_standby_replicas=0,
+            recovery_consistency_check=False,
+            stream_recovery_delay=0,
+            topic_allow_declare=False,
+            topic_disable_leader=True,
+            web_enabled=False,  # it would listen on every address, and serve the table to anyone
+        )
+
+    def _new_transport(self) -> _Transport:
+        return _Transport(self.conf.broker_consumer, self)
+
+    def _create_directories(self) -> None:
+        """A memory store needs none."""

@@ -1,0 +1,43 @@
+"""Ticks show the provisioner that renewals can get through, so that it may count silence."""
+
+import asyncio
+import contextlib
+
+from aiokafka import AIOKafkaProducer
+from aiokafka.errors import KafkaError
+
+from sliceq.kafka import formats
+from sliceq.kafka.formats import TICK_HEADER, Tick
+from sliceq.model.times import SECOND, Millis
+from sliceq.runtime.clock import now
+from sliceq_status.catalog import Catalog
+
+_FASTEST: Millis = 250
+_SLOWEST: Millis = 5 * SECOND
+
+
+def tick_interval(timeout: Millis) -> Millis:
+    """Short enough that an outage too brief to notice cannot use up a timeout."""
+    return max(_FASTEST, min(_SLOWEST, timeout // 8))
+
+
+async def send_ticks(producer: AIOKafkaProducer, topic: str, paths: int, catalog: Catalog) -> None:
+    """Only for locations that have a heartbeat to judge, so an idle system stays idle."""
+    sent: dict[str, Millis] = {}
+    while True:
+        await asyncio.sleep(_FASTEST / SECOND)
+        if not catalog.table.caught_up:
+            continue  # this replica takes no renewals yet
+        for location, timeout in catalog.shortest_heartbeats().items():
+            tick = Tick(location, paths, tick_interval(timeout))
+            if abs(now() - sent.get(location, 0)) + _FASTEST // 2 >= tick.interval:
+                sent[location] = now()
+                with contextlib.suppress(KafkaError):  # a lost tick is exactly the signal of an outage
+                    await _send(producer, topic, tick)
+
+
+async def _send(producer: AIOKafkaProducer, topic: str, tick: Tick) -> None:
+    record, headers = formats.encode(tick), [(TICK_HEADER, b"")]
+    await asyncio.gather(
+        *(producer.send_and_wait(topic, record, partition=path, headers=headers) for path in range(tick.paths))
+    )

@@ -1,0 +1,89 @@
+"""A write is published like any producer's, and returns once its answer is in the table."""
+
+import asyncio
+
+import msgspec
+from aiokafka import AIOKafkaProducer
+from aiokafka.errors import KafkaError
+
+from sliceq.kafka.cluster import Cluster
+from sliceq.model.commands import ApplyFleet, Command, SetHost
+from sliceq.model.errors import Code, Refused
+from sliceq.model.lifecycle import State
+from sliceq.model.records import Answer, Key, Kind, answer_id
+from sliceq.parsing import records
+from sliceq.parsing.records import Channel
+from sliceq.request_ids import with_request_id
+from sliceq.runtime.clock import now
+from sliceq.views import FleetView, HostView, ResourceView, resource_view
+from sliceq_status.catalog import Catalog
+
+ANSWER_SECONDS = 15
+
+
+class Writes:
+    def __init__(self, cluster: Cluster, producer: AIOKafkaProducer, catalog: Catalog) -> None:
+        self._cluster = cluster
+        self._producer = producer
+        self._catalog = catalog
+
+    async def submit(self, body: bytes) -> ResourceView | HostView | FleetView:
+        document = with_request_id(records.load(body, Channel.ADMIN))
+        channel = records.channel_of(document)
+        # These are the bytes that admission will judge, so it cannot refuse what passes here.
+        record = msgspec.json.encode(document)
+        records.check_size(max(len(body), len(record)), channel)
+        commands = records.to_commands(document, channel, now())
+        first = commands[0]
+        if not isinstance(first, ApplyFleet):
+            self._catalog.fleet(first.location)
+        assert first.retry is not None
+        try:
+            async with asyncio.timeout(ANSWER_SECONDS):
+                await self._producer.send_and_wait(self._cluster.name(channel), record, key=first.subject.encode())
+                answers = [await self._answer_to(command) for command in commands]
+        except (TimeoutError, KafkaError):
+            raise Refused(
+                Code.UNAVAILABLE,
+                "no answer came in time, though the command may still be carried out; "
+                f"a retry with the same requestId, {first.retry.id}, is safe",
+            ) from None
+        _raise_refusals(commands, answers)
+        return self._outcome(commands, answers[0])
+
+    async def _answer_to(self, command: Command) -> Answer:
+        assert command.retry is not None
+        key = Key(command.location, Kind.ANSWER, answer_id(command.subject, command.retry.id))
+        stale = self._catalog.table.get(key)
+        if not (isinstance(stale, Answer) and stale.until <= now()):
+            stale = None
+        answer = await self._catalog.until(key, lambda record: record is not None and record is not stale)
+        assert isinstance(answer, Answer)
+        return answer
+
+    def _outcome(self, commands: list[Command], answer: Answer) -> ResourceView | HostView | FleetView:
+        first = commands[0]
+        if isinstance(first, ApplyFleet):
+            fleets = {command.location: self._catalog.fleet(command.location) for command in commands}
+            return FleetView(locations=msgspec.to_builtins(fleets))
+        if isinstance(first, SetHost):
+            host = next((host for host in self._catalog.hosts(first.location) if host.host == first.host), None)
+            if host is None:
+                raise Refused(Code.NOT_FOUND, f"setHost.host: {first.host} has left the fleet since")
+            return host
+        resource = self._catalog.resource(first.name)
+        if resource and resource.uid == answer.uid:
+            return resource_view(resource)
+        return ResourceView(name=first.name, uid=answer.uid or "", state=State.DELETING)
+
+
+def _raise_refusals(commands: list[Command], answers: list[Answer]) -> None:
+    errors = {
+        command.location: answer.refusal_of(command.retry.id, command.retry.digest)
+        for command, answer in zip(commands, answers, strict=True)
+        if command.retry
+    }
+    if refusals := [error for error in errors.values() if error]:
+        applied = [location for location, error in errors.items() if not error]
+        note = f" (applied to: {', '.join(applied)})" if applied else ""
+        raise Refused(refusals[0].code, "; ".join(error.message for error in refusals) + note)

@@ -1,0 +1,3 @@
+from sliceq_cli.main import main
+
+main()

@@ -1,0 +1,1 @@
+"""Kafka plumbing that the services share."""

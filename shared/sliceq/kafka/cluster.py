@@ -1,0 +1,92 @@
+"""How to reach Kafka. Every client is built here."""
+
+import zlib
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Any
+
+from aiokafka import AIOKafkaConsumer, AIOKafkaProducer
+from aiokafka.admin import AIOKafkaAdminClient
+from aiokafka.consumer.fetcher import PartitionRecords
+from aiokafka.errors import KafkaError
+
+from sliceq.model import limits
+
+DEADLINE_SECONDS = 30
+"""For each fence, restore step and transaction: with brokers down, aiokafka would block in silence."""
+
+
+class Topic(StrEnum):
+    REQUESTS = "requests"
+    ADMIN = "admin"
+    ADMITTED = "admitted"
+    EVENTS = "events"
+    STATE = "state"
+    DEAD_LETTERS = "dead-letters"
+
+
+@dataclass(frozen=True)
+class Cluster:
+    bootstrap: str
+    prefix: str = "sliceq"
+    new_partitions: int = 4
+    """For topics that do not exist yet."""
+    connect_seconds: float = 10
+    """How long to wait for a broker at the start."""
+
+    def name(self, suffix: str) -> str:
+        """The name of one of this system's topics, groups or transactional ids."""
+        return f"{self.prefix.removesuffix('.')}.{suffix}"
+
+    def _connection(self) -> dict[str, Any]:
+        return {
+            "bootstrap_servers": self.bootstrap.split(","),
+            "client_id": "sliceq",
+            "request_timeout_ms": 10_000,
+            "retry_backoff_ms": 10,
+        }
+
+    def admin(self) -> AIOKafkaAdminClient:
+        return AIOKafkaAdminClient(**self._connection())
+
+    def consumer(self, **settings: Any) -> AIOKafkaConsumer:
+        defaults = {
+            "isolation_level": "read_committed",
+            "enable_auto_commit": False,
+            "auto_offset_reset": "earliest",
+            "fetch_max_wait_ms": 5000,  # the broker answers as soon as there is a record
+        }
+        return AIOKafkaConsumer(**self._connection(), **{**defaults, **settings})
+
+    def producer(self, transactional_id: str | None = None) -> AIOKafkaProducer:
+        return AIOKafkaProducer(
+            **self._connection(),
+            enable_idempotence=True,
+            transactional_id=transactional_id,
+            transaction_timeout_ms=DEADLINE_SECONDS * 1000,
+            max_batch_size=512 * limits.KIB,
+            max_request_size=limits.STORED_RECORD_BYTES,
+        )
+
+
+def partition_of(location: str, partitions: int) -> int:
+    """Part of the stored format: a location's records stay on this partition for ever."""
+    return zlib.crc32(location.encode()) % partitions
+
+
+def _tolerate_empty_control_batches() -> None:
+    """Compaction can leave a transaction marker's batch empty, and aiokafka then fails on it for ever."""
+    original = PartitionRecords._contains_abort_marker
+
+    def contains_abort_marker(records: PartitionRecords, batch: object) -> bool:
+        try:
+            return bool(original(records, batch))
+        except KafkaError as error:
+            if "did not contain any records" not in str(error):
+                raise
+            return False
+
+    PartitionRecords._contains_abort_marker = contains_abort_marker
+
+
+_tolerate_empty_control_batches()

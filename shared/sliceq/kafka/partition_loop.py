@@ -1,0 +1,138 @@
+"""The loop that admission and the provisioner run for each input partition that they own."""
+
+import asyncio
+import time
+from abc import ABC, abstractmethod
+
+import structlog
+from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition
+from aiokafka.errors import OffsetOutOfRangeError
+from prometheus_client import Gauge, Histogram
+
+from sliceq.kafka.cluster import DEADLINE_SECONDS, Cluster
+from sliceq.kafka.transactions import Outgoing, Writer
+from sliceq.model.errors import SliceqError
+
+_BATCH_RECORDS = 1000
+_OFFSET_ONLY_SECONDS = 5
+"""How long input that had no output may stay uncommitted."""
+_KEEP_ALIVE_SECONDS = 3600
+"""An idle transactional id expires, after a week by default, and its next send fails."""
+
+LAG = Gauge("sliceq_consumer_lag", "Offsets of an owned input partition not yet processed", ["topic", "partition"])
+COMMIT_SECONDS = Histogram("sliceq_commit_seconds", "Time to commit one transaction")
+
+_log = structlog.get_logger()
+
+
+class Processor(ABC):
+    """What a service does with one input partition."""
+
+    def __init__(self) -> None:
+        self.woken = asyncio.Event()
+        """Set it to have `process` called without input."""
+
+    @abstractmethod
+    async def restore(self, group_offset: int | None) -> int | None:
+        """Called once the last owner is fenced. Gives the next input offset, or None for the first."""
+
+    @abstractmethod
+    def process(self, records: list[ConsumerRecord]) -> list[Outgoing]:
+        """Runs in a thread, so that a long decision does not cost the group's heartbeats."""
+
+    def closing_records(self, next_offset: int) -> list[Outgoing]:
+        return []
+
+    def seconds_to_timer(self) -> float | None:
+        return None
+
+    def committed(self) -> None:  # noqa: B027
+        """All that `process` gave so far is durable."""
+
+    async def close(self) -> None:  # noqa: B027
+        pass
+
+
+class PartitionLoop:
+    """It has a consumer of its own, so that no rebalance can move its position."""
+
+    def __init__(
+        self, cluster: Cluster, group: str, source: TopicPartition, processor: Processor, skip_expired: bool
+    ) -> None:
+        self.caught_up = False
+        self.busy = asyncio.Lock()
+        """Held while it decides or commits. Whoever else holds it has paused the loop."""
+        self._source = source
+        self._processor = processor
+        self._writer = Writer(cluster, group, source)
+        self._reader: AIOKafkaConsumer = cluster.consumer(
+            group_id=group, auto_offset_reset="earliest" if skip_expired else "none"
+        )
+        self._offset = self._committed_offset = self._end_at_start = 0
+        self._committed_at = time.monotonic()
+
+    async def run(self) -> None:
+        await self._take_over()
+        _log.info("took over", topic=self._source.topic, partition=self._source.partition, offset=self._offset)
+        await self._step([])
+        fetch = asyncio.create_task(self._fetch())
+        try:
+            while True:
+                woken = asyncio.create_task(self._processor.woken.wait())
+                await asyncio.wait(
+                    [fetch, woken], timeout=self._processor.seconds_to_timer(), return_when="FIRST_COMPLETED"
+                )
+                woken.cancel()
+                records: list[ConsumerRecord] = []
+                if fetch.done():
+                    records, self._offset = fetch.result()
+                    fetch = asyncio.create_task(self._fetch())
+                await self._step(records)
+        finally:
+            fetch.cancel()
+
+    async def close(self) -> None:
+        LAG.remove(*self._source)
+        await self._processor.close()
+        await asyncio.gather(self._writer.close(), self._reader.stop())
+
+    async def _take_over(self) -> None:
+        reader, source = self._reader, self._source
+        await self._writer.fence()
+        async with asyncio.timeout(DEADLINE_SECONDS):
+            await reader.start()
+            reader.assign([source])
+            reader.pause(source)
+            group_offset = await reader.committed(source)
+        offset = await self._processor.restore(group_offset)
+        async with asyncio.timeout(DEADLINE_SECONDS):
+            if offset is None:
+                offset = (await reader.beginning_offsets([source]))[source]
+            self._end_at_start = (await reader.end_offsets([source]))[source]
+        self._offset = self._committed_offset = offset
+        reader.seek(source, offset)
+        reader.resume(source)
+
+    async def _fetch(self) -> tuple[list[ConsumerRecord], int]:
+        try:
+            patience = _OFFSET_ONLY_SECONDS * 1000 if self.caught_up else 100
+            batches = await self._reader.getmany(timeout_ms=patience, max_records=_BATCH_RECORDS)
+            return batches.get(self._source, []), await self._reader.position(self._source)
+        except OffsetOutOfRangeError:
+            raise SliceqError(
+                f"Offset {self._offset} of {self._source.topic}/{self._source.partition} is gone, so records "
+                "expired unread; start once with --skip-expired to go on without them."
+            ) from None
+
+    async def _step(self, records: list[ConsumerRecord]) -> None:
+        async with self.busy:
+            self._processor.woken.clear()
+            outgoing = await asyncio.to_thread(self._processor.process, records)
+            patience = _KEEP_ALIVE_SECONDS if self._offset == self._committed_offset else _OFFSET_ONLY_SECONDS
+            if outgoing or time.monotonic() - self._committed_at >= patience:
+                with COMMIT_SECONDS.time():
+                    await self._writer.commit(outgoing + self._processor.closing_records(self._offset), self._offset)
+                self._committed_offset, self._committed_at = self._offset, time.monotonic()
+            self._processor.committed()
+        self.caught_up = self.caught_up or self._offset >= self._end_at_start
+        LAG.labels(*self._source).set(max(0, (self._reader.last_stable_offset(self._source) or 0) - self._offset))

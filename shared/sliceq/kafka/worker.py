@@ -1,0 +1,37 @@
+"""A service that turns input partitions into transactions: admission, or the provisioner."""
+
+from collections.abc import Callable
+
+from starlette.applications import Starlette
+
+from sliceq.kafka.cluster import Cluster, Topic
+from sliceq.kafka.group import Member, WorkerOptions
+from sliceq.kafka.partition_loop import Processor
+from sliceq.kafka.topics import Partitions, prepare_topics
+from sliceq.runtime.web import probe_routes
+
+
+class Worker:
+    def __init__(
+        self,
+        cluster: Cluster,
+        name: str,
+        inputs: list[Topic],
+        new_processor: Callable[[Topic, int, Partitions], Processor],
+        options: WorkerOptions,
+    ) -> None:
+        self._cluster = cluster
+        self._partitions: Partitions = {}
+        self._member = Member(
+            cluster, name, inputs, lambda topic, partition: new_processor(topic, partition, self._partitions), options
+        )
+
+    def app(self) -> Starlette:
+        return Starlette(routes=probe_routes(self._member.not_ready))
+
+    async def run(self) -> None:
+        self._partitions = await prepare_topics(self._cluster)
+        await self._member.run()
+
+    async def leave(self) -> None:
+        await self._member.leave()

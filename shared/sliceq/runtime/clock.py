@@ -1,0 +1,7 @@
+import time
+
+from sliceq.model.times import Millis
+
+
+def now() -> Millis:
+    return time.time_ns() // 1_000_000

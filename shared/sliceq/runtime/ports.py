@@ -1,0 +1,31 @@
+"""Listening sockets."""
+
+import errno
+import os
+import socket
+
+from sliceq.model.errors import SliceqError
+
+LOOPBACK = "127.0.0.1"
+
+
+def listen(address: str, port: int, flag: str) -> socket.socket:
+    try:
+        family = socket.AF_INET6 if ":" in address else socket.AF_INET
+        listener = socket.create_server((address, port), family=family, backlog=2048)
+    except OSError as error:
+        if error.errno == errno.EADDRINUSE:
+            raise SliceqError(f"Port {port} is in use; stop what listens there, or choose another {flag}.") from None
+        cause = os.strerror(error.errno) if error.errno and error.errno > 0 else "no such address"
+        raise SliceqError(f"Cannot listen on {address}, port {port}: {cause}.") from None
+    # Connections inherit this. Without it a reply's body waits 40 ms behind its headers.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
+
+
+def free_ports(count: int) -> list[int]:
+    listeners = [socket.create_server((LOOPBACK, 0)) for _ in range(count)]
+    ports = [listener.getsockname()[1] for listener in listeners]
+    for listener in listeners:
+        listener.close()
+    return ports

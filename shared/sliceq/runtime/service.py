@@ -1,0 +1,59 @@
+"""The life of a service process. Any error ends it: its memory may be ahead of the log, and a restart rolls back."""
+
+import asyncio
+import contextlib
+import os
+import signal
+import socket
+import sys
+from collections.abc import Callable
+from typing import NoReturn, Protocol
+
+import structlog
+from starlette.types import ASGIApp
+
+from sliceq.model.errors import SliceqError
+from sliceq.runtime.logs import configure_logs
+from sliceq.runtime.web import serve_http
+
+_GOODBYE_SECONDS = 5
+
+_log = structlog.get_logger()
+
+
+class Service(Protocol):
+    def app(self) -> ASGIApp: ...
+
+    async def run(self) -> None:
+        """Works until it fails."""
+
+    async def leave(self) -> None:
+        """Hands its work over, on SIGTERM or SIGINT."""
+
+
+def run_service(name: str, new_service: Callable[[], Service], listener: socket.socket) -> NoReturn:
+    configure_logs(name)
+    asyncio.run(_live(new_service, listener))
+
+
+async def _live(new_service: Callable[[], Service], listener: socket.socket) -> NoReturn:
+    stop = asyncio.Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        asyncio.get_running_loop().add_signal_handler(number, stop.set)
+    status = 1
+    try:
+        service = new_service()
+        tasks = [asyncio.create_task(work) for work in (service.run(), serve_http(service.app(), listener))]
+        done, _ = await asyncio.wait([*tasks, asyncio.create_task(stop.wait())], return_when="FIRST_COMPLETED")
+        for task in done:
+            task.result()
+        with contextlib.suppress(TimeoutError):
+            await asyncio.wait_for(service.leave(), _GOODBYE_SECONDS)
+        status = 0
+    except* SliceqError as errors:
+        print(f"Error: {errors.exceptions[0]}", file=sys.stderr)
+    except* Exception:
+        _log.exception("stopping after an error")
+    finally:
+        sys.stderr.flush()
+        os._exit(status)  # Faust's threads and aiokafka's tasks can hang an orderly exit

@@ -1,0 +1,148 @@
+"""The JSON of the HTTP API: what status serves, the client returns, and a driver's program reads."""
+
+from datetime import datetime
+from typing import Annotated, Any
+
+import msgspec
+from pydantic import BaseModel, ConfigDict, Field, PlainSerializer
+from pydantic.alias_generators import to_camel
+
+from sliceq.model.fleet import HostState
+from sliceq.model.lifecycle import Reason, State
+from sliceq.model.resource import Resource, Tier
+from sliceq.model.times import Millis, from_datetime, to_datetime, to_rfc3339
+
+Time = Annotated[datetime, PlainSerializer(lambda time: to_rfc3339(from_datetime(time)), str, when_used="json")]
+
+
+class View(BaseModel):
+    model_config = ConfigDict(
+        alias_generator=to_camel, validate_by_name=True, serialize_by_alias=True, frozen=True, defer_build=True
+    )
+
+
+class ErrorView(View):
+    code: int = Field(description="A gRPC status code")
+    message: str
+
+
+class MemberView(View):
+    node: str
+    host: str
+    chips: list[int]
+
+
+class StepView(View):
+    state: State
+    time: Time
+    reason: Reason | None = None
+
+
+class ResourceView(View):
+    """A request. Once it is deleted, a write's answer has only its name, uid and DELETING."""
+
+    name: str
+    uid: str
+    state: State
+    tier: Tier | None = None
+    owner: str | None = None
+    attempt: int = 0
+    placement: list[MemberView] = Field([], description="The chips that it holds now")
+    history: list[StepView] = Field([], description="Its last 100 states, oldest first")
+    queued_resource: dict[str, Any] = {}
+    pool: str | None = None
+    node_chips: list[int] = Field([], description="The size of each node")
+    priority: int = 0
+    create_time: Time | None = None
+    reason: Reason | None = Field(None, description="Why it is in this state")
+    error: ErrorView | None = None
+    deadline: Time | None = Field(None, description="When a preemption's notice ends")
+    ends_at: Time | None = Field(None, description="When its run limit ends")
+    resetting: bool = False
+    seq: int = Field(0, description="The `seq` of the last event that changed it")
+
+    @property
+    def hosts(self) -> list[str]:
+        """In rank order."""
+        return list(dict.fromkeys(member.host for member in self.placement))
+
+
+class ResourcePage(View):
+    queued_resources: list[ResourceView]
+    next_page_token: str = Field(description="Empty on the last page")
+
+
+class HostView(View):
+    location: str
+    host: str
+    pool: str
+    rack: str
+    block: str | None
+    state: HostState
+    reason: str | None
+    chips: int
+    held_chips: int
+    holders: list[str]
+
+
+class HostList(View):
+    hosts: list[HostView]
+
+
+class FleetView(View):
+    locations: dict[str, dict[str, Any]] = Field(description="As in a fleet file, with host lists written out")
+
+
+class EventView(View):
+    """A CloudEvent."""
+
+    specversion: str
+    id: str
+    source: str
+    type: str
+    subject: str | None = None
+    time: Time
+    data: dict[str, Any]
+
+
+def _time(instant: Millis | None) -> datetime | None:
+    return None if instant is None else to_datetime(instant)
+
+
+def _google_state(resource: Resource) -> dict[str, Any]:
+    state: dict[str, Any] = {"state": resource.state}
+    if resource.state is State.FAILED:
+        state["failedData"] = {"error": msgspec.to_builtins(resource.error)}
+    if resource.reason and resource.state in (State.SUSPENDING, State.SUSPENDED):
+        state["stateInitiator"] = resource.reason.initiator
+    return state
+
+
+def resource_view(resource: Resource) -> ResourceView:
+    spec, error = resource.spec, resource.error
+    return ResourceView(
+        name=resource.name,
+        uid=resource.uid,
+        state=resource.state,
+        tier=spec.tier,
+        owner=resource.owner,
+        attempt=resource.attempt,
+        placement=[MemberView(node=m.node, host=m.host, chips=list(m.chips)) for m in resource.placement],
+        history=[StepView(state=s.state, time=to_datetime(s.time), reason=s.reason) for s in resource.history],
+        queued_resource={
+            "name": resource.name,
+            "createTime": to_rfc3339(spec.arrival),
+            **msgspec.json.decode(resource.queued_resource),
+            "state": _google_state(resource),
+        },
+        pool=spec.pool,
+        node_chips=[node.chips for node in spec.nodes],
+        priority=spec.priority,
+        create_time=to_datetime(spec.arrival),
+        reason=resource.reason,
+        error=ErrorView(code=error.code, message=error.message) if error else None,
+        deadline=_time(resource.deadline),
+        ends_at=_time(resource.ends_at),
+        resetting=resource.state is State.ACTIVE and resource.order is not None,
+        seq=resource.last_seq,
+    )
