@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import logging
 import signal
 import socket
 import sys
@@ -83,7 +82,6 @@ class Stack:
             controller_port, *worker_ports = free_ports(3)
         if settings.kafka is None:
             self._start_broker(controller_port)
-        logging.getLogger("aiokafka").setLevel(logging.CRITICAL)
         asyncio.run(prepare_topics(Cluster(self.kafka, settings.topic_prefix, settings.partitions)))
         self._start_services(dict(zip(_WORKERS, worker_ports, strict=True)))
         differences = self._seed(fleets)

@@ -1,6 +1,7 @@
 """Creates the topics, and refuses ones that would lose or misroute records."""
 
 import asyncio
+import logging
 
 from aiokafka.admin import AIOKafkaAdminClient, NewTopic
 from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
@@ -48,10 +49,15 @@ async def prepare_topics(cluster: Cluster) -> Partitions:
         finally:
             await admin.close()
 
+    # The one sentence below says all that aiokafka would log on each try.
+    chatter = logging.getLogger("aiokafka")
+    chatter.setLevel(logging.CRITICAL)
     try:
         return await attempt()
     except (KafkaError, OSError, ValueError):
         raise SliceqError(f"Kafka is unreachable at {cluster.bootstrap}; check --kafka, and that it runs.") from None
+    finally:
+        chatter.setLevel(logging.NOTSET)
 
 
 async def _prepare(admin: AIOKafkaAdminClient, cluster: Cluster) -> Partitions:

@@ -4,7 +4,7 @@ import re
 from typing import Annotated, Any, Literal, Self
 
 import msgspec
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, model_validator
 
 from sliceq.model import limits
 from sliceq.model.errors import quoted
@@ -67,6 +67,8 @@ Hosts = Annotated[
 
 class _Typed(Document):
     """People type these keys, so letter case and word separators do not matter."""
+
+    model_config = ConfigDict(validate_default=True)
 
     @classmethod
     def spelling(cls, key: str) -> str:

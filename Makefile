@@ -1,0 +1,36 @@
+PYTHON ?= python3
+BIN := .venv/bin
+READY := .venv/.ready
+
+.PHONY: demo test lint conformance schemas pins java
+
+demo: $(READY) java
+	$(BIN)/sliceq demo
+
+test: $(READY) java
+	$(BIN)/pytest
+
+lint: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# Checks that need outside programs, or the traces and references in ../shared.
+conformance: $(READY) java
+	@scripts/need kcat:kcat sshd:openssh-server ssh:openssh-client git:git promtool:prometheus
+	$(BIN)/pytest tests/conformance
+
+schemas: $(READY)
+	$(BIN)/python scripts/write_schemas.py
+
+pins: $(READY)
+	$(BIN)/pip freeze --exclude-editable > constraints.txt
+
+java:
+	@scripts/need java:default-jre-headless
+
+$(READY): pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	@touch $@

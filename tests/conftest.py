@@ -1,0 +1,16 @@
+import os
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+pytest.register_assert_rewrite("tests.support")
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+# A developer's own settings must not point a test at a real system.
+for variable in [name for name in os.environ if name.startswith("SLICEQ_")]:
+    if not variable.startswith(("SLICEQ_TEST_", "SLICEQ_CACHE")):
+        del os.environ[variable]

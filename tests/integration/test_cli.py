@@ -1,0 +1,133 @@
+import json
+import os
+import signal
+import subprocess
+import sys
+
+import pytest
+from click.testing import CliRunner
+
+from sliceq_cli.main import cli
+from tests.support.builders import create, location, pool
+from tests.support.processes import SLICEQ, eventually, is_gone, sliceq
+
+
+class User:
+    def __init__(self, system, **pool_settings):
+        self.client = system.add_location(location({"gpu": pool(2, **pool_settings)}))
+        self.env = {"SLICEQ_URL": system.url, "SLICEQ_PROJECT": "vision", "SLICEQ_LOCATION": self.client.location}
+
+    def __call__(self, line, *more):
+        return CliRunner().invoke(cli, [*line.split(), *map(str, more)], env=self.env, catch_exceptions=False)
+
+    def spawn(self, line, *more):
+        command = [SLICEQ, *line.split(), *more]
+        return subprocess.Popen(command, env={**os.environ, **self.env}, stdout=subprocess.PIPE, text=True)
+
+
+@pytest.fixture
+def user(system):
+    return User(system)
+
+
+def test_a_request_from_create_to_delete(user):
+    assert user("create train --type gpu-16 --for 6h --wait").stdout == "train is ACTIVE on h[1-2]\n"
+    assert user("create next --type gpu-4 --nodes 2").stdout == "next is WAITING_FOR_RESOURCES\n"
+    assert [line.split()[0] for line in user("list").stdout.splitlines()] == ["ID", "train", "next"]
+    assert "train  h[1-2]  0,1,2,3,4,5,6,7" in user("get train").stdout
+    shown = json.loads(user("get train --json").stdout)
+    assert shown["queuedResource"]["runDuration"] == {"maxRunDuration": "21600s"}
+    assert user("reset train").exit_code == user("release train").exit_code == user("wait next").exit_code == 0
+    assert user("delete train").exit_code == user("delete next --force").exit_code == 0
+    assert json.loads(user("list --json").stdout)["queuedResources"] == []
+
+
+def test_exit_statuses_tell_refusal_usage_and_timeout_apart(user):
+    user("create holder --type gpu-16")
+    for line, status, words in [
+        ("create holder --type gpu-1", 1, "already exists"),
+        ("create big --type gpu-64", 1, "largest block"),
+        ("wait big", 1, "UNSATISFIABLE"),
+        ("get nobody", 1, "not found"),
+        ("create a", 2, "--type"),
+        ("create a --type gpu-1 --for soon", 2, "not a duration"),
+        ("create a --type gpu-1 --wait --timeout 0.2s", 3, "still WAITING_FOR_RESOURCES"),
+    ]:
+        result = user(line)
+        assert (line, result.exit_code) == (line, status)
+        assert words in result.stderr
+
+
+@pytest.mark.parametrize("depth", [0, 1, 2])
+def test_create_reads_a_command_its_body_or_a_bare_resource(user, tmp_path, depth):
+    command = create("a", "gpu-2", at=user.client.location)
+    document = [command, command["create"], command["create"]["queuedResource"]][depth]
+    (tmp_path / "a.json").write_text("\ufeff" + json.dumps(document, indent=2))
+    assert user("create a -f" if depth == 2 else "create -f", tmp_path / "a.json").stdout == "a is ACTIVE on h1\n"
+
+
+def test_operators_drain_hosts_and_change_the_fleet(user, tmp_path):
+    user("create a --type gpu-8")
+    listing = user("host drain h[1-2] --reason", "[bold]fan\x1b[2J").stdout
+    assert listing.count("DRAINING") == listing.count("[bold]fan\\x1b[2J") == 2
+    user("host resume h2")
+    assert [host["state"] for host in json.loads(user("host list --json").stdout)["hosts"]] == ["DRAINING", "UP"]
+
+    file = tmp_path / "fleet.yaml"
+    file.write_text(user("fleet show --json").stdout.replace('"h2"', '"h3"'))
+    assert "add h3, remove h2" in user("fleet apply --dry-run", file).stdout
+    assert "h[1-2]" in user("fleet show").stdout
+    user("fleet apply", file)
+    assert "h[1,3]" in user("fleet show").stdout
+    file.write_text(file.read_text().replace('"h1"', '"h4"'))
+    for line in ("fleet apply --dry-run", "fleet apply"):
+        assert "hosts in use would be removed" in user(line, file).stderr
+
+
+def test_watch_prints_events_as_they_come(user):
+    with user.spawn("watch --json --from-start") as watch:
+        user("create a --type gpu-1")
+        events = [json.loads(watch.stdout.readline()) for _ in range(4)]
+        watch.terminate()
+    assert [event["data"]["to"] for event in events] == ["CREATING", "ACCEPTED", "PROVISIONING", "ACTIVE"]
+
+
+def test_client_commands_load_neither_faust_nor_kafka_nor_grpc(user):
+    result = sliceq("create", "a", "--type", "gpu-1", env={**user.env, "PYTHONPROFILEIMPORTTIME": "1"})
+    loaded = {line.rpartition("|")[2].strip().partition(".")[0] for line in result.stderr.splitlines()}
+    assert (result.returncode, loaded & {"httpx", "faust", "aiokafka", "grpc", "fastapi"}) == (0, {"httpx"})
+
+
+def test_run_sets_the_variables_gives_back_and_exits_as_its_command_does(user):
+    script = "echo $SLICEQ_HOSTS $MASTER_ADDR $NNODES $NODE_RANK $CUDA_VISIBLE_DEVICES; exit 7"
+    result = sliceq("run", "--type", "gpu-16", "--", "sh", "-c", script, env=user.env)
+    assert (result.returncode, result.stdout) == (7, "h1,h2 h1 2 0 0,1,2,3,4,5,6,7\n")
+    assert "its chips are on h1" in result.stderr
+    assert [(resource.state, resource.reason) for resource in user.client.list()] == [("SUSPENDED", "RELEASED")]
+
+
+def test_run_interrupted_while_it_waits_leaves_the_queue(user):
+    user("create holder --type gpu-16")
+    with user.spawn("run --id job --type gpu-8 -- true") as run:
+        eventually(lambda: len(list(user.client.list())) == 2)
+        run.send_signal(signal.SIGTERM)
+    assert (run.returncode, user.client.get("job").state) == (143, "SUSPENDED")
+
+
+def test_run_sends_sigterm_when_its_chips_go_and_with_requeue_starts_again(user):
+    script = 'trap "echo term; exit 0" TERM; echo $SLICEQ_HOST; [ $SLICEQ_ATTEMPT = 2 ] && exit 5; sleep 600 & wait'
+    with user.spawn("run --type gpu-8 --requeue -- sh -c", script) as run:
+        assert run.stdout.readline() == "h1\n"
+        user("host down h1")
+        assert run.stdout.read() == "term\nh2\n"
+    assert run.returncode == 5
+
+
+def test_a_killed_run_takes_its_command_with_it_and_loses_its_chips(user):
+    script = "import os, time; print(os.getpid(), flush=True); time.sleep(600)"
+    with user.spawn("run --id job --type gpu-8 --heartbeat-timeout 3s --", sys.executable, "-c", script) as run:
+        pid = int(run.stdout.readline())
+        assert user("wait job --state SUSPENDED --timeout 4.5s").exit_code == 3
+        run.kill()
+    assert user.client.wait("job", "SUSPENDED", timeout=60).reason == "HEARTBEAT_LOST"
+    assert is_gone(pid)

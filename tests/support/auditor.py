@@ -1,0 +1,70 @@
+"""Judges a log of events as JSON. It shares no code with the product."""
+
+from collections import defaultdict
+
+_QUEUED = {"ACCEPTED", "WAITING_FOR_RESOURCES"}
+_HOLDING = {"PROVISIONING", "ACTIVE", "SUSPENDING"}
+_LEGAL = {
+    None: {"CREATING"},
+    "CREATING": {"ACCEPTED", "FAILED"},
+    "ACCEPTED": {"WAITING_FOR_RESOURCES", "PROVISIONING", "FAILED", "SUSPENDED", "DELETING"},
+    "WAITING_FOR_RESOURCES": {"PROVISIONING", "FAILED", "SUSPENDED", "DELETING"},
+    "PROVISIONING": {"ACTIVE", "WAITING_FOR_RESOURCES", "FAILED", "SUSPENDING"},
+    "ACTIVE": {"SUSPENDING"},
+    "SUSPENDING": {"SUSPENDED", "WAITING_FOR_RESOURCES"},
+    "FAILED": {"DELETING"},
+    "SUSPENDED": {"DELETING"},
+    "DELETING": set(),
+}
+
+
+class Auditor:
+    def __init__(self, events=()):
+        self.states = {}
+        self.paths = defaultdict(list)
+        self.holders = {}
+        self._last = {}
+        self._asked = {}
+        self._held = {}
+        for event in events:
+            self.check(event)
+
+    def check(self, event):
+        data, name = event["data"], event.get("subject")
+        if "seq" not in data:
+            assert event["type"] == "sliceq.refused.v1"
+            return
+        seq, time = self._last.get(event["source"], (0, ""))
+        assert data["seq"] == seq + 1, "seq rises by exactly one"
+        assert event["time"] >= time, "time never falls"
+        self._last[event["source"]] = data["seq"], event["time"]
+        if event["type"] == "sliceq.state-changed.v1":
+            self._check_move(event["source"], name, data)
+        elif event["type"] == "sliceq.deleted.v1":
+            assert self.states.pop(name) == "DELETING"
+
+    def _check_move(self, source, name, data):
+        assert data.get("from") == self.states.get(name)
+        assert data["to"] in _LEGAL[data.get("from")], "only legal transitions"
+        self.states[name] = data["to"]
+        self.paths[name].append(data["to"])
+        if data["to"] == "CREATING":
+            self._asked[name] = {node["id"]: node["chips"] for node in data["spec"]["nodes"]}
+        elif data["to"] == "PROVISIONING":
+            self._take(source, name, data["placement"])
+        elif data["to"] not in _HOLDING:
+            for chip in self._held.pop(name, ()):
+                del self.holders[chip]
+
+    def _take(self, source, name, placement):
+        granted = defaultdict(int)
+        self._held[name] = [(source, member["host"], chip) for member in placement for chip in member["chips"]]
+        for chip in self._held[name]:
+            assert chip not in self.holders, "no chip has two holders"
+            self.holders[chip] = name
+        for member in placement:
+            granted[member["node"]] += len(member["chips"])
+        assert granted == self._asked[name], "all or nothing"
+
+    def queue_depth(self):
+        return sum(state in _QUEUED for state in self.states.values())

@@ -1,0 +1,82 @@
+"""Real processes, on loopback and free ports."""
+
+import contextlib
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import httpx
+import psutil
+from prometheus_client.parser import text_string_to_metric_families
+
+from sliceq.runtime.ports import free_ports
+from sliceq_cli.stack.broker import prepare_broker
+from sliceq_cli.stack.children import Child, stop_together
+from sliceq_cli.stack.stack import accepts_connections
+
+SLICEQ = str(Path(sys.executable).with_name("sliceq"))
+
+
+def eventually(probe, seconds=60):
+    """The probe's first true result."""
+    deadline = time.monotonic() + seconds
+    while not (result := probe()):
+        assert time.monotonic() < deadline, f"still {result!r} after {seconds}s"
+        time.sleep(0.05)
+    return result
+
+
+def is_ready(url):
+    with contextlib.suppress(httpx.TransportError):
+        return httpx.get(f"{url}/readyz", timeout=10).is_success
+    return False
+
+
+def metric(url, name, **labels):
+    """The sum of the samples that have these labels; None if there is none."""
+    values = [
+        sample.value
+        for family in text_string_to_metric_families(httpx.get(f"{url}/metrics").text)
+        for sample in family.samples
+        if sample.name == name and labels.items() <= sample.labels.items()
+    ]
+    return sum(values) if values else None
+
+
+def sliceq(*arguments, env=None, **options):
+    command = [SLICEQ, *map(str, arguments)]
+    return subprocess.run(
+        command, env={**os.environ, **(env or {})}, capture_output=True, text=True, timeout=120, **options
+    )
+
+
+@contextlib.contextmanager
+def embedded_broker(folder, **settings):
+    port, controller_port = free_ports(2)
+    broker = Child("kafka", prepare_broker(folder, port, controller_port, settings), folder / "kafka.log", folder)
+    try:
+        eventually(lambda: accepts_connections(port), 120)
+        yield f"127.0.0.1:{port}"
+    finally:
+        broker.process.kill()
+        stop_together([broker])
+
+
+@contextlib.contextmanager
+def container_broker():
+    from testcontainers.community.kafka import KafkaContainer
+
+    container = KafkaContainer().with_kraft()
+    for setting in ("REPLICATION_FACTOR", "MIN_ISR", "NUM_PARTITIONS"):
+        container.with_env(f"KAFKA_TRANSACTION_STATE_LOG_{setting}", "1")
+    with container:
+        yield container.get_bootstrap_server()
+
+
+def is_gone(pid):
+    try:
+        return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True

@@ -1,0 +1,106 @@
+"""The three services as processes, on topics of their own."""
+
+import asyncio
+import json
+import uuid
+
+from aiokafka import AIOKafkaProducer, TopicPartition
+
+from sliceq import Client
+from sliceq.kafka.cluster import Cluster
+from sliceq.kafka.topics import prepare_topics
+from sliceq.runtime.ports import free_ports
+from sliceq_cli.stack.children import Child, stop_together
+from tests.support.processes import SLICEQ, eventually, is_ready
+
+SERVICES = ("admission", "provisioner", "status")
+
+
+def new_cluster(kafka):
+    cluster = Cluster(kafka, f"t{uuid.uuid4().hex[:8]}", new_partitions=2, connect_seconds=60)
+    asyncio.run(prepare_topics(cluster))
+    return cluster
+
+
+def read_topic(cluster, topic):
+    """Every committed record so far."""
+
+    async def read():
+        sources = [
+            TopicPartition(cluster.name(topic), n) for n in range(1 if topic in ("admin", "dead-letters") else 2)
+        ]
+        found = []
+        async with cluster.consumer(fetch_max_wait_ms=10) as consumer:
+            consumer.assign(sources)
+            for source, end in (await consumer.end_offsets(sources)).items():
+                while await consumer.position(source) < end:
+                    found += [r for batch in (await consumer.getmany(timeout_ms=10)).values() for r in batch]
+        return found
+
+    return asyncio.run(read())
+
+
+class System:
+    def __init__(self, kafka, folder):
+        self.cluster = new_cluster(kafka)
+        self.folder = folder
+        self.drivers = folder / "drivers"
+        self.drivers.mkdir()
+        self.workers = {}
+        self.urls = {}
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        for worker in self.workers.values():
+            worker.process.kill()
+        stop_together(list(self.workers.values()))
+
+    def start(self, *names):
+        """A name is a service, with a digit after it for a further worker."""
+        for name, free_port in zip(names, free_ports(len(names)), strict=True):
+            service = name.rstrip("0123456789")
+            url = self.urls.setdefault(name, f"http://127.0.0.1:{free_port}")
+            command = [SLICEQ, "serve", service, "--kafka", self.cluster.bootstrap, "--port", url.rpartition(":")[2]]
+            command += ["--topic-prefix", self.cluster.prefix]
+            command += ["--drivers", str(self.drivers)] if service == "provisioner" else []
+            command += ["--worker-id", name] if name in ("admission", "provisioner") else []
+            self.workers[name] = Child(name, command, self.folder / f"{name}.log")
+        for name in names:
+            eventually(lambda name=name: is_ready(self.urls[name]) or self._fail_if_dead(name))
+
+    def _fail_if_dead(self, name):
+        assert self.workers[name].process.poll() is None, self.workers[name].log.read_text()
+
+    def kill(self, name):
+        self.workers[name].process.kill()
+        self.workers.pop(name).await_end()
+
+    @property
+    def url(self):
+        return self.urls["status"]
+
+    def add_location(self, fleet, name=None):
+        """A client of a new location, so that tests which share a system do not meet."""
+        client = Client(self.url, project="vision", location=name or f"l{uuid.uuid4().hex[:6]}", retry_seconds=30)
+        client.apply_fleet({"locations": {client.location: fleet}})
+        return client
+
+    def add_driver(self, name, script):
+        (self.drivers / name).write_text(f"#!/bin/sh\ncd {self.folder}\n{script}\n")
+        (self.drivers / name).chmod(0o755)
+        return {"kind": "command", "program": name}
+
+    def publish(self, *records, topic="requests", compression=None):
+        async def send():
+            settings = {"compression_type": compression, "max_request_size": 8 << 20}
+            async with AIOKafkaProducer(bootstrap_servers=self.cluster.bootstrap, **settings) as producer:
+                values = [json.dumps(record).encode() if isinstance(record, dict) else record for record in records]
+                await asyncio.gather(*[await producer.send(self.cluster.name(topic), v, key=b"k") for v in values])
+
+        asyncio.run(send())
+
+    def events(self, location=None):
+        events = [json.loads(record.value) for record in read_topic(self.cluster, "events")]
+        return [event for event in events if location is None or event["source"] == f"/locations/{location}"]

@@ -1,0 +1,48 @@
+"""`sliceq up` as a user starts it."""
+
+import json
+import subprocess
+
+import psutil
+
+from sliceq.runtime.ports import free_ports
+from tests.support.processes import SLICEQ, eventually, is_gone, is_ready
+
+
+class Up:
+    """Each start has new ports."""
+
+    def __init__(self, folder, locations, *flags):
+        port, kafka_port = free_ports(2)
+        self.url, self.kafka, self.log = f"http://127.0.0.1:{port}", f"127.0.0.1:{kafka_port}", folder / "up.log"
+        (folder / "fleet.yaml").write_text(json.dumps({"locations": locations}))
+        self.arguments = ["up", "--fleet", folder / "fleet.yaml", "--data", folder / "data", *flags]
+        with self.log.open("w") as log:
+            ports = ["--port", str(port), "--kafka-port", str(kafka_port)]
+            self.process = subprocess.Popen([SLICEQ, *self.arguments, *ports], stdout=log, stderr=log)
+
+    def __enter__(self):
+        try:
+            eventually(lambda: self._has_started() and is_ready(self.url), 180)
+        except BaseException:
+            self.__exit__()
+            raise
+        return self
+
+    def _has_started(self):
+        assert self.process.poll() is None, self.log.read_text()
+        return "is ready" in self.log.read_text()
+
+    def __exit__(self, *_):
+        if self.process.poll() is None:
+            children = self.children()
+            self.process.terminate()
+            assert self.process.wait(60) == 0
+            eventually(lambda: all(is_gone(child.pid) for child in children), 10)
+
+    def children(self):
+        return psutil.Process(self.process.pid).children(recursive=True)
+
+    def child(self, word):
+        (child,) = (child for child in self.children() if word in child.cmdline())
+        return child

@@ -1,0 +1,94 @@
+import json
+
+import pytest
+from click.testing import CliRunner
+
+from sliceq_cli.main import cli
+from tests.support.auditor import Auditor
+from tests.support.builders import create, location, name_of, pool, verb
+
+JOBS = "id,submit,duration,chips\na,0,100,16\nb,10,1200.5,9\n"
+
+
+@pytest.fixture
+def simulate(tmp_path):
+    def simulate_(workload, *flags):
+        (tmp_path / "fleet.yaml").write_text(json.dumps({"locations": {"lab": location({"gpu": pool(2)})}}))
+        (tmp_path / "workload").write_text(workload)
+        return CliRunner().invoke(
+            cli, ["simulate", "--fleet", f"{tmp_path}/fleet.yaml", f"{tmp_path}/workload", *flags]
+        )
+
+    return simulate_
+
+
+def test_waits_and_use_are_measured_with_sizes_rounded_up(simulate):
+    totals = json.loads(simulate(JOBS + "c,1300.5,1300.5,8\n", "--json").stdout)
+    assert {key: totals[key] for key in ("jobs", "started", "meanWaitSeconds", "maxWaitSeconds", "utilization")} == {
+        "jobs": 3,
+        "started": 3,
+        "meanWaitSeconds": 30,
+        "maxWaitSeconds": 90,
+        "utilization": 0.75,
+    }
+
+
+def test_ends_come_before_arrivals_of_the_same_instant(simulate, tmp_path):
+    simulate("id,submit,duration,chips\nb,100,1,16\na,0,100,16\n", "--events", f"{tmp_path}/out")
+    paths = Auditor(map(json.loads, (tmp_path / "out").read_text().splitlines())).paths
+    assert paths[name_of("b", "default")][:3] == ["CREATING", "ACCEPTED", "PROVISIONING"]
+
+
+def test_a_declared_limit_cuts_a_job_short(simulate):
+    totals = json.loads(simulate("id,submit,duration,chips,limit\na,0,100,16,40\nb,0,1,16,\n", "--json").stdout)
+    assert totals["maxWaitSeconds"] == 40
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "\ufeff" + JOBS.replace("\n", "\r\n"),
+        JOBS.replace(",", ";").replace(".", ","),
+        JOBS.replace(",", "\t"),
+        JOBS.replace("1200.5", '"1,200.5"'),
+        "Jobs of May, by team\n\n" + JOBS.replace("id,submit", " ID , Submit") + ",,,\n\n",
+        "notes,chips,duration,submit,id,tier\nx,16,100,0,a,On Demand\n,9.0,1200.5,10,b,\n",
+    ],
+)
+def test_a_table_as_people_save_it_gives_the_same_result(simulate, text):
+    assert simulate(text, "--json").stdout == simulate(JOBS, "--json").stdout != ""
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        (JOBS + "c,soon,1,1\n", "line 4: submit must be a number, not 'soon'"),
+        (JOBS + "c,1,,1\n", "line 4: duration is empty"),
+        (JOBS + "c,1,1,0\n", "line 4: chips must be more than 0"),
+        (JOBS + "a,1,1,1\n", "line 4: the id a is on line 2 too"),
+        (JOBS + "c,1,1,200,1\n", "line 4: 5 cells under 4 columns"),
+        ("id;submit;duration;chips\na;0;1.200;1\n", "line 2: duration '1.200' could be 1.200 or 1200"),
+        (JOBS.replace("chips", "gpus"), "line 1: the header lacks chips"),
+        (JOBS.replace("chips", "chips,priorty"), "did you mean 'priority'?"),
+        ('{"release": {}}\n', 'line 1: "at" must be a number'),
+        ('{"at": 0, "release": {}}\n{oops\n', "line 2: the record is not valid JSON"),
+    ],
+)
+def test_a_row_that_cannot_be_used_is_named_by_line(simulate, text, words):
+    result = simulate(text)
+    assert result.exit_code == 1
+    assert words in result.stderr
+
+
+def test_commands_are_answered_as_the_live_system_would(simulate, tmp_path):
+    lines = [
+        {"at": 0, **create("a", "gpu-16")},
+        {"at": 1, **create("b", "gpu-16", at="nowhere")},
+        {"at": 2, **create("c", body={"sopt": {}})},
+        {"at": 7.25, **verb("release", "a")},
+    ]
+    result = simulate("\n".join(map(json.dumps, lines)), "--events", f"{tmp_path}/out")
+    events = [json.loads(line) for line in (tmp_path / "out").read_text().splitlines()]
+    assert [event["data"]["error"]["code"] for event in events if "seq" not in event["data"]] == [5, 3]
+    assert [event["time"] for event in events if event["data"].get("to") == "SUSPENDED"] == ["1970-01-01T00:00:07.250Z"]
+    assert "line 3: refused: create.queuedResource.sopt" in result.stderr
