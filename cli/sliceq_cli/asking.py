@@ -15,11 +15,14 @@ ask_options = together(
     click.option("--reserved", is_flag=True, help="On any of the project's reservations."),
     click.option("--reservation", help="On this reservation."),
     click.option("--for", "max_run", type=Duration(), help="The run limit, counted from ACTIVE."),
-    click.option("--priority", type=int, help="Higher goes first."),
+    click.option("--priority", type=int, help="Higher goes first, within the project."),
     click.option("--requeue", is_flag=True, help="Queue again after a preemption or a lost host."),
     click.option("--valid-after", type=Moment(), help="Start no sooner: a time, or a duration from now."),
     click.option("--valid-until", type=Moment(), help="Give up if not started by then."),
     click.option("--tag", "tags", multiple=True, help="A tag that its hosts carry. Repeatable."),
+    click.option("--placement", help="A constraint on its hosts, such as fabric=ib."),
+    click.option("--same-rack", is_flag=True, help="All of its hosts in one rack."),
+    click.option("--relax-after", type=Duration(), help="With --same-rack: take any racks after waiting this long."),
     click.option("--runtime-version", help="Passed on to the driver."),
     click.option("--label", "labels", type=Pair(), multiple=True, help="Stored with each node. Repeatable."),
     click.option("--metadata", type=Pair(), multiple=True, help="Stored with each node, for drivers. Repeatable."),
@@ -35,6 +38,8 @@ def to_ask(flags: dict[str, Any]) -> tuple[str, Options]:
         raise click.UsageError("Missing option '--type', such as --type h100-8.")
     if spot and reserved:
         raise click.UsageError("--spot excludes --reserved and --reservation.")
+    if options["relax_after"] is not None and not options["same_rack"]:
+        raise click.UsageError("--relax-after goes with --same-rack.")
     options["tier"] = Tier.RESERVED if reserved else Tier.SPOT if spot else Tier.ON_DEMAND
     options["labels"], options["metadata"] = dict(options["labels"]), dict(options["metadata"])
     return accelerator_type, cast(Options, options)

@@ -4,8 +4,12 @@ from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime, timedelta
 from typing import Any, TypedDict
 
+from sliceq.model.constraint import Constraint, DelayedOr, Scope, Tags, Target, Timed
+from sliceq.model.errors import Code, Refused
 from sliceq.model.resource import Tier
 from sliceq.model.times import from_datetime, from_seconds, to_duration_text, to_rfc3339
+
+_SAME_RACK_TAG = "same-rack"
 
 Span = timedelta | float
 """A duration; a number is seconds."""
@@ -25,7 +29,9 @@ class Options(TypedDict, total=False):
     valid_until: datetime | Span | None
     heartbeat_timeout: Span | None
     tags: Sequence[str]
-    placement: str | None
+    placement: Constraint | str | None
+    same_rack: bool
+    relax_after: Span | None
     runtime_version: str | None
     labels: Mapping[str, str] | None
     metadata: Mapping[str, str] | None
@@ -59,6 +65,17 @@ def _queueing_policy(after: datetime | Span | None, until: datetime | Span | Non
     return _present(**{f"{key}Duration": _duration(when)})
 
 
+def _placement(placement: Constraint | str | None, same_rack: bool, relax_after: Span | None) -> str | None:
+    if relax_after is not None and not same_rack:
+        raise Refused(Code.INVALID_ARGUMENT, "relax_after applies to same_rack; give both")
+    if not same_rack:
+        return None if placement is None else str(placement)
+    together: Constraint = Tags(Scope.RACK, (Target("self", _SAME_RACK_TAG),), 1, None)
+    if relax_after is not None:
+        together = DelayedOr((Timed(together, from_seconds(_delta(relax_after).total_seconds())),))
+    return f"AND({placement}:{together})" if placement else str(together)
+
+
 def queued_resource(
     accelerator_type: str,
     *,
@@ -73,7 +90,9 @@ def queued_resource(
     valid_until: datetime | Span | None = None,
     heartbeat_timeout: Span | None = None,
     tags: Sequence[str] = (),
-    placement: str | None = None,
+    placement: Constraint | str | None = None,
+    same_rack: bool = False,
+    relax_after: Span | None = None,
     runtime_version: str | None = None,
     labels: Mapping[str, str] | None = None,
     metadata: Mapping[str, str] | None = None,
@@ -96,8 +115,8 @@ def queued_resource(
             priority=priority,
             requeue=requeue or None,
             heartbeatTimeout=_duration(heartbeat_timeout),
-            tags=list(tags) or None,
-            placement=placement,
+            tags=[*tags, _SAME_RACK_TAG] if same_rack else list(tags) or None,
+            placement=_placement(placement, same_rack, relax_after),
         ),
     )
     return {"tpu": {"nodeSpec": [node_spec]}, **(rest or {})}

@@ -124,7 +124,7 @@ class Client:
         yield current
         while (left := deadline - time.monotonic()) > 0:
             try:
-                body = self._transport.get(quote(current.name), seq=current.seq, waitSeconds=min(left, _POLL_SECONDS))
+                body = self._transport.poll(quote(current.name), min(left, _POLL_SECONDS), seq=current.seq)
             except Unavailable:
                 time.sleep(_RECONNECT_SECONDS)
                 continue

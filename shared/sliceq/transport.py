@@ -12,7 +12,7 @@ from tenacity import Retrying, retry_if_exception_type, stop_before_delay, wait_
 from sliceq.http_errors import ErrorBody
 from sliceq.model.errors import Code, Refused, SliceqError, Unavailable
 
-_TIMEOUT = httpx.Timeout(45, connect=5)
+_TIMEOUT = httpx.Timeout(30, connect=5)
 
 
 class Transport:
@@ -31,6 +31,10 @@ class Transport:
     def get(self, path: str, **params: Any) -> bytes:
         return self._call("GET", path, params=_present(params))
 
+    def poll(self, path: str, seconds: float, **params: Any) -> bytes:
+        """A read that the server may hold for `seconds`. It is tried once, and given little longer."""
+        return self._attempt("GET", path, params={**params, "waitSeconds": seconds}, timeout=seconds + 1)
+
     def post(self, path: str, body: Any) -> bytes:
         return self._call("POST", path, content=json.dumps(body), headers={"content-type": "application/json"})
 
@@ -44,21 +48,21 @@ class Transport:
             raise self._unreachable(error) from None
         raise Unavailable(f"sliceq at {self._url} closed the stream")
 
-    def _call(self, method: str, path: str, **arguments: Any) -> bytes:
-        def attempt() -> bytes:
-            try:
-                response = self._http.request(method, path, **arguments)
-            except httpx.TransportError as error:
-                raise self._unreachable(error) from None
-            self._check(response)
-            return response.content
+    def _attempt(self, method: str, path: str, **arguments: Any) -> bytes:
+        try:
+            response = self._http.request(method, path, **arguments)
+        except httpx.TransportError as error:
+            raise self._unreachable(error) from None
+        self._check(response)
+        return response.content
 
+    def _call(self, method: str, path: str, **arguments: Any) -> bytes:
         return Retrying(
             retry=retry_if_exception_type(Unavailable),
             wait=wait_exponential(0.1, max=1),
             stop=stop_before_delay(self._retry_seconds),
             reraise=True,
-        )(attempt)
+        )(self._attempt, method, path, **arguments)
 
     def _unreachable(self, error: httpx.TransportError) -> Unavailable:
         cause = str(error) or type(error).__name__

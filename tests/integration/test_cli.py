@@ -106,10 +106,11 @@ def test_run_sets_the_variables_gives_back_and_exits_as_its_command_does(user):
     assert [(resource.state, resource.reason) for resource in user.client.list()] == [("SUSPENDED", "RELEASED")]
 
 
-def test_run_interrupted_while_it_waits_leaves_the_queue(user):
+def test_run_cannot_be_suspended_and_interrupted_while_it_waits_leaves_the_queue(user):
     user("create holder --type gpu-16")
     with user.spawn("run --id job --type gpu-8 -- true") as run:
         eventually(lambda: len(list(user.client.list())) == 2)
+        run.send_signal(signal.SIGTSTP)
         run.send_signal(signal.SIGTERM)
     assert (run.returncode, user.client.get("job").state) == (143, "SUSPENDED")
 

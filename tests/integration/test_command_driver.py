@@ -44,6 +44,13 @@ def test_a_start_that_times_out_is_tried_on_another_host(system):
     assert metric(system.urls["provisioner"], "sliceq_driver_failures_total", location=client.location) == 1
 
 
+def test_a_missing_program_fails_the_start_and_takes_no_host_down(system):
+    client = system.add_location(location({"gpu": pool(2, driver={"kind": "command", "program": "mistyped"})}))
+    client.create("a", "gpu-16")
+    assert "mistyped could not be run" in client.wait("a", "WAITING_FOR_RESOURCES").error.message
+    assert [host.state for host in client.hosts()] == ["UP", "UP"]
+
+
 def test_a_host_that_cannot_be_stopped_goes_down_with_the_programs_words(system):
     driver = system.add_driver("stuck", '[ $1 = start ] || { echo try >> stops; echo "device is busy" >&2; exit 4; }')
     client = system.add_location(location({"gpu": pool(1, driver=driver)}))

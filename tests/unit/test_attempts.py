@@ -146,9 +146,10 @@ def test_a_requeued_request_keeps_its_place():
     lab.ask("first", requeue=True)
     lab.ask("holder", lasting=50)
     lab.at(1)
+    lab.ask("has-the-hold", lasting=10)
     lab.ask("later")
     lab.set_host("h1", "DOWN")
-    lab.at(50)
+    lab.at(60)
     assert lab.states("first", "later") == ["ACTIVE", WAITING]
 
 

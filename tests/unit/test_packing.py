@@ -67,7 +67,8 @@ def test_mixed_sizes_are_placed_where_the_first_choice_would_not_do():
 
 def test_higher_priority_goes_first_and_then_earlier_arrival():
     lab = Lab(hosts=1)
-    lab.ask("holder", lasting=10)
+    lab.ask("holder", lasting=5)
+    lab.ask("has-the-hold", lasting=5)
     for id_, priority in [("third", 0), ("first", 5), ("last", -1), ("second", 5)]:
         lab.ask(id_, priority=priority, lasting=10)
     lab.at(100)

@@ -154,6 +154,14 @@ def test_bad_input_is_refused_with_the_field_and_the_cause(record, words):
     assert words in refused.value.message
 
 
+def test_a_forged_tick_is_a_dead_letter():
+    forged = b'{"v":1,"data":' + b"[" * 5000 + b"]" * 5000 + b"}"
+    assert (
+        "sliceq-tick"
+        in admit(Published("t", 0, 0, None, forged, {"sliceq-tick": b""}), Channel.REQUESTS, 0, 4).cause.message
+    )
+
+
 FULL = [
     create(
         "a", request_id="r", nodes=2, tier="spot", priority=1, max_run=5, valid_until=5, tags=["t"], labels={"k": "v"}

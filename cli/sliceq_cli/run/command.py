@@ -44,7 +44,9 @@ def _start(resource: ResourceView, command: tuple[str, ...], ssh: list[str] | No
 @click.option("--id", "name", help="The request's id. Default: run- and a random part.")
 @ask_options
 @click.option("--each-host", is_flag=True, help="Start CMD on every host, over ssh.")
-@setting("--ssh", default="ssh -o BatchMode=yes", help="How --each-host reaches a host.")
+@setting(
+    "--ssh", type=shlex.split, metavar="COMMAND", default="ssh -o BatchMode=yes", help="How --each-host reaches a host."
+)
 @setting("--heartbeat-timeout", type=Duration(), default="60s", help="If run dies, its chips are free after this.")
 @click.option("--timeout", type=Duration(), help="Leave the queue after this long, with status 3.")
 @with_client
@@ -53,7 +55,7 @@ def run(
     command: tuple[str, ...],
     name: str | None,
     each_host: bool,
-    ssh: str,
+    ssh: list[str],
     timeout: float | None,
     **flags: Any,
 ) -> None:
@@ -63,7 +65,7 @@ def run(
     of a preemption. With --requeue it is then started again, once the request has chips again.
     """
     accelerator_type, options = to_ask(flags)
-    ssh_command = shlex.split(ssh) if each_host else None
+    ssh_command = ssh if each_host else None
     if shutil.which(program := (ssh_command or command)[0]) is None:
         note(f"Error: {program}: command not found")
         sys.exit(_NOT_FOUND)

@@ -1,6 +1,7 @@
 """Keeps a job in step with its request."""
 
 import contextlib
+import os
 import queue
 import signal
 import threading
@@ -33,14 +34,24 @@ class Session:
         self._client = client
         self._inbox: queue.SimpleQueue[ResourceView | signal.Signals] = queue.SimpleQueue()
         self._interrupted = False
+        self._over = threading.Event()
+        # Stopped, we would not renew, and the job would run on in its own session on chips that it has lost.
+        signal.signal(signal.SIGTSTP, lambda *_: os.write(2, b"sliceq: run cannot be suspended; Ctrl-C ends it\n"))
         for number in _PASSED_ON:
             if signal.getsignal(number) is not signal.SIG_IGN:  # as under nohup
                 signal.signal(number, lambda number, _: self._inbox.put(signal.Signals(number)))
 
     def attach(self, resource: ResourceView, heartbeat_timeout: float) -> None:
         self.resource = resource
-        threading.Thread(target=self._follow, daemon=True).start()
-        threading.Thread(target=self._renew, args=(heartbeat_timeout / _RENEWALS_PER_TIMEOUT,), daemon=True).start()
+        for work in (self._follow, lambda: self._renew(heartbeat_timeout / _RENEWALS_PER_TIMEOUT)):
+            threading.Thread(target=self._in_background, args=(work,), daemon=True).start()
+
+    def _in_background(self, work: Callable[[], None]) -> None:
+        try:
+            work()
+        except Exception:
+            if not self._over.is_set():  # afterwards the client is closed under it
+                raise
 
     def _follow(self) -> None:
         first = self.resource
@@ -59,8 +70,7 @@ class Session:
             return
 
     def _renew(self, interval: float) -> None:
-        while True:
-            time.sleep(interval)
+        while not self._over.wait(interval):
             with contextlib.suppress(SliceqError):  # an outage of sliceq's does not count as silence
                 self._client.renew(self.resource.name)
 
@@ -127,6 +137,9 @@ class Session:
         return not self._interrupted and self._has_lost(attempt) and bool(ends) and ends[-1] in REQUEUE_REASONS
 
     def give_back(self) -> None:
+        """A further Ctrl-C need not wait for this: the heartbeat would end the request too."""
+        self._over.set()
+        signal.signal(signal.SIGINT, signal.default_int_handler)
         if self.resource.state in FINISHED or self.resource.state is State.DELETING:
             return
         try:

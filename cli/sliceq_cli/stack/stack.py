@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import json
 import signal
 import socket
 import sys
@@ -185,4 +186,7 @@ def accepts_connections(port: int) -> bool:
 
 def _last_words(log: Path) -> str:
     lines = [line for line in log.read_text(errors="replace").splitlines() if line[:1].strip()]
-    return lines[-1].removeprefix("Error: ")[:300] if lines else "it gave no reason"
+    last = lines[-1] if lines else "it gave no reason"
+    with contextlib.suppress(ValueError, KeyError, TypeError):
+        last = json.loads(last)["exception"].splitlines()[-1]
+    return last.removeprefix("Error: ")[:300]

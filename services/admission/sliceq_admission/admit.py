@@ -17,6 +17,9 @@ from sliceq.parsing import records
 from sliceq.parsing.documents import Flaw, Invalid
 from sliceq.parsing.records import Channel, Identity
 
+_TICK_BYTES = 400
+"""Enough for any tick, and too few to nest past the decoder's depth."""
+
 
 class Published(NamedTuple):
     topic: str
@@ -59,8 +62,7 @@ def admit(record: Published, channel: Channel, now: Millis, partitions: int) -> 
 
 def _tick(record: Published) -> Tick:
     try:
-        records.check_size(len(record.value or b""), Channel.REQUESTS)
-        return formats.decode_tick(record.value or b"")
+        return formats.decode_tick((record.value or b"")[:_TICK_BYTES])
     except (msgspec.DecodeError, UnicodeDecodeError, SliceqError):
         raise Invalid((), f"the header {TICK_HEADER} is sliceq's own; leave it out", Flaw.UNKNOWN_KEY) from None
 

@@ -16,6 +16,7 @@ from sliceq.parsing.documents import Flaw
 from sliceq.parsing.records import Channel
 from sliceq.runtime.clock import now
 from sliceq_admission.admit import Published, admit
+from sliceq_admission.lenient_headers import read_header_keys_leniently
 
 DEAD_LETTERS = Counter("sliceq_dead_letters", "Records that admission refused", ["cause"])
 
@@ -50,6 +51,7 @@ class Admission(Processor):
 
 
 def admission_service(cluster: Cluster, options: WorkerOptions) -> Worker:
+    read_header_keys_leniently()
     for flaw in Flaw:
         DEAD_LETTERS.labels(flaw)
     return Worker(cluster, "admission", [Topic.REQUESTS, Topic.ADMIN], Admission, options)

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from sliceq.model.commands import Report
 from sliceq.model.fleet import CommandDriver
+from sliceq.model.lifecycle import State
 from sliceq.model.resource import Action, Order, Resource, chips_by_host
 from sliceq.runtime.reaper import dying_with_us, signal_group
 from sliceq.views import resource_view
@@ -37,11 +38,17 @@ class ProgramRun:
         self._slots = asyncio.Semaphore(_HOSTS_AT_ONCE)
 
     async def carry_out(self) -> Report:
+        if self._order.action is Action.STOP and self._resource.state is State.PROVISIONING and self._is_missing():
+            # Its start never ran either. A mistyped program must not take healthy hosts DOWN.
+            return Report(self._resource.name, self._order.seq)
         failures = [] if self._order.action is Action.START else await self._stop_all()
         if not failures and self._order.action is not Action.STOP:
             failures = await self._start_all()
         hosts = tuple(failure.host for failure in failures)
         return Report(self._resource.name, self._order.seq, hosts, failures[0].cause if failures else "")
+
+    def _is_missing(self) -> bool:
+        return self._folder is None or not os.access(self._folder / self._driver.program, os.X_OK)
 
     async def _start_all(self) -> list[_Failed]:
         """The first failure ends the others: the attempt is lost anyway."""
@@ -96,6 +103,7 @@ class ProgramRun:
                 env=self._environment(host),
                 start_new_session=True,
             )
+            stdin.close()
             with dying_with_us(process.pid):
                 try:
                     async with asyncio.timeout(self._driver.timeout_seconds):

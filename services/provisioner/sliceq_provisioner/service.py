@@ -6,7 +6,7 @@ from pathlib import Path
 
 import structlog
 from aiokafka import ConsumerRecord, TopicPartition
-from prometheus_client import Gauge
+from prometheus_client import Counter, Gauge
 
 from sliceq.core.settings import Settings
 from sliceq.kafka.changelog import Changelog
@@ -17,6 +17,7 @@ from sliceq.kafka.partition_loop import Processor
 from sliceq.kafka.transactions import Outgoing
 from sliceq.kafka.worker import Worker
 from sliceq.model.commands import Report
+from sliceq.model.events import Event, StateChanged
 from sliceq.model.records import Changes, Kind
 from sliceq.model.resource import Resource
 from sliceq.model.times import SECOND
@@ -25,6 +26,7 @@ from sliceq_provisioner.drivers import Drivers
 from sliceq_provisioner.shard import Shard
 
 OWNED = Gauge("sliceq_location_owned", "1 for each location that this provisioner owns", ["location"])
+LOST = Counter("sliceq_preempted_chip_seconds", "Work thrown away by preemption", ["location"])
 
 _log = structlog.get_logger()
 
@@ -55,6 +57,7 @@ class Provisioner(Processor):
         self._drivers = Drivers(drivers_folder, self._deliver)
         self._reports: deque[Report | Exception] = deque()
         self._uncommitted: Changes = {}
+        self._uncommitted_events: list[Event] = []
 
     async def restore(self, group_offset: int | None) -> int | None:
         changelog = await _read_state(self._cluster, self._partition)
@@ -78,6 +81,7 @@ class Provisioner(Processor):
             self._shard.admit(decode_admitted(record.value), now())
         output = self._shard.take_output()
         self._uncommitted.update(output.changes)
+        self._uncommitted_events = output.events
         return output.records
 
     def closing_records(self, next_offset: int) -> list[Outgoing]:
@@ -93,7 +97,11 @@ class Provisioner(Processor):
                 self._drivers.follow(key.id, record if isinstance(record, Resource) else None)
             elif key.kind is Kind.FLEET:
                 OWNED.labels(key.location).set(1)
-        self._uncommitted = {}
+                LOST.labels(key.location)
+        for event in self._uncommitted_events:
+            if isinstance(event.data, StateChanged) and event.data.lost_chip_millis:
+                LOST.labels(event.location).inc(event.data.lost_chip_millis / SECOND)
+        self._uncommitted, self._uncommitted_events = {}, []
 
     async def close(self) -> None:
         for location in self._shard.locations:

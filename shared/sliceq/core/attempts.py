@@ -43,10 +43,17 @@ def remove(turn: Turn, resource: Resource, reason: Reason) -> None:
 
 
 def fail_if_impossible(turn: Turn, resource: Resource) -> bool:
-    error = impossibility(turn.location, resource.project, resource.spec)
+    error = impossibility(turn.location, resource)
     if error:
         turn.move(resource, State.FAILED, Reason.UNSATISFIABLE, error=error)
     return error is not None
+
+
+def fail_the_impossible(turn: Turn) -> None:
+    """After the fleet has changed under the queue."""
+    queued = [resource for resource in turn.location.resources.values() if resource.state in QUEUED]
+    for resource in sorted(queued, key=lambda resource: resource.first_seq):
+        fail_if_impossible(turn, resource)
 
 
 def carry_on(turn: Turn, resource: Resource) -> None:

@@ -1,14 +1,17 @@
 """Whether a request may be made at all, and whether it could ever be honoured."""
 
+from collections import Counter
+
 from sliceq.core.location import Location
-from sliceq.core.scheduling.packing import pack
-from sliceq.core.timing import run_limit
+from sliceq.core.scheduling.demand import demand_of
+from sliceq.core.scheduling.pool import PoolIndex
+from sliceq.core.timing import free_again, run_limit
 from sliceq.model import limits
 from sliceq.model.accelerators import type_name
 from sliceq.model.errors import Code, Error, quoted, some
 from sliceq.model.fleet import Fleet, Pool
-from sliceq.model.resource import Spec, Tier
-from sliceq.model.times import from_seconds, to_duration_text
+from sliceq.model.resource import Resource, Spec, Tier
+from sliceq.model.times import Millis, from_seconds, to_duration_text
 
 _TYPE_FIELD = "create.queuedResource.tpu.nodeSpec.node.acceleratorType"
 
@@ -25,14 +28,14 @@ def refusal(fleet: Fleet, project: str, spec: Spec) -> Error | None:
         return Error(Code.INVALID_ARGUMENT, message)
     if problem := _size_problem(spec, pool) or _run_time_problem(spec, pool):
         return Error(Code.INVALID_ARGUMENT, problem)
-    if spec.tier is Tier.RESERVED and not reservations_for(fleet, project, spec):
+    if spec.tier is Tier.RESERVED and not _reservations_for(fleet, project, spec):
         which = f"no reservation {quoted(spec.reservation)}" if spec.reservation else "no reservation"
         message = f"create.queuedResource.reservationName: project {project} has {which} here; see `sliceq fleet show`"
         return Error(Code.PERMISSION_DENIED, message)
     return None
 
 
-def reservations_for(fleet: Fleet, project: str, spec: Spec) -> list[str]:
+def _reservations_for(fleet: Fleet, project: str, spec: Spec) -> list[str]:
     return [
         name
         for name, reservation in fleet.reservations.items()
@@ -69,19 +72,35 @@ def _run_time_problem(spec: Spec, pool: Pool) -> str | None:
     return None
 
 
-def impossibility(location: Location, project: str, spec: Spec) -> Error | None:
+def impossibility(location: Location, resource: Resource) -> Error | None:
     """Why the request could never start, even if the fleet were idle and healthy."""
-    if wrong := refusal(location.fleet, project, spec):
-        return Error(Code.FAILED_PRECONDITION, wrong.message)
-    pool = location.pools[spec.pool]
-    idle, sizes = pool.idle_capacity, [node.chips for node in spec.nodes]
-    if pack(idle, sizes, pool.layout.everything):
+    wrong = refusal(location.fleet, resource.project, resource.spec)
+    message = wrong.message if wrong else _never_fits(location.pools[resource.spec.pool], resource, location.time)
+    return Error(Code.FAILED_PRECONDITION, message) if message else None
+
+
+def _never_fits(pool: PoolIndex, resource: Resource, now: Millis) -> str | None:
+    spec, quota = resource.spec, pool.ledger.quota(resource.project, resource.spec.tier)
+    if quota is not None and spec.chips > quota:
+        return f"it needs {spec.chips} chips, but its project's whole quota is {quota}; ask for less, or as spot"
+    demand = demand_of(resource)
+    hosts = pool.calendar.ever_open_to(demand, free_again(spec, pool.config, now))
+    if pool.finder.could_ever(demand, hosts):
         return None
-    hosts, largest_block = pool.config.hosts_for(max(sizes)), max(idle.blocks.counts.values(), default=0)
+    if pool.finder.could_ever(demand._replace(constraint=None), hosts):
+        return "no hosts of the pool could meet its placement constraint; loosen it, or ask for less"
+    if pool.finder.could_ever(demand._replace(constraint=None), pool.layout.everything):
+        which = "its project's reservations that have not ended" if spec.tier is Tier.RESERVED else "unreserved hosts"
+        return f"it does not fit on {which}; ask for less, or in another tier"
+    return f"{_too_large(pool, spec)}; ask for less"
+
+
+def _too_large(pool: PoolIndex, spec: Spec) -> str:
+    hosts = pool.config.hosts_for(max(node.chips for node in spec.nodes))
+    largest_block = max(Counter(pool.layout.block_of).values(), default=0)
+    chips = len(pool.layout.names) * pool.config.chips_per_host
     if hosts > largest_block:
-        message = f"a node needs {hosts} hosts in one block, but the largest block of {spec.pool} has {largest_block}"
-    elif spec.chips > idle.free_chips:
-        message = f"it needs {spec.chips} chips, but pool {spec.pool} has {idle.free_chips}"
-    else:
-        message = f"its {len(sizes)} nodes do not fit together into the hosts and blocks of pool {spec.pool}"
-    return Error(Code.FAILED_PRECONDITION, f"{message}; ask for less")
+        return f"a node needs {hosts} hosts in one block, but the largest block of {spec.pool} has {largest_block}"
+    if spec.chips > chips:
+        return f"it needs {spec.chips} chips, but pool {spec.pool} has {chips}"
+    return f"its {len(spec.nodes)} nodes do not fit together into the hosts and blocks of pool {spec.pool}"

@@ -7,7 +7,9 @@ from msgspec.structs import replace
 from sliceq.core.location import Location
 from sliceq.model import limits
 from sliceq.model.events import (
+    Acknowledged,
     BecameEligible,
+    ClaimChanged,
     Deleted,
     DriverOrdered,
     DriverReported,
@@ -15,15 +17,18 @@ from sliceq.model.events import (
     Event,
     Fact,
     FleetApplied,
+    HoldChanged,
     HostChanged,
     Receipt,
     Refusal,
+    ReservationsTurned,
     StateChanged,
+    WindowsChanged,
 )
-from sliceq.model.fleet import HostState, HostStatus
-from sliceq.model.lifecycle import HOLDING, TRANSITIONS, Reason, State
+from sliceq.model.fleet import Fleet, HostState, HostStatus
+from sliceq.model.lifecycle import HOLDING, QUEUED, TRANSITIONS, Reason, State
 from sliceq.model.names import split_name
-from sliceq.model.records import Answer, answer_id
+from sliceq.model.records import Answer, HoldCount, answer_id
 from sliceq.model.resource import Action, Order, Resource, Step
 from sliceq.model.times import Millis, from_rfc3339
 
@@ -37,23 +42,40 @@ def fold(location: Location, event: Event) -> None:
     if fact.seq != location.seq + 1 or event.time < location.time:
         raise BrokenLog(f"{location.name}: event {fact.seq} cannot follow event {location.seq}")
     location.seq, location.time = location.seq + 1, event.time
-
-    match fact:
-        case StateChanged(source=None):
-            location.put_resource(event.subject, _created(location, event, fact))
-        case StateChanged() | BecameEligible() | DriverOrdered() | DriverReported() | EndRequested():
-            location.put_resource(event.subject, _changed(location.resources[event.subject], event))
-        case Deleted():
-            location.put_resource(event.subject, None)
-        case FleetApplied():
-            location.put_fleet(fact.fleet)
-        case HostChanged():
-            location.put_host(fact.host, None if fact.state is HostState.UP else HostStatus(fact.state, fact.reason))
-
+    _change_subject(location, event)
+    if isinstance(fact, HoldChanged) and fact.counter:
+        location.put_hold_count(fact.counter, HoldCount(location.hold_counts.get(fact.counter, HoldCount(0)).given + 1))
     while expired := location.answer_expiries.due(event.time):
         location.put_answer(expired, None)
     if fact.request_id and fact.receipt:
         location.put_answer(answer_id(event.subject, fact.request_id), _answer(event, fact, fact.receipt))
+
+
+def _change_subject(location: Location, event: Event) -> None:
+    match fact := event.data:
+        case StateChanged(source=None):
+            location.put_resource(event.subject, _created(location, event, fact))
+        case Deleted():
+            location.put_resource(event.subject, None)
+        case FleetApplied():
+            _apply_fleet(location, fact.fleet)
+        case HostChanged():
+            location.put_host(fact.host, None if fact.state is HostState.UP else HostStatus(fact.state, fact.reason))
+        case ReservationsTurned():
+            location.turn_calendars()
+        case Acknowledged() | Refusal():
+            pass
+        case _:
+            location.put_resource(event.subject, _changed(location.resources[event.subject], event))
+
+
+def _apply_fleet(location: Location, fleet: Fleet) -> None:
+    """Holds and claims name hosts that a changed pool may no longer have. The next pass makes them anew."""
+    changed = {name for name, pool in location.fleet.pools.items() if fleet.pools.get(name) != pool}
+    for resource in [each for each in location.resources.values() if each.hold or each.claim]:
+        if resource.spec.pool in changed:
+            location.put_resource(resource.name, replace(resource, hold={} if resource.hold else None, claim=None))
+    location.put_fleet(fleet)
 
 
 def _answer(event: Event, fact: Fact, receipt: Receipt) -> Answer:
@@ -109,7 +131,13 @@ def _changed(resource: Resource, event: Event) -> Resource:
             changes = {"order": Order(fact.seq, fact.action)}
         case EndRequested():
             changes = {"ended_by": fact.reason, "order": resource.order or Order(fact.seq, Action.STOP)}
-        case _:
+        case HoldChanged():
+            changes = {"hold": fact.hosts}
+        case ClaimChanged():
+            changes = {"claim": fact.claim, "hold": None}
+        case WindowsChanged():
+            changes = {"windows": fact.windows, "next_offer": fact.next_offer}
+        case BecameEligible():
             changes = {"not_before": None}
     return replace(resource, last_seq=fact.seq, **changes)
 
@@ -124,6 +152,8 @@ def _after_move(resource: Resource, fact: StateChanged, seq: int, time: Millis) 
         "deadline": _instant(fact.deadline),
         "order": None,
     }
+    if fact.to not in QUEUED:
+        changes.update(hold=None, claim=None, next_offer=None)
     if fact.to is State.PROVISIONING:
         changes.update(attempt=fact.attempt, placement=fact.placement, driver=fact.driver)
         changes.update(order=Order(seq, Action.START))

@@ -7,7 +7,7 @@ from sliceq.core.scheduling.pool import PoolIndex
 from sliceq.core.timing import next_timer
 from sliceq.model.fleet import Fleet, HostState, HostStatus
 from sliceq.model.lifecycle import FINISHED, State
-from sliceq.model.records import Answer, Changes, Key, Kind, Record
+from sliceq.model.records import Answer, Changes, HoldCount, Key, Kind, Record
 from sliceq.model.resource import Resource
 from sliceq.model.times import Millis, earliest, from_seconds
 
@@ -31,6 +31,7 @@ class Location:
         self.hosts: dict[str, HostStatus] = {}
         self.resources: dict[str, Resource] = {}
         self.answers: dict[str, Answer] = {}
+        self.hold_counts: dict[str, HoldCount] = {}
 
         self.pools: dict[str, PoolIndex] = {}
         self.pool_of_host: dict[str, str] = {}
@@ -39,6 +40,8 @@ class Location:
         self.timers = Deadlines()
         self.finished = Deadlines()
         self.answer_expiries = Deadlines()
+        self.next_turn: Millis | None = None
+        """When a reservation next begins or ends."""
 
         self.heartbeats = Deadlines()
         """The one thing that is not folded from events: a restore starts it afresh."""
@@ -59,6 +62,8 @@ class Location:
                     location.put_resource(key.id, record)
                 case Answer():
                     location.put_answer(key.id, record)
+                case HoldCount():
+                    location.put_hold_count(key.id, record)
         location.put_fleet(fleet)
         location.take_changes()
         return location
@@ -68,9 +73,10 @@ class Location:
         yield from ((Key(self.name, Kind.HOST, id_), host) for id_, host in self.hosts.items())
         yield from ((Key(self.name, Kind.RESOURCE, id_), record) for id_, record in self.resources.items())
         yield from ((Key(self.name, Kind.ANSWER, id_), answer) for id_, answer in self.answers.items())
+        yield from ((Key(self.name, Kind.HOLDS, id_), count) for id_, count in self.hold_counts.items())
 
     def record_count(self) -> int:
-        return 1 + len(self.hosts) + len(self.resources) + len(self.answers)
+        return 1 + len(self.hosts) + len(self.resources) + len(self.answers) + len(self.hold_counts)
 
     def take_changes(self) -> Changes:
         """The records that have changed since the last call."""
@@ -82,7 +88,7 @@ class Location:
 
     def holders_of(self, host: str) -> list[str]:
         pool = self.pools[self.pool_of_host[host]]
-        return sorted(pool.holders.get(pool.layout.numbers[host], ()))
+        return sorted(tenant.name for tenant in pool.tenancy.on(pool.layout.numbers[host]) if tenant.placement)
 
     @property
     def retention(self) -> Millis:
@@ -91,13 +97,14 @@ class Location:
     def next_wake(self) -> Millis | None:
         """When `decide` next has something to do unprompted."""
         oldest = self.finished.next_instant()
-        return earliest(self.timers.next_instant(), None if oldest is None else oldest + self.retention)
+        return earliest(self.timers.next_instant(), self.next_turn, None if oldest is None else oldest + self.retention)
 
     def put_fleet(self, fleet: Fleet) -> None:
         self.fleet = fleet
         self._changes[Key(self.name, Kind.FLEET)] = fleet
         self.pool_of_host = fleet.pool_of_hosts()
-        self.pools = {name: PoolIndex(name, pool) for name, pool in fleet.pools.items()}
+        self.pools = {name: PoolIndex(name, fleet) for name in fleet.pools}
+        self.turn_calendars()
         for host, status in list(self.hosts.items()):
             if host in self.pool_of_host:
                 self._index_host(host, status)
@@ -106,6 +113,15 @@ class Location:
         for resource in sorted(self.resources.values(), key=lambda resource: resource.first_seq):
             if pool := self.pools.get(resource.spec.pool):
                 pool.update(None, resource)
+
+    def turn_calendars(self) -> None:
+        """Brings the reservations up to `time`."""
+        for pool in self.pools.values():
+            pool.turn_calendar(self.time)
+        self.next_turn = earliest(*(pool.calendar.next_turn for pool in self.pools.values()))
+
+    def put_hold_count(self, id_: str, count: HoldCount) -> None:
+        self._changes[Key(self.name, Kind.HOLDS, id_)] = self.hold_counts[id_] = count
 
     def put_host(self, host: str, status: HostStatus | None) -> None:
         self._changes[Key(self.name, Kind.HOST, host)] = status

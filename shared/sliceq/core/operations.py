@@ -8,7 +8,6 @@ from sliceq.model.commands import ApplyFleet, SetHost
 from sliceq.model.errors import Code, Refused, some
 from sliceq.model.events import Acknowledged, FleetApplied, HostChanged
 from sliceq.model.fleet import Fleet, HostState, HostStatus
-from sliceq.model.lifecycle import QUEUED
 
 
 def check_spares_work(location: str, old: Fleet, new: Fleet, hosts_in_use: Iterable[str]) -> None:
@@ -28,12 +27,10 @@ def check_spares_work(location: str, old: Fleet, new: Fleet, hosts_in_use: Itera
 
 def apply_fleet(turn: Turn, command: ApplyFleet) -> None:
     location = turn.location
-    in_use = [pool.layout.names[host] for pool in location.pools.values() for host in pool.holders]
+    in_use = {member.host for resource in location.resources.values() for member in resource.placement}
     check_spares_work(location.name, location.fleet, command.fleet, in_use)
     turn.emit(command.subject, FleetApplied(command.fleet))
-    queued = [resource for resource in location.resources.values() if resource.state in QUEUED]
-    for resource in sorted(queued, key=lambda resource: resource.first_seq):
-        attempts.fail_if_impossible(turn, resource)
+    attempts.fail_the_impossible(turn)
 
 
 def set_host(turn: Turn, command: SetHost) -> None:

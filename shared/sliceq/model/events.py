@@ -7,7 +7,7 @@ from msgspec import Raw, field
 from sliceq.model.errors import Error
 from sliceq.model.fleet import Driver, Fleet, HostState
 from sliceq.model.lifecycle import Initiator, Reason, State
-from sliceq.model.resource import Action, Placement, Spec
+from sliceq.model.resource import Action, Claim, Placement, Spec, Window
 from sliceq.model.times import Millis
 from sliceq.model.value import Value
 
@@ -46,6 +46,8 @@ class StateChanged(Fact, frozen=True, kw_only=True):
     not_before: str | None = None
     ends_at: str | None = None
     error: Error | None = None
+    preemptor: str | None = None
+    lost_chip_millis: int | None = None
     # On the first event only.
     queued_resource: Raw = _ABSENT
     create_time: str | None = None
@@ -124,6 +126,40 @@ class EndRequested(Fact, frozen=True):
 
     uid: str
     reason: Reason
+
+
+class HoldChanged(Fact, frozen=True):
+    """A hold is given, moved, or with no hosts dropped."""
+
+    TYPE = "sliceq.hold-changed.v1"
+
+    uid: str
+    hosts: dict[str, int] | None = None
+    counter: str | None = None
+    """On a new hold: which count of holds it adds to."""
+
+
+class ClaimChanged(Fact, frozen=True):
+    TYPE = "sliceq.claim-changed.v1"
+
+    uid: str
+    claim: Claim | None = None
+
+
+class WindowsChanged(Fact, frozen=True):
+    """A window of its constraint has ended, or it has missed an opportunity."""
+
+    TYPE = "sliceq.windows-changed.v1"
+
+    uid: str
+    windows: tuple[Window, ...]
+    next_offer: Millis | None = None
+
+
+class ReservationsTurned(Fact, frozen=True):
+    """A reservation's `from` or `until` has come."""
+
+    TYPE = "sliceq.reservations-turned.v1"
 
 
 FACT_TYPES: dict[str, type[Fact]] = {fact.TYPE: fact for fact in Fact.__subclasses__()}

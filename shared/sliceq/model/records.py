@@ -38,20 +38,28 @@ def answer_id(subject: str, request_id: str) -> str:
     return f"{scope if kind == 'projects' else ''}/{request_id}"
 
 
+class HoldCount(Value, frozen=True):
+    """How many holds have been given on a pool's on-demand hosts, or on one reservation."""
+
+    given: int
+
+
 class Kind(StrEnum):
     FLEET = "fleet"
     HOST = "host"
     RESOURCE = "resource"
     ANSWER = "answer"
+    HOLDS = "holds"
 
 
-Record = Fleet | HostStatus | Resource | Answer
+Record = Fleet | HostStatus | Resource | Answer | HoldCount
 
 RECORD_TYPES: dict[Kind, type[Record]] = {
     Kind.FLEET: Fleet,
     Kind.HOST: HostStatus,
     Kind.RESOURCE: Resource,
     Kind.ANSWER: Answer,
+    Kind.HOLDS: HoldCount,
 }
 
 

@@ -4,6 +4,7 @@ from enum import StrEnum
 
 from msgspec import Raw
 
+from sliceq.model.constraint import Constraint
 from sliceq.model.errors import Error
 from sliceq.model.fleet import Driver
 from sliceq.model.lifecycle import Reason, State
@@ -41,7 +42,9 @@ class Spec(Value, frozen=True):
     terminate_at: Millis | None = None
     heartbeat: Millis | None = None
     tags: tuple[str, ...] = ()
-    constraint: str | None = None
+    labels: tuple[str, ...] = ()
+    """The keys of the first node's labels, by which `app-tag/` finds a request that has tags."""
+    constraint: Constraint | None = None
 
     @property
     def chips(self) -> int:
@@ -83,6 +86,24 @@ class Order(Value, frozen=True):
     failed_stops: int = 0
 
 
+class Claim(Value, frozen=True):
+    """Chips that are promised to a preemptor, and the requests that must leave first."""
+
+    placement: Placement
+    victims: tuple[str, ...]
+    time: Millis
+    start: Millis
+    """When the last of them should be gone."""
+
+
+class Window(Value, frozen=True):
+    """How far one DELAYED_OR has relaxed."""
+
+    step: int
+    since: Millis
+    misses: int = 0
+
+
 class Step(Value, frozen=True):
     state: State
     time: Millis
@@ -107,6 +128,13 @@ class Resource(Value, frozen=True):
     was_active: bool = False
     failed_starts: int = 0
     failed_hosts: tuple[str, ...] = ()
+    hold: dict[str, int] | None = None
+    """The hosts that are being emptied for it, and the chips it needs of each. Empty while it must move."""
+    claim: Claim | None = None
+    windows: tuple[Window, ...] = ()
+    """One for each DELAYED_OR of its constraint, once any has moved."""
+    next_offer: Millis | None = None
+    """After a missed opportunity, when the next one comes at the latest."""
 
     attempt: int = 0
     placement: Placement = ()

@@ -9,6 +9,7 @@ from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, StrictB
 from sliceq.model import limits
 from sliceq.model.accelerators import parse_type
 from sliceq.model.errors import quoted
+from sliceq.parsing.constraint import parse_constraint
 from sliceq.parsing.documents import Document, Flaw, Invalid
 from sliceq.parsing.fields import Duration, Id, PositiveDuration, Timestamp, Whole
 
@@ -44,9 +45,9 @@ def _check_tag(tag: str) -> str:
 
 
 def _check_constraint(text: str) -> str:
-    if len(text.encode()) > limits.CONSTRAINT_BYTES:
-        raise Invalid((), f"is past the limit of {limits.CONSTRAINT_BYTES} bytes; shorten it", Flaw.TOO_LARGE)
-    raise Invalid((), "placement constraints are not supported; leave it out")
+    if text:
+        parse_constraint(text)
+    return text
 
 
 def _check_storable(value: Any, levels_left: int) -> None:

@@ -3,6 +3,7 @@
 from sliceq.model import limits
 from sliceq.model.resource import Node, Spec, Tier
 from sliceq.model.times import Millis
+from sliceq.parsing.constraint import parse_constraint
 from sliceq.parsing.documents import FieldPath, Flaw, Invalid, suggest, validate
 from sliceq.parsing.queued_resource import (
     NodeSpec,
@@ -42,7 +43,8 @@ def to_spec(document: QueuedResourceDocument, resource_id: str, arrival: Millis)
         terminate_at=run.termination_time if run else None,
         heartbeat=scheduling.heartbeat_timeout,
         tags=tuple(sorted(set(scheduling.tags or ()))),
-        constraint=scheduling.placement,
+        labels=tuple(sorted(node_specs[0].node.labels or ())) if scheduling.tags else (),
+        constraint=parse_constraint(scheduling.placement) if scheduling.placement else None,
     )
 
 

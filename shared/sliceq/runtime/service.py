@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import os
+import resource
 import signal
 import socket
 import sys
@@ -33,6 +34,9 @@ class Service(Protocol):
 
 def run_service(name: str, new_service: Callable[[], Service], listener: socket.socket) -> NoReturn:
     configure_logs(name)
+    # Each running driver and each watcher holds descriptors, and the usual soft limit is 1,024.
+    with contextlib.suppress(ValueError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
     asyncio.run(_live(new_service, listener))
 
 

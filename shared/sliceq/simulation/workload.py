@@ -82,6 +82,8 @@ def _jobs(text: str, fleets: dict[str, Fleet]) -> Iterator[Arrival]:
     default_pool = next((pool for fleet in fleets.values() for pool in fleet.pools), "")
     lines: dict[str, int] = {}
     for row in read_rows(text):
+        if re.fullmatch(r"(grand )?(totals?|sum):?", row.text("id") or "", re.IGNORECASE):
+            raise BadRow(row.line, "this looks like a row of totals; remove it, or give the job another id")
         pool = row.text("pool") or default_pool
         if pool not in location_of:
             raise BadRow(row.line, f"the fleet has no pool {quoted(pool)}; {suggest(pool, location_of)}")

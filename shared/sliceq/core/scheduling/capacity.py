@@ -11,9 +11,11 @@ from sliceq.core.scheduling.layout import HostSet, Layout
 Share = tuple[int, int]
 """A host's number, and some of its chips as a bit for each."""
 
+_MORE_THAN_ANY = 1 << 62
+
 
 class Ranking:
-    """Racks or blocks, by how many idle hosts each has."""
+    """Racks or blocks, by how many idle hosts each has. An iterator survives changes that are undone."""
 
     def __init__(self, counts: dict[int, int]) -> None:
         self.counts = counts
@@ -25,21 +27,24 @@ class Ranking:
         self._order.add((self.counts[group], group))
 
     def tightest(self, at_least: int) -> Iterator[int]:
-        """Fewest idle hosts first. It may be resumed after changes, once they are undone."""
+        """Fewest idle hosts first."""
         for position in range(self._order.bisect_left((at_least, -1)), len(self._order)):
             yield self._order[position][1]
 
-    def roomiest(self) -> Iterator[int]:
-        return (group for count, group in reversed(self._order) if count)
+    def roomiest(self, below: int = _MORE_THAN_ANY) -> Iterator[int]:
+        """Most idle hosts first, leaving out those with none."""
+        for position in reversed(range(self._order.bisect_left((1, -1)), self._order.bisect_left((below, -1)))):
+            yield self._order[position][1]
 
 
 class Capacity:
-    """A host that is not UP has no free chips, whatever is held on it."""
+    """A chip is free if its host is UP and it is neither held nor promised. It can be both held and promised."""
 
     def __init__(self, layout: Layout) -> None:
         self.layout = layout
         self.all_chips = (1 << layout.chips_per_host) - 1
         self.held = [0] * len(layout.names)
+        self.promised = [0] * len(layout.names)
         self.free = [layout.chips_per_host] * len(layout.names)
         self.free_chips = sum(self.free)
         self.up = layout.everything
@@ -56,11 +61,19 @@ class Capacity:
     def idle(self) -> HostSet:
         return self.with_free[-1]
 
+    def with_room(self, chips: int) -> HostSet:
+        """The hosts with at least that many chips free; for more than a host has, the idle ones."""
+        hosts = self.idle
+        for fitting in self.with_free[chips:-1]:
+            hosts |= fitting
+        return hosts
+
     def lowest_free(self, host: int, count: int) -> int:
         """That many of the host's free chips."""
-        if not self.held[host]:
+        taken = self.held[host] | self.promised[host]
+        if not taken:
             return (1 << count) - 1
-        rest = free = self.all_chips & ~self.held[host]
+        rest = free = self.all_chips & ~taken
         for _ in range(count):
             rest &= rest - 1
         return free ^ rest
@@ -80,6 +93,15 @@ class Capacity:
             self.held[host] &= ~chips
             hosts.append(host)
         self._reindex(hosts)
+
+    def set_held(self, host: int, chips: int) -> None:
+        self.held[host] = chips
+        self._reindex([host])
+
+    def toggle_promise(self, shares: list[Share]) -> None:
+        for host, chips in shares:
+            self.promised[host] ^= chips
+        self._reindex([host for host, _ in shares])
 
     @contextmanager
     def taking(self, shares: list[Share]) -> Iterator[None]:
@@ -104,7 +126,7 @@ class Capacity:
         idle_changes: dict[tuple[int, int], int] = {}
         for host in hosts:
             old = self.free[host]
-            new = 0 if host in self._out_of_service else whole - self.held[host].bit_count()
+            new = 0 if host in self._out_of_service else whole - (self.held[host] | self.promised[host]).bit_count()
             if new == old:
                 continue
             self.free[host] = new

@@ -2,9 +2,13 @@
 
 from collections.abc import Iterable, Iterator
 
+from sliceq.model.constraint import Scope
 from sliceq.model.fleet import Pool
 
 HostSet = int
+
+_DEFAULT_PREFIX = "rm.yarn.io/"
+"""In YARN, what an attribute's name means if it has no prefix."""
 
 
 def members(hosts: HostSet) -> Iterator[int]:
@@ -13,6 +17,13 @@ def members(hosts: HostSet) -> Iterator[int]:
         lowest = hosts & -hosts
         yield lowest.bit_length() - 1
         hosts ^= lowest
+
+
+def host_set(numbers: Iterable[int]) -> HostSet:
+    hosts = 0
+    for number in numbers:
+        hosts |= 1 << number
+    return hosts
 
 
 def _span(first: int, count: int) -> HostSet:
@@ -31,6 +42,7 @@ class Layout:
         self.block_names: list[str | None] = []
         self._rack_spans: list[tuple[int, int]] = []
         self._block_spans: list[tuple[int, int]] = []
+        self._attributes: dict[tuple[str, str], HostSet] = {}
 
         racks_by_block: dict[str | None, list[str]] = {}
         for name, rack in pool.racks.items():
@@ -40,6 +52,9 @@ class Layout:
             for name in racks:
                 hosts = pool.racks[name].hosts
                 self._rack_spans.append((len(self.names), len(hosts)))
+                for key, value in pool.racks[name].attributes.items():
+                    pair = key.removeprefix(_DEFAULT_PREFIX), value
+                    self._attributes[pair] = self._attributes.get(pair, 0) | _span(*self._rack_spans[-1])
                 self.names += hosts
                 self.rack_of += [len(self.rack_names)] * len(hosts)
                 self.block_of += [len(self.block_names)] * len(hosts)
@@ -58,8 +73,12 @@ class Layout:
 
     def set_of(self, names: Iterable[str]) -> HostSet:
         """Names from outside the pool are left out."""
-        hosts = 0
-        for name in names:
-            if name in self.numbers:
-                hosts |= 1 << self.numbers[name]
-        return hosts
+        return host_set(self.numbers[name] for name in names if name in self.numbers)
+
+    def around(self, host: int, scope: Scope) -> HostSet:
+        if scope is Scope.NODE:
+            return 1 << host
+        return self.rack(self.rack_of[host]) if scope is Scope.RACK else self.block(self.block_of[host])
+
+    def with_attribute(self, name: str, value: str) -> HostSet:
+        return self._attributes.get((name.removeprefix(_DEFAULT_PREFIX), value), 0)

@@ -18,15 +18,10 @@ Packing = list[list[Share]]
 
 
 def pack(capacity: Capacity, sizes: Sequence[int], allowed: HostSet) -> Packing | None:
-    """Room on the allowed hosts for nodes of these sizes, in the order given. It takes nothing."""
+    """Room on the allowed hosts for nodes of these sizes, which are in falling order. It takes nothing."""
     if sum(sizes) > capacity.free_chips:
         return None
-    order = sorted(range(len(sizes)), key=lambda index: -sizes[index])
-    found = _Search(capacity, allowed).place([sizes[index] for index in order])
-    if found is None:
-        return None
-    by_index = dict(zip(order, found, strict=True))
-    return [by_index[index] for index in range(len(sizes))]
+    return _Search(capacity, allowed).place(list(sizes))
 
 
 class _Search:
@@ -37,7 +32,7 @@ class _Search:
 
     def place(self, sizes: list[int]) -> Packing | None:
         size, *rest = sizes
-        for shares in places_for(self._capacity, size, self._allowed):
+        for shares in _places_for(self._capacity, size, self._allowed):
             if not rest:
                 return [shares]
             with self._capacity.taking(shares):
@@ -50,7 +45,7 @@ class _Search:
         return None
 
 
-def places_for(capacity: Capacity, size: int, allowed: HostSet) -> Iterator[list[Share]]:
+def _places_for(capacity: Capacity, size: int, allowed: HostSet) -> Iterator[list[Share]]:
     """Places for one node, best first, leaving out those that only mirror an earlier one."""
     whole = capacity.layout.chips_per_host
     for free in range(size, whole):

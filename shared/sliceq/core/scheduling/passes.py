@@ -1,32 +1,170 @@
-"""A scheduling pass: start what can start, by priority and then arrival."""
+"""A scheduling pass over one pool.
+
+Preemptors and the owners of holds go first, since they have had their turn. Then, tier by tier and in
+order, each request starts if it fits, else preempts if it may, else gets the hold if that is vacant.
+"""
 
 from sliceq.core.attempts import start
-from sliceq.core.scheduling.packing import Packing, pack
+from sliceq.core.scheduling.access import Access
+from sliceq.core.scheduling.calendar import fenced_off
+from sliceq.core.scheduling.claims import preempt, settle_claims
+from sliceq.core.scheduling.demand import Demand, demand_of
+from sliceq.core.scheduling.holds import Holds
+from sliceq.core.scheduling.judge import Outlook
+from sliceq.core.scheduling.layout import HostSet
+from sliceq.core.scheduling.order import Candidate, Order
+from sliceq.core.scheduling.packing import Packing
 from sliceq.core.scheduling.pool import PoolIndex
+from sliceq.core.scheduling.queue import Line
+from sliceq.core.timing import driver_times
 from sliceq.core.turn import Turn
-from sliceq.model.lifecycle import State
-from sliceq.model.resource import Resource
+from sliceq.core.windows import after_a_miss, counts_opportunities, relaxed_by_misses
+from sliceq.model.events import WindowsChanged
+from sliceq.model.resource import Resource, Tier
+from sliceq.model.times import SECOND, from_seconds
+
+OFFER_INTERVAL = 10 * SECOND
 
 
 def run_pass(turn: Turn, pool: PoolIndex) -> None:
-    resources, lines = turn.location.resources, pool.queue.lines
-    shapes = set(lines)
-    while shapes and pool.capacity.free_chips:
-        shape = min(shapes, key=lambda shape: lines[shape][0])
-        resource = resources[lines[shape][0].name]
-        packing = _find_room(pool, resource)
-        if packing:
-            start(turn, resource, pool.placement(resource.spec, packing))
-        elif not pool.config.backfill:
-            break
-        if not packing or shape not in lines:
-            shapes.remove(shape)
-    for name in list(pool.untried):
-        turn.move(resources[name], State.WAITING_FOR_RESOURCES)
-    pool.needs_pass = False
+    _Pass(turn, pool).run()
 
 
-def _find_room(pool: PoolIndex, resource: Resource) -> Packing | None:
-    sizes, hosts = [node.chips for node in resource.spec.nodes], pool.layout.everything
-    elsewhere = resource.failed_hosts and pack(pool.capacity, sizes, hosts & ~pool.layout.set_of(resource.failed_hosts))
-    return elsewhere or pack(pool.capacity, sizes, hosts)
+class _Pass:
+    def __init__(self, turn: Turn, pool: PoolIndex) -> None:
+        self._turn = turn
+        self._pool = pool
+        self._resources = turn.location.resources
+        self._access = Access(turn.location, pool, turn.now)
+        self._holds = Holds(turn, pool, self._access)
+        self._no_room: set[tuple[Demand, HostSet]] = set()
+        self._no_victims: set[tuple[Demand, HostSet]] = set()
+        self._barred: HostSet = 0
+        """Without backfill: the hosts that a request further ahead is waiting for."""
+        self._held_by_windows: list[Line] = []
+
+    def run(self) -> None:
+        pool = self._pool
+        if pool.queue.all_awake:
+            self._serve_those_with_a_turn()
+        pool.queue.all_awake |= not pool.config.backfill  # a newcomer must meet whoever is ahead of it
+        demands = pool.queue.take_awake()
+        for tier in Tier:
+            if (own := [demand for demand in demands if demand.tier is tier]) and not self._serve(tier, own):
+                pool.queue.all_awake = True
+                return
+        for line in self._held_by_windows:
+            self._miss_an_opportunity(line)
+        pool.capacity_changed = False
+
+    def _serve_those_with_a_turn(self) -> None:
+        if self._pool.claimants:
+            settle_claims(self._turn, self._pool, self._access)
+        for name in sorted(self._pool.holds):
+            owner = self._holds.review(self._resources[name])
+            if owner.hold:
+                self._place(owner, demand_of(owner))
+
+    def _serve(self, tier: Tier, demands: list[Demand]) -> bool:
+        """False if a hold changed hands, which changes what everyone may use: the pass then starts again."""
+        order, holds = Order(self._pool.ledger, tier, self._turn.now), dict(self._pool.holds)
+        vacant = 0 if tier is Tier.SPOT else self._holds.unheld_zones()
+        for demand in demands:
+            if self._pool.calendar.open_to(demand) & vacant or self._has_a_chance(demand):
+                for line in self._pool.queue.shapes.get(demand, {}).values():
+                    order.add(line)
+        while candidate := order.pop():
+            self._consider(candidate, order, vacant)
+            if self._pool.holds != holds:
+                return False
+        return True
+
+    def _has_a_chance(self, demand: Demand) -> bool:
+        """A quick test that lets most shapes of a full pool sleep on."""
+        pool = self._pool
+        if not pool.config.backfill or (pool.tenancy.spot_tenants and demand.tier is not Tier.SPOT):
+            return True
+        if sum(demand.sizes) > pool.capacity.free_chips:
+            return False
+        closed = fenced_off(self._access.fences(demand), self._turn.now)
+        room = pool.capacity.with_room(demand.sizes[0]) & pool.calendar.open_to(demand)
+        return bool(room & ~closed or (room and demand.constraint))
+
+    def _consider(self, candidate: Candidate, order: Order, vacant: HostSet) -> None:
+        ticket, _, line, done_by = candidate
+        resource, demand = self._resources[ticket.name], line.demand
+        zone = self._pool.calendar.open_to(demand)
+        if not zone & ~self._barred:
+            return
+        if ticket not in line.tickets:  # it has started, as another of its line's candidates
+            order.add(line, done_by)
+        elif not self._access.within_quota(resource):
+            return
+        elif self._place(resource, demand):
+            order.add(line, done_by)
+        elif done_by is None:
+            self._let_wait(resource, line, order, bool(zone & vacant))
+
+    def _let_wait(self, resource: Resource, line: Line, order: Order, hold_is_vacant: bool) -> None:
+        demand = line.demand
+        if hold_is_vacant and self._holds.offer(resource, demand):
+            return
+        if counts_opportunities(demand.constraint, demand.steps) and self._fits_but_for_windows(resource, demand):
+            self._held_by_windows.append(line)
+        if not self._pool.config.backfill:
+            zone = self._pool.calendar.open_to(demand)
+            self._barred |= zone if self._pool.finder.could_once_emptied(demand, zone) else 0
+            return
+        fences = self._access.fences(demand)
+        for time in sorted({fence.time for fence in fences if fence.time is not None}):
+            if self._fits(demand, self._pool.calendar.open_to(demand) & ~fenced_off(fences, time)):
+                order.add(line, time)
+
+    def _place(self, resource: Resource, demand: Demand) -> bool:
+        """Starts it, or preempts for it."""
+        pool = self._pool
+        allowed = self._access.hosts(resource, demand) & ~self._barred
+        if (demand, allowed) not in self._no_room:
+            if packing := self._best_packing(resource, demand, allowed):
+                start(self._turn, resource, pool.placement(resource.spec, packing))
+                return True
+            self._no_room.add((demand, allowed))
+        if demand.tier is Tier.SPOT or not pool.tenancy.spot_tenants:
+            return False
+        notice = from_seconds(pool.config.notice_seconds) + driver_times(pool.config.driver)[1]
+        allowed = self._access.hosts(resource, demand, notice) & ~self._barred
+        if (demand, allowed) not in self._no_victims:
+            if preempt(self._turn, pool, resource, demand, allowed):
+                return True
+            self._no_victims.add((demand, allowed))
+        return False
+
+    def _best_packing(self, resource: Resource, demand: Demand, allowed: HostSet) -> Packing | None:
+        """If it can, away from hosts that failed it, and as spot from those that it would soon have to leave."""
+        pool = self._pool
+        packing = pool.finder.now(demand, allowed)
+        shunned = pool.layout.set_of(resource.failed_hosts)
+        if demand.tier is Tier.SPOT and not shunned and demand.constraint is None:
+            shunned = ~pool.calendar.unreserved | pool.held_hosts()
+        return (packing and allowed & shunned and pool.finder.now(demand, allowed & ~shunned)) or packing
+
+    def _fits(self, demand: Demand, allowed: HostSet) -> bool:
+        """Now, or by preempting."""
+        pool = self._pool
+        can_preempt = pool.tenancy.spot_tenants and demand.tier is not Tier.SPOT
+        capacity = pool.tenancy.without_yielding()[0] if can_preempt else pool.capacity
+        return pool.finder.on(capacity, demand, allowed & pool.capacity.up, Outlook.NOW) is not None
+
+    def _fits_but_for_windows(self, resource: Resource, demand: Demand) -> bool:
+        return self._fits(demand.relaxed(), self._access.hosts(resource, demand) & ~self._barred)
+
+    def _miss_an_opportunity(self, line: Line) -> None:
+        """A pass counts if it is the request's first, follows freed chips, or is its own timer's."""
+        turn = self._turn
+        for ticket in list(line.tickets):
+            resource = self._resources[ticket.name]
+            if resource.next_offer is None or self._pool.capacity_changed:
+                if relaxed := relaxed_by_misses(resource, turn.now):
+                    turn.note(resource, WindowsChanged(resource.uid, relaxed))
+                else:
+                    turn.note(resource, WindowsChanged(resource.uid, after_a_miss(resource), turn.now + OFFER_INTERVAL))

@@ -1,78 +1,153 @@
 """What the scheduler knows of one pool. All of it is derived from the location's records."""
 
-from functools import cached_property
-
+from sliceq.core.scheduling.calendar import Calendar
 from sliceq.core.scheduling.capacity import Capacity, Share
-from sliceq.core.scheduling.layout import Layout, members
+from sliceq.core.scheduling.census import Census
+from sliceq.core.scheduling.finder import Finder
+from sliceq.core.scheduling.layout import HostSet, Layout, members
+from sliceq.core.scheduling.ledger import Ledger
 from sliceq.core.scheduling.packing import Packing
 from sliceq.core.scheduling.queue import Queue
-from sliceq.model.fleet import Pool
+from sliceq.core.scheduling.tenancy import Tenancy, footprint
+from sliceq.model.fleet import Fleet
 from sliceq.model.lifecycle import QUEUED, State
 from sliceq.model.resource import Member, Placement, Resource, Spec
+from sliceq.model.times import Millis
 
 
-def _competes(resource: Resource | None) -> bool:
+def _is_eligible(resource: Resource | None) -> bool:
     return resource is not None and resource.state in QUEUED and resource.not_before is None
 
 
+def _place_in_queue(resource: Resource | None) -> object:
+    """None if it is not in the queue; otherwise what, in changing, calls for another look at it."""
+    if resource is None or resource.claim or not _is_eligible(resource):
+        return None
+    return resource.windows, resource.next_offer
+
+
 class PoolIndex:
-    def __init__(self, name: str, config: Pool) -> None:
+    def __init__(self, name: str, fleet: Fleet) -> None:
         self.name = name
-        self.config = config
-        self.layout = Layout(config)
+        self.config = fleet.pools[name]
+        self.layout = Layout(self.config)
         self.capacity = Capacity(self.layout)
-        self.queue = Queue()
-        self.holders: dict[int, set[str]] = {}
+        self.tenancy = Tenancy(self.layout, self.config)
+        self.census = Census(self.layout)
+        self.finder = Finder(self.layout, self.capacity, self.census)
+        self.ledger = Ledger(name, fleet)
+        self.queue = Queue(self.config)
+        self.calendar = Calendar(fleet, self.layout, 0)
+        self._fleet = fleet
+
+        self.holds: dict[str, HostSet] = {}
+        """The held hosts of each owner."""
+        self.claimants: set[str] = set()
+        self.claims_to_check: set[str] = set()
+        self._waiting_for: dict[str, set[str]] = {}
+        """The claimants that each victim is in the way of."""
         self.untried: dict[str, None] = {}
-        """ACCEPTED requests that the next pass sees for the first time, in order."""
-        self.needs_pass = True
+        """ACCEPTED requests that no pass has seen yet, in order."""
+        self.capacity_changed = False
 
-    @cached_property
-    def idle_capacity(self) -> Capacity:
-        """The pool as if it were idle and healthy."""
-        return Capacity(self.layout)
-
-    def update(self, old: Resource | None, new: Resource | None) -> None:
-        if _competes(old) != _competes(new):
-            self.needs_pass = True
-            if old and _competes(old):
-                self.queue.remove(old)
-            elif new:
-                self.queue.add(new)
-        if old:
-            self.untried.pop(old.name, None)
-        if new and new.state is State.ACCEPTED and _competes(new):
-            self.untried[new.name] = None
-        if old and old.placement and not (new and new.placement):
-            self._vacate(old)
-        if new and new.placement and not (old and old.placement):
-            self._occupy(new)
+    def turn_calendar(self, now: Millis) -> None:
+        self.calendar = Calendar(self._fleet, self.layout, now)
+        self._reconsider_everything()
 
     def set_up(self, host: str, up: bool) -> None:
         self.capacity.set_up(self.layout.numbers[host], up)
-        self.needs_pass = True
+        self._reconsider_everything()
 
-    def _occupy(self, resource: Resource) -> None:
-        shares = self.shares(resource.placement)
-        self.capacity.take(shares)
-        for host, _ in shares:
-            self.holders.setdefault(host, set()).add(resource.name)
+    def _reconsider_everything(self) -> None:
+        self.queue.all_awake = True
+        self.claims_to_check |= self.claimants
 
-    def _vacate(self, resource: Resource) -> None:
-        shares = self.shares(resource.placement)
-        self.capacity.give_back(shares)
-        for host in {host for host, _ in shares}:
-            self.holders[host].remove(resource.name)
-            if not self.holders[host]:
-                del self.holders[host]
-        self.needs_pass = True
+    def update(self, old: Resource | None, new: Resource | None) -> None:
+        self._update_queue(old, new)
+        self.ledger.update(old, new)
+        if footprint(old) or footprint(new):
+            self.tenancy.update(old, new)
+            self._update_claim(old, new)
+            self._update_chips(old, new)
+        if old and old.hold is not None:
+            del self.holds[old.name]
+            self.queue.all_awake |= not new or (new.hold, new.windows) != (old.hold, old.windows)
+        if new and new.hold is not None:
+            self.holds[new.name] = self.layout.set_of(new.hold)
+
+    def _update_queue(self, old: Resource | None, new: Resource | None) -> None:
+        before, after = _place_in_queue(old), _place_in_queue(new)
+        if before != after:
+            if old and before:
+                self.queue.remove(old)
+                # Others may have stood back for it.
+                self.queue.all_awake |= not (after or footprint(new))
+            if new and after:
+                self.queue.add(new)
+        if new and new.state is State.ACCEPTED and _is_eligible(new):
+            self.untried[new.name] = None
+        elif old:
+            self.untried.pop(old.name, None)
+
+    def _update_claim(self, old: Resource | None, new: Resource | None) -> None:
+        if (old and old.claim) is (new and new.claim):
+            return
+        if old and old.claim:
+            self.capacity.toggle_promise(self.shares(old.claim.placement))
+            self.claimants.remove(old.name)
+            self.claims_to_check.discard(old.name)
+            for victim in old.claim.victims:
+                self._waiting_for[victim].remove(old.name)
+                if not self._waiting_for[victim]:
+                    del self._waiting_for[victim]
+            self.queue.all_awake = True
+        if new and new.claim:
+            self.capacity.toggle_promise(self.shares(new.claim.placement))
+            self.claimants.add(new.name)
+            self.claims_to_check.add(new.name)
+            for victim in new.claim.victims:
+                self._waiting_for.setdefault(victim, set()).add(new.name)
+
+    def _update_chips(self, old: Resource | None, new: Resource | None) -> None:
+        if old and old.placement and not (new and new.placement):
+            self.vacate(old)
+            self.claims_to_check |= self._waiting_for.get(old.name, set())
+            self.queue.all_awake = self.capacity_changed = True
+        elif new and new.placement and not (old and old.placement):
+            self.occupy(new)
+            self.queue.all_awake |= bool(new.spec.tags)  # a constraint may have waited for them
+        elif new and new.state is State.SUSPENDING and self.tenancy.spot_tenants:
+            self.queue.all_awake = True  # its chips may complete a preemption
+
+    def occupy(self, resource: Resource) -> None:
+        self.capacity.take(self.shares(resource.placement))
+        self._count_tags(resource, 1)
+
+    def vacate(self, resource: Resource) -> None:
+        """Also for a trial, which `occupy` undoes."""
+        self.capacity.give_back(self.shares(resource.placement))
+        self._count_tags(resource, -1)
+
+    def _count_tags(self, resource: Resource, by: int) -> None:
+        if resource.spec.tags:
+            self.census.change(resource, by)
+            self.finder.forget_verdicts()
+
+    def held_hosts(self, but_for: str | None = None) -> HostSet:
+        held = 0
+        for owner, hosts in self.holds.items():
+            held |= 0 if owner == but_for else hosts
+        return held
 
     def shares(self, placement: Placement) -> list[Share]:
         return [(self.layout.numbers[m.host], sum(1 << chip for chip in m.chips)) for m in placement]
 
     def placement(self, spec: Spec, packing: Packing) -> Placement:
+        """A packing lists nodes largest first; a placement, as the request does."""
+        largest_first = sorted(spec.nodes, key=lambda node: -node.chips)
+        shares = {node.id: own for node, own in zip(largest_first, packing, strict=True)}
         return tuple(
             Member(node.id, self.layout.names[host], tuple(members(chips)))
-            for node, shares in zip(spec.nodes, packing, strict=True)
-            for host, chips in shares
+            for node in spec.nodes
+            for host, chips in shares[node.id]
         )

@@ -1,0 +1,70 @@
+"""Replays public job traces through `sliceq simulate`'s own code, and prints how well it scheduled.
+
+    python benchmarks/traces.py FOLDER [itp|philly]
+
+FOLDER holds itp-raw-traces.tar.gz and philly_df_schedule.csv.gz; docs/scheduling.md says where they are from.
+"""
+
+import csv
+import gzip
+import io
+import json
+import sys
+import tarfile
+import tempfile
+import time
+from pathlib import Path
+
+from sliceq.parsing.files import read_fleet_file
+from sliceq.simulation.run import run_workload
+from sliceq.simulation.summary import Summary, waits_of
+from sliceq.simulation.workload import read_workload
+
+
+def itp_jobs(folder: Path) -> list[list[str]]:
+    """Each file is one project."""
+    with tarfile.open(folder / "itp-raw-traces.tar.gz") as archive:
+        return [
+            [f"j{number}", row["submission_time"], row["duration"], row["num_gpu"], name.removesuffix(".csv")]
+            for name in sorted(archive.getnames())
+            if name.endswith(".csv")
+            for number, row in enumerate(csv.DictReader(io.TextIOWrapper(archive.extractfile(name))))
+        ]
+
+
+def philly_rows(folder: Path) -> list[dict[str, str]]:
+    with gzip.open(folder / "philly_df_schedule.csv.gz", "rt") as file:
+        return list(csv.DictReader(file))
+
+
+def replay(jobs: list[list[str]], **pool: object) -> tuple[Summary, float]:
+    """The summary, and the seconds that it took, reading included."""
+    with tempfile.TemporaryDirectory() as scratch:
+        fleet, workload = Path(scratch, "fleet.json"), Path(scratch, "jobs.csv")
+        fleet.write_text(json.dumps({"locations": {"lab": {"pools": {"gpu": pool}}}}))
+        workload.write_text("id,submit,duration,chips,project\n" + "".join(",".join(job) + "\n" for job in jobs))
+        started = time.perf_counter()
+        fleets = read_fleet_file(fleet)
+        summary = run_workload(fleets, read_workload(workload, fleets), None, print)
+        return summary, time.perf_counter() - started
+
+
+def itp(folder: Path) -> dict[str, float]:
+    summary, seconds = replay(itp_jobs(folder), chipsPerHost=8, racks={"r": {"hosts": "h[1-160]"}})
+    large = waits_of([job for job in summary.jobs.values() if job.chips > 8])
+    return {**summary.to_json(), "largeMeanWaitSeconds": large["meanWaitSeconds"], "seconds": seconds}
+
+
+def philly(folder: Path) -> dict[str, float]:
+    rows = philly_rows(folder)
+    jobs = [[f"j{number}", row["submit_time"], row["run_time"], row["gpu_num"], "p"] for number, row in enumerate(rows)]
+    summary, seconds = replay(jobs, chipsPerHost=1, backfill=False, racks={"r": {"hosts": "h[1-2490]"}})
+    pairs = zip(summary.jobs.values(), rows, strict=True)
+    differing = sum(job.wait != float(row["wait_time"]) * 1000 for job, row in pairs)
+    return {**summary.to_json(), "rowsThatDiffer": differing, "seconds": seconds}
+
+
+if __name__ == "__main__":
+    for benchmark in (itp, philly):
+        if benchmark.__name__ in (sys.argv[2:] or ["itp", "philly"]):
+            print(benchmark.__name__, json.dumps(benchmark(Path(sys.argv[1]))))

@@ -1,0 +1,42 @@
+"""A request's shape: all that decides where it fits. Requests of one shape are decided once."""
+
+from typing import NamedTuple
+
+from sliceq.core.windows import Steps, final_steps, open_steps
+from sliceq.model.constraint import Constraint, Tags, Target, walk
+from sliceq.model.names import split_name
+from sliceq.model.resource import Resource, Tier
+
+
+class Demand(NamedTuple):
+    tier: Tier
+    sizes: tuple[int, ...]
+    """In falling order."""
+    project: str = ""
+    """Only where it matters: for reservations, and for a constraint's `app-id/`."""
+    reservation: str | None = None
+    constraint: Constraint | None = None
+    steps: Steps = ()
+    own_targets: frozenset[Target] = frozenset()
+    """The constraint's targets that count the request's own hosts."""
+
+    def relaxed(self) -> "Demand":
+        """As it will be once every window has passed."""
+        return self._replace(steps=final_steps(self.constraint))
+
+
+def namespaces_of(resource: Resource) -> set[str]:
+    """Those through which other requests see its tags. Its project counts as one of its labels."""
+    labels = (f"app-tag/{label}" for label in (resource.project, *resource.spec.labels))
+    return {"all", "not-self", f"app-id/{split_name(resource.name).id}", *labels}
+
+
+def demand_of(resource: Resource) -> Demand:
+    spec = resource.spec
+    sizes = tuple(sorted([node.chips for node in spec.nodes], reverse=True))
+    if spec.constraint is None:
+        return Demand(spec.tier, sizes, resource.project if spec.tier is Tier.RESERVED else "", spec.reservation)
+    own_namespaces = namespaces_of(resource) ^ {"self", "not-self"}
+    targets = (target for part in walk(spec.constraint) if isinstance(part, Tags) for target in part.targets)
+    own = frozenset(target for target in targets if target.tag in spec.tags and target.namespace in own_namespaces)
+    return Demand(spec.tier, sizes, resource.project, spec.reservation, spec.constraint, open_steps(resource), own)

@@ -1,0 +1,87 @@
+"""Holds: hosts are emptied for one request at a time in each zone, so that a large one cannot starve."""
+
+from itertools import islice
+
+from sliceq.core.scheduling.access import Access
+from sliceq.core.scheduling.demand import Demand, demand_of
+from sliceq.core.scheduling.layout import HostSet, host_set
+from sliceq.core.scheduling.pool import PoolIndex
+from sliceq.core.scheduling.shortlist import on_best_hosts, shortlists
+from sliceq.core.turn import Turn
+from sliceq.model.events import HoldChanged
+from sliceq.model.resource import Resource, Tier
+
+OLDEST_GETS_EVERY = 4
+
+
+class Holds:
+    def __init__(self, turn: Turn, pool: PoolIndex, access: Access) -> None:
+        self._turn = turn
+        self._pool = pool
+        self._access = access
+
+    def unheld_zones(self, but_for: str | None = None) -> HostSet:
+        held = self._pool.held_hosts(but_for)
+        return sum(zone for zone in self._pool.calendar.zones.values() if not zone & held)
+
+    def _holdable(self, resource: Resource, demand: Demand) -> HostSet:
+        return self._access.hosts_but_for_holds(resource, demand) & self.unheld_zones(resource.name)
+
+    def _lacks_only_free_hosts(self, resource: Resource, demand: Demand) -> bool:
+        hosts = self._holdable(resource, demand)
+        return bool(hosts and self._access.once_emptied(demand, hosts)) and self._access.within_quota(resource)
+
+    def offer(self, resource: Resource, demand: Demand) -> bool:
+        """For the first in order that does not fit. Whether a hold was given, to it or to the oldest."""
+        if demand.tier is Tier.SPOT or resource.hold is not None or not self._lacks_only_free_hosts(resource, demand):
+            return False
+        holdable = self._holdable(resource, demand)
+        zone, zone_hosts = next(zone for zone in self._pool.calendar.zones.items() if zone[1] & holdable)
+        counter = f"{self._pool.name}/{zone}"
+        count = self._turn.location.hold_counts.get(counter)
+        if count and (count.given + 1) % OLDEST_GETS_EVERY == 0:
+            resource = self._oldest(demand.tier, zone_hosts) or resource
+        self._turn.note(resource, HoldChanged(resource.uid, self._choose_hosts(resource), counter))
+        return True
+
+    def _oldest(self, tier: Tier, zone: HostSet) -> Resource | None:
+        pool = self._pool
+        demands = [
+            demand for demand in pool.queue.shapes if demand.tier is tier and pool.calendar.open_to(demand) & zone
+        ]
+        lines = [line for demand in demands for line in pool.queue.shapes[demand].values()]
+        for line in sorted(lines, key=lambda line: line.oldest().age):
+            resource = self._turn.location.resources[line.oldest().name]
+            if resource.hold is None and self._lacks_only_free_hosts(resource, line.demand):
+                return resource
+        return None
+
+    def review(self, owner: Resource) -> Resource:
+        """Moves a hold whose hosts will no longer do, or drops it if no others would."""
+        demand, held = demand_of(owner), self._pool.holds[owner.name]
+        if not self._lacks_only_free_hosts(owner, demand):
+            return self._turn.note(owner, HoldChanged(owner.uid))
+        still_good = held and not held & ~self._holdable(owner, demand)
+        if still_good and (demand.constraint is None or self._access.once_emptied(demand, held)):
+            return owner
+        hosts = self._choose_hosts(owner)
+        return owner if hosts == owner.hold else self._turn.note(owner, HoldChanged(owner.uid, hosts))
+
+    def _choose_hosts(self, resource: Resource) -> dict[str, int]:
+        """Those that should be empty soonest, with the chips needed of each."""
+        pool, tenancy = self._pool, self._pool.tenancy
+        holdable = self._holdable(resource, demand_of(resource))
+        demand = self._access.once_emptied(demand_of(resource), holdable)
+        assert demand is not None
+        needed = pool.config.hosts_for(sum(demand.sizes))
+        very_best = host_set(islice(tenancy.soonest_empty(), needed))
+        packing = pool.finder.once_emptied(demand, very_best & holdable) or on_best_hosts(
+            shortlists(pool.layout, tenancy.soonest_empty(), holdable, needed),
+            tenancy.readiness,
+            lambda hosts: pool.finder.once_emptied(demand, hosts),
+        )
+        assert packing is not None
+        hold: dict[str, int] = {}
+        for member in pool.placement(resource.spec, packing):
+            hold[member.host] = hold.get(member.host, 0) + len(member.chips)
+        return hold

@@ -1,0 +1,104 @@
+"""Says which hosts pass a plain constraint for a request's next member."""
+
+from enum import Enum, auto
+
+from sliceq.core.scheduling.census import Census, Tally
+from sliceq.core.scheduling.demand import Demand
+from sliceq.core.scheduling.layout import HostSet, Layout
+from sliceq.model.constraint import And, Attribute, Constraint, Or, Scope, Tags, Target, walk
+
+
+class Outlook(Enum):
+    """What to assume of other requests' tags."""
+
+    NOW = auto()
+    EMPTIED = auto()
+    """They will have left the hosts that are taken, though not the racks."""
+    EVER = auto()
+    """They will be wherever that helps, and nowhere else."""
+
+
+class Judge:
+    """The members that `place` adds must be taken out again: the census's tallies are shared."""
+
+    def __init__(
+        self, constraint: Constraint, demand: Demand, layout: Layout, census: Census, outlook: Outlook
+    ) -> None:
+        self._constraint = constraint
+        self._layout = layout
+        self._outlook = outlook
+        self._own_targets = demand.own_targets
+        self._parts = list(walk(constraint))
+        counted = {(target, part.scope) for part in self._parts if isinstance(part, Tags) for target in part.targets}
+        self._own = {key: Tally(layout, key[1]) for key in counted}
+        self._all = {
+            key: own if key[0].namespace == "self" else census.tally(*key, demand.project)
+            for key, own in self._own.items()
+        }
+        self._moving = {t for key in counted if key[0] in demand.own_targets for t in (self._own[key], self._all[key])}
+
+    @property
+    def counts_own_members(self) -> bool:
+        return bool(self._moving)
+
+    @property
+    def only_narrows(self) -> bool:
+        """Whether, after the first member, a host that fails can never come to pass."""
+        return not any(isinstance(part, Or) for part in self._parts)
+
+    def confines_to_one_rack(self) -> bool:
+        return self.only_narrows and any(
+            part.scope is not Scope.BLOCK and part.min > 0 and self._is_first_of(target, part.scope)
+            for part in self._parts
+            if isinstance(part, Tags)
+            for target in part.targets
+            if self._outlook is not Outlook.EVER or target.namespace == "self"
+        )
+
+    def place(self, host: int, by: int) -> None:
+        for tally in self._moving:
+            tally.change(host, by)
+
+    def alike(self, host: int) -> HostSet:
+        """The hosts of its rack that no part of the constraint can tell from it."""
+        hosts = self._layout.around(host, Scope.RACK)
+        for tallies in (self._own, self._all):
+            for (_, scope), tally in tallies.items():
+                if scope is Scope.NODE:
+                    hosts &= next(seeing for seeing in tally.by_count.values() if seeing >> host & 1)
+        return hosts
+
+    def passing(self) -> HostSet:
+        return self._passing(self._constraint)
+
+    def _passing(self, part: Constraint) -> HostSet:
+        everything = self._layout.everything
+        hosts = everything if isinstance(part, And | Tags) else 0
+        match part:
+            case Tags():
+                for target in part.targets:
+                    hosts &= self._enough(part, target) & self._not_too_many(part, target)
+            case Attribute():
+                for value in part.values:
+                    hosts |= self._layout.with_attribute(part.name, value)
+                hosts = hosts if part.equal else everything & ~hosts
+            case And():
+                for child in part.children:
+                    hosts &= self._passing(child)
+            case Or():
+                for child in part.children:
+                    hosts |= self._passing(child)
+        return hosts
+
+    def _is_first_of(self, target: Target, scope: Scope) -> bool:
+        return target in self._own_targets and self._all[target, scope].total == 0
+
+    def _enough(self, part: Tags, target: Target) -> HostSet:
+        # Without the waiver for the first member, "all in one rack" could never start.
+        if self._is_first_of(target, part.scope) or (self._outlook is Outlook.EVER and target.namespace != "self"):
+            return self._layout.everything
+        return self._all[target, part.scope].between(part.min, None)
+
+    def _not_too_many(self, part: Tags, target: Target) -> HostSet:
+        others_gone = self._outlook is Outlook.EVER or (self._outlook is Outlook.EMPTIED and part.scope is Scope.NODE)
+        return (self._own if others_gone else self._all)[target, part.scope].between(0, part.max)
