@@ -17,7 +17,7 @@ from pathlib import Path
 
 from sliceq.parsing.files import read_fleet_file
 from sliceq.simulation.run import run_workload
-from sliceq.simulation.summary import Summary, waits_of
+from sliceq.simulation.summary import Summary, figures_of
 from sliceq.simulation.workload import read_workload
 
 
@@ -51,8 +51,8 @@ def replay(jobs: list[list[str]], **pool: object) -> tuple[Summary, float]:
 
 def itp(folder: Path) -> dict[str, float]:
     summary, seconds = replay(itp_jobs(folder), chipsPerHost=8, racks={"r": {"hosts": "h[1-160]"}})
-    large = waits_of([job for job in summary.jobs.values() if job.chips > 8])
-    return {**summary.to_json(), "largeMeanWaitSeconds": large["meanWaitSeconds"], "seconds": seconds}
+    large = figures_of([job for job in summary.jobs.values() if job.chips > 8])
+    return {**summary.totals(), "largeMeanWaitSeconds": large["meanWaitSeconds"], "seconds": seconds}
 
 
 def philly(folder: Path) -> dict[str, float]:
@@ -61,7 +61,7 @@ def philly(folder: Path) -> dict[str, float]:
     summary, seconds = replay(jobs, chipsPerHost=1, backfill=False, racks={"r": {"hosts": "h[1-2490]"}})
     pairs = zip(summary.jobs.values(), rows, strict=True)
     differing = sum(job.wait != float(row["wait_time"]) * 1000 for job, row in pairs)
-    return {**summary.to_json(), "rowsThatDiffer": differing, "seconds": seconds}
+    return {**summary.totals(), "rowsThatDiffer": differing, "seconds": seconds}
 
 
 if __name__ == "__main__":

@@ -6,9 +6,10 @@ from typing import Any
 import click
 
 from sliceq import SliceqError, TimedOut
-from sliceq_cli import fleet, hosts, requests, serve, simulate
+from sliceq_cli import fleet, hosts, requests, serve
 from sliceq_cli.output import printable
 from sliceq_cli.run.command import run
+from sliceq_cli.simulate.command import simulate
 from sliceq_cli.stack.commands import demo, up
 
 _FAILED, _TIMED_OUT, _INTERRUPTED = 1, 3, 130
@@ -30,7 +31,7 @@ class _Sliceq(click.Group):
 
 @click.group(
     cls=_Sliceq,
-    commands=[demo, up, *requests.COMMANDS, run, fleet.fleet, hosts.host, simulate.simulate, serve.serve],
+    commands=[demo, up, *requests.COMMANDS, run, fleet.fleet, hosts.host, simulate, serve.serve],
     context_settings={"help_option_names": ["-h", "--help"], "show_default": True, "max_content_width": 110},
 )
 @click.version_option(package_name="sliceq")

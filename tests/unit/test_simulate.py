@@ -1,4 +1,5 @@
 import json
+import re
 
 import pytest
 from click.testing import CliRunner
@@ -64,6 +65,7 @@ def test_a_table_as_people_save_it_gives_the_same_result(simulate, text):
     [
         (JOBS + "c,soon,1,1\n", "line 4: submit must be a number, not 'soon'"),
         (JOBS + "c,1,,1\n", "line 4: duration is empty"),
+        (JOBS + "Total,10,1300.5,25\n", "line 4: this looks like a row of totals"),
         (JOBS + "c,1,1,0\n", "line 4: chips must be more than 0"),
         (JOBS + "a,1,1,1\n", "line 4: the id a is on line 2 too"),
         (JOBS + "c,1,1,200,1\n", "line 4: 5 cells under 4 columns"),
@@ -92,3 +94,25 @@ def test_commands_are_answered_as_the_live_system_would(simulate, tmp_path):
     assert [event["data"]["error"]["code"] for event in events if "seq" not in event["data"]] == [5, 3]
     assert [event["time"] for event in events if event["data"].get("to") == "SUSPENDED"] == ["1970-01-01T00:00:07.250Z"]
     assert "line 3: refused: create.queuedResource.sopt" in result.stderr
+
+
+def test_results_are_broken_down_by_project_and_by_size(simulate):
+    text = simulate("id,submit,duration,chips,project\na,0,100,16,x\nb,10,5,3,y\nc,10,5,4,y\n").stdout
+    rows = {line.split()[0]: line.split()[1:4] for line in text.splitlines() if line}
+    assert [rows[name] for name in ("x", "y", "3-4", "9-16")] == [
+        ["1", "1", "0s"],
+        *[["2", "2", "1m30s"]] * 2,
+        ["1", "1", "0s"],
+    ]
+
+
+def test_a_preempted_job_starts_over(simulate):
+    totals = json.loads(simulate("id,submit,duration,chips,tier\na,0,100,16,spot\nb,50,20,8,\n", "--json").stdout)
+    assert (totals["preemptions"], totals["maxWaitSeconds"], totals["utilization"]) == (1, 30, (80 + 10 + 100) / 200)
+
+
+def test_the_report_draws_use_and_queue_depth(simulate, tmp_path):
+    simulate("id,submit,duration,chips\na,0,50,8\nb,0,50,16\n", "--report", f"{tmp_path}/report.html")
+    use, depth = re.findall(r'<polygon points="([^"]*)"', (tmp_path / "report.html").read_text())
+    assert {"100,90.0", "800,0.0"} <= set(use.split())
+    assert {"100,90.0", "800,180.0"} <= set(depth.split())

@@ -1,12 +1,17 @@
 """Waits and use, measured from events."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import pairwise
+from typing import NamedTuple, TypeVar
 
 from sliceq.model.events import Event, FleetApplied, Refusal, StateChanged
-from sliceq.model.lifecycle import HOLDING, Reason, State
+from sliceq.model.lifecycle import HOLDING, QUEUED, Reason, State
 from sliceq.model.names import split_name
 from sliceq.model.times import SECOND, Millis
+
+K = TypeVar("K", str, int)
 
 
 @dataclass(slots=True)
@@ -19,7 +24,16 @@ class Job:
     preemptions: int = 0
 
 
-def waits_of(jobs: list[Job]) -> dict[str, float]:
+class Level(NamedTuple):
+    """How things stood from `time` until the next level."""
+
+    time: Millis
+    owned: int
+    held: int
+    queued: int
+
+
+def figures_of(jobs: list[Job]) -> dict[str, float]:
     waits = sorted(job.wait / SECOND for job in jobs if job.wait is not None)
     return {
         "jobs": len(jobs),
@@ -27,32 +41,35 @@ def waits_of(jobs: list[Job]) -> dict[str, float]:
         "meanWaitSeconds": sum(waits) / len(waits) if waits else 0.0,
         "p99WaitSeconds": waits[math.ceil(0.99 * len(waits)) - 1] if waits else 0.0,
         "maxWaitSeconds": waits[-1] if waits else 0.0,
+        "preemptions": sum(job.preemptions for job in jobs),
     }
 
 
 class Summary:
-    """Utilization is chip time held over chip time owned, from the first arrival to the last change of hands."""
-
     def __init__(self) -> None:
         self.jobs: dict[str, Job] = {}
         self.refused = 0
         self._owned: dict[str, int] = {}
-        self._held = 0
-        self._time: Millis = 0
-        self._held_time = self._owned_time = self._owned_time_to_last_change = 0
+        self._held = self._queued = 0
+        self._levels: list[Level] = []
+        self._last_change: Millis = 0
 
     def observe(self, event: Event) -> None:
-        if self.jobs:
-            self._held_time += self._held * (event.time - self._time)
-            self._owned_time += sum(self._owned.values()) * (event.time - self._time)
-        self._time = event.time
         match event.data:
-            case StateChanged() as fact:
+            case StateChanged() as fact if fact.reason is not Reason.RETENTION_OVER:
                 self._observe_move(event, fact)
+                self._last_change = event.time
             case FleetApplied(fleet=fleet):
                 self._owned[event.location] = sum(p.chips_per_host * len(p.hosts) for p in fleet.pools.values())
             case Refusal():
                 self.refused += 1
+                return
+            case _:
+                return
+        if self._levels and self._levels[-1].time == event.time:
+            self._levels.pop()
+        if self.jobs:
+            self._levels.append(Level(event.time, sum(self._owned.values()), self._held, self._queued))
 
     def _observe_move(self, event: Event, fact: StateChanged) -> None:
         if fact.spec:
@@ -62,16 +79,32 @@ class Summary:
             job.wait = event.time - job.arrival
         if fact.to is State.SUSPENDING and fact.reason is Reason.PREEMPTED:
             job.preemptions += 1
-        if change := (fact.to in HOLDING) - (fact.source in HOLDING):
-            self._held += change * job.chips
-            self._owned_time_to_last_change = self._owned_time
+        self._held += ((fact.to in HOLDING) - (fact.source in HOLDING)) * job.chips
+        self._queued += (fact.to in QUEUED) - (fact.source in QUEUED)
 
-    def to_json(self) -> dict[str, float]:
-        # Work that never ends is counted up to the last event, so the time owned must be too.
-        owned = self._owned_time if self._held else self._owned_time_to_last_change
+    def levels(self) -> list[Level]:
+        """From the first arrival to the last change of any request, short of its deletion."""
+        return [level for level in self._levels if level.time <= self._last_change]
+
+    def _grouped(self, key: Callable[[Job], K]) -> dict[K, dict[str, float]]:
+        groups: dict[K, list[Job]] = {}
+        for job in self.jobs.values():
+            groups.setdefault(key(job), []).append(job)
+        return {name: figures_of(groups[name]) for name in sorted(groups)}
+
+    def by_project(self) -> dict[str, dict[str, float]]:
+        return self._grouped(lambda job: job.project)
+
+    def by_size(self) -> dict[str, dict[str, float]]:
+        """Chips, in classes that end at powers of two."""
+        classes = self._grouped(lambda job: 1 << (job.chips - 1).bit_length())
+        return {str(most) if most <= 2 else f"{most // 2 + 1}-{most}": figures for most, figures in classes.items()}
+
+    def totals(self) -> dict[str, float]:
+        spans = [(level, following.time - level.time) for level, following in pairwise(self.levels())]
+        owned = sum(level.owned * span for level, span in spans)
         return {
-            **waits_of(list(self.jobs.values())),
-            "utilization": self._held_time / owned if owned else 0.0,
-            "preemptions": sum(job.preemptions for job in self.jobs.values()),
+            **figures_of(list(self.jobs.values())),
+            "utilization": sum(level.held * span for level, span in spans) / owned if owned else 0.0,
             "refused": self.refused,
         }

@@ -1,0 +1,1 @@
+"""`sliceq simulate`."""

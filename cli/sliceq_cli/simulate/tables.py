@@ -1,0 +1,33 @@
+"""A simulation's results as text, for the terminal and the report alike."""
+
+from typing import NamedTuple
+
+from sliceq.simulation.summary import Summary
+from sliceq_cli.output import span
+
+
+class Table(NamedTuple):
+    headers: list[str]
+    rows: list[list[str]]
+
+
+def _row(name: str, figures: dict[str, float]) -> list[str]:
+    waits = [span(figures[f"{kind}WaitSeconds"]) if figures["started"] else "-" for kind in ("mean", "p99", "max")]
+    return [name, f"{figures['jobs']:,}", f"{figures['started']:,}", *waits, f"{figures['preemptions']:,}"]
+
+
+def tables(summary: Summary) -> list[Table]:
+    headers = ["JOBS", "STARTED", "MEAN WAIT", "P99 WAIT", "MAX WAIT", "PREEMPTIONS"]
+    return [
+        Table([title, *headers], [_row(name, figures) for name, figures in groups.items()])
+        for title, groups in (("PROJECT", summary.by_project()), ("CHIPS", summary.by_size()))
+    ]
+
+
+def headline(summary: Summary) -> str:
+    totals = summary.totals()
+    _, jobs, started, mean, p99, longest, preemptions = _row("", totals)
+    return (
+        f"{started} of {jobs} jobs started. Wait: mean {mean}, p99 {p99}, longest {longest}. "
+        f"Utilization {totals['utilization']:.1%}. Preemptions: {preemptions}. Refused: {totals['refused']:,}."
+    )

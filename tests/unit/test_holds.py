@@ -1,0 +1,146 @@
+"""Holds and backfill."""
+
+import pytest
+
+from tests.support.builders import location, pool
+from tests.support.lab import Lab
+
+WAITING = "WAITING_FOR_RESOURCES"
+
+
+@pytest.mark.parametrize("limit", [None, 100])
+def test_endless_small_jobs_do_not_starve_a_large_one(limit):
+    lab = Lab()
+    for number in range(200):
+        lab.at(number * 3)
+        lab.ask(f"small{number}", "gpu-1", lasting=95, max_run=limit, project="swarm")
+        if number == 40:
+            lab.ask("large", "gpu-32", lasting=1)
+    assert lab.started("large") <= 120 + (limit or 95)
+
+
+def test_a_busy_projects_large_request_gets_every_fourth_hold_as_the_oldest():
+    lab = Lab(hosts=6)
+    lab.ask("keeps-its-share-high", "gpu-32")
+    lab.ask("first", "gpu-16", lasting=10, project="light")
+    lab.ask("light0", "gpu-16", lasting=10, project="light")
+    lab.ask("large", "gpu-16", lasting=10)
+    for number in range(1, 20):
+        lab.ask(f"light{number}", "gpu-16", lasting=10, project="light")
+    lab.at(1000)
+    assert lab.started("large") == 40
+
+
+def test_a_short_job_fills_the_gap_before_a_hold_and_a_longer_one_does_not():
+    lab = Lab(hosts=2)
+    lab.ask("holder", max_run=100)
+    lab.ask("large", "gpu-16")
+    lab.ask("no-limit", "gpu-4")
+    lab.ask("too-long", "gpu-4", max_run=101)
+    lab.ask("just-fits", "gpu-4", max_run=100)
+    assert lab.states("no-limit", "too-long", "just-fits") == [WAITING, WAITING, "ACTIVE"]
+    lab.at(100)
+    assert lab.started("large") == 100
+
+
+def test_a_gap_goes_to_the_first_in_order_that_is_short_enough():
+    lab = Lab(hosts=2)
+    lab.ask("holder", max_run=100)
+    lab.ask("brief", max_run=10)
+    lab.ask("large", "gpu-16")
+    for id_, limit, priority in [("long", 500, 9), ("shortest", 5, 0), ("preferred", 80, 1)]:
+        lab.ask(id_, max_run=limit, priority=priority)
+    lab.at(100)
+    assert [lab.started(id_) for id_ in ("long", "preferred", "shortest", "large")] == [None, 10, 90, 100]
+
+
+def test_a_drivers_known_times_count_towards_a_gap():
+    lab = Lab(hosts=2, driver={"kind": "simulated", "startSeconds": 5, "stopSeconds": 5})
+    lab.ask("holder", max_run=100)
+    lab.ask("large", "gpu-16")
+    lab.at(10)
+    lab.ask("too-long", "gpu-4", max_run=91)
+    lab.ask("just-fits", "gpu-4", max_run=90)
+    lab.at(110)
+    assert [lab.started(id_) for id_ in ("too-long", "just-fits", "large")] == [None, 10, 110]
+
+
+def test_with_no_known_start_only_spot_uses_held_hosts_and_is_preempted_in_time():
+    lab = Lab(hosts=2)
+    lab.ask("holder", lasting=100)
+    lab.ask("large", "gpu-16")
+    lab.ask("short", max_run=1)
+    lab.ask("spot", tier="spot")
+    assert lab.states("short", "spot") == [WAITING, "ACTIVE"]
+    lab.at(200)
+    assert (lab.started("large"), lab["spot"].reason) == (130, "PREEMPTED")
+
+
+def test_a_hold_takes_the_hosts_that_are_known_to_be_free_soonest():
+    lab = Lab()
+    for id_, limit in [("a", 400), ("b", 100), ("c", None), ("d", 200)]:
+        lab.ask(id_, max_run=limit)
+    lab.ask("large", "gpu-16")
+    assert lab["large"].hold == {"h2": 8, "h4": 8}
+
+
+def test_an_owner_keeps_its_hold_against_a_higher_priority():
+    lab = Lab(hosts=2)
+    lab.ask("holder", lasting=100)
+    lab.ask("large", "gpu-16")
+    lab.ask("urgent", priority=100)
+    lab.at(100)
+    assert lab.states("large", "urgent") == ["ACTIVE", WAITING]
+
+
+def test_a_hold_moves_when_a_host_leaves_and_is_dropped_when_too_few_are_left():
+    lab = Lab(hosts=3)
+    lab.ask("a", max_run=100)
+    lab.ask("b", max_run=200)
+    lab.ask("large", "gpu-16")
+    assert set(lab["large"].hold) == {"h1", "h3"}
+    lab.set_host("h1", "DRAINING")
+    assert set(lab["large"].hold) == {"h2", "h3"}
+    lab.ask("small", "gpu-1")
+    lab.set_host("h2", "DRAINING")
+    assert (lab["large"].hold, lab.hosts("small")) == (None, ["h3"])
+
+
+def test_a_hold_outlasts_a_new_fleet_and_ends_with_its_owner():
+    lab = Lab(hosts=2)
+    lab.ask("holder")
+    lab.ask("large", "gpu-16")
+    lab.ask("small", "gpu-1", project="idle")
+    lab.apply(location({"gpu": pool(racks={"r": {"hosts": "h1,new"}})}))
+    assert (set(lab["large"].hold), lab["small"].state) == ({"h1", "new"}, WAITING)
+    lab.do("release", "large")
+    assert lab["small"].state == "ACTIVE"
+
+
+def test_ten_thousand_that_wait_for_a_missing_shape_do_not_delay_one_that_fits():
+    lab = Lab(racks={"a": {"hosts": "a[1-2]"}, "b": {"hosts": "b1", "block": "b"}})
+    lab.ask("holder", "gpu-16")
+    for number in range(10_000):
+        lab.ask(f"r{number}", "gpu-16")
+    assert [event["data"]["to"] for event in lab.ask("fits")] == ["CREATING", "ACCEPTED", "PROVISIONING", "ACTIVE"]
+
+
+def test_with_one_down_host_in_every_rack_nothing_is_held_or_tried_again():
+    lab = Lab(racks={name: {"hosts": f"{name}[1-4]"} for name in "abc"})
+    for name in "abc":
+        lab.set_host(f"{name}1", "DOWN")
+    lab.ask("whole-rack", "gpu-32", same_rack=True)
+    seen = len(lab.events)
+    lab.simulator.advance()
+    assert (lab["whole-rack"].state, lab["whole-rack"].hold, len(lab.events)) == (WAITING, None, seen)
+    lab.set_host("b1", "UP")
+    assert lab.hosts("whole-rack") == ["b1", "b2", "b3", "b4"]
+
+
+@pytest.mark.parametrize("shape", [{}, {"same_rack": True}])
+def test_a_hold_is_found_in_a_large_fleet_whose_best_hosts_are_scattered(shape):
+    lab = Lab(racks={f"r{n}": {"hosts": f"r{n}h[1-4]", "block": f"b{n}"} for n in range(100)})
+    for number in range(400):
+        lab.ask(f"r{number}", max_run=100 if number % 4 == 0 else 1000 + number)
+    lab.ask("large", "gpu-32", **shape)
+    assert set(lab["large"].hold) == {"r0h1", "r0h2", "r0h3", "r0h4"}
