@@ -1,8 +1,9 @@
 PYTHON ?= python3
+TRACES ?= ../shared/traces
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: demo test lint conformance schemas pins java
+.PHONY: demo test lint conformance bench schemas pins java
 
 demo: $(READY) java
 	$(BIN)/sliceq demo
@@ -20,6 +21,10 @@ lint: $(READY)
 conformance: $(READY) java
 	@scripts/need kcat:kcat sshd:openssh-server ssh:openssh-client git:git promtool:prometheus
 	$(BIN)/pytest tests/conformance
+
+bench: $(READY)
+	$(BIN)/python benchmarks/scaling.py
+	$(BIN)/python benchmarks/traces.py $(TRACES)
 
 schemas: $(READY)
 	$(BIN)/python scripts/write_schemas.py

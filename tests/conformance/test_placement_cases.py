@@ -69,7 +69,8 @@ def passing_hosts(case):
     }
     layout = Layout(Pool(8, LeaseDriver(), 0, True, config))
     census, own = Census(layout), []
-    for number, (host, entry) in enumerate((host["name"], entry) for host in case["hosts"] for entry in host["tags"]):
+    entries = [(host["name"], entry) for host in case["hosts"] for entry in host["tags"]]
+    for number, (host, entry) in enumerate(entries):
         if entry["app"] == case["app"]:
             own.append((layout.numbers[host], entry))
         else:

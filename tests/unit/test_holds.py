@@ -84,6 +84,23 @@ def test_a_hold_takes_the_hosts_that_are_known_to_be_free_soonest():
     assert lab["large"].hold == {"h2": 8, "h4": 8}
 
 
+@pytest.mark.parametrize(("overtaken", "start"), [(False, 1000), (True, 50)])
+def test_an_owner_that_waits_only_for_later_starters_swaps_busy_hosts_for_idle_ones(overtaken, start):
+    lab = Lab(hosts=4)
+    if overtaken:
+        lab.ask("large", "gpu-16", valid_after=10)
+    lab.at(5)
+    for id_, lasting in [("a", 995), ("b", 995), ("c", 35), ("d", 45)]:
+        lab.ask(id_, lasting=lasting)
+    if not overtaken:
+        lab.ask("large", "gpu-16")
+    lab.at(20)
+    for id_ in "xy":
+        lab.ask(id_, lasting=5000)
+    lab.at(2000)
+    assert lab.started("large") == start
+
+
 def test_an_owner_keeps_its_hold_against_a_higher_priority():
     lab = Lab(hosts=2)
     lab.ask("holder", lasting=100)

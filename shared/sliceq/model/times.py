@@ -42,4 +42,8 @@ def to_duration_text(duration: Millis) -> str:
 
 
 def earliest(*instants: Millis | None) -> Millis | None:
-    return min([instant for instant in instants if instant is not None], default=None)
+    first = None
+    for instant in instants:
+        if instant is not None and (first is None or instant < first):
+            first = instant
+    return first

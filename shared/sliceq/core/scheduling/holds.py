@@ -4,10 +4,11 @@ from itertools import islice
 
 from sliceq.core.scheduling.access import Access
 from sliceq.core.scheduling.demand import Demand, demand_of
-from sliceq.core.scheduling.layout import HostSet, host_set
+from sliceq.core.scheduling.layout import HostSet, host_set, members
 from sliceq.core.scheduling.pool import PoolIndex
 from sliceq.core.scheduling.shortlist import on_best_hosts, shortlists
 from sliceq.core.turn import Turn
+from sliceq.model.constraint import Scope
 from sliceq.model.events import HoldChanged
 from sliceq.model.resource import Resource, Tier
 
@@ -41,7 +42,8 @@ class Holds:
         count = self._turn.location.hold_counts.get(counter)
         if count and (count.given + 1) % OLDEST_GETS_EVERY == 0:
             resource = self._oldest(demand.tier, zone_hosts) or resource
-        self._turn.note(resource, HoldChanged(resource.uid, self._choose_hosts(resource), counter))
+        hosts = self._choose_hosts(resource, self._holdable(resource, demand_of(resource)))
+        self._turn.note(resource, HoldChanged(resource.uid, hosts, counter))
         return True
 
     def _oldest(self, tier: Tier, zone: HostSet) -> Resource | None:
@@ -63,16 +65,34 @@ class Holds:
             return self._turn.note(owner, HoldChanged(owner.uid))
         still_good = held and not held & ~self._holdable(owner, demand)
         if still_good and (demand.constraint is None or self._access.once_emptied(demand, held)):
-            return owner
-        hosts = self._choose_hosts(owner)
+            return self._trade_up(owner, demand, held)
+        hosts = self._choose_hosts(owner, self._holdable(owner, demand))
         return owner if hosts == owner.hold else self._turn.note(owner, HoldChanged(owner.uid, hosts))
 
-    def _choose_hosts(self, resource: Resource) -> dict[str, int]:
+    def _trade_up(self, owner: Resource, demand: Demand, held: HostSet) -> Resource:
+        """Once all that is in its way started while the owner was waiting, it swaps busy hosts for idle ones.
+
+        Run times have a long tail, so a large hold would otherwise stand mostly idle behind one long job.
+        """
+        pool, idle = self._pool, self._pool.capacity.idle
+        if held.bit_count() == 1 or not idle & ~held:
+            return owner
+        busy, blocks = held & ~idle, 0
+        while rest := held & ~blocks:
+            blocks |= pool.layout.around(next(members(rest)), Scope.BLOCK)
+        spare = idle & blocks & ~held & self._holdable(owner, demand)
+        if not spare or any(t.since <= owner.spec.arrival for host in members(busy) for t in pool.tenancy.on(host)):
+            return owner
+        hosts = self._choose_hosts(owner, held | spare)
+        is_better = (pool.layout.set_of(hosts) & ~idle).bit_count() < busy.bit_count()
+        return self._turn.note(owner, HoldChanged(owner.uid, hosts)) if is_better else owner
+
+    def _choose_hosts(self, resource: Resource, holdable: HostSet) -> dict[str, int]:
         """Those that should be empty soonest, with the chips needed of each."""
         pool, tenancy = self._pool, self._pool.tenancy
-        holdable = self._holdable(resource, demand_of(resource))
         demand = self._access.once_emptied(demand_of(resource), holdable)
-        assert demand is not None
+        if demand is None:  # the search is bounded, so more hosts do not always do where fewer did
+            return resource.hold or {}
         needed = pool.config.hosts_for(sum(demand.sizes))
         very_best = host_set(islice(tenancy.soonest_empty(), needed))
         packing = pool.finder.once_emptied(demand, very_best & holdable) or on_best_hosts(
