@@ -9,7 +9,7 @@ from click.testing import CliRunner
 
 from sliceq_cli.main import cli
 from tests.support.builders import create, location, pool
-from tests.support.processes import SLICEQ, eventually, is_gone, sliceq
+from tests.support.processes import SLICEQ, eventually, is_gone, metric, sliceq
 
 
 class User:
@@ -122,6 +122,17 @@ def test_run_sends_sigterm_when_its_chips_go_and_with_requeue_starts_again(user)
         user("host down h1")
         assert run.stdout.read() == "term\nh2\n"
     assert run.returncode == 5
+
+
+def test_run_passes_on_a_preemption_notice_and_hands_over_as_soon_as_its_command_ends(system):
+    user = User(system, noticeSeconds=600)
+    script = 'trap "echo checkpoint; exit 0" TERM; echo up; sleep 600 & wait'
+    with user.spawn("run --id spot --type gpu-16 --spot -- sh -c", script) as run:
+        assert run.stdout.readline() == "up\n"
+        assert user("create a --type gpu-16 --same-rack --relax-after 10m --wait --timeout 60s").exit_code == 0
+        assert run.stdout.read() == "checkpoint\n"
+    assert (run.returncode, user.client.get("spot").reason) == (0, "PREEMPTED")
+    assert metric(system.urls["provisioner"], "sliceq_preempted_chip_seconds_total", location=user.client.location) > 0
 
 
 def test_a_killed_run_takes_its_command_with_it_and_loses_its_chips(user):

@@ -101,6 +101,17 @@ def test_an_outage_of_ours_starts_every_timeout_afresh(outage):
     assert bench.state("a") == "SUSPENDED"
 
 
+def test_windows_and_missed_opportunities_survive_a_restart():
+    bench = Bench()
+    bench.send(create("a", placement="DELAYED_OR(timed,2,OPPORTUNITIES,x=y:timed,5000,MILLISECONDS,x=z)"))
+    for seconds in (10, 20, 24, 25):
+        assert bench.state("a") == "WAITING_FOR_RESOURCES"
+        bench.restart()
+        bench.shard.wake(seconds * 1000)
+        bench.admit([], "requests", seconds)
+    assert bench.state("a") == "ACTIVE"
+
+
 def test_half_a_transaction_is_never_given_out():
     bench = Bench()
     bench.send(create("a"))

@@ -23,8 +23,8 @@ FLEET = Path(__file__).with_name("demo_fleet.yaml")
 _WORKLOAD: list[tuple[str, str, str, Options]] = [
     ("vision", "train", "h100-16", {"max_run": 3}),
     ("speech", "tune", "h100-4", {"nodes": 2, "max_run": 2}),
-    ("speech", "notebook", "h100-1", {"max_run": 2}),
-    ("vision", "pretrain", "h100-32", {"max_run": 2, "priority": 10}),
+    ("speech", "sweep", "h100-8", {"tier": "spot"}),
+    ("vision", "pretrain", "h100-32", {"max_run": 2}),
     ("speech", "impatient", "h100-24", {"valid_until": 1.5}),
     ("vision", "too-big", "h100-64", {}),
 ]

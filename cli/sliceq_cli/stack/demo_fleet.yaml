@@ -4,6 +4,7 @@ locations:
       h100:
         chipsPerHost: 8
         driver: {kind: simulated, startSeconds: 0.8, stopSeconds: 0.4}
+        noticeSeconds: 1
         racks:
           r1: {hosts: "gpu[01-02]", block: ib1}
           r2: {hosts: "gpu[03-04]", block: ib1}

@@ -37,6 +37,7 @@ class _Pass:
         self._resources = turn.location.resources
         self._access = Access(turn.location, pool, turn.now)
         self._holds = Holds(turn, pool, self._access)
+        self._chances: dict[Demand, bool] = {}
         self._no_room: set[tuple[Demand, HostSet]] = set()
         self._no_victims: set[tuple[Demand, HostSet]] = set()
         self._barred: HostSet = 0
@@ -70,7 +71,7 @@ class _Pass:
         order, holds = Order(self._pool.ledger, tier, self._turn.now), dict(self._pool.holds)
         vacant = 0 if tier is Tier.SPOT else self._holds.unheld_zones()
         for demand in demands:
-            if self._pool.calendar.open_to(demand) & vacant or self._has_a_chance(demand):
+            if self._is_worth_a_look(demand, vacant):
                 for line in self._pool.queue.shapes.get(demand, {}).values():
                     order.add(line)
         while candidate := order.pop():
@@ -79,28 +80,31 @@ class _Pass:
                 return False
         return True
 
-    def _has_a_chance(self, demand: Demand) -> bool:
-        """A quick test that lets most shapes of a full pool sleep on."""
+    def _is_worth_a_look(self, demand: Demand, vacant: HostSet) -> bool:
+        """One test for all of a shape's requests, so that a full pool's queue is not gone through."""
         pool = self._pool
-        if not pool.config.backfill or (pool.tenancy.spot_tenants and demand.tier is not Tier.SPOT):
+        zone = pool.calendar.open_to(demand)
+        if zone & vacant or not pool.config.backfill or counts_opportunities(demand.constraint, demand.steps):
             return True
-        if sum(demand.sizes) > pool.capacity.free_chips:
-            return False
-        closed = fenced_off(self._access.fences(demand), self._turn.now)
-        room = pool.capacity.with_room(demand.sizes[0]) & pool.calendar.open_to(demand)
-        return bool(room & ~closed or (room and demand.constraint))
+        if demand not in self._chances:
+            widest = zone & ~fenced_off(self._access.fences(demand), self._turn.now)
+            self._chances[demand] = self._fits(
+                demand._replace(constraint=None) if demand.constraint else demand, widest
+            )
+        return self._chances[demand]
 
     def _consider(self, candidate: Candidate, order: Order, vacant: HostSet) -> None:
         ticket, _, line, done_by = candidate
         resource, demand = self._resources[ticket.name], line.demand
         zone = self._pool.calendar.open_to(demand)
-        if not zone & ~self._barred:
+        if not zone & ~self._barred or not self._is_worth_a_look(demand, vacant):
             return
         if ticket not in line.tickets:  # it has started, as another of its line's candidates
             order.add(line, done_by)
         elif not self._access.within_quota(resource):
             return
         elif self._place(resource, demand):
+            self._chances.clear()
             order.add(line, done_by)
         elif done_by is None:
             self._let_wait(resource, line, order, bool(zone & vacant))
