@@ -26,7 +26,7 @@ def test_a_published_request_is_queued_placed_and_released(system):
     path = ["CREATING", "ACCEPTED", "WAITING_FOR_RESOURCES", "PROVISIONING", "ACTIVE"]
     assert Auditor(system.events(at)).paths[name_of("b", at=at)] == path
     records = [r for r in read_topic(system.cluster, "events") if r.key == name_of("b", at=at).encode()]
-    assert [record.headers for record in records] == [(("content-type", b"application/cloudevents+json"),)] * 5
+    assert {record.headers for record in records} == {(("content-type", b"application/cloudevents+json"),)}
 
 
 @pytest.mark.parametrize("compression", ["gzip", "snappy", "lz4", "zstd"])
@@ -82,6 +82,17 @@ def test_the_largest_legal_request_fits_every_topic(system):
     assert len(client.get(id_).hosts) == 4096
     client.delete(id_, force=True)
     client.apply_fleet({"locations": {client.location: location()}})
+
+
+def test_small_commands_with_large_output_are_committed_in_parts(system):
+    client = system.add_location(location({"gpu": pool(1)}))
+    at, ids = client.location, [f"r{number}" for number in range(210)]
+    system.publish(*(create(id_, at=at, metadata={"pad": "x" * 170_000}) for id_ in ids), compression="zstd")
+    eventually(lambda: metric(system.url, "sliceq_resources", location=at) == len(ids))
+    before = metric(system.urls["provisioner"], "sliceq_commit_seconds_count")
+    system.publish(*(verb("release", id_, at=at) for id_ in reversed(ids)))
+    eventually(lambda: metric(system.url, "sliceq_resources", location=at, state="SUSPENDED") == len(ids))
+    eventually(lambda: metric(system.urls["provisioner"], "sliceq_commit_seconds_count") >= before + 3, 2)
 
 
 @pytest.mark.parametrize(

@@ -81,7 +81,7 @@ class Provisioner(Processor):
             self._shard.admit(decode_admitted(record.value), now())
         output = self._shard.take_output()
         self._uncommitted.update(output.changes)
-        self._uncommitted_events = output.events
+        self._uncommitted_events += output.events
         return output.records
 
     def closing_records(self, next_offset: int) -> list[Outgoing]:

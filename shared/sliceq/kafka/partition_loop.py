@@ -11,9 +11,12 @@ from prometheus_client import Gauge, Histogram
 
 from sliceq.kafka.cluster import DEADLINE_SECONDS, Cluster
 from sliceq.kafka.transactions import Outgoing, Writer
+from sliceq.model import limits
 from sliceq.model.errors import SliceqError
 
 _BATCH_RECORDS = 1000
+_SLICE_RECORDS = 100
+_TRANSACTION_BYTES = 16 * limits.MIB
 _OFFSET_ONLY_SECONDS = 5
 """How long input that had no output may stay uncommitted."""
 _KEEP_ALIVE_SECONDS = 3600
@@ -127,12 +130,30 @@ class PartitionLoop:
     async def _step(self, records: list[ConsumerRecord]) -> None:
         async with self.busy:
             self._processor.woken.clear()
-            outgoing = await asyncio.to_thread(self._processor.process, records)
-            patience = _KEEP_ALIVE_SECONDS if self._offset == self._committed_offset else _OFFSET_ONLY_SECONDS
-            if outgoing or time.monotonic() - self._committed_at >= patience:
-                with COMMIT_SECONDS.time():
-                    await self._writer.commit(outgoing + self._processor.closing_records(self._offset), self._offset)
-                self._committed_offset, self._committed_at = self._offset, time.monotonic()
-            self._processor.committed()
+            rest = records
+            while True:
+                outgoing, rest = await asyncio.to_thread(self._process_some, rest)
+                await self._commit_if_due(outgoing, rest[0].offset if rest else self._offset)
+                self._processor.committed()
+                if not rest:
+                    break
         self.caught_up = self.caught_up or self._offset >= self._end_at_start
         LAG.labels(*self._source).set(max(0, (self._reader.last_stable_offset(self._source) or 0) - self._offset))
+
+    def _process_some(self, records: list[ConsumerRecord]) -> tuple[list[Outgoing], list[ConsumerRecord]]:
+        """Small input can have large output, and a transaction too large for its deadline would fail for ever."""
+        outgoing: list[Outgoing] = []
+        size = 0
+        while True:
+            more, records = self._processor.process(records[:_SLICE_RECORDS]), records[_SLICE_RECORDS:]
+            outgoing += more
+            size += sum(len(record.value or b"") for record in more)
+            if not records or size > _TRANSACTION_BYTES:
+                return outgoing, records
+
+    async def _commit_if_due(self, outgoing: list[Outgoing], next_offset: int) -> None:
+        patience = _KEEP_ALIVE_SECONDS if next_offset == self._committed_offset else _OFFSET_ONLY_SECONDS
+        if outgoing or time.monotonic() - self._committed_at >= patience:
+            with COMMIT_SECONDS.time():
+                await self._writer.commit(outgoing + self._processor.closing_records(next_offset), next_offset)
+            self._committed_offset, self._committed_at = next_offset, time.monotonic()
