@@ -47,6 +47,7 @@ def test_case_spaces_and_empty_tokens_do_not_matter(typed, printed):
     ("text", "position", "words"),
     [
         ("", 1, "ends too soon"),
+        ("\u0131n,rack,a", 1, "ASCII"),
         ("in,shelf,a", 4, "not a scope"),
         ("AND(a=b:in,rack,a", 18, "ends too soon"),
         ("AND(a=b))", 9, "out of place"),

@@ -98,6 +98,16 @@ def test_freed_chips_are_an_opportunity(lab):
     assert lab.started("a") == 2
 
 
+def test_the_offer_after_the_last_miss_is_taken_before_those_behind_get_it():
+    lab = Lab(hosts=1)
+    lab.ask("holder", lasting=5)
+    lab.ask("picky", priority=9, placement="timed,1,OPPORTUNITIES,f=a")
+    for id_ in "ab":
+        lab.ask(id_, tier="spot", lasting=5)
+    lab.at(100)
+    assert (lab.started("picky"), lab["b"].attempt) == (10, 0)
+
+
 def test_a_request_that_counts_opportunities_is_not_starved_of_them(lab):
     for number in range(150):
         lab.at(number * 3)

@@ -161,3 +161,27 @@ def test_a_hold_is_found_in_a_large_fleet_whose_best_hosts_are_scattered(shape):
         lab.ask(f"r{number}", max_run=100 if number % 4 == 0 else 1000 + number)
     lab.ask("large", "gpu-32", **shape)
     assert set(lab["large"].hold) == {"r0h1", "r0h2", "r0h3", "r0h4"}
+
+
+def test_without_backfill_no_other_project_passes_a_holds_owner():
+    lab = Lab(hosts=2, backfill=False)
+    for id_ in "ab":
+        lab.ask(id_, "gpu-5")
+    lab.ask("owner")
+    lab.ask("small", "gpu-1", project="idle")
+    assert lab["small"].state == WAITING
+
+
+def test_without_backfill_a_holds_owner_still_gets_its_opportunities():
+    lab = Lab(hosts=2, backfill=False)
+    lab.ask("picky", nodes=2, placement="timed,3,OPPORTUNITIES,f=a", lasting=5)
+    lab.ask("other", project="idle")
+    lab.at(100)
+    assert (lab.started("picky"), lab.started("other")) == (30, 35)
+
+
+def test_no_host_is_emptied_for_a_request_that_needs_its_tenant():
+    lab = Lab()
+    lab.ask("db", "gpu-1", tags=["db"])
+    lab.ask("near", "gpu-8", placement="in,node,all/db")
+    assert (lab["near"].state, lab["near"].hold) == (WAITING, None)

@@ -1,5 +1,6 @@
 from itertools import combinations
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -154,3 +155,47 @@ def test_for_one_host_no_other_choice_of_victims_loses_less(spots, size):
     least = min(map(loss, filter(makes_room, choices)))
     lab.ask("a", f"gpu-{size}")
     assert loss([each for each in running if each.name.rpartition("/")[2] in preempted(lab)]) == least
+
+
+@pytest.mark.parametrize("notice", [0, 30])
+def test_work_whose_tags_would_break_a_claim_is_kept_away_until_the_preemptor_starts(notice):
+    lab, noisy = Lab(hosts=1, noticeSeconds=notice), {"tier": "spot", "tags": ["x"], "requeue": True}
+    lab.ask("first", "gpu-1", **noisy)
+    lab.ask("a", "gpu-1", placement="notin,node,all/x", valid_after=10)
+    lab.ask("second", "gpu-1", valid_after=10, **noisy)
+    lab.at(3600)
+    assert (lab.started("a"), preempted(lab)) == (10 + notice, ["first"])
+
+
+def test_two_preemptors_do_not_take_away_each_others_neighbours():
+    lab = Lab(hosts=1)
+    for id_ in ("one", "other"):
+        lab.ask(id_, "gpu-4", tier="spot", tags=["x"], requeue=True)
+    for id_ in "ab":
+        lab.ask(id_, "gpu-4", placement="in,node,all/x")
+    lab.at(3600)
+    assert (lab.states("a", "b"), len(preempted(lab))) == (["ACTIVE", WAITING], 1)
+
+
+def test_a_promise_outlasts_a_new_fleet_unless_a_reservation_now_stands_in_its_way():
+    lab = Lab(hosts=1)
+    lab.ask("spot", tier="spot")
+    lab.ask("a")
+    lab.ask("urgent", priority=9)
+    lab.apply(location({"gpu": pool(1, noticeSeconds=5)}))
+    assert (lab["a"].claim is not None, lab["urgent"].claim) == (True, None)
+    dates = {"from": "1970-01-01T00:10:00Z", "until": "1970-01-01T01:00:00Z"}
+    lab.apply(location({"gpu": pool(1)}, reservations={"r": {"project": "speech", "hosts": "h1", **dates}}))
+    lab.at(100)
+    assert lab.states("a", "urgent") == [WAITING, WAITING]
+
+
+def test_a_gap_that_is_long_enough_after_the_notice_is_had_by_preempting():
+    lab = Lab(hosts=2)
+    lab.ask("holder", max_run=100)
+    lab.ask("large", "gpu-16")
+    lab.ask("spot", tier="spot")
+    lab.ask("too-long", max_run=90)
+    lab.ask("short", max_run=10)
+    lab.at(200)
+    assert (lab.started("short"), lab.started("large")) == (30, 100)

@@ -70,12 +70,22 @@ def _change_subject(location: Location, event: Event) -> None:
 
 
 def _apply_fleet(location: Location, fleet: Fleet) -> None:
-    """Holds and claims name hosts that a changed pool may no longer have. The next pass makes them anew."""
-    changed = {name for name, pool in location.fleet.pools.items() if fleet.pools.get(name) != pool}
+    """A hold or claim on a host that is gone or has moved is void. The next pass makes it anew."""
+    before, after = _sites(location.fleet), _sites(fleet)
     for resource in [each for each in location.resources.values() if each.hold or each.claim]:
-        if resource.spec.pool in changed:
+        hosts = [member.host for member in resource.claim.placement] if resource.claim else resource.hold or ()
+        if any(before[host] != after.get(host) for host in hosts):
             location.put_resource(resource.name, replace(resource, hold={} if resource.hold else None, claim=None))
     location.put_fleet(fleet)
+
+
+def _sites(fleet: Fleet) -> dict[str, tuple[str, int, str, str | None]]:
+    return {
+        host: (pool_name, pool.chips_per_host, rack_name, rack.block)
+        for pool_name, pool in fleet.pools.items()
+        for rack_name, rack in pool.racks.items()
+        for host in rack.hosts
+    }
 
 
 def _answer(event: Event, fact: Fact, receipt: Receipt) -> Answer:

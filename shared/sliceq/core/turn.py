@@ -1,5 +1,6 @@
 """One decision in progress: each fact is folded as it is stated, so the next step sees it."""
 
+from collections import Counter
 from typing import Any
 
 from msgspec.structs import replace
@@ -21,6 +22,7 @@ class Turn:
         self.now = max(now, location.time)  # clocks step back, and differ between workers
         self.settings = settings
         self.events: list[Event] = []
+        self.broken_claims: Counter[str] = Counter()
         self._answer: dict[str, Any] = {}
 
     def answer_with_next_event(self, request_id: str, receipt: Receipt | None) -> None:

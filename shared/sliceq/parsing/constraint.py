@@ -67,6 +67,8 @@ def parse_constraint(text: str) -> Constraint:
     """Raises `Invalid` with the position of the mistake, counted from 1."""
     if len(text.encode()) > limits.CONSTRAINT_BYTES:
         raise Invalid((), f"is past the limit of {limits.CONSTRAINT_BYTES} bytes; shorten it", Flaw.TOO_LARGE)
+    if foreign := next((char for char in text if not (char.isascii() or char.isspace())), None):
+        raise _wrong(text.index(foreign), f"{foreign!r} has no meaning here; write it in ASCII")
     try:
         return _build(_parser().parse(text), 0)
     except UnexpectedCharacters as error:

@@ -8,10 +8,10 @@ from sliceq.core.scheduling.ledger import is_charged
 from sliceq.core.scheduling.pool import PoolIndex
 from sliceq.core.scheduling.queue import Line, ticket_of
 from sliceq.core.scheduling.tenancy import NEVER
-from sliceq.core.timing import free_again
+from sliceq.core.timing import driver_times, free_again
 from sliceq.core.windows import counts_opportunities
 from sliceq.model.resource import Resource, Tier
-from sliceq.model.times import Millis
+from sliceq.model.times import Millis, from_seconds
 
 
 class Access:
@@ -42,9 +42,26 @@ class Access:
                     fences.append(Fence(hosts, self.hold_start(owner) if pool.config.backfill else None))
         return fences
 
-    def hosts(self, resource: Resource, demand: Demand, delay: Millis = 0) -> HostSet:
-        """Where it may start, `delay` from now."""
-        return self._within(self.fences(demand, resource.name), resource, demand, delay)
+    def hosts(self, resource: Resource, demand: Demand) -> HostSet:
+        """Where it may start now."""
+        hosts = self._within(self.fences(demand, resource.name), resource, demand, 0)
+        return hosts & ~self._guarded(resource, resource.spec.tags) if resource.spec.tags else hosts
+
+    def hosts_to_preempt_on(self, resource: Resource, demand: Demand) -> HostSet:
+        hosts = self._within(self.fences(demand, resource.name), resource, demand, self.preemption_time())
+        return hosts & ~self._guarded(resource, None)
+
+    def preemption_time(self) -> Millis:
+        return from_seconds(self._pool.config.notice_seconds) + driver_times(self._pool.config.driver)[1]
+
+    def _guarded(self, asker: Resource, tags: tuple[str, ...] | None) -> HostSet:
+        """Where a change in these tags, or in any, could break another's claim, which would then preempt again."""
+        guarded = 0
+        for claimant, guard in self._pool.guards.items():
+            for tag, hosts in guard.items():
+                if claimant != asker.name and (tags is None or tag in tags):
+                    guarded |= hosts
+        return guarded
 
     def hosts_but_for_holds(self, resource: Resource, demand: Demand) -> HostSet:
         return self._within(self._pool.calendar.fences(demand), resource, demand, 0)

@@ -19,6 +19,8 @@ _EARLY_STARTERS = 8
 
 
 def preempt(turn: Turn, pool: PoolIndex, resource: Resource, demand: Demand, allowed: HostSet) -> bool:
+    if turn.broken_claims[resource.name] > 1:
+        return False  # with no notice, a claim that keeps breaking could go round for ever within one instant
     preemption = VictimSearch(pool, demand, allowed, turn.now).run()
     if preemption is None:
         return False
@@ -56,7 +58,7 @@ def _settle(turn: Turn, pool: PoolIndex, access: Access, resource: Resource, may
     hosts = host_set(host for host, _ in pool.shares(claim.placement))
     victims = (turn.location.resources.get(name) for name in claim.victims)
     is_due = not any(victim and victim.state is State.SUSPENDING and victim.since <= claim.time for victim in victims)
-    if hosts & ~(pool.calendar.open_to(demand) & pool.capacity.up) or not access.within_quota(resource):
+    if hosts & ~access.hosts_but_for_holds(resource, demand) or not access.within_quota(resource):
         placement, is_due = None, True
     elif is_due and demand.constraint is None:
         placement = claim.placement
@@ -67,6 +69,7 @@ def _settle(turn: Turn, pool: PoolIndex, access: Access, resource: Resource, may
     if placement:
         attempts.start(turn, resource, placement)
     elif is_due:
+        turn.broken_claims[resource.name] += 1
         turn.note(resource, ClaimChanged(resource.uid))
 
 

@@ -1,9 +1,10 @@
 """A request's shape: all that decides where it fits. Requests of one shape are decided once."""
 
+from functools import lru_cache
 from typing import NamedTuple
 
 from sliceq.core.windows import Steps, final_steps, open_steps
-from sliceq.model.constraint import Constraint, Tags, Target, walk
+from sliceq.model.constraint import Constraint, Scope, Tags, Target, walk
 from sliceq.model.names import split_name
 from sliceq.model.resource import Resource, Tier
 
@@ -29,6 +30,13 @@ def namespaces_of(resource: Resource) -> set[str]:
     """Those through which other requests see its tags. Its project counts as one of its labels."""
     labels = (f"app-tag/{label}" for label in (resource.project, *resource.spec.labels))
     return {"all", "not-self", f"app-id/{split_name(resource.name).id}", *labels}
+
+
+@lru_cache(maxsize=1024)
+def tests_of_others(constraint: Constraint | None) -> tuple[tuple[Scope, str], ...]:
+    """The scopes and tags in which it counts other requests' members."""
+    parts = [part for part in walk(constraint) if isinstance(part, Tags)] if constraint else []
+    return tuple((part.scope, target.tag) for part in parts for target in part.targets if target.namespace != "self")
 
 
 def demand_of(resource: Resource) -> Demand:

@@ -4,12 +4,15 @@ from functools import cached_property
 
 from sliceq.core.scheduling.capacity import Capacity
 from sliceq.core.scheduling.census import Census
-from sliceq.core.scheduling.demand import Demand
+from sliceq.core.scheduling.demand import Demand, tests_of_others
 from sliceq.core.scheduling.gang import GangSearch
 from sliceq.core.scheduling.judge import Judge, Outlook
 from sliceq.core.scheduling.layout import HostSet, Layout
 from sliceq.core.scheduling.packing import Packing, pack
 from sliceq.core.windows import alternatives
+
+SPARE_STEPS = 2000
+"""For the loosest constraint that is open; the preferred ones share as many again."""
 
 _VERDICTS_KEPT = 4096
 
@@ -20,6 +23,7 @@ class Finder:
         self._capacity = capacity
         self._census = census
         self._verdicts: dict[tuple[Demand, HostSet, Outlook], bool] = {}
+        self._verdicts_on_tags: dict[tuple[Demand, HostSet, Outlook], bool] = {}
 
     @cached_property
     def _empty(self) -> Capacity:
@@ -39,24 +43,27 @@ class Finder:
 
     def forget_verdicts(self) -> None:
         """Tags have moved."""
-        self._verdicts.clear()
+        self._verdicts_on_tags.clear()
 
     def _verdict(self, demand: Demand, allowed: HostSet, outlook: Outlook) -> bool:
         key = demand, allowed, outlook
-        if key not in self._verdicts:
-            if len(self._verdicts) == _VERDICTS_KEPT:
-                self._verdicts.clear()
-            self._verdicts[key] = self.on(self._empty, demand, allowed, outlook) is not None
-        return self._verdicts[key]
+        verdicts = self._verdicts_on_tags if tests_of_others(demand.constraint) else self._verdicts
+        if key not in verdicts:
+            if len(verdicts) == _VERDICTS_KEPT:
+                verdicts.clear()
+            verdicts[key] = self.on(self._empty, demand, allowed, outlook) is not None
+        return verdicts[key]
 
     def on(self, capacity: Capacity, demand: Demand, allowed: HostSet, outlook: Outlook) -> Packing | None:
         packing = pack(capacity, demand.sizes, allowed)
         if packing is None or demand.constraint is None:
             return packing
-        for constraint in alternatives(demand.constraint, demand.steps):
+        constraints = alternatives(demand.constraint, demand.steps)
+        for constraint in constraints:
             judge = Judge(constraint, demand, self._layout, self._census, outlook)
             if judge.counts_own_members:
-                packing = GangSearch(capacity, demand.sizes, allowed, judge).run()
+                steps = SPARE_STEPS if constraint is constraints[-1] else SPARE_STEPS // (len(constraints) - 1)
+                packing = GangSearch(capacity, demand.sizes, allowed, judge).run(steps)
             else:
                 packing = pack(capacity, demand.sizes, allowed & judge.passing())
             if packing:

@@ -1,7 +1,7 @@
 """Places a request whose constraint counts its own members: one host at a time, going back when stuck.
 
 Nodes go largest first. Each member tries the places that plain packing would prefer, one host for each
-kind in each rack. The search gives up after `SPARE_STEPS` more steps than the request has members.
+kind in each rack. The search gives up after a number of steps beyond one for each member.
 """
 
 from collections.abc import Iterator
@@ -12,8 +12,7 @@ from sliceq.core.scheduling.capacity import Capacity, Share
 from sliceq.core.scheduling.judge import Judge
 from sliceq.core.scheduling.layout import HostSet, members
 from sliceq.core.scheduling.packing import Packing
-
-SPARE_STEPS = 2000
+from sliceq.model.constraint import Scope
 
 
 class _Member(NamedTuple):
@@ -47,9 +46,11 @@ class GangSearch:
         self._chosen: list[Share] = []
         self._fingerprint = 0
 
-    def run(self) -> Packing | None:
+    def run(self, spare_steps: int) -> Packing | None:
+        if not all(self._has_groups_enough(scope, most) for scope, most in self._judge.ceilings()):
+            return None
         dead_ends: set[int] = set()
-        options, steps_left = [self._options()], len(self._members) + SPARE_STEPS
+        options, steps_left = [self._options()], len(self._members) + spare_steps
         while options and steps_left and len(self._chosen) < len(self._members):
             host = next(options[-1], None)
             if host is None:
@@ -67,6 +68,16 @@ class GangSearch:
         while self._chosen:
             self._take_back()
         return [sorted(shares) for shares in packing] if found else None
+
+    def _has_groups_enough(self, scope: Scope, most: int) -> bool:
+        """A count that spares the search from proving, place by place, that a request cannot be spread so thin."""
+        layout, smallest = self._capacity.layout, self._members[-1].chips
+        hosts, missing = self._allowed & self._judge.passing() & self._capacity.with_room(smallest), len(self._members)
+        while hosts and missing > 0:
+            group = hosts & layout.around(next(members(hosts)), scope)
+            missing -= min(most, self._free_chips(group) // smallest)
+            hosts ^= group
+        return missing <= 0
 
     def _take(self, host: int) -> None:
         member = self._members[len(self._chosen)]

@@ -55,6 +55,13 @@ class Judge:
             if self._outlook is not Outlook.EVER or target.namespace == "self"
         )
 
+    def ceilings(self) -> list[tuple[Scope, int]]:
+        """For each scope that limits them, the most members that one host, rack or block can take."""
+        limits = (
+            part for part in self._parts if isinstance(part, Tags) and self._own_targets.intersection(part.targets)
+        )
+        return [(part.scope, part.max + 1) for part in limits if part.max is not None] if self.only_narrows else []
+
     def place(self, host: int, by: int) -> None:
         for tally in self._moving:
             tally.change(host, by)
@@ -77,7 +84,7 @@ class Judge:
         match part:
             case Tags():
                 for target in part.targets:
-                    hosts &= self._enough(part, target) & self._not_too_many(part, target)
+                    hosts &= self._enough(part, target) & self._tally(part, target).between(0, part.max)
             case Attribute():
                 for value in part.values:
                     hosts |= self._layout.with_attribute(part.name, value)
@@ -93,12 +100,12 @@ class Judge:
     def _is_first_of(self, target: Target, scope: Scope) -> bool:
         return target in self._own_targets and self._all[target, scope].total == 0
 
+    def _tally(self, part: Tags, target: Target) -> Tally:
+        others_gone = self._outlook is Outlook.EVER or (self._outlook is Outlook.EMPTIED and part.scope is Scope.NODE)
+        return (self._own if others_gone else self._all)[target, part.scope]
+
     def _enough(self, part: Tags, target: Target) -> HostSet:
         # Without the waiver for the first member, "all in one rack" could never start.
         if self._is_first_of(target, part.scope) or (self._outlook is Outlook.EVER and target.namespace != "self"):
             return self._layout.everything
-        return self._all[target, part.scope].between(part.min, None)
-
-    def _not_too_many(self, part: Tags, target: Target) -> HostSet:
-        others_gone = self._outlook is Outlook.EVER or (self._outlook is Outlook.EMPTIED and part.scope is Scope.NODE)
-        return (self._own if others_gone else self._all)[target, part.scope].between(0, part.max)
+        return self._tally(part, target).between(part.min, None)

@@ -4,6 +4,8 @@ Preemptors and the owners of holds go first, since they have had their turn. The
 order, each request starts if it fits, else preempts if it may, else gets the hold if that is vacant.
 """
 
+from collections.abc import Sequence
+
 from sliceq.core.attempts import start
 from sliceq.core.scheduling.access import Access
 from sliceq.core.scheduling.calendar import fenced_off
@@ -15,13 +17,13 @@ from sliceq.core.scheduling.layout import HostSet
 from sliceq.core.scheduling.order import Candidate, Order
 from sliceq.core.scheduling.packing import Packing
 from sliceq.core.scheduling.pool import PoolIndex
-from sliceq.core.scheduling.queue import Line
-from sliceq.core.timing import driver_times
+from sliceq.core.scheduling.queue import Line, Ticket, ticket_of
 from sliceq.core.turn import Turn
 from sliceq.core.windows import after_a_miss, counts_opportunities, relaxed_by_misses
 from sliceq.model.events import WindowsChanged
+from sliceq.model.lifecycle import QUEUED
 from sliceq.model.resource import Resource, Tier
-from sliceq.model.times import SECOND, from_seconds
+from sliceq.model.times import SECOND
 
 OFFER_INTERVAL = 10 * SECOND
 
@@ -42,43 +44,54 @@ class _Pass:
         self._no_victims: set[tuple[Demand, HostSet]] = set()
         self._barred: HostSet = 0
         """Without backfill: the hosts that a request further ahead is waiting for."""
-        self._held_by_windows: list[Line] = []
+        self._missing_out: dict[str, None] = {}
+        """Their misses are stated at the end, so that a pass that starts again counts once."""
+        self._start_again = False
+        """A hold changed hands or a window ended, so what was decided so far may not stand."""
 
     def run(self) -> None:
         pool = self._pool
-        if pool.queue.all_awake:
+        if pool.queue.all_awake or not pool.config.backfill:  # without it, a newcomer must meet whoever is ahead
             self._serve_those_with_a_turn()
-        pool.queue.all_awake |= not pool.config.backfill  # a newcomer must meet whoever is ahead of it
+            pool.queue.all_awake = True
         demands = pool.queue.take_awake()
         for tier in Tier:
-            if (own := [demand for demand in demands if demand.tier is tier]) and not self._serve(tier, own):
-                pool.queue.all_awake = True
-                return
-        for line in self._held_by_windows:
-            self._miss_an_opportunity(line)
+            if not self._start_again and (own := [demand for demand in demands if demand.tier is tier]):
+                self._serve(tier, own)
+        if self._start_again:
+            pool.queue.all_awake = True
+            return
+        for name in self._missing_out:
+            resource = self._resources[name]
+            if resource.state in QUEUED and not resource.claim:
+                offer = self._turn.now + OFFER_INTERVAL
+                self._turn.note(resource, WindowsChanged(resource.uid, after_a_miss(resource), offer))
         pool.capacity_changed = False
 
     def _serve_those_with_a_turn(self) -> None:
         if self._pool.claimants:
             settle_claims(self._turn, self._pool, self._access)
+        waiting = []
         for name in sorted(self._pool.holds):
             owner = self._holds.review(self._resources[name])
-            if owner.hold:
-                self._place(owner, demand_of(owner))
+            if owner.hold and not self._place(owner, demand_of(owner)):
+                waiting.append(owner)
+        for owner in waiting:
+            self._count_an_opportunity(demand_of(owner), [ticket_of(owner)])
+        for owner in waiting if not self._pool.config.backfill else ():
+            self._barred |= self._pool.calendar.open_to(demand_of(owner))
 
-    def _serve(self, tier: Tier, demands: list[Demand]) -> bool:
-        """False if a hold changed hands, which changes what everyone may use: the pass then starts again."""
-        order, holds = Order(self._pool.ledger, tier, self._turn.now), dict(self._pool.holds)
+    def _serve(self, tier: Tier, demands: list[Demand]) -> None:
+        order = Order(self._pool.ledger, tier, self._turn.now)
         vacant = 0 if tier is Tier.SPOT else self._holds.unheld_zones()
         for demand in demands:
             if self._is_worth_a_look(demand, vacant):
                 for line in self._pool.queue.shapes.get(demand, {}).values():
                     order.add(line)
-        while candidate := order.pop():
+        holds = dict(self._pool.holds)
+        while not self._start_again and (candidate := order.pop()):
             self._consider(candidate, order, vacant)
-            if self._pool.holds != holds:
-                return False
-        return True
+            self._start_again |= self._pool.holds != holds
 
     def _is_worth_a_look(self, demand: Demand, vacant: HostSet) -> bool:
         """One test for all of a shape's requests, so that a full pool's queue is not gone through."""
@@ -113,8 +126,7 @@ class _Pass:
         demand = line.demand
         if hold_is_vacant and self._holds.offer(resource, demand):
             return
-        if counts_opportunities(demand.constraint, demand.steps) and self._fits_but_for_windows(resource, demand):
-            self._held_by_windows.append(line)
+        self._count_an_opportunity(demand, line.tickets)
         if not self._pool.config.backfill:
             zone = self._pool.calendar.open_to(demand)
             self._barred |= zone if self._pool.finder.could_once_emptied(demand, zone) else 0
@@ -123,6 +135,8 @@ class _Pass:
         for time in sorted({fence.time for fence in fences if fence.time is not None}):
             if self._fits(demand, self._pool.calendar.open_to(demand) & ~fenced_off(fences, time)):
                 order.add(line, time)
+                if self._pool.tenancy.spot_tenants:
+                    order.add(line, time - self._access.preemption_time())
 
     def _place(self, resource: Resource, demand: Demand) -> bool:
         """Starts it, or preempts for it."""
@@ -135,8 +149,7 @@ class _Pass:
             self._no_room.add((demand, allowed))
         if demand.tier is Tier.SPOT or not pool.tenancy.spot_tenants:
             return False
-        notice = from_seconds(pool.config.notice_seconds) + driver_times(pool.config.driver)[1]
-        allowed = self._access.hosts(resource, demand, notice) & ~self._barred
+        allowed = self._access.hosts_to_preempt_on(resource, demand) & ~self._barred
         if (demand, allowed) not in self._no_victims:
             if preempt(self._turn, pool, resource, demand, allowed):
                 return True
@@ -159,16 +172,21 @@ class _Pass:
         capacity = pool.tenancy.without_yielding()[0] if can_preempt else pool.capacity
         return pool.finder.on(capacity, demand, allowed & pool.capacity.up, Outlook.NOW) is not None
 
-    def _fits_but_for_windows(self, resource: Resource, demand: Demand) -> bool:
-        return self._fits(demand.relaxed(), self._access.hosts(resource, demand) & ~self._barred)
+    def _count_an_opportunity(self, demand: Demand, tickets: Sequence[Ticket]) -> None:
+        """If only their windows hold these requests back, each ends a window that is used up, or else misses.
 
-    def _miss_an_opportunity(self, line: Line) -> None:
-        """A pass counts if it is the request's first, follows freed chips, or is its own timer's."""
-        turn = self._turn
-        for ticket in list(line.tickets):
-            resource = self._resources[ticket.name]
+        A pass counts if it is the request's first, follows freed chips, or is its own timer's.
+        """
+        if not counts_opportunities(demand.constraint, demand.steps):
+            return
+        if not self._fits(
+            demand.relaxed(), self._access.hosts(self._resources[tickets[0].name], demand) & ~self._barred
+        ):
+            return
+        for resource in [self._resources[ticket.name] for ticket in tickets]:
             if resource.next_offer is None or self._pool.capacity_changed:
-                if relaxed := relaxed_by_misses(resource, turn.now):
-                    turn.note(resource, WindowsChanged(resource.uid, relaxed))
+                if relaxed := relaxed_by_misses(resource, self._turn.now):
+                    self._turn.note(resource, WindowsChanged(resource.uid, relaxed))
+                    self._start_again = True
                 else:
-                    turn.note(resource, WindowsChanged(resource.uid, after_a_miss(resource), turn.now + OFFER_INTERVAL))
+                    self._missing_out[resource.name] = None

@@ -3,6 +3,7 @@
 from sliceq.core.scheduling.calendar import Calendar
 from sliceq.core.scheduling.capacity import Capacity, Share
 from sliceq.core.scheduling.census import Census
+from sliceq.core.scheduling.demand import tests_of_others
 from sliceq.core.scheduling.finder import Finder
 from sliceq.core.scheduling.layout import HostSet, Layout, members
 from sliceq.core.scheduling.ledger import Ledger
@@ -44,6 +45,8 @@ class PoolIndex:
         """The held hosts of each owner."""
         self.claimants: set[str] = set()
         self.claims_to_check: set[str] = set()
+        self.guards: dict[str, dict[str, HostSet]] = {}
+        """For each claimant and tag, the hosts where its constraint depends on that tag's count staying as it is."""
         self._waiting_for: dict[str, set[str]] = {}
         """The claimants that each victim is in the way of."""
         self.untried: dict[str, None] = {}
@@ -69,9 +72,9 @@ class PoolIndex:
             self.tenancy.update(old, new)
             self._update_claim(old, new)
             self._update_chips(old, new)
+        self.queue.all_awake |= old is not None and bool(old.claim or old.hold is not None)
         if old and old.hold is not None:
             del self.holds[old.name]
-            self.queue.all_awake |= not new or (new.hold, new.windows) != (old.hold, old.windows)
         if new and new.hold is not None:
             self.holds[new.name] = self.layout.set_of(new.hold)
 
@@ -100,13 +103,17 @@ class PoolIndex:
                 self._waiting_for[victim].remove(old.name)
                 if not self._waiting_for[victim]:
                     del self._waiting_for[victim]
-            self.queue.all_awake = True
+            self.guards.pop(old.name, None)
         if new and new.claim:
             self.capacity.toggle_promise(self.shares(new.claim.placement))
             self.claimants.add(new.name)
             self.claims_to_check.add(new.name)
             for victim in new.claim.victims:
                 self._waiting_for.setdefault(victim, set()).add(new.name)
+            for scope, tag in tests_of_others(new.spec.constraint):
+                guard = self.guards.setdefault(new.name, {})
+                for host, _ in self.shares(new.claim.placement):
+                    guard[tag] = guard.get(tag, 0) | self.layout.around(host, scope)
 
     def _update_chips(self, old: Resource | None, new: Resource | None) -> None:
         if old and old.placement and not (new and new.placement):
