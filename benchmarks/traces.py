@@ -1,6 +1,6 @@
 """Replays public job traces through `sliceq simulate`'s own code, and prints how well it scheduled.
 
-    python benchmarks/traces.py FOLDER [itp|philly]
+    python benchmarks/traces.py FOLDER [itp|philly|philly_busy]
 
 FOLDER holds itp-raw-traces.tar.gz and philly_df_schedule.csv.gz; docs/scheduling.md says where they are from.
 """
@@ -37,6 +37,10 @@ def philly_rows(folder: Path) -> list[dict[str, str]]:
         return list(csv.DictReader(file))
 
 
+def _philly_jobs(rows: list[dict[str, str]]) -> list[list[str]]:
+    return [[f"j{number}", row["submit_time"], row["run_time"], row["gpu_num"], "p"] for number, row in enumerate(rows)]
+
+
 def replay(jobs: list[list[str]], **pool: object) -> tuple[Summary, float]:
     """The summary, and the seconds that it took, reading included."""
     with tempfile.TemporaryDirectory() as scratch:
@@ -50,21 +54,30 @@ def replay(jobs: list[list[str]], **pool: object) -> tuple[Summary, float]:
 
 
 def itp(folder: Path) -> dict[str, float]:
-    summary, seconds = replay(itp_jobs(folder), chipsPerHost=8, racks={"r": {"hosts": "h[1-160]"}})
+    return _on_hosts_of_eight(itp_jobs(folder), 160)
+
+
+def _on_hosts_of_eight(jobs: list[list[str]], hosts: int) -> dict[str, float]:
+    summary, seconds = replay(jobs, chipsPerHost=8, racks={"r": {"hosts": f"h[1-{hosts}]"}})
     large = figures_of([job for job in summary.jobs.values() if job.chips > 8])
     return {**summary.totals(), "largeMeanWaitSeconds": large["meanWaitSeconds"], "seconds": seconds}
 
 
 def philly(folder: Path) -> dict[str, float]:
     rows = philly_rows(folder)
-    jobs = [[f"j{number}", row["submit_time"], row["run_time"], row["gpu_num"], "p"] for number, row in enumerate(rows)]
-    summary, seconds = replay(jobs, chipsPerHost=1, backfill=False, racks={"r": {"hosts": "h[1-2490]"}})
+    summary, seconds = replay(_philly_jobs(rows), chipsPerHost=1, backfill=False, racks={"r": {"hosts": "h[1-2490]"}})
     pairs = zip(summary.jobs.values(), rows, strict=True)
     differing = sum(job.wait != float(row["wait_time"]) * 1000 for job, row in pairs)
     return {**summary.totals(), "rowsThatDiffer": differing, "seconds": seconds}
 
 
+def philly_busy(folder: Path) -> dict[str, float]:
+    """October and November, with the default policy and hosts of 8."""
+    rows = [row for row in philly_rows(folder) if 1506816000 <= int(row["submit_time"]) < 1512086400]
+    return _on_hosts_of_eight(_philly_jobs(rows), 256)
+
+
 if __name__ == "__main__":
-    for benchmark in (itp, philly):
-        if benchmark.__name__ in (sys.argv[2:] or ["itp", "philly"]):
+    for benchmark in (itp, philly, philly_busy):
+        if not sys.argv[2:] or benchmark.__name__ in sys.argv[2:]:
             print(benchmark.__name__, json.dumps(benchmark(Path(sys.argv[1]))))
