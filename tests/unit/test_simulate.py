@@ -66,6 +66,7 @@ def test_a_table_as_people_save_it_gives_the_same_result(simulate, text):
         (JOBS + "c,soon,1,1\n", "line 4: submit must be a number, not 'soon'"),
         (JOBS + "c,1,,1\n", "line 4: duration is empty"),
         (JOBS + "Total,10,1300.5,25\n", "line 4: this looks like a row of totals"),
+        (JOBS + "c d,1,1,16\n", "line 4: create.queuedResourceId: 'c d' is not a valid id"),
         (JOBS + "c,1,1,0\n", "line 4: chips must be more than 0"),
         (JOBS + "a,1,1,1\n", "line 4: the id a is on line 2 too"),
         (JOBS + "c,1,1,200,1\n", "line 4: 5 cells under 4 columns"),

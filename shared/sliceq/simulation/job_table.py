@@ -42,6 +42,8 @@ class Row:
         text = self.text(column)
         if text is None:
             return None
+        if text.isascii() and text.isdigit():
+            return Decimal(text)
         readings = _readings(re.sub(r"[\s']", "", text), self._separator)
         if not readings:
             raise BadRow(self.line, f"{column} must be a number, not {quoted(text)}")

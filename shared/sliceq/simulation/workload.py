@@ -7,6 +7,8 @@ from decimal import Decimal
 from pathlib import Path
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from sliceq.asking import queued_resource
 from sliceq.core.checks import refusal
 from sliceq.model import limits
@@ -14,14 +16,14 @@ from sliceq.model.accelerators import type_name
 from sliceq.model.commands import Command, Create
 from sliceq.model.errors import SliceqError, quoted
 from sliceq.model.fleet import Fleet
-from sliceq.model.names import Parent, split_name
-from sliceq.model.resource import Tier
+from sliceq.model.names import Parent, is_id, split_name
+from sliceq.model.resource import Node, Tier
 from sliceq.model.times import SECOND, Millis
 from sliceq.parsing import records
 from sliceq.parsing.documents import Invalid, suggest
 from sliceq.parsing.files import read_text
 from sliceq.parsing.records import Channel, Identity
-from sliceq.simulation.job_table import BadRow, Row, read_rows
+from sliceq.simulation.job_table import OPTIONAL, BadRow, Row, read_rows
 
 _TIERS = {re.sub("[^a-z]", "", tier): tier for tier in Tier}
 
@@ -81,6 +83,7 @@ def _jobs(text: str, fleets: dict[str, Fleet]) -> Iterator[Arrival]:
     location_of = {pool: name for name, fleet in reversed(fleets.items()) for pool in fleet.pools}
     default_pool = next((pool for fleet in fleets.values() for pool in fleet.pools), "")
     lines: dict[str, int] = {}
+    checked: dict[tuple[str | None, ...], Create] = {}
     for row in read_rows(text):
         if re.fullmatch(r"(grand )?(totals?|sum):?", row.text("id") or "", re.IGNORECASE):
             raise BadRow(row.line, "this looks like a row of totals; remove it, or give the job another id")
@@ -88,10 +91,19 @@ def _jobs(text: str, fleets: dict[str, Fleet]) -> Iterator[Arrival]:
         if pool not in location_of:
             raise BadRow(row.line, f"the fleet has no pool {quoted(pool)}; {suggest(pool, location_of)}")
         at = _millis(row.line, "submit", row.number("submit"))
-        create = _create(row, at, location_of[pool], fleets[location_of[pool]], pool)
+        # Most rows differ only in id and times, and checking a request is the slow part of reading.
+        kind, id_ = tuple(map(row.text, ("chips", *OPTIONAL))), row.text("id") or ""
+        if kind not in checked or not is_id(id_):
+            checked[kind] = _create(row, location_of[pool], fleets[location_of[pool]], pool)
+        create = _renamed(checked[kind], id_, at)
         if lines.setdefault(create.name, row.line) != row.line:
             raise BadRow(row.line, f"the id {row.text('id')} is on line {lines[create.name]} too")
         yield Arrival(at, row.line, create, _millis(row.line, "duration", row.number("duration")))
+
+
+def _renamed(create: Create, id_: str, at: Millis) -> Create:
+    spec = replace(create.spec, arrival=at, nodes=(Node(id_, create.spec.chips),))
+    return replace(create, name=str(split_name(create.name)._replace(id=id_)), spec=spec)
 
 
 def _tier(row: Row) -> Tier:
@@ -102,7 +114,7 @@ def _tier(row: Row) -> Tier:
     return tier
 
 
-def _create(row: Row, at: Millis, location: str, fleet: Fleet, pool: str) -> Create:
+def _create(row: Row, location: str, fleet: Fleet, pool: str) -> Create:
     chips, limit = row.number("chips"), row.number("limit")
     if chips is None or chips <= 0:
         raise BadRow(row.line, "chips must be more than 0")
@@ -118,7 +130,7 @@ def _create(row: Row, at: Millis, location: str, fleet: Fleet, pool: str) -> Cre
         ),
     }
     try:
-        (create,) = records.to_commands({"create": body}, Channel.REQUESTS, at)
+        (create,) = records.to_commands({"create": body}, Channel.REQUESTS, 0)
     except Invalid as error:
         raise BadRow(row.line, error.message) from None
     assert isinstance(create, Create)

@@ -99,6 +99,8 @@ class _Pass:
         zone = pool.calendar.open_to(demand)
         if zone & vacant or not pool.config.backfill or counts_opportunities(demand.constraint, demand.steps):
             return True
+        if sum(demand.sizes) > pool.capacity.free_chips and not pool.tenancy.spot_tenants:
+            return False
         if demand not in self._chances:
             widest = zone & ~fenced_off(self._access.fences(demand), self._turn.now)
             self._chances[demand] = self._fits(
