@@ -74,7 +74,9 @@ def test_several_workers_share_locations_and_a_paused_one_is_fenced(system):
                 sum(metric(system.urls[w], "sliceq_location_owned", location=c.location) or 0 for c in clients) == 1
             )
         )
-    system.publish(*(create(f"r{n}", at=client.location, max_run=0.05) for n in range(100) for client in clients))
+    # The first job's timer falls within the pause, so the paused worker wakes with something to write.
+    limits = [7, *[0.05] * 99]
+    system.publish(*(create(f"r{n}", at=c.location, max_run=limit) for n, limit in enumerate(limits) for c in clients))
     eventually(lambda: all(any(client.list(["SUSPENDED"])) for client in clients))
 
     paused = system.workers["provisioner2"].process

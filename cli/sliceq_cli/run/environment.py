@@ -1,5 +1,6 @@
 """What a command is told of its chips."""
 
+from sliceq.model.resource import chips_by_host
 from sliceq.views import ResourceView
 
 _TORCH_PORT = 29500
@@ -7,10 +8,7 @@ _TORCH_PORT = 29500
 
 def environments(resource: ResourceView) -> dict[str, dict[str, str]]:
     """The variables for each host, in rank order."""
-    chips: dict[str, list[int]] = {host: [] for host in resource.hosts}
-    for member in resource.placement:
-        chips[member.host] += member.chips
-    master = resource.hosts[0]
+    chips, master = chips_by_host(resource.placement), resource.hosts[0]
     variables = {}
     for rank, (host, own) in enumerate(chips.items()):
         torch = {
@@ -26,7 +24,7 @@ def environments(resource: ResourceView) -> dict[str, dict[str, str]]:
             "SLICEQ_ATTEMPT": str(resource.attempt),
             "SLICEQ_HOST": host,
             "SLICEQ_HOSTS": ",".join(chips),
-            "CUDA_VISIBLE_DEVICES": ",".join(map(str, sorted(own))),
+            "CUDA_VISIBLE_DEVICES": ",".join(map(str, own)),
             **torch,
             **{f"PET_{name}": value for name, value in torch.items()},  # torchrun's defaults for its flags
         }

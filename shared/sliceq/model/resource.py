@@ -1,6 +1,8 @@
 """A queued resource: what was asked for, and how far it has come."""
 
+from collections.abc import Iterable, Sequence
 from enum import StrEnum
+from typing import Protocol
 
 from msgspec import Raw
 
@@ -62,7 +64,14 @@ class Member(Value, frozen=True):
 Placement = tuple[Member, ...]
 
 
-def chips_by_host(placement: Placement) -> dict[str, list[int]]:
+class _OnHost(Protocol):
+    @property
+    def host(self) -> str: ...
+    @property
+    def chips(self) -> Sequence[int]: ...
+
+
+def chips_by_host(placement: Iterable[_OnHost]) -> dict[str, list[int]]:
     """Hosts in rank order. Nodes that share a host count as one entry."""
     chips: dict[str, list[int]] = {}
     for member in placement:

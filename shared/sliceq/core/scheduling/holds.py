@@ -10,7 +10,7 @@ from sliceq.core.scheduling.shortlist import on_best_hosts, shortlists
 from sliceq.core.turn import Turn
 from sliceq.model.constraint import Scope
 from sliceq.model.events import HoldChanged
-from sliceq.model.resource import Resource, Tier
+from sliceq.model.resource import Resource, Tier, chips_by_host
 
 OLDEST_GETS_EVERY = 4
 
@@ -101,7 +101,4 @@ class Holds:
             lambda hosts: pool.finder.once_emptied(demand, hosts),
         )
         assert packing is not None
-        hold: dict[str, int] = {}
-        for member in pool.placement(resource.spec, packing):
-            hold[member.host] = hold.get(member.host, 0) + len(member.chips)
-        return hold
+        return {host: len(chips) for host, chips in chips_by_host(pool.placement(resource.spec, packing)).items()}
