@@ -19,8 +19,8 @@ def _types(resource: ResourceView) -> str:
     return ", ".join(name if count == 1 else f"{count} x {name}" for name, count in counts.items())
 
 
-def _stay(resource: ResourceView) -> str:
-    return span((datetime.now(UTC) - resource.history[-1].time).total_seconds())
+def _stay(resource: ResourceView, now: datetime | None = None) -> str:
+    return span(((now or datetime.now(UTC)) - resource.history[-1].time).total_seconds())
 
 
 def one_line(resource: ResourceView) -> str:
@@ -29,7 +29,7 @@ def one_line(resource: ResourceView) -> str:
     return f"{split_name(resource.name).id} is {resource.state}{reason}{hosts}"
 
 
-def print_resources(resources: list[ResourceView]) -> None:
+def print_resources(resources: list[ResourceView], now: datetime | None = None) -> None:
     """A column that would say the same on every row is left out."""
     names = [split_name(resource.name) for resource in resources]
     columns: dict[str, list[object]] = {
@@ -40,7 +40,7 @@ def print_resources(resources: list[ResourceView]) -> None:
         "TYPE": [_types(resource) for resource in resources],
         "TIER": [resource.tier for resource in resources],
         "STATE": [state_text(resource.state) for resource in resources],
-        "FOR": [_stay(resource) for resource in resources],
+        "FOR": [_stay(resource, now) for resource in resources],
         "HOSTS/REASON": [host_ranges(r.hosts) if r.placement else r.reason for r in resources],
     }
     for header in ("LOCATION", "OWNER", "TIER"):

@@ -7,6 +7,8 @@ import click
 
 from sliceq import SliceqError, TimedOut
 from sliceq_cli import fleet, hosts, requests, serve
+from sliceq_cli.on_call.audit import audit
+from sliceq_cli.on_call.replay import replay
 from sliceq_cli.output import printable
 from sliceq_cli.run.command import run
 from sliceq_cli.simulate.command import simulate
@@ -31,7 +33,7 @@ class _Sliceq(click.Group):
 
 @click.group(
     cls=_Sliceq,
-    commands=[demo, up, *requests.COMMANDS, run, fleet.fleet, hosts.host, simulate, serve.serve],
+    commands=[demo, up, *requests.COMMANDS, run, fleet.fleet, hosts.host, replay, audit, simulate, serve.serve],
     context_settings={"help_option_names": ["-h", "--help"], "show_default": True, "max_content_width": 110},
 )
 @click.version_option(package_name="sliceq")

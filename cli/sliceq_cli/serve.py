@@ -22,8 +22,11 @@ def _check_prefix(_context: click.Context, _parameter: click.Parameter, prefix: 
     return prefix
 
 
+topic_prefix_option = setting(
+    "--topic-prefix", default="sliceq", callback=_check_prefix, help="Topics are PREFIX.requests and so on."
+)
 topic_options = together(
-    setting("--topic-prefix", default="sliceq", callback=_check_prefix, help="Topics are PREFIX.requests and so on."),
+    topic_prefix_option,
     setting("--partitions", type=click.IntRange(1, 256), default=4, help="For new topics; it is fixed from then on."),
 )
 bind_option = setting("--bind", default=LOOPBACK, help="The address to listen on. Callers are not authenticated.")

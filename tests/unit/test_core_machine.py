@@ -79,7 +79,7 @@ class CoreMachine(RuleBasedStateMachine):
 
     def __init__(self):
         super().__init__()
-        self.now = 0
+        self.now, self.is_sound = 0, False
         self.state, self.twin, self.folded = Location(LOCATION), Location(LOCATION), Location(LOCATION)
         self.changelog = {}
         self.auditor = Auditor()
@@ -91,6 +91,7 @@ class CoreMachine(RuleBasedStateMachine):
             self.create(id_, [4], {"tier": tier, "requeue": True}, {})
 
     def decide(self, stimulus):
+        self.is_sound = False
         events = decide(self.state, [stimulus], self.now, SETTINGS)
         assert decide(self.twin, [stimulus], self.now, SETTINGS) == events
         for event in events:
@@ -100,6 +101,7 @@ class CoreMachine(RuleBasedStateMachine):
             if isinstance(event.data, StateChanged):
                 self.check_policy(event, self.folded.resources[event.subject])
         self.changelog.update(self.state.take_changes())
+        self.is_sound = True
         return events
 
     def check_policy(self, event, resource):
@@ -187,8 +189,8 @@ class CoreMachine(RuleBasedStateMachine):
 
     def teardown(self):
         """Once arrivals stop, hosts are back and work ends, every request that is still queued starts."""
-        if not self.state.pools:
-            return
+        if not self.is_sound:
+            return  # going on after a failure would hide its message
         for host in list(self.state.hosts):
             self.set_host(host, "UP")
         for _ in range(300):

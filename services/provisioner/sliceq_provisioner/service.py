@@ -5,15 +5,15 @@ from collections import deque
 from pathlib import Path
 
 import structlog
-from aiokafka import ConsumerRecord, TopicPartition
+from aiokafka import ConsumerRecord
 from prometheus_client import Counter, Gauge
 
 from sliceq.core.settings import Settings
-from sliceq.kafka.changelog import Changelog
-from sliceq.kafka.cluster import DEADLINE_SECONDS, Cluster, Topic
+from sliceq.kafka.cluster import Cluster, Topic
 from sliceq.kafka.formats import decode_admitted
 from sliceq.kafka.group import WorkerOptions
 from sliceq.kafka.partition_loop import Processor
+from sliceq.kafka.reading import read_state
 from sliceq.kafka.transactions import Outgoing
 from sliceq.kafka.worker import Worker
 from sliceq.model.commands import Report
@@ -31,23 +31,6 @@ LOST = Counter("sliceq_preempted_chip_seconds", "Work thrown away by preemption"
 _log = structlog.get_logger()
 
 
-async def _read_state(cluster: Cluster, partition: int) -> Changelog:
-    source, changelog = TopicPartition(cluster.name(Topic.STATE), partition), Changelog()
-    loop = asyncio.get_running_loop()
-    consumer = cluster.consumer(fetch_max_wait_ms=50)
-    # The commit of the last owner is settled, but a read_committed reader may not see its end yet.
-    prober = cluster.consumer(isolation_level="read_uncommitted")
-    async with asyncio.timeout(DEADLINE_SECONDS) as deadline, consumer, prober:
-        consumer.assign([source])
-        end = (await prober.end_offsets([source]))[source]
-        while await consumer.position(source) < end:
-            for records in (await consumer.getmany(timeout_ms=50)).values():
-                deadline.reschedule(loop.time() + DEADLINE_SECONDS)
-                for record in records:
-                    changelog.feed(record.offset, record.key, record.value)
-    return changelog
-
-
 class Provisioner(Processor):
     def __init__(self, cluster: Cluster, partition: int, settings: Settings, drivers_folder: Path | None) -> None:
         super().__init__()
@@ -60,7 +43,7 @@ class Provisioner(Processor):
         self._uncommitted_events: list[Event] = []
 
     async def restore(self, group_offset: int | None) -> int | None:
-        changelog = await _read_state(self._cluster, self._partition)
+        changelog = await read_state(self._cluster, self._partition)
         restored = await asyncio.to_thread(changelog.take)
         if restored is None:
             return None

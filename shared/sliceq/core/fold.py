@@ -39,8 +39,10 @@ class BrokenLog(Exception):
 
 def fold(location: Location, event: Event) -> None:
     fact = event.data
-    if fact.seq != location.seq + 1 or event.time < location.time:
-        raise BrokenLog(f"{location.name}: event {fact.seq} cannot follow event {location.seq}")
+    if fact.seq != location.seq + 1:
+        raise BrokenLog(f"seq {fact.seq} cannot follow seq {location.seq}")
+    if event.time < location.time:
+        raise BrokenLog("its time is before that of the event before it")
     location.seq, location.time = location.seq + 1, event.time
     _change_subject(location, event)
     if isinstance(fact, HoldChanged) and fact.counter:

@@ -2,6 +2,8 @@
 
 import asyncio
 import logging
+from collections.abc import Awaitable, Callable
+from typing import TypeVar
 
 from aiokafka.admin import AIOKafkaAdminClient, NewTopic
 from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
@@ -12,6 +14,8 @@ from sliceq.kafka.cluster import Cluster, Topic
 from sliceq.model import limits
 from sliceq.model.errors import SliceqError
 from sliceq.model.times import DAY, MINUTE
+
+T = TypeVar("T")
 
 Partitions = dict[Topic, int]
 """How many partitions each topic has."""
@@ -34,18 +38,34 @@ _CONFIGS: dict[Topic, dict[str, object]] = {
 
 
 async def prepare_topics(cluster: Cluster) -> Partitions:
+    return await _with_admin(cluster, lambda admin: _prepare(admin, cluster))
+
+
+async def count_partitions(cluster: Cluster, topic: Topic) -> int:
+    """For those that only read, and must create nothing."""
+    name = cluster.name(topic)
+
+    async def count(admin: AIOKafkaAdminClient) -> int:
+        if name not in await admin.list_topics():
+            raise SliceqError(f"Kafka at {cluster.bootstrap} has no topic {name}; check --kafka and --topic-prefix.")
+        return len((await admin.describe_topics([name]))[0]["partitions"])
+
+    return await _with_admin(cluster, count)
+
+
+async def _with_admin(cluster: Cluster, work: Callable[[AIOKafkaAdminClient], Awaitable[T]]) -> T:
     @retry(
         retry=retry_if_exception_type((KafkaError, OSError)),
         wait=wait_exponential(0.1, max=2),
         stop=stop_after_delay(cluster.connect_seconds),
         reraise=True,
     )
-    async def attempt() -> Partitions:
+    async def attempt() -> T:
         admin = cluster.admin()
         try:
             async with asyncio.timeout(max(cluster.connect_seconds, 5)):
                 await admin.start()
-                return await _prepare(admin, cluster)
+                return await work(admin)
         finally:
             await admin.close()
 

@@ -1,0 +1,1 @@
+"""What can be learnt from the event log. Nothing here changes anything, or runs a driver."""

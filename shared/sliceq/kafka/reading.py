@@ -1,0 +1,39 @@
+"""Reads a partition from its first record to where it ends now."""
+
+import asyncio
+from collections.abc import Callable
+
+from aiokafka import ConsumerRecord, TopicPartition
+
+from sliceq.kafka.changelog import Changelog
+from sliceq.kafka.cluster import DEADLINE_SECONDS, Cluster, Topic
+
+
+async def read_partition(
+    cluster: Cluster, topic: Topic, partition: int, take: Callable[[list[ConsumerRecord], int], None]
+) -> int:
+    """Gives `take` each batch of committed records, and the end offset. Returns the first offset that is kept."""
+    source, loop = TopicPartition(cluster.name(topic), partition), asyncio.get_running_loop()
+    consumer = cluster.consumer(fetch_max_wait_ms=50)
+    # A commit may be settled although a read_committed reader does not see its end yet.
+    prober = cluster.consumer(isolation_level="read_uncommitted")
+    async with asyncio.timeout(DEADLINE_SECONDS) as deadline, consumer, prober:
+        consumer.assign([source])
+        end = (await prober.end_offsets([source]))[source]
+        first: int = await consumer.position(source)
+        while await consumer.position(source) < end:
+            for records in (await consumer.getmany(timeout_ms=50)).values():
+                take(records, end)
+                deadline.reschedule(loop.time() + DEADLINE_SECONDS)
+    return first
+
+
+async def read_state(cluster: Cluster, partition: int) -> Changelog:
+    changelog = Changelog()
+
+    def feed(records: list[ConsumerRecord], _end: int) -> None:
+        for record in records:
+            changelog.feed(record.offset, record.key, record.value)
+
+    await read_partition(cluster, Topic.STATE, partition, feed)
+    return changelog

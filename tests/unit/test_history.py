@@ -1,0 +1,172 @@
+"""`replay` and `audit`, on a file."""
+
+import copy
+import csv
+import json
+from datetime import datetime, timedelta
+
+import pytest
+from click.testing import CliRunner
+
+from sliceq import SliceqError
+from sliceq.history.comparison import Comparison
+from sliceq.history.replay import Replay
+from sliceq.model.records import Key, Kind
+from sliceq.views import resource_view
+from sliceq_cli.main import cli
+from sliceq_cli.on_call.options import PastTime
+from tests.support.builders import create, name_of
+from tests.support.lab import Lab
+
+HOUR = 3600
+
+
+@pytest.fixture
+def lab():
+    lab = Lab(hosts=2)
+    lab.send({"owner": "=1+1", **create("first", "gpu-16")}, lasting=HOUR)
+    lab.ask("second", "gpu-2", project="speech", lasting=3 * HOUR)
+    lab.ask("third", "gpu-4", project="speech")
+    lab.at(5 * HOUR)
+    lab.set_host("h2", "DOWN", reason="ECC")
+    return lab
+
+
+@pytest.fixture
+def run(lab, tmp_path):
+    def run_(*arguments, events=None):
+        lines = [event if isinstance(event, str) else json.dumps(event) for event in events or lab.events]
+        (tmp_path / "events").write_text("\ufeff" + "\r\n".join(lines) + "\r\n\r\n")
+        return CliRunner().invoke(cli, [*map(str, arguments), "--events", f"{tmp_path}/events"], catch_exceptions=False)
+
+    return run_
+
+
+def test_until_shows_the_queue_and_fleet_as_they_were(run):
+    def states(*flags):
+        shown = json.loads(run("replay", "--json", *flags).stdout)
+        return [each["state"] for each in shown["queuedResources"]], [host["host"] for host in shown["hosts"]]
+
+    assert states("--until", "1970-01-01T00:59:59Z") == (["ACTIVE", *["WAITING_FOR_RESOURCES"] * 2], [])
+    assert states() == (["SUSPENDED", "SUSPENDED", "ACTIVE"], ["h2"])
+    rows = [line.split() for line in run("replay", "--until", "1970-01-01T01:30:00Z").stdout.splitlines()]
+    assert ["lab", "gpu", "16", "6", "h[1-2]"] in rows
+    assert ["second", "speech", "gpu-2", "ACTIVE", "30m", "h1"] in rows
+
+
+def test_an_export_holds_every_event_and_a_damaged_log_does_not_replace_it(run, lab, tmp_path):
+    assert run("replay", "--export", tmp_path / "out").exit_code == 0
+    assert run("replay", "--export", tmp_path / "out", events=[*lab.events[:3], "{"]).exit_code == 1
+    assert [json.loads(line) for line in (tmp_path / "out").read_text().splitlines()] == lab.events
+
+
+def placing(events, id_):
+    return next(e for e in events if e["subject"].endswith(id_) and e["data"].get("to") == "PROVISIONING")
+
+
+@pytest.mark.parametrize(
+    ("damage", "words"),
+    [
+        (lambda events: events.pop(3), "line 4 (lab/5): seq 5 cannot follow seq 3"),
+        (lambda events: events.insert(3, events[2]), "seq 3 cannot follow seq 3"),
+        (lambda events: events[-1].update(time=events[0]["time"]), "time is before"),
+        (lambda events: events[2]["data"].update(to="ACTIVE"), "cannot go from CREATING to ACTIVE"),
+        (lambda events: placing(events, "third")["data"]["placement"][0].update(chips=[1, 2, 3, 4]), "two holders"),
+        (lambda events: placing(events, "third")["data"]["placement"][0].update(host="h9"), "unknown 'h9'"),
+        (lambda events: events.insert(2, '{"specversion": "1.0", "id'), "line 3: not an event"),
+        (lambda events: events[2].update(type="sliceq.teleported.v1"), "from a newer sliceq"),
+    ],
+)
+def test_verify_names_each_kind_of_damage(run, lab, damage, words):
+    assert run("replay", "--verify").exit_code == 0
+    events = copy.deepcopy(lab.events)
+    damage(events)
+    result = run("replay", "--verify", events=events)
+    assert result.exit_code == 1
+    assert words in result.stderr
+
+
+@pytest.mark.parametrize("command", ["replay", "audit"])
+def test_a_log_without_its_start_gives_no_answer_but_from_when_it_is(run, lab, command):
+    result = run(command, events=lab.events[-1:])
+    assert (result.exit_code, result.stdout) == (1, "")
+    assert "incomplete: it begins at 1970-01-01T05:00:00.000Z" in result.stderr
+
+
+def compare(lab, stored, seq, shown):
+    comparison = Comparison(stored, {"lab": seq}, shown)
+    replay = Replay(observe=comparison.observe)
+    for event in lab.events:
+        replay.feed(json.dumps(event, separators=(",", ":")).encode(), "")
+    comparison.finish(replay.locations)
+
+
+def snapshot(lab):
+    return dict(lab.location.records()), lab.location.seq, [resource_view(r) for r in lab.location.resources.values()]
+
+
+def test_state_and_status_may_each_be_read_at_a_later_moment(lab):
+    stored, seq, _ = snapshot(lab)
+    lab.do("delete", "first")
+    lab.ask("fourth", "gpu-1")
+    _, _, shown = snapshot(lab)
+    lab.do("release", "fourth")
+    compare(lab, stored, seq, shown)
+    with pytest.raises(SliceqError, match=r"Status lacks .*second"):
+        compare(lab, stored, seq, shown[1:])
+
+
+def test_the_first_difference_from_state_or_status_is_named(lab):
+    _, _, stale = snapshot(lab)
+    lab.do("release", "third")
+    stored, seq, shown = snapshot(lab)
+    first, second = Key("lab", Kind.RESOURCE, name_of("first")), Key("lab", Kind.RESOURCE, lab.name("second"))
+    for arguments, words in [
+        (({**stored, first: stored[second]}, seq, shown), "state topic differs on resource .*first: name is"),
+        (({key: record for key, record in stored.items() if key != first}, seq, shown), "state topic lacks resource"),
+        ((stored, seq + 1, shown), f"ends at seq {seq}"),
+        ((stored, seq, stale), "Status is behind on .*third"),
+        ((stored, seq, [shown[0].model_copy(update={"attempt": 7}), *shown[1:]]), "attempt is 1 by the log, but 7"),
+    ]:
+        with pytest.raises(SliceqError, match=words):
+            compare(lab, *arguments)
+
+
+def test_audit_says_who_held_a_host_at_an_instant(run, lab):
+    def holders(time):
+        return json.loads(run("audit", "--json", "--host", "h1", "--at", f"1970-01-01T{time}Z").stdout)
+
+    assert [(row["name"], row["until"]) for row in holders("00:59:59")] == [
+        (name_of("first"), "1970-01-01T01:00:00.000Z")
+    ]
+    assert [row["name"] for row in holders("01:00:00")] == [lab.name("second"), lab.name("third")]
+    assert holders("04:30:00") == [
+        {
+            "name": lab.name("third"),
+            "owner": None,
+            "host": "h1",
+            "chips": [2, 3, 4, 5],
+            "from": "1970-01-01T01:00:00.000Z",
+            "until": None,
+        }
+    ]
+
+
+def test_usage_counts_chip_hours_within_the_period_and_keeps_text_from_being_a_formula(run):
+    result = run("audit", "--usage", "--csv", "--since", "1970-01-01T00:30:00Z")
+    assert list(csv.reader(result.stdout.splitlines())) == [
+        ["project", "owner", "tier", "chipHours"],
+        ["speech", "", "on-demand", str(2 * 3.0 + 4 * 4)],
+        ["vision", "'=1+1", "on-demand", "8.0"],
+    ]
+
+
+def test_times_are_read_as_people_type_them(run):
+    def read(text):
+        return PastTime().convert(text, None, None) / 1000
+
+    yesterday = datetime.now().replace(hour=9, minute=30, second=0, microsecond=0) - timedelta(days=1)  # noqa: DTZ005
+    spellings = ["9:30 yesterday", "Yesterday 09:30", f"{yesterday:%Y-%m-%d %H:%M}", yesterday.astimezone().isoformat()]
+    assert set(map(read, spellings)) == {yesterday.timestamp()}
+    assert read("now") - read("2h ago") == pytest.approx(2 * HOUR, abs=60)
+    assert "is not a time such as" in run("replay", "--until", "01/02/2027").stderr
