@@ -8,6 +8,7 @@ import click
 from sliceq import SliceqError, TimedOut
 from sliceq_cli import fleet, hosts, requests, serve
 from sliceq_cli.on_call.audit import audit
+from sliceq_cli.on_call.dead_letters import dead_letters
 from sliceq_cli.on_call.replay import replay
 from sliceq_cli.output import printable
 from sliceq_cli.run.command import run
@@ -33,7 +34,19 @@ class _Sliceq(click.Group):
 
 @click.group(
     cls=_Sliceq,
-    commands=[demo, up, *requests.COMMANDS, run, fleet.fleet, hosts.host, replay, audit, simulate, serve.serve],
+    commands=[
+        demo,
+        up,
+        *requests.COMMANDS,
+        run,
+        fleet.fleet,
+        hosts.host,
+        replay,
+        audit,
+        dead_letters,
+        simulate,
+        serve.serve,
+    ],
     context_settings={"help_option_names": ["-h", "--help"], "show_default": True, "max_content_width": 110},
 )
 @click.version_option(package_name="sliceq")

@@ -12,9 +12,13 @@ def verb_body(command: Mapping[str, Any]) -> JsonObject | None:
     return next((body for body in command.values() if isinstance(body, dict)), None)
 
 
-def with_request_id(command: Mapping[str, Any]) -> JsonObject:
+def with_request_id(command: Mapping[str, Any], request_id: str | None = None) -> JsonObject:
+    """An id that it has is kept."""
     body = verb_body(command)
     key = "request_id" if body and "request_id" in body else "requestId"
     if body is None or body.get(key) not in (None, ""):
         return dict(command)
-    return {verb: {**body, key: str(uuid.uuid4())} if value is body else value for verb, value in command.items()}
+    return {
+        verb: {**body, key: request_id or str(uuid.uuid4())} if value is body else value
+        for verb, value in command.items()
+    }

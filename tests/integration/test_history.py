@@ -6,8 +6,10 @@ import json
 from aiokafka import TopicPartition
 from aiokafka.admin import RecordsToDelete
 
-from tests.support.builders import location
-from tests.support.processes import sliceq
+from sliceq.kafka.dead_letters import dead_letter
+from sliceq.parsing.documents import Invalid
+from tests.support.builders import create, location
+from tests.support.processes import eventually, sliceq
 from tests.support.system import System
 
 
@@ -40,3 +42,51 @@ def test_a_log_whose_old_events_are_gone_is_not_taken_for_an_empty_one(kafka, tm
     asyncio.run(expire_everything())
     result = on(system.cluster, "audit")
     assert (result.returncode, "The log is incomplete" in result.stderr) == (1, True)
+
+
+def test_dead_letters_are_grouped_by_cause_whatever_their_values(system):
+    bad = [create(f"a {n}", "gpu-1") for n in range(30)] + [
+        create("a", body={"scheduling": {"requeue": n}}) for n in range(20)
+    ]
+    system.publish(*bad, *(b"{" + b" " * n + b"?" for n in range(10)))
+
+    def counts():
+        groups = json.loads(on(system.cluster, "dead-letters", "list", "--json").stdout)
+        return [(group["count"], len(group["samples"])) for group in groups[:3]]
+
+    eventually(lambda: counts() == [(30, 3), (20, 3), (10, 3)])
+    listing = on(system.cluster, "dead-letters", "list", "--cause", "requeue").stdout
+    assert listing.startswith("20 x create.queuedResource.scheduling.requeue: must be true or false, not …\n")
+
+
+def test_redriving_twice_makes_no_second_request(system, tmp_path):
+    client = system.add_location(location())
+    at, file = client.location, tmp_path / "corrected.jsonl"
+    # As if an older release had refused the first. The second is a producer's try at an operator's verb.
+    letters = [create("as-it-was", at=at), {"setHost": {"location": at, "host": "h1", "state": "DOWN"}}]
+
+    async def refuse():
+        async with system.cluster.producer() as producer:
+            for offset, letter in enumerate(letters):
+                origin, cause = (system.cluster.name("requests"), 0, offset), Invalid((), at)
+                _, _, _, value, headers = dead_letter(origin, None, json.dumps(letter).encode(), cause)
+                await producer.send_and_wait(system.cluster.name("dead-letters"), value, headers=headers)
+
+    def redrive(*flags):
+        return on(system.cluster, "dead-letters", "redrive", *flags)
+
+    def answers():
+        return [
+            event["type"] for event in system.events(at) if event["data"].get("requestId", "").startswith("redrive")
+        ]
+
+    asyncio.run(refuse())
+    file.write_text(json.dumps(create("corrected", at=at)) + "\n{")
+    assert "line 2: the record is not valid JSON" in redrive("--from", file).stderr
+    file.write_text(json.dumps(create("corrected", at=at)) + "\n\n")
+    assert redrive("--from", file, "--dry-run").stdout == "Would publish 1 records.\n"
+    for rounds in (1, 2):
+        assert redrive("--from", file).returncode == 0
+        assert "1 were left out" in redrive("--cause", at).stderr
+        eventually(lambda rounds=rounds: len(answers()) == 2 * rounds)
+    assert answers() == ["sliceq.state-changed.v1"] * 2 + ["sliceq.acknowledged.v1"] * 2

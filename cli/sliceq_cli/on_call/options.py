@@ -13,7 +13,7 @@ from rich.progress import Progress
 
 from sliceq.model.times import Millis, from_datetime, from_seconds
 from sliceq.runtime.clock import now
-from sliceq_cli.options import FILE, Command, Duration, setting
+from sliceq_cli.options import FILE, Command, Duration, setting, together
 from sliceq_cli.output import console
 from sliceq_cli.serve import topic_prefix_option
 
@@ -48,6 +48,18 @@ def _local_or_zoned(words: list[str]) -> datetime:
     return datetime.fromisoformat(rest.upper())
 
 
+kafka_options = together(
+    setting("--kafka", default="127.0.0.1:9092", metavar="HOST:PORT", help="Brokers, separated by commas."),
+    topic_prefix_option,
+)
+
+
+def cluster_of(kafka: str, topic_prefix: str) -> "Cluster":
+    from sliceq.kafka.cluster import Cluster
+
+    return Cluster(kafka, topic_prefix, connect_seconds=3)
+
+
 @dataclass(frozen=True)
 class Log:
     file: Path | None
@@ -56,9 +68,7 @@ class Log:
 
     @property
     def cluster(self) -> "Cluster":
-        from sliceq.kafka.cluster import Cluster
-
-        return Cluster(self.kafka, self.topic_prefix, connect_seconds=3)
+        return cluster_of(self.kafka, self.topic_prefix)
 
     def read(self, feed: Callable[[bytes, str], None]) -> None:
         from sliceq.history import sources
@@ -80,8 +90,7 @@ def with_log(command: Command) -> Command:
     """Passes a `Log` as the first argument."""
 
     @click.option("--events", type=FILE, help="Read this export, or a simulation's events, and nothing else.")
-    @setting("--kafka", default="127.0.0.1:9092", metavar="HOST:PORT", help="Brokers, separated by commas.")
-    @topic_prefix_option
+    @kafka_options
     @functools.wraps(command)
     def reading(*, events: Path | None, kafka: str, topic_prefix: str, **arguments: Any) -> Any:
         return command(Log(events, kafka, topic_prefix), **arguments)

@@ -6,9 +6,9 @@ import msgspec
 
 from sliceq.kafka import formats
 from sliceq.kafka.cluster import Topic, partition_of
+from sliceq.kafka.dead_letters import dead_letter
 from sliceq.kafka.formats import TICK_HEADER, Admitted, Origin, Tick
 from sliceq.kafka.transactions import Outgoing, outgoing_event
-from sliceq.model import limits
 from sliceq.model.cloudevents import encode_unsequenced_refusal
 from sliceq.model.commands import Command
 from sliceq.model.errors import SliceqError
@@ -46,7 +46,10 @@ def admit(record: Published, channel: Channel, now: Millis, partitions: int) -> 
             commands = records.to_commands(document, channel, now)
     except Invalid as cause:
         refusal = _refusal(record, records.identify(document), cause, now, partitions)
-        return Verdict([refusal, _dead_letter(record, cause)], cause)
+        return Verdict(
+            [refusal, dead_letter((record.topic, record.partition, record.offset), record.key, record.value, cause)],
+            cause,
+        )
     return Verdict(
         [
             Outgoing(
@@ -77,23 +80,3 @@ def _refusal(record: Published, identity: Identity, cause: Invalid, now: Millis,
         error=cause.error,
     )
     return outgoing_event(partition_of(identity.location or "", partitions), identity.subject, event)
-
-
-def _dead_letter(record: Published, cause: Invalid) -> Outgoing:
-    headers = {
-        "sliceq-topic": record.topic,
-        "sliceq-partition": record.partition,
-        "sliceq-offset": record.offset,
-        "sliceq-cause": cause.message,
-        "sliceq-flaw": cause.flaw,
-    }
-    most = limits.DEAD_LETTER_BYTES
-    if record.value and len(record.value) > most:
-        headers["sliceq-truncated"] = len(record.value)
-    return Outgoing(
-        Topic.DEAD_LETTERS,
-        0,
-        record.key and record.key[:most],
-        record.value and record.value[:most],
-        [(name, str(value).encode()) for name, value in headers.items()],
-    )

@@ -1,1 +1,1 @@
-"""What can be learnt from the event log. Nothing here changes anything, or runs a driver."""
+"""What can be learnt from the event log and the dead letters. Nothing here writes state or runs a driver."""

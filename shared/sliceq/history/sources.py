@@ -1,4 +1,4 @@
-"""Where a log is read from: an export or a simulation's events, or the `events` topic."""
+"""The I/O of the on-call commands: files of events, and Kafka's topics."""
 
 import asyncio
 import codecs
@@ -9,12 +9,16 @@ from typing import Any
 
 from aiokafka.errors import KafkaError
 
+from sliceq.history.dead_letters import Redrive
 from sliceq.history.replay import Incomplete
-from sliceq.kafka.cluster import Cluster, Topic
+from sliceq.kafka.cluster import DEADLINE_SECONDS, Cluster, Topic
+from sliceq.kafka.dead_letters import DeadLetter, read_dead_letter
 from sliceq.kafka.reading import read_partition, read_state
 from sliceq.kafka.topics import count_partitions
 from sliceq.model.errors import SliceqError
 from sliceq.model.records import Changes
+
+_SENDS_AT_ONCE = 1000
 
 Feed = Callable[[bytes, str], None]
 """Takes a record, and words that name its place."""
@@ -70,6 +74,32 @@ def read_state_topic(cluster: Cluster) -> tuple[Changes, dict[str, int]]:
 
     _run(cluster, read)
     return records, seqs
+
+
+def read_dead_letters(cluster: Cluster, take: Callable[[DeadLetter], None]) -> None:
+    def take_batch(records: list[Any], _end: int) -> None:
+        for record in records:
+            take(read_dead_letter(record))
+
+    async def read() -> None:
+        for partition in range(await count_partitions(cluster, Topic.DEAD_LETTERS)):
+            await read_partition(cluster, Topic.DEAD_LETTERS, partition, take_batch)
+
+    _run(cluster, read)
+
+
+def publish_again(cluster: Cluster, redrives: list[Redrive]) -> None:
+    async def publish() -> None:
+        await count_partitions(cluster, Topic.REQUESTS)  # a wrong prefix must not create a topic
+        async with cluster.producer() as producer:
+            for start in range(0, len(redrives), _SENDS_AT_ONCE):
+                async with asyncio.timeout(DEADLINE_SECONDS):
+                    some = redrives[start : start + _SENDS_AT_ONCE]
+                    await asyncio.gather(
+                        *[await producer.send(cluster.name(r.channel), r.record, r.subject.encode()) for r in some]
+                    )
+
+    _run(cluster, publish)
 
 
 def _run(cluster: Cluster, read: Callable[[], Any]) -> None:
