@@ -30,7 +30,7 @@ _filters = together(
 
 @click.group("dead-letters")
 def dead_letters() -> None:
-    """See the records that admission refused, and publish them again."""
+    """See refused records, and publish them again."""
 
 
 def _read(

@@ -33,7 +33,7 @@ if TYPE_CHECKING:
 def replay(
     log: Log, until: Millis | None, verify: bool, export: Path | None, url: str | None, token: str | None, as_json: bool
 ) -> None:
-    """Fold the event log again, and show the queue and fleet that it gives. It changes nothing."""
+    """Show, verify or export what the event log holds. It changes nothing."""
     from sliceq.history.replay import Replay
 
     if until is not None and (verify or export):
