@@ -10,7 +10,7 @@ from collections.abc import Callable
 from datetime import datetime
 
 from sliceq import Client, Ended, Refused, ResourceView, SliceqError, State, TimedOut, Unavailable
-from sliceq.model.lifecycle import FINISHED, REQUEUE_REASONS
+from sliceq.model.lifecycle import OVER, REQUEUE_REASONS
 from sliceq_cli.describe import live_status, one_line
 from sliceq_cli.output import note
 from sliceq_cli.run.job import Job
@@ -88,7 +88,7 @@ class Session:
         deadline, shown = float("inf") if timeout is None else time.monotonic() + timeout, None
         with live_status() as show:
             while not (self.resource.state is State.ACTIVE and self.resource.attempt > after_attempt):
-                if self.resource.state in FINISHED or self.resource.state is State.DELETING:
+                if self.resource.state in OVER:
                     raise Ended(
                         one_line(self.resource) + (f": {self.resource.error.message}" if self.resource.error else "")
                     )
@@ -140,7 +140,7 @@ class Session:
         """A further Ctrl-C need not wait for this: the heartbeat would end the request too."""
         self._over.set()
         signal.signal(signal.SIGINT, signal.default_int_handler)
-        if self.resource.state in FINISHED or self.resource.state is State.DELETING:
+        if self.resource.state in OVER:
             return
         try:
             self._client.release(self.resource.name)

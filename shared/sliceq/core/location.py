@@ -6,17 +6,16 @@ from sliceq.core.deadlines import Deadlines
 from sliceq.core.scheduling.pool import PoolIndex
 from sliceq.core.timing import next_timer
 from sliceq.model.fleet import Fleet, HostState, HostStatus
-from sliceq.model.lifecycle import FINISHED, State
+from sliceq.model.lifecycle import FINISHED, OVER
 from sliceq.model.records import Answer, Changes, HoldCount, Key, Kind, Record
 from sliceq.model.resource import Resource
 from sliceq.model.times import Millis, earliest, from_seconds
 
 _NO_FLEET = Fleet(record_retention_seconds=0, pools={})
-_OVER = FINISHED | {State.DELETING}
 
 
 def is_unfinished(resource: Resource | None) -> bool:
-    return resource is not None and resource.state not in _OVER
+    return resource is not None and resource.state not in OVER
 
 
 class Location:

@@ -26,27 +26,25 @@ class Holds:
         return sum(zone for zone in self._pool.calendar.zones.values() if not zone & held)
 
     def _holdable(self, resource: Resource, demand: Demand) -> HostSet:
-        return self._access.hosts_but_for_holds(resource, demand) & self.unheld_zones(resource.name)
-
-    def _lacks_only_free_hosts(self, resource: Resource, demand: Demand) -> bool:
-        hosts = self._holdable(resource, demand)
-        return bool(hosts and self._access.once_emptied(demand, hosts)) and self._access.within_quota(resource)
+        """The hosts that it may have a hold on; none unless it lacks only free hosts."""
+        hosts = self._access.hosts_but_for_holds(resource, demand) & self.unheld_zones(resource.name)
+        qualifies = hosts and self._access.once_emptied(demand, hosts) and self._access.within_quota(resource)
+        return hosts if qualifies else 0
 
     def offer(self, resource: Resource, demand: Demand) -> bool:
         """For the first in order that does not fit. Whether a hold was given, to it or to the oldest."""
-        if demand.tier is Tier.SPOT or resource.hold is not None or not self._lacks_only_free_hosts(resource, demand):
+        if demand.tier is Tier.SPOT or resource.hold is not None or not (holdable := self._holdable(resource, demand)):
             return False
-        holdable = self._holdable(resource, demand)
         zone, zone_hosts = next(zone for zone in self._pool.calendar.zones.items() if zone[1] & holdable)
         counter = f"{self._pool.name}/{zone}"
         count = self._turn.location.hold_counts.get(counter)
         if count and (count.given + 1) % OLDEST_GETS_EVERY == 0:
-            resource = self._oldest(demand.tier, zone_hosts) or resource
-        hosts = self._choose_hosts(resource, self._holdable(resource, demand_of(resource)))
+            resource, holdable = self._oldest(demand.tier, zone_hosts) or (resource, holdable)
+        hosts = self._choose_hosts(resource, holdable)
         self._turn.note(resource, HoldChanged(resource.uid, hosts, counter))
         return True
 
-    def _oldest(self, tier: Tier, zone: HostSet) -> Resource | None:
+    def _oldest(self, tier: Tier, zone: HostSet) -> tuple[Resource, HostSet] | None:
         pool = self._pool
         demands = [
             demand for demand in pool.queue.shapes if demand.tier is tier and pool.calendar.open_to(demand) & zone
@@ -54,22 +52,23 @@ class Holds:
         lines = [line for demand in demands for line in pool.queue.shapes[demand].values()]
         for line in sorted(lines, key=lambda line: line.oldest().age):
             resource = self._turn.location.resources[line.oldest().name]
-            if resource.hold is None and self._lacks_only_free_hosts(resource, line.demand):
-                return resource
+            if resource.hold is None and (holdable := self._holdable(resource, line.demand)):
+                return resource, holdable
         return None
 
     def review(self, owner: Resource) -> Resource:
         """Moves a hold whose hosts will no longer do, or drops it if no others would."""
         demand, held = demand_of(owner), self._pool.holds[owner.name]
-        if not self._lacks_only_free_hosts(owner, demand):
+        holdable = self._holdable(owner, demand)
+        if not holdable:
             return self._turn.note(owner, HoldChanged(owner.uid))
-        still_good = held and not held & ~self._holdable(owner, demand)
+        still_good = held and not held & ~holdable
         if still_good and (demand.constraint is None or self._access.once_emptied(demand, held)):
-            return self._trade_up(owner, demand, held)
-        hosts = self._choose_hosts(owner, self._holdable(owner, demand))
+            return self._trade_up(owner, held, holdable)
+        hosts = self._choose_hosts(owner, holdable)
         return owner if hosts == owner.hold else self._turn.note(owner, HoldChanged(owner.uid, hosts))
 
-    def _trade_up(self, owner: Resource, demand: Demand, held: HostSet) -> Resource:
+    def _trade_up(self, owner: Resource, held: HostSet, holdable: HostSet) -> Resource:
         """Once all that is in its way started while the owner was waiting, it swaps busy hosts for idle ones.
 
         Run times have a long tail, so a large hold would otherwise stand mostly idle behind one long job.
@@ -80,7 +79,7 @@ class Holds:
         busy, blocks = held & ~idle, 0
         while rest := held & ~blocks:
             blocks |= pool.layout.around(next(members(rest)), Scope.BLOCK)
-        spare = idle & blocks & ~held & self._holdable(owner, demand)
+        spare = idle & blocks & ~held & holdable
         if not spare or any(t.since <= owner.spec.arrival for host in members(busy) for t in pool.tenancy.on(host)):
             return owner
         hosts = self._choose_hosts(owner, held | spare)
