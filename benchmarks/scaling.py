@@ -10,13 +10,13 @@ import random
 import time
 from itertools import count
 
-from sliceq.asking import queued_resource
+from sliceq.client.asking import queued_resource
 from sliceq.core.decide import decide
-from sliceq.core.location import Location
-from sliceq.core.settings import Settings
+from sliceq.core.index.location import Location
 from sliceq.model.commands import Command
 from sliceq.model.events import StateChanged
 from sliceq.model.lifecycle import State
+from sliceq.model.settings import Settings
 from sliceq.parsing import records
 
 STEPS = 3000

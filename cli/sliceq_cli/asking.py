@@ -4,7 +4,7 @@ from typing import Any, cast
 
 import click
 
-from sliceq.asking import Options
+from sliceq.client.asking import Options
 from sliceq.model.resource import Tier
 from sliceq_cli.options import Duration, Moment, Pair, together
 

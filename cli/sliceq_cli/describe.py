@@ -8,10 +8,10 @@ from datetime import UTC, datetime
 from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 from rich.text import Text
 
+from sliceq.client.views import EventView, ResourceView
 from sliceq.model.accelerators import type_name
 from sliceq.model.names import split_name
 from sliceq.model.times import span
-from sliceq.views import EventView, ResourceView
 from sliceq_cli.output import console, host_ranges, local_time, note, print_table, printable, state_text
 
 

@@ -89,7 +89,7 @@ def apply(client: Client, file: Path, dry_run: bool, as_json: bool) -> None:
 
 
 def _check_spares_work(client: Client, applied: dict[str, Any], wanted: dict[str, Fleet]) -> None:
-    from sliceq.core.operations import check_spares_work
+    from sliceq.core.lifecycle.admin import check_spares_work
 
     client.location = None
     hosts = client.hosts()

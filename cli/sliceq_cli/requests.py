@@ -8,7 +8,7 @@ import click
 from click.core import ParameterSource
 
 from sliceq import Client, Ended, ResourceView, SliceqError, State
-from sliceq.asking import queued_resource
+from sliceq.client.asking import queued_resource
 from sliceq_cli.asking import ask_options, to_ask
 from sliceq_cli.describe import event_line, live_status, one_line, print_resource, print_resources
 from sliceq_cli.options import FILE, Duration, json_flag, request_id_option, with_client

@@ -108,8 +108,8 @@ def provisioner(
     request_id_retention: float,
 ) -> None:
     """Decide who gets which chips, and run the drivers."""
-    from sliceq.core.settings import Settings
     from sliceq.kafka.group import WorkerOptions
+    from sliceq.model.settings import Settings
     from sliceq.runtime.service import run_service
     from sliceq_provisioner.service import provisioner_service
 

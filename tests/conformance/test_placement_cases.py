@@ -6,14 +6,14 @@ import msgspec
 import pytest
 
 from sliceq import Refused, placement
-from sliceq.core.scheduling.census import Census
-from sliceq.core.scheduling.demand import demand_of
-from sliceq.core.scheduling.judge import Judge, Outlook
-from sliceq.core.scheduling.layout import Layout, members
-from sliceq.core.windows import after_a_miss, alternatives, open_steps, relaxed_by_misses, relaxed_by_time
+from sliceq.core.index.layout import Layout, numbers_in
+from sliceq.core.index.shape import shape_of
+from sliceq.core.index.tags import TagCounts
+from sliceq.core.placement.constraint_filter import ConstraintFilter, OtherTags
+from sliceq.core.state.windows import after_misses, alternatives, open_steps, relaxed_by_misses, relaxed_by_time
 from sliceq.model.constraint import Attribute, DelayedOr, Tags
 from sliceq.model.fleet import LeaseDriver, Pool, Rack
-from sliceq.model.resource import Member, Node, Resource, Spec, Tier
+from sliceq.model.resource import Allocation, Node, Resource, Spec, Tier
 from tests.support.builders import name_of
 
 
@@ -52,7 +52,7 @@ def test_expressions_parse_as_the_cases_say(cases):
 
 def request(id_, tags, constraint=None, hosts=()):
     spec = Spec("gpu", (Node(id_, 1),), Tier.ON_DEMAND, 0, tags=tuple(tags), constraint=constraint)
-    placed = tuple(Member(id_, host, (0,)) for host in hosts)
+    placed = tuple(Allocation(id_, host, (0,)) for host in hosts)
     name = name_of(id_)
     return Resource(name, "vision", id_, 1, 1, spec, msgspec.Raw(), "ACCEPTED", (), placement=placed)
 
@@ -68,28 +68,28 @@ def passing_hosts(case):
         name: Rack(tuple(h["name"] for h in hosts), None, hosts[0]["attributes"]) for name, hosts in racks.items()
     }
     layout = Layout(Pool(8, LeaseDriver(), 0, True, config))
-    census, own = Census(layout), []
+    tag_counts, own = TagCounts(layout), []
     entries = [(host["name"], entry) for host in case["hosts"] for entry in host["tags"]]
     for number, (host, entry) in enumerate(entries):
         if entry["app"] == case["app"]:
             own.append((layout.numbers[host], entry))
         else:
-            census.change(request(f"{entry['app']}-{number}", [entry["tag"]], hosts=[host] * entry["count"]), 1)
+            tag_counts.change(request(f"{entry['app']}-{number}", [entry["tag"]], hosts=[host] * entry["count"]), 1)
 
     asker = request(case["app"], case.get("source_tags", ()), placement.parse(case["expression"]))
     asker = msgspec.structs.replace(asker, windows=relaxed_by_time(asker, case.get("elapsed_ms", 0)))
     for _ in range(case.get("missed", 0)):
-        asker = msgspec.structs.replace(asker, windows=after_a_miss(asker))
+        asker = msgspec.structs.replace(asker, windows=after_misses(asker, 1))
         asker = msgspec.structs.replace(asker, windows=relaxed_by_misses(asker, 0) or asker.windows)
 
-    judge = Judge(
-        alternatives(asker.spec.constraint, open_steps(asker))[-1], demand_of(asker), layout, census, Outlook.NOW
+    filter_ = ConstraintFilter(
+        alternatives(asker.spec.constraint, open_steps(asker))[-1], shape_of(asker), layout, tag_counts, OtherTags.NOW
     )
-    for (target, _), tally in judge._all.items():
+    for (target, _), tally in filter_._all.items():
         for host, entry in own:
             if entry["tag"] == target.tag and target.namespace != "not-self":
                 tally.change(host, entry["count"])
-    return sorted(layout.names[host] for host in members(judge.passing()))
+    return sorted(layout.names[host] for host in numbers_in(filter_.passing()))
 
 
 def test_hosts_pass_as_the_cases_say(cases):

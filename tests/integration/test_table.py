@@ -11,10 +11,10 @@ from aiokafka.protocol.fetch import FetchRequest
 from aiokafka.record.memory_records import MemoryRecords
 
 from sliceq import SliceqError
-from sliceq.kafka import formats
-from sliceq.kafka.formats import POSITION_KEY, Position
 from sliceq.model.fleet import HostState, HostStatus
 from sliceq.model.records import Key, Kind
+from sliceq.storage import formats
+from sliceq.storage.formats import POSITION_KEY, Position
 from sliceq_status.table import StateTable
 from tests.support.system import new_cluster
 

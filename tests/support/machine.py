@@ -6,17 +6,17 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 
 from sliceq.core.decide import decide
-from sliceq.core.fold import fold
-from sliceq.core.location import Location
-from sliceq.core.settings import Settings
-from sliceq.core.windows import alternatives, open_steps
-from sliceq.kafka import formats
+from sliceq.core.index.location import Location
+from sliceq.core.state.fold import fold
+from sliceq.core.state.windows import alternatives, open_steps
 from sliceq.model.cloudevents import decode_event, encode_event
-from sliceq.model.commands import Listened, Report, Wake
+from sliceq.model.commands import RenewalsDelivered, Report, Wake
 from sliceq.model.events import StateChanged
-from sliceq.model.lifecycle import HOLDING
+from sliceq.model.lifecycle import ALLOCATED
+from sliceq.model.settings import Settings
 from sliceq.model.times import to_rfc3339
 from sliceq.parsing import records
+from sliceq.storage import formats
 from tests.support import builders
 from tests.support.auditor import Auditor
 from tests.support.builders import LOCATION, location, node_specs, pool
@@ -176,7 +176,7 @@ class CoreMachine(RuleBasedStateMachine):
     @rule(seconds=st.sampled_from([-1, 1, 4, 15]))
     def time_passes(self, seconds):
         self.now = max(0, self.now + seconds * 1000)
-        self.decide(Listened(self.now))
+        self.decide(RenewalsDelivered(self.now))
 
     @rule()
     def restore_the_twin(self):
@@ -219,7 +219,7 @@ class CoreMachine(RuleBasedStateMachine):
         held = []
         for resource in self.state.resources.values():
             chips = [(f"/locations/{LOCATION}", m.host, chip) for m in resource.placement for chip in m.chips]
-            assert len(chips) == (resource.spec.chips if resource.state in HOLDING else 0)
+            assert len(chips) == (resource.spec.chips if resource.state in ALLOCATED else 0)
             held += [(chip, resource.name) for chip in chips]
         assert sorted(held) == sorted(self.auditor.holders.items())
 

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from sliceq.views import resource_view
+from sliceq.client.views import resource_view
 from tests.chaos.checker import violations
 from tests.chaos.history import Call, History
 from tests.support.lab import Lab

@@ -3,7 +3,7 @@
 import pytest
 
 from sliceq.kafka.cluster import Cluster, Topic
-from sliceq.repair.findings import judge
+from sliceq.repair.findings import diagnose
 from sliceq.repair.survey import INPUTS, Backlog, Survey, TopicFacts
 from tests.support.lab import Lab
 
@@ -17,7 +17,7 @@ def survey_of(lab):
 
 
 def complaints(survey, now=100_000):
-    return [(f.level, f.text) for f in judge(survey, Cluster("kafka"), now, 600_000) if f.level != "ok"]
+    return [(f.level, f.text) for f in diagnose(survey, Cluster("kafka"), now, 600_000) if f.level != "ok"]
 
 
 @pytest.mark.parametrize(

@@ -9,10 +9,10 @@ import pytest
 from click.testing import CliRunner
 
 from sliceq import SliceqError
+from sliceq.client.views import resource_view
 from sliceq.history.comparison import Comparison
 from sliceq.history.replay import Replay
 from sliceq.model.records import Key, Kind
-from sliceq.views import resource_view
 from sliceq_cli.main import cli
 from sliceq_cli.on_call.options import PastTime
 from tests.support.builders import create, location, name_of, pool

@@ -2,8 +2,8 @@ from datetime import UTC, datetime
 
 import pytest
 
-from sliceq.core.settings import Settings
 from sliceq.model.lifecycle import State
+from sliceq.model.settings import Settings
 from tests.support.builders import location, pool
 from tests.support.lab import Lab, refusal
 

@@ -1,4 +1,4 @@
-from sliceq.core.settings import Settings
+from sliceq.model.settings import Settings
 from tests.support.lab import Lab, refusal
 
 DAY = 86400

@@ -5,12 +5,12 @@ import json
 import pytest
 
 from sliceq import SliceqError
-from sliceq.core.settings import Settings
-from sliceq.kafka import formats
-from sliceq.kafka.changelog import Changelog
 from sliceq.kafka.cluster import Topic, partition_of
-from sliceq.kafka.formats import Admitted, Origin, Tick
+from sliceq.model.settings import Settings
 from sliceq.parsing import records
+from sliceq.storage import formats
+from sliceq.storage.changelog import Changelog
+from sliceq.storage.formats import Admitted, Origin, Tick
 from sliceq_provisioner.shard import Shard
 from tests.support.builders import create, location, name_of, verb
 

@@ -5,13 +5,13 @@ from pathlib import Path
 
 import pytest
 
-from sliceq.core.fold import fold
-from sliceq.core.location import Location
-from sliceq.core.settings import Settings
-from sliceq.kafka import formats
-from sliceq.kafka.changelog import Changelog
+from sliceq.client.views import resource_view
+from sliceq.core.index.location import Location
+from sliceq.core.state.fold import fold
 from sliceq.model.cloudevents import decode_event
-from sliceq.views import resource_view
+from sliceq.model.settings import Settings
+from sliceq.storage import formats
+from sliceq.storage.changelog import Changelog
 from sliceq_provisioner.shard import Shard
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"

@@ -9,10 +9,9 @@ import httpx
 from rich.text import Text
 
 from sliceq import SliceqError
+from sliceq.client.transport import base_url, trusting
 from sliceq.model.times import from_seconds
 from sliceq.runtime.clock import now
-from sliceq.runtime.tls import trusting
-from sliceq.transport import base_url
 from sliceq_cli.kafka_options import SecurityFlags
 from sliceq_cli.on_call.options import cluster_of, kafka_options
 from sliceq_cli.options import Duration, json_flag, setting, tls_ca_option
@@ -42,12 +41,12 @@ def doctor(
 ) -> None:
     """Check the system, and say what to do. It exits 1 if it finds a problem."""
     from sliceq.kafka.once import run_once
-    from sliceq.repair.findings import Finding, Level, judge
+    from sliceq.repair.findings import Finding, Level, diagnose
     from sliceq.repair.survey import take_survey
 
     cluster, started = cluster_of(kafka, topic_prefix, kafka_flags), now()
     try:
-        findings = judge(run_once(cluster, take_survey(cluster)), cluster, started, from_seconds(stuck_after))
+        findings = diagnose(run_once(cluster, take_survey(cluster)), cluster, started, from_seconds(stuck_after))
     except SliceqError as error:
         findings = [Finding("broker", Level.PROBLEM, str(error))]
     if url:

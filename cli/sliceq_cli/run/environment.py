@@ -1,7 +1,7 @@
 """What a command is told of its chips."""
 
+from sliceq.client.views import ResourceView
 from sliceq.model.resource import chips_by_host
-from sliceq.views import ResourceView
 
 _TORCH_PORT = 29500
 

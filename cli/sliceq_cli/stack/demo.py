@@ -11,7 +11,7 @@ import httpx
 from prometheus_client.parser import text_string_to_metric_families
 
 from sliceq import Client
-from sliceq.asking import Options, queued_resource
+from sliceq.client.asking import Options, queued_resource
 from sliceq.kafka.cluster import Cluster
 from sliceq.model.lifecycle import FINISHED
 from sliceq_cli.describe import event_line, print_resources

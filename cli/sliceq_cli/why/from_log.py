@@ -1,7 +1,7 @@
 """Explains from the event log, with no status service."""
 
 from sliceq import ActivitiesView, Client, QueueActivitiesView, SliceqError, State
-from sliceq.core.location import Location
+from sliceq.core.index.location import Location
 from sliceq.explain.activities import by_reason, explain, with_forecast
 from sliceq.explain.forecast import ForwardRun
 from sliceq.explain.reasons import standings

@@ -4,10 +4,8 @@ from typing import NamedTuple
 
 import msgspec
 
-from sliceq.kafka import formats
 from sliceq.kafka.cluster import Topic, partition_of
 from sliceq.kafka.dead_letters import dead_letter
-from sliceq.kafka.formats import TICK_HEADER, Admitted, Origin, Tick
 from sliceq.kafka.transactions import Outgoing, outgoing_event
 from sliceq.model.cloudevents import encode_unsequenced_refusal
 from sliceq.model.commands import Command
@@ -16,6 +14,8 @@ from sliceq.model.times import Millis
 from sliceq.parsing import records
 from sliceq.parsing.documents import Flaw, Invalid
 from sliceq.parsing.records import Channel, Identity
+from sliceq.storage import formats
+from sliceq.storage.formats import TICK_HEADER, Admitted, Origin, Tick
 
 _TICK_BYTES = 400
 """Enough for any tick, and too few to nest past the decoder's depth."""

@@ -8,13 +8,13 @@ from typing import NamedTuple
 import structlog
 from prometheus_client import Counter
 
-from sliceq.core.simulated_driver import simulated_outcome
 from sliceq.kafka.ownership import Ownership
 from sliceq.model.commands import Report
 from sliceq.model.fleet import CommandDriver, Fleet, SimulatedDriver
 from sliceq.model.names import split_name
 from sliceq.model.resource import Action, Order, Resource
 from sliceq.model.times import SECOND
+from sliceq.simulation.driver import simulated_outcome
 from sliceq_provisioner.programs import ProgramRun
 
 FAILURES = Counter("sliceq_driver_failures", "Orders that a driver failed", ["location", "pool", "action"])
@@ -70,7 +70,7 @@ class Drivers:
             return
         if report.failed_hosts:
             FAILURES.labels(split_name(resource.name).location, resource.spec.pool, order.action).inc()
-            _log.warning("driver failed", name=resource.name, action=order.action, cause=report.public_cause)
+            _log.warning("driver failed", name=resource.name, action=order.action, cause=report.public_message)
         self._deliver(report)
 
     async def _drive(self, resource: Resource, order: Order) -> Report:

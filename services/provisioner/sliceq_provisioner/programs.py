@@ -6,6 +6,7 @@ import signal
 import tempfile
 from pathlib import Path
 
+from sliceq.client.views import resource_view
 from sliceq.kafka.ownership import Ownership
 from sliceq.model.commands import Report
 from sliceq.model.fleet import CommandDriver
@@ -13,7 +14,6 @@ from sliceq.model.lifecycle import State
 from sliceq.model.resource import Action, Order, Resource, chips_by_host
 from sliceq.runtime.environment import inheritable_environment
 from sliceq.runtime.reaper import dying_with_us, signal_group
-from sliceq.views import resource_view
 
 _HOSTS_AT_ONCE = 64
 """For each request. There is no shared limit, which hung programs could use up."""

@@ -10,10 +10,7 @@ import structlog
 from aiokafka import ConsumerRecord
 from prometheus_client import Counter, Gauge
 
-from sliceq.core.settings import Settings
-from sliceq.kafka.changelog import lost_state
 from sliceq.kafka.cluster import Cluster, Topic
-from sliceq.kafka.formats import decode_admitted
 from sliceq.kafka.group import WorkerOptions
 from sliceq.kafka.partition_loop import Processor
 from sliceq.kafka.reading import read_partition, read_state
@@ -25,8 +22,11 @@ from sliceq.model.events import Event, StateChanged
 from sliceq.model.fleet import Fleet
 from sliceq.model.records import Changes, Kind
 from sliceq.model.resource import Resource
+from sliceq.model.settings import Settings
 from sliceq.model.times import SECOND
 from sliceq.runtime.clock import now
+from sliceq.storage.changelog import lost_state
+from sliceq.storage.formats import decode_admitted
 from sliceq_provisioner.drivers import Drivers, start_failures_at_zero
 from sliceq_provisioner.event_lines import log_events
 from sliceq_provisioner.shard import Shard

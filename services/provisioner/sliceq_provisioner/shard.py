@@ -3,18 +3,18 @@
 from typing import NamedTuple
 
 from sliceq.core.decide import decide, unknown_location
-from sliceq.core.location import Location
-from sliceq.core.settings import Settings
-from sliceq.kafka import formats
+from sliceq.core.index.location import Location
 from sliceq.kafka.cluster import Topic
-from sliceq.kafka.formats import POSITION_KEY, Admitted, Origin, Position, Tick
 from sliceq.kafka.transactions import Outgoing, outgoing_event
 from sliceq.model.cloudevents import encode_event, encode_unsequenced_refusal
 from sliceq.model.commands import ApplyFleet, Command, Renew, Report, Stimulus, Wake
 from sliceq.model.events import Event
 from sliceq.model.names import split_name
 from sliceq.model.records import Changes, Key, Record
+from sliceq.model.settings import Settings
 from sliceq.model.times import Millis, earliest
+from sliceq.storage import formats
+from sliceq.storage.formats import POSITION_KEY, Admitted, Origin, Position, Tick
 from sliceq_provisioner.ticks import TickWatch
 
 
@@ -55,7 +55,7 @@ class Shard:
         if isinstance(command, Tick):
             if location:
                 watch = self._ticks.setdefault(location.name, TickWatch())
-                self._decide(location, watch.hear(origin.partition, command, now), now)
+                self._decide(location, watch.receive(origin.partition, command, now), now)
         elif location:
             self._decide(location, command, now)
         elif command.retry or not isinstance(command, Renew):

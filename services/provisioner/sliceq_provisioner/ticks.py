@@ -1,8 +1,8 @@
 """Tells a request's silence from an outage of our own, by ticks that travel the same paths as renewals."""
 
-from sliceq.kafka.formats import Tick
-from sliceq.model.commands import Listened, Outage
+from sliceq.model.commands import Outage, RenewalsDelivered
 from sliceq.model.times import Millis
+from sliceq.storage.formats import Tick
 
 _SLACK: Millis = 500
 
@@ -13,7 +13,7 @@ class TickWatch:
     def __init__(self) -> None:
         self._last: dict[int, tuple[Millis, Tick]] = {}
 
-    def hear(self, path: int, tick: Tick, now: Millis) -> Listened | Outage:
+    def receive(self, path: int, tick: Tick, now: Millis) -> RenewalsDelivered | Outage:
         previous = self._last.get(path)
         self._last[path] = now, tick
         if previous is None or len(self._last) < tick.paths:
@@ -22,4 +22,4 @@ class TickWatch:
         if now - heard_at > 2 * max(tick.interval, last_tick.interval) + _SLACK:
             return Outage()
         # A renewal may be stuck on any path, so the slowest one decides.
-        return Listened(min(heard_at for heard_at, _ in self._last.values()))
+        return RenewalsDelivered(min(heard_at for heard_at, _ in self._last.values()))

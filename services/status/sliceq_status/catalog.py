@@ -6,8 +6,9 @@ from collections.abc import Callable, Iterator
 
 from sortedcontainers import SortedList
 
+from sliceq.client.views import HostView
 from sliceq.core.decide import unknown_location
-from sliceq.core.location import is_unfinished
+from sliceq.core.state.location_state import is_unfinished
 from sliceq.kafka.cluster import Cluster
 from sliceq.model.errors import Code, Refused
 from sliceq.model.fleet import Fleet, HostState, HostStatus
@@ -15,7 +16,6 @@ from sliceq.model.names import ANY, split_name
 from sliceq.model.records import Key, Kind, Record
 from sliceq.model.resource import Resource
 from sliceq.model.times import Millis
-from sliceq.views import HostView
 from sliceq_status.table import OnChange, StateTable
 
 Cursor = tuple[str, int]

@@ -5,8 +5,8 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
-from sliceq.activity_views import ActivitiesView
-from sliceq.core.location import Location
+from sliceq.client.activity_views import ActivitiesView
+from sliceq.core.index.location import Location
 from sliceq.explain.activities import dry_run, explain, with_forecast
 from sliceq.explain.forecast import Forecast, ForwardRun
 from sliceq.explain.reasons import Overview, Standing, overview

@@ -9,7 +9,7 @@ from prometheus_client import Histogram
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
-from sliceq.core.timing import driver_times
+from sliceq.core.state.timing import driver_times
 from sliceq.explain.reasons import Overview
 from sliceq.model.cloudevents import decode_event
 from sliceq.model.events import StateChanged

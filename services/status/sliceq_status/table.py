@@ -15,10 +15,10 @@ from aiokafka import AIOKafkaConsumer, TopicPartition
 from faust.transport.drivers import aiokafka as driver
 from faust.types import TP
 
-from sliceq.kafka.changelog import Changelog
 from sliceq.kafka.cluster import DEADLINE_SECONDS, Cluster, Topic
 from sliceq.model.records import Key, Record
 from sliceq.model.times import Millis
+from sliceq.storage.changelog import Changelog
 
 OnChange = Callable[[Key, Record | None, Record | None], None]
 """Told of each key's old and new record, before any reader can see the change."""

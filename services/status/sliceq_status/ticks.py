@@ -5,10 +5,10 @@ import asyncio
 from aiokafka import AIOKafkaProducer
 from aiokafka.errors import KafkaError, TopicAuthorizationFailedError
 
-from sliceq.kafka import formats
-from sliceq.kafka.formats import TICK_HEADER, Tick
 from sliceq.model.times import SECOND, Millis
 from sliceq.runtime.clock import now
+from sliceq.storage import formats
+from sliceq.storage.formats import TICK_HEADER, Tick
 from sliceq_status.catalog import Catalog
 
 _FASTEST: Millis = 250

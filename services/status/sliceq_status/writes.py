@@ -7,6 +7,7 @@ import structlog
 from aiokafka import AIOKafkaProducer
 from aiokafka.errors import KafkaError
 
+from sliceq.client.views import FleetView, HostView, ResourceView, resource_view
 from sliceq.kafka.cluster import Cluster
 from sliceq.kafka.denials import denial
 from sliceq.model.commands import ApplyFleet, Command, SetHost
@@ -15,9 +16,8 @@ from sliceq.model.lifecycle import State
 from sliceq.model.records import Answer, Key, Kind, answer_id
 from sliceq.parsing import records
 from sliceq.parsing.records import Channel
-from sliceq.request_ids import JsonObject, with_request_id
+from sliceq.parsing.request_ids import JsonObject, with_request_id
 from sliceq.runtime.clock import now
-from sliceq.views import FleetView, HostView, ResourceView, resource_view
 from sliceq_status.access.caller import Caller
 from sliceq_status.catalog import Catalog
 

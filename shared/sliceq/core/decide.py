@@ -1,19 +1,22 @@
 """The core's entry: (state, command, now) -> events."""
 
-from sliceq.core import attempts, operations, timers, verbs
-from sliceq.core.location import Location
-from sliceq.core.scheduling.passes import run_pass
-from sliceq.core.settings import Settings
-from sliceq.core.turn import Turn
+from typing import assert_never
+
+from sliceq.core.index.location import Location
+from sliceq.core.lifecycle import admin, attempts, deadlines, verbs
+from sliceq.core.lifecycle.decision import Decision
+from sliceq.core.policy.passes import run_pass
+from sliceq.model import formats
 from sliceq.model.commands import (
     ApplyFleet,
     Command,
     Create,
     Delete,
-    Listened,
     Outage,
+    RaiseFormat,
     Release,
     Renew,
+    RenewalsDelivered,
     Report,
     Reset,
     Retry,
@@ -25,6 +28,7 @@ from sliceq.model.errors import Code, Error, Refused
 from sliceq.model.events import Acknowledged, Event, Receipt, Refusal
 from sliceq.model.lifecycle import State
 from sliceq.model.records import Answer, answer_id
+from sliceq.model.settings import Settings
 from sliceq.model.times import MINUTE, Millis
 
 # Renewing twice does no harm, and a day of every heartbeat's answer would dwarf all other state.
@@ -36,88 +40,94 @@ def decide(location: Location, stimuli: list[Stimulus], now: Millis, settings: S
 
     Timers that are due fire first, and one scheduling pass follows all of the stimuli.
     """
-    turn = Turn(location, now, settings)
-    timers.fire_due(turn)
+    decision = Decision(location, now, settings)
+    deadlines.fire_due(decision)
     for stimulus in stimuli:
-        _act_on(turn, stimulus)
-    _settle(turn)
-    return turn.events
+        _act_on(decision, stimulus)
+    _settle(decision)
+    return decision.events
 
 
 def unknown_location(location: str) -> Error:
     return Error(Code.NOT_FOUND, f"location {location} was not found; see `sliceq fleet show` for those that exist")
 
 
-def _settle(turn: Turn) -> None:
-    timers.fire_due(turn)
-    while awake := [pool for pool in turn.location.pools.values() if pool.queue.is_awake]:
-        run_pass(turn, awake[0])
-        timers.fire_due(turn)
-    for pool in turn.location.pools.values():
+def _settle(decision: Decision) -> None:
+    deadlines.fire_due(decision)
+    while awake := [pool for pool in decision.location.pools.values() if pool.queue.is_awake]:
+        run_pass(decision, awake[0])
+        deadlines.fire_due(decision)
+    for pool in decision.location.pools.values():
         for name in list(pool.untried):
-            turn.move(turn.location.resources[name], State.WAITING_FOR_RESOURCES)
+            decision.move(decision.location.resources[name], State.WAITING_FOR_RESOURCES)
 
 
-def _act_on(turn: Turn, stimulus: Stimulus) -> None:
+def _act_on(decision: Decision, stimulus: Stimulus) -> None:
     match stimulus:
         case Wake():
             pass
         case Report():
-            attempts.on_report(turn, stimulus)
-        case Listened():
-            timers.end_silent(turn, stimulus.until)
+            attempts.on_report(decision, stimulus)
+        case RenewalsDelivered():
+            deadlines.end_silent(decision, stimulus.until)
         case Outage():
-            for name, resource in turn.location.resources.items():
+            for name, resource in decision.location.resources.items():
                 if resource.spec.heartbeat:
-                    verbs.hear(turn, name)
+                    verbs.restart_heartbeat(decision, name)
+        case RaiseFormat():
+            admin.raise_format(decision, stimulus)
         case _:
-            _answer(turn, stimulus)
+            _answer(decision, stimulus)
 
 
-def _answer(turn: Turn, command: Command) -> None:
+def _answer(decision: Decision, command: Command) -> None:
     if isinstance(command, Renew):
-        verbs.hear(turn, command.name)  # a repeat is a sign of life too
+        verbs.restart_heartbeat(decision, command.name)  # a repeat is a sign of life too
     if retry := command.retry:
-        earlier = turn.location.answers.get(answer_id(command.subject, retry.id))
-        if earlier and earlier.until > turn.now:
-            _answer_again(turn, command, retry, earlier)
+        earlier = decision.location.answers.get(answer_id(command.subject, retry.id))
+        if earlier and earlier.until > decision.now:
+            _answer_again(decision, command, retry, earlier)
             return
-        keep = turn.settings.request_id_retention
+        keep = decision.settings.request_id_retention
         keep = min(keep, _RENEWAL_MEMORY) if isinstance(command, Renew) else keep
-        turn.answer_with_next_event(command, Receipt(command.verb, retry.digest, keep))
+        decision.answer_with_next_event(command, Receipt(command.verb, retry.digest, keep))
     elif not isinstance(command, Renew):
-        turn.answer_with_next_event(command)
+        decision.answer_with_next_event(command)
     try:
-        _carry_out(turn, command)
+        _carry_out(decision, command)
     except Refused as refused:
-        turn.emit(command.subject, Refusal(refused.error))
+        decision.emit(command.subject, Refusal(refused.error))
 
 
-def _answer_again(turn: Turn, command: Command, retry: Retry, earlier: Answer) -> None:
-    turn.answer_with_next_event(command)
-    resource = turn.location.resources.get(command.subject)
+def _answer_again(decision: Decision, command: Command, retry: Retry, earlier: Answer) -> None:
+    decision.answer_with_next_event(command)
+    resource = decision.location.resources.get(command.subject)
     if error := earlier.refusal_of(retry.id, retry.digest):
-        turn.emit(command.subject, Refusal(error))
+        decision.emit(command.subject, Refusal(error))
     elif resource and resource.uid == earlier.uid:
-        turn.acknowledge(resource)
+        decision.acknowledge(resource)
     else:
         gone = State.DELETING.value if earlier.uid else None
-        turn.emit(command.subject, Acknowledged(state=gone, uid=earlier.uid))
+        decision.emit(command.subject, Acknowledged(state=gone, uid=earlier.uid))
 
 
-def _carry_out(turn: Turn, command: Command) -> None:
+def _carry_out(decision: Decision, command: Command) -> None:
+    if error := formats.refusal_at(decision.location.format, command):
+        raise Refused(error.code, error.message)
     match command:
         case Create():
-            verbs.create(turn, command)
+            verbs.create(decision, command)
         case Release():
-            verbs.release(turn, command)
+            verbs.release(decision, command)
         case Renew():
-            verbs.renew(turn, command)
+            verbs.renew(decision, command)
         case Reset():
-            verbs.reset(turn, command)
+            verbs.reset(decision, command)
         case Delete():
-            verbs.delete(turn, command)
+            verbs.delete(decision, command)
         case ApplyFleet():
-            operations.apply_fleet(turn, command)
+            admin.apply_fleet(decision, command)
         case SetHost():
-            operations.set_host(turn, command)
+            admin.set_host(decision, command)
+        case _:
+            assert_never(command)

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from msgspec.structs import replace
 
-from sliceq.activity_views import (
+from sliceq.client.activity_views import (
     ActivitiesView,
     BlockerView,
     GroupView,
@@ -15,12 +15,12 @@ from sliceq.activity_views import (
     SuggestionView,
     WindowView,
 )
+from sliceq.client.views import optional_time
 from sliceq.core.decide import decide
-from sliceq.core.location import Location
-from sliceq.core.scheduling.layout import members
-from sliceq.core.scheduling.tenancy import footprint
-from sliceq.core.settings import Settings
-from sliceq.core.windows import open_windows
+from sliceq.core.index.layout import numbers_in
+from sliceq.core.index.location import Location
+from sliceq.core.index.occupancy import footprint
+from sliceq.core.state.windows import open_windows
 from sliceq.explain.blockers import blockers, leaves_at
 from sliceq.explain.forecast import Forecast, ForwardRun
 from sliceq.explain.hosts import host_groups
@@ -33,10 +33,10 @@ from sliceq.model.errors import Code, Refused
 from sliceq.model.events import Refusal
 from sliceq.model.lifecycle import QUEUED
 from sliceq.model.resource import Resource
+from sliceq.model.settings import Settings
 from sliceq.model.times import Millis, from_datetime, to_datetime
 from sliceq.model.waiting import Diagnostic, WaitReason
 from sliceq.parsing.hostlists import abridged
-from sliceq.views import optional_time
 
 _BLOCKERS_LISTED = 10
 _NAMES_LISTED = 1000
@@ -146,7 +146,7 @@ def _groups(reasons: Reasons, resource: Resource) -> list[GroupView]:
             host_ranges=abridged(names),
         )
         for diagnostic, detail, hosts in host_groups(reasons, resource)
-        for names in [[reasons.pool.layout.names[host] for host in members(hosts)]]
+        for names in [[reasons.pool.layout.names[host] for host in numbers_in(hosts)]]
     ]
 
 

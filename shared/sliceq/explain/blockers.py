@@ -1,8 +1,8 @@
 """Who has what a waiting request needs."""
 
-from sliceq.core.scheduling.demand import demand_of
-from sliceq.core.scheduling.holds import soonest_hosts
-from sliceq.core.timing import known_end
+from sliceq.core.index.shape import shape_of
+from sliceq.core.policy.holds import soonest_hosts
+from sliceq.core.state.timing import known_end
 from sliceq.explain.reasons import Reasons
 from sliceq.model.lifecycle import State
 from sliceq.model.resource import Resource
@@ -32,9 +32,9 @@ def _unordered(reasons: Reasons, resource: Resource, reason: WaitReason) -> list
             return [victim for victim in victims if victim and victim.state is State.SUSPENDING]
         case WaitReason.QUOTA:
             account = resource.project, resource.spec.tier
-            return [r for r in (*pool.tenancy.tenants(), *hold_owners) if (r.project, r.spec.tier) == account]
+            return [r for r in (*pool.occupancy.occupants(), *hold_owners) if (r.project, r.spec.tier) == account]
         case WaitReason.BEHIND:
-            zone = pool.calendar.open_to(demand_of(resource))
+            zone = pool.reservations.open_to(shape_of(resource))
             ahead = [owner for owner in hold_owners if pool.holds[owner.name] & zone and owner is not resource]
             return ahead + reasons.claimants() or reasons.head()
     return _on_the_hosts_that_it_waits_for(reasons, resource)
@@ -42,14 +42,14 @@ def _unordered(reasons: Reasons, resource: Resource, reason: WaitReason) -> list
 
 def _on_the_hosts_that_it_waits_for(reasons: Reasons, resource: Resource) -> list[Resource]:
     """Those of its hold; without one, those that a hold would take."""
-    pool, demand, wanted = reasons.pool, demand_of(resource), resource.hold
+    pool, shape, wanted = reasons.pool, shape_of(resource), resource.hold
     if not wanted:
-        hosts = reasons.access.hosts_but_for_holds(resource, demand)
-        emptied = reasons.access.once_emptied(demand, hosts)
+        hosts = reasons.access.hosts_but_for_holds(resource, shape)
+        emptied = reasons.access.once_emptied(shape, hosts)
         wanted = soonest_hosts(pool, resource, emptied, hosts) if emptied else {}
     short = (
         pool.layout.numbers[host]
         for host, chips in wanted.items()
         if pool.capacity.free[pool.layout.numbers[host]] < chips
     )
-    return [tenant for host in short for tenant in pool.tenancy.on(host)]
+    return [occupant for host in short for occupant in pool.occupancy.on(host)]

@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from sliceq.core.location import Location
+from sliceq.core.index.location import Location
 from sliceq.explain.reasons import Reasons
 from sliceq.explain.run_times import RunTimes
 from sliceq.model import limits

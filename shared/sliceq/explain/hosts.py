@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from sliceq.core.scheduling.demand import demand_of
-from sliceq.core.scheduling.judge import Judge, Outlook
-from sliceq.core.scheduling.layout import HostSet
-from sliceq.core.windows import alternatives
+from sliceq.core.index.layout import HostSet
+from sliceq.core.index.shape import shape_of
+from sliceq.core.placement.constraint_filter import ConstraintFilter, OtherTags
+from sliceq.core.state.windows import alternatives
 from sliceq.explain.reasons import Reasons
 from sliceq.model.fleet import HostState
 from sliceq.model.resource import Resource
@@ -30,21 +30,21 @@ def host_groups(reasons: Reasons, resource: Resource) -> list[Group]:
 
 
 def _candidates(reasons: Reasons, resource: Resource) -> Iterator[Group]:
-    pool, access, demand = reasons.pool, reasons.access, demand_of(resource)
+    pool, access, shape = reasons.pool, reasons.access, shape_of(resource)
     for state in (HostState.DOWN, HostState.DRAINING):
         hosts = pool.layout.set_of(host for host, status in reasons.location.hosts.items() if status.state is state)
         yield Group(Diagnostic(state), None, hosts)
-    yield Group(Diagnostic.RESERVED, None, ~access.hosts_but_for_holds(resource, demand))
-    if demand.constraint:
-        loosest = alternatives(demand.constraint, demand.steps)[-1]
-        judge = Judge(loosest, demand, pool.layout, pool.census, Outlook.NOW)
-        for leaf, hosts in judge.failures(pool.layout.everything).items():
+    yield Group(Diagnostic.RESERVED, None, ~access.hosts_but_for_holds(resource, shape))
+    if shape.constraint:
+        loosest = alternatives(shape.constraint, shape.steps)[-1]
+        filter_ = ConstraintFilter(loosest, shape, pool.layout, pool.tag_counts, OtherTags.NOW)
+        for leaf, hosts in filter_.failures(pool.layout.everything).items():
             yield Group(Diagnostic.CONSTRAINT, str(leaf), hosts)
-    smallest = demand.sizes[-1]
+    smallest = shape.sizes[-1]
     with pool.as_if_unpromised(reasons.claimants()):
         with_room = pool.capacity.with_room(smallest)
     with pool.as_if_unpromised([resource]):
-        available = pool.capacity.with_room(smallest) & access.hosts(resource, demand)
+        available = pool.capacity.with_room(smallest) & access.hosts(resource, shape)
     yield Group(Diagnostic.BUSY, None, ~with_room)
     yield Group(Diagnostic.HELD, None, ~available)
     yield Group(Diagnostic.AVAILABLE, None, available)

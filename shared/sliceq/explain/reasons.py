@@ -4,13 +4,13 @@ from collections import Counter
 from itertools import takewhile
 from typing import NamedTuple
 
-from sliceq.core.location import Location
-from sliceq.core.scheduling.access import Access
-from sliceq.core.scheduling.demand import Demand, demand_of
-from sliceq.core.scheduling.layout import HostSet
-from sliceq.core.scheduling.order import Order
-from sliceq.core.scheduling.pool import PoolIndex
-from sliceq.core.scheduling.victims import VictimSearch
+from sliceq.core.index.layout import HostSet
+from sliceq.core.index.location import Location
+from sliceq.core.index.pool import PoolIndex
+from sliceq.core.index.shape import Shape, shape_of
+from sliceq.core.policy.limits import Access
+from sliceq.core.policy.order import Order
+from sliceq.core.policy.victims import VictimSearch
 from sliceq.explain.turns import Turns
 from sliceq.model.lifecycle import QUEUED, Reason
 from sliceq.model.resource import Resource, Tier
@@ -32,7 +32,7 @@ class Reasons:
         self.pool = pool
         self.now = now
         self.access = Access(location, pool, now)
-        self._by_shape: dict[tuple[Demand, HostSet], WaitReason] = {}
+        self._by_shape: dict[tuple[Shape, HostSet], WaitReason] = {}
 
     def claimants(self) -> list[Resource]:
         return sorted((self.location.resources[name] for name in self.pool.claimants), key=lambda r: r.first_seq)
@@ -47,25 +47,25 @@ class Reasons:
             return WaitReason.PREEMPTING
         if not self.access.within_quota(resource):
             return WaitReason.QUOTA
-        demand = demand_of(resource)
-        key = demand, self.access.hosts_but_for_holds(resource, demand)
+        shape = shape_of(resource)
+        key = shape, self.access.hosts_but_for_holds(resource, shape)
         if key not in self._by_shape:
             self._by_shape[key] = self._of_shape(*key)
         return self._by_shape[key]
 
-    def _of_shape(self, demand: Demand, hosts: HostSet) -> WaitReason:
-        if self._fits_but_for_others_turns(demand, hosts):
+    def _of_shape(self, shape: Shape, hosts: HostSet) -> WaitReason:
+        if self._fits_but_for_others_turns(shape, hosts):
             return WaitReason.BEHIND
-        if demand.constraint and self._fits_but_for_others_turns(demand._replace(constraint=None), hosts):
+        if shape.constraint and self._fits_but_for_others_turns(shape._replace(constraint=None), hosts):
             return WaitReason.CONSTRAINT
-        return WaitReason.CAPACITY if self.pool.capacity.free_on(hosts) < sum(demand.sizes) else WaitReason.FRAGMENTED
+        return WaitReason.CAPACITY if self.pool.capacity.free_on(hosts) < sum(shape.sizes) else WaitReason.FRAGMENTED
 
-    def _fits_but_for_others_turns(self, demand: Demand, hosts: HostSet) -> bool:
+    def _fits_but_for_others_turns(self, shape: Shape, hosts: HostSet) -> bool:
         pool = self.pool
         with pool.as_if_unpromised(self.claimants()):
-            if pool.finder.now(demand, hosts):
+            if pool.finder.now(shape, hosts):
                 return True
-        return pool.may_preempt(demand.tier) and VictimSearch(pool, demand, hosts, self.now).run() is not None
+        return pool.may_preempt(shape.tier) and VictimSearch(pool, shape, hosts, self.now).run() is not None
 
     def idle_chips(self) -> int:
         """Going by the requests that `of` has judged."""
@@ -83,12 +83,12 @@ class Reasons:
         if front := self.claimants() + self._hold_owners():
             return front[:1]
         for tier in Tier:
-            order = Order(self.pool.ledger, tier, self.now)
-            for demand, lines in self.pool.queue.shapes.items():
-                for line in lines.values() if demand.tier is tier else ():
+            order = Order(self.pool.usage, tier, self.now)
+            for shape, lines in self.pool.queue.shapes.items():
+                for line in lines.values() if shape.tier is tier else ():
                     order.add(line)
             if first := order.pop():
-                return [self.location.resources[first.ticket.name]]
+                return [self.location.resources[first.rank.name]]
         return []
 
     def place(self, resource: Resource) -> tuple[int | None, int]:

@@ -4,7 +4,7 @@ from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterable
 
-from sliceq.core.timing import run_limit
+from sliceq.core.state.timing import run_limit
 from sliceq.model.fleet import Fleet
 from sliceq.model.lifecycle import FINISHED, REQUEUE_REASONS, State
 from sliceq.model.resource import Resource, last_run

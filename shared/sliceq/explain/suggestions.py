@@ -7,14 +7,14 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from sliceq.core.decide import decide
-from sliceq.core.location import Location
-from sliceq.core.scheduling.access import Access
-from sliceq.core.scheduling.demand import demand_of
-from sliceq.core.settings import Settings
-from sliceq.core.timing import driver_times
+from sliceq.core.index.location import Location
+from sliceq.core.index.shape import shape_of
+from sliceq.core.policy.limits import Access
+from sliceq.core.state.timing import driver_times
 from sliceq.model.accelerators import type_name
 from sliceq.model.commands import Create, Delete
 from sliceq.model.resource import Resource, Spec, Tier
+from sliceq.model.settings import Settings
 from sliceq.model.times import DAY, HOUR, MINUTE, SECOND, Millis, span
 
 
@@ -62,9 +62,7 @@ class _Search:
 
     def _other_tiers(self) -> Iterator[Suggestion]:
         if self._spec.tier is Tier.RESERVED:
-            yield Suggestion(
-                "on-demand", "as on-demand", "", replace(self._spec, tier=Tier.ON_DEMAND, reservation=None)
-            )
+            yield Suggestion("on-shape", "as on-shape", "", replace(self._spec, tier=Tier.ON_DEMAND, reservation=None))
         if self._spec.tier is not Tier.SPOT:
             yield Suggestion("spot", "as spot", "--spot", replace(self._spec, tier=Tier.SPOT, reservation=None))
 
@@ -94,7 +92,7 @@ class _Search:
     def _shorter(self) -> Iterator[Suggestion]:
         """Limits that end before a hold or a reservation begins, longest first."""
         access = Access(self._location, self._pool, self._now)
-        ends = {fence.time for fence in access.fences(demand_of(self._resource)) if fence.time}
+        ends = {cutoff.time for cutoff in access.cutoffs(shape_of(self._resource)) if cutoff.time}
         gaps = {end - self._now - sum(driver_times(self._pool.config.driver)) for end in ends}
         for gap in sorted(gaps | {gap - access.preemption_time() for gap in gaps}, reverse=True):
             limit = _rounded_down(gap)

@@ -1,7 +1,7 @@
 """An explanation's one sentence. Times in it are relative, so that it reads the same in any time zone."""
 
-from sliceq.core.scheduling.demand import demand_of
-from sliceq.core.scheduling.layout import HostSet
+from sliceq.core.index.layout import HostSet
+from sliceq.core.index.shape import shape_of
 from sliceq.explain.reasons import Reasons
 from sliceq.model.lifecycle import Reason, State
 from sliceq.model.resource import Resource, Tier, last_run
@@ -44,7 +44,7 @@ def why_it_waits(reasons: Reasons, resource: Resource, reason: WaitReason) -> st
             return f"it fits, but a request ahead of it waits, and pool {pool.name} lets nothing pass (backfill: false)"
         case WaitReason.CONSTRAINT:
             return f"there is room for it, but none that meets its constraint, {spec.constraint}"
-    hosts = reasons.access.hosts_but_for_holds(resource, demand_of(resource))
+    hosts = reasons.access.hosts_but_for_holds(resource, shape_of(resource))
     if not hosts:
         kind = "of its reservation" if spec.tier is Tier.RESERVED else f"of pool {pool.name}"
         return f"needs {_count(spec.chips, 'chip')}; no host {kind} is UP and open to it at present"
@@ -59,8 +59,8 @@ def why_it_waits(reasons: Reasons, resource: Resource, reason: WaitReason) -> st
 
 
 def _quota(reasons: Reasons, resource: Resource) -> str:
-    ledger, project, tier = reasons.pool.ledger, resource.project, resource.spec.tier
-    used, quota = ledger.used(project, tier), ledger.quota(project, tier) or 0
+    usage, project, tier = reasons.pool.usage, resource.project, resource.spec.tier
+    used, quota = usage.used(project, tier), usage.quota(project, tier) or 0
     text = f"needs {_count(resource.spec.chips, 'chip')}; project {project} uses {used} of its quota of {quota}"
     return (
         text if used + resource.spec.chips > quota else f"{text}, and the rest is kept for an older request of its own"

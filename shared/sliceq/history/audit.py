@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Callable
 from typing import NamedTuple
 
-from sliceq.core.location import Location
+from sliceq.core.index.location import Location
 from sliceq.model.events import Event, StateChanged
-from sliceq.model.lifecycle import HOLDING, State
+from sliceq.model.lifecycle import ALLOCATED, State
 from sliceq.model.resource import Resource, chips_by_host
 from sliceq.model.times import HOUR, Millis
 
@@ -37,7 +37,7 @@ class Audit:
         if isinstance(fact := event.data, StateChanged):
             if fact.to is State.PROVISIONING:
                 self._open[event.subject] = location.resources[event.subject]
-            elif fact.source in HOLDING and fact.to not in HOLDING:
+            elif fact.source in ALLOCATED and fact.to not in ALLOCATED:
                 self._close(self._open.pop(event.subject), event.time)
 
     def finish(self) -> None:

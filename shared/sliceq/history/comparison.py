@@ -8,12 +8,12 @@ from typing import Any
 
 import msgspec
 
-from sliceq.core.location import Location
+from sliceq.client.views import ResourceView, resource_view
+from sliceq.core.index.location import Location
 from sliceq.model.errors import SliceqError, quoted
 from sliceq.model.events import Event
 from sliceq.model.names import split_name
 from sliceq.model.records import Changes, Key
-from sliceq.views import ResourceView, resource_view
 
 
 def _first_difference(ours: dict[str, Any], theirs: dict[str, Any]) -> str:

@@ -11,7 +11,7 @@ from sliceq.kafka.dead_letters import DeadLetter
 from sliceq.model.times import Millis
 from sliceq.parsing import records
 from sliceq.parsing.records import Channel
-from sliceq.request_ids import with_request_id
+from sliceq.parsing.request_ids import with_request_id
 
 _SAMPLES = 3
 # What differs from one record to the next: a quoted value, the parser's detail, a position.

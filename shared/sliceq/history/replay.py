@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 import msgspec
 
-from sliceq.core.fold import BrokenLog, fold
-from sliceq.core.location import Location
+from sliceq.core.index.location import Location
+from sliceq.core.state.fold import BrokenLog, fold
 from sliceq.model.cloudevents import decode_event
 from sliceq.model.errors import SliceqError
 from sliceq.model.events import Event

@@ -5,7 +5,8 @@ from collections.abc import Callable, Iterator
 from msgspec import Raw
 from msgspec.structs import replace
 
-from sliceq.core.location import Location, is_unfinished
+from sliceq.core.index.location import Location
+from sliceq.core.state.location_state import is_unfinished
 from sliceq.model.commands import Create, Release, SetHost
 from sliceq.model.events import Event, HostChanged, StateChanged
 from sliceq.model.fleet import Fleet

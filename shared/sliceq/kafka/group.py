@@ -36,7 +36,7 @@ async def broker_answers(consumer: AIOKafkaConsumer, topic: str) -> bool:
     return True
 
 
-class Member(ConsumerRebalanceListener):  # type: ignore[misc]
+class GroupMember(ConsumerRebalanceListener):  # type: ignore[misc]
     """The group only says who should own a partition. Fencing is what makes it so.
 
     A partition that is kept through a rebalance is not restored again: had another worker owned it

@@ -5,8 +5,8 @@ from collections.abc import Callable
 
 from aiokafka import ConsumerRecord, TopicPartition
 
-from sliceq.kafka.changelog import Changelog
 from sliceq.kafka.cluster import DEADLINE_SECONDS, Cluster, Topic
+from sliceq.storage.changelog import Changelog
 
 
 async def read_partition(

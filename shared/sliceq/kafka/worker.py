@@ -6,7 +6,7 @@ from starlette.applications import Starlette
 
 from sliceq.kafka.cluster import Cluster, Topic
 from sliceq.kafka.denials import naming_denials
-from sliceq.kafka.group import Member, WorkerOptions
+from sliceq.kafka.group import GroupMember, WorkerOptions
 from sliceq.kafka.partition_loop import Processor
 from sliceq.kafka.topics import Partitions, prepare_topics
 from sliceq.runtime.web import probe_routes
@@ -23,7 +23,7 @@ class Worker:
     ) -> None:
         self._cluster = cluster
         self._partitions: Partitions = {}
-        self._member = Member(
+        self._member = GroupMember(
             cluster, name, inputs, lambda topic, partition: new_processor(topic, partition, self._partitions), options
         )
 

@@ -10,7 +10,7 @@ _TYPE = re.compile(r"(.+)-([1-9][0-9]{0,8})")
 # In these TPU families N counts cores, two to a chip. In every other family it counts chips.
 _COUNTS_CORES = frozenset({"v2", "v3", "v4", "v5p", "tpu7", "tpu7x"})
 
-Shape = tuple[int, ...]
+Topology = tuple[int, ...]
 """The sides of a slice, in chips."""
 
 _WORKER_CHIPS = 4
@@ -23,17 +23,17 @@ class Generation(NamedTuple):
     enum_name: str
     enum_number: int
     runtime: str
-    small_shapes: tuple[Shape, ...]
+    small_shapes: tuple[Topology, ...]
     has_cubes: bool = False
     """Larger slices are built of 4x4x4 cubes."""
     lone_worker_chips: int = _WORKER_CHIPS
     """The largest slice that is a single worker."""
 
-    def has_shape(self, shape: Shape) -> bool:
+    def has_shape(self, shape: Topology) -> bool:
         of_cubes = self.has_cubes and len(shape) == 3 and not any(side % _CUBE_SIDE for side in shape)
         return of_cubes or sorted(shape) in map(sorted, self.small_shapes)
 
-    def shapes_of(self, chips: int) -> list[Shape]:
+    def shapes_of(self, chips: int) -> list[Topology]:
         """The most compact first."""
         shapes = [shape for shape in self.small_shapes if math.prod(shape) == chips]
         cubes, rest = divmod(chips, _CUBE_SIDE**3)

@@ -1,6 +1,6 @@
 """Everything that can be asked of a location, in canonical form."""
 
-from msgspec import Raw
+from msgspec import Raw, Struct
 
 from sliceq.model.fleet import Fleet, HostState
 from sliceq.model.names import host_subject, location_subject
@@ -68,6 +68,7 @@ class SetHost(_Published, frozen=True, kw_only=True, tag="setHost"):
     host: str
     state: HostState
     reason: str | None = None
+    cause: str | None = None
 
     @property
     def subject(self) -> str:
@@ -78,32 +79,38 @@ Command = Create | Release | Renew | Reset | Delete | ApplyFleet | SetHost
 """What producers and operators publish. Each gets exactly one answer."""
 
 
-class Wake(Value, frozen=True):
+class Wake(Struct, frozen=True):
     """Time has passed: act on the timers that are due."""
 
 
-class Report(Value, frozen=True):
+class Report(Struct, frozen=True):
     """A driver has finished the order with this `seq`."""
 
     name: str
     order: int
     failed_hosts: tuple[str, ...] = ()
-    cause: str = ""
+    message: str = ""
 
     @property
-    def public_cause(self) -> str:
+    def public_message(self) -> str:
         """Without what the program printed, which may repeat the request's metadata."""
-        return self.cause.partition(": ")[0]
+        return self.message.partition(": ")[0]
 
 
-class Listened(Value, frozen=True):
+class RenewalsDelivered(Struct, frozen=True):
     """Every renewal sent before `until` has arrived, so silence up to then is real."""
 
     until: Millis
 
 
-class Outage(Value, frozen=True):
+class Outage(Struct, frozen=True):
     """Renewals may not have got through: every heartbeat timeout starts afresh."""
 
 
-Stimulus = Command | Wake | Report | Listened | Outage
+class RaiseFormat(Value, frozen=True, tag_field="verb", tag="raiseFormat"):
+    """Every running service reads this format, so the system may write it."""
+
+    format: int
+
+
+Stimulus = Command | RaiseFormat | Wake | Report | RenewalsDelivered | Outage

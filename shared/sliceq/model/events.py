@@ -1,8 +1,8 @@
 """Events: the facts that state is folded from. Each fact is the `data` of a CloudEvent."""
 
-from typing import ClassVar
+from typing import ClassVar, get_args
 
-from msgspec import Raw, field
+from msgspec import Raw, Struct, field
 
 from sliceq.model.errors import Error
 from sliceq.model.fleet import Driver, Fleet, HostState
@@ -22,7 +22,7 @@ class Receipt(Value, frozen=True):
     keep_millis: Millis
 
 
-class Fact(Value, frozen=True, kw_only=True):
+class _Fact(Value, frozen=True, kw_only=True):
     TYPE: ClassVar[str]
 
     seq: int | None = None
@@ -31,7 +31,7 @@ class Fact(Value, frozen=True, kw_only=True):
     actor: str | None = None
 
 
-class StateChanged(Fact, frozen=True, kw_only=True):
+class StateChanged(_Fact, frozen=True, kw_only=True):
     TYPE = "sliceq.state-changed.v1"
 
     uid: str
@@ -43,6 +43,7 @@ class StateChanged(Fact, frozen=True, kw_only=True):
     driver: Driver | None = None
     initiator: Initiator | None = None
     reason: Reason | None = None
+    cause: str | None = None
     deadline: str | None = None
     not_before: str | None = None
     ends_at: str | None = None
@@ -56,43 +57,52 @@ class StateChanged(Fact, frozen=True, kw_only=True):
     spec: Spec | None = None
 
 
-class Deleted(Fact, frozen=True):
+class Deleted(_Fact, frozen=True):
     TYPE = "sliceq.deleted.v1"
 
     uid: str
 
 
-class Acknowledged(Fact, frozen=True):
+class Acknowledged(_Fact, frozen=True):
     TYPE = "sliceq.acknowledged.v1"
 
     state: str | None = None
     uid: str | None = None
 
 
-class Refusal(Fact, frozen=True):
+class Refusal(_Fact, frozen=True):
     TYPE = "sliceq.refused.v1"
 
     error: Error
 
 
-class FleetApplied(Fact, frozen=True):
+class FleetApplied(_Fact, frozen=True):
     TYPE = "sliceq.fleet-applied.v1"
 
     fleet: Fleet
 
 
-class HostChanged(Fact, frozen=True):
+class HostChanged(_Fact, frozen=True):
     TYPE = "sliceq.host-changed.v1"
 
     host: str
     state: HostState
     reason: str | None = None
+    cause: str | None = None
+
+
+class FormatRaised(_Fact, frozen=True):
+    """What follows in this log may need that format to be read."""
+
+    TYPE = "sliceq.format-raised.v1"
+
+    format: int
 
 
 # The rest are for the fold alone; consumers ignore them.
 
 
-class BecameEligible(Fact, frozen=True):
+class BecameEligible(_Fact, frozen=True):
     """Its valid-after time has come, or its back-off is over."""
 
     TYPE = "sliceq.became-eligible.v1"
@@ -100,7 +110,7 @@ class BecameEligible(Fact, frozen=True):
     uid: str
 
 
-class DriverOrdered(Fact, frozen=True):
+class DriverOrdered(_Fact, frozen=True):
     """An order that no change of state implies: a reset, or the stop at the end of a notice."""
 
     TYPE = "sliceq.driver-ordered.v1"
@@ -109,7 +119,7 @@ class DriverOrdered(Fact, frozen=True):
     action: Action
 
 
-class DriverReported(Fact, frozen=True):
+class DriverReported(_Fact, frozen=True):
     """A report that changes no state yet: a failure, or the end of a reset."""
 
     TYPE = "sliceq.driver-reported.v1"
@@ -120,8 +130,8 @@ class DriverReported(Fact, frozen=True):
     error: Error | None = None
 
 
-class EndRequested(Fact, frozen=True):
-    """A release, delete or silence while SUSPENDING: the request will not go back to the queue."""
+class EndRequested(_Fact, frozen=True):
+    """A release, delete, silence or run limit while SUSPENDING: the request will not go back to the queue."""
 
     TYPE = "sliceq.end-requested.v1"
 
@@ -129,7 +139,7 @@ class EndRequested(Fact, frozen=True):
     reason: Reason
 
 
-class HoldChanged(Fact, frozen=True):
+class HoldChanged(_Fact, frozen=True):
     """A hold is given, moved, or with no hosts dropped."""
 
     TYPE = "sliceq.hold-changed.v1"
@@ -140,14 +150,14 @@ class HoldChanged(Fact, frozen=True):
     """On a new hold: which count of holds it adds to."""
 
 
-class ClaimChanged(Fact, frozen=True):
+class ClaimChanged(_Fact, frozen=True):
     TYPE = "sliceq.claim-changed.v1"
 
     uid: str
     claim: Claim | None = None
 
 
-class WindowsChanged(Fact, frozen=True):
+class WindowsChanged(_Fact, frozen=True):
     """A window of its constraint has ended, or it has missed an opportunity."""
 
     TYPE = "sliceq.windows-changed.v1"
@@ -155,18 +165,56 @@ class WindowsChanged(Fact, frozen=True):
     uid: str
     windows: tuple[Window, ...]
     next_offer: Millis | None = None
+    counter: str | None = None
+    """The `OpportunityCounter` that counts for it from now on. A new one starts with `next_offer`."""
 
 
-class ReservationsTurned(Fact, frozen=True):
+class OpportunityMissed(_Fact, frozen=True):
+    """By every request of these counters."""
+
+    TYPE = "sliceq.opportunity-missed.v1"
+
+    counters: tuple[str, ...]
+    next_offer: Millis
+
+
+class OfferDue(_Fact, frozen=True):
+    """The next pass with room for these counters' requests is an opportunity."""
+
+    TYPE = "sliceq.offer-due.v1"
+
+    counters: tuple[str, ...]
+
+
+class ReservationsChanged(_Fact, frozen=True):
     """A reservation's `from` or `until` has come."""
 
     TYPE = "sliceq.reservations-turned.v1"
 
 
-FACT_TYPES: dict[str, type[Fact]] = {fact.TYPE: fact for fact in Fact.__subclasses__()}
+RequestNote = (
+    BecameEligible | DriverOrdered | DriverReported | EndRequested | HoldChanged | ClaimChanged | WindowsChanged
+)
+"""These change a request, but not its state."""
+
+Fact = (
+    StateChanged
+    | Deleted
+    | Acknowledged
+    | Refusal
+    | FleetApplied
+    | HostChanged
+    | FormatRaised
+    | RequestNote
+    | OpportunityMissed
+    | OfferDue
+    | ReservationsChanged
+)
+
+FACT_TYPES: dict[str, type[Fact]] = {fact.TYPE: fact for fact in get_args(Fact)}
 
 
-class Event(Value, frozen=True):
+class Event(Struct, frozen=True, gc=False):
     """A fact in a location's log."""
 
     location: str

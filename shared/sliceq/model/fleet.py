@@ -96,3 +96,4 @@ class HostStatus(Value, frozen=True):
 
     state: HostState
     reason: str | None = None
+    cause: str | None = None

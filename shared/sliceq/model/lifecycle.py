@@ -45,7 +45,7 @@ class Reason(StrEnum):
 
 QUEUED = frozenset({State.ACCEPTED, State.WAITING_FOR_RESOURCES})
 RUNNING = frozenset({State.PROVISIONING, State.ACTIVE})
-HOLDING = RUNNING | {State.SUSPENDING}
+ALLOCATED = RUNNING | {State.SUSPENDING}
 FINISHED = frozenset({State.FAILED, State.SUSPENDED})
 OVER = FINISHED | {State.DELETING}
 

@@ -44,15 +44,25 @@ class HoldCount(Value, frozen=True):
     given: int
 
 
+class OpportunityCounter(Value, frozen=True):
+    """Counts for all the requests that miss the same opportunities, so that a miss is one event however many wait."""
+
+    missed: int
+    requests: int
+    next_offer: Millis | None = None
+    """None while an offer is due."""
+
+
 class Kind(StrEnum):
     FLEET = "fleet"
     HOST = "host"
     RESOURCE = "resource"
     ANSWER = "answer"
     HOLDS = "holds"
+    OPPORTUNITIES = "opportunities"
 
 
-Record = Fleet | HostStatus | Resource | Answer | HoldCount
+Record = Fleet | HostStatus | Resource | Answer | HoldCount | OpportunityCounter
 
 RECORD_TYPES: dict[Kind, type[Record]] = {
     Kind.FLEET: Fleet,
@@ -60,6 +70,7 @@ RECORD_TYPES: dict[Kind, type[Record]] = {
     Kind.RESOURCE: Resource,
     Kind.ANSWER: Answer,
     Kind.HOLDS: HoldCount,
+    Kind.OPPORTUNITIES: OpportunityCounter,
 }
 
 

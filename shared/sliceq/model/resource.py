@@ -53,7 +53,7 @@ class Spec(Value, frozen=True):
         return sum(node.chips for node in self.nodes)
 
 
-class Member(Value, frozen=True):
+class Allocation(Value, frozen=True):
     """A node's share of one host."""
 
     node: str
@@ -61,7 +61,7 @@ class Member(Value, frozen=True):
     chips: tuple[int, ...]
 
 
-Placement = tuple[Member, ...]
+Placement = tuple[Allocation, ...]
 
 
 class _OnHost(Protocol):
@@ -113,10 +113,18 @@ class Window(Value, frozen=True):
     misses: int = 0
 
 
+class CounterShare(Value, frozen=True):
+    """A request's part in an `OpportunityCounter`: it has missed those that were counted after `joined_at`."""
+
+    counter: str
+    joined_at: int
+
+
 class Step(Value, frozen=True):
     state: State
     time: Millis
     reason: Reason | None = None
+    cause: str | None = None
 
 
 class Resource(Value, frozen=True):
@@ -144,6 +152,8 @@ class Resource(Value, frozen=True):
     """One for each DELAYED_OR of its constraint, once any has moved."""
     next_offer: Millis | None = None
     """After a missed opportunity, when the next one comes at the latest."""
+    shared_misses: CounterShare | None = None
+    """While set, a counter keeps its further misses and its next offer."""
 
     attempt: int = 0
     placement: Placement = ()
@@ -154,7 +164,7 @@ class Resource(Value, frozen=True):
     deadline: Millis | None = None
     """The end of a preemption's notice."""
     ended_by: Reason | None = None
-    """A release, delete or silence that came while it was SUSPENDING already."""
+    """A release, delete, silence or run limit that came while it was SUSPENDING already."""
 
     @property
     def since(self) -> Millis:
@@ -163,6 +173,10 @@ class Resource(Value, frozen=True):
     @property
     def reason(self) -> Reason | None:
         return self.history[-1].reason
+
+    @property
+    def cause(self) -> str | None:
+        return self.history[-1].cause
 
 
 def last_run(resource: Resource, now: Millis) -> Millis | None:

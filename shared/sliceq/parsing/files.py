@@ -11,7 +11,7 @@ from sliceq.model.fleet import Fleet
 from sliceq.parsing.documents import Invalid, validate
 from sliceq.parsing.fleet import FleetDocument
 from sliceq.parsing.records import Channel, load
-from sliceq.request_ids import JsonObject
+from sliceq.parsing.request_ids import JsonObject
 
 KEPT_TAGS = ("tag:yaml.org,2002:null", "tag:yaml.org,2002:merge")
 

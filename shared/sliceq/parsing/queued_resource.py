@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, StrictBool, model_validator
 
 from sliceq.model import limits
-from sliceq.model.accelerators import GENERATIONS, Shape, parse_type
+from sliceq.model.accelerators import GENERATIONS, Topology, parse_type
 from sliceq.model.errors import quoted
 from sliceq.parsing.constraint import parse_constraint
 from sliceq.parsing.documents import Document, Flaw, Invalid
@@ -84,7 +84,7 @@ class AcceleratorConfig(_Echoed):
         return _TPU_FAMILIES[self.type]
 
     @property
-    def shape(self) -> Shape:
+    def shape(self) -> Topology:
         return tuple(map(int, self.topology.split("x")))
 
 

@@ -9,8 +9,8 @@ from sliceq.model import limits, names
 from sliceq.model.commands import Command
 from sliceq.model.times import Millis
 from sliceq.parsing.documents import Flaw, Invalid, validate
+from sliceq.parsing.request_ids import JsonObject, verb_body
 from sliceq.parsing.verbs import AdminDocument, RequestDocument
-from sliceq.request_ids import JsonObject, verb_body
 
 _ADMIN_VERBS = frozenset({"applyFleet", "apply_fleet", "setHost", "set_host"})
 _REQUEST_VERBS = frozenset(RequestDocument.verbs())

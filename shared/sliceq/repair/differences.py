@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import msgspec
 
-from sliceq.core.location import Location
-from sliceq.kafka import formats
-from sliceq.kafka.formats import POSITION_KEY, Position
+from sliceq.core.index.location import Location
 from sliceq.model.errors import SliceqError
+from sliceq.storage import formats
+from sliceq.storage.formats import POSITION_KEY, Position
 
 RawRecords = dict[bytes, bytes]
 

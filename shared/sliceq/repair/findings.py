@@ -35,7 +35,7 @@ class Finding(NamedTuple):
     advice: str | None = None
 
 
-def judge(survey: Survey, cluster: Cluster, now: Millis, stuck_after: Millis) -> list[Finding]:
+def diagnose(survey: Survey, cluster: Cluster, now: Millis, stuck_after: Millis) -> list[Finding]:
     findings = [Finding("broker", Level.OK, f"{survey.brokers} answering at {cluster.bootstrap}")]
     if missing := [cluster.name(topic) for topic in Topic if topic not in survey.topics]:
         advice = "Start a service, which creates it. If it is state, then run `sliceq replay --rebuild-state`."

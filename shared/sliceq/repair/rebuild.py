@@ -14,14 +14,14 @@ from tenacity import retry, retry_if_exception_type, stop_after_attempt
 
 from sliceq.history.replay import Replay
 from sliceq.history.sources import check_nothing_expired, feed_record
-from sliceq.kafka import formats
 from sliceq.kafka.cluster import Cluster, Topic
-from sliceq.kafka.formats import POSITION_KEY, Position
 from sliceq.kafka.reading import group_offsets, read_partition
 from sliceq.kafka.transactions import Outgoing, Writer
 from sliceq.model.errors import SliceqError
 from sliceq.model.times import Millis
 from sliceq.repair.differences import Difference, RawRecords, differences, raw_records, stored_position
+from sliceq.storage import formats
+from sliceq.storage.formats import POSITION_KEY, Position
 
 _PROVISIONER = "provisioner"
 _TRIES = 10

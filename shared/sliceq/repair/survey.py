@@ -9,13 +9,13 @@ from aiokafka import TopicPartition
 from aiokafka.admin import AIOKafkaAdminClient
 from aiokafka.coordinator.protocol import ConsumerProtocolMemberAssignment
 
-from sliceq.kafka.changelog import lost_state
 from sliceq.kafka.cluster import DEADLINE_SECONDS, Cluster, Topic
 from sliceq.kafka.reading import group_offsets, read_state
 from sliceq.kafka.topics import check_is_not_hidden, count_partitions, read_configs, with_admin
 from sliceq.model.errors import SliceqError
 from sliceq.model.records import Changes
 from sliceq.model.times import Millis
+from sliceq.storage.changelog import lost_state
 
 INPUTS = {Topic.REQUESTS: "admission", Topic.ADMIN: "admission", Topic.ADMITTED: "provisioner"}
 

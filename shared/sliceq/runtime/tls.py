@@ -1,4 +1,4 @@
-"""A server's certificate, and a client's trust."""
+"""A server's certificate."""
 
 import ssl
 from pathlib import Path
@@ -17,11 +17,3 @@ class Tls(NamedTuple):
         except OSError as error:
             problem = "are not a PEM certificate and its unencrypted key"
             raise SliceqError(f"{self.certificate} and {self.key} {problem} ({error.strerror}).") from None
-
-
-def trusting(authority: Path | str | None) -> ssl.SSLContext | bool:
-    """For httpx's `verify`."""
-    try:
-        return ssl.create_default_context(cafile=authority) if authority else True
-    except OSError as error:
-        raise SliceqError(f"{authority} is not a PEM certificate ({error.strerror}).") from None

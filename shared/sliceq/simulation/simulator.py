@@ -6,16 +6,17 @@ from itertools import count
 from typing import NamedTuple
 
 from sliceq.core.decide import decide, unknown_location
-from sliceq.core.location import Location
-from sliceq.core.settings import Settings
-from sliceq.core.simulated_driver import simulated_outcome
-from sliceq.model.commands import ApplyFleet, Command, Listened, Release, Renew, Report, Stimulus
+from sliceq.core.index.location import Location
+from sliceq.model import formats
+from sliceq.model.commands import ApplyFleet, Command, Release, Renew, RenewalsDelivered, Report, Stimulus
 from sliceq.model.errors import Refused
 from sliceq.model.events import Event, StateChanged
 from sliceq.model.fleet import Fleet, SimulatedDriver
 from sliceq.model.lifecycle import State
 from sliceq.model.resource import Resource
+from sliceq.model.settings import Settings
 from sliceq.model.times import Millis, earliest
+from sliceq.simulation.driver import simulated_outcome
 
 
 class _Pending(NamedTuple):
@@ -30,11 +31,16 @@ class _Pending(NamedTuple):
 
 class Simulator:
     def __init__(
-        self, fleets: dict[str, Fleet], observe: Callable[[Event], None], settings: Settings | None = None
+        self,
+        fleets: dict[str, Fleet],
+        observe: Callable[[Event], None],
+        settings: Settings | None = None,
+        level: int = formats.LATEST,
     ) -> None:
         self.now: Millis = 0
         self.locations: dict[str, Location] = {}
         self._observe = observe
+        self._level = level
         self._settings = settings or Settings()
         self._pending: list[_Pending] = []
         self._numbers = count()
@@ -48,7 +54,7 @@ class Simulator:
         Raises `Refused` for an unknown location, which has no log to refuse it in.
         """
         if isinstance(command, ApplyFleet) and command.location not in self.locations:
-            self.locations[command.location] = Location(command.location)
+            self.locations[command.location] = Location(command.location, self._level)
         if command.location not in self.locations:
             if isinstance(command, Renew) and command.retry is None:
                 return
@@ -79,7 +85,7 @@ class Simulator:
             for name, location in self.locations.items():
                 wake = self._next_wake(location)
                 if name in due or (wake is not None and wake <= self.now):
-                    self._decide(location, [*due.get(name, ()), Listened(self.now)])
+                    self._decide(location, [*due.get(name, ()), RenewalsDelivered(self.now)])
         if until is not None:
             self.now = max(self.now, until)
 

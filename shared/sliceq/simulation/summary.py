@@ -7,7 +7,7 @@ from itertools import pairwise
 from typing import NamedTuple, TypeVar
 
 from sliceq.model.events import Event, FleetApplied, Refusal, StateChanged
-from sliceq.model.lifecycle import HOLDING, QUEUED, Reason, State
+from sliceq.model.lifecycle import ALLOCATED, QUEUED, Reason, State
 from sliceq.model.names import split_name
 from sliceq.model.times import SECOND, Millis
 
@@ -79,7 +79,7 @@ class Summary:
             job.wait = event.time - job.arrival
         if fact.to is State.SUSPENDING and fact.reason is Reason.PREEMPTED:
             job.preemptions += 1
-        self._held += ((fact.to in HOLDING) - (fact.source in HOLDING)) * job.chips
+        self._held += ((fact.to in ALLOCATED) - (fact.source in ALLOCATED)) * job.chips
         self._queued += (fact.to in QUEUED) - (fact.source in QUEUED)
 
     def levels(self) -> list[Level]:

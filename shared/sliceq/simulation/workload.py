@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from sliceq.asking import queued_resource
-from sliceq.core.checks import refusal
+from sliceq.client.asking import queued_resource
+from sliceq.core.lifecycle.checks import refusal
 from sliceq.model import limits
 from sliceq.model.accelerators import type_name
 from sliceq.model.commands import Command, Create

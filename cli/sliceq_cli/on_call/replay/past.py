@@ -3,10 +3,10 @@
 import click
 import msgspec
 
+from sliceq.client.views import resource_view
 from sliceq.history.replay import Replay
 from sliceq.model.lifecycle import FINISHED
 from sliceq.model.times import Millis, to_datetime
-from sliceq.views import resource_view
 from sliceq_cli.describe import print_resources
 from sliceq_cli.on_call.options import Log
 from sliceq_cli.output import host_ranges, local_time, print_json, print_table, state_text

@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass
 
+from sliceq.client.views import ResourceView, public_view, resource_view
 from sliceq.model.commands import ApplyFleet, Command, SetHost
 from sliceq.model.errors import Code, Refused, quoted, some
 from sliceq.model.fleet import EVERY_OTHER_PROJECT
 from sliceq.model.names import split_name
 from sliceq.model.resource import Resource
-from sliceq.views import ResourceView, public_view, resource_view
 
 
 @dataclass(frozen=True)

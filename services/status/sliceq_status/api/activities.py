@@ -5,7 +5,7 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Request
 
-from sliceq.activity_views import ActivitiesView, QueueActivitiesView
+from sliceq.client.activity_views import ActivitiesView, QueueActivitiesView
 from sliceq.explain.activities import by_reason
 from sliceq.model.commands import Create
 from sliceq.model.errors import Code, Refused, quoted

@@ -7,7 +7,7 @@ from fastapi import APIRouter, Depends, FastAPI, Request
 from fastapi_offline import FastAPIOffline
 from starlette.routing import Route
 
-from sliceq.views import FleetView, HostView, ResourceView
+from sliceq.client.views import FleetView, HostView, ResourceView
 from sliceq_status.access.gate import Gate
 from sliceq_status.access.middleware import Who
 from sliceq_status.api.activities import activity_routes

@@ -6,7 +6,7 @@ from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
-from sliceq.http_errors import HTTP_STATUS, ErrorBody, ErrorDetail
+from sliceq.client.http_errors import HTTP_STATUS, ErrorBody, ErrorDetail
 from sliceq.model.errors import Code, Refused, quoted
 
 ERROR_RESPONSES: dict[int | str, dict[str, Any]] = {

@@ -8,13 +8,13 @@ from typing import Annotated
 import msgspec
 from fastapi import APIRouter, Query, Response
 
+from sliceq.client.views import FleetView, HostList, ResourcePage, ResourceView
 from sliceq.model import limits
 from sliceq.model.errors import Code, Refused, quoted
 from sliceq.model.lifecycle import State
 from sliceq.model.names import ANY, Name
 from sliceq.model.records import Record
 from sliceq.model.resource import Resource
-from sliceq.views import FleetView, HostList, ResourcePage, ResourceView
 from sliceq_status.access.caller import Caller
 from sliceq_status.access.middleware import Who
 from sliceq_status.catalog import Catalog, Cursor, resource_key

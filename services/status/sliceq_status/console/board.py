@@ -8,7 +8,7 @@ from typing import Any
 
 from sliceq.explain.reasons import Standing
 from sliceq.model.fleet import Fleet, HostStatus
-from sliceq.model.lifecycle import HOLDING, OVER, State
+from sliceq.model.lifecycle import ALLOCATED, OVER, State
 from sliceq.model.resource import Resource
 from sliceq.model.times import Millis
 
@@ -24,7 +24,8 @@ class Phase(StrEnum):
 
 
 PHASES = {
-    state: Phase.RUNNING if state in HOLDING else Phase.FINISHED if state in OVER else Phase.WAITING for state in State
+    state: Phase.RUNNING if state in ALLOCATED else Phase.FINISHED if state in OVER else Phase.WAITING
+    for state in State
 }
 
 

@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from sliceq.core.scheduling.ledger import Ledger
+from sliceq.core.index.usage import Usage
 from sliceq.model.accelerators import type_name
 from sliceq.model.fleet import EVERY_OTHER_PROJECT
 from sliceq.model.resource import Resource, Tier
@@ -57,23 +57,23 @@ def summary(board: Board) -> Json:
 
 
 def _pool_projects(board: Board, pool: str) -> list[Json]:
-    ledger, held = Ledger(pool, board.fleet), Counter[tuple[str, Tier]]()
+    usage, held = Usage(pool, board.fleet), Counter[tuple[str, Tier]]()
     for resource in _in_pool(board, Phase.RUNNING, pool):
-        ledger.update(None, resource)
+        usage.update(None, resource)
         held[resource.project, resource.spec.tier] += resource.spec.chips
     waiting, waiting_chips = Counter[str](), Counter[str]()
     for resource in _in_pool(board, Phase.WAITING, pool):
-        ledger.update(None, resource)
+        usage.update(None, resource)
         waiting[resource.project] += 1
         waiting_chips[resource.project] += resource.spec.chips
-    with_quota = {name for name in _named_projects(board) if ledger.quota(name, Tier.ON_DEMAND) is not None}
+    with_quota = {name for name in _named_projects(board) if usage.quota(name, Tier.ON_DEMAND) is not None}
     rows: list[Json] = [
         {
             "project": project,
             "pool": pool,
-            "weight": ledger.weight(project),
-            "quota": ledger.quota(project, Tier.ON_DEMAND),
-            "charged": ledger.used(project, Tier.ON_DEMAND),
+            "weight": usage.weight(project),
+            "quota": usage.quota(project, Tier.ON_DEMAND),
+            "charged": usage.used(project, Tier.ON_DEMAND),
             "held": {tier: held[project, tier] for tier in Tier},
             "waiting": waiting[project],
             "waitingChips": waiting_chips[project],

@@ -6,7 +6,7 @@ from sliceq.model.accelerators import GENERATIONS
 from sliceq.model.errors import quoted
 from sliceq.parsing.documents import FieldPath, Invalid, validate
 from sliceq.parsing.queued_resource import AcceleratorConfig, QueuedResourceDocument
-from sliceq.request_ids import JsonObject
+from sliceq.parsing.request_ids import JsonObject
 from sliceq_status.google.node_fields import checked_node
 from sliceq_status.google.offerings import topology
 from sliceq_status.google.requests import Create

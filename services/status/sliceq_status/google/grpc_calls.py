@@ -10,7 +10,7 @@ from google.protobuf.message import DecodeError
 
 from sliceq.model.errors import Refused
 from sliceq.parsing.documents import Invalid
-from sliceq.request_ids import JsonObject
+from sliceq.parsing.request_ids import JsonObject
 from sliceq_status.access.caller import Caller
 from sliceq_status.access.gate import Gate
 from sliceq_status.google import grpc_health, grpc_reflection

@@ -7,7 +7,7 @@ from functools import cache
 from google.protobuf import descriptor_pool, json_format, message_factory
 from google.protobuf.message import Message
 
-from sliceq.request_ids import JsonObject
+from sliceq.parsing.request_ids import JsonObject
 
 EMPTY = "google.protobuf.Empty"
 OPERATION = "google.longrunning.Operation"

@@ -8,7 +8,7 @@ from google.protobuf import json_format
 
 from sliceq.model.errors import quoted
 from sliceq.parsing.documents import FieldPath, Invalid
-from sliceq.request_ids import JsonObject
+from sliceq.parsing.request_ids import JsonObject
 from sliceq_status.google.messages import Version, message_class
 
 _NODE = f"{Version.ALPHA.package}.Node"  # it has every input field of v2's

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from sortedcontainers import SortedList
 
-from sliceq.model.lifecycle import HOLDING, Reason, State
+from sliceq.model.lifecycle import ALLOCATED, Reason, State
 from sliceq.model.names import ANY
 from sliceq.model.records import Key, Record
 from sliceq.model.resource import Resource
@@ -57,7 +57,7 @@ class NodeIndex:
 
     def _on_change(self, key: Key, old: Record | None, new: Record | None) -> None:
         for record, change in ((old, SortedList.remove), (new, SortedList.add)):
-            if isinstance(record, Resource) and (record.state in HOLDING or _went_with_a_sibling(record)):
-                entries = self._present if record.state in HOLDING else self._released
+            if isinstance(record, Resource) and (record.state in ALLOCATED or _went_with_a_sibling(record)):
+                entries = self._present if record.state in ALLOCATED else self._released
                 for index, node in enumerate(record.spec.nodes):
                     change(entries, (key.location, record.project, node.id, record.name, index))

@@ -4,10 +4,10 @@ from collections import Counter
 from collections.abc import Iterator
 
 from sliceq.model import limits
-from sliceq.model.accelerators import GENERATIONS, Shape, type_name
+from sliceq.model.accelerators import GENERATIONS, Topology, type_name
 from sliceq.model.fleet import Fleet, Pool
 from sliceq.model.names import Parent
-from sliceq.request_ids import JsonObject
+from sliceq.parsing.request_ids import JsonObject
 
 _OTHER_RUNTIME = "default"
 
@@ -15,7 +15,7 @@ Size = tuple[str, int]
 """A family, and a number of chips."""
 
 
-def topology(shape: Shape) -> str:
+def topology(shape: Topology) -> str:
     return "x".join(map(str, shape))
 
 

@@ -5,12 +5,12 @@ from collections.abc import Iterator
 import msgspec
 from sortedcontainers import SortedList
 
-from sliceq.model.lifecycle import HOLDING, Reason
+from sliceq.model.lifecycle import ALLOCATED, Reason
 from sliceq.model.names import ANY, Parent, split_name
 from sliceq.model.records import Answer, Key, Kind, Record, answer_id
 from sliceq.model.resource import Resource
 from sliceq.model.times import Millis, to_rfc3339
-from sliceq.request_ids import JsonObject
+from sliceq.parsing.request_ids import JsonObject
 from sliceq_status.catalog import Catalog
 from sliceq_status.google import translation
 from sliceq_status.google.messages import EMPTY, Version, packed
@@ -70,7 +70,7 @@ class Operations:
         }
 
     def _outcome(self, answer: Answer, resource: Resource | None, version: Version) -> JsonObject | None:
-        if resource and (answer.verb == "delete" or (answer.verb == "release" and resource.state in HOLDING)):
+        if resource and (answer.verb == "delete" or (answer.verb == "release" and resource.state in ALLOCATED)):
             return None
         # Only the last reset can be under way: a later one takes over the work.
         if resource and answer.verb == "reset" and self._last_reset.get(answer.uid) == answer.time:

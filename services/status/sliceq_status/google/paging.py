@@ -8,7 +8,7 @@ import msgspec
 
 from sliceq.model import limits
 from sliceq.parsing.documents import Invalid
-from sliceq.request_ids import JsonObject
+from sliceq.parsing.request_ids import JsonObject
 from sliceq_status.google.requests import Paged
 
 REPLY_BYTES = 3 * limits.MIB

@@ -10,7 +10,7 @@ from fastapi import APIRouter, Request, Response
 from sliceq.model import names
 from sliceq.parsing import records
 from sliceq.parsing.documents import Invalid
-from sliceq.request_ids import JsonObject
+from sliceq.parsing.request_ids import JsonObject
 from sliceq_status.access.middleware import Who
 from sliceq_status.api.bodies import read_body
 from sliceq_status.api.errors import ERROR_RESPONSES

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from sliceq.model.errors import Code, Refused, quoted
 from sliceq.parsing.documents import Document, validate
-from sliceq.request_ids import JsonObject
+from sliceq.parsing.request_ids import JsonObject
 from sliceq_status.google.messages import OPERATION, Version
 from sliceq_status.google.requests import Create, Delete, DeleteNode, Listing, Named, NamedListing
 from sliceq_status.google.service import Call, TpuService

@@ -6,7 +6,7 @@ from sliceq.model.accelerators import parse_type
 from sliceq.model.errors import Code, Refused
 from sliceq.model.names import ANY, Parent, split_name
 from sliceq.model.resource import Resource
-from sliceq.request_ids import JsonObject
+from sliceq.parsing.request_ids import JsonObject
 from sliceq_status.access.caller import Caller
 from sliceq_status.catalog import Catalog
 from sliceq_status.google import offerings, translation

@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 import msgspec
 
+from sliceq.client.views import google_state
 from sliceq.model.accelerators import type_name, workers_on_host
 from sliceq.model.lifecycle import Reason, State
 from sliceq.model.names import Parent, split_name
 from sliceq.model.resource import Node, Resource, Spec, Tier
 from sliceq.model.times import to_rfc3339
-from sliceq.request_ids import JsonObject
-from sliceq.views import google_state
+from sliceq.parsing.request_ids import JsonObject
 from sliceq_status.google.messages import Version
 from sliceq_status.google.node_fields import readable_node
 from sliceq_status.google.offerings import accelerator_configs

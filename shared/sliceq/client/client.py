@@ -1,0 +1,241 @@
+"""The Python client. The command line is built on it."""
+
+import json
+import os
+import ssl
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, Self, Unpack
+from urllib.parse import quote
+
+import msgspec
+
+from sliceq.client.activity_views import ActivitiesView, QueueActivitiesView
+from sliceq.client.asking import Options, queued_resource
+from sliceq.client.transport import Transport, trusting
+from sliceq.client.views import EventView, FleetView, HostList, HostView, ResourcePage, ResourceView
+from sliceq.model import names
+from sliceq.model.errors import Code, Ended, Refused, SliceqError, TimedOut, Unavailable, quoted, some
+from sliceq.model.fleet import HostState
+from sliceq.model.lifecycle import FINISHED, State
+from sliceq.parsing.request_ids import with_request_id
+
+DEFAULT_URL = "http://127.0.0.1:8080"
+DEFAULT_PROJECT = "default"
+
+_POLL_SECONDS = 20
+_RECONNECT_SECONDS = 0.5
+
+
+class Client:
+    """Arguments left out come from SLICEQ_URL, SLICEQ_PROJECT, and likewise up to SLICEQ_TOKEN and SLICEQ_TLS_CA.
+
+    A `name` is a full resource name, or an id within the client's project and location. Every write
+    carries a request id, and is tried again for `retry_seconds` while sliceq is unavailable.
+    """
+
+    def __init__(
+        self,
+        url: str | None = None,
+        *,
+        project: str | None = None,
+        location: str | None = None,
+        owner: str | None = None,
+        token: str | None = None,
+        retry_seconds: float = 5,
+        tls_ca: Path | str | ssl.SSLContext | None = None,
+    ) -> None:
+        self.project = project or os.environ.get("SLICEQ_PROJECT") or None
+        self.location = location or os.environ.get("SLICEQ_LOCATION") or None
+        self.owner = owner or os.environ.get("SLICEQ_OWNER") or None
+        url = url or os.environ.get("SLICEQ_URL") or DEFAULT_URL
+        verify = tls_ca if isinstance(tls_ca, ssl.SSLContext) else trusting(tls_ca or os.environ.get("SLICEQ_TLS_CA"))
+        self._transport = Transport(url, token or os.environ.get("SLICEQ_TOKEN"), retry_seconds, verify)
+        self._only_location: str | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._transport.close()
+
+    def parent(self) -> str:
+        """With no project it is `default`; with no location, the fleet's only one."""
+        return str(names.Parent(self.project or DEFAULT_PROJECT, self._one_location()))
+
+    def full_name(self, name: str) -> str:
+        if names.parse_name(name):
+            return name
+        if not names.is_id(name):
+            problem = f"is neither projects/P/locations/L/queuedResources/ID nor an id of {names.ID_RULE}"
+            raise Refused(Code.INVALID_ARGUMENT, f"{quoted(name)} {problem}")
+        return f"{self.parent()}/queuedResources/{name}"
+
+    def submit(self, command: Mapping[str, Any]) -> dict[str, Any]:
+        """Sends any record of the requests or admin topic, and gives the answer's JSON."""
+        owner = {"owner": self.owner} if self.owner else {}
+        answer: dict[str, Any] = json.loads(self._transport.post("requests", with_request_id({**owner, **command})))
+        return answer
+
+    def create(
+        self, name: str, accelerator_type: str, *, request_id: str | None = None, **options: Unpack[Options]
+    ) -> ResourceView:
+        """Asks for slices of a type such as `h100-16`, and returns once the request is queued or placed."""
+        return self.create_from(name, queued_resource(accelerator_type, **options), request_id=request_id)
+
+    def create_from(self, name: str, body: Mapping[str, Any], *, request_id: str | None = None) -> ResourceView:
+        """The same, from the JSON of a `queuedResource`."""
+        return ResourceView.model_validate(self.submit(self.create_command(name, body, request_id)))
+
+    def create_command(self, name: str, body: Mapping[str, Any], request_id: str | None = None) -> dict[str, Any]:
+        """The record that `create_from` sends."""
+        parent, _, id_ = self.full_name(name).rpartition("/queuedResources/")
+        return {"create": {"parent": parent, "queuedResourceId": id_, "queuedResource": body, "requestId": request_id}}
+
+    def dry_run(self, name: str, accelerator_type: str, **options: Unpack[Options]) -> ActivitiesView:
+        """What `create` would come to, and when. It raises as `create` would, and queues nothing."""
+        return self.submit_dry_run(self.create_command(name, queued_resource(accelerator_type, **options)))
+
+    def submit_dry_run(self, command: Mapping[str, Any]) -> ActivitiesView:
+        return ActivitiesView.model_validate_json(self._transport.post("./requests:dryRun", command))
+
+    def why(self, name: str) -> ActivitiesView:
+        """Why it waits and when it should start, or else what happened to it."""
+        body = self._transport.get(f"{quote(self.full_name(name))}/activities", groupBy="diagnostic")
+        return ActivitiesView.model_validate_json(body)
+
+    def why_all(self) -> QueueActivitiesView:
+        """The waiting requests that `list` would give, by reason."""
+        return QueueActivitiesView.model_validate_json(self._transport.get(f"{self._listed_parent()}/activities"))
+
+    def release(self, name: str, *, request_id: str | None = None) -> ResourceView:
+        """Gives the chips back, or leaves the queue. The record stays."""
+        return self._act("release", name, request_id)
+
+    def renew(self, name: str, *, request_id: str | None = None) -> ResourceView:
+        return self._act("renew", name, request_id)
+
+    def reset(self, name: str, *, request_id: str | None = None) -> ResourceView:
+        return self._act("reset", name, request_id)
+
+    def delete(self, name: str, *, force: bool = False, request_id: str | None = None) -> ResourceView:
+        return self._act("delete", name, request_id, force=force)
+
+    def get(self, name: str) -> ResourceView:
+        return ResourceView.model_validate_json(self._transport.get(quote(self.full_name(name))))
+
+    def list(self, states: Iterable[State | str] = ()) -> Iterator[ResourceView]:
+        """The requests of the client's project and location; of all, where it has none."""
+        parent, wanted, token = self._listed_parent(), ",".join(states) or None, None
+        while token != "":
+            body = self._transport.get(f"{parent}/queuedResources", state=wanted, pageToken=token)
+            page = ResourcePage.model_validate_json(body)
+            yield from page.queued_resources
+            token = page.next_page_token
+
+    def follow(self, name: str, *, timeout: float | None = None) -> Iterator[ResourceView]:
+        """The request now, and after each change, until it is deleted. It waits out sliceq's outages."""
+        deadline = float("inf") if timeout is None else time.monotonic() + timeout
+        current = self.get(name)
+        yield current
+        while (left := deadline - time.monotonic()) > 0:
+            try:
+                body = self._transport.poll(quote(current.name), min(left, _POLL_SECONDS), seq=current.seq)
+            except Unavailable:
+                time.sleep(_RECONNECT_SECONDS)
+                continue
+            except Refused as refused:
+                if refused.code is Code.NOT_FOUND:
+                    return
+                raise
+            latest = ResourceView.model_validate_json(body)
+            if latest.seq <= current.seq:
+                time.sleep(_RECONNECT_SECONDS * (latest.seq < current.seq))  # a replica that is behind
+            elif latest.uid != current.uid:
+                return
+            else:
+                yield (current := latest)
+        raise TimedOut(f"{current.name} is still {current.state} after {timeout:g}s")
+
+    def wait(
+        self,
+        name: str,
+        state: State | str = State.ACTIVE,
+        *,
+        timeout: float | None = None,
+        on_change: Callable[[ResourceView], None] | None = None,
+    ) -> ResourceView:
+        """Until it is ACTIVE now, or is or has been in any other state. Raises `Ended` or `TimedOut`."""
+        state = State(state.upper())
+        for resource in self.follow(name, timeout=timeout):
+            if on_change:
+                on_change(resource)
+            if resource.state is state or (state is not State.ACTIVE and state in (s.state for s in resource.history)):
+                return resource
+            if resource.state in FINISHED and state is not State.DELETING:
+                detail = f": {resource.error.message}" if resource.error else ""
+                raise Ended(f"{resource.name} is {resource.state} ({resource.reason}){detail}")
+        if state is not State.DELETING:
+            raise Ended(f"{resource.name} was deleted")
+        return ResourceView(name=resource.name, uid=resource.uid, state=state)
+
+    def watch(self, name: str | None = None, *, from_start: bool = False) -> Iterator[EventView]:
+        """Events of one request, or as for `list`. After an outage it resumes where it was."""
+        only = {"name": self.full_name(name)} if name else {"project": self.project, "location": self.location}
+        cursor = None
+        while True:
+            try:
+                for message in self._transport.stream(
+                    "watch", after=cursor or ("start" if from_start else None), **only
+                ):
+                    cursor = message.id
+                    if message.data:
+                        yield EventView.model_validate_json(message.data)
+            except Unavailable:
+                if cursor is None:
+                    raise
+                time.sleep(_RECONNECT_SECONDS)
+
+    def fleet(self) -> FleetView:
+        return FleetView.model_validate_json(self._transport.get("fleet"))
+
+    def apply_fleet(self, fleet: Path | str | Mapping[str, Any]) -> FleetView:
+        """Applies a fleet file, or its content as `{"locations": ...}`."""
+        if isinstance(fleet, Path | str):
+            from sliceq.parsing.files import read_fleet_file  # YAML and the models are slow to load
+
+            fleet = {"locations": msgspec.to_builtins(read_fleet_file(Path(fleet)))}
+        return FleetView.model_validate(self.submit({"applyFleet": dict(fleet)}))
+
+    def hosts(self) -> Sequence[HostView]:
+        location = quote(self.location or names.ANY, safe="")
+        return HostList.model_validate_json(self._transport.get(f"locations/{location}/hosts")).hosts
+
+    def set_host(
+        self, host: str, state: HostState | str, *, reason: str | None = None, location: str | None = None
+    ) -> HostView:
+        body = {"location": location or self._one_location(), "host": host, "state": state, "reason": reason}
+        return HostView.model_validate(self.submit({"setHost": body}))
+
+    def _act(self, verb: str, name: str, request_id: str | None, **fields: Any) -> ResourceView:
+        body = {"name": self.full_name(name), "requestId": request_id, **fields}
+        return ResourceView.model_validate(self.submit({verb: body}))
+
+    def _listed_parent(self) -> names.Parent:
+        return names.Parent(*(quote(part or names.ANY, safe="") for part in (self.project, self.location)))
+
+    def _one_location(self) -> str:
+        if self.location:
+            return self.location
+        if self._only_location is None:
+            locations = [*self.fleet().locations]
+            if len(locations) != 1:
+                raise SliceqError(
+                    f"Name a location with --location or SLICEQ_LOCATION: {some(locations) or 'none yet'}."
+                )
+            self._only_location = locations[0]
+        return self._only_location

@@ -1,0 +1,118 @@
+"""A location's records, with the indexes that are derived from them."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import assert_never
+
+from sliceq.core.index.pool import PoolIndex
+from sliceq.core.state.location_state import NO_FLEET, LocationState, is_unfinished
+from sliceq.model import formats
+from sliceq.model.fleet import Fleet, HostStatus
+from sliceq.model.records import Answer, Changes, HoldCount, Key, Kind, OpportunityCounter, Record
+from sliceq.model.resource import Resource
+from sliceq.model.times import Millis, earliest
+
+
+class Location(LocationState):
+    def __init__(self, name: str, level: int = formats.FIRST) -> None:
+        super().__init__(name, level)
+        self.pools: dict[str, PoolIndex] = {}
+        self.node_users: dict[tuple[str, str], str] = {}
+        """The unfinished request that uses each (project, node id)."""
+        self.next_reservation_change: Millis | None = None
+
+    @classmethod
+    def restore(
+        cls, name: str, seq: int, time: Millis, records: Iterable[tuple[Key, Record]], level: int = formats.FIRST
+    ) -> "Location":
+        location = cls(name, level)
+        location.catch_up(seq, time, {Key(name, Kind.FLEET): NO_FLEET, **dict(records)})
+        return location
+
+    def catch_up(self, seq: int, time: Millis, changes: Changes) -> None:
+        """Takes over records that were folded elsewhere. Old versions go first, or a chip could have two holders."""
+        self.seq, self.time = seq, time
+        for key in changes:
+            if key.kind is Kind.RESOURCE and key.id in self.resources:
+                self.put_resource(key.id, None)
+        if isinstance(fleet := changes.get(Key(self.name, Kind.FLEET)), Fleet):
+            self.put_fleet(fleet)
+        elif self.next_reservation_change is not None and self.next_reservation_change <= time:
+            self.update_reservations()
+        for key, record in changes.items():
+            self._put_minor_record(key, record)
+        resources = [record for record in changes.values() if isinstance(record, Resource)]
+        for resource in sorted(resources, key=lambda resource: resource.first_seq):
+            self.put_resource(resource.name, resource)
+        self.take_changes()
+
+    def _put_minor_record(self, key: Key, record: Record | None) -> None:
+        match key.kind:
+            case Kind.RESOURCE | Kind.FLEET:
+                pass
+            case Kind.HOST:
+                self.put_host(key.id, record if isinstance(record, HostStatus) else None)
+            case Kind.ANSWER:
+                self.put_answer(key.id, record if isinstance(record, Answer) else None)
+            case Kind.HOLDS:
+                self.put_hold_count(key.id, record if isinstance(record, HoldCount) else None)
+            case Kind.OPPORTUNITIES:
+                self.put_opportunities(key.id, record if isinstance(record, OpportunityCounter) else None)
+            case _:
+                assert_never(key.kind)
+
+    @contextmanager
+    def trial(self) -> Iterator[None]:
+        """Whatever is decided within it is undone on leaving. Not for a provisioner: heartbeats are not put back."""
+        seq, time, next_change, outer = self.seq, self.time, self.next_reservation_change, self._before_trial
+        self._before_trial = before = Changes()
+        try:
+            yield
+        finally:
+            self._before_trial = None
+            self.catch_up(seq, time, before)
+            if self.next_reservation_change != next_change:
+                self.update_reservations()
+            self._before_trial = outer
+            for pool in self.pools.values():
+                pool.capacity_changed = False
+
+    def holders_of(self, host: str) -> list[str]:
+        pool = self.pools[self.pool_of_host[host]]
+        return sorted(each.name for each in pool.occupancy.on(pool.layout.numbers[host]) if each.placement)
+
+    def next_wake(self) -> Millis | None:
+        return earliest(super().next_wake(), self.next_reservation_change)
+
+    def update_reservations(self) -> None:
+        for pool in self.pools.values():
+            pool.update_reservations(self.time)
+        self.next_reservation_change = earliest(*(pool.reservations.next_change for pool in self.pools.values()))
+
+    def put_fleet(self, fleet: Fleet) -> None:
+        super().put_fleet(fleet)
+        self.pools = {name: PoolIndex(name, fleet) for name in fleet.pools}
+        self.update_reservations()
+        for host in self.hosts:
+            self.pools[self.pool_of_host[host]].set_up(host, False)
+        for resource in sorted(self.resources.values(), key=lambda resource: resource.first_seq):
+            if pool := self.pools.get(resource.spec.pool):
+                pool.update(None, resource)
+
+    def put_host(self, host: str, status: HostStatus | None) -> None:
+        super().put_host(host, status)
+        if host in self.pool_of_host:
+            self.pools[self.pool_of_host[host]].set_up(host, status is None)
+
+    def _resource_changed(self, old: Resource | None, new: Resource | None) -> None:
+        either = new or old
+        assert either is not None
+        if pool := self.pools.get(either.spec.pool):
+            pool.update(old, new)
+        if (still_is := is_unfinished(new)) == is_unfinished(old):
+            return
+        for node in either.spec.nodes:
+            if still_is:
+                self.node_users[either.project, node.id] = either.name
+            else:
+                del self.node_users[either.project, node.id]

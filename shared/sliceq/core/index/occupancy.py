@@ -1,0 +1,152 @@
+"""Who is on each host, or has been promised chips there, and what it would take to empty it."""
+
+import heapq
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+
+from sortedcontainers import SortedList
+
+from sliceq.core.index.capacity import Capacity
+from sliceq.core.index.layout import HostSet, Layout, chip_bits
+from sliceq.core.state.timing import known_end
+from sliceq.model.fleet import Pool
+from sliceq.model.lifecycle import State
+from sliceq.model.resource import Placement, Resource, Tier
+from sliceq.model.times import Millis
+
+NEVER: Millis = 1 << 62
+
+Readiness = tuple[Millis, int, int, int]
+"""Sorts the host that should be empty soonest first, and ends with its number."""
+
+
+def footprint(resource: Resource | None) -> Placement:
+    return () if resource is None else resource.claim.placement if resource.claim else resource.placement
+
+
+def yields(resource: Resource) -> bool:
+    """Whether its chips can be had: it is spot, or leaving anyway."""
+    return resource.spec.tier is Tier.SPOT or resource.state is State.SUSPENDING
+
+
+def lost_work(resource: Resource, now: Millis) -> int:
+    """The chip-milliseconds that preempting it would throw away."""
+    return resource.spec.chips * (now - resource.since) if resource.state is State.ACTIVE else 0
+
+
+def _loss_rate(resource: Resource) -> int:
+    return resource.spec.chips if resource.state is State.ACTIVE else 0
+
+
+class Occupancy:
+    """Its two views of the hosts are brought up to date only when they are asked for."""
+
+    def __init__(self, layout: Layout, pool: Pool) -> None:
+        self.spot_occupants = 0
+        self._layout = layout
+        self._pool = pool
+        self._occupants: dict[str, Resource] = {}
+        self._chips: dict[int, dict[str, int]] = {}
+        self._yielding: dict[int, SortedList[tuple[Millis, str]]] = {}
+        """By the rate at which they gather work to lose, youngest first."""
+        self._yielding_hosts: HostSet = 0
+        self._stale_firm: set[int] = set()
+        self._stale_readiness: set[int] = set()
+
+    def update(self, old: Resource | None, new: Resource | None) -> None:
+        before, after = footprint(old), footprint(new)
+        if old and before:
+            self._note(old, add=False)
+        if new and after:
+            self._note(new, add=True)
+        numbers = self._layout.numbers
+        hosts = [numbers[member.host] for member in (before if before is after else before + after)]
+        self._stale_firm.update(hosts)
+        self._stale_readiness.update(hosts)
+        if before is after:
+            return
+        for member in before:
+            assert old is not None
+            self._chips[numbers[member.host]].pop(old.name, None)
+        for member in after:
+            assert new is not None
+            on_host = self._chips.setdefault(numbers[member.host], {})
+            on_host[new.name] = on_host.get(new.name, 0) | chip_bits(member.chips)
+
+    def _note(self, resource: Resource, add: bool) -> None:
+        if add:
+            self._occupants[resource.name] = resource
+        else:
+            del self._occupants[resource.name]
+        if yields(resource):
+            self.spot_occupants += (1 if add else -1) * (resource.spec.tier is Tier.SPOT)
+            rate, entry = _loss_rate(resource), (-resource.since, resource.name)
+            if rate not in self._yielding:
+                self._yielding[rate] = SortedList()
+            (self._yielding[rate].add if add else self._yielding[rate].remove)(entry)
+
+    def on(self, host: int) -> list[Resource]:
+        return [self._occupants[name] for name in self._chips.get(host, ())]
+
+    def occupants(self) -> Iterable[Resource]:
+        return self._occupants.values()
+
+    def chips_of(self, resource: Resource, host: int) -> int:
+        return self._chips[host][resource.name]
+
+    @cached_property
+    def _firm(self) -> Capacity:
+        return Capacity(self._layout)
+
+    def without_yielding(self) -> tuple[Capacity, HostSet]:
+        """The capacity if all that yields were gone, host states aside, and the hosts where something does."""
+        for host in self._stale_firm:
+            firm, bit = 0, 1 << host
+            self._yielding_hosts &= ~bit
+            for occupant in self.on(host):
+                if yields(occupant):
+                    self._yielding_hosts |= bit
+                else:
+                    firm |= self.chips_of(occupant, host)
+            self._firm.set_held(host, firm)
+        self._stale_firm.clear()
+        return self._firm, self._yielding_hosts
+
+    def cheapest_to_preempt(self, now: Millis) -> Iterator[Resource]:
+        lines = [(self._occupants[name] for _, name in line) for line in self._yielding.values()]
+        return heapq.merge(*lines, key=lambda occupant: (lost_work(occupant, now), occupant.name))
+
+    def _ends(self, host: int) -> list[tuple[Millis, Resource]]:
+        """When each occupant is known to be gone. Spot work is left out, since it need not be waited for."""
+        ends = [(known_end(t, self._pool), t) for t in self.on(host) if t.spec.tier is not Tier.SPOT]
+        return [(NEVER if end is None else end, occupant) for end, occupant in ends]
+
+    def room_at(self, host: int, chips: int) -> Millis:
+        """When that many of the host's chips are known to be free."""
+        spare = self._layout.chips_per_host - chips
+        for end, occupant in sorted(self._ends(host), key=lambda entry: -entry[0]):
+            spare -= self.chips_of(occupant, host).bit_count()
+            if spare < 0:
+                return end
+        return 0
+
+    def readiness(self, host: int) -> Readiness:
+        """By known end. Without one, few occupants leave sooner than many, and young ones sooner than old."""
+        ends = self._ends(host)
+        oldest = min((occupant.since for _, occupant in ends), default=0)
+        return max((end for end, _ in ends), default=0), len(ends), -oldest, host
+
+    @cached_property
+    def _readiness(self) -> tuple[list[Readiness], SortedList[Readiness]]:
+        keys = [(0, 0, 0, host) for host in range(len(self._layout.names))]
+        return keys, SortedList(keys)
+
+    def soonest_empty(self) -> Iterator[int]:
+        keys, order = self._readiness
+        for host in self._stale_readiness:
+            if (key := self.readiness(host)) != keys[host]:
+                order.remove(keys[host])
+                order.add(key)
+                keys[host] = key
+        self._stale_readiness.clear()
+        return (key[-1] for key in order)

@@ -1,0 +1,1 @@
+"""What commands, drivers' reports and deadlines do to a request."""

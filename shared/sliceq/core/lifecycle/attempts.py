@@ -1,0 +1,139 @@
+"""An attempt, from its placement to the moment its chips are free again."""
+
+from sliceq.core.lifecycle.checks import impossibility
+from sliceq.core.lifecycle.decision import Decision
+from sliceq.core.state.timing import run_end
+from sliceq.model import limits
+from sliceq.model.causes import Cause
+from sliceq.model.commands import Report
+from sliceq.model.errors import Code, Error, some
+from sliceq.model.events import Deleted, DriverReported, EndRequested, HostChanged
+from sliceq.model.fleet import HostState, LeaseDriver
+from sliceq.model.lifecycle import QUEUED, REQUEUE_REASONS, RUNNING, Reason, State
+from sliceq.model.names import host_subject
+from sliceq.model.resource import Action, Placement, Resource
+from sliceq.model.times import SECOND, to_rfc3339
+
+BACKOFFS = (3 * SECOND, 9 * SECOND)
+"""The pause after each failed start. One failure more than these makes a request FAILED."""
+STOP_TRIES = 3
+
+
+def start(decision: Decision, resource: Resource, placement: Placement) -> None:
+    driver = decision.location.fleet.pools[resource.spec.pool].driver
+    carry_on(decision, decision.move(resource, State.PROVISIONING, placement=placement, driver=driver))
+
+
+def end(decision: Decision, resource: Resource, reason: Reason) -> None:
+    """Ends an unfinished request for good, wherever it stands."""
+    if resource.state in QUEUED:
+        decision.move(resource, State.SUSPENDED, reason)
+    elif resource.state in RUNNING:
+        suspend(decision, resource, reason)
+    elif resource.ended_by not in (reason, Reason.DELETED):
+        carry_on(decision, decision.note(resource, EndRequested(resource.uid, reason)))
+
+
+def suspend(
+    decision: Decision, resource: Resource, reason: Reason, cause: str | None = None, error: Error | None = None
+) -> None:
+    carry_on(decision, decision.move(resource, State.SUSPENDING, reason, cause, error=error))
+
+
+def remove(decision: Decision, resource: Resource, reason: Reason) -> None:
+    decision.move(resource, State.DELETING, reason)
+    decision.emit(resource.name, Deleted(resource.uid))
+
+
+def fail_if_impossible(decision: Decision, resource: Resource) -> None:
+    if error := impossibility(decision.location, resource):
+        decision.move(resource, State.FAILED, Reason.UNSATISFIABLE, error=error)
+
+
+def fail_the_impossible(decision: Decision) -> None:
+    """After the fleet has changed under the queue."""
+    queued = [resource for resource in decision.location.resources.values() if resource.state in QUEUED]
+    for resource in sorted(queued, key=lambda resource: resource.first_seq):
+        fail_if_impossible(decision, resource)
+
+
+def carry_on(decision: Decision, resource: Resource) -> None:
+    """A lease has nothing to do on its hosts, so its orders are done as soon as they are given."""
+    if resource.order and isinstance(resource.driver, LeaseDriver):
+        on_report(decision, Report(resource.name, resource.order.seq))
+
+
+def on_report(decision: Decision, report: Report) -> None:
+    resource = decision.location.resources.get(report.name)
+    if resource is None or resource.order is None or resource.order.seq != report.order:
+        return  # late: the order has been replaced
+    action = resource.order.action
+    if report.failed_hosts:
+        _on_failure(decision, resource, action, report)
+    elif action is Action.START:
+        ends_at = run_end(resource.spec, decision.location.fleet.pools[resource.spec.pool], decision.now)
+        decision.move(resource, State.ACTIVE, ends_at=None if ends_at is None else to_rfc3339(ends_at))
+    elif action is Action.STOP:
+        _on_torn_down(decision, resource)
+    else:
+        decision.note(resource, DriverReported(resource.uid, action))
+
+
+def _on_failure(decision: Decision, resource: Resource, action: Action, report: Report) -> None:
+    message = f"the driver failed to {action} {some(list(report.failed_hosts))}: {report.message}"
+    error = Error(Code.INTERNAL, message[: 4 * limits.REASON_LENGTH])
+    if action is Action.START:
+        decision.note(resource, DriverReported(resource.uid, action, report.failed_hosts, error))
+    elif action is Action.RESET:
+        suspend(decision, resource, Reason.HOST_LOST, Cause.RESET_FAILED, error)
+    else:
+        _on_failed_stop(decision, resource, report, error)
+
+
+def _on_failed_stop(decision: Decision, resource: Resource, report: Report, error: Error) -> None:
+    # A host that is DOWN gets one try: waiting on it would hold up the request's other hosts.
+    hosts = tuple(host for host in report.failed_hosts if decision.location.host_state(host) is not HostState.DOWN)
+    if hosts:
+        resource = decision.note(resource, DriverReported(resource.uid, Action.STOP, hosts, error))
+        assert resource.order is not None
+        if resource.order.failed_stops < STOP_TRIES:
+            return
+    reason = f"{STOP_TRIES} stops of {resource.name} failed: {report.public_message}"[: limits.REASON_LENGTH]
+    for host in hosts:
+        decision.emit(
+            host_subject(decision.location.name, host),
+            HostChanged(host, HostState.DOWN, reason, decision.storable(Cause.STOP_FAILED)),
+        )
+    _on_torn_down(decision, resource)
+    for host in hosts:
+        lose_work_on(decision, host)
+
+
+def lose_work_on(decision: Decision, host: str) -> None:
+    for name in decision.location.holders_of(host):
+        resource = decision.location.resources[name]
+        if resource.state in RUNNING:
+            suspend(decision, resource, Reason.HOST_LOST, decision.location.hosts[host].cause)
+
+
+def _on_torn_down(decision: Decision, resource: Resource) -> None:
+    reason, cause = resource.reason, resource.cause
+    if resource.state is State.PROVISIONING:
+        _after_failed_start(decision, resource)
+    elif resource.spec.requeue and reason in REQUEUE_REASONS and resource.ended_by is None:
+        fail_if_impossible(decision, decision.move(resource, State.WAITING_FOR_RESOURCES, reason, cause))
+    else:
+        suspended = decision.move(resource, State.SUSPENDED, reason, cause, error=resource.error)
+        if Reason.DELETED in (reason, resource.ended_by):
+            remove(decision, suspended, Reason.DELETED)
+
+
+def _after_failed_start(decision: Decision, resource: Resource) -> None:
+    if resource.failed_starts == len(BACKOFFS):
+        decision.move(resource, State.FAILED, Reason.DRIVER_FAILED, error=resource.error)
+        return
+    not_before = to_rfc3339(decision.now + BACKOFFS[resource.failed_starts])
+    waiting = decision.move(
+        resource, State.WAITING_FOR_RESOURCES, Reason.DRIVER_FAILED, error=resource.error, not_before=not_before
+    )
+    fail_if_impossible(decision, waiting)

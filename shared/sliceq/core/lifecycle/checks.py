@@ -1,0 +1,111 @@
+"""Whether a request may be made at all, and whether it could ever be honoured."""
+
+from collections import Counter
+
+from sliceq.core.index.location import Location
+from sliceq.core.index.pool import PoolIndex
+from sliceq.core.index.shape import shape_of
+from sliceq.core.state.timing import free_again, run_limit
+from sliceq.model import limits
+from sliceq.model.accelerators import type_name
+from sliceq.model.errors import Code, Error, quoted, some
+from sliceq.model.fleet import Fleet, Pool
+from sliceq.model.resource import Resource, Spec, Tier
+from sliceq.model.times import Millis, from_seconds, to_duration_text
+
+_TYPE_FIELD = "create.queuedResource.tpu.nodeSpec.node.acceleratorType"
+
+
+def refusal(fleet: Fleet, project: str, spec: Spec) -> Error | None:
+    """What makes the request wrong for this fleet, before any hosts are counted."""
+    if fleet.project(project) is None:
+        message = f"create.parent: project {project} may not use this location; have it added to the fleet's projects"
+        return Error(Code.PERMISSION_DENIED, message)
+    pool = fleet.pools.get(spec.pool)
+    if pool is None:
+        asked = quoted(type_name(spec.pool, spec.nodes[0].chips))
+        message = f"{_TYPE_FIELD}: {asked} is an unknown type; the pools here are: {some(list(fleet.pools))}"
+        return Error(Code.INVALID_ARGUMENT, message)
+    if problem := _size_problem(spec, pool) or _run_time_problem(spec, pool):
+        return Error(Code.INVALID_ARGUMENT, problem)
+    if spec.tier is Tier.RESERVED and not _reservations_for(fleet, project, spec):
+        which = f"no reservation {quoted(spec.reservation)}" if spec.reservation else "no reservation"
+        message = f"create.queuedResource.reservationName: project {project} has {which} here; see `sliceq fleet show`"
+        return Error(Code.PERMISSION_DENIED, message)
+    return None
+
+
+def _reservations_for(fleet: Fleet, project: str, spec: Spec) -> list[str]:
+    return [
+        name
+        for name, reservation in fleet.reservations.items()
+        if reservation.project == project and spec.reservation in (None, name)
+    ]
+
+
+def _size_problem(spec: Spec, pool: Pool) -> str | None:
+    for node in spec.nodes:
+        if pool.round_up(node.chips) != node.chips:
+            asked, valid = type_name(spec.pool, node.chips), type_name(spec.pool, pool.round_up(node.chips))
+            return (
+                f"{_TYPE_FIELD}: {asked} is an unknown type; a node is part of a host "
+                f"or whole hosts of {pool.chips_per_host} chips, such as {valid}"
+            )
+    hosts = sum(pool.hosts_for(node.chips) for node in spec.nodes)
+    if hosts > limits.HOSTS_PER_REQUEST:
+        return f"{_TYPE_FIELD}: {hosts} hosts are past the limit of {limits.HOSTS_PER_REQUEST}; split the request"
+    return None
+
+
+def _run_time_problem(spec: Spec, pool: Pool) -> str | None:
+    if spec.max_run and pool.max_run_seconds and spec.max_run > from_seconds(pool.max_run_seconds):
+        return (
+            f"create.queuedResource.runDuration.maxRunDuration: pool {spec.pool} allows at most "
+            f"{to_duration_text(from_seconds(pool.max_run_seconds))} (maxRunSeconds); ask for less"
+        )
+    limit = run_limit(spec, pool)
+    if spec.min_run and limit and spec.min_run > limit:
+        return (
+            "create.queuedResource.guaranteed.minDuration: is longer than the run limit of "
+            f"{to_duration_text(limit)}; ask for less"
+        )
+    return None
+
+
+def impossibility(location: Location, resource: Resource) -> Error | None:
+    """Why the request could never start, even if the fleet were idle and healthy."""
+    wrong = refusal(location.fleet, resource.project, resource.spec)
+    return Error(Code.FAILED_PRECONDITION, wrong.message) if wrong else misfit(location, resource)
+
+
+def misfit(location: Location, resource: Resource) -> Error | None:
+    """The same, for a request that has no `refusal`."""
+    message = _never_fits(location.pools[resource.spec.pool], resource, location.time)
+    return Error(Code.FAILED_PRECONDITION, message) if message else None
+
+
+def _never_fits(pool: PoolIndex, resource: Resource, now: Millis) -> str | None:
+    spec, quota = resource.spec, pool.usage.quota(resource.project, resource.spec.tier)
+    if quota is not None and spec.chips > quota:
+        return f"it needs {spec.chips} chips, but its project's whole quota is {quota}; ask for less, or as spot"
+    shape = shape_of(resource)
+    hosts = pool.reservations.ever_open_to(shape, free_again(spec, pool.config, now))
+    if pool.finder.could_ever(shape, hosts):
+        return None
+    if pool.finder.could_ever(shape._replace(constraint=None), hosts):
+        return "no hosts of the pool could meet its placement constraint; loosen it, or ask for less"
+    if pool.finder.could_ever(shape._replace(constraint=None), pool.layout.everything):
+        which = "its project's reservations that have not ended" if spec.tier is Tier.RESERVED else "unreserved hosts"
+        return f"it does not fit on {which}; ask for less, or in another tier"
+    return f"{_too_large(pool, spec)}; ask for less"
+
+
+def _too_large(pool: PoolIndex, spec: Spec) -> str:
+    hosts = pool.config.hosts_for(max(node.chips for node in spec.nodes))
+    largest_block = max(Counter(pool.layout.block_of).values(), default=0)
+    chips = len(pool.layout.names) * pool.config.chips_per_host
+    if hosts > largest_block:
+        return f"a node needs {hosts} hosts in one block, but the largest block of {spec.pool} has {largest_block}"
+    if spec.chips > chips:
+        return f"it needs {spec.chips} chips, but pool {spec.pool} has {chips}"
+    return f"its {len(spec.nodes)} nodes do not fit together into the hosts and blocks of pool {spec.pool}"

@@ -1,0 +1,65 @@
+"""One decision in progress: each fact is folded as it is stated, so the next step sees it."""
+
+from collections import defaultdict
+from typing import Any
+
+from msgspec.structs import replace
+
+from sliceq.core.index.location import Location
+from sliceq.core.state.fold import fold
+from sliceq.model import formats
+from sliceq.model.commands import Command
+from sliceq.model.events import Acknowledged, Event, Fact, Receipt, StateChanged
+from sliceq.model.lifecycle import Reason, State
+from sliceq.model.resource import Resource
+from sliceq.model.settings import Settings
+from sliceq.model.times import Millis
+
+_SUSPENSION = (State.SUSPENDING, State.SUSPENDED)
+
+
+class Decision:
+    def __init__(self, location: Location, now: Millis, settings: Settings) -> None:
+        self.location = location
+        self.now = max(now, location.time)  # clocks step back, and differ between workers
+        self.settings = settings
+        self.events: list[Event] = []
+        self.broken_claims: defaultdict[str, int] = defaultdict(int)
+        self._answer: dict[str, Any] = {}
+
+    def answer_with_next_event(self, command: Command, receipt: Receipt | None = None) -> None:
+        self._answer = {"request_id": command.retry and command.retry.id, "receipt": receipt, "actor": command.actor}
+
+    def emit(self, subject: str, fact: Fact) -> None:
+        fact = replace(fact, seq=self.location.seq + 1, **self._answer)
+        self._answer = {}
+        event = Event(self.location.name, self.now, subject, fact)
+        fold(self.location, event)
+        self.events.append(event)
+
+    def note(self, resource: Resource, fact: Fact) -> Resource:
+        """States a fact about a resource, and gives the resource as it then stands."""
+        self.emit(resource.name, fact)
+        return self.location.resources[resource.name]
+
+    def storable(self, cause: str | None) -> str | None:
+        return cause if self.location.format >= formats.CAUSES else None
+
+    def move(
+        self, resource: Resource, to: State, reason: Reason | None = None, cause: str | None = None, **details: Any
+    ) -> Resource:
+        fact = StateChanged(
+            uid=resource.uid,
+            source=resource.state,
+            to=to,
+            elapsed_millis=self.now - resource.since,
+            attempt=(resource.attempt + (to is State.PROVISIONING)) or None,
+            reason=reason,
+            cause=cause and self.storable(cause),
+            initiator=reason.initiator if reason and to in _SUSPENSION else None,
+            **details,
+        )
+        return self.note(resource, fact)
+
+    def acknowledge(self, resource: Resource) -> None:
+        self.emit(resource.name, Acknowledged(state=resource.state.value, uid=resource.uid))

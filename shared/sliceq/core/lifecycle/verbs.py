@@ -1,0 +1,110 @@
+"""The five verbs. Each raises `Refused` before it states anything, or its first event is its answer."""
+
+from sliceq.core.index.location import Location
+from sliceq.core.lifecycle import attempts
+from sliceq.core.lifecycle.checks import misfit, refusal
+from sliceq.core.lifecycle.decision import Decision
+from sliceq.core.state.location_state import is_unfinished
+from sliceq.model.commands import Create, Delete, Release, Renew, Reset
+from sliceq.model.errors import Code, Refused
+from sliceq.model.events import DriverOrdered, StateChanged
+from sliceq.model.lifecycle import ALLOCATED, FINISHED, Reason, State
+from sliceq.model.names import split_name
+from sliceq.model.resource import Action, Resource
+from sliceq.model.times import to_rfc3339
+
+
+def create(decision: Decision, command: Create) -> None:
+    location, spec = decision.location, command.spec
+    _check_create(decision, command)
+    first = StateChanged(
+        uid=f"{location.name}/{location.seq + 1}",
+        to=State.CREATING,
+        queued_resource=command.queued_resource,
+        create_time=to_rfc3339(spec.arrival),
+        owner=command.owner,
+        spec=spec,
+    )
+    decision.emit(command.name, first)
+    resource = location.resources[command.name]
+    if len(location.resources) > decision.settings.records_per_location and (oldest := location.finished.first()):
+        attempts.remove(decision, location.resources[oldest[1]], Reason.RETENTION_OVER)
+    if error := misfit(location, resource):
+        decision.move(resource, State.FAILED, Reason.UNSATISFIABLE, error=error)
+    else:
+        not_before = to_rfc3339(spec.valid_after) if spec.valid_after and spec.valid_after > decision.now else None
+        restart_heartbeat(decision, decision.move(resource, State.ACCEPTED, not_before=not_before).name)
+
+
+def _check_create(decision: Decision, command: Create) -> None:
+    location, project = decision.location, split_name(command.name).project
+    if error := refusal(location.fleet, project, command.spec):
+        raise Refused(error.code, error.message)
+    if namesake := location.resources.get(command.name):
+        message = f"{command.name} already exists ({namesake.state}); delete it, or choose another id"
+        raise Refused(Code.ALREADY_EXISTS, f"create.queuedResourceId: {message}")
+    for node in command.spec.nodes:
+        if user := location.node_users.get((project, node.id)):
+            message = f"node {node.id} already exists, in {user}; choose another id"
+            raise Refused(Code.ALREADY_EXISTS, f"create.queuedResource.tpu.nodeSpec.nodeId: {message}")
+    limit = decision.settings.records_per_location
+    if len(location.resources) - len(location.finished) >= limit:
+        message = f"{location.name} is at its limit of {limit} unfinished requests; ask again once some have ended"
+        raise Refused(Code.RESOURCE_EXHAUSTED, f"create.parent: {message}")
+
+
+def restart_heartbeat(decision: Decision, name: str) -> None:
+    """Starts the request's heartbeat timeout afresh."""
+    resource = decision.location.resources.get(name)
+    if resource and resource.spec.heartbeat and is_unfinished(resource):
+        decision.location.heartbeats.set(name, decision.now + resource.spec.heartbeat)
+
+
+def _find(location: Location, command: Release | Renew | Reset | Delete) -> Resource:
+    resource = location.resources.get(command.name)
+    if resource is None:
+        raise Refused(Code.NOT_FOUND, f"{command.verb}.name: {command.name} was not found; check the name")
+    return resource
+
+
+def release(decision: Decision, command: Release) -> None:
+    resource = _find(decision.location, command)
+    if resource.state in FINISHED:
+        decision.acknowledge(resource)
+    else:
+        _end(decision, resource, Reason.RELEASED)
+
+
+def _end(decision: Decision, resource: Resource, reason: Reason) -> None:
+    if resource.state is State.SUSPENDING:
+        decision.acknowledge(resource)  # an answer is never of a type that consumers ignore
+    attempts.end(decision, resource, reason)
+
+
+def renew(decision: Decision, command: Renew) -> None:
+    if command.retry:
+        decision.acknowledge(_find(decision.location, command))
+
+
+def reset(decision: Decision, command: Reset) -> None:
+    resource = _find(decision.location, command)
+    if resource.state is not State.ACTIVE:
+        message = f"ResetQueuedResource is not supported when state is {resource.state} (must be one of [ACTIVE])"
+        raise Refused(Code.FAILED_PRECONDITION, f"reset.name: {message}")
+    decision.acknowledge(resource)
+    attempts.carry_on(decision, decision.note(resource, DriverOrdered(resource.uid, Action.RESET)))
+
+
+def delete(decision: Decision, command: Delete) -> None:
+    resource = _find(decision.location, command)
+    if resource.state not in ALLOCATED:
+        attempts.remove(decision, resource, Reason.DELETED)
+    elif command.force:
+        _end(decision, resource, Reason.DELETED)
+    else:
+        # Scripts written for Google's service match the first part of this text.
+        raise Refused(
+            Code.FAILED_PRECONDITION,
+            f"DeleteQueuedResource is not supported when state is {resource.state} (must be one of "
+            "[ACCEPTED WAITING_FOR_RESOURCES SUSPENDED FAILED]); release it first, or set force",
+        )

@@ -1,0 +1,130 @@
+"""Says which hosts pass a plain constraint for a request's next member."""
+
+from enum import Enum, auto
+
+from sliceq.core.index.layout import HostSet, Layout
+from sliceq.core.index.shape import Shape
+from sliceq.core.index.tags import TagCount, TagCounts
+from sliceq.model.constraint import And, Attribute, Constraint, Or, Scope, Tags, Target, walk
+
+
+class OtherTags(Enum):
+    """What to assume of other requests' tags."""
+
+    NOW = auto()
+    EMPTIED = auto()
+    """They will have left the hosts that are taken, though not the racks."""
+    EVER = auto()
+    """They will be wherever that helps, and nowhere else."""
+
+
+class ConstraintFilter:
+    """The members that `place` adds must be taken out again: the tag_counts's tallies are shared."""
+
+    def __init__(
+        self, constraint: Constraint, shape: Shape, layout: Layout, tag_counts: TagCounts, other_tags: OtherTags
+    ) -> None:
+        self._constraint = constraint
+        self._layout = layout
+        self._other_tags = other_tags
+        self._own_targets = shape.own_targets
+        self._parts = list(walk(constraint))
+        counted = {(target, part.scope) for part in self._parts if isinstance(part, Tags) for target in part.targets}
+        self._own = {key: TagCount(layout, key[1]) for key in counted}
+        self._all = {
+            key: own if key[0].namespace == "self" else tag_counts.tally(*key, shape.project)
+            for key, own in self._own.items()
+        }
+        self._moving = {t for key in counted if key[0] in shape.own_targets for t in (self._own[key], self._all[key])}
+
+    @property
+    def counts_own_members(self) -> bool:
+        return bool(self._moving)
+
+    @property
+    def only_narrows(self) -> bool:
+        """Whether, after the first member, a host that fails can never come to pass."""
+        return not any(isinstance(part, Or) for part in self._parts)
+
+    def confines_to_one_rack(self) -> bool:
+        return self.only_narrows and any(
+            part.scope is not Scope.BLOCK and part.min > 0 and self._is_first_of(target, part.scope)
+            for part in self._parts
+            if isinstance(part, Tags)
+            for target in part.targets
+            if self._other_tags is not OtherTags.EVER or target.namespace == "self"
+        )
+
+    def ceilings(self) -> list[tuple[Scope, int]]:
+        """For each scope that limits them, the most members that one host, rack or block can take."""
+        limits = (
+            part for part in self._parts if isinstance(part, Tags) and self._own_targets.intersection(part.targets)
+        )
+        return [(part.scope, part.max + 1) for part in limits if part.max is not None] if self.only_narrows else []
+
+    def place(self, host: int, by: int) -> None:
+        for tally in self._moving:
+            tally.change(host, by)
+
+    def alike(self, host: int) -> HostSet:
+        """The hosts of its rack that no part of the constraint can tell from it."""
+        hosts = self._layout.around(host, Scope.RACK)
+        for tallies in (self._own, self._all):
+            for (_, scope), tally in tallies.items():
+                if scope is Scope.NODE:
+                    hosts &= next(seeing for seeing in tally.by_count.values() if seeing >> host & 1)
+        return hosts
+
+    def passing(self) -> HostSet:
+        return self._passing(self._constraint)
+
+    def failures(self, hosts: HostSet) -> dict[Constraint, HostSet]:
+        """The leaf that each of these hosts fails: of an AND its first, and of an OR its last, as in YARN."""
+        failed: dict[Constraint, HostSet] = {}
+
+        def blame(part: Constraint, suspects: HostSet) -> None:
+            if not (suspects := suspects & ~self._passing(part)):
+                return
+            if not isinstance(part, And | Or):
+                failed[part] = failed.get(part, 0) | suspects
+                return
+            for child in part.children if isinstance(part, And) else part.children[-1:]:
+                blame(child, suspects)
+                suspects &= self._passing(child)
+
+        blame(self._constraint, hosts)
+        return failed
+
+    def _passing(self, part: Constraint) -> HostSet:
+        everything = self._layout.everything
+        hosts = everything if isinstance(part, And | Tags) else 0
+        match part:
+            case Tags():
+                for target in part.targets:
+                    hosts &= self._enough(part, target) & self._tally(part, target).between(0, part.max)
+            case Attribute():
+                for value in part.values:
+                    hosts |= self._layout.with_attribute(part.name, value)
+                hosts = hosts if part.equal else everything & ~hosts
+            case And():
+                for child in part.children:
+                    hosts &= self._passing(child)
+            case Or():
+                for child in part.children:
+                    hosts |= self._passing(child)
+        return hosts
+
+    def _is_first_of(self, target: Target, scope: Scope) -> bool:
+        return target in self._own_targets and self._all[target, scope].total == 0
+
+    def _tally(self, part: Tags, target: Target) -> TagCount:
+        others_gone = self._other_tags is OtherTags.EVER or (
+            self._other_tags is OtherTags.EMPTIED and part.scope is Scope.NODE
+        )
+        return (self._own if others_gone else self._all)[target, part.scope]
+
+    def _enough(self, part: Tags, target: Target) -> HostSet:
+        # Without the waiver for the first member, "all in one rack" could never start.
+        if self._is_first_of(target, part.scope) or (self._other_tags is OtherTags.EVER and target.namespace != "self"):
+            return self._layout.everything
+        return self._tally(part, target).between(part.min, None)

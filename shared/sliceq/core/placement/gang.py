@@ -1,0 +1,135 @@
+"""Places a request whose constraint counts its own members: one host at a time, going back when stuck.
+
+Nodes go largest first. Each member tries the places that plain packing would prefer, one host for each
+kind in each rack. The search gives up after a number of steps beyond one for each member.
+"""
+
+from collections.abc import Iterator
+from itertools import accumulate, chain
+from typing import NamedTuple
+
+from sliceq.core.index.capacity import Capacity, HostChips
+from sliceq.core.index.layout import HostSet, numbers_in
+from sliceq.core.placement.constraint_filter import ConstraintFilter
+from sliceq.core.placement.packing import Packing
+from sliceq.model.constraint import Scope
+
+
+class _Member(NamedTuple):
+    node: int
+    chips: int
+    rank: int
+    hosts: int
+    """How many its node has."""
+
+    def fingerprint(self, host: int) -> int:
+        """Summed, these name a partial placement whatever order it was made in."""
+        return hash((host, self.chips, self.node if self.hosts > 1 else -1)) ** 2
+
+
+class GangSearch:
+    def __init__(self, capacity: Capacity, sizes: tuple[int, ...], allowed: HostSet, filter_: ConstraintFilter) -> None:
+        whole = capacity.layout.chips_per_host
+        self._capacity = capacity
+        self._allowed = allowed
+        self._filter = filter_
+        self._nodes = len(sizes)
+        self._members = [
+            _Member(node, min(size, whole), rank, hosts)
+            for node, size in enumerate(sizes)
+            for hosts in [max(1, size // whole)]
+            for rank in range(hosts)
+        ]
+        self._chips_left = list(accumulate(member.chips for member in reversed(self._members)))[::-1]
+        self._whole_hosts = sum(member.chips == whole for member in self._members)
+        self._one_rack = filter_.confines_to_one_rack()
+        self._chosen: list[HostChips] = []
+        self._fingerprint = 0
+
+    def run(self, spare_steps: int) -> Packing | None:
+        if not all(self._has_groups_enough(scope, most) for scope, most in self._filter.ceilings()):
+            return None
+        dead_ends: set[int] = set()
+        options, steps_left = [self._options()], len(self._members) + spare_steps
+        while options and steps_left and len(self._chosen) < len(self._members):
+            host = next(options[-1], None)
+            if host is None:
+                options.pop()
+                dead_ends.add(self._fingerprint)
+                self._take_back()
+            elif self._fingerprint + self._members[len(self._chosen)].fingerprint(host) not in dead_ends:
+                steps_left -= 1
+                self._take(host)
+                options.append(self._options())
+        packing: Packing = [[] for _ in range(self._nodes)]
+        found = len(self._chosen) == len(self._members)
+        for member, share in zip(self._members, self._chosen, strict=False):
+            packing[member.node].append(share)
+        while self._chosen:
+            self._take_back()
+        return [sorted(shares) for shares in packing] if found else None
+
+    def _has_groups_enough(self, scope: Scope, most: int) -> bool:
+        """A count that spares the search from proving, place by place, that a request cannot be spread so thin."""
+        layout, smallest = self._capacity.layout, self._members[-1].chips
+        hosts, missing = self._allowed & self._filter.passing() & self._capacity.with_room(smallest), len(self._members)
+        while hosts and missing > 0:
+            group = hosts & layout.around(next(numbers_in(hosts)), scope)
+            missing -= min(most, self._capacity.free_on(group) // smallest)
+            hosts ^= group
+        return missing <= 0
+
+    def _take(self, host: int) -> None:
+        member = self._members[len(self._chosen)]
+        self._chosen.append((host, self._capacity.lowest_free(host, member.chips)))
+        self._capacity.take(self._chosen[-1:])
+        self._filter.place(host, 1)
+        self._fingerprint += member.fingerprint(host)
+
+    def _take_back(self) -> None:
+        if self._chosen:
+            host, chips = self._chosen.pop()
+            self._capacity.give_back([(host, chips)])
+            self._filter.place(host, -1)
+            self._fingerprint -= self._members[len(self._chosen)].fingerprint(host)
+
+    def _options(self) -> Iterator[int]:
+        """Hosts for the next member, best first."""
+        capacity, placed = self._capacity, len(self._chosen)
+        member, passing = self._members[placed], self._allowed & self._filter.passing()
+        if placed and self._filter.only_narrows and self._capacity.free_on(passing) < self._chips_left[placed]:
+            return
+        for fitting in capacity.with_free[member.chips : -1]:
+            yield from self._one_of_each_kind(fitting & passing)
+        if idle := capacity.idle & passing:
+            for rack in self._racks(member, idle):
+                yield from self._one_of_each_kind(idle & capacity.layout.rack(rack))
+
+    def _one_of_each_kind(self, hosts: HostSet) -> Iterator[int]:
+        while hosts:
+            host = next(numbers_in(hosts))
+            yield host
+            hosts &= ~self._filter.alike(host)
+
+    def _racks(self, member: _Member, idle: HostSet) -> Iterator[int]:
+        """The rack last used; those with room for all that is left, tightest first; then the roomiest."""
+        capacity, layout = self._capacity, self._capacity.layout
+        last = self._chosen[-1][0] if self._chosen else None
+        if last is not None:
+            yield layout.rack_of[last]
+        wanted = max(1, self._whole_hosts - len(self._chosen))
+        roomy = (rack for block in self._blocks(member, idle) for rack in capacity.racks[block].tightest(wanted))
+        rest = (rack for block in self._blocks(member, idle) for rack in capacity.racks[block].roomiest(wanted))
+        for rack in roomy if self._one_rack else chain(roomy, rest):
+            if last is None or rack != layout.rack_of[last]:
+                yield rack
+
+    def _blocks(self, member: _Member, idle: HostSet) -> Iterator[int]:
+        layout = self._capacity.layout
+        if member.rank:
+            yield layout.block_of[self._chosen[-1][0]]
+            return
+        for block in self._capacity.blocks.tightest(member.hosts):
+            hosts = layout.block(block)
+            if hosts & idle and (hosts & self._capacity.idle & self._allowed).bit_count() >= member.hosts:
+                yield block

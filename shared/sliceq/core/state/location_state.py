@@ -1,0 +1,132 @@
+"""A location's records, and the timers that they imply."""
+
+from collections.abc import Iterator
+from typing import Any, TypeVar
+
+from sliceq.core.state.timers import Timers
+from sliceq.core.state.timing import next_timer
+from sliceq.model import formats
+from sliceq.model.fleet import Fleet, HostState, HostStatus
+from sliceq.model.lifecycle import FINISHED, OVER
+from sliceq.model.records import Answer, Changes, HoldCount, Key, Kind, OpportunityCounter, Record
+from sliceq.model.resource import Resource
+from sliceq.model.times import Millis, earliest, from_seconds
+
+R = TypeVar("R", bound=Record)
+
+NO_FLEET = Fleet(record_retention_seconds=0, pools={})
+
+
+def is_unfinished(resource: Resource | None) -> bool:
+    return resource is not None and resource.state not in OVER
+
+
+class LocationState:
+    """Only `fold` and a restore call the `put_` methods. `index.Location` extends them to keep its indexes."""
+
+    def __init__(self, name: str, level: int = formats.FIRST) -> None:
+        self.name = name
+        self.format = level
+        self.seq = 0
+        self.time: Millis = 0
+
+        self.fleet = NO_FLEET
+        self.hosts: dict[str, HostStatus] = {}
+        self.resources: dict[str, Resource] = {}
+        self.answers: dict[str, Answer] = {}
+        self.hold_counts: dict[str, HoldCount] = {}
+        self.opportunities: dict[str, OpportunityCounter] = {}
+
+        self.retention: Millis = 0
+        self.pool_of_host: dict[str, str] = {}
+        self.timers = Timers()
+        self.finished = Timers()
+        self.answer_expiries = Timers()
+        self.offers = Timers()
+        self.heartbeats = Timers()
+        """Not folded from events: a restore starts them afresh."""
+
+        self._changes: Changes = {}
+        self._before_trial: Changes | None = None
+
+    def _tables(self) -> dict[Kind, dict[str, Any]]:
+        return {
+            Kind.FLEET: {"": self.fleet},
+            Kind.HOST: self.hosts,
+            Kind.RESOURCE: self.resources,
+            Kind.ANSWER: self.answers,
+            Kind.HOLDS: self.hold_counts,
+            Kind.OPPORTUNITIES: self.opportunities,
+        }
+
+    def records(self, *kinds: Kind) -> Iterator[tuple[Key, Record]]:
+        """Of these kinds, or else of all."""
+        for kind, table in self._tables().items():
+            if kind in kinds or not kinds:
+                yield from ((Key(self.name, kind, id_), record) for id_, record in table.items())
+
+    def record_count(self) -> int:
+        return sum(map(len, self._tables().values()))
+
+    def take_changes(self) -> Changes:
+        """The records that have changed since the last call."""
+        changes, self._changes = self._changes, {}
+        return changes
+
+    def host_state(self, host: str) -> HostState:
+        return self.hosts[host].state if host in self.hosts else HostState.UP
+
+    def next_wake(self) -> Millis | None:
+        """When `decide` next has something to do unprompted."""
+        oldest = self.finished.next_instant()
+        removal = None if oldest is None else oldest + self.retention
+        return earliest(self.timers.next_instant(), self.offers.next_instant(), removal)
+
+    def update_reservations(self) -> None:
+        """A reservation has begun or ended. No record changes, but indexes do."""
+
+    def put_fleet(self, fleet: Fleet) -> None:
+        self._note_change(Key(self.name, Kind.FLEET), self.fleet, fleet)
+        self.fleet = fleet
+        self.retention = from_seconds(fleet.record_retention_seconds)
+        self.pool_of_host = fleet.pool_of_hosts()
+        for host in [host for host in self.hosts if host not in self.pool_of_host]:
+            self.put_host(host, None)
+
+    def put_host(self, host: str, status: HostStatus | None) -> None:
+        self._store(Kind.HOST, self.hosts, host, status)
+
+    def put_hold_count(self, id_: str, count: HoldCount | None) -> None:
+        self._store(Kind.HOLDS, self.hold_counts, id_, count)
+
+    def put_opportunities(self, id_: str, counter: OpportunityCounter | None) -> None:
+        self._store(Kind.OPPORTUNITIES, self.opportunities, id_, counter)
+        self.offers.set(id_, counter.next_offer if counter else None)
+
+    def put_answer(self, id_: str, answer: Answer | None) -> None:
+        self._store(Kind.ANSWER, self.answers, id_, answer)
+        self.answer_expiries.set(id_, answer.until if answer else None)
+
+    def put_resource(self, name: str, new: Resource | None) -> None:
+        old = self.resources.get(name)
+        self._store(Kind.RESOURCE, self.resources, name, new)
+        self.timers.set(name, next_timer(new) if new else None)
+        if not is_unfinished(new):
+            self.finished.set(name, new.since if new and new.state in FINISHED else None)
+            self.heartbeats.set(name, None)
+        self._resource_changed(old, new)
+
+    def _resource_changed(self, old: Resource | None, new: Resource | None) -> None:
+        """For indexes."""
+
+    def _store(self, kind: Kind, records: dict[str, R], id_: str, new: R | None) -> None:
+        self._note_change(Key(self.name, kind, id_), records.get(id_), new)
+        if new is None:
+            records.pop(id_, None)
+        else:
+            records[id_] = new
+
+    def _note_change(self, key: Key, old: Record | None, new: Record | None) -> None:
+        self._changes[key] = new
+        if self._before_trial is not None:
+            self._before_trial.setdefault(key, old)

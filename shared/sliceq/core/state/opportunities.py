@@ -1,0 +1,32 @@
+"""How requests join and leave the counters that keep their missed opportunities."""
+
+from msgspec.structs import replace
+
+from sliceq.core.state.location_state import LocationState
+from sliceq.core.state.windows import after_misses
+from sliceq.model.records import OpportunityCounter
+from sliceq.model.resource import CounterShare, Resource
+
+
+def with_own_misses(location: LocationState, resource: Resource) -> Resource:
+    """The request as if it had been counted alone."""
+    if (share := resource.shared_misses) is None:
+        return resource
+    counter = location.opportunities[share.counter]
+    windows = after_misses(resource, counter.missed - share.joined_at)
+    return replace(resource, windows=windows, next_offer=counter.next_offer, shared_misses=None)
+
+
+def leave_counter(location: LocationState, resource: Resource) -> Resource:
+    if (share := resource.shared_misses) is None:
+        return resource
+    alone, counter = with_own_misses(location, resource), location.opportunities[share.counter]
+    rest = counter.requests - 1
+    location.put_opportunities(share.counter, replace(counter, requests=rest) if rest else None)
+    return alone
+
+
+def join_counter(location: LocationState, resource: Resource, id_: str) -> Resource:
+    counter = location.opportunities.get(id_) or OpportunityCounter(0, 0, resource.next_offer)
+    location.put_opportunities(id_, replace(counter, requests=counter.requests + 1))
+    return replace(resource, next_offer=None, shared_misses=CounterShare(id_, counter.missed))

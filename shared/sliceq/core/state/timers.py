@@ -1,0 +1,40 @@
+"""Names, ordered by an instant."""
+
+from sortedcontainers import SortedList
+
+from sliceq.model.times import Millis
+
+
+class Timers:
+    """At most one instant for each name. Ties go by name, so a restored copy behaves the same."""
+
+    def __init__(self) -> None:
+        self._instants: dict[str, Millis] = {}
+        self._order: SortedList[tuple[Millis, str]] = SortedList()
+
+    def __len__(self) -> int:
+        return len(self._instants)
+
+    def names(self) -> list[str]:
+        return list(self._instants)
+
+    def set(self, name: str, instant: Millis | None) -> None:
+        old = self._instants.get(name)
+        if old == instant:
+            return
+        if old is not None:
+            self._order.remove((old, name))
+            del self._instants[name]
+        if instant is not None:
+            self._order.add((instant, name))
+            self._instants[name] = instant
+
+    def first(self) -> tuple[Millis, str] | None:
+        return self._order[0] if self._instants else None
+
+    def next_instant(self) -> Millis | None:
+        return self._order[0][0] if self._instants else None
+
+    def due(self, now: Millis) -> str | None:
+        """The earliest name whose instant has come."""
+        return self._order[0][1] if self._instants and self._order[0][0] <= now else None

@@ -1,0 +1,56 @@
+"""The instants at which something happens to a request by itself."""
+
+from sliceq.core.state.windows import next_relaxation
+from sliceq.model.fleet import Driver, Pool, SimulatedDriver
+from sliceq.model.lifecycle import QUEUED, State
+from sliceq.model.resource import Resource, Spec
+from sliceq.model.times import Millis, earliest, from_seconds
+
+
+def run_limit(spec: Spec, pool: Pool) -> Millis | None:
+    """The longest that one attempt may stay ACTIVE."""
+    return earliest(spec.max_run, None if pool.max_run_seconds is None else from_seconds(pool.max_run_seconds))
+
+
+def run_end(spec: Spec, pool: Pool, active_at: Millis) -> Millis | None:
+    limit = run_limit(spec, pool)
+    return earliest(spec.terminate_at, None if limit is None else active_at + limit)
+
+
+def driver_times(driver: Driver | None) -> tuple[Millis, Millis]:
+    """How long a start and a stop take. A program's times are unknown, and count as nothing."""
+    if isinstance(driver, SimulatedDriver):
+        return from_seconds(driver.start_seconds), from_seconds(driver.stop_seconds)
+    return 0, 0
+
+
+def free_again(spec: Spec, pool: Pool, placed_at: Millis) -> Millis | None:
+    """When the chips of a request that is placed then are free again, by its declared limit."""
+    start, stop = driver_times(pool.driver)
+    end = run_end(spec, pool, placed_at + start)
+    return None if end is None else max(end, placed_at + start) + stop
+
+
+def known_end(resource: Resource, pool: Pool) -> Millis | None:
+    """When the chips that it holds, or is promised, are free again at the latest."""
+    if resource.claim:
+        return free_again(resource.spec, pool, resource.claim.start)
+    if resource.state is State.PROVISIONING:
+        return free_again(resource.spec, pool, resource.since)
+    end = resource.ends_at if resource.state is State.ACTIVE else resource.deadline or resource.since
+    return None if end is None else end + driver_times(resource.driver)[1]
+
+
+def expiry(resource: Resource) -> Millis | None:
+    """When it stops being worth starting."""
+    return earliest(None if resource.was_active else resource.spec.valid_until, resource.spec.terminate_at)
+
+
+def next_timer(resource: Resource) -> Millis | None:
+    if resource.state in QUEUED:
+        return earliest(resource.not_before, expiry(resource), next_relaxation(resource), resource.next_offer)
+    if resource.state is State.ACTIVE:
+        return resource.ends_at
+    if resource.state is State.SUSPENDING and resource.order is None:
+        return resource.deadline
+    return None

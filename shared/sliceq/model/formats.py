@@ -1,0 +1,28 @@
+"""Format levels. A system at one level stores nothing that a release which reads only that level could not."""
+
+from sliceq.model.commands import Command, SetHost
+from sliceq.model.errors import Code, Error
+
+FIRST = 1
+LATEST = 2
+
+# The level from which each rule is on.
+CAUSES = 2
+OPPORTUNITY_COUNTERS = 2
+
+
+def needed_for(command: Command) -> tuple[int, str]:
+    """The lowest level at which it can be stored, and the field that asks for that."""
+    if isinstance(command, SetHost) and command.cause is not None:
+        return CAUSES, "setHost.cause"
+    return FIRST, command.verb
+
+
+def refusal_at(level: int, command: Command) -> Error | None:
+    needed, field = needed_for(command)
+    if needed <= level:
+        return None
+    cure = "once every service is updated, an operator runs `sliceq upgrade`"
+    return Error(
+        Code.FAILED_PRECONDITION, f"{field}: needs format {needed}, but this system is at format {level}; {cure}"
+    )
