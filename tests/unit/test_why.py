@@ -175,3 +175,10 @@ def test_why_explains_any_moment_of_a_log_even_of_a_request_that_is_gone(lab, tm
     assert "it started 30m ago, 1h after it was asked for" in run("big", "--at", "1970-01-01T01:30Z")
     assert "reached its run limit 1d ago, after running for 1h; its record is gone" in run("big")
     assert "nobody was not found" in run("nobody")
+
+
+def test_a_reserved_request_is_told_that_on_demand_hosts_are_free():
+    lab = Lab(location({"gpu": pool(2)}, reservations={"r": {"project": "vision", "hosts": "h1"}}))
+    lab.ask("first", tier="reserved")
+    lab.ask("second", tier="reserved")
+    assert ("on-demand", "as on-demand") in [(each.kind, each.text) for each in why(lab, "second").suggestions]

@@ -62,7 +62,7 @@ class _Search:
 
     def _other_tiers(self) -> Iterator[Suggestion]:
         if self._spec.tier is Tier.RESERVED:
-            yield Suggestion("on-shape", "as on-shape", "", replace(self._spec, tier=Tier.ON_DEMAND, reservation=None))
+            yield Suggestion("on-demand", "as on-demand", "", replace(self._spec, tier=Tier.ON_DEMAND, reservation=None))
         if self._spec.tier is not Tier.SPOT:
             yield Suggestion("spot", "as spot", "--spot", replace(self._spec, tier=Tier.SPOT, reservation=None))
 
