@@ -1,7 +1,8 @@
-"""Keeps one task running for each committed order."""
+"""Keeps one task running for each committed order. A request's orders never overlap."""
 
 import asyncio
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -42,6 +43,8 @@ class Drivers:
         self._ownership = ownership
         self._deliver = deliver
         self._work: dict[str, _Work] = {}
+        self._unfinished: dict[str, set[asyncio.Task[None]]] = {}
+        """With those that are cancelled, but whose programs are not yet gone."""
 
     def follow(self, name: str, resource: Resource | None) -> None:
         """Brings the work on a request in line with its committed record."""
@@ -52,18 +55,28 @@ class Drivers:
             del self._work[name]
             current.task.cancel()
         if resource and order:
-            self._work[name] = _Work(order, asyncio.create_task(self._carry_out(resource, order, current)))
+            unfinished = self._unfinished.setdefault(name, set())
+            task = asyncio.create_task(self._carry_out(resource, order, earlier=list(unfinished)))
+            unfinished.add(task)
+            task.add_done_callback(partial(self._forget, name))
+            self._work[name] = _Work(order, task)
 
     async def close(self) -> None:
-        tasks = [work.task for work in self._work.values()]
+        """Returns once every program is gone."""
+        tasks = [task for unfinished in self._unfinished.values() for task in unfinished]
         for task in tasks:
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
 
-    async def _carry_out(self, resource: Resource, order: Order, replaced: _Work | None) -> None:
+    def _forget(self, name: str, task: asyncio.Task[None]) -> None:
+        self._unfinished[name].remove(task)
+        if not self._unfinished[name]:
+            del self._unfinished[name]
+
+    async def _carry_out(self, resource: Resource, order: Order, earlier: list[asyncio.Task[None]]) -> None:
         try:
-            if replaced:
-                await asyncio.wait([replaced.task])  # a stop must not overtake the start that it undoes
+            if earlier:
+                await asyncio.wait(earlier)  # a stop must not overtake the start that it undoes
             report = await self._drive(resource, order)
         except Exception as error:
             self._deliver(error)

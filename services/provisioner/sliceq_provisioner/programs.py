@@ -3,7 +3,9 @@
 import asyncio
 import os
 import signal
+import subprocess
 import tempfile
+import threading
 from pathlib import Path
 
 from sliceq.client.views import resource_view
@@ -26,8 +28,34 @@ class _Failed(Exception):
         self.cause = cause
 
 
+async def _wait_or_kill(process: subprocess.Popen[bytes], timeout_seconds: float) -> int:
+    """Gives its exit status. A timeout or a cancel kills its group, and is raised only once it is gone."""
+    loop = asyncio.get_running_loop()
+    exited: asyncio.Future[int] = loop.create_future()
+    # A thread of its own: hung programs could use up a pool.
+    threading.Thread(target=lambda: loop.call_soon_threadsafe(exited.set_result, process.wait()), daemon=True).start()
+    try:
+        async with asyncio.timeout(timeout_seconds):
+            return await asyncio.shield(exited)
+    except BaseException:
+        signal_group(process.pid, signal.SIGKILL)
+        await _outlast_cancels(exited)
+        raise
+
+
+async def _outlast_cancels(exited: asyncio.Future[int]) -> None:
+    cancel: asyncio.CancelledError | None = None
+    while not exited.done():
+        try:
+            await asyncio.shield(exited)
+        except asyncio.CancelledError as error:
+            cancel = error
+    if cancel:
+        raise cancel
+
+
 class ProgramRun:
-    """One order of one request. Cancelling it kills its programs, and waits until they are gone."""
+    """One order of one request. Cancelling it, however often, kills its programs and waits until they are gone."""
 
     def __init__(
         self, folder: Path | None, ownership: Ownership, driver: CommandDriver, resource: Resource, order: Order
@@ -100,9 +128,9 @@ class ProgramRun:
             stdin.write(self._input)
             stdin.seek(0)
             await self._ownership.confirm()  # after a pause, this host may be another request's by now
-            process = await asyncio.create_subprocess_exec(
-                program,
-                action,
+            # Not asyncio's subprocess: cancelled as it spawns, that kills the program and leaves its children.
+            process = subprocess.Popen(
+                [program, action],
                 stdin=stdin,
                 stdout=output,
                 stderr=output,
@@ -111,13 +139,7 @@ class ProgramRun:
             )
             stdin.close()
             with dying_with_us(process.pid):
-                try:
-                    async with asyncio.timeout(self._driver.timeout_seconds):
-                        status = await process.wait()
-                except BaseException:
-                    signal_group(process.pid, signal.SIGKILL)
-                    await process.wait()
-                    raise
+                status = await _wait_or_kill(process, self._driver.timeout_seconds)
             output.seek(max(0, output.seek(0, os.SEEK_END) - _OUTPUT_KEPT_BYTES))
             return status, output.read(_OUTPUT_KEPT_BYTES).decode(errors="replace").strip()
 
