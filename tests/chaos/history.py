@@ -29,11 +29,12 @@ class History(NamedTuple):
     replicas: dict[str, list[dict]]
 
 
-def read_events(kafka):
+def read_events(kafka, prefix="sliceq"):
+    topic = f"{prefix}.events"
     settings = {"group.id": "checker", "isolation.level": "read_committed", "enable.partition.eof": True}
     consumer = Consumer({"bootstrap.servers": kafka, "enable.auto.commit": False, **settings, **QUIET})
-    unread = set(consumer.list_topics("sliceq.events", timeout=60).topics["sliceq.events"].partitions)
-    consumer.assign([TopicPartition("sliceq.events", partition, 0) for partition in unread])
+    unread = set(consumer.list_topics(topic, timeout=60).topics[topic].partitions)
+    consumer.assign([TopicPartition(topic, partition, 0) for partition in unread])
     events, deadline = [], time.monotonic() + 300
     while unread:
         assert time.monotonic() < deadline, "the events could not be read"

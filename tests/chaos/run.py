@@ -19,22 +19,33 @@ from tests.support.builders import create, verb
 class Outcome(NamedTuple):
     violations: list[str]
     figures: dict[str, object]
+    history: History
 
 
 def run(folder, seed, faults, mutation=None, log=print):
     with Site(folder, mutation) as site:
         site.start(tombstone_seconds(faults))
-        workload, client = Workload(site, seed), Client(site.urls["status1"])
-        workload.begin()
-        site.until(lambda: workload.renew() or len(client.fleet().locations) == len(LOCATIONS), "no fleet was applied")
-        workload.start_long_runs()
+        workload = begin_workload(site, seed)
         _inject(site, workload, faults, log)
-        stalls = []
-        try:
-            _heal(site, workload, client, seconds=45 if mutation else 180)
-        except TimeoutError as error:
-            stalls.append(f"no progress: {error}")
-        history = _gather(site, workload)
+        return heal_and_judge(site, workload, faults, seconds=45 if mutation else 180)
+
+
+def begin_workload(site, seed):
+    workload = Workload(site, seed)
+    workload.begin()
+    with Client(site.urls["status1"]) as client:
+        site.until(lambda: workload.renew() or len(client.fleet().locations) == len(LOCATIONS), "no fleet was applied")
+    workload.start_long_runs()
+    return workload
+
+
+def heal_and_judge(site, workload, faults=(), seconds=180):
+    stalls = []
+    try:
+        _heal(site, workload, Client(site.urls["status1"]), seconds)
+    except TimeoutError as error:
+        stalls.append(f"no progress: {error}")
+    history = _gather(site, workload)
     moves = Counter((e["data"].get("to"), e["data"].get("reason")) for e in history.events)
     figures = {
         "faults": dict(Counter(fault.label for fault in faults).most_common()),
@@ -45,7 +56,7 @@ def run(folder, seed, faults, mutation=None, log=print):
         "driver calls": sum(call.moment == "begin" for call in history.calls),
         "exits on an error": dict(site.exits),
     }
-    return Outcome(violations(history) + stalls, figures)
+    return Outcome(violations(history) + stalls, figures, history)
 
 
 def _inject(site, workload, faults, log):

@@ -1,6 +1,5 @@
 """Three brokers and two workers of each service, on loopback, restarted when they exit."""
 
-import asyncio
 import contextlib
 import signal
 import sys
@@ -11,8 +10,6 @@ from collections import Counter
 from confluent_kafka import KafkaException
 from confluent_kafka.admin import AdminClient, AlterConfigOpType, ConfigEntry, ConfigResource
 
-from sliceq.kafka.cluster import Cluster
-from sliceq.kafka.topics import prepare_topics
 from sliceq.runtime.ports import free_ports
 from sliceq_cli.stack.broker import prepare_broker
 from sliceq_cli.stack.children import Child, stop_together
@@ -27,15 +24,15 @@ _REPLICATED = {
     "transaction.state.log.replication.factor": 3,
     "transaction.state.log.min.isr": 2,
     "min.insync.replicas": 2,
-    "log.flush.interval.messages": 2**62,
-    "log.cleaner.backoff.ms": 200,
 }
+_EVERY_BROKER = {"log.flush.interval.messages": 2**62, "log.cleaner.backoff.ms": 200}
 _EAGER = {"segment.ms": 1000, "min.compaction.lag.ms": 0, "min.cleanable.dirty.ratio": 0}
 
 
 class Site:
-    def __init__(self, folder, mutation=None):
+    def __init__(self, folder, mutation=None, brokers=BROKERS):
         self.folder = folder
+        self._brokers = brokers
         self.children = {}
         self.exits = Counter()
         """Those that no fault caused directly: a service stops on any error."""
@@ -44,7 +41,7 @@ class Site:
         ports = iter(free_ports(16))
         self._ports = {name: next(ports) for name in (*BROKERS, *WORKERS)}
         self._second_ports = {name: next(ports) for name in (*BROKERS, "status1", "status2")}
-        self.kafka = ",".join(f"127.0.0.1:{self._ports[name]}" for name in BROKERS)
+        self.kafka = ",".join(f"127.0.0.1:{self._ports[name]}" for name in brokers)
         self.urls = {name: f"http://127.0.0.1:{self._ports[name]}" for name in WORKERS}
         self.drivers = folder / "drivers"
         self.drivers.mkdir(parents=True)
@@ -57,40 +54,50 @@ class Site:
             child.process.kill()
         stop_together(list(self.children.values()))
 
-    def start(self, tombstone_seconds=None):
-        """With `tombstone_seconds`, `state` is compacted at once, and keeps its tombstones that long."""
-        cluster = uuid.uuid4()
-        voters = ",".join(f"{n}@127.0.0.1:{self._second_ports[name]}" for n, name in enumerate(BROKERS, 1))
-        for node, name in enumerate(BROKERS, 1):
-            settings = {**_REPLICATED, "node.id": node, "controller.quorum.voters": voters}
+    def start(self, tombstone_seconds=None, python=sys.executable):
+        """With `tombstone_seconds`, `state` is compacted at once, and keeps its tombstones that long.
+
+        The workers run the sliceq that `python` has installed, and it is they who create the topics.
+        """
+        cluster, replication = uuid.uuid4(), _REPLICATED if len(self._brokers) > 1 else {}
+        voters = ",".join(f"{n}@127.0.0.1:{self._second_ports[name]}" for n, name in enumerate(self._brokers, 1))
+        for node, name in enumerate(self._brokers, 1):
+            settings = {**_EVERY_BROKER, **replication, "node.id": node, "controller.quorum.voters": voters}
             command = prepare_broker(self.folder / name, self._ports[name], self._second_ports[name], settings, cluster)
             self.children[name] = Child(name, command, self.folder / f"{name}.log", self.folder / name)
         self.admin = AdminClient({"bootstrap.servers": self.kafka, **QUIET})
         self.until(self.brokers_are_in_sync, "the brokers did not start")
-        asyncio.run(prepare_topics(Cluster(self.kafka, connect_seconds=60)))
+        self._start_workers(WORKERS, python)
         if tombstone_seconds is not None:
             eager = {**_EAGER, "delete.retention.ms": 1000 * tombstone_seconds}
             entries = [ConfigEntry(k, str(v), incremental_operation=AlterConfigOpType.SET) for k, v in eager.items()]
             state = ConfigResource("topic", "sliceq.state", incremental_configs=entries)
             self.admin.incremental_alter_configs([state])[state].result(60)
-        for name in WORKERS:
-            self.children[name] = Child(name, self._command(name), self.folder / f"{name}.log")
+
+    def replace(self, names, python):
+        """Stops these workers as a deployment would, and starts them from another installation."""
+        stop_together([self.children[name] for name in names])
+        self._start_workers(names, python)
+
+    def _start_workers(self, names, python):
+        for name in names:
+            self.children[name] = Child(name, self._command(name, python), self.folder / f"{name}.log")
         self.until(self.workers_are_ready, "the services did not start")
 
-    def _command(self, name):
+    def _command(self, name, python):
         service = name[:-1]
         program = ["tests.chaos.mutations", self._mutation] if self._mutation else ["sliceq"]
         flags = {"kafka": self.kafka, "port": self._ports[name], "connect-timeout": "120s"}
         flags |= {"drivers": self.drivers} if service == "provisioner" else {}
         flags |= {"grpc-port": self._second_ports[name]} if service == "status" else {}
         flags |= {"worker-id": name} if name in ("admission1", "provisioner1") else {}  # both kinds of member
-        return [sys.executable, "-m", *program, "serve", service, *(f"--{k}={v}" for k, v in flags.items())]
+        return [python, "-m", *program, "serve", service, *(f"--{k}={v}" for k, v in flags.items())]
 
     def brokers_are_in_sync(self):
         with contextlib.suppress(KafkaException):
             metadata = self.admin.list_topics(timeout=1)
             partitions = [each for topic in metadata.topics.values() for each in topic.partitions.values()]
-            return len(metadata.brokers) == 3 and all(len(each.isrs) == 3 for each in partitions)
+            return {len(metadata.brokers), *(len(each.isrs) for each in partitions)} == {len(self._brokers)}
 
     def workers_are_ready(self):
         return all(map(is_ready, self.urls.values()))

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import random
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from itertools import count
@@ -62,6 +63,7 @@ class Workload:
             self.acknowledged.update([] if error else [request_id])
 
         self._producer.produce(f"sliceq.{topic}", json.dumps(command), request_id, on_delivery=delivered)
+        return request_id
 
     def _identify(self, command):
         (body,) = command.values()
@@ -90,6 +92,24 @@ class Workload:
             self._callers.submit(self._post, self._site.urls[replica], command, self._identify(command))
         else:
             self.publish(command)
+
+    @contextlib.contextmanager
+    def running(self):
+        """In a thread, so that renewals go on while the caller waits for something."""
+        done = threading.Event()
+
+        def keep_going():
+            while not done.wait(0.02):
+                self.renew()
+                self.step()
+
+        with ThreadPoolExecutor(1) as thread:
+            going = thread.submit(keep_going)
+            try:
+                yield
+            finally:
+                done.set()
+            going.result()
 
     def _command(self):
         choose = self._chance.choice
