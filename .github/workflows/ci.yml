@@ -19,6 +19,8 @@ jobs:
       SLICEQ_TEST_KAFKA: ${{ matrix.kafka }}
     steps:
       - uses: actions/checkout@v4
+        with:
+          fetch-depth: 0 # conformance installs past releases from the history
       - uses: actions/setup-python@v5
         with:
           python-version: "3.11"

@@ -45,8 +45,8 @@ def metric(url, name, **labels):
     return sum(values) if values else None
 
 
-def sliceq(*arguments, env=None, **options):
-    command = [SLICEQ, *map(str, arguments)]
+def sliceq(*arguments, env=None, program=SLICEQ, **options):
+    command = [program, *map(str, arguments)]
     return subprocess.run(
         command, env={**os.environ, **(env or {})}, capture_output=True, text=True, timeout=120, **options
     )

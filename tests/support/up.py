@@ -12,7 +12,7 @@ from tests.support.processes import SLICEQ, eventually, is_gone, is_ready
 class Up:
     """Each start has new ports."""
 
-    def __init__(self, folder, locations, *flags):
+    def __init__(self, folder, locations, *flags, program=SLICEQ):
         port, grpc_port, kafka_port = free_ports(3)
         self.grpc_address = f"127.0.0.1:{grpc_port}"
         self.url, self.kafka, self.log = f"http://127.0.0.1:{port}", f"127.0.0.1:{kafka_port}", folder / "up.log"
@@ -20,7 +20,7 @@ class Up:
         self.arguments = ["up", "--fleet", folder / "fleet.yaml", "--data", folder / "data", *flags]
         with self.log.open("w") as log:
             ports = ["--port", str(port), "--grpc-port", str(grpc_port), "--kafka-port", str(kafka_port)]
-            self.process = subprocess.Popen([SLICEQ, *self.arguments, *ports], stdout=log, stderr=log)
+            self.process = subprocess.Popen([program, *self.arguments, *ports], stdout=log, stderr=log)
 
     def __enter__(self):
         try:
