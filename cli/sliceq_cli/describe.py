@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 from rich.text import Text
 
-from sliceq.client.views import EventView, ResourceView
+from sliceq.client.views import EventView, ResourceView, with_cause
 from sliceq.model.accelerators import type_name
 from sliceq.model.names import split_name
 from sliceq.model.times import span
@@ -26,10 +26,14 @@ def _stay(resource: ResourceView, now: datetime | None = None) -> str:
     return span(((now or datetime.now(UTC)) - resource.history[-1].time).total_seconds())
 
 
+def _why(resource: ResourceView) -> str:
+    why = with_cause(resource.reason, resource.cause)
+    return f" ({printable(why)})" if why else ""
+
+
 def one_line(resource: ResourceView) -> str:
-    reason = f" ({resource.reason})" if resource.reason else ""
     hosts = f" on {host_ranges(resource.hosts)}" if resource.placement else ""
-    return f"{split_name(resource.name).id} is {resource.state}{reason}{hosts}"
+    return f"{split_name(resource.name).id} is {resource.state}{_why(resource)}{hosts}"
 
 
 def print_resources(resources: list[ResourceView], now: datetime | None = None) -> None:
@@ -44,7 +48,7 @@ def print_resources(resources: list[ResourceView], now: datetime | None = None) 
         "TIER": [resource.tier for resource in resources],
         "STATE": [state_text(resource.state) for resource in resources],
         "FOR": [_stay(resource, now) for resource in resources],
-        "HOSTS/REASON": [host_ranges(r.hosts) if r.placement else r.reason for r in resources],
+        "HOSTS/REASON": [host_ranges(r.hosts) if r.placement else with_cause(r.reason, r.cause) for r in resources],
     }
     for header in ("LOCATION", "OWNER", "TIER"):
         if len(set(columns[header])) == 1:
@@ -53,7 +57,7 @@ def print_resources(resources: list[ResourceView], now: datetime | None = None) 
 
 
 def print_resource(resource: ResourceView) -> None:
-    state = state_text(resource.state) + Text(f" ({resource.reason})" if resource.reason else "", style="default")
+    state = state_text(resource.state) + Text(_why(resource), style="default")
     stay = "" if resource.redacted else f" for {_stay(resource)}"
     fields = {
         "Name": resource.name,
@@ -79,7 +83,8 @@ def print_resource(resource: ResourceView) -> None:
         print_table(["NODE", "HOSTS", "CHIPS"], [(n, host_ranges(hosts), c) for (n, c), hosts in shares.items()])
     print()
     print_table(
-        ["TIME", "STATE", "REASON"], [(local_time(s.time), state_text(s.state), s.reason) for s in resource.history]
+        ["TIME", "STATE", "REASON"],
+        [(local_time(s.time), state_text(s.state), with_cause(s.reason, s.cause)) for s in resource.history],
     )
 
 
@@ -96,17 +101,23 @@ def live_status() -> Iterator[Callable[[ResourceView], None]]:
         yield lambda resource: progress.update(task, description=one_line(resource))
 
 
+def _why_of(event: EventView) -> str | None:
+    return with_cause(event.data.get("reason"), event.data.get("cause"))
+
+
 def event_line(event: EventView) -> Text | None:
-    """None for the types that only sliceq itself has a use for."""
+    """None for the types that only sliceq itself has a use for, and for those of a newer sliceq."""
     data = event.data
     match event.type.removeprefix("sliceq."):
         case "state-changed.v1":
             hosts = host_ranges({member["host"] for member in data.get("placement", ())})
-            what, details = data["to"], [hosts, data.get("reason"), data.get("error", {}).get("message")]
+            what, details = data["to"], [hosts, _why_of(event), data.get("error", {}).get("message")]
         case "refused.v1":
             what, details = "refused", [data["error"]["message"]]
         case "host-changed.v1":
-            what, details = data["state"], [data.get("reason")]
+            what, details = data["state"], [_why_of(event)]
+        case "format-raised.v1":
+            what, details = "format-raised", [f"to {data['format']}"]
         case "deleted.v1" | "fleet-applied.v1" as kind:
             what, details = kind.removesuffix(".v1"), []
         case _:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import click
 
 from sliceq import Client, HostState, HostView, SliceqError
+from sliceq.client.views import with_cause
 from sliceq.model.errors import some
 from sliceq.model.names import split_name
 from sliceq_cli.options import json_flag, with_client
@@ -21,9 +22,10 @@ def _print_hosts(hosts: Sequence[HostView], as_json: bool) -> None:
         print_json({"hosts": [each.model_dump(mode="json") for each in hosts]})
         return
     rows = [
-        (h.host, h.location, h.pool, h.rack, state_text(h.state), f"{h.held_chips}/{h.chips}", holders, h.reason)
+        (h.host, h.location, h.pool, h.rack, state_text(h.state), f"{h.held_chips}/{h.chips}", holders, why)
         for h in hosts
         for holders in [", ".join(split_name(name).id for name in h.holders)]
+        for why in [with_cause(h.reason, h.cause)]
     ]
     print_table(["HOST", "LOCATION", "POOL", "RACK", "STATE", "HELD", "BY", "REASON"], rows)
 
@@ -55,11 +57,16 @@ def _add_command(verb: str, state: HostState, summary: str) -> None:
     @click.option("--reason", help="Shown in `host list`, and kept in the event log.")
     @json_flag
     @with_client
-    def command(client: Client, hosts: str, reason: str | None, as_json: bool) -> None:
+    def command(client: Client, hosts: str, reason: str | None, as_json: bool, cause: str | None = None) -> None:
         from sliceq.parsing.hostlists import expand
 
         located = _locate(client, expand(hosts))
-        _print_hosts([client.set_host(h, state, reason=reason, location=at) for h, at in located.items()], as_json)
+        changed = [client.set_host(h, state, reason=reason, cause=cause, location=at) for h, at in located.items()]
+        _print_hosts(changed, as_json)
+
+    if state is not HostState.UP:
+        cause_help = "An upper-case word for programs, such as ECC. Work that is lost with the host gets it too."
+        command.params.insert(2, click.Option(["--cause"], help=cause_help))
 
 
 _add_command("drain", HostState.DRAINING, "Keep a host's work, but give it no more.")

@@ -11,6 +11,7 @@ from sliceq_cli.on_call.audit import audit
 from sliceq_cli.on_call.dead_letters import dead_letters
 from sliceq_cli.on_call.doctor import doctor
 from sliceq_cli.on_call.replay.command import replay
+from sliceq_cli.on_call.upgrade import upgrade
 from sliceq_cli.output import printable
 from sliceq_cli.run.command import run
 from sliceq_cli.simulate.command import simulate
@@ -46,6 +47,7 @@ class _Sliceq(click.Group):
         hosts.host,
         tokens.token,
         doctor,
+        upgrade,
         replay,
         audit,
         dead_letters,

@@ -12,6 +12,7 @@ from aiokafka.record.memory_records import MemoryRecords
 
 from sliceq import SliceqError
 from sliceq.model.fleet import HostState, HostStatus
+from sliceq.model.formats import LATEST
 from sliceq.model.records import Key, Kind
 from sliceq.storage import formats
 from sliceq.storage.formats import POSITION_KEY, Position
@@ -47,7 +48,9 @@ async def write(producer, cluster, keys=None, **reasons):
         value = reason and formats.encode(HostStatus(HostState.DOWN, reason))
         await producer.send_and_wait(cluster.name("state"), value, formats.encode_key(Key("l", Kind.HOST, host)), 0)
     if keys is not None:
-        await producer.send_and_wait(cluster.name("state"), formats.encode(Position(0, keys, {}, {})), POSITION_KEY, 0)
+        await producer.send_and_wait(
+            cluster.name("state"), formats.encode(Position(0, keys, {}, {}, LATEST)), POSITION_KEY, 0
+        )
 
 
 def test_only_whole_committed_transactions_show_even_through_a_rebalance(kafka):

@@ -6,9 +6,9 @@ import pytest
 
 from sliceq import SliceqError
 from sliceq.kafka.cluster import Topic, partition_of
+from sliceq.model.commands import RaiseFormat
 from sliceq.model.settings import Settings
 from sliceq.parsing import records
-from sliceq.storage import formats
 from sliceq.storage.changelog import Changelog
 from sliceq.storage.formats import Admitted, Origin, Tick
 from sliceq_provisioner.shard import Shard
@@ -129,6 +129,28 @@ def test_a_missed_tombstone_stops_the_reader():
         bench.changelog().take()
 
 
-def test_a_record_of_a_newer_format_is_not_guessed_at():
-    with pytest.raises(SliceqError, match="format version 99"):
-        formats.decode_position(b'{"v": 99, "data": {}}')
+def formats_in(log):
+    return {json.loads(record.value)["v"] for record in log if record.value}
+
+
+def test_raising_the_level_is_in_each_locations_log_once_and_outlasts_a_restart():
+    bench = Bench()
+    bench.send(create("a"))
+    assert formats_in(bench.log) == {1}
+    before, events = len(bench.log), bench.admit([RaiseFormat(2)], "admin", 0)
+    assert [(event["type"], event["subject"], event["data"]["format"]) for event in events] == [
+        ("sliceq.format-raised.v1", f"locations/{name}", 2) for name in ("lab", "other")
+    ]
+    bench.restart()
+    assert bench.admit([RaiseFormat(2)], "admin", 0) == []
+    (changed, lost, _) = bench.send({"setHost": {"location": "lab", "host": "h1", "state": "DOWN", "cause": "ECC"}})
+    assert changed["data"]["cause"] == lost["data"]["cause"] == "ECC"
+    assert formats_in(bench.log[before:]) == {2}
+
+
+def test_a_new_locations_log_says_its_level_right_after_its_first_fleet():
+    bench = Bench()
+    assert len(bench.send({"applyFleet": {"locations": {"early": location()}}})) == 1
+    bench.admit([RaiseFormat(2)], "admin", 0)
+    events = bench.send({"applyFleet": {"locations": {"late": location()}}})
+    assert [event["type"] for event in events] == ["sliceq.fleet-applied.v1", "sliceq.format-raised.v1"]

@@ -9,6 +9,7 @@ from sliceq.client.views import resource_view
 from sliceq.core.index.location import Location
 from sliceq.core.state.fold import fold
 from sliceq.model.cloudevents import decode_event
+from sliceq.model.formats import LATEST
 from sliceq.model.settings import Settings
 from sliceq.storage import formats
 from sliceq.storage.changelog import Changelog
@@ -16,7 +17,7 @@ from sliceq_provisioner.shard import Shard
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 
-pytestmark = pytest.mark.parametrize("folder", [FIXTURES / f"format-{n}" for n in range(1, formats.VERSION + 1)])
+pytestmark = pytest.mark.parametrize("folder", [FIXTURES / f"format-{n}" for n in range(1, LATEST + 1)])
 
 
 def lines(path):
@@ -47,6 +48,14 @@ def test_stored_events_fold_to_the_stored_state(folder):
     assert dict(location.records()) == dict(restored(folder).records())
 
 
-def test_admitted_commands_lose_nothing(folder):
+def test_admitted_commands_are_written_as_they_were(folder):
     for line in lines(folder / "admitted.jsonl"):
-        assert json.loads(formats.encode(formats.decode_admitted(line)))["data"] == json.loads(line)["data"]
+        assert formats.encode_admitted(formats.decode_admitted(line)) == line
+
+
+def test_state_is_written_as_it_was_at_each_records_own_level(folder):
+    for key, _, value in (line.partition(b"\t") for line in lines(folder / "state.tsv")):
+        if key == formats.POSITION_KEY:
+            assert formats.encode(formats.decode_position(value), formats.format_of(value)) == value
+        elif value:
+            assert formats.encode(formats.decode_entry(key, value, strict=True)[1], formats.format_of(value)) == value

@@ -16,21 +16,27 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
 
+import click
 import httpx
 import msgspec
 from filelock import FileLock, Timeout
 
 from sliceq import Client, SliceqError, Unavailable
 from sliceq.kafka.cluster import Cluster
+from sliceq.kafka.levels import system_level
+from sliceq.kafka.once import run_once
 from sliceq.kafka.security import Security
 from sliceq.kafka.topics import prepare_topics
 from sliceq.model.fleet import Fleet
+from sliceq.model.formats import LATEST
 from sliceq.parsing.tokens import hash_token
 from sliceq.repair.restore import Restore
+from sliceq.repair.upgrade import partition_levels, raise_level
 from sliceq.runtime.ports import LOOPBACK, free_ports, listen
 from sliceq_cli.exposure import Exposure
 from sliceq_cli.fleet_changes import fleet_changes
 from sliceq_cli.kafka_options import service_environment
+from sliceq_cli.on_call.upgrade import raised_line
 from sliceq_cli.output import note, progress_bar
 from sliceq_cli.stack.broker import prepare_broker
 from sliceq_cli.stack.children import Child, stop_together
@@ -52,6 +58,7 @@ class StackSettings:
     partitions: int = Cluster.new_partitions
     provisioner_flags: tuple[str, ...] = ()
     restore: Path | None = None
+    keep_format: bool = False
     exposure: Exposure = field(default_factory=Exposure)
     security: Security = field(default_factory=Security)
 
@@ -107,6 +114,10 @@ class Stack:
                 restore.check_export(progress)
                 restore.run(progress)
         self._start_services(dict(zip(_WORKERS, worker_ports, strict=True)))
+        self.keep_running(
+            until=lambda: self._workers_not_ready() is None and self._answers(f"{self.url}/sliceq/v1/fleet")
+        )
+        self._see_to_format()
         differences = self._seed(fleets)
         self.keep_running(until=lambda: self._answers(f"{self.url}/readyz"))
         self._started = True
@@ -188,10 +199,19 @@ class Stack:
     def _identity(self) -> str:
         return uuid.uuid5(uuid.NAMESPACE_URL, f"{socket.gethostname()}{self._settings.data.resolve()}").hex
 
+    def _see_to_format(self) -> None:
+        """On our own broker every service is ours, so its groups are not asked: they may list a killed `up`'s."""
+        levels = run_once(self.cluster, partition_levels(self.cluster))
+        level = system_level(levels) or LATEST
+        if level == LATEST:
+            return
+        if self._settings.kafka or self._settings.keep_format:
+            click.echo(f"This system stays at format {level}. An upgrade is available: see `sliceq upgrade --help`.")
+            return
+        run_once(self.cluster, raise_level(self.cluster, levels))
+        click.echo(raised_line(level))
+
     def _seed(self, fleets: dict[str, Fleet]) -> list[str]:
-        self.keep_running(
-            until=lambda: self._workers_not_ready() is None and self._answers(f"{self.url}/sliceq/v1/fleet")
-        )
         differences: list[str] = []
 
         def seed() -> bool:

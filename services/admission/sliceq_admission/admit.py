@@ -1,5 +1,6 @@
 """What becomes of one published record."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import msgspec
@@ -9,7 +10,7 @@ from sliceq.kafka.dead_letters import dead_letter
 from sliceq.kafka.transactions import Outgoing, outgoing_event
 from sliceq.model.cloudevents import encode_unsequenced_refusal
 from sliceq.model.commands import Command
-from sliceq.model.errors import SliceqError
+from sliceq.model.errors import Error, SliceqError
 from sliceq.model.times import Millis
 from sliceq.parsing import records
 from sliceq.parsing.documents import Flaw, Invalid
@@ -30,13 +31,23 @@ class Published(NamedTuple):
     headers: dict[str, bytes]
 
 
-class Verdict(NamedTuple):
+class Outcome(NamedTuple):
     outgoing: list[Outgoing]
     cause: Invalid | None = None
     identity: Identity | None = None
 
 
-def admit(record: Published, channel: Channel, now: Millis, partitions: int) -> Verdict:
+class _NotYetTaken(Invalid):
+    """It is counted as an unknown key, which is what an older admission beside this one makes of it."""
+
+    def __init__(self, error: Error) -> None:
+        super().__init__((), error.message, Flaw.UNKNOWN_KEY)
+        self.code = error.code
+
+
+def admit(
+    record: Published, channel: Channel, now: Millis, partitions: int, refusal_of: Callable[[Command], Error | None]
+) -> Outcome:
     document = {}
     commands: list[Command] | list[Tick]
     try:
@@ -45,17 +56,19 @@ def admit(record: Published, channel: Channel, now: Millis, partitions: int) -> 
         else:
             document = records.load(record.value, channel)
             commands = records.to_commands(document, channel, now)
+            for error in filter(None, map(refusal_of, commands)):
+                raise _NotYetTaken(error)
     except Invalid as cause:
         identity = records.identify(document)
         letter = dead_letter((record.topic, record.partition, record.offset), record.key, record.value, cause)
-        return Verdict([_refusal(record, identity, cause, now, partitions), letter], cause, identity)
-    return Verdict(
+        return Outcome([_refusal(record, identity, cause, now, partitions), letter], cause, identity)
+    return Outcome(
         [
             Outgoing(
                 Topic.ADMITTED,
                 partition_of(command.location, partitions),
                 command.location.encode(),
-                formats.encode(Admitted(Origin(channel, record.partition, record.offset, part), command)),
+                formats.encode_admitted(Admitted(Origin(channel, record.partition, record.offset, part), command)),
             )
             for part, command in enumerate(commands)
         ]

@@ -8,6 +8,7 @@ import structlog
 from aiokafka import ConsumerRecord
 from prometheus_client import Counter
 
+from sliceq.kafka.announcements import ADMISSION
 from sliceq.kafka.cluster import Cluster, Topic
 from sliceq.kafka.group import WorkerOptions
 from sliceq.kafka.partition_loop import Processor
@@ -17,8 +18,9 @@ from sliceq.kafka.worker import Worker
 from sliceq.parsing.documents import Flaw
 from sliceq.parsing.records import Channel
 from sliceq.runtime.clock import now
-from sliceq_admission.admit import Published, Verdict, admit
+from sliceq_admission.admit import Outcome, Published, admit
 from sliceq_admission.lenient_headers import read_header_keys_leniently
+from sliceq_admission.level_check import LevelCheck
 
 DEAD_LETTERS = Counter("sliceq_dead_letters", "Records that admission refused", ["cause"])
 
@@ -29,23 +31,25 @@ class Admission(Processor):
     threads = ThreadPoolExecutor(1)
     """Taking turns, the first batch reaches the provisioner while the others are still being parsed."""
 
-    def __init__(self, topic: Topic, partition: int, partitions: Partitions) -> None:
+    def __init__(self, cluster: Cluster, topic: Topic, partition: int, partitions: Partitions) -> None:
         super().__init__()
         self._channel = Channel(topic)
         self._partitions = partitions[Topic.ADMITTED]
-        self._refused: dict[Flaw, list[Verdict]] = {}
+        self._level_check = LevelCheck(cluster, partitions[Topic.STATE])
+        self._refused: dict[Flaw, list[Outcome]] = {}
 
     async def restore(self, group_offset: int | None) -> int | None:
         return group_offset
 
     def process(self, records: list[ConsumerRecord]) -> list[Outgoing]:
         outgoing = []
+        self._level_check.begin_batch()
         for r in records:
             published = Published(r.topic, r.partition, r.offset, r.key, r.value, dict(r.headers))
-            verdict = admit(published, self._channel, now(), self._partitions)
-            outgoing += verdict.outgoing
-            if verdict.cause:
-                self._refused.setdefault(verdict.cause.flaw, []).append(verdict)
+            outcome = admit(published, self._channel, now(), self._partitions, self._level_check.refusal_of)
+            outgoing += outcome.outgoing
+            if outcome.cause:
+                self._refused.setdefault(outcome.cause.flaw, []).append(outcome)
         return outgoing
 
     def seal(self) -> Callable[[], None]:
@@ -53,17 +57,17 @@ class Admission(Processor):
         return partial(_report, refused)
 
 
-def _report(refused: dict[Flaw, list[Verdict]]) -> None:
-    for flaw, verdicts in refused.items():
-        DEAD_LETTERS.labels(flaw).inc(len(verdicts))
+def _report(refused: dict[Flaw, list[Outcome]]) -> None:
+    for flaw, outcomes in refused.items():
+        DEAD_LETTERS.labels(flaw).inc(len(outcomes))
         # One line for each kind, so that a flood does not fill the disk. The message could quote a secret.
-        first = verdicts[0].identity
+        first = outcomes[0].identity
         assert first is not None
-        _log.warning("dead letters", cause=flaw, count=len(verdicts), name=first.subject, requestId=first.request_id)
+        _log.warning("dead letters", cause=flaw, count=len(outcomes), name=first.subject, requestId=first.request_id)
 
 
 def admission_service(cluster: Cluster, options: WorkerOptions) -> Worker:
     read_header_keys_leniently()
     for flaw in Flaw:
         DEAD_LETTERS.labels(flaw)
-    return Worker(cluster, "admission", [Topic.REQUESTS, Topic.ADMIN], Admission, options)
+    return Worker(cluster, ADMISSION, [Topic.REQUESTS, Topic.ADMIN], partial(Admission, cluster), options)

@@ -2,7 +2,7 @@
 
 from structlog.typing import EventDict
 
-from sliceq.model.events import Event, FleetApplied, HostChanged, Refusal, StateChanged
+from sliceq.model.events import Event, FleetApplied, FormatRaised, HostChanged, Refusal, StateChanged
 from sliceq.runtime.logs import log_at_once
 
 _MOST_EVENTS = 10_000
@@ -24,7 +24,7 @@ def _line(event: Event) -> EventDict | None:
             said = {"reason": fact.reason, "event": fact.to}
         case Refusal():
             said = {"cause": fact.error.message, "event": "refused"}
-        case FleetApplied() | HostChanged():
+        case FleetApplied() | HostChanged() | FormatRaised():
             said = {"event": fact.TYPE}
         case _:
             return None

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from functools import partial
 from pathlib import Path
 
@@ -10,13 +10,14 @@ import structlog
 from aiokafka import ConsumerRecord
 from prometheus_client import Counter, Gauge
 
+from sliceq.kafka.announcements import PROVISIONER
 from sliceq.kafka.cluster import Cluster, Topic
 from sliceq.kafka.group import WorkerOptions
 from sliceq.kafka.partition_loop import Processor
-from sliceq.kafka.reading import read_partition, read_state
+from sliceq.kafka.reading import place_of, read_state
+from sliceq.kafka.topics import Partitions
 from sliceq.kafka.transactions import Outgoing
 from sliceq.kafka.worker import Worker
-from sliceq.model.cloudevents import decode_envelope, location_of
 from sliceq.model.commands import Report
 from sliceq.model.events import Event, StateChanged
 from sliceq.model.fleet import Fleet
@@ -29,6 +30,7 @@ from sliceq.storage.changelog import lost_state
 from sliceq.storage.formats import decode_admitted
 from sliceq_provisioner.drivers import Drivers, start_failures_at_zero
 from sliceq_provisioner.event_lines import log_events
+from sliceq_provisioner.fresh_start import StartingLevel, check_has_no_log
 from sliceq_provisioner.shard import Shard
 
 OWNED = Gauge("sliceq_location_owned", "1 for each location that this provisioner owns", ["location"])
@@ -39,39 +41,41 @@ _log = structlog.get_logger()
 
 
 class Provisioner(Processor):
-    def __init__(self, cluster: Cluster, partition: int, settings: Settings, drivers_folder: Path | None) -> None:
+    def __init__(
+        self,
+        cluster: Cluster,
+        partition: int,
+        settings: Settings,
+        drivers_folder: Path | None,
+        starting_level: Callable[[], Awaitable[int]],
+    ) -> None:
         super().__init__()
         self._cluster = cluster
         self._partition = partition
+        self._starting_level = starting_level
         self._shard = Shard(partition, settings)
+        self._stored_level: int | None = None
         self._drivers = Drivers(drivers_folder, self.ownership, self._deliver)
         self._reports: deque[Report | Exception] = deque()
         self._uncommitted: Changes = {}
         self._uncommitted_events: list[Event] = []
 
     async def restore(self, group_offset: int | None) -> int | None:
-        changelog = await read_state(self._cluster, self._partition)
+        changelog = await read_state(self._cluster, self._partition, strict=True)
         restored = await asyncio.to_thread(changelog.take)
         if restored is None or not restored[1].clocks:
-            await self._check_is_new(has_worked=restored is None and bool(group_offset))
+            await check_has_no_log(self._cluster, self._partition)
         if restored is None:
+            if group_offset:
+                raise lost_state(self._partition)
+            self._shard.level = await self._starting_level()
             return None
         records, position = restored
+        self._stored_level = position.format
         await asyncio.to_thread(self._shard.restore, records, position)
         self._uncommitted = records  # so that the orders in them are picked up again
         _log.info("restored", partition=self._partition, locations=list(position.clocks), records=len(records))
         return position.offset
-
-    async def _check_is_new(self, has_worked: bool) -> None:
-        """Starting afresh on lost state would carry every command out again, and grant held chips anew."""
-
-        def look(records: list[ConsumerRecord], _end: int) -> None:
-            if any(location_of(decode_envelope(record.value)) for record in records):
-                raise lost_state(self._partition)
-
-        await read_partition(self._cluster, Topic.EVENTS, self._partition, look)
-        if has_worked:
-            raise lost_state(self._partition)
 
     def process(self, records: list[ConsumerRecord]) -> list[Outgoing]:
         self._shard.wake(now())
@@ -81,7 +85,7 @@ class Provisioner(Processor):
                 raise report
             self._shard.report(report, now())
         for record in records:
-            self._shard.admit(decode_admitted(record.value), now())
+            self._shard.admit(decode_admitted(record.value, place_of(record)), now())
         output = self._shard.take_output()
         self._uncommitted.update(output.changes)
         self._uncommitted_events += output.events
@@ -90,6 +94,9 @@ class Provisioner(Processor):
     def closing_records(self, next_offset: int) -> list[Outgoing]:
         return [self._shard.position_record(next_offset)]
 
+    def must_commit(self) -> bool:
+        return self._shard.level != self._stored_level
+
     def seconds_to_timer(self) -> float | None:
         wake = self._shard.next_wake()
         return None if wake is None else max(0, wake - now()) / SECOND
@@ -97,7 +104,7 @@ class Provisioner(Processor):
     def seal(self) -> Callable[[], None]:
         seqs = {name: location.seq for name, location in self._shard.locations.items()}
         when_durable = partial(self._act_on, self._uncommitted, self._uncommitted_events, seqs)
-        self._uncommitted, self._uncommitted_events = {}, []
+        self._uncommitted, self._uncommitted_events, self._stored_level = {}, [], self._shard.level
         return when_durable
 
     def _act_on(self, changes: Changes, events: list[Event], seqs: dict[str, int]) -> None:
@@ -129,7 +136,10 @@ class Provisioner(Processor):
 def provisioner_service(
     cluster: Cluster, options: WorkerOptions, settings: Settings, drivers_folder: Path | None
 ) -> Worker:
-    def new_processor(_topic: Topic, partition: int, _partitions: object) -> Provisioner:
-        return Provisioner(cluster, partition, settings, drivers_folder)
+    starting_level = StartingLevel(cluster)
 
-    return Worker(cluster, "provisioner", [Topic.ADMITTED], new_processor, options)
+    def new_processor(_topic: Topic, partition: int, partitions: Partitions) -> Provisioner:
+        level = partial(starting_level.get, partitions[Topic.STATE])
+        return Provisioner(cluster, partition, settings, drivers_folder, level)
+
+    return Worker(cluster, PROVISIONER, [Topic.ADMITTED], new_processor, options)

@@ -7,8 +7,9 @@ from sliceq.core.index.location import Location
 from sliceq.kafka.cluster import Topic
 from sliceq.kafka.transactions import Outgoing, outgoing_event
 from sliceq.model.cloudevents import encode_event, encode_unsequenced_refusal
-from sliceq.model.commands import ApplyFleet, Command, Renew, Report, Stimulus, Wake
+from sliceq.model.commands import ApplyFleet, Command, RaiseFormat, Renew, Report, Stimulus, Wake
 from sliceq.model.events import Event
+from sliceq.model.formats import FIRST
 from sliceq.model.names import split_name
 from sliceq.model.records import Changes, Key, Record
 from sliceq.model.settings import Settings
@@ -25,7 +26,8 @@ class Output(NamedTuple):
 
 
 class Shard:
-    def __init__(self, partition: int, settings: Settings) -> None:
+    def __init__(self, partition: int, settings: Settings, level: int = FIRST) -> None:
+        self.level = level
         self.locations: dict[str, Location] = {}
         self._partition = partition
         self._settings = settings
@@ -39,18 +41,22 @@ class Shard:
             assert record is not None
             by_location[key.location].append((key, record))
         for name, (seq, time) in position.clocks.items():
-            self.locations[name] = Location.restore(name, seq, time, by_location[name])
-        self._marks = dict(position.marks)
+            self.locations[name] = Location.restore(name, seq, time, by_location[name], position.format)
+        self._marks, self.level = dict(position.marks), position.format
 
     def next_wake(self) -> Millis | None:
         return earliest(*(location.next_wake() for location in self.locations.values()))
 
     def admit(self, admitted: Admitted, now: Millis) -> None:
         origin, command = admitted.origin, admitted.command
+        if isinstance(command, RaiseFormat):
+            self.level = max(self.level, command.format)
+            for each in self.locations.values():
+                self._decide(each, command, now)
+            return
+        assert origin is not None
         if not formats.raise_mark(self._marks, origin):
             return
-        if isinstance(command, ApplyFleet) and command.location not in self.locations:
-            self.locations[command.location] = Location(command.location)
         location = self.locations.get(command.location)
         if isinstance(command, Tick):
             if location:
@@ -58,6 +64,8 @@ class Shard:
                 self._decide(location, watch.receive(origin.partition, command, now), now)
         elif location:
             self._decide(location, command, now)
+        elif isinstance(command, ApplyFleet):
+            self._add_location(command, now)
         elif command.retry or not isinstance(command, Renew):
             self._refuse_unknown_location(origin, command, now)
 
@@ -74,7 +82,7 @@ class Shard:
         for location in self.locations.values():
             output.changes.update(location.take_changes())
         for key, record in output.changes.items():
-            value = None if record is None else formats.encode(record)
+            value = None if record is None else formats.encode(record, self.level)
             output.records.append(Outgoing(Topic.STATE, self._partition, formats.encode_key(key), value))
         return output
 
@@ -84,13 +92,20 @@ class Shard:
             keys=sum(location.record_count() for location in self.locations.values()),
             clocks={name: (location.seq, location.time) for name, location in self.locations.items()},
             marks=self._marks,
+            format=self.level,
         )
-        return Outgoing(Topic.STATE, self._partition, POSITION_KEY, formats.encode(position))
+        return Outgoing(Topic.STATE, self._partition, POSITION_KEY, formats.encode(position, self.level))
 
     def _decide(self, location: Location, stimulus: Stimulus, now: Millis) -> None:
         for event in decide(location, [stimulus], now, self._settings):
             self._output.events.append(event)
             self._output.records.append(outgoing_event(self._partition, event.subject, encode_event(event)))
+
+    def _add_location(self, first_fleet: ApplyFleet, now: Millis) -> None:
+        """Every log begins at the first format, so that it alone tells a replay or a restore its level."""
+        location = self.locations[first_fleet.location] = Location(first_fleet.location)
+        self._decide(location, first_fleet, now)
+        self._decide(location, RaiseFormat(self.level), now)
 
     def _refuse_unknown_location(self, origin: Origin, command: Command, now: Millis) -> None:
         event = encode_unsequenced_refusal(

@@ -75,6 +75,7 @@ class Catalog:
                 block=rack.block,
                 state=status.state,
                 reason=status.reason,
+                cause=status.cause,
                 chips=pool.chips_per_host,
                 held_chips=sum(held.get(host, {}).values()),
                 holders=list(held.get(host, ())),
@@ -111,6 +112,8 @@ class Catalog:
     def _on_change(self, key: Key, old: Record | None, new: Record | None) -> None:
         if key.kind is Kind.FLEET and old is None:
             self._locations.add(key.location)
+        if key.kind is Kind.FLEET and new is None:
+            self._locations.remove(key.location)
         if key.kind is Kind.RESOURCE:
             self._index(key, old if isinstance(old, Resource) else None, new if isinstance(new, Resource) else None)
         for listener in self.listeners:

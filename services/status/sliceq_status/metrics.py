@@ -1,23 +1,25 @@
 """Queue and fleet metrics. The gauges are read off the Faust table at each scrape."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from functools import cache
 from itertools import product
 
+import msgspec
 from prometheus_client import Histogram
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
 from sliceq.core.state.timing import driver_times
 from sliceq.explain.reasons import Overview
-from sliceq.model.cloudevents import decode_event
+from sliceq.model.cloudevents import decode_envelope, location_of
 from sliceq.model.events import StateChanged
 from sliceq.model.fleet import CommandDriver, Fleet, HostStatus
 from sliceq.model.lifecycle import QUEUED, State
 from sliceq.model.lifecycle import TRANSITIONS as LEGAL_TRANSITIONS
 from sliceq.model.resource import Resource, Tier
 from sliceq.model.times import SECOND, Millis, from_seconds
+from sliceq.model.value import Value
 from sliceq.model.waiting import WaitReason
 from sliceq.runtime.clock import now
 from sliceq_status.catalog import Catalog
@@ -51,13 +53,24 @@ _DRIVEN = (State.PROVISIONING, State.SUSPENDING)
 Samples = dict[str, dict[tuple[str, ...], float]]
 
 
+class _Stay(Value, frozen=True, kw_only=True):
+    """As much of a `StateChanged` as the histogram needs, so that nothing new in the rest can stop it."""
+
+    source: str | None = msgspec.field(default=None, name="from")
+    to: str
+    elapsed_millis: Millis | None = None
+
+
+_decode_stay = msgspec.json.Decoder(_Stay).decode
+
+
 async def observe_transitions(feed: EventFeed) -> None:
     """The feed starts at the log's end, so a restart observes nothing again."""
     histogram = cache(TRANSITIONS.labels)
     async for record in feed.records():
-        event = decode_event(record.value)
-        if event and isinstance(fact := event.data, StateChanged) and fact.elapsed_millis is not None:
-            histogram(event.location, fact.source, fact.to).observe(fact.elapsed_millis / SECOND)
+        envelope = decode_envelope(record.value)
+        if envelope.type == StateChanged.TYPE and (stay := _decode_stay(envelope.data)).elapsed_millis is not None:
+            histogram(location_of(envelope), stay.source, stay.to).observe(stay.elapsed_millis / SECOND)
 
 
 class TableCollector(Collector):
@@ -76,8 +89,10 @@ class TableCollector(Collector):
         yield GaugeMetricFamily("sliceq_table_ready", "1 once the table has caught up", table.caught_up)
         if not table.caught_up:
             return  # half a table would show an empty queue
-        resources: dict[str, list[Resource]] = {location: [] for location in self._catalog.fleets()}
-        not_up: dict[str, dict[str, HostStatus]] = {location: {} for location in resources}
+        if table.level:
+            yield GaugeMetricFamily("sliceq_format_level", "The system's format level", table.level)
+        resources: dict[str, list[Resource]] = defaultdict(list)
+        not_up: dict[str, dict[str, HostStatus]] = defaultdict(dict)
         for key, record in table.records():
             if isinstance(record, Resource):
                 resources[key.location].append(record)

@@ -6,7 +6,6 @@ offset that is a transaction's marker. This file replaces those parts of its aio
 
 import asyncio
 import tempfile
-import uuid
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, cast
 
@@ -15,7 +14,9 @@ from aiokafka import AIOKafkaConsumer, TopicPartition
 from faust.transport.drivers import aiokafka as driver
 from faust.types import TP
 
+from sliceq.kafka.announcements import new_status_group, status_client_id
 from sliceq.kafka.cluster import DEADLINE_SECONDS, Cluster, Topic
+from sliceq.kafka.levels import system_level
 from sliceq.model.records import Key, Record
 from sliceq.model.times import Millis
 from sliceq.storage.changelog import Changelog
@@ -31,6 +32,9 @@ class StateTable:
         self.cluster = cluster
         self.clocks: dict[str, tuple[int, Millis]] = {}
         """The `seq` and time of each location's last event."""
+        self.levels: dict[str, int] = {}
+        """The format level of each location."""
+        self._partition_levels: dict[int, int] = {}
         self._on_change = on_change
         self._changelogs: dict[int, Changelog] = {}
         self._behind: dict[int, int] | None = None
@@ -61,12 +65,17 @@ class StateTable:
     def caught_up(self) -> bool:
         return self._behind == {}
 
+    @property
+    def level(self) -> int | None:
+        """The system's. None until a provisioner has run."""
+        return system_level(self._partition_levels.values())
+
     def next_offset(self, partition: int) -> int:
         return self._changelogs[partition].next_offset
 
     async def run(self, partitions: int) -> None:
         """Until Faust crashes, which would otherwise leave the process serving a frozen table."""
-        self._changelogs = {partition: Changelog() for partition in range(partitions)}
+        self._changelogs = {partition: Changelog(strict=False) for partition in range(partitions)}
         sources = [TopicPartition(self.cluster.name(Topic.STATE), partition) for partition in range(partitions)]
         async with asyncio.timeout(DEADLINE_SECONDS), self.cluster.consumer() as consumer:
             self._behind = {source.partition: end for source, end in (await consumer.end_offsets(sources)).items()}
@@ -105,9 +114,14 @@ class StateTable:
         for partition, changelog in self._changelogs.items():
             if self.is_behind(partition) or (taken := changelog.take()) is None:
                 continue
-            self.clocks |= taken[1].clocks
-            for key, new in taken[0].items():
+            changes, position = taken
+            self.clocks |= position.clocks
+            self.levels |= dict.fromkeys(position.clocks, position.format)
+            self._partition_levels[partition] = position.format
+            for key, new in changes.items():
                 old = store.get(key)
+                if old is None and new is None:
+                    continue  # a record that was passed over
                 if new is None:
                     del store[key]
                 else:
@@ -125,6 +139,7 @@ class _ConsumerThread(driver.AIOKafkaConsumerThread):
     def _create_worker_consumer(self, transport: driver.Transport) -> AIOKafkaConsumer:
         self._assignor = self.app.assignor
         return cast(_App, self.app).state_table.new_consumer(
+            client_id=status_client_id(),
             group_id=self.app.conf.id,
             partition_assignment_strategy=[self._assignor],
             session_timeout_ms=10_000,
@@ -173,7 +188,7 @@ class _App(faust.App):
     def __init__(self, state: StateTable) -> None:
         self.state_table = state
         super().__init__(
-            state.cluster.name(f"status.{uuid.uuid4().hex}"),  # a group of its own gives it every partition
+            new_status_group(state.cluster),
             broker="kafka://unused",  # `Cluster` builds the one consumer
             store="memory://",
             Table=_Table,

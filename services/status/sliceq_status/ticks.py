@@ -40,7 +40,7 @@ async def send_ticks(producer: AIOKafkaProducer, topic: str, paths: int, catalog
 
 
 async def _send(producer: AIOKafkaProducer, topic: str, tick: Tick) -> None:
-    record, headers = formats.encode(tick), [(TICK_HEADER, b"")]
+    record, headers = formats.encode_tick(tick), [(TICK_HEADER, b"")]
     await asyncio.gather(
         *(producer.send_and_wait(topic, record, partition=path, headers=headers) for path in range(tick.paths))
     )

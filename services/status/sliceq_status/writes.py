@@ -10,6 +10,7 @@ from aiokafka.errors import KafkaError
 from sliceq.client.views import FleetView, HostView, ResourceView, resource_view
 from sliceq.kafka.cluster import Cluster
 from sliceq.kafka.denials import denial
+from sliceq.model import formats
 from sliceq.model.commands import ApplyFleet, Command, SetHost
 from sliceq.model.errors import Code, Refused
 from sliceq.model.lifecycle import State
@@ -52,6 +53,9 @@ class Writes:
         caller.require_may_send(first)
         if not isinstance(first, ApplyFleet):
             self._catalog.fleet(first.location)
+        for command in commands:
+            if refusal := formats.refusal_at(self._catalog.table.level or formats.FIRST, command):
+                raise Refused(refusal.code, refusal.message)
         assert first.retry is not None
         try:
             async with asyncio.timeout(ANSWER_SECONDS):

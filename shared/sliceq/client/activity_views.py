@@ -2,7 +2,7 @@
 
 from pydantic import Field
 
-from sliceq.client.views import Time, View
+from sliceq.client.views import Time, Tolerant, View
 from sliceq.model.lifecycle import State
 from sliceq.model.waiting import Diagnostic, WaitReason
 
@@ -14,7 +14,7 @@ class StartView(View):
 
 class _VerdictView(View):
     allocation_state: str = Field(description="ACCEPTED for an AVAILABLE host, and otherwise SKIPPED")
-    diagnostic: Diagnostic
+    diagnostic: Tolerant[Diagnostic]
     detail: str | None = Field(None, description="The leaf of the constraint that failed")
 
 
@@ -31,7 +31,7 @@ class GroupView(_VerdictView):
 class BlockerView(View):
     name: str
     owner: str | None
-    state: State
+    state: Tolerant[State]
     chips: int
     hosts: str = Field(description="Those that it holds, or that are kept for it, as ranges")
     until: Time | None = Field(description="When it is gone at the latest, if that is known")
@@ -53,9 +53,9 @@ class ActivitiesView(View):
     """Why a request waits. Of one that does not, `message` says what happened to it."""
 
     name: str
-    state: State
+    state: Tolerant[State]
     time: Time = Field(description="The moment that is explained")
-    reason: WaitReason | None = None
+    reason: Tolerant[WaitReason] | None = None
     position: int | None = Field(None, description="Its place in its pool's queue, from 1")
     queue_length: int | None = None
     message: str
@@ -70,7 +70,7 @@ class ActivitiesView(View):
 
 
 class ReasonGroupView(View):
-    reason: WaitReason
+    reason: Tolerant[WaitReason]
     count: int
     chips: int
     names: list[str] = Field(description="The first 1,000, in the queue's order")

@@ -14,7 +14,7 @@ import msgspec
 from sliceq.client.activity_views import ActivitiesView, QueueActivitiesView
 from sliceq.client.asking import Options, queued_resource
 from sliceq.client.transport import Transport, trusting
-from sliceq.client.views import EventView, FleetView, HostList, HostView, ResourcePage, ResourceView
+from sliceq.client.views import EventView, FleetView, HostList, HostView, ResourcePage, ResourceView, with_cause
 from sliceq.model import names
 from sliceq.model.errors import Code, Ended, Refused, SliceqError, TimedOut, Unavailable, quoted, some
 from sliceq.model.fleet import HostState
@@ -178,7 +178,9 @@ class Client:
                 return resource
             if resource.state in FINISHED and state is not State.DELETING:
                 detail = f": {resource.error.message}" if resource.error else ""
-                raise Ended(f"{resource.name} is {resource.state} ({resource.reason}){detail}")
+                raise Ended(
+                    f"{resource.name} is {resource.state} ({with_cause(resource.reason, resource.cause)}){detail}"
+                )
         if state is not State.DELETING:
             raise Ended(f"{resource.name} was deleted")
         return ResourceView(name=resource.name, uid=resource.uid, state=state)
@@ -216,9 +218,18 @@ class Client:
         return HostList.model_validate_json(self._transport.get(f"locations/{location}/hosts")).hosts
 
     def set_host(
-        self, host: str, state: HostState | str, *, reason: str | None = None, location: str | None = None
+        self,
+        host: str,
+        state: HostState | str,
+        *,
+        reason: str | None = None,
+        location: str | None = None,
+        cause: str | None = None,
     ) -> HostView:
+        """`reason` is for people. `cause` is an upper-case word for programs, and needs format 2."""
         body = {"location": location or self._one_location(), "host": host, "state": state, "reason": reason}
+        if cause is not None:  # an older status refuses the key, even with null
+            body["cause"] = cause
         return HostView.model_validate(self.submit({"setHost": body}))
 
     def _act(self, verb: str, name: str, request_id: str | None, **fields: Any) -> ResourceView:

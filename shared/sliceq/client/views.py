@@ -1,11 +1,14 @@
 """The JSON of the HTTP API: what status serves, the client returns, and a driver's program reads."""
 
 from datetime import datetime
-from typing import Annotated, Any
+from enum import StrEnum
+from typing import Annotated, Any, TypeVar
 
 import msgspec
-from pydantic import BaseModel, ConfigDict, Field, PlainSerializer
+from pydantic import BaseModel, ConfigDict, Field, GetCoreSchemaHandler, GetJsonSchemaHandler, PlainSerializer
 from pydantic.alias_generators import to_camel
+from pydantic.json_schema import JsonSchemaValue
+from pydantic_core import CoreSchema, core_schema
 
 from sliceq.model.fleet import HostState
 from sliceq.model.lifecycle import Reason, State
@@ -13,6 +16,30 @@ from sliceq.model.resource import Resource, Tier
 from sliceq.model.times import Millis, from_datetime, to_datetime, to_rfc3339
 
 Time = Annotated[datetime, PlainSerializer(lambda time: to_rfc3339(from_datetime(time)), str, when_used="json")]
+
+
+class _OrText:
+    """A member of the enum if the value is one, and otherwise the text. The schema stays the enum's."""
+
+    @classmethod
+    def __get_pydantic_core_schema__(cls, source: type, handler: GetCoreSchemaHandler) -> CoreSchema:
+        return core_schema.union_schema([handler(source), core_schema.str_schema()], mode="left_to_right")
+
+    @classmethod
+    def __get_pydantic_json_schema__(cls, schema: Any, handler: GetJsonSchemaHandler) -> JsonSchemaValue:
+        return handler(schema["choices"][0])
+
+
+E = TypeVar("E", bound=StrEnum)
+Tolerant = Annotated[E, _OrText]
+"""As in `Tolerant[State]`: a value that a newer sliceq has added arrives as text."""
+
+OptionalCause = Annotated[
+    str | None,
+    Field(
+        description="Says more than `reason`, if there is more. The set is open", exclude_if=lambda cause: cause is None
+    ),
+]
 
 
 class View(BaseModel):
@@ -33,9 +60,10 @@ class MemberView(View):
 
 
 class StepView(View):
-    state: State
+    state: Tolerant[State]
     time: Time
-    reason: Reason | None = None
+    reason: Tolerant[Reason] | None = None
+    cause: OptionalCause = None
 
 
 class ResourceView(View):
@@ -43,8 +71,8 @@ class ResourceView(View):
 
     name: str
     uid: str
-    state: State
-    tier: Tier | None = None
+    state: Tolerant[State]
+    tier: Tolerant[Tier] | None = None
     owner: str | None = None
     attempt: int = 0
     placement: list[MemberView] = Field([], description="The chips that it holds now")
@@ -54,7 +82,8 @@ class ResourceView(View):
     node_chips: list[int] = Field([], description="The size of each node")
     priority: int = 0
     create_time: Time | None = None
-    reason: Reason | None = Field(None, description="Why it is in this state")
+    reason: Tolerant[Reason] | None = Field(None, description="Why it is in this state")
+    cause: OptionalCause = None
     error: ErrorView | None = None
     deadline: Time | None = Field(None, description="When a preemption's notice ends")
     ends_at: Time | None = Field(None, description="When its run limit ends")
@@ -79,8 +108,9 @@ class HostView(View):
     pool: str
     rack: str
     block: str | None
-    state: HostState
+    state: Tolerant[HostState]
     reason: str | None
+    cause: OptionalCause = None
     chips: int
     held_chips: int
     holders: list[str]
@@ -104,6 +134,11 @@ class EventView(View):
     subject: str | None = None
     time: Time
     data: dict[str, Any]
+
+
+def with_cause(reason: str | None, cause: str | None) -> str | None:
+    """For people, such as `HOST_LOST: ECC`."""
+    return ": ".join(filter(None, (reason, cause))) or None
 
 
 def optional_time(instant: Millis | None) -> datetime | None:
@@ -143,7 +178,9 @@ def resource_view(resource: Resource) -> ResourceView:
         owner=resource.owner,
         attempt=resource.attempt,
         placement=[MemberView(node=m.node, host=m.host, chips=list(m.chips)) for m in resource.placement],
-        history=[StepView(state=s.state, time=to_datetime(s.time), reason=s.reason) for s in resource.history],
+        history=[
+            StepView(state=s.state, time=to_datetime(s.time), reason=s.reason, cause=s.cause) for s in resource.history
+        ],
         queued_resource={
             "name": resource.name,
             "createTime": to_rfc3339(spec.arrival),
@@ -155,6 +192,7 @@ def resource_view(resource: Resource) -> ResourceView:
         priority=spec.priority,
         create_time=to_datetime(spec.arrival),
         reason=resource.reason,
+        cause=resource.cause,
         error=ErrorView(code=error.code, message=error.message) if error else None,
         deadline=optional_time(resource.deadline),
         ends_at=optional_time(resource.ends_at),

@@ -2,14 +2,12 @@
 
 from collections.abc import Callable
 
-import msgspec
-
 from sliceq.core.index.location import Location
 from sliceq.core.state.fold import BrokenLog, fold
-from sliceq.model.cloudevents import decode_event
 from sliceq.model.errors import SliceqError
 from sliceq.model.events import Event
 from sliceq.model.times import Millis, to_rfc3339
+from sliceq.storage.events import read_event
 
 Observer = Callable[[Event, Location], None]
 """Told of each event once it is folded."""
@@ -27,15 +25,18 @@ class Incomplete(SliceqError):
 class Replay:
     """It holds live state only, however long the log is."""
 
-    def __init__(self, until: Millis | None = None, observe: Observer = lambda *_: None) -> None:
+    def __init__(
+        self, until: Millis | None = None, observe: Observer = lambda *_: None, *, strict: bool = False
+    ) -> None:
         self.locations: dict[str, Location] = {}
         self.events = 0
         self._until = until
+        self._strict = strict
         self._observe = observe
 
     def feed(self, record: bytes, where: str) -> None:
         """`where` names the record's place in its file or topic."""
-        event = read_event(record, where)
+        event = read_event(record, where, strict=self._strict)
         if event is None:
             return
         if event.location not in self.locations:
@@ -53,14 +54,3 @@ class Replay:
         location.take_changes()
         self.events += 1
         self._observe(event, location)
-
-
-def read_event(record: bytes, where: str) -> Event | None:
-    try:
-        return decode_event(record)
-    except KeyError as error:
-        raise SliceqError(
-            f"The event at {where} has the type {error}, from a newer sliceq; upgrade this one."
-        ) from None
-    except (msgspec.DecodeError, ValueError, RecursionError) as error:
-        raise SliceqError(f"The log is damaged at {where}: not an event ({error}).") from None

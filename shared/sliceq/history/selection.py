@@ -2,12 +2,13 @@
 
 from dataclasses import dataclass, field
 
-from sliceq.history.replay import Incomplete, read_event
+from sliceq.history.replay import Incomplete
 from sliceq.model.cloudevents import decode_envelope
 from sliceq.model.errors import SliceqError
 from sliceq.model.events import Event
 from sliceq.model.names import ids_in
 from sliceq.model.times import Millis, from_rfc3339
+from sliceq.storage.events import read_event
 
 
 @dataclass

@@ -10,7 +10,7 @@ from sliceq.history.replay import Incomplete
 from sliceq.kafka.cluster import Cluster, Topic
 from sliceq.kafka.dead_letters import DeadLetter, read_dead_letter
 from sliceq.kafka.once import run_once
-from sliceq.kafka.reading import read_partition, read_state
+from sliceq.kafka.reading import place_of, read_partition, read_state
 from sliceq.kafka.topics import count_partitions
 from sliceq.model.errors import SliceqError
 from sliceq.model.records import Changes
@@ -43,7 +43,7 @@ def records_in(path: Path, progress: Progress) -> Iterator[tuple[bytes, str]]:
 
 
 def feed_record(feed: Feed, record: Any) -> None:
-    feed(record.value or b"", f"partition {record.partition}, offset {record.offset}")
+    feed(record.value or b"", place_of(record))
 
 
 def check_nothing_expired(
@@ -83,7 +83,7 @@ def read_state_topic(cluster: Cluster) -> tuple[Changes, dict[str, int]]:
 
     async def read() -> None:
         for partition in range(await count_partitions(cluster, Topic.STATE)):
-            if taken := (await read_state(cluster, partition)).take():
+            if taken := (await read_state(cluster, partition, strict=False)).take():
                 records.update(taken[0])
                 seqs.update({location: seq for location, (seq, _) in taken[1].clocks.items()})
 

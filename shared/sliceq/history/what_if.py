@@ -46,7 +46,7 @@ class WhatIf:
             case StateChanged() if last := self._open.pop(event.subject, None):
                 self._steps += self._steps_of(last, event.time, location.seq)
             case HostChanged() if fact.host in self._hosts[event.location]:
-                command = SetHost(location=event.location, host=fact.host, state=fact.state)
+                command = SetHost(location=event.location, host=fact.host, state=fact.state, cause=fact.cause)
                 self._steps.append((event.time, location.seq, command, None))
 
     def _steps_of(self, resource: Resource, end: Millis, end_seq: int) -> Iterator[Step]:

@@ -1,16 +1,14 @@
 """Shares a service's input partitions among its workers."""
 
 import asyncio
-import os
-import socket
 from collections.abc import Callable
 from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass
 
 from aiokafka import AIOKafkaConsumer, ConsumerRebalanceListener, TopicPartition
-from aiokafka.coordinator.assignors.roundrobin import RoundRobinPartitionAssignor
 from aiokafka.errors import KafkaError
 
+from sliceq.kafka.announcements import AnnouncingAssignor, process_name
 from sliceq.kafka.cluster import Cluster, Topic
 from sliceq.kafka.partition_loop import PartitionLoop, Processor
 
@@ -57,12 +55,12 @@ class GroupMember(ConsumerRebalanceListener):  # type: ignore[misc]
         self._new_processor = new_processor
         self._options = options
         self._consumer = cluster.consumer(
-            client_id=options.worker_id or f"{socket.gethostname()}-{os.getpid()}",  # `doctor` shows it
+            client_id=options.worker_id or process_name(),  # `doctor` shows it
             group_id=self._group,
             group_instance_id=options.worker_id,
             session_timeout_ms=_SESSION_TIMEOUT_MS,
             heartbeat_interval_ms=1000,
-            partition_assignment_strategy=[RoundRobinPartitionAssignor],
+            partition_assignment_strategy=[AnnouncingAssignor],
         )
         self._owned: dict[TopicPartition, tuple[PartitionLoop, asyncio.Task[None]]] = {}
         self._pauses = AsyncExitStack()

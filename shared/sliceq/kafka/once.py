@@ -9,7 +9,7 @@ from aiokafka.errors import KafkaError
 
 from sliceq.kafka.cluster import Cluster
 from sliceq.kafka.denials import naming_denials
-from sliceq.model.errors import SliceqError
+from sliceq.model.errors import SliceqError, TimedOut
 
 T = TypeVar("T")
 
@@ -21,6 +21,8 @@ def run_once(cluster: Cluster, work: Coroutine[Any, Any, T]) -> T:
     try:
         with naming_denials(cluster):
             return asyncio.run(work)
+    except TimedOut:
+        raise
     except TimeoutError:
         raise SliceqError(f"Kafka at {cluster.bootstrap} stopped answering; try again.") from None
     except KafkaError as error:

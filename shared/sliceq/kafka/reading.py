@@ -9,6 +9,10 @@ from sliceq.kafka.cluster import DEADLINE_SECONDS, Cluster, Topic
 from sliceq.storage.changelog import Changelog
 
 
+def place_of(record: ConsumerRecord) -> str:
+    return f"partition {record.partition}, offset {record.offset}"
+
+
 async def read_partition(
     cluster: Cluster, topic: Topic, partition: int, take: Callable[[list[ConsumerRecord], int], None], start: int = 0
 ) -> int:
@@ -30,8 +34,8 @@ async def read_partition(
     return first
 
 
-async def read_state(cluster: Cluster, partition: int) -> Changelog:
-    changelog = Changelog()
+async def read_state(cluster: Cluster, partition: int, *, strict: bool) -> Changelog:
+    changelog = Changelog(strict=strict)
 
     def feed(records: list[ConsumerRecord], _end: int) -> None:
         for record in records:

@@ -24,7 +24,7 @@ class Envelope(Value, frozen=True, kw_only=True):
 
 _encode = msgspec.json.Encoder().encode
 decode_envelope = msgspec.json.Decoder(Envelope).decode
-_FACT_DECODERS = {name: msgspec.json.Decoder(fact) for name, fact in FACT_TYPES.items()}
+FACT_DECODERS = {name: msgspec.json.Decoder(fact) for name, fact in FACT_TYPES.items()}
 
 
 def _wrap(id_: str, source: str, subject: str | None, time: Millis, fact: Fact) -> bytes:
@@ -63,5 +63,8 @@ def decode_event(record: bytes) -> Event | None:
     envelope = decode_envelope(record)
     if (location := location_of(envelope)) is None:
         return None
-    fact = _FACT_DECODERS[envelope.type].decode(envelope.data)
+    return event_of(location, envelope, FACT_DECODERS[envelope.type].decode(envelope.data))
+
+
+def event_of(location: str, envelope: Envelope, fact: Fact) -> Event:
     return Event(location, from_rfc3339(envelope.time), envelope.subject or "", fact)

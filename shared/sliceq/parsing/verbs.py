@@ -1,11 +1,12 @@
 """The records of the `requests` and `admin` topics: one JSON object with exactly one verb."""
 
 import hashlib
+import re
 from abc import abstractmethod
 from typing import Annotated, Any, Self
 
 import msgspec
-from pydantic import AfterValidator, BeforeValidator, Field, StrictBool, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, StrictBool, WithJsonSchema, model_validator
 
 from sliceq.model import limits, names
 from sliceq.model.commands import ApplyFleet, Command, Create, Delete, Release, Renew, Reset, Retry, SetHost
@@ -40,11 +41,24 @@ def _check_printable(text: str) -> str:
     return text
 
 
+_CAUSE = re.compile(rf"[A-Z][A-Z0-9_]{{0,{limits.CAUSE_LENGTH - 1}}}")
+
+
+def _check_cause(text: str) -> str:
+    if not _CAUSE.fullmatch(text):
+        rule = f"use an upper-case word such as ECC_ERROR, of at most {limits.CAUSE_LENGTH} characters"
+        raise Invalid((), f"{quoted(text)} is not a cause; {rule}")
+    return text
+
+
 def _upper(value: Any) -> Any:
     return value.upper() if isinstance(value, str) else value
 
 
 _Printable = Annotated[str, AfterValidator(_check_printable)]
+_Cause = Annotated[
+    str, AfterValidator(_check_cause), WithJsonSchema({"type": "string", "pattern": f"^{_CAUSE.pattern}$"})
+]
 
 
 class _Verb(Document):
@@ -78,6 +92,9 @@ class SetHostBody(_Verb):
     host: Annotated[str, AfterValidator(check_host)]
     state: Annotated[HostState, BeforeValidator(_upper)]
     reason: Annotated[str, Field(max_length=limits.REASON_LENGTH)] | None = None
+    cause: _Cause | None = Field(
+        None, description="A word for programs, which the host's lost work gets too. Needs format 2"
+    )
 
 
 class CommandDocument(Document):
@@ -152,7 +169,16 @@ class AdminDocument(CommandDocument):
     def to_commands(self, arrival: Millis) -> list[Command]:
         if host := self.set_host:
             envelope = self._envelope(host)
-            return [SetHost(location=host.location, host=host.host, state=host.state, reason=host.reason, **envelope)]
+            return [
+                SetHost(
+                    location=host.location,
+                    host=host.host,
+                    state=host.state,
+                    reason=host.reason,
+                    cause=host.cause,
+                    **envelope,
+                )
+            ]
         assert self.apply_fleet is not None
         envelope = self._envelope(self.apply_fleet)
         fleets = self.apply_fleet.to_fleets(("applyFleet",))

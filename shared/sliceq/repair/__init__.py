@@ -1,1 +1,1 @@
-"""Finding out what is wrong with a system, and rewriting its state from the events."""
+"""Finding out what is wrong with a system, rewriting its state from the events, and raising its format level."""

@@ -1,12 +1,11 @@
 """What one partition of `state` should hold by the events, against what it holds."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import msgspec
 
-from sliceq.core.index.location import Location
-from sliceq.model.errors import SliceqError
+from sliceq.model.records import Key, Record
 from sliceq.storage import formats
 from sliceq.storage.formats import POSITION_KEY, Position
 
@@ -23,20 +22,30 @@ class Difference(NamedTuple):
         return "add" if self.stored is None else "remove" if self.wanted is None else "correct"
 
 
-def raw_records(locations: Iterable[Location]) -> RawRecords:
-    return {formats.encode_key(key): formats.encode(record) for each in locations for key, record in each.records()}
+def raw_records(records: dict[Key, Record], level: int) -> RawRecords:
+    return {formats.encode_key(key): formats.encode(record, level) for key, record in records.items()}
 
 
-def differences(stored: RawRecords, wanted: RawRecords) -> Iterator[Difference]:
-    """The position record aside."""
+def differences(stored: RawRecords, wanted: RawRecords, level: int) -> Iterator[Difference]:
+    """The position record aside. Raises `TooNew` sooner than have a newer release's record overwritten."""
     for key in wanted | stored:
-        if key != POSITION_KEY and stored.get(key) != wanted.get(key):
-            yield Difference(key, stored.get(key), wanted.get(key))
+        old, new = stored.get(key), wanted.get(key)
+        if key != POSITION_KEY and old != new and (old is None or _as_written_at(level, key, old) != new):
+            yield Difference(key, old, new)
+
+
+def _as_written_at(level: int, key: bytes, record: bytes) -> bytes:
+    """A sound record of an older format, as it would be written now. Any other comes back as it is."""
+    try:
+        entry = formats.decode_entry(key, record, strict=True)
+    except (msgspec.DecodeError, ValueError):
+        return record
+    return formats.encode(entry[1], level) if entry and entry[1] and formats.format_of(record) < level else record
 
 
 def stored_position(stored: RawRecords) -> Position | None:
-    """None if it is missing or unreadable."""
+    """None if it is missing or damaged."""
     try:
         return formats.decode_position(stored.get(POSITION_KEY, b""))
-    except (msgspec.DecodeError, ValueError, SliceqError):
+    except (msgspec.DecodeError, ValueError):
         return None

@@ -4,11 +4,14 @@ from collections.abc import Iterator
 from enum import StrEnum
 from typing import NamedTuple
 
+from sliceq.client.views import with_cause
 from sliceq.kafka.cluster import Cluster, Topic, partition_of
+from sliceq.kafka.levels import system_level
 from sliceq.kafka.topics import TOMBSTONE_RETENTION, fatal_flaws
 from sliceq.model import limits
 from sliceq.model.errors import some
 from sliceq.model.fleet import HostState, HostStatus
+from sliceq.model.formats import FIRST, LATEST
 from sliceq.model.lifecycle import State
 from sliceq.model.names import split_name
 from sliceq.model.records import Kind
@@ -43,6 +46,7 @@ def diagnose(survey: Survey, cluster: Cluster, now: Millis, stuck_after: Millis)
     checks = [
         ("topics", _topics(survey, cluster), "their settings are sound"),
         ("state", (Finding("state", Level.PROBLEM, error) for error in survey.state_errors), "it can be read"),
+        ("format", _formats(survey), "no provisioner has run yet"),
         ("owners", _owners(survey, cluster), "no location has a fleet yet"),
         ("lag", _lag(survey, cluster, now), f"no record has waited {_LAGGING // SECOND}s"),
         ("drivers", _drivers(survey, now, stuck_after), "none is stuck"),
@@ -81,6 +85,27 @@ def _topics(survey: Survey, cluster: Cluster) -> Iterator[Finding]:
         text = f"old events {'have expired' if survey.events_have_expired else 'will expire'}"
         advice = "Set retention.ms and retention.bytes to -1: replay, audit and rebuilding state need the whole log."
         yield Finding("topics", Level.WARNING, f"{cluster.name(Topic.EVENTS)}: {text}", advice)
+
+
+def _formats(survey: Survey) -> Iterator[Finding]:
+    highest = max(survey.levels, default=FIRST)
+    if level := system_level(survey.levels):
+        text = f"the system is at format {level}"
+        if level < highest:
+            advice = "Run `sliceq upgrade` to finish the upgrade."
+            yield Finding("format", Level.WARNING, f"{text}, but some partitions are at {highest}", advice)
+        else:
+            advice = f"Once every service reads format {LATEST}, `sliceq upgrade` raises it."
+            yield Finding("format", Level.OK, text, advice if level < LATEST else None)
+    for service in survey.roster.services:
+        if service.reads is None:
+            yield Finding("format", Level.OK, f"{service} is in a handover, and does not tell what it reads")
+        elif service.reads < highest:
+            yield Finding("format", Level.PROBLEM, f"{service} reads only format {service.reads}", "Update it.")
+        else:
+            yield Finding("format", Level.OK, f"{service} reads format {service.reads}")
+    for sentence in survey.roster.missing_acls:
+        yield Finding("format", Level.WARNING, "some services cannot be seen", sentence)
 
 
 def _owners(survey: Survey, cluster: Cluster) -> Iterator[Finding]:
@@ -130,7 +155,7 @@ def _hosts(survey: Survey) -> Iterator[Finding]:
     down: dict[tuple[str, str | None], list[str]] = {}
     for key, status in survey.records.items():
         if isinstance(status, HostStatus) and status.state is HostState.DOWN:
-            down.setdefault((key.location, status.reason), []).append(key.id)
+            down.setdefault((key.location, with_cause(status.reason, status.cause)), []).append(key.id)
     for (location, reason), hosts in down.items():
         advice = f"Once repaired: sliceq host resume '{compact(hosts)}' --location {location}"
         yield Finding(

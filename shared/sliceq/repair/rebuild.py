@@ -14,22 +14,24 @@ from tenacity import retry, retry_if_exception_type, stop_after_attempt
 
 from sliceq.history.replay import Replay
 from sliceq.history.sources import check_nothing_expired, feed_record
+from sliceq.kafka.announcements import PROVISIONER
 from sliceq.kafka.cluster import Cluster, Topic
-from sliceq.kafka.reading import group_offsets, read_partition
+from sliceq.kafka.reading import group_offsets, place_of, read_partition
 from sliceq.kafka.transactions import Outgoing, Writer
 from sliceq.model.errors import SliceqError
+from sliceq.model.formats import FIRST
+from sliceq.model.records import Key, Record
 from sliceq.model.times import Millis
 from sliceq.repair.differences import Difference, RawRecords, differences, raw_records, stored_position
 from sliceq.storage import formats
 from sliceq.storage.formats import POSITION_KEY, Position
 
-_PROVISIONER = "provisioner"
 _TRIES = 10
 
 
 @asynccontextmanager
 async def sole_writer(cluster: Cluster, partition: int) -> AsyncIterator[Writer]:
-    writer = Writer(cluster, cluster.name(_PROVISIONER), TopicPartition(cluster.name(Topic.ADMITTED), partition))
+    writer = Writer(cluster, cluster.name(PROVISIONER), TopicPartition(cluster.name(Topic.ADMITTED), partition))
     try:
         await writer.fence()
         yield writer
@@ -42,44 +44,62 @@ class PartitionRebuild:
         self._cluster = cluster
         self._partition = partition
         self._is_restore = is_restore
-        self._replay = Replay()
+        self._replay = Replay(strict=True)
         self._stored: RawRecords = {}
         self._marks: dict[str, tuple[int, int]] = {}
         self._read_up_to = dict.fromkeys(Topic, 0)
 
+    @property
+    def level(self) -> int | None:
+        """By what has been read. None if neither a log nor a position tells."""
+        levels = [location.format for location in self._replay.locations.values()]
+        # A restored log keeps its own level, even on an empty system that has started at a higher one.
+        if (position := stored_position(self._stored)) and not (levels and self._is_restore):
+            levels.append(position.format)
+        return max(levels, default=None)
+
     async def preview(self) -> list[Difference]:
         """It disturbs nothing. Records that a live provisioner changes while it reads are left out."""
         await self._read_events()
-        before, earlier = raw_records(self._replay.locations.values()), self._clocks()
+        before = self._records()
+        earlier = self._clocks()
         await self._read_state()
         await self._read_events()
-        wanted, later = raw_records(self._replay.locations.values()), self._clocks()
-        found = [each for each in differences(self._stored, wanted) if before.get(each.key) == each.wanted]
+        level, later = self.level or FIRST, self._clocks()
+        wanted = raw_records(self._records(), level)
+        unchanged = raw_records(before, level)
+        found = [each for each in differences(self._stored, wanted, level) if unchanged.get(each.key) == each.wanted]
         position = stored_position(self._stored)
         if position and earlier != later:
             return found
-        is_sound = (
-            (position.clocks, position.keys) == (later, len(wanted)) if position else not (wanted or self._stored)
-        )
+        if position:
+            is_sound = (position.clocks, position.keys, position.format) == (later, len(wanted), level)
+        else:
+            is_sound = not (wanted or self._stored or await self._group_offset())
         self._check_log_is_not_behind(position)
         return found if is_sound else [*found, Difference(POSITION_KEY, self._stored.get(POSITION_KEY), b"")]
 
-    async def rewrite(self) -> None:
+    async def rewrite(self, system_level: int | None) -> None:
+        """A partition that does not tell its own level takes the system's."""
         try:
-            await self._try_to_rewrite()
+            await self._try_to_rewrite(system_level or FIRST)
         except ProducerFenced:
             raise SliceqError("A provisioner keeps taking the partition back; stop it, and try again.") from None
 
     @retry(retry=retry_if_exception_type(KafkaError), stop=stop_after_attempt(_TRIES), reraise=True)
-    async def _try_to_rewrite(self) -> None:
+    async def _try_to_rewrite(self, system_level: int) -> None:
         async with sole_writer(self._cluster, self._partition) as writer:
             await self._read_state()
             await self._read_events()
-            wanted = raw_records(self._replay.locations.values())
-            position = Position(await self._next_input(), len(wanted), self._clocks(), self._marks)
-            changed = [(each.key, each.wanted) for each in differences(self._stored, wanted)]
-            changed.append((POSITION_KEY, formats.encode(position)))
+            level = self.level or system_level
+            wanted = raw_records(self._records(), level)
+            position = Position(await self._next_input(), len(wanted), self._clocks(), self._marks, level)
+            changed = [(each.key, each.wanted) for each in differences(self._stored, wanted, level)]
+            changed.append((POSITION_KEY, formats.encode(position, level)))
             await writer.commit([Outgoing(Topic.STATE, self._partition, *each) for each in changed], position.offset)
+
+    def _records(self) -> dict[Key, Record]:
+        return {key: record for location in self._replay.locations.values() for key, record in location.records()}
 
     def _clocks(self) -> dict[str, tuple[int, Millis]]:
         return {name: (location.seq, location.time) for name, location in self._replay.locations.items()}
@@ -98,20 +118,25 @@ class PartitionRebuild:
         if position and (position.clocks == self._clocks() or self._is_restore):
             self._marks = position.marks
             return position.offset
-        *_, offset = await group_offsets(self._cluster, _PROVISIONER, Topic.ADMITTED, self._partition + 1)
+        offset = await self._group_offset()
 
         def mark(record: ConsumerRecord) -> None:
             if offset is None and not self._is_restore:
                 raise SliceqError(
                     f"Nothing says how far the provisioner had read partition {self._partition} of "
                     f"{self._cluster.name(Topic.ADMITTED)}; set that offset for the group "
-                    f"{self._cluster.name(_PROVISIONER)}, and try again."
+                    f"{self._cluster.name(PROVISIONER)}, and try again."
                 )
-            if record.offset < (offset or 0):
-                formats.raise_mark(self._marks, formats.decode_admitted(record.value).origin)
+            if record.offset < (offset or 0) and (
+                origin := formats.decode_admitted(record.value, place_of(record)).origin
+            ):
+                formats.raise_mark(self._marks, origin)
 
         first = await self._read(Topic.ADMITTED, mark)
         return first if offset is None else offset
+
+    async def _group_offset(self) -> int | None:
+        return (await group_offsets(self._cluster, PROVISIONER, Topic.ADMITTED, self._partition + 1))[-1]
 
     async def _read_events(self) -> None:
         first = await self._read(Topic.EVENTS, lambda record: feed_record(self._replay.feed, record))

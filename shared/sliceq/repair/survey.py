@@ -9,6 +9,7 @@ from aiokafka import TopicPartition
 from aiokafka.admin import AIOKafkaAdminClient
 from aiokafka.coordinator.protocol import ConsumerProtocolMemberAssignment
 
+from sliceq.kafka.announcements import ADMISSION, PROVISIONER, Roster, read_roster
 from sliceq.kafka.cluster import DEADLINE_SECONDS, Cluster, Topic
 from sliceq.kafka.reading import group_offsets, read_state
 from sliceq.kafka.topics import check_is_not_hidden, count_partitions, read_configs, with_admin
@@ -17,7 +18,7 @@ from sliceq.model.records import Changes
 from sliceq.model.times import Millis
 from sliceq.storage.changelog import lost_state
 
-INPUTS = {Topic.REQUESTS: "admission", Topic.ADMIN: "admission", Topic.ADMITTED: "provisioner"}
+INPUTS = {Topic.REQUESTS: ADMISSION, Topic.ADMIN: ADMISSION, Topic.ADMITTED: PROVISIONER}
 
 
 class TopicFacts(NamedTuple):
@@ -44,6 +45,9 @@ class Survey:
     records: Changes = field(default_factory=dict)
     state_errors: list[str] = field(default_factory=list)
     events_have_expired: bool = False
+    levels: list[int] = field(default_factory=list)
+    """Of the partitions that have a position."""
+    roster: Roster = field(default_factory=lambda: Roster([], []))
 
 
 async def take_survey(cluster: Cluster) -> Survey:
@@ -52,6 +56,7 @@ async def take_survey(cluster: Cluster) -> Survey:
     await with_admin(cluster, lambda admin: _describe(admin, cluster, survey))
     if len(survey.topics) < len(Topic):
         return survey
+    survey.roster = await read_roster(cluster, patience_seconds=0)
     offsets = {
         (topic, partition): offset
         for topic, service in INPUTS.items()
@@ -61,8 +66,9 @@ async def take_survey(cluster: Cluster) -> Survey:
     }
     for partition in range(survey.topics[Topic.STATE].partitions):
         try:
-            if taken := (await read_state(cluster, partition)).take():
+            if taken := (await read_state(cluster, partition, strict=True)).take():
                 survey.records.update(taken[0])
+                survey.levels.append(taken[1].format)
                 offsets[Topic.ADMITTED, partition] = taken[1].offset  # its group's offset may have been moved by hand
             elif offsets.get((Topic.ADMITTED, partition)):
                 raise lost_state(partition)

@@ -15,6 +15,7 @@ import structlog
 from prometheus_client import Gauge
 from starlette.types import ASGIApp
 
+from sliceq.model import formats
 from sliceq.model.errors import SliceqError
 from sliceq.runtime.logs import configure_logs
 from sliceq.runtime.tls import Tls
@@ -27,6 +28,7 @@ _THREAD_TURN_SECONDS = 0.0005
 """While a thread decides, the event loop waits this long after each system call. Python's own is ten times as much."""
 
 ROLE = Gauge("sliceq_service_info", "1, with the service that this process runs", ["role"])
+READABLE = Gauge("sliceq_format_readable", "The highest format that this process reads")
 
 _log = structlog.get_logger()
 
@@ -46,6 +48,7 @@ def run_service(
 ) -> NoReturn:
     configure_logs(name)
     ROLE.labels(name).set(1)
+    READABLE.set(formats.LATEST)
     # Each running driver and each watcher holds descriptors, and the usual soft limit is 1,024.
     with contextlib.suppress(ValueError):
         resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)

@@ -4,7 +4,7 @@ import msgspec
 
 from sliceq.model.errors import SliceqError, quoted
 from sliceq.model.records import Changes
-from sliceq.storage.formats import POSITION_KEY, Position, decode_key, decode_position, decode_record
+from sliceq.storage.formats import POSITION_KEY, Position, decode_entry, decode_position
 
 _REBUILD = "`sliceq replay --rebuild-state` rewrites it from the events"
 
@@ -13,11 +13,18 @@ def lost_state(partition: int) -> SliceqError:
     return SliceqError(f"Partition {partition} of the state topic is empty, but has been in use; {_REBUILD}.")
 
 
+def damaged_state(raw_key: bytes, error: Exception) -> SliceqError:
+    where = quoted(raw_key.decode(errors="replace"))
+    return SliceqError(f"The state topic is damaged at the key {where} ({error}); {_REBUILD}.")
+
+
 class Changelog:
     """Records count only once the position record that ends their transaction has arrived."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, strict: bool = True) -> None:
+        """Only one who decides and writes nothing may do without `strict`, and pass over what it does not know."""
         self.next_offset = 0
+        self._strict = strict
         self._open: dict[bytes, bytes | None] = {}
         self._whole: dict[bytes, bytes | None] = {}
         self._position: bytes | None = None
@@ -47,14 +54,13 @@ class Changelog:
             return None
         raw_key, changes = POSITION_KEY, Changes()
         try:
-            position = decode_position(self._position)
+            position = decode_position(self._position, strict=self._strict)
             for raw_key, record in self._whole.items():
-                key = decode_key(raw_key)
-                changes[key] = None if record is None else decode_record(key.kind, record)
+                if entry := decode_entry(raw_key, record, strict=self._strict):
+                    changes[entry[0]] = entry[1]
                 (self._live.remove if record is None else self._live.add)(raw_key)
         except (msgspec.DecodeError, ValueError) as error:
-            where = quoted(raw_key.decode(errors="replace"))
-            raise SliceqError(f"The state topic is damaged at the key {where} ({error}); {_REBUILD}.") from None
+            raise damaged_state(raw_key, error) from None
         self._whole, self._position = {}, None
         if len(self._live) != position.keys:
             raise SliceqError(

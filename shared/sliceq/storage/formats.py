@@ -1,16 +1,17 @@
-"""The records of the internal topics, `admitted` and `state`. Each carries the format's version."""
+"""The records of the internal topics, `admitted` and `state`. Each says in `v` which format is needed to read it."""
 
-from typing import NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import msgspec
 
-from sliceq.model.commands import Command
-from sliceq.model.errors import SliceqError
+from sliceq.model.commands import Command, RaiseFormat
+from sliceq.model.errors import quoted
+from sliceq.model.formats import FIRST, LATEST, needed_for
 from sliceq.model.records import RECORD_TYPES, Key, Kind, Record
 from sliceq.model.times import Millis
 from sliceq.model.value import Value
-
-VERSION = 1
+from sliceq.storage.migrations import ADMITTED, POSITION, TICK, migrate
+from sliceq.storage.unknown import TooNew, check_format, decode_what_is_known, decode_wholly
 
 POSITION_KEY = b"position"
 TICK_HEADER = "sliceq-tick"
@@ -34,8 +35,9 @@ class Origin(NamedTuple):
 
 
 class Admitted(Value, frozen=True):
-    origin: Origin
-    command: Command | Tick
+    origin: Origin | None
+    """None for what `upgrade` writes, which does no harm if it comes again."""
+    command: Command | Tick | RaiseFormat
 
 
 class Position(Value, frozen=True):
@@ -49,6 +51,8 @@ class Position(Value, frozen=True):
     """The `seq` and time of each location's last event."""
     marks: dict[str, tuple[int, int]]
     """The highest origin seen, as offset and part, from each `TOPIC/PARTITION`."""
+    format: int
+    """The partition's level, which all of its locations share."""
 
 
 def raise_mark(marks: dict[str, tuple[int, int]], origin: Origin) -> bool:
@@ -61,50 +65,94 @@ def raise_mark(marks: dict[str, tuple[int, int]], origin: Origin) -> bool:
 
 
 class _Versioned(msgspec.Struct):
-    v: int
+    v: Annotated[int, msgspec.Meta(ge=FIRST)]
     data: msgspec.Raw
 
 
+_TYPES: dict[str, type] = {ADMITTED: Admitted, POSITION: Position, TICK: Tick}
+_TYPES.update(RECORD_TYPES.items())
+_KINDS = {type_: kind for kind, type_ in _TYPES.items()}
+_DECODERS: dict[str, msgspec.json.Decoder[Any]] = {kind: msgspec.json.Decoder(type_) for kind, type_ in _TYPES.items()}
+
 _encode = msgspec.json.Encoder().encode
 _decode_versioned = msgspec.json.Decoder(_Versioned).decode
-_decode_admitted = msgspec.json.Decoder(Admitted).decode
-_RECORD_DECODERS = {kind: msgspec.json.Decoder(record) for kind, record in RECORD_TYPES.items()}
 
 
-def encode(value: Admitted | Position | Record | Tick) -> bytes:
-    return _encode({"v": VERSION, "data": value})
+def encode(value: Admitted | Position | Record | Tick, level: int = LATEST) -> bytes:
+    return _encode(_Versioned(level, migrate(_KINDS[type(value)], msgspec.Raw(_encode(value)), LATEST, level)))
 
 
-def _data(record: bytes) -> msgspec.Raw:
+def encode_admitted(admitted: Admitted) -> bytes:
+    """In the lowest format that holds it, so that admission need not know the system's level."""
+    match command := admitted.command:
+        case Tick():
+            return encode(admitted, FIRST)
+        case RaiseFormat():
+            return encode(admitted, command.format)
+        case _:
+            return encode(admitted, needed_for(command)[0])
+
+
+def encode_tick(tick: Tick) -> bytes:
+    return encode(tick, FIRST)
+
+
+def format_of(record: bytes) -> int:
+    return _decode_versioned(record).v
+
+
+def _decode(kind: str, record: bytes, name: str, *, strict: bool) -> Any:
     versioned = _decode_versioned(record)
-    if versioned.v > VERSION:
-        raise SliceqError(
-            f"A stored record has format version {versioned.v}, but this sliceq reads up to {VERSION}; upgrade it."
-        )
-    return versioned.data
+    check_format(name, versioned.v)
+    data = migrate(kind, versioned.data, versioned.v, LATEST)
+    if not strict:
+        return decode_what_is_known(_DECODERS[kind], data)
+    if len(record) != len(versioned.data) + len(f'{{"v":{versioned.v},"data":}}'):
+        decode_wholly(msgspec.json.Decoder(_Versioned), msgspec.Raw(record), name)
+    return decode_wholly(_DECODERS[kind], data, name)
 
 
-def decode_admitted(record: bytes) -> Admitted:
-    return _decode_admitted(_data(record))
+def decode_admitted(record: bytes, where: str = "an unknown offset") -> Admitted:
+    name = f"The admitted record at {where}"
+    admitted: Admitted = _decode(ADMITTED, record, name, strict=True)
+    if isinstance(admitted.command, RaiseFormat):
+        check_format(name, admitted.command.format)
+    return admitted
 
 
 def decode_tick(record: bytes) -> Tick:
-    return msgspec.json.decode(_data(record), type=Tick)
+    tick: Tick = _decode(TICK, record, "A tick", strict=True)
+    return tick
 
 
-def decode_position(record: bytes) -> Position:
-    return msgspec.json.decode(_data(record), type=Position)
+def decode_position(record: bytes, *, strict: bool = True) -> Position:
+    name = _state_record(POSITION_KEY)
+    position: Position = _decode(POSITION, record, name, strict=strict)
+    check_format(name, position.format)
+    return position
 
 
 def decode_record(kind: Kind, record: bytes) -> Record:
-    decoded: Record = _RECORD_DECODERS[kind].decode(_data(record))
+    decoded: Record = _decode(kind, record, f"A {kind} record", strict=True)
     return decoded
+
+
+def decode_entry(raw_key: bytes, record: bytes | None, *, strict: bool) -> tuple[Key, Record | None] | None:
+    """A record of `state` with its key. Unless `strict`, an unknown kind is None, and so is a record past reading."""
+    location, kind, id_ = raw_key.decode().split("/", 2)
+    name = _state_record(raw_key)
+    if kind in RECORD_TYPES:
+        return Key(location, Kind(kind), id_), None if record is None else _decode(kind, record, name, strict=strict)
+    if record is not None:
+        check_format(name, format_of(record))
+        if strict:
+            raise TooNew(name, f"is of the unknown kind {quoted(kind)}")
+    return None
+
+
+def _state_record(raw_key: bytes) -> str:
+    return f"The state record {raw_key[:600].decode(errors='replace')!r}"
 
 
 def encode_key(key: Key) -> bytes:
     return "/".join(key).encode()
-
-
-def decode_key(key: bytes) -> Key:
-    location, kind, id_ = key.decode().split("/", 2)
-    return Key(location, Kind(kind), id_)

@@ -22,7 +22,8 @@ from tests.support.processes import eventually
 PASSWORD = "hunter2 é,=$x"
 MARK = "hunter2"
 """The part of it that no escaping would change."""
-USERS = ["admission", "provisioner", "status", "producer", "on-call", "doctor", "redrive", "republish", "rebuild", "up"]
+USERS = ["admission", "provisioner", "status", "up"]
+USERS += ["producer", "on-call", "doctor", "upgrade", "redrive", "republish", "rebuild"]
 
 _PROTOCOLS = {
     "open": "PLAINTEXT",  # the test's own way in, as a super user

@@ -101,7 +101,7 @@ class Services:
 
 @pytest.fixture(scope="module")
 def system(broker, tmp_path_factory):
-    roles = *SERVICES, "producer", "on-call", "doctor", "redrive", "republish", "rebuild"
+    roles = *SERVICES, "producer", "on-call", "doctor", "upgrade", "redrive", "republish", "rebuild"
     with Services(broker, tmp_path_factory.mktemp("acls"), documented(*roles)) as running:
         assert eventually(lambda: running.last_words() or running.are_ready(), 120) is True
         running.client = Client(running.urls["status"], project="vision", location="lab", retry_seconds=30)
@@ -148,6 +148,28 @@ def test_redriving_and_republishing_take_their_own_roles(system, tmp_path):
     assert "Published 0 records" in system.output("redrive", "dead-letters", "redrive")
     eventually(lambda: name_of("redriven") in [each.name for each in system.client.list()])
     assert "Published" in system.output("republish", *republish)
+
+
+def test_an_upgrade_sees_every_service_or_says_what_hides_one(system, broker):
+    seen = json.loads(system.output("upgrade", "upgrade", "--json"))["services"]
+    assert [each["service"] for each in seen] == list(SERVICES)
+    broker.grant(system.prefix, [acl for acl in documented("upgrade") if "status" not in acl.name], "republish")
+    blind = system.command("republish", "upgrade")
+    assert blind.exit_code == 1
+    assert f"describe the group {system.prefix}.status.*" in blind.stderr
+
+
+def test_admission_that_may_not_read_the_level_says_so_and_keeps_running(broker, tmp_path):
+    reading = Acl("admission", "Read", "Topic", "sliceq.state")
+    acls = [acl._replace(operation="Describe") if acl == reading else acl for acl in documented(*SERVICES, "on-call")]
+    with Services(broker, tmp_path, acls) as services:
+        assert eventually(lambda: services.last_words() or services.are_ready(), 120) is True
+        down = {"setHost": {"location": "lab", "host": "h1", "state": "DOWN", "cause": "ECC"}}
+        services.publish_as_super_user("admin", json.dumps(down).encode())
+        sentence = f"no ACL that lets the user admission read the topic {services.prefix}.state"
+        eventually(lambda: sentence in services.output("on-call", "dead-letters", "list", "--json"))
+        assert Client(services.urls["status"]).apply_fleet(FLEET).locations
+        assert services.last_words() == []
 
 
 def test_an_export_is_restored_and_damaged_state_is_rebuilt(system, broker, tmp_path):

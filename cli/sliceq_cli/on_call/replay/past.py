@@ -3,7 +3,7 @@
 import click
 import msgspec
 
-from sliceq.client.views import resource_view
+from sliceq.client.views import resource_view, with_cause
 from sliceq.history.replay import Replay
 from sliceq.model.lifecycle import FINISHED
 from sliceq.model.times import Millis, to_datetime
@@ -23,7 +23,11 @@ def show_past(log: Log, until: Millis | None, as_json: bool) -> None:
             {
                 "queuedResources": [resource.model_dump(mode="json") for resource in resources],
                 "locations": msgspec.to_builtins({name: location.fleet for name, location in locations.items()}),
-                "hosts": [{"location": at, "host": h, "state": s.state, "reason": s.reason} for at, h, s in not_up],
+                "hosts": [
+                    {"location": at, "host": h, "state": s.state, "reason": s.reason}
+                    | ({"cause": s.cause} if s.cause else {})
+                    for at, h, s in not_up
+                ],
             }
         )
         return
@@ -41,7 +45,8 @@ def show_past(log: Log, until: Millis | None, as_json: bool) -> None:
     if not_up:
         click.echo()
         print_table(
-            ["LOCATION", "HOST", "STATE", "REASON"], [(a, h, state_text(s.state), s.reason) for a, h, s in not_up]
+            ["LOCATION", "HOST", "STATE", "REASON"],
+            [(a, h, state_text(s.state), with_cause(s.reason, s.cause)) for a, h, s in not_up],
         )
     if unfinished:
         click.echo()

@@ -43,6 +43,7 @@ def _out_of_service(board: Board, hosts: list[str]) -> list[Json]:
         {
             "state": status.state,
             "reason": status.reason,
+            "cause": status.cause,
             "first": group[0],
             "hosts": abridged(group),
         }
@@ -105,6 +106,7 @@ def host(board: Board, name: str) -> Json:
         "attributes": rack.attributes,
         "state": status.state,
         "reason": status.reason,
+        "cause": status.cause,
         "chips": board.fleet.pools[pool_name].chips_per_host,
         "reservations": {id_: each.project for id_, each in _reservations(board).items() if name in each.hosts},
         "holders": [

@@ -24,6 +24,7 @@ def row(board: Board, resource: Resource) -> Json:
         "state": resource.state,
         "phase": PHASES[resource.state],
         "reason": standing.reason if standing else resource.reason,
+        "cause": None if standing else resource.cause,
         "position": standing and standing.position,
         "created": resource.spec.arrival,
         "since": resource.since,

@@ -23,6 +23,10 @@ const WORDS = {
 
 export const inWords = (code) => WORDS[code] ?? sentence(code.toLowerCase().replaceAll("_", " "));
 
+/** A cause says more than a reason. Their set is open, so it is shown as it is. */
+export const withCause = (reason, cause) => [reason, cause].filter(Boolean).join(": ") || null;
+export const reasonInWords = ({ reason, cause }) => withCause(reason && inWords(reason), cause);
+
 export const DIAGNOSTICS = {
   DOWN: "Down",
   DRAINING: "Draining",

@@ -7,6 +7,7 @@ import { legend } from "../map/legend.js";
 import { badge, card, notice, requestName, searchBox, segments } from "../parts.js";
 import { linkWith } from "../route.js";
 import { until } from "../time.js";
+import { withCause } from "../words.js";
 import { hostCard } from "./host.js";
 import { poolCards } from "./pools.js";
 
@@ -33,7 +34,7 @@ const outItem = (group) =>
   h(
     "li",
     h("div.heading", h("a.mono.ranges", { href: linkWith({ host: group.first }) }, group.hosts), badge(group.state)),
-    h("div.muted", group.reason),
+    h("div.muted", withCause(group.reason, group.cause)),
   );
 
 function chosenHost(host, { location, parameters }) {

@@ -4,7 +4,7 @@ import { command } from "../commands.js";
 import { h } from "../dom.js";
 import { badge, facts, requestName } from "../parts.js";
 import { clock } from "../time.js";
-import { count, sum } from "../words.js";
+import { count, sum, withCause } from "../words.js";
 
 const ACTIONS = [
   ["UP", "resume", "Put it back in service"],
@@ -27,7 +27,7 @@ export function hostCard(host, location) {
     "section.card.stack.host",
     h("div.heading", h("h2.mono", host.host), badge(host.state)),
     facts([
-      ["Reason", host.reason],
+      ["Reason", withCause(host.reason, host.cause)],
       ["Place", `${host.block ? `block ${host.block}, ` : ""}rack ${host.rack}`],
       ["Attributes", listed(host.attributes, (pair) => pair.join("="))],
       ["Reserved", listed(host.reservations, ([name, project]) => `${name}, for ${project}`)],

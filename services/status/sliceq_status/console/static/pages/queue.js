@@ -6,7 +6,7 @@ import { h } from "../dom.js";
 import { badge, choice, notice, pager, requestName, searchBox, segments, table } from "../parts.js";
 import { linkTo, linkWith } from "../route.js";
 import { since, until } from "../time.js";
-import { TIERS, count, inWords, number, sentence } from "../words.js";
+import { TIERS, count, inWords, number, reasonInWords, sentence } from "../words.js";
 import { poolCards } from "./pools.js";
 
 const FILTERS = ["q", "project", "owner", "pool", "tier", "reason"];
@@ -16,8 +16,8 @@ export const load = ({ location, parameters }) => getView(location, "requests", 
 
 function whyOrWhere(row) {
   const hosts = row.hosts && h("span.mono", row.hosts);
-  if (row.phase === "waiting") return [row.reason && inWords(row.reason), hosts && h("span.muted", " · kept: ", hosts)];
-  return [row.reason && inWords(row.reason), row.reason && hosts && " · ", hosts];
+  if (row.phase === "waiting") return [reasonInWords(row), hosts && h("span.muted", " · kept: ", hosts)];
+  return [reasonInWords(row), row.reason && hosts && " · ", hosts];
 }
 
 function whatNext(row) {

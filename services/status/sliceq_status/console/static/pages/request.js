@@ -6,7 +6,7 @@ import { h } from "../dom.js";
 import { badge, card, facts, notice } from "../parts.js";
 import { linkTo, partsOf } from "../route.js";
 import { clock, now, since, span, until } from "../time.js";
-import { count, inWords, number, sentence } from "../words.js";
+import { count, inWords, number, reasonInWords, sentence } from "../words.js";
 import { explanation } from "./explanation.js";
 
 const FRESH_FOR_MS = 30_000;
@@ -48,13 +48,13 @@ async function explain(path, { uid, state, seq }, locationSeq) {
 const isOver = (state) => ["FAILED", "SUSPENDED", "DELETING"].includes(state);
 
 function timeline({ history }) {
-  const step = ({ state, time, reason }, index) => {
+  const step = ({ state, time, reason, cause }, index) => {
     const next = history[index + 1];
     const stay = next && new Date(next.time) - new Date(time);
     return h(
       "li",
       { "data-state": state },
-      h("span", h("b", inWords(state)), reason && ` · ${inWords(reason)}`),
+      h("span", h("b", inWords(state)), reason && ` · ${reasonInWords({ reason, cause })}`),
       h("span.muted", next ? stay >= 500 && span(stay) : !isOver(state) && [since(time), " so far"]),
       h("time.muted", { datetime: time, title: time }, clock(time)),
     );
@@ -111,7 +111,7 @@ const inPublic = (shortName, row) =>
     h("p", `Your token does not open the timeline or the explanation of ${shortName}. This much is shown to everyone:`),
     facts([
       ["State", row.state && badge(row.state)],
-      ["Reason", row.reason && inWords(row.reason)],
+      ["Reason", reasonInWords(row)],
       ["Place", row.position && `${number(row.position)} in its pool's queue`],
       ["Owner", row.owner],
       ["Size", row.size && `${row.size}, ${row.tier}`],
