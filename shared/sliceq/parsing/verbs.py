@@ -1,6 +1,5 @@
 """The records of the `requests` and `admin` topics: one JSON object with exactly one verb."""
 
-import hashlib
 import re
 from abc import abstractmethod
 from typing import Annotated, Any, Self
@@ -13,6 +12,7 @@ from sliceq.model.commands import ApplyFleet, Command, Create, Delete, Release, 
 from sliceq.model.errors import quoted
 from sliceq.model.fleet import HostState
 from sliceq.model.times import Millis
+from sliceq.parsing.digest import digest_of
 from sliceq.parsing.documents import Document, Flaw, Invalid
 from sliceq.parsing.fields import Id
 from sliceq.parsing.fleet import FleetDocument
@@ -118,10 +118,7 @@ class CommandDocument(Document):
         return {"retry": self._retry(body), "actor": self.owner or None}
 
     def _retry(self, body: _Verb) -> Retry | None:
-        if not body.request_id:
-            return None
-        canonical = msgspec.json.encode(self.model_dump(mode="json", exclude_defaults=True), order="sorted")
-        return Retry(body.request_id, hashlib.blake2b(canonical, digest_size=12).hexdigest())
+        return Retry(body.request_id, digest_of(self)) if body.request_id else None
 
     @abstractmethod
     def to_commands(self, arrival: Millis) -> list[Command]:
