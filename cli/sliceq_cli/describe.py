@@ -1,6 +1,5 @@
 """Requests and events, for people to read."""
 
-from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
@@ -9,15 +8,14 @@ from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 from rich.text import Text
 
 from sliceq.client.views import EventView, ResourceView, with_cause
-from sliceq.model.accelerators import type_name
+from sliceq.model.accelerators import node_types
 from sliceq.model.names import split_name
 from sliceq.model.times import span
 from sliceq_cli.output import console, host_ranges, local_time, note, print_table, printable, state_text
 
 
 def _types(resource: ResourceView) -> str:
-    counts = Counter(type_name(resource.pool or "", chips) for chips in resource.node_chips)
-    return ", ".join(name if count == 1 else f"{count} x {name}" for name, count in counts.items())
+    return node_types(resource.pool or "", resource.node_chips)
 
 
 def _stay(resource: ResourceView, now: datetime | None = None) -> str:

@@ -5,9 +5,10 @@ from pathlib import Path
 from typing import Any
 
 import click
-import msgspec
 
 from sliceq import Client, HostState, HostView, SliceqError
+from sliceq.client.fleet_views import fleets_json, hardware_of
+from sliceq.model.chip_counts import count_chips
 from sliceq.model.fleet import Fleet
 from sliceq_cli.fleet_changes import fleet_changes
 from sliceq_cli.options import FILE, json_flag, with_client
@@ -30,17 +31,17 @@ def show(client: Client, as_json: bool) -> None:
     if as_json:
         print_json({"locations": locations})
         return
-    fleets = msgspec.convert(locations, dict[str, Fleet])
-    _print_pools(fleets, client.hosts())
+    _print_pools(locations, client.hosts())
     projects = [
-        (location, name, f"{project.weight:g}", ", ".join(f"{pool}: {most}" for pool, most in project.quota.items()))
-        for location, each in fleets.items()
-        for name, project in (each.projects or {}).items()
+        (location, name, f"{project['weight']:g}", ", ".join(f"{pool}: {most}" for pool, most in quota.items()))
+        for location, each in locations.items()
+        for name, project in each.get("projects", {}).items()
+        for quota in [project.get("quota", {})]
     ]
     reservations = [
-        (location, name, reservation.project, host_ranges(reservation.hosts), reservation.start, reservation.until)
-        for location, each in fleets.items()
-        for name, reservation in each.reservations.items()
+        (location, name, terms["project"], host_ranges(terms["hosts"]), terms.get("from"), terms.get("until"))
+        for location, each in locations.items()
+        for name, terms in each.get("reservations", {}).items()
     ]
     _print_more(["LOCATION", "PROJECT", "WEIGHT", "QUOTA"], projects)
     _print_more(["LOCATION", "RESERVATION", "PROJECT", "HOSTS", "FROM", "UNTIL"], reservations)
@@ -52,15 +53,15 @@ def _print_more(headers: list[str], rows: Sequence[Sequence[object]]) -> None:
         print_table(headers, rows)
 
 
-def _print_pools(fleets: dict[str, Fleet], hosts: Sequence[HostView]) -> None:
+def _print_pools(locations: dict[str, Any], hosts: Sequence[HostView]) -> None:
     rows = []
-    for location, each in fleets.items():
-        for name, pool in each.pools.items():
-            own = [host for host in hosts if (host.location, host.pool) == (location, name)]
-            free = sum(host.chips - host.held_chips for host in own if host.state is HostState.UP)
-            chips = sum(host.chips for host in own), sum(host.held_chips for host in own), free
-            driver = pool.driver.__struct_config__.tag
-            rows.append((location, name, driver, pool.chips_per_host, *chips, host_ranges(pool.hosts)))
+    for location, each in locations.items():
+        held = {host.host: host.held_chips for host in hosts if host.location == location}
+        not_up = {host.host for host in hosts if host.location == location and host.state is not HostState.UP}
+        for name, pool in hardware_of(each).pools.items():
+            chips, driver = count_chips(pool, held, not_up), each["pools"][name]["driver"]["kind"]
+            counts = pool.chips_per_host, chips.total, chips.held, chips.free
+            rows.append((location, name, driver, *counts, host_ranges(pool.hosts)))
     print_table(["LOCATION", "POOL", "DRIVER", "PER HOST", "CHIPS", "HELD", "FREE", "HOSTS"], rows)
 
 
@@ -76,7 +77,7 @@ def apply(client: Client, file: Path, dry_run: bool, as_json: bool) -> None:
     wanted = read_fleet_file(file)
     applied = client.fleet().locations
     changes = fleet_changes(applied, wanted)
-    locations = msgspec.to_builtins(wanted)
+    locations = fleets_json(wanted)
     if dry_run:
         _check_spares_work(client, applied, wanted)
     else:
@@ -95,4 +96,4 @@ def _check_spares_work(client: Client, applied: dict[str, Any], wanted: dict[str
     hosts = client.hosts()
     for location in wanted.keys() & applied.keys():
         in_use = [host.host for host in hosts if host.location == location and host.holders]
-        check_spares_work(location, msgspec.convert(applied[location], Fleet), wanted[location], in_use)
+        check_spares_work(location, hardware_of(applied[location]), wanted[location], in_use)

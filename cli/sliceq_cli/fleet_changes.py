@@ -5,6 +5,7 @@ from typing import Any
 
 import msgspec
 
+from sliceq.client.fleet_views import fleets_json
 from sliceq.model.fleet import Fleet
 from sliceq_cli.output import host_ranges
 
@@ -12,9 +13,7 @@ from sliceq_cli.output import host_ranges
 def fleet_changes(applied: dict[str, Any], wanted: dict[str, Fleet]) -> list[str]:
     """A line for each difference. Locations that `wanted` does not name are left alone, so they are none."""
     return [
-        line
-        for name, fleet in wanted.items()
-        for line in _differences(name, applied.get(name), msgspec.json.decode(msgspec.json.encode(fleet)))
+        line for name, fleet in fleets_json(wanted).items() for line in _differences(name, applied.get(name), fleet)
     ]
 
 

@@ -15,7 +15,7 @@ from sliceq.kafka.levels import read_levels
 from sliceq.storage import formats
 from sliceq.storage.formats import POSITION_KEY, Position
 from tests.support.builders import location
-from tests.support.processes import eventually, metric
+from tests.support.processes import eventually, metric, sliceq
 from tests.support.system import SERVICES, System, new_cluster, read_topic
 from tests.support.up import Up
 
@@ -107,6 +107,9 @@ def test_an_old_system_keeps_its_format_until_every_service_reads_the_next_and_a
     assert "Published 1 record" in fresh.command("dead-letters", "redrive").stdout
     lost = client.wait("a", "SUSPENDED", timeout=60)
     assert (lost.reason, lost.cause, lost.history[-1].cause, client.hosts()[0].cause) == ("HOST_LOST", *["ECC"] * 3)
+    flags = "--url", fresh.url
+    assert "disk: SMART" in sliceq("host", "drain", "h2", "--reason", "disk", "--cause", "SMART", *flags).stdout
+    assert all(words in fresh.command("replay").stdout for words in ("ECC", "disk: SMART"))
     assert "agrees with the log" in fresh.command("replay", "--rebuild-state").stdout
 
     fresh.kill("provisioner")
@@ -170,6 +173,35 @@ def test_a_newer_record_stops_the_provisioner_with_one_sentence_and_no_rebuild_o
     result = fresh.command("replay", "--rebuild-state")
     assert (result.exit_code, "'lab/host/h1' needs format version 3" in result.stderr) == (1, True)
     assert [record.value for record in read_topic(fresh.cluster, "state") if record.key == b"lab/host/h1"] == [newer]
+
+
+def test_status_passes_over_what_is_new_until_a_state_record_needs_a_higher_format(fresh):
+    fresh.start(*SERVICES)
+    client, home = fresh.add_location(location(), "lab"), partition_of("lab", 2)
+    client.create("a", "gpu-8")
+    fresh.kill("provisioner")
+    last = fresh.events("lab")[-1]
+    melted = {**last, "data": {**last["data"], "from": "ACTIVE", "to": "SUSPENDING", "reason": "MELTED", "colour": 1}}
+    for event in ({**last, "type": "sliceq.painted.v1", "data": {}}, melted):
+        write(fresh.cluster, "events", last["subject"].encode(), json.dumps(event).encode(), home)
+    eventually(lambda: metric(fresh.url, "sliceq_transition_seconds_count", to="SUSPENDING"))
+    assert next(event for event in client.watch(from_start=True) if event.data.get("reason") == "MELTED")
+
+    position = json.loads([r.value for r in read_topic(fresh.cluster, "state") if r.partition == home][-1])
+    position["data"]["keys"] += 1
+
+    def put_host(version):
+        record = {"v": version, "data": {"state": "DOWN", "cause": "HEAT", "colour": 1}}
+        write(fresh.cluster, "state", b"lab/host/h4", json.dumps(record).encode(), home)
+        write(fresh.cluster, "state", POSITION_KEY, json.dumps(position).encode(), home)
+
+    put_host(version=2)
+    eventually(lambda: client.hosts()[-1].cause == "HEAT")
+    put_host(version=3)
+    assert fresh.workers["status"].process.wait(60) == 1
+    log = fresh.workers["status"].log.read_text()
+    assert log.splitlines()[-1].startswith("Error: The state record 'lab/host/h4' needs format version 3")
+    assert "Traceback" not in log
 
 
 def test_up_raises_the_level_of_its_own_broker_unless_told_to_keep_it(tmp_path):

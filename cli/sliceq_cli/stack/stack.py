@@ -18,10 +18,10 @@ from typing import Self
 
 import click
 import httpx
-import msgspec
 from filelock import FileLock, Timeout
 
 from sliceq import Client, SliceqError, Unavailable
+from sliceq.client.fleet_views import fleets_json
 from sliceq.kafka.cluster import Cluster
 from sliceq.kafka.levels import system_level
 from sliceq.kafka.once import run_once
@@ -223,7 +223,7 @@ class Stack:
                     differences.extend(fleet_changes(applied, fleets))
                     differences.extend(f"{name}: not in the file" for name in applied.keys() - fleets.keys())
                 else:
-                    client.apply_fleet({"locations": msgspec.to_builtins(fleets)})
+                    client.apply_fleet({"locations": fleets_json(fleets)})
                 self._seeded = True
             return self._seeded
 

@@ -8,6 +8,7 @@ import structlog
 from aiokafka import ConsumerRecord
 from prometheus_client import Counter
 
+from sliceq.kafka.aiokafka_internals import read_header_keys_leniently
 from sliceq.kafka.announcements import ADMISSION
 from sliceq.kafka.cluster import Cluster, Topic
 from sliceq.kafka.group import WorkerOptions
@@ -19,7 +20,6 @@ from sliceq.parsing.documents import Flaw
 from sliceq.parsing.records import Channel
 from sliceq.runtime.clock import now
 from sliceq_admission.admit import Outcome, Published, admit
-from sliceq_admission.lenient_headers import read_header_keys_leniently
 from sliceq_admission.level_check import LevelCheck
 
 DEAD_LETTERS = Counter("sliceq_dead_letters", "Records that admission refused", ["cause"])

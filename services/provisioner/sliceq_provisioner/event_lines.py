@@ -1,8 +1,20 @@
 """What the provisioner's log says of the events that it has committed."""
 
+from typing import assert_never
+
 from structlog.typing import EventDict
 
-from sliceq.model.events import Event, FleetApplied, FormatRaised, HostChanged, Refusal, StateChanged
+from sliceq.model.events import (
+    Acknowledged,
+    Deleted,
+    Event,
+    FleetApplied,
+    FormatRaised,
+    HostChanged,
+    InternalFact,
+    Refusal,
+    StateChanged,
+)
 from sliceq.runtime.logs import log_at_once
 
 _MOST_EVENTS = 10_000
@@ -18,14 +30,18 @@ def log_events(events: list[Event]) -> None:
 
 def _line(event: Event) -> EventDict | None:
     """Answers that changed something or refused to, and turns for the worse. The event log has the rest."""
+    if isinstance(fact := event.data, InternalFact):
+        return None
     said: EventDict
-    match fact := event.data:
+    match fact:
         case StateChanged() if fact.request_id or fact.source is None or fact.reason:
             said = {"reason": fact.reason, "event": fact.to}
         case Refusal():
             said = {"cause": fact.error.message, "event": "refused"}
         case FleetApplied() | HostChanged() | FormatRaised():
             said = {"event": fact.TYPE}
-        case _:
+        case StateChanged() | Deleted() | Acknowledged():
             return None
+        case _:
+            assert_never(fact)
     return {"name": event.subject, "requestId": fact.request_id, "seq": fact.seq, **said}

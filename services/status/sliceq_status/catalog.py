@@ -1,7 +1,7 @@
 """Reads of the Faust table, and the few indexes that keep them from scanning it."""
 
 import asyncio
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 
 from sortedcontainers import SortedList
@@ -10,11 +10,12 @@ from sliceq.client.views import HostView
 from sliceq.core.decide import unknown_location
 from sliceq.core.state.location_state import is_unfinished
 from sliceq.kafka.cluster import Cluster
+from sliceq.model.chip_counts import held_by_host
 from sliceq.model.errors import Code, Refused
 from sliceq.model.fleet import Fleet, HostState, HostStatus
 from sliceq.model.names import ANY, split_name
 from sliceq.model.records import Key, Kind, Record
-from sliceq.model.resource import Resource
+from sliceq.model.resource import Resource, hosts_in
 from sliceq.model.times import Millis
 from sliceq_status.table import OnChange, StateTable
 
@@ -61,11 +62,11 @@ class Catalog:
 
     def hosts(self, location: str, only: str | None = None) -> list[HostView]:
         fleet = self.fleet(location)
-        held: dict[str, Counter[str]] = {}
-        for resource in self.resources(location):
-            for member in resource.placement:
-                if only in (None, member.host):
-                    held.setdefault(member.host, Counter())[resource.name] += len(member.chips)
+        placed = [resource for resource in self.resources(location) if resource.placement]
+        held, holders = held_by_host(placed), defaultdict(list)
+        for resource in placed:
+            for host in hosts_in(resource.placement):
+                holders[host].append(resource.name)
         return [
             HostView(
                 location=location,
@@ -77,8 +78,8 @@ class Catalog:
                 reason=status.reason,
                 cause=status.cause,
                 chips=pool.chips_per_host,
-                held_chips=sum(held.get(host, {}).values()),
-                holders=list(held.get(host, ())),
+                held_chips=held[host],
+                holders=holders[host],
             )
             for pool_name, pool in fleet.pools.items()
             for rack_name, rack in pool.racks.items()

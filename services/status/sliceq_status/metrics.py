@@ -12,6 +12,7 @@ from prometheus_client.registry import Collector
 
 from sliceq.core.state.timing import driver_times
 from sliceq.explain.reasons import Overview
+from sliceq.model.chip_counts import count_chips, held_by_host
 from sliceq.model.cloudevents import decode_envelope, location_of
 from sliceq.model.events import StateChanged
 from sliceq.model.fleet import CommandDriver, Fleet, HostStatus
@@ -165,19 +166,13 @@ def _due(resource: Resource) -> Millis:
 
 
 def _chip_samples(fleet: Fleet, resources: list[Resource], not_up: dict[str, HostStatus]) -> Samples:
-    held_on: Counter[str] = Counter()
+    held = held_by_host(resources)
     by_project: dict[tuple[str, ...], float] = {}
     for resource in resources:
         key = resource.project, resource.spec.pool, resource.spec.tier
         by_project[key] = by_project.get(key, 0) + (resource.spec.chips if resource.placement else 0)
-        for member in resource.placement:
-            held_on[member.host] += len(member.chips)
     chips: dict[tuple[str, ...], float] = {}
     for name, pool in fleet.pools.items():
-        hosts = pool.hosts
-        held = sum(held_on[host] for host in hosts)
-        unavailable = sum(pool.chips_per_host - held_on[host] for host in hosts if host in not_up)
-        chips[name, "free"] = len(hosts) * pool.chips_per_host - held - unavailable
-        chips[name, "held"] = held
-        chips[name, "unavailable"] = unavailable
+        count = count_chips(pool, held, not_up)
+        chips |= {(name, "free"): count.free, (name, "held"): count.held, (name, "unavailable"): count.unavailable}
     return {"sliceq_chips": chips, "sliceq_project_chips": by_project}

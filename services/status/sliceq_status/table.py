@@ -14,9 +14,11 @@ from aiokafka import AIOKafkaConsumer, TopicPartition
 from faust.transport.drivers import aiokafka as driver
 from faust.types import TP
 
+from sliceq.kafka.aiokafka_internals import raise_group_error
 from sliceq.kafka.announcements import new_status_group, status_client_id
 from sliceq.kafka.cluster import DEADLINE_SECONDS, Cluster, Topic
 from sliceq.kafka.levels import system_level
+from sliceq.model.errors import SliceqError
 from sliceq.model.records import Key, Record
 from sliceq.model.times import Millis
 from sliceq.storage.changelog import Changelog
@@ -40,6 +42,7 @@ class StateTable:
         self._behind: dict[int, int] | None = None
         """The end offsets, at the start, of the partitions that have not reached them."""
         self._consumer: AIOKafkaConsumer | None = None
+        self._unreadable: SliceqError | None = None
         self._app = _App(self)
         self._table = cast(
             Mapping[Key, Record],
@@ -63,7 +66,7 @@ class StateTable:
 
     @property
     def caught_up(self) -> bool:
-        return self._behind == {}
+        return self._behind == {} and not self._unreadable
 
     @property
     def level(self) -> int | None:
@@ -83,19 +86,16 @@ class StateTable:
         while not self._app.crashed:
             if starting.done():
                 starting.result()
-            self._raise_group_error()
+            if self._unreadable:
+                raise self._unreadable
+            if self._consumer:
+                raise_group_error(self._consumer)
             await asyncio.sleep(0.5)
         raise self._app.crash_reason or RuntimeError("Faust crashed")
 
     def new_consumer(self, **settings: Any) -> AIOKafkaConsumer:
         self._consumer = self.cluster.consumer(**settings)
         return self._consumer
-
-    def _raise_group_error(self) -> None:
-        """aiokafka holds a fatal one, such as a missing ACL, for its own `getmany`, which Faust never calls."""
-        coordinator = self._consumer._coordinator if self._consumer else None
-        if coordinator and (error := coordinator._pending_exception):
-            raise error
 
     def is_behind(self, partition: int) -> bool:
         return self._behind is None or partition in self._behind
@@ -110,6 +110,13 @@ class StateTable:
 
     def apply_whole_transactions(self) -> None:
         """There is no `await` here, so no reader sees half of one."""
+        try:
+            if not self._unreadable:
+                self._apply()
+        except SliceqError as error:  # `run` raises it: Faust would log a traceback
+            self._unreadable = error
+
+    def _apply(self) -> None:
         store = self._store
         for partition, changelog in self._changelogs.items():
             if self.is_behind(partition) or (taken := changelog.take()) is None:

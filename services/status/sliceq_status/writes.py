@@ -1,17 +1,19 @@
 """A write is published like any producer's, and returns once its answer is in the table."""
 
 import asyncio
+from typing import assert_never
 
 import msgspec
 import structlog
 from aiokafka import AIOKafkaProducer
 from aiokafka.errors import KafkaError
 
+from sliceq.client.fleet_views import fleets_json
 from sliceq.client.views import FleetView, HostView, ResourceView, resource_view
 from sliceq.kafka.cluster import Cluster
 from sliceq.kafka.denials import denial
 from sliceq.model import formats
-from sliceq.model.commands import ApplyFleet, Command, SetHost
+from sliceq.model.commands import ApplyFleet, Command, Create, Delete, Release, Renew, Reset, SetHost
 from sliceq.model.errors import Code, Refused
 from sliceq.model.lifecycle import State
 from sliceq.model.records import Answer, Key, Kind, answer_id
@@ -86,18 +88,21 @@ class Writes:
         return answer
 
     def _outcome(self, commands: list[Command], answer: Answer) -> ResourceView | HostView | FleetView:
-        first = commands[0]
-        if isinstance(first, ApplyFleet):
-            fleets = {command.location: self._catalog.fleet(command.location) for command in commands}
-            return FleetView(locations=msgspec.to_builtins(fleets))
-        if isinstance(first, SetHost):
-            if not (found := self._catalog.hosts(first.location, only=first.host)):
-                raise Refused(Code.NOT_FOUND, f"setHost.host: {first.host} has left the fleet since")
-            return found[0]
-        resource = self._catalog.resource(first.name)
-        if resource and resource.uid == answer.uid:
-            return resource_view(resource)
-        return ResourceView(name=first.name, uid=answer.uid or "", state=State.DELETING)
+        match first := commands[0]:
+            case Create() | Release() | Renew() | Reset() | Delete():
+                resource = self._catalog.resource(first.name)
+                if resource and resource.uid == answer.uid:
+                    return resource_view(resource)
+                return ResourceView(name=first.name, uid=answer.uid or "", state=State.DELETING)
+            case ApplyFleet():
+                fleets = {command.location: self._catalog.fleet(command.location) for command in commands}
+                return FleetView(locations=fleets_json(fleets))
+            case SetHost():
+                if not (found := self._catalog.hosts(first.location, only=first.host)):
+                    raise Refused(Code.NOT_FOUND, f"setHost.host: {first.host} has left the fleet since")
+                return found[0]
+            case _:
+                assert_never(first)
 
 
 def _raise_refusals(commands: list[Command], answers: list[Answer]) -> None:

@@ -9,10 +9,9 @@ from pathlib import Path
 from typing import Any, Self, Unpack
 from urllib.parse import quote
 
-import msgspec
-
 from sliceq.client.activity_views import ActivitiesView, QueueActivitiesView
 from sliceq.client.asking import Options, queued_resource
+from sliceq.client.fleet_views import fleets_json
 from sliceq.client.transport import Transport, trusting
 from sliceq.client.views import EventView, FleetView, HostList, HostView, ResourcePage, ResourceView, with_cause
 from sliceq.model import names
@@ -210,7 +209,7 @@ class Client:
         if isinstance(fleet, Path | str):
             from sliceq.parsing.files import read_fleet_file  # YAML and the models are slow to load
 
-            fleet = {"locations": msgspec.to_builtins(read_fleet_file(Path(fleet)))}
+            fleet = {"locations": fleets_json(read_fleet_file(Path(fleet)))}
         return FleetView.model_validate(self.submit({"applyFleet": dict(fleet)}))
 
     def hosts(self) -> Sequence[HostView]:

@@ -10,9 +10,10 @@ from pydantic.alias_generators import to_camel
 from pydantic.json_schema import JsonSchemaValue
 from pydantic_core import CoreSchema, core_schema
 
+from sliceq.model.errors import Error
 from sliceq.model.fleet import HostState
 from sliceq.model.lifecycle import Reason, State
-from sliceq.model.resource import Resource, Tier
+from sliceq.model.resource import Resource, Tier, hosts_in
 from sliceq.model.times import Millis, from_datetime, to_datetime, to_rfc3339
 
 Time = Annotated[datetime, PlainSerializer(lambda time: to_rfc3339(from_datetime(time)), str, when_used="json")]
@@ -94,7 +95,7 @@ class ResourceView(View):
     @property
     def hosts(self) -> list[str]:
         """In rank order."""
-        return list(dict.fromkeys(member.host for member in self.placement))
+        return hosts_in(self.placement)
 
 
 class ResourcePage(View):
@@ -145,27 +146,17 @@ def optional_time(instant: Millis | None) -> datetime | None:
     return None if instant is None else to_datetime(instant)
 
 
+def error_json(error: Error) -> dict[str, Any]:
+    return {"code": error.code.value, "message": error.message}
+
+
 def google_state(resource: Resource) -> dict[str, Any]:
     state: dict[str, Any] = {"state": resource.state}
     if resource.state is State.FAILED:
-        state["failedData"] = {"error": msgspec.to_builtins(resource.error)}
+        state["failedData"] = {"error": resource.error and error_json(resource.error)}
     if resource.reason and resource.state in (State.SUSPENDING, State.SUSPENDED):
         state["stateInitiator"] = resource.reason.initiator
     return state
-
-
-def public_view(resource: Resource) -> ResourceView:
-    """What anyone may see of it."""
-    return ResourceView(
-        name=resource.name,
-        uid=resource.uid,
-        state=resource.state,
-        owner=resource.owner,
-        pool=resource.spec.pool,
-        node_chips=[node.chips for node in resource.spec.nodes],
-        seq=resource.last_seq,
-        redacted=True,
-    )
 
 
 def resource_view(resource: Resource) -> ResourceView:
@@ -193,9 +184,9 @@ def resource_view(resource: Resource) -> ResourceView:
         create_time=to_datetime(spec.arrival),
         reason=resource.reason,
         cause=resource.cause,
-        error=ErrorView(code=error.code, message=error.message) if error else None,
+        error=ErrorView(**error_json(error)) if error else None,
         deadline=optional_time(resource.deadline),
         ends_at=optional_time(resource.ends_at),
-        resetting=resource.state is State.ACTIVE and resource.order is not None,
+        resetting=resource.is_resetting,
         seq=resource.last_seq,
     )

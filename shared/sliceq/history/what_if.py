@@ -1,6 +1,7 @@
 """Runs the recorded arrivals and run times on another fleet."""
 
 from collections.abc import Callable, Iterator
+from typing import assert_never
 
 from msgspec import Raw
 from msgspec.structs import replace
@@ -8,7 +9,17 @@ from msgspec.structs import replace
 from sliceq.core.index.location import Location
 from sliceq.core.state.location_state import is_unfinished
 from sliceq.model.commands import Create, Release, SetHost
-from sliceq.model.events import Event, HostChanged, StateChanged
+from sliceq.model.events import (
+    Acknowledged,
+    Deleted,
+    Event,
+    FleetApplied,
+    FormatRaised,
+    HostChanged,
+    InternalFact,
+    Refusal,
+    StateChanged,
+)
 from sliceq.model.fleet import Fleet
 from sliceq.model.lifecycle import State
 from sliceq.model.names import split_name
@@ -40,7 +51,9 @@ class WhatIf:
             return
         self.recorded.observe(event)
         self._end = max(self._end, event.time)
-        match fact := event.data:
+        if isinstance(fact := event.data, InternalFact):
+            return
+        match fact:
             case StateChanged() if is_unfinished(resource := location.resources[event.subject]):
                 self._open[event.subject] = resource
             case StateChanged() if last := self._open.pop(event.subject, None):
@@ -48,6 +61,12 @@ class WhatIf:
             case HostChanged() if fact.host in self._hosts[event.location]:
                 command = SetHost(location=event.location, host=fact.host, state=fact.state, cause=fact.cause)
                 self._steps.append((event.time, location.seq, command, None))
+            case StateChanged() | HostChanged() | Deleted() | Acknowledged() | Refusal():
+                pass
+            case FleetApplied() | FormatRaised():
+                pass  # the other fleet stands throughout, at the latest format
+            case _:
+                assert_never(fact)
 
     def _steps_of(self, resource: Resource, end: Millis, end_seq: int) -> Iterator[Step]:
         # Where requests wait longer than they did, a name or a node id could still be in use.

@@ -7,9 +7,8 @@ from typing import Any
 
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer
 from aiokafka.admin import AIOKafkaAdminClient
-from aiokafka.consumer.fetcher import PartitionRecords
-from aiokafka.errors import KafkaError
 
+from sliceq.kafka.aiokafka_internals import tolerate_empty_control_batches
 from sliceq.kafka.security import Security
 from sliceq.model import limits
 
@@ -79,19 +78,4 @@ def partition_of(location: str, partitions: int) -> int:
     return zlib.crc32(location.encode()) % partitions
 
 
-def _tolerate_empty_control_batches() -> None:
-    """Compaction can leave a transaction marker's batch empty, and aiokafka then fails on it for ever."""
-    original = PartitionRecords._contains_abort_marker
-
-    def contains_abort_marker(records: PartitionRecords, batch: object) -> bool:
-        try:
-            return bool(original(records, batch))
-        except KafkaError as error:
-            if "did not contain any records" not in str(error):
-                raise
-            return False
-
-    PartitionRecords._contains_abort_marker = contains_abort_marker
-
-
-_tolerate_empty_control_batches()
+tolerate_empty_control_batches()

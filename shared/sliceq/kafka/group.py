@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from aiokafka import AIOKafkaConsumer, ConsumerRebalanceListener, TopicPartition
 from aiokafka.errors import KafkaError
 
+from sliceq.kafka.aiokafka_internals import stop_and_leave_group
 from sliceq.kafka.announcements import AnnouncingAssignor, process_name
 from sliceq.kafka.cluster import Cluster, Topic
 from sliceq.kafka.partition_loop import PartitionLoop, Processor
@@ -88,10 +89,7 @@ class GroupMember(ConsumerRebalanceListener):  # type: ignore[misc]
         with suppress(TimeoutError):
             await asyncio.wait_for(self.on_partitions_revoked(set(self._owned)), _LAST_STEP_SECONDS)
         await asyncio.gather(*map(self._drop, list(self._owned)))
-        # aiokafka says no goodbye for a member with an id, so the group would wait out its session.
-        if coordinator := self._consumer._coordinator:
-            coordinator._group_instance_id = None
-        await self._consumer.stop()
+        await stop_and_leave_group(self._consumer)
 
     async def not_ready(self) -> str | None:
         if not self._assigned:

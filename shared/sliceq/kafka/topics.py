@@ -8,9 +8,9 @@ from typing import TypeVar
 from aiokafka.admin import AIOKafkaAdminClient, NewTopic
 from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
 from aiokafka.errors import KafkaError, TopicAlreadyExistsError, TopicAuthorizationFailedError, for_code
-from aiokafka.protocol.metadata import MetadataRequest
 from tenacity import retry, retry_if_exception_type, stop_after_delay, wait_exponential
 
+from sliceq.kafka.aiokafka_internals import topic_error_code
 from sliceq.kafka.cluster import Cluster, Topic
 from sliceq.kafka.denials import missing_acl, naming_denials
 from sliceq.kafka.diagnosis import why_turned_away
@@ -131,9 +131,7 @@ def fatal_flaws(cluster: Cluster, counts: Partitions, state_configs: dict[str, s
 
 async def check_is_not_hidden(admin: AIOKafkaAdminClient, cluster: Cluster, name: str) -> None:
     """A listing leaves out the topics that we may not describe."""
-    # `describe_topics` would create it, on a broker that creates topics on demand.
-    metadata = await admin._send_request(MetadataRequest([name], allow_auto_topic_creation=False))
-    if metadata.topics[0][0] == TopicAuthorizationFailedError.errno:
+    if await topic_error_code(admin, name) == TopicAuthorizationFailedError.errno:
         raise SliceqError(missing_acl(cluster, f"describe the topic {name}"))
 
 

@@ -2,10 +2,13 @@
 
 import math
 import re
+from collections import Counter
+from collections.abc import Iterable
 from functools import lru_cache
 from typing import NamedTuple
 
 _TYPE = re.compile(r"(.+)-([1-9][0-9]{0,8})")
+_TOPOLOGY = re.compile(r"[1-9][0-9]{0,2}(x[1-9][0-9]{0,2}){1,2}")
 
 # In these TPU families N counts cores, two to a chip. In every other family it counts chips.
 _COUNTS_CORES = frozenset({"v2", "v3", "v4", "v5p", "tpu7", "tpu7x"})
@@ -35,16 +38,29 @@ class Generation(NamedTuple):
 
     def shapes_of(self, chips: int) -> list[Topology]:
         """The most compact first."""
-        shapes = [shape for shape in self.small_shapes if math.prod(shape) == chips]
-        cubes, rest = divmod(chips, _CUBE_SIDE**3)
-        if self.has_cubes and not rest:
-            shapes += [
-                (a * _CUBE_SIDE, b * _CUBE_SIDE, cubes // (a * b) * _CUBE_SIDE)
-                for a in range(1, round(math.cbrt(cubes)) + 1)
-                for b in range(a, math.isqrt(cubes // a) + 1)
-                if cubes % (a * b) == 0
-            ]
-        return sorted(shapes, key=sum)
+        candidates = (*self.small_shapes, *_stacks_of_cubes(chips // _CUBE_SIDE**3 if self.has_cubes else 0))
+        return sorted((shape for shape in candidates if math.prod(shape) == chips and self.has_shape(shape)), key=sum)
+
+    def shapes_in_words(self) -> str:
+        more = f", or three sides that are multiples of {_CUBE_SIDE}" if self.has_cubes else ""
+        return ", ".join(map(topology_name, self.small_shapes)) + more
+
+
+def _stacks_of_cubes(cubes: int) -> list[Topology]:
+    return [
+        (a * _CUBE_SIDE, b * _CUBE_SIDE, cubes // (a * b) * _CUBE_SIDE)
+        for a in range(1, round(math.cbrt(cubes)) + 1)
+        for b in range(a, math.isqrt(cubes // a) + 1)
+        if cubes % (a * b) == 0
+    ]
+
+
+def parse_topology(text: str) -> Topology | None:
+    return tuple(map(int, text.split("x"))) if _TOPOLOGY.fullmatch(text) else None
+
+
+def topology_name(shape: Topology) -> str:
+    return "x".join(map(str, shape))
 
 
 _V2_SHAPES = ((2, 2), (4, 4), (8, 8), (8, 16), (16, 16))
@@ -77,6 +93,12 @@ def parse_type(text: str) -> tuple[str, int] | None:
 
 def type_name(family: str, chips: int) -> str:
     return f"{family}-{chips * _units_per_chip(family)}"
+
+
+def node_types(family: str, node_chips: Iterable[int], times: str = "x") -> str:
+    """A request's size for people, such as `2 x h100-16, h100-4`."""
+    counts = Counter(type_name(family, chips) for chips in node_chips)
+    return ", ".join(name if count == 1 else f"{count} {times} {name}" for name, count in counts.items())
 
 
 def workers_on_host(family: str, node_chips: int, chips_on_host: int) -> int:

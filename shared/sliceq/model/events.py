@@ -197,19 +197,10 @@ RequestNote = (
 )
 """These change a request, but not its state."""
 
-Fact = (
-    StateChanged
-    | Deleted
-    | Acknowledged
-    | Refusal
-    | FleetApplied
-    | HostChanged
-    | FormatRaised
-    | RequestNote
-    | OpportunityMissed
-    | OfferDue
-    | ReservationsChanged
-)
+InternalFact = RequestNote | OpportunityMissed | OfferDue | ReservationsChanged
+"""Only the fold has a use for these."""
+
+Fact = StateChanged | Deleted | Acknowledged | Refusal | FleetApplied | HostChanged | FormatRaised | InternalFact
 
 FACT_TYPES: dict[str, type[Fact]] = {fact.TYPE: fact for fact in get_args(Fact)}
 

@@ -4,6 +4,7 @@ from enum import StrEnum
 
 from msgspec import field
 
+from sliceq.model.times import Millis, from_rfc3339
 from sliceq.model.value import Value
 
 EVERY_OTHER_PROJECT = "*"
@@ -64,6 +65,10 @@ class Reservation(Value, frozen=True):
     hosts: tuple[str, ...]
     start: str | None = field(default=None, name="from")
     until: str | None = None
+
+    def is_in_force(self, now: Millis) -> bool:
+        has_begun = self.start is None or from_rfc3339(self.start) <= now
+        return has_begun and (self.until is None or now < from_rfc3339(self.until))
 
 
 _UNRESTRICTED = Project(weight=1)

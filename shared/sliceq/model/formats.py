@@ -1,6 +1,8 @@
 """Format levels. A system at one level stores nothing that a release which reads only that level could not."""
 
-from sliceq.model.commands import Command, SetHost
+from typing import assert_never
+
+from sliceq.model.commands import ApplyFleet, Command, Create, Delete, Release, Renew, Reset, SetHost
 from sliceq.model.errors import Code, Error
 
 FIRST = 1
@@ -13,9 +15,13 @@ OPPORTUNITY_COUNTERS = 2
 
 def needed_for(command: Command) -> tuple[int, str]:
     """The lowest level at which it can be stored, and the field that asks for that."""
-    if isinstance(command, SetHost) and command.cause is not None:
-        return CAUSES, "setHost.cause"
-    return FIRST, command.verb
+    match command:
+        case SetHost() if command.cause is not None:
+            return CAUSES, "setHost.cause"
+        case Create() | Release() | Renew() | Reset() | Delete() | ApplyFleet() | SetHost():
+            return FIRST, command.verb
+        case _:
+            assert_never(command)
 
 
 def refusal_at(level: int, command: Command) -> Error | None:

@@ -71,6 +71,11 @@ class _OnHost(Protocol):
     def chips(self) -> Sequence[int]: ...
 
 
+def hosts_in(placement: Iterable[_OnHost]) -> list[str]:
+    """In rank order, each once."""
+    return list(dict.fromkeys(member.host for member in placement))
+
+
 def chips_by_host(placement: Iterable[_OnHost]) -> dict[str, list[int]]:
     """Hosts in rank order. Nodes that share a host count as one entry."""
     chips: dict[str, list[int]] = {}
@@ -177,6 +182,10 @@ class Resource(Value, frozen=True):
     @property
     def cause(self) -> str | None:
         return self.history[-1].cause
+
+    @property
+    def is_resetting(self) -> bool:
+        return self.state is State.ACTIVE and self.order is not None
 
 
 def last_run(resource: Resource, now: Millis) -> Millis | None:

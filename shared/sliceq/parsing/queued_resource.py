@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, StrictBool, model_validator
 
 from sliceq.model import limits
-from sliceq.model.accelerators import GENERATIONS, Topology, parse_type
+from sliceq.model.accelerators import GENERATIONS, Topology, parse_topology, parse_type
 from sliceq.model.errors import quoted
 from sliceq.parsing.constraint import parse_constraint
 from sliceq.parsing.documents import Document, Flaw, Invalid
@@ -17,7 +17,6 @@ from sliceq.parsing.fields import Duration, Id, PositiveDuration, Timestamp, Who
 _TPU_FAMILIES: dict[str | int, str] = {
     key: family for family, each in GENERATIONS.items() for key in (each.enum_name, each.enum_number)
 }
-_TOPOLOGY = re.compile(r"[1-9][0-9]{0,2}(x[1-9][0-9]{0,2}){1,2}")
 _TAG = re.compile(rf"[A-Za-z0-9_.+-]{{1,{limits.ID_LENGTH}}}")
 
 ProvisioningModel = Literal["PROVISIONING_MODEL_UNSPECIFIED", "STANDARD", "SPOT", "RESERVATION_BOUND", "FLEX_START"]
@@ -75,7 +74,7 @@ class AcceleratorConfig(_Echoed):
         if not isinstance(self.type, str | int) or self.type not in _TPU_FAMILIES:
             known = ", ".join(key for key in _TPU_FAMILIES if isinstance(key, str))
             raise Invalid(("type",), f"{quoted(self.type)} is unknown; use one of: {known}")
-        if not _TOPOLOGY.fullmatch(self.topology):
+        if not self.shape:
             raise Invalid(("topology",), f"{quoted(self.topology)} is not a topology, such as 2x4 or 2x2x4")
         return self
 
@@ -85,7 +84,7 @@ class AcceleratorConfig(_Echoed):
 
     @property
     def shape(self) -> Topology:
-        return tuple(map(int, self.topology.split("x")))
+        return parse_topology(self.topology) or ()
 
 
 class SchedulingConfig(_Echoed):

@@ -15,7 +15,7 @@ from sliceq.model.formats import FIRST, LATEST
 from sliceq.model.lifecycle import State
 from sliceq.model.names import split_name
 from sliceq.model.records import Kind
-from sliceq.model.resource import Resource
+from sliceq.model.resource import Resource, hosts_in
 from sliceq.model.times import SECOND, Millis
 from sliceq.parsing.hostlists import compact
 from sliceq.repair.survey import INPUTS, Survey
@@ -145,7 +145,7 @@ def _drivers(survey: Survey, now: Millis, stuck_after: Millis) -> Iterator[Findi
             continue  # its driver is not running at all, which the check of owners reports
         waited = now - (resource.deadline or resource.since)
         if waited > stuck_after or resource.order.failed_stops:
-            hosts = compact(resource.order.hosts or {member.host for member in resource.placement})
+            hosts = compact(resource.order.hosts or hosts_in(resource.placement))
             text = f"{resource.name} has waited {waited // SECOND}s for a {resource.order.action} on {hosts}"
             advice = "Run the driver's program there by hand. If a host is dead, `sliceq host down HOST` moves on."
             yield Finding("drivers", Level.PROBLEM, text, advice)

@@ -1,10 +1,11 @@
 """The queue and the fleet as they were."""
 
 import click
-import msgspec
 
+from sliceq.client.fleet_views import fleets_json
 from sliceq.client.views import resource_view, with_cause
 from sliceq.history.replay import Replay
+from sliceq.model.chip_counts import count_chips, held_by_host
 from sliceq.model.lifecycle import FINISHED
 from sliceq.model.times import Millis, to_datetime
 from sliceq_cli.describe import print_resources
@@ -22,7 +23,7 @@ def show_past(log: Log, until: Millis | None, as_json: bool) -> None:
         print_json(
             {
                 "queuedResources": [resource.model_dump(mode="json") for resource in resources],
-                "locations": msgspec.to_builtins({name: location.fleet for name, location in locations.items()}),
+                "locations": fleets_json({name: location.fleet for name, location in locations.items()}),
                 "hosts": [
                     {"location": at, "host": h, "state": s.state, "reason": s.reason}
                     | ({"cause": s.cause} if s.cause else {})
@@ -36,10 +37,11 @@ def show_past(log: Log, until: Millis | None, as_json: bool) -> None:
     finished = len(resources) - len(unfinished)
     click.echo(f"At {local_time(moment)}: {len(unfinished):,} requests unfinished, and {finished:,} finished.\n")
     pools = [
-        (at, name, len(pool.layout.names) * pool.config.chips_per_host, held, host_ranges(pool.layout.names))
+        (at, name, chips.total, chips.held, host_ranges(pool.hosts))
         for at, location in locations.items()
-        for name, pool in location.pools.items()
-        for held in [sum(chips.bit_count() for chips in pool.capacity.held)]
+        for held in [held_by_host(location.resources.values())]
+        for name, pool in location.fleet.pools.items()
+        for chips in [count_chips(pool, held, location.hosts)]
     ]
     print_table(["LOCATION", "POOL", "CHIPS", "HELD", "HOSTS"], pools)
     if not_up:

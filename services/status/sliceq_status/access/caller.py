@@ -1,13 +1,15 @@
 """A caller's rights."""
 
 from dataclasses import dataclass
+from typing import assert_never
 
-from sliceq.client.views import ResourceView, public_view, resource_view
-from sliceq.model.commands import ApplyFleet, Command, SetHost
+from sliceq.client.views import ResourceView, resource_view
+from sliceq.model.commands import ApplyFleet, Command, Create, Delete, Release, Renew, Reset, SetHost
 from sliceq.model.errors import Code, Refused, quoted, some
 from sliceq.model.fleet import EVERY_OTHER_PROJECT
-from sliceq.model.names import split_name
+from sliceq.model.names import ids_in, split_name
 from sliceq.model.resource import Resource
+from sliceq_status.access.redaction import public_event, public_view
 
 
 @dataclass(frozen=True)
@@ -26,13 +28,27 @@ class Caller:
             raise Refused(Code.PERMISSION_DENIED, f"{self.name} is not in the project {quoted(project)}; {own}")
 
     def require_may_send(self, command: Command) -> None:
-        if not isinstance(command, ApplyFleet | SetHost):
-            self.require(split_name(command.name).project)
-        elif not self.is_operator:
-            raise Refused(Code.PERMISSION_DENIED, f"{command.verb} is for operators, and {self.name} is not one")
+        match command:
+            case Create() | Release() | Renew() | Reset() | Delete():
+                self.require(split_name(command.name).project)
+            case ApplyFleet() | SetHost():
+                if not self.is_operator:
+                    problem = f"{command.verb} is for operators, and {self.name} is not one"
+                    raise Refused(Code.PERMISSION_DENIED, problem)
+            case _:
+                assert_never(command)
+
+    def sees_details_of(self, resource: Resource) -> bool:
+        return self.may_use(resource.project)
 
     def view_of(self, resource: Resource) -> ResourceView:
-        return resource_view(resource) if self.may_use(resource.project) else public_view(resource)
+        return resource_view(resource) if self.sees_details_of(resource) else public_view(resource)
+
+    def view_of_event(self, subject: str, event: bytes) -> bytes | None:
+        """The fleet's are everyone's. A refusal with no subject could be anyone's, so only operators see it."""
+        project = ids_in(subject).get("projects")
+        sees_details = self.may_use(project) if project else (subject or self.is_operator)
+        return event if sees_details else public_event(event)
 
 
 UNRESTRICTED = Caller(None, is_operator=True)

@@ -9,7 +9,6 @@ from sse_starlette import EventSourceResponse, ServerSentEvent
 
 from sliceq.model.errors import Code, Refused
 from sliceq.model.names import ANY, ids_in
-from sliceq_status.access.events import event_for
 from sliceq_status.access.gate import Gate
 from sliceq_status.event_feed import EventFeed
 
@@ -60,7 +59,7 @@ def watch_routes(new_feed: Callable[[], EventFeed], gate: Gate) -> APIRouter:
                     caller = gate.authenticate(request.headers.get("authorization"))  # rights change while it is open
                 except Refused:
                     return
-                if event := event_for(caller, subject, record.value):
+                if event := caller.view_of_event(subject, record.value):
                     yield ServerSentEvent(event.decode(), id=feed.cursor)
 
         return EventSourceResponse(messages(), sep="\n", ping=10, send_timeout=60)

@@ -9,7 +9,7 @@ from typing import Any
 from sliceq.explain.reasons import Standing
 from sliceq.model.fleet import Fleet, HostStatus
 from sliceq.model.lifecycle import ALLOCATED, OVER, State
-from sliceq.model.resource import Resource
+from sliceq.model.resource import Resource, hosts_in
 from sliceq.model.times import Millis
 
 Json = dict[str, Any]
@@ -31,11 +31,11 @@ PHASES = {
 
 def kept_hosts(resource: Resource) -> Iterable[str]:
     """Those that are being emptied for it, by a hold or by preemption."""
-    return dict.fromkeys(member.host for member in resource.claim.placement) if resource.claim else resource.hold or ()
+    return hosts_in(resource.claim.placement) if resource.claim else resource.hold or ()
 
 
 def hosts_of(resource: Resource) -> list[str]:
-    return list(dict.fromkeys(member.host for member in resource.placement) or kept_hosts(resource))
+    return hosts_in(resource.placement) or list(kept_hosts(resource))
 
 
 def short_name(resource: Resource) -> str:

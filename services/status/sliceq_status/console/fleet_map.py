@@ -6,7 +6,6 @@ from typing import NamedTuple
 from sliceq.model.errors import Code, Refused, quoted
 from sliceq.model.fleet import HostState, HostStatus, Reservation
 from sliceq.model.resource import Tier
-from sliceq.model.times import from_rfc3339
 from sliceq.parsing.hostlists import abridged
 from sliceq_status.console.board import Board, Json, Phase, kept_hosts
 from sliceq_status.console.rows import row
@@ -25,13 +24,7 @@ class _Look(NamedTuple):
 
 
 def _reservations(board: Board) -> dict[str, Reservation]:
-    """Those that are in force."""
-    return {
-        name: each
-        for name, each in board.fleet.reservations.items()
-        if (each.start is None or from_rfc3339(each.start) <= board.time)
-        and (each.until is None or board.time < from_rfc3339(each.until))
-    }
+    return {name: each for name, each in board.fleet.reservations.items() if each.is_in_force(board.time)}
 
 
 def _out_of_service(board: Board, hosts: list[str]) -> list[Json]:

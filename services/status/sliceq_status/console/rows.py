@@ -1,16 +1,9 @@
 """A request as lists show it. Anyone who may see the queue sees this, so it has no metadata, labels or error text."""
 
-from collections import Counter
-
-from sliceq.model.accelerators import type_name
+from sliceq.model.accelerators import node_types
 from sliceq.model.resource import Resource
 from sliceq.parsing.hostlists import abridged
 from sliceq_status.console.board import PHASES, Board, Json, hosts_of
-
-
-def _size(resource: Resource) -> str:
-    counts = Counter(type_name(resource.spec.pool, node.chips) for node in resource.spec.nodes)
-    return ", ".join(name if n == 1 else f"{n} \N{MULTIPLICATION SIGN} {name}" for name, n in counts.items())
 
 
 def row(board: Board, resource: Resource) -> Json:
@@ -18,7 +11,7 @@ def row(board: Board, resource: Resource) -> Json:
     return {
         "name": resource.name,
         "owner": resource.owner,
-        "size": _size(resource),
+        "size": node_types(resource.spec.pool, (node.chips for node in resource.spec.nodes), "\N{MULTIPLICATION SIGN}"),
         "chips": resource.spec.chips,
         "tier": resource.spec.tier,
         "state": resource.state,

@@ -4,6 +4,7 @@ from collections import Counter
 
 from sliceq.core.index.usage import Usage
 from sliceq.model.accelerators import type_name
+from sliceq.model.chip_counts import count_chips, held_by_host
 from sliceq.model.fleet import EVERY_OTHER_PROJECT
 from sliceq.model.resource import Resource, Tier
 from sliceq_status.console.board import Board, Json, Phase
@@ -22,23 +23,18 @@ def _in_pool(board: Board, phase: Phase, pool: str) -> list[Resource]:
 
 def _pool_totals(board: Board, name: str) -> Json:
     pool, waiting = board.fleet.pools[name], _in_pool(board, Phase.WAITING, name)
-    hosts = pool.hosts
-    out = board.out_of_service.keys() & hosts
-    used, unavailable = dict.fromkeys(Tier, 0), len(out) * pool.chips_per_host
-    for resource in _in_pool(board, Phase.RUNNING, name):
-        for member in resource.placement:
-            used[resource.spec.tier] += len(member.chips)
-            if member.host in out:
-                unavailable -= len(member.chips)
-    chips = len(hosts) * pool.chips_per_host
+    running, used = _in_pool(board, Phase.RUNNING, name), dict.fromkeys(Tier, 0)
+    for resource in running:
+        used[resource.spec.tier] += resource.spec.chips
+    chips = count_chips(pool, held_by_host(running), board.out_of_service)
     return {
         "name": name,
         "hostType": type_name(name, pool.chips_per_host),
-        "hosts": len(hosts),
-        "chips": chips,
+        "hosts": len(pool.hosts),
+        "chips": chips.total,
         "used": used,
-        "unavailable": unavailable,
-        "free": chips - sum(used.values()) - unavailable,
+        "unavailable": chips.unavailable,
+        "free": chips.free,
         "waiting": len(waiting),
         "waitingSince": min((each.since for each in waiting), default=None),
     }

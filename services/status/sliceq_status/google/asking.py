@@ -8,7 +8,6 @@ from sliceq.parsing.documents import FieldPath, Invalid, validate
 from sliceq.parsing.queued_resource import AcceleratorConfig, QueuedResourceDocument
 from sliceq.parsing.request_ids import JsonObject
 from sliceq_status.google.node_fields import checked_node
-from sliceq_status.google.offerings import topology
 from sliceq_status.google.requests import Create
 
 _DESCRIPTION_LENGTH = 512
@@ -33,6 +32,5 @@ def create_body(request: Create, request_id: str) -> JsonObject:
 def _check_topology(config: AcceleratorConfig, at: FieldPath) -> None:
     generation = GENERATIONS[config.family]
     if not generation.has_shape(config.shape):
-        shapes = ", ".join(map(topology, generation.small_shapes))
-        more = ", or three sides that are multiples of 4" if generation.has_cubes else ""
-        raise Invalid(at, f"{quoted(config.topology)} is not a shape of {generation.enum_name}; use {shapes}{more}")
+        problem = f"{quoted(config.topology)} is not a shape of {generation.enum_name}"
+        raise Invalid(at, f"{problem}; use {generation.shapes_in_words()}")

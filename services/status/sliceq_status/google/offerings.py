@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from sliceq.model import limits
-from sliceq.model.accelerators import GENERATIONS, Topology, type_name
+from sliceq.model.accelerators import GENERATIONS, topology_name, type_name
 from sliceq.model.fleet import Fleet, Pool
 from sliceq.model.names import Parent
 from sliceq.parsing.request_ids import JsonObject
@@ -15,15 +15,11 @@ Size = tuple[str, int]
 """A family, and a number of chips."""
 
 
-def topology(shape: Topology) -> str:
-    return "x".join(map(str, shape))
-
-
 def accelerator_configs(family: str, chips: int) -> list[JsonObject]:
     generation = GENERATIONS.get(family)
     if generation is None:
         return []
-    return [{"type": generation.enum_name, "topology": topology(shape)} for shape in generation.shapes_of(chips)]
+    return [{"type": generation.enum_name, "topology": topology_name(shape)} for shape in generation.shapes_of(chips)]
 
 
 def sizes(fleet: Fleet) -> Iterator[Size]:

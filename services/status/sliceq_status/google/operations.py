@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-import msgspec
 from sortedcontainers import SortedList
 
+from sliceq.client.views import error_json
 from sliceq.model.lifecycle import ALLOCATED, Reason
 from sliceq.model.names import ANY, Parent, split_name
 from sliceq.model.records import Answer, Key, Kind, Record, answer_id
@@ -74,10 +74,10 @@ class Operations:
             return None
         # Only the last reset can be under way: a later one takes over the work.
         if resource and answer.verb == "reset" and self._last_reset.get(answer.uid) == answer.time:
-            if translation.is_resetting(resource):
+            if resource.is_resetting:
                 return None
             if resource.error and resource.reason is Reason.HOST_LOST:
-                return {"error": msgspec.to_builtins(resource.error)}
+                return {"error": error_json(resource.error)}
         if answer.verb == "release" or (answer.verb == "delete" and version is Version.V2):
             return {"response": packed(EMPTY, {})}
         response = (

@@ -186,8 +186,8 @@ class TpuService:
 
 
 def _queued_resource(call: Call, resource: Resource) -> JsonObject:
-    return translation.queued_resource(resource, call.version, details=call.caller.may_use(resource.project))
+    return translation.queued_resource(resource, call.version, details=call.caller.sees_details_of(resource))
 
 
 def _node(call: Call, resource: Resource, index: int) -> JsonObject:
-    return translation.node(resource, index, call.version, details=call.caller.may_use(resource.project))
+    return translation.node(resource, index, call.version, details=call.caller.sees_details_of(resource))

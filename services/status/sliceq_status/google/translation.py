@@ -13,6 +13,7 @@ from sliceq.model.names import Parent, split_name
 from sliceq.model.resource import Node, Resource, Spec, Tier
 from sliceq.model.times import to_rfc3339
 from sliceq.parsing.request_ids import JsonObject
+from sliceq_status.access.redaction import public_google_state
 from sliceq_status.google.messages import Version
 from sliceq_status.google.node_fields import readable_node
 from sliceq_status.google.offerings import accelerator_configs
@@ -83,14 +84,9 @@ def _add_templates(specs: list[JsonObject], asked: list[JsonObject]) -> None:
 
 
 def _state(resource: Resource, details: bool) -> JsonObject:
-    state = google_state(resource)
+    state = google_state(resource) if details else public_google_state(resource)
     if resource.state is not State.WAITING_FOR_RESOURCES:
         state.setdefault(f"{resource.state.lower()}Data", {})
-    if details:
-        return state
-    if resource.state is State.FAILED:  # callers read this message unguarded
-        state["failedData"] = {"error": {"code": 2, "message": f"only project {resource.project} may see why"}}
-    state.pop("stateInitiator", None)
     return state
 
 
@@ -119,15 +115,11 @@ def _queueing_policy(spec: Spec, document: JsonObject) -> JsonObject:
     return {"queueingPolicy": policy} if policy else {}
 
 
-def is_resetting(resource: Resource) -> bool:
-    return resource.state is State.ACTIVE and resource.order is not None
-
-
 def _node_state(resource: Resource) -> str:
     if resource.state is State.PROVISIONING:
         return "CREATING"
     if resource.state is State.ACTIVE:
-        return "RESTARTING" if is_resetting(resource) else "READY"
+        return "RESTARTING" if resource.is_resetting else "READY"
     return "PREEMPTED" if resource.reason is Reason.PREEMPTED else "DELETING"
 
 

@@ -1,0 +1,46 @@
+"""What anyone may see of another project's request: its name, owner, size and state, in each API's shape.
+
+The console's lists are the same for everyone, and `console/rows.py` says what they add.
+"""
+
+from typing import Any
+
+import msgspec
+
+from sliceq.client.views import ResourceView, error_json
+from sliceq.model.cloudevents import decode_envelope
+from sliceq.model.errors import Code, Error
+from sliceq.model.events import Deleted, StateChanged
+from sliceq.model.lifecycle import State
+from sliceq.model.resource import Resource
+
+_PUBLIC_EVENTS = (StateChanged.TYPE, Deleted.TYPE)
+_PUBLIC_EVENT_FIELDS = ("seq", "uid", "from", "to", "owner")
+
+
+def public_view(resource: Resource) -> ResourceView:
+    return ResourceView(
+        name=resource.name,
+        uid=resource.uid,
+        state=resource.state,
+        owner=resource.owner,
+        pool=resource.spec.pool,
+        node_chips=[node.chips for node in resource.spec.nodes],
+        seq=resource.last_seq,
+        redacted=True,
+    )
+
+
+def public_google_state(resource: Resource) -> dict[str, Any]:
+    if resource.state is not State.FAILED:
+        return {"state": resource.state}
+    hidden = Error(Code.UNKNOWN, f"only project {resource.project} may see why")  # callers read the message unguarded
+    return {"state": resource.state, "failedData": {"error": error_json(hidden)}}
+
+
+def public_event(event: bytes) -> bytes | None:
+    envelope = decode_envelope(event)
+    if envelope.type not in _PUBLIC_EVENTS:
+        return None
+    data = {key: value for key, value in msgspec.json.decode(envelope.data).items() if key in _PUBLIC_EVENT_FIELDS}
+    return msgspec.json.encode(msgspec.structs.replace(envelope, data=msgspec.Raw(msgspec.json.encode(data))))

@@ -1,0 +1,88 @@
+"""A fleet's public JSON: a fleet file, with defaults and host lists written out."""
+
+from collections.abc import Mapping
+from typing import Any, assert_never
+
+from sliceq.model.fleet import (
+    CommandDriver,
+    Driver,
+    Fleet,
+    LeaseDriver,
+    Pool,
+    Project,
+    Rack,
+    Reservation,
+    SimulatedDriver,
+)
+
+Json = dict[str, Any]
+
+
+def fleets_json(fleets: Mapping[str, Fleet]) -> dict[str, Json]:
+    """By location."""
+    return {location: _fleet(fleet) for location, fleet in fleets.items()}
+
+
+def _present(fields: Json) -> Json:
+    return {key: value for key, value in fields.items() if value is not None}
+
+
+def _fleet(fleet: Fleet) -> Json:
+    projects = fleet.projects  # none lets every project ask, and an empty table lets none
+    return _present(
+        {
+            "recordRetentionSeconds": fleet.record_retention_seconds,
+            "pools": {name: _pool(pool) for name, pool in fleet.pools.items()},
+            "projects": None if projects is None else {name: _project(each) for name, each in projects.items()},
+            "reservations": {name: _reservation(each) for name, each in fleet.reservations.items()} or None,
+        }
+    )
+
+
+def _pool(pool: Pool) -> Json:
+    return _present(
+        {
+            "chipsPerHost": pool.chips_per_host,
+            "driver": _driver(pool.driver),
+            "noticeSeconds": pool.notice_seconds,
+            "backfill": pool.backfill,
+            "racks": {name: _rack(rack) for name, rack in pool.racks.items()},
+            "maxRunSeconds": pool.max_run_seconds,
+        }
+    )
+
+
+def _driver(driver: Driver) -> Json:
+    match driver:
+        case LeaseDriver():
+            return {"kind": "lease"}
+        case CommandDriver():
+            return {"kind": "command", "program": driver.program, "timeoutSeconds": driver.timeout_seconds}
+        case SimulatedDriver():
+            times = {"startSeconds": driver.start_seconds, "stopSeconds": driver.stop_seconds}
+            return {"kind": "simulated", **times, "failureRate": driver.failure_rate}
+        case _:
+            assert_never(driver)
+
+
+def _rack(rack: Rack) -> Json:
+    return _present({"hosts": list(rack.hosts), "block": rack.block, "attributes": rack.attributes or None})
+
+
+def _project(project: Project) -> Json:
+    return _present({"weight": project.weight, "quota": project.quota or None})
+
+
+def _reservation(reservation: Reservation) -> Json:
+    period = {"from": reservation.start, "until": reservation.until}
+    return _present({"project": reservation.project, "hosts": list(reservation.hosts), **period})
+
+
+def hardware_of(fleet: Json) -> Fleet:
+    """Only its pools' hosts and chips, so that a newer sliceq's drivers and settings do not keep it from being read."""
+    return Fleet(0, {name: _hardware(pool) for name, pool in fleet["pools"].items()})
+
+
+def _hardware(pool: Json) -> Pool:
+    racks = {name: Rack(tuple(rack["hosts"])) for name, rack in pool["racks"].items()}
+    return Pool(pool["chipsPerHost"], LeaseDriver(), notice_seconds=0, backfill=True, racks=racks)

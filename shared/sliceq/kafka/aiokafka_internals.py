@@ -1,0 +1,82 @@
+"""Every use and override of aiokafka's private parts. Check each before widening its bounds in pyproject.toml."""
+
+from typing import Any
+
+from aiokafka import AIOKafkaConsumer
+from aiokafka.admin import AIOKafkaAdminClient
+from aiokafka.consumer import fetcher
+from aiokafka.errors import KafkaError
+from aiokafka.protocol.metadata import MetadataRequest
+from aiokafka.record.default_records import DefaultRecordBatch, _DefaultRecordBatchPy
+from aiokafka.record.memory_records import _MemoryRecordsPy
+
+
+async def stop_and_leave_group(consumer: AIOKafkaConsumer) -> None:
+    """aiokafka says no goodbye for a member with an id, so the group would wait out its session."""
+    if coordinator := consumer._coordinator:
+        coordinator._group_instance_id = None
+    await consumer.stop()
+
+
+def raise_group_error(consumer: AIOKafkaConsumer) -> None:
+    """aiokafka holds a fatal one, such as a missing ACL, for its own `getmany`, which Faust never calls."""
+    if consumer._coordinator and (error := consumer._coordinator._pending_exception):
+        raise error
+
+
+async def topic_error_code(admin: AIOKafkaAdminClient, name: str) -> int:
+    """`describe_topics` would create the topic, on a broker that creates topics on demand."""
+    metadata = await admin._send_request(MetadataRequest([name], allow_auto_topic_creation=False))
+    return int(metadata.topics[0][0])
+
+
+def tolerate_empty_control_batches() -> None:
+    """Compaction can leave a transaction marker's batch empty, and aiokafka then fails on it for ever."""
+    original = fetcher.PartitionRecords._contains_abort_marker
+
+    def contains_abort_marker(records: fetcher.PartitionRecords, batch: object) -> bool:
+        try:
+            return bool(original(records, batch))
+        except KafkaError as error:
+            if "did not contain any records" not in str(error):
+                raise
+            return False
+
+    fetcher.PartitionRecords._contains_abort_marker = contains_abort_marker
+
+
+def read_header_keys_leniently() -> None:
+    """Brokers accept header keys that are not UTF-8. aiokafka fails on such a record, and on the rest of its batch."""
+    fetcher.MemoryRecords = _Records
+
+
+class _LenientBytes(bytearray):
+    def __getitem__(self, index: Any) -> Any:
+        part = super().__getitem__(index)
+        return _LenientBytes(part) if isinstance(index, slice) else part
+
+    def decode(self, encoding: str = "utf-8", errors: str = "replace") -> str:
+        return super().decode(encoding, errors)
+
+
+class _LenientBatch(_DefaultRecordBatchPy):  # type: ignore[misc]
+    _buffer: bytearray
+
+    def __iter__(self) -> "_LenientBatch":
+        self._maybe_uncompress()
+        self._buffer = _LenientBytes(self._buffer)
+        return self
+
+
+class _Records(_MemoryRecordsPy):  # type: ignore[misc]
+    """Only a batch that needs it gets the slow, lenient reader."""
+
+    def next_batch(self) -> Any:
+        raw = self._next_slice
+        batch = super().next_batch()
+        try:
+            if isinstance(batch, DefaultRecordBatch):
+                list(DefaultRecordBatch(raw))
+        except UnicodeDecodeError:
+            return _LenientBatch(raw)
+        return batch

@@ -1,0 +1,36 @@
+"""How many of a pool's chips are held and free, as metrics, the console and the command line show it."""
+
+from collections import Counter
+from collections.abc import Container, Iterable, Mapping
+from typing import NamedTuple
+
+from sliceq.model.fleet import Pool
+from sliceq.model.resource import Resource
+
+
+class ChipCount(NamedTuple):
+    total: int
+    held: int
+    unavailable: int
+    """Unheld, on a host that is not UP."""
+
+    @property
+    def free(self) -> int:
+        return self.total - self.held - self.unavailable
+
+
+def held_by_host(resources: Iterable[Resource]) -> Counter[str]:
+    held: Counter[str] = Counter()
+    for resource in resources:
+        for member in resource.placement:
+            held[member.host] += len(member.chips)
+    return held
+
+
+def count_chips(pool: Pool, held: Mapping[str, int], not_up: Container[str]) -> ChipCount:
+    hosts = pool.hosts
+    return ChipCount(
+        total=len(hosts) * pool.chips_per_host,
+        held=sum(held.get(host, 0) for host in hosts),
+        unavailable=sum(pool.chips_per_host - held.get(host, 0) for host in hosts if host in not_up),
+    )
