@@ -10,7 +10,7 @@ import pytest
 from aiokafka import TopicPartition
 
 from sliceq.kafka.cluster import Topic, partition_of
-from sliceq.kafka.group import Allocation, WorkerOptions
+from sliceq.kafka.group import GroupMember, WorkerOptions
 from sliceq.kafka.partition_loop import Processor
 from sliceq.runtime.ports import free_ports
 from sliceq_cli.stack.children import Child
@@ -87,7 +87,7 @@ def test_a_worker_leaves_even_in_a_long_step_and_then_takes_no_partition(system,
             return []
 
     async def members_after_leaving():
-        member = Allocation(cluster, "slow", [Topic.ADMIN], Slow, WorkerOptions("named"))
+        member = GroupMember(cluster, "slow", [Topic.ADMIN], Slow, WorkerOptions("named"))
         running = asyncio.create_task(member.run())
         try:
             assert await asyncio.to_thread(deciding.wait, 60)

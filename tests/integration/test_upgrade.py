@@ -114,7 +114,7 @@ def test_an_old_system_keeps_its_format_until_every_service_reads_the_next_and_a
 
     fresh.kill("provisioner")
     for partition in range(2):
-        write(fresh.cluster, "state", POSITION_KEY, b"{", partition)
+        write(fresh.cluster, "state", POSITION_KEY, None, partition)
     assert "Rewritten" in fresh.command("replay", "--rebuild-state").stdout
     assert levels(fresh.cluster) == [2, 2]
 
