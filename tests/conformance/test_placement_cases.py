@@ -7,10 +7,10 @@ import pytest
 
 from sliceq import Refused, placement
 from sliceq.core.index.layout import Layout, numbers_in
-from sliceq.core.index.shape import shape_of
+from sliceq.core.index.shape import loosest_as_written
 from sliceq.core.index.tags import TagCounts
 from sliceq.core.placement.constraint_filter import ConstraintFilter, OtherTags
-from sliceq.core.state.windows import after_misses, alternatives, open_steps, relaxed_by_misses, relaxed_by_time
+from sliceq.core.state.windows import after_misses, relaxed_by_misses, relaxed_by_time
 from sliceq.model.constraint import Attribute, DelayedOr, Tags
 from sliceq.model.fleet import LeaseDriver, Pool, Rack
 from sliceq.model.resource import Allocation, Node, Resource, Spec, Tier
@@ -82,14 +82,13 @@ def passing_hosts(case):
         asker = msgspec.structs.replace(asker, windows=after_misses(asker, 1))
         asker = msgspec.structs.replace(asker, windows=relaxed_by_misses(asker, 0) or asker.windows)
 
-    filter_ = ConstraintFilter(
-        alternatives(asker.spec.constraint, open_steps(asker))[-1], shape_of(asker), layout, tag_counts, OtherTags.NOW
-    )
-    for (target, _), tally in filter_._all.items():
+    shape = loosest_as_written(asker)
+    host_filter = ConstraintFilter(shape.constraints[0], shape, layout, tag_counts, OtherTags.AS_NOW)
+    for (target, _), tally in host_filter._all.items():
         for host, entry in own:
             if entry["tag"] == target.tag and target.namespace != "not-self":
                 tally.change(host, entry["count"])
-    return sorted(layout.names[host] for host in numbers_in(filter_.passing()))
+    return sorted(layout.names[host] for host in numbers_in(host_filter.passing()))
 
 
 def test_hosts_pass_as_the_cases_say(cases):

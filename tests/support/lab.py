@@ -2,6 +2,7 @@
 
 import json
 
+from sliceq.model import formats
 from sliceq.model.cloudevents import encode_event
 from sliceq.model.commands import Report
 from sliceq.parsing import records
@@ -21,10 +22,10 @@ class _HandDriven(Simulator):
 class Lab:
     """With `by_hand`, drivers report only when the test says so."""
 
-    def __init__(self, fleet=None, *, by_hand=False, settings=None, **pool):
+    def __init__(self, fleet=None, *, by_hand=False, settings=None, level=formats.LATEST, **pool):
         self.events = []
         self.auditor = Auditor()
-        self.simulator = (_HandDriven if by_hand else Simulator)({}, self._observe, settings)
+        self.simulator = (_HandDriven if by_hand else Simulator)({}, self._observe, settings, level)
         self._projects = {}
         driver = {"driver": COMMAND_DRIVER} if by_hand else {}
         (answer, *_) = self.apply(fleet or builders.location({"gpu": builders.pool(**driver, **pool)}))
@@ -39,7 +40,7 @@ class Lab:
         """Gives the events that followed at once."""
         start = len(self.events)
         for command in records.to_commands(document, records.channel_of(document), self.simulator.now):
-            self.simulator.submit(command, None if lasting is None else lasting * 1000)
+            self.simulator.submit(command, None if lasting is None else round(lasting * 1000))
         return self.events[start:]
 
     def ask(self, id_, type_="gpu-8", *, lasting=None, project="vision", **options):

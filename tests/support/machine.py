@@ -1,6 +1,7 @@
 """Random commands, reports, faults and restores, with the invariants checked after every step."""
 
 import json
+import re
 
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
@@ -8,10 +9,10 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, pr
 from sliceq.core.decide import decide
 from sliceq.core.index.location import Location
 from sliceq.core.state.fold import fold
-from sliceq.core.state.windows import alternatives, open_steps
 from sliceq.model.cloudevents import decode_event, encode_event
-from sliceq.model.commands import RenewalsDelivered, Report, Wake
+from sliceq.model.commands import RaiseFormat, RenewalsDelivered, Report, Wake
 from sliceq.model.events import StateChanged
+from sliceq.model.formats import LATEST
 from sliceq.model.lifecycle import ALLOCATED
 from sliceq.model.settings import Settings
 from sliceq.model.times import to_rfc3339
@@ -20,22 +21,10 @@ from sliceq.storage import formats
 from tests.support import builders
 from tests.support.auditor import Auditor
 from tests.support.builders import LOCATION, location, node_specs, pool
-from tests.support.constraints import Site, is_valid_gang
+from tests.support.grant_rules import CHIPS, PLACEMENTS, SITES, check_grant, check_nothing_waits_beside_room
 from tests.support.lab import COMMAND_DRIVER
 
 SETTINGS = Settings(request_id_retention=50_000, records_per_location=14)
-SITES = {
-    host: Site(host[0], "far" if host[0] == "c" else "near", {"fast": "yes"} if host[0] == "b" else {})
-    for host in ["a1", "a2", "a3", "b1", "b2", "c1"]
-}
-PLACEMENTS = [
-    "fast=yes",
-    "in,rack,t",
-    "notin,node,all/t",
-    "cardinality,rack,all/t,0,1",
-    "timed,8000,MILLISECONDS,in,rack,t",
-    "DELAYED_OR(timed,2,OPPORTUNITIES,fast=never:timed,3000,MILLISECONDS,fast=yes:notin,node,t)",
-]
 
 ids = st.sampled_from("mnopqrstuvwxyz")
 seconds = st.sampled_from([1, 5, 30])
@@ -53,6 +42,7 @@ def fleets(draw):
         "b": {"hosts": "b[1-2]", "attributes": {"fast": "yes"}},
         "c": {"hosts": "c1", "block": "far"},
     }
+    other_racks = {"t": {"hosts": "t[1-2]", "attributes": {"fast": "yes"}}, "u": {"hosts": "u1"}}
     settings_ = {
         "driver": draw(st.sampled_from([COMMAND_DRIVER, {"kind": "lease"}])),
         "backfill": draw(st.sampled_from([True, True, False])),
@@ -60,17 +50,17 @@ def fleets(draw):
     }
     dates = draw(st.sampled_from([{}, {"from": to_rfc3339(20_000), "until": to_rfc3339(70_000)}]))
     return location(
-        {"gpu": pool(chips=4, racks=racks, **settings_)},
+        {"gpu": pool(chips=CHIPS, racks=racks, **settings_), "tpu": pool(chips=CHIPS, racks=other_racks)},
         recordRetentionSeconds=20,
         projects={"vision": {"weight": 2}, "speech": {"quota": {"gpu": draw(st.sampled_from([4, 12]))}}},
-        reservations=draw(st.sampled_from([{}, {"r": {"project": "vision", "hosts": "a[1-2]", **dates}}])),
+        reservations=draw(st.sampled_from([{}, {"r": {"project": "vision", "hosts": "a[1-2],t1", **dates}}])),
     )
 
 
 def stored(state):
     """The location as a provisioner would restore it from the state topic."""
     decoded = [(key, formats.decode_record(key.kind, formats.encode(record))) for key, record in state.records()]
-    return Location.restore(LOCATION, state.seq, state.time, reversed(decoded))
+    return Location.restore(LOCATION, state.seq, state.time, reversed(decoded), state.format)
 
 
 class CoreMachine(RuleBasedStateMachine):
@@ -83,11 +73,15 @@ class CoreMachine(RuleBasedStateMachine):
         self.changelog = {}
         self.auditor = Auditor()
 
-    @initialize(fleet=fleets(), tiers=st.lists(st.sampled_from(["spot", "spot", "on-demand"]), max_size=6))
-    def begin_with_some_work(self, fleet, tiers):
+    @initialize(
+        fleet=fleets(), tiers=st.lists(st.sampled_from(["spot", "spot", "on-demand"]), max_size=6), is_new=st.booleans()
+    )
+    def begin_with_some_work(self, fleet, tiers, is_new):
         self.apply_fleet(fleet)
+        if is_new:
+            self.upgrade()
         for id_, tier in zip("mznypx", tiers, strict=False):
-            self.create(id_, [4], {"tier": tier, "requeue": True}, {})
+            self.create(id_, "gpu", [4], {"tier": tier, "requeue": True}, {})
 
     def decide(self, stimulus):
         self.is_sound = False
@@ -97,37 +91,18 @@ class CoreMachine(RuleBasedStateMachine):
             record = encode_event(event)
             self.auditor.check(json.loads(record))
             fold(self.folded, decode_event(record))
+            assert self.folded.format > 1 or not re.search(rb'"cause"|"counters"|windows-changed.*"counter"', record)
             if isinstance(event.data, StateChanged):
-                self.check_policy(event, self.folded.resources[event.subject])
+                self.check_move(event, self.folded.resources[event.subject])
         self.changelog.update(self.state.take_changes())
         self.is_sound = True
         return events
 
-    def check_policy(self, event, resource):
-        spec, fleet = resource.spec, self.folded.fleet
+    def check_move(self, event, resource):
         if event.data.reason == "PREEMPTED":
-            assert spec.tier == "spot", "only spot is preempted"
-        if event.data.to != "PROVISIONING":
-            return
-        hosts = [member.host for member in resource.placement]
-        holders = [each for each in self.folded.resources.values() if each.placement]
-        assert not set(hosts) & set(self.folded.hosts), "work starts only on hosts that are UP"
-
-        quota = fleet.projects[resource.project].quota.get("gpu")
-        if spec.tier == "on-demand" and quota is not None:
-            own = [each for each in holders if (each.project, each.spec.tier) == (resource.project, spec.tier)]
-            assert sum(each.spec.chips for each in own) <= quota, "quota is never exceeded"
-
-        now = to_rfc3339(event.time)
-        current = [r for r in fleet.reservations.values() if (r.start or "") <= now < (r.until or "9")]
-        owners = [next((r.project for r in current if host in r.hosts), None) for host in hosts]
-        if spec.tier != "spot":
-            assert set(owners) == {resource.project if spec.tier == "reserved" else None}, "reserved hosts"
-
-        if spec.constraint and len(hosts) <= 5:
-            others = [(m.host, t) for r in holders if r is not resource for m in r.placement for t in r.spec.tags]
-            loosest = alternatives(spec.constraint, open_steps(resource))[-1]
-            assert is_valid_gang(loosest, hosts, spec.tags, others, SITES), "constraints hold at placement"
+            assert resource.spec.tier == "spot", "only spot is preempted"
+        if event.data.to == "PROVISIONING":
+            check_grant(self.folded, resource, event.time)
 
     def send(self, document):
         (command,) = records.to_commands(document, records.channel_of(document), self.now)
@@ -140,20 +115,22 @@ class CoreMachine(RuleBasedStateMachine):
 
     @rule(
         id_=ids,
+        pool=st.sampled_from(["gpu", "gpu", "tpu"]),
         sizes=st.lists(st.sampled_from([1, 2, 3, 4, 4, 8, 12]), min_size=1, max_size=2),
         options=st.fixed_dictionaries(
             {"priority": st.integers(0, 2), "requeue": st.booleans(), "request_id": request_ids},
             optional={
                 **dict.fromkeys(["max_run", "heartbeat_timeout"], seconds),
+                "tags": st.sampled_from([[], ["other"]]),
                 "tier": st.sampled_from(["spot", "reserved"]),
                 "placement": st.sampled_from(PLACEMENTS),
             },
         ),
         policy=st.dictionaries(st.sampled_from(["valid_after", "valid_until"]), seconds, max_size=1),
     )
-    def create(self, id_, sizes, options, policy):
-        body = node_specs(*(f"gpu-{size}" for size in sizes))
-        self.send(builders.create(id_, project=project_of(id_), body=body, tags=["t"], **options, **policy))
+    def create(self, id_, pool, sizes, options, policy):
+        body = node_specs(*(f"{pool}-{size}" for size in sizes))
+        self.send(builders.create(id_, project=project_of(id_), body=body, **{"tags": ["t"], **options}, **policy))
 
     @rule(id_=ids, verb=st.sampled_from(["release", "renew", "reset", "delete", "force"]), request_id=request_ids)
     def act(self, id_, verb, request_id):
@@ -178,11 +155,17 @@ class CoreMachine(RuleBasedStateMachine):
         self.now = max(0, self.now + seconds * 1000)
         self.decide(RenewalsDelivered(self.now))
 
+    @precondition(lambda self: self.state.format < LATEST and self.now > 20_000)
+    @rule()
+    def upgrade(self):
+        self.decide(RaiseFormat(LATEST))
+
     @rule()
     def restore_the_twin(self):
         heartbeats, self.twin = self.twin.heartbeats, stored(self.state)
         self.twin.heartbeats = heartbeats
-        self.state.pools["gpu"].queue.all_awake = True
+        for index in self.state.pools.values():
+            index.queue.all_awake = True
         moves = [event for event in self.decide(Wake()) if isinstance(event.data, StateChanged)]
         assert moves == [], "a pass over every shape finds nothing that the last one slept through"
 
@@ -203,7 +186,7 @@ class CoreMachine(RuleBasedStateMachine):
                 self.decide(Wake())
             else:
                 break
-        assert self.state.resources == {}
+        assert (self.state.resources, self.state.opportunities) == ({}, {})
 
     @invariant()
     def folding_the_events_gives_the_same_state(self):
@@ -226,3 +209,7 @@ class CoreMachine(RuleBasedStateMachine):
     @invariant()
     def no_timer_is_overdue(self):
         assert self.state.next_wake() is None or self.state.next_wake() > self.state.time
+
+    @invariant()
+    def no_plain_request_waits_beside_room(self):
+        check_nothing_waits_beside_room(self.state)

@@ -1,14 +1,18 @@
 """What an explanation says is put to the test, on random histories."""
 
+from collections import Counter
+
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import precondition, rule
 from msgspec.structs import replace
 
 from sliceq.core.decide import decide
+from sliceq.core.policy.order import Lineup
+from sliceq.core.policy.scheduler import Scheduler
 from sliceq.explain.activities import explain
 from sliceq.explain.promise import latest_start
-from sliceq.explain.reasons import Reasons, standings
+from sliceq.explain.reasons import standings
 from sliceq.explain.suggestions import suggestions
 from sliceq.model.commands import ApplyFleet, Create, Delete, Report, Wake
 from sliceq.model.fleet import Project, Rack
@@ -16,8 +20,9 @@ from sliceq.model.lifecycle import QUEUED
 from sliceq.model.records import Key, Kind
 from sliceq.model.times import to_rfc3339
 from tests.support.builders import LOCATION, location, node_specs, pool
+from tests.support.grant_rules import PLACEMENTS
 from tests.support.lab import Lab
-from tests.support.machine import PLACEMENTS, SETTINGS, CoreMachine, stored
+from tests.support.machine import SETTINGS, CoreMachine, stored
 
 SPARE_HOSTS = tuple(f"new{n}" for n in range(200))
 
@@ -26,11 +31,11 @@ def waiting(state):
     return [resource for resource in state.resources.values() if resource.state in QUEUED]
 
 
-def with_spare_hosts(fleet, tier):
-    gpu = fleet.pools["gpu"]
-    pools = {"gpu": replace(gpu, racks={**gpu.racks, "new": Rack(SPARE_HOSTS, "new")})}
+def with_spare_hosts(fleet, spec):
+    own = fleet.pools[spec.pool]
+    pools = {**fleet.pools, spec.pool: replace(own, racks={**own.racks, "new": Rack(SPARE_HOSTS, "new")})}
     reserved = {name: replace(r, hosts=SPARE_HOSTS, start=None) for name, r in fleet.reservations.items()}
-    return replace(fleet, pools=pools, reservations=reserved if tier == "reserved" else fleet.reservations)
+    return replace(fleet, pools=pools, reservations=reserved if spec.tier == "reserved" else fleet.reservations)
 
 
 def remove_the_cause(state, resource, reason, now):
@@ -46,9 +51,10 @@ def remove_the_cause(state, resource, reason, now):
         projects = {name: Project(project.weight) for name, project in state.fleet.projects.items()}
         stimuli = [ApplyFleet(location=LOCATION, fleet=replace(state.fleet, projects=projects))]
     elif reason in ("CAPACITY", "FRAGMENTED"):
-        stimuli = [ApplyFleet(location=LOCATION, fleet=with_spare_hosts(state.fleet, resource.spec.tier))]
+        stimuli = [ApplyFleet(location=LOCATION, fleet=with_spare_hosts(state.fleet, resource.spec))]
     elif reason == "CONSTRAINT":
-        rewrite({resource.name: replace(resource, spec=replace(resource.spec, constraint=None), windows=())})
+        plain = replace(resource.spec, constraint=None)
+        rewrite({resource.name: replace(resource, spec=plain, windows=(), next_offer=None, shared_misses=None)})
     elif reason == "BEHIND":
         rewrite({other.name: None for other in waiting(state) if other.name != resource.name})
     elif reason == "PREEMPTING":
@@ -64,14 +70,15 @@ def check_explanations(state, mirror, now):
     """Gives the reasons that it met."""
     reasons = standings(mirror, now)
     assert reasons.keys() == {resource.name for resource in waiting(state)}, "each has a reason"
-    of_pool = Reasons(mirror, mirror.pools["gpu"], now)
-    assert [each.name for each in of_pool.head()] == of_pool.queue()[:1]
+    for each in mirror.pools.values():
+        assert Lineup(mirror, each).first() == next(iter(Lineup(mirror, each).names()), None)
     for resource in waiting(state):
         view = explain(mirror, resource.name, now)
         assert view == explain(stored(state), resource.name, now), "trials leave nothing behind"
         assert (view.reason, view.position) == reasons[resource.name]
+        assert view.cause != "NEXT_PASS" or resource.spec.tags, "a pass would have started it"
         hosts = [host for group in view.groups for host in group.node_ids]
-        assert sorted(hosts) == sorted(state.fleet.pools["gpu"].hosts), "each host is in one group"
+        assert sorted(hosts) == sorted(state.fleet.pools[resource.spec.pool].hosts), "each host is in one group"
         check_reason(stored(state), resource, view, now)
         for suggestion in suggestions(mirror, resource, now):
             check_suggestion(stored(state), resource, suggestion, now)
@@ -110,6 +117,7 @@ class ExplainingMachine(CoreMachine):
         events = super().decide(stimulus)
         self.mirror = self.mirror or stored(self.state)
         changes = {key: record for key, record in self.changelog.items() if record is not before.get(key)}
+        self.mirror.format = self.state.format
         self.mirror.catch_up(self.state.seq, self.state.time, changes)
         return events
 
@@ -179,15 +187,24 @@ def test_explanations_hold_on_a_busy_pool():
     assert met >= {"QUOTA", "CAPACITY", "FRAGMENTED", "CONSTRAINT", "BEHIND"}
 
 
-@settings(max_examples=60)
-@given(st.lists(jobs, min_size=10, max_size=25), labs)
-def test_no_request_starts_after_its_latest(jobs, options):
-    promises = []
-    for lab in busy_lab(jobs, **options):
-        reasons = Reasons(lab.location, lab.location.pools["gpu"], lab.simulator.now)
-        promises += [(r.name.rpartition("/")[2], t) for r in waiting(lab.location) if (t := latest_start(reasons, r))]
-    lab.at(max((latest for _, latest in promises), default=0) / 1000)
-    assert all(lab.started(id_) * 1000 <= latest for id_, latest in promises)
+def test_no_request_starts_after_its_latest():
+    kinds = Counter()
+
+    @settings(max_examples=60)
+    @given(st.lists(jobs, min_size=10, max_size=25), labs)
+    def check(jobs, options):
+        promises = []
+        for lab in busy_lab(jobs, **options):
+            scheduler = Scheduler(lab.location, lab.location.pools["gpu"], lab.simulator.now)
+            promises += [(each, time) for each in waiting(lab.location) if (time := latest_start(scheduler, each))]
+        lab.at(max((latest for _, latest in promises), default=0) / 1000)
+        for resource, latest in promises:
+            kinds["claim" if resource.claim else "hold"] += 1
+            history = lab.location.resources[resource.name].history[len(resource.history) :]
+            assert next(step.time for step in history if step.state == "PROVISIONING") <= latest
+
+    check()
+    assert min(kinds["claim"], kinds["hold"]) >= 10
 
 
 @settings(max_examples=30)
@@ -203,12 +220,14 @@ def test_no_request_starts_after_its_latest(jobs, options):
         max_size=60,
     )
 )
-def test_one_request_s_position_is_that_which_the_whole_queue_gives_it(asks):
-    lab = Lab(location({"gpu": pool(2)}, projects={"*": {}, "b": {"weight": 2}, "c": {"weight": 3}}))
-    lab.ask("holder", "gpu-16", project="c")
+def test_a_request_s_position_is_the_one_at_which_it_really_starts(asks):
+    hosts = 2 * len(asks)
+    lab = Lab(location({"gpu": pool(hosts)}, projects={"*": {}, "b": {"weight": 2}, "c": {"weight": 3}}))
+    lab.ask("holder", f"gpu-{8 * hosts}", project="other")
     for number, (project, chips, tier, priority) in enumerate(asks):
         lab.at(number // 3)
         lab.ask(f"r{number}", f"gpu-{chips}", project=project, tier=tier, priority=priority)
-    reasons = Reasons(lab.location, lab.location.pools["gpu"], lab.location.time)
-    places = [reasons.place(lab.location.resources[name]) for name in reasons.queue()]
-    assert places == [(position + 1, len(asks)) for position in range(len(asks))]
+    lineup = Lineup(lab.location, lab.location.pools["gpu"])
+    names, positions = lineup.names(), {each.name: lineup.position(each) for each in waiting(lab.location)}
+    started = [event["subject"] for event in lab.do("release", "holder") if event["data"].get("to") == "PROVISIONING"]
+    assert (names, [positions[name] for name in started]) == (started, [*range(1, len(asks) + 1)])

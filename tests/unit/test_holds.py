@@ -185,3 +185,51 @@ def test_no_host_is_emptied_for_a_request_that_needs_its_tenant():
     lab.ask("db", "gpu-1", tags=["db"])
     lab.ask("near", "gpu-8", placement="in,node,all/db")
     assert (lab["near"].state, lab["near"].hold) == (WAITING, None)
+
+
+def test_a_request_that_must_share_a_host_with_a_tag_is_not_starved_there():
+    lab = Lab(hosts=1)
+    lab.ask("cache", "gpu-1", tags=["data"])
+    for number in range(100):
+        lab.at(number * 10)
+        lab.ask(f"small{number}", "gpu-1", lasting=65)
+        if number == 10:
+            lab.ask("reader", "gpu-4", placement="in,node,app-id/cache/data", lasting=1)
+    assert lab.started("reader") == 135
+
+
+def test_no_host_is_kept_beside_a_tag_whose_carrier_leaves_no_room():
+    lab = Lab(hosts=2)
+    lab.ask("cache", "gpu-6", tags=["data"])
+    lab.ask("reader", "gpu-4", placement="in,node,all/data")
+    assert (lab["reader"].state, lab["reader"].hold) == ("WAITING_FOR_RESOURCES", None)
+
+
+@pytest.mark.parametrize("tier", ["on-demand", "spot"])
+def test_tags_are_drained_from_a_rack_for_a_request_that_shuns_them(tier):
+    lab = Lab(hosts=4)
+    for number in range(100):
+        lab.at(number * 10)
+        lab.ask(f"noisy{number}", "gpu-1", tags=["noisy"], tier=tier, lasting=25)
+        if number == 10:
+            lab.ask("quiet", placement="notin,rack,all/noisy", lasting=1)
+            lab.ask("harmless", "gpu-1", tier=tier)
+    assert (lab.started("quiet"), lab.started("harmless")) == (125, 100)
+
+
+def test_a_rack_that_is_free_of_a_tag_is_waited_for_before_one_is_drained_of_it():
+    lab = Lab(racks={"a": {"hosts": "a[1-2]", "attributes": {"x": "a"}}, "b": {"hosts": "b1"}})
+    lab.ask("noisy", "gpu-1", tags=["noisy"], placement="x=a")
+    lab.ask("busy", placement="x!=a", max_run=100)
+    lab.ask("quiet", placement="notin,rack,all/noisy")
+    assert lab["quiet"].hold == {"b1": 8}
+
+
+def test_short_work_uses_held_hosts_while_a_tag_is_known_to_stay():
+    lab = Lab(hosts=2)
+    lab.ask("noisy", tags=["noisy"], max_run=100)
+    lab.ask("quiet", placement="notin,rack,all/noisy")
+    lab.ask("long", max_run=101)
+    lab.ask("short", max_run=100)
+    lab.at(100)
+    assert [lab.started(id_) for id_ in ("short", "quiet")] == [0, 100]

@@ -1,9 +1,12 @@
-from itertools import product
+from itertools import pairwise, product
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.support.builders import node_specs
+from sliceq.core.placement import packing, search
+from sliceq.explain.activities import explain
+from tests.support.builders import location, node_specs, pool
 from tests.support.lab import Lab
 
 WAITING = "WAITING_FOR_RESOURCES"
@@ -108,3 +111,41 @@ def test_a_request_is_placed_exactly_when_brute_force_finds_room(sizes, block_si
     lab = Lab(chips=5, racks=blocks(*block_sizes))
     lab.ask("a", body=node_specs(*(f"gpu-{size}" for size in sizes)))
     assert lab["a"].state == ("ACTIVE" if fits_somehow(sizes, block_sizes, 5) else "FAILED")
+
+
+def mix(*counts_and_sizes):
+    return node_specs(*(f"gpu-{size}" for count, size in counts_and_sizes for _ in range(count)))
+
+
+@pytest.mark.parametrize("copies", [1, 2, 12])
+def test_nodes_that_fill_every_chip_are_placed(copies):
+    lab = Lab(hosts=7 * copies)
+    lab.ask("a", body=mix((copies, 4), (12 * copies, 3), (8 * copies, 2)))
+    assert lab.started("a") == 0
+
+
+def test_nodes_that_are_proved_not_to_fit_together_fail():
+    lab = Lab(hosts=7)
+    lab.ask("a", body=mix((1, 6), (13, 3), (1, 2)))
+    assert lab["a"].reason == "UNSATISFIABLE"
+
+
+@pytest.mark.parametrize("constraint", [None, "cardinality,node,t,0,5"])
+def test_a_search_that_gave_up_fails_nobody_and_says_so(monkeypatch, constraint):
+    monkeypatch.setattr(packing, "RETRIES", 1)
+    monkeypatch.setattr(search, "SPARE_STEPS", 1)
+    lab = Lab(hosts=7)
+    lab.ask("a", body=mix((1, 4), (12, 3), (8, 2)), tags=["t"], placement=constraint)
+    lab.apply(location({"gpu": pool(7, noticeSeconds=1)}))
+    view = explain(lab.location, lab.name("a"), 0)
+    assert (view.state, view.cause, lab["a"].hold) == (WAITING, "SEARCH_GAVE_UP", None)
+    assert "gave up" in view.message
+
+
+@settings(max_examples=100)
+@given(st.lists(st.lists(st.integers(1, 7), max_size=4), min_size=2, max_size=12))
+def test_whatever_was_cut_from_full_hosts_fits_on_them_again(cuts):
+    sizes = [high - low for own in cuts for low, high in pairwise([0, *sorted(set(own)), 8])]
+    lab = Lab(hosts=len(cuts))
+    lab.ask("a", body=mix(*((1, size) for size in sizes)))
+    assert lab["a"].state == "ACTIVE"

@@ -1,9 +1,11 @@
+from datetime import UTC, datetime
 from itertools import combinations
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from sliceq.core.placement.gang import GangSearch
 from tests.support.builders import location, pool
 from tests.support.lab import Lab
 
@@ -199,3 +201,37 @@ def test_a_gap_that_is_long_enough_after_the_notice_is_had_by_preempting():
     lab.ask("short", max_run=10)
     lab.at(200)
     assert (lab.started("short"), lab.started("large")) == (30, 100)
+
+
+@pytest.mark.parametrize("limit", [{"max_run": 100}, {"terminate_at": datetime.fromtimestamp(100, UTC)}])
+@pytest.mark.parametrize("preempted_at", [70, 90])
+def test_a_victim_whose_limit_ends_within_its_notice_has_had_its_time(limit, preempted_at):
+    lab = Lab(hosts=1)
+    lab.ask("low", tier="spot", requeue=True, **limit)
+    lab.at(preempted_at)
+    lab.ask("high", max_run=10)
+    lab.at(1000)
+    assert lab.story("low")[2:] == [(preempted_at, "SUSPENDING", "PREEMPTED"), (100, "SUSPENDED", "RUN_TIME_OVER")]
+    assert lab.started("high") == 100
+
+
+def test_a_victim_whose_limit_outlasts_its_notice_runs_again():
+    lab = Lab(hosts=1)
+    lab.ask("low", tier="spot", requeue=True, max_run=100)
+    lab.at(69)
+    lab.ask("high", max_run=10)
+    lab.at(1000)
+    assert (lab["low"].attempt, lab.started("low")) == (2, 109)
+
+
+@pytest.mark.parametrize("constraint", ["notin,node,t", "notin,node,all/t"])
+def test_spreading_over_spot_work_takes_one_victim_on_each_host_and_few_searches(monkeypatch, constraint):
+    lab, searches = Lab(hosts=32), []
+    for number in range(32 * 8):
+        lab.ask(f"s{number}", "gpu-1", tier="spot")
+    run = GangSearch.run
+    monkeypatch.setattr(GangSearch, "run", lambda *arguments: searches.append(1) or run(*arguments))
+    lab.ask("spread", "gpu-1", nodes=24, tags=["t"], placement=constraint)
+    assert 0 < len(searches) < 80
+    lab.at(30)
+    assert (len(set(lab.hosts("spread"))), len(preempted(lab))) == (24, 24)

@@ -117,3 +117,11 @@ def test_the_report_draws_use_and_queue_depth(simulate, tmp_path):
     use, depth = re.findall(r'<polygon points="([^"]*)"', (tmp_path / "report.html").read_text())
     assert {"100,90.0", "800,0.0"} <= set(use.split())
     assert {"100,90.0", "800,180.0"} <= set(depth.split())
+
+
+def test_a_workload_that_outlasts_the_calendar_ends_with_a_warning(simulate):
+    result = simulate(
+        "id,submit,duration,chips\n" + "".join(f"j{n},0,{100 * 365 * 86400},16\n" for n in range(90)), "--json"
+    )
+    assert (result.exit_code, json.loads(result.stdout)["started"]) == (0, 71)
+    assert "stopped at the year 9000" in result.stderr

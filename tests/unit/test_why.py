@@ -1,6 +1,7 @@
 """Explanations and forecasts, case by case."""
 
 import json
+from datetime import UTC, datetime
 
 import pytest
 from click.testing import CliRunner
@@ -182,3 +183,80 @@ def test_a_reserved_request_is_told_that_on_demand_hosts_are_free():
     lab.ask("first", tier="reserved")
     lab.ask("second", tier="reserved")
     assert ("on-demand", "as on-demand") in [(each.kind, each.text) for each in why(lab, "second").suggestions]
+
+
+def test_nothing_is_suggested_to_a_request_that_a_due_timer_lets_start_as_it_is():
+    lab = Lab(hosts=1)
+    lab.ask("blocker", max_run=100)
+    lab.ask("a")
+    assert advice(explain(lab.location, lab.name("a"), 100_000)) == {}
+
+
+def test_what_a_request_is_behind_is_its_cause(lab):
+    lab.ask("filler")
+    lab.ask("small", "gpu-4")
+    claimed = Lab(hosts=1)
+    claimed.ask("victim", "gpu-4", tier="spot")
+    claimed.ask("preemptor")
+    claimed.ask("small", "gpu-4", tier="spot")
+    strict = Lab(hosts=2, backfill=False)
+    for id_, type_ in (("a", "gpu-8"), ("b", "gpu-16"), ("small", "gpu-1")):
+        strict.ask(id_, type_)
+    seen = [(view.reason, view.cause) for each in (lab, claimed, strict) for view in [why(each, "small")]]
+    assert seen == [("BEHIND", "HOLD"), ("BEHIND", "CLAIM"), ("BEHIND", "NO_BACKFILL")]
+
+
+def test_quota_that_is_kept_for_an_older_request_is_told_from_quota_that_is_used():
+    lab = Lab(location({"gpu": pool(4)}, projects={"vision": {"quota": {"gpu": 8}}}))
+    lab.ask("first", "gpu-2")
+    lab.ask("large", "gpu-8")
+    lab.ask("passer", "gpu-2")
+    lab.do("release", "first")
+    lab.ask("late", "gpu-2")
+    assert [(why(lab, id_).reason, why(lab, id_).cause) for id_ in ("large", "late")] == [
+        ("QUOTA", None),
+        ("QUOTA", "OLDER_REQUEST"),
+    ]
+
+
+WEEK = 7 * 24 * HOUR
+
+
+@pytest.mark.parametrize("limit", [{"max_run": WEEK}, {"terminate_at": datetime.fromtimestamp(1200 + WEEK, UTC)}])
+@pytest.mark.parametrize(
+    ("runs", "others"),
+    [(20, {}), (20, {"max_run": HOUR}), (20, {"max_run": WEEK, "project": "speech"}), (2, {"max_run": WEEK})],
+)
+def test_a_limit_is_believed_until_several_like_runs_of_the_same_project_have_ended_early(limit, runs, others):
+    lab = Lab(hosts=1)
+    for number in range(runs):
+        lab.ask(f"brief{number}", lasting=60, **others)
+    lab.at(1200)
+    lab.ask("blocker", **limit)
+    lab.ask("a")
+    assert starts(why(lab, "a"))[0] == 1200 + WEEK
+
+
+def test_no_pace_is_drawn_from_a_run_that_ends_behind_work_with_no_end(monkeypatch):
+    monkeypatch.setattr(forecast, "QUEUE_DEPTH", 3)
+    lab = Lab(hosts=1)
+    for number in range(8):
+        lab.ask(f"j{number}", max_run=60 if number < 2 else None)
+    assert ForwardRun(lab.location, 0).run() == {lab.name("j1"): 60_000, lab.name("j2"): 120_000}
+
+
+@pytest.mark.parametrize("depth", [5, 2000])
+def test_a_queue_that_reaches_past_the_calendar_is_still_explained(monkeypatch, depth):
+    monkeypatch.setattr(forecast, "QUEUE_DEPTH", depth)
+    lab, century = Lab(hosts=1), 100 * 365 * 24 * HOUR
+    for number in range(90):
+        lab.ask(f"j{number}", max_run=century)
+    assert [starts(why(lab, id_))[0] for id_ in ("j70", "j71", "j89")] == [70 * century, None, None]
+
+
+@pytest.mark.parametrize("asked", [{"type_": "gpu-64"}, {"valid_until": datetime.fromtimestamp(1, UTC)}])
+def test_a_dry_run_reports_a_failure_of_which_no_record_would_be_kept(asked):
+    lab = Lab(location(recordRetentionSeconds=0))
+    (command,) = records.to_commands(create("x", **asked), records.Channel.REQUESTS, 5000)
+    view, _ = dry_run(lab.location, command, 5000)
+    assert (view.state, view.message[:15]) == ("FAILED", "it would fail: ")

@@ -56,6 +56,7 @@ class ActivitiesView(View):
     state: Tolerant[State]
     time: Time = Field(description="The moment that is explained")
     reason: Tolerant[WaitReason] | None = None
+    cause: str | None = Field(None, description="More of the reason. Later releases may give others")
     position: int | None = Field(None, description="Its place in its pool's queue, from 1")
     queue_length: int | None = None
     message: str

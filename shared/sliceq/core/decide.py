@@ -5,7 +5,7 @@ from typing import assert_never
 from sliceq.core.index.location import Location
 from sliceq.core.lifecycle import admin, attempts, deadlines, verbs
 from sliceq.core.lifecycle.decision import Decision
-from sliceq.core.policy.passes import run_pass
+from sliceq.core.policy.passes import is_pass_due, run_pass
 from sliceq.model import formats
 from sliceq.model.commands import (
     ApplyFleet,
@@ -54,8 +54,8 @@ def unknown_location(location: str) -> Error:
 
 def _settle(decision: Decision) -> None:
     deadlines.fire_due(decision)
-    while awake := [pool for pool in decision.location.pools.values() if pool.queue.is_awake]:
-        run_pass(decision, awake[0])
+    while due := [pool for pool in decision.location.pools.values() if is_pass_due(pool, decision.now)]:
+        run_pass(decision, due[0])
         deadlines.fire_due(decision)
     for pool in decision.location.pools.values():
         for name in list(pool.untried):

@@ -20,18 +20,20 @@ from sliceq.core.decide import decide
 from sliceq.core.index.layout import numbers_in
 from sliceq.core.index.location import Location
 from sliceq.core.index.occupancy import footprint
+from sliceq.core.policy.order import Lineup
+from sliceq.core.policy.scheduler import Scheduler
+from sliceq.core.state.opportunities import with_own_misses
 from sliceq.core.state.windows import open_windows
 from sliceq.explain.blockers import blockers, leaves_at
 from sliceq.explain.forecast import Forecast, ForwardRun
 from sliceq.explain.hosts import host_groups
 from sliceq.explain.promise import latest_start
-from sliceq.explain.reasons import Reasons
 from sliceq.explain.suggestions import suggestions
 from sliceq.explain.wording import what_happened, why_it_waits
 from sliceq.model.commands import Create
 from sliceq.model.errors import Code, Refused
-from sliceq.model.events import Refusal
-from sliceq.model.lifecycle import QUEUED
+from sliceq.model.events import Refusal, StateChanged
+from sliceq.model.lifecycle import QUEUED, State
 from sliceq.model.resource import Resource
 from sliceq.model.settings import Settings
 from sliceq.model.times import Millis, from_datetime, to_datetime
@@ -51,29 +53,31 @@ def explain(location: Location, name: str, now: Millis, grouped: bool = True) ->
     if resource.state not in QUEUED:
         no_hosts = {"groups" if grouped else "hosts": ()}
         return ActivitiesView.model_validate({**basics, **no_hosts, "message": what_happened(resource, now)})
-    reasons = Reasons(location, location.pools[resource.spec.pool], now)
-    reason, groups = reasons.of(resource), _groups(reasons, resource)
-    position, queue_length = reasons.place(resource)
-    in_the_way = blockers(reasons, resource, reason)
+    pool = location.pools[resource.spec.pool]
+    scheduler, lineup = Scheduler(location, pool, now), Lineup(location, pool)
+    wait, groups = scheduler.why(resource), _groups(scheduler, resource)
+    in_the_way = blockers(scheduler, lineup, resource, wait)
+    is_on_its_way = wait.reason in (WaitReason.BACKOFF, WaitReason.PREEMPTING)
     return ActivitiesView(
         **basics,
-        reason=reason,
-        position=position,
-        queue_length=queue_length,
-        message=why_it_waits(reasons, resource, reason),
-        estimated_start=StartView(latest=optional_time(latest_start(reasons, resource))),
+        reason=wait.reason,
+        cause=wait.cause,
+        position=lineup.position(resource),
+        queue_length=len(lineup),
+        message=why_it_waits(scheduler, resource, wait),
+        estimated_start=StartView(latest=optional_time(latest_start(scheduler, resource))),
         hold=_hosts_of(resource) or None,
-        blockers=[_blocker(reasons, each) for each in in_the_way[:_BLOCKERS_LISTED]],
+        blockers=[_blocker(scheduler, each) for each in in_the_way[:_BLOCKERS_LISTED]],
         blocker_count=len(in_the_way),
         windows=[
             WindowView(
                 constraint=str(w.constraint), until=optional_time(w.until), opportunities_left=w.opportunities_left
             )
-            for w in open_windows(resource)
+            for w in open_windows(with_own_misses(location, resource))
         ],
         groups=groups if grouped else None,
         hosts=None if grouped else _one_by_one(groups),
-        suggestions=[] if reason in (WaitReason.BACKOFF, WaitReason.PREEMPTING) else _advice(location, resource, now),
+        suggestions=[] if is_on_its_way else _advice(location, resource, now),
     )
 
 
@@ -90,14 +94,19 @@ def with_forecast(view: ActivitiesView, forecast: Forecast) -> ActivitiesView:
 def dry_run(location: Location, create: Create, now: Millis) -> tuple[ActivitiesView, ForwardRun | None]:
     """What would become of the request; and if it would wait, the run that forecasts its start."""
     with location.trial():
-        for event in decide(location, [replace(create, retry=None)], now, Settings()):
-            if isinstance(event.data, Refusal):
-                raise Refused(event.data.error.code, event.data.error.message)
+        events = decide(location, [replace(create, retry=None)], now, Settings())
+        facts = [event.data for event in events if event.subject == create.name]
+        for fact in facts:
+            if isinstance(fact, Refusal):
+                raise Refused(fact.error.code, fact.error.message)
+        # With no retention, a request that fails is gone at once.
+        last_move = [fact for fact in facts if isinstance(fact, StateChanged) and fact.to is not State.DELETING][-1]
+        if last_move.error:
+            time, message = to_datetime(location.time), f"it would fail: {last_move.error.message}"
+            return ActivitiesView(name=create.name, state=last_move.to, time=time, message=message, groups=[]), None
         resource, view = location.resources[create.name], explain(location, create.name, now)
         if resource.state in QUEUED:
             return view, ForwardRun(location, now)
-    if resource.error:
-        return view.model_copy(update={"message": f"it would fail: {resource.error.message}"}), None
     now_ = StartView(expected=view.time)
     return view.model_copy(
         update={"message": f"it would start now, on {_hosts_of(resource)}", "estimated_start": now_}
@@ -124,18 +133,18 @@ def _hosts_of(resource: Resource) -> str:
     return abridged([*(resource.hold or dict.fromkeys(member.host for member in footprint(resource)))])
 
 
-def _blocker(reasons: Reasons, resource: Resource) -> BlockerView:
+def _blocker(scheduler: Scheduler, resource: Resource) -> BlockerView:
     return BlockerView(
         name=resource.name,
         owner=resource.owner,
         state=resource.state,
         chips=resource.spec.chips,
         hosts=_hosts_of(resource),
-        until=optional_time(leaves_at(reasons, resource)),
+        until=optional_time(leaves_at(scheduler, resource)),
     )
 
 
-def _groups(reasons: Reasons, resource: Resource) -> list[GroupView]:
+def _groups(scheduler: Scheduler, resource: Resource) -> list[GroupView]:
     return [
         GroupView(
             allocation_state="ACCEPTED" if diagnostic is Diagnostic.AVAILABLE else "SKIPPED",
@@ -145,8 +154,8 @@ def _groups(reasons: Reasons, resource: Resource) -> list[GroupView]:
             node_ids=names,
             host_ranges=abridged(names),
         )
-        for diagnostic, detail, hosts in host_groups(reasons, resource)
-        for names in [[reasons.pool.layout.names[host] for host in numbers_in(hosts)]]
+        for diagnostic, detail, hosts in host_groups(scheduler, resource)
+        for names in [[scheduler.pool.layout.names[host] for host in numbers_in(hosts)]]
     ]
 
 

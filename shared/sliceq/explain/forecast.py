@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from sliceq.core.index.location import Location
-from sliceq.explain.reasons import Reasons
+from sliceq.core.policy.order import Lineup
 from sliceq.explain.run_times import RunTimes
 from sliceq.model import limits
 from sliceq.model.events import Event, StateChanged
@@ -29,13 +29,11 @@ class ForwardRun:
         self._fleet = location.fleet
         self._resources = list(location.resources.values())
         self._queues = {
-            name: [location.resources[each] for each in Reasons(location, pool, now).queue()]
+            name: [location.resources[each] for each in Lineup(location, pool).names()]
             for name, pool in location.pools.items()
         }
-        self._records: Changes = {
-            **{Key(self._name, Kind.HOST, id_): status for id_, status in location.hosts.items()},
-            **{Key(self._name, Kind.HOLDS, id_): count for id_, count in location.hold_counts.items()},
-        }
+        self._level = location.format
+        self._records: Changes = dict(location.records(Kind.HOST, Kind.HOLDS, Kind.OPPORTUNITIES))
         self._starts: Forecast = {}
         self._waiting: set[str] = set()
         self._events = 0
@@ -51,14 +49,15 @@ class ForwardRun:
         simulator = self._simulator([*(each for each in self._resources if each.placement), *heads])
         while self._waiting and self._events < MOST_EVENTS and (instant := simulator.next_instant()) is not None:
             simulator.advance(instant)
+            self._events += 1  # a pass may take time, and give no event
         unreached = self._waiting if self._events >= MOST_EVENTS else set()
         for queue in self._queues.values():
             rest = [*(each for each in queue[:QUEUE_DEPTH] if each.name in unreached), *queue[QUEUE_DEPTH:]]
-            self._extrapolate(queue[:QUEUE_DEPTH], rest)
+            self._extrapolate(queue[:QUEUE_DEPTH], rest, simulator.now if unreached else None)
         return self._starts
 
     def _simulator(self, resources: list[Resource]) -> Simulator:
-        location, run_times = Location(self._name), RunTimes(self._fleet, self._resources, self._now)
+        location, run_times = Location(self._name, self._level), RunTimes(self._fleet, self._resources, self._now)
         fleet = replace(self._fleet, record_retention_seconds=limits.DURATION_SECONDS)  # deleting them is idle work
         records = {Key(self._name, Kind.RESOURCE, resource.name): resource for resource in resources}
         location.catch_up(self._seq, self._time, {Key(self._name, Kind.FLEET): fleet, **self._records, **records})
@@ -74,13 +73,18 @@ class ForwardRun:
             if fact.to is State.PROVISIONING:
                 self._starts[event.subject] = event.time
 
-    def _extrapolate(self, head: list[Resource], rest: list[Resource]) -> None:
-        """Those that the run did not reach follow in order, at the pace in chips that it showed."""
+    def _extrapolate(self, head: list[Resource], rest: list[Resource], cut_short_at: Millis | None) -> None:
+        """Those that the run did not reach follow in order, at the pace in chips that it showed.
+
+        It shows no pace if it started nothing after its first instant, or if the last of its requests never starts.
+        """
         started = [resource for resource in head if resource.name in self._starts]
-        if not started:
+        last_start = max((self._starts[resource.name] for resource in started), default=self._now)
+        if last_start == self._now or (cut_short_at is None and head[-1].name in self._waiting):
             return
-        time = max(self._starts[resource.name] for resource in started)
+        time = cut_short_at or last_start
         pace, chips = (time - self._now) / sum(resource.spec.chips for resource in started), 0
         for resource in rest:
             chips += resource.spec.chips
-            self._starts[resource.name] = max(time + round(pace * chips), resource.not_before or 0)
+            if (start := max(time + round(pace * chips), resource.not_before or 0)) < limits.END_OF_TIME:
+                self._starts[resource.name] = start

@@ -4,47 +4,46 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from sliceq.core.index.layout import HostSet
-from sliceq.core.index.shape import shape_of
+from sliceq.core.index.shape import loosest_as_written
 from sliceq.core.placement.constraint_filter import ConstraintFilter, OtherTags
-from sliceq.core.state.windows import alternatives
-from sliceq.explain.reasons import Reasons
+from sliceq.core.policy.scheduler import Scheduler
 from sliceq.model.fleet import HostState
 from sliceq.model.resource import Resource
 from sliceq.model.waiting import Diagnostic
 
 
-class Group(NamedTuple):
+class HostGroup(NamedTuple):
     diagnostic: Diagnostic
     detail: str | None
     hosts: HostSet
 
 
-def host_groups(reasons: Reasons, resource: Resource) -> list[Group]:
+def host_groups(scheduler: Scheduler, resource: Resource) -> list[HostGroup]:
     """Largest first. Each host is in the first group that applies to it."""
-    rest, groups = reasons.pool.layout.everything, []
-    for group in _candidates(reasons, resource):
+    rest, groups = scheduler.pool.layout.everything, []
+    for group in _candidates(scheduler, resource):
         if hosts := group.hosts & rest:
             groups.append(group._replace(hosts=hosts))
             rest ^= hosts
     return sorted(groups, key=lambda group: -group.hosts.bit_count())
 
 
-def _candidates(reasons: Reasons, resource: Resource) -> Iterator[Group]:
-    pool, access, shape = reasons.pool, reasons.access, shape_of(resource)
+def _candidates(scheduler: Scheduler, resource: Resource) -> Iterator[HostGroup]:
+    pool, shape = scheduler.pool, scheduler.pool.queue.shape_of(resource)
     for state in (HostState.DOWN, HostState.DRAINING):
-        hosts = pool.layout.set_of(host for host, status in reasons.location.hosts.items() if status.state is state)
-        yield Group(Diagnostic(state), None, hosts)
-    yield Group(Diagnostic.RESERVED, None, ~access.hosts_but_for_holds(resource, shape))
-    if shape.constraint:
-        loosest = alternatives(shape.constraint, shape.steps)[-1]
-        filter_ = ConstraintFilter(loosest, shape, pool.layout, pool.tag_counts, OtherTags.NOW)
-        for leaf, hosts in filter_.failures(pool.layout.everything).items():
-            yield Group(Diagnostic.CONSTRAINT, str(leaf), hosts)
+        hosts = pool.layout.set_of(host for host, status in scheduler.location.hosts.items() if status.state is state)
+        yield HostGroup(Diagnostic(state), None, hosts)
+    open_hosts, allowed = scheduler.limits.to_start(resource, shape)
+    yield HostGroup(Diagnostic.RESERVED, None, ~open_hosts)
+    if shape.constraints:
+        written = loosest_as_written(resource)
+        host_filter = ConstraintFilter(written.constraints[0], written, pool.layout, pool.tag_counts, OtherTags.AS_NOW)
+        for leaf, hosts in host_filter.failures(pool.layout.everything).items():
+            yield HostGroup(Diagnostic.CONSTRAINT, str(leaf), hosts)
     smallest = shape.sizes[-1]
-    with pool.as_if_unpromised(reasons.claimants()):
-        with_room = pool.capacity.with_room(smallest)
-    with pool.as_if_unpromised([resource]):
-        available = pool.capacity.with_room(smallest) & access.hosts(resource, shape)
-    yield Group(Diagnostic.BUSY, None, ~with_room)
-    yield Group(Diagnostic.HELD, None, ~available)
-    yield Group(Diagnostic.AVAILABLE, None, available)
+    with pool.without_claim_of(resource):
+        available = pool.capacity.with_room(smallest) & allowed
+    unclaimed = pool.occupancy.without_claims() if pool.claims.claimants else pool.capacity
+    yield HostGroup(Diagnostic.BUSY, None, ~unclaimed.with_room(smallest))
+    yield HostGroup(Diagnostic.HELD, None, ~available)
+    yield HostGroup(Diagnostic.AVAILABLE, None, available)

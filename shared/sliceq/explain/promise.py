@@ -2,18 +2,17 @@
 
 from sliceq.core.index.layout import numbers_in
 from sliceq.core.index.occupancy import NEVER, footprint
-from sliceq.core.index.shape import shape_of, tests_of_others
-from sliceq.core.policy.limits import Access
+from sliceq.core.index.shape import tests_of_others
+from sliceq.core.policy.limits import HostLimits
+from sliceq.core.policy.scheduler import Scheduler
 from sliceq.core.state.timing import expiry
-from sliceq.core.state.windows import counts_opportunities
-from sliceq.explain.reasons import Reasons
 from sliceq.model.fleet import CommandDriver
 from sliceq.model.resource import Resource
 from sliceq.model.times import Millis, earliest
 
 
-def latest_start(reasons: Reasons, resource: Resource) -> Millis | None:
-    pool, shape = reasons.pool, shape_of(resource)
+def latest_start(scheduler: Scheduler, resource: Resource) -> Millis | None:
+    pool, shape = scheduler.pool, scheduler.pool.queue.shape_of(resource)
     hosts = pool.layout.set_of(resource.hold or (member.host for member in footprint(resource)))
     drivers = [
         pool.config.driver,
@@ -22,22 +21,22 @@ def latest_start(reasons: Reasons, resource: Resource) -> Millis | None:
     if (
         not hosts
         or any(isinstance(driver, CommandDriver) for driver in drivers)
-        or tests_of_others(shape.constraint)
-        or (resource.hold and counts_opportunities(shape.constraint, shape.steps))
+        or tests_of_others(resource.spec.constraint)
+        or (resource.hold and shape.relaxed)
     ):
         return None
-    latest = max(reasons.now, resource.claim.start) if resource.claim else _after_hold(reasons, resource)
-    if latest >= (earliest(expiry(resource), reasons.location.next_reservation_change) or NEVER):
+    latest = max(scheduler.now, resource.claim.start) if resource.claim else _after_hold(scheduler, resource)
+    if latest >= (earliest(expiry(resource), scheduler.location.next_reservation_change) or NEVER):
         return None
-    still_open = Access(reasons.location, pool, latest).hosts_but_for_holds(resource, shape)
+    still_open = HostLimits(scheduler.location, pool, latest).open_hosts(resource, shape)
     return None if hosts & ~still_open else latest
 
 
-def _after_hold(reasons: Reasons, owner: Resource) -> Millis:
-    held, access = reasons.pool.holds[owner.name], reasons.access
-    if held.bit_count() == 1:
-        ready = access.hold_start(owner.name)
+def _after_hold(scheduler: Scheduler, owner: Resource) -> Millis:
+    on_hold, limits = scheduler.pool.holds[owner.name], scheduler.limits
+    if on_hold.bit_count() == 1:
+        ready = limits.hold_start(owner.name)
     else:  # a hold of several hosts may swap some, and then need more of the others
-        ready = max(reasons.pool.occupancy.readiness(host)[0] for host in numbers_in(held))
+        ready = max(scheduler.pool.occupancy.readiness(host)[0] for host in numbers_in(on_hold))
     # Spot work may come to its hosts at any time, and gets its notice.
-    return NEVER if ready is None else max(reasons.now, ready) + access.preemption_time()
+    return NEVER if ready is None else max(scheduler.now, ready) + limits.preemption_time()

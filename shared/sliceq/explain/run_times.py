@@ -6,12 +6,16 @@ from collections.abc import Iterable
 
 from sliceq.core.state.timing import run_limit
 from sliceq.model.fleet import Fleet
-from sliceq.model.lifecycle import FINISHED, REQUEUE_REASONS, State
+from sliceq.model.lifecycle import FINISHED, QUEUED, REQUEUE_REASONS, State
 from sliceq.model.resource import Resource, last_run
-from sliceq.model.times import Millis
+from sliceq.model.times import Millis, earliest
 
 _ENOUGH = 10
 """With fewer finished runs than this, a project is judged by the whole location's."""
+_ENOUGH_TO_DOUBT_A_LIMIT = 3
+
+_Likeness = tuple[str | None, int | None]
+_ANY_WITHOUT_A_LIMIT: _Likeness = None, None
 
 Run = tuple[float, bool]
 """A length, and whether it was cut short or still goes on."""
@@ -28,6 +32,10 @@ class _Survival:
                 self.lengths.append(length)
                 self._ended.append(1 - (1 - self._ended[-1]) * (1 - 1 / (len(runs) - rank)))
 
+    def count_beyond(self, length: float) -> int:
+        """How many runs were seen to end after that length."""
+        return len(self.lengths) - bisect_right(self.lengths, length)
+
     def median_beyond(self, length: float) -> float | None:
         """Of the runs that last longer than this. None if fewer than half of them have been seen to end."""
         passed = bisect_right(self.lengths, length)
@@ -36,36 +44,50 @@ class _Survival:
 
 
 class RunTimes:
-    """Work with a limit is measured as a share of that limit, and apart from work without one."""
+    """Work with a limit is measured as a share of that limit, and only against its project's work with a like limit."""
 
     def __init__(self, fleet: Fleet, resources: Iterable[Resource], now: Millis) -> None:
         self._fleet = fleet
         self._now = now
-        runs: dict[tuple[bool, str | None], list[Run]] = defaultdict(list)
+        runs: dict[_Likeness, list[Run]] = defaultdict(list)
         for resource in resources:
             if resource.state is State.ACTIVE or resource.state in FINISHED:
                 length, limit = last_run(resource, now), self._limit(resource)
                 if length is not None:
                     run = length / (limit or 1), resource.state is State.ACTIVE or resource.reason in REQUEUE_REASONS
-                    runs[bool(limit), None].append(run)
-                    runs[bool(limit), resource.project].append(run)
+                    runs[_likeness(resource, limit)].append(run)
+                    if limit is None:
+                        runs[_ANY_WITHOUT_A_LIMIT].append(run)
         self._survivals = {key: _Survival(own) for key, own in runs.items()}
-
-    def _limit(self, resource: Resource) -> Millis | None:
-        pool = self._fleet.pools.get(resource.spec.pool)
-        return run_limit(resource.spec, pool) if pool else resource.spec.max_run
 
     def expected(self, resource: Resource) -> Millis | None:
         """From ACTIVE to its end. None where only its limit, if it has one, says anything."""
-        limit = self._limit(resource)
-        survival = self._survivals.get((bool(limit), resource.project))
+        limit, so_far = self._limit(resource), self._now - resource.since if resource.state is State.ACTIVE else 0
+        survival = self._survivals.get(_likeness(resource, limit))
+        if limit:
+            if survival is None or survival.count_beyond(so_far / limit) < _ENOUGH_TO_DOUBT_A_LIMIT:
+                return None
+            share = survival.median_beyond(so_far / limit)
+            return None if share is None or share >= 1 else round(share * limit)
         if survival is None or len(survival.lengths) < _ENOUGH:
-            survival = self._survivals.get((bool(limit), None))
+            survival = self._survivals.get(_ANY_WITHOUT_A_LIMIT)
         if survival is None or not survival.lengths:
             return None
-        so_far = (self._now - resource.since if resource.state is State.ACTIVE else 0) / (limit or 1)
         median = survival.median_beyond(so_far)
-        if limit:
-            return None if median is None or median >= 1 else round(median * limit)
         # Work that has outlasted most of what is known is taken to be halfway through.
         return round(max(2 * so_far, survival.lengths[-1]) if median is None else median)
+
+    def _limit(self, resource: Resource) -> Millis | None:
+        """A termination time is a limit too, from when the work began or could."""
+        spec, pool = resource.spec, self._fleet.pools.get(resource.spec.pool)
+        limit = run_limit(spec, pool) if pool else spec.max_run
+        if spec.terminate_at is None:
+            return limit
+        actives = (step.time for step in reversed(resource.history) if step.state is State.ACTIVE)
+        began = self._now if resource.state in QUEUED else next(actives, self._now)
+        return earliest(limit, max(1, spec.terminate_at - began))
+
+
+def _likeness(resource: Resource, limit: Millis | None) -> _Likeness:
+    """Limits are alike if they lie between the same two powers of four."""
+    return resource.project, (limit.bit_length() + 1) // 2 if limit else None

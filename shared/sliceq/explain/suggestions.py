@@ -9,10 +9,11 @@ from msgspec.structs import replace
 from sliceq.core.decide import decide
 from sliceq.core.index.location import Location
 from sliceq.core.index.shape import shape_of
-from sliceq.core.policy.limits import Access
+from sliceq.core.policy.limits import HostLimits
 from sliceq.core.state.timing import driver_times
 from sliceq.model.accelerators import type_name
 from sliceq.model.commands import Create, Delete
+from sliceq.model.lifecycle import QUEUED
 from sliceq.model.resource import Resource, Spec, Tier
 from sliceq.model.settings import Settings
 from sliceq.model.times import DAY, HOUR, MINUTE, SECOND, Millis, span
@@ -29,11 +30,15 @@ class Suggestion(NamedTuple):
 
 def suggestions(location: Location, resource: Resource, now: Millis) -> list[Suggestion]:
     with location.trial():
+        decide(location, [], now, Settings())  # a timer that is due may let it start as it is
+        current = location.resources.get(resource.name)
+        if current is None or current.state not in QUEUED or current.claim:
+            return []
         decide(location, [Delete(location=location.name, name=resource.name)], now, Settings())
-        return list(_Search(location, resource, now).run())
+        return list(_Ideas(location, resource, now).run())
 
 
-class _Search:
+class _Ideas:
     def __init__(self, location: Location, resource: Resource, now: Millis) -> None:
         self._location = location
         self._resource = resource
@@ -42,6 +47,8 @@ class _Search:
         self._pool = location.pools[resource.spec.pool]
 
     def run(self) -> Iterator[Suggestion]:
+        if self._prove(Suggestion("unchanged", "", "", self._spec)):
+            return  # then no change would be what helps
         for ideas in (self._sooner(), self._other_tiers(), self._unconstrained(), self._smaller(), self._shorter()):
             if proved := next(filter(None, map(self._prove, ideas)), None):
                 yield proved
@@ -62,7 +69,9 @@ class _Search:
 
     def _other_tiers(self) -> Iterator[Suggestion]:
         if self._spec.tier is Tier.RESERVED:
-            yield Suggestion("on-demand", "as on-demand", "", replace(self._spec, tier=Tier.ON_DEMAND, reservation=None))
+            yield Suggestion(
+                "on-demand", "as on-demand", "", replace(self._spec, tier=Tier.ON_DEMAND, reservation=None)
+            )
         if self._spec.tier is not Tier.SPOT:
             yield Suggestion("spot", "as spot", "--spot", replace(self._spec, tier=Tier.SPOT, reservation=None))
 
@@ -91,10 +100,10 @@ class _Search:
 
     def _shorter(self) -> Iterator[Suggestion]:
         """Limits that end before a hold or a reservation begins, longest first."""
-        access = Access(self._location, self._pool, self._now)
-        ends = {cutoff.time for cutoff in access.cutoffs(shape_of(self._resource)) if cutoff.time}
+        limits = HostLimits(self._location, self._pool, self._now)
+        ends = {cutoff.time for cutoff in limits.cutoffs(shape_of(self._resource)) if cutoff.time}
         gaps = {end - self._now - sum(driver_times(self._pool.config.driver)) for end in ends}
-        for gap in sorted(gaps | {gap - access.preemption_time() for gap in gaps}, reverse=True):
+        for gap in sorted(gaps | {gap - limits.preemption_time() for gap in gaps}, reverse=True):
             limit = _rounded_down(gap)
             if 0 < limit < (self._spec.max_run or gap + 1):
                 text = span(limit / SECOND)

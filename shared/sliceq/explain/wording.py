@@ -1,8 +1,11 @@
 """An explanation's one sentence. Times in it are relative, so that it reads the same in any time zone."""
 
+from typing import assert_never
+
 from sliceq.core.index.layout import HostSet
-from sliceq.core.index.shape import shape_of
-from sliceq.explain.reasons import Reasons
+from sliceq.core.policy.scheduler import Scheduler
+from sliceq.core.policy.verdicts import Wait
+from sliceq.model.causes import Cause
 from sliceq.model.lifecycle import Reason, State
 from sliceq.model.resource import Resource, Tier, last_run
 from sliceq.model.times import SECOND, Millis, span
@@ -26,55 +29,68 @@ def _lapse(millis: Millis) -> str:
     return span(millis / SECOND)
 
 
-def why_it_waits(reasons: Reasons, resource: Resource, reason: WaitReason) -> str:
-    pool, spec = reasons.pool, resource.spec
-    match reason:
+def why_it_waits(scheduler: Scheduler, resource: Resource, wait: Wait) -> str:
+    match wait.reason:
         case WaitReason.NOT_YET_VALID:
-            return f"it asked not to start for another {_lapse((resource.not_before or 0) - reasons.now)}"
+            return f"it asked not to start for another {_lapse((resource.not_before or 0) - scheduler.now)}"
         case WaitReason.BACKOFF:
-            cause = resource.error.message if resource.error else "its start failed"
-            return f"it tries again in {_lapse((resource.not_before or 0) - reasons.now)}, since {cause}"
+            failure = resource.error.message if resource.error else "its start failed"
+            return f"it tries again in {_lapse((resource.not_before or 0) - scheduler.now)}, since {failure}"
         case WaitReason.PREEMPTING:
             return "its chips are promised to it, and the work that it preempted is leaving them"
         case WaitReason.QUOTA:
-            return _quota(reasons, resource)
-        case WaitReason.BEHIND if pool.config.backfill:
-            return "it fits, but those chips are kept for a request whose turn came first"
+            return _quota(scheduler, resource, wait)
         case WaitReason.BEHIND:
-            return f"it fits, but a request ahead of it waits, and pool {pool.name} lets nothing pass (backfill: false)"
+            return _behind(scheduler, wait)
+        case WaitReason.CONSTRAINT | WaitReason.FRAGMENTED if wait.cause is Cause.SEARCH_GAVE_UP:
+            return "there may be room for it, but the search for a placement gave up; ask for fewer or more even nodes"
         case WaitReason.CONSTRAINT:
-            return f"there is room for it, but none that meets its constraint, {spec.constraint}"
-    hosts = reasons.access.hosts_but_for_holds(resource, shape_of(resource))
+            return f"there is room for it, but none that meets its constraint, {resource.spec.constraint}"
+        case WaitReason.CAPACITY | WaitReason.FRAGMENTED:
+            return _no_room(scheduler, resource, wait)
+        case _:
+            assert_never(wait.reason)
+
+
+def _behind(scheduler: Scheduler, wait: Wait) -> str:
+    if wait.cause is Cause.NO_BACKFILL:
+        pool = scheduler.pool.name
+        return f"it fits, but a request ahead of it waits, and pool {pool} lets nothing pass (backfill: false)"
+    if wait.cause is Cause.NEXT_PASS:
+        return "it fits, but the scheduler has not come to it yet"
+    return "it fits, but those chips are kept for a request whose turn came first"
+
+
+def _no_room(scheduler: Scheduler, resource: Resource, wait: Wait) -> str:
+    pool, spec, hosts = scheduler.pool, resource.spec, wait.hosts
     if not hosts:
         kind = "of its reservation" if spec.tier is Tier.RESERVED else f"of pool {pool.name}"
         return f"needs {_count(spec.chips, 'chip')}; no host {kind} is UP and open to it at present"
     free = pool.capacity.free_on(hosts)
     supply = f"{_count(free, 'chip')} {'is' if free == 1 else 'are'} free"
-    if reason is WaitReason.CAPACITY:
+    if wait.reason is WaitReason.CAPACITY:
         where = (
             "" if hosts == pool.layout.everything else f" on the {_count(hosts.bit_count(), 'host')} that it may use"
         )
         return f"needs {_count(spec.chips, 'chip')}; {supply}{where}"
-    return _fragmented(reasons, resource, hosts, supply)
+    return _fragmented(scheduler, resource, hosts, supply)
 
 
-def _quota(reasons: Reasons, resource: Resource) -> str:
-    usage, project, tier = reasons.pool.usage, resource.project, resource.spec.tier
+def _quota(scheduler: Scheduler, resource: Resource, wait: Wait) -> str:
+    usage, project, tier = scheduler.pool.usage, resource.project, resource.spec.tier
     used, quota = usage.used(project, tier), usage.quota(project, tier) or 0
     text = f"needs {_count(resource.spec.chips, 'chip')}; project {project} uses {used} of its quota of {quota}"
-    return (
-        text if used + resource.spec.chips > quota else f"{text}, and the rest is kept for an older request of its own"
-    )
+    return text + ", and the rest is kept for an older request of its own" * (wait.cause is Cause.OLDER_REQUEST)
 
 
-def _fragmented(reasons: Reasons, resource: Resource, hosts: HostSet, supply: str) -> str:
-    layout, capacity, nodes = reasons.pool.layout, reasons.pool.capacity, resource.spec.nodes
+def _fragmented(scheduler: Scheduler, resource: Resource, hosts: HostSet, supply: str) -> str:
+    layout, capacity, nodes = scheduler.pool.layout, scheduler.pool.capacity, resource.spec.nodes
     largest = max(node.chips for node in nodes)
     if largest <= layout.chips_per_host:
         need, most = f"{largest} chips on one host", max(n for n, some in enumerate(capacity.with_free) if some & hosts)
         lack = f"no host has more than {most}" if most < largest else None
     else:
-        count = reasons.pool.config.hosts_for(largest)
+        count = scheduler.pool.config.hosts_for(largest)
         idle = {
             name: (capacity.idle & hosts & layout.block(n)).bit_count() for n, name in enumerate(layout.block_names)
         }

@@ -18,6 +18,8 @@ TAGS_PER_REQUEST = 64
 CONSTRAINT_BYTES = 4 * KIB
 CONSTRAINT_DEPTH = 16
 DURATION_SECONDS = 100 * 365 * 86400
+END_OF_TIME = 221_845_392_000_000
+"""The year 9000. No time that is given or simulated is later, so a few durations can be added before year 9999."""
 REASON_LENGTH = 1000
 CAUSE_LENGTH = 64
 

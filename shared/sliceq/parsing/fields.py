@@ -1,7 +1,7 @@
 """Field types that requests and fleets share."""
 
 import re
-from datetime import UTC, datetime
+from datetime import datetime
 from decimal import ROUND_CEILING, Decimal
 from typing import Annotated, Any
 
@@ -68,8 +68,6 @@ Duration = Annotated[
 ]
 PositiveDuration = Annotated[Duration, AfterValidator(_check_positive)]
 
-_TIME_RANGE = (datetime(1970, 1, 1, tzinfo=UTC), datetime(9000, 1, 1, tzinfo=UTC))
-
 
 def _parse_timestamp(value: Any) -> Millis:
     try:
@@ -78,7 +76,7 @@ def _parse_timestamp(value: Any) -> Millis:
         raise Invalid((), f"{quoted(value)} is not an RFC 3339 time, such as 2027-01-05T09:30:00Z") from None
     if moment.tzinfo is None:
         raise Invalid((), f"{quoted(value)} has no time zone; write it like {moment:%Y-%m-%dT%H:%M:%S}Z")
-    if not _TIME_RANGE[0] <= moment < _TIME_RANGE[1]:
+    if not 0 <= from_datetime(moment) < limits.END_OF_TIME:
         raise Invalid((), f"{quoted(value)} is out of range; use a year from 1970 to 8999")
     return from_datetime(moment)
 

@@ -52,4 +52,6 @@ def run_workload(
         except Refused as cause:
             refuse_outside_any_log(Identity(command.subject, None, command.retry.id if command.retry else None), cause)
     simulator.advance()
+    if simulator.has_run_out_of_time:
+        warn("the clock stopped at the year 9000, and the results leave out what would follow")
     return summary

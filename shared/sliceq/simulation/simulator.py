@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from sliceq.core.decide import decide, unknown_location
 from sliceq.core.index.location import Location
-from sliceq.model import formats
+from sliceq.model import formats, limits
 from sliceq.model.commands import ApplyFleet, Command, Release, Renew, RenewalsDelivered, Report, Stimulus
 from sliceq.model.errors import Refused
 from sliceq.model.events import Event, StateChanged
@@ -94,6 +94,14 @@ class Simulator:
         return earliest(location.next_wake(), location.heartbeats.next_instant())
 
     def next_instant(self) -> Millis | None:
+        instant = self._next_at_any_time()
+        return instant if instant is not None and instant < limits.END_OF_TIME else None
+
+    @property
+    def has_run_out_of_time(self) -> bool:
+        return self.next_instant() != self._next_at_any_time()
+
+    def _next_at_any_time(self) -> Millis | None:
         return earliest(self._pending[0].at if self._pending else None, *map(self._next_wake, self.locations.values()))
 
     def _take_due(self) -> dict[str, list[Stimulus]]:

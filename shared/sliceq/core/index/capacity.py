@@ -13,7 +13,7 @@ HostChips = tuple[int, int]
 _MORE_THAN_ANY = 1 << 62
 
 
-class Ranking:
+class IdleRanking:
     """Racks or blocks, by how many idle hosts each has. An iterator survives changes that are undone."""
 
     def __init__(self, counts: dict[int, int]) -> None:
@@ -37,23 +37,23 @@ class Ranking:
 
 
 class Capacity:
-    """A chip is free if its host is UP and it is neither held nor promised. It can be both held and promised."""
+    """A chip is free if its host is UP and it is neither allocated nor claimed. A victim's chip is both."""
 
     def __init__(self, layout: Layout) -> None:
         self.layout = layout
         self.all_chips = (1 << layout.chips_per_host) - 1
-        self.held = [0] * len(layout.names)
-        self.promised = [0] * len(layout.names)
+        self.allocated = [0] * len(layout.names)
+        self.claimed = [0] * len(layout.names)
         self.free = [layout.chips_per_host] * len(layout.names)
         self.free_chips = sum(self.free)
         self.up = layout.everything
         self.with_free: list[HostSet] = [0] * layout.chips_per_host + [layout.everything]
         """The hosts with exactly that many chips free."""
-        self.blocks = Ranking(dict(Counter(layout.block_of)))
+        self.blocks = IdleRanking(dict(Counter(layout.block_of)))
         racks: dict[int, dict[int, int]] = {}
         for (block, rack), hosts in Counter(zip(layout.block_of, layout.rack_of, strict=True)).items():
             racks.setdefault(block, {})[rack] = hosts
-        self.racks = {block: Ranking(counts) for block, counts in racks.items()}
+        self.racks = {block: IdleRanking(counts) for block, counts in racks.items()}
         self._out_of_service: set[int] = set()
 
     @property
@@ -67,12 +67,16 @@ class Capacity:
             hosts |= fitting
         return hosts
 
+    def counts_on(self, hosts: HostSet) -> list[int]:
+        """How many of these hosts have each number of free chips."""
+        return [(fitting & hosts).bit_count() for fitting in self.with_free]
+
     def free_on(self, hosts: HostSet) -> int:
         return sum(free * (fitting & hosts).bit_count() for free, fitting in enumerate(self.with_free))
 
     def lowest_free(self, host: int, count: int) -> int:
         """That many of the host's free chips."""
-        taken = self.held[host] | self.promised[host]
+        taken = self.allocated[host] | self.claimed[host]
         if not taken:
             return (1 << count) - 1
         rest = free = self.all_chips & ~taken
@@ -80,39 +84,39 @@ class Capacity:
             rest &= rest - 1
         return free ^ rest
 
-    def take(self, shares: Iterable[HostChips]) -> None:
+    def take(self, picks: Iterable[HostChips]) -> None:
         hosts = []
-        for host, chips in shares:
-            if self.held[host] & chips:
+        for host, chips in picks:
+            if self.allocated[host] & chips:
                 raise AssertionError(f"a chip of {self.layout.names[host]} would have two holders")
-            self.held[host] |= chips
+            self.allocated[host] |= chips
             hosts.append(host)
         self._reindex(hosts)
 
-    def give_back(self, shares: Iterable[HostChips]) -> None:
+    def give_back(self, picks: Iterable[HostChips]) -> None:
         hosts = []
-        for host, chips in shares:
-            self.held[host] &= ~chips
+        for host, chips in picks:
+            self.allocated[host] &= ~chips
             hosts.append(host)
         self._reindex(hosts)
 
-    def set_held(self, host: int, chips: int) -> None:
-        self.held[host] = chips
+    def set_allocated(self, host: int, chips: int) -> None:
+        self.allocated[host] = chips
         self._reindex([host])
 
-    def toggle_promise(self, shares: list[HostChips]) -> None:
-        for host, chips in shares:
-            self.promised[host] ^= chips
-        self._reindex([host for host, _ in shares])
+    def toggle_claimed(self, picks: list[HostChips]) -> None:
+        for host, chips in picks:
+            self.claimed[host] ^= chips
+        self._reindex([host for host, _ in picks])
 
     @contextmanager
-    def taking(self, shares: list[HostChips]) -> Iterator[None]:
+    def taking(self, picks: list[HostChips]) -> Iterator[None]:
         """A trial, undone on leaving."""
-        self.take(shares)
+        self.take(picks)
         try:
             yield
         finally:
-            self.give_back(shares)
+            self.give_back(picks)
 
     def set_up(self, host: int, up: bool) -> None:
         if up:
@@ -128,7 +132,7 @@ class Capacity:
         idle_changes: dict[tuple[int, int], int] = {}
         for host in hosts:
             old = self.free[host]
-            new = 0 if host in self._out_of_service else whole - (self.held[host] | self.promised[host]).bit_count()
+            new = 0 if host in self._out_of_service else whole - (self.allocated[host] | self.claimed[host]).bit_count()
             if new == old:
                 continue
             self.free[host] = new

@@ -82,7 +82,8 @@ class Location(LocationState):
         return sorted(each.name for each in pool.occupancy.on(pool.layout.numbers[host]) if each.placement)
 
     def next_wake(self) -> Millis | None:
-        return earliest(super().next_wake(), self.next_reservation_change)
+        passes = [pool.queue.postponed.next_pass for pool in self.pools.values()]
+        return earliest(super().next_wake(), self.next_reservation_change, *passes)
 
     def update_reservations(self) -> None:
         for pool in self.pools.values():
@@ -103,6 +104,12 @@ class Location(LocationState):
         super().put_host(host, status)
         if host in self.pool_of_host:
             self.pools[self.pool_of_host[host]].set_up(host, status is None)
+
+    def put_opportunities(self, id_: str, counter: OpportunityCounter | None) -> None:
+        super().put_opportunities(id_, counter)
+        for pool in self.pools.values() if counter and counter.next_offer is None else ():
+            if first := pool.opportunities.first_on(id_):
+                pool.queue.wake(pool.queue.line_of(first))
 
     def _resource_changed(self, old: Resource | None, new: Resource | None) -> None:
         either = new or old

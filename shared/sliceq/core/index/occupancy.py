@@ -1,7 +1,7 @@
-"""Who is on each host, or has been promised chips there, and what it would take to empty it."""
+"""Who is on each host, or has claimed chips there, and what it would take to empty it."""
 
 import heapq
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 
 from sortedcontainers import SortedList
@@ -24,7 +24,7 @@ def footprint(resource: Resource | None) -> Placement:
     return () if resource is None else resource.claim.placement if resource.claim else resource.placement
 
 
-def yields(resource: Resource) -> bool:
+def can_make_way(resource: Resource) -> bool:
     """Whether its chips can be had: it is spot, or leaving anyway."""
     return resource.spec.tier is Tier.SPOT or resource.state is State.SUSPENDING
 
@@ -39,7 +39,7 @@ def _loss_rate(resource: Resource) -> int:
 
 
 class Occupancy:
-    """Its two views of the hosts are brought up to date only when they are asked for."""
+    """Its views of the hosts are brought up to date only when they are asked for."""
 
     def __init__(self, layout: Layout, pool: Pool) -> None:
         self.spot_occupants = 0
@@ -47,10 +47,10 @@ class Occupancy:
         self._pool = pool
         self._occupants: dict[str, Resource] = {}
         self._chips: dict[int, dict[str, int]] = {}
-        self._yielding: dict[int, SortedList[tuple[Millis, str]]] = {}
+        self._preemptible: dict[int, SortedList[tuple[Millis, str]]] = {}
         """By the rate at which they gather work to lose, youngest first."""
-        self._yielding_hosts: HostSet = 0
-        self._stale_firm: set[int] = set()
+        self._without_preemptible = _CapacityWithout(layout, can_make_way)
+        self._without_claims = _CapacityWithout(layout, lambda occupant: occupant.claim is not None)
         self._stale_readiness: set[int] = set()
 
     def update(self, old: Resource | None, new: Resource | None) -> None:
@@ -60,30 +60,31 @@ class Occupancy:
         if new and after:
             self._note(new, add=True)
         numbers = self._layout.numbers
-        hosts = [numbers[member.host] for member in (before if before is after else before + after)]
-        self._stale_firm.update(hosts)
+        hosts = [numbers[part.host] for part in (before if before is after else before + after)]
+        self._without_preemptible.stale.update(hosts)
+        self._without_claims.stale.update(hosts)
         self._stale_readiness.update(hosts)
         if before is after:
             return
-        for member in before:
+        for part in before:
             assert old is not None
-            self._chips[numbers[member.host]].pop(old.name, None)
-        for member in after:
+            self._chips[numbers[part.host]].pop(old.name, None)
+        for part in after:
             assert new is not None
-            on_host = self._chips.setdefault(numbers[member.host], {})
-            on_host[new.name] = on_host.get(new.name, 0) | chip_bits(member.chips)
+            on_host = self._chips.setdefault(numbers[part.host], {})
+            on_host[new.name] = on_host.get(new.name, 0) | chip_bits(part.chips)
 
     def _note(self, resource: Resource, add: bool) -> None:
         if add:
             self._occupants[resource.name] = resource
         else:
             del self._occupants[resource.name]
-        if yields(resource):
+        if can_make_way(resource):
             self.spot_occupants += (1 if add else -1) * (resource.spec.tier is Tier.SPOT)
             rate, entry = _loss_rate(resource), (-resource.since, resource.name)
-            if rate not in self._yielding:
-                self._yielding[rate] = SortedList()
-            (self._yielding[rate].add if add else self._yielding[rate].remove)(entry)
+            if rate not in self._preemptible:
+                self._preemptible[rate] = SortedList()
+            (self._preemptible[rate].add if add else self._preemptible[rate].remove)(entry)
 
     def on(self, host: int) -> list[Resource]:
         return [self._occupants[name] for name in self._chips.get(host, ())]
@@ -94,26 +95,16 @@ class Occupancy:
     def chips_of(self, resource: Resource, host: int) -> int:
         return self._chips[host][resource.name]
 
-    @cached_property
-    def _firm(self) -> Capacity:
-        return Capacity(self._layout)
+    def without_preemptible(self) -> tuple[Capacity, HostSet]:
+        """The capacity if all that can make way were gone, host states aside, and the hosts where something can."""
+        return self._without_preemptible.refreshed(self)
 
-    def without_yielding(self) -> tuple[Capacity, HostSet]:
-        """The capacity if all that yields were gone, host states aside, and the hosts where something does."""
-        for host in self._stale_firm:
-            firm, bit = 0, 1 << host
-            self._yielding_hosts &= ~bit
-            for occupant in self.on(host):
-                if yields(occupant):
-                    self._yielding_hosts |= bit
-                else:
-                    firm |= self.chips_of(occupant, host)
-            self._firm.set_held(host, firm)
-        self._stale_firm.clear()
-        return self._firm, self._yielding_hosts
+    def without_claims(self) -> Capacity:
+        """The capacity if no chip were claimed, host states aside."""
+        return self._without_claims.refreshed(self)[0]
 
     def cheapest_to_preempt(self, now: Millis) -> Iterator[Resource]:
-        lines = [(self._occupants[name] for _, name in line) for line in self._yielding.values()]
+        lines = [(self._occupants[name] for _, name in line) for line in self._preemptible.values()]
         return heapq.merge(*lines, key=lambda occupant: (lost_work(occupant, now), occupant.name))
 
     def _ends(self, host: int) -> list[tuple[Millis, Resource]]:
@@ -150,3 +141,28 @@ class Occupancy:
                 keys[host] = key
         self._stale_readiness.clear()
         return (key[-1] for key in order)
+
+
+class _CapacityWithout:
+    def __init__(self, layout: Layout, is_left_out: Callable[[Resource], bool]) -> None:
+        self.stale: set[int] = set()
+        self._layout = layout
+        self._is_left_out = is_left_out
+        self._affected: HostSet = 0
+
+    @cached_property
+    def _capacity(self) -> Capacity:
+        return Capacity(self._layout)
+
+    def refreshed(self, occupancy: Occupancy) -> tuple[Capacity, HostSet]:
+        for host in self.stale:
+            staying, bit = 0, 1 << host
+            self._affected &= ~bit
+            for occupant in occupancy.on(host):
+                if self._is_left_out(occupant):
+                    self._affected |= bit
+                else:
+                    staying |= occupancy.chips_of(occupant, host)
+            self._capacity.set_allocated(host, staying)
+        self.stale.clear()
+        return self._capacity, self._affected

@@ -1,22 +1,28 @@
 """What the scheduler knows of one pool. All of it is derived from the location's records."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from contextlib import contextmanager
+from functools import cached_property
 
 from sliceq.core.index.capacity import Capacity, HostChips
-from sliceq.core.index.layout import HostSet, Layout, chip_bits, chip_numbers
+from sliceq.core.index.claims import Claims
+from sliceq.core.index.layout import HostSet, Layout, chip_bits
 from sliceq.core.index.occupancy import Occupancy, footprint
+from sliceq.core.index.opportunities import OpportunityGroups
 from sliceq.core.index.queue import Queue
 from sliceq.core.index.reservations import Reservations
 from sliceq.core.index.shape import tests_of_others
 from sliceq.core.index.tags import TagCounts
 from sliceq.core.index.usage import Usage
-from sliceq.core.placement.packing import Packing
-from sliceq.core.placement.search import Finder
+from sliceq.core.state.location_state import is_unfinished
+from sliceq.model.constraint import Tags, Target
 from sliceq.model.fleet import Fleet
 from sliceq.model.lifecycle import QUEUED, State
-from sliceq.model.resource import Allocation, Placement, Resource, Spec, Tier
+from sliceq.model.resource import Placement, Resource, Tier
 from sliceq.model.times import Millis
+
+TagZones = dict[str, HostSet]
+"""For each tag, the hosts on which work that carries it would change what a constraint sees."""
 
 
 def _is_eligible(resource: Resource) -> bool:
@@ -27,7 +33,9 @@ def _place_in_queue(resource: Resource | None) -> object:
     """None if it is not in the queue; otherwise what, in changing, calls for another look at it."""
     if resource is None or resource.claim or not _is_eligible(resource):
         return None
-    return resource.windows, resource.next_offer
+    if resource.spec.constraint is None:
+        return True
+    return resource.windows, resource.next_offer, resource.shared_misses, resource.hold is None
 
 
 class PoolIndex:
@@ -38,23 +46,28 @@ class PoolIndex:
         self.capacity = Capacity(self.layout)
         self.occupancy = Occupancy(self.layout, self.config)
         self.tag_counts = TagCounts(self.layout)
-        self.finder = Finder(self.layout, self.capacity, self.tag_counts)
         self.usage = Usage(name, fleet)
         self.queue = Queue(self.config)
+        self.opportunities = OpportunityGroups()
+        self.claims = Claims()
         self.reservations = Reservations(fleet, self.layout, 0)
         self._fleet = fleet
 
         self.holds: dict[str, HostSet] = {}
-        """The held hosts of each owner."""
-        self.claimants: set[str] = set()
-        self.claims_to_check: set[str] = set()
-        self.guards: dict[str, dict[str, HostSet]] = {}
-        """For each claimant and tag, the hosts where its constraint depends on that tag's count staying as it is."""
-        self._waiting_for: dict[str, set[str]] = {}
-        """The claimants that each victim is in the way of."""
+        """The hosts of each owner's hold."""
+        self.claim_tag_zones: dict[str, TagZones] = {}
+        self.hold_tag_zones: dict[str, TagZones] = {}
         self.untried: dict[str, None] = {}
         """ACCEPTED requests that no pass has seen yet, in order."""
         self.capacity_changed = False
+        self.fits_when_empty: dict[Hashable, bool | None] = {}
+        """What searches on `empty` have found; None where one gave up."""
+        self.fits_when_empty_by_tags: dict[Hashable, bool | None] = {}
+        """The same, where it holds only until tags move."""
+
+    @cached_property
+    def empty(self) -> Capacity:
+        return Capacity(self.layout)
 
     def update_reservations(self, now: Millis) -> None:
         self.reservations = Reservations(self._fleet, self.layout, now)
@@ -66,11 +79,14 @@ class PoolIndex:
 
     def _reconsider_everything(self) -> None:
         self.queue.all_awake = True
-        self.claims_to_check |= self.claimants
+        self.claims.to_check |= self.claims.claimants
 
     def update(self, old: Resource | None, new: Resource | None) -> None:
         if new and new.state is State.CREATING:
             return  # it is in no index yet
+        either = new or old
+        if either and (either.spec.tags or either.spec.constraint):
+            self.queue.count_tag_user(either, is_unfinished(new))
         self._update_queue(old, new)
         self.usage.update(old, new)
         if footprint(old) or footprint(new):
@@ -80,18 +96,21 @@ class PoolIndex:
         self.queue.all_awake |= old is not None and bool(old.claim or old.hold is not None)
         if old and old.hold is not None:
             del self.holds[old.name]
+            self.hold_tag_zones.pop(old.name, None)
         if new and new.hold is not None:
             self.holds[new.name] = self.layout.set_of(new.hold)
+            if shunned := [test for test in tests_of_others(new.spec.constraint) if test[0].max is not None]:
+                self.hold_tag_zones[new.name] = self._tag_zones(shunned, new.hold)
 
     def _update_queue(self, old: Resource | None, new: Resource | None) -> None:
         before, after = _place_in_queue(old), _place_in_queue(new)
         if before != after:
             if old and before:
-                self.queue.remove(old)
+                self.opportunities.remove(old, self.queue.remove(old))
                 # Others may have stood back for it.
                 self.queue.all_awake |= not (after or footprint(new))
             if new and after:
-                self.queue.add(new)
+                self.opportunities.add(new, self.queue.add(new))
         if new and new.state is State.ACCEPTED and _is_eligible(new):
             self.untried[new.name] = None
         elif old:
@@ -101,29 +120,26 @@ class PoolIndex:
         if (old and old.claim) is (new and new.claim):
             return
         if old and old.claim:
-            self.capacity.toggle_promise(self.shares(old.claim.placement))
-            self.claimants.remove(old.name)
-            self.claims_to_check.discard(old.name)
-            for victim in old.claim.victims:
-                self._waiting_for[victim].remove(old.name)
-                if not self._waiting_for[victim]:
-                    del self._waiting_for[victim]
-            self.guards.pop(old.name, None)
+            self.capacity.toggle_claimed(self.chips_of(old.claim.placement))
+            self.claims.remove(old.name, old.claim)
+            self.claim_tag_zones.pop(old.name, None)
         if new and new.claim:
-            self.capacity.toggle_promise(self.shares(new.claim.placement))
-            self.claimants.add(new.name)
-            self.claims_to_check.add(new.name)
-            for victim in new.claim.victims:
-                self._waiting_for.setdefault(victim, set()).add(new.name)
-            for scope, tag in tests_of_others(new.spec.constraint):
-                guard = self.guards.setdefault(new.name, {})
-                for host, _ in self.shares(new.claim.placement):
-                    guard[tag] = guard.get(tag, 0) | self.layout.around(host, scope)
+            self.capacity.toggle_claimed(self.chips_of(new.claim.placement))
+            self.claims.add(new.name, new.claim)
+            if tests := tests_of_others(new.spec.constraint):
+                self.claim_tag_zones[new.name] = self._tag_zones(tests, [part.host for part in new.claim.placement])
+
+    def _tag_zones(self, tests: Iterable[tuple[Tags, Target]], hosts: Iterable[str]) -> TagZones:
+        zones: TagZones = {}
+        for part, target in tests:
+            for host in hosts:
+                zones[target.tag] = zones.get(target.tag, 0) | self.layout.around(self.layout.numbers[host], part.scope)
+        return zones
 
     def _update_chips(self, old: Resource | None, new: Resource | None) -> None:
         if old and old.placement and not (new and new.placement):
             self.vacate(old)
-            self.claims_to_check |= self._waiting_for.get(old.name, set())
+            self.claims.note_gone(old.name)
             self.queue.all_awake = self.capacity_changed = True
         elif new and new.placement and not (old and old.placement):
             self.occupy(new)
@@ -132,47 +148,37 @@ class PoolIndex:
             self.queue.all_awake = True  # its chips may complete a preemption
 
     def occupy(self, resource: Resource) -> None:
-        self.capacity.take(self.shares(resource.placement))
+        self.capacity.take(self.chips_of(resource.placement))
         self._count_tags(resource, 1)
 
     def vacate(self, resource: Resource) -> None:
         """Also for a trial, which `occupy` undoes."""
-        self.capacity.give_back(self.shares(resource.placement))
+        self.capacity.give_back(self.chips_of(resource.placement))
         self._count_tags(resource, -1)
 
     def _count_tags(self, resource: Resource, by: int) -> None:
         if resource.spec.tags:
             self.tag_counts.change(resource, by)
-            self.finder.forget_verdicts()
+            self.fits_when_empty_by_tags.clear()
 
     def may_preempt(self, tier: Tier) -> bool:
         return tier is not Tier.SPOT and self.occupancy.spot_occupants > 0
 
     @contextmanager
-    def as_if_unpromised(self, claimants: Iterable[Resource]) -> Iterator[None]:
-        """A trial in which the chips that are promised to them are free, unless they are still held."""
-        shares = [share for each in claimants if each.claim for share in self.shares(each.claim.placement)]
-        self.capacity.toggle_promise(shares)
+    def without_claim_of(self, claimant: Resource) -> Iterator[None]:
+        """A trial in which the chips that it has claimed are free, unless a victim still has them."""
+        claimed = self.chips_of(claimant.claim.placement if claimant.claim else ())
+        self.capacity.toggle_claimed(claimed)
         try:
             yield
         finally:
-            self.capacity.toggle_promise(shares)
+            self.capacity.toggle_claimed(claimed)
 
-    def held_hosts(self, but_for: str | None = None) -> HostSet:
-        held = 0
+    def hosts_on_hold(self, but_for: str | None = None) -> HostSet:
+        on_hold = 0
         for owner, hosts in self.holds.items():
-            held |= 0 if owner == but_for else hosts
-        return held
+            on_hold |= 0 if owner == but_for else hosts
+        return on_hold
 
-    def shares(self, placement: Placement) -> list[HostChips]:
-        return [(self.layout.numbers[m.host], chip_bits(m.chips)) for m in placement]
-
-    def placement(self, spec: Spec, packing: Packing) -> Placement:
-        """A packing lists nodes largest first; a placement, as the request does."""
-        largest_first = sorted(spec.nodes, key=lambda node: -node.chips)
-        shares = {node.id: own for node, own in zip(largest_first, packing, strict=True)}
-        return tuple(
-            Allocation(node.id, self.layout.names[host], chip_numbers(chips))
-            for node in spec.nodes
-            for host, chips in shares[node.id]
-        )
+    def chips_of(self, placement: Placement) -> list[HostChips]:
+        return [(self.layout.numbers[part.host], chip_bits(part.chips)) for part in placement]

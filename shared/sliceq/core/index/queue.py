@@ -1,131 +1,157 @@
-"""The requests that wait in a pool, by shape and then by project."""
+"""The requests that wait in a pool: by size, then by project, then by constraint."""
 
-from itertools import chain, islice
+from collections.abc import Iterator
 from typing import NamedTuple
 
-from sortedcontainers import SortedList
+from sortedcontainers import SortedDict
 
-from sliceq.core.index.shape import Shape, shape_of
-from sliceq.core.state.timing import driver_times, run_limit
+from sliceq.core.index.layout import HostSet
+from sliceq.core.index.line import Line, Rank
+from sliceq.core.index.shape import Shape, shape_of, tests_of_others
 from sliceq.model.fleet import Pool
-from sliceq.model.resource import Resource, Spec
+from sliceq.model.resource import Resource
 from sliceq.model.times import Millis
 
-BACKFILL_DEPTH = 500
-"""How many of a line's shortest requests are looked at for one gap."""
+
+class Size(NamedTuple):
+    shape: Shape
+    """With no constraint. Where it does not fit, no line of this size does."""
+    is_simple: bool
 
 
-class Rank(NamedTuple):
-    """Sorts in a project's own order: higher priority, then arrival."""
-
-    negated_priority: int
-    arrival: Millis
-    first_seq: int
-    name: str
-
-    @property
-    def age(self) -> tuple[Millis, int]:
-        return self.arrival, self.first_seq
+def size_of(shape: Shape) -> Size:
+    return Size(shape.unconstrained() if shape.constraints or shape.has_tags else shape, shape.is_simple)
 
 
-def rank_of(resource: Resource) -> Rank:
-    return Rank(-resource.spec.priority, resource.spec.arrival, resource.first_seq, resource.name)
+class Group:
+    """One project's lines of one size. A pass can leave them all out with one test."""
+
+    def __init__(self, size: Size) -> None:
+        self.size = size
+        self.chips = sum(size.shape.sizes)
+        self.lines: dict[Shape, Line] = {}
+        self._by_head: SortedDict[Rank, Line] | None = None
+        """Most groups never have a second line."""
+
+    def first(self) -> Line:
+        return next(iter(self.lines.values())) if self._by_head is None else self._by_head.peekitem(0)[1]
+
+    def in_order(self, after: Rank | None = None) -> Iterator[Line]:
+        """Those whose first request comes after that rank."""
+        if self._by_head is None:
+            return (line for line in self.lines.values() if after is None or after < line.ranks[0])
+        return map(self._by_head.__getitem__, self._by_head.irange(after, inclusive=(False, True)))
+
+    def change(self, line: Line, resource: Resource, add: bool) -> None:
+        if self._by_head is None and self.lines and line.shape not in self.lines:
+            self._by_head = SortedDict({each.ranks[0]: each for each in self.lines.values()})
+        if self._by_head is not None and line.ranks:
+            del self._by_head[line.ranks[0]]
+        (line.add if add else line.remove)(resource)
+        if not line.ranks:
+            del self.lines[line.shape]
+            return
+        self.lines[line.shape] = line
+        if self._by_head is not None:
+            self._by_head[line.ranks[0]] = line
 
 
-class _OtherOrders:
-    """A line's ranks by age, by run limit and by termination time."""
+class Postponed:
+    """The lines that passes had no time for. They take turns in further passes, until each has had one."""
 
-    def __init__(self, pool: Pool) -> None:
-        self.by_age: SortedList[tuple[tuple[Millis, int], Rank]] = SortedList()
-        self.by_limit: SortedList[tuple[Millis, Rank]] = SortedList()
-        self.by_termination: SortedList[tuple[Millis, Rank]] = SortedList()
-        self._pool = pool
-
-    def change(self, rank: Rank, spec: Spec, add: bool) -> None:
-        change = SortedList.add if add else SortedList.remove
-        change(self.by_age, (rank.age, rank))
-        if (limit := run_limit(spec, self._pool)) is not None:
-            change(self.by_limit, (limit, rank))
-        if spec.terminate_at is not None:
-            change(self.by_termination, (spec.terminate_at, rank))
-
-
-class Line:
-    """One project's requests of one shape."""
-
-    def __init__(self, shape: Shape, project: str, pool: Pool) -> None:
-        self.shape = shape
-        self.project = project
-        self.chips = sum(shape.sizes)
-        self.ranks: SortedList[Rank] = SortedList()
-        self._pool = pool
-        self._others: _OtherOrders | None = None
-        self._unsorted: dict[Rank, Spec] = {}
-        """Not yet in `_others`. Many a request starts before those are needed."""
-
-    def add(self, resource: Resource) -> None:
-        self.ranks.add(rank := rank_of(resource))
-        self._unsorted[rank] = resource.spec
-
-    def remove(self, resource: Resource) -> None:
-        self.ranks.remove(rank := rank_of(resource))
-        if not self._unsorted.pop(rank, None):
-            self._sorted().change(rank, resource.spec, add=False)
-
-    def _sorted(self) -> _OtherOrders:
-        others = self._others = self._others or _OtherOrders(self._pool)
-        for rank, spec in self._unsorted.items():
-            others.change(rank, spec, add=True)
-        self._unsorted.clear()
-        return others
-
-    def oldest(self) -> Rank:
-        return self._sorted().by_age[0][1]
-
-    def first(self, now: Millis, done_by: Millis | None = None) -> Rank | None:
-        """The first in order; with `done_by`, of those whose chips would be free again by then."""
-        if done_by is None:
-            return self.ranks[0] if self.ranks else None
-        others, (start, stop) = self._sorted(), driver_times(self._pool.driver)
-        short = others.by_limit.irange(maximum=(done_by - now - start - stop + 1,))  # type: ignore[arg-type]
-        early = others.by_termination.irange(maximum=(done_by - stop + 1,))  # type: ignore[arg-type]
-        return min((t for _, t in chain(islice(short, BACKFILL_DEPTH), islice(early, BACKFILL_DEPTH))), default=None)
+    def __init__(self) -> None:
+        self.lines: dict[Line, None] = {}
+        self.next_pass: Millis | None = None
+        self.barred: HostSet = 0
+        """Without backfill: the hosts that requests ahead of them wait for."""
 
 
 class Queue:
-    """A shape sleeps after a pass, until a change that could help it."""
+    """A line sleeps after a pass, until a change that could help it."""
 
     def __init__(self, pool: Pool) -> None:
-        self.shapes: dict[Shape, dict[str, Line]] = {}
-        self.of_project: dict[str, dict[Shape, Line]] = {}
+        self.sizes: dict[Size, dict[str, Group]] = {}
+        self.of_project: dict[str, dict[Size, Group]] = {}
+        self.searching_lines: dict[Line, None] = {}
+        """Those that are not simple."""
+        self.postponed = Postponed()
         self.all_awake = True
-        self._awake: set[Shape] = set()
+        self._awake: set[Line] = set()
         self._pool = pool
+        self._constrained: dict[str, Line] = {}
+        """By request: a constraint's shape is dear to work out, and depends on who else has its tags."""
+        self._tag_users: dict[str, dict[str, Resource]] = {}
 
     @property
     def is_awake(self) -> bool:
         return self.all_awake or bool(self._awake)
 
-    def take_awake(self) -> list[Shape]:
-        awake = list(self.shapes) if self.all_awake else [shape for shape in self._awake if shape in self.shapes]
+    def wake(self, line: Line) -> None:
+        self._awake.add(line)
+
+    def take_awake(self) -> set[Line] | None:
+        """None for all."""
+        awake = None if self.all_awake else self._awake
         self.all_awake, self._awake = False, set()
         return awake
 
-    def add(self, resource: Resource) -> None:
-        shape, project = shape_of(resource), resource.project
-        lines = self.shapes.setdefault(shape, {})
-        if project not in lines:
-            lines[project] = self.of_project.setdefault(project, {})[shape] = Line(shape, project, self._pool)
-        lines[project].add(resource)
-        self._awake.add(shape)
+    def shape_of(self, resource: Resource) -> Shape:
+        if resource.spec.constraint is None:
+            return shape_of(resource)
+        if line := self._constrained.get(resource.name):
+            return line.shape
+        tested = (target.tag for _, target in tests_of_others(resource.spec.constraint))
+        return shape_of(resource, {tag for tag in tested if len(self._tag_users.get(tag, ())) == 1})
 
-    def remove(self, resource: Resource) -> None:
-        shape, project = shape_of(resource), resource.project
-        line = self.shapes[shape][project]
-        line.remove(resource)
+    def line_of(self, constrained: str) -> Line:
+        return self._constrained[constrained]
+
+    def lines(self, project: str) -> Iterator[Line]:
+        return (line for group in self.of_project[project].values() for line in group.lines.values())
+
+    def add(self, resource: Resource) -> Line:
+        shape, project = self.shape_of(resource), resource.project
+        groups = self.sizes.setdefault(size := size_of(shape), {})
+        if (group := groups.get(project)) is None:
+            group = groups[project] = self.of_project.setdefault(project, {})[size] = Group(size)
+        line = group.lines.get(shape) or Line(shape, project, self._pool)
+        group.change(line, resource, add=True)
+        if resource.spec.constraint:
+            self._constrained[resource.name] = line
+        if not size.is_simple:
+            self.searching_lines[line] = None
+        self._awake.add(line)
+        return line
+
+    def remove(self, resource: Resource) -> Line:
+        shape, project = self.shape_of(resource), resource.project
+        groups = self.sizes[size := size_of(shape)]
+        line = groups[project].lines[shape]
+        groups[project].change(line, resource, add=False)
+        self._constrained.pop(resource.name, None)
         if not line.ranks:
-            del self.shapes[shape][project], self.of_project[project][shape]
-            if not self.shapes[shape]:
-                del self.shapes[shape]
+            self._awake.discard(line)
+            self.searching_lines.pop(line, None)
+            self.postponed.lines.pop(line, None)
+        if not groups[project].lines:
+            del groups[project], self.of_project[project][size]
+            if not groups:
+                del self.sizes[size]
             if not self.of_project[project]:
                 del self.of_project[project]
+        return line
+
+    def count_tag_user(self, resource: Resource, is_live: bool) -> None:
+        """Of every request that carries or tests tags. A tag's only user is queued as if it had named none."""
+        tested = (target.tag for _, target in tests_of_others(resource.spec.constraint))
+        for tag in {*resource.spec.tags, *tested}:
+            users = self._tag_users.setdefault(tag, {})
+            was_user = users.pop(resource.name, None) is not None
+            other = next(iter(users.values())) if len(users) == 1 and was_user != is_live else None
+            if is_live:
+                users[resource.name] = resource
+            elif not users:
+                del self._tag_users[tag]
+            if other and other.name in self._constrained and tests_of_others(other.spec.constraint):
+                self.remove(other)
+                self.add(other)

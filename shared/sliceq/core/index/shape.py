@@ -1,32 +1,46 @@
 """A request's shape: all that decides where it fits. Requests of one shape are decided once."""
 
+from collections.abc import Container, Sequence
 from functools import lru_cache
 from operator import attrgetter
-from typing import NamedTuple
 
-from sliceq.core.state.windows import Steps, final_steps, open_steps
-from sliceq.model.constraint import Constraint, Scope, Tags, Target, walk
+from msgspec import Struct
+from msgspec.structs import replace
+
+from sliceq.core.state.windows import Steps, alternatives, counts_opportunities, final_steps, open_steps
+from sliceq.model.constraint import ANYWHERE, And, Constraint, Or, Tags, Target, walk
 from sliceq.model.names import split_name
 from sliceq.model.resource import Resource, Tier
 
 _chips_of = attrgetter("chips")
 
+# What a target that counts no other request comes to, whatever its tag is called.
+_CARRIED, _NOT_CARRIED = Target("self", "carried"), Target("self", "not-carried")
 
-class Shape(NamedTuple):
+
+class Shape(Struct, frozen=True, cache_hash=True):
     tier: Tier
     sizes: tuple[int, ...]
     """In falling order."""
     project: str = ""
     """Only where it matters: for reservations, and for a constraint's `app-id/`."""
     reservation: str | None = None
-    constraint: Constraint | None = None
-    steps: Steps = ()
+    has_tags: bool = False
+    """Another request's constraint may then keep it off some hosts."""
+    constraints: tuple[Constraint, ...] = ()
+    """Those that its windows leave open, most wanted first. The last allows all that is open."""
     own_targets: frozenset[Target] = frozenset()
-    """The constraint's targets that count the request's own hosts."""
+    """The constraints' targets that count the request's own hosts."""
+    relaxed: "Shape | None" = None
+    """While it counts opportunities: its shape once every window has passed."""
 
-    def relaxed(self) -> "Shape":
-        """As it will be once every window has passed."""
-        return self._replace(steps=final_steps(self.constraint))
+    @property
+    def is_simple(self) -> bool:
+        """A search for it never goes back on a choice."""
+        return not self.constraints and self.sizes[0] == self.sizes[-1]
+
+    def unconstrained(self) -> "Shape":
+        return _plain_shape(self.tier, self.sizes, self.project, self.reservation, False)
 
 
 def namespaces_of(resource: Resource) -> set[str]:
@@ -36,23 +50,92 @@ def namespaces_of(resource: Resource) -> set[str]:
 
 
 @lru_cache(maxsize=1024)
-def tests_of_others(constraint: Constraint | None) -> tuple[tuple[Scope, str], ...]:
-    """The scopes and tags in which it counts other requests' members."""
+def tests_of_others(constraint: Constraint | None) -> tuple[tuple[Tags, Target], ...]:
+    """The parts that count other requests' members, each with the target that does."""
     parts = [part for part in walk(constraint) if isinstance(part, Tags)] if constraint else []
-    return tuple((part.scope, target.tag) for part in parts for target in part.targets if target.namespace != "self")
+    return tuple((part, target) for part in parts for target in part.targets if target.namespace != "self")
+
+
+def tags_of_others(shape: Shape) -> set[str]:
+    return {target.tag for constraint in shape.constraints for _, target in tests_of_others(constraint)}
+
+
+def shape_of(resource: Resource, private_tags: Container[str] = ()) -> Shape:
+    """`private_tags` are those that no other request carries, so their names make no difference."""
+    spec, plain = resource.spec, _without_its_constraint(resource)
+    if spec.constraint is None:
+        return plain
+    steps = open_steps(resource)
+    if counts_opportunities(spec.constraint, steps):
+        shape = _constrained(plain, resource, alternatives(spec.constraint, steps), ())
+        return replace(shape, relaxed=final_shape_of(resource))
+    return _constrained(plain, resource, alternatives(spec.constraint, steps), private_tags)
+
+
+def final_shape_of(resource: Resource) -> Shape:
+    """Once every window has passed."""
+    spec, plain = resource.spec, _without_its_constraint(resource)
+    if spec.constraint is None:
+        return plain
+    return _constrained(plain, resource, [_loosest(spec.constraint, final_steps(spec.constraint))], ())
+
+
+def loosest_as_written(resource: Resource) -> Shape:
+    """With all that its windows allow now, under its own names for its tags."""
+    assert resource.spec.constraint is not None
+    constraint = _loosest(resource.spec.constraint, open_steps(resource))
+    own = frozenset(target for target in _targets([constraint]) if _counts_own_members(resource, target))
+    return replace(final_shape_of(resource), project=resource.project, constraints=(constraint,), own_targets=own)
+
+
+def _without_its_constraint(resource: Resource) -> Shape:
+    spec = resource.spec
+    sizes = tuple(sorted(map(_chips_of, spec.nodes), reverse=True))
+    return _plain_shape(spec.tier, sizes, resource.project, spec.reservation, bool(spec.tags))
 
 
 @lru_cache(maxsize=1024)
-def _plain_shape(tier: Tier, sizes: tuple[int, ...], project: str, reservation: str | None) -> Shape:
-    return Shape(tier, sizes, project if tier is Tier.RESERVED else "", reservation)
+def _plain_shape(tier: Tier, sizes: tuple[int, ...], project: str, reservation: str | None, has_tags: bool) -> Shape:
+    return Shape(tier, sizes, project if tier is Tier.RESERVED else "", reservation, has_tags)
 
 
-def shape_of(resource: Resource) -> Shape:
-    spec = resource.spec
-    sizes = tuple(sorted(map(_chips_of, spec.nodes), reverse=True))
-    if spec.constraint is None:
-        return _plain_shape(spec.tier, sizes, resource.project, spec.reservation)
-    own_namespaces = namespaces_of(resource) ^ {"self", "not-self"}
-    targets = (target for part in walk(spec.constraint) if isinstance(part, Tags) for target in part.targets)
-    own = frozenset(target for target in targets if target.tag in spec.tags and target.namespace in own_namespaces)
-    return Shape(spec.tier, sizes, resource.project, spec.reservation, spec.constraint, open_steps(resource), own)
+def _loosest(constraint: Constraint, steps: Steps) -> Constraint:
+    return alternatives(constraint, steps)[-1]
+
+
+def _constrained(
+    plain: Shape, resource: Resource, constraints: Sequence[Constraint], private_tags: Container[str]
+) -> Shape:
+    if constraints[0] == ANYWHERE:
+        return plain
+    names, own = {}, set()
+    for target in _targets(constraints):
+        is_own = _counts_own_members(resource, target)
+        is_private = target.namespace == "self" or target.tag in private_tags
+        names[target] = (_CARRIED if is_own else _NOT_CARRIED) if is_private else target
+        own |= {names[target]} if is_own else set()
+    names_a_request = any(target.namespace.startswith("app-id/") for target in names.values())
+    return replace(
+        plain,
+        project=resource.project if names_a_request else plain.project,
+        constraints=tuple(_renamed(constraint, names) for constraint in constraints),
+        own_targets=frozenset(own),
+    )
+
+
+def _targets(constraints: Sequence[Constraint]) -> set[Target]:
+    return {target for each in constraints for part in walk(each) if isinstance(part, Tags) for target in part.targets}
+
+
+def _counts_own_members(resource: Resource, target: Target) -> bool:
+    if target.tag not in resource.spec.tags or target.namespace == "not-self":
+        return False
+    return target.namespace == "self" or target.namespace in namespaces_of(resource)
+
+
+def _renamed(part: Constraint, names: dict[Target, Target]) -> Constraint:
+    if isinstance(part, Tags):
+        return replace(part, targets=tuple(sorted({names[target] for target in part.targets})))
+    if isinstance(part, And | Or):
+        return replace(part, children=tuple(_renamed(child, names) for child in part.children))
+    return part

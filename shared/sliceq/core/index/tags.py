@@ -7,7 +7,7 @@ from sliceq.core.index.shape import namespaces_of
 from sliceq.model.constraint import Scope, Target
 from sliceq.model.resource import Resource
 
-_TALLIES_KEPT = 256
+_COUNTS_KEPT = 256
 
 
 class TagCount:
@@ -39,12 +39,12 @@ class TagCount:
 
 
 class TagCounts:
-    """Counts the requests that hold chips. A tally is made when a constraint first asks for it."""
+    """Of the requests that have chips. A count is made when a constraint first asks for it."""
 
     def __init__(self, layout: Layout) -> None:
         self._layout = layout
         self._tagged: dict[str, dict[str, Resource]] = {}
-        self._tallies: dict[tuple[Target, Scope, str], TagCount] = {}
+        self._counts_of: dict[tuple[Target, Scope, str], TagCount] = {}
 
     def change(self, resource: Resource, by: int) -> None:
         if not resource.spec.tags:
@@ -54,23 +54,35 @@ class TagCounts:
                 self._tagged.setdefault(tag, {})[resource.name] = resource
             elif self._tagged[tag].pop(resource.name) and not self._tagged[tag]:
                 del self._tagged[tag]
-        for (target, _, project), tally in self._tallies.items():
+        for (target, _, project), count in self._counts_of.items():
             if target.tag in resource.spec.tags:
-                self._count(tally, target, project, [resource], by)
+                self._add(count, target, project, [resource], by)
 
-    def tally(self, target: Target, scope: Scope, asking_project: str) -> TagCount:
-        """`app-id/` names a request of the asking project."""
-        project = asking_project if target.namespace.startswith("app-id/") else ""
+    def of(self, target: Target, scope: Scope, asking_project: str) -> TagCount:
+        project = _project_of(target, asking_project)
         key = target, scope, project
-        if key not in self._tallies:
-            if len(self._tallies) == _TALLIES_KEPT:
-                del self._tallies[next(iter(self._tallies))]
-            self._tallies[key] = TagCount(self._layout, scope)
-            self._count(self._tallies[key], target, project, self._tagged.get(target.tag, {}).values(), 1)
-        return self._tallies[key]
+        if key not in self._counts_of:
+            if len(self._counts_of) == _COUNTS_KEPT:
+                del self._counts_of[next(iter(self._counts_of))]
+            self._counts_of[key] = TagCount(self._layout, scope)
+            self._add(self._counts_of[key], target, project, self._tagged.get(target.tag, {}).values(), 1)
+        return self._counts_of[key]
 
-    def _count(self, tally: TagCount, target: Target, project: str, resources: Iterable[Resource], by: int) -> None:
+    def _add(self, count: TagCount, target: Target, project: str, resources: Iterable[Resource], by: int) -> None:
         for resource in resources:
-            if project in ("", resource.project) and target.namespace in namespaces_of(resource):
-                for member in resource.placement:
-                    tally.change(self._layout.numbers[member.host], by)
+            if _counts_as(resource, target, project):
+                for part in resource.placement:
+                    count.change(self._layout.numbers[part.host], by)
+
+    def carriers(self, target: Target, asking_project: str) -> list[Resource]:
+        project = _project_of(target, asking_project)
+        return [each for each in self._tagged.get(target.tag, {}).values() if _counts_as(each, target, project)]
+
+
+def _project_of(target: Target, asking_project: str) -> str:
+    """`app-id/` names a request of the asking project."""
+    return asking_project if target.namespace.startswith("app-id/") else ""
+
+
+def _counts_as(resource: Resource, target: Target, project: str) -> bool:
+    return project in ("", resource.project) and target.namespace in namespaces_of(resource)

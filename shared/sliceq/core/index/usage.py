@@ -1,4 +1,4 @@
-"""The chips that count against each project: those it holds, is promised, or has a hold for."""
+"""The chips that count against each project: those that it has, has claimed, or has a hold for."""
 
 from collections.abc import Iterable
 
@@ -39,9 +39,6 @@ class Usage:
     def weight(self, project: str) -> float:
         terms = self._fleet.project(project)
         return terms.weight if terms else 1
-
-    def share(self, project: str, tier: Tier) -> float:
-        return self.used(project, tier) / self.weight(project)
 
     def quota(self, project: str, tier: Tier) -> int | None:
         terms = self._fleet.project(project)

@@ -1,18 +1,20 @@
 """An attempt, from its placement to the moment its chips are free again."""
 
+from sliceq.core.index.occupancy import lost_work
 from sliceq.core.lifecycle.checks import impossibility
 from sliceq.core.lifecycle.decision import Decision
-from sliceq.core.state.timing import run_end
+from sliceq.core.placement.search import Search
+from sliceq.core.state.timing import known_end, run_end
 from sliceq.model import limits
 from sliceq.model.causes import Cause
 from sliceq.model.commands import Report
 from sliceq.model.errors import Code, Error, some
-from sliceq.model.events import Deleted, DriverReported, EndRequested, HostChanged
+from sliceq.model.events import ClaimChanged, Deleted, DriverOrdered, DriverReported, EndRequested, HostChanged
 from sliceq.model.fleet import HostState, LeaseDriver
 from sliceq.model.lifecycle import QUEUED, REQUEUE_REASONS, RUNNING, Reason, State
 from sliceq.model.names import host_subject
-from sliceq.model.resource import Action, Placement, Resource
-from sliceq.model.times import SECOND, to_rfc3339
+from sliceq.model.resource import Action, Claim, Placement, Resource
+from sliceq.model.times import SECOND, from_seconds, to_rfc3339
 
 BACKOFFS = (3 * SECOND, 9 * SECOND)
 """The pause after each failed start. One failure more than these makes a request FAILED."""
@@ -24,13 +26,41 @@ def start(decision: Decision, resource: Resource, placement: Placement) -> None:
     carry_on(decision, decision.move(resource, State.PROVISIONING, placement=placement, driver=driver))
 
 
+def preempt(decision: Decision, preemptor: Resource, placement: Placement, victims: list[Resource]) -> None:
+    """The victims get notice, and their chips are claimed for the one request that they make way for."""
+    pool, start = decision.location.fleet.pools[preemptor.spec.pool], decision.now
+    notice_ends = decision.now + from_seconds(pool.notice_seconds)
+    for victim in victims:
+        if victim.state is not State.SUSPENDING:
+            time_over = victim.ends_at if victim.ends_at is not None and victim.ends_at <= notice_ends else None
+            victim = decision.move(
+                victim,
+                State.SUSPENDING,
+                Reason.PREEMPTED,
+                deadline=to_rfc3339(time_over or notice_ends),
+                ends_at=time_over and to_rfc3339(time_over),
+                preemptor=preemptor.name,
+                lost_chip_millis=lost_work(victim, decision.now),
+            )
+        start = max(start, known_end(victim, pool) or start)
+    claim = Claim(placement, tuple(victim.name for victim in victims), decision.now, start)
+    decision.note(preemptor, ClaimChanged(preemptor.uid, claim))
+
+
+def end_notice(decision: Decision, victim: Resource) -> None:
+    """One whose own limit came first has had all of its time, and does not queue again."""
+    is_over = victim.ends_at is not None
+    fact = EndRequested(victim.uid, Reason.RUN_TIME_OVER) if is_over else DriverOrdered(victim.uid, Action.STOP)
+    carry_on(decision, decision.note(victim, fact))
+
+
 def end(decision: Decision, resource: Resource, reason: Reason) -> None:
     """Ends an unfinished request for good, wherever it stands."""
     if resource.state in QUEUED:
         decision.move(resource, State.SUSPENDED, reason)
     elif resource.state in RUNNING:
         suspend(decision, resource, reason)
-    elif resource.ended_by not in (reason, Reason.DELETED):
+    elif resource.ended_by is None or (reason is Reason.DELETED and resource.ended_by is not reason):
         carry_on(decision, decision.note(resource, EndRequested(resource.uid, reason)))
 
 
@@ -45,16 +75,17 @@ def remove(decision: Decision, resource: Resource, reason: Reason) -> None:
     decision.emit(resource.name, Deleted(resource.uid))
 
 
-def fail_if_impossible(decision: Decision, resource: Resource) -> None:
-    if error := impossibility(decision.location, resource):
+def fail_if_impossible(decision: Decision, resource: Resource, search: Search | None = None) -> None:
+    if error := impossibility(decision.location, resource, search):
         decision.move(resource, State.FAILED, Reason.UNSATISFIABLE, error=error)
 
 
 def fail_the_impossible(decision: Decision) -> None:
     """After the fleet has changed under the queue."""
     queued = [resource for resource in decision.location.resources.values() if resource.state in QUEUED]
+    searches = {name: Search(pool) for name, pool in decision.location.pools.items()}
     for resource in sorted(queued, key=lambda resource: resource.first_seq):
-        fail_if_impossible(decision, resource)
+        fail_if_impossible(decision, resource, searches.get(resource.spec.pool))
 
 
 def carry_on(decision: Decision, resource: Resource) -> None:
@@ -117,7 +148,8 @@ def lose_work_on(decision: Decision, host: str) -> None:
 
 
 def _on_torn_down(decision: Decision, resource: Resource) -> None:
-    reason, cause = resource.reason, resource.cause
+    is_over = resource.ended_by is Reason.RUN_TIME_OVER
+    reason, cause = (Reason.RUN_TIME_OVER, None) if is_over else (resource.reason, resource.cause)
     if resource.state is State.PROVISIONING:
         _after_failed_start(decision, resource)
     elif resource.spec.requeue and reason in REQUEUE_REASONS and resource.ended_by is None:

@@ -4,7 +4,8 @@ from collections import Counter
 
 from sliceq.core.index.location import Location
 from sliceq.core.index.pool import PoolIndex
-from sliceq.core.index.shape import shape_of
+from sliceq.core.index.shape import final_shape_of
+from sliceq.core.placement.search import Search
 from sliceq.core.state.timing import free_again, run_limit
 from sliceq.model import limits
 from sliceq.model.accelerators import type_name
@@ -72,29 +73,34 @@ def _run_time_problem(spec: Spec, pool: Pool) -> str | None:
     return None
 
 
-def impossibility(location: Location, resource: Resource) -> Error | None:
+def impossibility(location: Location, resource: Resource, search: Search | None = None) -> Error | None:
     """Why the request could never start, even if the fleet were idle and healthy."""
     wrong = refusal(location.fleet, resource.project, resource.spec)
-    return Error(Code.FAILED_PRECONDITION, wrong.message) if wrong else misfit(location, resource)
+    return Error(Code.FAILED_PRECONDITION, wrong.message) if wrong else misfit(location, resource, search)
 
 
-def misfit(location: Location, resource: Resource) -> Error | None:
-    """The same, for a request that has no `refusal`."""
-    message = _never_fits(location.pools[resource.spec.pool], resource, location.time)
+def misfit(location: Location, resource: Resource, search: Search | None = None) -> Error | None:
+    """The same, for a request that has no `refusal`. A search that gave up, or was not made, proves nothing."""
+    pool = location.pools[resource.spec.pool]
+    message = _above_quota(pool, resource) or _never_fits(search or Search(pool), pool, resource, location.time)
     return Error(Code.FAILED_PRECONDITION, message) if message else None
 
 
-def _never_fits(pool: PoolIndex, resource: Resource, now: Millis) -> str | None:
+def _above_quota(pool: PoolIndex, resource: Resource) -> str | None:
     spec, quota = resource.spec, pool.usage.quota(resource.project, resource.spec.tier)
-    if quota is not None and spec.chips > quota:
-        return f"it needs {spec.chips} chips, but its project's whole quota is {quota}; ask for less, or as spot"
-    shape = shape_of(resource)
-    hosts = pool.reservations.ever_open_to(shape, free_again(spec, pool.config, now))
-    if pool.finder.could_ever(shape, hosts):
+    if quota is None or spec.chips <= quota:
         return None
-    if pool.finder.could_ever(shape._replace(constraint=None), hosts):
+    return f"it needs {spec.chips} chips, but its project's whole quota is {quota}; ask for less, or as spot"
+
+
+def _never_fits(search: Search, pool: PoolIndex, resource: Resource, now: Millis) -> str | None:
+    spec, shape = resource.spec, final_shape_of(resource)
+    hosts = pool.reservations.ever_open_to(shape, free_again(spec, pool.config, now))
+    if (search.is_over_budget and not shape.is_simple) or not search.never_fits(shape, hosts):
+        return None
+    if not search.never_fits(shape.unconstrained(), hosts):
         return "no hosts of the pool could meet its placement constraint; loosen it, or ask for less"
-    if pool.finder.could_ever(shape._replace(constraint=None), pool.layout.everything):
+    if not search.never_fits(shape.unconstrained(), pool.layout.everything):
         which = "its project's reservations that have not ended" if spec.tier is Tier.RESERVED else "unreserved hosts"
         return f"it does not fit on {which}; ask for less, or in another tier"
     return f"{_too_large(pool, spec)}; ask for less"

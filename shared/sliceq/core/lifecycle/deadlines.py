@@ -1,14 +1,15 @@
-"""What happens when a request's time comes."""
+"""What happens when a timer comes due."""
 
 from sliceq.core.lifecycle import attempts
 from sliceq.core.lifecycle.decision import Decision
+from sliceq.core.state.opportunities import with_own_misses
 from sliceq.core.state.timing import expiry
 from sliceq.core.state.windows import relaxed_by_time
 from sliceq.model.errors import Code, Error
-from sliceq.model.events import BecameEligible, DriverOrdered, ReservationsChanged, WindowsChanged
+from sliceq.model.events import BecameEligible, OfferDue, ReservationsChanged, WindowsChanged
 from sliceq.model.lifecycle import Reason, State
 from sliceq.model.names import location_subject
-from sliceq.model.resource import Action, Resource
+from sliceq.model.resource import Resource
 from sliceq.model.times import Millis, to_rfc3339
 
 
@@ -19,6 +20,8 @@ def fire_due(decision: Decision) -> None:
         attempts.fail_the_impossible(decision)
     while name := location.timers.due(decision.now):
         _fire(decision, location.resources[name])
+    if counters := location.offers.all_due(decision.now):
+        decision.emit(location_subject(location.name), OfferDue(counters))
     while name := location.finished.due(decision.now - location.retention):
         attempts.remove(decision, location.resources[name], Reason.RETENTION_OVER)
 
@@ -28,14 +31,17 @@ def _fire(decision: Decision, resource: Resource) -> None:
     if resource.state is State.ACTIVE:
         attempts.suspend(decision, resource, Reason.RUN_TIME_OVER)
     elif resource.state is State.SUSPENDING:
-        attempts.carry_on(decision, decision.note(resource, DriverOrdered(resource.uid, Action.STOP)))
+        attempts.end_notice(decision, resource)
     elif expires is not None and expires <= decision.now:
         error = Error(Code.DEADLINE_EXCEEDED, f"it expired at {to_rfc3339(expires)}, before it could start")
         decision.move(resource, State.FAILED, Reason.EXPIRED, error=error)
     elif resource.not_before is not None and resource.not_before <= decision.now:
         decision.note(resource, BecameEligible(resource.uid))
     else:
-        decision.note(resource, WindowsChanged(resource.uid, relaxed_by_time(resource, decision.now)))
+        decision.note(
+            resource,
+            WindowsChanged(resource.uid, relaxed_by_time(with_own_misses(decision.location, resource), decision.now)),
+        )
 
 
 def end_silent(decision: Decision, until: Millis) -> None:

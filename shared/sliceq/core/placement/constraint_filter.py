@@ -11,28 +11,33 @@ from sliceq.model.constraint import And, Attribute, Constraint, Or, Scope, Tags,
 class OtherTags(Enum):
     """What to assume of other requests' tags."""
 
-    NOW = auto()
-    EMPTIED = auto()
-    """They will have left the hosts that are taken, though not the racks."""
-    EVER = auto()
+    AS_NOW = auto()
+    OFF_THE_HOSTS = auto()
+    """Those that it shuns will have left the hosts that it takes, though not their racks."""
+    OUT_OF_THE_WAY = auto()
+    """They will have left its racks and blocks too."""
+    ANYWHERE = auto()
     """They will be wherever that helps, and nowhere else."""
 
 
 class ConstraintFilter:
-    """The members that `place` adds must be taken out again: the tag_counts's tallies are shared."""
+    """The members that `place` adds must be taken out again: the pool's counts are shared."""
 
     def __init__(
         self, constraint: Constraint, shape: Shape, layout: Layout, tag_counts: TagCounts, other_tags: OtherTags
     ) -> None:
         self._constraint = constraint
+        self._shape = shape
         self._layout = layout
+        self._tag_counts = tag_counts
         self._other_tags = other_tags
         self._own_targets = shape.own_targets
+        self._beside: dict[Target, HostSet] = {}
         self._parts = list(walk(constraint))
         counted = {(target, part.scope) for part in self._parts if isinstance(part, Tags) for target in part.targets}
         self._own = {key: TagCount(layout, key[1]) for key in counted}
         self._all = {
-            key: own if key[0].namespace == "self" else tag_counts.tally(*key, shape.project)
+            key: own if key[0].namespace == "self" else tag_counts.of(*key, shape.project)
             for key, own in self._own.items()
         }
         self._moving = {t for key in counted if key[0] in shape.own_targets for t in (self._own[key], self._all[key])}
@@ -52,7 +57,7 @@ class ConstraintFilter:
             for part in self._parts
             if isinstance(part, Tags)
             for target in part.targets
-            if self._other_tags is not OtherTags.EVER or target.namespace == "self"
+            if self._other_tags is not OtherTags.ANYWHERE or target.namespace == "self"
         )
 
     def ceilings(self) -> list[tuple[Scope, int]]:
@@ -63,16 +68,16 @@ class ConstraintFilter:
         return [(part.scope, part.max + 1) for part in limits if part.max is not None] if self.only_narrows else []
 
     def place(self, host: int, by: int) -> None:
-        for tally in self._moving:
-            tally.change(host, by)
+        for count in self._moving:
+            count.change(host, by)
 
     def alike(self, host: int) -> HostSet:
         """The hosts of its rack that no part of the constraint can tell from it."""
         hosts = self._layout.around(host, Scope.RACK)
-        for tallies in (self._own, self._all):
-            for (_, scope), tally in tallies.items():
+        for counts in (self._own, self._all):
+            for (_, scope), count in counts.items():
                 if scope is Scope.NODE:
-                    hosts &= next(seeing for seeing in tally.by_count.values() if seeing >> host & 1)
+                    hosts &= next(seeing for seeing in count.by_count.values() if seeing >> host & 1)
         return hosts
 
     def passing(self) -> HostSet:
@@ -101,7 +106,7 @@ class ConstraintFilter:
         match part:
             case Tags():
                 for target in part.targets:
-                    hosts &= self._enough(part, target) & self._tally(part, target).between(0, part.max)
+                    hosts &= self._with_enough(part, target) & self._with_few_enough(part, target)
             case Attribute():
                 for value in part.values:
                     hosts |= self._layout.with_attribute(part.name, value)
@@ -117,14 +122,28 @@ class ConstraintFilter:
     def _is_first_of(self, target: Target, scope: Scope) -> bool:
         return target in self._own_targets and self._all[target, scope].total == 0
 
-    def _tally(self, part: Tags, target: Target) -> TagCount:
-        others_gone = self._other_tags is OtherTags.EVER or (
-            self._other_tags is OtherTags.EMPTIED and part.scope is Scope.NODE
+    def _with_few_enough(self, part: Tags, target: Target) -> HostSet:
+        others_stay = self._other_tags is OtherTags.AS_NOW or (
+            self._other_tags is OtherTags.OFF_THE_HOSTS and part.scope is not Scope.NODE
         )
-        return (self._own if others_gone else self._all)[target, part.scope]
+        return (self._all if others_stay else self._own)[target, part.scope].between(0, part.max)
 
-    def _enough(self, part: Tags, target: Target) -> HostSet:
+    def _with_enough(self, part: Tags, target: Target) -> HostSet:
+        counts_others = target.namespace != "self"
         # Without the waiver for the first member, "all in one rack" could never start.
-        if self._is_first_of(target, part.scope) or (self._other_tags is OtherTags.EVER and target.namespace != "self"):
+        if not part.min or self._is_first_of(target, part.scope):
             return self._layout.everything
-        return self._tally(part, target).between(part.min, None)
+        if counts_others and self._other_tags is OtherTags.ANYWHERE:
+            return self._layout.everything
+        hosts = self._all[target, part.scope].between(part.min, None)
+        if counts_others and part.scope is Scope.NODE and self._other_tags is not OtherTags.AS_NOW:
+            return hosts & self._with_room_beside(target)
+        return hosts
+
+    def _with_room_beside(self, target: Target) -> HostSet:
+        """A host that is emptied for it must keep a carrier of the tag."""
+        if target not in self._beside:
+            spare = self._layout.chips_per_host - self._shape.sizes[-1]
+            parts = (part for each in self._tag_counts.carriers(target, self._shape.project) for part in each.placement)
+            self._beside[target] = self._layout.set_of(part.host for part in parts if len(part.chips) <= spare)
+        return self._beside[target]

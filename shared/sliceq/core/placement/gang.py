@@ -11,11 +11,13 @@ from typing import NamedTuple
 from sliceq.core.index.capacity import Capacity, HostChips
 from sliceq.core.index.layout import HostSet, numbers_in
 from sliceq.core.placement.constraint_filter import ConstraintFilter
-from sliceq.core.placement.packing import Packing
+from sliceq.core.placement.result import Found, GaveUp, NoRoom, Packing, Result
 from sliceq.model.constraint import Scope
 
 
-class _Member(NamedTuple):
+class _Part(NamedTuple):
+    """A member that is still to be given its host."""
+
     node: int
     chips: int
     rank: int
@@ -28,27 +30,30 @@ class _Member(NamedTuple):
 
 
 class GangSearch:
-    def __init__(self, capacity: Capacity, sizes: tuple[int, ...], allowed: HostSet, filter_: ConstraintFilter) -> None:
+    def __init__(
+        self, capacity: Capacity, sizes: tuple[int, ...], allowed: HostSet, host_filter: ConstraintFilter
+    ) -> None:
         whole = capacity.layout.chips_per_host
         self._capacity = capacity
         self._allowed = allowed
-        self._filter = filter_
+        self._filter = host_filter
         self._nodes = len(sizes)
         self._members = [
-            _Member(node, min(size, whole), rank, hosts)
+            _Part(node, min(size, whole), rank, hosts)
             for node, size in enumerate(sizes)
             for hosts in [max(1, size // whole)]
             for rank in range(hosts)
         ]
         self._chips_left = list(accumulate(member.chips for member in reversed(self._members)))[::-1]
         self._whole_hosts = sum(member.chips == whole for member in self._members)
-        self._one_rack = filter_.confines_to_one_rack()
+        self._one_rack = host_filter.confines_to_one_rack()
         self._chosen: list[HostChips] = []
         self._fingerprint = 0
 
-    def run(self, spare_steps: int) -> Packing | None:
-        if not all(self._has_groups_enough(scope, most) for scope, most in self._filter.ceilings()):
-            return None
+    def run(self, spare_steps: int) -> Result:
+        ceilings = self._filter.ceilings()
+        if not self._allowed & self._filter.passing() or not all(self._has_groups_enough(*each) for each in ceilings):
+            return NoRoom()
         dead_ends: set[int] = set()
         options, steps_left = [self._options()], len(self._members) + spare_steps
         while options and steps_left and len(self._chosen) < len(self._members):
@@ -61,18 +66,30 @@ class GangSearch:
                 steps_left -= 1
                 self._take(host)
                 options.append(self._options())
+        wasted = len(self._members) + spare_steps - steps_left
         packing: Packing = [[] for _ in range(self._nodes)]
         found = len(self._chosen) == len(self._members)
-        for member, share in zip(self._members, self._chosen, strict=False):
-            packing[member.node].append(share)
+        for member, pick in zip(self._members, self._chosen, strict=False):
+            packing[member.node].append(pick)
         while self._chosen:
             self._take_back()
-        return [sorted(shares) for shares in packing] if found else None
+        if found:
+            return Found([sorted(picks) for picks in packing], wasted - len(self._members))
+        return GaveUp(wasted) if options or self._order_matters() else NoRoom(wasted)
+
+    def _order_matters(self) -> bool:
+        """Under an OR, a placement may be valid only in an order of unlike members, and one order was tried."""
+        first, last = self._members[0], self._members[-1]
+        are_alike = self._nodes == 1 or (first.chips == last.chips and first.hosts == 1)
+        return not (self._filter.only_narrows or are_alike)
 
     def _has_groups_enough(self, scope: Scope, most: int) -> bool:
         """A count that spares the search from proving, place by place, that a request cannot be spread so thin."""
         layout, smallest = self._capacity.layout, self._members[-1].chips
         hosts, missing = self._allowed & self._filter.passing() & self._capacity.with_room(smallest), len(self._members)
+        if scope is Scope.NODE:
+            counts = self._capacity.counts_on(hosts)
+            return sum(count * min(most, free // smallest) for free, count in enumerate(counts)) >= missing
         while hosts and missing > 0:
             group = hosts & layout.around(next(numbers_in(hosts)), scope)
             missing -= min(most, self._capacity.free_on(group) // smallest)
@@ -111,7 +128,7 @@ class GangSearch:
             yield host
             hosts &= ~self._filter.alike(host)
 
-    def _racks(self, member: _Member, idle: HostSet) -> Iterator[int]:
+    def _racks(self, member: _Part, idle: HostSet) -> Iterator[int]:
         """The rack last used; those with room for all that is left, tightest first; then the roomiest."""
         capacity, layout = self._capacity, self._capacity.layout
         last = self._chosen[-1][0] if self._chosen else None
@@ -124,7 +141,7 @@ class GangSearch:
             if last is None or rack != layout.rack_of[last]:
                 yield rack
 
-    def _blocks(self, member: _Member, idle: HostSet) -> Iterator[int]:
+    def _blocks(self, member: _Part, idle: HostSet) -> Iterator[int]:
         layout = self._capacity.layout
         if member.rank:
             yield layout.block_of[self._chosen[-1][0]]

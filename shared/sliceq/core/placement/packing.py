@@ -9,40 +9,69 @@ from itertools import islice
 
 from sliceq.core.index.capacity import Capacity, HostChips
 from sliceq.core.index.layout import HostSet, numbers_in
+from sliceq.core.placement.bounds import Bounds
+from sliceq.core.placement.result import Found, GaveUp, NoRoom, Packing, Result
 
 RETRIES = 2000
 """How often one search may go back on a choice. Nodes of one size never need to."""
 
-Packing = list[list[HostChips]]
-"""The shares of each node."""
 
-
-def pack(capacity: Capacity, sizes: Sequence[int], allowed: HostSet) -> Packing | None:
+def pack(capacity: Capacity, sizes: Sequence[int], allowed: HostSet) -> Result:
     """Room on the allowed hosts for nodes of these sizes, which are in falling order. It takes nothing."""
     if sum(sizes) > capacity.free_chips:
-        return None
-    return _Search(capacity, allowed).place(list(sizes))
+        return NoRoom()
+    if len(sizes) == 1:
+        picks = next(_places_for(capacity, sizes[0], allowed), None)
+        return Found([picks]) if picks else NoRoom()
+    return _Packer(capacity, sizes, allowed).run()
 
 
-class _Search:
-    def __init__(self, capacity: Capacity, allowed: HostSet) -> None:
+class _Packer:
+    def __init__(self, capacity: Capacity, sizes: Sequence[int], allowed: HostSet) -> None:
         self._capacity = capacity
+        self._sizes = sizes
         self._allowed = allowed
-        self._retries_left = RETRIES
+        self._bounds = Bounds(sizes, capacity.layout.chips_per_host)
+        self._dead_ends: set[tuple[int, ...]] = set()
+        self._retries = 0
 
-    def place(self, sizes: list[int]) -> Packing | None:
-        size, *rest = sizes
-        for shares in _places_for(self._capacity, size, self._allowed):
-            if not rest:
-                return [shares]
-            with self._capacity.taking(shares):
-                others = self.place(rest)
-            if others is not None:
-                return [shares, *others]
-            self._retries_left -= 1
-            if rest[-1] == size or self._retries_left <= 0:
-                break
+    def run(self) -> Result:
+        if packing := self._place(0):
+            return Found(packing, self._retries)
+        return GaveUp(self._retries) if self._retries >= RETRIES else NoRoom(self._retries)
+
+    def _place(self, index: int) -> Packing | None:
+        size = self._sizes[index]
+        if size == self._sizes[-1]:
+            return self._place_alike(index)
+        counts = self._capacity.counts_on(self._allowed)
+        if (index, *counts) in self._dead_ends or self._bounds.rule_out(index, counts):
+            return None
+        for picks in _places_for(self._capacity, size, self._allowed):
+            with self._capacity.taking(picks):
+                others = self._place(index + 1)
+            if others:
+                return [picks, *others]
+            self._retries += 1
+            if self._retries >= RETRIES:
+                return None
+        if size <= self._capacity.layout.chips_per_host:  # blocks no longer matter, so the counts say it all
+            self._dead_ends.add((index, *counts))
         return None
+
+    def _place_alike(self, index: int) -> Packing | None:
+        """The last nodes, which are of one size: no choice among them can be wrong."""
+        if self._bounds.rule_out(index, self._capacity.counts_on(self._allowed)):
+            return None
+        packing: Packing = []
+        for size in self._sizes[index:]:
+            if (picks := next(_places_for(self._capacity, size, self._allowed), None)) is None:
+                break
+            self._capacity.take(picks)
+            packing.append(picks)
+        for picks in packing:
+            self._capacity.give_back(picks)
+        return packing if index + len(packing) == len(self._sizes) else None
 
 
 def _places_for(capacity: Capacity, size: int, allowed: HostSet) -> Iterator[list[HostChips]]:

@@ -1,71 +1,94 @@
 """Finds a placement for a shape: now, or on a pool that is imagined emptier."""
 
-from functools import cached_property
-
 from sliceq.core.index.capacity import Capacity
-from sliceq.core.index.layout import HostSet, Layout
-from sliceq.core.index.shape import Shape, tests_of_others
-from sliceq.core.index.tags import TagCounts
+from sliceq.core.index.layout import HostSet
+from sliceq.core.index.pool import PoolIndex
+from sliceq.core.index.shape import Shape, tags_of_others
 from sliceq.core.placement.constraint_filter import ConstraintFilter, OtherTags
 from sliceq.core.placement.gang import GangSearch
-from sliceq.core.placement.packing import Packing, pack
-from sliceq.core.state.windows import alternatives
+from sliceq.core.placement.packing import pack
+from sliceq.core.placement.result import Found, GaveUp, NoRoom, Result
 
 SPARE_STEPS = 2000
 """For the loosest constraint that is open; the preferred ones share as many again."""
+STEP_BUDGET = 10_000
+"""How many steps all the searches of one pass, or of one check of the queue, may waste."""
 
-_VERDICTS_KEPT = 4096
+_RESULTS_KEPT = 4096
 
 
-class Finder:
-    def __init__(self, layout: Layout, capacity: Capacity, tag_counts: TagCounts) -> None:
-        self._layout = layout
-        self._capacity = capacity
-        self._tag_counts = tag_counts
-        self._verdicts: dict[tuple[Shape, HostSet, OtherTags], bool] = {}
-        self._verdicts_on_tags: dict[tuple[Shape, HostSet, OtherTags], bool] = {}
+class Search:
+    """Each search is bounded. This also adds up what they waste, so that a caller can stop making them."""
 
-    @cached_property
-    def _empty(self) -> Capacity:
-        return Capacity(self._layout)
+    def __init__(self, pool: PoolIndex) -> None:
+        self.wasted_steps = 0
+        self.misses = 0
+        """How many searches for shapes that are not simple have found nothing."""
+        self._pool = pool
 
-    def now(self, shape: Shape, allowed: HostSet) -> Packing | None:
-        return self.on(self._capacity, shape, allowed, OtherTags.NOW)
+    @property
+    def is_over_budget(self) -> bool:
+        return self.wasted_steps >= STEP_BUDGET
 
-    def once_emptied(self, shape: Shape, allowed: HostSet) -> Packing | None:
-        return self.on(self._empty, shape, allowed, OtherTags.EMPTIED)
+    def now(self, shape: Shape, allowed: HostSet) -> Result:
+        return self.on(self._pool.capacity, shape, allowed)
 
-    def could_once_emptied(self, shape: Shape, allowed: HostSet) -> bool:
-        return self._verdict(shape, allowed, OtherTags.EMPTIED)
+    def fits(self, shape: Shape, allowed: HostSet) -> bool:
+        """Now, or by preempting."""
+        pool = self._pool
+        capacity = pool.occupancy.without_preemptible()[0] if pool.may_preempt(shape.tier) else pool.capacity
+        return isinstance(self.on(capacity, shape, allowed & pool.capacity.up), Found)
 
-    def could_ever(self, shape: Shape, allowed: HostSet) -> bool:
-        return self._verdict(shape.relaxed() if shape.constraint else shape, allowed, OtherTags.EVER)
+    def fits_once_emptied(
+        self, shape: Shape, allowed: HostSet, other_tags: OtherTags = OtherTags.OUT_OF_THE_WAY
+    ) -> bool:
+        return self._on_empty_hosts(shape, allowed, other_tags) is True
 
-    def forget_verdicts(self) -> None:
-        """Tags have moved."""
-        self._verdicts_on_tags.clear()
+    def shape_once_emptied(self, shape: Shape, allowed: HostSet) -> Shape | None:
+        """The shape that these hosts could take if they were empty; None if it lacks more than free hosts."""
+        if self.fits_once_emptied(shape, allowed):
+            return shape
+        # It gets no opportunities to miss, and so never relaxes, unless room is made for it.
+        return shape.relaxed if shape.relaxed and self.fits_once_emptied(shape.relaxed, allowed) else None
 
-    def _verdict(self, shape: Shape, allowed: HostSet, other_tags: OtherTags) -> bool:
-        key = shape, allowed, other_tags
-        verdicts = self._verdicts_on_tags if tests_of_others(shape.constraint) else self._verdicts
-        if (verdict := verdicts.get(key)) is None:
-            if len(verdicts) == _VERDICTS_KEPT:
-                verdicts.clear()
-            verdict = verdicts[key] = self.on(self._empty, shape, allowed, other_tags) is not None
-        return verdict
+    def never_fits(self, shape: Shape, allowed: HostSet) -> bool:
+        """True only if that is proved."""
+        return self._on_empty_hosts(shape, allowed, OtherTags.ANYWHERE) is False
 
-    def on(self, capacity: Capacity, shape: Shape, allowed: HostSet, other_tags: OtherTags) -> Packing | None:
-        packing = pack(capacity, shape.sizes, allowed)
-        if packing is None or shape.constraint is None:
-            return packing
-        constraints = alternatives(shape.constraint, shape.steps)
-        for constraint in constraints:
-            filter_ = ConstraintFilter(constraint, shape, self._layout, self._tag_counts, other_tags)
-            if filter_.counts_own_members:
-                steps = SPARE_STEPS if constraint is constraints[-1] else SPARE_STEPS // (len(constraints) - 1)
-                packing = GangSearch(capacity, shape.sizes, allowed, filter_).run(steps)
+    def _on_empty_hosts(self, shape: Shape, allowed: HostSet, other_tags: OtherTags) -> bool | None:
+        pool, key = self._pool, (shape, allowed, other_tags)
+        known = pool.fits_when_empty_by_tags if shape.constraints and tags_of_others(shape) else pool.fits_when_empty
+        try:
+            return known[key]
+        except KeyError:
+            result = self.on(pool.empty, shape, allowed, other_tags)
+        if len(known) == _RESULTS_KEPT:
+            known.clear()
+        fits = known[key] = None if isinstance(result, GaveUp) else isinstance(result, Found)
+        return fits
+
+    def on(
+        self, capacity: Capacity, shape: Shape, allowed: HostSet, other_tags: OtherTags = OtherTags.AS_NOW
+    ) -> Result:
+        result = self._search(capacity, shape, allowed, other_tags)
+        if not result.packing and not shape.is_simple:
+            self.misses += 1
+        return result
+
+    def _search(self, capacity: Capacity, shape: Shape, allowed: HostSet, other_tags: OtherTags) -> Result:
+        result = pack(capacity, shape.sizes, allowed)
+        self.wasted_steps += result.wasted_steps
+        if isinstance(result, NoRoom):
+            return result
+        for constraint in shape.constraints:
+            host_filter = ConstraintFilter(constraint, shape, self._pool.layout, self._pool.tag_counts, other_tags)
+            if host_filter.counts_own_members:
+                preferred = len(shape.constraints) - 1
+                steps = SPARE_STEPS if constraint is shape.constraints[-1] else SPARE_STEPS // preferred
+                result = GangSearch(capacity, shape.sizes, allowed, host_filter).run(steps)
             else:
-                packing = pack(capacity, shape.sizes, allowed & filter_.passing())
-            if packing:
+                result = pack(capacity, shape.sizes, allowed & host_filter.passing())
+            self.wasted_steps += result.wasted_steps
+            if isinstance(result, Found):
                 break
-        return packing
+        return result

@@ -6,7 +6,7 @@ from itertools import islice
 from typing import Any
 
 from sliceq.core.index.layout import HostSet, Layout, host_set, numbers_in
-from sliceq.core.placement.packing import Packing
+from sliceq.core.placement.result import Packing
 from sliceq.model.constraint import Scope
 
 SHORTLIST_HOSTS = 64

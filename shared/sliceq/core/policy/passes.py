@@ -1,37 +1,48 @@
-"""A scheduling pass over one pool.
+"""A scheduling pass over one pool: it asks for verdicts, in order, and acts on them.
 
-Preemptors and the owners of holds go first, since they have had their decision. Then, tier by tier and in
-order, each request starts if it fits, else preempts if it may, else gets the hold if that is vacant.
+Preemptors and the owners of holds go first, since chips are kept for them. Then come the tiers, each by fair share.
+
+A pass is bounded. One test leaves out all the lines of a size that has no room. Once its searches have wasted their
+budget it judges only simple lines, and the others take turns in further passes.
 """
 
-from collections.abc import Sequence
+from itertools import islice
+from typing import assert_never
 
 from sliceq.core.index.layout import HostSet
+from sliceq.core.index.line import Line
 from sliceq.core.index.pool import PoolIndex
-from sliceq.core.index.queue import Line, Rank, rank_of
+from sliceq.core.index.queue import Size, size_of
 from sliceq.core.index.reservations import cut_off
-from sliceq.core.index.shape import Shape, shape_of
-from sliceq.core.lifecycle.attempts import start
+from sliceq.core.index.shape import Shape
+from sliceq.core.lifecycle import attempts
 from sliceq.core.lifecycle.decision import Decision
-from sliceq.core.placement.constraint_filter import OtherTags
-from sliceq.core.placement.packing import Packing
-from sliceq.core.policy.claims import preempt, settle_claims
-from sliceq.core.policy.holds import Holds
-from sliceq.core.policy.limits import Access
-from sliceq.core.policy.order import Candidate, Order
-from sliceq.core.state.windows import after_misses, counts_opportunities, relaxed_by_misses
-from sliceq.model.events import WindowsChanged
-from sliceq.model.lifecycle import QUEUED
+from sliceq.core.placement.result import placement_of
+from sliceq.core.policy.opportunities import Opportunities
+from sliceq.core.policy.order import TIERS, Candidate, FairShare, claimants_in_order, hold_owners_in_order
+from sliceq.core.policy.scheduler import Scheduler
+from sliceq.core.policy.verdicts import Hold, Preempt, Start, Verdict, Wait, Withdraw
+from sliceq.model.events import ClaimChanged, HoldChanged
 from sliceq.model.resource import Resource, Tier
-from sliceq.model.times import SECOND
+from sliceq.model.times import Millis
+from sliceq.model.waiting import WaitReason
 
-OFFER_INTERVAL = 10 * SECOND
+PAUSE_BETWEEN_PASSES: Millis = 250
+"""Before postponed lines get their next pass."""
+MISSES_IN_A_PASS = 400
+"""Of searches that are not simple."""
 
-_TIERS = tuple(Tier)
+
+def is_pass_due(pool: PoolIndex, now: Millis) -> bool:
+    next_pass = pool.queue.postponed.next_pass
+    return pool.queue.is_awake or (next_pass is not None and next_pass <= now)
 
 
 def run_pass(decision: Decision, pool: PoolIndex) -> None:
-    _Pass(decision, pool).run()
+    if pool.queue.is_awake:
+        _Pass(decision, pool).run()
+    else:
+        _Pass(decision, pool).run_for_postponed()
 
 
 class _Pass:
@@ -39,153 +50,199 @@ class _Pass:
         self._decision = decision
         self._pool = pool
         self._resources = decision.location.resources
-        self._access = Access(decision.location, pool, decision.now)
-        self._holds = Holds(decision, pool, self._access)
-        self._chances: dict[Shape, bool] = {}
-        self._no_room: set[tuple[Shape, HostSet]] = set()
-        self._no_victims: set[tuple[Shape, HostSet]] = set()
+        self._scheduler = Scheduler(decision.location, pool, decision.now)
+        self._opportunities = Opportunities(decision, pool)
+        self._has_room: dict[Size, bool] = {}
+        self._in_order: set[Line] = set()
+        self._judged: set[Line] = set()
         self._barred: HostSet = 0
         """Without backfill: the hosts that a request further ahead is waiting for."""
-        self._missing_out: dict[str, None] = {}
-        """Their misses are stated at the end, so that a pass that starts again counts once."""
-        self._start_again = False
-        """A hold changed hands or a window ended, so what was decided so far may not stand."""
+        self._barred_when_cut_short: HostSet | None = None
+        self._holds_changed = False
 
     def run(self) -> None:
-        pool = self._pool
+        pool, postponed = self._pool, self._pool.queue.postponed
         if pool.queue.all_awake or not pool.config.backfill:  # without it, a newcomer must meet whoever is ahead
-            self._serve_those_with_a_turn()
+            self._serve_claimants()
+            self._serve_hold_owners()
             pool.queue.all_awake = True
-        shapes = pool.queue.take_awake()
-        for tier in sorted({shape.tier for shape in shapes}, key=_TIERS.index):
-            if not self._start_again:
-                self._serve(tier, [shape for shape in shapes if shape.tier is tier])
-        if self._start_again:
-            pool.queue.all_awake = True
-            return
-        for name in self._missing_out:
-            resource = self._resources[name]
-            if resource.state in QUEUED and not resource.claim:
-                offer = self._decision.now + OFFER_INTERVAL
-                self._decision.note(resource, WindowsChanged(resource.uid, after_misses(resource, 1), offer))
-        pool.capacity_changed = False
+        awake = pool.queue.take_awake()
+        self._serve(awake)
+        if self._barred_when_cut_short is not None:
+            postponed.barred = self._barred_when_cut_short
+            postponed.lines.update(pool.queue.searching_lines if awake is None else _by_rank(awake))
+            self._plan_postponed()
+        elif awake is None and postponed.lines:
+            postponed.lines.clear()
 
-    def _serve_those_with_a_turn(self) -> None:
-        if self._pool.claimants:
-            settle_claims(self._decision, self._pool, self._access)
-        waiting = []
-        for name in sorted(self._pool.holds):
-            owner = self._holds.review(self._resources[name])
-            if owner.hold and not self._place(owner, shape_of(owner)):
-                waiting.append(owner)
-        for owner in waiting:
-            self._count_an_opportunity(shape_of(owner), [rank_of(owner)])
-        for owner in waiting if not self._pool.config.backfill else ():
-            self._barred |= self._pool.reservations.open_to(shape_of(owner))
+    def run_for_postponed(self) -> None:
+        postponed = self._pool.queue.postponed
+        self._barred, postponed.next_pass = postponed.barred, None
+        lines = set(islice(postponed.lines, MISSES_IN_A_PASS))
+        self._serve(lines)
+        if self._barred_when_cut_short is None:
+            self._judged |= lines
+        self._plan_postponed()
 
-    def _serve(self, tier: Tier, shapes: list[Shape]) -> None:
-        order = Order(self._pool.usage, tier, self._decision.now)
-        vacant = 0 if tier is Tier.SPOT else self._holds.unheld_zones()
-        for shape in shapes:
-            if self._is_worth_a_look(shape, vacant):
-                for line in self._pool.queue.shapes.get(shape, {}).values():
-                    order.add(line)
-        holds = dict(self._pool.holds)
-        while not self._start_again and (candidate := order.pop()):
-            self._consider(candidate, order, vacant)
-            self._start_again |= self._pool.holds != holds
+    def _plan_postponed(self) -> None:
+        postponed = self._pool.queue.postponed
+        for line in self._judged:
+            postponed.lines.pop(line, None)
+        if postponed.lines and postponed.next_pass is None:
+            postponed.next_pass = self._decision.now + PAUSE_BETWEEN_PASSES
 
-    def _is_worth_a_look(self, shape: Shape, vacant: HostSet) -> bool:
-        """One test for all of a shape's requests, so that a full pool's queue is not gone through."""
+    @property
+    def _must_start_again(self) -> bool:
+        """What was decided so far may not stand."""
+        return self._holds_changed or self._opportunities.has_ended_a_window
+
+    def _serve_claimants(self) -> None:
+        claims = self._pool.claims
+        if claims.claimants:
+            names = claims.claimants if self._scheduler.claims.may_start_early else claims.to_check
+            claimants, claims.to_check = claimants_in_order(self._decision.location, names), set()
+            for claimant in claimants:
+                self._act(claimant, self._judge(claimant, self._pool.queue.shape_of(claimant)))
+
+    def _serve_hold_owners(self) -> None:
+        pool, waiting = self._pool, []
+        for name in hold_owners_in_order(pool):
+            shape = pool.queue.shape_of(self._resources[name])
+            if change := self._scheduler.holds.review(self._resources[name], shape):
+                self._act(self._resources[name], change)
+            if (owner := self._resources[name]).hold:
+                self._act(owner, verdict := self._judge(owner, shape))
+                waiting += [(owner, shape)] if isinstance(verdict, Wait) else []
+        for owner, shape in waiting:
+            if self._only_windows_hold_back(owner, shape):
+                self._opportunities.count_for(owner)
+        for _, shape in waiting if not pool.config.backfill else ():
+            self._barred |= pool.reservations.open_to(shape)
+
+    def _serve(self, lines: set[Line] | None) -> None:
+        """These lines, or else all."""
         pool = self._pool
+        tiers = {size.shape.tier for size in pool.queue.sizes} if lines is None else {each.shape.tier for each in lines}
+        for tier in TIERS:
+            if tier in tiers and not self._must_start_again:
+                self._serve_tier(tier, lines)
+        if self._must_start_again:
+            pool.queue.all_awake = True
+        else:
+            self._opportunities.state_misses()
+            pool.capacity_changed = False
+
+    def _serve_tier(self, tier: Tier, lines: set[Line] | None) -> None:
+        pool, order = self._pool, FairShare(self._pool, tier, self._decision.now)
+        vacant = 0 if tier is Tier.SPOT else self._scheduler.holds.vacant_zones()
+        for line in lines or ():
+            if line.shape.tier is tier:
+                order.add(line)
+        for size, groups in pool.queue.sizes.items() if lines is None else ():
+            if size.shape.tier is tier and self._has_a_chance(size, vacant, may_search=size.shape.is_simple):
+                for group in groups.values():
+                    order.add(group.first(), group=group)
+        holds = dict(pool.holds)
+        while not self._must_start_again and (candidate := order.pop()):
+            if self._consider(candidate, order, vacant) and candidate.group:
+                self._add_next_line(candidate, order)
+            self._holds_changed = pool.holds != holds
+
+    def _add_next_line(self, candidate: Candidate, order: FairShare) -> None:
+        assert candidate.group is not None
+        self._in_order.add(candidate.line)
+        for line in candidate.group.in_order(after=candidate.rank):
+            if line not in self._in_order:
+                order.add(line, group=candidate.group)
+                return
+
+    def _has_a_chance(self, size: Size, vacant: HostSet, may_search: bool = True) -> bool:
+        """Of room or of a hold, for any line of the size."""
+        pool, shape = self._pool, size.shape
         zone = pool.reservations.open_to(shape)
-        if zone & vacant or not pool.config.backfill or counts_opportunities(shape.constraint, shape.steps):
-            return True
+        if zone & vacant or not pool.config.backfill:
+            return bool(zone & ~self._barred)
         if sum(shape.sizes) > pool.capacity.free_chips and not pool.occupancy.spot_occupants:
             return False
-        if shape not in self._chances:
-            widest = zone & ~cut_off(self._access.cutoffs(shape), self._decision.now)
-            self._chances[shape] = self._fits(shape._replace(constraint=None) if shape.constraint else shape, widest)
-        return self._chances[shape]
+        if may_search and size not in self._has_room:
+            widest = zone & ~cut_off(self._scheduler.limits.cutoffs(shape), self._decision.now)
+            self._has_room[size] = self._scheduler.search.fits(shape, widest)
+        return self._has_room.get(size, True)
 
-    def _consider(self, candidate: Candidate, order: Order, vacant: HostSet) -> None:
-        rank, _, line, done_by = candidate
-        resource, shape = self._resources[rank.name], line.shape
-        zone = self._pool.reservations.open_to(shape)
-        if not zone & ~self._barred or not self._is_worth_a_look(shape, vacant):
-            return
+    def _consider(self, candidate: Candidate, order: FairShare, vacant: HostSet) -> bool:
+        """Whether its project's later lines of the same size could fare better."""
+        rank, _, line, done_by, group = candidate
+        size = group.size if group else size_of(line.shape)
+        search = self._scheduler.search
+        if not size.is_simple and self._judged and (search.is_over_budget or search.misses >= MISSES_IN_A_PASS):
+            if self._barred_when_cut_short is None:
+                self._barred_when_cut_short = self._barred
+            return False
+        self._judged.add(line)
+        if not self._has_a_chance(size, vacant):
+            return False
         if rank not in line.ranks:  # it has started, as another of its line's candidates
             order.add(line, done_by)
-        elif not self._access.within_quota(resource):
-            return
-        elif self._place(resource, shape):
-            self._chances.clear()
+            return True
+        resource = self._resources[rank.name]
+        may_hold = done_by is None and bool(self._pool.reservations.open_to(line.shape) & vacant)
+        self._act(resource, verdict := self._judge(resource, line.shape, may_hold))
+        if not isinstance(verdict, Wait):
             order.add(line, done_by)
-        elif done_by is None:
-            self._let_wait(resource, line, order, bool(zone & vacant))
-
-    def _let_wait(self, resource: Resource, line: Line, order: Order, hold_is_vacant: bool) -> None:
-        shape = line.shape
-        if hold_is_vacant and self._holds.offer(resource, shape):
-            return
-        self._count_an_opportunity(shape, line.ranks)
-        if not self._pool.config.backfill:
-            zone = self._pool.reservations.open_to(shape)
-            self._barred |= zone if self._pool.finder.could_once_emptied(shape, zone) else 0
-            return
-        cutoffs = self._access.cutoffs(shape)
-        for time in sorted({cutoff.time for cutoff in cutoffs if cutoff.time is not None}):
-            if self._fits(shape, self._pool.reservations.open_to(shape) & ~cut_off(cutoffs, time)):
-                order.add(line, time)
-                if self._pool.occupancy.spot_occupants:
-                    order.add(line, time - self._access.preemption_time())
-
-    def _place(self, resource: Resource, shape: Shape) -> bool:
-        """Starts it, or preempts for it."""
-        pool = self._pool
-        allowed = self._access.hosts(resource, shape) & ~self._barred
-        if not self._no_room or (shape, allowed) not in self._no_room:  # a set of hosts is slow to hash
-            if packing := self._best_packing(resource, shape, allowed):
-                start(self._decision, resource, pool.placement(resource.spec, packing))
-                return True
-            self._no_room.add((shape, allowed))
-        if not pool.may_preempt(shape.tier):
+        elif verdict.reason is WaitReason.QUOTA:
             return False
-        allowed = self._access.hosts_to_preempt_on(resource, shape) & ~self._barred
-        if (shape, allowed) not in self._no_victims:
-            if preempt(self._decision, pool, resource, shape, allowed):
-                return True
-            self._no_victims.add((shape, allowed))
-        return False
+        elif done_by is None:
+            self._let_wait(resource, line, order)
+        return True
 
-    def _best_packing(self, resource: Resource, shape: Shape, allowed: HostSet) -> Packing | None:
-        """If it can, away from hosts that failed it, and as spot from those that it would soon have to leave."""
-        pool = self._pool
-        packing = pool.finder.now(shape, allowed)
-        shunned = pool.layout.set_of(resource.failed_hosts)
-        if shape.tier is Tier.SPOT and not shunned and shape.constraint is None:
-            shunned = ~pool.reservations.unreserved | pool.held_hosts()
-        return (packing and allowed & shunned and pool.finder.now(shape, allowed & ~shunned)) or packing
+    def _judge(self, resource: Resource, shape: Shape, may_hold: bool = False) -> Verdict:
+        # With no notice, a claim that keeps breaking could go round for ever within one instant.
+        may_preempt = self._decision.broken_claims[resource.name] < 2
+        return self._scheduler.judge(resource, shape, self._barred, may_preempt, may_hold)
 
-    def _fits(self, shape: Shape, allowed: HostSet) -> bool:
-        """Now, or by preempting."""
-        pool = self._pool
-        capacity = pool.occupancy.without_yielding()[0] if pool.may_preempt(shape.tier) else pool.capacity
-        return pool.finder.on(capacity, shape, allowed & pool.capacity.up, OtherTags.NOW) is not None
+    def _act(self, resource: Resource, verdict: Verdict) -> None:
+        decision, layout = self._decision, self._pool.layout
+        match verdict:
+            case Wait():
+                return
+            case Start(packing):
+                attempts.start(decision, resource, placement_of(layout, resource.spec, packing))
+            case Preempt(packing, victims):
+                attempts.preempt(decision, resource, placement_of(layout, resource.spec, packing), victims)
+            case Hold(owner, hosts, counter):
+                decision.note(owner, HoldChanged(owner.uid, hosts, counter))
+            case Withdraw() if resource.claim:
+                decision.broken_claims[resource.name] += 1
+                decision.note(resource, ClaimChanged(resource.uid))
+            case Withdraw():
+                decision.note(resource, HoldChanged(resource.uid))
+            case _:
+                assert_never(verdict)
+        self._scheduler.forget()
+        self._has_room.clear()
 
-    def _count_an_opportunity(self, shape: Shape, ranks: Sequence[Rank]) -> None:
-        """If only their windows hold these requests back, each ends a window that is used up, or else misses.
-
-        A pass counts if it is the request's first, follows freed chips, or is its own timer's.
-        """
-        if not counts_opportunities(shape.constraint, shape.steps):
+    def _let_wait(self, resource: Resource, line: Line, order: FairShare) -> None:
+        pool, shape, search = self._pool, line.shape, self._scheduler.search
+        group = pool.opportunities.of(line)
+        if group and self._opportunities.is_due(group) and self._only_windows_hold_back(resource, shape):
+            self._opportunities.count_for_group(group)
+        zone = pool.reservations.open_to(shape)
+        if not pool.config.backfill:
+            self._barred |= zone if search.fits_once_emptied(shape, zone) else 0
             return
-        if not self._fits(shape.relaxed(), self._access.hosts(self._resources[ranks[0].name], shape) & ~self._barred):
-            return
-        for resource in [self._resources[rank.name] for rank in ranks]:
-            if resource.next_offer is None or self._pool.capacity_changed:
-                if relaxed := relaxed_by_misses(resource, self._decision.now):
-                    self._decision.note(resource, WindowsChanged(resource.uid, relaxed))
-                    self._start_again = True
-                else:
-                    self._missing_out[resource.name] = None
+        cutoffs = self._scheduler.limits.cutoffs(shape)
+        for time in sorted({cutoff.time for cutoff in cutoffs if cutoff.time is not None}):
+            if search.fits(shape, zone & ~cut_off(cutoffs, time)):  # a shorter request of the line could fill the gap
+                order.add(line, time)
+                if pool.occupancy.spot_occupants:
+                    order.add(line, time - self._scheduler.limits.preemption_time())
+
+    def _only_windows_hold_back(self, resource: Resource, shape: Shape) -> bool:
+        if shape.relaxed is None:
+            return False
+        allowed = self._scheduler.limits.to_start(resource, shape).allowed & ~self._barred
+        return self._scheduler.search.fits(shape.relaxed, allowed)
+
+
+def _by_rank(lines: set[Line]) -> dict[Line, None]:
+    return dict.fromkeys(sorted((line for line in lines if line.ranks), key=lambda line: line.ranks[0]))

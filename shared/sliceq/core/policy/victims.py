@@ -1,38 +1,38 @@
 """Chooses whom to preempt: a proved placement, little lost work, and nobody who could be spared."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
 
 from sliceq.core.index.layout import HostSet
-from sliceq.core.index.occupancy import lost_work, yields
+from sliceq.core.index.occupancy import can_make_way, lost_work
 from sliceq.core.index.pool import PoolIndex
-from sliceq.core.index.shape import Shape
+from sliceq.core.index.shape import Shape, tags_of_others
 from sliceq.core.placement.constraint_filter import OtherTags
-from sliceq.core.placement.packing import Packing
+from sliceq.core.placement.result import Packing, chips_needed
+from sliceq.core.placement.search import Search
 from sliceq.core.placement.shortlist import on_best_hosts, shortlists
+from sliceq.core.policy.verdicts import Preempt
 from sliceq.model.lifecycle import State
 from sliceq.model.resource import Resource
 from sliceq.model.times import Millis
+
+SPARING_STEPS = 4000
+"""How many steps may go on looking for other placements that would spare a victim."""
 
 Cost = tuple[float, float]
 """Lost work, then the number of requests preempted."""
 
 
-class Preemption(NamedTuple):
-    packing: Packing
-    victims: list[Resource]
-    """They include requests that are leaving already, and cost nothing."""
-
-
 class VictimSearch:
-    def __init__(self, pool: PoolIndex, shape: Shape, allowed: HostSet, now: Millis) -> None:
+    def __init__(self, pool: PoolIndex, search: Search, shape: Shape, allowed: HostSet, now: Millis) -> None:
         self._pool = pool
+        self._search = search
         self._shape = shape
         self._allowed = allowed
         self._now = now
-        self._firm, self._yielding_hosts = pool.occupancy.without_yielding()
+        self._tested_tags = tags_of_others(shape)
+        self._cleared, self._preemptible_hosts = pool.occupancy.without_preemptible()
 
-    def run(self) -> Preemption | None:
+    def run(self) -> Preempt | None:
         proposals = {tuple(victim.name for victim in victims): victims for victims in self._proposals()}
         proved = [preemption for victims in proposals.values() if (preemption := self._prove(victims))]
         return min(proved, key=lambda preemption: self._cost(preemption.victims), default=None)
@@ -47,18 +47,15 @@ class VictimSearch:
 
     def _proposals(self) -> Iterator[list[Resource]]:
         """A victim with several hosts is dear if one of them is needed and cheap if all are, so both are tried."""
-        views = [(OtherTags.NOW, self._allowed)]
-        if self._shape.constraint:  # the victims' own tags may be what is in the way
-            views.append((OtherTags.EMPTIED, self._allowed & self._firm.idle))
+        views = [(OtherTags.AS_NOW, self._allowed)]
+        if self._tested_tags:  # the victims' own tags may be what is in the way
+            views.append((OtherTags.OFF_THE_HOSTS, self._allowed & self._cleared.idle))
         for other_tags, allowed in views:
-            if not self._pool.finder.on(self._firm, self._shape, allowed, other_tags):
+            if not self._search.on(self._cleared, self._shape, allowed, other_tags).packing:
                 continue
             for shared in (False, True):
-                needs: dict[int, int] = {}
-                for shares in self._on_cheapest_hosts(other_tags, allowed, shared) or ():
-                    for host, chips in shares:
-                        needs[host] = needs.get(host, 0) + chips.bit_count()
-                if other_tags is OtherTags.EMPTIED:
+                needs = chips_needed(self._on_cheapest_hosts(other_tags, allowed, shared) or [])
+                if other_tags is OtherTags.OFF_THE_HOSTS:
                     needs = dict.fromkeys(needs, self._pool.layout.chips_per_host)
                 yield list({v.name: v for host, chips in needs.items() for v in self._to_free(host, chips)}.values())
 
@@ -66,43 +63,68 @@ class VictimSearch:
         pool, sizes = self._pool, self._shape.sizes
         chips = min(sizes[0], pool.layout.chips_per_host)
         victims = pool.occupancy.cheapest_to_preempt(self._now)
-        leaders = (pool.layout.numbers[member.host] for victim in victims for member in victim.placement)
-        useful = allowed & self._yielding_hosts & self._firm.with_room(sizes[-1])
-        untouched = allowed & ~self._yielding_hosts
+        leaders = (pool.layout.numbers[part.host] for victim in victims for part in victim.placement)
+        useful = allowed & self._preemptible_hosts & self._cleared.with_room(sizes[-1])
+        untouched = allowed & ~self._preemptible_hosts
         return on_best_hosts(
             shortlists(pool.layout, leaders, useful, sum(map(pool.config.hosts_for, sizes))),
             lambda host: self._cost(self._to_free(host, chips), shared),
-            lambda hosts: pool.finder.on(self._firm, self._shape, hosts | untouched, other_tags),
+            lambda hosts: self._search.on(self._cleared, self._shape, hosts | untouched, other_tags).packing,
         )
 
     def _to_free(self, host: int, chips: int) -> list[Resource]:
         """The cheapest victims that leave that many of the host's chips free, or as many as can be."""
         capacity, occupancy = self._pool.capacity, self._pool.occupancy
-        occupants = sorted(filter(yields, occupancy.on(host)), key=lambda occupant: occupant.first_seq)
+        occupants = sorted(filter(can_make_way, occupancy.on(host)), key=lambda occupant: occupant.first_seq)
         if chips == capacity.layout.chips_per_host:
             return occupants
-        cheapest: dict[int, list[Resource]] = {min(chips, capacity.free[host]): []}
+        cheapest: dict[int, tuple[Cost, list[Resource]]] = {min(chips, capacity.free[host]): ((0, 0), [])}
         for occupant in occupants:
-            gain = (occupancy.chips_of(occupant, host) & ~capacity.promised[host]).bit_count()
-            for free, victims in list(cheapest.items()):
-                more = min(chips, free + gain)
-                if more not in cheapest or self._cost([*victims, occupant]) < self._cost(cheapest[more]):
-                    cheapest[more] = [*victims, occupant]
-        return cheapest[max(cheapest)]
+            gain = (occupancy.chips_of(occupant, host) & ~capacity.claimed[host]).bit_count()
+            work, count = self._cost([occupant])
+            for free, (cost, victims) in list(cheapest.items()):
+                more, with_it = min(chips, free + gain), (cost[0] + work, cost[1] + count)
+                if more not in cheapest or with_it < cheapest[more][0]:
+                    cheapest[more] = with_it, [*victims, occupant]
+        return cheapest[max(cheapest)][1]
 
-    def _prove(self, victims: list[Resource]) -> Preemption | None:
+    def _prove(self, victims: list[Resource]) -> Preempt | None:
         """Takes them all out for a trial, then puts back each that is not in the way, dearest first."""
         pool = self._pool
         for victim in victims:
             pool.vacate(victim)
-        packing, needed = pool.finder.now(self._shape, self._allowed), []
-        for victim in sorted(victims, key=lambda victim: (self._cost([victim]), -victim.first_seq), reverse=True):
-            pool.occupy(victim)
-            if packing and (spared := pool.finder.now(self._shape, self._allowed)):
-                packing = spared
-            elif packing:
-                pool.vacate(victim)
-                needed.append(victim)
+        packing, needed = self._search.now(self._shape, self._allowed).packing, victims
+        if packing:
+            packing, needed = self._spare(victims, packing)
+            packing = self._on_free_chips(packing)
         for victim in needed:
             pool.occupy(victim)
-        return Preemption(packing, needed) if packing and needed else None
+        return Preempt(packing, needed) if packing and needed else None
+
+    def _spare(self, victims: list[Resource], packing: Packing) -> tuple[Packing, list[Resource]]:
+        """Searches again only for a victim that is in the way of the placement at hand."""
+        pool, needs, needed, steps = self._pool, chips_needed(packing), [], 0
+        for victim in sorted(victims, key=lambda victim: (self._cost([victim]), -victim.first_seq), reverse=True):
+            pool.occupy(victim)
+            leaves_room = all(pool.capacity.free[h] >= needs.get(h, 0) for h, _ in pool.chips_of(victim.placement))
+            if leaves_room and self._tested_tags.isdisjoint(victim.spec.tags):
+                continue
+            if steps < SPARING_STEPS:
+                result = self._search.now(self._shape, self._allowed)
+                steps += result.wasted_steps + sum(map(len, result.packing or ()))
+                if result.packing:
+                    packing, needs = result.packing, chips_needed(result.packing)
+                    continue
+            pool.vacate(victim)
+            needed.append(victim)
+        return packing, needed
+
+    def _on_free_chips(self, packing: Packing) -> Packing:
+        """The same hosts. Victims that were spared may be on the very chips that it named."""
+        capacity, renumbered = self._pool.capacity, []
+        for node in packing:
+            renumbered.append([(host, capacity.lowest_free(host, chips.bit_count())) for host, chips in node])
+            capacity.take(renumbered[-1])
+        for node in renumbered:
+            capacity.give_back(node)
+        return renumbered

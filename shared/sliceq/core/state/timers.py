@@ -1,5 +1,7 @@
 """Names, ordered by an instant."""
 
+from itertools import takewhile
+
 from sortedcontainers import SortedList
 
 from sliceq.model.times import Millis
@@ -14,9 +16,6 @@ class Timers:
 
     def __len__(self) -> int:
         return len(self._instants)
-
-    def names(self) -> list[str]:
-        return list(self._instants)
 
     def set(self, name: str, instant: Millis | None) -> None:
         old = self._instants.get(name)
@@ -38,3 +37,8 @@ class Timers:
     def due(self, now: Millis) -> str | None:
         """The earliest name whose instant has come."""
         return self._order[0][1] if self._instants and self._order[0][0] <= now else None
+
+    def all_due(self, now: Millis) -> tuple[str, ...]:
+        return (
+            tuple(name for _, name in takewhile(lambda entry: entry[0] <= now, self._order)) if self._instants else ()
+        )

@@ -68,6 +68,11 @@ def open_windows(resource: Resource) -> list[OpenWindow]:
     ]
 
 
+def misses_left(resource: Resource) -> int:
+    """Before one of its windows of OPPORTUNITIES is used up."""
+    return min(each.opportunities_left for each in open_windows(resource) if each.opportunities_left is not None)
+
+
 def relaxed_by_time(resource: Resource, now: Millis) -> tuple[Window, ...]:
     windows = []
     for part, window in _windows(resource):

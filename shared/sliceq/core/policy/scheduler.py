@@ -1,0 +1,141 @@
+"""Judges one waiting request. It changes nothing, so a pass and an explanation can both ask it."""
+
+from collections.abc import Hashable
+
+from sliceq.core.index.layout import HostSet
+from sliceq.core.index.location import Location
+from sliceq.core.index.pool import PoolIndex
+from sliceq.core.index.shape import Shape, tags_of_others
+from sliceq.core.placement.result import GaveUp, Packing
+from sliceq.core.placement.search import Search
+from sliceq.core.policy.claims import ClaimRules
+from sliceq.core.policy.holds import HoldRules
+from sliceq.core.policy.limits import HostLimits, Hosts
+from sliceq.core.policy.quota import Quota
+from sliceq.core.policy.verdicts import Preempt, Start, Verdict, Wait
+from sliceq.core.policy.victims import VictimSearch
+from sliceq.model.causes import Cause
+from sliceq.model.lifecycle import Reason
+from sliceq.model.resource import Resource, Tier
+from sliceq.model.times import Millis
+from sliceq.model.waiting import WaitReason
+
+
+class Scheduler:
+    """For one pool at one instant. Requests of one shape share the work, until `forget` is called."""
+
+    def __init__(self, location: Location, pool: PoolIndex, now: Millis) -> None:
+        self.location = location
+        self.pool = pool
+        self.now = now
+        self.search = Search(pool)
+        self.limits = HostLimits(location, pool, now)
+        self.quota = Quota(location, pool, self.limits, self.search)
+        self.holds = HoldRules(location, pool, self.limits, self.quota, self.search)
+        self.claims = ClaimRules(location, pool, self.limits, self.quota, self.search)
+        self._known: dict[Hashable, Start | Preempt | Wait] = {}
+
+    def judge(
+        self, resource: Resource, shape: Shape, barred: HostSet = 0, may_preempt: bool = True, may_hold: bool = False
+    ) -> Verdict:
+        """The first rule that applies gives the verdict. `barred` hosts are for requests further ahead."""
+        if resource.not_before is not None:
+            return Wait(WaitReason.BACKOFF if resource.reason is Reason.DRIVER_FAILED else WaitReason.NOT_YET_VALID)
+        if resource.claim:
+            return self.claims.judge(resource, shape)
+        if over_quota := self.quota.judge(resource):
+            return over_quota
+        verdict = self._judge_room(resource, shape, barred, may_preempt and self.pool.may_preempt(shape.tier))
+        return (may_hold and isinstance(verdict, Wait) and self.holds.offer(resource, shape)) or verdict
+
+    def why(self, resource: Resource) -> Wait:
+        """Of a request that waits although passes have been made. If it could go, only the order is against it."""
+        shape = self.pool.queue.shape_of(resource)
+        verdict = self.judge(resource, shape)
+        if isinstance(verdict, Wait):
+            return verdict
+        if resource.claim:
+            return Wait(WaitReason.PREEMPTING)
+        cause = Cause.NEXT_PASS if self.pool.config.backfill else Cause.NO_BACKFILL
+        return Wait(WaitReason.BEHIND, cause, self.limits.open_hosts(resource, shape))
+
+    def forget(self) -> None:
+        """The pool has changed."""
+        self._known.clear()
+
+    def _judge_room(
+        self, resource: Resource, shape: Shape, barred: HostSet, may_preempt: bool
+    ) -> Start | Preempt | Wait:
+        to_start = _less(self.limits.to_start(resource, shape), barred)
+        to_preempt = _less(self.limits.to_preempt(resource, shape), barred) if may_preempt else None
+        key = shape, to_start, to_preempt, resource.failed_hosts
+        if (verdict := self._known.get(key)) is None:
+            verdict = self._known[key] = self._look_for_room(resource, shape, to_start, to_preempt)
+        return verdict
+
+    def _look_for_room(
+        self, resource: Resource, shape: Shape, to_start: Hosts, to_preempt: Hosts | None
+    ) -> Start | Preempt | Wait:
+        result = self.search.now(shape, to_start.allowed)
+        if result.packing:
+            return Start(self._on_better_hosts(resource, shape, to_start.allowed) or result.packing)
+        if to_preempt and (preempt := self._victims(shape, to_preempt.allowed)):
+            return preempt
+        if cause := self._kept_for_others(resource, shape, to_start, to_preempt):
+            return Wait(WaitReason.BEHIND, cause, to_start.open)
+        return Wait(
+            self._lack(shape, to_start, to_preempt),
+            Cause.SEARCH_GAVE_UP if isinstance(result, GaveUp) else None,
+            to_start.open,
+        )
+
+    def _victims(self, shape: Shape, allowed: HostSet) -> Preempt | None:
+        return VictimSearch(self.pool, self.search, shape, allowed, self.now).run()
+
+    def _on_better_hosts(self, resource: Resource, shape: Shape, allowed: HostSet) -> Packing | None:
+        """Away from hosts that failed it, and as spot from those that it would soon have to leave."""
+        pool = self.pool
+        shunned = pool.layout.set_of(resource.failed_hosts) if resource.failed_hosts else 0
+        if shape.tier is Tier.SPOT and not shunned and not shape.constraints:
+            shunned = ~pool.reservations.unreserved | pool.hosts_on_hold()
+        return self.search.now(shape, allowed & ~shunned).packing if allowed & shunned else None
+
+    def _kept_for_others(
+        self, resource: Resource, shape: Shape, to_start: Hosts, to_preempt: Hosts | None
+    ) -> Cause | None:
+        """What it is behind, if it would fit were it the only one that waits."""
+        pool = self.pool
+        is_kept_out = any(hosts and hosts.open != hosts.allowed for hosts in (to_start, to_preempt))
+        if is_kept_out and self._fits_on_open_hosts(shape, to_start, to_preempt):
+            cause = Cause.HOLD if pool.hosts_on_hold(but_for=resource.name) & to_start.open else Cause.CLAIM
+        elif self._fits_but_for_claims(shape, to_start):
+            cause = Cause.CLAIM
+        else:
+            return None
+        return cause if pool.config.backfill else Cause.NO_BACKFILL
+
+    def _lack(self, shape: Shape, to_start: Hosts, to_preempt: Hosts | None) -> WaitReason:
+        if shape.constraints:
+            plain = shape.unconstrained()
+            if self._fits_on_open_hosts(plain, to_start, to_preempt) or self._fits_but_for_claims(plain, to_start):
+                return WaitReason.CONSTRAINT
+        capacity, chips = self.pool.capacity, sum(shape.sizes)
+        is_short = capacity.free_chips < chips or capacity.free_on(to_start.open) < chips
+        return WaitReason.CAPACITY if is_short else WaitReason.FRAGMENTED
+
+    def _fits_on_open_hosts(self, shape: Shape, to_start: Hosts, to_preempt: Hosts | None) -> bool:
+        if self.search.now(shape, to_start.open).packing:
+            return True
+        if to_preempt and tags_of_others(shape):  # whether it fits then depends on who the victims are
+            return self._victims(shape, to_preempt.open) is not None
+        return to_preempt is not None and self.search.fits(shape, to_preempt.open)
+
+    def _fits_but_for_claims(self, shape: Shape, to_start: Hosts) -> bool:
+        pool = self.pool
+        return bool(
+            pool.claims.claimants and self.search.on(pool.occupancy.without_claims(), shape, to_start.open).packing
+        )
+
+
+def _less(hosts: Hosts, barred: HostSet) -> Hosts:
+    return Hosts(hosts.open, hosts.allowed & ~barred) if barred else hosts

@@ -1,0 +1,47 @@
+"""What the scheduler says of a waiting request. A pass acts on a verdict, and `why` puts it into words."""
+
+from dataclasses import dataclass
+
+from sliceq.core.index.layout import HostSet
+from sliceq.core.placement.result import Packing
+from sliceq.model.causes import Cause
+from sliceq.model.resource import Resource
+from sliceq.model.waiting import WaitReason
+
+
+@dataclass(slots=True)
+class Start:
+    packing: Packing
+
+
+@dataclass(slots=True)
+class Preempt:
+    packing: Packing
+    victims: list[Resource]
+    """They include requests that are leaving already, and cost nothing."""
+
+
+@dataclass(slots=True)
+class Hold:
+    owner: Resource
+    """Now and then an older request than the one that was judged."""
+    hosts: dict[str, int]
+    """With the chips that it needs of each."""
+    counter: str | None = None
+    """For a new hold: which count of holds it adds to."""
+
+
+@dataclass(slots=True)
+class Withdraw:
+    """Its hold or its claim can no longer be honoured."""
+
+
+@dataclass(slots=True)
+class Wait:
+    reason: WaitReason
+    cause: Cause | None = None
+    hosts: HostSet = 0
+    """Where it lacks room: the hosts that are open to it, others' holds aside."""
+
+
+Verdict = Start | Preempt | Hold | Withdraw | Wait
