@@ -11,6 +11,7 @@ from sliceq.explain import forecast
 from sliceq.explain.activities import dry_run, explain, with_forecast
 from sliceq.explain.forecast import ForwardRun
 from sliceq.explain.reasons import standings
+from sliceq.model.records import Kind
 from sliceq.parsing import records
 from sliceq_cli.main import cli
 from tests.support.builders import create, location, pool
@@ -260,3 +261,11 @@ def test_a_dry_run_reports_a_failure_of_which_no_record_would_be_kept(asked):
     (command,) = records.to_commands(create("x", **asked), records.Channel.REQUESTS, 5000)
     view, _ = dry_run(lab.location, command, 5000)
     assert (view.state, view.message[:15]) == ("FAILED", "it would fail: ")
+
+
+def test_a_copy_that_follows_by_records_takes_their_changes_for_no_opportunity():
+    lab = Lab(hosts=2)
+    lab.ask("runner", "gpu-1")
+    lab.ask("a", placement="timed,1,OPPORTUNITIES,x=y")
+    lab.location.catch_up(lab.location.seq, 0, dict(lab.location.records(Kind.RESOURCE)))
+    assert list(advice(why(lab, "a"))) == ["unconstrained"]

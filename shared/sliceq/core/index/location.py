@@ -44,6 +44,8 @@ class Location(LocationState):
         resources = [record for record in changes.values() if isinstance(record, Resource)]
         for resource in sorted(resources, key=lambda resource: resource.first_seq):
             self.put_resource(resource.name, resource)
+        for pool in self.pools.values():
+            pool.capacity_changed = False  # whoever folded them has made the pass that followed
         self.take_changes()
 
     def _put_minor_record(self, key: Key, record: Record | None) -> None:
@@ -74,8 +76,6 @@ class Location(LocationState):
             if self.next_reservation_change != next_change:
                 self.update_reservations()
             self._before_trial = outer
-            for pool in self.pools.values():
-                pool.capacity_changed = False
 
     def holders_of(self, host: str) -> list[str]:
         pool = self.pools[self.pool_of_host[host]]
