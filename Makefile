@@ -11,7 +11,7 @@ READY := .venv/.ready
 CONDA_PACKAGES := docker-compose=5.5.1 etcd=3.4.16 google-cloud-sdk=588.0.0 \
 	kubernetes-client=1.34.3 kubernetes-server=1.34.3
 
-.PHONY: demo test lint conformance chaos bench dashboards schemas pins java
+.PHONY: demo test lint conformance sabotage chaos bench dashboards schemas pins java
 
 demo: $(READY) java
 	$(BIN)/sliceq demo
@@ -30,6 +30,9 @@ conformance: $(READY) java
 	@scripts/need chromium:chromium kcat:kcat sshd:openssh-server ssh:openssh-client git:git promtool:prometheus \
 		openssl:openssl systemd-analyze:systemd ip:iproute2 unshare:util-linux
 	programs=$$(scripts/need-conda $(CONDA_PACKAGES)) && PATH="$$programs:$$PATH" $(BIN)/pytest $(IN_PARALLEL) $(CHECKS)
+
+sabotage: $(READY)
+	$(BIN)/python -m tests.sabotage
 
 chaos: $(READY) java
 	$(BIN)/python -m tests.chaos faults --seed $(SEED) --count $(FAULTS)

@@ -41,7 +41,7 @@ def audit(
     as_json: bool,
 ) -> None:
     """Show who held which chips, from the event log."""
-    from sliceq.history.audit import Audit, Period, Tenure, Usage
+    from sliceq.history.audit import Audit, ChipHours, Period, Tenure
     from sliceq.history.replay import Replay
 
     if at is not None and (usage or since is not None or until is not None):
@@ -50,7 +50,7 @@ def audit(
         raise click.UsageError("--until is before --since.")
     period = Period(since, until) if at is None else Period(at, at + 1)
     tenures: list[Tenure] = []
-    totals = Usage(period)
+    totals = ChipHours(period)
 
     def take(tenure: Tenure) -> None:
         filters = (host, tenure.host), (project, tenure.project), (location, split_name(tenure.name).location)

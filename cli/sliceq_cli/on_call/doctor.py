@@ -41,26 +41,28 @@ def doctor(
 ) -> None:
     """Check the system, and say what to do. It exits 1 if it finds a problem."""
     from sliceq.kafka.once import run_once
-    from sliceq.repair.findings import Finding, Level, diagnose
+    from sliceq.repair.findings import Finding, Severity, diagnose
     from sliceq.repair.survey import take_survey
 
     cluster, started = cluster_of(kafka, topic_prefix, kafka_flags), now()
     try:
         findings = diagnose(run_once(cluster, take_survey(cluster)), cluster, started, from_seconds(stuck_after))
     except SliceqError as error:
-        findings = [Finding("broker", Level.PROBLEM, str(error))]
+        findings = [Finding("broker", Severity.PROBLEM, str(error))]
     if url:
         reason, advice = (
             _not_ready(url, tls_ca),
             "Read its log. It exits on any error, so see that something restarts it.",
         )
         text = f"{url}: {reason or 'ready'}"
-        findings.append(Finding("status", Level.PROBLEM, text, advice) if reason else Finding("status", Level.OK, text))
+        findings.append(
+            Finding("status", Severity.PROBLEM, text, advice) if reason else Finding("status", Severity.OK, text)
+        )
     if as_json:
         print_json([finding._asdict() for finding in findings])
     else:
         _print(findings)
-    sys.exit(any(finding.level is Level.PROBLEM for finding in findings))
+    sys.exit(any(finding.level is Severity.PROBLEM for finding in findings))
 
 
 def _not_ready(url: str, tls_ca: Path | None) -> str | None:

@@ -6,7 +6,7 @@ from html import escape
 from itertools import pairwise
 
 from sliceq.model.times import SECOND, span
-from sliceq.simulation.summary import Level, Summary
+from sliceq.simulation.summary import Snapshot, Summary
 from sliceq_cli.simulate.tables import Table, headline, tables
 
 _WIDTH, _HEIGHT = 900, 180
@@ -20,14 +20,14 @@ th { font-size: .8em; color: #566070 } th:first-child, td:first-child { text-ali
 """
 
 
-def _means(levels: list[Level], value: Callable[[Level], float]) -> list[float]:
+def _means(snapshots: list[Snapshot], value: Callable[[Snapshot], float]) -> list[float]:
     """The mean over time in each of `_WIDTH` equal spans."""
-    first, length = levels[0].time, levels[-1].time - levels[0].time
+    first, length = snapshots[0].time, snapshots[-1].time - snapshots[0].time
     means = [0.0] * _WIDTH
-    for level, following in pairwise(levels):
-        start, end = ((time - first) * _WIDTH / length for time in (level.time, following.time))
+    for snapshot, following in pairwise(snapshots):
+        start, end = ((time - first) * _WIDTH / length for time in (snapshot.time, following.time))
         for column in range(int(start), min(_WIDTH, math.ceil(end))):
-            means[column] += value(level) * (min(end, column + 1) - max(start, column))
+            means[column] += value(snapshot) * (min(end, column + 1) - max(start, column))
     return means
 
 
@@ -48,12 +48,12 @@ def _chart(title: str, colour: str, values: list[float], top: float, seconds: fl
     )
 
 
-def _charts(levels: list[Level]) -> str:
-    if len(levels) < 2:
+def _charts(snapshots: list[Snapshot]) -> str:
+    if len(snapshots) < 2:
         return "<p>No time passed between the first arrival and the last change, so there is nothing to draw.</p>"
-    seconds = (levels[-1].time - levels[0].time) / SECOND
-    use = _means(levels, lambda level: 100 * level.held / max(1, level.owned))
-    depth = _means(levels, lambda level: level.queued)
+    seconds = (snapshots[-1].time - snapshots[0].time) / SECOND
+    use = _means(snapshots, lambda snapshot: 100 * snapshot.held / max(1, snapshot.owned))
+    depth = _means(snapshots, lambda snapshot: snapshot.queued)
     return _chart("Use: chips held, in percent", "#3b7dd8", use, 100, seconds) + _chart(
         "Queue depth: requests waiting", "#e08a2e", depth, 2 * math.ceil(max(1, *depth) / 2), seconds
     )
@@ -69,6 +69,6 @@ def report(summary: Summary, workload: str) -> str:
     title = escape(f"Simulation of {workload}")
     return (
         f'<!doctype html><html lang="en"><meta charset="utf-8"><title>{title}</title><style>{_STYLE}</style>'
-        f"<h1>{title}</h1><p>{headline(summary)}</p>{_charts(summary.levels())}"
+        f"<h1>{title}</h1><p>{headline(summary)}</p>{_charts(summary.snapshots())}"
         f"{''.join(map(_table, tables(summary)))}</html>\n"
     )

@@ -58,7 +58,7 @@ class Period(NamedTuple):
         return began_in_time and (self.start is None or tenure.until is None or tenure.until > self.start)
 
 
-class Usage:
+class ChipHours:
     """Chip-hours within a period, by project, owner and tier."""
 
     def __init__(self, period: Period) -> None:

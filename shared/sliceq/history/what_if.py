@@ -28,7 +28,7 @@ from sliceq.model.times import Millis
 from sliceq.simulation.simulator import Simulator
 from sliceq.simulation.summary import Summary
 
-Step = tuple[Millis, int, Create | Release | SetHost, Millis | None]
+_TimedCommand = tuple[Millis, int, Create | Release | SetHost, Millis | None]
 """When, in what order, a command, and how long the request that it makes runs."""
 
 
@@ -41,7 +41,7 @@ class WhatIf:
         """Requests that ended, or still wait, in the queue. They are withdrawn at that same moment."""
         self._fleets = fleets
         self._hosts = {name: fleet.pool_of_hosts() for name, fleet in fleets.items()}
-        self._steps: list[Step] = []
+        self._steps: list[_TimedCommand] = []
         self._open: dict[str, Resource] = {}
         self._names: set[str] = set()
         self._end: Millis = 0
@@ -68,7 +68,7 @@ class WhatIf:
             case _:
                 assert_never(fact)
 
-    def _steps_of(self, resource: Resource, end: Millis, end_seq: int) -> Iterator[Step]:
+    def _steps_of(self, resource: Resource, end: Millis, end_seq: int) -> Iterator[_TimedCommand]:
         # Where requests wait longer than they did, a name or a node id could still be in use.
         name = f"{resource.name}~{resource.first_seq}" if resource.name in self._names else resource.name
         self._names.add(name)

@@ -25,7 +25,7 @@ _OUT_OF_SYNC = "See to Kafka's brokers: one more failure may stop writes."
 _STALE_COPY = " If one is away past delete.retention.ms, remove its copy of this topic before you start it."
 
 
-class Level(StrEnum):
+class Severity(StrEnum):
     OK = "ok"
     WARNING = "warning"
     PROBLEM = "problem"
@@ -33,19 +33,19 @@ class Level(StrEnum):
 
 class Finding(NamedTuple):
     check: str
-    level: Level
+    level: Severity
     text: str
     advice: str | None = None
 
 
 def diagnose(survey: Survey, cluster: Cluster, now: Millis, stuck_after: Millis) -> list[Finding]:
-    findings = [Finding("broker", Level.OK, f"{survey.brokers} answering at {cluster.bootstrap}")]
+    findings = [Finding("broker", Severity.OK, f"{survey.brokers} answering at {cluster.bootstrap}")]
     if missing := [cluster.name(topic) for topic in Topic if topic not in survey.topics]:
         advice = "Start a service, which creates it. If it is state, then run `sliceq replay --rebuild-state`."
-        return [*findings, Finding("topics", Level.PROBLEM, f"missing: {some(missing)}", advice)]
+        return [*findings, Finding("topics", Severity.PROBLEM, f"missing: {some(missing)}", advice)]
     checks = [
         ("topics", _topics(survey, cluster), "their settings are sound"),
-        ("state", (Finding("state", Level.PROBLEM, error) for error in survey.state_errors), "it can be read"),
+        ("state", (Finding("state", Severity.PROBLEM, error) for error in survey.state_errors), "it can be read"),
         ("format", _formats(survey), "no provisioner has run yet"),
         ("owners", _owners(survey, cluster), "no location has a fleet yet"),
         ("lag", _lag(survey, cluster, now), f"no record has waited {_LAGGING // SECOND}s"),
@@ -53,38 +53,38 @@ def diagnose(survey: Survey, cluster: Cluster, now: Millis, stuck_after: Millis)
         ("hosts", _hosts(survey), "none is DOWN"),
     ]
     for check, found, all_is_well in checks:
-        findings += list(found) or [Finding(check, Level.OK, all_is_well)]
+        findings += list(found) or [Finding(check, Severity.OK, all_is_well)]
     return findings
 
 
 def _topics(survey: Survey, cluster: Cluster) -> Iterator[Finding]:
     counts = {topic: facts.partitions for topic, facts in survey.topics.items()}
     for flaw in fatal_flaws(cluster, counts, survey.topics[Topic.STATE].configs):
-        yield Finding("topics", Level.PROBLEM, flaw, "No service starts until that is put right.")
+        yield Finding("topics", Severity.PROBLEM, flaw, "No service starts until that is put right.")
     for topic, facts in survey.topics.items():
         name, largest = cluster.name(topic), int(facts.configs["max.message.bytes"])
         if largest < limits.STORED_RECORD_BYTES:
             advice = f"Set it to {limits.STORED_RECORD_BYTES}, or one large record stops a service for good."
-            yield Finding("topics", Level.WARNING, f"{name} has max.message.bytes={largest}", advice)
+            yield Finding("topics", Severity.WARNING, f"{name} has max.message.bytes={largest}", advice)
         if topic is not Topic.STATE and "compact" in facts.configs["cleanup.policy"]:
             yield Finding(
-                "topics", Level.PROBLEM, f"{name} is compacted", "Set cleanup.policy=delete: it loses records."
+                "topics", Severity.PROBLEM, f"{name} is compacted", "Set cleanup.policy=delete: it loses records."
             )
         if facts.out_of_sync:
             text = f"{facts.out_of_sync} partitions of {name} have a replica out of sync"
-            yield Finding("topics", Level.WARNING, text, _OUT_OF_SYNC + _STALE_COPY * (topic is Topic.STATE))
+            yield Finding("topics", Severity.WARNING, text, _OUT_OF_SYNC + _STALE_COPY * (topic is Topic.STATE))
         elif survey.brokers > 1 and facts.replicas == 1:
             yield Finding(
-                "topics", Level.WARNING, f"{name} has one replica", "Add replicas, or one broker can lose it."
+                "topics", Severity.WARNING, f"{name} has one replica", "Add replicas, or one broker can lose it."
             )
     if (kept := int(survey.topics[Topic.STATE].configs["delete.retention.ms"])) < TOMBSTONE_RETENTION:
         advice = f"Set it to {TOMBSTONE_RETENTION}: a broker that is away for longer brings deleted records back."
-        yield Finding("topics", Level.WARNING, f"{cluster.name(Topic.STATE)} has delete.retention.ms={kept}", advice)
+        yield Finding("topics", Severity.WARNING, f"{cluster.name(Topic.STATE)} has delete.retention.ms={kept}", advice)
     events = survey.topics[Topic.EVENTS].configs
     if survey.events_have_expired or {events["retention.ms"], events["retention.bytes"]} != {"-1"}:
         text = f"old events {'have expired' if survey.events_have_expired else 'will expire'}"
         advice = "Set retention.ms and retention.bytes to -1: replay, audit and rebuilding state need the whole log."
-        yield Finding("topics", Level.WARNING, f"{cluster.name(Topic.EVENTS)}: {text}", advice)
+        yield Finding("topics", Severity.WARNING, f"{cluster.name(Topic.EVENTS)}: {text}", advice)
 
 
 def _formats(survey: Survey) -> Iterator[Finding]:
@@ -93,19 +93,19 @@ def _formats(survey: Survey) -> Iterator[Finding]:
         text = f"the system is at format {level}"
         if level < highest:
             advice = "Run `sliceq upgrade` to finish the upgrade."
-            yield Finding("format", Level.WARNING, f"{text}, but some partitions are at {highest}", advice)
+            yield Finding("format", Severity.WARNING, f"{text}, but some partitions are at {highest}", advice)
         else:
             advice = f"Once every service reads format {LATEST}, `sliceq upgrade` raises it."
-            yield Finding("format", Level.OK, text, advice if level < LATEST else None)
+            yield Finding("format", Severity.OK, text, advice if level < LATEST else None)
     for service in survey.roster.services:
         if service.reads is None:
-            yield Finding("format", Level.OK, f"{service} is in a handover, and does not tell what it reads")
+            yield Finding("format", Severity.OK, f"{service} is in a handover, and does not tell what it reads")
         elif service.reads < highest:
-            yield Finding("format", Level.PROBLEM, f"{service} reads only format {service.reads}", "Update it.")
+            yield Finding("format", Severity.PROBLEM, f"{service} reads only format {service.reads}", "Update it.")
         else:
-            yield Finding("format", Level.OK, f"{service} reads format {service.reads}")
+            yield Finding("format", Severity.OK, f"{service} reads format {service.reads}")
     for sentence in survey.roster.missing_acls:
-        yield Finding("format", Level.WARNING, "some services cannot be seen", sentence)
+        yield Finding("format", Severity.WARNING, "some services cannot be seen", sentence)
 
 
 def _owners(survey: Survey, cluster: Cluster) -> Iterator[Finding]:
@@ -113,12 +113,12 @@ def _owners(survey: Survey, cluster: Cluster) -> Iterator[Finding]:
     for topic, service in INPUTS.items():
         if unowned := [str(n) for n in range(survey.topics[topic].partitions) if (topic, n) not in survey.owners]:
             text = f"no {service} reads {cluster.name(topic)}, partition {some(unowned)}"
-            yield Finding("owners", Level.PROBLEM, text, advice.format(service))
+            yield Finding("owners", Severity.PROBLEM, text, advice.format(service))
     for location in sorted(key.location for key in survey.records if key.kind is Kind.FLEET):
         partition = partition_of(location, survey.topics[Topic.ADMITTED].partitions)
         owner = survey.owners.get((Topic.ADMITTED, partition))
         text = f"{location} (partition {partition}): {owner or 'no provisioner'}"
-        yield Finding("owners", Level.OK if owner else Level.PROBLEM, text)
+        yield Finding("owners", Severity.OK if owner else Severity.PROBLEM, text)
 
 
 def _lag(survey: Survey, cluster: Cluster, now: Millis) -> Iterator[Finding]:
@@ -126,13 +126,13 @@ def _lag(survey: Survey, cluster: Cluster, now: Millis) -> Iterator[Finding]:
         source, service = f"{cluster.name(topic)}/{partition}", INPUTS[topic]
         if backlog.has_expired:
             advice = f"Start {service} once with --skip-expired, and tell producers what was lost."
-            yield Finding("lag", Level.PROBLEM, f"records of {source} expired unread", advice)
+            yield Finding("lag", Severity.PROBLEM, f"records of {source} expired unread", advice)
         elif backlog.oldest is not None and now - backlog.oldest > _LAGGING:
             text = (
                 f"{service} is {backlog.offsets:,} offsets and {(now - backlog.oldest) // SECOND}s behind on {source}"
             )
             yield Finding(
-                "lag", Level.PROBLEM, text, f"If that does not fall, read the log of {service}, or restart it."
+                "lag", Severity.PROBLEM, text, f"If that does not fall, read the log of {service}, or restart it."
             )
 
 
@@ -148,7 +148,7 @@ def _drivers(survey: Survey, now: Millis, stuck_after: Millis) -> Iterator[Findi
             hosts = compact(resource.order.hosts or hosts_in(resource.placement))
             text = f"{resource.name} has waited {waited // SECOND}s for a {resource.order.action} on {hosts}"
             advice = "Run the driver's program there by hand. If a host is dead, `sliceq host down HOST` moves on."
-            yield Finding("drivers", Level.PROBLEM, text, advice)
+            yield Finding("drivers", Severity.PROBLEM, text, advice)
 
 
 def _hosts(survey: Survey) -> Iterator[Finding]:
@@ -159,5 +159,5 @@ def _hosts(survey: Survey) -> Iterator[Finding]:
     for (location, reason), hosts in down.items():
         advice = f"Once repaired: sliceq host resume '{compact(hosts)}' --location {location}"
         yield Finding(
-            "hosts", Level.WARNING, f"DOWN in {location}: {compact(hosts)} ({reason or 'no reason given'})", advice
+            "hosts", Severity.WARNING, f"DOWN in {location}: {compact(hosts)} ({reason or 'no reason given'})", advice
         )

@@ -24,8 +24,8 @@ class Job:
     preemptions: int = 0
 
 
-class Level(NamedTuple):
-    """How things stood from `time` until the next level."""
+class Snapshot(NamedTuple):
+    """How things stood from `time` until the next snapshot."""
 
     time: Millis
     owned: int
@@ -51,7 +51,7 @@ class Summary:
         self.refused = 0
         self._owned: dict[str, int] = {}
         self._held = self._queued = 0
-        self._levels: list[Level] = []
+        self._snapshots: list[Snapshot] = []
         self._last_change: Millis = 0
 
     def observe(self, event: Event) -> None:
@@ -66,10 +66,10 @@ class Summary:
                 return
             case _:
                 return
-        if self._levels and self._levels[-1].time == event.time:
-            self._levels.pop()
+        if self._snapshots and self._snapshots[-1].time == event.time:
+            self._snapshots.pop()
         if self.jobs:
-            self._levels.append(Level(event.time, sum(self._owned.values()), self._held, self._queued))
+            self._snapshots.append(Snapshot(event.time, sum(self._owned.values()), self._held, self._queued))
 
     def _observe_move(self, event: Event, fact: StateChanged) -> None:
         if fact.spec:
@@ -82,9 +82,9 @@ class Summary:
         self._held += ((fact.to in ALLOCATED) - (fact.source in ALLOCATED)) * job.chips
         self._queued += (fact.to in QUEUED) - (fact.source in QUEUED)
 
-    def levels(self) -> list[Level]:
+    def snapshots(self) -> list[Snapshot]:
         """From the first arrival to the last change of any request, short of its deletion."""
-        return [level for level in self._levels if level.time <= self._last_change]
+        return [snapshot for snapshot in self._snapshots if snapshot.time <= self._last_change]
 
     def _grouped(self, key: Callable[[Job], K]) -> dict[K, dict[str, float]]:
         groups: dict[K, list[Job]] = {}
@@ -101,10 +101,10 @@ class Summary:
         return {str(most) if most <= 2 else f"{most // 2 + 1}-{most}": figures for most, figures in classes.items()}
 
     def totals(self) -> dict[str, float]:
-        spans = [(level, following.time - level.time) for level, following in pairwise(self.levels())]
-        owned = sum(level.owned * span for level, span in spans)
+        spans = [(snapshot, following.time - snapshot.time) for snapshot, following in pairwise(self.snapshots())]
+        owned = sum(snapshot.owned * span for snapshot, span in spans)
         return {
             **figures_of(list(self.jobs.values())),
-            "utilization": sum(level.held * span for level, span in spans) / owned if owned else 0.0,
+            "utilization": sum(snapshot.held * span for snapshot, span in spans) / owned if owned else 0.0,
             "refused": self.refused,
         }

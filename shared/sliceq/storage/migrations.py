@@ -18,7 +18,7 @@ POSITION = "position"
 TICK = "tick"
 
 
-class Step(NamedTuple):
+class FormatStep(NamedTuple):
     """By kind. One that is left out has the same JSON in both formats, or is new."""
 
     up: dict[str, Migration]
@@ -34,7 +34,7 @@ def _position_without_format(position: Json) -> Json:
 
 
 STEP_TO = {
-    2: Step(up={POSITION: _position_with_format}, down={POSITION: _position_without_format}),
+    2: FormatStep(up={POSITION: _position_with_format}, down={POSITION: _position_without_format}),
 }
 
 

@@ -7,16 +7,16 @@ from typing import NamedTuple
 from fastapi import Request, Response
 
 
-class Answer(NamedTuple):
+class Reply(NamedTuple):
     body: bytes
     etag: str
 
     @classmethod
-    def of(cls, body: bytes) -> "Answer":
+    def of(cls, body: bytes) -> "Reply":
         return cls(body, f'"{hashlib.blake2b(body, digest_size=12).hexdigest()}"')
 
 
-def respond(request: Request, answer: Answer, media_type: str, headers: Mapping[str, str]) -> Response:
+def respond(request: Request, answer: Reply, media_type: str, headers: Mapping[str, str]) -> Response:
     headers = {**headers, "ETag": answer.etag}
     if answer.etag in request.headers.get("If-None-Match", ""):  # a proxy that compresses puts W/ before it
         return Response(status_code=304, headers=headers)

@@ -15,7 +15,7 @@ from sliceq.model.records import Key, Kind, Record
 from sliceq.model.resource import Resource
 from sliceq.runtime.clock import now
 from sliceq_status.catalog import Catalog
-from sliceq_status.console.answers import Answer
+from sliceq_status.console.answers import Reply
 from sliceq_status.console.board import Board, Json
 from sliceq_status.insights import Insights
 
@@ -49,11 +49,11 @@ class _Edition:
 
         # It must not refer to `self`: a cycle would keep old boards until the next full collection.
         @lru_cache(_ANSWERS_KEPT)
-        def answer(view: View, *arguments: Hashable) -> Answer:
+        def answer(view: View, *arguments: Hashable) -> Reply:
             started = time.thread_time()
             body = msgspec.json.encode(view(board, *arguments))
             seconds[0] += time.thread_time() - started
-            return Answer.of(body)
+            return Reply.of(body)
 
         self.answer = answer
 
@@ -80,7 +80,7 @@ class Boards:
             self._on_change(key, None, record)
         catalog.listeners.append(self._on_change)
 
-    async def answer(self, location: str, view: View, *arguments: Hashable) -> Answer:
+    async def answer(self, location: str, view: View, *arguments: Hashable) -> Reply:
         edition = await self._edition(location)
         return await asyncio.wrap_future(self._thread.submit(edition.answer, view, *arguments))
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from fastapi import FastAPI, HTTPException, Request, Response
 
-from sliceq_status.console.answers import Answer, respond
+from sliceq_status.console.answers import Reply, respond
 
 _FOLDER = Path(__file__).with_name("static")
 _TYPES = {".html": "text/html", ".js": "text/javascript", ".css": "text/css", ".svg": "image/svg+xml"}
@@ -25,7 +25,7 @@ _HEADERS = {
 def add_console_files(app: FastAPI) -> None:
     """From memory: while a forecast keeps the interpreter busy, each hop to a thread that reads a file is slow."""
     files = {
-        path.relative_to(_FOLDER).as_posix(): (Answer.of(path.read_bytes()), _TYPES[path.suffix])
+        path.relative_to(_FOLDER).as_posix(): (Reply.of(path.read_bytes()), _TYPES[path.suffix])
         for path in _FOLDER.rglob("*")
         if path.suffix in _TYPES
     }

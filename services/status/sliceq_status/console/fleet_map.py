@@ -90,7 +90,7 @@ def host(board: Board, name: str) -> Json:
         raise Refused(Code.NOT_FOUND, f"there is no host {quoted(name)} in this location")
     pool_name, rack_name, rack = site
     status = board.out_of_service.get(name, _UP)
-    tenants = {each.name: each for each in board.by_phase[Phase.RUNNING] for m in each.placement if m.host == name}
+    holders = {each.name: each for each in board.by_phase[Phase.RUNNING] for m in each.placement if m.host == name}
     return {
         "host": name,
         "pool": pool_name,
@@ -104,7 +104,7 @@ def host(board: Board, name: str) -> Json:
         "reservations": {id_: each.project for id_, each in _reservations(board).items() if name in each.hosts},
         "holders": [
             row(board, each) | {"chipsHere": sum(len(m.chips) for m in each.placement if m.host == name)}
-            for each in tenants.values()
+            for each in holders.values()
         ],
         "kept": [row(board, each) for each in board.promised if name in kept_hosts(each)],
     }

@@ -23,7 +23,7 @@ def size_of(shape: Shape) -> Size:
     return Size(shape.unconstrained() if shape.constraints or shape.has_tags else shape, shape.is_simple)
 
 
-class Group:
+class SizeGroup:
     """One project's lines of one size. A pass can leave them all out with one test."""
 
     def __init__(self, size: Size) -> None:
@@ -70,8 +70,8 @@ class Queue:
     """A line sleeps after a pass, until a change that could help it."""
 
     def __init__(self, pool: Pool) -> None:
-        self.sizes: dict[Size, dict[str, Group]] = {}
-        self.of_project: dict[str, dict[Size, Group]] = {}
+        self.sizes: dict[Size, dict[str, SizeGroup]] = {}
+        self.of_project: dict[str, dict[Size, SizeGroup]] = {}
         self.searching_lines: dict[Line, None] = {}
         """Those that are not simple."""
         self.postponed = Postponed()
@@ -113,7 +113,7 @@ class Queue:
         shape, project = self.shape_of(resource), resource.project
         groups = self.sizes.setdefault(size := size_of(shape), {})
         if (group := groups.get(project)) is None:
-            group = groups[project] = self.of_project.setdefault(project, {})[size] = Group(size)
+            group = groups[project] = self.of_project.setdefault(project, {})[size] = SizeGroup(size)
         line = group.lines.get(shape) or Line(shape, project, self._pool)
         group.change(line, resource, add=True)
         if resource.spec.constraint:

@@ -33,6 +33,7 @@ class _Booking(NamedTuple):
     hosts: HostSet
     start: Millis
     until: Millis | None
+    is_in_force: bool
 
     def serves(self, shape: Shape) -> bool:
         return shape.tier is Tier.RESERVED and shape.project == self.project and shape.reservation in (None, self.name)
@@ -49,13 +50,14 @@ class Reservations:
                 hosts,
                 from_rfc3339(r.start) if r.start else 0,
                 from_rfc3339(r.until) if r.until else None,
+                r.is_in_force(now),
             )
             for name, r in fleet.reservations.items()
             if (hosts := layout.set_of(r.hosts))
         ]
         self._everything = layout.everything
         self._remaining = [booking for booking in bookings if booking.until is None or now < booking.until]
-        self._current = [booking for booking in self._remaining if booking.start <= now]
+        self._current = [booking for booking in bookings if booking.is_in_force]
         self._coming = [booking for booking in self._remaining if now < booking.start]
         self.next_change = earliest(*(b.until for b in self._current), *(b.start for b in self._coming))
         self.unreserved = layout.everything & ~_hosts_of(self._current)

@@ -2,11 +2,12 @@
 
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator
+from functools import cache
 from itertools import islice
 from typing import Any
 
 from sliceq.core.index.layout import HostSet, Layout, host_set, numbers_in
-from sliceq.core.placement.result import Packing
+from sliceq.core.placement.result import Packing, chips_needed
 from sliceq.model.constraint import Scope
 
 SHORTLIST_HOSTS = 64
@@ -34,6 +35,14 @@ def on_best_hosts(
     for hosts in lists:
         if packing := place(hosts):
             order = sorted(numbers_in(hosts), key=rank)
-            count = bisect_left(range(len(order)), True, key=lambda n: bool(place(host_set(order[:n]))))
-            return place(host_set(order[:count])) or packing
+            return _on_shortest_prefix(order, len(chips_needed(packing)), place) or packing
     return None
+
+
+def _on_shortest_prefix(order: list[int], likely: int, place: Callable[[HostSet], Packing | None]) -> Packing | None:
+    """As many hosts as it is `likely` to need often do, and a search that succeeds is the dear kind."""
+    on_first = cache(lambda count: place(host_set(order[:count])))
+    low, high = 0, len(order)
+    if 0 < likely <= high and on_first(likely):
+        low, high = 0 if on_first(likely - 1) else likely, likely
+    return on_first(bisect_left(range(len(order)), True, low, high, key=lambda count: bool(on_first(count))))

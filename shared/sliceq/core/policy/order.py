@@ -10,7 +10,7 @@ from typing import NamedTuple
 from sliceq.core.index.line import Line, Rank, rank_of
 from sliceq.core.index.location import Location
 from sliceq.core.index.pool import PoolIndex
-from sliceq.core.index.queue import Group
+from sliceq.core.index.queue import SizeGroup
 from sliceq.model.resource import Resource, Tier
 from sliceq.model.times import Millis
 
@@ -42,7 +42,7 @@ class Candidate(NamedTuple):
     number: int
     line: Line
     done_by: Millis | None
-    group: Group | None
+    group: SizeGroup | None
     """Set if the group's later lines are still to be added."""
 
 
@@ -58,7 +58,7 @@ class FairShare:
         self._unranked: set[str] = set()
         self._numbers = count()
 
-    def add(self, line: Line, done_by: Millis | None = None, group: Group | None = None) -> None:
+    def add(self, line: Line, done_by: Millis | None = None, group: SizeGroup | None = None) -> None:
         """Either before the first `pop`, or for the project of the last."""
         if rank := line.first(self._now, done_by):
             candidate = Candidate(rank, next(self._numbers), line, done_by, group)

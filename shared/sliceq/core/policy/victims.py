@@ -31,6 +31,7 @@ class VictimSearch:
         self._now = now
         self._tested_tags = tags_of_others(shape)
         self._cleared, self._preemptible_hosts = pool.occupancy.without_preemptible()
+        self._packings: dict[tuple[HostSet, OtherTags], Packing | None] = {}
 
     def run(self) -> Preempt | None:
         proposals = {tuple(victim.name for victim in victims): victims for victims in self._proposals()}
@@ -51,13 +52,18 @@ class VictimSearch:
         if self._tested_tags:  # the victims' own tags may be what is in the way
             views.append((OtherTags.OFF_THE_HOSTS, self._allowed & self._cleared.idle))
         for other_tags, allowed in views:
-            if not self._search.on(self._cleared, self._shape, allowed, other_tags).packing:
+            if not self._once_cleared(allowed, other_tags):
                 continue
             for shared in (False, True):
                 needs = chips_needed(self._on_cheapest_hosts(other_tags, allowed, shared) or [])
                 if other_tags is OtherTags.OFF_THE_HOSTS:
                     needs = dict.fromkeys(needs, self._pool.layout.chips_per_host)
                 yield list({v.name: v for host, chips in needs.items() for v in self._to_free(host, chips)}.values())
+
+    def _once_cleared(self, hosts: HostSet, other_tags: OtherTags) -> Packing | None:
+        if (key := (hosts, other_tags)) not in self._packings:
+            self._packings[key] = self._search.on(self._cleared, self._shape, hosts, other_tags).packing
+        return self._packings[key]
 
     def _on_cheapest_hosts(self, other_tags: OtherTags, allowed: HostSet, shared: bool) -> Packing | None:
         pool, sizes = self._pool, self._shape.sizes
@@ -69,7 +75,7 @@ class VictimSearch:
         return on_best_hosts(
             shortlists(pool.layout, leaders, useful, sum(map(pool.config.hosts_for, sizes))),
             lambda host: self._cost(self._to_free(host, chips), shared),
-            lambda hosts: self._search.on(self._cleared, self._shape, hosts | untouched, other_tags).packing,
+            lambda hosts: self._once_cleared(hosts | untouched, other_tags),
         )
 
     def _to_free(self, host: int, chips: int) -> list[Resource]:

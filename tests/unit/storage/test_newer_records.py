@@ -15,7 +15,7 @@ from sliceq.storage.changelog import Changelog
 from sliceq.storage.unknown import TooNew
 from tests.support.builders import name_of
 
-FIXTURE = Path(__file__).parents[1] / "fixtures" / "format-2"
+FIXTURE = Path(__file__).parents[2] / "fixtures" / "format-2"
 LOST = f"lab/resource/{name_of('lost')}".encode()
 SECOND_STEP = b'{"state":"ACCEPTED",'
 

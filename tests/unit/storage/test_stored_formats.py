@@ -15,7 +15,7 @@ from sliceq.storage import formats
 from sliceq.storage.changelog import Changelog
 from sliceq_provisioner.shard import Shard
 
-FIXTURES = Path(__file__).parents[1] / "fixtures"
+FIXTURES = Path(__file__).parents[2] / "fixtures"
 
 pytestmark = pytest.mark.parametrize("folder", [FIXTURES / f"format-{n}" for n in range(1, LATEST + 1)])
 

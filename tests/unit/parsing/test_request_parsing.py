@@ -18,7 +18,7 @@ from sliceq.storage import formats
 from sliceq_admission.admit import Published, admit
 from tests.support.builders import create, location, node_specs, verb
 
-ROOT = Path(__file__).parents[2]
+ROOT = Path(__file__).parents[3]
 AT_LATEST = partial(refusal_at, LATEST)
 
 

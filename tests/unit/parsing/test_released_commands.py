@@ -12,7 +12,7 @@ from sliceq.parsing.digest import digest_of
 from sliceq.parsing.documents import Document, Invalid
 from sliceq.parsing.schemas import json_schema
 
-FIXTURE = Path(__file__).parents[1] / "fixtures" / "released-commands.jsonl"
+FIXTURE = Path(__file__).parents[2] / "fixtures" / "released-commands.jsonl"
 RECORDED = [json.loads(line) for line in FIXTURE.read_text().splitlines()]
 ADDED_SINCE = {"cause"}
 

@@ -1,0 +1,57 @@
+"""Ways to break the scheduler: in a file of `sliceq.core`, one text is put in the place of another."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+ROOT = Path(__file__).parents[2]
+CORE = Path("shared/sliceq/core")
+
+
+class Break(NamedTuple):
+    file: str
+    right: str
+    wrong: str
+
+
+BREAKS = {
+    "weights do not count": Break("policy/order.py", "return chips / weight,", "return chips,"),
+    "priority is upside down": Break("index/line.py", "Rank(-resource.spec.priority", "Rank(resource.spec.priority"),
+    "spot is served first": Break("policy/order.py", "TIERS = tuple(Tier)", "TIERS = tuple(Tier)[::-1]"),
+    "a place in the queue leaves out chips ahead": Break("policy/order.py", "self._used + ahead,", "self._used,"),
+    "quota is one chip too large": Break("policy/quota.py", "if left < 0:", "if left < -1:"),
+    "quota is never kept for an older request": Break("policy/quota.py", "group.chips > left", "False"),
+    "quota is that of the first pool": Break(
+        "index/usage.py", "quota.get(self._pool)", "quota.get([*self._fleet.pools][0])"
+    ),
+    "a hold keeps nobody out": Break("policy/limits.py", "if owner != asker and shape", "if False and shape"),
+    "a gap may be overrun": Break("index/reservations.py", "done_at > cutoff.time", "done_at > cutoff.time + 1000"),
+    "the oldest never gets the hold": Break("policy/holds.py", "OLDEST_GETS_EVERY = 4", "OLDEST_GETS_EVERY = 10**9"),
+    "a hold does not keep tags away": Break("policy/limits.py", "_zones(pool.hold_tag_zones, asker, tags)", "0"),
+    "on-demand work is preempted": Break("index/occupancy.py", "resource.spec.tier is Tier.SPOT or", "True or"),
+    "no victim is spared": Break("policy/victims.py", "packing, needed = self._spare(victims, packing)", "pass"),
+    "the dearest victims are taken": Break("policy/victims.py", "sum(lost_work(victim,", "-sum(lost_work(victim,"),
+    "a victim's limit is forgotten": Break(
+        "lifecycle/attempts.py", "is_over = victim.ends_at is not None", "is_over = False"
+    ),
+    "hosts that are not UP are used": Break(
+        "index/pool.py", "self.layout.numbers[host], up)", "self.layout.numbers[host], True)"
+    ),
+    "freed chips wake nobody": Break(
+        "index/pool.py", "self.queue.all_awake = self.capacity_changed", "self.capacity_changed"
+    ),
+    "a window ends a second early": Break(
+        "state/windows.py", "else window.since + delay", "else window.since + delay - 1000"
+    ),
+    "a shared miss counts twice": Break("state/fold.py", "(1, fact.next_offer)", "(2, fact.next_offer)"),
+    "giving up is taken for a proof": Break("placement/search.py", "ANYWHERE) is False", "ANYWHERE) is not True"),
+    "a bound rules out an exact fit": Break(
+        "placement/bounds.py", "usable < self._chips_from", "usable <= self._chips_from"
+    ),
+    "a shared tag stays private": Break("index/queue.py", "if other and other.name in", "if False and other.name in"),
+    "postponed requests get no pass": Break(
+        "policy/passes.py", "if postponed.lines and postponed.next_pass", "if False and postponed.next_pass"
+    ),
+    "without backfill, work passes": Break(
+        "policy/passes.py", "self._barred |= pool.reservations.open_to(shape)", "pass"
+    ),
+}
