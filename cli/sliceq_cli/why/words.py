@@ -5,6 +5,7 @@ from datetime import datetime
 import click
 
 from sliceq import ActivitiesView, QueueActivitiesView
+from sliceq.client.views import with_cause
 from sliceq.model.names import split_name
 from sliceq.model.times import span
 from sliceq_cli.output import host_ranges, local_time, note, print_table, printable
@@ -25,7 +26,8 @@ def print_activities(view: ActivitiesView, is_dry_run: bool = False) -> None:
     if view.reason is None:
         click.echo(printable(f"{id_}: {view.message}." if is_dry_run else f"{id_} is {view.state}: {view.message}."))
         return
-    click.echo(printable(f"{id_} {'would wait' if is_dry_run else 'is waiting'} ({view.reason}): {view.message}."))
+    waits, reason = "would wait" if is_dry_run else "is waiting", with_cause(view.reason, view.cause)
+    click.echo(printable(f"{id_} {waits} ({reason}): {view.message}."))
     click.echo()
     print_table(None, _facts(view))
     if view.blockers:

@@ -2,7 +2,7 @@
 
 from pydantic import Field
 
-from sliceq.client.views import Time, Tolerant, View
+from sliceq.client.views import OptionalCause, Time, Tolerant, View
 from sliceq.model.lifecycle import State
 from sliceq.model.waiting import Diagnostic, WaitReason
 
@@ -56,7 +56,7 @@ class ActivitiesView(View):
     state: Tolerant[State]
     time: Time = Field(description="The moment that is explained")
     reason: Tolerant[WaitReason] | None = None
-    cause: str | None = Field(None, description="More of the reason. Later releases may give others")
+    cause: OptionalCause = None
     position: int | None = Field(None, description="Its place in its pool's queue, from 1")
     queue_length: int | None = None
     message: str
