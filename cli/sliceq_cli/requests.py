@@ -54,6 +54,11 @@ def _command_in_file(client: Client, name: str | None, path: Path, request_id: s
     return command
 
 
+def _is_repeatable(command: dict[str, Any]) -> bool:
+    """Then the answer may be to an earlier run, whose request has been deleted since."""
+    return any(command["create"].get(key) for key in ("requestId", "request_id"))
+
+
 def _try(client: Client, command: dict[str, Any], as_json: bool) -> None:
     verdict = client.submit_dry_run(command)
     if as_json:
@@ -101,6 +106,8 @@ def create(
         _try(client, command, as_json)
         return
     resource = ResourceView.model_validate(client.submit(command))
+    if resource.state is State.DELETING and not _is_repeatable(command):
+        raise Ended(f"{resource.name} ended at once, and its location keeps no finished records; --dry-run says why")
     if then_wait and resource.state is not State.FAILED:
         resource = _wait(client, resource.name, State.ACTIVE, timeout)
     _report(resource, as_json)

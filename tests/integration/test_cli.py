@@ -42,6 +42,12 @@ def test_a_request_from_create_to_delete(user):
     assert json.loads(user("list --json").stdout)["queuedResources"] == []
 
 
+def test_a_create_that_fails_exits_1_although_no_record_of_it_is_kept(user):
+    user.client.apply_fleet({"locations": {user.client.location: location(recordRetentionSeconds=0)}})
+    result = user("create huge --type gpu-64")
+    assert (result.exit_code, "ended at once" in result.stderr) == (1, True)
+
+
 def test_exit_statuses_tell_refusal_usage_and_timeout_apart(user):
     user("create holder --type gpu-16")
     for line, status, words in [

@@ -18,7 +18,7 @@ def first_failure(file, right, wrong):
         shutil.copytree(ROOT / "shared", Path(copy, "shared"), ignore=shutil.ignore_patterns("__pycache__"))
         source = Path(copy, CORE, file)
         source.write_text(source.read_text().replace(right, wrong))
-        command = [sys.executable, "-m", "pytest", "-qx", "--tb=no", "-p", "no:cacheprovider", *_TESTS]
+        command = [sys.executable, "-m", "pytest", "-qx", "--tb=no", "--hypothesis-profile=first-failure", *_TESTS]
         environment = {**os.environ, "PYTHONPATH": os.pathsep.join([f"{copy}/shared", *sys.path])}
         output = subprocess.run(command, cwd=ROOT, env=environment, capture_output=True, text=True, check=False).stdout
     return next(iter(re.findall(r"^FAILED \S+?::(\S+)", output, re.MULTILINE)), None)

@@ -20,10 +20,8 @@ BREAKS = {
     "a place in the queue leaves out chips ahead": Break("policy/order.py", "self._used + ahead,", "self._used,"),
     "quota is one chip too large": Break("policy/quota.py", "if left < 0:", "if left < -1:"),
     "quota is never kept for an older request": Break("policy/quota.py", "group.chips > left", "False"),
-    "quota is that of the first pool": Break(
-        "index/usage.py", "quota.get(self._pool)", "quota.get([*self._fleet.pools][0])"
-    ),
-    "a hold keeps nobody out": Break("policy/limits.py", "if owner != asker and shape", "if False and shape"),
+    "quota is that of the first pool": Break("index/usage.py", "quota.get(self._pool)", "quota.get('gpu')"),
+    "a hold keeps nobody out": Break("policy/limits.py", "if owner != asker)", "if False)"),
     "a gap may be overrun": Break("index/reservations.py", "done_at > cutoff.time", "done_at > cutoff.time + 1000"),
     "the oldest never gets the hold": Break("policy/holds.py", "OLDEST_GETS_EVERY = 4", "OLDEST_GETS_EVERY = 10**9"),
     "a hold does not keep tags away": Break("policy/limits.py", "_zones(pool.hold_tag_zones, asker, tags)", "0"),

@@ -6,6 +6,7 @@ import click
 
 from sliceq import ActivitiesView, QueueActivitiesView
 from sliceq.client.views import with_cause
+from sliceq.model.lifecycle import QUEUED
 from sliceq.model.names import split_name
 from sliceq.model.times import span
 from sliceq_cli.output import host_ranges, local_time, note, print_table, printable
@@ -55,7 +56,12 @@ def _facts(view: ActivitiesView) -> list[tuple[str, str]]:
     start, now = view.estimated_start, view.time
     facts = [("Place", f"{view.position:,} of {view.queue_length:,} in its pool's queue")] if view.position else []
     facts += [("Kept for it", _clipped(view.hold))] if view.hold else []
-    facts.append(("Expected", _when(start.expected, now) if start.expected else "no start is in sight"))
+    if start.expected is None:
+        facts.append(("Expected", "no start is in sight"))
+    else:
+        ends = [blocker.until for blocker in view.blockers if blocker.state not in QUEUED]
+        is_guess = bool(ends) and not any(end and end <= start.expected for end in ends)
+        facts.append(("Expected", _when(start.expected, now) + ", a guess from how long such work has run" * is_guess))
     facts += [("At the latest", _when(start.latest, now))] if start.latest else []
     for window in view.windows:
         end = (

@@ -3,6 +3,7 @@
 from typing import assert_never
 
 from sliceq.core.index.location import Location
+from sliceq.core.index.pool import PoolIndex
 from sliceq.core.lifecycle import admin, attempts, deadlines, verbs
 from sliceq.core.lifecycle.decision import Decision
 from sliceq.core.policy.passes import is_pass_due, run_pass
@@ -54,16 +55,25 @@ def unknown_location(location: str) -> Error:
 
 def _settle(decision: Decision) -> None:
     deadlines.fire_due(decision)
-    while due := [pool for pool in decision.location.pools.values() if is_pass_due(pool, decision.now)]:
-        run_pass(decision, due[0])
+    while pool := _next_to_pass(decision):
+        run_pass(decision, pool)
         deadlines.fire_due(decision)
     for pool in decision.location.pools.values():
         for name in list(pool.untried):
             decision.move(decision.location.resources[name], State.WAITING_FOR_RESOURCES)
 
 
+def _next_to_pass(decision: Decision) -> PoolIndex | None:
+    for pool in decision.location.pools.values():
+        if is_pass_due(pool, decision.now):
+            return pool
+    return None
+
+
 def _act_on(decision: Decision, stimulus: Stimulus) -> None:
     match stimulus:
+        case Create() | Release() | Renew() | Reset() | Delete() | ApplyFleet() | SetHost():
+            _answer(decision, stimulus)
         case Wake():
             pass
         case Report():
@@ -77,7 +87,7 @@ def _act_on(decision: Decision, stimulus: Stimulus) -> None:
         case RaiseFormat():
             admin.raise_format(decision, stimulus)
         case _:
-            _answer(decision, stimulus)
+            assert_never(stimulus)
 
 
 def _answer(decision: Decision, command: Command) -> None:

@@ -7,7 +7,7 @@ from sliceq.core.policy.scheduler import Scheduler
 from sliceq.core.policy.verdicts import Wait
 from sliceq.core.state.timing import known_end
 from sliceq.model.lifecycle import State
-from sliceq.model.resource import Resource
+from sliceq.model.resource import Resource, Tier
 from sliceq.model.times import Millis
 from sliceq.model.waiting import WaitReason
 
@@ -51,4 +51,5 @@ def _on_the_hosts_that_it_waits_for(scheduler: Scheduler, resource: Resource, wa
     pool, wanted = scheduler.pool, resource.hold or scheduler.holds.choose_hosts(resource, wait.hosts)
     needs = ((pool.layout.numbers[host], chips) for host, chips in wanted.items())
     occupants = [each for host, chips in needs if pool.capacity.free[host] < chips for each in pool.occupancy.on(host)]
-    return occupants + scheduler.limits.carriers_in_the_way(resource)
+    owners = [scheduler.location.resources[n] for n, hosts in pool.holds.items() if hosts & pool.layout.set_of(wanted)]
+    return occupants + owners * (resource.spec.tier is not Tier.SPOT) + scheduler.limits.carriers_in_the_way(resource)

@@ -11,8 +11,7 @@ from sliceq.model.resource import Resource, last_run
 from sliceq.model.times import Millis, earliest
 
 _ENOUGH = 10
-"""With fewer finished runs than this, a project is judged by the whole location's."""
-_ENOUGH_TO_DOUBT_A_LIMIT = 3
+"""With fewer finished runs than this, a limit is believed, and work without one is judged by the whole location's."""
 
 _Likeness = tuple[str | None, int | None]
 _ANY_WITHOUT_A_LIMIT: _Likeness = None, None
@@ -65,7 +64,7 @@ class RunTimes:
         limit, so_far = self._limit(resource), self._now - resource.since if resource.state is State.ACTIVE else 0
         survival = self._survivals.get(_likeness(resource, limit))
         if limit:
-            if survival is None or survival.count_beyond(so_far / limit) < _ENOUGH_TO_DOUBT_A_LIMIT:
+            if survival is None or survival.count_beyond(so_far / limit) < _ENOUGH:
                 return None
             share = survival.median_beyond(so_far / limit)
             return None if share is None or share >= 1 else round(share * limit)

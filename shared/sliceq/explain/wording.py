@@ -3,9 +3,11 @@
 from typing import assert_never
 
 from sliceq.core.index.layout import HostSet
+from sliceq.core.index.shape import loosest_as_written, tests_of_others
 from sliceq.core.policy.scheduler import Scheduler
 from sliceq.core.policy.verdicts import Wait
 from sliceq.model.causes import Cause
+from sliceq.model.errors import some
 from sliceq.model.lifecycle import Reason, State
 from sliceq.model.resource import Resource, Tier, last_run
 from sliceq.model.times import SECOND, Millis, span
@@ -45,11 +47,19 @@ def why_it_waits(scheduler: Scheduler, resource: Resource, wait: Wait) -> str:
         case WaitReason.CONSTRAINT | WaitReason.FRAGMENTED if wait.cause is Cause.SEARCH_GAVE_UP:
             return "there may be room for it, but the search for a placement gave up; ask for fewer or more even nodes"
         case WaitReason.CONSTRAINT:
-            return f"there is room for it, but none that meets its constraint, {resource.spec.constraint}"
+            return _constraint(scheduler, resource)
         case WaitReason.CAPACITY | WaitReason.FRAGMENTED:
             return _no_room(scheduler, resource, wait)
         case _:
             assert_never(wait.reason)
+
+
+def _constraint(scheduler: Scheduler, resource: Resource) -> str:
+    shape, tags = loosest_as_written(resource), scheduler.pool.tag_counts
+    needed = {target for part, target in tests_of_others(shape.constraints[0]) if part.min} - shape.own_targets
+    absent = sorted(str(target) for target in needed if not tags.carriers(target, resource.project))
+    text = f"there is room for it, but none that meets its constraint, {resource.spec.constraint}"
+    return f"{text}; no running request has the tag {some(absent)}" if absent else text
 
 
 def _behind(scheduler: Scheduler, wait: Wait) -> str:
@@ -121,7 +131,8 @@ def what_happened(resource: Resource, now: Millis) -> str:
         case State.FAILED:
             return f"it failed {ago} ago{error}"
     run = last_run(resource, now)
-    ending = f"it {_ENDINGS.get(resource.reason or Reason.DELETED, 'ended')} {ago} ago"
+    cause = f" ({resource.cause})" if resource.cause else ""
+    ending = f"it {_ENDINGS.get(resource.reason or Reason.DELETED, 'ended')}{cause} {ago} ago"
     ending += ", before it ran" if run is None else f", after running for {_lapse(run)}"
     if resource.state is not State.SUSPENDING:
         return ending + error

@@ -20,6 +20,7 @@ class Envelope(Value, frozen=True, kw_only=True):
     subject: str | None = None
     time: str
     data: msgspec.Raw
+    """Left as it is when it is read. A fact is put here to be written, which saves encoding it apart."""
 
 
 _encode = msgspec.json.Encoder().encode
@@ -36,7 +37,7 @@ def _wrap(id_: str, source: str, subject: str | None, time: Millis, fact: Fact) 
             type=fact.TYPE,
             subject=subject,
             time=to_rfc3339(time),
-            data=msgspec.Raw(_encode(fact)),
+            data=fact,  # type: ignore[arg-type]
         )
     )
 

@@ -50,7 +50,8 @@ class Spec(Value, frozen=True):
 
     @property
     def chips(self) -> int:
-        return sum(node.chips for node in self.nodes)
+        nodes = self.nodes
+        return nodes[0].chips if len(nodes) == 1 else sum(node.chips for node in nodes)
 
 
 class Allocation(Value, frozen=True):

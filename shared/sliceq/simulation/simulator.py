@@ -83,15 +83,14 @@ class Simulator:
             self.now = max(self.now, instant)
             due = self._take_due()
             for name, location in self.locations.items():
-                wake = self._next_wake(location)
-                if name in due or (wake is not None and wake <= self.now):
+                if name in due or self._has_a_timer_due(location):
                     self._decide(location, [*due.get(name, ()), RenewalsDelivered(self.now)])
         if until is not None:
             self.now = max(self.now, until)
 
-    @staticmethod
-    def _next_wake(location: Location) -> Millis | None:
-        return earliest(location.next_wake(), location.heartbeats.next_instant())
+    def _has_a_timer_due(self, location: Location) -> bool:
+        wake = earliest(location.next_wake(), location.heartbeats.next_instant)
+        return wake is not None and wake <= self.now
 
     def next_instant(self) -> Millis | None:
         instant = self._next_at_any_time()
@@ -102,7 +101,10 @@ class Simulator:
         return self.next_instant() != self._next_at_any_time()
 
     def _next_at_any_time(self) -> Millis | None:
-        return earliest(self._pending[0].at if self._pending else None, *map(self._next_wake, self.locations.values()))
+        instant = self._pending[0].at if self._pending else None
+        for location in self.locations.values():
+            instant = earliest(instant, location.next_wake(), location.heartbeats.next_instant)
+        return instant
 
     def _take_due(self) -> dict[str, list[Stimulus]]:
         due: dict[str, list[Stimulus]] = {}

@@ -79,7 +79,10 @@ _decode_versioned = msgspec.json.Decoder(_Versioned).decode
 
 
 def encode(value: Admitted | Position | Record | Tick, level: int = LATEST) -> bytes:
-    return _encode(_Versioned(level, migrate(_KINDS[type(value)], msgspec.Raw(_encode(value)), LATEST, level)))
+    data = _encode(value)
+    if level != LATEST:
+        data = bytes(migrate(_KINDS[type(value)], msgspec.Raw(data), LATEST, level))
+    return b'{"v":%d,"data":%b}' % (level, data)
 
 
 def encode_admitted(admitted: Admitted) -> bytes:

@@ -14,6 +14,7 @@ from sliceq.explain.reasons import standings
 from sliceq.model.records import Kind
 from sliceq.parsing import records
 from sliceq_cli.main import cli
+from sliceq_cli.why.words import print_activities
 from tests.support.builders import create, location, pool
 from tests.support.lab import Lab
 
@@ -131,11 +132,11 @@ def test_places_in_the_queue_are_the_order_in_which_requests_start():
 @pytest.mark.parametrize("limit", [None, 10 * HOUR])
 def test_the_forecast_goes_by_how_long_work_really_ran(limit):
     lab = Lab(hosts=1)
-    for number in range(8):
+    for number in range(14):
         lab.ask(f"j{number}", lasting=600, max_run=limit)
     assert starts(why(lab, "j1"))[0] == limit
-    lab.at(4 * 600 + 100)
-    assert [starts(why(lab, f"j{number}"))[0] for number in (5, 6, 7)] == [3000, 3600, 4200]
+    lab.at(10 * 600 + 100)
+    assert [starts(why(lab, f"j{number}"))[0] for number in (11, 12, 13)] == [6600, 7200, 7800]
 
 
 def test_requests_beyond_the_forward_runs_reach_follow_at_its_pace(monkeypatch):
@@ -226,9 +227,9 @@ WEEK = 7 * 24 * HOUR
 @pytest.mark.parametrize("limit", [{"max_run": WEEK}, {"terminate_at": datetime.fromtimestamp(1200 + WEEK, UTC)}])
 @pytest.mark.parametrize(
     ("runs", "others"),
-    [(20, {}), (20, {"max_run": HOUR}), (20, {"max_run": WEEK, "project": "speech"}), (2, {"max_run": WEEK})],
+    [(20, {}), (20, {"max_run": HOUR}), (20, {"max_run": WEEK, "project": "speech"}), (9, {"max_run": WEEK})],
 )
-def test_a_limit_is_believed_until_several_like_runs_of_the_same_project_have_ended_early(limit, runs, others):
+def test_a_limit_is_believed_until_ten_like_runs_of_the_same_project_have_ended_early(limit, runs, others):
     lab = Lab(hosts=1)
     for number in range(runs):
         lab.ask(f"brief{number}", lasting=60, **others)
@@ -269,3 +270,35 @@ def test_a_copy_that_follows_by_records_takes_their_changes_for_no_opportunity()
     lab.ask("a", placement="timed,1,OPPORTUNITIES,x=y")
     lab.location.catch_up(lab.location.seq, 0, dict(lab.location.records(Kind.RESOURCE)))
     assert list(advice(why(lab, "a"))) == ["unconstrained"]
+
+
+def test_a_start_before_any_limit_in_its_way_ends_is_called_a_guess(capsys):
+    lab = Lab(hosts=1)
+    for number in range(12):
+        lab.ask(f"j{number}", lasting=60, max_run=WEEK)
+    print_activities(why(lab, "j1"))
+    assert "guess" not in capsys.readouterr().out
+    lab.at(610)
+    print_activities(why(lab, "j11"))
+    assert "(in 50s), a guess from how long such work has run" in capsys.readouterr().out
+
+
+def test_a_request_is_told_which_tag_nobody_has():
+    lab = Lab()
+    lab.ask("web", tags=["web"])
+    lab.ask("a", placement="AND(in,rack,all/db:in,rack,all/web)")
+    assert why(lab, "a").message.endswith("; no running request has the tag all/db")
+
+
+def test_a_hold_on_the_hosts_that_a_request_waits_for_is_in_its_way():
+    lab = Lab(hosts=1)
+    for id_ in ("running", "owner", "a"):
+        lab.ask(id_, max_run=100)
+    assert [each.name for each in why(lab, "a").blockers] == [lab.name("running"), lab.name("owner")]
+
+
+def test_the_cause_of_a_lost_host_is_told():
+    lab = Lab(hosts=1)
+    lab.ask("a")
+    lab.set_host("h1", "DOWN", cause="ECC")
+    assert why(lab, "a").message.startswith("it lost a host (ECC) ")

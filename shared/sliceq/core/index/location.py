@@ -5,9 +5,10 @@ from contextlib import contextmanager
 from typing import assert_never
 
 from sliceq.core.index.pool import PoolIndex
-from sliceq.core.state.location_state import NO_FLEET, LocationState, is_unfinished
+from sliceq.core.state.location_state import NO_FLEET, LocationState
 from sliceq.model import formats
 from sliceq.model.fleet import Fleet, HostStatus
+from sliceq.model.lifecycle import OVER
 from sliceq.model.records import Answer, Changes, HoldCount, Key, Kind, OpportunityCounter, Record
 from sliceq.model.resource import Resource
 from sliceq.model.times import Millis, earliest
@@ -82,8 +83,11 @@ class Location(LocationState):
         return sorted(each.name for each in pool.occupancy.on(pool.layout.numbers[host]) if each.placement)
 
     def next_wake(self) -> Millis | None:
-        passes = [pool.queue.postponed.next_pass for pool in self.pools.values()]
-        return earliest(super().next_wake(), self.next_reservation_change, *passes)
+        wake = earliest(super().next_wake(), self.next_reservation_change)
+        for pool in self.pools.values():
+            if pool.queue.postponed.next_pass is not None:
+                wake = earliest(wake, pool.queue.postponed.next_pass)
+        return wake
 
     def update_reservations(self) -> None:
         for pool in self.pools.values():
@@ -116,7 +120,8 @@ class Location(LocationState):
         assert either is not None
         if pool := self.pools.get(either.spec.pool):
             pool.update(old, new)
-        if (still_is := is_unfinished(new)) == is_unfinished(old):
+        still_is = new is not None and new.state not in OVER
+        if still_is == (old is not None and old.state not in OVER):
             return
         for node in either.spec.nodes:
             if still_is:

@@ -52,6 +52,8 @@ class Occupancy:
         self._without_preemptible = _CapacityWithout(layout, can_make_way)
         self._without_claims = _CapacityWithout(layout, lambda occupant: occupant.claim is not None)
         self._stale_readiness: set[int] = set()
+        self._stale: set[int] = set()
+        """Hosts that have changed since any view was last asked for."""
 
     def update(self, old: Resource | None, new: Resource | None) -> None:
         before, after = footprint(old), footprint(new)
@@ -60,10 +62,8 @@ class Occupancy:
         if new and after:
             self._note(new, add=True)
         numbers = self._layout.numbers
-        hosts = [numbers[part.host] for part in (before if before is after else before + after)]
-        self._without_preemptible.stale.update(hosts)
-        self._without_claims.stale.update(hosts)
-        self._stale_readiness.update(hosts)
+        for part in before if before is after else before + after:
+            self._stale.add(numbers[part.host])
         if before is after:
             return
         for part in before:
@@ -95,12 +95,20 @@ class Occupancy:
     def chips_of(self, resource: Resource, host: int) -> int:
         return self._chips[host][resource.name]
 
+    def _tell_views(self) -> None:
+        if self._stale:
+            for stale in (self._without_preemptible.stale, self._without_claims.stale, self._stale_readiness):
+                stale |= self._stale
+            self._stale.clear()
+
     def without_preemptible(self) -> tuple[Capacity, HostSet]:
         """The capacity if all that can make way were gone, host states aside, and the hosts where something can."""
+        self._tell_views()
         return self._without_preemptible.refreshed(self)
 
     def without_claims(self) -> Capacity:
         """The capacity if no chip were claimed, host states aside."""
+        self._tell_views()
         return self._without_claims.refreshed(self)[0]
 
     def cheapest_to_preempt(self, now: Millis) -> Iterator[Resource]:
@@ -115,6 +123,8 @@ class Occupancy:
     def room_at(self, host: int, chips: int) -> Millis:
         """When that many of the host's chips are known to be free."""
         spare = self._layout.chips_per_host - chips
+        if not spare:
+            return max([end for end, _ in self._ends(host)], default=0)
         for end, occupant in sorted(self._ends(host), key=lambda entry: -entry[0]):
             spare -= self.chips_of(occupant, host).bit_count()
             if spare < 0:
@@ -133,6 +143,7 @@ class Occupancy:
         return keys, SortedList(keys)
 
     def soonest_empty(self) -> Iterator[int]:
+        self._tell_views()
         keys, order = self._readiness
         for host in self._stale_readiness:
             if (key := self.readiness(host)) != keys[host]:

@@ -17,7 +17,7 @@ from sliceq.core.index.usage import Usage
 from sliceq.core.state.location_state import is_unfinished
 from sliceq.model.constraint import Tags, Target
 from sliceq.model.fleet import Fleet
-from sliceq.model.lifecycle import QUEUED, State
+from sliceq.model.lifecycle import OVER, QUEUED, State
 from sliceq.model.resource import Placement, Resource, Tier
 from sliceq.model.times import Millis
 
@@ -77,17 +77,23 @@ class PoolIndex:
         self.capacity.set_up(self.layout.numbers[host], up)
         self._reconsider_everything()
 
+    def rest(self) -> None:
+        """In place of a pass, when nobody waits."""
+        self.queue.take_awake()
+        self.queue.postponed.next_pass, self.capacity_changed = None, False
+
     def _reconsider_everything(self) -> None:
         self.queue.all_awake = True
         self.claims.to_check |= self.claims.claimants
 
     def update(self, old: Resource | None, new: Resource | None) -> None:
-        if new and new.state is State.CREATING:
-            return  # it is in no index yet
         either = new or old
-        if either and (either.spec.tags or either.spec.constraint):
+        if either is None or either.state is State.CREATING or (old and old.state in OVER and not is_unfinished(new)):
+            return  # it is in no index yet, or any longer
+        if either.spec.tags or either.spec.constraint:
             self.queue.count_tag_user(either, is_unfinished(new))
-        self._update_queue(old, new)
+        if either.state in QUEUED or (old and old.state in QUEUED):
+            self._update_queue(old, new)
         self.usage.update(old, new)
         if footprint(old) or footprint(new):
             self.occupancy.update(old, new)

@@ -33,6 +33,10 @@ class SizeGroup:
         self._by_head: SortedDict[Rank, Line] | None = None
         """Most groups never have a second line."""
 
+    @property
+    def has_had_several_lines(self) -> bool:
+        return self._by_head is not None
+
     def first(self) -> Line:
         return next(iter(self.lines.values())) if self._by_head is None else self._by_head.peekitem(0)[1]
 

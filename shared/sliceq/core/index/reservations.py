@@ -71,17 +71,17 @@ class Reservations:
 
     def cutoffs(self, shape: Shape) -> list[Cutoff]:
         """Work that cannot be preempted must not run into a reservation, unless that is its own project's too."""
-        if shape.tier is Tier.SPOT:
+        if shape.tier is Tier.SPOT or not self._coming:
             return []
         own = shape.project if shape.tier is Tier.RESERVED else None
         return [Cutoff(booking.hosts, booking.start) for booking in self._coming if booking.project != own]
 
     def ever_open_to(self, shape: Shape, done_at: Millis | None) -> HostSet:
         """Now or later, for work that would be done at `done_at` if it started now."""
-        if shape.tier is Tier.SPOT:
-            return self._everything
         if shape.tier is Tier.RESERVED:
             return _hosts_of([booking for booking in self._remaining if booking.serves(shape)])
+        if shape.tier is Tier.SPOT or not self._remaining:
+            return self._everything
         endless = [Cutoff(booking.hosts, booking.start) for booking in self._remaining if booking.until is None]
         return self._everything & ~cut_off(endless, done_at)
 

@@ -90,7 +90,8 @@ def loosest_as_written(resource: Resource) -> Shape:
 
 def _without_its_constraint(resource: Resource) -> Shape:
     spec = resource.spec
-    sizes = tuple(sorted(map(_chips_of, spec.nodes), reverse=True))
+    nodes = spec.nodes
+    sizes = (nodes[0].chips,) if len(nodes) == 1 else tuple(sorted(map(_chips_of, nodes), reverse=True))
     return _plain_shape(spec.tier, sizes, resource.project, spec.reservation, bool(spec.tags))
 
 

@@ -1,6 +1,7 @@
 """The chips that count against each project: those that it has, has claimed, or has a hold for."""
 
 from collections.abc import Iterable
+from functools import lru_cache
 
 from sliceq.model.fleet import Fleet
 from sliceq.model.resource import Resource, Tier
@@ -13,7 +14,7 @@ def is_charged(resource: Resource | None) -> bool:
 class Usage:
     def __init__(self, pool: str, fleet: Fleet) -> None:
         self._pool = pool
-        self._fleet = fleet
+        self._terms = lru_cache(4096)(fleet.project)
         self._totals: dict[tuple[str, Tier], int] = {}
         self._charges: dict[tuple[str, Tier], dict[int, int]] = {}
 
@@ -37,9 +38,9 @@ class Usage:
         return self._charges.get((project, tier), {}).items()
 
     def weight(self, project: str) -> float:
-        terms = self._fleet.project(project)
+        terms = self._terms(project)
         return terms.weight if terms else 1
 
     def quota(self, project: str, tier: Tier) -> int | None:
-        terms = self._fleet.project(project)
+        terms = self._terms(project)
         return terms.quota.get(self._pool) if terms and tier is Tier.ON_DEMAND else None

@@ -20,7 +20,7 @@ def fire_due(decision: Decision) -> None:
         attempts.fail_the_impossible(decision)
     while name := location.timers.due(decision.now):
         _fire(decision, location.resources[name])
-    if counters := location.offers.all_due(decision.now):
+    if location.offers.first and (counters := location.offers.all_due(decision.now)):
         decision.emit(location_subject(location.name), OfferDue(counters))
     while name := location.finished.due(decision.now - location.retention):
         attempts.remove(decision, location.resources[name], Reason.RETENTION_OVER)

@@ -28,11 +28,16 @@ class Decision:
         self._answer: dict[str, Any] = {}
 
     def answer_with_next_event(self, command: Command, receipt: Receipt | None = None) -> None:
-        self._answer = {"request_id": command.retry and command.retry.id, "receipt": receipt, "actor": command.actor}
+        if command.retry or command.actor:
+            request_id = command.retry and command.retry.id
+            self._answer = {"request_id": request_id, "receipt": receipt, "actor": command.actor}
 
     def emit(self, subject: str, fact: Fact) -> None:
-        fact = replace(fact, seq=self.location.seq + 1, **self._answer)
-        self._answer = {}
+        self._state(subject, replace(fact, seq=self.location.seq + 1))
+
+    def _state(self, subject: str, fact: Fact) -> None:
+        if self._answer:
+            fact, self._answer = replace(fact, **self._answer), {}
         event = Event(self.location.name, self.now, subject, fact)
         fold(self.location, event)
         self.events.append(event)
@@ -49,6 +54,7 @@ class Decision:
         self, resource: Resource, to: State, reason: Reason | None = None, cause: str | None = None, **details: Any
     ) -> Resource:
         fact = StateChanged(
+            seq=self.location.seq + 1,
             uid=resource.uid,
             source=resource.state,
             to=to,
@@ -59,7 +65,8 @@ class Decision:
             initiator=reason.initiator if reason and to in _SUSPENSION else None,
             **details,
         )
-        return self.note(resource, fact)
+        self._state(resource.name, fact)
+        return self.location.resources[resource.name]
 
     def acknowledge(self, resource: Resource) -> None:
         self.emit(resource.name, Acknowledged(state=resource.state.value, uid=resource.uid))

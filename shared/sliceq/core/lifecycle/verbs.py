@@ -27,7 +27,7 @@ def create(decision: Decision, command: Create) -> None:
     )
     decision.emit(command.name, first)
     resource = location.resources[command.name]
-    if len(location.resources) > decision.settings.records_per_location and (oldest := location.finished.first()):
+    if len(location.resources) > decision.settings.records_per_location and (oldest := location.finished.first):
         attempts.remove(decision, location.resources[oldest[1]], Reason.RETENTION_OVER)
     if error := misfit(location, resource):
         decision.move(resource, State.FAILED, Reason.UNSATISFIABLE, error=error)

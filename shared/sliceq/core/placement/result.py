@@ -1,5 +1,6 @@
 """What a search comes to. Only `NoRoom` proves that a shape does not fit."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from sliceq.core.index.capacity import HostChips
@@ -42,11 +43,10 @@ def chips_needed(packing: Packing) -> dict[int, int]:
 
 def placement_of(layout: Layout, spec: Spec, packing: Packing) -> Placement:
     """It lists the nodes as the request does."""
-    picks = {node.id: own for node, own in zip(_largest_first(spec), packing, strict=True)}
+    nodes, names = spec.nodes, layout.names
+    picks = dict(zip(_largest_first(spec), packing, strict=True))
     return tuple(
-        Allocation(node.id, layout.names[host], chip_numbers(chips))
-        for node in spec.nodes
-        for host, chips in picks[node.id]
+        [Allocation(node.id, names[host], chip_numbers(chips)) for node in nodes for host, chips in picks[node]]
     )
 
 
@@ -57,5 +57,5 @@ def packing_of(layout: Layout, spec: Spec, placement: Placement) -> Packing:
     return list(picks.values())
 
 
-def _largest_first(spec: Spec) -> list[Node]:
-    return sorted(spec.nodes, key=lambda node: -node.chips)
+def _largest_first(spec: Spec) -> Sequence[Node]:
+    return spec.nodes if len(spec.nodes) == 1 else sorted(spec.nodes, key=lambda node: -node.chips)

@@ -37,6 +37,8 @@ class Search:
         """Now, or by preempting."""
         pool = self._pool
         capacity = pool.occupancy.without_preemptible()[0] if pool.may_preempt(shape.tier) else pool.capacity
+        if not shape.constraints and len(shape.sizes) == 1 and shape.sizes[0] <= pool.layout.chips_per_host:
+            return bool(capacity.with_room(shape.sizes[0]) & allowed & pool.capacity.up)
         return isinstance(self.on(capacity, shape, allowed & pool.capacity.up), Found)
 
     def fits_once_emptied(

@@ -50,8 +50,9 @@ class HostLimits:
         key = owner, self._pool.holds[owner]
         if key not in self._hold_starts:
             numbers, resource = self._pool.layout.numbers, self._resources[owner]
-            ends = (known_end(each, self._pool.config) or NEVER for each in self.carriers_in_the_way(resource))
-            start = max(ends, default=0)
+            start = 0
+            for carrier in self.carriers_in_the_way(resource):
+                start = max(start, known_end(carrier, self._pool.config) or NEVER)
             for host, chips in (resource.hold or {}).items():
                 if (start := max(start, self._pool.occupancy.room_at(numbers[host], chips))) == NEVER:
                     break
@@ -78,11 +79,10 @@ class HostLimits:
 
     def _holds_of_others(self, shape: Shape, asker: str | None) -> list[Cutoff]:
         pool = self._pool
-        return [
-            Cutoff(hosts, self.hold_start(owner) if pool.config.backfill else None)
-            for owner, hosts in pool.holds.items()
-            if owner != asker and shape.tier is not Tier.SPOT
-        ]
+        if shape.tier is Tier.SPOT or not pool.holds:
+            return []
+        others = ((owner, hosts) for owner, hosts in pool.holds.items() if owner != asker)
+        return [Cutoff(hosts, self.hold_start(owner) if pool.config.backfill else None) for owner, hosts in others]
 
     def _less(self, hosts: HostSet, cutoffs: list[Cutoff], resource: Resource, delay: Millis) -> HostSet:
         if not cutoffs:

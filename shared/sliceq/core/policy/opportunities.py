@@ -55,6 +55,8 @@ class Opportunities:
             self._alone[resource.name] = group
 
     def state_misses(self) -> None:
+        if not (self._counters or self._alone):
+            return
         decision, location, offer = self._decision, self._location, self._decision.now + OFFER_INTERVAL
         if counters := tuple(id_ for id_ in self._counters if id_ in location.opportunities):
             decision.emit(location_subject(location.name), OpportunityMissed(counters, offer))

@@ -39,7 +39,9 @@ def is_pass_due(pool: PoolIndex, now: Millis) -> bool:
 
 
 def run_pass(decision: Decision, pool: PoolIndex) -> None:
-    if pool.queue.is_awake:
+    if not (pool.queue.sizes or pool.claims.claimants):
+        pool.rest()
+    elif pool.queue.is_awake:
         _Pass(decision, pool).run()
     else:
         _Pass(decision, pool).run_for_postponed()
@@ -52,13 +54,16 @@ class _Pass:
         self._resources = decision.location.resources
         self._scheduler = Scheduler(decision.location, pool, decision.now)
         self._opportunities = Opportunities(decision, pool)
-        self._has_room: dict[Size, bool] = {}
+        self._chances: dict[Size, bool] = {}
+        self._cut_off: dict[tuple[Tier, str], HostSet] = {}
+        """The hosts that not even the shortest work may use."""
         self._in_order: set[Line] = set()
         self._judged: set[Line] = set()
         self._barred: HostSet = 0
         """Without backfill: the hosts that a request further ahead is waiting for."""
         self._barred_when_cut_short: HostSet | None = None
-        self._holds_changed = False
+        self._must_start_again = False
+        """A hold changed hands or a window ended, so what was decided so far may not stand."""
 
     def run(self) -> None:
         pool, postponed = self._pool, self._pool.queue.postponed
@@ -91,11 +96,6 @@ class _Pass:
         if postponed.lines and postponed.next_pass is None:
             postponed.next_pass = self._decision.now + PAUSE_BETWEEN_PASSES
 
-    @property
-    def _must_start_again(self) -> bool:
-        """What was decided so far may not stand."""
-        return self._holds_changed or self._opportunities.has_ended_a_window
-
     def _serve_claimants(self) -> None:
         claims = self._pool.claims
         if claims.claimants:
@@ -116,6 +116,7 @@ class _Pass:
         for owner, shape in waiting:
             if self._only_windows_hold_back(owner, shape):
                 self._opportunities.count_for(owner)
+                self._must_start_again = self._opportunities.has_ended_a_window
         for _, shape in waiting if not pool.config.backfill else ():
             self._barred |= pool.reservations.open_to(shape)
 
@@ -139,17 +140,23 @@ class _Pass:
             if line.shape.tier is tier:
                 order.add(line)
         for size, groups in pool.queue.sizes.items() if lines is None else ():
-            if size.shape.tier is tier and self._has_a_chance(size, vacant, may_search=size.shape.is_simple):
+            if size.shape.tier is tier and self._has_a_chance(
+                size, vacant, may_search=size.is_simple or size.shape.is_simple
+            ):
                 for group in groups.values():
                     order.add(group.first(), group=group)
         holds = dict(pool.holds)
-        while not self._must_start_again and (candidate := order.pop()):
+        while candidate := order.pop():
             if self._consider(candidate, order, vacant) and candidate.group:
                 self._add_next_line(candidate, order)
-            self._holds_changed = pool.holds != holds
+            if pool.holds != holds or self._opportunities.has_ended_a_window:
+                self._must_start_again = True
+                return
 
     def _add_next_line(self, candidate: Candidate, order: FairShare) -> None:
         assert candidate.group is not None
+        if not candidate.group.has_had_several_lines:
+            return
         self._in_order.add(candidate.line)
         for line in candidate.group.in_order(after=candidate.rank):
             if line not in self._in_order:
@@ -159,15 +166,20 @@ class _Pass:
     def _has_a_chance(self, size: Size, vacant: HostSet, may_search: bool = True) -> bool:
         """Of room or of a hold, for any line of the size."""
         pool, shape = self._pool, size.shape
+        if not pool.config.backfill:
+            return bool(pool.reservations.open_to(shape) & ~self._barred)
+        if size in self._chances:
+            return self._chances[size]
         zone = pool.reservations.open_to(shape)
-        if zone & vacant or not pool.config.backfill:
-            return bool(zone & ~self._barred)
+        if zone & vacant:
+            return True
         if sum(shape.sizes) > pool.capacity.free_chips and not pool.occupancy.spot_occupants:
             return False
-        if may_search and size not in self._has_room:
-            widest = zone & ~cut_off(self._scheduler.limits.cutoffs(shape), self._decision.now)
-            self._has_room[size] = self._scheduler.search.fits(shape, widest)
-        return self._has_room.get(size, True)
+        if not may_search:
+            return True
+        if (kind := (shape.tier, shape.project)) not in self._cut_off:
+            self._cut_off[kind] = cut_off(self._scheduler.limits.cutoffs(shape), self._decision.now)
+        return self._chances.setdefault(size, self._scheduler.search.fits(shape, zone & ~self._cut_off[kind]))
 
     def _consider(self, candidate: Candidate, order: FairShare, vacant: HostSet) -> bool:
         """Whether its project's later lines of the same size could fare better."""
@@ -219,7 +231,7 @@ class _Pass:
             case _:
                 assert_never(verdict)
         self._scheduler.forget()
-        self._has_room.clear()
+        self._chances.clear()
 
     def _let_wait(self, resource: Resource, line: Line, order: FairShare) -> None:
         pool, shape, search = self._pool, line.shape, self._scheduler.search

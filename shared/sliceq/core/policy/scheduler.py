@@ -1,7 +1,5 @@
 """Judges one waiting request. It changes nothing, so a pass and an explanation can both ask it."""
 
-from collections.abc import Hashable
-
 from sliceq.core.index.layout import HostSet
 from sliceq.core.index.location import Location
 from sliceq.core.index.pool import PoolIndex
@@ -33,7 +31,7 @@ class Scheduler:
         self.quota = Quota(location, pool, self.limits, self.search)
         self.holds = HoldRules(location, pool, self.limits, self.quota, self.search)
         self.claims = ClaimRules(location, pool, self.limits, self.quota, self.search)
-        self._known: dict[Hashable, Start | Preempt | Wait] = {}
+        self._known: dict[Shape, list[tuple[object, Start | Preempt | Wait]]] = {}
 
     def judge(
         self, resource: Resource, shape: Shape, barred: HostSet = 0, may_preempt: bool = True, may_hold: bool = False
@@ -66,12 +64,19 @@ class Scheduler:
     def _judge_room(
         self, resource: Resource, shape: Shape, barred: HostSet, may_preempt: bool
     ) -> Start | Preempt | Wait:
+        pool = self.pool
+        if sum(shape.sizes) > pool.capacity.free_chips and not (may_preempt or pool.claims.claimants):
+            return Wait(
+                WaitReason.CAPACITY, None, self.limits.open_hosts(resource, shape)
+            )  # a full pool needs no search
         to_start = _less(self.limits.to_start(resource, shape), barred)
         to_preempt = _less(self.limits.to_preempt(resource, shape), barred) if may_preempt else None
-        key = shape, to_start, to_preempt, resource.failed_hosts
-        if (verdict := self._known.get(key)) is None:
-            verdict = self._known[key] = self._look_for_room(resource, shape, to_start, to_preempt)
-        return verdict
+        case, known = (to_start, to_preempt, resource.failed_hosts), self._known.setdefault(shape, [])
+        for known_case, verdict in known:  # a large set of hosts is slow to hash, and quick to compare
+            if known_case == case:
+                return verdict
+        known.append((case, self._look_for_room(resource, shape, to_start, to_preempt)))
+        return known[-1][1]
 
     def _look_for_room(
         self, resource: Resource, shape: Shape, to_start: Hosts, to_preempt: Hosts | None
@@ -119,8 +124,7 @@ class Scheduler:
             plain = shape.unconstrained()
             if self._fits_on_open_hosts(plain, to_start, to_preempt) or self._fits_but_for_claims(plain, to_start):
                 return WaitReason.CONSTRAINT
-        capacity, chips = self.pool.capacity, sum(shape.sizes)
-        is_short = capacity.free_chips < chips or capacity.free_on(to_start.open) < chips
+        is_short = self.pool.capacity.free_on(to_start.open) < sum(shape.sizes)
         return WaitReason.CAPACITY if is_short else WaitReason.FRAGMENTED
 
     def _fits_on_open_hosts(self, shape: Shape, to_start: Hosts, to_preempt: Hosts | None) -> bool:

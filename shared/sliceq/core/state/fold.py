@@ -31,11 +31,11 @@ from sliceq.model.events import (
     WindowsChanged,
 )
 from sliceq.model.fleet import Fleet, HostState, HostStatus
-from sliceq.model.lifecycle import ALLOCATED, QUEUED, TRANSITIONS, Reason, State
+from sliceq.model.lifecycle import QUEUED, TRANSITIONS, Reason, State
 from sliceq.model.names import split_name
 from sliceq.model.records import Answer, HoldCount, answer_id
 from sliceq.model.resource import Action, Order, Resource, Step
-from sliceq.model.times import Millis, from_rfc3339
+from sliceq.model.times import from_rfc3339
 
 
 class BrokenLog(Exception):
@@ -50,7 +50,7 @@ def fold(location: LocationState, event: Event) -> None:
         raise BrokenLog("its time is before that of the event before it")
     location.seq, location.time = location.seq + 1, event.time
     _change_subject(location, event)
-    while expired := location.answer_expiries.due(event.time):
+    while location.answers and (expired := location.answer_expiries.due(event.time)):
         location.put_answer(expired, None)
     if fact.request_id and fact.receipt:
         location.put_answer(answer_id(event.subject, fact.request_id), _answer(event, fact, fact.receipt))
@@ -118,10 +118,6 @@ def _answer(event: Event, fact: Fact, receipt: Receipt) -> Answer:
     )
 
 
-def _instant(text: str | None) -> Millis | None:
-    return None if text is None else from_rfc3339(text)
-
-
 def _check_legal(event: Event, fact: StateChanged, current: State | None) -> None:
     if fact.source is not current or (fact.source, fact.to, fact.reason) not in TRANSITIONS:
         raise BrokenLog(f"{event.subject} is {current}, and cannot go from {fact.source} to {fact.to} ({fact.reason})")
@@ -148,28 +144,37 @@ def _created(location: LocationState, event: Event, fact: StateChanged) -> Resou
 def _moved(location: LocationState, event: Event, fact: StateChanged) -> Resource:
     resource, to, seq = location.resources[event.subject], fact.to, location.seq
     _check_legal(event, fact, resource.state)
-    moved = replace(
-        resource if to in QUEUED else leave_counter(location, resource),
+    if resource.shared_misses and to not in QUEUED:
+        resource = leave_counter(location, resource)
+    return replace(
+        resource,
         last_seq=seq,
         state=to,
         history=(*resource.history[1 - limits.HISTORY_ENTRIES :], Step(to, event.time, fact.reason, fact.cause)),
         error=fact.error,
-        not_before=_instant(fact.not_before),
-        ends_at=_instant(fact.ends_at),
-        deadline=_instant(fact.deadline),
-        order=None,
+        not_before=from_rfc3339(fact.not_before) if fact.not_before else None,
+        ends_at=from_rfc3339(fact.ends_at) if fact.ends_at else None,
+        deadline=from_rfc3339(fact.deadline) if fact.deadline else None,
+        **_on_entering(resource, fact, seq),
     )
-    if to not in QUEUED:
-        moved = replace(moved, hold=None, claim=None, next_offer=None)
-    if to not in ALLOCATED:
-        failed_starts = resource.failed_starts + (fact.reason is Reason.DRIVER_FAILED)
-        return replace(moved, placement=(), driver=None, ended_by=None, failed_starts=failed_starts)
+
+
+def _on_entering(resource: Resource, fact: StateChanged, seq: int) -> dict[str, Any]:
+    to = fact.to
+    changes: dict[str, Any] = {"order": None}
+    if to not in QUEUED and resource.state in QUEUED:
+        changes |= {"hold": None, "claim": None, "next_offer": None}
     if to is State.PROVISIONING:
         order = Order(seq, Action.START)
-        return replace(moved, attempt=fact.attempt, placement=fact.placement, driver=fact.driver, order=order)
-    if to is State.ACTIVE:
-        return replace(moved, was_active=True, failed_starts=0, failed_hosts=())
-    return replace(moved, order=Order(seq, Action.STOP)) if fact.deadline is None else moved
+        changes |= {"attempt": fact.attempt, "placement": fact.placement, "driver": fact.driver, "order": order}
+    elif to is State.ACTIVE:
+        changes |= {"was_active": True, "failed_starts": 0, "failed_hosts": ()}
+    elif to is State.SUSPENDING:
+        changes["order"] = Order(seq, Action.STOP) if fact.deadline is None else None
+    elif resource.placement:
+        failed_starts = resource.failed_starts + (fact.reason is Reason.DRIVER_FAILED)
+        changes |= {"placement": (), "driver": None, "ended_by": None, "failed_starts": failed_starts}
+    return changes
 
 
 def _noted(location: LocationState, resource: Resource, fact: RequestNote) -> Resource:

@@ -78,9 +78,9 @@ class LocationState:
 
     def next_wake(self) -> Millis | None:
         """When `decide` next has something to do unprompted."""
-        oldest = self.finished.next_instant()
+        oldest = self.finished.next_instant
         removal = None if oldest is None else oldest + self.retention
-        return earliest(self.timers.next_instant(), self.offers.next_instant(), removal)
+        return earliest(self.timers.next_instant, self.offers.next_instant, removal)
 
     def update_reservations(self) -> None:
         """A reservation has begun or ended. No record changes, but indexes do."""
@@ -111,7 +111,7 @@ class LocationState:
         old = self.resources.get(name)
         self._store(Kind.RESOURCE, self.resources, name, new)
         self.timers.set(name, next_timer(new) if new else None)
-        if not is_unfinished(new):
+        if new is None or new.state in OVER:
             self.finished.set(name, new.since if new and new.state in FINISHED else None)
             self.heartbeats.set(name, None)
         self._resource_changed(old, new)

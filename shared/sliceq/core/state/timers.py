@@ -11,6 +11,8 @@ class Timers:
     """At most one instant for each name. Ties go by name, so a restored copy behaves the same."""
 
     def __init__(self) -> None:
+        self.first: tuple[Millis, str] | None = None
+        self.next_instant: Millis | None = None
         self._instants: dict[str, Millis] = {}
         self._order: SortedList[tuple[Millis, str]] = SortedList()
 
@@ -27,18 +29,12 @@ class Timers:
         if instant is not None:
             self._order.add((instant, name))
             self._instants[name] = instant
-
-    def first(self) -> tuple[Millis, str] | None:
-        return self._order[0] if self._instants else None
-
-    def next_instant(self) -> Millis | None:
-        return self._order[0][0] if self._instants else None
+        self.first = self._order[0] if self._instants else None
+        self.next_instant = self.first[0] if self.first else None
 
     def due(self, now: Millis) -> str | None:
         """The earliest name whose instant has come."""
-        return self._order[0][1] if self._instants and self._order[0][0] <= now else None
+        return self.first[1] if self.first and self.first[0] <= now else None
 
     def all_due(self, now: Millis) -> tuple[str, ...]:
-        return (
-            tuple(name for _, name in takewhile(lambda entry: entry[0] <= now, self._order)) if self._instants else ()
-        )
+        return tuple(name for _, name in takewhile(lambda entry: entry[0] <= now, self._order))
