@@ -22,6 +22,7 @@ from sliceq_status.google.service import TpuService
 from sliceq_status.insights import Insights
 from sliceq_status.metrics import TableCollector, observe_transitions
 from sliceq_status.options import StatusOptions
+from sliceq_status.publisher import Publisher
 from sliceq_status.ticks import send_ticks
 from sliceq_status.writes import Writes
 
@@ -34,10 +35,10 @@ class StatusService:
         self._gate = Gate(options.tokens, options.operator_hash)
         self._http = httpx.AsyncClient(trust_env=False)
         self._partitions: Partitions = {}
-        self._producer = cluster.producer()
+        self._publisher = Publisher(cluster)
         self._catalog = Catalog(cluster)
         self._insights = Insights(self._catalog)
-        self._writes = Writes(cluster, self._producer, self._catalog)
+        self._writes = Writes(cluster, self._publisher, self._catalog)
         self._google = TpuService(self._catalog, self._writes)
         self._transitions: EventFeed | None = None
         self._collector = TableCollector(self._catalog, self._insights)
@@ -58,13 +59,13 @@ class StatusService:
         self._partitions = await prepare_topics(self._cluster)
         self._transitions = self._new_feed()
         await self._transitions.open(None)
-        await asyncio.wait_for(self._producer.start(), DEADLINE_SECONDS)
+        await asyncio.wait_for(self._publisher.start(), DEADLINE_SECONDS)
         requests = self._cluster.name(Topic.REQUESTS)
         async with asyncio.TaskGroup() as group:
             group.create_task(self._catalog.table.run(self._partitions[Topic.STATE]))
             group.create_task(grpc_server.wait_for_termination())
             group.create_task(observe_transitions(self._transitions))
-            group.create_task(send_ticks(self._producer, requests, self._partitions[Topic.REQUESTS], self._catalog))
+            group.create_task(send_ticks(self._publisher, requests, self._partitions[Topic.REQUESTS], self._catalog))
 
     async def leave(self) -> None:
         """It owns no partition, and clients retry what was under way."""
@@ -77,6 +78,8 @@ class StatusService:
             return "catching up"
         if not await broker_answers(self._transitions.consumer, self._cluster.name(Topic.EVENTS)):
             return "Kafka does not answer"
+        if reason := await self._publisher.not_ready():
+            return reason
         if self._ready_with is None:
             return None
         try:

@@ -7,10 +7,12 @@ offset that is a transaction's marker. This file replaces those parts of its aio
 import asyncio
 import tempfile
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from typing import Any, cast
 
 import faust
 from aiokafka import AIOKafkaConsumer, TopicPartition
+from aiokafka.errors import KafkaError
 from faust.transport.drivers import aiokafka as driver
 from faust.types import TP
 
@@ -25,6 +27,9 @@ from sliceq.storage.changelog import Changelog
 
 OnChange = Callable[[Key, Record | None, Record | None], None]
 """Told of each key's old and new record, before any reader can see the change."""
+
+_LOOK_SECONDS = 10
+_STALLED_LOOKS = 6
 
 
 class StateTable:
@@ -41,6 +46,8 @@ class StateTable:
         self._changelogs: dict[int, Changelog] = {}
         self._behind: dict[int, int] | None = None
         """The end offsets, at the start, of the partitions that have not reached them."""
+        self._positions: dict[int, int] = {}
+        """The consumer's, noted once after each look for a stall."""
         self._consumer: AIOKafkaConsumer | None = None
         self._unreadable: SliceqError | None = None
         self._app = _App(self)
@@ -80,18 +87,39 @@ class StateTable:
         """Until Faust crashes, which would otherwise leave the process serving a frozen table."""
         self._changelogs = {partition: Changelog(strict=False) for partition in range(partitions)}
         sources = [TopicPartition(self.cluster.name(Topic.STATE), partition) for partition in range(partitions)]
-        async with asyncio.timeout(DEADLINE_SECONDS), self.cluster.consumer() as consumer:
-            self._behind = {source.partition: end for source, end in (await consumer.end_offsets(sources)).items()}
-        starting = asyncio.create_task(self._app.start())
-        while not self._app.crashed:
-            if starting.done():
-                starting.result()
-            if self._unreadable:
-                raise self._unreadable
-            if self._consumer:
-                raise_group_error(self._consumer)
-            await asyncio.sleep(0.5)
+        self._behind = await self._end_offsets(sources)
+        starting, watching = asyncio.create_task(self._app.start()), asyncio.create_task(self._fail_if_stalled(sources))
+        try:
+            while not self._app.crashed:
+                for task in filter(asyncio.Task.done, (starting, watching)):
+                    task.result()
+                if self._unreadable:
+                    raise self._unreadable
+                if self._consumer:
+                    raise_group_error(self._consumer)
+                await asyncio.sleep(0.5)
+        finally:
+            watching.cancel()
         raise self._app.crash_reason or RuntimeError("Faust crashed")
+
+    async def _end_offsets(self, sources: list[TopicPartition]) -> dict[int, int]:
+        async with asyncio.timeout(DEADLINE_SECONDS), self.cluster.consumer() as consumer:
+            return {source.partition: end for source, end in (await consumer.end_offsets(sources)).items()}
+
+    async def _fail_if_stalled(self, sources: list[TopicPartition]) -> None:
+        """While Kafka is away the table is the best that there is. Once a new client gets through, ours must too."""
+        looks: dict[tuple[int, int], int] = {}
+        while max(looks.values(), default=0) < _STALLED_LOOKS:
+            await asyncio.sleep(_LOOK_SECONDS)
+            ends = {}
+            with suppress(KafkaError, TimeoutError):
+                ends = await self._end_offsets(sources)
+            places = ((partition, self._positions.get(partition, -1)) for partition in ends)
+            looks = {
+                (partition, at): looks.get((partition, at), 0) + 1 for partition, at in places if at != ends[partition]
+            }
+            self._positions = {}
+        raise SliceqError(f"Kafka answers, but this replica no longer follows {sources[0].topic}; start it again.")
 
     def new_consumer(self, **settings: Any) -> AIOKafkaConsumer:
         self._consumer = self.cluster.consumer(**settings)
@@ -100,12 +128,16 @@ class StateTable:
     def is_behind(self, partition: int) -> bool:
         return self._behind is None or partition in self._behind
 
+    def needs_position(self, partition: int) -> bool:
+        return self.is_behind(partition) or partition not in self._positions
+
     def feed(self, partition: int, records: Iterable[Any]) -> None:
         for record in records:
             self._changelogs[partition].feed(record.offset, record.key, record.value)
 
     def reached(self, partition: int, offset: int) -> None:
-        if self._behind and offset >= self._behind[partition]:
+        self._positions[partition] = offset
+        if self._behind and partition in self._behind and offset >= self._behind[partition]:
             del self._behind[partition]
 
     def apply_whole_transactions(self) -> None:
@@ -170,7 +202,7 @@ class _Consumer(driver.Consumer):
         for tp, records in fetched.items():
             state.feed(tp.partition, records)
         for tp in list(active_partitions or ()):
-            if state.is_behind(tp.partition):
+            if state.needs_position(tp.partition):
                 state.reached(tp.partition, await self.position(tp) or 0)
         state.apply_whole_transactions()
         return {}

@@ -2,14 +2,13 @@
 
 import asyncio
 
-from aiokafka import AIOKafkaProducer
 from aiokafka.errors import KafkaError, TopicAuthorizationFailedError
 
 from sliceq.model.times import SECOND, Millis
 from sliceq.runtime.clock import now
-from sliceq.storage import formats
-from sliceq.storage.formats import TICK_HEADER, Tick
+from sliceq.storage.formats import Tick
 from sliceq_status.catalog import Catalog
+from sliceq_status.publisher import Publisher
 
 _FASTEST: Millis = 250
 _SLOWEST: Millis = 5 * SECOND
@@ -20,7 +19,7 @@ def tick_interval(timeout: Millis) -> Millis:
     return max(_FASTEST, min(_SLOWEST, timeout // 8))
 
 
-async def send_ticks(producer: AIOKafkaProducer, topic: str, paths: int, catalog: Catalog) -> None:
+async def send_ticks(publisher: Publisher, topic: str, paths: int, catalog: Catalog) -> None:
     """Only for locations that have a heartbeat to judge, so an idle system stays idle."""
     sent: dict[str, Millis] = {}
     while True:
@@ -32,15 +31,8 @@ async def send_ticks(producer: AIOKafkaProducer, topic: str, paths: int, catalog
             if abs(now() - sent.get(location, 0)) + _FASTEST // 2 >= tick.interval:
                 sent[location] = now()
                 try:
-                    await _send(producer, topic, tick)
+                    await asyncio.gather(*(publisher.send_tick(topic, tick, path) for path in range(paths)))
                 except TopicAuthorizationFailedError:
                     raise  # or no heartbeat would ever be judged, and nothing would say why
-                except KafkaError:
+                except (KafkaError, TimeoutError):
                     pass  # a lost tick is exactly the signal of an outage
-
-
-async def _send(producer: AIOKafkaProducer, topic: str, tick: Tick) -> None:
-    record, headers = formats.encode_tick(tick), [(TICK_HEADER, b"")]
-    await asyncio.gather(
-        *(producer.send_and_wait(topic, record, partition=path, headers=headers) for path in range(tick.paths))
-    )

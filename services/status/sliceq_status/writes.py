@@ -5,8 +5,7 @@ from typing import assert_never
 
 import msgspec
 import structlog
-from aiokafka import AIOKafkaProducer
-from aiokafka.errors import KafkaError
+from aiokafka.errors import KafkaError, MessageSizeTooLargeError
 
 from sliceq.client.fleet_views import fleets_json
 from sliceq.client.views import FleetView, HostView, ResourceView, resource_view
@@ -23,18 +22,18 @@ from sliceq.parsing.request_ids import JsonObject, with_request_id
 from sliceq.runtime.clock import now
 from sliceq_status.access.caller import Caller
 from sliceq_status.catalog import Catalog
+from sliceq_status.publisher import Publisher
 
 ANSWER_SECONDS = 15
 """Long enough for a provisioner to fail over."""
-_PUBLISH_SECONDS = 5
 
 _log = structlog.get_logger()
 
 
 class Writes:
-    def __init__(self, cluster: Cluster, producer: AIOKafkaProducer, catalog: Catalog) -> None:
+    def __init__(self, cluster: Cluster, publisher: Publisher, catalog: Catalog) -> None:
         self._cluster = cluster
-        self._producer = producer
+        self._publisher = publisher
         self._catalog = catalog
 
     async def submit(self, body: bytes, caller: Caller) -> ResourceView | HostView | FleetView:
@@ -61,14 +60,18 @@ class Writes:
         assert first.retry is not None
         try:
             async with asyncio.timeout(ANSWER_SECONDS):
-                sending = self._producer.send_and_wait(self._cluster.name(channel), record, key=first.subject.encode())
-                await asyncio.wait_for(sending, _PUBLISH_SECONDS)
+                await self._publisher.send(self._cluster.name(channel), record, first.subject.encode())
                 answers = [await self._answer_to(command) for command in commands]
+        except MessageSizeTooLargeError:
+            problem = (
+                f"the record, of {len(record):,} bytes, is past max.message.bytes of {self._cluster.name(channel)}"
+            )
+            raise Refused(Code.INVALID_ARGUMENT, f"{problem}; make it smaller") from None
         except (TimeoutError, KafkaError) as error:
             if sentence := denial(self._cluster, error):
                 _log.error("not published", name=first.subject, cause=sentence)
                 raise Refused(Code.FAILED_PRECONDITION, sentence) from None
-            _log.warning("no answer in time", name=first.subject, requestId=first.retry.id)
+            _log.warning("no answer in time", name=first.subject, requestId=first.retry.id, cause=repr(error))
             raise Refused(
                 Code.UNAVAILABLE,
                 "no answer came in time, though the command may still be carried out; "

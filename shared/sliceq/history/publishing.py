@@ -38,7 +38,7 @@ def publish_events(cluster: Cluster, topic: str, events: Iterable[bytes]) -> Non
 
 async def _send(cluster: Cluster, sends: Iterable[dict[str, Any]]) -> None:
     rest = iter(sends)
-    async with cluster.producer() as producer:
+    async with asyncio.timeout(DEADLINE_SECONDS) as deadline, cluster.producer() as producer:
         while some := list(islice(rest, _SENDS_AT_ONCE)):
-            async with asyncio.timeout(DEADLINE_SECONDS):
-                await asyncio.gather(*[await producer.send(**send) for send in some])
+            deadline.reschedule(asyncio.get_running_loop().time() + DEADLINE_SECONDS)
+            await asyncio.gather(*[await producer.send(**send) for send in some])

@@ -1,14 +1,60 @@
 """Every use and override of aiokafka's private parts. Check each before widening its bounds in pyproject.toml."""
 
+import asyncio
+import copy
+from contextlib import suppress
 from typing import Any
 
-from aiokafka import AIOKafkaConsumer
+from aiokafka import AIOKafkaClient, AIOKafkaConsumer, AIOKafkaProducer
 from aiokafka.admin import AIOKafkaAdminClient
+from aiokafka.cluster import ClusterMetadata
 from aiokafka.consumer import fetcher
-from aiokafka.errors import KafkaError
+from aiokafka.errors import KafkaConnectionError, KafkaError, ProducerClosed
 from aiokafka.protocol.metadata import MetadataRequest
 from aiokafka.record.default_records import DefaultRecordBatch, _DefaultRecordBatchPy
 from aiokafka.record.memory_records import _MemoryRecordsPy
+
+_FLUSH_SECONDS = 5
+
+
+class Producer(AIOKafkaProducer):  # type: ignore[misc]
+    """An idempotent producer retries for ever, so aiokafka's own would not stop while Kafka is away."""
+
+    async def start(self) -> None:
+        try:
+            await super().start()
+        except BaseException:
+            await self.client.close()
+            raise
+
+    async def stop(self) -> None:
+        with suppress(TimeoutError, KafkaError):  # whoever sent a record has been told its fate
+            async with asyncio.timeout(_FLUSH_SECONDS):
+                await super().stop()
+                return
+        self._message_accumulator.fail_all(ProducerClosed())
+        while (sender := self._sender.sender_task) and sender.cancel():  # it takes the first as a hint
+            await asyncio.wait([sender], timeout=0.1)
+        await self.client.close()
+
+
+def return_to_bootstrap_addresses() -> None:
+    """aiokafka uses them once. If every broker that it then learns of moves or is replaced, it is lost for good."""
+    original = AIOKafkaClient._metadata_update
+
+    async def metadata_update(client: AIOKafkaClient, metadata: ClusterMetadata, topics: object) -> bool:
+        if await original(client, metadata, topics):
+            return True
+        scout = copy.copy(client)  # bootstrapping the client itself would make it forget its partitions
+        scout.cluster = ClusterMetadata()
+        try:
+            await scout.bootstrap()
+        except KafkaConnectionError:
+            return False
+        client.cluster._brokers = scout.cluster._brokers or client.cluster._brokers
+        return bool(await original(client, metadata, topics))
+
+    AIOKafkaClient._metadata_update = metadata_update
 
 
 async def stop_and_leave_group(consumer: AIOKafkaConsumer) -> None:

@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any
 
-from aiokafka import AIOKafkaConsumer, AIOKafkaProducer
+from aiokafka import AIOKafkaConsumer
 from aiokafka.admin import AIOKafkaAdminClient
 
-from sliceq.kafka.aiokafka_internals import tolerate_empty_control_batches
+from sliceq.kafka.aiokafka_internals import Producer, return_to_bootstrap_addresses, tolerate_empty_control_batches
 from sliceq.kafka.security import Security
 from sliceq.model import limits
 
@@ -62,8 +62,8 @@ class Cluster:
         }
         return AIOKafkaConsumer(**{**self._connection(), **defaults, **settings})
 
-    def producer(self, transactional_id: str | None = None) -> AIOKafkaProducer:
-        return AIOKafkaProducer(
+    def producer(self, transactional_id: str | None = None) -> Producer:
+        return Producer(
             **self._connection(),
             enable_idempotence=True,
             transactional_id=transactional_id,
@@ -78,4 +78,5 @@ def partition_of(location: str, partitions: int) -> int:
     return zlib.crc32(location.encode()) % partitions
 
 
+return_to_bootstrap_addresses()
 tolerate_empty_control_batches()

@@ -27,14 +27,17 @@ _WRONG_NAME = (62, 64)
 """OpenSSL's codes for a certificate of another host name, and of another address."""
 
 
+def addresses_of(cluster: Cluster) -> set[Address]:
+    return {(host, port) for host, port, _ in collect_hosts(cluster.bootstrap.split(","))}
+
+
 async def why_turned_away(cluster: Cluster) -> str | None:
     """Tries the addresses that were given, then those that the brokers advertise."""
-    given = {(host, port) for host, port, _ in collect_hosts(cluster.bootstrap.split(","))}
     advertised: set[Address] = set()
 
     async def probe(address: Address) -> str | None:
         try:
-            async with _connected(address, cluster.security) as connection:
+            async with connected(address, cluster.security) as connection:
                 metadata = await connection.send(MetadataRequest([]))
         except _FAILURES as error:
             cause = await _cause(address, cluster.security, error)
@@ -42,14 +45,14 @@ async def why_turned_away(cluster: Cluster) -> str | None:
         advertised.update((host, port) for _, host, port, *_ in metadata.brokers)
         return None
 
-    found = await asyncio.gather(*map(probe, sorted(given)))
+    found = await asyncio.gather(*map(probe, sorted(addresses_of(cluster))))
     if advertised:  # one way in is enough
         found = await asyncio.gather(*map(probe, sorted(advertised)))
     return next(filter(None, found), None)
 
 
 @contextlib.asynccontextmanager
-async def _connected(address: Address, security: Security) -> AsyncIterator[Any]:
+async def connected(address: Address, security: Security) -> AsyncIterator[Any]:
     async with asyncio.timeout(_PROBE_SECONDS):
         connection = await create_conn(*address, client_id="sliceq", **security.client_settings())
         try:
@@ -103,7 +106,7 @@ def _is_certificate_alert(error: ssl.SSLError) -> bool:
 async def _mechanisms(address: Address, security: Security) -> list[str] | None:
     """Empty for a listener without SASL; None if no broker answers."""
     try:
-        async with _connected(address, security) as connection:
+        async with connected(address, security) as connection:
             response = await connection.send(SaslHandShakeRequest("NONE"))
     except _FAILURES:
         return None

@@ -43,6 +43,13 @@ def diagnose(survey: Survey, cluster: Cluster, now: Millis, stuck_after: Millis)
     if missing := [cluster.name(topic) for topic in Topic if topic not in survey.topics]:
         advice = "Start a service, which creates it. If it is state, then run `sliceq replay --rebuild-state`."
         return [*findings, Finding("topics", Severity.PROBLEM, f"missing: {some(missing)}", advice)]
+    if survey.not_writable:
+        advice = "Bring Kafka's brokers back, and look at their disks. Until then writes get UNAVAILABLE."
+        findings.append(Finding("writes", Severity.PROBLEM, f"Kafka takes none: {survey.not_writable}", advice))
+    else:
+        findings.append(Finding("writes", Severity.OK, "every partition has a leader and enough replicas in sync"))
+    if not survey.is_whole:
+        return [*findings, *_topics(survey, cluster)]
     checks = [
         ("topics", _topics(survey, cluster), "their settings are sound"),
         ("state", (Finding("state", Severity.PROBLEM, error) for error in survey.state_errors), "it can be read"),

@@ -8,17 +8,20 @@ from typing import NamedTuple
 from aiokafka import TopicPartition
 from aiokafka.admin import AIOKafkaAdminClient
 from aiokafka.coordinator.protocol import ConsumerProtocolMemberAssignment
+from aiokafka.errors import KafkaError
 
 from sliceq.kafka.announcements import ADMISSION, PROVISIONER, Roster, read_roster
 from sliceq.kafka.cluster import DEADLINE_SECONDS, Cluster, Topic
 from sliceq.kafka.reading import group_offsets, read_state
 from sliceq.kafka.topics import check_is_not_hidden, count_partitions, read_configs, with_admin
+from sliceq.kafka.writable import why_not_writable
 from sliceq.model.errors import SliceqError
 from sliceq.model.records import Changes
 from sliceq.model.times import Millis
 from sliceq.storage.changelog import lost_state
 
 INPUTS = {Topic.REQUESTS: ADMISSION, Topic.ADMIN: ADMISSION, Topic.ADMITTED: PROVISIONER}
+_UNWELL_SECONDS = 5
 
 
 class TopicFacts(NamedTuple):
@@ -48,6 +51,9 @@ class Survey:
     levels: list[int] = field(default_factory=list)
     """Of the partitions that have a position."""
     roster: Roster = field(default_factory=lambda: Roster([], []))
+    not_writable: str | None = None
+    is_whole: bool = True
+    """False if Kafka was too unwell for more than its topics to be seen."""
 
 
 async def take_survey(cluster: Cluster) -> Survey:
@@ -56,6 +62,19 @@ async def take_survey(cluster: Cluster) -> Survey:
     await with_admin(cluster, lambda admin: _describe(admin, cluster, survey))
     if len(survey.topics) < len(Topic):
         return survey
+    survey.not_writable = await why_not_writable(cluster)
+    try:
+        async with asyncio.timeout(_UNWELL_SECONDS if survey.not_writable else None):
+            await _read(cluster, survey)
+    except (KafkaError, TimeoutError, SliceqError):
+        if not survey.not_writable:
+            raise
+        survey.is_whole = False
+    return survey
+
+
+async def _read(cluster: Cluster, survey: Survey) -> None:
+    await with_admin(cluster, lambda admin: _find_owners(admin, cluster, survey))
     survey.roster = await read_roster(cluster, patience_seconds=0)
     offsets = {
         (topic, partition): offset
@@ -82,7 +101,6 @@ async def take_survey(cluster: Cluster) -> Survey:
                 TopicPartition(cluster.name(Topic.EVENTS), n) for n in range(survey.topics[Topic.EVENTS].partitions)
             ]
             survey.events_have_expired = any((await consumer.beginning_offsets(events)).values())
-    return survey
 
 
 async def _describe(admin: AIOKafkaAdminClient, cluster: Cluster, survey: Survey) -> None:
@@ -99,6 +117,10 @@ async def _describe(admin: AIOKafkaAdminClient, cluster: Cluster, survey: Survey
             out_of_sync=sum(len(partition["isr"]) < len(partition["replicas"]) for partition in partitions),
             configs=await read_configs(admin, each["topic"]),
         )
+
+
+async def _find_owners(admin: AIOKafkaAdminClient, cluster: Cluster, survey: Survey) -> None:
+    topics = {cluster.name(topic): topic for topic in Topic}
     for service in set(INPUTS.values()):
         (response,) = await admin.describe_consumer_groups([cluster.name(service)])
         for _, client, host, _, assignment, *_ in response.groups[0][5]:

@@ -1,9 +1,11 @@
 """JSON lines on standard error."""
 
+import contextlib
 import logging
 import sys
 import time
 from collections.abc import Iterable
+from typing import TextIO, cast
 
 import msgspec
 import structlog
@@ -29,6 +31,21 @@ class _RateLimit(logging.Filter):
         return True
 
 
+class _StandardError:
+    """Drops what it cannot write: on a full disk, a line about a failure must not become a failure of its own."""
+
+    def write(self, text: str) -> None:
+        with contextlib.suppress(OSError):
+            sys.stderr.write(text)
+
+    def flush(self) -> None:
+        with contextlib.suppress(OSError):
+            sys.stderr.flush()
+
+
+STANDARD_ERROR = cast(TextIO, _StandardError())
+
+
 def configure_logs(service: str) -> None:
     def add_service(_logger: object, _level: str, line: EventDict) -> EventDict:
         return {**line, "service": service}
@@ -42,10 +59,10 @@ def configure_logs(service: str) -> None:
     # Our own lines bypass `logging`, which costs as much as the decision that a line reports.
     structlog.configure(
         processors=[*common, structlog.processors.JSONRenderer()],
-        logger_factory=structlog.WriteLoggerFactory(sys.stderr),
+        logger_factory=structlog.WriteLoggerFactory(STANDARD_ERROR),
         cache_logger_on_first_use=True,
     )
-    handler = logging.StreamHandler()
+    handler = logging.StreamHandler(STANDARD_ERROR)
     handler.addFilter(_RateLimit())
     handler.setFormatter(
         structlog.stdlib.ProcessorFormatter(
@@ -60,4 +77,4 @@ def log_at_once(lines: Iterable[EventDict]) -> None:
     common: EventDict = {}
     for processor in structlog.get_config()["processors"][:-1]:
         common = processor(None, "info", common)
-    sys.stderr.write(msgspec.json.Encoder().encode_lines({**line, **common} for line in lines).decode())
+    STANDARD_ERROR.write(msgspec.json.Encoder().encode_lines({**line, **common} for line in lines).decode())

@@ -17,7 +17,7 @@ from starlette.types import ASGIApp
 
 from sliceq.model import formats
 from sliceq.model.errors import SliceqError
-from sliceq.runtime.logs import configure_logs
+from sliceq.runtime.logs import STANDARD_ERROR, configure_logs
 from sliceq.runtime.tls import Tls
 from sliceq.runtime.web import serve_http
 
@@ -73,9 +73,9 @@ async def _live(new_service: Callable[[], Service], listener: socket.socket, tls
             await asyncio.wait_for(service.leave(), _GOODBYE_SECONDS)
         status = 0
     except* SliceqError as errors:
-        print(f"Error: {errors.exceptions[0]}", file=sys.stderr)
+        print(f"Error: {errors.exceptions[0]}", file=STANDARD_ERROR)
     except* Exception:
         _log.exception("stopping after an error")
     finally:
-        sys.stderr.flush()
+        STANDARD_ERROR.flush()
         os._exit(status)  # Faust's threads and aiokafka's tasks can hang an orderly exit
