@@ -8,6 +8,7 @@ from google.api_core import exceptions
 from google.cloud import tpu_v2, tpu_v2alpha1
 from google.protobuf import descriptor_pool, message_factory
 from google.protobuf.empty_pb2 import Empty
+from google.rpc.error_details_pb2 import ErrorInfo
 from googleapiclient.errors import HttpError
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha.proto_reflection_descriptor_database import ProtoReflectionDescriptorDatabase
@@ -239,3 +240,27 @@ def test_health_and_reflection_serve_a_client_that_knows_no_types(system, channe
         assert [each.name for each in call(ask(parent=parent)).accelerator_types] == [
             f"{parent}/acceleratorTypes/gpu-1"
         ]
+
+
+def test_a_node_is_updated_as_far_as_the_mask_says(system, tpu):
+    parent = new_parent(system, gpu=pool(1))
+    name = outcome(create(tpu, parent, "a", asking_for("gpu-8", labels={"old": "1"}, description="d", tags=["t"]))).name
+    node = {"name": f"{parent}/nodes/a", "labels": {"Team_Name": "x"}, "description": "not in the mask"}
+    operation = tpu.update_node({"node": node, "update_mask": {"paths": ["labels", "tags"]}})
+    assert (operation.metadata.verb, operation.metadata.target) == ("update", node["name"])
+    for got in (outcome(operation), tpu.get_node(name=node["name"])):
+        assert (got.labels, got.tags, got.description) == ({"Team_Name": "x"}, [], "d")
+    assert tpu.get_queued_resource(name=name).tpu.node_spec[0].node.labels == {"old": "1"}
+    outcome(tpu.delete_node(name=node["name"]))
+    assert tpu.get_operation({"name": operation.operation.name}).done
+    with pytest.raises(exceptions.NotFound):
+        tpu.update_node({"node": node, "update_mask": {"paths": ["labels"]}})
+
+
+def test_a_refusal_and_a_failure_carry_their_reason_in_details(system, tpu):
+    parent = new_parent(system, gpu=pool(1))
+    (detail,) = outcome(create(tpu, parent, "a", asking_for("gpu-16"))).state.failed_data.error.details
+    assert ErrorInfo.FromString(detail.value) == ErrorInfo(reason="UNSATISFIABLE", domain="sliceq")
+    with pytest.raises(exceptions.Conflict) as refused:
+        create(tpu, parent, "a", asking_for("gpu-8"))
+    assert (refused.value.reason, refused.value.domain) == ("ALREADY_EXISTS", "sliceq")

@@ -76,6 +76,8 @@ def test_of_other_projects_only_name_size_and_state_are_seen(system, guarded, pa
         assert seen == type(seen)(
             name=node, accelerator_type="gpu-8", state="READY", queued_resource=name, api_version="V2_ALPHA1"
         )
+        with pytest.raises(exceptions.PermissionDenied):
+            speaker.update_node(node={"name": node}, update_mask={"paths": ["labels"]})
         everywhere = {"name": parent.replace("vision", "-")}
         assert [len(each.list_operations(everywhere).operations) for each in (seer, speaker)] == [2, 0]
         for call, request in [

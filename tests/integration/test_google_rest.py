@@ -50,6 +50,25 @@ def test_terraform_gets_back_what_it_sent(http):
     assert (got["tpu"]["nodeSpec"], got["name"].split("/")[-2:]) == (specs, ["queuedResources", "tf"])
 
 
+def test_terraform_gets_back_no_node_id_that_it_did_not_send(http):
+    specs = [{"parent": "projects/123456/locations/z", "node": {**V4, "runtimeVersion": "r"}}]
+    assert created(http, "unnamed", {"name": "unnamed", "tpu": {"nodeSpec": specs}})["tpu"]["nodeSpec"] == specs
+    refused = http.delete("queuedResources/unnamed")
+    assert (refused.status_code, "release it first" in refused.text) == (400, True)
+    http.delete("nodes/unnamed").raise_for_status()
+    assert http.delete("queuedResources/unnamed").json()["done"]
+
+
+def test_a_whole_node_may_be_sent_back_with_one_field_changed_but_not_its_scheduling(http):
+    created(http, "patched", body({**V4, "metadata": {"sliceq-priority": "3", "old": "1"}}))
+    node = http.get("nodes/patched").json()
+    node["metadata"] = {"sliceq-priority": "3", "ssh-keys": "k"}
+    assert http.patch("nodes/patched?updateMask=metadata", json=node).json()["done"]
+    assert http.get("nodes/patched").json() == node
+    refused = http.patch("nodes/patched?updateMask=metadata", json={"metadata": {"sliceq-priority": "9"}})
+    assert refused.json()["error"]["message"].startswith("node.metadata.sliceq-priority: is read when")
+
+
 @pytest.mark.parametrize(
     ("id_", "sent", "tier"),
     [
@@ -120,11 +139,16 @@ def test_a_retry_gets_the_first_operation_even_with_no_id_or_once_the_node_is_go
         ("GET nodes?pageToken=x", None, 400, "pageToken"),
         ("GET operations?filter=done", None, 400, "filter"),
         ("GET queuedResources/a:getMaintenanceInfo", None, 501, "GetMaintenanceInfo"),
+        ("PATCH nodes/a", {"labels": {}}, 400, "updateMask: is required"),
+        ("PATCH nodes/a?updateMask=acceleratorType", V4, 400, "'acceleratorType' cannot be changed; name some of"),
+        ("PATCH nodes/a?updateMask=description", {"description": 5}, 400, "node.description: must be text"),
+        ("PATCH nodes/a?updateMask=labels", {"labels": {"k": 5}}, 400, "node.labels: must be"),
+        ("PATCH nodes/a?updateMask=labels", None, 400, "node: the body is null or empty"),
         ("POST nodes", {}, 501, "CreateNode"),
     ],
 )
 def test_bad_input_gets_googles_error_body_naming_the_field(http, route, sent, status, words):
     response = http.request(*route.split(" ", 1), json=sent)
     error = response.json()["error"]
-    assert (response.status_code, error["code"], error["details"]) == (status, status, [])
+    assert (response.status_code, error["code"], error["details"][0]["reason"]) == (status, status, error["status"])
     assert words in error["message"]

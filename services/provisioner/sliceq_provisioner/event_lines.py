@@ -12,6 +12,7 @@ from sliceq.model.events import (
     FormatRaised,
     HostChanged,
     InternalFact,
+    NodeUpdated,
     Refusal,
     StateChanged,
 )
@@ -38,7 +39,7 @@ def _line(event: Event) -> EventDict | None:
             said = {"reason": fact.reason, "event": fact.to}
         case Refusal():
             said = {"cause": fact.error.message, "event": "refused"}
-        case FleetApplied() | HostChanged() | FormatRaised():
+        case FleetApplied() | HostChanged() | FormatRaised() | NodeUpdated():
             said = {"event": fact.TYPE}
         case StateChanged() | Deleted() | Acknowledged():
             return None

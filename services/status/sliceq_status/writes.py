@@ -12,7 +12,7 @@ from sliceq.client.views import FleetView, HostView, ResourceView, resource_view
 from sliceq.kafka.cluster import Cluster
 from sliceq.kafka.denials import denial
 from sliceq.model import formats
-from sliceq.model.commands import ApplyFleet, Command, Create, Delete, Release, Renew, Reset, SetHost
+from sliceq.model.commands import ApplyFleet, Command, Create, Delete, Release, Renew, Reset, SetHost, UpdateNode
 from sliceq.model.errors import Code, Refused
 from sliceq.model.lifecycle import State
 from sliceq.model.records import Answer, Key, Kind, answer_id
@@ -92,7 +92,7 @@ class Writes:
 
     def _outcome(self, commands: list[Command], answer: Answer) -> ResourceView | HostView | FleetView:
         match first := commands[0]:
-            case Create() | Release() | Renew() | Reset() | Delete():
+            case Create() | Release() | Renew() | Reset() | Delete() | UpdateNode():
                 resource = self._catalog.resource(first.name)
                 if resource and resource.uid == answer.uid:
                     return resource_view(resource)

@@ -79,6 +79,9 @@ class ResourceView(View):
     placement: list[MemberView] = Field([], description="The chips that it holds now")
     history: list[StepView] = Field([], description="Its last 100 states, oldest first")
     queued_resource: dict[str, Any] = {}
+    node_updates: dict[str, dict[str, Any]] = Field(
+        {}, description="By node id, what `updateNode` has set since", exclude_if=lambda updates: not updates
+    )
     pool: str | None = None
     node_chips: list[int] = Field([], description="The size of each node")
     priority: int = 0
@@ -159,6 +162,17 @@ def google_state(resource: Resource) -> dict[str, Any]:
     return state
 
 
+def node_updates_json(resource: Resource) -> dict[str, dict[str, Any]]:
+    return {
+        node: {
+            key: list(value) if isinstance(value, tuple) else value
+            for key, value in msgspec.structs.asdict(fields).items()
+            if value is not None
+        }
+        for node, fields in (resource.node_updates or {}).items()
+    }
+
+
 def resource_view(resource: Resource) -> ResourceView:
     spec, error = resource.spec, resource.error
     return ResourceView(
@@ -178,6 +192,7 @@ def resource_view(resource: Resource) -> ResourceView:
             **msgspec.json.decode(resource.queued_resource),
             "state": google_state(resource),
         },
+        node_updates=node_updates_json(resource),
         pool=spec.pool,
         node_chips=[node.chips for node in spec.nodes],
         priority=spec.priority,

@@ -23,6 +23,7 @@ from sliceq.model.commands import (
     Retry,
     SetHost,
     Stimulus,
+    UpdateNode,
     Wake,
 )
 from sliceq.model.errors import Code, Error, Refused
@@ -72,7 +73,7 @@ def _next_to_pass(decision: Decision) -> PoolIndex | None:
 
 def _act_on(decision: Decision, stimulus: Stimulus) -> None:
     match stimulus:
-        case Create() | Release() | Renew() | Reset() | Delete() | ApplyFleet() | SetHost():
+        case Create() | Release() | Renew() | Reset() | Delete() | UpdateNode() | ApplyFleet() | SetHost():
             _answer(decision, stimulus)
         case Wake():
             pass
@@ -135,6 +136,8 @@ def _carry_out(decision: Decision, command: Command) -> None:
             verbs.reset(decision, command)
         case Delete():
             verbs.delete(decision, command)
+        case UpdateNode():
+            verbs.update_node(decision, command)
         case ApplyFleet():
             admin.apply_fleet(decision, command)
         case SetHost():

@@ -17,6 +17,7 @@ from sliceq.model.events import (
     FormatRaised,
     HostChanged,
     InternalFact,
+    NodeUpdated,
     Refusal,
     StateChanged,
 )
@@ -61,7 +62,7 @@ class WhatIf:
             case HostChanged() if fact.host in self._hosts[event.location]:
                 command = SetHost(location=event.location, host=fact.host, state=fact.state, cause=fact.cause)
                 self._steps.append((event.time, location.seq, command, None))
-            case StateChanged() | HostChanged() | Deleted() | Acknowledged() | Refusal():
+            case StateChanged() | HostChanged() | Deleted() | Acknowledged() | Refusal() | NodeUpdated():
                 pass
             case FleetApplied() | FormatRaised():
                 pass  # the other fleet stands throughout, at the latest format

@@ -4,7 +4,7 @@ from msgspec import Raw, Struct
 
 from sliceq.model.fleet import Fleet, HostState
 from sliceq.model.names import host_subject, location_subject
-from sliceq.model.resource import Spec
+from sliceq.model.resource import NodeFields, Spec
 from sliceq.model.times import Millis
 from sliceq.model.value import Value
 
@@ -56,6 +56,11 @@ class Delete(_OnResource, frozen=True, kw_only=True, tag="delete"):
     force: bool = False
 
 
+class UpdateNode(_OnResource, frozen=True, kw_only=True, tag="updateNode"):
+    node: str
+    fields: NodeFields
+
+
 class ApplyFleet(_Published, frozen=True, kw_only=True, tag="applyFleet"):
     fleet: Fleet
 
@@ -75,7 +80,7 @@ class SetHost(_Published, frozen=True, kw_only=True, tag="setHost"):
         return host_subject(self.location, self.host)
 
 
-Command = Create | Release | Renew | Reset | Delete | ApplyFleet | SetHost
+Command = Create | Release | Renew | Reset | Delete | UpdateNode | ApplyFleet | SetHost
 """What producers and operators publish. Each gets exactly one answer."""
 
 

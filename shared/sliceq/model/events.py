@@ -7,7 +7,7 @@ from msgspec import Raw, Struct, field
 from sliceq.model.errors import Error
 from sliceq.model.fleet import Driver, Fleet, HostState
 from sliceq.model.lifecycle import Initiator, Reason, State
-from sliceq.model.resource import Action, Claim, Placement, Spec, Window
+from sliceq.model.resource import Action, Claim, NodeFields, Placement, Spec, Window
 from sliceq.model.times import Millis
 from sliceq.model.value import Value
 
@@ -74,6 +74,14 @@ class Refusal(_Fact, frozen=True):
     TYPE = "sliceq.refused.v1"
 
     error: Error
+
+
+class NodeUpdated(_Fact, frozen=True):
+    TYPE = "sliceq.node-updated.v1"
+
+    uid: str
+    node: str
+    fields: NodeFields
 
 
 class FleetApplied(_Fact, frozen=True):
@@ -200,7 +208,17 @@ RequestNote = (
 InternalFact = RequestNote | OpportunityMissed | OfferDue | ReservationsChanged
 """Only the fold has a use for these."""
 
-Fact = StateChanged | Deleted | Acknowledged | Refusal | FleetApplied | HostChanged | FormatRaised | InternalFact
+Fact = (
+    StateChanged
+    | Deleted
+    | Acknowledged
+    | Refusal
+    | NodeUpdated
+    | FleetApplied
+    | HostChanged
+    | FormatRaised
+    | InternalFact
+)
 
 FACT_TYPES: dict[str, type[Fact]] = {fact.TYPE: fact for fact in get_args(Fact)}
 

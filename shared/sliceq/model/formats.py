@@ -2,7 +2,7 @@
 
 from typing import assert_never
 
-from sliceq.model.commands import ApplyFleet, Command, Create, Delete, Release, Renew, Reset, SetHost
+from sliceq.model.commands import ApplyFleet, Command, Create, Delete, Release, Renew, Reset, SetHost, UpdateNode
 from sliceq.model.errors import Code, Error
 
 FIRST = 1
@@ -10,6 +10,7 @@ LATEST = 2
 
 # The level from which each rule is on.
 CAUSES = 2
+NODE_UPDATES = 2
 OPPORTUNITY_COUNTERS = 2
 
 
@@ -18,6 +19,8 @@ def needed_for(command: Command) -> tuple[int, str]:
     match command:
         case SetHost() if command.cause is not None:
             return CAUSES, "setHost.cause"
+        case UpdateNode():
+            return NODE_UPDATES, command.verb
         case Create() | Release() | Renew() | Reset() | Delete() | ApplyFleet() | SetHost():
             return FIRST, command.verb
         case _:

@@ -20,6 +20,8 @@ class Answer(Value, frozen=True):
     until: Millis
     uid: str | None = None
     error: Error | None = None
+    node: str | None = None
+    """The one that an `updateNode` changed."""
 
     def refusal_of(self, request_id: str, digest: str) -> Error | None:
         """What a command that bears the same id is told, unless it is told that all is well."""

@@ -27,6 +27,16 @@ class Node(Value, frozen=True):
     chips: int
 
 
+class NodeFields(Value, frozen=True):
+    """What may be changed of a node once it exists. Each that is set stands in for its template's."""
+
+    labels: dict[str, str] | None = None
+    metadata: dict[str, str] | None = None
+    tags: tuple[str, ...] | None = None
+    """Google's network tags, which no constraint sees."""
+    description: str | None = None
+
+
 class Spec(Value, frozen=True):
     """All that the scheduler needs of a request, with one spelling for each thing."""
 
@@ -145,6 +155,8 @@ class Resource(Value, frozen=True):
     history: tuple[Step, ...]
     owner: str | None = None
     error: Error | None = None
+    node_updates: dict[str, NodeFields] | None = None
+    """By node id. `queued_resource` stays as it was asked for."""
 
     not_before: Millis | None = None
     """While set it is out of the running: not yet valid, or backing off."""

@@ -97,6 +97,7 @@ _EXPECTED = {
     "model_type": "an object",
     "dict_type": "an object",
     "list_type": "a list",
+    "tuple_type": "a list",
     "string_type": "text",
     "bool_type": "true or false",
     "bool_parsing": "true or false",

@@ -13,7 +13,7 @@ from sliceq.parsing.request_ids import JsonObject, verb_body
 from sliceq.parsing.verbs import AdminDocument, RequestDocument
 
 _ADMIN_VERBS = frozenset({"applyFleet", "apply_fleet", "setHost", "set_host"})
-_REQUEST_VERBS = frozenset(RequestDocument.verbs())
+_REQUEST_VERBS = frozenset({*RequestDocument.verbs(), "updateNode"})
 
 
 class Channel(StrEnum):

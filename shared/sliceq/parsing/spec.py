@@ -16,8 +16,8 @@ from sliceq.parsing.queued_resource import (
 _HERE: FieldPath = ("create", "queuedResource")
 _NODE_SPECS = (*_HERE, "tpu", "nodeSpec")
 _METADATA = (*_NODE_SPECS, 0, "node", "metadata")
-_METADATA_PREFIX = "sliceq-"
-_METADATA_KEYS = [_METADATA_PREFIX + key for key in ("priority", "requeue", "tags", "placement")]
+METADATA_PREFIX = "sliceq-"
+_METADATA_KEYS = [METADATA_PREFIX + key for key in ("priority", "requeue", "tags", "placement")]
 _ANY_RESERVATION = "-"
 
 
@@ -124,11 +124,11 @@ def _scheduling(document: QueuedResourceDocument) -> Scheduling:
 def _scheduling_in(metadata: dict[str, str]) -> Scheduling:
     values: dict[str, object] = {}
     for key, text in metadata.items():
-        if not key.startswith(_METADATA_PREFIX):
+        if not key.startswith(METADATA_PREFIX):
             continue
         if key not in _METADATA_KEYS:
             raise Invalid((*_METADATA, key), f"unknown key; {suggest(key, _METADATA_KEYS)}", Flaw.UNKNOWN_KEY)
-        field = key.removeprefix(_METADATA_PREFIX)
+        field = key.removeprefix(METADATA_PREFIX)
         if field == "tags":
             values[field] = [tag.strip() for tag in text.split(",") if tag.strip()]
         elif field == "requeue":
@@ -138,4 +138,4 @@ def _scheduling_in(metadata: dict[str, str]) -> Scheduling:
     try:
         return validate(Scheduling, values)
     except Invalid as error:
-        raise Invalid((*_METADATA, f"{_METADATA_PREFIX}{error.path[0]}"), error.problem, error.flaw) from None
+        raise Invalid((*_METADATA, f"{METADATA_PREFIX}{error.path[0]}"), error.problem, error.flaw) from None

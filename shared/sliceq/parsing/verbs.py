@@ -8,9 +8,10 @@ import msgspec
 from pydantic import AfterValidator, BeforeValidator, Field, StrictBool, WithJsonSchema, model_validator
 
 from sliceq.model import limits, names
-from sliceq.model.commands import ApplyFleet, Command, Create, Delete, Release, Renew, Reset, Retry, SetHost
+from sliceq.model.commands import ApplyFleet, Command, Create, Delete, Release, Renew, Reset, Retry, SetHost, UpdateNode
 from sliceq.model.errors import quoted
 from sliceq.model.fleet import HostState
+from sliceq.model.resource import NodeFields
 from sliceq.model.times import Millis
 from sliceq.parsing.digest import digest_of
 from sliceq.parsing.documents import Document, Flaw, Invalid
@@ -18,7 +19,7 @@ from sliceq.parsing.fields import Id
 from sliceq.parsing.fleet import FleetDocument
 from sliceq.parsing.hostlists import check_host
 from sliceq.parsing.queued_resource import QueuedResourceDocument
-from sliceq.parsing.spec import to_spec
+from sliceq.parsing.spec import METADATA_PREFIX, to_spec
 
 
 def _check_parent(text: str) -> str:
@@ -83,6 +84,29 @@ class DeleteBody(NameBody):
     force: StrictBool = Field(False, description="Needed while it holds chips")
 
 
+class NodeChanges(Document):
+    """Each key that is given replaces the node's whole value."""
+
+    labels: dict[str, str] | None = None
+    metadata: dict[str, str] | None = None
+    tags: tuple[str, ...] | None = Field(None, description="Network tags; not those of `scheduling`")
+    description: Annotated[str, Field(max_length=limits.DESCRIPTION_LENGTH)] | None = None
+
+    @model_validator(mode="after")
+    def _changes_what_can_change(self) -> Self:
+        if not self.given(*(fields := type(self).model_fields)):
+            raise Invalid((), f"changes nothing; give one of: {', '.join(fields)}", Flaw.MISSING_FIELD)
+        for key in self.metadata or ():
+            if key.startswith(METADATA_PREFIX):
+                raise Invalid(("metadata", key), "is read when the request is created, and cannot change; leave it out")
+        return self
+
+
+class UpdateNodeBody(NameBody):
+    node_id: str
+    node: NodeChanges
+
+
 class ApplyFleetBody(FleetDocument, _Verb):
     pass
 
@@ -133,15 +157,19 @@ class RequestDocument(CommandDocument):
     renew: NameBody | None = None
     reset: NameBody | None = None
     delete: DeleteBody | None = None
+    update_node: UpdateNodeBody | None = Field(None, description="Needs format 2")
 
     def to_commands(self, arrival: Millis) -> list[Command]:
         if self.create:
             return [self._to_create(self.create, arrival)]
-        body = self.release or self.renew or self.reset or self.delete
+        body = self.release or self.renew or self.reset or self.delete or self.update_node
         assert body is not None
         location, envelope = names.split_name(body.name).location, self._envelope(body)
         if self.delete:
             return [Delete(location=location, name=body.name, force=self.delete.force, **envelope)]
+        if update := self.update_node:
+            fields = NodeFields(**dict(update.node))
+            return [UpdateNode(location=location, name=body.name, node=update.node_id, fields=fields, **envelope)]
         verb = Release if self.release else Renew if self.renew else Reset
         return [verb(location=location, name=body.name, **envelope)]
 

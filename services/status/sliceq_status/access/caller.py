@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import assert_never
 
 from sliceq.client.views import ResourceView, resource_view
-from sliceq.model.commands import ApplyFleet, Command, Create, Delete, Release, Renew, Reset, SetHost
+from sliceq.model.commands import ApplyFleet, Command, Create, Delete, Release, Renew, Reset, SetHost, UpdateNode
 from sliceq.model.errors import Code, Refused, quoted, some
 from sliceq.model.fleet import EVERY_OTHER_PROJECT
 from sliceq.model.names import ids_in, split_name
@@ -29,7 +29,7 @@ class Caller:
 
     def require_may_send(self, command: Command) -> None:
         match command:
-            case Create() | Release() | Renew() | Reset() | Delete():
+            case Create() | Release() | Renew() | Reset() | Delete() | UpdateNode():
                 self.require(split_name(command.name).project)
             case ApplyFleet() | SetHost():
                 if not self.is_operator:

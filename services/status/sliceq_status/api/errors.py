@@ -8,6 +8,7 @@ from starlette.exceptions import HTTPException
 
 from sliceq.client.http_errors import HTTP_STATUS, ErrorBody, ErrorDetail
 from sliceq.model.errors import Code, Refused, quoted
+from sliceq_status.api.error_details import details_json
 
 ERROR_RESPONSES: dict[int | str, dict[str, Any]] = {
     "4XX": {"model": ErrorBody, "description": "Refused; the message names the cause"},
@@ -19,7 +20,7 @@ def error_response(code: Code, message: str, status: int | None = None, headers:
     status = status or HTTP_STATUS[code]
     if code is Code.UNAUTHENTICATED:
         headers = {"www-authenticate": 'Bearer realm="sliceq"'}  # httplib2 fails on a scheme with no parameter
-    body = ErrorBody(error=ErrorDetail(code=status, message=message, status=code.name))
+    body = ErrorBody(error=ErrorDetail(code=status, message=message, status=code.name, details=details_json(code.name)))
     return Response(body.model_dump_json(), status, headers, media_type="application/json")
 
 

@@ -2,6 +2,7 @@
 
 import uuid
 
+from sliceq.model import limits
 from sliceq.model.accelerators import GENERATIONS
 from sliceq.model.errors import quoted
 from sliceq.parsing.documents import FieldPath, Invalid, validate
@@ -9,8 +10,6 @@ from sliceq.parsing.queued_resource import AcceleratorConfig, QueuedResourceDocu
 from sliceq.parsing.request_ids import JsonObject
 from sliceq_status.google.node_fields import checked_node
 from sliceq_status.google.requests import Create
-
-_DESCRIPTION_LENGTH = 512
 
 
 def create_body(request: Create, request_id: str) -> JsonObject:
@@ -20,8 +19,8 @@ def create_body(request: Create, request_id: str) -> JsonObject:
     for index, spec in enumerate(body["tpu"]["nodeSpec"]):
         at = ("queuedResource", "tpu", "nodeSpec", index, "node")
         spec["node"] = checked_node(spec["node"], at)
-        if len(spec["node"].get("description", "")) > _DESCRIPTION_LENGTH:
-            raise Invalid((*at, "description"), f"is past the limit of {_DESCRIPTION_LENGTH} characters")
+        if len(spec["node"].get("description", "")) > limits.DESCRIPTION_LENGTH:
+            raise Invalid((*at, "description"), f"is past the limit of {limits.DESCRIPTION_LENGTH} characters")
         if config := document.tpu.node_spec[index].node.accelerator_config:
             _check_topology(config, (*at, "acceleratorConfig", "topology"))
     # A retry must make up the same id.

@@ -13,6 +13,7 @@ from sliceq.parsing.documents import Invalid
 from sliceq.parsing.request_ids import JsonObject
 from sliceq_status.access.caller import Caller
 from sliceq_status.access.gate import Gate
+from sliceq_status.api.error_details import status_json
 from sliceq_status.google import grpc_health, grpc_reflection
 from sliceq_status.google.messages import message_class, to_message
 from sliceq_status.google.rpcs import BINDINGS, Binding, unimplemented
@@ -73,4 +74,5 @@ def _refusing(refused: Refused) -> Any:
 
 
 async def _abort(refused: Refused, context: _Context) -> NoReturn:
-    await context.abort(grpc.StatusCode[refused.code.name], refused.message)
+    status = to_message("google.rpc.Status", status_json(refused.error)).SerializeToString()
+    await context.abort(grpc.StatusCode[refused.code.name], refused.message, (("grpc-status-details-bin", status),))

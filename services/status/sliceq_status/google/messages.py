@@ -28,6 +28,8 @@ class Version(StrEnum):
 def load_types() -> descriptor_pool.DescriptorPool:
     for module in ("tpu_v2", "tpu_v2alpha1", "location.locations_pb2"):
         importlib.import_module(f"google.cloud.{module}")
+    for module in ("status_pb2", "error_details_pb2"):
+        importlib.import_module(f"google.rpc.{module}")
     return descriptor_pool.Default()
 
 

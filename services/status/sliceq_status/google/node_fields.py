@@ -84,5 +84,7 @@ def _plain_field(field: Any, value: Any, at: FieldPath, on_flaw: _OnFlaw) -> Jso
 def _expected(field: Any) -> str:
     if field.enum_type:
         return f"one of {', '.join(field.enum_type.values_by_name)}"
+    if field.message_type:
+        return "an object whose values are text"
     kind = {field.TYPE_STRING: "text", field.TYPE_BOOL: "true or false"}.get(field.type, "a whole number")
     return f"a list of {kind}" if field.is_repeated else kind

@@ -4,19 +4,19 @@ from collections.abc import Iterator
 
 from sortedcontainers import SortedList
 
-from sliceq.client.views import error_json
 from sliceq.model.lifecycle import ALLOCATED, Reason
 from sliceq.model.names import ANY, Parent, split_name
 from sliceq.model.records import Answer, Key, Kind, Record, answer_id
 from sliceq.model.resource import Resource
 from sliceq.model.times import Millis, to_rfc3339
 from sliceq.parsing.request_ids import JsonObject
+from sliceq_status.api.error_details import status_json
 from sliceq_status.catalog import Catalog
 from sliceq_status.google import translation
 from sliceq_status.google.messages import EMPTY, Version, packed
 from sliceq_status.google.requests import Path
 
-_VERBS = {"create": "create", "delete": "delete", "reset": "reset", "release": "delete"}
+_VERBS = {"create": "create", "delete": "delete", "reset": "reset", "release": "delete", "updateNode": "update"}
 """Google's word for each of ours. A release deletes the nodes."""
 
 OperationKey = tuple[str, str, Millis, str]
@@ -26,6 +26,17 @@ OperationKey = tuple[str, str, Millis, str]
 def _operation_in(record: Record | None) -> Answer | None:
     """A refusal is the call's own status, and begins no operation."""
     return record if isinstance(record, Answer) and record.verb in _VERBS and record.error is None else None
+
+
+def _target(answer: Answer) -> str:
+    return f"{Parent(*split_name(answer.subject)[:2])}/nodes/{answer.node}" if answer.node else answer.subject
+
+
+def _updated_node(answer: Answer, resource: Resource | None, version: Version) -> JsonObject:
+    if resource is None or resource.state not in ALLOCATED:
+        return {"name": _target(answer), "state": "DELETING"}
+    index = [node.id for node in resource.spec.nodes].index(answer.node or "")
+    return translation.node(resource, index, version, details=True)
 
 
 class Operations:
@@ -55,12 +66,12 @@ class Operations:
         resource = resource if resource and resource.uid == answer.uid else None
         metadata = {
             "createTime": to_rfc3339(answer.time),
-            "target": answer.subject,
+            "target": _target(answer),
             "verb": _VERBS[answer.verb],
             "apiVersion": version,
         }
         outcome = self._outcome(answer, resource, version)
-        if answer.verb == "create":
+        if answer.verb in ("create", "updateNode"):
             metadata["endTime"] = metadata["createTime"]
         return {
             "name": f"{Parent(*split_name(answer.subject)[:2])}/operations/{id_}",
@@ -70,6 +81,8 @@ class Operations:
         }
 
     def _outcome(self, answer: Answer, resource: Resource | None, version: Version) -> JsonObject | None:
+        if answer.node:
+            return {"response": packed(f"{version.package}.Node", _updated_node(answer, resource, version))}
         if resource and (answer.verb == "delete" or (answer.verb == "release" and resource.state in ALLOCATED)):
             return None
         # Only the last reset can be under way: a later one takes over the work.
@@ -77,7 +90,7 @@ class Operations:
             if resource.is_resetting:
                 return None
             if resource.error and resource.reason is Reason.HOST_LOST:
-                return {"error": error_json(resource.error)}
+                return {"error": status_json(resource.error, resource.reason, resource.cause)}
         if answer.verb == "release" or (answer.verb == "delete" and version is Version.V2):
             return {"response": packed(EMPTY, {})}
         response = (

@@ -39,6 +39,11 @@ class Create(Document):
     queued_resource: Any
 
 
+class UpdateNode(Document):
+    update_mask: str = Field("", description="Some of labels, metadata, tags and description, with commas")
+    node: dict[str, Any] = {}
+
+
 class Paged(Document):
     page_size: Annotated[Whole, Field(ge=0)] = 0
     page_token: str = ""

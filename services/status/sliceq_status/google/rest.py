@@ -15,7 +15,7 @@ from sliceq_status.access.middleware import Who
 from sliceq_status.api.bodies import read_body
 from sliceq_status.api.errors import ERROR_RESPONSES
 from sliceq_status.google.messages import Version
-from sliceq_status.google.requests import Create
+from sliceq_status.google.requests import Create, UpdateNode
 from sliceq_status.google.rpcs import RPCS, UNIMPLEMENTED_ROUTES, Rpc, unimplemented
 from sliceq_status.google.service import Call, TpuService
 
@@ -26,7 +26,7 @@ _IGNORED_PARAMETERS = frozenset(
 """Any call to Google may carry these, with or without a `$` in front."""
 
 _ROUTE = re.compile(r"(?P<method>[A-Z]+) <(?P<subject>.*)>(?P<suffix>.*)")
-_NOT_IN_QUERY = ("name", "parent", "queuedResource")
+_NOT_IN_QUERY = ("name", "parent", "queuedResource", "node")
 
 
 def google_routes(service: TpuService) -> APIRouter:
@@ -71,19 +71,21 @@ def _endpoint(service: TpuService, rpc: Rpc, version: Version, subject: str) -> 
         }
         fields[subject_field] = subject.format_map(request.path_params)
         if rpc.request is Create:
-            fields["queuedResource"] = _queued_resource(await read_body(request))
+            fields["queuedResource"] = _message(await read_body(request), "queuedResource", "tpu")
+        if rpc.request is UpdateNode:
+            fields["node"] = {**_message(await read_body(request), "node", "labels"), "name": fields.pop("name")}
         reply = await rpc.answer(service, Call(caller, version), fields)
         return Response(msgspec.json.encode(reply), media_type="application/json")
 
     return endpoint
 
 
-def _queued_resource(body: bytes) -> JsonObject:
+def _message(body: bytes, field: str, usual_key: str) -> JsonObject:
     try:
         return records.load(body, records.Channel.REQUESTS)
     except Invalid as error:
         problem = error.problem.replace("the record's value", "the body").replace("the record", "the body")
-        raise Invalid(("queuedResource",), problem.replace('{"create"', '{"tpu"'), error.flaw) from None
+        raise Invalid((field,), problem.replace('"create"', f'"{usual_key}"'), error.flaw) from None
 
 
 def _documented_input(rpc: Rpc) -> dict[str, Any]:
@@ -104,5 +106,8 @@ def _documented_input(rpc: Rpc) -> dict[str, Any]:
             "schema": {"$ref": "#/components/schemas/QueuedResourceDocument"},
             "example": {"tpu": {"nodeSpec": [{"node": {"acceleratorType": "h100-16"}}]}},
         }
+        documented["requestBody"] = {"required": True, "content": {"application/json": content}}
+    if rpc.request is UpdateNode:
+        content = {"schema": {"$ref": "#/components/schemas/NodeChanges"}, "example": {"labels": {"team": "vision"}}}
         documented["requestBody"] = {"required": True, "content": {"application/json": content}}
     return documented

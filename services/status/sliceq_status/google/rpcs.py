@@ -7,7 +7,7 @@ from sliceq.model.errors import Code, Refused, quoted
 from sliceq.parsing.documents import Document, validate
 from sliceq.parsing.request_ids import JsonObject
 from sliceq_status.google.messages import OPERATION, Version
-from sliceq_status.google.requests import Create, Delete, DeleteNode, Listing, Named, NamedListing
+from sliceq_status.google.requests import Create, Delete, DeleteNode, Listing, Named, NamedListing, UpdateNode
 from sliceq_status.google.service import Call, TpuService
 
 TPU = "Tpu"
@@ -45,6 +45,7 @@ RPCS = [
     Rpc("GetNode", "Node", f"GET <{_NODE}>", Named, _S.get_node),
     Rpc("ListNodes", "ListNodesResponse", f"GET <{PARENT}>/nodes", Listing, _S.list_nodes),
     Rpc("DeleteNode", OPERATION, f"DELETE <{_NODE}>", DeleteNode, _S.delete_node),
+    Rpc("UpdateNode", OPERATION, f"PATCH <{_NODE}>", UpdateNode, _S.update_node),
     Rpc("GetAcceleratorType", "AcceleratorType", f"GET <{PARENT}/acceleratorTypes/{{id}}>", Named,
         _S.get_accelerator_type),
     Rpc("ListAcceleratorTypes", "ListAcceleratorTypesResponse", f"GET <{PARENT}>/acceleratorTypes", Listing,
@@ -64,7 +65,6 @@ RPCS = [
 
 UNIMPLEMENTED_ROUTES = {
     "CreateNode": f"POST {PARENT}/nodes",
-    "UpdateNode": f"PATCH {_NODE}",
     "StopNode": f"POST {_NODE}:stop",
     "StartNode": f"POST {_NODE}:start",
     "GetGuestAttributes": f"POST {_NODE}:getGuestAttributes",

@@ -13,6 +13,7 @@ from sliceq_status.google import offerings, translation
 from sliceq_status.google.asking import create_body
 from sliceq_status.google.messages import Version
 from sliceq_status.google.node_index import NodeIndex
+from sliceq_status.google.node_updates import masked_fields, without_unchanged_scheduling
 from sliceq_status.google.operation_ids import new_request_id, operation_id, parse_operation_id, version_in
 from sliceq_status.google.operations import Operations
 from sliceq_status.google.paging import page, resume_after
@@ -24,6 +25,7 @@ from sliceq_status.google.requests import (
     Named,
     NamedListing,
     Path,
+    UpdateNode,
     item_path,
     listing_path,
     location_path,
@@ -100,6 +102,16 @@ class TpuService:
         else:
             raise _not_found(request.name)
         return await self._write(call, "release", {"name": name}, request.request_id)
+
+    async def update_node(self, call: Call, request: UpdateNode) -> JsonObject:
+        name = str(request.node.get("name", ""))
+        path = item_path(name, "nodes")
+        call.caller.require(path.project)
+        fields = masked_fields(request)
+        if (found := self._nodes.find(path)) is None:
+            raise _not_found(name)
+        fields = without_unchanged_scheduling(fields, translation.template_of(*found))
+        return await self._write(call, "updateNode", {"name": found[0].name, "nodeId": path.id, "node": fields}, "")
 
     async def get_operation(self, call: Call, request: Named) -> JsonObject:
         path = item_path(request.name, "operations")

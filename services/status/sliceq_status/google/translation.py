@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from sliceq.client.views import google_state
+from sliceq.client.views import google_state, node_updates_json
 from sliceq.model.accelerators import type_name, workers_on_host
 from sliceq.model.lifecycle import Reason, State
 from sliceq.model.names import Parent, split_name
@@ -14,8 +14,10 @@ from sliceq.model.resource import Node, Resource, Spec, Tier
 from sliceq.model.times import to_rfc3339
 from sliceq.parsing.request_ids import JsonObject
 from sliceq_status.access.redaction import public_google_state
+from sliceq_status.api.error_details import status_json
 from sliceq_status.google.messages import Version
 from sliceq_status.google.node_fields import readable_node
+from sliceq_status.google.node_updates import updated_template
 from sliceq_status.google.offerings import accelerator_configs
 from sliceq_status.google.paging import REPLY_BYTES
 
@@ -37,13 +39,21 @@ def _expand(stored: bytes) -> _Asked:
     document = msgspec.json.decode(stored)
     node_specs = []
     for spec in document["tpu"]["nodeSpec"]:
-        several = spec.get("multiNodeParams") or spec.get("multisliceParams") or {"nodeCount": 1}
-        node_specs += [{"parent": spec.get("parent"), "node": readable_node(spec["node"])}] * several["nodeCount"]
+        several = spec.get("multiNodeParams") or spec.get("multisliceParams")
+        is_named = bool(several or spec.get("nodeId"))
+        each = {"parent": spec.get("parent"), "node": readable_node(spec["node"]), "isNamed": is_named}
+        node_specs += [each] * (several["nodeCount"] if several else 1)
     return _Asked(document, node_specs)
 
 
 def parent_of(resource: Resource) -> Parent:
     return Parent(*split_name(resource.name)[:2])
+
+
+def template_of(resource: Resource, index: int) -> JsonObject:
+    """As it was asked for."""
+    template: JsonObject = _expand(bytes(resource.queued_resource)).node_specs[index]["node"]
+    return template
 
 
 def _size(resource: Resource, node: Node) -> JsonObject:
@@ -81,10 +91,15 @@ def _add_templates(specs: list[JsonObject], asked: list[JsonObject]) -> None:
         if length > REPLY_BYTES:
             return
         spec.update(parent=given["parent"] or spec["parent"], node={**spec["node"], **given["node"]})
+        # Terraform, which always gives a parent, replaces a resource that comes back with an id that it did not send.
+        if given["parent"] and not given["isNamed"]:
+            del spec["nodeId"]
 
 
 def _state(resource: Resource, details: bool) -> JsonObject:
     state = google_state(resource) if details else public_google_state(resource)
+    if details and resource.state is State.FAILED and resource.error:
+        state["failedData"] = {"error": status_json(resource.error, resource.reason, resource.cause)}
     if resource.state is not State.WAITING_FOR_RESOURCES:
         state.setdefault(f"{resource.state.lower()}Data", {})
     return state
@@ -137,7 +152,7 @@ def node(resource: Resource, index: int, version: Version, *, details: bool) -> 
     if not details:
         return outline
     configs = accelerator_configs(spec.pool, this.chips)
-    template = _expand(bytes(resource.queued_resource)).node_specs[index]["node"]
+    template = updated_template(template_of(resource, index), node_updates_json(resource).get(this.id, {}))
     began = next(step.time for step in reversed(resource.history) if step.state is State.PROVISIONING)
     identity = hashlib.blake2b(f"{resource.uid}/{resource.attempt}/{index}".encode(), digest_size=7)
     return {

@@ -150,6 +150,10 @@ class PoolIndex:
         elif new and new.placement and not (old and old.placement):
             self.occupy(new)
             self.queue.all_awake |= bool(new.spec.tags)  # a constraint may have waited for them
+        elif old and new and new.placement and old.spec.labels != new.spec.labels:
+            self._count_tags(old, -1)
+            self._count_tags(new, 1)
+            self._reconsider_everything()  # `app-tag/` now finds it under other labels
         elif new and new.state is State.SUSPENDING and self.occupancy.spot_occupants:
             self.queue.all_awake = True  # its chips may complete a preemption
 

@@ -1,13 +1,17 @@
-"""The five verbs. Each raises `Refused` before it states anything, or its first event is its answer."""
+"""The verbs of requests. Each raises `Refused` before it states anything, or its first event is its answer."""
+
+import msgspec
 
 from sliceq.core.index.location import Location
 from sliceq.core.lifecycle import attempts
 from sliceq.core.lifecycle.checks import misfit, refusal
 from sliceq.core.lifecycle.decision import Decision
 from sliceq.core.state.location_state import is_unfinished
-from sliceq.model.commands import Create, Delete, Release, Renew, Reset
-from sliceq.model.errors import Code, Refused
-from sliceq.model.events import DriverOrdered, StateChanged
+from sliceq.core.state.node_updates import with_node_updated
+from sliceq.model import limits
+from sliceq.model.commands import Create, Delete, Release, Renew, Reset, UpdateNode
+from sliceq.model.errors import Code, Refused, quoted, some
+from sliceq.model.events import DriverOrdered, NodeUpdated, StateChanged
 from sliceq.model.lifecycle import ALLOCATED, FINISHED, Reason, State
 from sliceq.model.names import split_name
 from sliceq.model.resource import Action, Resource
@@ -60,7 +64,7 @@ def restart_heartbeat(decision: Decision, name: str) -> None:
         decision.location.heartbeats.set(name, decision.now + resource.spec.heartbeat)
 
 
-def _find(location: Location, command: Release | Renew | Reset | Delete) -> Resource:
+def _find(location: Location, command: Release | Renew | Reset | Delete | UpdateNode) -> Resource:
     resource = location.resources.get(command.name)
     if resource is None:
         raise Refused(Code.NOT_FOUND, f"{command.verb}.name: {command.name} was not found; check the name")
@@ -93,6 +97,22 @@ def reset(decision: Decision, command: Reset) -> None:
         raise Refused(Code.FAILED_PRECONDITION, f"reset.name: {message}")
     decision.acknowledge(resource)
     attempts.carry_on(decision, decision.note(resource, DriverOrdered(resource.uid, Action.RESET)))
+
+
+def update_node(decision: Decision, command: UpdateNode) -> None:
+    resource = _find(decision.location, command)
+    if command.node not in (ids := [node.id for node in resource.spec.nodes]):
+        message = f"{resource.name} has no node {quoted(command.node)}; use one of: {some(ids)}"
+        raise Refused(Code.NOT_FOUND, f"updateNode.nodeId: {message}")
+    if resource.state not in ALLOCATED:
+        message = f"{resource.name} is {resource.state}, and has nodes only while it holds chips"
+        raise Refused(Code.FAILED_PRECONDITION, f"updateNode.name: {message}")
+    fact = NodeUpdated(resource.uid, command.node, command.fields)
+    if len(msgspec.json.encode(with_node_updated(resource, fact).node_updates)) > limits.NODE_UPDATE_BYTES:
+        limit = f"{limits.NODE_UPDATE_BYTES // limits.KIB} KiB"
+        message = f"the changes to one request's nodes would pass the limit of {limit}; make them smaller"
+        raise Refused(Code.INVALID_ARGUMENT, f"updateNode.node: {message}")
+    decision.emit(resource.name, fact)
 
 
 def delete(decision: Decision, command: Delete) -> None:

@@ -5,6 +5,7 @@ from typing import Any, assert_never
 from msgspec.structs import replace
 
 from sliceq.core.state.location_state import LocationState
+from sliceq.core.state.node_updates import with_node_updated
 from sliceq.core.state.opportunities import join_counter, leave_counter
 from sliceq.model import limits
 from sliceq.model.events import (
@@ -21,6 +22,7 @@ from sliceq.model.events import (
     FormatRaised,
     HoldChanged,
     HostChanged,
+    NodeUpdated,
     OfferDue,
     OpportunityMissed,
     Receipt,
@@ -63,6 +65,9 @@ def _change_subject(location: LocationState, event: Event) -> None:
             location.put_resource(event.subject, (_moved if fact.source else _created)(location, event, fact))
         case Deleted():
             location.put_resource(event.subject, None)
+        case NodeUpdated():
+            updated = with_node_updated(location.resources[event.subject], fact)
+            location.put_resource(event.subject, replace(updated, last_seq=location.seq))
         case FleetApplied():
             _apply_fleet(location, fact.fleet)
         case HostChanged():
@@ -115,6 +120,7 @@ def _answer(event: Event, fact: Fact, receipt: Receipt) -> Answer:
         until=event.time + receipt.keep_millis,
         uid=getattr(fact, "uid", None),
         error=fact.error if isinstance(fact, Refusal) else None,
+        node=fact.node if isinstance(fact, NodeUpdated) else None,
     )
 
 
