@@ -67,7 +67,8 @@ def print_resource(resource: ResourceView) -> None:
         "Priority": resource.priority,
         "Attempt": resource.attempt,
         "Ends": resource.ends_at and local_time(resource.ends_at),
-        "Notice ends": resource.deadline and local_time(resource.deadline),
+        "Notice ends" if resource.reason == "PREEMPTED" else "Must stop by": resource.deadline
+        and local_time(resource.deadline),
     }
     print_table(None, [(label, value) for label, value in fields.items() if value])
     if resource.redacted:

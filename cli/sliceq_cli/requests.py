@@ -74,6 +74,7 @@ def _try(client: Client, command: dict[str, Any], as_json: bool) -> None:
 @click.option("--file", "-f", type=FILE, help="A create command, or a queuedResource, as JSON; - is standard input.")
 @ask_options
 @click.option("--heartbeat-timeout", type=Duration(), help="End it unless it is renewed this often.")
+@click.option("--stop-timeout", type=Duration(), help="Once it ends, keep its chips this long for its work to stop.")
 @click.option("--dry-run", is_flag=True, help="Say whether and when it would start, and queue nothing.")
 @click.option("--wait", "then_wait", is_flag=True, help="Wait until it is ACTIVE.")
 @click.option("--timeout", type=Duration(), help="With --wait: stop waiting after this long. It stays queued.")
@@ -182,6 +183,9 @@ def _verb(verb: str, summary: str) -> click.Command:
 
 
 release = _verb("release", "Give the chips back, or leave the queue. The record stays.")
+release.params.insert(
+    1, click.Option(["--stopped-attempt"], type=click.IntRange(1), help="This attempt's work has stopped: do not wait.")
+)
 renew = _verb("renew", "Send a request's heartbeat.")
 reset = _verb("reset", "Have the driver stop and start the nodes where they are.")
 delete = _verb("delete", "Remove a request's record, which frees its name.")

@@ -71,6 +71,7 @@ class CoreMachine(RuleBasedStateMachine):
         self.now, self.is_sound = 0, False
         self.state, self.twin, self.folded = Location(LOCATION), Location(LOCATION), Location(LOCATION)
         self.changelog = {}
+        self.may_have_stopped, self.kept_until = set(), {}
         self.auditor = Auditor()
 
     @initialize(
@@ -91,7 +92,9 @@ class CoreMachine(RuleBasedStateMachine):
             record = encode_event(event)
             self.auditor.check(json.loads(record))
             fold(self.folded, decode_event(record))
-            assert self.folded.format > 1 or not re.search(rb'"cause"|"counters"|windows-changed.*"counter"', record)
+            assert self.folded.format > 1 or not re.search(
+                rb'"cause"|"stopTimeout"|"counters"|windows-changed.*"counter"', record
+            )
             if isinstance(event.data, StateChanged):
                 self.check_move(event, self.folded.resources[event.subject])
         self.changelog.update(self.state.take_changes())
@@ -101,6 +104,12 @@ class CoreMachine(RuleBasedStateMachine):
     def check_move(self, event, resource):
         if event.data.reason == "PREEMPTED":
             assert resource.spec.tier == "spot", "only spot is preempted"
+        attempt = resource.uid, resource.attempt
+        if event.data.source == "ACTIVE" and resource.spec.stop_timeout:
+            is_spot = resource.spec.tier == "spot"
+            self.kept_until[attempt] = resource.deadline or 0 if is_spot else event.time + resource.spec.stop_timeout
+        if event.data.source == "SUSPENDING" and attempt not in self.may_have_stopped:
+            assert event.time >= self.kept_until.get(attempt, 0), "chips wait for the work to stop"
         if event.data.to == "PROVISIONING":
             check_grant(self.folded, resource, event.time)
 
@@ -120,7 +129,7 @@ class CoreMachine(RuleBasedStateMachine):
         options=st.fixed_dictionaries(
             {"priority": st.integers(0, 2), "requeue": st.booleans(), "request_id": request_ids},
             optional={
-                **dict.fromkeys(["max_run", "heartbeat_timeout"], seconds),
+                **dict.fromkeys(["max_run", "heartbeat_timeout", "stop_timeout"], seconds),
                 "tags": st.sampled_from([[], ["other"]]),
                 "tier": st.sampled_from(["spot", "reserved"]),
                 "placement": st.sampled_from(PLACEMENTS),
@@ -138,6 +147,13 @@ class CoreMachine(RuleBasedStateMachine):
         self.send(
             builders.verb("delete" if more else verb, id_, project=project_of(id_), request_id=request_id, **more)
         )
+
+    @precondition(lambda self: any(resource.placement for resource in self.state.resources.values()))
+    @rule(data=st.data(), late=st.sampled_from([0, 0, 0, 1]))
+    def say_that_work_has_stopped(self, data, late):
+        resource = data.draw(st.sampled_from([r for r in self.state.resources.values() if r.placement]))
+        self.may_have_stopped.add((resource.uid, attempt := max(1, resource.attempt - late)))
+        self.send({"release": {"name": resource.name, "stoppedAttempt": attempt}})
 
     @rule(host=st.sampled_from(list(SITES)), state=st.sampled_from(["UP", "UP", "DRAINING", "DOWN"]))
     def set_host(self, host, state):

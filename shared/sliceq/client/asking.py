@@ -28,6 +28,7 @@ class Options(TypedDict, total=False):
     valid_after: datetime | Span | None
     valid_until: datetime | Span | None
     heartbeat_timeout: Span | None
+    stop_timeout: Span | None
     tags: Sequence[str]
     placement: Constraint | str | None
     same_rack: bool
@@ -89,6 +90,7 @@ def queued_resource(
     valid_after: datetime | Span | None = None,
     valid_until: datetime | Span | None = None,
     heartbeat_timeout: Span | None = None,
+    stop_timeout: Span | None = None,
     tags: Sequence[str] = (),
     placement: Constraint | str | None = None,
     same_rack: bool = False,
@@ -115,6 +117,7 @@ def queued_resource(
             priority=priority,
             requeue=requeue or None,
             heartbeatTimeout=_duration(heartbeat_timeout),
+            stopTimeout=_duration(stop_timeout),
             tags=[*tags, _SAME_RACK_TAG] if same_rack else list(tags) or None,
             placement=_placement(placement, same_rack, relax_after),
         ),

@@ -111,9 +111,13 @@ class Client:
         """The waiting requests that `list` would give, by reason."""
         return QueueActivitiesView.model_validate_json(self._transport.get(f"{self._listed_parent()}/activities"))
 
-    def release(self, name: str, *, request_id: str | None = None) -> ResourceView:
-        """Gives the chips back, or leaves the queue. The record stays."""
-        return self._act("release", name, request_id)
+    def release(self, name: str, *, request_id: str | None = None, stopped_attempt: int | None = None) -> ResourceView:
+        """Gives the chips back, or leaves the queue. The record stays.
+
+        `stopped_attempt` ends only that attempt, and says that its work has stopped. It needs format 2.
+        """
+        fields = {} if stopped_attempt is None else {"stoppedAttempt": stopped_attempt}
+        return self._act("release", name, request_id, **fields)
 
     def renew(self, name: str, *, request_id: str | None = None) -> ResourceView:
         return self._act("renew", name, request_id)

@@ -89,7 +89,7 @@ class ResourceView(View):
     reason: Tolerant[Reason] | None = Field(None, description="Why it is in this state")
     cause: OptionalCause = None
     error: ErrorView | None = None
-    deadline: Time | None = Field(None, description="When a preemption's notice ends")
+    deadline: Time | None = Field(None, description="When a preemption's notice, or its stop timeout, ends")
     ends_at: Time | None = Field(None, description="When its run limit ends")
     resetting: bool = False
     seq: int = Field(0, description="The `seq` of the last event that changed it")

@@ -137,5 +137,7 @@ def what_happened(resource: Resource, now: Millis) -> str:
     if resource.state is not State.SUSPENDING:
         return ending + error
     if resource.deadline and not resource.order:
+        if resource.reason is not Reason.PREEMPTED:
+            return f"{ending}; its work has {_lapse(resource.deadline - now)} left to stop"
         return f"{ending}; its notice ends in {_lapse(resource.deadline - now)}"
     return f"{ending}; the driver is stopping its hosts{error}"

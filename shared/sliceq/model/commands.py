@@ -40,8 +40,8 @@ class Create(_OnResource, frozen=True, kw_only=True, tag="create"):
     owner: str | None = None
 
 
-class Release(_OnResource, frozen=True, tag="release"):
-    pass
+class Release(_OnResource, frozen=True, kw_only=True, tag="release"):
+    stopped_attempt: int | None = None
 
 
 class Renew(_OnResource, frozen=True, tag="renew"):

@@ -12,6 +12,7 @@ LATEST = 2
 CAUSES = 2
 NODE_UPDATES = 2
 OPPORTUNITY_COUNTERS = 2
+STOP_TIMEOUTS = 2
 
 
 def needed_for(command: Command) -> tuple[int, str]:
@@ -21,6 +22,10 @@ def needed_for(command: Command) -> tuple[int, str]:
             return CAUSES, "setHost.cause"
         case UpdateNode():
             return NODE_UPDATES, command.verb
+        case Create() if command.spec.stop_timeout is not None:
+            return STOP_TIMEOUTS, "create.queuedResource.scheduling.stopTimeout"
+        case Release() if command.stopped_attempt is not None:
+            return STOP_TIMEOUTS, "release.stoppedAttempt"
         case Create() | Release() | Renew() | Reset() | Delete() | ApplyFleet() | SetHost():
             return FIRST, command.verb
         case _:

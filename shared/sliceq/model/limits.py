@@ -34,3 +34,6 @@ RESERVATIONS = 256
 
 RECORDS_PER_LOCATION = 200_000
 HISTORY_ENTRIES = 100
+
+STOP_TIMEOUT_SECONDS = 600
+"""A request keeps its chips for this long past a pool's run limit, at the most."""

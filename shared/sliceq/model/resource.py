@@ -53,6 +53,8 @@ class Spec(Value, frozen=True):
     max_run: Millis | None = None
     terminate_at: Millis | None = None
     heartbeat: Millis | None = None
+    stop_timeout: Millis | None = None
+    """How long it keeps its chips after an attempt's end, unless told sooner that the work has stopped."""
     tags: tuple[str, ...] = ()
     labels: tuple[str, ...] = ()
     """The keys of the first node's labels, by which `app-tag/` finds a request that has tags."""
@@ -180,7 +182,7 @@ class Resource(Value, frozen=True):
     order: Order | None = None
     ends_at: Millis | None = None
     deadline: Millis | None = None
-    """The end of a preemption's notice."""
+    """The end of a preemption's notice, or of its stop timeout."""
     ended_by: Reason | None = None
     """A release, delete, silence or run limit that came while it was SUSPENDING already."""
 

@@ -112,6 +112,8 @@ STORED_KEYS = {
     "step": "step",
     "steps": "steps",
     "stop_seconds": "stopSeconds",
+    "stop_timeout": "stopTimeout",
+    "stopped_attempt": "stoppedAttempt",
     "subject": "subject",
     "tag": "tag",
     "tags": "tags",

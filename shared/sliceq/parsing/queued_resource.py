@@ -9,6 +9,7 @@ from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, StrictB
 from sliceq.model import limits
 from sliceq.model.accelerators import GENERATIONS, Topology, parse_topology, parse_type
 from sliceq.model.errors import quoted
+from sliceq.model.times import Millis, from_seconds
 from sliceq.parsing.constraint import parse_constraint
 from sliceq.parsing.documents import Document, Flaw, Invalid
 from sliceq.parsing.fields import Duration, Id, PositiveDuration, Timestamp, Whole
@@ -41,6 +42,12 @@ def _check_constraint(text: str) -> str:
     if text:
         parse_constraint(text)
     return text
+
+
+def _check_stop_timeout(timeout: Millis) -> Millis:
+    if timeout > from_seconds(limits.STOP_TIMEOUT_SECONDS):
+        raise Invalid((), f"is past the limit of {limits.STOP_TIMEOUT_SECONDS}s", Flaw.TOO_LARGE)
+    return timeout
 
 
 def _check_storable(value: Any, levels_left: int) -> None:
@@ -212,6 +219,9 @@ class Scheduling(Document):
     priority: Annotated[Whole, Field(ge=-(2**31), lt=2**31)] | None = None
     requeue: StrictBool | None = None
     heartbeat_timeout: PositiveDuration | None = None
+    stop_timeout: Annotated[PositiveDuration, AfterValidator(_check_stop_timeout)] | None = Field(
+        None, description="How long its chips wait for a release with `stoppedAttempt`, once it ends. Needs format 2"
+    )
     tags: (
         Annotated[list[Annotated[str, AfterValidator(_check_tag)]], Field(max_length=limits.TAGS_PER_REQUEST)] | None
     ) = None

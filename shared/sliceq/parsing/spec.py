@@ -42,6 +42,7 @@ def to_spec(document: QueuedResourceDocument, resource_id: str, arrival: Millis)
         max_run=run.max_run_duration if run else None,
         terminate_at=run.termination_time if run else None,
         heartbeat=scheduling.heartbeat_timeout,
+        stop_timeout=scheduling.stop_timeout,
         tags=tuple(sorted(set(scheduling.tags or ()))),
         labels=tuple(sorted(node_specs[0].node.labels or ())) if scheduling.tags else (),
         constraint=parse_constraint(scheduling.placement) if scheduling.placement else None,

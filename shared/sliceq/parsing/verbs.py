@@ -15,7 +15,7 @@ from sliceq.model.resource import NodeFields
 from sliceq.model.times import Millis
 from sliceq.parsing.digest import digest_of
 from sliceq.parsing.documents import Document, Flaw, Invalid
-from sliceq.parsing.fields import Id
+from sliceq.parsing.fields import Id, Whole
 from sliceq.parsing.fleet import FleetDocument
 from sliceq.parsing.hostlists import check_host
 from sliceq.parsing.queued_resource import QueuedResourceDocument
@@ -77,6 +77,14 @@ class CreateBody(_Verb):
 class NameBody(_Verb):
     name: Annotated[str, AfterValidator(_check_name)] = Field(
         examples=["projects/vision/locations/lab-a/queuedResources/train-7"]
+    )
+
+
+class ReleaseBody(NameBody):
+    stopped_attempt: Annotated[Whole, Field(ge=1, lt=2**31)] | None = Field(
+        None,
+        description="Says that this attempt's work has stopped, so its chips are free at once. "
+        "No other attempt is ended, nor a requeue. Needs format 2",
     )
 
 
@@ -153,7 +161,7 @@ class RequestDocument(CommandDocument):
     """A record of the requests topic: exactly one verb."""
 
     create: CreateBody | None = None
-    release: NameBody | None = None
+    release: ReleaseBody | None = None
     renew: NameBody | None = None
     reset: NameBody | None = None
     delete: DeleteBody | None = None
@@ -170,7 +178,11 @@ class RequestDocument(CommandDocument):
         if update := self.update_node:
             fields = NodeFields(**dict(update.node))
             return [UpdateNode(location=location, name=body.name, node=update.node_id, fields=fields, **envelope)]
-        verb = Release if self.release else Renew if self.renew else Reset
+        if self.release:
+            return [
+                Release(location=location, name=body.name, stopped_attempt=self.release.stopped_attempt, **envelope)
+            ]
+        verb = Renew if self.renew else Reset
         return [verb(location=location, name=body.name, **envelope)]
 
     def _to_create(self, body: CreateBody, arrival: Millis) -> Create:

@@ -140,6 +140,7 @@ jobs = st.fixed_dictionaries(
         "project": st.sampled_from(["vision", "speech"]),
         "tier": st.sampled_from(["on-demand", "on-demand", "on-demand", "spot"]),
         "max_run": st.sampled_from([3, 10, 25, 60, 60, None]),
+        "stop_timeout": st.sampled_from([None, None, 4, 9]),
         "lasting": st.sampled_from([5, 100, 100]),
         "priority": st.integers(0, 1),
         "placement": st.sampled_from([None] * 12 + PLACEMENTS),

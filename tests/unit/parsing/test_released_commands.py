@@ -14,7 +14,7 @@ from sliceq.parsing.schemas import json_schema
 
 FIXTURE = Path(__file__).parents[2] / "fixtures" / "released-commands.jsonl"
 RECORDED = [json.loads(line) for line in FIXTURE.read_text().splitlines()]
-ADDED_SINCE = {"cause", "description", "updateNode"}
+ADDED_SINCE = {"stopTimeout", "stoppedAttempt", "cause", "description", "updateNode"}
 
 
 def command_of(record):

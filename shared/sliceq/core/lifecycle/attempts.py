@@ -4,7 +4,7 @@ from sliceq.core.index.occupancy import lost_work
 from sliceq.core.lifecycle.checks import impossibility
 from sliceq.core.lifecycle.decision import Decision
 from sliceq.core.placement.search import Search
-from sliceq.core.state.timing import known_end, run_end
+from sliceq.core.state.timing import known_end, run_end, time_to_stop
 from sliceq.model import limits
 from sliceq.model.causes import Cause
 from sliceq.model.commands import Report
@@ -33,11 +33,12 @@ def preempt(decision: Decision, preemptor: Resource, placement: Placement, victi
     for victim in victims:
         if victim.state is not State.SUSPENDING:
             time_over = victim.ends_at if victim.ends_at is not None and victim.ends_at <= notice_ends else None
+            deadline = min(time_over + time_to_stop(victim.spec, pool), notice_ends) if time_over else notice_ends
             victim = decision.move(
                 victim,
                 State.SUSPENDING,
                 Reason.PREEMPTED,
-                deadline=to_rfc3339(time_over or notice_ends),
+                deadline=to_rfc3339(deadline),
                 ends_at=time_over and to_rfc3339(time_over),
                 preemptor=preemptor.name,
                 lost_chip_millis=lost_work(victim, decision.now),
@@ -47,11 +48,13 @@ def preempt(decision: Decision, preemptor: Resource, placement: Placement, victi
     decision.note(preemptor, ClaimChanged(preemptor.uid, claim))
 
 
-def end_notice(decision: Decision, victim: Resource) -> None:
-    """One whose own limit came first has had all of its time, and does not queue again."""
-    is_over = victim.ends_at is not None
-    fact = EndRequested(victim.uid, Reason.RUN_TIME_OVER) if is_over else DriverOrdered(victim.uid, Action.STOP)
-    carry_on(decision, decision.note(victim, fact))
+def end_notice(decision: Decision, resource: Resource) -> None:
+    """Teardown starts. A victim whose own limit came first has had all of its time, and does not queue again."""
+    if resource.ends_at is not None and resource.ends_at <= decision.now and resource.ended_by is None:
+        resource = decision.note(resource, EndRequested(resource.uid, Reason.RUN_TIME_OVER))
+    if resource.order is None:
+        resource = decision.note(resource, DriverOrdered(resource.uid, Action.STOP))
+    carry_on(decision, resource)
 
 
 def end(decision: Decision, resource: Resource, reason: Reason) -> None:
@@ -67,7 +70,10 @@ def end(decision: Decision, resource: Resource, reason: Reason) -> None:
 def suspend(
     decision: Decision, resource: Resource, reason: Reason, cause: str | None = None, error: Error | None = None
 ) -> None:
-    carry_on(decision, decision.move(resource, State.SUSPENDING, reason, cause, error=error))
+    pool = decision.location.fleet.pools[resource.spec.pool]
+    wait = time_to_stop(resource.spec, pool) if resource.state is State.ACTIVE else 0
+    deadline = to_rfc3339(decision.now + wait) if wait else None
+    carry_on(decision, decision.move(resource, State.SUSPENDING, reason, cause, error=error, deadline=deadline))
 
 
 def remove(decision: Decision, resource: Resource, reason: Reason) -> None:

@@ -12,7 +12,7 @@ from sliceq.model import limits
 from sliceq.model.commands import Create, Delete, Release, Renew, Reset, UpdateNode
 from sliceq.model.errors import Code, Refused, quoted, some
 from sliceq.model.events import DriverOrdered, NodeUpdated, StateChanged
-from sliceq.model.lifecycle import ALLOCATED, FINISHED, Reason, State
+from sliceq.model.lifecycle import ALLOCATED, FINISHED, RUNNING, Reason, State
 from sliceq.model.names import split_name
 from sliceq.model.resource import Action, Resource
 from sliceq.model.times import to_rfc3339
@@ -73,10 +73,23 @@ def _find(location: Location, command: Release | Renew | Reset | Delete | Update
 
 def release(decision: Decision, command: Release) -> None:
     resource = _find(decision.location, command)
-    if resource.state in FINISHED:
+    if command.stopped_attempt is not None:
+        _release_stopped(decision, resource, command.stopped_attempt)
+    elif resource.state in FINISHED:
         decision.acknowledge(resource)
     else:
         _end(decision, resource, Reason.RELEASED)
+
+
+def _release_stopped(decision: Decision, resource: Resource, attempt: int) -> None:
+    """Word of an earlier attempt changes nothing, so it may come late."""
+    if resource.state in RUNNING and resource.attempt == attempt:
+        attempts.suspend(decision, resource, Reason.RELEASED)
+    else:
+        decision.acknowledge(resource)
+    resource = decision.location.resources[resource.name]
+    if resource.state is State.SUSPENDING and resource.attempt == attempt and resource.order is None:
+        attempts.end_notice(decision, resource)
 
 
 def _end(decision: Decision, resource: Resource, reason: Reason) -> None:

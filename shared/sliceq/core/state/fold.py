@@ -191,6 +191,8 @@ def _noted(location: LocationState, resource: Resource, fact: RequestNote) -> Re
             changes = _after_report(resource, fact, seq)
         case DriverOrdered():
             changes = {"order": Order(seq, fact.action)}
+        case EndRequested() if resource.spec.stop_timeout:  # whoever asks, its work may still be running
+            changes = {"ended_by": fact.reason}
         case EndRequested():
             changes = {"ended_by": fact.reason, "order": resource.order or Order(seq, Action.STOP)}
         case HoldChanged():

@@ -3,7 +3,7 @@
 from sliceq.core.state.windows import next_relaxation
 from sliceq.model.fleet import Driver, Pool, SimulatedDriver
 from sliceq.model.lifecycle import QUEUED, State
-from sliceq.model.resource import Resource, Spec
+from sliceq.model.resource import Resource, Spec, Tier
 from sliceq.model.times import Millis, earliest, from_seconds
 
 
@@ -24,11 +24,17 @@ def driver_times(driver: Driver | None) -> tuple[Millis, Millis]:
     return 0, 0
 
 
+def time_to_stop(spec: Spec, pool: Pool) -> Millis:
+    """How long its chips may wait for its work to stop. Others count on spot work leaving within the notice."""
+    timeout = spec.stop_timeout or 0
+    return min(timeout, from_seconds(pool.notice_seconds)) if timeout and spec.tier is Tier.SPOT else timeout
+
+
 def free_again(spec: Spec, pool: Pool, placed_at: Millis) -> Millis | None:
     """When the chips of a request that is placed then are free again, by its declared limit."""
     start, stop = driver_times(pool.driver)
     end = run_end(spec, pool, placed_at + start)
-    return None if end is None else max(end, placed_at + start) + stop
+    return None if end is None else max(end, placed_at + start) + time_to_stop(spec, pool) + stop
 
 
 def known_end(resource: Resource, pool: Pool) -> Millis | None:
@@ -37,8 +43,10 @@ def known_end(resource: Resource, pool: Pool) -> Millis | None:
         return free_again(resource.spec, pool, resource.claim.start)
     if resource.state is State.PROVISIONING:
         return free_again(resource.spec, pool, resource.since)
-    end = resource.ends_at if resource.state is State.ACTIVE else resource.deadline or resource.since
-    return None if end is None else end + driver_times(resource.driver)[1]
+    stop = driver_times(resource.driver)[1]
+    if resource.state is not State.ACTIVE:
+        return (resource.deadline or resource.since) + stop
+    return None if resource.ends_at is None else resource.ends_at + time_to_stop(resource.spec, pool) + stop
 
 
 def expiry(resource: Resource) -> Millis | None:
