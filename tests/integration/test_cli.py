@@ -20,9 +20,9 @@ class User:
     def __call__(self, line, *more):
         return CliRunner().invoke(cli, [*line.split(), *map(str, more)], env=self.env, catch_exceptions=False)
 
-    def spawn(self, line, *more):
+    def spawn(self, line, *more, **options):
         command = [SLICEQ, *line.split(), *more]
-        return subprocess.Popen(command, env={**os.environ, **self.env}, stdout=subprocess.PIPE, text=True)
+        return subprocess.Popen(command, env={**os.environ, **self.env}, stdout=subprocess.PIPE, text=True, **options)
 
 
 @pytest.fixture
@@ -123,10 +123,11 @@ def test_run_cannot_be_suspended_and_interrupted_while_it_waits_leaves_the_queue
 
 def test_run_sends_sigterm_when_its_chips_go_and_with_requeue_starts_again(user):
     script = 'trap "echo term; exit 0" TERM; echo $SLICEQ_HOST; [ $SLICEQ_ATTEMPT = 2 ] && exit 5; sleep 600 & wait'
-    with user.spawn("run --type gpu-8 --requeue -- sh -c", script) as run:
+    with user.spawn("run --type gpu-8 --requeue -- sh -c", script, stderr=subprocess.PIPE) as run:
         assert run.stdout.readline() == "h1\n"
         user("host down h1")
         assert run.stdout.read() == "term\nh2\n"
+        assert "has lost a host: h1 is DOWN" in run.stderr.read()
     assert run.returncode == 5
 
 
@@ -137,7 +138,7 @@ def test_run_passes_on_a_preemption_notice_and_hands_over_as_soon_as_its_command
         assert run.stdout.readline() == "up\n"
         assert user("create a --type gpu-16 --same-rack --relax-after 10m --wait --timeout 60s").exit_code == 0
         assert run.stdout.read() == "checkpoint\n"
-    assert (run.returncode, user.client.get("spot").reason) == (0, "PREEMPTED")
+    assert (run.returncode, user.client.get("spot").reason) == (143, "PREEMPTED")
     assert metric(system.urls["provisioner"], "sliceq_preempted_chip_seconds_total", location=user.client.location) > 0
 
 
@@ -147,5 +148,34 @@ def test_a_killed_run_takes_its_command_with_it_and_loses_its_chips(user):
         pid = int(run.stdout.readline())
         assert user("wait job --state SUSPENDED --timeout 4.5s").exit_code == 3
         run.kill()
-    assert user.client.wait("job", "SUSPENDED", timeout=60).reason == "HEARTBEAT_LOST"
+    assert user.client.wait("job", "SUSPENDING", timeout=60).reason == "HEARTBEAT_LOST"
     assert is_gone(pid)
+
+
+@pytest.mark.parametrize("ending", ["release job", "delete job --force"])
+def test_run_keeps_its_chips_until_all_that_its_command_started_is_gone(user, ending):
+    script = 'trap "echo term; read _; exit 0" TERM; echo $(setsid sleep 600 >/dev/null & echo $!); sleep 600 & wait'
+    with user.spawn("run --id job --type gpu-16 -- sh -c", script, stdin=subprocess.PIPE) as run:
+        daemon = int(run.stdout.readline())
+        user("create next --type gpu-16")
+        user(ending)
+        assert run.stdout.readline() == "term\n"
+        assert user.client.get("next").state == "WAITING_FOR_RESOURCES"
+        run.stdin.close()
+        user.client.wait("next", timeout=30)
+        assert is_gone(daemon)
+    assert run.returncode == 143
+
+
+def test_run_passes_on_sigusr1_and_goes_on(user):
+    script = 'trap "exit 0" USR1; echo up; while :; do sleep 0.1; done'
+    with user.spawn("run --type gpu-1 -- sh -c", script) as run:
+        assert run.stdout.readline() == "up\n"
+        run.send_signal(signal.SIGUSR1)
+    assert run.returncode == 0
+
+
+def test_a_host_that_cannot_be_reached_is_named_and_keeps_no_chips(user):
+    result = sliceq("run", "--id", "job", "-t", "gpu-8", "--each-host", "--ssh", "false", "--", "true", env=user.env)
+    assert (result.returncode, user.client.get("job").state) == (1, "SUSPENDED")
+    assert "did not start on h1" in result.stderr

@@ -17,6 +17,8 @@ from sliceq_cli.stack.children import Child, stop_together
 from sliceq_cli.stack.stack import accepts_connections
 
 SLICEQ = str(Path(sys.executable).with_name("sliceq"))
+WITH_A_DAEMON = "echo $$ $(setsid sleep 600 >/dev/null 2>&1 & echo $!); exec sleep 600"
+"""A script that prints its own pid, and that of an orphan in another session."""
 
 
 def eventually(probe, seconds=60):

@@ -10,12 +10,16 @@ from typing import Any
 
 import click
 
-from sliceq import Client, ResourceView
+from sliceq import Client, Refused, ResourceView
+from sliceq.client.asking import Options
+from sliceq.client.views import FleetView
+from sliceq.model.names import split_name
+from sliceq.model.variables import variables_by_host
 from sliceq_cli.asking import ask_options, to_ask
 from sliceq_cli.describe import one_line
 from sliceq_cli.options import Duration, setting, with_client
 from sliceq_cli.output import note
-from sliceq_cli.run.environment import environments
+from sliceq_cli.run import patience
 from sliceq_cli.run.job import Job
 from sliceq_cli.run.session import Interrupted, Session
 
@@ -27,8 +31,22 @@ def _is_this_host(host: str) -> bool:
     return host.lower() in ("localhost", "127.0.0.1", here, here.partition(".")[0]) or host.startswith(f"{here}.")
 
 
+def _create(client: Client, name: str, accelerator_type: str, options: Options, stop_timeout: float) -> ResourceView:
+    with_timeout: Options = {**options, "stop_timeout": stop_timeout}
+    try:
+        return client.create(name, accelerator_type, **with_timeout)
+    except Refused as refused:
+        if "scheduling.stopTimeout" not in refused.message:
+            raise
+    return client.create(name, accelerator_type, **options)  # the system is at format 1
+
+
+def _notice(fleet: FleetView, resource: ResourceView) -> float:
+    return float(fleet.locations[split_name(resource.name).location]["pools"][resource.pool]["noticeSeconds"])
+
+
 def _start(resource: ResourceView, command: tuple[str, ...], ssh: list[str] | None, job: Job) -> None:
-    variables = environments(resource)
+    variables = variables_by_host(resource.name, resource.attempt, resource.pool or "", resource.placement)
     if ssh:
         for host in variables:
             job.start_on(host, ssh, command, variables[host])
@@ -47,7 +65,7 @@ def _start(resource: ResourceView, command: tuple[str, ...], ssh: list[str] | No
 @setting(
     "--ssh", type=shlex.split, metavar="COMMAND", default="ssh -o BatchMode=yes", help="How --each-host reaches a host."
 )
-@setting("--heartbeat-timeout", type=Duration(), default="60s", help="If run dies, its chips are free after this.")
+@setting("--heartbeat-timeout", type=Duration(), default="60s", help="If run dies, its request ends after this.")
 @click.option("--timeout", type=Duration(), help="Leave the queue after this long, with status 3.")
 @with_client
 def run(
@@ -61,8 +79,8 @@ def run(
 ) -> None:
     """Ask for chips, run CMD on them, and give them back. Exits as CMD does.
 
-    CMD gets SLICEQ_HOSTS, MASTER_ADDR, NNODES, NODE_RANK and CUDA_VISIBLE_DEVICES, and SIGTERM as notice
-    of a preemption. With --requeue it is then started again, once the request has chips again.
+    CMD gets SLICEQ_HOSTS, the variables of torchrun, JAX, CUDA, ROCm and TPUs, and SIGTERM if the request
+    ends first; run then never exits 0. With --requeue, CMD starts again after a preemption or a lost host.
     """
     accelerator_type, options = to_ask(flags)
     ssh_command = ssh if each_host else None
@@ -70,17 +88,22 @@ def run(
         note(f"Error: {program}: command not found")
         sys.exit(_NOT_FOUND)
     session = Session(client)
-    created = client.create(name or f"run-{secrets.token_hex(4)}", accelerator_type, **options)
-    session.attach(created, flags["heartbeat_timeout"])
+    name, heartbeat_timeout = name or f"run-{secrets.token_hex(4)}", flags["heartbeat_timeout"]
+    fleet = client.fleet() if flags["spot"] else None
+    created = _create(client, name, accelerator_type, options, patience.stop_timeout(heartbeat_timeout))
+    session.attach(created, heartbeat_timeout)
     attempt = 0
     try:
+        silence = patience.silence(heartbeat_timeout, _notice(fleet, created) if fleet else None)
         while True:
             session.wait_for_chips(attempt, timeout)
             attempt = session.resource.attempt
             note(f"sliceq: {one_line(session.resource)}")
-            status = session.supervise(functools.partial(_start, session.resource, command, ssh_command))
+            start = functools.partial(_start, session.resource, command, ssh_command)
+            status = session.supervise(Job(silence), start)
             if not (flags["requeue"] and session.was_displaced(attempt)):
                 sys.exit(status)
+            session.hand_over()
     except Interrupted as interrupted:
         sys.exit(interrupted.status)
     finally:

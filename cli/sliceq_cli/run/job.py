@@ -1,69 +1,162 @@
-"""The user's command, running here or on each host. It does not outlive `sliceq run`."""
+"""The user's command, here or on each host, each time under a keeper that ends it if we fall silent."""
 
 import contextlib
-import shlex
+import json
+import os
+import queue
 import signal
 import subprocess
-from collections.abc import Sequence
+import sys
+import threading
+from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import IO, Any
 
 from sliceq import SliceqError
+from sliceq.runtime import keeper
 from sliceq.runtime.environment import inheritable_environment
-from sliceq.runtime.reaper import dying_with_us, signal_group
+from sliceq.runtime.reaper import signal_group
+from sliceq_cli.run import relay, ssh
 
-# ssh passes on no signals, so their names come on standard input. Its end means that we are gone.
-# sshd makes the shell a session's leader, so `kill 0` reaches the command and its children alone.
-_REMOTE = """\
-cd "$1" 2>/dev/null; shift
-trap : TERM INT HUP
-exec 3<&0
-(trap '' TERM INT HUP; while read -r name; do kill -s "$name" 0; done; kill -s KILL 0) <&3 >/dev/null 2>&1 &
-env "$@" </dev/null 3<&-
-exit $?
-"""
+_BEATS_PER_SILENCE = 20
+_LAST_WORDS_SECONDS = 2
+
+
+def _in_thread(work: Callable[..., None], *arguments: Any) -> threading.Thread:
+    thread = threading.Thread(target=work, args=arguments, daemon=True)
+    thread.start()
+    return thread
+
+
+def _spawn(arguments: Sequence[str], **options: Any) -> subprocess.Popen[bytes]:
+    try:
+        return subprocess.Popen(arguments, env=inheritable_environment(), start_new_session=True, **options)
+    except OSError as error:
+        raise SliceqError(f"Cannot run {arguments[0]}: {error.strerror}.") from None
+
+
+def _start_order(command: Sequence[str], environment: dict[str, str], folder: str = "") -> dict[str, Any]:
+    return {
+        "command": [keeper.to_wire(word) for word in command],
+        "environment": {keeper.to_wire(name): keeper.to_wire(value) for name, value in environment.items()},
+        "folder": keeper.to_wire(folder),
+    }
+
+
+class Part:
+    """The job on one host. Threads of its own talk to the keeper, so a dead connection holds up nothing else."""
+
+    def __init__(self, host: str, process: subprocess.Popen[bytes], mark: bytes = b"") -> None:
+        self.host = host
+        self._process, self._mark = process, mark
+        self._orders: queue.SimpleQueue[dict[str, Any]] = queue.SimpleQueue()
+        self._ready = threading.Event()
+        self._has_said_all_gone = False
+
+    def connect(self, orders: IO[bytes], reports: IO[bytes], silence: float, source: bytes = b"") -> None:
+        _in_thread(self._give_orders, orders, source, silence / _BEATS_PER_SILENCE)
+        self._listener = _in_thread(self._listen, reports)
+        self._output = self._process.stdout and _in_thread(relay.pass_on_output, self._process.stdout, self._mark)
+
+    def _give_orders(self, pipe: IO[bytes], source: bytes, interval: float) -> None:
+        with contextlib.suppress(BrokenPipeError), pipe:
+            pipe.write(source)
+            pipe.flush()
+            while self._process.returncode is None:
+                if not self._ready.wait(interval):
+                    continue
+                try:
+                    order = self._orders.get(timeout=interval)
+                except queue.Empty:
+                    order = {}  # only a sign of life
+                pipe.write(json.dumps(order).encode() + b"\n")
+                pipe.flush()
+
+    def _listen(self, reports: IO[bytes]) -> None:
+        """Over ssh, reports come among the command's standard error."""
+        for line in relay.lines(relay.chunks(reports)):
+            if line.endswith(keeper.READY):
+                self._ready.set()
+            elif line.endswith(keeper.ALL_GONE):
+                self._has_said_all_gone = True
+            if text := line.removesuffix(keeper.READY).removesuffix(keeper.ALL_GONE):
+                with contextlib.suppress(OSError):
+                    relay.write(2, self._mark + text + (b"" if text == line else b"\n"))
+
+    def order(self, order: dict[str, Any]) -> None:
+        self._orders.put(order)
+
+    @property
+    def has_started(self) -> bool:
+        return self._ready.is_set()
+
+    @property
+    def may_still_run(self) -> bool:
+        return self.has_started and not self._has_said_all_gone
+
+    def status(self) -> int | None:
+        """As a shell would give it; None while it runs."""
+        if self._process.returncode is None and self._process.poll() is not None:
+            self._listener.join(_LAST_WORDS_SECONDS)
+        code = self._process.returncode
+        return 128 - code if code and code < 0 else code
+
+    def hang_up(self) -> None:
+        """A keeper that gets this, or whose ssh does, kills all that it keeps."""
+        if self._process.returncode is None:
+            signal_group(self._process.pid, signal.SIGTERM)
+
+    def close(self) -> None:
+        self.hang_up()
+        if self.status() is not None and self._output:
+            self._output.join()
 
 
 class Job:
-    def __init__(self) -> None:
-        self._processes: list[subprocess.Popen[bytes]] = []
-        self._guards = contextlib.ExitStack()
+    def __init__(self, silence: float) -> None:
+        self._silence = silence
+        self.parts: list[Part] = []
 
     def start_here(self, command: Sequence[str], variables: dict[str, str]) -> None:
-        self._spawn(command, variables, None)
+        (its_orders, orders), (reports, its_reports) = os.pipe(), os.pipe()
+        its_own = its_orders, its_reports
+        arguments = [sys.executable, "-I", "-S", keeper.__file__, *map(str, (self._silence, *its_own))]
+        part = Part("this host", _spawn(arguments, pass_fds=its_own))
+        for descriptor in its_own:
+            os.close(descriptor)
+        part.order(_start_order(command, inheritable_environment() | variables))
+        part.connect(os.fdopen(orders, "wb"), os.fdopen(reports, "rb"), self._silence)
+        self.parts.append(part)
 
-    def start_on(self, host: str, ssh: Sequence[str], command: Sequence[str], variables: dict[str, str]) -> None:
-        """It runs in the same folder there, or else in the home folder."""
-        assignments = [f"{name}={value}" for name, value in variables.items()]
-        remote = shlex.join(["exec", "sh", "-c", _REMOTE, "sh", str(Path.cwd()), *assignments, *command])
-        self._spawn([*ssh, host, remote], {}, subprocess.PIPE)
-
-    def _spawn(self, arguments: Sequence[str], variables: dict[str, str], stdin: int | None) -> None:
-        environment = inheritable_environment() | variables
-        try:
-            process = subprocess.Popen(arguments, env=environment, stdin=stdin, bufsize=0, start_new_session=True)
-        except OSError as error:
-            raise SliceqError(f"Cannot run {arguments[0]}: {error.strerror}.") from None
-        self._guards.enter_context(dying_with_us(process.pid))
-        self._processes.append(process)
+    def start_on(self, host: str, through: Sequence[str], command: Sequence[str], variables: dict[str, str]) -> None:
+        """The command and its environment go by standard input, where `ps` does not show them."""
+        source, pipe = Path(keeper.__file__).read_bytes(), subprocess.PIPE
+        arguments = ssh.keeper_command(through, host, len(source), self._silence)
+        is_alone = variables["NNODES"] == "1"
+        process = _spawn(arguments, stdin=pipe, stdout=None if is_alone else pipe, stderr=pipe)
+        assert process.stdin
+        assert process.stderr
+        part = Part(host, process, b"" if is_alone else f"{variables['NODE_RANK']}: ".encode())
+        part.order(_start_order(["/usr/bin/env", *command], ssh.exported(os.environ) | variables, str(Path.cwd())))
+        part.connect(process.stdin, process.stderr, self._silence, source)
+        self.parts.append(part)
 
     def send(self, number: signal.Signals) -> None:
-        for process in self._processes:
-            if process.stdin is None:
-                signal_group(process.pid, number)
-            else:
-                with contextlib.suppress(BrokenPipeError):
-                    process.stdin.write(number.name.removeprefix("SIG").encode() + b"\n")
+        for part in self.parts:
+            if part.has_started:
+                part.order({"signal": number.name})
 
-    def statuses(self) -> list[int | None]:
-        """As a shell would give them; None for one that still runs."""
-        codes = [process.poll() for process in self._processes]
-        return [128 - code if code and code < 0 else code for code in codes]
+    def kill_in(self, seconds: float) -> None:
+        """The keepers see to it, whatever becomes of us."""
+        self.start_no_more()
+        for part in self.parts:
+            part.order({"killIn": seconds})
 
-    def kill(self) -> None:
-        """Also ends what the command left running, since the chips are about to be someone else's."""
-        for process in self._processes:
-            if process.stdin:
-                process.stdin.close()
-            signal_group(process.pid, signal.SIGKILL)
-            process.wait()
-        self._guards.close()
+    def start_no_more(self) -> None:
+        for part in self.parts:
+            if not part.has_started:
+                part.hang_up()
+
+    def close(self) -> None:
+        for part in self.parts:
+            part.close()

@@ -1,25 +1,29 @@
 """Keeps a job in step with its request."""
 
 import contextlib
+import functools
+import math
 import os
 import queue
 import signal
 import threading
 import time
 from collections.abc import Callable
-from datetime import datetime
+from datetime import UTC, datetime
 
 from sliceq import Client, Ended, Refused, ResourceView, SliceqError, State, TimedOut, Unavailable
-from sliceq.model.lifecycle import OVER, REQUEUE_REASONS
+from sliceq.model.errors import some
+from sliceq.model.fleet import HostState
+from sliceq.model.lifecycle import OVER, REQUEUE_REASONS, Reason
+from sliceq.model.names import split_name
 from sliceq_cli.describe import live_status, one_line
-from sliceq_cli.output import note
-from sliceq_cli.run.job import Job
+from sliceq_cli.output import host_ranges, note
+from sliceq_cli.run import patience
+from sliceq_cli.run.job import Job, Part
 
-_GRACE_SECONDS = 10
-"""Between SIGTERM and SIGKILL, where there is no notice to go by."""
 _POLL_SECONDS = 0.05
-_RENEWALS_PER_TIMEOUT = 4
-_PASSED_ON = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+_ENDING = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
+_PASSED_ON = (*_ENDING, signal.SIGUSR1, signal.SIGUSR2, signal.SIGALRM, signal.SIGURG, signal.SIGWINCH)
 
 
 class Interrupted(Exception):
@@ -34,8 +38,10 @@ class Session:
         self._client = client
         self._inbox: queue.SimpleQueue[ResourceView | signal.Signals] = queue.SimpleQueue()
         self._interrupted = False
+        self._granted: list[str] = []
+        self._unconfirmed_attempt: int | None = None
         self._over = threading.Event()
-        # Stopped, we would not renew, and the job would run on in its own session on chips that it has lost.
+        # Stopped, we would fall silent, and the keepers would kill the job.
         signal.signal(signal.SIGTSTP, lambda *_: os.write(2, b"sliceq: run cannot be suspended; Ctrl-C ends it\n"))
         for number in _PASSED_ON:
             if signal.getsignal(number) is not signal.SIG_IGN:  # as under nohup
@@ -43,7 +49,8 @@ class Session:
 
     def attach(self, resource: ResourceView, heartbeat_timeout: float) -> None:
         self.resource = resource
-        for work in (self._follow, lambda: self._renew(heartbeat_timeout / _RENEWALS_PER_TIMEOUT)):
+        self._has_stop_timeout = "stopTimeout" in resource.queued_resource.get("scheduling", {})
+        for work in (self._follow, lambda: self._renew(heartbeat_timeout / patience.RENEWALS_PER_TIMEOUT)):
             threading.Thread(target=self._in_background, args=(work,), daemon=True).start()
 
     def _in_background(self, work: Callable[[], None]) -> None:
@@ -79,15 +86,33 @@ class Session:
         with contextlib.suppress(queue.Empty):
             message = self._inbox.get(timeout=_POLL_SECONDS)
             if isinstance(message, signal.Signals):
-                self._interrupted = True
+                self._interrupted |= message in _ENDING
                 return message
-            self.resource = message
+            self._take_in(message)
         return None
+
+    def _take_in(self, resource: ResourceView) -> None:
+        if resource.uid != self.resource.uid:
+            self.resource = ResourceView(name=resource.name, uid=self.resource.uid, state=State.DELETING)
+        elif self.resource.state is not State.DELETING and (
+            resource.seq > self.resource.seq or resource.state is State.DELETING
+        ):
+            self.resource = resource
+
+    def _refresh(self) -> None:
+        """What we know may be old, if we were stopped."""
+        with contextlib.suppress(SliceqError):
+            self._take_in(self._client.get(self.resource.name))
+
+    def _has_new_chips(self, after_attempt: int) -> bool:
+        if self.resource.state is State.ACTIVE:
+            self._refresh()
+        return self.resource.state is State.ACTIVE and self.resource.attempt > after_attempt
 
     def wait_for_chips(self, after_attempt: int, timeout: float | None) -> None:
         deadline, shown = float("inf") if timeout is None else time.monotonic() + timeout, None
         with live_status() as show:
-            while not (self.resource.state is State.ACTIVE and self.resource.attempt > after_attempt):
+            while not self._has_new_chips(after_attempt):
                 if self.resource.state in OVER:
                     raise Ended(
                         one_line(self.resource) + (f": {self.resource.error.message}" if self.resource.error else "")
@@ -97,44 +122,78 @@ class Session:
                 if shown != self.resource.seq:
                     shown = self.resource.seq
                     show(self.resource)
-                if number := self._next():
+                if (number := self._next()) and number in _ENDING:
                     raise Interrupted(number)
+        self._granted = self.resource.hosts
 
-    def supervise(self, start: Callable[[Job], None]) -> int:
-        """Runs the job until it ends, or must end. Gives its first status that is not 0."""
-        job, attempt = Job(), self.resource.attempt
-        status, kill_at = 0, None
+    def supervise(self, job: Job, start: Callable[[Job], None]) -> int:
+        """Runs the job until it ends, or must end. Gives its first status that is not 0; never 0 if it was ended."""
+        attempt = self.resource.attempt
         try:
             start(job)
-            while True:
-                statuses = job.statuses()
-                status = status or next(filter(None, statuses), 0)
-                if None not in statuses:
-                    return status
-                if kill_at is not None and time.monotonic() >= kill_at:
-                    return status or 128 + signal.SIGKILL
-                if number := self._next():
-                    job.send(number)
-                if kill_at is None and (status or self._has_lost(attempt)):
-                    grace = self._grace()
-                    cause = one_line(self.resource) if self._has_lost(attempt) else f"a host exited with {status}"
-                    note(f"sliceq: {cause}; sending SIGTERM, and SIGKILL in {grace:.0f}s")
-                    job.send(signal.SIGTERM)
-                    kill_at = time.monotonic() + grace
+            status = self._watch(job, attempt)
         finally:
-            job.kill()
+            job.close()
+            if unheard := [part.host for part in job.parts if part.may_still_run]:
+                self._unconfirmed_attempt = attempt
+                note(f"sliceq: no word from {host_ranges(unheard)} that the command has stopped")
+        self._refresh()
+        return status
+
+    def _watch(self, job: Job, attempt: int) -> int:
+        status, kill_at, acted_on = 0, math.inf, None
+        while True:
+            statuses = [part.status() for part in job.parts]
+            failed = next((part for part, each in zip(job.parts, statuses, strict=True) if each), None)
+            is_first_failure = failed is not None and not status
+            if failed and is_first_failure:
+                status = failed.status() or 0
+            if None not in statuses:
+                if (
+                    failed
+                    and is_first_failure
+                    and kill_at == math.inf
+                    and (not failed.has_started or failed.may_still_run)
+                ):
+                    note(f"sliceq: {_failure(failed)}")
+                return status or (0 if kill_at == math.inf else 128 + signal.SIGTERM)
+            if time.monotonic() > kill_at + patience.SECONDS_TO_DIE:
+                return status or 128 + signal.SIGKILL
+            if self._has_lost(attempt) and acted_on is not self.resource:
+                acted_on, grace = self.resource, patience.grace(self.resource, attempt, datetime.now(UTC))
+                kill_at = _stop(job, grace, kill_at, self._ending)
+            elif failed and is_first_failure:
+                kill_at = _stop(job, patience.GRACE_SECONDS, kill_at, functools.partial(_failure, failed))
+            if number := self._next():
+                job.send(number)
+                if number in _ENDING:
+                    job.start_no_more()
 
     def _has_lost(self, attempt: int) -> bool:
         return self.resource.state is not State.ACTIVE or self.resource.attempt != attempt
 
-    def _grace(self) -> float:
-        deadline = self.resource.deadline
-        return max(0, (deadline - datetime.now().astimezone()).total_seconds()) if deadline else _GRACE_SECONDS
+    def _ending(self) -> str:
+        resource, down = self.resource, []
+        if resource.reason is not Reason.HOST_LOST:
+            return one_line(resource)
+        name = split_name(resource.name)
+        with contextlib.suppress(SliceqError):
+            hosts = (each for each in self._client.hosts() if each.location == name.location)
+            down = [each for each in hosts if each.state is HostState.DOWN and each.host in self._granted]
+        losses = [f"{each.host} is DOWN" + (f" ({each.reason})" if each.reason else "") for each in down]
+        return f"{name.id} has lost a host: {some(losses) or host_ranges(self._granted)}"
 
     def was_displaced(self, attempt: int) -> bool:
         """Whether the attempt ended for a reason that `requeue` covers, and not by the user's wish."""
         ends = [step.reason for step in self.resource.history if step.state is State.SUSPENDING]
         return not self._interrupted and self._has_lost(attempt) and bool(ends) and ends[-1] in REQUEUE_REASONS
+
+    def hand_over(self) -> None:
+        """Says that nothing of ours is left on chips that wait for that. If this is lost, their deadline frees them."""
+        resource = self.resource
+        if self._has_stop_timeout and resource.deadline and resource.attempt != self._unconfirmed_attempt:
+            with contextlib.suppress(Unavailable, Refused):
+                self._client.release(resource.name, stopped_attempt=resource.attempt)
 
     def give_back(self) -> None:
         """A further Ctrl-C need not wait for this: the heartbeat would end the request too."""
@@ -143,6 +202,27 @@ class Session:
         if self.resource.state in OVER:
             return
         try:
-            self._client.release(self.resource.name)
+            self.resource = self._client.release(self.resource.name)
         except (Unavailable, Refused) as error:
             note(f"sliceq: could not release {self.resource.name}, so its heartbeat will end it: {error}")
+        else:
+            self.hand_over()
+
+
+def _failure(part: Part) -> str:
+    if not part.has_started:
+        return f"the command did not start on {part.host} (status {part.status()})"
+    if part.may_still_run:
+        return f"lost touch with {part.host}"
+    return f"the command exited with {part.status()} on {part.host}"
+
+
+def _stop(job: Job, grace: float, kill_at: float, cause: Callable[[], str]) -> float:
+    """Gives the time of the kill, which a later call can only bring forward."""
+    sooner = min(kill_at, time.monotonic() + grace)
+    if kill_at == math.inf:
+        job.send(signal.SIGTERM)
+    job.kill_in(grace)
+    if kill_at == math.inf:
+        note(f"sliceq: {cause()}; sending SIGTERM, and SIGKILL in {grace:.0f}s")
+    return sooner

@@ -77,6 +77,10 @@ GENERATIONS = {
 }
 
 
+def is_tpu(family: str) -> bool:
+    return family in GENERATIONS or family in _COUNTS_CORES
+
+
 def _units_per_chip(family: str) -> int:
     return 2 if family in _COUNTS_CORES else 1
 

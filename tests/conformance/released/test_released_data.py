@@ -17,12 +17,19 @@ SEED = {"seed": location()}
 DOWN_WITH_A_CAUSE = {"setHost": {"location": "seed", "host": "h1", "state": "DOWN", "cause": "ECC"}}
 
 
+def check_run_works(up):
+    """Today's, where it cannot have a stop timeout."""
+    result = sliceq("run", "--url", up.url, "-l", "seed", "-t", "gpu-1", "--spot", "--", "sh", "-c", "exit 7")
+    assert (result.returncode, "could not release" in result.stderr) == (7, False), result.stderr
+
+
 @pytest.fixture(scope="module")
 def stored(release, tmp_path_factory):
     folder = tmp_path_factory.mktemp("stored")
     with Up(folder, SEED, program=release.sliceq) as up:
         busy = BusyLocation(up.url, "old")
         busy.fill()
+        check_run_works(up)
         return folder / "data", busy.views()
 
 
@@ -50,6 +57,7 @@ def test_with_keep_format_each_release_opens_what_the_other_wrote(release, relea
         assert refusal.value.code is Code.FAILED_PRECONDITION
         old.check_goes_on_to_the_right_ends()
         new.fill()
+        check_run_works(up)
         check_the_log_agrees(up)
         old_views, new_views = old.views(), new.views()
 

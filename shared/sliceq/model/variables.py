@@ -1,0 +1,96 @@
+"""What a command is told of its chips, in the words that each framework reads."""
+
+import re
+from collections.abc import Iterable, Sequence
+from typing import Protocol
+
+from sliceq.model.accelerators import is_tpu
+from sliceq.model.resource import chips_by_host, hosts_in
+
+# A request adds the number of its first chip, so those that share a host get different ports.
+_TORCH_PORT = 29500
+_JAX_PORT = 31500
+_TPU_PORT = 8476
+
+_AMD_POOL = re.compile(r"mi\d", re.IGNORECASE)
+_TPU_BOUNDS = {1: "1,1,1", 2: "1,2,1", 4: "2,2,1", 8: "2,4,1"}
+
+Variables = dict[str, str]
+
+
+class _Share(Protocol):
+    @property
+    def node(self) -> str: ...
+    @property
+    def host(self) -> str: ...
+    @property
+    def chips(self) -> Sequence[int]: ...
+
+
+def variables_by_host(name: str, attempt: int, pool: str, placement: Sequence[_Share]) -> dict[str, Variables]:
+    """Hosts in rank order."""
+    chips, first = chips_by_host(placement), placement[0].host
+    node_on = {share.host: share.node for share in placement}
+    slices = {node: hosts_in(share for share in placement if share.node == node) for node in set(node_on.values())}
+    all_hosts, variables = _listed(chips), {}
+    for rank, (host, own) in enumerate(chips.items()):
+        torch = {
+            "MASTER_ADDR": first,
+            "MASTER_PORT": str(_TORCH_PORT + chips[first][0]),
+            "NNODES": str(len(chips)),
+            "NODE_RANK": str(rank),
+            "NPROC_PER_NODE": str(len(own)),
+        }
+        variables[host] = {
+            "SLICEQ_NAME": name,
+            "SLICEQ_ATTEMPT": str(attempt),
+            "SLICEQ_HOST": host,
+            "SLICEQ_HOSTS": all_hosts,
+            **torch,
+            **{f"PET_{key}": value for key, value in torch.items()},  # torchrun's defaults for its flags
+            "JAX_COORDINATOR_ADDRESS": f"{first}:{_JAX_PORT + chips[first][0]}",
+            **_for_gpus(pool, own),
+            **(_for_tpus(host, own, slices[node_on[host]]) if is_tpu(pool) else {}),
+        }
+    return variables
+
+
+def _listed(items: Iterable[object]) -> str:
+    return ",".join(map(str, items))
+
+
+def _for_gpus(pool: str, chips: list[int]) -> Variables:
+    """A fleet does not say who made its chips, so these are right for either maker.
+
+    HIP counts among the chips that ROCR leaves it, by its own variable or else by CUDA's. Some programs for AMD's chips
+    insist that those two agree.
+    """
+    renumbered = _listed(range(len(chips)))
+    return {
+        "CUDA_VISIBLE_DEVICES": renumbered if _AMD_POOL.match(pool) else _listed(chips),
+        "CUDA_DEVICE_ORDER": "PCI_BUS_ID",  # nvidia-smi's order; CUDA's own puts the fastest first
+        "ROCR_VISIBLE_DEVICES": _listed(chips),
+        "HIP_VISIBLE_DEVICES": renumbered,
+    }
+
+
+def _for_tpus(host: str, chips: list[int], slice_hosts: list[str]) -> Variables:
+    """The bounds of a slice of several hosts depend on its wiring, which only the hosts know."""
+    variables = {
+        "TPU_VISIBLE_CHIPS": _listed(chips),
+        "TPU_WORKER_ID": str(slice_hosts.index(host)),
+        "TPU_WORKER_HOSTNAMES": _listed(slice_hosts),
+    }
+    if len(slice_hosts) > 1 or len(chips) not in _TPU_BOUNDS:
+        return variables
+    port = _TPU_PORT + chips[0]
+    return {
+        **variables,
+        # libtpu has an older and a newer name for each, and a host may have set either.
+        **dict.fromkeys(("TPU_CHIPS_PER_PROCESS_BOUNDS", "TPU_CHIPS_PER_HOST_BOUNDS"), _TPU_BOUNDS[len(chips)]),
+        **dict.fromkeys(("TPU_PROCESS_BOUNDS", "TPU_HOST_BOUNDS"), "1,1,1"),
+        "TPU_PROCESS_ADDRESSES": f"localhost:{port}",
+        "TPU_PROCESS_PORT": str(port),
+        "CLOUD_TPU_TASK_ID": "0",
+        "ALLOW_MULTIPLE_LIBTPU_LOAD": "1",  # its lock is for the whole host
+    }
