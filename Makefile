@@ -9,7 +9,7 @@ BIN := .venv/bin
 IN_PARALLEL := --numprocesses 2 --dist loadfile
 READY := .venv/.ready
 CONDA_PACKAGES := docker-compose=5.5.1 etcd=3.4.16 google-cloud-sdk=588.0.0 \
-	kubernetes-client=1.34.3 kubernetes-server=1.34.3
+	kubernetes-client=1.34.3 kubernetes-server=1.34.3 nss_wrapper=1.1.16 openssh=10.5p1 tcsh=6.24.16
 
 .PHONY: demo test lint conformance sabotage chaos bench dashboards schemas pins java
 
@@ -27,9 +27,10 @@ lint: $(READY)
 
 # Checks that need outside programs, or the traces and references in ../shared.
 conformance: $(READY) java
-	@scripts/need chromium:chromium kcat:kcat sshd:openssh-server ssh:openssh-client git:git promtool:prometheus \
-		openssl:openssl systemd-analyze:systemd ip:iproute2 unshare:util-linux
-	programs=$$(scripts/need-conda $(CONDA_PACKAGES)) && PATH="$$programs:$$PATH" $(BIN)/pytest $(IN_PARALLEL) $(CHECKS)
+	@scripts/need chromium:chromium kcat:kcat git:git openssl:openssl \
+		systemd-analyze:systemd ip:iproute2 unshare:util-linux
+	programs=$$(scripts/need-conda $(CONDA_PACKAGES)) && prometheus=$$(scripts/need-unpacked prometheus) && \
+		PATH="$$prometheus:$$programs:$$PATH" $(BIN)/pytest $(IN_PARALLEL) $(CHECKS)
 
 sabotage: $(READY)
 	$(BIN)/python -m tests.sabotage
