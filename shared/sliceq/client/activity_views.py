@@ -15,7 +15,7 @@ class StartView(View):
 class _VerdictView(View):
     allocation_state: str = Field(description="ACCEPTED for an AVAILABLE host, and otherwise SKIPPED")
     diagnostic: Tolerant[Diagnostic]
-    detail: str | None = Field(None, description="The leaf of the constraint that failed")
+    detail: str | None = Field(None, description="The leaf of the constraint that failed, or the reservation")
 
 
 class HostActivityView(_VerdictView):

@@ -34,6 +34,8 @@ def _candidates(scheduler: Scheduler, resource: Resource) -> Iterator[HostGroup]
         hosts = pool.layout.set_of(host for host, status in scheduler.location.hosts.items() if status.state is state)
         yield HostGroup(Diagnostic(state), None, hosts)
     open_hosts, allowed = scheduler.limits.to_start(resource, shape)
+    for booking in scheduler.limits.reservations_in_the_way(resource, shape):
+        yield HostGroup(Diagnostic.RESERVED, booking.name, booking.hosts & ~open_hosts)
     yield HostGroup(Diagnostic.RESERVED, None, ~open_hosts)
     if shape.constraints:
         written = loosest_as_written(resource)

@@ -47,9 +47,9 @@ def why_it_waits(scheduler: Scheduler, resource: Resource, wait: Wait) -> str:
         case WaitReason.CONSTRAINT | WaitReason.FRAGMENTED if wait.cause is Cause.SEARCH_GAVE_UP:
             return "there may be room for it, but the search for a placement gave up; ask for fewer or more even nodes"
         case WaitReason.CONSTRAINT:
-            return _constraint(scheduler, resource)
+            return _constraint(scheduler, resource) + _reservations(scheduler, resource, wait)
         case WaitReason.CAPACITY | WaitReason.FRAGMENTED:
-            return _no_room(scheduler, resource, wait)
+            return _no_room(scheduler, resource, wait) + _reservations(scheduler, resource, wait)
         case _:
             assert_never(wait.reason)
 
@@ -84,6 +84,22 @@ def _no_room(scheduler: Scheduler, resource: Resource, wait: Wait) -> str:
         )
         return f"needs {_count(spec.chips, 'chip')}; {supply}{where}"
     return _fragmented(scheduler, resource, hosts, supply)
+
+
+def _reservations(scheduler: Scheduler, resource: Resource, wait: Wait) -> str:
+    """The one that keeps most free chips from it."""
+    pool, shape = scheduler.pool, scheduler.pool.queue.shape_of(resource)
+    bookings = [each for each in scheduler.limits.reservations_in_the_way(resource, shape) if each.hosts & ~wait.hosts]
+    if not bookings:
+        return ""
+    booking = max(bookings, key=lambda each: pool.capacity.free_on(each.hosts))
+    hosts, begins = _count(booking.hosts.bit_count(), "host"), _lapse(booking.start - scheduler.now)
+    if booking.serves(shape):
+        return f"; its reservation {booking.name} begins in {begins}"
+    if not booking.is_in_force:
+        return f"; it would run into reservation {booking.name} of project {booking.project}, on {hosts} in {begins}"
+    ends = f" for another {_lapse(booking.until - scheduler.now)}" if booking.until else ""
+    return f"; reservation {booking.name} keeps {hosts} for project {booking.project}{ends}"
 
 
 def _quota(scheduler: Scheduler, resource: Resource, wait: Wait) -> str:

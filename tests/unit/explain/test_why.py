@@ -19,6 +19,7 @@ from tests.support.builders import create, location, pool
 from tests.support.lab import Lab
 
 HOUR = 3600
+COMING = {"from": "1970-01-01T01:00:00Z", "until": "1970-01-01T02:00:00Z"}
 
 
 def why(lab, id_):
@@ -81,7 +82,7 @@ def test_each_failing_leaf_has_its_own_group_and_the_open_window_is_shown():
     view = why(lab, "a")
     assert set(groups(view)) == {
         ("DRAINING", None, "ib2"),
-        ("RESERVED", None, "eth2"),
+        ("RESERVED", "r", "eth2"),
         ("CONSTRAINT", "fabric=ib", "eth1"),
         ("CONSTRAINT", "cooling=water", "ib1"),
     }
@@ -302,3 +303,26 @@ def test_the_cause_of_a_lost_host_is_told():
     lab.ask("a")
     lab.set_host("h1", "DOWN", cause="ECC")
     assert why(lab, "a").message.startswith("it lost a host (ECC) ")
+
+
+@pytest.mark.parametrize(
+    ("dates", "asked", "told"),
+    [
+        ({"until": "1970-01-01T02:00:00Z"}, {}, "reservation launch keeps 1 host for project speech for another 2h"),
+        (COMING, {}, "it would run into reservation launch of project speech, on 1 host in 1h"),
+        (COMING, {"project": "speech", "tier": "reserved"}, "its reservation launch begins in 1h"),
+    ],
+)
+def test_the_reservation_that_keeps_a_request_out_is_named(dates, asked, told):
+    lab = Lab(location({"gpu": pool(2)}, reservations={"launch": {"project": "speech", "hosts": "h2", **dates}}))
+    lab.ask("first")
+    lab.ask("a", **asked)
+    assert why(lab, "a").message.endswith(f"; {told}")
+    assert ("RESERVED", "launch", "h2") in groups(why(lab, "a"))
+
+
+def test_a_reservation_that_a_request_would_end_before_is_not_blamed():
+    lab = Lab(location({"gpu": pool(1)}, reservations={"launch": {"project": "speech", "hosts": "h1", **COMING}}))
+    lab.ask("first", max_run=60)
+    lab.ask("a", max_run=60)
+    assert "reservation" not in why(lab, "a").message

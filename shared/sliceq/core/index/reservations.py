@@ -1,5 +1,6 @@
 """Which hosts of a pool each tier may use, as reservations begin and end."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 from sliceq.core.index.layout import HostSet, Layout
@@ -27,7 +28,9 @@ def cut_off(cutoffs: list[Cutoff], done_at: Millis | None) -> HostSet:
     return hosts
 
 
-class _Booking(NamedTuple):
+class Booking(NamedTuple):
+    """One reservation's part of a pool."""
+
     name: str
     project: str
     hosts: HostSet
@@ -44,7 +47,7 @@ class Reservations:
 
     def __init__(self, fleet: Fleet, layout: Layout, now: Millis) -> None:
         bookings = [
-            _Booking(
+            Booking(
                 name,
                 r.project,
                 hosts,
@@ -73,20 +76,34 @@ class Reservations:
         """Work that cannot be preempted must not run into a reservation, unless that is its own project's too."""
         if shape.tier is Tier.SPOT or not self._coming:
             return []
-        own = shape.project if shape.tier is Tier.RESERVED else None
-        return [Cutoff(booking.hosts, booking.start) for booking in self._coming if booking.project != own]
+        return [Cutoff(booking.hosts, booking.start) for booking in self._ahead_of(shape)]
 
-    def ever_open_to(self, shape: Shape, done_at: Millis | None) -> HostSet:
+    def keeping_out(self, shape: Shape, done_at: Millis | None) -> list[Booking]:
+        """Those in force that it may not use, and those to come that it would run into."""
+        if shape.tier is Tier.SPOT:
+            return []
+        in_force = [booking for booking in self._current if not booking.serves(shape)]
+        return in_force + [each for each in self._ahead_of(shape) if cut_off([Cutoff(each.hosts, each.start)], done_at)]
+
+    def awaited_by(self, shape: Shape) -> list[Booking]:
+        """Its own that have not begun."""
+        return [booking for booking in self._coming if booking.serves(shape)]
+
+    def _ahead_of(self, shape: Shape) -> list[Booking]:
+        own = shape.project if shape.tier is Tier.RESERVED else None
+        return [booking for booking in self._coming if booking.project != own]
+
+    def ever_open_to(self, shape: Shape, done_at: Callable[[], Millis | None]) -> HostSet:
         """Now or later, for work that would be done at `done_at` if it started now."""
         if shape.tier is Tier.RESERVED:
             return _hosts_of([booking for booking in self._remaining if booking.serves(shape)])
         if shape.tier is Tier.SPOT or not self._remaining:
             return self._everything
         endless = [Cutoff(booking.hosts, booking.start) for booking in self._remaining if booking.until is None]
-        return self._everything & ~cut_off(endless, done_at)
+        return self._everything & ~cut_off(endless, done_at())
 
 
-def _hosts_of(bookings: list[_Booking]) -> HostSet:
+def _hosts_of(bookings: list[Booking]) -> HostSet:
     hosts = 0
     for booking in bookings:
         hosts |= booking.hosts
