@@ -85,11 +85,11 @@ class Layout:
     def in_rack(self, hosts: HostSet, rack: int) -> tuple[int, int]:
         """Its first host's number, and those of `hosts` counted from there: few bits are quicker to work on."""
         first, count = self._rack_spans[rack]
-        return first, (hosts & _span(first, count)) >> first
+        return first, hosts >> first & (1 << count) - 1
 
     def count_in_block(self, hosts: HostSet, block: int) -> int:
         first, count = self._block_spans[block]
-        return ((hosts & _span(first, count)) >> first).bit_count()
+        return (hosts >> first & (1 << count) - 1).bit_count()
 
     def set_of(self, names: Iterable[str]) -> HostSet:
         """Names from outside the pool are left out."""

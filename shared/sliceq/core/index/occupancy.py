@@ -55,23 +55,24 @@ class Occupancy:
         self._stale: set[int] = set()
         """Hosts that have changed since any view was last asked for."""
 
-    def update(self, old: Resource | None, new: Resource | None) -> None:
-        before, after = footprint(old), footprint(new)
+    def update(self, old: Resource | None, new: Resource | None, before: Placement, after: Placement) -> None:
+        """With the footprint of each."""
         if old and before:
             self._note(old, add=False)
         if new and after:
             self._note(new, add=True)
         numbers = self._layout.numbers
-        for part in before if before is after else before + after:
-            self._stale.add(numbers[part.host])
         if before is after:
+            self._stale.update([numbers[part.host] for part in after])
             return
         for part in before:
             assert old is not None
-            self._chips[numbers[part.host]].pop(old.name, None)
+            self._stale.add(host := numbers[part.host])
+            self._chips[host].pop(old.name, None)
         for part in after:
             assert new is not None
-            on_host = self._chips.setdefault(numbers[part.host], {})
+            self._stale.add(host := numbers[part.host])
+            on_host = self._chips.setdefault(host, {})
             on_host[new.name] = on_host.get(new.name, 0) | chip_bits(part.chips)
 
     def _note(self, resource: Resource, add: bool) -> None:

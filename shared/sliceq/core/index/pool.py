@@ -94,13 +94,20 @@ class PoolIndex:
             self.queue.count_tag_user(either, is_unfinished(new))
         if either.state in QUEUED or (old and old.state in QUEUED):
             self._update_queue(old, new)
-        self.usage.update(old, new)
-        if footprint(old) or footprint(new):
-            self.occupancy.update(old, new)
+        before, after = footprint(old), footprint(new)
+        if before or after:
+            self.occupancy.update(old, new, before, after)
             self._update_claim(old, new)
             self._update_chips(old, new)
-        self.queue.all_awake |= old is not None and bool(old.claim or old.hold is not None)
+        had_hold, has_hold = old is not None and old.hold is not None, new is not None and new.hold is not None
+        if (bool(before) or had_hold) != (bool(after) or has_hold):
+            self.usage.update(old, new)
+        if had_hold or has_hold:
+            self._update_hold(old, new)
+
+    def _update_hold(self, old: Resource | None, new: Resource | None) -> None:
         if old and old.hold is not None:
+            self.queue.all_awake = True
             del self.holds[old.name]
             self.hold_tag_zones.pop(old.name, None)
         if new and new.hold is not None:
@@ -123,6 +130,8 @@ class PoolIndex:
             self.untried.pop(old.name, None)
 
     def _update_claim(self, old: Resource | None, new: Resource | None) -> None:
+        if old and old.claim:
+            self.queue.all_awake = True
         if (old and old.claim) is (new and new.claim):
             return
         if old and old.claim:

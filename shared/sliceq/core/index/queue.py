@@ -1,6 +1,7 @@
 """The requests that wait in a pool: by size, then by project, then by constraint."""
 
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import NamedTuple
 
 from sortedcontainers import SortedDict
@@ -19,6 +20,7 @@ class Size(NamedTuple):
     is_simple: bool
 
 
+@lru_cache(maxsize=1024)
 def size_of(shape: Shape) -> Size:
     return Size(shape.unconstrained() if shape.constraints or shape.has_tags else shape, shape.is_simple)
 

@@ -95,7 +95,7 @@ def _above_quota(pool: PoolIndex, resource: Resource) -> str | None:
 
 def _never_fits(search: Search, pool: PoolIndex, resource: Resource, now: Millis) -> str | None:
     spec, shape = resource.spec, final_shape_of(resource)
-    hosts = pool.reservations.ever_open_to(shape, free_again(spec, pool.config, now))
+    hosts = pool.reservations.ever_open_to(shape, lambda: free_again(spec, pool.config, now))
     if (search.is_over_budget and not shape.is_simple) or not search.never_fits(shape, hosts):
         return None
     if not search.never_fits(shape.unconstrained(), hosts):

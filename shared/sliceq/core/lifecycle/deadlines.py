@@ -18,7 +18,7 @@ def fire_due(decision: Decision) -> None:
     if location.next_reservation_change is not None and location.next_reservation_change <= decision.now:
         decision.emit(location_subject(location.name), ReservationsChanged())
         attempts.fail_the_impossible(decision)
-    while name := location.timers.due(decision.now):
+    while location.timers.first and (name := location.timers.due(decision.now)):
         _fire(decision, location.resources[name])
     if location.offers.first and (counters := location.offers.all_due(decision.now)):
         decision.emit(location_subject(location.name), OfferDue(counters))

@@ -6,7 +6,7 @@ from sliceq.core.index.layout import HostSet
 from sliceq.core.index.location import Location
 from sliceq.core.index.occupancy import NEVER
 from sliceq.core.index.pool import PoolIndex, TagZones
-from sliceq.core.index.reservations import Cutoff, cut_off
+from sliceq.core.index.reservations import Booking, Cutoff, cut_off
 from sliceq.core.index.shape import Shape, tests_of_others
 from sliceq.core.state.timing import driver_times, free_again, known_end
 from sliceq.model.resource import Resource, Tier
@@ -37,6 +37,14 @@ class HostLimits:
         reservations = self._pool.reservations
         hosts = reservations.open_to(shape) & self._pool.capacity.up
         return self._less(hosts, reservations.cutoffs(shape), resource, delay)
+
+    def reservations_in_the_way(self, resource: Resource, shape: Shape) -> list[Booking]:
+        """Its own that have not begun, and others' whose hosts it would otherwise be free to use."""
+        reservations = self._pool.reservations
+        others = reservations.keeping_out(shape, free_again(resource.spec, self._pool.config, self._now))
+        if shape.tier is Tier.RESERVED:
+            others = [each for each in others if each.hosts & reservations.open_to(shape)]
+        return reservations.awaited_by(shape) + others
 
     def cutoffs(self, shape: Shape) -> list[Cutoff]:
         """Coming reservations, and holds. Neither binds spot work."""

@@ -191,14 +191,14 @@ class _Pass:
                 self._barred_when_cut_short = self._barred
             return False
         self._judged.add(line)
-        if not self._has_a_chance(size, vacant):
+        has_vacancy = bool(self._pool.reservations.open_to(line.shape) & vacant)
+        if (self._barred or not has_vacancy) and not self._has_a_chance(size, vacant):
             return False
         if rank not in line.ranks:  # it has started, as another of its line's candidates
             order.add(line, done_by)
             return True
         resource = self._resources[rank.name]
-        may_hold = done_by is None and bool(self._pool.reservations.open_to(line.shape) & vacant)
-        self._act(resource, verdict := self._judge(resource, line.shape, may_hold))
+        self._act(resource, verdict := self._judge(resource, line.shape, may_hold=has_vacancy and done_by is None))
         if not isinstance(verdict, Wait):
             order.add(line, done_by)
         elif verdict.reason is WaitReason.QUOTA:

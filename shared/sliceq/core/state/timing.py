@@ -56,6 +56,9 @@ def expiry(resource: Resource) -> Millis | None:
 
 def next_timer(resource: Resource) -> Millis | None:
     if resource.state in QUEUED:
+        spec = resource.spec
+        if spec.valid_until is None and spec.terminate_at is None and spec.constraint is None:
+            return resource.not_before
         return earliest(resource.not_before, expiry(resource), next_relaxation(resource), resource.next_offer)
     if resource.state is State.ACTIVE:
         return resource.ends_at
