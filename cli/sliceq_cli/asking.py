@@ -1,12 +1,17 @@
 """The flags with which `create` and `run` say what they want."""
 
+import re
 from typing import Any, cast
 
 import click
 
 from sliceq.client.asking import Options
+from sliceq.model.accelerators import counts_cores
+from sliceq.model.errors import quoted
 from sliceq.model.resource import Tier
-from sliceq_cli.options import Duration, Moment, Pair, together
+from sliceq_cli.options import Pair, together
+from sliceq_cli.output import note
+from sliceq_cli.time_types import Limit, Moment
 
 ask_options = together(
     click.option("--type", "-t", "accelerator_type", help="A pool and a size, such as h100-16."),
@@ -14,7 +19,7 @@ ask_options = together(
     click.option("--spot", is_flag=True, help="Outside quota, but it may be preempted."),
     click.option("--reserved", is_flag=True, help="On any of the project's reservations."),
     click.option("--reservation", help="On this reservation."),
-    click.option("--for", "max_run", type=Duration(), help="The run limit, counted from ACTIVE."),
+    click.option("--for", "max_run", type=Limit(), help="The run limit, counted from ACTIVE."),
     click.option("--priority", type=int, help="Higher goes first, within the project."),
     click.option("--requeue", is_flag=True, help="Queue again after a preemption or a lost host."),
     click.option("--valid-after", type=Moment(), help="Start no sooner: a time, or a duration from now."),
@@ -22,7 +27,7 @@ ask_options = together(
     click.option("--tag", "tags", multiple=True, help="A tag that its hosts carry. Repeatable."),
     click.option("--placement", help="A constraint on its hosts, such as fabric=ib."),
     click.option("--same-rack", is_flag=True, help="All of its hosts in one rack."),
-    click.option("--relax-after", type=Duration(), help="With --same-rack: take any racks after waiting this long."),
+    click.option("--relax-after", type=Limit(), help="With --same-rack: take any racks after waiting this long."),
     click.option("--runtime-version", help="Passed on to the driver."),
     click.option("--label", "labels", type=Pair(), multiple=True, help="Stored with each node. Repeatable."),
     click.option("--metadata", type=Pair(), multiple=True, help="Stored with each node, for drivers. Repeatable."),
@@ -41,5 +46,23 @@ def to_ask(flags: dict[str, Any]) -> tuple[str, Options]:
     if options["relax_after"] is not None and not options["same_rack"]:
         raise click.UsageError("--relax-after goes with --same-rack.")
     options["tier"] = Tier.RESERVED if reserved else Tier.SPOT if spot else Tier.ON_DEMAND
-    options["labels"], options["metadata"] = dict(options["labels"]), dict(options["metadata"])
-    return accelerator_type, cast(Options, options)
+    options["labels"], options["metadata"] = (
+        _table("--label", options["labels"]),
+        _table("--metadata", options["metadata"]),
+    )
+    return _type(accelerator_type), cast(Options, options)
+
+
+def _type(text: str) -> str:
+    """Takes Slurm's `gpu:h100:8` and SkyPilot's `H100:8`, except where the number could be chips or cores."""
+    if re.fullmatch(r"([0-9]+-)?[0-9]+(:[0-9]+)+|[0-9]+", text):
+        raise click.UsageError(f"-t is a type such as h100-8, not {text}; a time limit is --for.")
+    match = re.fullmatch(r"(?:gpu:)?([^:]+):([0-9]+)", text)
+    return f"{match[1]}-{match[2]}" if match and not counts_cores(match[1].lower()) else text
+
+
+def _table(flag: str, pairs: tuple[tuple[str, str], ...]) -> dict[str, str]:
+    table = dict(pairs)
+    for key in sorted({key for key, value in pairs if table[key] != value}):
+        note(f"Note: {flag} gives {quoted(key)} more than one value; the last one counts.")
+    return table

@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import Any
 
 import click
-from click.core import ParameterSource
 
 from sliceq import SliceqError
 from sliceq.kafka.security import Sasl, Security, Tls
-from sliceq_cli.options import Command, setting
+from sliceq_cli.options import Command, is_typed, setting
+from sliceq_cli.output import note
 
 _MECHANISMS = click.Choice(["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"], case_sensitive=False)
 _DEFAULT_MECHANISM = "SCRAM-SHA-512"
@@ -73,7 +73,7 @@ def _read_password(path: Path) -> str:
 
 
 def _is_typed(name: str) -> bool:
-    return click.get_current_context().get_parameter_source(f"kafka_{name}") is ParameterSource.COMMANDLINE
+    return is_typed(f"kafka_{name}")
 
 
 def security_options(command: Command) -> Command:
@@ -95,6 +95,16 @@ def security_options(command: Command) -> Command:
         return command(*given, kafka_flags=SecurityFlags(**flags), **arguments)
 
     return secured
+
+
+def stack_kafka(kafka: str | None) -> str | None:
+    """For `up`: the cluster to use, or None for the embedded broker. A flag beats the other one's variable."""
+    if kafka and is_typed("kafka_port"):
+        if not is_typed("kafka"):
+            note("Note: --kafka-port asks for the embedded Kafka, so SLICEQ_KAFKA is not used.")
+            return None
+        note("Note: with --kafka no broker is started, so --kafka-port has no effect.")
+    return kafka
 
 
 def stack_security(kafka: str | None, flags: SecurityFlags) -> Security:

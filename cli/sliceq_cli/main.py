@@ -13,6 +13,7 @@ from sliceq_cli.on_call.doctor import doctor
 from sliceq_cli.on_call.replay.command import replay
 from sliceq_cli.on_call.upgrade import upgrade
 from sliceq_cli.output import printable
+from sliceq_cli.repeats import check_repeats
 from sliceq_cli.run.command import run
 from sliceq_cli.simulate.command import simulate
 from sliceq_cli.stack.commands import demo, up
@@ -30,6 +31,13 @@ class _Sliceq(click.Group):
             sys.exit(_TIMED_OUT if isinstance(error, TimedOut) else _FAILED)
         except KeyboardInterrupt:
             sys.exit(_INTERRUPTED)
+
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        if not ctx.resilient_parsing:
+            check_repeats(self, args)
+        return super().resolve_command(ctx, args)
 
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(self.commands)

@@ -2,17 +2,16 @@
 
 import functools
 import getpass
-import re
 from collections.abc import Callable
-from datetime import datetime
 from pathlib import Path
 from typing import Any
 
 import click
-import pytimeparse2
+from click.core import ParameterSource
 
 from sliceq.client import DEFAULT_URL, Client
-from sliceq.model import limits
+from sliceq.parsing.typed_times import Unreadable, seconds_in
+from sliceq_cli.output import note
 
 Command = Callable[..., Any]
 Decorator = Callable[[Command], Command]
@@ -37,27 +36,11 @@ class Duration(click.ParamType):
 
     name = "duration"
 
-    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> float:
-        if re.fullmatch(r"\d*:\d+", str(value)):
-            self.fail(f"{value!r} could be hours or minutes; write it like 1h30m", param, ctx)
-        seconds = pytimeparse2.parse(value)
-        if seconds is None or not 0 <= seconds <= limits.DURATION_SECONDS:
-            self.fail(f"{value!r} is not a duration such as 90s, 10m, 6h or 2d", param, ctx)
-        return float(seconds)
-
-
-class Moment(Duration):
-    """Gives a time, or seconds from now."""
-
-    name = "time"
-
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
-        if not re.match(r"\d{4}-", str(value)):
-            return super().convert(value, param, ctx)
         try:
-            return datetime.fromisoformat(value).astimezone()
-        except (ValueError, OverflowError):
-            self.fail(f"{value!r} is not a time such as 2027-01-05T09:30 or 2027-01-05T09:30Z", param, ctx)
+            return seconds_in(str(value))
+        except Unreadable as error:
+            self.fail(str(error), param, ctx)
 
 
 class Pair(click.ParamType):
@@ -76,6 +59,17 @@ tls_ca_option = setting("--tls-ca", type=FILE, help="Trust this authority's cert
 request_id_option = click.option("--request-id", help="Makes running this again harmless.")
 
 
+def is_typed(name: str) -> bool:
+    """Whether the running command got this parameter as a flag, and not from a variable or by default."""
+    return click.get_current_context().get_parameter_source(name) is ParameterSource.COMMANDLINE
+
+
+def note_no_effect(*names: str) -> None:
+    """For flags that a command takes only because all clients do, and that could be taken for filters."""
+    for name in filter(is_typed, names):
+        note(f"Note: --{name} has no effect on this command.")
+
+
 def _login_name() -> str | None:
     try:
         return getpass.getuser()
@@ -87,9 +81,9 @@ def with_client(command: Command) -> Command:
     """Passes a `Client` as the first argument."""
 
     @setting("--url", default=DEFAULT_URL, help="Where sliceq's status service is.")
-    @setting("--project", "-p", help="Default: `default`; in listings, all.")
+    @setting("--project", "-p", help="Default: your token's only project, or `default`; in listings, all.")
     @setting("--location", "-l", help="Default: the only one; in listings, all.")
-    @setting("--owner", help="Who is asking. Default: your login name. With tokens, theirs counts.")
+    @setting("--owner", help="Who is asking. Default: your login name. With tokens, theirs counts. In `list`: whose.")
     @token_option
     @tls_ca_option
     @functools.wraps(command)

@@ -6,6 +6,7 @@ from pathlib import Path
 import click
 
 from sliceq import SliceqError
+from sliceq.model.names import is_address
 from sliceq_cli.options import FILE, json_flag, setting
 from sliceq_cli.output import note, print_json, print_table
 
@@ -36,6 +37,8 @@ def create(user: str, file: Path, projects: tuple[str, ...], operator: bool, as_
         if operator:
             entry["operator"] = "true"
         entry["tokens"] = [*as_list(entry.get("tokens")), hash_token(secret)]
+    if any(map(is_address, projects)):
+        note("Warning: a status that reads only format 1 takes @ or : in a project for a broken file; update it first.")
     if as_json:
         print_json({"user": user, "token": secret})
     else:

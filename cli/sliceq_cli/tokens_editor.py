@@ -11,8 +11,8 @@ from ruamel.yaml import YAML
 from ruamel.yaml.resolver import VersionedResolver
 
 from sliceq import SliceqError
-from sliceq.parsing.files import KEPT_TAGS, read_text
-from sliceq.parsing.tokens import read_tokens_file
+from sliceq.parsing.files import KEPT_TAGS, load_yaml, read_text
+from sliceq.parsing.tokens import read_tokens_file, users_in
 
 
 class _TextResolver(VersionedResolver):
@@ -39,7 +39,7 @@ def editing_users(file: Path) -> Iterator[dict[str, Any]]:
             yield document["users"]
             draft.touch(0o600)
             yaml.dump(document, draft)
-            read_tokens_file(draft)
+            users_in(load_yaml(draft), file)
             if file.exists():  # status may run as another user
                 status = file.stat()
                 draft.chmod(status.st_mode)

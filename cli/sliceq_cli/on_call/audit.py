@@ -9,9 +9,10 @@ import click
 from sliceq.model.names import split_name
 from sliceq.model.times import Millis, to_rfc3339
 from sliceq.runtime.clock import now
-from sliceq_cli.on_call.options import Log, PastTime, with_log
+from sliceq_cli.on_call.options import Log, with_log
 from sliceq_cli.options import json_flag
 from sliceq_cli.output import note, print_json, print_table
+from sliceq_cli.time_types import PastTime
 
 _TENURE_COLUMNS = ["name", "owner", "host", "chips", "from", "until"]
 _USAGE_COLUMNS = ["project", "owner", "tier", "chipHours"]

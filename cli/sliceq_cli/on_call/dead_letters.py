@@ -11,9 +11,10 @@ from sliceq import Refused, SliceqError
 from sliceq.model.times import Millis, to_datetime, to_rfc3339
 from sliceq.runtime.clock import now
 from sliceq_cli.kafka_options import SecurityFlags
-from sliceq_cli.on_call.options import PastTime, cluster_of, kafka_options
+from sliceq_cli.on_call.options import cluster_of, kafka_options
 from sliceq_cli.options import FILE, json_flag, together
 from sliceq_cli.output import local_time, note, print_json, printable
+from sliceq_cli.time_types import PastTime
 
 if TYPE_CHECKING:
     from sliceq.history.dead_letters import Redrive

@@ -1,19 +1,16 @@
 """Which log to read, and times in the past."""
 
 import functools
-import re
 from collections.abc import Callable
 from dataclasses import dataclass
-from datetime import datetime, time, timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from sliceq.model.times import Millis, from_datetime, from_seconds
-from sliceq.runtime.clock import now
+from sliceq.model.times import Millis
 from sliceq_cli.kafka_options import SecurityFlags, security_options
-from sliceq_cli.options import FILE, Command, Duration, setting, together
+from sliceq_cli.options import FILE, Command, setting, together
 from sliceq_cli.output import progress_bar
 from sliceq_cli.serve import topic_prefix_option
 
@@ -21,33 +18,6 @@ if TYPE_CHECKING:
     from sliceq.kafka.cluster import Cluster
 
 _UNSECURED = SecurityFlags()
-_DAYS_AGO = {"today": 0, "yesterday": 1}
-_FORMS = '2027-01-05T09:30:00Z, "2027-01-05 09:30" in local time, "14:00 yesterday" or "2h ago"'
-
-
-class PastTime(click.ParamType):
-    name = "time"
-
-    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Millis:
-        words = str(value).lower().split()
-        if words == ["now"]:
-            return now()
-        if words[-1:] == ["ago"]:
-            return now() - from_seconds(Duration().convert(" ".join(words[:-1]), param, ctx))
-        try:
-            return from_datetime(_local_or_zoned(words).astimezone())
-        except (ValueError, OverflowError):
-            self.fail(f"{value!r} is not a time such as {_FORMS}", param, ctx)
-
-
-def _local_or_zoned(words: list[str]) -> datetime:
-    days = [word for word in words if word in _DAYS_AGO]
-    rest = " ".join(word.zfill(5) if re.fullmatch(r"\d:\d\d", word) else word for word in words if word not in days)
-    if len(days) == 1 or re.match(r"\d\d:", rest):
-        day = datetime.now().astimezone().date() - timedelta(days=_DAYS_AGO[days[0]] if days else 0)
-        return datetime.combine(day, time.fromisoformat(rest or "00:00"))
-    return datetime.fromisoformat(rest.upper())
-
 
 kafka_options = together(
     setting("--kafka", default="127.0.0.1:9092", metavar="HOST:PORT", help="Brokers, separated by commas."),

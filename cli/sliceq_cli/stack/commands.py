@@ -10,7 +10,7 @@ import click
 from sliceq.model.fleet import CommandDriver, Fleet
 from sliceq.runtime.ports import free_ports
 from sliceq_cli.exposure import with_exposure
-from sliceq_cli.kafka_options import SecurityFlags, security_options, stack_security
+from sliceq_cli.kafka_options import SecurityFlags, security_options, stack_kafka, stack_security
 from sliceq_cli.options import FILE, FOLDER, PORT, setting
 from sliceq_cli.output import note
 from sliceq_cli.serve import bind_option, grpc_port_option, provisioner_options, topic_options
@@ -45,6 +45,7 @@ def up(
     from sliceq.parsing.files import read_fleet_file
     from sliceq_cli.stack.stack import Stack, StackSettings
 
+    settings["kafka"] = stack_kafka(settings["kafka"])
     security = stack_security(settings["kafka"], kafka_flags)
     fleets = read_fleet_file(fleet)
     _warn_of_missing_programs(fleets, drivers)

@@ -5,9 +5,10 @@ from click.core import ParameterSource
 
 from sliceq import ActivitiesView, Client
 from sliceq.model.times import Millis
-from sliceq_cli.on_call.options import Log, PastTime, with_log
+from sliceq_cli.on_call.options import Log, with_log
 from sliceq_cli.options import json_flag, with_client
 from sliceq_cli.output import print_json
+from sliceq_cli.time_types import PastTime
 from sliceq_cli.why.words import print_activities, print_queue
 
 

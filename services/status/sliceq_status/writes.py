@@ -49,7 +49,7 @@ class Writes:
         # These are the bytes that admission will judge, so it cannot refuse what passes here.
         record = msgspec.json.encode(document)
         records.check_size(len(record), channel)
-        commands = records.to_commands(document, channel, now())
+        commands = records.to_commands_for(self._catalog.fleets, document, channel, now())
         first = commands[0]
         caller.require_may_send(first)
         if not isinstance(first, ApplyFleet):

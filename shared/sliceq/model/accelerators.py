@@ -81,8 +81,12 @@ def is_tpu(family: str) -> bool:
     return family in GENERATIONS or family in _COUNTS_CORES
 
 
+def counts_cores(family: str) -> bool:
+    return family in _COUNTS_CORES
+
+
 def _units_per_chip(family: str) -> int:
-    return 2 if family in _COUNTS_CORES else 1
+    return 2 if counts_cores(family) else 1
 
 
 @lru_cache(maxsize=256)

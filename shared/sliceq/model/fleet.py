@@ -4,6 +4,8 @@ from enum import StrEnum
 
 from msgspec import field
 
+from sliceq.model.accelerators import type_name
+from sliceq.model.errors import some
 from sliceq.model.times import Millis, from_rfc3339
 from sliceq.model.value import Value
 
@@ -86,8 +88,24 @@ class Fleet(Value, frozen=True):
             return _UNRESTRICTED
         return self.projects.get(name) or self.projects.get(EVERY_OTHER_PROJECT)
 
+    def pool_named(self, name: str) -> str | None:
+        """Letter case counts only between pools that differ in nothing else."""
+        if name in self.pools:
+            return name
+        alike = [pool for pool in self.pools if pool.lower() == name.lower()]
+        return alike[0] if len(alike) == 1 else None
+
+    def types_in_words(self) -> str:
+        return some([_types_in_words(name, pool) for name, pool in self.pools.items()]) or "none"
+
     def pool_of_hosts(self) -> dict[str, str]:
         return {host: name for name, pool in self.pools.items() for host in pool.hosts}
+
+
+def _types_in_words(name: str, pool: Pool) -> str:
+    one, host, pair = (type_name(name, chips) for chips in (1, pool.chips_per_host, 2 * pool.chips_per_host))
+    within_a_host = one if one == host else f"{one} to {host}"
+    return f"{within_a_host} or whole hosts such as {pair}" if len(pool.hosts) > 1 else within_a_host
 
 
 class HostState(StrEnum):

@@ -4,11 +4,13 @@ from typing import assert_never
 
 from sliceq.model.commands import ApplyFleet, Command, Create, Delete, Release, Renew, Reset, SetHost, UpdateNode
 from sliceq.model.errors import Code, Error
+from sliceq.model.names import ids_in, is_address
 
 FIRST = 1
 LATEST = 2
 
 # The level from which each rule is on.
+ADDRESSES_AS_PROJECTS = 2
 CAUSES = 2
 NODE_UPDATES = 2
 OPPORTUNITY_COUNTERS = 2
@@ -17,6 +19,8 @@ STOP_TIMEOUTS = 2
 
 def needed_for(command: Command) -> tuple[int, str]:
     """The lowest level at which it can be stored, and the field that asks for that."""
+    if address := next(filter(is_address, _projects_in(command)), None):
+        return ADDRESSES_AS_PROJECTS, f"{command.verb}: the name of project {address}"
     match command:
         case SetHost() if command.cause is not None:
             return CAUSES, "setHost.cause"
@@ -30,6 +34,12 @@ def needed_for(command: Command) -> tuple[int, str]:
             return FIRST, command.verb
         case _:
             assert_never(command)
+
+
+def _projects_in(command: Command) -> list[str]:
+    if isinstance(command, ApplyFleet):
+        return [*(command.fleet.projects or ()), *(each.project for each in command.fleet.reservations.values())]
+    return [ids_in(command.subject).get("projects", "")]
 
 
 def refusal_at(level: int, command: Command) -> Error | None:

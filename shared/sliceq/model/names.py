@@ -12,12 +12,26 @@ ANY = "-"
 ID_RULE = f"1 to {limits.ID_LENGTH} letters, digits and characters of _.~+%-"
 ID_PATTERN = rf"[A-Za-z0-9_.~+%-]{{1,{limits.ID_LENGTH}}}"
 
+# Accounts are named like `vision@gpu`, and some of Google's projects like `example.com:vision`.
+PROJECT_RULE = f"1 to {limits.ID_LENGTH} letters, digits and characters of _.~+%@:-"
+PROJECT_PATTERN = rf"[A-Za-z0-9_.~+%@:-]{{1,{limits.ID_LENGTH}}}"
+
 _ID = re.compile(ID_PATTERN)
+_PROJECT = re.compile(PROJECT_PATTERN)
 _UNREACHABLE_BY_URL = {ANY, ".", ".."}
 
 
 def is_id(text: str) -> bool:
     return _ID.fullmatch(text) is not None and text not in _UNREACHABLE_BY_URL
+
+
+def is_project(text: str) -> bool:
+    return _PROJECT.fullmatch(text) is not None and text not in _UNREACHABLE_BY_URL
+
+
+def is_address(project: str) -> bool:
+    """Whether it has a character that only a project's name may have."""
+    return "@" in project or ":" in project
 
 
 class Parent(NamedTuple):
@@ -39,7 +53,7 @@ class Name(NamedTuple):
 
 def parse_parent(text: str) -> Parent | None:
     match text.split("/"):
-        case ["projects", project, "locations", location] if is_id(project) and is_id(location):
+        case ["projects", project, "locations", location] if is_project(project) and is_id(location):
             return Parent(project, location)
     return None
 

@@ -9,6 +9,7 @@ from pydantic import AfterValidator, BeforeValidator, PlainSerializer, PlainVali
 
 from sliceq.model import limits, names
 from sliceq.model.errors import quoted
+from sliceq.model.fleet import EVERY_OTHER_PROJECT
 from sliceq.model.times import SECOND, Millis, from_datetime, to_duration_text, to_rfc3339
 from sliceq.parsing.documents import Invalid
 
@@ -31,6 +32,20 @@ def check_id(text: str) -> str:
 
 
 Id = Annotated[str, AfterValidator(check_id), WithJsonSchema({"type": "string", "pattern": f"^{names.ID_PATTERN}$"})]
+
+
+def check_project(text: str) -> str:
+    if not names.is_project(text):
+        raise Invalid((), f"{quoted(text)} is not a valid id; use {names.PROJECT_RULE}, other than '-', '.', '..'")
+    return text
+
+
+ProjectId = Annotated[
+    str, AfterValidator(check_project), WithJsonSchema({"type": "string", "pattern": f"^{names.PROJECT_PATTERN}$"})
+]
+ProjectOrEvery = Annotated[
+    str, AfterValidator(lambda text: text if text == EVERY_OTHER_PROJECT else check_project(text))
+]
 
 _DURATION = re.compile(r"[0-9]{1,20}(\.[0-9]{1,9})?s")
 

@@ -59,13 +59,27 @@ def read_json_object(path: Path) -> JsonObject:
         raise SliceqError(f"{path}: {error}") from None
 
 
+def _hint(problem: str, text: str) -> str:
+    """YAML's own messages do not name what pasting and editors leave behind."""
+    if "'['" in problem:
+        return "; put a host list with brackets in quotes"
+    if "'\\t'" in problem:
+        return "; indent with spaces, not tabs"
+    if "'`'" in problem:
+        return "; remove Markdown's ``` lines"
+    before, found, _ = text.partition("\N{NO-BREAK SPACE}")
+    line = before.count("\n") + 1
+    return f"; line {line} has a no-break space, where YAML needs a plain one" if found else ""
+
+
 def load_yaml(path: Path) -> object:
+    text = read_text(path, limits.ADMIN_BYTES)
     try:
-        return yaml.load(read_text(path, limits.ADMIN_BYTES), _TextLoader)
+        return yaml.load(text, _TextLoader)
     except yaml.MarkedYAMLError as error:
         mark = error.problem_mark
         assert mark is not None
-        hint = "; put a host list with brackets in quotes" if "'['" in str(error.problem) else ""
+        hint = _hint(str(error.problem), text)
         raise SliceqError(f"{path}: line {mark.line + 1}, column {mark.column + 1}: {error.problem}{hint}") from None
     except (yaml.YAMLError, RecursionError) as error:
         raise SliceqError(f"{path}: not YAML: {str(error).splitlines()[0]}") from None

@@ -9,7 +9,6 @@ from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, model_v
 from sliceq.model import limits
 from sliceq.model.errors import quoted
 from sliceq.model.fleet import (
-    EVERY_OTHER_PROJECT,
     CommandDriver,
     Driver,
     Fleet,
@@ -23,7 +22,7 @@ from sliceq.model.fleet import (
 from sliceq.model.times import to_rfc3339
 from sliceq.parsing import hostlists
 from sliceq.parsing.documents import Document, FieldPath, Flaw, Invalid, suggest
-from sliceq.parsing.fields import Id, Number, Timestamp, Whole, check_id
+from sliceq.parsing.fields import Id, Number, ProjectId, ProjectOrEvery, Timestamp, Whole
 
 _PROGRAM = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,127}")
 
@@ -49,10 +48,6 @@ def _or_empty(value: Any) -> Any:
 def _attribute_text(value: Any) -> Any:
     """JSON's `true` and `8` mean what the same characters mean in YAML."""
     return msgspec.json.encode(value).decode() if isinstance(value, int | float) else value
-
-
-def _check_project(name: str) -> str:
-    return name if name == EVERY_OTHER_PROJECT else check_id(name)
 
 
 Seconds = Annotated[Number, Field(ge=0, le=limits.DURATION_SECONDS)]
@@ -164,7 +159,7 @@ class ProjectDocument(_Typed):
 
 
 class ReservationDocument(_HostGroup):
-    project: Id
+    project: ProjectId
     start: Timestamp | None = Field(None, alias="from")
     until: Timestamp | None = None
 
@@ -185,10 +180,7 @@ class ReservationDocument(_HostGroup):
 class LocationDocument(_Typed):
     record_retention_seconds: Seconds = 86400
     pools: dict[Id, PoolDocument]
-    projects: (
-        dict[Annotated[str, AfterValidator(_check_project)], Annotated[ProjectDocument, BeforeValidator(_or_empty)]]
-        | None
-    ) = None
+    projects: dict[ProjectOrEvery, Annotated[ProjectDocument, BeforeValidator(_or_empty)]] | None = None
     reservations: Annotated[dict[Id, ReservationDocument], Field(max_length=limits.RESERVATIONS)] = {}
 
     def host_groups(self) -> list[_HostGroup]:

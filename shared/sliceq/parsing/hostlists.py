@@ -1,10 +1,11 @@
 """Slurm-style host lists: `gpu[01-04,07],login1`."""
 
+import itertools
 import math
 import re
 from collections.abc import Iterable, Sequence
 
-from ClusterShell.NodeSet import RESOLVER_NOGROUP, NodeSet, NodeSetException
+from ClusterShell.NodeSet import RESOLVER_NOGROUP, NodeSet
 
 from sliceq.model import limits
 from sliceq.model.errors import quoted
@@ -45,14 +46,23 @@ def count(text: str) -> int:
     return sum(map(_size, _terms(text)))
 
 
+def _numbers(ranges: str, term: str) -> list[str]:
+    """As in Slurm, and unlike in ClusterShell, only a range's first number sets its width: `01-100` is one."""
+    numbers: list[str] = []
+    for piece in ranges.split(","):
+        first, _, last = piece.partition("-")
+        if int(last or first) < int(first):
+            raise Invalid((), f"{quoted(term)} has a bad range, {piece}; put the lower number first")
+        numbers += (str(number).zfill(len(first)) for number in range(int(first), int(last or first) + 1))
+    return sorted(numbers, key=lambda number: (len(number), number))
+
+
 def _expand_term(term: str) -> list[str]:
     if "[" not in term:
         return [term]
-    try:
-        hosts = [check_host(host) for host in NodeSet(term, resolver=RESOLVER_NOGROUP)]
-    except NodeSetException as error:
-        raise Invalid((), f"{quoted(term)} has a {error}; write it like gpu[01-04,07]") from None
-    if len(hosts) != _size(term):
+    parts = [_numbers(part, term) if index % 2 else [part] for index, part in enumerate(_BRACKETS.split(term))]
+    hosts = [check_host("".join(pieces)) for pieces in itertools.product(*parts)]
+    if len(set(hosts)) != len(hosts):
         raise Invalid((), f"a host is listed twice in {quoted(term)}; make its ranges not overlap")
     return hosts
 

@@ -1,5 +1,6 @@
 """From a record's bytes to commands. Admission, the API and the simulator all come through here."""
 
+from collections.abc import Callable, Mapping
 from enum import StrEnum
 from typing import NamedTuple
 
@@ -7,6 +8,7 @@ import jiter
 
 from sliceq.model import limits, names
 from sliceq.model.commands import Command
+from sliceq.model.fleet import Fleet
 from sliceq.model.times import Millis
 from sliceq.parsing.documents import Flaw, Invalid, validate
 from sliceq.parsing.request_ids import JsonObject, verb_body
@@ -57,6 +59,19 @@ def to_commands(document: JsonObject, channel: Channel, arrival: Millis) -> list
         return validate(AdminDocument, document).to_commands(arrival)
     _refuse_strays(document, _ADMIN_VERBS, Channel.ADMIN)
     return validate(RequestDocument, document).to_commands(arrival)
+
+
+def to_commands_for(
+    fleets: Callable[[], Mapping[str, Fleet]], document: JsonObject, channel: Channel, arrival: Millis
+) -> list[Command]:
+    """For those who know the fleets, as admission does not: what is no type is refused with the types there are."""
+    try:
+        return to_commands(document, channel, arrival)
+    except Invalid as error:
+        if error.path[-1:] == ("acceleratorType",) and (fleet := fleets().get(identify(document).location or "")):
+            problem = f"{error.problem}; the types here are: {fleet.types_in_words()}"
+            raise Invalid(error.path, problem, error.flaw) from None
+        raise
 
 
 def _refuse_strays(document: JsonObject, verbs: frozenset[str], home: Channel) -> None:

@@ -9,9 +9,8 @@ from pydantic import AfterValidator, BeforeValidator, model_validator
 
 from sliceq.model import limits
 from sliceq.model.errors import SliceqError, quoted
-from sliceq.model.fleet import EVERY_OTHER_PROJECT
 from sliceq.parsing.documents import Document, Invalid, validate
-from sliceq.parsing.fields import check_id
+from sliceq.parsing.fields import ProjectOrEvery
 from sliceq.parsing.files import load_yaml
 
 
@@ -37,11 +36,8 @@ def as_list(value: Any) -> Any:
     return value.replace(",", " ").split() if isinstance(value, str) else value or []
 
 
-_Project = Annotated[str, AfterValidator(lambda text: text if text == EVERY_OTHER_PROJECT else check_id(text))]
-
-
 class UserDocument(Document):
-    projects: Annotated[list[_Project], BeforeValidator(as_list)] = []
+    projects: Annotated[list[ProjectOrEvery], BeforeValidator(as_list)] = []
     operator: bool = False
     tokens: Annotated[list[Annotated[str, AfterValidator(_check_hash)]], BeforeValidator(as_list)] = []
 
@@ -62,7 +58,11 @@ class TokensDocument(Document):
 
 
 def read_tokens_file(path: Path) -> dict[str, UserDocument]:
-    document = load_yaml(path)
+    return users_in(load_yaml(path), path)
+
+
+def users_in(document: object, path: Path) -> dict[str, UserDocument]:
+    """`path` is the file that errors name."""
     if not isinstance(document, dict):
         raise SliceqError(f"{path}: a tokens file starts with `users:`")
     try:

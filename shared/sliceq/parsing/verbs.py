@@ -21,17 +21,19 @@ from sliceq.parsing.hostlists import check_host
 from sliceq.parsing.queued_resource import QueuedResourceDocument
 from sliceq.parsing.spec import METADATA_PREFIX, to_spec
 
+_ID_RULES = f"each id being {names.ID_RULE} (a project may also have @ and :)"
+
 
 def _check_parent(text: str) -> str:
     if names.parse_parent(text) is None:
-        problem = f"must be projects/PROJECT/locations/LOCATION, each id being {names.ID_RULE}"
+        problem = f"must be projects/PROJECT/locations/LOCATION, {_ID_RULES}"
         raise Invalid((), f"{problem}; not {quoted(text)}")
     return text
 
 
 def _check_name(text: str) -> str:
     if names.parse_name(text) is None:
-        problem = f"must be projects/PROJECT/locations/LOCATION/queuedResources/ID, each id being {names.ID_RULE}"
+        problem = f"must be projects/PROJECT/locations/LOCATION/queuedResources/ID, {_ID_RULES}"
         raise Invalid((), f"{problem}; not {quoted(text)}")
     return text
 

@@ -8,6 +8,7 @@ from decimal import Decimal
 
 from sliceq.model.errors import SliceqError, quoted
 from sliceq.parsing.documents import suggest
+from sliceq.parsing.typed_times import Unreadable, seconds_in
 
 REQUIRED = ("id", "submit", "duration", "chips")
 OPTIONAL = ("project", "tier", "limit", "priority", "pool")
@@ -19,6 +20,7 @@ _PLAIN = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]{1,2})?")
 _GROUPED_BY_COMMA = re.compile(r"[+-]?[1-9][0-9]{0,2}(,[0-9]{3})+(\.[0-9]+)?")
 _DECIMAL_COMMA = re.compile(r"[+-]?([0-9]+|[1-9][0-9]{0,2}(\.[0-9]{3})+),[0-9]+")
 _GROUPED_BY_POINT = re.compile(r"[+-]?[1-9][0-9]{0,2}(\.[0-9]{3})+")
+_DURATION = re.compile(r"[0-9.]+ ?[-:wdhms]|P[0-9T]", re.IGNORECASE)
 
 
 class BadRow(SliceqError):
@@ -51,6 +53,16 @@ class Row:
             either = " or ".join(str(reading) for reading in sorted(readings))
             raise BadRow(self.line, f"{column} {quoted(text)} could be {either}; write it without separators")
         return readings.pop()
+
+    def seconds(self, column: str) -> Decimal | None:
+        """A number, or a duration such as `2h` or `1-12:00:00`."""
+        text = self.text(column)
+        if text is None or not _DURATION.match(text):
+            return self.number(column)
+        try:
+            return Decimal(str(seconds_in(text)))
+        except Unreadable as error:
+            raise BadRow(self.line, f"{column} {error}") from None
 
     def whole(self, column: str) -> int | None:
         number = self.number(column)
@@ -109,7 +121,7 @@ def read_rows(text: str) -> Iterator[Row]:
         _check_header(start + 1, columns)
         for raw in reader:
             line, cells = start + reader.line_num, [cell.strip() for cell in raw]
-            if not any(cells) or cells[0].startswith("#") or _columns(cells) == columns:
+            if not any(cells) or cells[0].startswith(("#", "```")) or _columns(cells) == columns:
                 continue
             if any(cells[len(columns) :]):
                 raise BadRow(line, f"{len(cells)} cells under {len(columns)} columns; is a separator not in quotes?")

@@ -47,6 +47,7 @@ def run_workload(
         if isinstance(command, Malformed):
             refuse_outside_any_log(*command)
             continue
+        summary.durations[command.subject] = duration
         try:
             simulator.submit(command, duration)
         except Refused as cause:

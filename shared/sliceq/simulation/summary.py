@@ -7,9 +7,9 @@ from itertools import pairwise
 from typing import NamedTuple, TypeVar
 
 from sliceq.model.events import Event, FleetApplied, Refusal, StateChanged
-from sliceq.model.lifecycle import ALLOCATED, QUEUED, Reason, State
+from sliceq.model.lifecycle import ALLOCATED, OVER, QUEUED, Reason, State
 from sliceq.model.names import split_name
-from sliceq.model.times import SECOND, Millis
+from sliceq.model.times import SECOND, Millis, from_rfc3339
 
 K = TypeVar("K", str, int)
 
@@ -22,6 +22,11 @@ class Job:
     wait: Millis | None = None
     """From arrival until it was first ACTIVE."""
     preemptions: int = 0
+    fits_its_limit: bool = False
+    is_cut: bool = False
+    """Its run limit ended it, and it is not known to have been done by then."""
+    has_finished: bool = False
+    """It was released, deleted or cut, and did not fail or lose its chips for good."""
 
 
 class Snapshot(NamedTuple):
@@ -42,6 +47,8 @@ def figures_of(jobs: list[Job]) -> dict[str, float]:
         "p99WaitSeconds": waits[math.ceil(0.99 * len(waits)) - 1] if waits else 0.0,
         "maxWaitSeconds": waits[-1] if waits else 0.0,
         "preemptions": sum(job.preemptions for job in jobs),
+        "cut": sum(job.is_cut for job in jobs),
+        "unfinished": sum(not job.has_finished for job in jobs),
     }
 
 
@@ -49,6 +56,8 @@ class Summary:
     def __init__(self) -> None:
         self.jobs: dict[str, Job] = {}
         self.refused = 0
+        self.durations: dict[str, Millis | None] = {}
+        """By name, how long a job's own work takes, where that is known. No event says so."""
         self._owned: dict[str, int] = {}
         self._held = self._queued = 0
         self._snapshots: list[Snapshot] = []
@@ -79,6 +88,11 @@ class Summary:
             job.wait = event.time - job.arrival
         if fact.to is State.SUSPENDING and fact.reason is Reason.PREEMPTED:
             job.preemptions += 1
+        if fact.to is State.ACTIVE and fact.ends_at and (duration := self.durations.get(event.subject)) is not None:
+            job.fits_its_limit = event.time + duration <= from_rfc3339(fact.ends_at)
+        if fact.to in OVER and fact.source not in OVER:
+            job.has_finished = fact.reason in (Reason.RELEASED, Reason.DELETED, Reason.RUN_TIME_OVER)
+            job.is_cut = fact.reason is Reason.RUN_TIME_OVER and not job.fits_its_limit
         self._held += ((fact.to in ALLOCATED) - (fact.source in ALLOCATED)) * job.chips
         self._queued += (fact.to in QUEUED) - (fact.source in QUEUED)
 

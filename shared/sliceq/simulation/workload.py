@@ -23,9 +23,12 @@ from sliceq.parsing import records
 from sliceq.parsing.documents import Invalid, suggest
 from sliceq.parsing.files import read_text
 from sliceq.parsing.records import Channel, Identity
+from sliceq.parsing.typed_times import NO_LIMIT
 from sliceq.simulation.job_table import OPTIONAL, BadRow, Row, read_rows
 
 _TIERS = {re.sub("[^a-z]", "", tier): tier for tier in Tier}
+# What is meant as JSON goes to the reader that can say what is wrong with it.
+_JSON_LINES = re.compile(r"\s*+(?:(?:#|//|```).*+\s*+)*+(?:\[\s*+)?\{")
 
 
 class Malformed(NamedTuple):
@@ -46,7 +49,7 @@ def read_workload(path: Path, fleets: dict[str, Fleet]) -> list[Arrival]:
     """In order of time, then of line."""
     text = read_text(path)
     try:
-        arrivals = _commands(text) if text.lstrip().startswith("{") else _jobs(text, fleets)
+        arrivals = _commands(text, fleets) if _JSON_LINES.match(text) else _jobs(text, fleets)
         return sorted(arrivals, key=lambda arrival: arrival.at)
     except BadRow as error:
         raise SliceqError(f"{path}: {error}") from None
@@ -58,20 +61,28 @@ def _millis(line: int, field: str, seconds: Decimal | None) -> Millis:
     return round(seconds * SECOND)
 
 
-def _commands(text: str) -> Iterator[Arrival]:
+def _number(value: object) -> Decimal | None:
+    """As everywhere in a command, a number may be in quotes."""
+    if isinstance(value, str):
+        return Decimal(value) if re.fullmatch(r"[0-9]+(\.[0-9]+)?", value) else None
+    return Decimal(value) if isinstance(value, int | float) and not isinstance(value, bool) else None
+
+
+def _commands(text: str, fleets: dict[str, Fleet]) -> Iterator[Arrival]:
     for line, record in enumerate(text.split("\n"), 1):
-        if not record.strip():
+        if not record.strip() or record.lstrip().startswith(("#", "//", "```")):
             continue
+        if record.lstrip().startswith("["):
+            raise BadRow(line, "this is a JSON array; write one object on each line, as `jq -c '.[]'` does")
         try:
             document = records.load(record.encode(), Channel.ADMIN)
         except Invalid as error:
             raise BadRow(line, error.message) from None
-        seconds = document.pop("at", None)
-        at = _millis(line, '"at"', Decimal(seconds) if type(seconds) in (int, float) else None)
+        at = _millis(line, '"at"', _number(document.pop("at", None)))
         try:
             channel = records.channel_of(document)
             records.check_size(len(record.encode()), channel)
-            commands = records.to_commands(document, channel, at)
+            commands = records.to_commands_for(lambda: fleets, document, channel, at)
         except Invalid as error:
             yield Arrival(at, line, Malformed(records.identify(document), error))
         else:
@@ -89,6 +100,8 @@ def _jobs(text: str, fleets: dict[str, Fleet]) -> Iterator[Arrival]:
             raise BadRow(row.line, "this looks like a row of totals; remove it, or give the job another id")
         pool = row.text("pool") or default_pool
         if pool not in location_of:
+            pool = next(filter(None, (fleet.pool_named(pool) for fleet in fleets.values())), pool)
+        if pool not in location_of:
             raise BadRow(row.line, f"the fleet has no pool {quoted(pool)}; {suggest(pool, location_of)}")
         at = _millis(row.line, "submit", row.number("submit"))
         # Most rows differ only in id and times, and checking a request is the slow part of reading.
@@ -98,7 +111,7 @@ def _jobs(text: str, fleets: dict[str, Fleet]) -> Iterator[Arrival]:
         create = _renamed(checked[kind], id_, at)
         if lines.setdefault(create.name, row.line) != row.line:
             raise BadRow(row.line, f"the id {row.text('id')} is on line {lines[create.name]} too")
-        yield Arrival(at, row.line, create, _millis(row.line, "duration", row.number("duration")))
+        yield Arrival(at, row.line, create, _millis(row.line, "duration", row.seconds("duration")))
 
 
 def _renamed(create: Create, id_: str, at: Millis) -> Create:
@@ -115,7 +128,8 @@ def _tier(row: Row) -> Tier:
 
 
 def _create(row: Row, location: str, fleet: Fleet, pool: str) -> Create:
-    chips, limit = row.number("chips"), row.number("limit")
+    chips = row.number("chips")
+    limit = None if (row.text("limit") or "").lower() in NO_LIMIT else row.seconds("limit")
     if chips is None or chips <= 0:
         raise BadRow(row.line, "chips must be more than 0")
     body = {

@@ -1,6 +1,7 @@
 """What today's surface breaks of a release's. It may add, but never drop, change or newly demand."""
 
 import operator
+import re
 
 
 def _as_many_or_more(released, today):
@@ -15,9 +16,17 @@ def _the_same_set(released, today):
     return set(released) == set(today)
 
 
+def _as_many_characters_or_more(released, today):
+    """Of two patterns, which may differ only in their first class of characters."""
+    old, new = (re.fullmatch(r"\^(\[[^\]]+\])(.*)", pattern) for pattern in (released, today))
+    if not (old and new and old[2] == new[2]):
+        return released == today
+    return all(re.match(new[1], char) for char in map(chr, range(128)) if re.match(old[1], char))
+
+
 _DEMANDS = {
     "required": operator.eq,
-    "pattern": operator.eq,
+    "pattern": _as_many_characters_or_more,
     "accepts": _as_many_or_more,
     "one of": _as_many_or_more,
     "at most": operator.le,

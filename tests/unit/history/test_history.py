@@ -14,7 +14,7 @@ from sliceq.history.comparison import Comparison
 from sliceq.history.replay import Replay
 from sliceq.model.records import Key, Kind
 from sliceq_cli.main import cli
-from sliceq_cli.on_call.options import PastTime
+from sliceq_cli.time_types import PastTime
 from tests.support.builders import create, location, name_of, pool
 from tests.support.lab import Lab
 

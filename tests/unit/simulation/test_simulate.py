@@ -125,3 +125,39 @@ def test_a_workload_that_outlasts_the_calendar_ends_with_a_warning(simulate):
     )
     assert (result.exit_code, json.loads(result.stdout)["started"]) == (0, 71)
     assert "stopped at the year 9000" in result.stderr
+
+
+def test_results_count_the_jobs_that_were_cut_or_never_finished(simulate):
+    jobs = "id,submit,duration,chips,limit\ncut,0,500,8,100\nshort,0,50,8,100\nexact,0,100,8,100\nhuge,0,1,64,\n"
+    totals = json.loads(simulate(jobs, "--json").stdout)
+    assert (totals["cut"], totals["unfinished"], totals["bySize"]["5-8"]["unfinished"]) == (1, 1, 0)
+    assert "Cut at their limit: 1. Never finished: 1." in simulate(jobs).stdout
+
+
+def test_a_project_may_be_named_like_an_account(simulate):
+    jobs = "id,submit,duration,chips,project,pool\na,0,10,8,vision@gpu,GPU\nb,0,10,8,example.com:speech,\n"
+    projects = json.loads(simulate(jobs, "--json").stdout)["byProject"]
+    assert {name: each["started"] for name, each in projects.items()} == {"vision@gpu": 1, "example.com:speech": 1}
+
+
+@pytest.mark.parametrize("type_", ["gpu", "tpu-8"])
+def test_a_wrong_type_is_refused_with_the_types_that_there_are(simulate, type_):
+    result = simulate(json.dumps({"at": 0, **create("a", type_)}))
+    assert "the types here are: gpu-1 to gpu-8 or whole hosts such as gpu-16" in result.stderr
+
+
+def test_durations_may_be_written_as_slurm_prints_them(simulate):
+    def results(*rows):
+        return json.loads(simulate("\n".join(["id,submit,duration,chips,limit", *rows]), "--json").stdout)
+
+    typed = results("a,0,1-12:00:00,16,UNLIMITED", "b,0,3h,16,02:00:00", "c,0,1,16,")
+    assert typed == results("a,0,129600,16,", "b,0,10800,16,7200", "c,0,1,16,")
+    assert typed["maxWaitSeconds"] == 129600 + 7200
+    assert "line 4: duration '1:30' could be hours or minutes" in simulate(JOBS + "c,0,1:30,1\n").stderr
+
+
+def test_json_lines_may_have_comments_and_quoted_times_and_an_array_is_named(simulate):
+    lines = [json.dumps({"at": "0", **create("a")}), json.dumps({"at": "7.5", **verb("release", "a")})]
+    totals = json.loads(simulate("\n".join(["# May", *lines]), "--json").stdout)
+    assert (totals["started"], totals["unfinished"]) == (1, 0)
+    assert "line 1: this is a JSON array" in simulate(f"[\n{lines[0]}\n]").stderr

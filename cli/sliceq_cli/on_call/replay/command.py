@@ -7,9 +7,10 @@ import click
 
 from sliceq import Client
 from sliceq.model.times import Millis
-from sliceq_cli.on_call.options import Log, PastTime, with_log
+from sliceq_cli.on_call.options import Log, with_log
 from sliceq_cli.options import FILE, json_flag, setting, tls_ca_option, token_option
 from sliceq_cli.serve import check_topic_name, partitions_option
+from sliceq_cli.time_types import PastTime
 
 _GOES_WITH = {
     "until": ("show", "to_topic"),

@@ -46,8 +46,16 @@ def compare_with(log: Log, path: Path, as_json: bool) -> None:
 
 
 def _figures(summary: Summary) -> dict[str, Any]:
-    totals = summary.totals()
-    return {**{key: totals[key] for key in _ROWS}, "byProject": summary.by_project(), "bySize": summary.by_size()}
+    """Every recorded end is replayed as a release, so how jobs ended is not compared."""
+
+    def compared(figures: dict[str, float]) -> dict[str, float]:
+        return {key: figures[key] for key in _ROWS if key in figures}
+
+    return {
+        **compared(summary.totals()),
+        "byProject": {name: compared(figures) for name, figures in summary.by_project().items()},
+        "bySize": {size: compared(figures) for size, figures in summary.by_size().items()},
+    }
 
 
 def _text(figures: dict[str, float], key: str) -> str:

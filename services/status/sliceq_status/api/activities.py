@@ -62,7 +62,8 @@ def activity_routes(catalog: Catalog, insights: Insights) -> APIRouter:
     async def dry_run(caller: Who, request: Request) -> ActivitiesView:
         """What would become of a `create`, or its refusal. Nothing is queued."""
         body = await read_body(request)
-        create, *_ = records.to_commands(records.load(body, Channel.REQUESTS), Channel.REQUESTS, now())
+        document = records.load(body, Channel.REQUESTS)
+        create, *_ = records.to_commands_for(catalog.fleets, document, Channel.REQUESTS, now())
         if not isinstance(create, Create):
             raise Refused(Code.INVALID_ARGUMENT, f"{create.verb}: only a create can be tried")
         caller.require_may_send(create)

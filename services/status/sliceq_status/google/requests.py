@@ -74,8 +74,10 @@ def _path(field: str, text: str, form: str, also: str | None = None) -> Path:
     if len(parts) != len(expected) or parts[::2] != expected[::2]:
         raise Invalid((field,), f"must be {form}, not {quoted(text)}")
     path = Path(*parts[1::2])
+    if not names.is_project(parts[1]) and parts[1] != also:
+        raise Invalid((field,), f"{quoted(parts[1])} is not a valid id; use {names.PROJECT_RULE}")
     # Ids that sliceq makes, of nodes and operations, may be longer than those that it takes.
-    for id_ in (*parts[1:4:2], *(each[: limits.ID_LENGTH] for each in parts[5:])):
+    for id_ in (*parts[3:4], *(each[: limits.ID_LENGTH] for each in parts[5:])):
         if not names.is_id(id_) and id_ != also:
             raise Invalid((field,), f"{quoted(id_)} is not a valid id; use {names.ID_RULE}")
     return path

@@ -90,10 +90,10 @@ def _message(body: bytes, field: str, usual_key: str) -> JsonObject:
 
 def _documented_input(rpc: Rpc) -> dict[str, Any]:
     """The endpoints read their own input, as the gRPC front does, so FastAPI must be told of it."""
-    id_schema = {"type": "string", "pattern": f"^{names.ID_PATTERN}$"}
     in_path = [
-        {"name": name, "in": "path", "required": True, "schema": id_schema}
+        {"name": name, "in": "path", "required": True, "schema": {"type": "string", "pattern": f"^{pattern}$"}}
         for name in re.findall(r"{(\w+)}", rpc.route)
+        for pattern in [names.PROJECT_PATTERN if name == "project" else names.ID_PATTERN]
     ]
     in_query = [
         {"name": name, "in": "query", "schema": schema}

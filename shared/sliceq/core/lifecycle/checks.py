@@ -2,19 +2,31 @@
 
 from collections import Counter
 
+from msgspec.structs import replace
+
 from sliceq.core.index.location import Location
 from sliceq.core.index.pool import PoolIndex
 from sliceq.core.index.shape import final_shape_of
 from sliceq.core.placement.search import Search
 from sliceq.core.state.timing import free_again, run_limit
 from sliceq.model import limits
-from sliceq.model.accelerators import type_name
-from sliceq.model.errors import Code, Error, quoted, some
+from sliceq.model.accelerators import parse_type, type_name
+from sliceq.model.errors import Code, Error, quoted
 from sliceq.model.fleet import Fleet, Pool
 from sliceq.model.resource import Resource, Spec, Tier
 from sliceq.model.times import Millis, from_seconds, to_duration_text
 
 _TYPE_FIELD = "create.queuedResource.tpu.nodeSpec.node.acceleratorType"
+
+
+def as_the_fleet_spells_it(fleet: Fleet, spec: Spec) -> Spec:
+    """`H100-8` is `h100-8`. Sizes are read again, since `V4-8` counts cores only once it is known to be `v4`."""
+    pool = fleet.pool_named(spec.pool)
+    if pool is None or pool == spec.pool:
+        return spec
+    sizes = [parse_type(pool + type_name(spec.pool, node.chips)[len(spec.pool) :]) for node in spec.nodes]
+    nodes = tuple(replace(node, chips=size[1]) for node, size in zip(spec.nodes, sizes, strict=True) if size)
+    return replace(spec, pool=pool, nodes=nodes) if len(nodes) == len(spec.nodes) else spec
 
 
 def refusal(fleet: Fleet, project: str, spec: Spec) -> Error | None:
@@ -25,7 +37,7 @@ def refusal(fleet: Fleet, project: str, spec: Spec) -> Error | None:
     pool = fleet.pools.get(spec.pool)
     if pool is None:
         asked = quoted(type_name(spec.pool, spec.nodes[0].chips))
-        message = f"{_TYPE_FIELD}: {asked} is an unknown type; the pools here are: {some(list(fleet.pools))}"
+        message = f"{_TYPE_FIELD}: {asked} is an unknown type; the types here are: {fleet.types_in_words()}"
         return Error(Code.INVALID_ARGUMENT, message)
     if problem := _size_problem(spec, pool) or _run_time_problem(spec, pool):
         return Error(Code.INVALID_ARGUMENT, problem)

@@ -4,7 +4,7 @@ import msgspec
 
 from sliceq.core.index.location import Location
 from sliceq.core.lifecycle import attempts
-from sliceq.core.lifecycle.checks import misfit, refusal
+from sliceq.core.lifecycle.checks import as_the_fleet_spells_it, misfit, refusal
 from sliceq.core.lifecycle.decision import Decision
 from sliceq.core.state.location_state import is_unfinished
 from sliceq.core.state.node_updates import with_node_updated
@@ -14,13 +14,14 @@ from sliceq.model.errors import Code, Refused, quoted, some
 from sliceq.model.events import DriverOrdered, NodeUpdated, StateChanged
 from sliceq.model.lifecycle import ALLOCATED, FINISHED, RUNNING, Reason, State
 from sliceq.model.names import split_name
-from sliceq.model.resource import Action, Resource
+from sliceq.model.resource import Action, Resource, Spec
 from sliceq.model.times import to_rfc3339
 
 
 def create(decision: Decision, command: Create) -> None:
-    location, spec = decision.location, command.spec
-    _check_create(decision, command)
+    location = decision.location
+    spec = as_the_fleet_spells_it(location.fleet, command.spec)
+    _check_create(decision, command, spec)
     first = StateChanged(
         uid=f"{location.name}/{location.seq + 1}",
         to=State.CREATING,
@@ -40,14 +41,14 @@ def create(decision: Decision, command: Create) -> None:
         restart_heartbeat(decision, decision.move(resource, State.ACCEPTED, not_before=not_before).name)
 
 
-def _check_create(decision: Decision, command: Create) -> None:
+def _check_create(decision: Decision, command: Create, spec: Spec) -> None:
     location, project = decision.location, split_name(command.name).project
-    if error := refusal(location.fleet, project, command.spec):
+    if error := refusal(location.fleet, project, spec):
         raise Refused(error.code, error.message)
     if namesake := location.resources.get(command.name):
         message = f"{command.name} already exists ({namesake.state}); delete it, or choose another id"
         raise Refused(Code.ALREADY_EXISTS, f"create.queuedResourceId: {message}")
-    for node in command.spec.nodes:
+    for node in spec.nodes:
         if user := location.node_users.get((project, node.id)):
             message = f"node {node.id} already exists, in {user}; choose another id"
             raise Refused(Code.ALREADY_EXISTS, f"create.queuedResource.tpu.nodeSpec.nodeId: {message}")

@@ -192,7 +192,7 @@ def test_a_full_location_drops_its_oldest_finished_record_and_then_refuses():
 @pytest.mark.parametrize(
     ("type_", "options", "code", "words"),
     [
-        ("a100-8", {}, 3, "the pools here are: gpu"),
+        ("a100-8", {}, 3, "the types here are: gpu-1"),
         ("gpu-12", {}, 3, "such as gpu-16"),
         ("gpu-32776", {}, 3, "limit of 4096"),
         ("gpu-8", {"project": "speech"}, 7, "speech"),

@@ -1,0 +1,69 @@
+"""Durations and local times as people type them, in sliceq's, Slurm's and ISO 8601's spellings."""
+
+import re
+from datetime import UTC, date, datetime, time, timedelta
+
+import pytimeparse2
+
+from sliceq.model import limits
+from sliceq.model.errors import SliceqError, quoted
+
+NO_LIMIT = ("unlimited", "infinite")
+
+_SLURM_DAYS = re.compile(r"([0-9]+)-([0-9]{1,2})(?::([0-9]{1,2}))?(?::([0-9]{1,2}))?")
+_ISO_DURATION = re.compile(r"p(?=.*[0-9])([0-9]+[wd])?(?:t((?:[0-9.]+[hms]){1,3}))?")
+_CLOCK = re.compile(r"([0-9]{1,2})(:[0-9]{2}(?::[0-9]{2})?)?(am|pm)")
+_NAMED_TIMES = {"midnight": "00:00", "elevenses": "11:00", "noon": "12:00", "fika": "15:00", "teatime": "16:00"}
+_NAMED_DAYS = {"yesterday": -1, "today": 0, "tomorrow": 1}
+_LONGEST_TEXT = 100
+
+
+class Unreadable(SliceqError):
+    """The text is no duration, or could be two."""
+
+
+def seconds_in(text: str) -> float:
+    """A bare number is seconds."""
+    plain = text.strip().lower()
+    if re.fullmatch(r"[0-9]*:[0-9]+", plain):
+        raise Unreadable(f"{quoted(text)} could be hours or minutes; write it like 1h30m or 01:30:00")
+    if match := _SLURM_DAYS.fullmatch(plain):
+        plain = "{}d{}h{}m{}s".format(*match.groups("0"))
+    elif match := _ISO_DURATION.fullmatch(plain):
+        plain = "".join(match.groups(""))
+    seconds = pytimeparse2.parse(plain) if len(plain) <= _LONGEST_TEXT else None
+    if seconds is None or not 0 <= seconds <= limits.DURATION_SECONDS:
+        raise Unreadable(f"{quoted(text)} is not a duration such as 90s, 10m, 6h, 2d or 1-12:00:00")
+    return float(seconds)
+
+
+def moment_in(text: str, today: date) -> datetime | None:
+    """A date, a time of day, or both. It has a zone only if the text has one. None if it is no such thing."""
+    words = re.sub(r"\s(?=[ap]m\b)", "", text.lower()).split()
+    days = [today + timedelta(days=_NAMED_DAYS[word]) for word in words if word in _NAMED_DAYS]
+    rest = " ".join(_as_iso(word) for word in words if word not in _NAMED_DAYS).upper()
+    rest = re.sub(r" ?(UTC|GMT)$", "Z", rest)
+    try:
+        if len(days) == 1 or (not days and re.match(r"[0-9]{2}:", rest)):
+            return datetime.combine(days[0] if days else today, time.fromisoformat(rest or "00:00"))
+        return None if days else datetime.fromisoformat(rest)
+    except ValueError:
+        return None
+
+
+def _as_iso(word: str) -> str:
+    if (clock := _CLOCK.fullmatch(word)) and 1 <= int(clock[1]) <= 12:
+        return f"{int(clock[1]) % 12 + 12 * (clock[3] == 'pm'):02}{clock[2] or ':00'}"
+    return f"0{word}" if re.match(r"[0-9]:[0-9]{2}", word) else _NAMED_TIMES.get(word, word)
+
+
+def next_moment_in(text: str, now: datetime) -> datetime | None:
+    """The same, but as in Slurm a time of day that has passed is tomorrow's. `now` is local."""
+    first, second = (moment_in(text, now.date() + timedelta(days=days)) for days in (0, 1))
+    names_its_day = any(word in _NAMED_DAYS for word in text.lower().split())
+    return first if first is None or names_its_day or first == second or first.astimezone() > now else second
+
+
+def is_in_a_clock_change(moment: datetime) -> bool:
+    """Whether this local time comes twice, or never."""
+    return moment.replace(fold=0).astimezone(UTC) != moment.replace(fold=1).astimezone(UTC)
