@@ -9,7 +9,7 @@ from rich.text import Text
 
 from sliceq.client.views import EventView, ResourceView, with_cause
 from sliceq.model.accelerators import node_types
-from sliceq.model.names import split_name
+from sliceq.model.names import ANY, split_name
 from sliceq.model.times import span
 from sliceq_cli.output import console, host_ranges, local_time, note, print_table, printable, state_text
 
@@ -32,6 +32,12 @@ def _why(resource: ResourceView) -> str:
 def one_line(resource: ResourceView) -> str:
     hosts = f" on {host_ranges(resource.hosts)}" if resource.placement else ""
     return f"{split_name(resource.name).id} is {resource.state}{_why(resource)}{hosts}"
+
+
+def filters_in_words(**filters: str | None) -> str:
+    """Such as ` (only project vision, state ACTIVE)`. A variable may have set one long ago, so an empty list says."""
+    given = [f"{name} {value}" for name, value in filters.items() if value and value != ANY]
+    return f" (only {', '.join(given)})" if given else ""
 
 
 def print_resources(resources: list[ResourceView], now: datetime | None = None) -> None:
@@ -60,6 +66,7 @@ def print_resource(resource: ResourceView) -> None:
     fields = {
         "Name": resource.name,
         "State": state + Text(stay + ", resetting" * resource.resetting, style="default"),
+        **{f"{step.reason} by".capitalize(): step.actor for step in resource.history if step.actor},
         "Error": resource.error and resource.error.message,
         "Type": _types(resource),
         "Tier": resource.tier,
@@ -89,10 +96,17 @@ def print_resource(resource: ResourceView) -> None:
 
 @contextmanager
 def live_status() -> Iterator[Callable[[ResourceView], None]]:
-    """On standard error: a spinner on a terminal, otherwise a line for each change."""
+    """On standard error: a spinner on a terminal, otherwise a line for each change that shows."""
     terminal = console(stderr=True)
     if not terminal.is_terminal:
-        yield lambda resource: note(one_line(resource))
+        shown = ""
+
+        def show(resource: ResourceView) -> None:
+            nonlocal shown
+            if (line := one_line(resource)) != shown:
+                note(shown := line)
+
+        yield show
         return
     columns = SpinnerColumn(), TextColumn("{task.description}", markup=False), TimeElapsedColumn()
     with Progress(*columns, console=terminal, transient=True) as progress:

@@ -11,7 +11,7 @@ from sliceq.client.fleet_views import fleets_json, hardware_of
 from sliceq.model.chip_counts import count_chips
 from sliceq.model.fleet import Fleet
 from sliceq_cli.fleet_changes import fleet_changes
-from sliceq_cli.options import FILE, json_flag, with_client
+from sliceq_cli.options import FILE, json_flag, note_no_effect, with_client
 from sliceq_cli.output import host_ranges, print_json, print_table, printable
 
 
@@ -25,6 +25,7 @@ def fleet() -> None:
 @with_client
 def show(client: Client, as_json: bool) -> None:
     """Show pools, projects and reservations. With --json the result is itself a fleet file."""
+    note_no_effect("owner", "project")
     locations = {name: each for name, each in client.fleet().locations.items() if client.location in (None, name)}
     if client.location and not locations:
         raise SliceqError(f"There is no location {client.location}.")
@@ -74,6 +75,7 @@ def apply(client: Client, file: Path, dry_run: bool, as_json: bool) -> None:
     """Apply a fleet file to the locations that it names. It evicts nobody."""
     from sliceq.parsing.files import read_fleet_file
 
+    note_no_effect("location", "project")
     wanted = read_fleet_file(file)
     applied = client.fleet().locations
     changes = fleet_changes(applied, wanted)

@@ -20,17 +20,23 @@ def fleet_changes(applied: dict[str, Any], wanted: dict[str, Fleet]) -> list[str
 def _differences(path: str, old: Any, new: Any) -> Iterator[str]:
     if old == new:
         return
-    if isinstance(old, dict) and isinstance(new, dict):
+    if isinstance(old, dict | None) and isinstance(new, dict | None):
+        if old is None or new is None:
+            yield f"{path}: {'add' if old is None else 'remove'}"
+        old, new = old or {}, new or {}
         for key in old | new:
             yield from _differences(f"{path}.{key}", old.get(key), new.get(key))
-    elif isinstance(old, list) and isinstance(new, list):
-        added, removed = set(new) - set(old), set(old) - set(new)
+    elif _is_hosts(old) and _is_hosts(new):
+        added, removed = set(new or ()) - set(old or ()), set(old or ()) - set(new or ())
         changes = [f"{verb} {host_ranges(hosts)}" for verb, hosts in (("add", added), ("remove", removed)) if hosts]
         yield f"{path}: {', '.join(changes) or 'another order'}"
-    elif isinstance(old, dict) or isinstance(new, dict):
-        yield f"{path}: {'add' if old is None else 'remove'}"
     else:
         yield f"{path}: {_value(old)} -> {_value(new)}"
+
+
+def _is_hosts(value: Any) -> bool:
+    """A newer status may have lists of other things."""
+    return value is None or (isinstance(value, list) and all(isinstance(each, str) for each in value))
 
 
 def _value(value: Any) -> str:

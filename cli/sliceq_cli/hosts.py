@@ -8,7 +8,8 @@ from sliceq import Client, HostState, HostView, SliceqError
 from sliceq.client.views import with_cause
 from sliceq.model.errors import some
 from sliceq.model.names import split_name
-from sliceq_cli.options import json_flag, with_client
+from sliceq_cli.describe import filters_in_words
+from sliceq_cli.options import json_flag, note_no_effect, with_client
 from sliceq_cli.output import print_json, print_table, state_text
 
 
@@ -35,6 +36,7 @@ def _print_hosts(hosts: Sequence[HostView], as_json: bool) -> None:
 @with_client
 def list_(client: Client, as_json: bool) -> None:
     """List hosts, their states and who holds their chips."""
+    note_no_effect("owner", "project")
     _print_hosts(client.hosts(), as_json)
 
 
@@ -45,7 +47,9 @@ def _locate(client: Client, names: list[str]) -> dict[str, str]:
         homes.get(each.host, []).append(each.location)
     for name, locations in homes.items():
         if not locations:
-            raise SliceqError(f"There is no host {name}; see `sliceq host list`.")
+            raise SliceqError(
+                f"There is no host {name}{filters_in_words(location=client.location)}; see `sliceq host list`."
+            )
         if len(locations) > 1:
             raise SliceqError(f"There is a host {name} in {some(locations)}; choose with --location.")
     return {name: location for name, (location,) in homes.items()}
@@ -53,14 +57,16 @@ def _locate(client: Client, names: list[str]) -> dict[str, str]:
 
 def _add_command(verb: str, state: HostState, summary: str) -> None:
     @host.command(verb, help=f"{summary} HOST may be a list such as gpu[01-04].")
-    @click.argument("hosts", metavar="HOST")
+    @click.argument("hosts", metavar="HOST...", nargs=-1, required=True)
     @click.option("--reason", help="Shown in `host list`, and kept in the event log.")
     @json_flag
     @with_client
-    def command(client: Client, hosts: str, reason: str | None, as_json: bool, cause: str | None = None) -> None:
+    def command(
+        client: Client, hosts: tuple[str, ...], reason: str | None, as_json: bool, cause: str | None = None
+    ) -> None:
         from sliceq.parsing.hostlists import expand
 
-        located = _locate(client, expand(hosts))
+        located = _locate(client, expand(",".join(hosts)))
         changed = [client.set_host(h, state, reason=reason, cause=cause, location=at) for h, at in located.items()]
         _print_hosts(changed, as_json)
 

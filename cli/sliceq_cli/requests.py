@@ -1,17 +1,19 @@
 """The user's commands."""
 
 import json
+import sys
 from pathlib import Path
 from typing import Any
 
 import click
-from click.core import ParameterSource
 
 from sliceq import Client, Ended, ResourceView, SliceqError, State
 from sliceq.client.asking import queued_resource
+from sliceq.client.client import has_reached
+from sliceq.model.lifecycle import OVER
 from sliceq_cli.asking import ask_options, to_ask
-from sliceq_cli.describe import event_line, live_status, one_line, print_resource, print_resources
-from sliceq_cli.options import FILE, Duration, json_flag, request_id_option, with_client
+from sliceq_cli.describe import event_line, filters_in_words, live_status, one_line, print_resource, print_resources
+from sliceq_cli.options import FILE, Duration, is_typed, json_flag, note_no_effect, request_id_option, with_client
 from sliceq_cli.output import console, note, print_json
 from sliceq_cli.why.words import print_activities
 
@@ -27,7 +29,12 @@ def _report(resource: ResourceView, as_json: bool) -> None:
 
 def _wait(client: Client, name: str, state: str, timeout: float | None) -> ResourceView:
     with live_status() as show:
-        return client.wait(name, state, timeout=timeout, on_change=show)
+
+        def show_unless_last(resource: ResourceView) -> None:
+            if not has_reached(resource, State(state)):  # that line is the command's result
+                show(resource)
+
+        return client.wait(name, state, timeout=timeout, on_change=show_unless_last)
 
 
 def _command_in_file(client: Client, name: str | None, path: Path, request_id: str | None) -> dict[str, Any]:
@@ -93,9 +100,10 @@ def create(
     **flags: Any,
 ) -> None:
     """Ask for chips."""
+    if timeout is not None and not then_wait:
+        note("Note: --timeout has no effect without --wait. A run limit is --for.")
     if file:
-        source_of = click.get_current_context().get_parameter_source
-        if any(source_of(flag) is ParameterSource.COMMANDLINE for flag in flags):
+        if any(map(is_typed, flags)):
             raise click.UsageError("With --file, the file alone says what is asked for.")
         command = _command_in_file(client, name, file, request_id)
     elif name:
@@ -131,17 +139,28 @@ def get(client: Client, name: str, as_json: bool) -> None:
 
 @click.command("list")
 @click.option("--state", "states", type=_STATE, multiple=True, metavar="STATE", help="Only this state. Repeatable.")
+@click.option("--live", is_flag=True, help="Leave out finished requests. The default on a terminal.")
+@click.option("--all", "-a", "everything", is_flag=True, help="Finished ones too. The default in a pipe and in JSON.")
 @json_flag
 @with_client
-def list_(client: Client, states: tuple[str, ...], as_json: bool) -> None:
+def list_(client: Client, states: tuple[str, ...], live: bool, everything: bool, as_json: bool) -> None:
     """List requests, oldest first."""
-    resources = list(client.list(states))
+    if live and everything:
+        raise click.UsageError("--live and --all exclude each other.")
+    owner = client.owner if is_typed("owner") else None  # the variable says who asks
+    found = list(client.list(states, owner=owner))
+    only_live = live or (sys.stdout.isatty() and not (everything or states or as_json))
+    resources = [each for each in found if not (only_live and each.state in OVER)]
     if as_json:
         print_json({"queuedResources": [each.model_dump(mode="json") for each in resources], "nextPageToken": ""})
-    elif resources:
+        return
+    if resources:
         print_resources(resources)
     else:
-        note("No requests.")
+        only = filters_in_words(project=client.project, location=client.location, owner=owner, state="/".join(states))
+        note(f"No {'live ' * only_live}requests{only}.")
+    if not live and (hidden := len(found) - len(resources)):
+        note(f"{hidden:,} finished; --all shows them.")
 
 
 @click.command()
@@ -162,6 +181,7 @@ def wait(client: Client, name: str, state: str, timeout: float | None, as_json: 
 @with_client
 def watch(client: Client, name: str | None, from_start: bool, as_json: bool) -> None:
     """Follow events as they happen."""
+    note_no_effect("owner")
     terminal = console()
     for event in client.watch(name, from_start=from_start):
         if as_json:

@@ -45,6 +45,14 @@ def test_every_route_but_the_probes_and_pages_needs_a_token(guarded):
         Client(guarded.url, token=guarded.tokens["ops"]).fleet()
 
 
+def test_a_user_with_one_project_need_not_name_it(guarded, clients):
+    guarded.add_user("both", "--project", "vision,speech")
+    for user, project in (("speaker", "speech"), ("both", "default"), ("ops", "default")):
+        at = clients[0].location
+        with Client(guarded.url, location=at, token=guarded.tokens[user], tls_ca=guarded.authority) as client:
+            assert client.parent() == f"projects/{project}/locations/{at}"
+
+
 def test_users_act_only_in_their_projects_and_only_operators_on_the_fleet(system, clients):
     seer, speaker, ops = clients
     seer.owner = "ops"

@@ -42,6 +42,37 @@ def test_a_request_from_create_to_delete(user):
     assert json.loads(user("list --json").stdout)["queuedResources"] == []
 
 
+def test_a_list_shows_the_live_on_a_terminal_and_says_what_it_left_out(user):
+    user("create done -t GPU-1 --owner ci")
+    user("release done --owner ops")
+    user("create live -t gpu-1 --owner ops")
+
+    def ids(text):
+        return [line.split()[0] for line in text.splitlines()[1:]]
+
+    assert ids(user("list").stdout) == ["done", "live"]
+    assert ids(user("list --live").stdout) == ids(user("list --owner ops").stdout) == ["live"]
+    assert f"(only project vison, location {user.client.location})" in user("list -p vison").stderr
+    assert "Released by  ops" in user("get done").stdout
+
+    ours, theirs = os.openpty()
+    told = subprocess.run(
+        [SLICEQ, "list"], env={**os.environ, **user.env}, stdout=theirs, stderr=subprocess.PIPE, text=True, check=True
+    )
+    os.close(theirs)
+    shown = os.read(ours, 65536)
+    os.close(ours)
+    assert (b"live" in shown, b"done" in shown, told.stderr) == (True, False, "1 finished; --all shows them.\n")
+
+
+def test_a_project_named_like_an_account_works_and_a_bare_pool_gets_its_types(user):
+    assert user("create a -t gpu-1 -p vision@gpu --wait").stdout == "a is ACTIVE on h1\n"
+    assert "vision@gpu" in user("list -p vision@gpu").stdout
+    assert user("release a -p vision@gpu").exit_code == 0
+    for line in ("create b -t gpu", "create b -t gpu --dry-run"):
+        assert "the types here are: gpu-1 to gpu-8" in user(line).stderr
+
+
 def test_a_create_that_fails_exits_1_although_no_record_of_it_is_kept(user):
     user.client.apply_fleet({"locations": {user.client.location: location(recordRetentionSeconds=0)}})
     result = user("create huge --type gpu-64")

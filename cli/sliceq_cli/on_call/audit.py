@@ -9,13 +9,14 @@ import click
 from sliceq.model.names import split_name
 from sliceq.model.times import Millis, to_rfc3339
 from sliceq.runtime.clock import now
+from sliceq_cli.describe import filters_in_words
 from sliceq_cli.on_call.options import Log, with_log
 from sliceq_cli.options import json_flag
 from sliceq_cli.output import note, print_json, print_table
 from sliceq_cli.time_types import PastTime
 
 _TENURE_COLUMNS = ["name", "owner", "host", "chips", "from", "until"]
-_USAGE_COLUMNS = ["project", "owner", "tier", "chipHours"]
+_USAGE_COLUMNS = ["project", "owner", "tier", "chipHours", "location", "pool"]
 
 
 @click.command()
@@ -25,7 +26,7 @@ _USAGE_COLUMNS = ["project", "owner", "tier", "chipHours"]
 @click.option("--at", type=PastTime(), help='Only who held chips at that instant, such as "14:00 yesterday".')
 @click.option("--since", type=PastTime(), help="The start of a period.")
 @click.option("--until", type=PastTime(), help="The end of a period.")
-@click.option("--usage", is_flag=True, help="Chip-hours in the period, by project, owner and tier.")
+@click.option("--usage", is_flag=True, help="Chip-hours in the period, by project, owner, tier and pool.")
 @click.option("--csv", "as_csv", is_flag=True, help="Print CSV.")
 @json_flag
 @with_log
@@ -69,6 +70,8 @@ def audit(
         dict(zip(_TENURE_COLUMNS, (t.name, t.owner, t.host, t.chips, _time(t.start), _time(t.until)), strict=True))
         for t in sorted(tenures, key=lambda tenure: (tenure.start, tenure.host))
     ]
+    if not (rows or totals.rows() or as_csv or as_json):
+        note(f"Nobody held any{filters_in_words(host=host, project=project, location=location)}.")
     _print(_USAGE_COLUMNS if usage else _TENURE_COLUMNS, totals.rows() if usage else rows, as_csv, as_json)
 
 
@@ -84,8 +87,6 @@ def _print(columns: list[str], rows: list[Any], as_csv: bool, as_json: bool) -> 
         csv.writer(sys.stdout).writerows([columns, *([_as_text(cell) for cell in row] for row in cells)])
     elif rows:
         print_table([column.replace("Hours", "-hours").upper() for column in columns], cells)
-    else:
-        note("Nobody held any.")
 
 
 def _as_text(cell: object) -> object:

@@ -5,8 +5,9 @@ from click.core import ParameterSource
 
 from sliceq import ActivitiesView, Client
 from sliceq.model.times import Millis
+from sliceq_cli.describe import filters_in_words
 from sliceq_cli.on_call.options import Log, with_log
-from sliceq_cli.options import json_flag, with_client
+from sliceq_cli.options import json_flag, note_no_effect, with_client
 from sliceq_cli.output import print_json
 from sliceq_cli.time_types import PastTime
 from sliceq_cli.why.words import print_activities, print_queue
@@ -20,6 +21,7 @@ from sliceq_cli.why.words import print_activities, print_queue
 @with_log
 def why(log: Log, client: Client, name: str | None, at: Millis | None, as_json: bool) -> None:
     """Say why a request waits and when it should start. Without NAME, sum up the queue."""
+    note_no_effect("owner")
     if log.file or at is not None or _names_only_kafka():
         from sliceq_cli.why.from_log import explain_from_log
 
@@ -31,7 +33,7 @@ def why(log: Log, client: Client, name: str | None, at: Millis | None, as_json: 
     elif isinstance(view, ActivitiesView):
         print_activities(view)
     else:
-        print_queue(view)
+        print_queue(view, filters_in_words(project=client.project, location=client.location))
 
 
 def _names_only_kafka() -> bool:

@@ -73,9 +73,9 @@ def _facts(view: ActivitiesView) -> list[tuple[str, str]]:
     return facts
 
 
-def print_queue(view: QueueActivitiesView) -> None:
+def print_queue(view: QueueActivitiesView, filters: str = "") -> None:
     if not view.groups:
-        note("Nothing is waiting.")
+        note(f"Nothing is waiting{filters}.")
         return
     rows = [
         (g.reason, f"{g.count:,}", f"{g.chips:,}", ", ".join(split_name(n).id for n in g.names[:5]))

@@ -2,21 +2,33 @@
 
 import json
 import os
+import re
 import ssl
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, Self, Unpack
 from urllib.parse import quote
 
 from sliceq.client.activity_views import ActivitiesView, QueueActivitiesView
 from sliceq.client.asking import Options, queued_resource
+from sliceq.client.deadline import within
 from sliceq.client.fleet_views import fleets_json
 from sliceq.client.transport import Transport, trusting
-from sliceq.client.views import EventView, FleetView, HostList, HostView, ResourcePage, ResourceView, with_cause
+from sliceq.client.views import (
+    CallerView,
+    EventView,
+    FleetView,
+    HostList,
+    HostView,
+    ResourcePage,
+    ResourceView,
+    with_cause,
+)
 from sliceq.model import names
 from sliceq.model.errors import Code, Ended, Refused, SliceqError, TimedOut, Unavailable, quoted, some
-from sliceq.model.fleet import HostState
+from sliceq.model.fleet import EVERY_OTHER_PROJECT, HostState
 from sliceq.model.lifecycle import FINISHED, State
 from sliceq.parsing.request_ids import with_request_id
 
@@ -25,6 +37,13 @@ DEFAULT_PROJECT = "default"
 
 _POLL_SECONDS = 20
 _RECONNECT_SECONDS = 0.5
+_FIRST_LOOK_SECONDS = 1
+"""So that a wait with no time to spare still sees how things stand."""
+_GOOGLES_PREFIX = re.compile(r"^(https:)?//tpu\.googleapis\.com/(v2[a-z0-9]*/)?")
+
+
+def has_reached(resource: ResourceView, state: State) -> bool:
+    return resource.state is state or (state is not State.ACTIVE and state in (s.state for s in resource.history))
 
 
 class Client:
@@ -50,7 +69,9 @@ class Client:
         self.owner = owner or os.environ.get("SLICEQ_OWNER") or None
         url = url or os.environ.get("SLICEQ_URL") or DEFAULT_URL
         verify = tls_ca if isinstance(tls_ca, ssl.SSLContext) else trusting(tls_ca or os.environ.get("SLICEQ_TLS_CA"))
-        self._transport = Transport(url, token or os.environ.get("SLICEQ_TOKEN"), retry_seconds, verify)
+        token = token or os.environ.get("SLICEQ_TOKEN")
+        self._transport = Transport(url, token, retry_seconds, verify)
+        self._default_project = None if token else DEFAULT_PROJECT
         self._only_location: str | None = None
 
     def __enter__(self) -> Self:
@@ -63,10 +84,11 @@ class Client:
         self._transport.close()
 
     def parent(self) -> str:
-        """With no project it is `default`; with no location, the fleet's only one."""
-        return str(names.Parent(self.project or DEFAULT_PROJECT, self._one_location()))
+        """With no project it is the token's only one, or else `default`; with no location, the fleet's only one."""
+        return str(names.Parent(self._one_project(), self._one_location()))
 
     def full_name(self, name: str) -> str:
+        name = _GOOGLES_PREFIX.sub("", name)
         if names.parse_name(name):
             return name
         if not names.is_id(name):
@@ -131,38 +153,52 @@ class Client:
     def get(self, name: str) -> ResourceView:
         return ResourceView.model_validate_json(self._transport.get(quote(self.full_name(name))))
 
-    def list(self, states: Iterable[State | str] = ()) -> Iterator[ResourceView]:
+    def list(self, states: Iterable[State | str] = (), *, owner: str | None = None) -> Iterator[ResourceView]:
         """The requests of the client's project and location; of all, where it has none."""
         parent, wanted, token = self._listed_parent(), ",".join(states) or None, None
         while token != "":
-            body = self._transport.get(f"{parent}/queuedResources", state=wanted, pageToken=token)
+            body = self._transport.get(f"{parent}/queuedResources", state=wanted, owner=owner, pageToken=token)
             page = ResourcePage.model_validate_json(body)
-            yield from page.queued_resources
+            # An older status passes over `owner`.
+            yield from (each for each in page.queued_resources if owner in (None, each.owner))
             token = page.next_page_token
 
     def follow(self, name: str, *, timeout: float | None = None) -> Iterator[ResourceView]:
         """The request now, and after each change, until it is deleted. It waits out sliceq's outages."""
-        deadline = float("inf") if timeout is None else time.monotonic() + timeout
-        current = self.get(name)
+        seconds = float("inf") if timeout is None else timeout
+        deadline = time.monotonic() + seconds
+        try:
+            current = within(max(seconds, _FIRST_LOOK_SECONDS), partial(self.get, name))
+        except TimeoutError:
+            raise TimedOut(f"sliceq at {self._transport.url} gave no answer about {name} in {seconds:g}s") from None
         yield current
         while (left := deadline - time.monotonic()) > 0:
             try:
-                body = self._transport.poll(quote(current.name), min(left, _POLL_SECONDS), seq=current.seq)
-            except Unavailable:
-                time.sleep(_RECONNECT_SECONDS)
-                continue
-            except Refused as refused:
-                if refused.code is Code.NOT_FOUND:
-                    return
-                raise
-            latest = ResourceView.model_validate_json(body)
-            if latest.seq <= current.seq:
-                time.sleep(_RECONNECT_SECONDS * (latest.seq < current.seq))  # a replica that is behind
-            elif latest.uid != current.uid:
+                latest = within(left, partial(self._next_version, current, min(left, _POLL_SECONDS)))
+            except TimeoutError:
+                break
+            if latest is None:
                 return
-            else:
+            if latest is not current:
                 yield (current := latest)
         raise TimedOut(f"{current.name} is still {current.state} after {timeout:g}s")
+
+    def _next_version(self, current: ResourceView, seconds: float) -> ResourceView | None:
+        """`current` itself if there is no news yet, and None once it is deleted."""
+        try:
+            body = self._transport.poll(quote(current.name), seconds, seq=current.seq)
+        except Unavailable:
+            time.sleep(_RECONNECT_SECONDS)
+            return current
+        except Refused as refused:
+            if refused.code is Code.NOT_FOUND:
+                return None
+            raise
+        latest = ResourceView.model_validate_json(body)
+        if latest.seq <= current.seq:
+            time.sleep(_RECONNECT_SECONDS * (latest.seq < current.seq))  # a replica that is behind
+            return current
+        return latest if latest.uid == current.uid else None
 
     def wait(
         self,
@@ -177,7 +213,7 @@ class Client:
         for resource in self.follow(name, timeout=timeout):
             if on_change:
                 on_change(resource)
-            if resource.state is state or (state is not State.ACTIVE and state in (s.state for s in resource.history)):
+            if has_reached(resource, state):
                 return resource
             if resource.state in FINISHED and state is not State.DELETING:
                 detail = f": {resource.error.message}" if resource.error else ""
@@ -241,6 +277,24 @@ class Client:
 
     def _listed_parent(self) -> names.Parent:
         return names.Parent(*(quote(part or names.ANY, safe="") for part in (self.project, self.location)))
+
+    def _one_project(self) -> str:
+        if self.project:
+            return self.project
+        if self._default_project is None:
+            self._default_project = self._only_project() or DEFAULT_PROJECT
+        return self._default_project
+
+    def _only_project(self) -> str | None:
+        """The one in which the token may act, if it may in no other."""
+        try:
+            caller = CallerView.model_validate_json(self._transport.get("caller"))
+        except Refused as refused:
+            if refused.code is Code.NOT_FOUND:  # an older status
+                return None
+            raise
+        has_one = len(caller.projects) == 1 and not caller.operator and caller.projects != [EVERY_OTHER_PROJECT]
+        return caller.projects[0] if has_one else None
 
     def _one_location(self) -> str:
         if self.location:

@@ -31,7 +31,7 @@ def trusting(authority: Path | str | None) -> ssl.SSLContext | bool:
 
 class Transport:
     def __init__(self, url: str, token: str | None, retry_seconds: float, verify: ssl.SSLContext | bool) -> None:
-        self._url = base_url(url)
+        self.url = base_url(url)
         self._retry_seconds = retry_seconds
         token = token and token.strip()
         if token and not (token.isascii() and token.isprintable()):  # httpx would quote it in its complaint
@@ -39,7 +39,7 @@ class Transport:
         headers = {"authorization": f"Bearer {token}"} if token else {}
         try:
             self._http = httpx.Client(
-                base_url=f"{self._url}/sliceq/v1/", headers=headers, timeout=_TIMEOUT, verify=verify
+                base_url=f"{self.url}/sliceq/v1/", headers=headers, timeout=_TIMEOUT, verify=verify
             )
         except httpx.InvalidURL as error:
             raise SliceqError(f"{url} is not a URL: {error}") from None
@@ -65,7 +65,7 @@ class Transport:
                 yield from EventSource(response).iter_sse()
         except httpx.TransportError as error:
             raise self._unreachable(error) from None
-        raise Unavailable(f"sliceq at {self._url} closed the stream")
+        raise Unavailable(f"sliceq at {self.url} closed the stream")
 
     def _attempt(self, method: str, path: str, **arguments: Any) -> bytes:
         try:
@@ -86,10 +86,8 @@ class Transport:
     def _unreachable(self, error: httpx.TransportError) -> SliceqError:
         cause = str(error) or type(error).__name__
         if "CERTIFICATE_VERIFY_FAILED" in cause:
-            return SliceqError(f"The certificate of {self._url} is not trusted ({cause}); see --tls-ca.")
-        return Unavailable(
-            f"Cannot reach sliceq at {self._url} ({cause}); check --url or SLICEQ_URL, and that it runs."
-        )
+            return SliceqError(f"The certificate of {self.url} is not trusted ({cause}); see --tls-ca.")
+        return Unavailable(f"Cannot reach sliceq at {self.url} ({cause}); check --url or SLICEQ_URL, and that it runs.")
 
     def _check(self, response: httpx.Response) -> None:
         if response.is_success:
@@ -98,7 +96,7 @@ class Transport:
             error = ErrorBody.model_validate_json(response.read()).error
         except ValidationError:
             failure = Unavailable if response.is_server_error else SliceqError
-            raise failure(f"{self._url} answered {response.status_code}, and not as sliceq does.") from None
+            raise failure(f"{self.url} answered {response.status_code}, and not as sliceq does.") from None
         code = Code.__members__.get(error.status, Code.UNKNOWN)
         raise Unavailable(error.message) if code is Code.UNAVAILABLE else Refused(code, error.message)
 

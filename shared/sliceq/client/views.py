@@ -65,6 +65,9 @@ class StepView(View):
     time: Time
     reason: Tolerant[Reason] | None = None
     cause: OptionalCause = None
+    actor: str | None = Field(
+        None, description="Whose release or delete took it here. Needs format 2", exclude_if=lambda actor: actor is None
+    )
 
 
 class ResourceView(View):
@@ -128,6 +131,14 @@ class FleetView(View):
     locations: dict[str, dict[str, Any]] = Field(description="As in a fleet file, with host lists written out")
 
 
+class CallerView(View):
+    """Whose the token is. Where no tokens are needed, everyone is an operator with no name."""
+
+    name: str | None
+    projects: list[str]
+    operator: bool
+
+
 class EventView(View):
     """A CloudEvent."""
 
@@ -184,7 +195,8 @@ def resource_view(resource: Resource) -> ResourceView:
         attempt=resource.attempt,
         placement=[MemberView(node=m.node, host=m.host, chips=list(m.chips)) for m in resource.placement],
         history=[
-            StepView(state=s.state, time=to_datetime(s.time), reason=s.reason, cause=s.cause) for s in resource.history
+            StepView(state=s.state, time=to_datetime(s.time), reason=s.reason, cause=s.cause, actor=s.actor)
+            for s in resource.history
         ],
         queued_resource={
             "name": resource.name,

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from sliceq.core.index.location import Location
 from sliceq.model.events import Event, StateChanged
 from sliceq.model.lifecycle import ALLOCATED, State
+from sliceq.model.names import split_name
 from sliceq.model.resource import Resource, chips_by_host
 from sliceq.model.times import HOUR, Millis
 
@@ -18,6 +19,7 @@ class Tenure(NamedTuple):
     project: str
     owner: str | None
     tier: str
+    pool: str
     host: str
     chips: list[int]
     start: Millis
@@ -46,7 +48,11 @@ class Audit:
 
     def _close(self, held: Resource, until: Millis | None) -> None:
         for host, chips in chips_by_host(held.placement).items():
-            self._take(Tenure(held.name, held.project, held.owner, held.spec.tier, host, chips, held.since, until))
+            self._take(
+                Tenure(
+                    held.name, held.project, held.owner, held.spec.tier, held.spec.pool, host, chips, held.since, until
+                )
+            )
 
 
 class Period(NamedTuple):
@@ -59,21 +65,29 @@ class Period(NamedTuple):
 
 
 class ChipHours:
-    """Chip-hours within a period, by project, owner and tier."""
+    """Chip-hours within a period, by project, owner, tier and pool. One pool's hours are not another's."""
 
     def __init__(self, period: Period) -> None:
         self._period = period
-        self._chip_millis: Counter[tuple[str, str, str]] = Counter()
+        self._chip_millis: Counter[tuple[str, ...]] = Counter()
 
     def add(self, tenure: Tenure, now: Millis) -> None:
         """A tenure that has not ended counts up to `now`."""
         start = max(tenure.start, self._period.start or 0)
         end = now if tenure.until is None else tenure.until
         end = end if self._period.until is None else min(end, self._period.until)
-        self._chip_millis[tenure.project, tenure.owner or "", tenure.tier] += len(tenure.chips) * max(0, end - start)
+        key = tenure.project, tenure.owner or "", tenure.tier, split_name(tenure.name).location, tenure.pool
+        self._chip_millis[key] += len(tenure.chips) * max(0, end - start)
 
     def rows(self) -> list[dict[str, object]]:
         return [
-            {"project": project, "owner": owner or None, "tier": tier, "chipHours": round(millis / HOUR, 6)}
-            for (project, owner, tier), millis in sorted(self._chip_millis.items())
+            {
+                "project": project,
+                "owner": owner or None,
+                "tier": tier,
+                "chipHours": round(millis / HOUR, 6),
+                "location": location,
+                "pool": pool,
+            }
+            for (project, owner, tier, location, pool), millis in sorted(self._chip_millis.items())
         ]

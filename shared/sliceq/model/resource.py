@@ -143,6 +143,8 @@ class Step(Value, frozen=True):
     time: Millis
     reason: Reason | None = None
     cause: str | None = None
+    actor: str | None = None
+    """Whose release or delete took it here."""
 
 
 class Resource(Value, frozen=True):

@@ -155,10 +155,20 @@ def test_audit_says_who_held_a_host_at_an_instant(run, lab):
 def test_usage_counts_chip_hours_within_the_period_and_keeps_text_from_being_a_formula(run):
     result = run("audit", "--usage", "--csv", "--since", "1970-01-01T00:30:00Z")
     assert list(csv.reader(result.stdout.splitlines())) == [
-        ["project", "owner", "tier", "chipHours"],
-        ["speech", "", "on-demand", str(2 * 3.0 + 4 * 4)],
-        ["vision", "'=1+1", "on-demand", "8.0"],
+        ["project", "owner", "tier", "chipHours", "location", "pool"],
+        ["speech", "", "on-demand", str(2 * 3.0 + 4 * 4), "lab", "gpu"],
+        ["vision", "'=1+1", "on-demand", "8.0", "lab", "gpu"],
     ]
+
+
+def test_usage_keeps_each_pools_hours_apart(run):
+    lab = Lab(location({"a100": pool(1), "h100": pool(racks={"r": {"hosts": "g1"}})}))
+    lab.ask("old", "a100-2", lasting=HOUR)
+    lab.ask("new", "h100-8", lasting=HOUR)
+    lab.at(HOUR)
+    rows = json.loads(run("audit", "--usage", "--json", events=lab.events).stdout)
+    assert [(row["pool"], row["chipHours"]) for row in rows] == [("a100", 2), ("h100", 8)]
+    assert run("audit", "--usage", "-p", "vison").stderr == "Nobody held any (only project vison).\n"
 
 
 def test_times_are_read_as_people_type_them(run):

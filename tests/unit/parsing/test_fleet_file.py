@@ -106,3 +106,20 @@ def test_changes_are_told_in_the_files_terms(read):
         "lab.pools.gpu.noticeSeconds: 30 -> 5",
         "lab.pools.gpu.racks.r1.hosts: add gpu[05-06], remove gpu01",
     ]
+
+
+def test_the_first_and_the_last_of_a_kind_are_told_in_full(read):
+    def changes(old, new):
+        return fleet_changes(msgspec.json.decode(msgspec.json.encode(read(old))), read(new))
+
+    reserved = TEMPLATE + '    reservations: {launch: {project: p, hosts: "gpu[01-02]"}}\n'
+    assert changes(TEMPLATE, reserved) == [
+        "lab.reservations: add",
+        "lab.reservations.launch: add",
+        'lab.reservations.launch.project: unset -> "p"',
+        "lab.reservations.launch.hosts: add gpu[01-02]",
+    ]
+    assert "lab.reservations.launch.hosts: remove gpu[01-02]" in changes(reserved, TEMPLATE)
+    assert "lab.projects.p.quota.gpu: unset -> 8" in changes(
+        TEMPLATE, TEMPLATE + "    projects: {p: {quota: {gpu: 8}}}"
+    )

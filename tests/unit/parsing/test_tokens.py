@@ -91,3 +91,8 @@ def test_only_a_commands_answer_names_who_acted():
         ("ops", "sliceq.refused.v1"),
         ("ops", "sliceq.host-changed.v1"),
     ]
+
+
+def test_a_refused_change_names_the_real_file(tmp_path):
+    result = CliRunner().invoke(cli, ["token", "create", "ci", "-p", "a/b", "--tokens", f"{tmp_path}/tokens.yaml"])
+    assert f"{tmp_path}/tokens.yaml: users.ci.projects[0]" in result.stderr

@@ -3,13 +3,14 @@
 import asyncio
 import contextlib
 import re
+from collections.abc import Callable
 from typing import Annotated
 
 import msgspec
 from fastapi import APIRouter, Query, Response
 
 from sliceq.client.fleet_views import fleets_json
-from sliceq.client.views import FleetView, HostList, ResourcePage, ResourceView
+from sliceq.client.views import CallerView, FleetView, HostList, ResourcePage, ResourceView
 from sliceq.model import limits
 from sliceq.model.errors import Code, Refused, quoted
 from sliceq.model.lifecycle import State
@@ -49,12 +50,12 @@ def _cursor(token: str) -> Cursor | None:
 
 
 def _page(
-    catalog: Catalog, caller: Caller, project: str, location: str, states: set[State], size: int, token: str
+    catalog: Catalog, caller: Caller, location: str, is_wanted: Callable[[Resource], bool], size: int, token: str
 ) -> bytes:
     items: list[msgspec.Raw] = []
     length, last, next_token = 0, None, ""
     for resource in catalog.resources(location, _cursor(token)):
-        if resource.state in states and project in (ANY, resource.project):
+        if is_wanted(resource):
             if last and (len(items) == size or length > _PAGE_BYTES):
                 next_token = _token(last)
                 break
@@ -63,8 +64,13 @@ def _page(
     return msgspec.json.encode({"queuedResources": items, "nextPageToken": next_token})
 
 
+async def _who(caller: Who) -> CallerView:
+    return CallerView(name=caller.name, projects=sorted(caller.projects), operator=caller.is_operator)
+
+
 def read_routes(catalog: Catalog) -> APIRouter:
     router = APIRouter()
+    router.add_api_route("/caller", _who, operation_id="getCaller", summary="Get your own name and rights")
 
     @router.get(_COLLECTION + "/{id}", operation_id="getQueuedResource", summary="Get a request")
     async def get(
@@ -93,6 +99,7 @@ def read_routes(catalog: Catalog) -> APIRouter:
         project: str,
         location: str,
         state: Annotated[list[str], Query(description="Only these states; repeat it, or use commas")] = [],  # noqa: B006
+        owner: Annotated[str | None, Query(description="Only this owner's")] = None,
         page_size: Annotated[int, Query(alias="pageSize", ge=0)] = _DEFAULT_PAGE,
         page_token: Annotated[str, Query(alias="pageToken")] = "",
     ) -> Response:
@@ -100,8 +107,12 @@ def read_routes(catalog: Catalog) -> APIRouter:
         if location != ANY:
             catalog.fleet(location)
         size = min(page_size or _DEFAULT_PAGE, _LARGEST_PAGE)
-        page = _page(catalog, caller, project, location, _states(state), size, page_token)
-        return Response(page, media_type="application/json")
+        states = _states(state)
+
+        def is_wanted(resource: Resource) -> bool:
+            return resource.state in states and project in (ANY, resource.project) and owner in (None, resource.owner)
+
+        return Response(_page(catalog, caller, location, is_wanted, size, page_token), media_type="application/json")
 
     @router.get("/fleet", operation_id="getFleet", summary="Get the fleet")
     async def fleet(_: Who) -> FleetView:

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from sliceq.core.state.location_state import LocationState
 from sliceq.core.state.node_updates import with_node_updated
 from sliceq.core.state.opportunities import join_counter, leave_counter
-from sliceq.model import limits
+from sliceq.model import formats, limits
 from sliceq.model.events import (
     Acknowledged,
     BecameEligible,
@@ -33,7 +33,7 @@ from sliceq.model.events import (
     WindowsChanged,
 )
 from sliceq.model.fleet import Fleet, HostState, HostStatus
-from sliceq.model.lifecycle import QUEUED, TRANSITIONS, Reason, State
+from sliceq.model.lifecycle import QUEUED, TRANSITIONS, Initiator, Reason, State
 from sliceq.model.names import split_name
 from sliceq.model.records import Answer, HoldCount, answer_id
 from sliceq.model.resource import Action, Order, Resource, Step
@@ -156,13 +156,20 @@ def _moved(location: LocationState, event: Event, fact: StateChanged) -> Resourc
         resource,
         last_seq=seq,
         state=to,
-        history=(*resource.history[1 - limits.HISTORY_ENTRIES :], Step(to, event.time, fact.reason, fact.cause)),
+        history=(*resource.history[1 - limits.HISTORY_ENTRIES :], _step(location, event, fact)),
         error=fact.error,
         not_before=from_rfc3339(fact.not_before) if fact.not_before else None,
         ends_at=from_rfc3339(fact.ends_at) if fact.ends_at else None,
         deadline=from_rfc3339(fact.deadline) if fact.deadline else None,
         **_on_entering(resource, fact, seq),
     )
+
+
+def _step(location: LocationState, event: Event, fact: StateChanged) -> Step:
+    """Events have always named their actor, but records of the first format do not."""
+    is_by_a_user = fact.reason is not None and fact.reason.initiator is Initiator.USER
+    actor = fact.actor if is_by_a_user and location.format >= formats.WHO_ENDED_IT else None
+    return Step(fact.to, event.time, fact.reason, fact.cause, actor)
 
 
 def _on_entering(resource: Resource, fact: StateChanged, seq: int) -> dict[str, Any]:

@@ -1,8 +1,14 @@
 """Names as people write them."""
 
+import json
+
 import pytest
 
-from tests.support.builders import location, pool
+from sliceq.core.index.location import Location
+from sliceq.core.state.fold import fold
+from sliceq.model.cloudevents import decode_event
+from sliceq.model.commands import RaiseFormat
+from tests.support.builders import create, location, pool, verb
 from tests.support.lab import Lab, refusal
 
 
@@ -36,3 +42,16 @@ def test_a_project_that_the_first_release_would_refuse_needs_format_2(send):
     code, message = refusal(send(Lab(level=1)))
     assert (code, "needs format 2" in message) == (9, True)
     assert send(Lab(level=2))[0]["type"] != "sliceq.refused.v1"
+
+
+@pytest.mark.parametrize(("level", "actors"), [(1, []), (2, [("SUSPENDING", "ops")])])
+def test_who_released_a_request_is_kept_from_format_2(level, actors):
+    lab = Lab(level=1)
+    lab.simulator._decide(lab.location, [RaiseFormat(level)])
+    lab.send({"owner": "ci", **create("a")})
+    lab.send({"owner": "ops", **verb("release", "a")})
+    assert [(step.state, step.actor) for step in lab["a"].history if step.actor] == actors
+    folded = Location("lab")
+    for event in lab.events:
+        fold(folded, decode_event(json.dumps(event).encode()))
+    assert folded.resources[lab.name("a")].history == lab["a"].history
