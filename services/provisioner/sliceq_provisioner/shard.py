@@ -8,8 +8,9 @@ from sliceq.kafka.cluster import Topic
 from sliceq.kafka.transactions import Outgoing, outgoing_event
 from sliceq.model.cloudevents import encode_event, encode_unsequenced_refusal
 from sliceq.model.commands import ApplyFleet, Command, RaiseFormat, Renew, Report, Stimulus, Wake
+from sliceq.model.errors import Error
 from sliceq.model.events import Event
-from sliceq.model.formats import FIRST
+from sliceq.model.formats import FIRST, refusal_at
 from sliceq.model.names import split_name
 from sliceq.model.records import Changes, Key, Record
 from sliceq.model.settings import Settings
@@ -65,9 +66,9 @@ class Shard:
         elif location:
             self._decide(location, command, now)
         elif isinstance(command, ApplyFleet):
-            self._add_location(command, now)
+            self._add_location(origin, command, now)
         elif command.retry or not isinstance(command, Renew):
-            self._refuse_unknown_location(origin, command, now)
+            self._refuse_outside_any_log(origin, command, unknown_location(command.location), now)
 
     def report(self, report: Report, now: Millis) -> None:
         self._decide(self.locations[split_name(report.name).location], report, now)
@@ -101,19 +102,23 @@ class Shard:
             self._output.events.append(event)
             self._output.records.append(outgoing_event(self._partition, event.subject, encode_event(event)))
 
-    def _add_location(self, first_fleet: ApplyFleet, now: Millis) -> None:
+    def _add_location(self, origin: Origin, first_fleet: ApplyFleet, now: Millis) -> None:
         """Every log begins at the first format, so that it alone tells a replay or a restore its level."""
-        location = self.locations[first_fleet.location] = Location(first_fleet.location)
+        if error := refusal_at(self.level, first_fleet):  # there is no location without a fleet
+            self._refuse_outside_any_log(origin, first_fleet, error, now)
+            return
+        location = self.locations[first_fleet.location] = Location(first_fleet.location, self.level)
         self._decide(location, first_fleet, now)
+        location.format = FIRST  # the fleet was judged at the system's level, which its log has yet to say
         self._decide(location, RaiseFormat(self.level), now)
 
-    def _refuse_unknown_location(self, origin: Origin, command: Command, now: Millis) -> None:
+    def _refuse_outside_any_log(self, origin: Origin, command: Command, error: Error, now: Millis) -> None:
         event = encode_unsequenced_refusal(
             id_=f"{origin.topic}/{origin.partition}/{origin.offset}",
             service="provisioner",
             time=now,
             subject=command.subject,
             request_id=command.retry.id if command.retry else None,
-            error=unknown_location(command.location),
+            error=error,
         )
         self._output.records.append(outgoing_event(self._partition, command.subject, event))
