@@ -28,7 +28,7 @@ lint: $(READY)
 # Checks that need outside programs, or the traces and references in ../shared.
 conformance: $(READY) java
 	@scripts/need chromium:chromium kcat:kcat git:git openssl:openssl \
-		systemd-analyze:systemd ip:iproute2 unshare:util-linux
+		systemd-analyze:systemd ip:iproute2 unshare:util-linux javac:default-jdk-headless
 	programs=$$(scripts/need-conda $(CONDA_PACKAGES)) && prometheus=$$(scripts/need-unpacked prometheus) && \
 		PATH="$$prometheus:$$programs:$$PATH" $(BIN)/pytest $(IN_PARALLEL) $(CHECKS)
 

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from sliceq.model.limits import MIB
 from sliceq.model.times import from_seconds
 from sliceq.runtime.ports import GRPC_PORT, LOOPBACK, listen
 from sliceq_cli.exposure import Exposure, with_exposure
@@ -15,7 +16,7 @@ from sliceq_cli.kafka_options import SecurityFlags, security_options
 from sliceq_cli.options import PORT, Command, Duration, setting, together
 
 if TYPE_CHECKING:
-    from sliceq.kafka.cluster import Cluster
+    from sliceq.kafka.cluster import Cluster, NewTopics
 
 
 def check_topic_name(_context: click.Context, _parameter: click.Parameter, name: str | None) -> str | None:
@@ -30,7 +31,7 @@ topic_prefix_option = setting(
 partitions_option = setting(
     "--partitions", type=click.IntRange(1, 256), default=4, help="For new topics; it is fixed from then on."
 )
-topic_options = together(topic_prefix_option, partitions_option)
+
 bind_option = setting("--bind", default=LOOPBACK, help="The address to listen on.")
 grpc_port_option = setting(
     "--grpc-port", type=PORT, show_default=f"{GRPC_PORT}, or a free one if taken", help="For Google's API over gRPC."
@@ -47,6 +48,40 @@ _worker_options = together(
     setting("--worker-id", help="Unique to this worker. Restarted under the same id, it takes over at once."),
     setting("--skip-expired", is_flag=True, help="Go on although input expired before it was read."),
 )
+
+
+def topic_options(command: Command) -> Command:
+    """Passes `topic_prefix`, `partitions` and `new_topics`."""
+
+    @topic_prefix_option
+    @partitions_option
+    @setting(
+        "--replication-factor",
+        type=click.IntRange(1, 32),
+        show_default="3, or what a smaller cluster is set up for",
+        help="For new topics.",
+    )
+    @setting("--min-insync-replicas", type=click.IntRange(1, 32), show_default="all but one", help="For new topics.")
+    @setting(
+        "--max-record-mib",
+        type=click.IntRange(1, 16),
+        show_default="16, or 1 if Kafka refuses that",
+        help="For new topics; some limits follow from it.",
+    )
+    @functools.wraps(command)
+    def configured(
+        *given: Any,
+        replication_factor: int | None,
+        min_insync_replicas: int | None,
+        max_record_mib: int | None,
+        **rest: Any,
+    ) -> Any:
+        from sliceq.kafka.cluster import NewTopics
+
+        new_topics = NewTopics(replication_factor, min_insync_replicas, max_record_mib and max_record_mib * MIB)
+        return command(*given, new_topics=new_topics, **rest)
+
+    return configured
 
 
 def _service(command: Command) -> Command:
@@ -67,13 +102,15 @@ def _service(command: Command) -> Command:
         bind: str,
         topic_prefix: str,
         partitions: int,
+        new_topics: "NewTopics",
         connect_timeout: float,
         **rest: Any,
     ) -> None:
         listener = listen(bind, port, "--port")
         from sliceq.kafka.cluster import Cluster
 
-        command(Cluster(kafka, topic_prefix, partitions, connect_timeout, kafka_flags.security), listener, **rest)
+        cluster = Cluster(kafka, topic_prefix, partitions, connect_timeout, kafka_flags.security, new_topics)
+        command(cluster, listener, **rest)
 
     return configured
 

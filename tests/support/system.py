@@ -18,8 +18,8 @@ from tests.support.processes import SLICEQ, eventually, is_ready
 SERVICES = ("admission", "provisioner", "status")
 
 
-def new_cluster(kafka, prefix=None):
-    cluster = Cluster(kafka, prefix or f"t{uuid.uuid4().hex[:8]}", new_partitions=2, connect_seconds=60)
+def new_cluster(kafka, prefix=None, **settings):
+    cluster = Cluster(kafka, prefix or f"t{uuid.uuid4().hex[:8]}", new_partitions=2, connect_seconds=60, **settings)
     asyncio.run(prepare_topics(cluster))
     return cluster
 
@@ -43,8 +43,8 @@ def read_topic(cluster, topic):
 
 
 class System:
-    def __init__(self, kafka, folder):
-        self.cluster = new_cluster(kafka)
+    def __init__(self, kafka, folder, **settings):
+        self.cluster = new_cluster(kafka, **settings)
         self.folder = folder
         self.drivers = folder / "drivers"
         self.drivers.mkdir()

@@ -22,7 +22,7 @@ from filelock import FileLock, Timeout
 
 from sliceq import Client, SliceqError, Unavailable
 from sliceq.client.fleet_views import fleets_json
-from sliceq.kafka.cluster import Cluster
+from sliceq.kafka.cluster import Cluster, NewTopics
 from sliceq.kafka.levels import system_level
 from sliceq.kafka.once import run_once
 from sliceq.kafka.security import Security
@@ -40,6 +40,7 @@ from sliceq_cli.on_call.upgrade import raised_line
 from sliceq_cli.output import note, progress_bar
 from sliceq_cli.stack.broker import prepare_broker
 from sliceq_cli.stack.children import Child, stop_together
+from sliceq_cli.stack.disk import full_disk
 from sliceq_cli.stack.readiness import serve_readiness
 
 _WORKERS = ("admission", "provisioner")
@@ -56,6 +57,7 @@ class StackSettings:
     bind: str = LOOPBACK
     topic_prefix: str = Cluster.prefix
     partitions: int = Cluster.new_partitions
+    new_topics: NewTopics = field(default_factory=NewTopics)
     provisioner_flags: tuple[str, ...] = ()
     restore: Path | None = None
     keep_format: bool = False
@@ -71,7 +73,13 @@ class Stack:
     def __init__(self, settings: StackSettings) -> None:
         self._settings = settings
         self.kafka = settings.kafka or f"{LOOPBACK}:{settings.kafka_port}"
-        self.cluster = Cluster(self.kafka, settings.topic_prefix, settings.partitions, security=settings.security)
+        self.cluster = Cluster(
+            self.kafka,
+            settings.topic_prefix,
+            settings.partitions,
+            security=settings.security,
+            new_topics=settings.new_topics,
+        )
         host = {"0.0.0.0": LOOPBACK, "::": "::1"}.get(settings.bind, settings.bind)
         self.url = str(httpx.URL(scheme="https" if settings.exposure.tls else "http", host=host, port=settings.port))
         self.logs = settings.data / "logs"
@@ -99,6 +107,8 @@ class Stack:
         """Returns once all is ready. Gives the ways in which `fleets` differs from a fleet applied earlier."""
         settings = self._settings
         self._lock_data_folder()
+        if cause := full_disk(settings.data):
+            raise SliceqError(f"Cannot start: {cause}.")
         with listen(settings.bind, settings.port, "--port"), contextlib.ExitStack() as other_ports:
             if settings.grpc_port:
                 other_ports.enter_context(listen(settings.bind, settings.grpc_port, "--grpc-port"))
@@ -129,11 +139,18 @@ class Stack:
             for child in (*self._brokers, *self._services):
                 status = child.keep_running()
                 if status is not None and status > 0 and not self._started:
-                    raise SliceqError(f"{child.name} could not start: {_last_words(child.log)} (see {child.log})")
+                    cause = full_disk(self._settings.data) or _last_words(child.log)
+                    raise SliceqError(f"{child.name} could not start: {cause} (see {child.log})")
                 if status is not None:
-                    note(f"{child.name} exited with status {status} (see {child.log}); starting it again")
+                    self._report_exit(child, status)
             if self._stop.wait(0.1):
                 raise Stopped
+
+    def _report_exit(self, child: Child, status: int) -> None:
+        with contextlib.suppress(OSError):  # our own output may be on the disk that is full
+            note(f"{child.name} exited with status {status} (see {child.log}); starting it again")
+            if cause := full_disk(self._settings.data):
+                note(f"  The likely cause: {cause}.")
 
     def grpc_address(self) -> str:
         """Status picks the port as it binds: one picked here could be taken while Kafka starts."""

@@ -8,6 +8,7 @@ import msgspec
 from sliceq.kafka.cluster import Topic, partition_of
 from sliceq.kafka.dead_letters import dead_letter
 from sliceq.kafka.transactions import Outgoing, outgoing_event
+from sliceq.model import limits
 from sliceq.model.cloudevents import encode_unsequenced_refusal
 from sliceq.model.commands import Command
 from sliceq.model.errors import Error, SliceqError
@@ -46,7 +47,12 @@ class _NotYetTaken(Invalid):
 
 
 def admit(
-    record: Published, channel: Channel, now: Millis, partitions: int, refusal_of: Callable[[Command], Error | None]
+    record: Published,
+    channel: Channel,
+    now: Millis,
+    partitions: int,
+    refusal_of: Callable[[Command], Error | None],
+    record_bytes: int = limits.STORED_RECORD_BYTES,
 ) -> Outcome:
     document = {}
     commands: list[Command] | list[Tick]
@@ -56,11 +62,14 @@ def admit(
         else:
             document = records.load(record.value, channel)
             commands = records.to_commands(document, channel, now)
+            records.check_fits(commands, record_bytes)
             for error in filter(None, map(refusal_of, commands)):
                 raise _NotYetTaken(error)
     except Invalid as cause:
         identity = records.identify(document)
-        letter = dead_letter((record.topic, record.partition, record.offset), record.key, record.value, cause)
+        letter = dead_letter(
+            (record.topic, record.partition, record.offset), record.key, record.value, cause, record_bytes
+        )
         return Outcome([_refusal(record, identity, cause, now, partitions), letter], cause, identity)
     return Outcome(
         [

@@ -31,8 +31,11 @@ class Admission(Processor):
     threads = ThreadPoolExecutor(1)
     """Taking turns, the first batch reaches the provisioner while the others are still being parsed."""
 
-    def __init__(self, cluster: Cluster, topic: Topic, partition: int, partitions: Partitions) -> None:
+    def __init__(
+        self, cluster: Cluster, topic: Topic, partition: int, partitions: Partitions, record_bytes: int
+    ) -> None:
         super().__init__()
+        self._record_bytes = record_bytes
         self._channel = Channel(topic)
         self._partitions = partitions[Topic.ADMITTED]
         self._level_check = LevelCheck(cluster, partitions[Topic.STATE])
@@ -46,7 +49,9 @@ class Admission(Processor):
         self._level_check.begin_batch()
         for r in records:
             published = Published(r.topic, r.partition, r.offset, r.key, r.value, dict(r.headers))
-            outcome = admit(published, self._channel, now(), self._partitions, self._level_check.refusal_of)
+            outcome = admit(
+                published, self._channel, now(), self._partitions, self._level_check.refusal_of, self._record_bytes
+            )
             outgoing += outcome.outgoing
             if outcome.cause:
                 self._refused.setdefault(outcome.cause.flaw, []).append(outcome)

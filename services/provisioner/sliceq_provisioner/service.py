@@ -3,6 +3,7 @@
 import asyncio
 from collections import deque
 from collections.abc import Awaitable, Callable
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -138,8 +139,8 @@ def provisioner_service(
 ) -> Worker:
     starting_level = StartingLevel(cluster)
 
-    def new_processor(_topic: Topic, partition: int, partitions: Partitions) -> Provisioner:
+    def new_processor(_topic: Topic, partition: int, partitions: Partitions, record_bytes: int) -> Provisioner:
         level = partial(starting_level.get, partitions[Topic.STATE])
-        return Provisioner(cluster, partition, settings, drivers_folder, level)
+        return Provisioner(cluster, partition, replace(settings, record_bytes=record_bytes), drivers_folder, level)
 
     return Worker(cluster, PROVISIONER, [Topic.ADMITTED], new_processor, options)

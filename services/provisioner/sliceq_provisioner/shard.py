@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from sliceq.core.decide import decide, unknown_location
+from sliceq.core.decide import decide, no_room_for_location, unknown_location
 from sliceq.core.index.location import Location
 from sliceq.kafka.cluster import Topic
 from sliceq.kafka.transactions import Outgoing, outgoing_event
@@ -104,7 +104,8 @@ class Shard:
 
     def _add_location(self, origin: Origin, first_fleet: ApplyFleet, now: Millis) -> None:
         """Every log begins at the first format, so that it alone tells a replay or a restore its level."""
-        if error := refusal_at(self.level, first_fleet):  # there is no location without a fleet
+        no_room = no_room_for_location(first_fleet.location, len(self.locations), self._settings.record_bytes)
+        if error := no_room or refusal_at(self.level, first_fleet):  # there is no location without a fleet
             self._refuse_outside_any_log(origin, first_fleet, error, now)
             return
         location = self.locations[first_fleet.location] = Location(first_fleet.location, self.level)

@@ -9,7 +9,7 @@ from starlette.types import ASGIApp
 from sliceq.kafka.cluster import DEADLINE_SECONDS, Cluster, Topic
 from sliceq.kafka.denials import naming_denials
 from sliceq.kafka.group import broker_answers
-from sliceq.kafka.topics import Partitions, prepare_topics
+from sliceq.kafka.topics import Partitions, prepare_topics, read_record_bytes
 from sliceq.runtime.web import probe_routes
 from sliceq_status.access.gate import Gate
 from sliceq_status.access.middleware import Guard
@@ -57,6 +57,7 @@ class StatusService:
     async def _work(self) -> None:
         grpc_server = await start_grpc(self._google, self._gate, self._not_ready, self._options)
         self._partitions = await prepare_topics(self._cluster)
+        self._writes.record_bytes = await read_record_bytes(self._cluster)
         self._transitions = self._new_feed()
         await self._transitions.open(None)
         await asyncio.wait_for(self._publisher.start(), DEADLINE_SECONDS)

@@ -80,6 +80,10 @@ class StateTable:
         """The system's. None until a provisioner has run."""
         return system_level(self._partition_levels.values())
 
+    @property
+    def partitions(self) -> int:
+        return len(self._changelogs)
+
     def next_offset(self, partition: int) -> int:
         return self._changelogs[partition].next_offset
 

@@ -9,11 +9,12 @@ from aiokafka.errors import KafkaError, MessageSizeTooLargeError
 
 from sliceq.client.fleet_views import fleets_json
 from sliceq.client.views import FleetView, HostView, ResourceView, resource_view
-from sliceq.kafka.cluster import Cluster
+from sliceq.core.decide import no_room_for_location
+from sliceq.kafka.cluster import Cluster, partition_of
 from sliceq.kafka.denials import denial
-from sliceq.model import formats
+from sliceq.model import formats, limits
 from sliceq.model.commands import ApplyFleet, Command, Create, Delete, Release, Renew, Reset, SetHost, UpdateNode
-from sliceq.model.errors import Code, Refused
+from sliceq.model.errors import Code, Error, Refused
 from sliceq.model.lifecycle import State
 from sliceq.model.records import Answer, Key, Kind, answer_id
 from sliceq.parsing import records
@@ -35,6 +36,8 @@ class Writes:
         self._cluster = cluster
         self._publisher = publisher
         self._catalog = catalog
+        self.record_bytes = limits.STORED_RECORD_BYTES
+        """The topics' own, once the service has read it."""
 
     async def submit(self, body: bytes, caller: Caller) -> ResourceView | HostView | FleetView:
         document = records.load(body, Channel.ADMIN)
@@ -50,12 +53,15 @@ class Writes:
         record = msgspec.json.encode(document)
         records.check_size(len(record), channel)
         commands = records.to_commands_for(self._catalog.fleets, document, channel, now())
+        records.check_fits(commands, self.record_bytes)
         first = commands[0]
         caller.require_may_send(first)
         if not isinstance(first, ApplyFleet):
             self._catalog.fleet(first.location)
         for command in commands:
-            if refusal := formats.refusal_at(self._catalog.table.level or formats.FIRST, command):
+            if refusal := formats.refusal_at(self._catalog.table.level or formats.FIRST, command) or self._no_room(
+                command
+            ):
                 raise Refused(refusal.code, refusal.message)
         assert first.retry is not None
         try:
@@ -79,6 +85,15 @@ class Writes:
             ) from None
         _raise_refusals(commands, answers)
         return commands, answers
+
+    def _no_room(self, command: Command) -> Error | None:
+        """The provisioner would refuse it too, but keeps no answer for a location that it does not have."""
+        table = self._catalog.table
+        if command.location in table.clocks or not table.partitions:
+            return None
+        own = partition_of(command.location, table.partitions)
+        others = sum(partition_of(location, table.partitions) == own for location in table.clocks)
+        return no_room_for_location(command.location, others, self.record_bytes)
 
     async def _answer_to(self, command: Command) -> Answer:
         assert command.retry is not None

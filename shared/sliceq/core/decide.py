@@ -7,7 +7,7 @@ from sliceq.core.index.pool import PoolIndex
 from sliceq.core.lifecycle import admin, attempts, deadlines, verbs
 from sliceq.core.lifecycle.decision import Decision
 from sliceq.core.policy.passes import is_pass_due, run_pass
-from sliceq.model import formats
+from sliceq.model import formats, limits
 from sliceq.model.commands import (
     ApplyFleet,
     Command,
@@ -52,6 +52,13 @@ def decide(location: Location, stimuli: list[Stimulus], now: Millis, settings: S
 
 def unknown_location(location: str) -> Error:
     return Error(Code.NOT_FOUND, f"location {location} was not found; see `sliceq fleet show` for those that exist")
+
+
+def no_room_for_location(location: str, on_its_partition: int, record_bytes: int) -> Error | None:
+    if on_its_partition < (most := limits.locations_per_partition(record_bytes)):
+        return None
+    message = f"locations.{location}: its partition is at the limit of {most} locations; choose another name"
+    return Error(Code.RESOURCE_EXHAUSTED, message)
 
 
 def _settle(decision: Decision) -> None:

@@ -28,6 +28,15 @@ class Topic(StrEnum):
 
 
 @dataclass(frozen=True)
+class NewTopics:
+    """What an operator has set for topics that do not exist yet. None leaves it to what the cluster allows."""
+
+    replicas: int | None = None
+    min_in_sync: int | None = None
+    record_bytes: int | None = None
+
+
+@dataclass(frozen=True)
 class Cluster:
     bootstrap: str
     prefix: str = "sliceq"
@@ -36,6 +45,7 @@ class Cluster:
     connect_seconds: float = 10
     """How long to wait for a broker at the start."""
     security: Security = field(default_factory=Security)
+    new_topics: NewTopics = field(default_factory=NewTopics)
 
     def name(self, suffix: str) -> str:
         """The name of one of this system's topics, groups or transactional ids."""

@@ -22,14 +22,20 @@ class DeadLetter(NamedTuple):
     truncated: bool
 
 
-def dead_letter(origin: tuple[str, int, int], key: bytes | None, value: bytes | None, cause: Invalid) -> Outgoing:
+def dead_letter(
+    origin: tuple[str, int, int],
+    key: bytes | None,
+    value: bytes | None,
+    cause: Invalid,
+    record_bytes: int = limits.STORED_RECORD_BYTES,
+) -> Outgoing:
     headers = dict(zip(("topic", "partition", "offset"), map(str, origin), strict=True))
     headers |= {"cause": cause.message, "flaw": cause.flaw}
     most = limits.DEAD_LETTER_BYTES
     if value and len(value) > most:
         headers["truncated"] = str(len(value))
     encoded = [(f"sliceq-{name}", text.encode()) for name, text in headers.items()]
-    return Outgoing(Topic.DEAD_LETTERS, 0, key and key[:most], value and value[:most], encoded)
+    return Outgoing(Topic.DEAD_LETTERS, 0, key and key[: min(most, record_bytes // 4)], value and value[:most], encoded)
 
 
 def read_dead_letter(record: ConsumerRecord) -> DeadLetter:

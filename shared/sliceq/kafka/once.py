@@ -5,7 +5,7 @@ import logging
 from collections.abc import Coroutine
 from typing import Any, TypeVar
 
-from aiokafka.errors import KafkaError
+from aiokafka.errors import KafkaError, MessageSizeTooLargeError
 
 from sliceq.kafka.cluster import Cluster
 from sliceq.kafka.denials import naming_denials
@@ -25,5 +25,9 @@ def run_once(cluster: Cluster, work: Coroutine[Any, Any, T]) -> T:
         raise
     except TimeoutError:
         raise SliceqError(f"Kafka at {cluster.bootstrap} stopped answering; try again.") from None
+    except MessageSizeTooLargeError:
+        raise SliceqError(
+            f"A record is too large for its topic at {cluster.bootstrap}; raise max.message.bytes."
+        ) from None
     except KafkaError as error:
         raise SliceqError(f"Kafka at {cluster.bootstrap} failed ({error}); try again.") from None

@@ -3,45 +3,28 @@
 import asyncio
 import logging
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from typing import TypeVar
 
-from aiokafka.admin import AIOKafkaAdminClient, NewTopic
+from aiokafka.admin import AIOKafkaAdminClient
 from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
-from aiokafka.errors import KafkaError, TopicAlreadyExistsError, TopicAuthorizationFailedError, for_code
+from aiokafka.errors import KafkaError, TopicAuthorizationFailedError, for_code
 from tenacity import retry, retry_if_exception_type, stop_after_delay, wait_exponential
 
-from sliceq.kafka.aiokafka_internals import topic_error_code
 from sliceq.kafka.cluster import Cluster, Topic
-from sliceq.kafka.denials import missing_acl, naming_denials
+from sliceq.kafka.creation import check_is_not_hidden, create_topics
+from sliceq.kafka.denials import naming_denials
 from sliceq.kafka.diagnosis import why_turned_away
 from sliceq.model import limits
 from sliceq.model.errors import SliceqError
-from sliceq.model.times import DAY, MINUTE
 
 T = TypeVar("T")
 
 Partitions = dict[Topic, int]
 """How many partitions each topic has."""
 
-TOMBSTONE_RETENTION = DAY
-"""A reader or a broker that is away for longer misses deletions. Every restore reads the tombstones that are kept."""
-
 _BY_LOCATION = (Topic.ADMITTED, Topic.EVENTS, Topic.STATE)
-# The broker's own clock, so that a producer's old timestamps cannot expire a record early.
-_IN_TRANSIT: dict[str, object] = {"retention.ms": 30 * DAY, "message.timestamp.type": "LogAppendTime"}
-_CONFIGS: dict[Topic, dict[str, object]] = {
-    Topic.REQUESTS: _IN_TRANSIT,
-    Topic.ADMIN: _IN_TRANSIT,
-    Topic.ADMITTED: _IN_TRANSIT,
-    Topic.DEAD_LETTERS: _IN_TRANSIT,
-    Topic.EVENTS: {"retention.ms": -1},
-    Topic.STATE: {
-        "cleanup.policy": "compact",
-        "segment.bytes": 64 * limits.MIB,  # the open segment is never compacted, and every restore reads it
-        "min.compaction.lag.ms": 10 * MINUTE,
-        "delete.retention.ms": TOMBSTONE_RETENTION,
-    },
-}
+WRITTEN_BY_WORKERS = (*_BY_LOCATION, Topic.DEAD_LETTERS)
 
 
 async def prepare_topics(cluster: Cluster) -> Partitions:
@@ -68,7 +51,7 @@ async def prepare_copy_of_events(cluster: Cluster, name: str) -> int:
 
     async def prepare(admin: AIOKafkaAdminClient) -> int:
         if name not in await admin.list_topics():
-            await _create(admin, cluster, {name: Topic.EVENTS})
+            await create_topics(admin, cluster, {name: Topic.EVENTS}, await _record_bytes(admin, cluster))
         return (await _count(admin, [name]))[name]
 
     return await with_admin(cluster, prepare)
@@ -109,7 +92,7 @@ async def with_admin(cluster: Cluster, work: Callable[[AIOKafkaAdminClient], Awa
 async def _prepare(admin: AIOKafkaAdminClient, cluster: Cluster) -> Partitions:
     existing = set(await admin.list_topics())
     if missing := {cluster.name(topic): topic for topic in Topic if cluster.name(topic) not in existing}:
-        await _create(admin, cluster, missing)
+        await create_topics(admin, cluster, missing, await _record_bytes(admin, cluster))
     found = await _count(admin, [cluster.name(topic) for topic in Topic])
     counts = {topic: found[cluster.name(topic)] for topic in Topic}
     if flaws := fatal_flaws(cluster, counts, await read_configs(admin, cluster.name(Topic.STATE))):
@@ -129,12 +112,6 @@ def fatal_flaws(cluster: Cluster, counts: Partitions, state_configs: dict[str, s
     return flaws
 
 
-async def check_is_not_hidden(admin: AIOKafkaAdminClient, cluster: Cluster, name: str) -> None:
-    """A listing leaves out the topics that we may not describe."""
-    if await topic_error_code(admin, name) == TopicAuthorizationFailedError.errno:
-        raise SliceqError(missing_acl(cluster, f"describe the topic {name}"))
-
-
 async def _count(admin: AIOKafkaAdminClient, names: list[str]) -> dict[str, int]:
     described = await admin.describe_topics(names)
     for each in described:
@@ -143,27 +120,18 @@ async def _count(admin: AIOKafkaAdminClient, names: list[str]) -> dict[str, int]
     return {each["topic"]: len(each["partitions"]) for each in described}
 
 
-async def _create(admin: AIOKafkaAdminClient, cluster: Cluster, topics: dict[str, Topic]) -> None:
-    """Each name gets the settings of its `Topic`."""
-    replicas = min(3, len((await admin.describe_cluster())["brokers"]))
-    common = {"max.message.bytes": limits.STORED_RECORD_BYTES, "min.insync.replicas": max(1, replicas - 1)}
-    response = await admin.create_topics(
-        [
-            NewTopic(
-                name,
-                num_partitions=1 if topic in (Topic.ADMIN, Topic.DEAD_LETTERS) else cluster.new_partitions,
-                replication_factor=replicas,
-                topic_configs={key: str(value) for key, value in {**common, **_CONFIGS[topic]}.items()},
-            )
-            for name, topic in topics.items()
-        ]
-    )
-    for name, code, message in response.topic_errors:
-        if code == TopicAuthorizationFailedError.errno:
-            await check_is_not_hidden(admin, cluster, name)
-            raise SliceqError(missing_acl(cluster, f"create the topic {name}"))
-        if code not in (0, TopicAlreadyExistsError.errno):
-            raise SliceqError(f"Kafka would not create the topic {name}: {message}")
+async def read_record_bytes(cluster: Cluster) -> int:
+    """The size that this system's limits follow from."""
+    return await with_admin(cluster, lambda admin: _record_bytes(admin, cluster)) or limits.STORED_RECORD_BYTES
+
+
+async def _record_bytes(admin: AIOKafkaAdminClient, cluster: Cluster) -> int | None:
+    """Of the topics that exist and whose settings we may read: a service's ACLs show it only those of `state`."""
+    sizes = []
+    for name in set(await admin.list_topics()).intersection(map(cluster.name, WRITTEN_BY_WORKERS)):
+        with suppress(TopicAuthorizationFailedError):
+            sizes.append(int((await read_configs(admin, name))["max.message.bytes"]))
+    return min(limits.STORED_RECORD_BYTES, *sizes) if sizes else None
 
 
 async def read_configs(admin: AIOKafkaAdminClient, topic: str) -> dict[str, str]:

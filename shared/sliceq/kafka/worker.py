@@ -8,7 +8,7 @@ from sliceq.kafka.cluster import Cluster, Topic
 from sliceq.kafka.denials import naming_denials
 from sliceq.kafka.group import GroupMember, WorkerOptions
 from sliceq.kafka.partition_loop import Processor
-from sliceq.kafka.topics import Partitions, prepare_topics
+from sliceq.kafka.topics import Partitions, prepare_topics, read_record_bytes
 from sliceq.runtime.web import probe_routes
 
 
@@ -18,13 +18,18 @@ class Worker:
         cluster: Cluster,
         name: str,
         inputs: list[Topic],
-        new_processor: Callable[[Topic, int, Partitions], Processor],
+        new_processor: Callable[[Topic, int, Partitions, int], Processor],
         options: WorkerOptions,
     ) -> None:
         self._cluster = cluster
         self._partitions: Partitions = {}
+        self._record_bytes = 0
         self._member = GroupMember(
-            cluster, name, inputs, lambda topic, partition: new_processor(topic, partition, self._partitions), options
+            cluster,
+            name,
+            inputs,
+            lambda topic, partition: new_processor(topic, partition, self._partitions, self._record_bytes),
+            options,
         )
 
     def app(self) -> Starlette:
@@ -32,6 +37,7 @@ class Worker:
 
     async def run(self) -> None:
         self._partitions = await prepare_topics(self._cluster)
+        self._record_bytes = await read_record_bytes(self._cluster)
         with naming_denials(self._cluster):
             await self._member.run()
 

@@ -16,6 +16,7 @@ NODE_UPDATES = 2
 OPPORTUNITY_COUNTERS = 2
 STOP_TIMEOUTS = 2
 WHO_ENDED_IT = 2
+ABRIDGED_CLAIMS = 2
 
 
 def needed_for(command: Command) -> tuple[int, str]:

@@ -1,4 +1,7 @@
-"""Every stated limit. Together they keep any legal record below `STORED_RECORD_BYTES`."""
+"""Every stated limit. Together they keep any legal record below `STORED_RECORD_BYTES`.
+
+Where topics take less, the limits that are functions of `record_bytes` bind, with `core/lifecycle/sizes.py`.
+"""
 
 KIB = 1024
 MIB = 1024 * KIB
@@ -8,6 +11,9 @@ ADMIN_BYTES = 4 * MIB
 DEAD_LETTER_BYTES = 512 * KIB
 EXPANDED_FLEET_BYTES = 8 * MIB
 STORED_RECORD_BYTES = 16 * MIB
+SMALL_RECORD_BYTES = MIB
+"""For a Kafka that refuses topics of the usual size."""
+LEAST_RECORD_BYTES = 1_000_000
 
 ID_LENGTH = 128
 OWNER_LENGTH = 256
@@ -34,6 +40,17 @@ RESERVATIONS = 256
 
 RECORDS_PER_LOCATION = 200_000
 HISTORY_ENTRIES = 100
+COUNTERS_PER_EVENT = 4096
 
 STOP_TIMEOUT_SECONDS = 600
 """A request keeps its chips for this long past a pool's run limit, at the most."""
+
+
+def command_bytes(record_bytes: int) -> int:
+    """Of one command, written out. The rest is for what a record, an event and a batch wrap it in."""
+    return record_bytes - 16 * KIB
+
+
+def locations_per_partition(record_bytes: int) -> int:
+    """The position record names each."""
+    return record_bytes // 256

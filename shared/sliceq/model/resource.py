@@ -118,6 +118,7 @@ class Claim(Value, frozen=True):
 
     placement: Placement
     victims: tuple[str, ...]
+    """As many as its record has room for."""
     time: Millis
     start: Millis
     """When the last of them should be gone."""

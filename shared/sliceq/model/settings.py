@@ -10,3 +10,5 @@ from sliceq.model.times import DAY, Millis
 class Settings:
     request_id_retention: Millis = DAY
     records_per_location: int = limits.RECORDS_PER_LOCATION
+    record_bytes: int = limits.STORED_RECORD_BYTES
+    """The largest record that the topics take."""

@@ -26,11 +26,16 @@ class Flaw(StrEnum):
     INVALID_VALUE = "invalid-value"
 
 
+_MESSAGE_LENGTH = 8000
+"""A refusal is stored, and must fit a record whatever it quotes."""
+
+
 class Invalid(Refused, ValueError):
     """Bad input. Raised inside a validator, `path` continues from that validator's place."""
 
     def __init__(self, path: FieldPath, problem: str, flaw: Flaw = Flaw.INVALID_VALUE) -> None:
-        super().__init__(Code.INVALID_ARGUMENT, f"{_dotted(path)}: {problem}" if path else problem)
+        message = f"{_dotted(path)}: {problem}" if path else problem
+        super().__init__(Code.INVALID_ARGUMENT, message[:_MESSAGE_LENGTH])
         self.path = path
         self.problem = problem
         self.flaw = flaw

@@ -5,6 +5,7 @@ from enum import StrEnum
 from typing import NamedTuple
 
 import jiter
+import msgspec
 
 from sliceq.model import limits, names
 from sliceq.model.commands import Command
@@ -37,6 +38,18 @@ def check_size(size: int, channel: Channel) -> None:
     if size > channel.most_bytes:
         limit = f"{channel.most_bytes // limits.KIB} KiB"
         raise Invalid((), f"the record is past the size limit of {limit}; make it smaller", Flaw.TOO_LARGE)
+
+
+def check_fits(commands: list[Command], record_bytes: int) -> None:
+    """A short record can grow: host lists are written out, and so are numbers."""
+    most = limits.command_bytes(record_bytes)
+    for command in commands:
+        if (size := len(msgspec.json.encode(command))) > most:
+            problem = (
+                f"written out, it takes {size // limits.KIB + 1:,} KiB for {command.location}, past the limit of "
+                f"{most // limits.KIB:,} KiB of this system's topics; make it smaller, or split it"
+            )
+            raise Invalid((command.verb,), problem, Flaw.TOO_LARGE)
 
 
 def load(record: bytes | None, channel: Channel) -> JsonObject:

@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 from sliceq.client.views import with_cause
 from sliceq.kafka.cluster import Cluster, Topic, partition_of
+from sliceq.kafka.creation import TOMBSTONE_RETENTION
 from sliceq.kafka.levels import system_level
-from sliceq.kafka.topics import TOMBSTONE_RETENTION, fatal_flaws
+from sliceq.kafka.topics import WRITTEN_BY_WORKERS, fatal_flaws
 from sliceq.model import limits
 from sliceq.model.errors import some
 from sliceq.model.fleet import HostState, HostStatus
@@ -18,7 +19,7 @@ from sliceq.model.records import Kind
 from sliceq.model.resource import Resource, hosts_in
 from sliceq.model.times import SECOND, Millis
 from sliceq.parsing.hostlists import compact
-from sliceq.repair.survey import INPUTS, Survey
+from sliceq.repair.survey import INPUTS, Survey, TopicFacts
 
 _LAGGING: Millis = 30 * SECOND
 _OUT_OF_SYNC = "See to Kafka's brokers: one more failure may stop writes."
@@ -52,6 +53,8 @@ def diagnose(survey: Survey, cluster: Cluster, now: Millis, stuck_after: Millis)
         return [*findings, *_topics(survey, cluster)]
     checks = [
         ("topics", _topics(survey, cluster), "their settings are sound"),
+        ("replicas", _replicas(survey, cluster), "every topic can lose a broker"),
+        ("records", _records(survey, cluster), "every limit is at its highest"),
         ("state", (Finding("state", Severity.PROBLEM, error) for error in survey.state_errors), "it can be read"),
         ("format", _formats(survey), "no provisioner has run yet"),
         ("owners", _owners(survey, cluster), "no location has a fleet yet"),
@@ -69,10 +72,7 @@ def _topics(survey: Survey, cluster: Cluster) -> Iterator[Finding]:
     for flaw in fatal_flaws(cluster, counts, survey.topics[Topic.STATE].configs):
         yield Finding("topics", Severity.PROBLEM, flaw, "No service starts until that is put right.")
     for topic, facts in survey.topics.items():
-        name, largest = cluster.name(topic), int(facts.configs["max.message.bytes"])
-        if largest < limits.STORED_RECORD_BYTES:
-            advice = f"Set it to {limits.STORED_RECORD_BYTES}, or one large record stops a service for good."
-            yield Finding("topics", Severity.WARNING, f"{name} has max.message.bytes={largest}", advice)
+        name = cluster.name(topic)
         if topic is not Topic.STATE and "compact" in facts.configs["cleanup.policy"]:
             yield Finding(
                 "topics", Severity.PROBLEM, f"{name} is compacted", "Set cleanup.policy=delete: it loses records."
@@ -80,10 +80,6 @@ def _topics(survey: Survey, cluster: Cluster) -> Iterator[Finding]:
         if facts.out_of_sync:
             text = f"{facts.out_of_sync} partitions of {name} have a replica out of sync"
             yield Finding("topics", Severity.WARNING, text, _OUT_OF_SYNC + _STALE_COPY * (topic is Topic.STATE))
-        elif survey.brokers > 1 and facts.replicas == 1:
-            yield Finding(
-                "topics", Severity.WARNING, f"{name} has one replica", "Add replicas, or one broker can lose it."
-            )
     if (kept := int(survey.topics[Topic.STATE].configs["delete.retention.ms"])) < TOMBSTONE_RETENTION:
         advice = f"Set it to {TOMBSTONE_RETENTION}: a broker that is away for longer brings deleted records back."
         yield Finding("topics", Severity.WARNING, f"{cluster.name(Topic.STATE)} has delete.retention.ms={kept}", advice)
@@ -92,6 +88,46 @@ def _topics(survey: Survey, cluster: Cluster) -> Iterator[Finding]:
         text = f"old events {'have expired' if survey.events_have_expired else 'will expire'}"
         advice = "Set retention.ms and retention.bytes to -1: replay, audit and rebuilding state need the whole log."
         yield Finding("topics", Severity.WARNING, f"{cluster.name(Topic.EVENTS)}: {text}", advice)
+
+
+def _replicas(survey: Survey, cluster: Cluster) -> Iterator[Finding]:
+    topics = {cluster.name(topic): facts for topic, facts in survey.topics.items()} | survey.kafkas_own
+    names_by_weakness: dict[tuple[str, str], list[str]] = {}
+    for name, facts in topics.items():
+        if weakness := _weakness(facts):
+            names_by_weakness.setdefault(weakness, []).append(name)
+    for (text, advice), names in names_by_weakness.items():
+        yield Finding("replicas", Severity.WARNING, f"{some(sorted(names))}: {text}", advice)
+
+
+def _weakness(facts: TopicFacts) -> tuple[str, str] | None:
+    """Why it cannot survive the loss of one broker, and what to do."""
+    least = int(facts.configs["min.insync.replicas"])
+    if facts.replicas == 1:
+        return "one replica, so one broker can lose it", "Add brokers and replicas, or keep exports as backups."
+    if least >= facts.replicas:
+        text = f"min.insync.replicas={least} of {facts.replicas} replicas, so one broker's loss stops writes"
+        return text, "Have three replicas, and min.insync.replicas=2."
+    if least == 1:
+        return (
+            "min.insync.replicas=1, so an acknowledged write may be on one broker only",
+            "Have three replicas, and set it to 2.",
+        )
+    return None
+
+
+def _records(survey: Survey, cluster: Cluster) -> Iterator[Finding]:
+    sizes = {topic: int(facts.configs["max.message.bytes"]) for topic, facts in survey.topics.items()}
+    followed = min(sizes[Topic.STATE], limits.STORED_RECORD_BYTES)
+    for topic, size in sizes.items():
+        # A service may be allowed to read only the settings of `state`.
+        needed = max(limits.LEAST_RECORD_BYTES, followed if topic in WRITTEN_BY_WORKERS else 0)
+        if size < needed:
+            advice = f"Set it to {needed}, or one large record can stop a service for good."
+            yield Finding("records", Severity.WARNING, f"{cluster.name(topic)} has max.message.bytes={size}", advice)
+    if followed < limits.STORED_RECORD_BYTES:
+        text = f"topics take {followed // limits.KIB:,} KiB, which lowers the limits of fleets and large requests"
+        yield Finding("records", Severity.OK, text)
 
 
 def _formats(survey: Survey) -> Iterator[Finding]:

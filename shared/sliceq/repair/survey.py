@@ -2,18 +2,20 @@
 
 import asyncio
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from aiokafka import TopicPartition
 from aiokafka.admin import AIOKafkaAdminClient
 from aiokafka.coordinator.protocol import ConsumerProtocolMemberAssignment
-from aiokafka.errors import KafkaError
+from aiokafka.errors import KafkaError, TopicAuthorizationFailedError
 
 from sliceq.kafka.announcements import ADMISSION, PROVISIONER, Roster, read_roster
 from sliceq.kafka.cluster import DEADLINE_SECONDS, Cluster, Topic
+from sliceq.kafka.creation import check_is_not_hidden
 from sliceq.kafka.reading import group_offsets, read_state
-from sliceq.kafka.topics import check_is_not_hidden, count_partitions, read_configs, with_admin
+from sliceq.kafka.topics import count_partitions, read_configs, with_admin
 from sliceq.kafka.writable import why_not_writable
 from sliceq.model.errors import SliceqError
 from sliceq.model.records import Changes
@@ -22,6 +24,7 @@ from sliceq.storage.changelog import lost_state
 
 INPUTS = {Topic.REQUESTS: ADMISSION, Topic.ADMIN: ADMISSION, Topic.ADMITTED: PROVISIONER}
 _UNWELL_SECONDS = 5
+_KAFKAS_OWN = {"__consumer_offsets", "__transaction_state"}
 
 
 class TopicFacts(NamedTuple):
@@ -51,6 +54,8 @@ class Survey:
     levels: list[int] = field(default_factory=list)
     """Of the partitions that have a position."""
     roster: Roster = field(default_factory=lambda: Roster([], []))
+    kafkas_own: dict[str, TopicFacts] = field(default_factory=dict)
+    """Kafka's topics for groups and transactions, if we may see them."""
     not_writable: str | None = None
     is_whole: bool = True
     """False if Kafka was too unwell for more than its topics to be seen."""
@@ -106,17 +111,25 @@ async def _read(cluster: Cluster, survey: Survey) -> None:
 async def _describe(admin: AIOKafkaAdminClient, cluster: Cluster, survey: Survey) -> None:
     survey.brokers = len((await admin.describe_cluster())["brokers"])
     topics = {cluster.name(topic): topic for topic in Topic}
-    listed = topics.keys() & await admin.list_topics()
+    everything = set(await admin.list_topics())
+    listed = topics.keys() & everything
     for name in sorted(topics.keys() - listed):
         await check_is_not_hidden(admin, cluster, name)
     for each in await admin.describe_topics(list(listed)):
-        partitions = each["partitions"]
-        survey.topics[topics[each["topic"]]] = TopicFacts(
-            partitions=len(partitions),
-            replicas=min(len(partition["replicas"]) for partition in partitions),
-            out_of_sync=sum(len(partition["isr"]) < len(partition["replicas"]) for partition in partitions),
-            configs=await read_configs(admin, each["topic"]),
-        )
+        survey.topics[topics[each["topic"]]] = await _facts(admin, each)
+    for name in sorted(_KAFKAS_OWN & everything):
+        with suppress(TopicAuthorizationFailedError):
+            survey.kafkas_own[name] = await _facts(admin, *await admin.describe_topics([name]))
+
+
+async def _facts(admin: AIOKafkaAdminClient, topic: dict[str, Any]) -> TopicFacts:
+    partitions = topic["partitions"]
+    return TopicFacts(
+        partitions=len(partitions),
+        replicas=min(len(partition["replicas"]) for partition in partitions),
+        out_of_sync=sum(len(partition["isr"]) < len(partition["replicas"]) for partition in partitions),
+        configs=await read_configs(admin, topic["topic"]),
+    )
 
 
 async def _find_owners(admin: AIOKafkaAdminClient, cluster: Cluster, survey: Survey) -> None:

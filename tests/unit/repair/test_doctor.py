@@ -8,7 +8,13 @@ from sliceq.repair.findings import diagnose
 from sliceq.repair.survey import INPUTS, Backlog, Survey, TopicFacts
 from tests.support.lab import Lab
 
-CONFIGS = {"max.message.bytes": "99999999", "cleanup.policy": "delete", "retention.ms": "-1", "retention.bytes": "-1"}
+CONFIGS = {
+    "min.insync.replicas": "2",
+    "max.message.bytes": "99999999",
+    "cleanup.policy": "delete",
+    "retention.ms": "-1",
+    "retention.bytes": "-1",
+}
 
 
 def survey_of(lab):
@@ -32,6 +38,13 @@ def complaints(survey, now=100_000):
         (lambda s: s.topics.update({Topic.EVENTS: TopicFacts(1, 3, 1, CONFIGS)}), "warning", "out of sync"),
         (lambda s: s.topics[Topic.EVENTS].configs.update({"retention.ms": "5"}), "warning", "will expire"),
         (lambda s: s.topics[Topic.STATE].configs.update({"delete.retention.ms": "5"}), "warning", "retention.ms=5"),
+        (lambda s: s.topics.update({Topic.EVENTS: TopicFacts(1, 1, 0, CONFIGS)}), "warning", "events: one replica"),
+        (lambda s: s.topics.update({Topic.EVENTS: TopicFacts(1, 2, 0, CONFIGS)}), "warning", "loss stops writes"),
+        (lambda s: s.topics[Topic.STATE].configs.update({"min.insync.replicas": "1"}), "warning", "one broker only"),
+        (lambda s: s.kafkas_own.update(__transaction_state=TopicFacts(1, 1, 0, CONFIGS)), "warning", "__transaction"),
+        (lambda s: s.topics[Topic.EVENTS].configs.update({"max.message.bytes": "1048588"}), "warning", "=1048588"),
+        (lambda s: s.topics[Topic.ADMIN].configs.update({"max.message.bytes": "9999"}), "warning", "=9999"),
+        (lambda s: setattr(s, "not_writable", "no leader"), "problem", "Kafka takes none: no leader"),
         (lambda s: s.owners.pop((Topic.ADMIN, 0)), "problem", "no admission reads sliceq.admin"),
         (lambda s: s.backlogs.update({(Topic.ADMITTED, 0): Backlog(7, 0, False)}), "problem", "7 offsets and 100s"),
         (lambda s: s.backlogs.update({(Topic.ADMITTED, 0): Backlog(0, None, True)}), "problem", "expired unread"),

@@ -72,6 +72,7 @@ class Layout:
                 self.rack_names.append(name)
             self._block_spans.append((first, len(self.names) - first))
             self.block_names.append(block)
+        self.longest_name = max(map(len, self.names), default=0)
 
         self.numbers = {name: number for number, name in enumerate(self.names)}
         self.everything = _span(0, len(self.names))

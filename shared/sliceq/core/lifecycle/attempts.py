@@ -1,11 +1,12 @@
 """An attempt, from its placement to the moment its chips are free again."""
 
 from sliceq.core.index.occupancy import lost_work
+from sliceq.core.lifecycle import sizes
 from sliceq.core.lifecycle.checks import impossibility
 from sliceq.core.lifecycle.decision import Decision
 from sliceq.core.placement.search import Search
 from sliceq.core.state.timing import known_end, run_end, time_to_stop
-from sliceq.model import limits
+from sliceq.model import formats, limits
 from sliceq.model.causes import Cause
 from sliceq.model.commands import Report
 from sliceq.model.errors import Code, Error, some
@@ -44,7 +45,11 @@ def preempt(decision: Decision, preemptor: Resource, placement: Placement, victi
                 lost_chip_millis=lost_work(victim, decision.now),
             )
         start = max(start, known_end(victim, pool) or start)
-    claim = Claim(placement, tuple(victim.name for victim in victims), decision.now, start)
+    names = tuple(victim.name for victim in victims)
+    if decision.location.format >= formats.ABRIDGED_CLAIMS:
+        index = decision.location.pools[preemptor.spec.pool]
+        names = sizes.victims_that_fit(names, preemptor, index, decision.settings.record_bytes)
+    claim = Claim(placement, names, decision.now, start)
     decision.note(preemptor, ClaimChanged(preemptor.uid, claim))
 
 
@@ -82,8 +87,15 @@ def remove(decision: Decision, resource: Resource, reason: Reason) -> None:
 
 
 def fail_if_impossible(decision: Decision, resource: Resource, search: Search | None = None) -> None:
-    if error := impossibility(decision.location, resource, search):
+    if error := impossibility(decision.location, resource, search) or _outgrown(decision, resource):
         decision.move(resource, State.FAILED, Reason.UNSATISFIABLE, error=error)
+
+
+def _outgrown(decision: Decision, resource: Resource) -> Error | None:
+    pool = decision.location.pools[resource.spec.pool]
+    size = sizes.largest_record_of(resource, pool)
+    problem = sizes.size_problem(size, decision.settings.record_bytes)
+    return Error(Code.FAILED_PRECONDITION, problem) if problem else None
 
 
 def fail_the_impossible(decision: Decision) -> None:

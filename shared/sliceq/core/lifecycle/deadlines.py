@@ -2,6 +2,7 @@
 
 from sliceq.core.lifecycle import attempts
 from sliceq.core.lifecycle.decision import Decision
+from sliceq.core.lifecycle.sizes import in_events
 from sliceq.core.state.opportunities import with_own_misses
 from sliceq.core.state.timing import expiry
 from sliceq.core.state.windows import relaxed_by_time
@@ -21,7 +22,8 @@ def fire_due(decision: Decision) -> None:
     while location.timers.first and (name := location.timers.due(decision.now)):
         _fire(decision, location.resources[name])
     if location.offers.first and (counters := location.offers.all_due(decision.now)):
-        decision.emit(location_subject(location.name), OfferDue(counters))
+        for some in in_events(counters):
+            decision.emit(location_subject(location.name), OfferDue(some))
     while name := location.finished.due(decision.now - location.retention):
         attempts.remove(decision, location.resources[name], Reason.RETENTION_OVER)
 

@@ -3,7 +3,7 @@
 import msgspec
 
 from sliceq.core.index.location import Location
-from sliceq.core.lifecycle import attempts
+from sliceq.core.lifecycle import attempts, sizes
 from sliceq.core.lifecycle.checks import as_the_fleet_spells_it, misfit, refusal
 from sliceq.core.lifecycle.decision import Decision
 from sliceq.core.state.location_state import is_unfinished
@@ -45,6 +45,9 @@ def _check_create(decision: Decision, command: Create, spec: Spec) -> None:
     location, project = decision.location, split_name(command.name).project
     if error := refusal(location.fleet, project, spec):
         raise Refused(error.code, error.message)
+    size = sizes.largest_record(spec, command.queued_resource, location.pools[spec.pool])
+    if problem := sizes.size_problem(size, decision.settings.record_bytes):
+        raise Refused(Code.INVALID_ARGUMENT, f"create.queuedResource: {problem}")
     if namesake := location.resources.get(command.name):
         message = f"{command.name} already exists ({namesake.state}); delete it, or choose another id"
         raise Refused(Code.ALREADY_EXISTS, f"create.queuedResourceId: {message}")
@@ -122,7 +125,11 @@ def update_node(decision: Decision, command: UpdateNode) -> None:
         message = f"{resource.name} is {resource.state}, and has nodes only while it holds chips"
         raise Refused(Code.FAILED_PRECONDITION, f"updateNode.name: {message}")
     fact = NodeUpdated(resource.uid, command.node, command.fields)
-    if len(msgspec.json.encode(with_node_updated(resource, fact).node_updates)) > limits.NODE_UPDATE_BYTES:
+    updated = with_node_updated(resource, fact)
+    size = sizes.largest_record_of(updated, decision.location.pools[resource.spec.pool])
+    if problem := sizes.size_problem(size, decision.settings.record_bytes):
+        raise Refused(Code.INVALID_ARGUMENT, f"updateNode.node: {problem}")
+    if len(msgspec.json.encode(updated.node_updates)) > limits.NODE_UPDATE_BYTES:
         limit = f"{limits.NODE_UPDATE_BYTES // limits.KIB} KiB"
         message = f"the changes to one request's nodes would pass the limit of {limit}; make them smaller"
         raise Refused(Code.INVALID_ARGUMENT, f"updateNode.node: {message}")

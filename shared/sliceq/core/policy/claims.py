@@ -10,7 +10,7 @@ from sliceq.core.policy.limits import HostLimits
 from sliceq.core.policy.quota import Quota
 from sliceq.core.policy.verdicts import Start, Wait, Withdraw
 from sliceq.model.lifecycle import State
-from sliceq.model.resource import Resource
+from sliceq.model.resource import Claim, Resource
 from sliceq.model.waiting import WaitReason
 
 _EARLY_STARTERS = 8
@@ -34,11 +34,20 @@ class ClaimRules:
             return Withdraw()
         victims = filter(None, map(self._resources.get, claim.victims))
         is_due = not any(victim.state is State.SUSPENDING and victim.since <= claim.time for victim in victims)
-        if is_due and not shape.constraints:
+        if is_due and not shape.constraints and self._is_clear(claim):
             return Start(packing_of(self._pool.layout, claimant.spec, claim.placement))
         if (is_due or self.may_start_early) and (packing := self._search_again(claimant, shape, claimed)):
             return Start(packing)
         return Withdraw() if is_due else Wait(WaitReason.PREEMPTING)
+
+    def _is_clear(self, claim: Claim) -> bool:
+        """A claim may have more victims than it names."""
+        occupancy = self._pool.occupancy
+        return not any(
+            each.placement and occupancy.chips_of(each, host) & chips
+            for host, chips in self._pool.chips_of(claim.placement)
+            for each in occupancy.on(host)
+        )
 
     def _search_again(self, claimant: Resource, shape: Shape, claimed: HostSet) -> Packing | None:
         """With its claimed chips counted as free. Tags may have moved since, so a constraint is judged afresh."""

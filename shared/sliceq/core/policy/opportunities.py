@@ -9,6 +9,7 @@ from itertools import takewhile
 from sliceq.core.index.opportunities import OpportunityGroup
 from sliceq.core.index.pool import PoolIndex
 from sliceq.core.lifecycle.decision import Decision
+from sliceq.core.lifecycle.sizes import in_events
 from sliceq.core.state.opportunities import with_own_misses
 from sliceq.core.state.windows import after_misses, relaxed_by_misses
 from sliceq.model import formats
@@ -58,7 +59,7 @@ class Opportunities:
         if not (self._counters or self._alone):
             return
         decision, location, offer = self._decision, self._location, self._decision.now + OFFER_INTERVAL
-        if counters := tuple(id_ for id_ in self._counters if id_ in location.opportunities):
+        for counters in in_events(tuple(id_ for id_ in self._counters if id_ in location.opportunities)):
             decision.emit(location_subject(location.name), OpportunityMissed(counters, offer))
         for name, group in self._alone.items():
             resource = location.resources[name]
