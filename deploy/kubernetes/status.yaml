@@ -31,7 +31,7 @@ spec:
             - {name: grpc, containerPort: 8081}
           volumeMounts:
             - {name: tokens, mountPath: /etc/sliceq, readOnly: true}
-          # Status exits as soon as it gets SIGTERM, so the Service must have dropped it by then.
+          # Status stops listening a second after SIGTERM, so the Service must have dropped it by then.
           lifecycle:
             preStop:
               exec: {command: [sleep, "5"]}

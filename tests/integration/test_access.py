@@ -119,4 +119,4 @@ def test_an_open_instance_serves_no_page_from_elsewhere(system):
 def test_an_oversized_body_is_refused_before_it_is_sent(system):
     with socket.create_connection(("127.0.0.1", httpx.URL(system.url).port), 30) as connection:
         connection.sendall(b"POST /sliceq/v1/requests HTTP/1.1\r\nHost: localhost\r\nContent-Length: 99999999\r\n\r\n")
-        assert connection.recv(12) == b"HTTP/1.1 400"
+        assert connection.recv(12) == b"HTTP/1.1 413"

@@ -1,12 +1,14 @@
-"""A child process that is started again when it dies, and never outlives us."""
+"""A child process that is started again when it dies or freezes, and never outlives us."""
 
 import contextlib
 import signal
 import subprocess
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 from sliceq.runtime.reaper import dying_with_us, signal_group
+from sliceq_cli.stack.pulse import Pulse
 
 _STOP_SECONDS = 20
 _STEADY_SECONDS = 10
@@ -21,12 +23,14 @@ class Child:
         log: Path,
         folder: Path | None = None,
         environment: dict[str, str] | None = None,
+        answers: Callable[[], bool] | None = None,
     ) -> None:
         self.name = name
         self.log = log
         self._command = command
         self._folder = folder
         self._environment = environment
+        self._answers = answers
         self._pause = 0.0
         self._restart_at: float | None = None
         self._guard = contextlib.ExitStack()
@@ -46,6 +50,15 @@ class Child:
             )
         self._guard.enter_context(dying_with_us(self.process.pid))
         self._started_at = time.monotonic()
+        self._pulse = Pulse(self.process.pid, self._answers) if self._answers else None
+
+    def kill_if_frozen(self) -> bool:
+        """Whether it did. `keep_running` then finds it dead."""
+        if self._pulse is None or not self._pulse.silence.is_frozen or self.process.poll() is not None:
+            return False
+        self._pulse = None
+        signal_group(self.process.pid, signal.SIGKILL)
+        return True
 
     def keep_running(self) -> int | None:
         """Gives its exit status when it is first found dead. One that keeps dying waits longer each time."""

@@ -13,6 +13,7 @@ import time
 import uuid
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Self
 
@@ -98,7 +99,9 @@ class Stack:
         return self
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> bool:
-        stop_together(self._services)
+        # Status goes first: its calls in flight need the workers' answers.
+        stop_together([child for child in self._services if child.name not in _WORKERS])
+        stop_together([child for child in self._services if child.name in _WORKERS])
         stop_together(self._brokers)
         self._cleanup.close()
         return kind is Stopped
@@ -137,6 +140,8 @@ class Stack:
         """Raises `Stopped` on a signal."""
         while not until():
             for child in (*self._brokers, *self._services):
+                if child.kill_if_frozen():
+                    note(f"{child.name} is frozen: it no longer answers /healthz; killing it")
                 status = child.keep_running()
                 if status is not None and status > 0 and not self._started:
                     cause = full_disk(self._settings.data) or _last_words(child.log)
@@ -200,7 +205,9 @@ class Stack:
         self._stop_on_signals()
         for name, own in flags.items():
             command = [sys.executable, "-P", "-m", "sliceq", "serve", name, *common, *own]
-            self._services.append(Child(name, command, self.logs / f"{name}.log", environment=environment))
+            answers = partial(self._answers, f"{self.worker_urls.get(name, self.url)}/healthz")
+            log = self.logs / f"{name}.log"
+            self._services.append(Child(name, command, log, environment=environment, answers=answers))
 
     def _write_targets(self) -> None:
         """For Prometheus's `file_sd_configs`, since the workers' ports change at each start."""

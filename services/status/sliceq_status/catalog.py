@@ -14,7 +14,7 @@ from sliceq.model.chip_counts import held_by_host
 from sliceq.model.errors import Code, Refused
 from sliceq.model.fleet import Fleet, HostState, HostStatus
 from sliceq.model.names import ANY, split_name
-from sliceq.model.records import Key, Kind, Record
+from sliceq.model.records import Changes, Key, Kind, Record
 from sliceq.model.resource import Resource, hosts_in
 from sliceq.model.times import Millis
 from sliceq_status.table import OnChange, StateTable
@@ -30,6 +30,7 @@ class Catalog:
         self._locations: SortedList[str] = SortedList()
         self._by_creation: SortedList[tuple[str, int, str]] = SortedList()
         self._heartbeats: Counter[tuple[str, Millis]] = Counter()
+        self._by_location: dict[str, Changes] = defaultdict(dict)
         self._waiters: dict[Key, set[asyncio.Event]] = {}
 
     def require_caught_up(self) -> None:
@@ -45,6 +46,10 @@ class Catalog:
             error = unknown_location(location)
             raise Refused(error.code, error.message)
         return fleet
+
+    def snapshot(self, location: str) -> Changes:
+        """Its records but for answers. Only references are copied, and a thread may go through them."""
+        return self._by_location[location].copy()
 
     def resource(self, name: str) -> Resource | None:
         resource = self.table.get(resource_key(name))
@@ -117,6 +122,10 @@ class Catalog:
             self._locations.remove(key.location)
         if key.kind is Kind.RESOURCE:
             self._index(key, old if isinstance(old, Resource) else None, new if isinstance(new, Resource) else None)
+        if key.kind is not Kind.ANSWER:
+            self._by_location[key.location][key] = new
+            if new is None:
+                del self._by_location[key.location][key]
         for listener in self.listeners:
             listener(key, old, new)
         for waiter in self._waiters.get(key, ()):

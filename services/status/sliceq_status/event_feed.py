@@ -2,7 +2,6 @@
 
 import asyncio
 import re
-from collections.abc import AsyncIterator
 
 from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition
 from aiokafka.errors import KafkaError
@@ -12,6 +11,7 @@ from sliceq.model.errors import Code, Refused, quoted
 
 FROM_THE_START = "start"
 
+_QUIET_MILLIS = 1000
 _CURSOR = re.compile(r"[0-9]{1,18}(\.[0-9]{1,18})*")
 
 
@@ -42,13 +42,14 @@ class EventFeed:
         for source, offset in zip(self._sources, self._offsets, strict=True):
             self.consumer.seek(source, offset)
 
-    async def records(self) -> AsyncIterator[ConsumerRecord]:
-        """When a record is given, `cursor` is just past it."""
-        while True:
-            for batch in (await self.consumer.getmany(timeout_ms=60_000, max_records=1000)).values():
-                for record in batch:
-                    self._offsets[record.partition] = record.offset + 1
-                    yield record
+    async def batch(self, most: int) -> list[tuple[ConsumerRecord, str]]:
+        """The next records, each with the cursor just past it. It is empty after a quiet while."""
+        batch = []
+        for records in (await self.consumer.getmany(timeout_ms=_QUIET_MILLIS, max_records=most)).values():
+            for record in records:
+                self._offsets[record.partition] = record.offset + 1
+                batch.append((record, self.cursor))
+        return batch
 
     async def close(self) -> None:
         await self.consumer.stop()

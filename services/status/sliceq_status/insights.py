@@ -13,7 +13,7 @@ from sliceq.explain.reasons import Overview, Standing, overview
 from sliceq.model import limits
 from sliceq.model.commands import Create
 from sliceq.model.lifecycle import QUEUED
-from sliceq.model.records import Changes, Key, Kind, Record
+from sliceq.model.records import Key, Kind, Record
 from sliceq.model.times import SECOND, Millis
 from sliceq.runtime.clock import now
 from sliceq_status.catalog import Catalog
@@ -33,7 +33,7 @@ class _Mirror:
     def __init__(
         self, name: str, catalog: Catalog, forecast: Callable[[ForwardRun], "asyncio.Future[Forecast]"]
     ) -> None:
-        self.pending: Changes = {key: record for key, record in catalog.table.records() if _concerns(key, name)}
+        self.pending = catalog.snapshot(name)
         self._location = Location(name)
         self._clocks, self._levels = catalog.table.clocks, catalog.table.levels
         self._thread = ThreadPoolExecutor(1)
@@ -59,10 +59,6 @@ class _Mirror:
 
         # Shielded, since a caller who hangs up must not take the changes with them.
         return await asyncio.shield(asyncio.wrap_future(self._thread.submit(catch_up_and_work)))
-
-
-def _concerns(key: Key, location: str) -> bool:
-    return key.location == location and key.kind is not Kind.ANSWER
 
 
 class Insights:
@@ -104,7 +100,7 @@ class Insights:
         return self._mirrors[location]
 
     def _on_change(self, key: Key, _old: Record | None, new: Record | None) -> None:
-        if (mirror := self._mirrors.get(key.location)) and _concerns(key, key.location):
+        if (mirror := self._mirrors.get(key.location)) and key.kind is not Kind.ANSWER:
             mirror.pending[key] = new
             if len(mirror.pending) > _MOST_PENDING:
                 del self._mirrors[key.location]

@@ -1,9 +1,12 @@
-"""Queue and fleet metrics. The gauges are read off the Faust table at each scrape."""
+"""Queue and fleet metrics. The gauges are worked out from the table's records at each scrape, in a thread."""
 
-from collections import Counter, defaultdict
+import asyncio
+from collections import Counter
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from itertools import product
+from typing import NamedTuple
 
 import msgspec
 from prometheus_client import Histogram
@@ -18,6 +21,7 @@ from sliceq.model.events import StateChanged
 from sliceq.model.fleet import CommandDriver, Fleet, HostStatus
 from sliceq.model.lifecycle import QUEUED, State
 from sliceq.model.lifecycle import TRANSITIONS as LEGAL_TRANSITIONS
+from sliceq.model.records import Changes
 from sliceq.model.resource import Resource, Tier
 from sliceq.model.times import SECOND, Millis, from_seconds
 from sliceq.model.value import Value
@@ -68,48 +72,66 @@ _decode_stay = msgspec.json.Decoder(_Stay).decode
 async def observe_transitions(feed: EventFeed) -> None:
     """The feed starts at the log's end, so a restart observes nothing again."""
     histogram = cache(TRANSITIONS.labels)
-    async for record in feed.records():
-        envelope = decode_envelope(record.value)
-        if envelope.type == StateChanged.TYPE and (stay := _decode_stay(envelope.data)).elapsed_millis is not None:
-            histogram(location_of(envelope), stay.source, stay.to).observe(stay.elapsed_millis / SECOND)
+    while True:
+        for record, _ in await feed.batch(1000):
+            envelope = decode_envelope(record.value)
+            if envelope.type == StateChanged.TYPE and (stay := _decode_stay(envelope.data)).elapsed_millis is not None:
+                histogram(location_of(envelope), stay.source, stay.to).observe(stay.elapsed_millis / SECOND)
+
+
+class _Snapshot(NamedTuple):
+    """One location's records at one `seq`."""
+
+    location: str
+    seq: int
+    fleet: Fleet
+    records: Changes
+    overview: Overview | None
 
 
 class TableCollector(Collector):
     def __init__(self, catalog: Catalog, insights: Insights) -> None:
         self._catalog = catalog
         self._insights = insights
-        self._overviews: dict[str, Overview] = {}
+        self._families: list[GaugeMetricFamily] = []
+        self._thread = ThreadPoolExecutor(1)
 
     async def prepare(self) -> None:
-        """Before each scrape, since `collect` cannot wait."""
-        if self._catalog.table.caught_up:
-            self._overviews = await self._insights.overviews()
+        """Before each scrape, since `collect` cannot wait. The event loop only copies references."""
+        if not self._catalog.table.caught_up:
+            return
+        overviews, clocks = await self._insights.overviews(), self._catalog.table.clocks
+        snapshots = [
+            _Snapshot(location, clocks[location][0], fleet, self._catalog.snapshot(location), overviews.get(location))
+            for location, fleet in self._catalog.fleets().items()
+        ]
+        self._families = await asyncio.wrap_future(self._thread.submit(_families, snapshots, now()))
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
         table = self._catalog.table
-        yield GaugeMetricFamily("sliceq_table_ready", "1 once the table has caught up", table.caught_up)
-        if not table.caught_up:
+        is_ready = table.caught_up and bool(self._families)
+        yield GaugeMetricFamily("sliceq_table_ready", "1 once the table has caught up", is_ready)
+        if not is_ready:
             return  # half a table would show an empty queue
         if table.level:
             yield GaugeMetricFamily("sliceq_format_level", "The system's format level", table.level)
-        resources: dict[str, list[Resource]] = defaultdict(list)
-        not_up: dict[str, dict[str, HostStatus]] = defaultdict(dict)
-        for key, record in table.records():
-            if isinstance(record, Resource):
-                resources[key.location].append(record)
-            elif isinstance(record, HostStatus):
-                not_up[key.location][key.id] = record
-        families = {name: GaugeMetricFamily(name, text, labels=labels) for name, (text, labels) in _GAUGES.items()}
-        for location, fleet in self._catalog.fleets().items():
-            _start_transitions_at_zero(location)
-            samples = location_samples(fleet, resources[location], not_up[location], now())
-            if location in self._overviews:
-                samples |= reason_samples(self._overviews[location])
-            samples["sliceq_table_seq"] = {(): table.clocks[location][0]}
-            for name, values in samples.items():
-                for labels, value in values.items():
-                    families[name].add_metric([location, *labels], value)
-        yield from families.values()
+        yield from self._families
+
+
+def _families(snapshots: list[_Snapshot], now: Millis) -> list[GaugeMetricFamily]:
+    families = {name: GaugeMetricFamily(name, text, labels=labels) for name, (text, labels) in _GAUGES.items()}
+    for each in snapshots:
+        _start_transitions_at_zero(each.location)
+        resources = [record for record in each.records.values() if isinstance(record, Resource)]
+        not_up = {key.id: record for key, record in each.records.items() if isinstance(record, HostStatus)}
+        samples = location_samples(each.fleet, resources, not_up, now)
+        if each.overview:
+            samples |= reason_samples(each.overview)
+        samples["sliceq_table_seq"] = {(): each.seq}
+        for name, values in samples.items():
+            for labels, value in values.items():
+                families[name].add_metric([each.location, *labels], value)
+    return list(families.values())
 
 
 def _start_transitions_at_zero(location: str) -> None:

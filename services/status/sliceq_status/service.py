@@ -2,6 +2,7 @@
 
 import asyncio
 
+import grpc
 import httpx
 from prometheus_client import REGISTRY
 from starlette.types import ASGIApp
@@ -14,6 +15,7 @@ from sliceq.runtime.web import probe_routes
 from sliceq_status.access.gate import Gate
 from sliceq_status.access.middleware import Guard
 from sliceq_status.api.app import build_app
+from sliceq_status.api.unread_bodies import UnreadBodies
 from sliceq_status.catalog import Catalog
 from sliceq_status.event_feed import EventFeed
 from sliceq_status.google.grpc_server import start_grpc
@@ -25,6 +27,10 @@ from sliceq_status.options import StatusOptions
 from sliceq_status.publisher import Publisher
 from sliceq_status.ticks import send_ticks
 from sliceq_status.writes import Writes
+
+_NOTICE_SECONDS = 1
+"""From the moment that readiness fails, new calls are still taken for this long."""
+_GRPC_GRACE_SECONDS = 8
 
 
 class StatusService:
@@ -40,6 +46,7 @@ class StatusService:
         self._insights = Insights(self._catalog)
         self._writes = Writes(cluster, self._publisher, self._catalog)
         self._google = TpuService(self._catalog, self._writes)
+        self._grpc: grpc.aio.Server | None = None
         self._transitions: EventFeed | None = None
         self._collector = TableCollector(self._catalog, self._insights)
         REGISTRY.register(self._collector)
@@ -48,14 +55,14 @@ class StatusService:
         probes = probe_routes(self._not_ready, self._collector.prepare)
         app = build_app(self._catalog, self._insights, self._writes, self._new_feed, self._gate, probes)
         app.include_router(google_routes(self._google))
-        return Guard(app, self._gate, any_host_name=self._options.allow_unauthenticated)
+        return UnreadBodies(Guard(app, self._gate, any_host_name=self._options.allow_unauthenticated))
 
     async def run(self) -> None:
         with naming_denials(self._cluster):
             await self._work()
 
     async def _work(self) -> None:
-        grpc_server = await start_grpc(self._google, self._gate, self._not_ready, self._options)
+        self._grpc = await start_grpc(self._google, self._gate, self._not_ready, self._options)
         self._partitions = await prepare_topics(self._cluster)
         self._writes.record_bytes = await read_record_bytes(self._cluster)
         self._transitions = self._new_feed()
@@ -64,12 +71,14 @@ class StatusService:
         requests = self._cluster.name(Topic.REQUESTS)
         async with asyncio.TaskGroup() as group:
             group.create_task(self._catalog.table.run(self._partitions[Topic.STATE]))
-            group.create_task(grpc_server.wait_for_termination())
+            group.create_task(self._grpc.wait_for_termination())
             group.create_task(observe_transitions(self._transitions))
             group.create_task(send_ticks(self._publisher, requests, self._partitions[Topic.REQUESTS], self._catalog))
 
     async def leave(self) -> None:
-        """It owns no partition, and clients retry what was under way."""
+        await asyncio.sleep(_NOTICE_SECONDS)
+        if self._grpc:
+            await self._grpc.stop(grace=_GRPC_GRACE_SECONDS)
 
     def _new_feed(self) -> EventFeed:
         return EventFeed(self._cluster, self._partitions[Topic.EVENTS])

@@ -9,6 +9,7 @@ from sliceq.model.errors import SliceqError
 
 LOOPBACK = "127.0.0.1"
 GRPC_PORT = 8081
+_UNSENT_BYTES = 64 * 1024
 
 
 def listen(address: str, port: int, flag: str) -> socket.socket:
@@ -22,6 +23,8 @@ def listen(address: str, port: int, flag: str) -> socket.socket:
         raise SliceqError(f"Cannot listen on {address}, port {port}: {cause}.") from None
     # Connections inherit this. Without it a reply's body waits 40 ms behind its headers.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    # And this. The kernel would take megabytes for a client that reads nothing, and we would work to fill them.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NOTSENT_LOWAT, _UNSENT_BYTES)
     return listener
 
 

@@ -18,8 +18,9 @@ from starlette.types import ASGIApp
 from sliceq.model import formats
 from sliceq.model.errors import SliceqError
 from sliceq.runtime.logs import STANDARD_ERROR, configure_logs
+from sliceq.runtime.stopping import STOPPING
 from sliceq.runtime.tls import Tls
-from sliceq.runtime.web import serve_http
+from sliceq.runtime.web import HttpServer
 
 _GOODBYE_SECONDS = 10
 _ALLOCATIONS_PER_COLLECTION = 20_000
@@ -40,7 +41,7 @@ class Service(Protocol):
         """Works until it fails."""
 
     async def leave(self) -> None:
-        """Hands its work over, on SIGTERM or SIGINT."""
+        """Hands its work over, on SIGTERM or SIGINT. HTTP is still served, and `/readyz` fails."""
 
 
 def run_service(
@@ -58,19 +59,27 @@ def run_service(
     asyncio.run(_live(new_service, listener, tls))
 
 
+async def _say_goodbye(service: Service, http: HttpServer) -> None:
+    try:
+        async with asyncio.timeout(_GOODBYE_SECONDS):
+            await service.leave()
+            await http.finish_calls()
+    except TimeoutError:
+        _log.warning(f"work or calls still under way after {_GOODBYE_SECONDS} s were cut off")
+
+
 async def _live(new_service: Callable[[], Service], listener: socket.socket, tls: Tls | None) -> NoReturn:
-    stop = asyncio.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
-        asyncio.get_running_loop().add_signal_handler(number, stop.set)
+        asyncio.get_running_loop().add_signal_handler(number, STOPPING.set)
     status = 1
     try:
         service = new_service()
-        tasks = [asyncio.create_task(work) for work in (service.run(), serve_http(service.app(), listener, tls))]
-        done, _ = await asyncio.wait([*tasks, asyncio.create_task(stop.wait())], return_when="FIRST_COMPLETED")
+        http = HttpServer(service.app(), tls)
+        tasks = [asyncio.create_task(work) for work in (service.run(), http.serve([listener]))]
+        done, _ = await asyncio.wait([*tasks, asyncio.create_task(STOPPING.wait())], return_when="FIRST_COMPLETED")
         for task in done:
             task.result()
-        with contextlib.suppress(TimeoutError):
-            await asyncio.wait_for(service.leave(), _GOODBYE_SECONDS)
+        await _say_goodbye(service, http)
         status = 0
     except* SliceqError as errors:
         print(f"Error: {errors.exceptions[0]}", file=STANDARD_ERROR)

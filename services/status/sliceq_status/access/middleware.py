@@ -9,11 +9,11 @@ from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from sliceq.model.errors import Refused
-from sliceq.parsing.records import Channel, check_size
 from sliceq_status.access.browsers import refuse_borrowed_names, refuse_other_origins
 from sliceq_status.access.caller import Caller
 from sliceq_status.access.gate import Gate
-from sliceq_status.api.errors import error_response
+from sliceq_status.api.bodies import check_body_size
+from sliceq_status.api.errors import refusal_response
 
 _PROBES = ("/healthz", "/readyz", "/metrics")
 _PAGES = re.compile(r"/|/docs|/openapi\.json|/(static-offline-docs|console)/.*")
@@ -31,7 +31,7 @@ class Guard:
             if scope["path"] not in _PROBES:
                 self._admit(scope, Headers(scope=scope))
         except Refused as refused:
-            await error_response(refused.code, refused.message)(scope, receive, send)
+            await refusal_response(refused)(scope, receive, send)
         else:
             await self._app(scope, receive, send)
 
@@ -42,7 +42,7 @@ class Guard:
                 refuse_borrowed_names(headers)
         if not _PAGES.fullmatch(scope["path"]):
             scope["user"] = self._gate.authenticate(headers.get("authorization"))
-        check_size(int(headers.get("content-length", 0)), Channel.ADMIN)
+        check_body_size(int(headers.get("content-length", 0)))
 
 
 _for_the_openapi_page = HTTPBearer(auto_error=False, description="Needed if sliceq was started with --tokens")

@@ -5,8 +5,10 @@ from typing import Any
 from fastapi import FastAPI, Request
 from pydantic.json_schema import models_json_schema
 
+from sliceq.parsing.documents import Invalid
 from sliceq.parsing.records import Channel, check_size
 from sliceq.parsing.verbs import AdminDocument, RequestDocument
+from sliceq_status.api.errors import BodyTooLarge
 
 _EXAMPLE = {
     "create": {
@@ -21,11 +23,18 @@ COMMAND_BODY = {
 }
 
 
+def check_body_size(size: int) -> None:
+    try:
+        check_size(size, Channel.ADMIN)
+    except Invalid as error:
+        raise BodyTooLarge(error.code, error.message) from None
+
+
 async def read_body(request: Request) -> bytes:
     body = bytearray()
     async for chunk in request.stream():
         body += chunk
-        check_size(len(body), Channel.ADMIN)
+        check_body_size(len(body))
     return bytes(body)
 
 

@@ -8,12 +8,29 @@ from starlette.exceptions import HTTPException
 
 from sliceq.client.http_errors import HTTP_STATUS, ErrorBody, ErrorDetail
 from sliceq.model.errors import Code, Refused, quoted
+from sliceq.runtime.stopping import STOPPING
 from sliceq_status.api.error_details import details_json
 
 ERROR_RESPONSES: dict[int | str, dict[str, Any]] = {
     "4XX": {"model": ErrorBody, "description": "Refused; the message names the cause"},
     503: {"model": ErrorBody, "description": "Unavailable for now; a retry with the same requestId is safe"},
 }
+
+
+class BodyTooLarge(Refused):
+    """gRPC has no code for HTTP's 413."""
+
+
+def refuse_if_stopping() -> None:
+    """For calls that wait. They would end at once, and their clients ask again at once."""
+    if STOPPING.is_set():
+        raise Refused(Code.UNAVAILABLE, "this status replica is stopping; try again")
+
+
+def refusal_response(refused: Refused) -> Response:
+    if isinstance(refused, BodyTooLarge):
+        return error_response(refused.code, refused.message, 413, {"connection": "close"})
+    return error_response(refused.code, refused.message)
 
 
 def error_response(code: Code, message: str, status: int | None = None, headers: Any = None) -> Response:
@@ -27,7 +44,7 @@ def error_response(code: Code, message: str, status: int | None = None, headers:
 def add_error_handlers(app: FastAPI) -> None:
     @app.exception_handler(Refused)
     async def refused(_: Request, error: Refused) -> Response:
-        return error_response(error.code, error.message)
+        return refusal_response(error)
 
     @app.exception_handler(RequestValidationError)
     async def bad_parameter(_: Request, error: RequestValidationError) -> Response:

@@ -1,7 +1,5 @@
 """Routes that read the table."""
 
-import asyncio
-import contextlib
 import re
 from collections.abc import Callable
 from typing import Annotated
@@ -17,8 +15,10 @@ from sliceq.model.lifecycle import State
 from sliceq.model.names import ANY, Name
 from sliceq.model.records import Record
 from sliceq.model.resource import Resource
+from sliceq.runtime.stopping import wait_unless_stopping
 from sliceq_status.access.caller import Caller
 from sliceq_status.access.middleware import Who
+from sliceq_status.api.errors import refuse_if_stopping
 from sliceq_status.catalog import Catalog, Cursor, resource_key
 
 _DEFAULT_PAGE = 1000
@@ -86,8 +86,8 @@ def read_routes(catalog: Catalog) -> APIRouter:
 
         name = str(Name(project, location, id))
         if seq is not None:
-            with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(catalog.until(resource_key(name), has_changed), wait)
+            refuse_if_stopping()
+            await wait_unless_stopping(catalog.until(resource_key(name), has_changed), wait)
         resource = catalog.resource(name)
         if resource is None:
             raise Refused(Code.NOT_FOUND, f"{name[:500]} was not found")

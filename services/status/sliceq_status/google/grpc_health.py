@@ -8,7 +8,8 @@ import grpc
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 from grpc_health.v1.health_pb2 import HealthCheckRequest, HealthCheckResponse
 
-from sliceq.runtime.web import NotReady
+from sliceq.runtime.stopping import STOPPING
+from sliceq.runtime.web import NotReady, why_not_ready
 from sliceq_status.google.rpcs import BINDINGS
 
 SERVICE: str = health_pb2.DESCRIPTOR.services_by_name["Health"].full_name
@@ -31,16 +32,17 @@ class _Health(health_pb2_grpc.HealthServicer):
         return health_pb2.HealthListResponse(statuses=dict.fromkeys(_KNOWN, status))  # type: ignore[attr-defined]
 
     async def Watch(self, request: HealthCheckRequest, context: Any) -> AsyncIterator[HealthCheckResponse]:
-        last = None
-        while True:
+        last, is_last_look = None, False
+        while not is_last_look:
+            is_last_look = STOPPING.is_set()
             if (status := await self._status(request)) != last:
                 yield (last := status)
-            await asyncio.sleep(_WATCH_SECONDS)
+            await asyncio.sleep(0 if is_last_look else _WATCH_SECONDS)
 
     async def _status(self, request: HealthCheckRequest) -> HealthCheckResponse:
         if request.service not in _KNOWN:
             return HealthCheckResponse(status="SERVICE_UNKNOWN")
-        return HealthCheckResponse(status="NOT_SERVING" if await self._not_ready() else "SERVING")
+        return HealthCheckResponse(status="NOT_SERVING" if await why_not_ready(self._not_ready) else "SERVING")
 
 
 def add_health(server: grpc.aio.Server, not_ready: NotReady) -> None:
