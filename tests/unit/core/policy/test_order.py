@@ -56,6 +56,15 @@ def test_more_than_the_whole_quota_is_unsatisfiable_but_spot_is_outside_it():
     assert "quota" in lab["a"].error.message
 
 
+def test_each_pool_has_a_quota_of_its_own():
+    pools = {name: pool(racks={name: {"hosts": f"{name}[1-4]"}}) for name in ("gpu", "big", "open")}
+    lab = Lab(location(pools, projects={"vision": {"quota": {"gpu": 8, "big": 16}}}))
+    for name in pools:
+        for number in range(3):
+            lab.ask(f"{name}{number}", f"{name}-8")
+    assert [lab.states(f"{name}0", f"{name}1", f"{name}2").count("ACTIVE") for name in pools] == [1, 2, 3]
+
+
 def test_a_project_at_its_quota_holds_no_hosts_and_delays_nobody():
     for backfill in (True, False):
         lab = lab_with({"vision": {"quota": {"gpu": 16}}}, backfill=backfill)
