@@ -124,3 +124,19 @@ def test_a_compacted_log_with_an_emptied_marker_is_read(kafka):
             assert hosts(table) == {"a": "1"}
 
     asyncio.run(scenario())
+
+
+def test_a_table_that_stands_still_while_kafka_has_more_ends_the_process(kafka, monkeypatch):
+    cluster = new_cluster(kafka)
+
+    async def stall():
+        async with running_table(cluster) as (table, _):
+            monkeypatch.setattr("sliceq_status.table._Consumer._getmany", lambda *_: asyncio.sleep(0.05, {}))
+            async with cluster.producer() as producer:
+                await write(producer, cluster, 1, h1="ECC")
+            sources = [TopicPartition(cluster.name("state"), 0)]
+            monkeypatch.setattr("sliceq_status.table._LOOK_SECONDS", 0.01)
+            with pytest.raises(SliceqError, match="no longer follows"):
+                await asyncio.wait_for(table._fail_if_stalled(sources), 60)
+
+    asyncio.run(stall())

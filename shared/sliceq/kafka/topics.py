@@ -27,6 +27,10 @@ _BY_LOCATION = (Topic.ADMITTED, Topic.EVENTS, Topic.STATE)
 WRITTEN_BY_WORKERS = (*_BY_LOCATION, Topic.DEAD_LETTERS)
 
 
+class Unreachable(SliceqError):
+    pass
+
+
 async def prepare_topics(cluster: Cluster) -> Partitions:
     return await with_admin(cluster, lambda admin: _prepare(admin, cluster))
 
@@ -84,7 +88,7 @@ async def with_admin(cluster: Cluster, work: Callable[[AIOKafkaAdminClient], Awa
     try:
         return await attempt()
     except (KafkaError, OSError, ValueError):
-        raise SliceqError(f"Kafka is unreachable at {cluster.bootstrap}; check --kafka, and that it runs.") from None
+        raise Unreachable(f"Kafka is unreachable at {cluster.bootstrap}; check --kafka, and that it runs.") from None
     finally:
         chatter.setLevel(logging.NOTSET)
 

@@ -13,6 +13,8 @@ from aiokafka.protocol.metadata import MetadataRequest
 from sliceq.kafka.cluster import Cluster, Topic
 from sliceq.kafka.diagnosis import Address, addresses_of, connected
 
+NO_BROKER = "no broker answers"
+
 _MIN_IN_SYNC = "min.insync.replicas"
 _ANSWER_SECONDS = 2
 
@@ -53,7 +55,7 @@ async def why_not_writable(cluster: Cluster) -> str | None:
             if described := await answer:
                 break
         else:
-            return "no broker answers"
+            return NO_BROKER
     finally:
         for task in asking:
             task.cancel()

@@ -15,8 +15,8 @@ from sliceq.kafka.announcements import ADMISSION, PROVISIONER, Roster, read_rost
 from sliceq.kafka.cluster import DEADLINE_SECONDS, Cluster, Topic
 from sliceq.kafka.creation import check_is_not_hidden
 from sliceq.kafka.reading import group_offsets, read_state
-from sliceq.kafka.topics import count_partitions, read_configs, with_admin
-from sliceq.kafka.writable import why_not_writable
+from sliceq.kafka.topics import Unreachable, count_partitions, read_configs, with_admin
+from sliceq.kafka.writable import NO_BROKER, why_not_writable
 from sliceq.model.errors import SliceqError
 from sliceq.model.records import Changes
 from sliceq.model.times import Millis
@@ -63,8 +63,13 @@ class Survey:
 
 async def take_survey(cluster: Cluster) -> Survey:
     survey = Survey()
-    await count_partitions(cluster, Topic.REQUESTS)  # names a wrong prefix
-    await with_admin(cluster, lambda admin: _describe(admin, cluster, survey))
+    try:
+        await count_partitions(cluster, Topic.REQUESTS)  # names a wrong prefix
+        await with_admin(cluster, lambda admin: _describe(admin, cluster, survey))
+    except Unreachable:  # it asks any broker that the cluster lists, and those may be dead
+        if (reason := await why_not_writable(cluster)) in (None, NO_BROKER):
+            raise
+        raise SliceqError(f"Kafka at {cluster.bootstrap} takes no writes: {reason}; see to its brokers.") from None
     if len(survey.topics) < len(Topic):
         return survey
     survey.not_writable = await why_not_writable(cluster)
