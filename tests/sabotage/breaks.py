@@ -29,7 +29,7 @@ BREAKS = {
     "no victim is spared": Break("policy/victims.py", "packing, needed = self._spare(victims, packing)", "pass"),
     "the dearest victims are taken": Break("policy/victims.py", "sum(lost_work(victim,", "-sum(lost_work(victim,"),
     "a victim's limit is forgotten": Break(
-        "lifecycle/attempts.py", "is_over = victim.ends_at is not None", "is_over = False"
+        "lifecycle/attempts.py", "resource.ends_at <= decision.now and", "False and"
     ),
     "hosts that are not UP are used": Break(
         "index/pool.py", "self.layout.numbers[host], up)", "self.layout.numbers[host], True)"
