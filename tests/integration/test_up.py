@@ -1,5 +1,6 @@
 import json
 import socket
+from itertools import chain
 
 import pytest
 
@@ -64,7 +65,7 @@ def test_the_demo_shows_requests_moving_and_ends_by_itself(kafka):
 def test_a_port_in_use_is_one_sentence(tmp_path, flag):
     port, kafka_port = free_ports(2)
     with socket.create_server(("127.0.0.1", 0)) as taken:
-        ports = ["--port", port, "--kafka-port", kafka_port, flag, taken.getsockname()[1]]
+        ports = chain(*{"--port": port, "--kafka-port": kafka_port, flag: taken.getsockname()[1]}.items())
         assert f"another {flag}." in one_sentence(sliceq("up", "--fleet", EXAMPLE, "--data", tmp_path, *ports))
 
 

@@ -88,5 +88,5 @@ def _print_transitions(metrics: str) -> None:
         {(s.labels["from"], s.labels["to"]): s.value for s in family.samples if s.name.endswith(suffix)}
         for suffix in ("_count", "_sum")
     )
-    rows = [(*move, f"{count:g}", f"{sums[move] / count:.2f}s") for move, count in counts.items()]
+    rows = [(*move, f"{count:g}", f"{sums[move] / count:.2f}s") for move, count in counts.items() if count]
     print_table(["FROM", "TO", "COUNT", "MEAN"], rows)

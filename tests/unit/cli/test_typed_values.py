@@ -126,5 +126,7 @@ def test_a_past_time_may_be_written_as_for_sacct():
 )
 def test_a_typed_kafka_port_beats_the_variable_that_names_a_cluster(monkeypatch, flags, kafka):
     monkeypatch.setenv("SLICEQ_KAFKA", "there:1")
-    with up.make_context("up", f"--fleet f --data d {flags}".split()) as context:
+    with up.make_context(
+        "up", f"--fleet f --data d {flags}".split(), click.Context(cli, **cli.context_settings)
+    ) as context:
         assert stack_kafka(context.params["kafka"]) == kafka
