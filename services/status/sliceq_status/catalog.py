@@ -10,6 +10,7 @@ from sliceq.client.views import HostView
 from sliceq.core.decide import unknown_location
 from sliceq.core.state.location_state import is_unfinished
 from sliceq.kafka.cluster import Cluster
+from sliceq.model.arrays import Array
 from sliceq.model.chip_counts import held_by_host
 from sliceq.model.errors import Code, Refused
 from sliceq.model.fleet import Fleet, HostState, HostStatus
@@ -54,6 +55,14 @@ class Catalog:
     def resource(self, name: str) -> Resource | None:
         resource = self.table.get(resource_key(name))
         return resource if isinstance(resource, Resource) else None
+
+    def array(self, name: str) -> Array | None:
+        array = self.table.get(Key(split_name(name).location, Kind.ARRAY, name))
+        return array if isinstance(array, Array) else None
+
+    def definition_of(self, resource: Resource) -> Resource | Array:
+        """What was created: a task's job, owner and seal are its array's."""
+        return (resource.spec.task and self.array(resource.spec.task.array)) or resource
 
     def resources(self, location: str = ANY, after: Cursor | None = None) -> Iterator[Resource]:
         """By location, then in order of creation."""

@@ -7,13 +7,25 @@ import msgspec
 import structlog
 from aiokafka.errors import KafkaError, MessageSizeTooLargeError
 
-from sliceq.client.fleet_views import fleets_json
+from sliceq.client.fleet_views import fleets_json, for_released_clients
 from sliceq.client.views import FleetView, HostView, ResourceView, resource_view
 from sliceq.core.decide import no_room_for_location
 from sliceq.kafka.cluster import Cluster, partition_of
 from sliceq.kafka.denials import denial
 from sliceq.model import formats, limits
-from sliceq.model.commands import ApplyFleet, Command, Create, Delete, Release, Renew, Reset, SetHost, UpdateNode
+from sliceq.model.commands import (
+    AgentReports,
+    ApplyFleet,
+    Command,
+    Create,
+    Delete,
+    Release,
+    Renew,
+    Requeue,
+    Reset,
+    SetHost,
+    UpdateNode,
+)
 from sliceq.model.errors import Code, Error, Refused
 from sliceq.model.lifecycle import State
 from sliceq.model.records import Answer, Key, Kind, answer_id
@@ -106,15 +118,17 @@ class Writes:
         return answer
 
     def _outcome(self, commands: list[Command], answer: Answer) -> ResourceView | HostView | FleetView:
-        match first := commands[0]:
-            case Create() | Release() | Renew() | Reset() | Delete() | UpdateNode():
+        first = commands[0]
+        assert not isinstance(first, AgentReports)  # no caller may send one
+        match first:
+            case Create() | Release() | Renew() | Reset() | Requeue() | Delete() | UpdateNode():
                 resource = self._catalog.resource(first.name)
                 if resource and resource.uid == answer.uid:
                     return resource_view(resource)
                 return ResourceView(name=first.name, uid=answer.uid or "", state=State.DELETING)
             case ApplyFleet():
                 fleets = {command.location: self._catalog.fleet(command.location) for command in commands}
-                return FleetView(locations=fleets_json(fleets))
+                return FleetView(locations=for_released_clients(fleets_json(fleets)))
             case SetHost():
                 if not (found := self._catalog.hosts(first.location, only=first.host)):
                     raise Refused(Code.NOT_FOUND, f"setHost.host: {first.host} has left the fleet since")

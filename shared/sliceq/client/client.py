@@ -14,7 +14,7 @@ from urllib.parse import quote
 from sliceq.client.activity_views import ActivitiesView, QueueActivitiesView
 from sliceq.client.asking import Options, queued_resource
 from sliceq.client.deadline import within
-from sliceq.client.fleet_views import fleets_json
+from sliceq.client.fleet_views import fleets_json, with_actual_drivers
 from sliceq.client.transport import Transport, trusting
 from sliceq.client.views import (
     CallerView,
@@ -44,6 +44,10 @@ _GOOGLES_PREFIX = re.compile(r"^(https:)?//tpu\.googleapis\.com/(v2[a-z0-9]*/)?"
 
 def has_reached(resource: ResourceView, state: State) -> bool:
     return resource.state is state or (state is not State.ACTIVE and state in (s.state for s in resource.history))
+
+
+def _fleet_view(answer: dict[str, Any]) -> FleetView:
+    return FleetView(locations=with_actual_drivers(answer["locations"]))
 
 
 class Client:
@@ -242,7 +246,7 @@ class Client:
                 time.sleep(_RECONNECT_SECONDS)
 
     def fleet(self) -> FleetView:
-        return FleetView.model_validate_json(self._transport.get("fleet"))
+        return _fleet_view(json.loads(self._transport.get("fleet")))
 
     def apply_fleet(self, fleet: Path | str | Mapping[str, Any]) -> FleetView:
         """Applies a fleet file, or its content as `{"locations": ...}`."""
@@ -250,7 +254,7 @@ class Client:
             from sliceq.parsing.files import read_fleet_file  # YAML and the models are slow to load
 
             fleet = {"locations": fleets_json(read_fleet_file(Path(fleet)))}
-        return FleetView.model_validate(self.submit({"applyFleet": dict(fleet)}))
+        return _fleet_view(self.submit({"applyFleet": dict(fleet)}))
 
     def hosts(self) -> Sequence[HostView]:
         location = quote(self.location or names.ANY, safe="")

@@ -1,9 +1,11 @@
 """A fleet's public JSON: a fleet file, with defaults and host lists written out."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, assert_never
 
+from sliceq.model.agents import machine_of
 from sliceq.model.fleet import (
+    AgentDriver,
     CommandDriver,
     Driver,
     Fleet,
@@ -17,10 +19,33 @@ from sliceq.model.fleet import (
 
 Json = dict[str, Any]
 
+_RELEASED_DRIVERS = ("lease", "command", "simulated")
+
 
 def fleets_json(fleets: Mapping[str, Fleet]) -> dict[str, Json]:
     """By location."""
     return {location: _fleet(fleet) for location, fleet in fleets.items()}
+
+
+def for_released_clients(locations: dict[str, Json]) -> dict[str, Json]:
+    """Their `fleet show` refuses a driver that it does not know, so a newer one is a lease with the true one inside."""
+    return _with_drivers(
+        locations, lambda driver: driver if driver["kind"] in _RELEASED_DRIVERS else {"kind": "lease", "actual": driver}
+    )
+
+
+def with_actual_drivers(locations: dict[str, Json]) -> dict[str, Json]:
+    return _with_drivers(locations, lambda driver: driver.get("actual", driver))
+
+
+def _with_drivers(locations: dict[str, Json], change: Callable[[Json], Json]) -> dict[str, Json]:
+    return {
+        location: {
+            **fleet,
+            "pools": {name: {**pool, "driver": change(pool["driver"])} for name, pool in fleet["pools"].items()},
+        }
+        for location, fleet in locations.items()
+    }
 
 
 def _present(fields: Json) -> Json:
@@ -32,6 +57,7 @@ def _fleet(fleet: Fleet) -> Json:
     return _present(
         {
             "recordRetentionSeconds": fleet.record_retention_seconds,
+            "jobRetentionSeconds": fleet.job_retention_seconds,
             "pools": {name: _pool(pool) for name, pool in fleet.pools.items()},
             "projects": None if projects is None else {name: _project(each) for name, each in projects.items()},
             "reservations": {name: _reservation(each) for name, each in fleet.reservations.items()} or None,
@@ -48,6 +74,8 @@ def _pool(pool: Pool) -> Json:
             "backfill": pool.backfill,
             "racks": {name: _rack(rack) for name, rack in pool.racks.items()},
             "maxRunSeconds": pool.max_run_seconds,
+            "idleSeconds": pool.idle_seconds,
+            "chip": pool.chip,
         }
     )
 
@@ -61,12 +89,16 @@ def _driver(driver: Driver) -> Json:
         case SimulatedDriver():
             times = {"startSeconds": driver.start_seconds, "stopSeconds": driver.stop_seconds}
             return {"kind": "simulated", **times, "failureRate": driver.failure_rate}
+        case AgentDriver():
+            return {"kind": "agent", "silenceSeconds": driver.silence_seconds}
         case _:
             assert_never(driver)
 
 
 def _rack(rack: Rack) -> Json:
-    return _present({"hosts": list(rack.hosts), "block": rack.block, "attributes": rack.attributes or None})
+    return _present(
+        {"hosts": list(map(machine_of, rack.hosts)), "block": rack.block, "attributes": rack.attributes or None}
+    )
 
 
 def _project(project: Project) -> Json:

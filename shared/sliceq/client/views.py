@@ -12,6 +12,7 @@ from pydantic_core import CoreSchema, core_schema
 
 from sliceq.model.errors import Error
 from sliceq.model.fleet import HostState
+from sliceq.model.jobs import Condition, Outcome, OutcomeStatus
 from sliceq.model.lifecycle import Reason, State
 from sliceq.model.resource import Resource, Tier, hosts_in
 from sliceq.model.times import Millis, from_datetime, to_datetime, to_rfc3339
@@ -70,6 +71,32 @@ class StepView(View):
     )
 
 
+def _unless_empty(default: Any, description: str) -> Any:
+    """A field that is left out where it says nothing."""
+    return Field(default, description=description, exclude_if=lambda value: value == default)
+
+
+class OutcomeView(View):
+    status: Tolerant[OutcomeStatus]
+    exit_code: int | None = None
+    signal: int | None = Field(None, description="The number of the signal that killed it")
+    host: str | None = Field(None, description="Where it failed first, or else ended last")
+    message: str | None = _unless_empty(None, "Why it could not start")
+
+
+class DependencyView(View):
+    name: str
+    on: Tolerant[Condition]
+
+
+class TasksView(View):
+    """An array's tasks that have a record."""
+
+    total: int = Field(description="How many it was made with")
+    states: dict[str, int]
+    outcomes: dict[str, int]
+
+
 class ResourceView(View):
     """A request. Once it is deleted, a write's answer has only its name, uid and DELETING."""
 
@@ -97,6 +124,12 @@ class ResourceView(View):
     resetting: bool = False
     seq: int = Field(0, description="The `seq` of the last event that changed it")
     redacted: bool = Field(False, description="It is another project's, so only its owner, size and state are given")
+    is_job: bool = _unless_empty(False, "It has a job, or its array has")
+    outcome: OutcomeView | None = _unless_empty(None, "How its job ended; of an array, its first task without success")
+    awaits: list[DependencyView] = _unless_empty([], "Its dependencies that are not met yet")
+    array: str | None = _unless_empty(None, "The array of which it is a task")
+    index: int | None = _unless_empty(None, "Its index in that array")
+    tasks: TasksView | None = _unless_empty(None, "Set if this stands for a whole array")
 
     @property
     def hosts(self) -> list[str]:
@@ -107,6 +140,12 @@ class ResourceView(View):
 class ResourcePage(View):
     queued_resources: list[ResourceView]
     next_page_token: str = Field(description="Empty on the last page")
+
+
+class DrainedChipView(View):
+    chip: int
+    reason: str | None = None
+    cause: OptionalCause = None
 
 
 class HostView(View):
@@ -121,6 +160,8 @@ class HostView(View):
     chips: int
     held_chips: int
     holders: list[str]
+    drained_chips: list[DrainedChipView] = _unless_empty([], "They keep their work, and take no more")
+    containment: str | None = _unless_empty(None, "How its agent keeps track of a job's processes")
 
 
 class HostList(View):
@@ -184,6 +225,17 @@ def node_updates_json(resource: Resource) -> dict[str, dict[str, Any]]:
     }
 
 
+def outcome_view(outcome: Outcome | None) -> OutcomeView | None:
+    return None if outcome is None else OutcomeView(**msgspec.structs.asdict(outcome))
+
+
+def without_secrets(queued_resource: msgspec.Raw) -> dict[str, Any]:
+    document: dict[str, Any] = msgspec.json.decode(queued_resource)
+    if job := document.get("job"):
+        document["job"] = {key: value for key, value in job.items() if key not in ("env", "script", "sealed")}
+    return document
+
+
 def resource_view(resource: Resource) -> ResourceView:
     spec, error = resource.spec, resource.error
     return ResourceView(
@@ -201,7 +253,7 @@ def resource_view(resource: Resource) -> ResourceView:
         queued_resource={
             "name": resource.name,
             "createTime": to_rfc3339(spec.arrival),
-            **msgspec.json.decode(resource.queued_resource),
+            **without_secrets(resource.queued_resource),
             "state": google_state(resource),
         },
         node_updates=node_updates_json(resource),
@@ -216,4 +268,9 @@ def resource_view(resource: Resource) -> ResourceView:
         ends_at=optional_time(resource.ends_at),
         resetting=resource.is_resetting,
         seq=resource.last_seq,
+        is_job=spec.job is not None,
+        outcome=outcome_view(resource.outcome),
+        awaits=[DependencyView(name=each.name, on=each.on) for each in resource.awaits],
+        array=spec.task and spec.task.array,
+        index=spec.task and spec.task.index,
     )

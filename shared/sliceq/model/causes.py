@@ -2,6 +2,8 @@
 
 from enum import StrEnum
 
+from sliceq.model.lifecycle import Reason
+
 
 class Cause(StrEnum):
     """Those that this release gives. Fields are plain text, since operators and later releases give others."""
@@ -17,3 +19,31 @@ class Cause(StrEnum):
     NO_BACKFILL = "NO_BACKFILL"
     NEXT_PASS = "NEXT_PASS"
     SEARCH_GAVE_UP = "SEARCH_GAVE_UP"
+    DEPENDENCY = "DEPENDENCY"
+    ARRAY_LIMIT = "ARRAY_LIMIT"
+
+    # An attempt has ended.
+    JOB_ENDED = "JOB_ENDED"
+    RETRY = "RETRY"
+    REQUEUED = "REQUEUED"
+    IDLE = "IDLE"
+    JOB_VANISHED = "JOB_VANISHED"
+
+    # A host takes no work, because of its agent.
+    NO_AGENT = "NO_AGENT"
+    AGENT_SILENT = "AGENT_SILENT"
+    POOL_SILENT = "POOL_SILENT"
+    CHIPS_MISSING = "CHIPS_MISSING"
+    HEALTH_CHECK = "HEALTH_CHECK"
+
+    # A chip takes no work.
+    XID = "XID"
+    MEMORY_ERROR = "MEMORY_ERROR"
+    CHIP_LOST = "CHIP_LOST"
+    FOREIGN_PROCESS = "FOREIGN_PROCESS"
+    UNKILLABLE = "UNKILLABLE"
+
+
+def is_preemption(reason: str | None, cause: str | None) -> bool:
+    """A retry and a requeue borrow that reason, since the set of reasons is closed."""
+    return reason == Reason.PREEMPTED and cause not in (Cause.RETRY, Cause.REQUEUED)

@@ -2,7 +2,9 @@
 
 from msgspec import Raw, Struct
 
+from sliceq.model.agents import HostReport, WorkReport
 from sliceq.model.fleet import Fleet, HostState
+from sliceq.model.jobs import ArraySpec, Dependency, Seal
 from sliceq.model.names import host_subject, location_subject
 from sliceq.model.resource import NodeFields, Spec
 from sliceq.model.times import Millis
@@ -38,6 +40,9 @@ class Create(_OnResource, frozen=True, kw_only=True, tag="create"):
     spec: Spec
     queued_resource: Raw
     owner: str | None = None
+    seal: Seal | None = None
+    after: tuple[Dependency, ...] = ()
+    array: ArraySpec | None = None
 
 
 class Release(_OnResource, frozen=True, kw_only=True, tag="release"):
@@ -49,6 +54,10 @@ class Renew(_OnResource, frozen=True, tag="renew"):
 
 
 class Reset(_OnResource, frozen=True, tag="reset"):
+    pass
+
+
+class Requeue(_OnResource, frozen=True, tag="requeue"):
     pass
 
 
@@ -74,14 +83,32 @@ class SetHost(_Published, frozen=True, kw_only=True, tag="setHost"):
     state: HostState
     reason: str | None = None
     cause: str | None = None
+    chips: tuple[int, ...] = ()
+    """Only these, and not the host."""
 
     @property
     def subject(self) -> str:
         return host_subject(self.location, self.host)
 
 
-Command = Create | Release | Renew | Reset | Delete | UpdateNode | ApplyFleet | SetHost
-"""What producers and operators publish. Each gets exactly one answer."""
+class AgentReports(_Published, frozen=True, kw_only=True, tag="agentReports"):
+    """Status's own, and never answered. Each replica sends one at least every `interval`, so each is a tick too."""
+
+    interval: Millis
+    heard: tuple[str, ...] = ()
+    """The machines whose agents have called since the last one."""
+    hosts: tuple[HostReport, ...] = ()
+    work: tuple[WorkReport, ...] = ()
+
+    @property
+    def subject(self) -> str:
+        return location_subject(self.location)
+
+
+RequestCommand = Create | Release | Renew | Reset | Requeue | Delete | UpdateNode
+
+Command = RequestCommand | ApplyFleet | SetHost | AgentReports
+"""What is published. Each of a producer's or an operator's gets exactly one answer."""
 
 
 class Wake(Struct, frozen=True):
@@ -112,10 +139,20 @@ class Outage(Struct, frozen=True):
     """Renewals may not have got through: every heartbeat timeout starts afresh."""
 
 
+class HeartbeatsDelivered(Struct, frozen=True):
+    """The same as `RenewalsDelivered`, for agents."""
+
+    until: Millis
+
+
+class HeartbeatOutage(Struct, frozen=True):
+    """The same as `Outage`, for agents."""
+
+
 class RaiseFormat(Value, frozen=True, tag_field="verb", tag="raiseFormat"):
     """Every running service reads this format, so the system may write it."""
 
     format: int
 
 
-Stimulus = Command | RaiseFormat | Wake | Report | RenewalsDelivered | Outage
+Stimulus = Command | RaiseFormat | Wake | Report | RenewalsDelivered | Outage | HeartbeatsDelivered | HeartbeatOutage

@@ -4,8 +4,10 @@ from typing import ClassVar, get_args
 
 from msgspec import Raw, Struct, field
 
+from sliceq.model.agents import Agent, DrainedChip
 from sliceq.model.errors import Error
 from sliceq.model.fleet import Driver, Fleet, HostState
+from sliceq.model.jobs import Dependency, Outcome, Seal
 from sliceq.model.lifecycle import Initiator, Reason, State
 from sliceq.model.resource import Action, Claim, NodeFields, Placement, Spec, Window
 from sliceq.model.times import Millis
@@ -50,11 +52,30 @@ class StateChanged(_Fact, frozen=True, kw_only=True):
     error: Error | None = None
     preemptor: str | None = None
     lost_chip_millis: int | None = None
+    outcome: Outcome | None = None
+    blocked: bool = False
     # On the first event only.
     queued_resource: Raw = _ABSENT
     create_time: str | None = None
     owner: str | None = None
     spec: Spec | None = None
+    seal: Seal | None = None
+    awaits: tuple[Dependency, ...] = ()
+
+
+class ArrayCreated(_Fact, frozen=True, kw_only=True):
+    """Its tasks follow. It is gone with the last of them."""
+
+    TYPE = "sliceq.array-created.v1"
+
+    uid: str
+    queued_resource: Raw
+    create_time: str
+    tasks: int
+    parallel: int | None = None
+    owner: str | None = None
+    seal: Seal | None = None
+    awaits: tuple[Dependency, ...] = ()
 
 
 class Deleted(_Fact, frozen=True):
@@ -97,6 +118,23 @@ class HostChanged(_Fact, frozen=True):
     state: HostState
     reason: str | None = None
     cause: str | None = None
+    automatic: bool = False
+
+
+class ChipsChanged(_Fact, frozen=True):
+    """All of the host's chips that are drained from now on."""
+
+    TYPE = "sliceq.chips-changed.v1"
+
+    host: str
+    chips: tuple[DrainedChip, ...]
+
+
+class AgentChanged(_Fact, frozen=True):
+    TYPE = "sliceq.agent-changed.v1"
+
+    host: str
+    agent: Agent
 
 
 class FormatRaised(_Fact, frozen=True):
@@ -136,6 +174,35 @@ class DriverReported(_Fact, frozen=True):
     action: Action
     failed_hosts: tuple[str, ...] = ()
     error: Error | None = None
+
+
+class WorkReported(_Fact, frozen=True):
+    """Its attempt has started on a host, has become idle or busy there, or is gone from it."""
+
+    TYPE = "sliceq.work-reported.v1"
+
+    uid: str
+    host: str
+    gone: bool = False
+    idle: bool = False
+    outcome: Outcome | None = None
+
+
+class DependenciesChanged(_Fact, frozen=True):
+    """What a request or an array still waits for."""
+
+    TYPE = "sliceq.dependencies-changed.v1"
+
+    uid: str
+    awaits: tuple[Dependency, ...] = ()
+
+
+class Unblocked(_Fact, frozen=True):
+    """A task's turn within its array has come."""
+
+    TYPE = "sliceq.unblocked.v1"
+
+    uid: str
 
 
 class EndRequested(_Fact, frozen=True):
@@ -201,11 +268,19 @@ class ReservationsChanged(_Fact, frozen=True):
 
 
 RequestNote = (
-    BecameEligible | DriverOrdered | DriverReported | EndRequested | HoldChanged | ClaimChanged | WindowsChanged
+    BecameEligible
+    | DriverOrdered
+    | DriverReported
+    | EndRequested
+    | HoldChanged
+    | ClaimChanged
+    | WindowsChanged
+    | WorkReported
+    | Unblocked
 )
 """These change a request, but not its state."""
 
-InternalFact = RequestNote | OpportunityMissed | OfferDue | ReservationsChanged
+InternalFact = RequestNote | DependenciesChanged | OpportunityMissed | OfferDue | ReservationsChanged
 """Only the fold has a use for these."""
 
 Fact = (
@@ -216,6 +291,9 @@ Fact = (
     | NodeUpdated
     | FleetApplied
     | HostChanged
+    | ChipsChanged
+    | AgentChanged
+    | ArrayCreated
     | FormatRaised
     | InternalFact
 )

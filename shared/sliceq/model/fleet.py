@@ -10,6 +10,8 @@ from sliceq.model.times import Millis, from_rfc3339
 from sliceq.model.value import Value
 
 EVERY_OTHER_PROJECT = "*"
+CPU = "cpu"
+JOB_RETENTION_SECONDS = 30 * 86400
 
 
 class LeaseDriver(Value, frozen=True, tag_field="kind", tag="lease"):
@@ -27,7 +29,11 @@ class SimulatedDriver(Value, frozen=True, tag_field="kind", tag="simulated"):
     failure_rate: float
 
 
-Driver = LeaseDriver | CommandDriver | SimulatedDriver
+class AgentDriver(Value, frozen=True, tag_field="kind", tag="agent"):
+    silence_seconds: float
+
+
+Driver = LeaseDriver | CommandDriver | SimulatedDriver | AgentDriver
 
 
 class Rack(Value, frozen=True):
@@ -43,6 +49,16 @@ class Pool(Value, frozen=True):
     backfill: bool
     racks: dict[str, Rack]
     max_run_seconds: float | None = None
+    idle_seconds: float | None = None
+    chip: str | None = None
+
+    @property
+    def is_cpu(self) -> bool:
+        return self.chip == CPU
+
+    @property
+    def has_agents(self) -> bool:
+        return isinstance(self.driver, AgentDriver)
 
     @property
     def hosts(self) -> list[str]:
@@ -81,6 +97,8 @@ class Fleet(Value, frozen=True):
     pools: dict[str, Pool]
     projects: dict[str, Project] | None = None
     reservations: dict[str, Reservation] = {}
+    job_retention_seconds: float | None = None
+    """None is the usual, which the first format can store."""
 
     def project(self, name: str) -> Project | None:
         """The project's terms here, or None if it may not ask."""
@@ -120,3 +138,5 @@ class HostStatus(Value, frozen=True):
     state: HostState
     reason: str | None = None
     cause: str | None = None
+    automatic: bool = False
+    """It follows from what the host's agent says, or from its silence, and ends by itself."""

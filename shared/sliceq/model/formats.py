@@ -2,8 +2,21 @@
 
 from typing import assert_never
 
-from sliceq.model.commands import ApplyFleet, Command, Create, Delete, Release, Renew, Reset, SetHost, UpdateNode
+from sliceq.model.commands import (
+    AgentReports,
+    ApplyFleet,
+    Command,
+    Create,
+    Delete,
+    Release,
+    Renew,
+    Requeue,
+    Reset,
+    SetHost,
+    UpdateNode,
+)
 from sliceq.model.errors import Code, Error
+from sliceq.model.fleet import Fleet
 from sliceq.model.names import ids_in, is_address
 
 FIRST = 1
@@ -17,13 +30,18 @@ OPPORTUNITY_COUNTERS = 2
 STOP_TIMEOUTS = 2
 WHO_ENDED_IT = 2
 ABRIDGED_CLAIMS = 2
+JOBS = 2
 
 
 def needed_for(command: Command) -> tuple[int, str]:
     """The lowest level at which it can be stored, and the field that asks for that."""
     if address := next(filter(is_address, _projects_in(command)), None):
         return ADDRESSES_AS_PROJECTS, f"{command.verb}: the name of project {address}"
+    if field := _field_for_jobs(command):
+        return JOBS, field
     match command:
+        case Requeue() | AgentReports():
+            return JOBS, command.verb
         case SetHost() if command.cause is not None:
             return CAUSES, "setHost.cause"
         case UpdateNode():
@@ -36,6 +54,30 @@ def needed_for(command: Command) -> tuple[int, str]:
             return FIRST, command.verb
         case _:
             assert_never(command)
+
+
+def _field_for_jobs(command: Command) -> str | None:
+    fields: dict[str, object] = {}
+    if isinstance(command, Create):
+        fields = {
+            "create.queuedResource.job": command.spec.job,
+            "create.queuedResource.array": command.array,
+            "create.queuedResource.scheduling.after": command.after,
+            "create.seal": command.seal,
+        }
+    elif isinstance(command, SetHost):
+        fields = {"setHost.chips": command.chips}
+    elif isinstance(command, ApplyFleet):
+        fields = _fleet_fields_for_jobs(command.fleet)
+    return next((field for field, value in fields.items() if value), None)
+
+
+def _fleet_fields_for_jobs(fleet: Fleet) -> dict[str, object]:
+    return {
+        "applyFleet: the agent driver": any(pool.has_agents for pool in fleet.pools.values()),
+        "applyFleet: chip": any(pool.chip for pool in fleet.pools.values()),
+        "applyFleet: jobRetentionSeconds": fleet.job_retention_seconds is not None,
+    }
 
 
 def _projects_in(command: Command) -> list[str]:

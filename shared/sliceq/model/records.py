@@ -3,6 +3,8 @@
 from enum import StrEnum
 from typing import NamedTuple
 
+from sliceq.model.agents import Agent, DrainedChips
+from sliceq.model.arrays import Array
 from sliceq.model.errors import Code, Error, quoted
 from sliceq.model.fleet import Fleet, HostStatus
 from sliceq.model.resource import Resource
@@ -62,9 +64,12 @@ class Kind(StrEnum):
     ANSWER = "answer"
     HOLDS = "holds"
     OPPORTUNITIES = "opportunities"
+    AGENT = "agent"
+    CHIPS = "chips"
+    ARRAY = "array"
 
 
-Record = Fleet | HostStatus | Resource | Answer | HoldCount | OpportunityCounter
+Record = Fleet | HostStatus | Resource | Answer | HoldCount | OpportunityCounter | Agent | DrainedChips | Array
 
 RECORD_TYPES: dict[Kind, type[Record]] = {
     Kind.FLEET: Fleet,
@@ -73,6 +78,9 @@ RECORD_TYPES: dict[Kind, type[Record]] = {
     Kind.ANSWER: Answer,
     Kind.HOLDS: HoldCount,
     Kind.OPPORTUNITIES: OpportunityCounter,
+    Kind.AGENT: Agent,
+    Kind.CHIPS: DrainedChips,
+    Kind.ARRAY: Array,
 }
 
 

@@ -6,9 +6,11 @@ from typing import Protocol
 
 from msgspec import Raw
 
+from sliceq.model.agents import Progress
 from sliceq.model.constraint import Constraint
 from sliceq.model.errors import Error
 from sliceq.model.fleet import Driver
+from sliceq.model.jobs import ArrayTask, Dependency, JobSpec, Outcome, Seal
 from sliceq.model.lifecycle import Reason, State
 from sliceq.model.times import Millis
 from sliceq.model.value import Value
@@ -59,6 +61,8 @@ class Spec(Value, frozen=True):
     labels: tuple[str, ...] = ()
     """The keys of the first node's labels, by which `app-tag/` finds a request that has tags."""
     constraint: Constraint | None = None
+    job: JobSpec | None = None
+    task: ArrayTask | None = None
 
     @property
     def chips(self) -> int:
@@ -162,7 +166,12 @@ class Resource(Value, frozen=True):
     error: Error | None = None
     node_updates: dict[str, NodeFields] | None = None
     """By node id. `queued_resource` stays as it was asked for."""
+    seal: Seal | None = None
 
+    awaits: tuple[Dependency, ...] = ()
+    """Those that are not met yet."""
+    blocked: bool = False
+    """It is out of the running until its dependencies, or its array's, are met and its array has room."""
     not_before: Millis | None = None
     """While set it is out of the running: not yet valid, or backing off."""
     was_active: bool = False
@@ -188,6 +197,15 @@ class Resource(Value, frozen=True):
     """The end of a preemption's notice, or of its stop timeout."""
     ended_by: Reason | None = None
     """A release, delete, silence or run limit that came while it was SUSPENDING already."""
+    progress: Progress | None = None
+    """While an agent has its attempt."""
+    retried: int = 0
+    outcome: Outcome | None = None
+    """Of a job that is finished."""
+
+    @property
+    def is_out_of_the_running(self) -> bool:
+        return self.not_before is not None or self.blocked
 
     @property
     def since(self) -> Millis:

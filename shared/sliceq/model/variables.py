@@ -4,7 +4,9 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import Protocol
 
+from sliceq.model import limits
 from sliceq.model.accelerators import is_tpu
+from sliceq.model.agents import machine_of
 from sliceq.model.resource import chips_by_host, hosts_in
 
 # A request adds the number of its first chip, so those that share a host get different ports.
@@ -27,16 +29,19 @@ class _Share(Protocol):
     def chips(self) -> Sequence[int]: ...
 
 
-def variables_by_host(name: str, attempt: int, pool: str, placement: Sequence[_Share]) -> dict[str, Variables]:
+def variables_by_host(
+    name: str, attempt: int, pool: str, placement: Sequence[_Share], is_cpu: bool = False
+) -> dict[str, Variables]:
     """Hosts in rank order."""
-    chips, first = chips_by_host(placement), placement[0].host
+    chips, first = chips_by_host(placement), machine_of(placement[0].host)
+    port_offset = chips[placement[0].host][0] + limits.CHIPS_PER_HOST * is_cpu  # a machine may have both kinds
     node_on = {share.host: share.node for share in placement}
     slices = {node: hosts_in(share for share in placement if share.node == node) for node in set(node_on.values())}
-    all_hosts, variables = _listed(chips), {}
+    all_hosts, variables = _listed(map(machine_of, chips)), {}
     for rank, (host, own) in enumerate(chips.items()):
         torch = {
             "MASTER_ADDR": first,
-            "MASTER_PORT": str(_TORCH_PORT + chips[first][0]),
+            "MASTER_PORT": str(_TORCH_PORT + port_offset),
             "NNODES": str(len(chips)),
             "NODE_RANK": str(rank),
             "NPROC_PER_NODE": str(len(own)),
@@ -44,12 +49,12 @@ def variables_by_host(name: str, attempt: int, pool: str, placement: Sequence[_S
         variables[host] = {
             "SLICEQ_NAME": name,
             "SLICEQ_ATTEMPT": str(attempt),
-            "SLICEQ_HOST": host,
+            "SLICEQ_HOST": machine_of(host),
             "SLICEQ_HOSTS": all_hosts,
             **torch,
             **{f"PET_{key}": value for key, value in torch.items()},  # torchrun's defaults for its flags
-            "JAX_COORDINATOR_ADDRESS": f"{first}:{_JAX_PORT + chips[first][0]}",
-            **_for_gpus(pool, own),
+            "JAX_COORDINATOR_ADDRESS": f"{first}:{_JAX_PORT + port_offset}",
+            **_for_gpus(pool, [] if is_cpu else own),
             **(_for_tpus(host, own, slices[node_on[host]]) if is_tpu(pool) else {}),
         }
     return variables

@@ -25,6 +25,10 @@ Whole = Annotated[int, BeforeValidator(_not_a_flag)]
 Number = Annotated[float, BeforeValidator(_not_a_flag)]
 
 
+def upper(value: Any) -> Any:
+    return value.upper() if isinstance(value, str) else value
+
+
 def check_id(text: str) -> str:
     if not names.is_id(text):
         raise Invalid((), f"{quoted(text)} is not a valid id; use {names.ID_RULE}, other than '-', '.', '..'")

@@ -1,14 +1,18 @@
 """The fleet document: the content of a fleet file, and the body of `applyFleet`."""
 
 import re
+from collections.abc import Container
 from typing import Annotated, Any, Literal, Self
 
 import msgspec
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, model_validator
 
 from sliceq.model import limits
+from sliceq.model.agents import CPU_SUFFIX
 from sliceq.model.errors import quoted
 from sliceq.model.fleet import (
+    JOB_RETENTION_SECONDS,
+    AgentDriver,
     CommandDriver,
     Driver,
     Fleet,
@@ -74,16 +78,24 @@ _DRIVER_KEYS = {
     "lease": set(),
     "command": {"program", "timeout_seconds"},
     "simulated": {"start_seconds", "stop_seconds", "failure_rate"},
+    "agent": {"silence_seconds"},
 }
 
 
 class DriverDocument(_Typed):
-    kind: Annotated[Literal["lease", "command", "simulated"], BeforeValidator(_lower)]
+    kind: Annotated[Literal["lease", "command", "simulated", "agent"], BeforeValidator(_lower)]
     program: Annotated[str, AfterValidator(_check_program)] | None = None
     timeout_seconds: PositiveSeconds = 300
     start_seconds: Seconds = 2
     stop_seconds: Seconds = 1
     failure_rate: Annotated[Number, Field(ge=0, le=1)] = 0
+    silence_seconds: Annotated[Number, Field(ge=1, le=86400)] = 60
+
+    @model_validator(mode="before")
+    @classmethod
+    def _as_it_actually_is(cls, data: Any) -> Any:
+        """The API shows a newer driver as a lease, for released clients, with the true one inside."""
+        return data["actual"] if isinstance(data, dict) and data.keys() == {"kind", "actual"} else data
 
     @model_validator(mode="after")
     def _keys_fit_kind(self) -> Self:
@@ -99,7 +111,7 @@ class DriverDocument(_Typed):
             return CommandDriver(self.program, self.timeout_seconds)
         if self.kind == "simulated":
             return SimulatedDriver(self.start_seconds, self.stop_seconds, self.failure_rate)
-        return LeaseDriver()
+        return AgentDriver(self.silence_seconds) if self.kind == "agent" else LeaseDriver()
 
 
 class _HostGroup(_Typed):
@@ -137,20 +149,42 @@ class RackDocument(_HostGroup):
 
 
 class PoolDocument(_Typed):
-    chips_per_host: Annotated[Whole, Field(ge=1, le=limits.CHIPS_PER_HOST)]
+    chips_per_host: Annotated[Whole, Field(ge=1, le=limits.CORES_PER_HOST)]
+    chip: Annotated[Literal["cpu"], BeforeValidator(_lower)] | None = Field(None, description="Its chips are cores")
     driver: DriverDocument | None = None
     notice_seconds: Seconds = 30
     backfill: bool = True
     max_run_seconds: PositiveSeconds | None = None
+    idle_seconds: PositiveSeconds | None = Field(None, description="Ends work whose chips do nothing for so long")
     racks: dict[Id, RackDocument]
 
-    def to_pool(self, path: FieldPath, claimed: dict[str, str]) -> Pool:
+    @model_validator(mode="after")
+    def _keys_fit_together(self) -> Self:
+        if self.chips_per_host > limits.CHIPS_PER_HOST and not self.chip:
+            problem = f"must be less than or equal to {limits.CHIPS_PER_HOST}, not {self.chips_per_host}"
+            raise Invalid(("chipsPerHost",), problem)
+        if self.idle_seconds and not (self.driver and self.driver.kind == "agent"):
+            raise Invalid(("idleSeconds",), "needs `driver: {kind: agent}`, since only an agent sees what chips do")
+        return self
+
+    def to_pool(self, path: FieldPath, claimed: dict[str, str], shared: Container[str] = ()) -> Pool:
+        """A host of `shared` is in another pool too, and gives this one only cores."""
         racks = {
-            name: Rack(rack.claim_hosts((*path, "racks", name), claimed), rack.block, rack.attributes)
+            name: Rack(tuple(host + CPU_SUFFIX * (host in shared) for host in hosts), rack.block, rack.attributes)
             for name, rack in self.racks.items()
+            for hosts in [rack.claim_hosts((*path, "racks", name), claimed)]
         }
         driver = self.driver.to_driver() if self.driver else LeaseDriver()
-        return Pool(self.chips_per_host, driver, self.notice_seconds, self.backfill, racks, self.max_run_seconds)
+        return Pool(
+            self.chips_per_host,
+            driver,
+            self.notice_seconds,
+            self.backfill,
+            racks,
+            self.max_run_seconds,
+            self.idle_seconds,
+            self.chip,
+        )
 
 
 class ProjectDocument(_Typed):
@@ -179,6 +213,7 @@ class ReservationDocument(_HostGroup):
 
 class LocationDocument(_Typed):
     record_retention_seconds: Seconds = 86400
+    job_retention_seconds: Seconds = JOB_RETENTION_SECONDS
     pools: dict[Id, PoolDocument]
     projects: dict[ProjectOrEvery, Annotated[ProjectDocument, BeforeValidator(_or_empty)]] | None = None
     reservations: Annotated[dict[Id, ReservationDocument], Field(max_length=limits.RESERVATIONS)] = {}
@@ -187,12 +222,12 @@ class LocationDocument(_Typed):
         return [*(rack for pool in self.pools.values() for rack in pool.racks.values()), *self.reservations.values()]
 
     def to_fleet(self, path: FieldPath) -> Fleet:
-        claimed: dict[str, str] = {}
         fleet = Fleet(
             self.record_retention_seconds,
-            {name: pool.to_pool((*path, "pools", name), claimed) for name, pool in self.pools.items()},
+            self._to_pools((*path, "pools")),
             None if self.projects is None else {n: Project(p.weight, p.quota) for n, p in self.projects.items()},
             {name: r.to_reservation((*path, "reservations", name)) for name, r in self.reservations.items()},
+            None if self.job_retention_seconds == JOB_RETENTION_SECONDS else self.job_retention_seconds,
         )
         self._check_quotas(path)
         self._check_reservations(path, fleet)
@@ -200,6 +235,15 @@ class LocationDocument(_Typed):
             size = f"{limits.EXPANDED_FLEET_BYTES // limits.MIB} MiB"
             raise Invalid(path, f"is past the limit of {size} with its hosts written out; split it", Flaw.TOO_LARGE)
         return fleet
+
+    def _to_pools(self, path: FieldPath) -> dict[str, Pool]:
+        accelerators: dict[str, str] = {}
+        cores: dict[str, str] = {}
+        pools = {name: pool.to_pool((*path, name), accelerators) for name, pool in self.pools.items() if not pool.chip}
+        return {
+            name: pools.get(name) or pool.to_pool((*path, name), cores, accelerators)
+            for name, pool in self.pools.items()
+        }
 
     def _check_quotas(self, path: FieldPath) -> None:
         for name, project in (self.projects or {}).items():

@@ -13,6 +13,7 @@ from sliceq.model.times import Millis, from_seconds
 from sliceq.parsing.constraint import parse_constraint
 from sliceq.parsing.documents import Document, Flaw, Invalid
 from sliceq.parsing.fields import Duration, Id, PositiveDuration, Timestamp, Whole
+from sliceq.parsing.jobs import ArrayDocument, DependencyDocument, JobDocument
 
 # AcceleratorConfig.Type: Python's client sends the number, gcloud the name.
 _TPU_FAMILIES: dict[str | int, str] = {
@@ -226,6 +227,9 @@ class Scheduling(Document):
         Annotated[list[Annotated[str, AfterValidator(_check_tag)]], Field(max_length=limits.TAGS_PER_REQUEST)] | None
     ) = None
     placement: Annotated[str, AfterValidator(_check_constraint)] | None = None
+    after: Annotated[list[DependencyDocument], Field(max_length=limits.DEPENDENCIES)] | None = Field(
+        None, description="It waits until all of these are met. Needs format 2"
+    )
 
 
 class QueuedResourceDocument(Document):
@@ -238,6 +242,8 @@ class QueuedResourceDocument(Document):
     queueing_policy: QueueingPolicy | None = None
     run_duration: RunDuration | None = None
     scheduling: Scheduling | None = None
+    job: JobDocument | None = None
+    array: ArrayDocument | None = None
     name: Any = Field(None, exclude=True, description="Output only; ignored")
     create_time: Any = Field(None, exclude=True, description="Output only; ignored")
     state: Any = Field(None, exclude=True, description="Output only; ignored")

@@ -11,11 +11,12 @@ from sliceq.model import limits, names
 from sliceq.model.commands import Command
 from sliceq.model.fleet import Fleet
 from sliceq.model.times import Millis
+from sliceq.parsing import agent_reports
 from sliceq.parsing.documents import Flaw, Invalid, validate
 from sliceq.parsing.request_ids import JsonObject, verb_body
 from sliceq.parsing.verbs import AdminDocument, RequestDocument
 
-_ADMIN_VERBS = frozenset({"applyFleet", "apply_fleet", "setHost", "set_host"})
+_ADMIN_VERBS = frozenset({"applyFleet", "apply_fleet", "setHost", "set_host", agent_reports.VERB})
 _REQUEST_VERBS = frozenset({*RequestDocument.verbs(), "updateNode"})
 
 
@@ -69,6 +70,8 @@ def load(record: bytes | None, channel: Channel) -> JsonObject:
 def to_commands(document: JsonObject, channel: Channel, arrival: Millis) -> list[Command]:
     if channel is Channel.ADMIN:
         _refuse_strays(document, _REQUEST_VERBS, Channel.REQUESTS)
+        if agent_reports.VERB in document:
+            return [agent_reports.from_document(document)]
         return validate(AdminDocument, document).to_commands(arrival)
     _refuse_strays(document, _ADMIN_VERBS, Channel.ADMIN)
     return validate(RequestDocument, document).to_commands(arrival)

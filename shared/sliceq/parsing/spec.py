@@ -46,6 +46,7 @@ def to_spec(document: QueuedResourceDocument, resource_id: str, arrival: Millis)
         tags=tuple(sorted(set(scheduling.tags or ()))),
         labels=tuple(sorted(node_specs[0].node.labels or ())) if scheduling.tags else (),
         constraint=parse_constraint(scheduling.placement) if scheduling.placement else None,
+        job=document.job.to_spec() if document.job else None,
     )
 
 

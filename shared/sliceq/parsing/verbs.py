@@ -8,16 +8,30 @@ import msgspec
 from pydantic import AfterValidator, BeforeValidator, Field, StrictBool, WithJsonSchema, model_validator
 
 from sliceq.model import limits, names
-from sliceq.model.commands import ApplyFleet, Command, Create, Delete, Release, Renew, Reset, Retry, SetHost, UpdateNode
+from sliceq.model.agents import machine_of
+from sliceq.model.commands import (
+    ApplyFleet,
+    Command,
+    Create,
+    Delete,
+    Release,
+    Renew,
+    Requeue,
+    Reset,
+    Retry,
+    SetHost,
+    UpdateNode,
+)
 from sliceq.model.errors import quoted
 from sliceq.model.fleet import HostState
 from sliceq.model.resource import NodeFields
 from sliceq.model.times import Millis
 from sliceq.parsing.digest import digest_of
 from sliceq.parsing.documents import Document, Flaw, Invalid
-from sliceq.parsing.fields import Id, Whole
+from sliceq.parsing.fields import Id, Whole, upper
 from sliceq.parsing.fleet import FleetDocument
 from sliceq.parsing.hostlists import check_host
+from sliceq.parsing.jobs import SealDocument
 from sliceq.parsing.queued_resource import QueuedResourceDocument
 from sliceq.parsing.spec import METADATA_PREFIX, to_spec
 
@@ -54,8 +68,9 @@ def _check_cause(text: str) -> str:
     return text
 
 
-def _upper(value: Any) -> Any:
-    return value.upper() if isinstance(value, str) else value
+def _check_host_or_its_cores(host: str) -> str:
+    check_host(machine_of(host))
+    return host
 
 
 _Printable = Annotated[str, AfterValidator(_check_printable)]
@@ -74,6 +89,8 @@ class CreateBody(_Verb):
     parent: Annotated[str, AfterValidator(_check_parent)] = Field(examples=["projects/vision/locations/lab-a"])
     queued_resource_id: Id
     queued_resource: QueuedResourceDocument
+    # Left out of the digest: an honest retry is sealed at another time.
+    seal: SealDocument | None = Field(None, exclude=True)
 
 
 class NameBody(_Verb):
@@ -123,12 +140,21 @@ class ApplyFleetBody(FleetDocument, _Verb):
 
 class SetHostBody(_Verb):
     location: Id
-    host: Annotated[str, AfterValidator(check_host)]
-    state: Annotated[HostState, BeforeValidator(_upper)]
+    host: Annotated[str, AfterValidator(_check_host_or_its_cores)]
+    state: Annotated[HostState, BeforeValidator(upper)]
     reason: Annotated[str, Field(max_length=limits.REASON_LENGTH)] | None = None
     cause: _Cause | None = Field(
         None, description="A word for programs, which the host's lost work gets too. Needs format 2"
     )
+    chips: Annotated[list[Annotated[Whole, Field(ge=0, lt=limits.CORES_PER_HOST)]], Field(min_length=1)] | None = Field(
+        None, description="Drains or resumes only these, and not the host. Needs format 2"
+    )
+
+    @model_validator(mode="after")
+    def _chips_are_only_drained(self) -> Self:
+        if self.chips and self.state is HostState.DOWN:
+            raise Invalid(("chips",), "can be DRAINING or UP; only a whole host can be DOWN")
+        return self
 
 
 class CommandDocument(Document):
@@ -166,13 +192,14 @@ class RequestDocument(CommandDocument):
     release: ReleaseBody | None = None
     renew: NameBody | None = None
     reset: NameBody | None = None
+    requeue: NameBody | None = Field(None, description="Ends a running attempt, and queues it again. Needs format 2")
     delete: DeleteBody | None = None
     update_node: UpdateNodeBody | None = Field(None, description="Needs format 2")
 
     def to_commands(self, arrival: Millis) -> list[Command]:
         if self.create:
             return [self._to_create(self.create, arrival)]
-        body = self.release or self.renew or self.reset or self.delete or self.update_node
+        body = self.release or self.renew or self.reset or self.requeue or self.delete or self.update_node
         assert body is not None
         location, envelope = names.split_name(body.name).location, self._envelope(body)
         if self.delete:
@@ -184,11 +211,16 @@ class RequestDocument(CommandDocument):
             return [
                 Release(location=location, name=body.name, stopped_attempt=self.release.stopped_attempt, **envelope)
             ]
-        verb = Renew if self.renew else Reset
+        verb = Renew if self.renew else Reset if self.reset else Requeue
         return [verb(location=location, name=body.name, **envelope)]
 
     def _to_create(self, body: CreateBody, arrival: Millis) -> Create:
         name = f"{body.parent}/queuedResources/{body.queued_resource_id}"
+        scheduling, array = body.queued_resource.scheduling, body.queued_resource.array
+        after = (
+            each.to_dependency(body.parent, ("create", "queuedResource", "scheduling", "after", index))
+            for index, each in enumerate((scheduling and scheduling.after) or ())
+        )
         return Create(
             location=names.split_name(name).location,
             name=name,
@@ -196,6 +228,9 @@ class RequestDocument(CommandDocument):
             owner=self.owner or None,
             spec=to_spec(body.queued_resource, body.queued_resource_id, arrival),
             queued_resource=msgspec.Raw(body.queued_resource.model_dump_json(by_alias=True, exclude_unset=True)),
+            seal=body.seal.to_seal(body.request_id) if body.seal else None,
+            after=tuple(dict.fromkeys(after)),
+            array=array.to_spec() if array else None,
         )
 
 
@@ -215,6 +250,7 @@ class AdminDocument(CommandDocument):
                     state=host.state,
                     reason=host.reason,
                     cause=host.cause,
+                    chips=tuple(sorted(set(host.chips or ()))),
                     **envelope,
                 )
             ]

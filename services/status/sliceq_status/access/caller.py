@@ -4,7 +4,19 @@ from dataclasses import dataclass
 from typing import assert_never
 
 from sliceq.client.views import ResourceView, resource_view
-from sliceq.model.commands import ApplyFleet, Command, Create, Delete, Release, Renew, Reset, SetHost, UpdateNode
+from sliceq.model.commands import (
+    AgentReports,
+    ApplyFleet,
+    Command,
+    Create,
+    Delete,
+    Release,
+    Renew,
+    Requeue,
+    Reset,
+    SetHost,
+    UpdateNode,
+)
 from sliceq.model.errors import Code, Refused, quoted, some
 from sliceq.model.fleet import EVERY_OTHER_PROJECT
 from sliceq.model.names import ids_in, split_name
@@ -29,8 +41,10 @@ class Caller:
 
     def require_may_send(self, command: Command) -> None:
         match command:
-            case Create() | Release() | Renew() | Reset() | Delete() | UpdateNode():
+            case Create() | Release() | Renew() | Reset() | Requeue() | Delete() | UpdateNode():
                 self.require(split_name(command.name).project)
+            case AgentReports():
+                raise Refused(Code.PERMISSION_DENIED, f"{command.verb} is status's own")
             case ApplyFleet() | SetHost():
                 if not self.is_operator:
                     problem = f"{command.verb} is for operators, and {self.name} is not one"

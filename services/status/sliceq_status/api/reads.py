@@ -7,7 +7,7 @@ from typing import Annotated
 import msgspec
 from fastapi import APIRouter, Query, Response
 
-from sliceq.client.fleet_views import fleets_json
+from sliceq.client.fleet_views import fleets_json, for_released_clients
 from sliceq.client.views import CallerView, FleetView, HostList, ResourcePage, ResourceView
 from sliceq.model import limits
 from sliceq.model.errors import Code, Refused, quoted
@@ -116,7 +116,7 @@ def read_routes(catalog: Catalog) -> APIRouter:
 
     @router.get("/fleet", operation_id="getFleet", summary="Get the fleet")
     async def fleet(_: Who) -> FleetView:
-        return FleetView(locations=fleets_json(catalog.fleets()))
+        return FleetView(locations=for_released_clients(fleets_json(catalog.fleets())))
 
     @router.get("/locations/{location}/hosts", operation_id="listHosts", summary="List hosts")
     async def hosts(_: Who, location: str) -> HostList:

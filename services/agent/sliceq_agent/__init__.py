@@ -1,0 +1,1 @@
+"""The agent: runs the work of one host, and watches its chips."""

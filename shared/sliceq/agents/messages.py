@@ -1,0 +1,121 @@
+"""The JSON between an agent and status. Either side may be the newer, so both pass over keys that they do not know.
+
+An agent posts a `Call` to `locations/L/hosts/H/agent`, and gets `Orders`. Both say all that there is, never a change.
+"""
+
+from msgspec import Struct
+
+
+class Message(Struct, frozen=True, kw_only=True, omit_defaults=True, rename="camel"):
+    pass
+
+
+class Job(Message, frozen=True, kw_only=True):
+    command: tuple[str, ...] = ()
+    script: str | None = None
+    arguments: tuple[str, ...] = ()
+    env: dict[str, str] = {}
+    workdir: str | None = None
+    output: str | None = None
+    """With its patterns filled in, like `error`."""
+    error: str | None = None
+    signal: str | None = None
+    """Such as USR1."""
+    signal_before_seconds: float = 0
+
+
+class Work(Message, frozen=True, kw_only=True):
+    """One attempt's share of this machine. It is ordered until sliceq knows that it is gone, or gives up on it."""
+
+    id: str
+    """Safe as a file name. No other attempt has it, even after a reset or a restore from backup."""
+    name: str
+    uid: str
+    attempt: int
+    rank: int
+    chips: tuple[int, ...]
+    is_cpu: bool = False
+    variables: dict[str, str] = {}
+    """The grant's, which override the job's own."""
+    account: str | None = None
+    """None is the agent's `--user`."""
+    job: Job | None = None
+    """None where only `exec` runs anything."""
+    refusal: str | None = None
+    """Why nothing may run for it. Its job fails with this message."""
+    has_started: bool = False
+    """sliceq has been told so. If the agent does not know it, it is lost, and must not be started again."""
+    ends_in_seconds: float | None = None
+    """Its run limit. Times are relative, since clocks differ."""
+    kill_in_seconds: float | None = None
+    """Set once it must stop: SIGTERM now, and SIGKILL then."""
+    why_it_stops: str | None = None
+    """For its log."""
+    notice_seconds: float = 0
+    idle_seconds: float | None = None
+
+
+class Orders(Message, frozen=True, kw_only=True):
+    seq: int
+    """Of the location's last event that this replica has. An agent ignores an answer below the highest it has had."""
+    is_restored: bool = False
+    """This replica has all that there is, and `seq` is lower all the same: sliceq was restored from a backup."""
+    version: str
+    """Changes when anything here does, but for `seq` and the passing of time."""
+    silence_seconds: float
+    accelerators: int = 0
+    """How many the fleet says that this machine has."""
+    cores: int = 0
+    """How many it gives to a `cpu` pool."""
+    drained_chips: tuple[int, ...] = ()
+    """Those that stay drained until an operator resumes them."""
+    work: tuple[Work, ...] = ()
+
+
+class Ending(Message, frozen=True, kw_only=True):
+    status: str
+    """SUCCEEDED, FAILED or OUT_OF_MEMORY; CANCELLED once the agent has told it to stop; or HOST_LOST."""
+    exit_code: int | None = None
+    signal: int | None = None
+    message: str | None = None
+
+
+class WorkState(Message, frozen=True, kw_only=True):
+    """It has started, or is gone."""
+
+    id: str
+    gone: bool = False
+    idle: bool = False
+    """It was warned of its idleness a notice ago, and is idle still."""
+    ending: Ending | None = None
+    """Of a job that is gone, unless it was stopped before its start."""
+
+
+class BadChip(Message, frozen=True, kw_only=True):
+    chip: int
+    is_cpu: bool = False
+    cause: str
+    reason: str
+    lasting: bool = False
+    """Such a one is reported until it is among `Orders.drained_chips`."""
+
+
+class Health(Message, frozen=True, kw_only=True):
+    accelerators: int | None = None
+    """How many were found. None where there is no NVML."""
+    bad_chips: tuple[BadChip, ...] = ()
+    problem: str | None = None
+    """What the site's own check says."""
+
+
+class Call(Message, frozen=True, kw_only=True):
+    agent: str
+    """Made up once, and kept in the agent's data."""
+    containment: str
+    seq: int = 0
+    """The highest that it has had."""
+    version: str | None = None
+    """While the orders still have this one, status holds the call open, for a part of the silence at most."""
+    health: Health = Health()
+    work: tuple[WorkState, ...] = ()
+    """With what is no longer ordered, until that is gone."""

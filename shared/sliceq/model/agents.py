@@ -1,0 +1,80 @@
+"""What is known of a host through its agent."""
+
+from sliceq.model.jobs import Outcome
+from sliceq.model.times import Millis
+from sliceq.model.value import Value
+
+CPU_SUFFIX = "+cpu"
+"""Ends the name of the cores that a machine with accelerators gives to a `cpu` pool. No real host's name has a plus."""
+
+HEARTBEATS_PER_SILENCE = 4
+
+
+def machine_of(host: str) -> str:
+    return host.removesuffix(CPU_SUFFIX)
+
+
+def hosts_of(machine: str) -> tuple[str, str]:
+    """The names that it may have in a fleet."""
+    return machine, machine + CPU_SUFFIX
+
+
+class Agent(Value, frozen=True):
+    """Kept for each machine whose agent has ever reported."""
+
+    id: str
+    containment: str
+    accelerators: int | None = None
+    """How many it found, if it can tell."""
+    problem: str | None = None
+    """What the site's own check says."""
+    silent: bool = False
+
+
+class DrainedChip(Value, frozen=True):
+    chip: int
+    reason: str | None = None
+    cause: str | None = None
+    lasting: bool = False
+    """Until an operator resumes it. Any other is back in use once its agent stops reporting it."""
+
+
+class DrainedChips(Value, frozen=True):
+    """Kept only for hosts that have some."""
+
+    chips: tuple[DrainedChip, ...]
+
+
+class Progress(Value, frozen=True):
+    """How far each host has come with an attempt. Agents report one by one, and through any replica."""
+
+    order: int
+    """The `seq` of the start or reset that it follows. A report counts only if it names this."""
+    time: Millis
+    starting: tuple[str, ...]
+    """Hosts that have not said that it has started."""
+    running: tuple[str, ...]
+    """Hosts that have not said that all of it is gone."""
+    idle: tuple[str, ...] = ()
+    outcome: Outcome | None = None
+    """The first that is not a success, or else the last."""
+
+
+class HostReport(Value, frozen=True):
+    """Of a machine. For a silent one, it also says that nothing is left there that is no longer ordered."""
+
+    host: str
+    agent: Agent
+    chips: tuple[DrainedChip, ...] = ()
+
+
+class WorkReport(Value, frozen=True):
+    """An attempt has started on a host, or is gone from it."""
+
+    name: str
+    order: int
+    host: str
+    gone: bool = False
+    idle: bool = False
+    outcome: Outcome | None = None
+    """Of a job that is gone. CANCELLED if its agent ended it, and HOST_LOST if its agent has lost track of it."""

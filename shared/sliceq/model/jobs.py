@@ -1,0 +1,70 @@
+"""What the core knows of a job: how it ended, what it waits for, and who vouches for it."""
+
+from enum import StrEnum
+
+from sliceq.model.times import Millis
+from sliceq.model.value import Value
+
+
+class JobSpec(Value, frozen=True):
+    """The rest of a job stays in its `queuedResource`, which only status and the agent read."""
+
+    each_host: bool = False
+    retries: int = 0
+
+
+class Seal(Value, frozen=True):
+    """Says that this create came through a holder of the job key. Only they can check `mac`, which covers the rest."""
+
+    time: Millis
+    request_id: str
+    vouched: bool
+    """Whether its owner was authenticated."""
+    mac: str
+
+
+class OutcomeStatus(StrEnum):
+    SUCCEEDED = "SUCCEEDED"
+    FAILED = "FAILED"
+    CANCELLED = "CANCELLED"
+    TIMED_OUT = "TIMED_OUT"
+    PREEMPTED = "PREEMPTED"
+    HOST_LOST = "HOST_LOST"
+    OUT_OF_MEMORY = "OUT_OF_MEMORY"
+
+
+class Outcome(Value, frozen=True):
+    status: OutcomeStatus
+    exit_code: int | None = None
+    signal: int | None = None
+    host: str | None = None
+    message: str | None = None
+    """Why it could not start."""
+
+
+class Condition(StrEnum):
+    SUCCESS = "SUCCESS"
+    END = "END"
+    FAILURE = "FAILURE"
+    START = "START"
+
+
+class Dependency(Value, frozen=True):
+    name: str
+    on: Condition
+
+
+class ArraySpec(Value, frozen=True):
+    ranges: tuple[tuple[int, int, int], ...]
+    """Each is a first index, a last one and a step."""
+    parallel: int | None = None
+
+    def indexes(self) -> list[int]:
+        return sorted({index for first, last, step in self.ranges for index in range(first, last + 1, step)})
+
+
+class ArrayTask(Value, frozen=True):
+    """A request's place in an array."""
+
+    array: str
+    index: int

@@ -1,0 +1,164 @@
+"""The `job` and `array` of a `queuedResource`, and what it waits for."""
+
+import re
+from typing import Annotated, Any, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, StrictBool, model_validator
+
+from sliceq.model import limits, log_paths, names
+from sliceq.model.errors import quoted
+from sliceq.model.jobs import ArraySpec, Condition, Dependency, JobSpec, Seal
+from sliceq.parsing.documents import Document, FieldPath, Flaw, Invalid, suggest
+from sliceq.parsing.fields import Duration, Timestamp, Whole, upper
+
+SIGNALS = ("HUP", "INT", "QUIT", "ABRT", "USR1", "USR2", "ALRM", "TERM", "CONT", "URG", "XCPU", "WINCH")
+"""Those that a job can catch, and that sliceq may send it as a warning."""
+
+_RANGE = re.compile(r" *([0-9]{1,18}) *(?:- *([0-9]{1,18}) *(?:: *([0-9]{1,18}) *)?)?")
+
+
+def _check_text(text: str) -> str:
+    if "\0" in text:
+        raise Invalid((), "has a NUL character, which no program can be given; remove it")
+    return text
+
+
+def _check_variable(name: str) -> str:
+    if not name or "=" in name:
+        raise Invalid((), "is not the name of a variable: it is empty, or has an equals sign")
+    return _check_text(name)
+
+
+def _check_script(text: str) -> str:
+    if text.partition("\n")[0].endswith("\r"):
+        raise Invalid((), "has Windows line ends; convert it, for example with dos2unix")
+    return _check_text(text)
+
+
+def _check_patterns(path: str) -> str:
+    if unknown := log_paths.unknown_patterns(path):
+        known = ", ".join(f"%{letter} ({meaning})" for letter, meaning in log_paths.PATTERNS.items())
+        raise Invalid((), f"{quoted(unknown[0])} is no pattern; use {known}, or %% for a percent sign")
+    return path
+
+
+def _check_absolute(path: str) -> str:
+    if not path.startswith("/"):
+        raise Invalid((), f"{quoted(path)} must start with /, since the job runs on another host")
+    return path
+
+
+def _signal_name(text: str) -> str:
+    if (name := text.upper().removeprefix("SIG")) not in SIGNALS:
+        raise Invalid((), f"{quoted(text)} is not a signal that a job can be warned with; {suggest(name, SIGNALS)}")
+    return name
+
+
+_Text = Annotated[str, AfterValidator(_check_text)]
+_Path = Annotated[str, Field(min_length=1, max_length=limits.PATH_LENGTH), AfterValidator(_check_text)]
+_LogPath = Annotated[_Path, AfterValidator(_check_patterns)]
+
+
+class SignalDocument(Document):
+    name: Annotated[str, AfterValidator(_signal_name)] = Field(examples=["USR1"])
+    before: Duration | None = Field(None, description="How long before its run limit; 60s if left out")
+
+
+class JobDocument(Document):
+    """What to run on the chips. Needs format 2, and a pool with agents."""
+
+    command: Annotated[list[_Text], Field(min_length=1)] | None = Field(None, description="Run with no shell")
+    script: Annotated[str, Field(min_length=1), AfterValidator(_check_script)] | None = None
+    arguments: list[_Text] | None = Field(None, description="For the script")
+    env: dict[Annotated[str, AfterValidator(_check_variable)], _Text] | None = None
+    sealed: str | None = Field(None, description="sliceq's own: `env` and `script`, encrypted")
+    workdir: Annotated[_Path, AfterValidator(_check_absolute)] | None = None
+    output: _LogPath | None = None
+    error: _LogPath | None = Field(None, description="Where standard error goes, if not with `output`")
+    each_host: StrictBool | None = None
+    retries: Annotated[Whole, Field(ge=0, le=limits.RETRIES)] | None = None
+    signal: SignalDocument | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _shows_no_secret_in_an_error(cls, data: Any) -> Any:
+        """The usual message for a wrong type quotes the value, and refusals are events."""
+        env, script = (data.get(key) for key in ("env", "script")) if isinstance(data, dict) else (None, None)
+        if env is not None and not (isinstance(env, dict) and all(isinstance(each, str) for each in env.values())):
+            raise Invalid(("env",), "must be an object whose values are text")
+        if script is not None and not isinstance(script, str):
+            raise Invalid(("script",), "must be text")
+        return data
+
+    @model_validator(mode="after")
+    def _says_what_to_run(self) -> Self:
+        self.at_most_one_of("command", "script")
+        self.at_most_one_of("command", "arguments")
+        self.at_most_one_of("sealed", "script")
+        self.at_most_one_of("sealed", "env")
+        if not self.given("command", "script", "sealed"):
+            raise Invalid((), "has nothing to run; give `command` or `script`", Flaw.MISSING_FIELD)
+        if self.command and not self.command[0]:
+            raise Invalid(("command", 0), "is empty; name a program")
+        return self
+
+    def to_spec(self) -> JobSpec:
+        return JobSpec(self.each_host or False, self.retries or 0)
+
+
+def _ranges(text: str) -> tuple[tuple[int, int, int], ...]:
+    ranges = []
+    for part in text.split(","):
+        if not (match := _RANGE.fullmatch(part)):
+            raise Invalid((), f"{quoted(part)} is not a range; write indexes such as 0-99, 1,3,5 or 0-90:10")
+        first, last, step = int(match[1]), int(match[2] or match[1]), int(match[3] or 1)
+        if last < first or step == 0:
+            raise Invalid((), f"{quoted(part)} has no index in it; a range goes up, by a step of 1 or more")
+        if last > limits.ARRAY_INDEX:
+            raise Invalid((), f"{last} is past the highest index, {limits.ARRAY_INDEX}", Flaw.TOO_LARGE)
+        ranges.append((first, last, step))
+    if (tasks := sum((last - first) // step + 1 for first, last, step in ranges)) > limits.TASKS_PER_ARRAY:
+        raise Invalid((), f"{tasks:,} tasks are past the limit of {limits.TASKS_PER_ARRAY:,}; split it", Flaw.TOO_LARGE)
+    return tuple(ranges)
+
+
+def _check_indexes(text: str) -> str:
+    _ranges(text)
+    return text
+
+
+class ArrayDocument(Document):
+    """Makes a request ID-N for each index N. Needs format 2."""
+
+    indexes: Annotated[str, AfterValidator(_check_indexes)] = Field(examples=["0-999", "1,3,10-20:2"])
+    parallel: Annotated[Whole, Field(ge=1, le=limits.TASKS_PER_ARRAY)] | None = Field(
+        None, description="The most that may hold chips, or compete for them, at once"
+    )
+
+    def to_spec(self) -> ArraySpec:
+        return ArraySpec(_ranges(self.indexes), self.parallel)
+
+
+class DependencyDocument(Document):
+    name: str = Field(description="A request or an array: its full name, or its id in this project")
+    on: Annotated[Condition, BeforeValidator(upper)] = Condition.SUCCESS
+
+    def to_dependency(self, parent: str, path: FieldPath) -> Dependency:
+        name = names.parse_name(f"{parent}/queuedResources/{self.name}" if names.is_id(self.name) else self.name)
+        if name is None:
+            raise Invalid((*path, "name"), f"{quoted(self.name)} is neither a request's full name nor an id")
+        if name.location != parent.rpartition("/")[2]:
+            raise Invalid((*path, "name"), f"{name} is in another location; a request can wait only within its own")
+        return Dependency(str(name), self.on)
+
+
+class SealDocument(Document):
+    """sliceq's own. One that it did not make for this very create gives nothing."""
+
+    time: Timestamp
+    vouched: StrictBool
+    mac: Annotated[str, Field(max_length=limits.ID_LENGTH)]
+
+    def to_seal(self, request_id: str | None) -> Seal:
+        """The request id is the create's, so a copy under another one fails its check."""
+        return Seal(self.time, request_id or "", self.vouched, self.mac)
