@@ -29,6 +29,8 @@ class Agent(Value, frozen=True):
     problem: str | None = None
     """What the site's own check says."""
     silent: bool = False
+    cut_off: bool = False
+    """It fell silent with most of its pool, so its work is left alone."""
 
 
 class DrainedChip(Value, frozen=True):
@@ -58,6 +60,14 @@ class Progress(Value, frozen=True):
     idle: tuple[str, ...] = ()
     outcome: Outcome | None = None
     """The first that is not a success, or else the last."""
+
+
+class RanOn(Value, frozen=True):
+    """Where an attempt's logs are."""
+
+    attempt: int
+    hosts: tuple[str, ...]
+    """In rank order."""
 
 
 class HostReport(Value, frozen=True):

@@ -45,6 +45,7 @@ ARRAY_BYTES = 64 * MIB
 """Of what each task has a copy of, all but the job, times their number."""
 DEPENDENCIES = 256
 RETRIES = 100
+REMEMBERED_HOSTS = 100
 PATH_LENGTH = 4096
 WORK_REPORT_BYTES = 8 * KIB
 

@@ -6,7 +6,7 @@ from typing import Protocol
 
 from msgspec import Raw
 
-from sliceq.model.agents import Progress
+from sliceq.model.agents import Progress, RanOn
 from sliceq.model.constraint import Constraint
 from sliceq.model.errors import Error
 from sliceq.model.fleet import Driver
@@ -199,6 +199,8 @@ class Resource(Value, frozen=True):
     """A release, delete, silence or run limit that came while it was SUSPENDING already."""
     progress: Progress | None = None
     """While an agent has its attempt."""
+    ran_on: tuple[RanOn, ...] = ()
+    """Of a job: its latest attempt, and earlier ones within `limits.REMEMBERED_HOSTS`."""
     retried: int = 0
     outcome: Outcome | None = None
     """Of a job that is finished."""
