@@ -69,6 +69,8 @@ class Orders(Message, frozen=True, kw_only=True):
     """How many it gives to a `cpu` pool."""
     drained_chips: tuple[int, ...] = ()
     """Those that stay drained until an operator resumes them."""
+    log_retention_seconds: float | None = None
+    """For how long the logs of work that is gone are kept. None is 30 days."""
     work: tuple[Work, ...] = ()
 
 
