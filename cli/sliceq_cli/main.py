@@ -1,25 +1,43 @@
-"""The command line. Commands import what is heavy (Kafka, Faust, YAML) only when they run."""
+"""The command line. A command's module is loaded only when it runs, so that the others cost it nothing."""
 
+import pkgutil
 import sys
 from typing import Any
 
 import click
 
 from sliceq import SliceqError, TimedOut
-from sliceq_cli import fleet, hosts, requests, serve, tokens
-from sliceq_cli.on_call.audit import audit
-from sliceq_cli.on_call.dead_letters import dead_letters
-from sliceq_cli.on_call.doctor import doctor
-from sliceq_cli.on_call.replay.command import replay
-from sliceq_cli.on_call.upgrade import upgrade
 from sliceq_cli.output import printable
 from sliceq_cli.repeats import check_repeats
-from sliceq_cli.run.command import run
-from sliceq_cli.simulate.command import simulate
-from sliceq_cli.stack.commands import demo, up
-from sliceq_cli.why.command import why
 
 _FAILED, _TIMED_OUT, _INTERRUPTED = 1, 3, 130
+
+_COMMANDS = {
+    "demo": ("stack.commands:demo", "Run the whole system with a sample workload."),
+    "up": ("stack.commands:up", "Run Kafka and the services, until stopped."),
+    "create": ("requests:create", "Ask for chips."),
+    "get": ("requests:get", "Show a request, its chips and its history."),
+    "list": ("requests:list_", "List requests, oldest first."),
+    "wait": ("requests:wait", "Wait until a request reaches a state."),
+    "watch": ("requests:watch", "Follow events as they happen."),
+    "release": ("requests:release", "Give the chips back, or leave the queue."),
+    "renew": ("requests:renew", "Send a request's heartbeat."),
+    "reset": ("requests:reset", "Have the driver stop and start the nodes where they are."),
+    "delete": ("requests:delete", "Remove a request's record, which frees its name."),
+    "why": ("why.command:why", "Say why a request waits and when it should start."),
+    "run": ("run.command:run", "Ask for chips, run CMD on them, and give them back."),
+    "fleet": ("fleet:fleet", "Show or change the fleet."),
+    "host": ("hosts:host", "List hosts, or take them out of service and back."),
+    "token": ("tokens:token", "Make, list and revoke bearer tokens."),
+    "doctor": ("on_call.doctor:doctor", "Check the system, and say what to do."),
+    "upgrade": ("on_call.upgrade:upgrade", "Raise the system's format level."),
+    "replay": ("on_call.replay.command:replay", "Show, verify, export or republish the event log."),
+    "audit": ("on_call.audit:audit", "Show who held which chips, from the event log."),
+    "dead-letters": ("on_call.dead_letters:dead_letters", "See refused records, and publish them again."),
+    "simulate": ("simulate.command:simulate", "Run a workload on a virtual clock, with no broker."),
+    "serve": ("serve:serve", "Run one service."),
+}
+"""Where each is in this package, and its line in `sliceq --help`."""
 
 
 class _Sliceq(click.Group):
@@ -32,36 +50,29 @@ class _Sliceq(click.Group):
         except KeyboardInterrupt:
             sys.exit(_INTERRUPTED)
 
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name in _COMMANDS:
+            self.add_command(pkgutil.resolve_name(f"sliceq_cli.{_COMMANDS[cmd_name][0]}"), cmd_name)
+        return super().get_command(ctx, cmd_name)
+
     def resolve_command(
         self, ctx: click.Context, args: list[str]
     ) -> tuple[str | None, click.Command | None, list[str]]:
-        if not ctx.resilient_parsing:
-            check_repeats(self, args)
-        return super().resolve_command(ctx, args)
+        name, command, rest = super().resolve_command(ctx, args)
+        if command and not ctx.resilient_parsing:
+            check_repeats(command, rest)
+        return name, command, rest
 
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(self.commands)
+        return list(_COMMANDS)
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl([(name, summary) for name, (_, summary) in _COMMANDS.items()])
 
 
 @click.group(
     cls=_Sliceq,
-    commands=[
-        demo,
-        up,
-        *requests.COMMANDS,
-        why,
-        run,
-        fleet.fleet,
-        hosts.host,
-        tokens.token,
-        doctor,
-        upgrade,
-        replay,
-        audit,
-        dead_letters,
-        simulate,
-        serve.serve,
-    ],
     context_settings={"help_option_names": ["-h", "--help"], "show_default": True, "max_content_width": 110},
 )
 @click.version_option(package_name="sliceq")

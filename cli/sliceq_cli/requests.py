@@ -210,5 +210,3 @@ renew = _verb("renew", "Send a request's heartbeat.")
 reset = _verb("reset", "Have the driver stop and start the nodes where they are.")
 delete = _verb("delete", "Remove a request's record, which frees its name.")
 delete.params.insert(1, click.Option(["--force"], is_flag=True, help="Even if it holds chips."))
-
-COMMANDS = [create, get, list_, wait, watch, release, renew, reset, delete]
