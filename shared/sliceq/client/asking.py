@@ -1,11 +1,13 @@
 """Builds the `queuedResource` of a create from plain arguments."""
 
+import re
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime, timedelta
+from os import PathLike
 from typing import Any, TypedDict
 
 from sliceq.model.constraint import Constraint, DelayedOr, Scope, Tags, Target, Timed
-from sliceq.model.errors import Code, Refused
+from sliceq.model.errors import Code, Refused, quoted
 from sliceq.model.resource import Tier
 from sliceq.model.times import from_datetime, from_seconds, to_duration_text, to_rfc3339
 
@@ -13,6 +15,9 @@ _SAME_RACK_TAG = "same-rack"
 
 Span = timedelta | float
 """A duration; a number is seconds."""
+
+Names = str | Sequence[str]
+"""One request or array, or several: each a full name, or an id in the same project."""
 
 
 class Options(TypedDict, total=False):
@@ -36,6 +41,12 @@ class Options(TypedDict, total=False):
     runtime_version: str | None
     labels: Mapping[str, str] | None
     metadata: Mapping[str, str] | None
+    array: str | range | None
+    parallel: int | None
+    after: Names
+    after_any: Names
+    after_failure: Names
+    after_start: Names
 
 
 def _delta(span: Span) -> timedelta:
@@ -77,6 +88,31 @@ def _placement(placement: Constraint | str | None, same_rack: bool, relax_after:
     return f"AND({placement}:{together})" if placement else str(together)
 
 
+def _dependencies(**by_condition: Names) -> list[dict[str, str]] | None:
+    return [
+        {"name": name, "on": condition}
+        for condition, names in by_condition.items()
+        for name in ([names] if isinstance(names, str) else names)
+    ] or None
+
+
+def _array(array: str | range | None, parallel: int | None) -> dict[str, Any] | None:
+    if array is None:
+        if parallel is not None:
+            raise Refused(Code.INVALID_ARGUMENT, "parallel applies to array; give both")
+        return None
+    if isinstance(array, range):
+        if not array:
+            raise Refused(Code.INVALID_ARGUMENT, f"the array {array} has no index in it")
+        first, last = sorted((array[0], array[-1]))
+        array = f"{first}-{last}:{abs(array.step)}"
+    indexes, percent, most = array.partition("%")
+    if percent and (parallel is not None or not re.fullmatch(r" *[0-9]{1,9} *", most)):
+        problem = "must end with one number of tasks at once, as in 0-999%20"
+        raise Refused(Code.INVALID_ARGUMENT, f"the array {quoted(array)} {problem}")
+    return _present(indexes=indexes, parallel=int(most) if percent else parallel)
+
+
 def queued_resource(
     accelerator_type: str,
     *,
@@ -98,8 +134,17 @@ def queued_resource(
     runtime_version: str | None = None,
     labels: Mapping[str, str] | None = None,
     metadata: Mapping[str, str] | None = None,
+    array: str | range | None = None,
+    parallel: int | None = None,
+    after: Names = (),
+    after_any: Names = (),
+    after_failure: Names = (),
+    after_start: Names = (),
 ) -> dict[str, Any]:
-    """A request for `nodes` slices of one type, such as `h100-16`. A time with no zone is local."""
+    """A request for `nodes` slices of one type, such as `h100-16`. A time with no zone is local.
+
+    `array` is a range, or indexes such as `0-999`; `0-999%20` is short for those with `parallel=20`.
+    """
     node = _present(
         acceleratorType=accelerator_type,
         runtimeVersion=runtime_version,
@@ -120,6 +165,39 @@ def queued_resource(
             stopTimeout=_duration(stop_timeout),
             tags=[*tags, _SAME_RACK_TAG] if same_rack else list(tags) or None,
             placement=_placement(placement, same_rack, relax_after),
+            after=_dependencies(SUCCESS=after, END=after_any, FAILURE=after_failure, START=after_start),
         ),
+        array=_array(array, parallel),
     )
     return {"tpu": {"nodeSpec": [node_spec]}, **(rest or {})}
+
+
+def job(
+    command: Sequence[str] = (),
+    *,
+    script: str | None = None,
+    env: Mapping[str, str] | None = None,
+    workdir: PathLike[str] | str | None = None,
+    output: PathLike[str] | str | None = None,
+    error: PathLike[str] | str | None = None,
+    each_host: bool = False,
+    retries: int = 0,
+    signal: str | None = None,
+    signal_before: Span | None = None,
+) -> dict[str, Any]:
+    """The `job` of a `queuedResource`. With the text of a `script`, `command` is that script's arguments."""
+    if isinstance(command, str):
+        raise Refused(Code.INVALID_ARGUMENT, "command is a list of words, and runs with no shell; or give a script")
+    if signal_before is not None and signal is None:
+        raise Refused(Code.INVALID_ARGUMENT, "signal_before applies to signal; give both")
+    paths = {"workdir": workdir, "output": output, "error": error}
+    described = _present(
+        **{"command" if script is None else "arguments": list(map(str, command)) or None},
+        script=script,
+        env=dict(env) if env else None,
+        **{key: str(path) for key, path in paths.items() if path is not None},
+        eachHost=each_host or None,
+        retries=retries or None,
+        signal=_present(name=signal, before=_duration(signal_before)),
+    )
+    return described or {}

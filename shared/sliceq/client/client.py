@@ -12,7 +12,7 @@ from typing import Any, Self, Unpack
 from urllib.parse import quote
 
 from sliceq.client.activity_views import ActivitiesView, QueueActivitiesView
-from sliceq.client.asking import Options, queued_resource
+from sliceq.client.asking import Options, Span, job, queued_resource
 from sliceq.client.deadline import within
 from sliceq.client.fleet_views import fleets_json, with_actual_drivers
 from sliceq.client.transport import Transport, trusting
@@ -112,6 +112,43 @@ class Client:
         """Asks for slices of a type such as `h100-16`, and returns once the request is queued or placed."""
         return self.create_from(name, queued_resource(accelerator_type, **options), request_id=request_id)
 
+    def submit_job(
+        self,
+        name: str,
+        accelerator_type: str,
+        command: Sequence[str] = (),
+        *,
+        script: str | None = None,
+        env: Mapping[str, str] | None = None,
+        workdir: Path | str | None = None,
+        output: Path | str | None = None,
+        error: Path | str | None = None,
+        each_host: bool = False,
+        retries: int = 0,
+        signal: str | None = None,
+        signal_before: Span | None = None,
+        request_id: str | None = None,
+        **options: Unpack[Options],
+    ) -> ResourceView:
+        """As `create`, with a job: `command`, or the text of a `script` with `command` as its arguments.
+
+        It gets only the `env` and `workdir` that are given here, and nothing of the caller's.
+        """
+        work = job(
+            command,
+            script=script,
+            env=env,
+            workdir=workdir,
+            output=output,
+            error=error,
+            each_host=each_host,
+            retries=retries,
+            signal=signal,
+            signal_before=signal_before,
+        )
+        body = {**queued_resource(accelerator_type, **options), "job": work}
+        return self.create_from(name, body, request_id=request_id)
+
     def create_from(self, name: str, body: Mapping[str, Any], *, request_id: str | None = None) -> ResourceView:
         """The same, from the JSON of a `queuedResource`."""
         return ResourceView.model_validate(self.submit(self.create_command(name, body, request_id)))
@@ -150,6 +187,10 @@ class Client:
 
     def reset(self, name: str, *, request_id: str | None = None) -> ResourceView:
         return self._act("reset", name, request_id)
+
+    def requeue(self, name: str, *, request_id: str | None = None) -> ResourceView:
+        """Ends the attempt that is running, and queues the request again. It needs format 2."""
+        return self._act("requeue", name, request_id)
 
     def delete(self, name: str, *, force: bool = False, request_id: str | None = None) -> ResourceView:
         return self._act("delete", name, request_id, force=force)
@@ -268,11 +309,22 @@ class Client:
         reason: str | None = None,
         location: str | None = None,
         cause: str | None = None,
+        chips: Iterable[int] | None = None,
     ) -> HostView:
-        """`reason` is for people. `cause` is an upper-case word for programs, and needs format 2."""
-        body = {"location": location or self._one_location(), "host": host, "state": state, "reason": reason}
+        """`reason` is for people, and `cause` an upper-case word for programs.
+
+        With `chips`, only those are drained or resumed. `cause` and `chips` need format 2.
+        """
+        body: dict[str, Any] = {
+            "location": location or self._one_location(),
+            "host": host,
+            "state": state,
+            "reason": reason,
+        }
         if cause is not None:  # an older status refuses the key, even with null
             body["cause"] = cause
+        if chips is not None:
+            body["chips"] = [*chips]
         return HostView.model_validate(self.submit({"setHost": body}))
 
     def _act(self, verb: str, name: str, request_id: str | None, **fields: Any) -> ResourceView:
