@@ -43,7 +43,7 @@ class FullPool:
         self._running: list[str] = []
         racks = {f"r{n}": {"hosts": f"r{n}h[1-16]", "block": f"b{n // 16}"} for n in range(hosts // 16)}
         self._send({"applyFleet": {"locations": {"lab": {"pools": {"gpu": {"chipsPerHost": 8, "racks": racks}}}}}})
-        while len(self.location.resources) - len(self.location.finished) - len(self._running) < waiting:
+        while self.location.unfinished_count - len(self._running) < waiting:
             self.create()
         for _ in range(100 if waiting else 0):  # indexes that are built on first use
             self.end()

@@ -48,7 +48,8 @@ class Drivers:
 
     def follow(self, name: str, resource: Resource | None) -> None:
         """Brings the work on a request in line with its committed record."""
-        order, current = resource.order if resource else None, self._work.get(name)
+        order = resource.order if resource and not resource.progress else None  # agents fetch their own
+        current = self._work.get(name)
         if current and current.order == order:
             return
         if current:

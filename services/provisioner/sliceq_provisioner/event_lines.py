@@ -6,6 +6,9 @@ from structlog.typing import EventDict
 
 from sliceq.model.events import (
     Acknowledged,
+    AgentChanged,
+    ArrayCreated,
+    ChipsChanged,
     Deleted,
     Event,
     FleetApplied,
@@ -40,6 +43,8 @@ def _line(event: Event) -> EventDict | None:
         case Refusal():
             said = {"cause": fact.error.message, "event": "refused"}
         case FleetApplied() | HostChanged() | FormatRaised() | NodeUpdated():
+            said = {"event": fact.TYPE}
+        case AgentChanged() | ChipsChanged() | ArrayCreated():
             said = {"event": fact.TYPE}
         case StateChanged() | Deleted() | Acknowledged():
             return None

@@ -7,7 +7,7 @@ from sliceq.core.index.location import Location
 from sliceq.kafka.cluster import Topic
 from sliceq.kafka.transactions import Outgoing, outgoing_event
 from sliceq.model.cloudevents import encode_event, encode_unsequenced_refusal
-from sliceq.model.commands import ApplyFleet, Command, RaiseFormat, Renew, Report, Stimulus, Wake
+from sliceq.model.commands import AgentReports, ApplyFleet, Command, RaiseFormat, Renew, Report, Stimulus, Wake
 from sliceq.model.errors import Error
 from sliceq.model.events import Event
 from sliceq.model.formats import FIRST, refusal_at
@@ -17,7 +17,7 @@ from sliceq.model.settings import Settings
 from sliceq.model.times import Millis, earliest
 from sliceq.storage import formats
 from sliceq.storage.formats import POSITION_KEY, Admitted, Origin, Position, Tick
-from sliceq_provisioner.ticks import TickWatch
+from sliceq_provisioner.ticks import AgentTickWatch, TickWatch
 
 
 class Output(NamedTuple):
@@ -34,6 +34,7 @@ class Shard:
         self._settings = settings
         self._marks: dict[str, tuple[int, int]] = {}
         self._ticks: dict[str, TickWatch] = {}
+        self._agent_ticks: dict[str, AgentTickWatch] = {}
         self._output = Output([], [], {})
 
     def restore(self, records: Changes, position: Position) -> None:
@@ -59,10 +60,9 @@ class Shard:
         if not formats.raise_mark(self._marks, origin):
             return
         location = self.locations.get(command.location)
-        if isinstance(command, Tick):
+        if isinstance(command, Tick | AgentReports):
             if location:
-                watch = self._ticks.setdefault(location.name, TickWatch())
-                self._decide(location, watch.receive(origin.partition, command, now), now)
+                self._tick(location, origin, command, now)
         elif location:
             self._decide(location, command, now)
         elif isinstance(command, ApplyFleet):
@@ -101,6 +101,15 @@ class Shard:
         for event in decide(location, [stimulus], now, self._settings):
             self._output.events.append(event)
             self._output.records.append(outgoing_event(self._partition, event.subject, encode_event(event)))
+
+    def _tick(self, location: Location, origin: Origin, tick: Tick | AgentReports, now: Millis) -> None:
+        if isinstance(tick, Tick):
+            watch = self._ticks.setdefault(location.name, TickWatch())
+            self._decide(location, watch.receive(origin.partition, tick, now), now)
+        else:
+            self._decide(location, tick, now)
+            agent_watch = self._agent_ticks.setdefault(location.name, AgentTickWatch())
+            self._decide(location, agent_watch.receive(tick, now), now)
 
     def _add_location(self, origin: Origin, first_fleet: ApplyFleet, now: Millis) -> None:
         """Every log begins at the first format, so that it alone tells a replay or a restore its level."""

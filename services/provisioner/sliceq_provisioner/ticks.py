@@ -1,6 +1,6 @@
-"""Tells a request's silence from an outage of our own, by ticks that travel the same paths as renewals."""
+"""Tells a request's or an agent's silence from an outage of our own, by ticks that travel the same paths."""
 
-from sliceq.model.commands import Outage, RenewalsDelivered
+from sliceq.model.commands import AgentReports, HeartbeatOutage, HeartbeatsDelivered, Outage, RenewalsDelivered
 from sliceq.model.times import Millis
 from sliceq.storage.formats import Tick
 
@@ -23,3 +23,14 @@ class TickWatch:
             return Outage()
         # A renewal may be stuck on any path, so the slowest one decides.
         return RenewalsDelivered(min(heard_at for heard_at, _ in self._last.values()))
+
+
+class AgentTickWatch:
+    """For one location. Agents' heartbeats have one path, and each batch of them is a tick."""
+
+    def __init__(self) -> None:
+        self._watch = TickWatch()
+
+    def receive(self, reports: AgentReports, now: Millis) -> HeartbeatsDelivered | HeartbeatOutage:
+        news = self._watch.receive(0, Tick(reports.location, 1, reports.interval), now)
+        return HeartbeatOutage() if isinstance(news, Outage) else HeartbeatsDelivered(news.until)

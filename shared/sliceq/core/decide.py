@@ -4,21 +4,26 @@ from typing import assert_never
 
 from sliceq.core.index.location import Location
 from sliceq.core.index.pool import PoolIndex
-from sliceq.core.lifecycle import admin, attempts, deadlines, verbs
+from sliceq.core.lifecycle import admin, attempts, creation, deadlines, dependencies, hosts, verbs
 from sliceq.core.lifecycle.decision import Decision
 from sliceq.core.policy.passes import is_pass_due, run_pass
 from sliceq.model import formats, limits
 from sliceq.model.commands import (
+    AgentReports,
     ApplyFleet,
     Command,
     Create,
     Delete,
+    HeartbeatOutage,
+    HeartbeatsDelivered,
     Outage,
     RaiseFormat,
     Release,
     Renew,
     RenewalsDelivered,
     Report,
+    RequestCommand,
+    Requeue,
     Reset,
     Retry,
     SetHost,
@@ -36,6 +41,8 @@ from sliceq.model.times import MINUTE, Millis
 # Renewing twice does no harm, and a day of every heartbeat's answer would dwarf all other state.
 _RENEWAL_MEMORY = 5 * MINUTE
 
+_Answered = RequestCommand | ApplyFleet | SetHost
+
 
 def decide(location: Location, stimuli: list[Stimulus], now: Millis, settings: Settings) -> list[Event]:
     """The events that follow from stimuli of one instant. They are folded into `location` already.
@@ -46,6 +53,7 @@ def decide(location: Location, stimuli: list[Stimulus], now: Millis, settings: S
     deadlines.fire_due(decision)
     for stimulus in stimuli:
         _act_on(decision, stimulus)
+        dependencies.follow_news(decision)
     _settle(decision)
     return decision.events
 
@@ -80,8 +88,12 @@ def _next_to_pass(decision: Decision) -> PoolIndex | None:
 
 def _act_on(decision: Decision, stimulus: Stimulus) -> None:
     match stimulus:
-        case Create() | Release() | Renew() | Reset() | Delete() | UpdateNode() | ApplyFleet() | SetHost():
+        case Create() | Release() | Renew() | Reset() | Requeue() | Delete() | UpdateNode():
             _answer(decision, stimulus)
+        case ApplyFleet() | SetHost():
+            _answer(decision, stimulus)
+        case AgentReports() | HeartbeatsDelivered() | HeartbeatOutage():
+            hosts.on_agents(decision, stimulus)
         case Wake():
             pass
         case Report():
@@ -89,16 +101,14 @@ def _act_on(decision: Decision, stimulus: Stimulus) -> None:
         case RenewalsDelivered():
             deadlines.end_silent(decision, stimulus.until)
         case Outage():
-            for name, resource in decision.location.resources.items():
-                if resource.spec.heartbeat:
-                    verbs.restart_heartbeat(decision, name)
+            verbs.restart_heartbeats(decision)
         case RaiseFormat():
             admin.raise_format(decision, stimulus)
         case _:
             assert_never(stimulus)
 
 
-def _answer(decision: Decision, command: Command) -> None:
+def _answer(decision: Decision, command: _Answered) -> None:
     if isinstance(command, Renew):
         verbs.restart_heartbeat(decision, command.name)  # a repeat is a sign of life too
     if retry := command.retry:
@@ -112,6 +122,8 @@ def _answer(decision: Decision, command: Command) -> None:
     elif not isinstance(command, Renew):
         decision.answer_with_next_event(command)
     try:
+        if error := formats.refusal_at(decision.location.format, command):
+            raise Refused(error.code, error.message)
         _carry_out(decision, command)
     except Refused as refused:
         decision.emit(command.subject, Refusal(refused.error))
@@ -124,23 +136,25 @@ def _answer_again(decision: Decision, command: Command, retry: Retry, earlier: A
         decision.emit(command.subject, Refusal(error))
     elif resource and resource.uid == earlier.uid:
         decision.acknowledge(resource)
+    elif (array := decision.location.arrays.get(command.subject)) and array.uid == earlier.uid:
+        verbs.acknowledge_array(decision, array.name)
     else:
         gone = State.DELETING.value if earlier.uid else None
         decision.emit(command.subject, Acknowledged(state=gone, uid=earlier.uid))
 
 
-def _carry_out(decision: Decision, command: Command) -> None:
-    if error := formats.refusal_at(decision.location.format, command):
-        raise Refused(error.code, error.message)
+def _carry_out(decision: Decision, command: _Answered) -> None:
     match command:
         case Create():
-            verbs.create(decision, command)
+            creation.create(decision, command)
         case Release():
             verbs.release(decision, command)
         case Renew():
             verbs.renew(decision, command)
         case Reset():
             verbs.reset(decision, command)
+        case Requeue():
+            verbs.requeue(decision, command)
         case Delete():
             verbs.delete(decision, command)
         case UpdateNode():
@@ -148,6 +162,6 @@ def _carry_out(decision: Decision, command: Command) -> None:
         case ApplyFleet():
             admin.apply_fleet(decision, command)
         case SetHost():
-            admin.set_host(decision, command)
+            hosts.set_host(decision, command)
         case _:
             assert_never(command)

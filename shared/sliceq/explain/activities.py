@@ -30,10 +30,11 @@ from sliceq.explain.hosts import host_groups
 from sliceq.explain.promise import latest_start
 from sliceq.explain.suggestions import suggestions
 from sliceq.explain.wording import what_happened, why_it_waits
+from sliceq.model.arrays import task_name
 from sliceq.model.commands import Create
 from sliceq.model.errors import Code, Refused
 from sliceq.model.events import Refusal, StateChanged
-from sliceq.model.lifecycle import QUEUED, State
+from sliceq.model.lifecycle import OVER, QUEUED, State
 from sliceq.model.resource import Resource
 from sliceq.model.settings import Settings
 from sliceq.model.times import Millis, from_datetime, to_datetime
@@ -44,12 +45,23 @@ _BLOCKERS_LISTED = 10
 _NAMES_LISTED = 1000
 
 
+def standing_for(location: Location, name: str) -> str:
+    """An array is explained by its first task that waits, or else that runs, or else that had no success."""
+    if name not in location.arrays:
+        return name
+
+    def interest(task: Resource) -> tuple[bool, bool, bool, int]:
+        return task.state not in QUEUED, task.state in OVER, task.has_succeeded, task.first_seq
+
+    return min((location.resources[task] for task in location.tasks[name].names), key=interest).name
+
+
 def explain(location: Location, name: str, now: Millis, grouped: bool = True) -> ActivitiesView:
     """All but the expected start, which `with_forecast` adds."""
-    resource, now = location.resources.get(name), max(now, location.time)
+    resource, now = location.resources.get(standing_for(location, name)), max(now, location.time)
     if resource is None:
         raise Refused(Code.NOT_FOUND, f"{name[:500]} was not found")
-    basics = {"name": name, "state": resource.state, "time": to_datetime(now)}
+    basics = {"name": resource.name, "state": resource.state, "time": to_datetime(now)}
     if resource.state not in QUEUED:
         no_hosts = {"groups" if grouped else "hosts": ()}
         return ActivitiesView.model_validate({**basics, **no_hosts, "message": what_happened(resource, now)})
@@ -57,7 +69,7 @@ def explain(location: Location, name: str, now: Millis, grouped: bool = True) ->
     scheduler, lineup = Scheduler(location, pool, now), Lineup(location, pool)
     wait, groups = scheduler.why(resource), _groups(scheduler, resource)
     in_the_way = blockers(scheduler, lineup, resource, wait)
-    is_on_its_way = wait.reason in (WaitReason.BACKOFF, WaitReason.PREEMPTING)
+    is_on_its_way = resource.blocked or wait.reason in (WaitReason.BACKOFF, WaitReason.PREEMPTING)
     return ActivitiesView(
         **basics,
         reason=wait.reason,
@@ -95,7 +107,8 @@ def dry_run(location: Location, create: Create, now: Millis) -> tuple[Activities
     """What would become of the request; and if it would wait, the run that forecasts its start."""
     with location.trial():
         events = decide(location, [replace(create, retry=None)], now, Settings())
-        facts = [event.data for event in events if event.subject == create.name]
+        name = task_name(create.name, create.array.indexes()[0]) if create.array else create.name
+        facts = [event.data for event in events if event.subject in (create.name, name)]
         for fact in facts:
             if isinstance(fact, Refusal):
                 raise Refused(fact.error.code, fact.error.message)
@@ -104,7 +117,7 @@ def dry_run(location: Location, create: Create, now: Millis) -> tuple[Activities
         if last_move.error:
             time, message = to_datetime(location.time), f"it would fail: {last_move.error.message}"
             return ActivitiesView(name=create.name, state=last_move.to, time=time, message=message, groups=[]), None
-        resource, view = location.resources[create.name], explain(location, create.name, now)
+        resource, view = location.resources[name], explain(location, name, now)
         if resource.state in QUEUED:
             return view, ForwardRun(location, now)
     now_ = StartView(expected=view.time)

@@ -33,15 +33,17 @@ class ForwardRun:
             for name, pool in location.pools.items()
         }
         self._level = location.format
-        self._records: Changes = dict(location.records(Kind.HOST, Kind.HOLDS, Kind.OPPORTUNITIES))
+        self._records: Changes = dict(
+            location.records(Kind.HOST, Kind.CHIPS, Kind.HOLDS, Kind.OPPORTUNITIES, Kind.ARRAY)
+        )
         self._starts: Forecast = {}
         self._waiting: set[str] = set()
         self._events = 0
 
     def run(self) -> Forecast:
-        for resource in self._resources:
-            if resource.state in QUEUED and resource.not_before is not None:
-                self._queues[resource.spec.pool].append(resource)
+        out = [each for each in self._resources if each.state in QUEUED and each.is_out_of_the_running]
+        for resource in sorted(out, key=lambda each: each.first_seq):
+            self._queues[resource.spec.pool].append(resource)
         heads = [resource for queue in self._queues.values() for resource in queue[:QUEUE_DEPTH]]
         if not heads:
             return {}
@@ -58,9 +60,12 @@ class ForwardRun:
 
     def _simulator(self, resources: list[Resource]) -> Simulator:
         location, run_times = Location(self._name, self._level), RunTimes(self._fleet, self._resources, self._now)
-        fleet = replace(self._fleet, record_retention_seconds=limits.DURATION_SECONDS)  # deleting them is idle work
+        ever = limits.DURATION_SECONDS  # deleting records is idle work
+        fleet = replace(self._fleet, record_retention_seconds=ever, job_retention_seconds=ever)
         records = {Key(self._name, Kind.RESOURCE, resource.name): resource for resource in resources}
-        location.catch_up(self._seq, self._time, {Key(self._name, Kind.FLEET): fleet, **self._records, **records})
+        arrays = {resource.spec.task.array for resource in resources if resource.spec.task}
+        others = {key: each for key, each in self._records.items() if key.kind is not Kind.ARRAY or key.id in arrays}
+        location.catch_up(self._seq, self._time, {Key(self._name, Kind.FLEET): fleet, **others, **records})
         durations = {each.name: length for each in resources if (length := run_times.expected(each)) is not None}
         simulator = Simulator({}, self._observe)
         simulator.resume(location, self._now, durations)

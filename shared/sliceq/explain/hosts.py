@@ -30,9 +30,12 @@ def host_groups(scheduler: Scheduler, resource: Resource) -> list[HostGroup]:
 
 def _candidates(scheduler: Scheduler, resource: Resource) -> Iterator[HostGroup]:
     pool, shape = scheduler.pool, scheduler.pool.queue.shape_of(resource)
-    for state in (HostState.DOWN, HostState.DRAINING):
-        hosts = pool.layout.set_of(host for host, status in scheduler.location.hosts.items() if status.state is state)
-        yield HostGroup(Diagnostic(state), None, hosts)
+    out_of_service: dict[tuple[HostState, str | None], list[str]] = {}
+    for host, status in sorted(scheduler.location.hosts.items()):
+        out_of_service.setdefault((status.state, status.cause if status.automatic else None), []).append(host)
+    for (state, cause), names in out_of_service.items():
+        yield HostGroup(Diagnostic(state), cause, pool.layout.set_of(names))
+    yield HostGroup(Diagnostic.DRAINING, "drained chips", ~pool.empty.with_room(shape.sizes[-1]))
     open_hosts, allowed = scheduler.limits.to_start(resource, shape)
     for booking in scheduler.limits.reservations_in_the_way(resource, shape):
         yield HostGroup(Diagnostic.RESERVED, booking.name, booking.hosts & ~open_hosts)

@@ -6,7 +6,7 @@ from sliceq.core.index.shape import tests_of_others
 from sliceq.core.policy.limits import HostLimits
 from sliceq.core.policy.scheduler import Scheduler
 from sliceq.core.state.timing import expiry
-from sliceq.model.fleet import CommandDriver
+from sliceq.model.fleet import AgentDriver, CommandDriver
 from sliceq.model.resource import Resource
 from sliceq.model.times import Millis, earliest
 
@@ -20,7 +20,8 @@ def latest_start(scheduler: Scheduler, resource: Resource) -> Millis | None:
     ]
     if (
         not hosts
-        or any(isinstance(driver, CommandDriver) for driver in drivers)
+        or any(isinstance(driver, CommandDriver | AgentDriver) for driver in drivers)
+        or hosts & pool.capacity.with_drained
         or tests_of_others(resource.spec.constraint)
         or (resource.hold and shape.relaxed)
     ):

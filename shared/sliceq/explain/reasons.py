@@ -33,7 +33,8 @@ def overview(location: Location, now: Millis) -> Overview:
         for pool in location.pools.values()
         for position, name in enumerate(Lineup(location, pool).names(), 1)
     }
-    positions |= {n: None for n, each in location.resources.items() if each.not_before and each.state in QUEUED}
+    queued = (resource for resource in location.resources.values() if resource.state in QUEUED)
+    positions |= {resource.name: None for resource in queued if resource.is_out_of_the_running}
     found, counts, wanted = {}, Counter[tuple[str, WaitReason]](), dict.fromkeys(location.pools, 0)
     for name, position in positions.items():
         resource = location.resources[name]

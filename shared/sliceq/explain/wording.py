@@ -1,14 +1,18 @@
 """An explanation's one sentence. Times in it are relative, so that it reads the same in any time zone."""
 
+from collections import Counter
 from typing import assert_never
 
 from sliceq.core.index.layout import HostSet
 from sliceq.core.index.shape import loosest_as_written, tests_of_others
+from sliceq.core.lifecycle.dependencies import awaited_by
 from sliceq.core.policy.scheduler import Scheduler
 from sliceq.core.policy.verdicts import Wait
-from sliceq.model.causes import Cause
+from sliceq.model.causes import Cause, is_preemption
 from sliceq.model.errors import some
+from sliceq.model.jobs import Condition, Outcome
 from sliceq.model.lifecycle import Reason, State
+from sliceq.model.names import split_name
 from sliceq.model.resource import Resource, Tier, last_run
 from sliceq.model.times import SECOND, Millis, span
 from sliceq.model.waiting import WaitReason
@@ -20,6 +24,20 @@ _ENDINGS = {
     Reason.RUN_TIME_OVER: "reached its run limit",
     Reason.HOST_LOST: "lost a host",
     Reason.HEARTBEAT_LOST: "was not renewed in time",
+}
+_CONDITIONS = {Condition.SUCCESS: "succeed", Condition.END: "end", Condition.FAILURE: "fail", Condition.START: "start"}
+_TROUBLES = {
+    Cause.NO_AGENT: "no agent has ever reported from",
+    Cause.AGENT_SILENT: "the agent is silent on",
+    Cause.POOL_SILENT: "the network seems to have cut off",
+    Cause.CHIPS_MISSING: "chips are missing on",
+    Cause.HEALTH_CHECK: "the health check fails on",
+}
+_ENDINGS_BY_CAUSE: dict[str | None, str] = {
+    Cause.JOB_ENDED: "ended",
+    Cause.RETRY: "failed with retries left",
+    Cause.REQUEUED: "was sent back to the queue",
+    Cause.IDLE: "was ended for leaving its chips idle",
 }
 
 
@@ -33,10 +51,12 @@ def _lapse(millis: Millis) -> str:
 
 def why_it_waits(scheduler: Scheduler, resource: Resource, wait: Wait) -> str:
     match wait.reason:
+        case WaitReason.NOT_YET_VALID if resource.blocked:
+            return _blocked(scheduler, resource)
         case WaitReason.NOT_YET_VALID:
             return f"it asked not to start for another {_lapse((resource.not_before or 0) - scheduler.now)}"
         case WaitReason.BACKOFF:
-            failure = resource.error.message if resource.error else "its start failed"
+            failure = resource.error.message if resource.error else f"its {'job' if wait.cause else 'start'} failed"
             return f"it tries again in {_lapse((resource.not_before or 0) - scheduler.now)}, since {failure}"
         case WaitReason.PREEMPTING:
             return "its chips are promised to it, and the work that it preempted is leaving them"
@@ -49,9 +69,28 @@ def why_it_waits(scheduler: Scheduler, resource: Resource, wait: Wait) -> str:
         case WaitReason.CONSTRAINT:
             return _constraint(scheduler, resource) + _reservations(scheduler, resource, wait)
         case WaitReason.CAPACITY | WaitReason.FRAGMENTED:
-            return _no_room(scheduler, resource, wait) + _reservations(scheduler, resource, wait)
+            kept = _reservations(scheduler, resource, wait) + _out_of_service(scheduler)
+            return _no_room(scheduler, resource, wait) + kept
         case _:
             assert_never(wait.reason)
+
+
+def _blocked(scheduler: Scheduler, resource: Resource) -> str:
+    if awaits := awaited_by(scheduler.location, resource):
+        return f"it waits for {some([f'{split_name(each.name).id} to {_CONDITIONS[each.on]}' for each in awaits])}"
+    assert resource.spec.task is not None
+    parallel = scheduler.location.arrays[resource.spec.task.array].parallel or 0
+    return f"its array lets {_count(parallel, 'task')} run at once, and earlier ones have not ended"
+
+
+def _out_of_service(scheduler: Scheduler) -> str:
+    """What agents, or the lack of them, keep from the pool."""
+    pool, hosts = scheduler.pool, scheduler.location.hosts
+    causes = Counter(status.cause for host, status in hosts.items() if status.automatic and host in pool.layout.numbers)
+    parts = [f"; {text} {_count(causes[cause], 'host')}" for cause, text in _TROUBLES.items() if cause in causes]
+    if drained := sum(chips.bit_count() for chips in pool.capacity.drained):
+        parts.append(f"; {_count(drained, 'chip')} {'is' if drained == 1 else 'are'} drained")
+    return "".join(parts)
 
 
 def _constraint(scheduler: Scheduler, resource: Resource) -> str:
@@ -142,18 +181,30 @@ def what_happened(resource: Resource, now: Millis) -> str:
             )
         case State.PROVISIONING if resource.error:
             return f"its attempt is being torn down{error}"
+        case State.PROVISIONING if resource.progress:
+            return f"it got its chips {ago} ago, and waits for the agent of {some(list(resource.progress.starting))}"
         case State.PROVISIONING:
             return f"it got its chips {ago} ago, and the driver is starting its hosts"
         case State.FAILED:
             return f"it failed {ago} ago{error}"
     run = last_run(resource, now)
     cause = f" ({resource.cause})" if resource.cause else ""
-    ending = f"it {_ENDINGS.get(resource.reason or Reason.DELETED, 'ended')}{cause} {ago} ago"
+    verb = _ENDINGS_BY_CAUSE.get(resource.cause) or _ENDINGS.get(resource.reason or Reason.DELETED, "ended") + cause
+    ending = f"it {verb} {ago} ago"
     ending += ", before it ran" if run is None else f", after running for {_lapse(run)}"
     if resource.state is not State.SUSPENDING:
-        return ending + error
+        return ending + error + (_outcome(resource.outcome) if resource.outcome else "")
     if resource.deadline and not resource.order:
-        if resource.reason is not Reason.PREEMPTED:
+        if not is_preemption(resource.reason, resource.cause):
             return f"{ending}; its work has {_lapse(resource.deadline - now)} left to stop"
         return f"{ending}; its notice ends in {_lapse(resource.deadline - now)}"
+    if resource.progress:
+        return f"{ending}; its chips are free once it is gone from {some(list(resource.progress.running))}"
     return f"{ending}; the driver is stopping its hosts{error}"
+
+
+def _outcome(outcome: Outcome) -> str:
+    how = f", killed by signal {outcome.signal}" if outcome.signal else ""
+    how += "" if outcome.exit_code is None else f", with exit code {outcome.exit_code}"
+    where, why = f" on {outcome.host}" if outcome.host else "", f": {outcome.message}" if outcome.message else ""
+    return f"; its outcome is {outcome.status}{how}{where}{why}"

@@ -11,7 +11,11 @@ from sliceq.core.state.location_state import is_unfinished
 from sliceq.model.commands import Create, Release, SetHost
 from sliceq.model.events import (
     Acknowledged,
+    AgentChanged,
+    ArrayCreated,
+    ChipsChanged,
     Deleted,
+    DependenciesChanged,
     Event,
     FleetApplied,
     FormatRaised,
@@ -20,6 +24,7 @@ from sliceq.model.events import (
     NodeUpdated,
     Refusal,
     StateChanged,
+    Unblocked,
 )
 from sliceq.model.fleet import Fleet
 from sliceq.model.lifecycle import State
@@ -44,6 +49,8 @@ class WhatIf:
         self._hosts = {name: fleet.pool_of_hosts() for name, fleet in fleets.items()}
         self._steps: list[_TimedCommand] = []
         self._open: dict[str, Resource] = {}
+        self._let_in: dict[str, Millis] = {}
+        """By uid, when a dependency or an array last let it in. It may start no sooner on the other fleet."""
         self._names: set[str] = set()
         self._end: Millis = 0
 
@@ -53,6 +60,8 @@ class WhatIf:
         self.recorded.observe(event)
         self._end = max(self._end, event.time)
         if isinstance(fact := event.data, InternalFact):
+            if isinstance(fact, Unblocked | DependenciesChanged) and event.subject in self._open:
+                self._let_in[fact.uid], self._open[event.subject] = event.time, location.resources[event.subject]
             return
         match fact:
             case StateChanged() if is_unfinished(resource := location.resources[event.subject]):
@@ -62,10 +71,12 @@ class WhatIf:
             case HostChanged() if fact.host in self._hosts[event.location]:
                 command = SetHost(location=event.location, host=fact.host, state=fact.state, cause=fact.cause)
                 self._steps.append((event.time, location.seq, command, None))
-            case StateChanged() | HostChanged() | Deleted() | Acknowledged() | Refusal() | NodeUpdated():
+            case (
+                StateChanged() | HostChanged() | Deleted() | Acknowledged() | Refusal() | NodeUpdated() | ArrayCreated()
+            ):
                 pass
-            case FleetApplied() | FormatRaised():
-                pass  # the other fleet stands throughout, at the latest format
+            case FleetApplied() | FormatRaised() | AgentChanged() | ChipsChanged():
+                pass  # the other fleet stands throughout, at the latest format and with all of its chips
             case _:
                 assert_never(fact)
 
@@ -74,7 +85,10 @@ class WhatIf:
         name = f"{resource.name}~{resource.first_seq}" if resource.name in self._names else resource.name
         self._names.add(name)
         nodes = tuple(Node(f"{resource.first_seq}-{n}", node.chips) for n, node in enumerate(resource.spec.nodes))
-        spec, location = replace(resource.spec, nodes=nodes, heartbeat=None), split_name(name).location
+        let_in = end if resource.blocked else self._let_in.pop(resource.uid, None)
+        valid_after = max(filter(None, (resource.spec.valid_after, let_in)), default=None)
+        spec = replace(resource.spec, nodes=nodes, heartbeat=None, job=None, task=None, valid_after=valid_after)
+        location = split_name(name).location
         run_time = last_run(resource, end)
         create = Create(location=location, name=name, spec=spec, queued_resource=Raw(b"{}"))
         yield spec.arrival, resource.first_seq, create, run_time

@@ -7,10 +7,11 @@ from typing import Protocol
 from msgspec import Raw
 
 from sliceq.model.agents import Progress, RanOn
+from sliceq.model.causes import Cause
 from sliceq.model.constraint import Constraint
 from sliceq.model.errors import Error
 from sliceq.model.fleet import Driver
-from sliceq.model.jobs import ArrayTask, Dependency, JobSpec, Outcome, Seal
+from sliceq.model.jobs import ArrayTask, Dependency, JobSpec, Outcome, OutcomeStatus, Seal
 from sliceq.model.lifecycle import Reason, State
 from sliceq.model.times import Millis
 from sliceq.model.value import Value
@@ -208,6 +209,23 @@ class Resource(Value, frozen=True):
     @property
     def is_out_of_the_running(self) -> bool:
         return self.not_before is not None or self.blocked
+
+    @property
+    def has_succeeded(self) -> bool:
+        """Without a job, it ran and was released."""
+        if self.spec.job:
+            return self.outcome is not None and self.outcome.status is OutcomeStatus.SUCCEEDED
+        return self.was_active and self.state is State.SUSPENDED and self.reason is Reason.RELEASED
+
+    @property
+    def has_started(self) -> bool:
+        """A job on its first host may be done before the last host is ready."""
+        return self.was_active or self.has_succeeded
+
+    @property
+    def is_doomed(self) -> bool:
+        """It failed for a dependency that can never be met."""
+        return self.state is State.FAILED and self.cause == Cause.DEPENDENCY
 
     @property
     def since(self) -> Millis:

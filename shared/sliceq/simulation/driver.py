@@ -1,11 +1,16 @@
-"""What the `simulated` driver does with an order, live and in a simulation alike."""
+"""What the `simulated` driver does with an order, live and in a simulation alike; and what stands in for agents."""
 
 import hashlib
 
-from sliceq.model.commands import Report
+from sliceq.core.index.location import Location
+from sliceq.model.agents import Agent, HostReport, WorkReport, machine_of
+from sliceq.model.commands import AgentReports, Report
 from sliceq.model.fleet import SimulatedDriver
+from sliceq.model.jobs import Outcome, OutcomeStatus
 from sliceq.model.resource import Action, Order, Resource
 from sliceq.model.times import Millis, from_seconds
+
+_AGENT = Agent("simulated", containment="none")
 
 
 def simulated_outcome(driver: SimulatedDriver, resource: Resource, order: Order) -> tuple[Millis, Report]:
@@ -17,3 +22,18 @@ def simulated_outcome(driver: SimulatedDriver, resource: Resource, order: Order)
         host = resource.placement[int.from_bytes(seed[6:10]) % len(resource.placement)].host
         return from_seconds(seconds), Report(resource.name, order.seq, (host,), "simulated failure")
     return from_seconds(seconds), Report(resource.name, order.seq)
+
+
+def first_reports(location: Location) -> AgentReports:
+    """Of healthy agents, on the hosts that should have one and do not."""
+    hosts = [host for pool in location.fleet.pools.values() if pool.has_agents for host in pool.hosts]
+    reports = tuple(HostReport(host, _AGENT) for host in hosts if machine_of(host) not in location.agents)
+    return AgentReports(location=location.name, interval=0, hosts=reports)
+
+
+def success_of(location: Location, resource: Resource) -> AgentReports:
+    """What a job's agents say once it has done its work."""
+    progress, outcome = resource.progress, Outcome(OutcomeStatus.SUCCEEDED, exit_code=0)
+    assert progress is not None
+    work = (WorkReport(resource.name, progress.order, host, gone=True, outcome=outcome) for host in progress.running)
+    return AgentReports(location=location.name, interval=0, work=tuple(work))

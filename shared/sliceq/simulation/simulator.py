@@ -16,7 +16,7 @@ from sliceq.model.lifecycle import State
 from sliceq.model.resource import Resource
 from sliceq.model.settings import Settings
 from sliceq.model.times import Millis, earliest
-from sliceq.simulation.driver import simulated_outcome
+from sliceq.simulation.driver import first_reports, simulated_outcome, success_of
 
 
 class _Pending(NamedTuple):
@@ -63,6 +63,8 @@ class Simulator:
         if duration is not None:
             self._durations[command.subject] = duration
         self._decide(self.locations[command.location], [command])
+        if isinstance(command, ApplyFleet):
+            self._start_agents(self.locations[command.location])
         self.advance(self.now)
 
     def resume(self, location: Location, now: Millis, durations: dict[str, Millis]) -> None:
@@ -111,8 +113,11 @@ class Simulator:
         while self._pending and self._pending[0].at <= self.now:
             _, _, location, stimulus, attempt = heapq.heappop(self._pending)
             resource = self.locations[location].resources.get(stimulus.name)
-            if isinstance(stimulus, Report) or (resource and resource.placement and resource.attempt == attempt):
+            if isinstance(stimulus, Report):
                 due.setdefault(location, []).append(stimulus)
+            elif resource and resource.placement and resource.attempt == attempt:
+                end = success_of(self.locations[location], resource) if resource.spec.job else stimulus
+                due.setdefault(location, []).append(end)
         return due
 
     def _decide(self, location: Location, stimuli: list[Stimulus]) -> None:
@@ -120,10 +125,17 @@ class Simulator:
         for event in decide(location, stimuli, self.now, self._settings):
             self._observe(event)
             fact = event.data
-            if isinstance(fact, StateChanged) and fact.to is State.ACTIVE and event.subject in self._durations:
+            if isinstance(fact, StateChanged) and fact.spec and fact.spec.task:
+                if fact.spec.task.array in self._durations:
+                    self._durations[event.subject] = self._durations[fact.spec.task.array]
+            elif isinstance(fact, StateChanged) and fact.to is State.ACTIVE and event.subject in self._durations:
                 release = Release(location=location.name, name=event.subject)
                 self._plan(self._durations[event.subject], location, release, fact.attempt or 0)
         self._start_drivers(location, location.take_changes().values(), first_seq)
+
+    def _start_agents(self, location: Location) -> None:
+        if (reports := first_reports(location)).hosts:
+            self._decide(location, [reports])
 
     def _start_drivers(self, location: Location, changed: Iterable[object], first_seq: int) -> None:
         for record in changed:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import NamedTuple, TypeVar
 
+from sliceq.model.causes import is_preemption
 from sliceq.model.events import Event, FleetApplied, Refusal, StateChanged
 from sliceq.model.lifecycle import ALLOCATED, OVER, QUEUED, Reason, State
 from sliceq.model.names import split_name
@@ -86,7 +87,7 @@ class Summary:
         job = self.jobs[fact.uid]
         if fact.to is State.ACTIVE and job.wait is None:
             job.wait = event.time - job.arrival
-        if fact.to is State.SUSPENDING and fact.reason is Reason.PREEMPTED:
+        if fact.to is State.SUSPENDING and is_preemption(fact.reason, fact.cause):
             job.preemptions += 1
         if fact.to is State.ACTIVE and fact.ends_at and (duration := self.durations.get(event.subject)) is not None:
             job.fits_its_limit = event.time + duration <= from_rfc3339(fact.ends_at)

@@ -37,13 +37,15 @@ class IdleRanking:
 
 
 class Capacity:
-    """A chip is free if its host is UP and it is neither allocated nor claimed. A victim's chip is both."""
+    """A chip is free if its host is UP and it is not allocated, claimed or drained. It may be all three."""
 
     def __init__(self, layout: Layout) -> None:
         self.layout = layout
         self.all_chips = (1 << layout.chips_per_host) - 1
         self.allocated = [0] * len(layout.names)
         self.claimed = [0] * len(layout.names)
+        self.drained = [0] * len(layout.names)
+        self.with_drained: HostSet = 0
         self.free = [layout.chips_per_host] * len(layout.names)
         self.free_chips = sum(self.free)
         self.up = layout.everything
@@ -76,7 +78,7 @@ class Capacity:
 
     def lowest_free(self, host: int, count: int) -> int:
         """That many of the host's free chips."""
-        taken = self.allocated[host] | self.claimed[host]
+        taken = self.allocated[host] | self.claimed[host] | self.drained[host]
         if not taken:
             return (1 << count) - 1
         rest = free = self.all_chips & ~taken
@@ -102,6 +104,11 @@ class Capacity:
 
     def set_allocated(self, host: int, chips: int) -> None:
         self.allocated[host] = chips
+        self._reindex([host])
+
+    def set_drained(self, host: int, chips: int) -> None:
+        self.drained[host] = chips & self.all_chips
+        self.with_drained = self.with_drained & ~(1 << host) | bool(self.drained[host]) << host
         self._reindex([host])
 
     def toggle_claimed(self, picks: list[HostChips]) -> None:
@@ -131,8 +138,8 @@ class Capacity:
         layout, whole = self.layout, self.layout.chips_per_host
         idle_changes: dict[tuple[int, int], int] = {}
         for host in hosts:
-            old = self.free[host]
-            new = 0 if host in self._out_of_service else whole - (self.allocated[host] | self.claimed[host]).bit_count()
+            old, taken = self.free[host], self.allocated[host] | self.claimed[host] | self.drained[host]
+            new = 0 if host in self._out_of_service else whole - taken.bit_count()
             if new == old:
                 continue
             self.free[host] = new

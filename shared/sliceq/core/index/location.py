@@ -7,6 +7,8 @@ from typing import assert_never
 from sliceq.core.index.pool import PoolIndex
 from sliceq.core.state.location_state import NO_FLEET, LocationState
 from sliceq.model import formats
+from sliceq.model.agents import Agent, DrainedChips
+from sliceq.model.arrays import Array
 from sliceq.model.fleet import Fleet, HostStatus
 from sliceq.model.lifecycle import OVER
 from sliceq.model.records import Answer, Changes, HoldCount, Key, Kind, OpportunityCounter, Record
@@ -36,6 +38,8 @@ class Location(LocationState):
         for key in changes:
             if key.kind is Kind.RESOURCE and key.id in self.resources:
                 self.put_resource(key.id, None)
+            elif key.kind is Kind.ARRAY:
+                self.put_array(key.id, None)
         if isinstance(fleet := changes.get(Key(self.name, Kind.FLEET)), Fleet):
             self.put_fleet(fleet)
         elif self.next_reservation_change is not None and self.next_reservation_change <= time:
@@ -61,6 +65,12 @@ class Location(LocationState):
                 self.put_hold_count(key.id, record if isinstance(record, HoldCount) else None)
             case Kind.OPPORTUNITIES:
                 self.put_opportunities(key.id, record if isinstance(record, OpportunityCounter) else None)
+            case Kind.AGENT:
+                self.put_agent(key.id, record if isinstance(record, Agent) else None)
+            case Kind.CHIPS:
+                self.put_drained(key.id, record if isinstance(record, DrainedChips) else None)
+            case Kind.ARRAY:
+                self.put_array(key.id, record if isinstance(record, Array) else None)
             case _:
                 assert_never(key.kind)
 
@@ -100,6 +110,8 @@ class Location(LocationState):
         self.update_reservations()
         for host in self.hosts:
             self.pools[self.pool_of_host[host]].set_up(host, False)
+        for host, chips in self.drained.items():
+            self.pools[self.pool_of_host[host]].set_drained(host, chips)
         for resource in sorted(self.resources.values(), key=lambda resource: resource.first_seq):
             if pool := self.pools.get(resource.spec.pool):
                 pool.update(None, resource)
@@ -108,6 +120,11 @@ class Location(LocationState):
         super().put_host(host, status)
         if host in self.pool_of_host:
             self.pools[self.pool_of_host[host]].set_up(host, status is None)
+
+    def put_drained(self, host: str, chips: DrainedChips | None) -> None:
+        super().put_drained(host, chips)
+        if host in self.pool_of_host:
+            self.pools[self.pool_of_host[host]].set_drained(host, chips)
 
     def put_opportunities(self, id_: str, counter: OpportunityCounter | None) -> None:
         super().put_opportunities(id_, counter)

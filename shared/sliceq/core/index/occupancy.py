@@ -47,6 +47,7 @@ class Occupancy:
         self._pool = pool
         self._occupants: dict[str, Resource] = {}
         self._chips: dict[int, dict[str, int]] = {}
+        self.drained: dict[int, int] = {}
         self._preemptible: dict[int, SortedList[tuple[Millis, str]]] = {}
         """By the rate at which they gather work to lose, youngest first."""
         self._without_preemptible = _CapacityWithout(layout, can_make_way)
@@ -74,6 +75,10 @@ class Occupancy:
             self._stale.add(host := numbers[part.host])
             on_host = self._chips.setdefault(host, {})
             on_host[new.name] = on_host.get(new.name, 0) | chip_bits(part.chips)
+
+    def set_drained(self, host: int, chips: int) -> None:
+        self.drained[host] = chips
+        self._stale.add(host)
 
     def _note(self, resource: Resource, add: bool) -> None:
         if add:
@@ -123,11 +128,14 @@ class Occupancy:
 
     def room_at(self, host: int, chips: int) -> Millis:
         """When that many of the host's chips are known to be free."""
-        spare = self._layout.chips_per_host - chips
-        if not spare:
+        drained = self.drained.get(host, 0)
+        spare = self._layout.chips_per_host - chips - drained.bit_count()
+        if spare < 0:
+            return NEVER
+        if not spare and not drained:
             return max([end for end, _ in self._ends(host)], default=0)
         for end, occupant in sorted(self._ends(host), key=lambda entry: -entry[0]):
-            spare -= self.chips_of(occupant, host).bit_count()
+            spare -= (self.chips_of(occupant, host) & ~drained).bit_count()
             if spare < 0:
                 return end
         return 0
@@ -175,6 +183,6 @@ class _CapacityWithout:
                     self._affected |= bit
                 else:
                     staying |= occupancy.chips_of(occupant, host)
-            self._capacity.set_allocated(host, staying)
+            self._capacity.set_allocated(host, staying | occupancy.drained.get(host, 0) & self._capacity.all_chips)
         self.stale.clear()
         return self._capacity, self._affected

@@ -15,6 +15,7 @@ from sliceq.core.index.shape import tests_of_others
 from sliceq.core.index.tags import TagCounts
 from sliceq.core.index.usage import Usage
 from sliceq.core.state.location_state import is_unfinished
+from sliceq.model.agents import DrainedChips
 from sliceq.model.constraint import Tags, Target
 from sliceq.model.fleet import Fleet
 from sliceq.model.lifecycle import OVER, QUEUED, State
@@ -26,7 +27,7 @@ TagZones = dict[str, HostSet]
 
 
 def _is_eligible(resource: Resource) -> bool:
-    return resource.state in QUEUED and resource.not_before is None
+    return resource.state in QUEUED and not resource.is_out_of_the_running
 
 
 def _place_in_queue(resource: Resource | None) -> object:
@@ -67,6 +68,11 @@ class PoolIndex:
 
     @cached_property
     def empty(self) -> Capacity:
+        """With no work on it, but with its drained chips."""
+        return Capacity(self.layout)
+
+    @cached_property
+    def flawless(self) -> Capacity:
         return Capacity(self.layout)
 
     def update_reservations(self, now: Millis) -> None:
@@ -75,6 +81,14 @@ class PoolIndex:
 
     def set_up(self, host: str, up: bool) -> None:
         self.capacity.set_up(self.layout.numbers[host], up)
+        self._reconsider_everything()
+
+    def set_drained(self, host: str, drained: DrainedChips | None) -> None:
+        number, chips = self.layout.numbers[host], sum(1 << each.chip for each in drained.chips) if drained else 0
+        for view in (self.capacity, self.empty, self.occupancy):
+            view.set_drained(number, chips)
+        self.fits_when_empty.clear()
+        self.fits_when_empty_by_tags.clear()
         self._reconsider_everything()
 
     def rest(self) -> None:

@@ -1,18 +1,29 @@
 """An attempt, from its placement to the moment its chips are free again."""
 
 from sliceq.core.index.occupancy import lost_work
-from sliceq.core.lifecycle import sizes
+from sliceq.core.lifecycle import endings, sizes
 from sliceq.core.lifecycle.checks import impossibility
 from sliceq.core.lifecycle.decision import Decision
 from sliceq.core.placement.search import Search
+from sliceq.core.state.progress import has_job_stopped
 from sliceq.core.state.timing import known_end, run_end, time_to_stop
 from sliceq.model import formats, limits
+from sliceq.model.agents import WorkReport, machine_of
 from sliceq.model.causes import Cause
 from sliceq.model.commands import Report
 from sliceq.model.errors import Code, Error, some
-from sliceq.model.events import ClaimChanged, Deleted, DriverOrdered, DriverReported, EndRequested, HostChanged
+from sliceq.model.events import (
+    ClaimChanged,
+    Deleted,
+    DriverOrdered,
+    DriverReported,
+    EndRequested,
+    HostChanged,
+    WorkReported,
+)
 from sliceq.model.fleet import HostState, LeaseDriver
-from sliceq.model.lifecycle import QUEUED, REQUEUE_REASONS, RUNNING, Reason, State
+from sliceq.model.jobs import Outcome, OutcomeStatus
+from sliceq.model.lifecycle import QUEUED, RUNNING, Reason, State
 from sliceq.model.names import host_subject
 from sliceq.model.resource import Action, Claim, Placement, Resource
 from sliceq.model.times import SECOND, from_seconds, to_rfc3339
@@ -73,10 +84,10 @@ def end(decision: Decision, resource: Resource, reason: Reason) -> None:
 
 
 def suspend(
-    decision: Decision, resource: Resource, reason: Reason, cause: str | None = None, error: Error | None = None
+    decision: Decision, resource: Resource, reason: Reason | None, cause: str | None = None, error: Error | None = None
 ) -> None:
     pool = decision.location.fleet.pools[resource.spec.pool]
-    wait = time_to_stop(resource.spec, pool) if resource.state is State.ACTIVE else 0
+    wait = time_to_stop(resource.spec, pool) if resource.state is State.ACTIVE and not has_job_stopped(resource) else 0
     deadline = to_rfc3339(decision.now + wait) if wait else None
     carry_on(decision, decision.move(resource, State.SUSPENDING, reason, cause, error=error, deadline=deadline))
 
@@ -107,9 +118,38 @@ def fail_the_impossible(decision: Decision) -> None:
 
 
 def carry_on(decision: Decision, resource: Resource) -> None:
-    """A lease has nothing to do on its hosts, so its orders are done as soon as they are given."""
-    if resource.order and isinstance(resource.driver, LeaseDriver):
+    if resource.order and _is_carried_out(resource, resource.order.action):
         on_report(decision, Report(resource.name, resource.order.seq))
+
+
+def _is_carried_out(resource: Resource, action: Action) -> bool:
+    """A lease has nothing to do on its hosts, so its orders are done as soon as they are given."""
+    if progress := resource.progress:
+        return not (progress.running if action is Action.STOP else progress.starting)
+    return isinstance(resource.driver, LeaseDriver)
+
+
+def on_work_report(decision: Decision, report: WorkReport) -> None:
+    resource, host = decision.location.resources.get(report.name), report.host
+    progress = resource.progress if resource else None
+    if resource is None or progress is None or progress.order != report.order or host not in progress.running:
+        return  # late, or said before
+    idle = report.idle and not report.gone
+    if report.gone or host in progress.starting or idle != (host in progress.idle):
+        outcome = report.outcome if report.gone else None
+        _follow_agents(decision, decision.note(resource, WorkReported(resource.uid, host, report.gone, idle, outcome)))
+
+
+def _follow_agents(decision: Decision, resource: Resource) -> None:
+    if resource.state in RUNNING:
+        carry_on(decision, resource)
+        resource = decision.location.resources[resource.name]
+        if ending := endings.reported_ending(resource):
+            suspend(decision, resource, *ending)
+    elif resource.order is None and has_job_stopped(resource):
+        end_notice(decision, resource)
+    else:
+        carry_on(decision, resource)
 
 
 def on_report(decision: Decision, report: Report) -> None:
@@ -155,26 +195,35 @@ def _on_failed_stop(decision: Decision, resource: Resource, report: Report, erro
         )
     _on_torn_down(decision, resource)
     for host in hosts:
-        lose_work_on(decision, host)
+        lose_work_on(decision, host, Cause.STOP_FAILED)
 
 
-def lose_work_on(decision: Decision, host: str) -> None:
+def lose_work_on(decision: Decision, host: str, cause: str | None) -> None:
+    """Nothing waits for its agent. On its return that ends what is left, before it starts anything."""
     for name in decision.location.holders_of(host):
         resource = decision.location.resources[name]
+        if resource.progress and host in resource.progress.running:
+            lost = Outcome(OutcomeStatus.HOST_LOST, host=machine_of(host))
+            resource = decision.note(resource, WorkReported(resource.uid, host, gone=True, outcome=lost))
         if resource.state in RUNNING:
-            suspend(decision, resource, Reason.HOST_LOST, decision.location.hosts[host].cause)
+            suspend(decision, resource, Reason.HOST_LOST, cause)
+        elif resource.progress:
+            _follow_agents(decision, resource)
 
 
 def _on_torn_down(decision: Decision, resource: Resource) -> None:
-    is_over = resource.ended_by is Reason.RUN_TIME_OVER
-    reason, cause = (Reason.RUN_TIME_OVER, None) if is_over else (resource.reason, resource.cause)
+    ending = endings.final_ending(resource)
     if resource.state is State.PROVISIONING:
         _after_failed_start(decision, resource)
-    elif resource.spec.requeue and reason in REQUEUE_REASONS and resource.ended_by is None:
-        fail_if_impossible(decision, decision.move(resource, State.WAITING_FOR_RESOURCES, reason, cause))
+    elif endings.queues_again(resource, ending):
+        is_retry = ending.cause == Cause.RETRY
+        not_before = to_rfc3339(decision.now + endings.retry_backoff(resource.retried)) if is_retry else None
+        fail_if_impossible(
+            decision, decision.move(resource, State.WAITING_FOR_RESOURCES, *ending, not_before=not_before)
+        )
     else:
-        suspended = decision.move(resource, State.SUSPENDED, reason, cause, error=resource.error)
-        if Reason.DELETED in (reason, resource.ended_by):
+        suspended = decision.move(resource, State.SUSPENDED, *ending, error=resource.error)
+        if Reason.DELETED in (resource.reason, resource.ended_by):
             remove(decision, suspended, Reason.DELETED)
 
 

@@ -41,6 +41,9 @@ def refusal(fleet: Fleet, project: str, spec: Spec) -> Error | None:
         return Error(Code.INVALID_ARGUMENT, message)
     if problem := _size_problem(spec, pool) or _run_time_problem(spec, pool):
         return Error(Code.INVALID_ARGUMENT, problem)
+    if spec.job and not pool.has_agents:
+        cure = "use `sliceq run`, or have an operator give the pool `driver: {kind: agent}`"
+        return Error(Code.FAILED_PRECONDITION, f"create.queuedResource.job: pool {spec.pool} runs no jobs; {cure}")
     if spec.tier is Tier.RESERVED and not _reservations_for(fleet, project, spec):
         which = f"no reservation {quoted(spec.reservation)}" if spec.reservation else "no reservation"
         message = f"create.queuedResource.reservationName: project {project} has {which} here; see `sliceq fleet show`"

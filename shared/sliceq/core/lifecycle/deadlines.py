@@ -1,6 +1,6 @@
 """What happens when a timer comes due."""
 
-from sliceq.core.lifecycle import attempts
+from sliceq.core.lifecycle import attempts, dependencies
 from sliceq.core.lifecycle.decision import Decision
 from sliceq.core.lifecycle.sizes import in_events
 from sliceq.core.state.opportunities import with_own_misses
@@ -24,8 +24,10 @@ def fire_due(decision: Decision) -> None:
     if location.offers.first and (counters := location.offers.all_due(decision.now)):
         for some in in_events(counters):
             decision.emit(location_subject(location.name), OfferDue(some))
-    while name := location.finished.due(decision.now - location.retention):
-        attempts.remove(decision, location.resources[name], Reason.RETENTION_OVER)
+    if decision.news:
+        dependencies.follow_news(decision)
+    while (removal := location.next_removal()) and removal[0] <= decision.now:
+        attempts.remove(decision, location.resources[removal[1]], Reason.RETENTION_OVER)
 
 
 def _fire(decision: Decision, resource: Resource) -> None:

@@ -1,16 +1,18 @@
 """One decision in progress: each fact is folded as it is stated, so the next step sees it."""
 
-from collections import defaultdict
+from collections import OrderedDict, defaultdict
 from typing import Any
 
 from msgspec.structs import replace
 
 from sliceq.core.index.location import Location
+from sliceq.core.lifecycle.endings import Ending, outcome_of
+from sliceq.core.lifecycle.milestones import Milestones, milestones_of
 from sliceq.core.state.fold import fold
 from sliceq.model import formats
 from sliceq.model.commands import Command
 from sliceq.model.events import Acknowledged, Event, Fact, Receipt, StateChanged
-from sliceq.model.lifecycle import Reason, State
+from sliceq.model.lifecycle import OVER, Reason, State
 from sliceq.model.resource import Resource
 from sliceq.model.settings import Settings
 from sliceq.model.times import Millis
@@ -25,6 +27,8 @@ class Decision:
         self.settings = settings
         self.events: list[Event] = []
         self.broken_claims: defaultdict[str, int] = defaultdict(int)
+        self.news: OrderedDict[str, Milestones] = OrderedDict()
+        """Of arrays, and of requests that have dependants. Noted at once, since the record may not last."""
         self._answer: dict[str, Any] = {}
 
     def answer_with_next_event(self, command: Command, receipt: Receipt | None = None) -> None:
@@ -53,6 +57,9 @@ class Decision:
     def move(
         self, resource: Resource, to: State, reason: Reason | None = None, cause: str | None = None, **details: Any
     ) -> Resource:
+        ends = to in OVER and resource.state not in OVER
+        if resource.spec.job and (ends or resource.state is State.SUSPENDING):
+            details["outcome"] = outcome_of(resource, Ending(reason, cause), details.get("error"))
         fact = StateChanged(
             seq=self.location.seq + 1,
             uid=resource.uid,
@@ -66,7 +73,17 @@ class Decision:
             **details,
         )
         self._state(resource.name, fact)
+        if ends or to is State.ACTIVE:
+            if resource.name in self.location.dependants:
+                self._note_news(resource.name)
+            if resource.spec.task:
+                self._note_news(resource.spec.task.array)
         return self.location.resources[resource.name]
+
+    def _note_news(self, name: str) -> None:
+        milestones = milestones_of(self.location, name)
+        assert milestones is not None
+        self.news[name] = milestones
 
     def acknowledge(self, resource: Resource) -> None:
         self.emit(resource.name, Acknowledged(state=resource.state.value, uid=resource.uid))

@@ -15,6 +15,9 @@ _FIXED_BYTES = 80 * limits.KIB
 _MEMBER_BYTES = len('{"node":"","host":"","chips":[]},')
 _LISTED_BYTES = len('"",')
 _FAILED_STARTS = 3
+_ATTEMPT_BYTES = len('{"attempt":1000000,"hosts":[""]},')
+_LISTS_FOR_AGENTS = 4
+"""The hosts that are starting, running and idle, and those that the job ran on."""
 
 
 @cache
@@ -31,12 +34,16 @@ def largest_record(spec: Spec, queued_resource: Raw, pool: PoolIndex, failed_hos
         hosts += count
     host_list = hosts * (name + _LISTED_BYTES)
     failed = max(_FAILED_STARTS * host_list, len(json.encode(failed_hosts)) + host_list)
-    return _FIXED_BYTES + len(queued_resource) + len(json.encode(spec)) + placement + failed + host_list
+    size = _FIXED_BYTES + len(queued_resource) + len(json.encode(spec)) + placement + failed + host_list
+    if config.has_agents:
+        remembered = limits.REMEMBERED_HOSTS * (name + _ATTEMPT_BYTES)
+        size += _LISTS_FOR_AGENTS * host_list + remembered + limits.WORK_REPORT_BYTES
+    return size
 
 
 def largest_record_of(resource: Resource, pool: PoolIndex) -> int:
-    updates = len(json.encode(resource.node_updates))
-    return largest_record(resource.spec, resource.queued_resource, pool, resource.failed_hosts) + updates
+    more = len(json.encode(resource.node_updates)) + (len(json.encode(resource.awaits)) if resource.awaits else 0)
+    return largest_record(resource.spec, resource.queued_resource, pool, resource.failed_hosts) + more
 
 
 def size_problem(size: int, record_bytes: int) -> str | None:

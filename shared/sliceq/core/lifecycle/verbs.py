@@ -1,64 +1,19 @@
-"""The verbs of requests. Each raises `Refused` before it states anything, or its first event is its answer."""
+"""The verbs on existing requests. Each raises `Refused` before it states anything, or its first event answers it."""
 
 import msgspec
 
 from sliceq.core.index.location import Location
 from sliceq.core.lifecycle import attempts, sizes
-from sliceq.core.lifecycle.checks import as_the_fleet_spells_it, misfit, refusal
 from sliceq.core.lifecycle.decision import Decision
 from sliceq.core.state.location_state import is_unfinished
 from sliceq.core.state.node_updates import with_node_updated
 from sliceq.model import limits
-from sliceq.model.commands import Create, Delete, Release, Renew, Reset, UpdateNode
+from sliceq.model.causes import Cause
+from sliceq.model.commands import Delete, Release, Renew, Requeue, Reset, UpdateNode
 from sliceq.model.errors import Code, Refused, quoted, some
-from sliceq.model.events import DriverOrdered, NodeUpdated, StateChanged
+from sliceq.model.events import Acknowledged, DriverOrdered, NodeUpdated
 from sliceq.model.lifecycle import ALLOCATED, FINISHED, RUNNING, Reason, State
-from sliceq.model.names import split_name
-from sliceq.model.resource import Action, Resource, Spec
-from sliceq.model.times import to_rfc3339
-
-
-def create(decision: Decision, command: Create) -> None:
-    location = decision.location
-    spec = as_the_fleet_spells_it(location.fleet, command.spec)
-    _check_create(decision, command, spec)
-    first = StateChanged(
-        uid=f"{location.name}/{location.seq + 1}",
-        to=State.CREATING,
-        queued_resource=command.queued_resource,
-        create_time=to_rfc3339(spec.arrival),
-        owner=command.owner,
-        spec=spec,
-    )
-    decision.emit(command.name, first)
-    resource = location.resources[command.name]
-    if len(location.resources) > decision.settings.records_per_location and (oldest := location.finished.first):
-        attempts.remove(decision, location.resources[oldest[1]], Reason.RETENTION_OVER)
-    if error := misfit(location, resource):
-        decision.move(resource, State.FAILED, Reason.UNSATISFIABLE, error=error)
-    else:
-        not_before = to_rfc3339(spec.valid_after) if spec.valid_after and spec.valid_after > decision.now else None
-        restart_heartbeat(decision, decision.move(resource, State.ACCEPTED, not_before=not_before).name)
-
-
-def _check_create(decision: Decision, command: Create, spec: Spec) -> None:
-    location, project = decision.location, split_name(command.name).project
-    if error := refusal(location.fleet, project, spec):
-        raise Refused(error.code, error.message)
-    size = sizes.largest_record(spec, command.queued_resource, location.pools[spec.pool])
-    if problem := sizes.size_problem(size, decision.settings.record_bytes):
-        raise Refused(Code.INVALID_ARGUMENT, f"create.queuedResource: {problem}")
-    if namesake := location.resources.get(command.name):
-        message = f"{command.name} already exists ({namesake.state}); delete it, or choose another id"
-        raise Refused(Code.ALREADY_EXISTS, f"create.queuedResourceId: {message}")
-    for node in spec.nodes:
-        if user := location.node_users.get((project, node.id)):
-            message = f"node {node.id} already exists, in {user}; choose another id"
-            raise Refused(Code.ALREADY_EXISTS, f"create.queuedResource.tpu.nodeSpec.nodeId: {message}")
-    limit = decision.settings.records_per_location
-    if len(location.resources) - len(location.finished) >= limit:
-        message = f"{location.name} is at its limit of {limit} unfinished requests; ask again once some have ended"
-        raise Refused(Code.RESOURCE_EXHAUSTED, f"create.parent: {message}")
+from sliceq.model.resource import Action, Resource
 
 
 def restart_heartbeat(decision: Decision, name: str) -> None:
@@ -68,14 +23,38 @@ def restart_heartbeat(decision: Decision, name: str) -> None:
         decision.location.heartbeats.set(name, decision.now + resource.spec.heartbeat)
 
 
-def _find(location: Location, command: Release | Renew | Reset | Delete | UpdateNode) -> Resource:
+def restart_heartbeats(decision: Decision) -> None:
+    for name, resource in decision.location.resources.items():
+        if resource.spec.heartbeat:
+            restart_heartbeat(decision, name)
+
+
+def _find(location: Location, command: Release | Renew | Reset | Requeue | Delete | UpdateNode) -> Resource:
     resource = location.resources.get(command.name)
+    if command.name in location.arrays:
+        message = (
+            f"{command.name} is an array; name one of its tasks, such as {min(location.tasks[command.name].names)}"
+        )
+        raise Refused(Code.INVALID_ARGUMENT, f"{command.verb}.name: {message}")
     if resource is None:
         raise Refused(Code.NOT_FOUND, f"{command.verb}.name: {command.name} was not found; check the name")
     return resource
 
 
+def _tasks_of(location: Location, array: str) -> list[Resource]:
+    return [location.resources[name] for name in location.tasks[array].in_order()]
+
+
+def acknowledge_array(decision: Decision, name: str) -> None:
+    decision.emit(name, Acknowledged(uid=decision.location.arrays[name].uid))
+
+
 def release(decision: Decision, command: Release) -> None:
+    if command.name in decision.location.arrays and command.stopped_attempt is None:
+        acknowledge_array(decision, command.name)
+        for task in filter(is_unfinished, _tasks_of(decision.location, command.name)):
+            attempts.end(decision, task, Reason.RELEASED)
+        return
     resource = _find(decision.location, command)
     if command.stopped_attempt is not None:
         _release_stopped(decision, resource, command.stopped_attempt)
@@ -116,6 +95,17 @@ def reset(decision: Decision, command: Reset) -> None:
     attempts.carry_on(decision, decision.note(resource, DriverOrdered(resource.uid, Action.RESET)))
 
 
+def requeue(decision: Decision, command: Requeue) -> None:
+    resource = _find(decision.location, command)
+    if resource.state in RUNNING:
+        attempts.suspend(decision, resource, Reason.PREEMPTED, Cause.REQUEUED)
+    elif resource.cause == Cause.REQUEUED and resource.ended_by is None:
+        decision.acknowledge(resource)
+    else:
+        message = f"{resource.name} is {resource.state}, and only a request that runs can be queued again"
+        raise Refused(Code.FAILED_PRECONDITION, f"requeue.name: {message}")
+
+
 def update_node(decision: Decision, command: UpdateNode) -> None:
     resource = _find(decision.location, command)
     if command.node not in (ids := [node.id for node in resource.spec.nodes]):
@@ -137,15 +127,20 @@ def update_node(decision: Decision, command: UpdateNode) -> None:
 
 
 def delete(decision: Decision, command: Delete) -> None:
-    resource = _find(decision.location, command)
-    if resource.state not in ALLOCATED:
-        attempts.remove(decision, resource, Reason.DELETED)
-    elif command.force:
-        _end(decision, resource, Reason.DELETED)
-    else:
+    location = decision.location
+    is_array = command.name in location.arrays
+    resources = _tasks_of(location, command.name) if is_array else [_find(location, command)]
+    if not command.force and (held := next((each for each in resources if each.state in ALLOCATED), None)):
         # Scripts written for Google's service match the first part of this text.
         raise Refused(
             Code.FAILED_PRECONDITION,
-            f"DeleteQueuedResource is not supported when state is {resource.state} (must be one of "
+            f"DeleteQueuedResource is not supported when state is {held.state} (must be one of "
             "[ACCEPTED WAITING_FOR_RESOURCES SUSPENDED FAILED]); release it first, or set force",
         )
+    if is_array:
+        acknowledge_array(decision, command.name)
+    for resource in resources:
+        if resource.state in ALLOCATED:
+            _end(decision, resource, Reason.DELETED)
+        else:
+            attempts.remove(decision, resource, Reason.DELETED)

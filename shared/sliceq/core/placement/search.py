@@ -63,7 +63,9 @@ class Search:
         try:
             return known[key]
         except KeyError:
-            result = self.on(pool.empty, shape, allowed, other_tags)
+            result = self.on(
+                pool.flawless if other_tags is OtherTags.ANYWHERE else pool.empty, shape, allowed, other_tags
+            )
         if len(known) == _RESULTS_KEPT:
             known.clear()
         fits = known[key] = None if isinstance(result, GaveUp) else isinstance(result, Found)

@@ -41,11 +41,11 @@ class ClaimRules:
         return Withdraw() if is_due else Wait(WaitReason.PREEMPTING)
 
     def _is_clear(self, claim: Claim) -> bool:
-        """A claim may have more victims than it names."""
-        occupancy = self._pool.occupancy
-        return not any(
+        """A claim may have more victims than it names, and a chip may have been drained since."""
+        occupancy, claimed = self._pool.occupancy, self._pool.chips_of(claim.placement)
+        return not any(self._pool.capacity.drained[host] & chips for host, chips in claimed) and not any(
             each.placement and occupancy.chips_of(each, host) & chips
-            for host, chips in self._pool.chips_of(claim.placement)
+            for host, chips in claimed
             for each in occupancy.on(host)
         )
 

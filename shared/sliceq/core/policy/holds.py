@@ -52,10 +52,16 @@ class HoldRules:
         if not holdable:
             return Withdraw()
         still_good = on_hold and not on_hold & ~holdable
-        if still_good and (not shape.constraints or self._search.shape_once_emptied(shape, on_hold)):
+        may_not_fit = shape.constraints or on_hold & self._pool.capacity.with_drained
+        if still_good and (not may_not_fit or self._fits_as_held(owner, shape, on_hold)):
             return self._trade_up(owner, on_hold, holdable)
         hosts = self.choose_hosts(owner, holdable)
         return None if hosts == owner.hold else Hold(owner, hosts)
+
+    def _fits_as_held(self, owner: Resource, shape: Shape, on_hold: HostSet) -> bool:
+        pool = self._pool
+        has_chips = all(pool.empty.free[pool.layout.numbers[host]] >= n for host, n in (owner.hold or {}).items())
+        return has_chips and self._search.shape_once_emptied(shape, on_hold) is not None
 
     def choose_hosts(self, resource: Resource, holdable: HostSet) -> dict[str, int]:
         """Those that should be empty soonest, with the chips needed of each."""

@@ -109,7 +109,7 @@ class Lineup:
 
     def position(self, resource: Resource) -> int | None:
         """From 1, without ranking the rest. None while it is out of the running."""
-        if resource.not_before is not None:
+        if resource.is_out_of_the_running:
             return None
         if resource.name in self._front:
             return self._front.index(resource.name) + 1

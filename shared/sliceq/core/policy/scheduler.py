@@ -4,6 +4,7 @@ from sliceq.core.index.layout import HostSet
 from sliceq.core.index.location import Location
 from sliceq.core.index.pool import PoolIndex
 from sliceq.core.index.shape import Shape, tags_of_others
+from sliceq.core.lifecycle.dependencies import awaited_by
 from sliceq.core.placement.result import GaveUp, Packing
 from sliceq.core.placement.search import Search
 from sliceq.core.policy.claims import ClaimRules
@@ -37,8 +38,8 @@ class Scheduler:
         self, resource: Resource, shape: Shape, barred: HostSet = 0, may_preempt: bool = True, may_hold: bool = False
     ) -> Verdict:
         """The first rule that applies gives the verdict. `barred` hosts are for requests further ahead."""
-        if resource.not_before is not None:
-            return Wait(WaitReason.BACKOFF if resource.reason is Reason.DRIVER_FAILED else WaitReason.NOT_YET_VALID)
+        if resource.is_out_of_the_running:
+            return self._not_yet(resource)
         if resource.claim:
             return self.claims.judge(resource, shape)
         if over_quota := self.quota.judge(resource):
@@ -60,6 +61,14 @@ class Scheduler:
     def forget(self) -> None:
         """The pool has changed."""
         self._known.clear()
+
+    def _not_yet(self, resource: Resource) -> Wait:
+        if resource.blocked:
+            awaits = awaited_by(self.location, resource)
+            return Wait(WaitReason.NOT_YET_VALID, Cause.DEPENDENCY if awaits else Cause.ARRAY_LIMIT)
+        if resource.cause == Cause.RETRY:
+            return Wait(WaitReason.BACKOFF, Cause.RETRY)
+        return Wait(WaitReason.BACKOFF if resource.reason is Reason.DRIVER_FAILED else WaitReason.NOT_YET_VALID)
 
     def _judge_room(
         self, resource: Resource, shape: Shape, barred: HostSet, may_preempt: bool

@@ -86,7 +86,7 @@ class VictimSearch:
             return occupants
         cheapest: dict[int, tuple[Cost, list[Resource]]] = {min(chips, capacity.free[host]): ((0, 0), [])}
         for occupant in occupants:
-            gain = (occupancy.chips_of(occupant, host) & ~capacity.claimed[host]).bit_count()
+            gain = (occupancy.chips_of(occupant, host) & ~(capacity.claimed[host] | capacity.drained[host])).bit_count()
             work, count = self._cost([occupant])
             for free, (cost, victims) in list(cheapest.items()):
                 more, with_it = min(chips, free + gain), (cost[0] + work, cost[1] + count)

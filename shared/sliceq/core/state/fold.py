@@ -4,40 +4,43 @@ from typing import Any, assert_never
 
 from msgspec.structs import replace
 
+from sliceq.core.state import progress
 from sliceq.core.state.location_state import LocationState
 from sliceq.core.state.node_updates import with_node_updated
-from sliceq.core.state.opportunities import join_counter, leave_counter
+from sliceq.core.state.notes import noted
+from sliceq.core.state.opportunities import leave_counter
 from sliceq.model import formats, limits
+from sliceq.model.agents import DrainedChips, RanOn
+from sliceq.model.arrays import Array
+from sliceq.model.causes import Cause
 from sliceq.model.events import (
     Acknowledged,
-    BecameEligible,
-    ClaimChanged,
+    AgentChanged,
+    ArrayCreated,
+    ChipsChanged,
     Deleted,
-    DriverOrdered,
-    DriverReported,
-    EndRequested,
+    DependenciesChanged,
     Event,
     Fact,
     FleetApplied,
     FormatRaised,
-    HoldChanged,
     HostChanged,
     NodeUpdated,
     OfferDue,
     OpportunityMissed,
     Receipt,
     Refusal,
-    RequestNote,
     ReservationsChanged,
     StateChanged,
-    WindowsChanged,
 )
-from sliceq.model.fleet import Fleet, HostState, HostStatus
-from sliceq.model.lifecycle import QUEUED, TRANSITIONS, Initiator, Reason, State
+from sliceq.model.fleet import AgentDriver, Fleet, HostState, HostStatus
+from sliceq.model.lifecycle import OVER, QUEUED, TRANSITIONS, Initiator, Reason, State
 from sliceq.model.names import split_name
-from sliceq.model.records import Answer, HoldCount, answer_id
+from sliceq.model.records import Answer, answer_id
 from sliceq.model.resource import Action, Order, Resource, Step
-from sliceq.model.times import from_rfc3339
+from sliceq.model.times import Millis, from_rfc3339
+
+_LocationFact = FleetApplied | HostChanged | AgentChanged | ChipsChanged | FormatRaised | ReservationsChanged
 
 
 class BrokenLog(Exception):
@@ -62,27 +65,95 @@ def _change_subject(location: LocationState, event: Event) -> None:
     fact = event.data
     match fact:
         case StateChanged():
-            location.put_resource(event.subject, (_moved if fact.source else _created)(location, event, fact))
+            _change_state(location, event, fact)
+        case Acknowledged() | Refusal():
+            pass
         case Deleted():
-            location.put_resource(event.subject, None)
+            _delete(location, event.subject)
         case NodeUpdated():
             updated = with_node_updated(location.resources[event.subject], fact)
             location.put_resource(event.subject, replace(updated, last_seq=location.seq))
+        case ArrayCreated():
+            location.put_array(event.subject, _array(location, event, fact))
+        case DependenciesChanged():
+            _change_dependencies(location, event.subject, fact)
+        case OpportunityMissed() | OfferDue():
+            _count_opportunities(location, fact)
+        case FleetApplied() | HostChanged() | AgentChanged() | ChipsChanged() | FormatRaised() | ReservationsChanged():
+            _change_location(location, fact)
+        case _:
+            location.put_resource(event.subject, noted(location, location.resources[event.subject], fact))
+
+
+def _change_location(location: LocationState, fact: _LocationFact) -> None:
+    match fact:
         case FleetApplied():
             _apply_fleet(location, fact.fleet)
         case HostChanged():
-            status = None if fact.state is HostState.UP else HostStatus(fact.state, fact.reason, fact.cause)
-            location.put_host(fact.host, status)
+            status = HostStatus(fact.state, fact.reason, fact.cause, fact.automatic)
+            location.put_host(fact.host, None if fact.state is HostState.UP else status)
+        case AgentChanged():
+            location.put_agent(fact.host, fact.agent)
+        case ChipsChanged():
+            location.put_drained(fact.host, DrainedChips(fact.chips) if fact.chips else None)
         case FormatRaised():
             location.format = fact.format
         case ReservationsChanged():
             location.update_reservations()
-        case OpportunityMissed() | OfferDue():
-            _count_opportunities(location, fact)
-        case Acknowledged() | Refusal():
-            pass
         case _:
-            location.put_resource(event.subject, _noted(location, location.resources[event.subject], fact))
+            assert_never(fact)
+
+
+def _change_state(location: LocationState, event: Event, fact: StateChanged) -> None:
+    resource = (_moved if fact.source else _created)(location, event, fact)
+    location.put_resource(event.subject, resource)
+    if resource.spec.task and fact.source not in OVER:
+        _note_in_array(location, location.arrays[resource.spec.task.array], resource)
+
+
+def _change_dependencies(location: LocationState, name: str, fact: DependenciesChanged) -> None:
+    if array := location.arrays.get(name):
+        location.put_array(name, replace(array, awaits=fact.awaits))
+    else:
+        changed = replace(
+            location.resources[name], last_seq=location.seq, awaits=fact.awaits, blocked=bool(fact.awaits)
+        )
+        location.put_resource(name, changed)
+
+
+def _delete(location: LocationState, name: str) -> None:
+    task = location.resources[name].spec.task
+    location.put_resource(name, None)
+    if task and task.array not in location.tasks:
+        location.put_array(task.array, None)
+
+
+def _array(location: LocationState, event: Event, fact: ArrayCreated) -> Array:
+    return Array(
+        name=event.subject,
+        uid=fact.uid,
+        first_seq=location.seq,
+        arrival=from_rfc3339(fact.create_time),
+        queued_resource=fact.queued_resource,
+        tasks=fact.tasks,
+        parallel=fact.parallel,
+        owner=fact.owner,
+        seal=fact.seal,
+        awaits=fact.awaits,
+    )
+
+
+def _note_in_array(location: LocationState, array: Array, task: Resource) -> None:
+    if task.state is State.ACTIVE or task.state in OVER:
+        noted = replace(
+            array,
+            was_active=array.was_active or task.has_started,
+            has_failure=array.has_failure or (task.state in OVER and not task.has_succeeded),
+            is_doomed=array.is_doomed or task.is_doomed,
+            awaits=array.awaits if location.tasks[array.name].unfinished else (),
+        )
+        if noted != array:
+            location.put_array(array.name, noted)
 
 
 def _count_opportunities(location: LocationState, fact: OpportunityMissed | OfferDue) -> None:
@@ -142,6 +213,8 @@ def _created(location: LocationState, event: Event, fact: StateChanged) -> Resou
         spec=fact.spec,
         queued_resource=fact.queued_resource,
         owner=fact.owner,
+        seal=fact.seal,
+        awaits=fact.awaits,
         state=fact.to,
         history=(Step(fact.to, event.time),),
     )
@@ -161,7 +234,8 @@ def _moved(location: LocationState, event: Event, fact: StateChanged) -> Resourc
         not_before=from_rfc3339(fact.not_before) if fact.not_before else None,
         ends_at=from_rfc3339(fact.ends_at) if fact.ends_at else None,
         deadline=from_rfc3339(fact.deadline) if fact.deadline else None,
-        **_on_entering(resource, fact, seq),
+        blocked=fact.blocked,
+        **_on_entering(resource, fact, seq, event.time),
     )
 
 
@@ -172,14 +246,20 @@ def _step(location: LocationState, event: Event, fact: StateChanged) -> Step:
     return Step(fact.to, event.time, fact.reason, fact.cause, actor)
 
 
-def _on_entering(resource: Resource, fact: StateChanged, seq: int) -> dict[str, Any]:
+def _on_entering(resource: Resource, fact: StateChanged, seq: int, time: Millis) -> dict[str, Any]:
     to = fact.to
     changes: dict[str, Any] = {"order": None}
     if to not in QUEUED and resource.state in QUEUED:
         changes |= {"hold": None, "claim": None, "next_offer": None}
+    if to in OVER:
+        changes |= {"awaits": (), "outcome": fact.outcome or resource.outcome}
     if to is State.PROVISIONING:
         order = Order(seq, Action.START)
         changes |= {"attempt": fact.attempt, "placement": fact.placement, "driver": fact.driver, "order": order}
+        if isinstance(fact.driver, AgentDriver):
+            changes["progress"] = begun = progress.begun(fact.placement, seq, time)
+            if resource.spec.job:
+                changes["ran_on"] = progress.with_attempt(resource.ran_on, RanOn(fact.attempt or 0, begun.running))
     elif to is State.ACTIVE:
         changes |= {"was_active": True, "failed_starts": 0, "failed_hosts": ()}
     elif to is State.SUSPENDING:
@@ -187,43 +267,6 @@ def _on_entering(resource: Resource, fact: StateChanged, seq: int) -> dict[str, 
     elif resource.placement:
         failed_starts = resource.failed_starts + (fact.reason is Reason.DRIVER_FAILED)
         changes |= {"placement": (), "driver": None, "ended_by": None, "failed_starts": failed_starts}
+        if resource.progress:
+            changes |= {"progress": None, "retried": resource.retried + (fact.cause == Cause.RETRY)}
     return changes
-
-
-def _noted(location: LocationState, resource: Resource, fact: RequestNote) -> Resource:
-    seq, resource = location.seq, leave_counter(location, resource)
-    changes: dict[str, Any]
-    match fact:
-        case DriverReported():
-            changes = _after_report(resource, fact, seq)
-        case DriverOrdered():
-            changes = {"order": Order(seq, fact.action)}
-        case EndRequested() if resource.spec.stop_timeout:  # whoever asks, its work may still be running
-            changes = {"ended_by": fact.reason}
-        case EndRequested():
-            changes = {"ended_by": fact.reason, "order": resource.order or Order(seq, Action.STOP)}
-        case HoldChanged():
-            changes = {"hold": fact.hosts}
-            if fact.counter:
-                given = location.hold_counts.get(fact.counter, HoldCount(0)).given
-                location.put_hold_count(fact.counter, HoldCount(given + 1))
-        case ClaimChanged():
-            changes = {"claim": fact.claim, "hold": None}
-        case WindowsChanged():
-            noted = replace(resource, last_seq=seq, windows=fact.windows, next_offer=fact.next_offer)
-            return join_counter(location, noted, fact.counter) if fact.counter else noted
-        case BecameEligible():
-            changes = {"not_before": None}
-        case _:
-            assert_never(fact)
-    return replace(resource, last_seq=seq, **changes)
-
-
-def _after_report(resource: Resource, fact: DriverReported, seq: int) -> dict[str, Any]:
-    assert resource.order is not None
-    if fact.action is Action.START:
-        failed_hosts = tuple(dict.fromkeys(resource.failed_hosts + fact.failed_hosts))
-        return {"order": Order(seq, Action.STOP), "error": fact.error, "failed_hosts": failed_hosts}
-    if fact.action is Action.STOP:
-        return {"order": Order(seq, Action.STOP, fact.failed_hosts, resource.order.failed_stops + 1)}
-    return {"order": None}

@@ -3,10 +3,13 @@
 from collections.abc import Iterator
 from typing import Any, TypeVar
 
+from sliceq.core.state.arrays import Tasks
 from sliceq.core.state.timers import Timers
 from sliceq.core.state.timing import next_timer
 from sliceq.model import formats
-from sliceq.model.fleet import Fleet, HostState, HostStatus
+from sliceq.model.agents import Agent, DrainedChips, hosts_of
+from sliceq.model.arrays import Array
+from sliceq.model.fleet import JOB_RETENTION_SECONDS, Fleet, HostState, HostStatus
 from sliceq.model.lifecycle import FINISHED, OVER
 from sliceq.model.records import Answer, Changes, HoldCount, Key, Kind, OpportunityCounter, Record
 from sliceq.model.resource import Resource
@@ -36,15 +39,27 @@ class LocationState:
         self.answers: dict[str, Answer] = {}
         self.hold_counts: dict[str, HoldCount] = {}
         self.opportunities: dict[str, OpportunityCounter] = {}
+        self.agents: dict[str, Agent] = {}
+        """By machine."""
+        self.drained: dict[str, DrainedChips] = {}
+        self.arrays: dict[str, Array] = {}
 
         self.retention: Millis = 0
+        self.job_retention: Millis = 0
+        self.tasks: dict[str, Tasks] = {}
+        """By array."""
+        self.dependants: dict[str, set[str]] = {}
+        """The requests and arrays that still wait for each request or array."""
         self.pool_of_host: dict[str, str] = {}
         self.timers = Timers()
         self.finished = Timers()
+        self.finished_jobs = Timers()
         self.answer_expiries = Timers()
         self.offers = Timers()
         self.heartbeats = Timers()
         """Not folded from events: a restore starts them afresh."""
+        self.silences = Timers()
+        """The same, for each machine's agent."""
 
         self._changes: Changes = {}
         self._before_trial: Changes | None = None
@@ -57,6 +72,9 @@ class LocationState:
             Kind.ANSWER: self.answers,
             Kind.HOLDS: self.hold_counts,
             Kind.OPPORTUNITIES: self.opportunities,
+            Kind.AGENT: self.agents,
+            Kind.CHIPS: self.drained,
+            Kind.ARRAY: self.arrays,
         }
 
     def records(self, *kinds: Kind) -> Iterator[tuple[Key, Record]]:
@@ -76,11 +94,26 @@ class LocationState:
     def host_state(self, host: str) -> HostState:
         return self.hosts[host].state if host in self.hosts else HostState.UP
 
+    def hosts_with_agent(self, machine: str) -> list[str]:
+        """The names that it has in pools with agents."""
+        hosts = [host for host in hosts_of(machine) if host in self.pool_of_host]
+        return [host for host in hosts if self.fleet.pools[self.pool_of_host[host]].has_agents]
+
+    @property
+    def unfinished_count(self) -> int:
+        return len(self.resources) - len(self.finished) - len(self.finished_jobs)
+
+    def next_removal(self) -> tuple[Millis, str] | None:
+        """The finished request whose retention ends first, and when."""
+        request, job = self.finished.first, self.finished_jobs.first
+        request = request and (request[0] + self.retention, request[1])
+        job = job and (job[0] + self.job_retention, job[1])
+        return min(request, job) if request and job else request or job
+
     def next_wake(self) -> Millis | None:
         """When `decide` next has something to do unprompted."""
-        oldest = self.finished.next_instant
-        removal = None if oldest is None else oldest + self.retention
-        return earliest(self.timers.next_instant, self.offers.next_instant, removal)
+        removal = self.next_removal()
+        return earliest(self.timers.next_instant, self.offers.next_instant, removal[0] if removal else None)
 
     def update_reservations(self) -> None:
         """A reservation has begun or ended. No record changes, but indexes do."""
@@ -89,12 +122,30 @@ class LocationState:
         self._note_change(Key(self.name, Kind.FLEET), self.fleet, fleet)
         self.fleet = fleet
         self.retention = from_seconds(fleet.record_retention_seconds)
+        for_jobs = fleet.job_retention_seconds
+        self.job_retention = from_seconds(JOB_RETENTION_SECONDS if for_jobs is None else for_jobs)
         self.pool_of_host = fleet.pool_of_hosts()
         for host in [host for host in self.hosts if host not in self.pool_of_host]:
             self.put_host(host, None)
+        for host in [host for host in self.drained if host not in self.pool_of_host]:
+            self.put_drained(host, None)
+        for machine in [machine for machine in self.agents if not self.hosts_with_agent(machine)]:
+            self.put_agent(machine, None)
 
     def put_host(self, host: str, status: HostStatus | None) -> None:
         self._store(Kind.HOST, self.hosts, host, status)
+
+    def put_drained(self, host: str, chips: DrainedChips | None) -> None:
+        self._store(Kind.CHIPS, self.drained, host, chips)
+
+    def put_agent(self, machine: str, agent: Agent | None) -> None:
+        self._store(Kind.AGENT, self.agents, machine, agent)
+        if agent is None or agent.silent:
+            self.silences.set(machine, None)
+
+    def put_array(self, name: str, array: Array | None) -> None:
+        self._update_dependants(name, self.arrays.get(name), array)
+        self._store(Kind.ARRAY, self.arrays, name, array)
 
     def put_hold_count(self, id_: str, count: HoldCount | None) -> None:
         self._store(Kind.HOLDS, self.hold_counts, id_, count)
@@ -111,10 +162,30 @@ class LocationState:
         old = self.resources.get(name)
         self._store(Kind.RESOURCE, self.resources, name, new)
         self.timers.set(name, next_timer(new) if new else None)
+        either = new or old
+        assert either is not None
         if new is None or new.state in OVER:
-            self.finished.set(name, new.since if new and new.state in FINISHED else None)
+            finished = self.finished_jobs if either.spec.job else self.finished
+            finished.set(name, new.since if new and new.state in FINISHED else None)
             self.heartbeats.set(name, None)
+        if either.awaits or (old and old.awaits):
+            self._update_dependants(name, old, new)
+        if task := either.spec.task:
+            if task.array not in self.tasks:
+                self.tasks[task.array] = Tasks()
+            self.tasks[task.array].update(name, task.index, old, new)
+            if not self.tasks[task.array].names:
+                del self.tasks[task.array]
         self._resource_changed(old, new)
+
+    def _update_dependants(self, name: str, old: Resource | Array | None, new: Resource | Array | None) -> None:
+        before, after = ({each.name for each in record.awaits} if record else set() for record in (old, new))
+        for awaited in before - after:
+            self.dependants[awaited].remove(name)
+            if not self.dependants[awaited]:
+                del self.dependants[awaited]
+        for awaited in after - before:
+            self.dependants.setdefault(awaited, set()).add(name)
 
     def _resource_changed(self, old: Resource | None, new: Resource | None) -> None:
         """For indexes."""

@@ -19,6 +19,9 @@ class Timers:
     def __len__(self) -> int:
         return len(self._instants)
 
+    def get(self, name: str) -> Millis | None:
+        return self._instants.get(name)
+
     def set(self, name: str, instant: Millis | None) -> None:
         old = self._instants.get(name)
         if old == instant:

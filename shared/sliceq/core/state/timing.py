@@ -26,7 +26,7 @@ def driver_times(driver: Driver | None) -> tuple[Millis, Millis]:
 
 def time_to_stop(spec: Spec, pool: Pool) -> Millis:
     """How long its chips may wait for its work to stop. Others count on spot work leaving within the notice."""
-    timeout = spec.stop_timeout or 0
+    timeout = spec.stop_timeout or (from_seconds(pool.notice_seconds) if spec.job else 0)
     return min(timeout, from_seconds(pool.notice_seconds)) if timeout and spec.tier is Tier.SPOT else timeout
 
 

@@ -1,0 +1,181 @@
+"""The `create` verb, for one request or an array. It raises `Refused` before it states anything."""
+
+from msgspec import Raw, json
+from msgspec.structs import replace
+
+from sliceq.core.index.location import Location
+from sliceq.core.lifecycle import attempts, dependencies, sizes
+from sliceq.core.lifecycle.checks import as_the_fleet_spells_it, misfit, refusal
+from sliceq.core.lifecycle.decision import Decision
+from sliceq.core.lifecycle.verbs import restart_heartbeat
+from sliceq.model import limits
+from sliceq.model.arrays import task_name
+from sliceq.model.commands import Create
+from sliceq.model.errors import Code, Error, Refused
+from sliceq.model.events import ArrayCreated, StateChanged
+from sliceq.model.jobs import ArraySpec, ArrayTask, Dependency
+from sliceq.model.lifecycle import Reason, State
+from sliceq.model.names import split_name
+from sliceq.model.resource import Node, Resource, Spec
+from sliceq.model.times import to_rfc3339
+
+
+def create(decision: Decision, command: Create) -> None:
+    location = decision.location
+    spec = as_the_fleet_spells_it(location.fleet, command.spec)
+    _check_request(decision, command, spec)
+    if command.array:
+        _create_array(decision, command, command.array, spec)
+        return
+    _check_nodes(location, split_name(command.name).project, spec)
+    _check_room(decision, 1)
+    after = dependencies.open_dependencies(location, command.after) if command.after else ()
+    first = StateChanged(
+        uid=_next_uid(location),
+        to=State.CREATING,
+        queued_resource=command.queued_resource,
+        create_time=to_rfc3339(spec.arrival),
+        owner=command.owner,
+        spec=spec,
+        seal=command.seal,
+        awaits=_awaits(after),
+    )
+    decision.emit(command.name, first)
+    resource = location.resources[command.name]
+    _make_room(decision, 0)
+    _accept_or_fail(decision, resource, misfit(location, resource), after, blocked=bool(after))
+
+
+def _create_array(decision: Decision, command: Create, array: ArraySpec, spec: Spec) -> None:
+    location, name, indexes = decision.location, command.name, array.indexes()
+    own_copy = _without_job(command.queued_resource)
+    _check_array(name, spec, indexes, own_copy)
+    _check_room(decision, len(indexes))
+    tasks, project = (
+        {task_name(name, index): _task_spec(name, spec, index) for index in indexes},
+        split_name(name).project,
+    )
+    for task, task_spec in tasks.items():
+        _check_name(location, task)
+        _check_nodes(location, project, task_spec)
+    after, create_time = dependencies.open_dependencies(location, command.after), to_rfc3339(spec.arrival)
+    created = ArrayCreated(
+        uid=_next_uid(location),
+        queued_resource=command.queued_resource,
+        create_time=create_time,
+        tasks=len(tasks),
+        parallel=array.parallel,
+        owner=command.owner,
+        seal=command.seal,
+        awaits=_awaits(after),
+    )
+    decision.emit(name, created)
+    _make_room(decision, len(tasks))
+    made = []
+    for task, task_spec in tasks.items():
+        first = StateChanged(
+            uid=_next_uid(location),
+            to=State.CREATING,
+            queued_resource=own_copy,
+            create_time=create_time,
+            owner=command.owner,
+            spec=task_spec,
+        )
+        decision.emit(task, first)
+        made.append(location.resources[task])
+    error = misfit(location, made[0])
+    for number, resource in enumerate(made):
+        _accept_or_fail(decision, resource, error, after, bool(after) or number >= (array.parallel or len(made)))
+
+
+def _next_uid(location: Location) -> str:
+    return f"{location.name}/{location.seq + 1}"
+
+
+def _awaits(after: tuple[Dependency, ...] | Error) -> tuple[Dependency, ...]:
+    return () if isinstance(after, Error) else after
+
+
+def _without_job(queued_resource: Raw) -> Raw:
+    parts = json.decode(queued_resource, type=dict[str, Raw])
+    return Raw(json.encode({key: part for key, part in parts.items() if key not in ("job", "array")}))
+
+
+def _task_spec(array: str, spec: Spec, index: int) -> Spec:
+    nodes = tuple(Node(task_name(node.id, index), node.chips) for node in spec.nodes)
+    return replace(spec, nodes=nodes, task=ArrayTask(array, index))
+
+
+def _make_room(decision: Decision, coming: int) -> None:
+    """Finished records give way. One does for each new request, so a lowered limit is reached by degrees."""
+    location = decision.location
+    for _ in range(min(max(coming, 1), len(location.resources) + coming - decision.settings.records_per_location)):
+        if removal := location.next_removal():
+            attempts.remove(decision, location.resources[removal[1]], Reason.RETENTION_OVER)
+
+
+def _accept_or_fail(
+    decision: Decision, resource: Resource, error: Error | None, after: tuple[Dependency, ...] | Error, blocked: bool
+) -> None:
+    if error:
+        decision.move(resource, State.FAILED, Reason.UNSATISFIABLE, error=error)
+    elif isinstance(after, Error):
+        dependencies.doom(decision, resource, after)
+    else:
+        valid_after = resource.spec.valid_after
+        not_before = to_rfc3339(valid_after) if valid_after and valid_after > decision.now else None
+        decision.move(resource, State.ACCEPTED, not_before=not_before, blocked=blocked)
+        restart_heartbeat(decision, resource.name)
+
+
+def _check_request(decision: Decision, command: Create, spec: Spec) -> None:
+    location = decision.location
+    if error := refusal(location.fleet, split_name(command.name).project, spec):
+        raise Refused(error.code, error.message)
+    size = sizes.largest_record(spec, command.queued_resource, location.pools[spec.pool])
+    size += len(json.encode(command.after)) if command.after else 0
+    if problem := sizes.size_problem(size, decision.settings.record_bytes):
+        raise Refused(Code.INVALID_ARGUMENT, f"create.queuedResource: {problem}")
+    # Its request id is remembered for twice as long, whatever the clocks say, so a copy is never taken as new.
+    if command.seal and command.seal.time + decision.settings.request_id_retention // 2 < decision.now:
+        message = f"it was made at {to_rfc3339(command.seal.time)}, and is too old to use; submit the job again"
+        raise Refused(Code.FAILED_PRECONDITION, f"create.seal: {message}")
+    _check_name(location, command.name)
+
+
+def _check_array(name: str, spec: Spec, indexes: list[int], own_copy: Raw) -> None:
+    ids = [split_name(name).id, *(node.id for node in spec.nodes)]
+    if len(task_name(max(ids, key=len), indexes[-1])) > limits.ID_LENGTH:
+        problem = f"with an index, an id would be longer than {limits.ID_LENGTH} characters; choose a shorter one"
+    elif spec.heartbeat:
+        problem = "its tasks cannot be renewed as one; leave out heartbeatTimeout"
+    elif len(indexes) * (len(own_copy) + len(json.encode(spec))) > limits.ARRAY_BYTES:
+        limit = f"{limits.ARRAY_BYTES // limits.MIB} MiB"
+        problem = f"its tasks' copies of the request would pass the limit of {limit}; split it, or send less metadata"
+    else:
+        return
+    raise Refused(Code.INVALID_ARGUMENT, f"create.queuedResource.array: {problem}")
+
+
+def _check_name(location: Location, name: str) -> None:
+    namesake = location.resources.get(name)
+    if namesake or name in location.arrays:
+        message = (
+            f"{name} already exists ({namesake.state if namesake else 'an array'}); delete it, or choose another id"
+        )
+        raise Refused(Code.ALREADY_EXISTS, f"create.queuedResourceId: {message}")
+
+
+def _check_nodes(location: Location, project: str, spec: Spec) -> None:
+    for node in spec.nodes:
+        if user := location.node_users.get((project, node.id)):
+            message = f"node {node.id} already exists, in {user}; choose another id"
+            raise Refused(Code.ALREADY_EXISTS, f"create.queuedResource.tpu.nodeSpec.nodeId: {message}")
+
+
+def _check_room(decision: Decision, coming: int) -> None:
+    location, limit = decision.location, decision.settings.records_per_location
+    if location.unfinished_count + coming > limit:
+        where = "is at" if coming == 1 else f"would with these {coming} tasks pass"
+        message = f"{location.name} {where} its limit of {limit} unfinished requests; ask again once some have ended"
+        raise Refused(Code.RESOURCE_EXHAUSTED, f"create.parent: {message}")

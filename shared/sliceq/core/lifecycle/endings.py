@@ -1,0 +1,94 @@
+"""How an attempt ends, from what was asked of it and what its agents say; and the outcome that a job then has."""
+
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from sliceq.core.state.progress import has_job_stopped, runs_job_on
+from sliceq.model.causes import Cause
+from sliceq.model.errors import Error
+from sliceq.model.jobs import Outcome, OutcomeStatus
+from sliceq.model.lifecycle import REQUEUE_REASONS, Reason
+from sliceq.model.resource import Resource, hosts_in
+from sliceq.model.times import MINUTE, SECOND, Millis
+
+
+class Ending(NamedTuple):
+    reason: Reason | None
+    cause: str | None = None
+
+
+_JOB_ENDED = Ending(Reason.RELEASED, Cause.JOB_ENDED)
+_RETRY = Ending(Reason.PREEMPTED, Cause.RETRY)
+_REQUEUED = Ending(Reason.PREEMPTED, Cause.REQUEUED)
+_VANISHED = Ending(Reason.HOST_LOST, Cause.JOB_VANISHED)
+
+_BY_ITSELF = (OutcomeStatus.SUCCEEDED, OutcomeStatus.FAILED, OutcomeStatus.OUT_OF_MEMORY)
+_STATUS_FOR = {
+    Reason.PREEMPTED: OutcomeStatus.PREEMPTED,
+    Reason.HOST_LOST: OutcomeStatus.HOST_LOST,
+    Reason.RUN_TIME_OVER: OutcomeStatus.TIMED_OUT,
+    Reason.EXPIRED: OutcomeStatus.TIMED_OUT,
+    Reason.UNSATISFIABLE: OutcomeStatus.FAILED,
+    Reason.DRIVER_FAILED: OutcomeStatus.FAILED,
+}
+
+
+def retry_backoff(retried: int) -> Millis:
+    return min(2 * SECOND << retried, 5 * MINUTE)
+
+
+def reported_ending(resource: Resource) -> Ending | None:
+    """Of a running attempt, if what its agents have said ends it."""
+    progress = resource.progress
+    assert progress is not None
+    if (outcome := progress.outcome) and (outcome.status is not OutcomeStatus.SUCCEEDED or has_job_stopped(resource)):
+        if outcome.status in _BY_ITSELF:
+            return _by_itself(resource, outcome)
+        # An agent ends a job at its limit even while it is cut off, and by a clock of its own.
+        is_time_over = outcome.status is OutcomeStatus.CANCELLED and resource.ends_at is not None
+        return Ending(Reason.RUN_TIME_OVER) if is_time_over else _VANISHED
+    gone = set(hosts_in(resource.placement)).difference(progress.running)
+    if not all(runs_job_on(resource, host) for host in gone):
+        return _VANISHED
+    return Ending(Reason.RUN_TIME_OVER, Cause.IDLE) if len(progress.idle) == len(progress.running) else None
+
+
+def _by_itself(resource: Resource, outcome: Outcome) -> Ending:
+    assert resource.spec.job is not None
+    may_retry = resource.retried < resource.spec.job.retries and resource.ended_by is None
+    return _RETRY if may_retry and outcome.status is OutcomeStatus.FAILED else _JOB_ENDED
+
+
+def final_ending(resource: Resource) -> Ending:
+    """Once its chips are free. What came while it was SUSPENDING may overrule why it began to be."""
+    ending, outcome = Ending(resource.reason, resource.cause), resource.progress and resource.progress.outcome
+    if outcome and ending in (_JOB_ENDED, _RETRY):
+        is_lost = outcome.status is OutcomeStatus.HOST_LOST
+        return Ending(Reason.HOST_LOST) if is_lost else _by_itself(resource, outcome)
+    if outcome and _beat_the_order_to_stop(resource, outcome) and ending.reason is not Reason.DELETED:
+        return _by_itself(resource, outcome)
+    if resource.ended_by is Reason.RUN_TIME_OVER or (resource.ended_by and ending == _REQUEUED):
+        return Ending(resource.ended_by)
+    return ending
+
+
+def _beat_the_order_to_stop(resource: Resource, outcome: Outcome) -> bool:
+    """A failure proves it only on a request's one host. On several, it may come of a peer's end."""
+    if outcome.status is OutcomeStatus.SUCCEEDED:
+        return has_job_stopped(resource)
+    return outcome.status in _BY_ITSELF and len(hosts_in(resource.placement)) == 1
+
+
+def queues_again(resource: Resource, ending: Ending) -> bool:
+    is_wanted = ending in (_RETRY, _REQUEUED) or (resource.spec.requeue and ending.reason in REQUEUE_REASONS)
+    return is_wanted and resource.ended_by is None
+
+
+def outcome_of(resource: Resource, ending: Ending, error: Error | None) -> Outcome:
+    reported = resource.progress and resource.progress.outcome
+    if reported and ending in (_JOB_ENDED, _RETRY):
+        return reported
+    by_reason = _STATUS_FOR.get(ending.reason) if ending.reason and ending != _REQUEUED else None
+    status = by_reason or OutcomeStatus.CANCELLED
+    return replace(reported, status=status) if reported else Outcome(status, message=error.message if error else None)

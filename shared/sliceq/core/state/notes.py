@@ -1,0 +1,82 @@
+"""The part of the fold for events that change a request, but not its state."""
+
+from typing import Any, assert_never
+
+from msgspec.structs import replace
+
+from sliceq.core.state import progress
+from sliceq.core.state.location_state import LocationState
+from sliceq.core.state.opportunities import join_counter, leave_counter
+from sliceq.model.events import (
+    BecameEligible,
+    ClaimChanged,
+    DriverOrdered,
+    DriverReported,
+    EndRequested,
+    HoldChanged,
+    RequestNote,
+    Unblocked,
+    WindowsChanged,
+    WorkReported,
+)
+from sliceq.model.records import HoldCount
+from sliceq.model.resource import Action, Order, Resource
+
+_AttemptNote = DriverReported | DriverOrdered | WorkReported | EndRequested
+
+
+def noted(location: LocationState, resource: Resource, fact: RequestNote) -> Resource:
+    seq, resource = location.seq, leave_counter(location, resource)
+    changes: dict[str, Any]
+    match fact:
+        case DriverReported() | DriverOrdered() | WorkReported() | EndRequested():
+            changes = _of_attempt(location, resource, fact)
+        case HoldChanged():
+            changes = {"hold": fact.hosts}
+            if fact.counter:
+                given = location.hold_counts.get(fact.counter, HoldCount(0)).given
+                location.put_hold_count(fact.counter, HoldCount(given + 1))
+        case ClaimChanged():
+            changes = {"claim": fact.claim, "hold": None}
+        case WindowsChanged():
+            changed = replace(resource, last_seq=seq, windows=fact.windows, next_offer=fact.next_offer)
+            return join_counter(location, changed, fact.counter) if fact.counter else changed
+        case BecameEligible():
+            changes = {"not_before": None}
+        case Unblocked():
+            changes = {"blocked": False}
+        case _:
+            assert_never(fact)
+    return replace(resource, last_seq=seq, **changes)
+
+
+def _of_attempt(location: LocationState, resource: Resource, fact: _AttemptNote) -> dict[str, Any]:
+    seq = location.seq
+    match fact:
+        case DriverReported():
+            return _after_report(resource, fact, seq)
+        case DriverOrdered() if resource.progress and fact.action is Action.RESET:
+            return {
+                "order": Order(seq, fact.action),
+                "progress": progress.begun(resource.placement, seq, location.time),
+            }
+        case DriverOrdered():
+            return {"order": Order(seq, fact.action)}
+        case WorkReported():
+            return {"progress": progress.after(resource, fact)}
+        case EndRequested() if resource.spec.stop_timeout or resource.spec.job:  # its work may still be running
+            return {"ended_by": fact.reason}
+        case EndRequested():
+            return {"ended_by": fact.reason, "order": resource.order or Order(seq, Action.STOP)}
+        case _:
+            assert_never(fact)
+
+
+def _after_report(resource: Resource, fact: DriverReported, seq: int) -> dict[str, Any]:
+    assert resource.order is not None
+    if fact.action is Action.START:
+        failed_hosts = tuple(dict.fromkeys(resource.failed_hosts + fact.failed_hosts))
+        return {"order": Order(seq, Action.STOP), "error": fact.error, "failed_hosts": failed_hosts}
+    if fact.action is Action.STOP:
+        return {"order": Order(seq, Action.STOP, fact.failed_hosts, resource.order.failed_stops + 1)}
+    return {"order": None}

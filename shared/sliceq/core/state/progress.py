@@ -1,0 +1,60 @@
+"""How an attempt on agents' hosts is folded from their reports."""
+
+from msgspec.structs import replace
+
+from sliceq.model import limits
+from sliceq.model.agents import Progress, RanOn
+from sliceq.model.events import WorkReported
+from sliceq.model.jobs import Outcome, OutcomeStatus
+from sliceq.model.resource import Placement, Resource, hosts_in
+from sliceq.model.times import Millis
+
+
+def begun(placement: Placement, order: int, time: Millis) -> Progress:
+    hosts = tuple(hosts_in(placement))
+    return Progress(order, time, starting=hosts, running=hosts)
+
+
+def with_attempt(ran_on: tuple[RanOn, ...], latest: RanOn) -> tuple[RanOn, ...]:
+    kept, hosts = [latest], 0
+    for earlier in reversed(ran_on):
+        if (hosts := hosts + len(earlier.hosts)) > limits.REMEMBERED_HOSTS:
+            break
+        kept.append(earlier)
+    return tuple(reversed(kept))
+
+
+def runs_job_on(resource: Resource, host: str) -> bool:
+    job = resource.spec.job
+    return job is not None and (job.each_host or host == resource.placement[0].host)
+
+
+def has_job_stopped(resource: Resource) -> bool:
+    """On every host that ran it. False for a request that has no job."""
+    progress = resource.progress
+    if resource.spec.job is None or progress is None:
+        return False
+    return not any(runs_job_on(resource, host) for host in progress.running)
+
+
+def after(resource: Resource, fact: WorkReported) -> Progress:
+    progress, host = resource.progress, fact.host
+    assert progress is not None
+
+    def others(hosts: tuple[str, ...]) -> tuple[str, ...]:
+        return tuple(each for each in hosts if each != host)
+
+    progress = replace(progress, starting=others(progress.starting), idle=others(progress.idle) + (host,) * fact.idle)
+    if not fact.gone:
+        return progress
+    outcome = progress.outcome
+    if runs_job_on(resource, host):
+        outcome = _weightier(outcome, fact.outcome or Outcome(OutcomeStatus.CANCELLED))
+    return replace(progress, running=others(progress.running), outcome=outcome)
+
+
+def _weightier(earlier: Outcome | None, later: Outcome) -> Outcome:
+    """A lost host outweighs an earlier failure: its peers fail long before its silence is up."""
+    if earlier is None or earlier.status is OutcomeStatus.SUCCEEDED:
+        return later
+    return later if later.status is OutcomeStatus.HOST_LOST is not earlier.status else earlier
