@@ -69,5 +69,6 @@ def check_nothing_waits_beside_room(state):
         is_plain = spec.chips <= CHIPS and not (spec.constraint or has_quota or spec.tier == "reserved")
         if each.state == "WAITING_FOR_RESOURCES" and each.not_before is None and is_plain and pool.backfill:
             for host in set(pool.hosts) - spoken_for:
-                taken = sum(len(part.chips) for other in resources for part in other.placement if part.host == host)
-                assert CHIPS - taken < spec.chips, f"{each.name} waits, although {host} has room"
+                taken = {chip for r in resources for part in r.placement if part.host == host for chip in part.chips}
+                taken |= {drained.chip for drained in state.drained[host].chips} if host in state.drained else set()
+                assert CHIPS - len(taken) < spec.chips, f"{each.name} waits, although {host} has room"

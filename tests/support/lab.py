@@ -18,6 +18,9 @@ class _HandDriven(Simulator):
     def _start_drivers(self, *_):
         pass
 
+    def _start_agents(self, *_):
+        pass
+
 
 class Lab:
     """With `by_hand`, drivers report only when the test says so."""
@@ -28,7 +31,7 @@ class Lab:
         self.simulator = (_HandDriven if by_hand else Simulator)({}, self._observe, settings, level)
         self._projects = {}
         driver = {"driver": COMMAND_DRIVER} if by_hand else {}
-        (answer, *_) = self.apply(fleet or builders.location({"gpu": builders.pool(**driver, **pool)}))
+        (answer, *_) = self.apply(fleet or builders.location({"gpu": builders.pool(**{**driver, **pool})}))
         assert answer["type"] == "sliceq.fleet-applied.v1"
         self.location = self.simulator.locations[LOCATION]
 

@@ -95,11 +95,14 @@ class CoreMachine(RuleBasedStateMachine):
             assert self.folded.format > 1 or not re.search(
                 rb'"cause"|"stopTimeout"|"counters"|windows-changed.*"counter"', record
             )
-            if isinstance(event.data, StateChanged):
-                self.check_move(event, self.folded.resources[event.subject])
+            self.check_event(event)
         self.changelog.update(self.state.take_changes())
         self.is_sound = True
         return events
+
+    def check_event(self, event):
+        if isinstance(event.data, StateChanged):
+            self.check_move(event, self.folded.resources[event.subject])
 
     def check_move(self, event, resource):
         if event.data.reason == "PREEMPTED":
@@ -178,8 +181,8 @@ class CoreMachine(RuleBasedStateMachine):
 
     @rule()
     def restore_the_twin(self):
-        heartbeats, self.twin = self.twin.heartbeats, stored(self.state)
-        self.twin.heartbeats = heartbeats
+        old, self.twin = self.twin, stored(self.state)
+        self.twin.heartbeats, self.twin.silences = old.heartbeats, old.silences
         for index in self.state.pools.values():
             index.queue.all_awake = True
         moves = [event for event in self.decide(Wake()) if isinstance(event.data, StateChanged)]
@@ -189,20 +192,28 @@ class CoreMachine(RuleBasedStateMachine):
         """Once arrivals stop, hosts are back and work ends, every request that is still queued starts."""
         if not self.is_sound:
             return  # going on after a failure would hide its message
-        for host in list(self.state.hosts):
-            self.set_host(host, "UP")
+        self.repair()
         for _ in range(300):
-            resources = list(self.state.resources.values())
-            if ordered := [each for each in resources if each.order]:
-                self.decide(Report(ordered[0].name, ordered[0].order.seq))
-            elif active := [each for each in resources if each.state == "ACTIVE"]:
-                self.send({"release": {"name": active[0].name}})
-            elif (wake := self.state.next_wake()) is not None:
+            if not self.finish_something():
+                if (wake := self.state.next_wake()) is None:
+                    break
                 self.now = wake
                 self.decide(Wake())
-            else:
-                break
-        assert (self.state.resources, self.state.opportunities) == ({}, {})
+        assert (self.state.resources, self.state.opportunities, self.state.arrays) == ({}, {}, {})
+
+    def repair(self):
+        for host in list(self.state.hosts):
+            self.set_host(host, "UP")
+
+    def finish_something(self):
+        resources = list(self.state.resources.values())
+        if ordered := [each for each in resources if each.order]:
+            self.decide(Report(ordered[0].name, ordered[0].order.seq))
+        elif active := [each for each in resources if each.state == "ACTIVE"]:
+            self.send({"release": {"name": active[0].name}})
+        else:
+            return False
+        return True
 
     @invariant()
     def folding_the_events_gives_the_same_state(self):

@@ -64,7 +64,7 @@ NOVELTIES = {
     "field 'sum'": state_with(LOST, b'"v":2', b'"v":2,"sum":1'),
     "value 'MELTED' at history": state_with(LOST, b'"HOST_LOST"', b'"MELTED"'),
     "value 'flex' at spec.tier": state_with(LOST, b'"on-demand"', b'"flex"'),
-    "value 'agent' at pools": state_with(b"lab/fleet/", b'"lease"', b'"agent"'),
+    "value 'robot' at pools": state_with(b"lab/fleet/", b'"lease"', b'"robot"'),
     "kind 'budget'": with_a_new_kind(),
 }
 
