@@ -14,6 +14,11 @@ from sliceq.kafka.topics import Partitions, prepare_topics, read_record_bytes
 from sliceq.runtime.web import probe_routes
 from sliceq_status.access.gate import Gate
 from sliceq_status.access.middleware import Guard
+from sliceq_status.agents.hub import Hub
+from sliceq_status.agents.launches import Launches
+from sliceq_status.agents.machines import Machines
+from sliceq_status.agents.reporter import Reporter
+from sliceq_status.agents.routes import agent_routes
 from sliceq_status.api.app import build_app
 from sliceq_status.api.unread_bodies import UnreadBodies
 from sliceq_status.catalog import Catalog
@@ -45,6 +50,9 @@ class StatusService:
         self._catalog = Catalog(cluster)
         self._insights = Insights(self._catalog)
         self._writes = Writes(cluster, self._publisher, self._catalog)
+        machines = Machines(self._catalog)
+        reporter = Reporter(self._publisher, cluster.name(Topic.ADMIN), self._catalog, machines)
+        self._hub = Hub(self._catalog, machines, Launches(self._catalog), reporter)
         self._google = TpuService(self._catalog, self._writes)
         self._grpc: grpc.aio.Server | None = None
         self._transitions: EventFeed | None = None
@@ -53,7 +61,9 @@ class StatusService:
 
     def app(self) -> ASGIApp:
         probes = probe_routes(self._not_ready, self._collector.prepare)
-        app = build_app(self._catalog, self._insights, self._writes, self._new_feed, self._gate, probes)
+        app = build_app(
+            self._catalog, self._insights, self._writes, self._new_feed, self._gate, probes, agent_routes(self._hub)
+        )
         app.include_router(google_routes(self._google))
         return UnreadBodies(Guard(app, self._gate, any_host_name=self._options.allow_unauthenticated))
 
@@ -73,6 +83,7 @@ class StatusService:
             group.create_task(self._catalog.table.run(self._partitions[Topic.STATE]))
             group.create_task(self._grpc.wait_for_termination())
             group.create_task(observe_transitions(self._transitions))
+            group.create_task(self._hub.run())
             group.create_task(send_ticks(self._publisher, requests, self._partitions[Topic.REQUESTS], self._catalog))
 
     async def leave(self) -> None:

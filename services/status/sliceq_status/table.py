@@ -6,6 +6,7 @@ offset that is a transaction's marker. This file replaces those parts of its aio
 
 import asyncio
 import tempfile
+import time
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from typing import Any, cast
@@ -30,6 +31,8 @@ OnChange = Callable[[Key, Record | None, Record | None], None]
 
 _LOOK_SECONDS = 10
 _STALLED_LOOKS = 6
+_USUAL_LAG_SECONDS = 1
+_POLL_SECONDS = 0.01
 
 
 class StateTable:
@@ -48,6 +51,10 @@ class StateTable:
         """The end offsets, at the start, of the partitions that have not reached them."""
         self._positions: dict[int, int] = {}
         """The consumer's, noted once after each look for a stall."""
+        self._applied_to: dict[int, int] | None = None
+        """The consumer's positions as of the table's records. Noted only while someone waits for them."""
+        self._at_the_end_since = float("-inf")
+        self._seeking_the_end = asyncio.Lock()
         self._consumer: AIOKafkaConsumer | None = None
         self._unreadable: SliceqError | None = None
         self._app = _App(self)
@@ -90,7 +97,7 @@ class StateTable:
     async def run(self, partitions: int) -> None:
         """Until Faust crashes, which would otherwise leave the process serving a frozen table."""
         self._changelogs = {partition: Changelog(strict=False) for partition in range(partitions)}
-        sources = [TopicPartition(self.cluster.name(Topic.STATE), partition) for partition in range(partitions)]
+        sources = self._sources()
         self._behind = await self._end_offsets(sources)
         starting, watching = asyncio.create_task(self._app.start()), asyncio.create_task(self._fail_if_stalled(sources))
         try:
@@ -105,6 +112,28 @@ class StateTable:
         finally:
             watching.cancel()
         raise self._app.crash_reason or RuntimeError("Faust crashed")
+
+    async def reach_the_end(self, since: float, is_far_enough: Callable[[], bool]) -> None:
+        """Until the table has all that was committed by that monotonic time, or enough. Callers share one look."""
+        while not is_far_enough() and time.monotonic() < since + _USUAL_LAG_SECONDS:
+            await asyncio.sleep(_POLL_SECONDS)
+        if is_far_enough():
+            return
+        async with asyncio.timeout(DEADLINE_SECONDS), self._seeking_the_end:
+            if self._at_the_end_since >= since:
+                return
+            began, ends = time.monotonic(), await self._end_offsets(self._sources())
+            applied: dict[int, int] = {}
+            self._applied_to = applied
+            try:
+                while any(applied.get(partition, -1) < end for partition, end in ends.items()):
+                    await asyncio.sleep(_POLL_SECONDS)
+            finally:
+                self._applied_to = None
+            self._at_the_end_since = began
+
+    def _sources(self) -> list[TopicPartition]:
+        return [TopicPartition(self.cluster.name(Topic.STATE), partition) for partition in self._changelogs]
 
     async def _end_offsets(self, sources: list[TopicPartition]) -> dict[int, int]:
         async with asyncio.timeout(DEADLINE_SECONDS), self.cluster.consumer() as consumer:
@@ -133,7 +162,7 @@ class StateTable:
         return self._behind is None or partition in self._behind
 
     def needs_position(self, partition: int) -> bool:
-        return self.is_behind(partition) or partition not in self._positions
+        return self.is_behind(partition) or partition not in self._positions or self._applied_to is not None
 
     def feed(self, partition: int, records: Iterable[Any]) -> None:
         for record in records:
@@ -149,6 +178,8 @@ class StateTable:
         try:
             if not self._unreadable:
                 self._apply()
+                if self._applied_to is not None:
+                    self._applied_to |= self._positions
         except SliceqError as error:  # `run` raises it: Faust would log a traceback
             self._unreadable = error
 

@@ -52,6 +52,10 @@ class Caller:
             case _:
                 assert_never(command)
 
+    def require_serves(self, location: str, host: str) -> None:
+        if self is not UNRESTRICTED:
+            raise Refused(Code.PERMISSION_DENIED, f"{self.name} has no host token for {quoted(host)}")
+
     def sees_details_of(self, resource: Resource) -> bool:
         return self.may_use(resource.project)
 

@@ -30,6 +30,7 @@ def build_app(
     new_feed: Callable[[], EventFeed],
     gate: Gate,
     probes: list[Route],
+    *further: APIRouter,
 ) -> FastAPI:
     async def require_caught_up() -> None:
         catalog.require_caught_up()
@@ -45,6 +46,8 @@ def build_app(
     router.include_router(activity_routes(catalog, insights))
     router.include_router(watch_routes(new_feed, gate))
     router.include_router(console_routes(catalog, insights))
+    for each in further:
+        router.include_router(each)
 
     app = FastAPIOffline(title="sliceq", version=version("sliceq"), redoc_url=None, routes=[*probes])
     app.include_router(router)

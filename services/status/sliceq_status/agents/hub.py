@@ -1,0 +1,85 @@
+"""Answers an agent's call: takes its news, and holds it open until its orders change."""
+
+import asyncio
+import time
+from contextlib import suppress
+
+from aiokafka.errors import KafkaError
+from msgspec.structs import replace
+
+from sliceq.agents.messages import Call, Orders
+from sliceq.model.agents import HEARTBEATS_PER_SILENCE
+from sliceq.model.errors import Code, Refused, quoted
+from sliceq.model.times import span
+from sliceq.runtime.clock import now
+from sliceq.runtime.stopping import STOPPING
+from sliceq_status.agents.launches import Launches
+from sliceq_status.agents.machines import Machine, Machines
+from sliceq_status.agents.news import news_in
+from sliceq_status.agents.orders import may_speak_for, orders_for
+from sliceq_status.agents.reporter import Reporter
+from sliceq_status.catalog import Catalog
+
+
+class Hub:
+    def __init__(self, catalog: Catalog, machines: Machines, launches: Launches, reporter: Reporter) -> None:
+        self._catalog = catalog
+        self._machines = machines
+        self._launches = launches
+        self._reporter = reporter
+
+    async def run(self) -> None:
+        async with asyncio.TaskGroup() as group:
+            group.create_task(self._reporter.run())
+            await STOPPING.wait()
+            self._machines.wake_all()
+
+    async def answer(self, location: str, name: str, call: Call) -> Orders:
+        machine = self._machine(location, name, call)
+        if may_speak_for(machine, call.agent):
+            self._reporter.hear(location, name)
+        if call.seq > self._seq(location) and await self._was_restored(location, call.seq):
+            return replace(self._orders(location, self._machine(location, name, call), call), is_restored=True)
+        machine = self._machine(location, name, call)
+        orders = self._orders(location, machine, call)
+        news, heartbeat = news_in(call, machine, orders), orders.silence_seconds / HEARTBEATS_PER_SILENCE
+        self._reporter.offer(location, news, heartbeat)
+        if orders.version != call.version:
+            return orders
+        with self._machines.watching((location, name)) as changed, suppress(TimeoutError):
+            async with asyncio.timeout(heartbeat):
+                while not STOPPING.is_set():
+                    await changed.wait()
+                    changed.clear()
+                    machine = self._machine(location, name, call)
+                    orders = self._orders(location, machine, call)
+                    # By now the call may be out of date, so the agent is asked again before anything is reported.
+                    if orders.version != call.version or not set(news_in(call, machine, orders)).issubset(news):
+                        return orders
+        return self._orders(location, self._machine(location, name, call), call)
+
+    def _seq(self, location: str) -> int:
+        return self._catalog.table.clocks[location][0]
+
+    def _orders(self, location: str, machine: Machine, call: Call) -> Orders:
+        return orders_for(machine, call.agent, self._seq(location), self._launches.of, now())
+
+    def _machine(self, location: str, name: str, call: Call) -> Machine:
+        machine = self._machines.get(location, name)
+        if (silence := machine.silence_seconds) is None:
+            cure = (
+                "list it in a pool with `driver: {kind: agent}` and apply the fleet, or give the agent another --host"
+            )
+            raise Refused(Code.NOT_FOUND, f"{quoted(name)} is in no pool of {location} that has agents; {cure}")
+        if (known := machine.agent) and known.id != call.agent and not (known.silent or known.cut_off):
+            cure = f"stop one of them; a new one takes over once the other has been silent for {span(silence)}"
+            raise Refused(Code.ALREADY_EXISTS, f"{name} has another agent, with another --data; {cure}")
+        return machine
+
+    async def _was_restored(self, location: str, seq: int) -> bool:
+        """An agent has had a higher `seq`. Most likely, another replica was quicker."""
+        try:
+            await self._catalog.table.reach_the_end(time.monotonic(), lambda: self._seq(location) >= seq)
+        except (KafkaError, TimeoutError):
+            raise Refused(Code.UNAVAILABLE, "this status replica is behind, and cannot catch up; try again") from None
+        return self._seq(location) < seq

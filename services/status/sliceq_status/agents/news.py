@@ -1,0 +1,88 @@
+"""What an agent's call says that the table does not. Nothing here has I/O, and nothing in a call is trusted to fit."""
+
+from collections.abc import Iterator
+
+from sliceq.agents.messages import BadChip, Call, Ending, Orders
+from sliceq.model import limits
+from sliceq.model.agents import Agent, DrainedChip, HostReport, WorkReport
+from sliceq.model.fleet import Pool
+from sliceq.model.jobs import Outcome, OutcomeStatus
+from sliceq_status.agents.machines import Machine
+from sliceq_status.agents.orders import may_speak_for, work_id
+
+News = HostReport | WorkReport
+
+_CHIP_REASON_BYTES = 200
+"""A host may have a thousand bad chips, and all go in one record."""
+_MOST_CHIPS = 2**16
+
+
+def news_in(call: Call, machine: Machine, orders: Orders) -> list[News]:
+    return [*_of_hosts(call, machine, orders), *(_of_work(call, machine) if may_speak_for(machine, call.agent) else ())]
+
+
+def _of_hosts(call: Call, machine: Machine, orders: Orders) -> Iterator[HostReport]:
+    is_trusted = machine.agent is not None and not (machine.agent.silent or machine.agent.cut_off)
+    if not (is_trusted or _is_clean(call, orders)):
+        return
+    health = call.health
+    agent = Agent(
+        id=call.agent,
+        containment=_cut(call.containment, limits.CAUSE_LENGTH),
+        accelerators=_within(health.accelerators, _MOST_CHIPS),
+        problem=_cut(health.problem, limits.REASON_LENGTH) if health.problem else None,
+    )
+    for host, pool in machine.pools.items():
+        known = machine.drained[host]
+        chips = _chips_to_report(health.bad_chips, pool, known)
+        if agent != machine.agent or set(chips) != {each for each in known if not each.lasting}:
+            yield HostReport(host, agent, chips)
+
+
+def _is_clean(call: Call, orders: Orders) -> bool:
+    """The agent has seen these very orders, and nothing lives on its machine that is not among them."""
+    ordered = {work.id for work in orders.work}
+    return call.version == orders.version and all(state.gone or state.id in ordered for state in call.work)
+
+
+def _chips_to_report(bad: tuple[BadChip, ...], pool: Pool, known: tuple[DrainedChip, ...]) -> tuple[DrainedChip, ...]:
+    settled = {each.chip for each in known if each.lasting}
+    chips: dict[int, DrainedChip] = {}
+    for each in sorted(bad, key=lambda each: not each.lasting):
+        if each.is_cpu == pool.is_cpu and 0 <= each.chip < pool.chips_per_host and each.chip not in settled:
+            reason, cause = _cut(each.reason, _CHIP_REASON_BYTES), _cut(each.cause, limits.CAUSE_LENGTH)
+            chips.setdefault(each.chip, DrainedChip(each.chip, reason, cause, each.lasting))
+    return tuple(chips[number] for number in sorted(chips))
+
+
+def _of_work(call: Call, machine: Machine) -> Iterator[WorkReport]:
+    states = {state.id: state for state in call.work}
+    for resource, host in machine.shares:
+        state, progress = states.get(work_id(resource) or ""), resource.progress
+        if state is None or progress is None:
+            continue
+        if state.gone:
+            outcome = _outcome(state.ending, machine.name) if state.ending else None
+            yield WorkReport(resource.name, progress.order, host, gone=True, outcome=outcome)
+        elif host in progress.starting or state.idle != (host in progress.idle):
+            yield WorkReport(resource.name, progress.order, host, idle=state.idle)
+
+
+def _outcome(ending: Ending, machine: str) -> Outcome:
+    return Outcome(
+        OutcomeStatus.__members__.get(ending.status, OutcomeStatus.FAILED),
+        _within(ending.exit_code, 255),
+        _within(ending.signal, 255),
+        machine,
+        _cut(ending.message, limits.REASON_LENGTH) if ending.message else None,
+    )
+
+
+def _within(number: int | None, most: int) -> int | None:
+    return number if number is not None and 0 <= number <= most else None
+
+
+def _cut(text: str, size: int) -> str:
+    """To so many bytes, on one line that is safe to print."""
+    printable = "".join(character if character.isprintable() else " " for character in text[:size])
+    return printable.encode()[:size].decode(errors="ignore")

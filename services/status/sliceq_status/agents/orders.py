@@ -1,0 +1,150 @@
+"""What should be on a machine. Nothing here has I/O."""
+
+import hashlib
+from collections.abc import Callable
+from functools import lru_cache
+from typing import NamedTuple
+
+import msgspec
+from msgspec.structs import replace
+
+from sliceq.agents.messages import Job, Orders, Work
+from sliceq.client.views import with_cause
+from sliceq.model.agents import CPU_SUFFIX, machine_of
+from sliceq.model.fleet import Pool
+from sliceq.model.lifecycle import State
+from sliceq.model.log_paths import fill_in
+from sliceq.model.names import split_name
+from sliceq.model.resource import Placement, Resource, chips_by_host
+from sliceq.model.times import SECOND, Millis
+from sliceq.model.variables import Variables, variables_by_host
+from sliceq.parsing.jobs import JobDocument
+from sliceq_status.agents.machines import Machine, Share
+
+_SIGNAL_BEFORE: Millis = 60 * SECOND
+
+
+class Launch(NamedTuple):
+    """What an attempt runs and as whom, or else why nothing may run."""
+
+    job: JobDocument | None = None
+    account: str | None = None
+    token: str | None = None
+    refusal: str | None = None
+
+
+def number_of(resource: Resource) -> str:
+    return resource.uid.rpartition("/")[2]
+
+
+def work_id(resource: Resource) -> str | None:
+    """None unless an agent has its attempt."""
+    progress = resource.progress
+    return f"{number_of(resource)}-{progress.order}-{progress.time}" if progress else None
+
+
+def may_speak_for(machine: Machine, agent: str) -> bool:
+    return machine.agent is None or machine.agent.id == agent
+
+
+def orders_for(machine: Machine, agent: str, seq: int, launch_of: Callable[[Resource], Launch], now: Millis) -> Orders:
+    """An agent that is about to replace another starts nothing until it has: a third might be trying too."""
+    work = [_work(share, machine, launch_of(share.resource)) for share in machine.shares]
+    work = [each for each in work if each.has_started or may_speak_for(machine, agent)]
+    fleet, pools = machine.fleet, machine.pools.values()
+    timeless = Orders(
+        seq=0,
+        version="",
+        silence_seconds=machine.silence_seconds or 0,
+        accelerators=sum(pool.chips_per_host for pool in pools if not pool.is_cpu),
+        cores=sum(pool.chips_per_host for pool in pools if pool.is_cpu),
+        drained_chips=tuple(each.chip for each in machine.drained.get(machine.name, ()) if each.lasting),
+        log_retention_seconds=fleet.job_retention_seconds,
+        work=tuple(work),
+    )
+    version = hashlib.blake2b(msgspec.json.encode(timeless), digest_size=12).hexdigest()
+    return replace(timeless, seq=seq, version=version, work=tuple(_counted_from(now, each) for each in work))
+
+
+def _counted_from(now: Millis, work: Work) -> Work:
+    ends, kill = (
+        None if at is None else max(0, at - now / SECOND) for at in (work.ends_in_seconds, work.kill_in_seconds)
+    )
+    return replace(work, ends_in_seconds=ends, kill_in_seconds=kill)
+
+
+def _work(share: Share, machine: Machine, launch: Launch) -> Work:
+    """Its times are counted from the epoch."""
+    resource, host = share
+    assert resource.progress is not None
+    pool: Pool | None = machine.fleet.pools.get(resource.spec.pool)
+    is_cpu = pool.is_cpu if pool else host.endswith(CPU_SUFFIX)
+    layout = _layout(resource.name, resource.attempt, resource.spec.pool, resource.placement, is_cpu)
+    rank, chips, variables = layout[host]
+    runs_here = resource.spec.job is not None and (rank == 0 or resource.spec.job.each_host)
+    must_stop = resource.state is State.SUSPENDING
+    deadline = (resource.order is None and resource.deadline) or 0
+    return Work(
+        id=work_id(resource) or "",
+        name=resource.name,
+        uid=resource.uid,
+        attempt=resource.attempt,
+        rank=rank,
+        chips=chips,
+        is_cpu=is_cpu,
+        variables=variables | _further_variables(resource, launch.token),
+        account=launch.account,
+        job=_job(launch.job, share, rank) if launch.job and runs_here else None,
+        refusal=launch.refusal,
+        has_started=host not in resource.progress.starting,
+        ends_in_seconds=resource.ends_at and resource.ends_at / SECOND,
+        kill_in_seconds=deadline / SECOND if must_stop else None,
+        why_it_stops=with_cause(resource.reason, resource.cause) if must_stop else None,
+        notice_seconds=pool.notice_seconds if pool else 0,
+        idle_seconds=pool.idle_seconds if pool else None,
+    )
+
+
+@lru_cache(maxsize=256)  # each of an attempt's hosts asks
+def _layout(
+    name: str, attempt: int, pool: str, placement: Placement, is_cpu: bool
+) -> dict[str, tuple[int, tuple[int, ...], Variables]]:
+    """Each host's rank, chips and variables."""
+    variables = variables_by_host(name, attempt, pool, placement, is_cpu)
+    return {
+        host: (rank, tuple(chips), variables[host])
+        for rank, (host, chips) in enumerate(chips_by_host(placement).items())
+    }
+
+
+def _further_variables(resource: Resource, token: str | None) -> Variables:
+    name, task = split_name(resource.name), resource.spec.task
+    return {
+        "SLICEQ_PROJECT": name.project,
+        "SLICEQ_LOCATION": name.location,
+        **({"SLICEQ_INDEX": str(task.index)} if task else {}),
+        **({"SLICEQ_TOKEN": token} if token else {}),
+    }
+
+
+def _job(job: JobDocument, share: Share, rank: int) -> Job:
+    resource, signal = share.resource, job.signal
+    values = {
+        "n": split_name(resource.name).id,
+        "a": resource.attempt,
+        "i": resource.spec.task.index if resource.spec.task else 0,
+        "r": rank,
+        "h": machine_of(share.host),
+        "j": number_of(resource),
+    }
+    return Job(
+        command=tuple(job.command or ()),
+        script=job.script,
+        arguments=tuple(job.arguments or ()),
+        env=job.env or {},
+        workdir=job.workdir,
+        output=job.output and fill_in(job.output, values),
+        error=job.error and fill_in(job.error, values),
+        signal=signal.name if signal else None,
+        signal_before_seconds=(_SIGNAL_BEFORE if signal.before is None else signal.before) / SECOND if signal else 0,
+    )

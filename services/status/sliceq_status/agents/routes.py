@@ -1,0 +1,37 @@
+"""The route that agents call."""
+
+import msgspec
+from fastapi import APIRouter, Request, Response
+
+from sliceq.agents.messages import Call
+from sliceq.agents.relay import agent_path
+from sliceq.model import names
+from sliceq.model.errors import Code, Refused
+from sliceq_status.agents.hub import Hub
+from sliceq_status.api.bodies import read_body
+from sliceq_status.api.errors import refuse_if_stopping
+
+_decode_call = msgspec.json.Decoder(Call).decode
+
+
+def _call_in(body: bytes) -> Call:
+    try:
+        call = _decode_call(body)
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        raise Refused(Code.INVALID_ARGUMENT, f"the body is not an agent's call: {error}") from None
+    if not names.is_id(call.agent):
+        raise Refused(Code.INVALID_ARGUMENT, f"agent: must be {names.ID_RULE}")
+    return call
+
+
+def agent_routes(hub: Hub) -> APIRouter:
+    router = APIRouter(include_in_schema=False)
+
+    @router.post("/" + agent_path("{location}", "{host}"))
+    async def call(request: Request, location: str, host: str) -> Response:
+        request.user.require_serves(location, host)
+        refuse_if_stopping()
+        orders = await hub.answer(location, host, _call_in(await read_body(request)))
+        return Response(msgspec.json.encode(orders), media_type="application/json")
+
+    return router
