@@ -44,6 +44,11 @@ provisioner_options = together(
     ),
     setting("--request-id-retention", type=Duration(), default="24h", help="How long a requestId is remembered."),
 )
+_job_key_option = setting(
+    "--job-key",
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    help="The file with the key that seals jobs; `sliceq token key` makes one. All workers need the same.",
+)
 _worker_options = together(
     setting("--worker-id", help="Unique to this worker. Restarted under the same id, it takes over at once."),
     setting("--skip-expired", is_flag=True, help="Go on although input expired before it was read."),
@@ -123,13 +128,17 @@ def serve() -> None:
 @serve.command()
 @_service
 @_worker_options
-def admission(cluster: "Cluster", listener: socket.socket, worker_id: str | None, skip_expired: bool) -> None:
+@_job_key_option
+def admission(
+    cluster: "Cluster", listener: socket.socket, worker_id: str | None, skip_expired: bool, job_key: Path | None
+) -> None:
     """Check what producers publish, and route it by location."""
     from sliceq.kafka.group import WorkerOptions
     from sliceq.runtime.service import run_service
     from sliceq_admission.service import admission_service
 
-    run_service("admission", lambda: admission_service(cluster, WorkerOptions(worker_id, skip_expired)), listener)
+    options = WorkerOptions(worker_id, skip_expired)
+    run_service("admission", lambda: admission_service(cluster, options, job_key), listener)
 
 
 @serve.command()
@@ -159,6 +168,7 @@ def provisioner(
 @with_exposure
 @_service
 @grpc_port_option
+@_job_key_option
 @setting("--ready-with", metavar="URL", help="/readyz passes only while this URL answers 200.")
 @click.option("--operator-hash", hidden=True)
 def status(cluster: "Cluster", listener: socket.socket, exposure: Exposure, **settings: Any) -> None:

@@ -5,17 +5,20 @@ from typing import NamedTuple
 
 import msgspec
 
+from sliceq.agents import seals
+from sliceq.agents.job_key import JobKey
 from sliceq.kafka.cluster import Topic, partition_of
 from sliceq.kafka.dead_letters import dead_letter
 from sliceq.kafka.transactions import Outgoing, outgoing_event
 from sliceq.model import limits
 from sliceq.model.cloudevents import encode_unsequenced_refusal
-from sliceq.model.commands import Command
+from sliceq.model.commands import Command, Create
 from sliceq.model.errors import Error, SliceqError
 from sliceq.model.times import Millis
 from sliceq.parsing import records
 from sliceq.parsing.documents import Flaw, Invalid
 from sliceq.parsing.records import Channel, Identity
+from sliceq.parsing.request_ids import JsonObject, with_request_id
 from sliceq.storage import formats
 from sliceq.storage.formats import TICK_HEADER, Admitted, Origin, Tick
 
@@ -53,6 +56,7 @@ def admit(
     partitions: int,
     refusal_of: Callable[[Command], Error | None],
     record_bytes: int = limits.STORED_RECORD_BYTES,
+    key: JobKey | None = None,
 ) -> Outcome:
     document = {}
     commands: list[Command] | list[Tick]
@@ -61,7 +65,9 @@ def admit(
             commands = [_tick(record)]
         else:
             document = records.load(record.value, channel)
-            commands = records.to_commands(document, channel, now)
+            commands = [
+                _with_secrets_sealed(each, document, key) for each in records.to_commands(document, channel, now)
+            ]
             records.check_fits(commands, record_bytes)
             for error in filter(None, map(refusal_of, commands)):
                 raise _NotYetTaken(error)
@@ -82,6 +88,19 @@ def admit(
             for part, command in enumerate(commands)
         ]
     )
+
+
+def _with_secrets_sealed(command: Command, document: JsonObject, key: JobKey | None) -> Command:
+    """Whatever is admitted becomes an event. Admission vouches for nobody, since it cannot know who published."""
+    if not (isinstance(command, Create) and seals.has_secrets_in_clear(command)):
+        return command
+    if key is None:
+        raise seals.no_key("admission")
+    if command.retry is None:
+        document = with_request_id(document)
+        (again,) = records.to_commands(document, Channel.REQUESTS, command.spec.arrival)
+        return _with_secrets_sealed(again, document, key)
+    return seals.seal(key, document, command, vouched=False)[1]
 
 
 def _tick(record: Published) -> Tick:

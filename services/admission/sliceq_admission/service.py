@@ -3,11 +3,13 @@
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from pathlib import Path
 
 import structlog
 from aiokafka import ConsumerRecord
 from prometheus_client import Counter
 
+from sliceq.agents.job_key import JobKey, read_job_key
 from sliceq.kafka.aiokafka_internals import read_header_keys_leniently
 from sliceq.kafka.announcements import ADMISSION
 from sliceq.kafka.cluster import Cluster, Topic
@@ -32,9 +34,16 @@ class Admission(Processor):
     """Taking turns, the first batch reaches the provisioner while the others are still being parsed."""
 
     def __init__(
-        self, cluster: Cluster, topic: Topic, partition: int, partitions: Partitions, record_bytes: int
+        self,
+        cluster: Cluster,
+        key: JobKey | None,
+        topic: Topic,
+        partition: int,
+        partitions: Partitions,
+        record_bytes: int,
     ) -> None:
         super().__init__()
+        self._key = key
         self._record_bytes = record_bytes
         self._channel = Channel(topic)
         self._partitions = partitions[Topic.ADMITTED]
@@ -50,7 +59,13 @@ class Admission(Processor):
         for r in records:
             published = Published(r.topic, r.partition, r.offset, r.key, r.value, dict(r.headers))
             outcome = admit(
-                published, self._channel, now(), self._partitions, self._level_check.refusal_of, self._record_bytes
+                published,
+                self._channel,
+                now(),
+                self._partitions,
+                self._level_check.refusal_of,
+                self._record_bytes,
+                self._key,
             )
             outgoing += outcome.outgoing
             if outcome.cause:
@@ -71,8 +86,9 @@ def _report(refused: dict[Flaw, list[Outcome]]) -> None:
         _log.warning("dead letters", cause=flaw, count=len(outcomes), name=first.subject, requestId=first.request_id)
 
 
-def admission_service(cluster: Cluster, options: WorkerOptions) -> Worker:
+def admission_service(cluster: Cluster, options: WorkerOptions, job_key: Path | None = None) -> Worker:
+    key = read_job_key(job_key) if job_key else None
     read_header_keys_leniently()
     for flaw in Flaw:
         DEAD_LETTERS.labels(flaw)
-    return Worker(cluster, ADMISSION, [Topic.REQUESTS, Topic.ADMIN], partial(Admission, cluster), options)
+    return Worker(cluster, ADMISSION, [Topic.REQUESTS, Topic.ADMIN], partial(Admission, cluster, key), options)

@@ -15,6 +15,7 @@ class StatusOptions:
     tokens: Path | None = None
     operator_hash: str | None = None
     """Of a token that is not in the file: `up` makes one for itself."""
+    job_key: Path | None = None
     allow_unauthenticated: bool = False
     tls: Tls | None = None
     ready_with: str | None = None

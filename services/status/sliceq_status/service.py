@@ -7,12 +7,14 @@ import httpx
 from prometheus_client import REGISTRY
 from starlette.types import ASGIApp
 
+from sliceq.agents.job_key import read_job_key
 from sliceq.kafka.cluster import DEADLINE_SECONDS, Cluster, Topic
 from sliceq.kafka.denials import naming_denials
 from sliceq.kafka.group import broker_answers
 from sliceq.kafka.topics import Partitions, prepare_topics, read_record_bytes
 from sliceq.runtime.web import probe_routes
 from sliceq_status.access.gate import Gate
+from sliceq_status.access.job_tokens import JobTokens
 from sliceq_status.access.middleware import Guard
 from sliceq_status.agents.hub import Hub
 from sliceq_status.agents.launches import Launches
@@ -43,16 +45,19 @@ class StatusService:
         self._cluster = cluster
         self._options = options
         self._ready_with = options.ready_with
-        self._gate = Gate(options.tokens, options.operator_hash)
         self._http = httpx.AsyncClient(trust_env=False)
         self._partitions: Partitions = {}
         self._publisher = Publisher(cluster)
         self._catalog = Catalog(cluster)
+        key = read_job_key(options.job_key) if options.job_key else None
+        job_tokens = JobTokens(key, self._catalog) if key else None
+        self._gate = Gate(options.tokens, options.operator_hash, job_tokens)
+        self._launches = Launches(self._catalog, self._gate, key, job_tokens)
         self._insights = Insights(self._catalog)
-        self._writes = Writes(cluster, self._publisher, self._catalog)
+        self._writes = Writes(cluster, self._publisher, self._catalog, key)
         machines = Machines(self._catalog)
         reporter = Reporter(self._publisher, cluster.name(Topic.ADMIN), self._catalog, machines)
-        self._hub = Hub(self._catalog, machines, Launches(self._catalog), reporter)
+        self._hub = Hub(self._catalog, machines, self._launches, reporter)
         self._google = TpuService(self._catalog, self._writes)
         self._grpc: grpc.aio.Server | None = None
         self._transitions: EventFeed | None = None

@@ -7,6 +7,8 @@ import msgspec
 import structlog
 from aiokafka.errors import KafkaError, MessageSizeTooLargeError
 
+from sliceq.agents import seals
+from sliceq.agents.job_key import JobKey
 from sliceq.client.fleet_views import fleets_json, for_released_clients
 from sliceq.client.views import FleetView, HostView, ResourceView, resource_view
 from sliceq.core.decide import no_room_for_location
@@ -44,7 +46,8 @@ _log = structlog.get_logger()
 
 
 class Writes:
-    def __init__(self, cluster: Cluster, publisher: Publisher, catalog: Catalog) -> None:
+    def __init__(self, cluster: Cluster, publisher: Publisher, catalog: Catalog, key: JobKey | None) -> None:
+        self._key = key
         self._cluster = cluster
         self._publisher = publisher
         self._catalog = catalog
@@ -61,15 +64,18 @@ class Writes:
         """One command and answer for each location that it concerns. Raises `Refused` if any was refused."""
         document = with_request_id({**document, "owner": caller.name} if caller.name else document)
         channel = records.channel_of(document)
-        # These are the bytes that admission will judge, so it cannot refuse what passes here.
-        record = msgspec.json.encode(document)
-        records.check_size(len(record), channel)
+        records.check_size(len(msgspec.json.encode(document)), channel)
         commands = records.to_commands_for(self._catalog.fleets, document, channel, now())
-        records.check_fits(commands, self.record_bytes)
         first = commands[0]
         caller.require_may_send(first)
         if not isinstance(first, ApplyFleet):
             self._catalog.fleet(first.location)
+        if isinstance(first, Create):
+            document, commands[0] = self._sealed(document, first, caller)
+        # These are the bytes that admission will judge, so it cannot refuse what passes here.
+        record = msgspec.json.encode(document)
+        records.check_size(len(record), channel)
+        records.check_fits(commands, self.record_bytes)
         for command in commands:
             if refusal := formats.refusal_at(self._catalog.table.level or formats.FIRST, command) or self._no_room(
                 command
@@ -97,6 +103,16 @@ class Writes:
             ) from None
         _raise_refusals(commands, answers)
         return commands, answers
+
+    def _sealed(self, document: JsonObject, create: Create, caller: Caller) -> tuple[JsonObject, Create]:
+        """One with no job needs a seal too, wherever `exec` could reach it."""
+        seals.refuse_if_sealed(create)
+        has_agents = any(pool.has_agents for pool in self._catalog.fleet(create.location).pools.values())
+        if self._key and (create.spec.job or has_agents):
+            return seals.seal(self._key, document, create, vouched=caller.name is not None)
+        if seals.has_secrets_in_clear(create) or (create.spec.job and caller.name):
+            raise seals.no_key("status")
+        return document, create
 
     def _no_room(self, command: Command) -> Error | None:
         """The provisioner would refuse it too, but keeps no answer for a location that it does not have."""

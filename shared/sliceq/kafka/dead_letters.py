@@ -1,7 +1,10 @@
 """The format of the `dead-letters` topic: a refused record as it was, with headers that say where and why."""
 
+import re
+from contextlib import suppress
 from typing import NamedTuple
 
+import msgspec
 from aiokafka import ConsumerRecord
 
 from sliceq.kafka.cluster import Topic
@@ -9,6 +12,15 @@ from sliceq.kafka.transactions import Outgoing
 from sliceq.model import limits
 from sliceq.model.times import Millis
 from sliceq.parsing.documents import Invalid
+from sliceq.parsing.jobs import JobDocument
+
+_JOB_OR_ENV = re.compile(rb"""["'](?:jobs?|env)["']\s*:\s*[{[]""", re.IGNORECASE)
+_NO_SECRETS = {
+    key
+    for name, field in JobDocument.model_fields.items()
+    for key in (name, field.alias)
+    if name not in ("env", "script")
+}
 
 
 class DeadLetter(NamedTuple):
@@ -32,10 +44,23 @@ def dead_letter(
     headers = dict(zip(("topic", "partition", "offset"), map(str, origin), strict=True))
     headers |= {"cause": cause.message, "flaw": cause.flaw}
     most = limits.DEAD_LETTER_BYTES
-    if value and len(value) > most:
+    kept = value and value[: min(most, _where_secrets_may_begin(value))]
+    if value and kept != value:
         headers["truncated"] = str(len(value))
     encoded = [(f"sliceq-{name}", text.encode()) for name, text in headers.items()]
-    return Outgoing(Topic.DEAD_LETTERS, 0, key and key[: min(most, record_bytes // 4)], value and value[:most], encoded)
+    return Outgoing(Topic.DEAD_LETTERS, 0, key and key[: min(most, record_bytes // 4)], kept, encoded)
+
+
+def _where_secrets_may_begin(value: bytes) -> int:
+    """It may be no JSON at all, and a job's `env` may be misspelt. A job that is sealed, or has neither, is kept."""
+    if not (match := _JOB_OR_ENV.search(value)):
+        return len(value)
+    with suppress(msgspec.DecodeError, UnicodeDecodeError, RecursionError, KeyError, TypeError):
+        body = msgspec.json.decode(value)["create"]
+        job = body["queuedResource" if "queuedResource" in body else "queued_resource"]["job"]
+        if isinstance(job, dict) and job.keys() <= _NO_SECRETS and len(_JOB_OR_ENV.findall(value)) == 1:
+            return len(value)
+    return match.start()
 
 
 def read_dead_letter(record: ConsumerRecord) -> DeadLetter:

@@ -9,8 +9,9 @@ from pydantic import AfterValidator, BeforeValidator, model_validator
 
 from sliceq.model import limits
 from sliceq.model.errors import SliceqError, quoted
+from sliceq.parsing import hostlists
 from sliceq.parsing.documents import Document, Invalid, validate
-from sliceq.parsing.fields import ProjectOrEvery
+from sliceq.parsing.fields import Id, ProjectOrEvery
 from sliceq.parsing.files import load_yaml
 
 
@@ -31,6 +32,22 @@ def _check_user(name: str) -> str:
     return name
 
 
+def _check_account(name: str) -> str:
+    if not re.fullmatch(r"[^\s:/-][^\s:/]{0,255}", name) or not name.isprintable():
+        raise Invalid((), f"{quoted(name)} is not the name of an account")
+    return name
+
+
+def _check_hosts(text: str) -> str:
+    if not hostlists.expand(text):
+        raise Invalid((), "names no host; give a list such as gpu[01-04]")
+    return text
+
+
+def as_host_list(value: Any) -> Any:
+    return ",".join(value) if isinstance(value, list) and all(isinstance(each, str) for each in value) else value
+
+
 def as_list(value: Any) -> Any:
     """People write one item without brackets, or several with commas."""
     return value.replace(",", " ").split() if isinstance(value, str) else value or []
@@ -40,6 +57,19 @@ class UserDocument(Document):
     projects: Annotated[list[ProjectOrEvery], BeforeValidator(as_list)] = []
     operator: bool = False
     tokens: Annotated[list[Annotated[str, AfterValidator(_check_hash)]], BeforeValidator(as_list)] = []
+    account: Annotated[str, AfterValidator(_check_account)] | None = None
+    """On the hosts, for this user's jobs."""
+    hosts: Annotated[str, BeforeValidator(as_host_list), AfterValidator(_check_hosts)] | None = None
+    """Its tokens are for these hosts' agents, and for nothing else."""
+    location: Id | None = None
+
+    @model_validator(mode="after")
+    def _is_a_user_or_hosts(self) -> Self:
+        if self.hosts and (self.projects or self.operator or self.account):
+            raise Invalid(("hosts",), "goes with no projects, operator or account; give the hosts a name of their own")
+        if self.location and not self.hosts:
+            raise Invalid(("location",), "says where `hosts` are; give those too")
+        return self
 
 
 class TokensDocument(Document):

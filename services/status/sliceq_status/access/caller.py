@@ -30,6 +30,8 @@ class Caller:
     """None if nobody vouches for a name."""
     projects: frozenset[str] = frozenset()
     is_operator: bool = False
+    job: str | None = None
+    """The request whose SLICEQ_TOKEN this is."""
 
     def may_use(self, project: str) -> bool:
         return self.is_operator or not self.projects.isdisjoint((project, EVERY_OTHER_PROJECT))
@@ -52,9 +54,13 @@ class Caller:
             case _:
                 assert_never(command)
 
-    def require_serves(self, location: str, host: str) -> None:
-        if self is not UNRESTRICTED:
-            raise Refused(Code.PERMISSION_DENIED, f"{self.name} has no host token for {quoted(host)}")
+    def require_may_enter(self, name: str, vouched_owner: str | None) -> None:
+        """Whoever is within a request can read its secrets, and act as its account."""
+        self.require(split_name(name).project)
+        if self.job not in (None, name):
+            raise Refused(Code.PERMISSION_DENIED, f"the token is that of {self.job}, and opens no other job")
+        if vouched_owner not in (None, self.name):
+            raise Refused(Code.PERMISSION_DENIED, f"only its owner, {vouched_owner}, may enter {name} or read its job")
 
     def sees_details_of(self, resource: Resource) -> bool:
         return self.may_use(resource.project)

@@ -8,6 +8,7 @@ from fastapi.security import HTTPBearer
 from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from sliceq.agents.relay import agent_path
 from sliceq.model.errors import Refused
 from sliceq_status.access.browsers import refuse_borrowed_names, refuse_other_origins
 from sliceq_status.access.caller import Caller
@@ -18,6 +19,8 @@ from sliceq_status.api.errors import refusal_response
 _PROBES = ("/healthz", "/readyz", "/metrics")
 _PAGES = re.compile(r"/|/docs|/openapi\.json|/(static-offline-docs|console)/.*")
 """They hold no data, and a browser fetches them before it has a token to send."""
+_AGENTS = re.compile(rf"/sliceq/v1/{agent_path('([^/]+)', '([^/]+)')}(/.*)?", re.DOTALL)
+"""These take a token for that very host, and no other route takes one."""
 
 
 class Guard:
@@ -40,7 +43,9 @@ class Guard:
             refuse_other_origins(headers)
             if not self._any_host_name:
                 refuse_borrowed_names(headers)
-        if not _PAGES.fullmatch(scope["path"]):
+        if agent := _AGENTS.fullmatch(scope["path"]):
+            self._gate.authenticate_host(headers.get("authorization"), agent[1], agent[2])
+        elif not _PAGES.fullmatch(scope["path"]):
             scope["user"] = self._gate.authenticate(headers.get("authorization"))
         check_body_size(int(headers.get("content-length", 0)))
 

@@ -1,18 +1,39 @@
 """What each request runs, and as whom."""
 
-import msgspec
+from functools import lru_cache, partial
 
+from sliceq.agents.job_key import JobKey
+from sliceq.agents.seals import Opened, unseal
+from sliceq.model.arrays import Array
+from sliceq.model.errors import Refused
 from sliceq.model.resource import Resource
-from sliceq.parsing.documents import validate
-from sliceq.parsing.jobs import JobDocument
+from sliceq_status.access.gate import Gate
+from sliceq_status.access.job_tokens import JobTokens
 from sliceq_status.agents.orders import Launch
 from sliceq_status.catalog import Catalog
 
+_OPENED_KEPT = 1024
+
 
 class Launches:
-    def __init__(self, catalog: Catalog) -> None:
+    def __init__(self, catalog: Catalog, gate: Gate, key: JobKey | None, tokens: JobTokens | None) -> None:
         self._catalog = catalog
+        self._gate = gate
+        self._tokens = tokens
+        self._unseal = lru_cache(_OPENED_KEPT)(partial(unseal, key))
+
+    def open(self, subject: Resource | Array) -> Opened:
+        """Raises `Refused` if its seal does not fit."""
+        made = self._catalog.definition_of(subject) if isinstance(subject, Resource) else subject
+        return self._unseal(made.name, made.owner, made.seal, bytes(made.queued_resource))
 
     def of(self, resource: Resource) -> Launch:
-        job = msgspec.json.decode(self._catalog.definition_of(resource).queued_resource).get("job")
-        return Launch(job and validate(JobDocument, job))
+        try:
+            job, owner = self.open(resource)
+        except Refused as refused:
+            return Launch(refusal=refused.message)
+        if owner is None:
+            return Launch(job)
+        if (user := self._gate.user(owner)) is None:
+            return Launch(refusal=f"its owner, {owner}, is no longer a user in status's tokens file")
+        return Launch(job, user.account, self._tokens.issue(resource) if self._tokens else None)

@@ -8,7 +8,8 @@ from sliceq.model.agents import Agent, DrainedChip, HostReport, WorkReport
 from sliceq.model.fleet import Pool
 from sliceq.model.jobs import Outcome, OutcomeStatus
 from sliceq_status.agents.machines import Machine
-from sliceq_status.agents.orders import may_speak_for, work_id
+from sliceq_status.agents.orders import may_speak_for
+from sliceq_status.agents.work_ids import work_id
 
 News = HostReport | WorkReport
 

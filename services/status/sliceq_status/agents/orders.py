@@ -20,6 +20,7 @@ from sliceq.model.times import SECOND, Millis
 from sliceq.model.variables import Variables, variables_by_host
 from sliceq.parsing.jobs import JobDocument
 from sliceq_status.agents.machines import Machine, Share
+from sliceq_status.agents.work_ids import number_in, work_id
 
 _SIGNAL_BEFORE: Millis = 60 * SECOND
 
@@ -31,16 +32,6 @@ class Launch(NamedTuple):
     account: str | None = None
     token: str | None = None
     refusal: str | None = None
-
-
-def number_of(resource: Resource) -> str:
-    return resource.uid.rpartition("/")[2]
-
-
-def work_id(resource: Resource) -> str | None:
-    """None unless an agent has its attempt."""
-    progress = resource.progress
-    return f"{number_of(resource)}-{progress.order}-{progress.time}" if progress else None
 
 
 def may_speak_for(machine: Machine, agent: str) -> bool:
@@ -135,7 +126,7 @@ def _job(job: JobDocument, share: Share, rank: int) -> Job:
         "i": resource.spec.task.index if resource.spec.task else 0,
         "r": rank,
         "h": machine_of(share.host),
-        "j": number_of(resource),
+        "j": number_in(resource.uid),
     }
     return Job(
         command=tuple(job.command or ()),

@@ -29,7 +29,6 @@ def agent_routes(hub: Hub) -> APIRouter:
 
     @router.post("/" + agent_path("{location}", "{host}"))
     async def call(request: Request, location: str, host: str) -> Response:
-        request.user.require_serves(location, host)
         refuse_if_stopping()
         orders = await hub.answer(location, host, _call_in(await read_body(request)))
         return Response(msgspec.json.encode(orders), media_type="application/json")
