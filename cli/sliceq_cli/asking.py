@@ -1,4 +1,4 @@
-"""The flags with which `create` and `run` say what they want."""
+"""The flags with which `create`, `submit` and `run` say what they want."""
 
 import re
 from typing import Any, cast
@@ -32,6 +32,18 @@ ask_options = together(
     click.option("--label", "labels", type=Pair(), multiple=True, help="Stored with each node. Repeatable."),
     click.option("--metadata", type=Pair(), multiple=True, help="Stored with each node, for drivers. Repeatable."),
 )
+after_options = together(
+    *(
+        click.option(flag, metavar="NAME", multiple=True, help=f"Wait until that request or array {until}. Repeatable.")
+        for flag, until in {
+            "--after": "has succeeded",
+            "--after-any": "has ended",
+            "--after-failure": "has failed",
+            "--after-start": "has started",
+        }.items()
+    )
+)
+array_option = click.option("--array", metavar="INDEXES", help="Tasks ID-N, such as 0-999, or 0-999%20 for 20 at once.")
 
 
 def to_ask(flags: dict[str, Any]) -> tuple[str, Options]:

@@ -7,11 +7,16 @@ from datetime import UTC, datetime
 from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 from rich.text import Text
 
-from sliceq.client.views import EventView, ResourceView, with_cause
+from sliceq.client.connection import Json
+from sliceq.client.views import EventView, ResourceView
 from sliceq.model.accelerators import node_types
+from sliceq.model.causes import with_cause
+from sliceq.model.errors import some
+from sliceq.model.lifecycle import OVER, State
 from sliceq.model.names import ANY, split_name
 from sliceq.model.times import span
-from sliceq_cli.output import console, host_ranges, local_time, note, print_table, printable, state_text
+from sliceq_cli.job_words import brief_outcome, counts_words, outcome_words, why_words
+from sliceq_cli.output import console, host_ranges, note, print_table, printable, state_text
 
 
 def _types(resource: ResourceView) -> str:
@@ -24,14 +29,36 @@ def _stay(resource: ResourceView, now: datetime | None = None) -> str:
     return span(((now or datetime.now(UTC)) - resource.history[-1].time).total_seconds())
 
 
-def _why(resource: ResourceView) -> str:
-    why = with_cause(resource.reason, resource.cause)
-    return f" ({printable(why)})" if why else ""
+def _result(resource: ResourceView) -> str | None:
+    """Of a job that is over, or of an array so far."""
+    if resource.tasks:
+        return counts_words(resource.tasks.model_dump())
+    if resource.outcome and resource.state in OVER:
+        return brief_outcome(resource.outcome.model_dump())
+    return None
 
 
 def one_line(resource: ResourceView) -> str:
-    hosts = f" on {host_ranges(resource.hosts)}" if resource.placement else ""
-    return f"{split_name(resource.name).id} is {resource.state}{_why(resource)}{hosts}"
+    why, result = why_words(resource.reason, resource.cause), _result(resource)
+    line = f"{split_name(resource.name).id} is {resource.state}" + (f" ({why})" if why else "")
+    if resource.placement and not resource.tasks:
+        return printable(f"{line} on {host_ranges(resource.hosts)}")
+    return printable(f"{line}: {result}" if result else line)
+
+
+def ending_line(resource: ResourceView) -> str:
+    """With why it never ran, if so."""
+    message = (resource.outcome and resource.outcome.message) or (resource.error and resource.error.message)
+    return one_line(resource) + (f": {printable(message)}" if message else "")
+
+
+def _remark(resource: ResourceView) -> str | None:
+    if resource.placement and not resource.tasks:
+        return host_ranges(resource.hosts)
+    if resource.state is State.FAILED and not resource.tasks:  # it never ran, and the reason says why
+        return with_cause(resource.reason, resource.cause)
+    awaited = f"after {some([split_name(each.name).id for each in resource.awaits], 3)}" if resource.awaits else None
+    return _result(resource) or awaited or why_words(resource.reason, resource.cause)
 
 
 def filters_in_words(**filters: str | None) -> str:
@@ -44,7 +71,7 @@ def print_resources(resources: list[ResourceView], now: datetime | None = None) 
     """A column that would say the same on every row is left out."""
     names = [split_name(resource.name) for resource in resources]
     columns: dict[str, list[object]] = {
-        "ID": [name.id for name in names],
+        "ID": [n.id + (f"[{r.tasks.total}]" if r.tasks else "") for n, r in zip(names, resources, strict=True)],
         "PROJECT": [name.project for name in names],
         "LOCATION": [name.location for name in names],
         "OWNER": [resource.owner for resource in resources],
@@ -52,46 +79,12 @@ def print_resources(resources: list[ResourceView], now: datetime | None = None) 
         "TIER": [resource.tier for resource in resources],
         "STATE": [state_text(resource.state) for resource in resources],
         "FOR": [_stay(resource, now) for resource in resources],
-        "HOSTS/REASON": [host_ranges(r.hosts) if r.placement else with_cause(r.reason, r.cause) for r in resources],
+        "HOSTS/REASON": [_remark(resource) for resource in resources],
     }
     for header in ("LOCATION", "OWNER", "TIER"):
         if len(set(columns[header])) == 1:
             del columns[header]
     print_table(list(columns), zip(*columns.values(), strict=True))
-
-
-def print_resource(resource: ResourceView) -> None:
-    state = state_text(resource.state) + Text(_why(resource), style="default")
-    stay = "" if resource.redacted else f" for {_stay(resource)}"
-    fields = {
-        "Name": resource.name,
-        "State": state + Text(stay + ", resetting" * resource.resetting, style="default"),
-        **{f"{step.reason} by".capitalize(): step.actor for step in resource.history if step.actor},
-        "Error": resource.error and resource.error.message,
-        "Type": _types(resource),
-        "Tier": resource.tier,
-        "Owner": resource.owner,
-        "Priority": resource.priority,
-        "Attempt": resource.attempt,
-        "Ends": resource.ends_at and local_time(resource.ends_at),
-        "Notice ends" if resource.reason == "PREEMPTED" else "Must stop by": resource.deadline
-        and local_time(resource.deadline),
-    }
-    print_table(None, [(label, value) for label, value in fields.items() if value])
-    if resource.redacted:
-        note("The rest is shown only to members of its project.")
-        return
-    shares: dict[tuple[str, str], list[str]] = {}
-    for member in resource.placement:
-        shares.setdefault((member.node, ",".join(map(str, member.chips))), []).append(member.host)
-    if shares:
-        print()
-        print_table(["NODE", "HOSTS", "CHIPS"], [(n, host_ranges(hosts), c) for (n, c), hosts in shares.items()])
-    print()
-    print_table(
-        ["TIME", "STATE", "REASON"],
-        [(local_time(s.time), state_text(s.state), with_cause(s.reason, s.cause)) for s in resource.history],
-    )
 
 
 @contextmanager
@@ -115,7 +108,24 @@ def live_status() -> Iterator[Callable[[ResourceView], None]]:
 
 
 def _why_of(event: EventView) -> str | None:
-    return with_cause(event.data.get("reason"), event.data.get("cause"))
+    return why_words(event.data.get("reason"), event.data.get("cause"))
+
+
+def drained_words(chips: list[Json]) -> str:
+    """Such as `chips 2,3 drained (fan)`."""
+    by_reason: dict[str | None, list[str]] = {}
+    for each in chips:
+        by_reason.setdefault(with_cause(each.get("reason"), each.get("cause")), []).append(str(each["chip"]))
+    return "; ".join(
+        f"chip{'s' * (len(numbers) > 1)} {','.join(numbers)} drained" + (f" ({why})" if why else "")
+        for why, numbers in by_reason.items()
+    )
+
+
+def _agent_words(agent: Json) -> str:
+    if agent.get("silent"):
+        return "silent, with most of its pool" if agent.get("cutOff") else "silent"
+    return f"reporting ({agent['containment']})" + (f": {agent['problem']}" if agent.get("problem") else "")
 
 
 def event_line(event: EventView) -> Text | None:
@@ -125,6 +135,14 @@ def event_line(event: EventView) -> Text | None:
         case "state-changed.v1":
             hosts = host_ranges({member["host"] for member in data.get("placement", ())})
             what, details = data["to"], [hosts, _why_of(event), data.get("error", {}).get("message")]
+            details += [f"({outcome_words(data['outcome'])})"] if "outcome" in data else []
+        case "array-created.v1":
+            at_once = f"at most {data['parallel']:,} at once" if "parallel" in data else None
+            what, details = "array-created", [", ".join(filter(None, (f"{data['tasks']:,} tasks", at_once)))]
+        case "chips-changed.v1":
+            what, details = "chips-changed", [drained_words(data["chips"]) or "all are in service"]
+        case "agent-changed.v1":
+            what, details = "agent-changed", [_agent_words(data["agent"])]
         case "refused.v1":
             what, details = "refused", [data["error"]["message"]]
         case "host-changed.v1":
@@ -136,7 +154,7 @@ def event_line(event: EventView) -> Text | None:
         case _:
             return None
     subject = "/".join((event.subject or "").split("/")[1::2]) or "-"
-    label = state_text(what)
+    label = Text(*state_text(what))
     label.pad_right(22 - len(what))
     detail = printable(" ".join(filter(None, details)))
     line = Text.assemble((f"{event.time.astimezone():%H:%M:%S}", "dim"), f"  {subject:<28}  ", label, detail)

@@ -8,11 +8,10 @@ import click
 
 from sliceq import Client, HostState, HostView, SliceqError
 from sliceq.client.fleet_views import fleets_json, hardware_of
-from sliceq.model.chip_counts import count_chips
 from sliceq.model.fleet import Fleet
 from sliceq_cli.fleet_changes import fleet_changes
 from sliceq_cli.options import FILE, json_flag, note_no_effect, with_client
-from sliceq_cli.output import host_ranges, print_json, print_table, printable
+from sliceq_cli.output import host_ranges, print_further_table, print_json, print_table, printable
 
 
 @click.group()
@@ -44,25 +43,23 @@ def show(client: Client, as_json: bool) -> None:
         for location, each in locations.items()
         for name, terms in each.get("reservations", {}).items()
     ]
-    _print_more(["LOCATION", "PROJECT", "WEIGHT", "QUOTA"], projects)
-    _print_more(["LOCATION", "RESERVATION", "PROJECT", "HOSTS", "FROM", "UNTIL"], reservations)
+    print_further_table(["LOCATION", "PROJECT", "WEIGHT", "QUOTA"], projects)
+    print_further_table(["LOCATION", "RESERVATION", "PROJECT", "HOSTS", "FROM", "UNTIL"], reservations)
 
 
-def _print_more(headers: list[str], rows: Sequence[Sequence[object]]) -> None:
-    if rows:
-        click.echo()
-        print_table(headers, rows)
+def _free_chips(host: HostView) -> int:
+    """At least: a chip that is drained may also be held."""
+    return max(0, host.chips - host.held_chips - len(host.drained_chips)) if host.state is HostState.UP else 0
 
 
 def _print_pools(locations: dict[str, Any], hosts: Sequence[HostView]) -> None:
     rows = []
     for location, each in locations.items():
-        held = {host.host: host.held_chips for host in hosts if host.location == location}
-        not_up = {host.host for host in hosts if host.location == location and host.state is not HostState.UP}
-        for name, pool in hardware_of(each).pools.items():
-            chips, driver = count_chips(pool, held, not_up), each["pools"][name]["driver"]["kind"]
-            counts = pool.chips_per_host, chips.total, chips.held, chips.free
-            rows.append((location, name, driver, *counts, host_ranges(pool.hosts)))
+        for name, pool in each["pools"].items():
+            own = [host for host in hosts if (host.location, host.pool) == (location, name)]
+            counts = sum(h.chips for h in own), sum(h.held_chips for h in own), sum(map(_free_chips, own))
+            driver = pool["driver"]["kind"] + (f" ({pool['chip']})" if "chip" in pool else "")
+            rows.append((location, name, driver, pool["chipsPerHost"], *counts, host_ranges(h.host for h in own)))
     print_table(["LOCATION", "POOL", "DRIVER", "PER HOST", "CHIPS", "HELD", "FREE", "HOSTS"], rows)
 
 

@@ -1,14 +1,17 @@
 """`sliceq host`."""
 
+import re
 from collections.abc import Sequence
+from typing import Any
 
 import click
 
 from sliceq import Client, HostState, HostView, SliceqError
-from sliceq.client.views import with_cause
-from sliceq.model.errors import some
+from sliceq.model.agents import machine_of
+from sliceq.model.causes import with_cause
+from sliceq.model.errors import quoted, some
 from sliceq.model.names import split_name
-from sliceq_cli.describe import filters_in_words
+from sliceq_cli.describe import drained_words, filters_in_words
 from sliceq_cli.options import json_flag, note_no_effect, with_client
 from sliceq_cli.output import print_json, print_table, state_text
 
@@ -22,13 +25,35 @@ def _print_hosts(hosts: Sequence[HostView], as_json: bool) -> None:
     if as_json:
         print_json({"hosts": [each.model_dump(mode="json") for each in hosts]})
         return
-    rows = [
-        (h.host, h.location, h.pool, h.rack, state_text(h.state), f"{h.held_chips}/{h.chips}", holders, why)
-        for h in hosts
-        for holders in [", ".join(split_name(name).id for name in h.holders)]
-        for why in [with_cause(h.reason, h.cause)]
-    ]
-    print_table(["HOST", "LOCATION", "POOL", "RACK", "STATE", "HELD", "BY", "REASON"], rows)
+    columns: dict[str, list[object]] = {
+        "HOST": [h.host for h in hosts],
+        "LOCATION": [h.location for h in hosts],
+        "POOL": [h.pool for h in hosts],
+        "RACK": [h.rack for h in hosts],
+        "STATE": [state_text(h.state) for h in hosts],
+        "HELD": [f"{h.held_chips}/{h.chips}" for h in hosts],
+        "BY": [some([split_name(name).id for name in h.holders], 8) for h in hosts],
+        "CONTAINMENT": [h.containment for h in hosts],
+        "REASON": [_reason(h) for h in hosts],
+    }
+    if not any(columns["CONTAINMENT"]):
+        del columns["CONTAINMENT"]
+    print_table(list(columns), zip(*columns.values(), strict=True))
+
+
+def _reason(host: HostView) -> str:
+    drained = drained_words([each.model_dump() for each in host.drained_chips])
+    return "; ".join(filter(None, (with_cause(host.reason, host.cause), drained)))
+
+
+def _chips(_context: click.Context, _parameter: click.Parameter, text: str | None) -> list[int] | None:
+    if text is None:
+        return None
+    ranges = [re.fullmatch(r" *([0-9]{1,4})(?:-([0-9]{1,4}))? *", part) for part in text.split(",")]
+    chips = [range(int(each[1]), int(each[2] or each[1]) + 1) if each else range(0) for each in ranges]
+    if not all(chips):
+        raise click.BadParameter(f"{quoted(text)} is not a list of chips such as 2,3 or 0-3")
+    return sorted({chip for each in chips for chip in each})
 
 
 @host.command("list")
@@ -61,18 +86,21 @@ def _add_command(verb: str, state: HostState, summary: str) -> None:
     @click.option("--reason", help="Shown in `host list`, and kept in the event log.")
     @json_flag
     @with_client
-    def command(
-        client: Client, hosts: tuple[str, ...], reason: str | None, as_json: bool, cause: str | None = None
-    ) -> None:
+    def command(client: Client, hosts: tuple[str, ...], as_json: bool, **details: Any) -> None:
         from sliceq.parsing.hostlists import expand
 
-        located = _locate(client, expand(",".join(hosts)))
-        changed = [client.set_host(h, state, reason=reason, cause=cause, location=at) for h, at in located.items()]
+        # A machine's cores in a `cpu` pool are a host of their own, whose name no fleet file has.
+        names = [name + each.removeprefix(machine_of(each)) for each in hosts for name in expand(machine_of(each))]
+        located = _locate(client, names)
+        changed = [client.set_host(h, state, location=at, **details) for h, at in located.items()]
         _print_hosts(changed, as_json)
 
     if state is not HostState.UP:
         cause_help = "An upper-case word for programs, such as ECC. Work that is lost with the host gets it too."
         command.params.insert(2, click.Option(["--cause"], help=cause_help))
+    if state is not HostState.DOWN:
+        chips_help = "Only these chips, such as 2,3. The host's own state stays."
+        command.params.insert(1, click.Option(["--chips"], metavar="LIST", callback=_chips, help=chips_help))
 
 
 _add_command("drain", HostState.DRAINING, "Keep a host's work, but give it no more.")

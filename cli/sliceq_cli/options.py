@@ -9,7 +9,8 @@ from typing import Any
 import click
 from click.core import ParameterSource
 
-from sliceq.client import DEFAULT_URL, Client
+import sliceq
+from sliceq.client.connection import DEFAULT_URL, Connection
 from sliceq.parsing.typed_times import Unreadable, seconds_in
 from sliceq_cli.output import note
 
@@ -70,7 +71,7 @@ def note_no_effect(*names: str) -> None:
         note(f"Note: --{name} has no effect on this command.")
 
 
-def _login_name() -> str | None:
+def login_name() -> str | None:
     try:
         return getpass.getuser()
     except (KeyError, OSError):  # a container's user may have no name
@@ -79,19 +80,31 @@ def _login_name() -> str | None:
 
 def with_client(command: Command) -> Command:
     """Passes a `Client` as the first argument."""
+    return _connecting(command, sliceq.Client)
 
-    @setting("--url", default=DEFAULT_URL, help="Where sliceq's status service is.")
+
+def with_connection(command: Command) -> Command:
+    """The same with a `Connection`, for a command that must start quickly."""
+    return _connecting(command, Connection)
+
+
+def _connecting(command: Command, connect: type[Connection]) -> Command:
+    @setting("--url", default=DEFAULT_URL, help="Where sliceq's status service is, unless your `up --this-host` runs.")
     @setting("--project", "-p", help="Default: your token's only project, or `default`; in listings, all.")
     @setting("--location", "-l", help="Default: the only one; in listings, all.")
-    @setting("--owner", help="Who is asking. Default: your login name. With tokens, theirs counts. In `list`: whose.")
+    @setting(
+        "--owner", help="Who is asking. Default: your login name. With tokens, theirs counts. Without a NAME: whose."
+    )
     @token_option
     @tls_ca_option
     @functools.wraps(command)
     def connected(
         *, url: str, project: str, location: str, owner: str | None, token: str, tls_ca: Path | None, **arguments: Any
     ) -> Any:
-        owner = owner or _login_name()
-        with Client(url, project=project, location=location, owner=owner, token=token, tls_ca=tls_ca) as client:
+        owner = owner or login_name()
+        is_default = click.get_current_context().get_parameter_source("url") is ParameterSource.DEFAULT
+        given = None if is_default else url
+        with connect(given, project=project, location=location, owner=owner, token=token, tls_ca=tls_ca) as client:
             return command(client, **arguments)
 
     return connected

@@ -1,17 +1,17 @@
 """Terminal output. Users' text is never read as markup or as escape codes."""
 
 import json
+import shutil
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import datetime
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import click
-from rich.console import Console
-from rich.progress import Progress
-from rich.table import Table
-from rich.text import Text
+
+if TYPE_CHECKING:  # rich is slow to load, and short commands do without it
+    from rich.console import Console
 
 _UNLIMITED_WIDTH = 100_000
 
@@ -28,8 +28,17 @@ _STYLES = {
 }
 
 
-def console(stderr: bool = False) -> Console:
+class Styled(NamedTuple):
+    """Text that is printable already, with its colour on a terminal."""
+
+    text: str
+    colour: str = ""
+
+
+def console(stderr: bool = False) -> "Console":
     """In a pipe, nothing is wrapped or cut."""
+    from rich.console import Console
+
     width = None if (sys.stderr if stderr else sys.stdout).isatty() else _UNLIMITED_WIDTH
     return Console(stderr=stderr, markup=False, emoji=False, highlight=False, width=width)
 
@@ -37,6 +46,8 @@ def console(stderr: bool = False) -> Console:
 @contextmanager
 def progress_bar(title: str) -> Iterator[Callable[[float], None]]:
     """Takes the share that is done. It is drawn only on a terminal."""
+    from rich.progress import Progress
+
     terminal = console(stderr=True)
     with Progress(console=terminal, transient=True, disable=not terminal.is_terminal) as bar:
         task = bar.add_task(title, total=1)
@@ -56,27 +67,47 @@ def print_json(document: Any) -> None:
     click.echo(json.dumps(document, indent=2))
 
 
-def state_text(state: str) -> Text:
-    return Text(state, style=_STYLES.get(state, ""))
+def state_text(state: str) -> Styled:
+    return Styled(printable(state), _STYLES.get(state, ""))
 
 
-def _cell(value: object) -> Text:
-    return value if isinstance(value, Text) else Text("-" if value in (None, "") else printable(value))
+def _cell(value: object) -> Styled:
+    return value if isinstance(value, Styled) else Styled("-" if value in (None, "") else printable(value))
 
 
 def print_table(headers: Sequence[str] | None, rows: Iterable[Sequence[object]]) -> None:
     cells = [[_cell(value) for value in row] for row in rows]
-    if not sys.stdout.isatty():  # rich takes a millisecond a row
-        lines = ([list(headers)] if headers else []) + [[cell.plain for cell in row] for row in cells]
-        widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-        click.echo("\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines))
+    lines = ([list(map(Styled, headers))] if headers else []) + cells
+    widths = [max(len(cell.text) for cell in column) for column in zip(*lines, strict=True)]
+    is_terminal = sys.stdout.isatty()
+    if is_terminal and sum(widths) + 2 * (len(widths) - 1) > shutil.get_terminal_size().columns:
+        _print_folded(headers, cells)
         return
-    table = Table(box=None, pad_edge=False, show_header=headers is not None)
+
+    def padded(cell: Styled, width: int) -> str:
+        text = click.style(cell.text, fg=cell.colour) if is_terminal and cell.colour else cell.text
+        return text + " " * (width - len(cell.text))
+
+    click.echo("\n".join("  ".join(map(padded, line, widths)).rstrip() for line in lines))
+
+
+def _print_folded(headers: Sequence[str] | None, cells: list[list[Styled]]) -> None:
+    from rich.table import Table
+    from rich.text import Text
+
+    table = Table(box=None, pad_edge=False, show_header=headers is not None, header_style="")
     for header in headers or [""] * len(cells[0]):
         table.add_column(header, overflow="fold")
     for row in cells:
-        table.add_row(*row)
+        table.add_row(*(Text(*cell) for cell in row))
     console().print(table)
+
+
+def print_further_table(headers: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
+    """After an empty line, and only if it has rows."""
+    if rows:
+        click.echo()
+        print_table(headers, rows)
 
 
 def local_time(moment: datetime) -> str:
@@ -84,6 +115,6 @@ def local_time(moment: datetime) -> str:
 
 
 def host_ranges(hosts: Iterable[str]) -> str:
-    from sliceq.parsing.hostlists import compact
+    from sliceq.parsing.host_ranges import compact
 
     return compact(hosts)

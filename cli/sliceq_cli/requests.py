@@ -1,4 +1,4 @@
-"""The user's commands."""
+"""`sliceq create`, `list` and `watch`."""
 
 import json
 import sys
@@ -9,32 +9,14 @@ import click
 
 from sliceq import Client, Ended, ResourceView, SliceqError, State
 from sliceq.client.asking import queued_resource
-from sliceq.client.client import has_reached
 from sliceq.model.lifecycle import OVER
-from sliceq_cli.asking import ask_options, to_ask
-from sliceq_cli.describe import event_line, filters_in_words, live_status, one_line, print_resource, print_resources
+from sliceq_cli.asking import after_options, array_option, ask_options, to_ask
+from sliceq_cli.describe import event_line, filters_in_words, print_resources
 from sliceq_cli.options import FILE, Duration, is_typed, json_flag, note_no_effect, request_id_option, with_client
 from sliceq_cli.output import console, note, print_json
+from sliceq_cli.selection import chosen_owner, mine_option, report, states_option
+from sliceq_cli.waiting import await_state
 from sliceq_cli.why.words import print_activities
-
-_STATE = click.Choice([state.value for state in State], case_sensitive=False)
-
-
-def _report(resource: ResourceView, as_json: bool) -> None:
-    if as_json:
-        print_json(resource.model_dump(mode="json"))
-    else:
-        click.echo(one_line(resource))
-
-
-def _wait(client: Client, name: str, state: str, timeout: float | None) -> ResourceView:
-    with live_status() as show:
-
-        def show_unless_last(resource: ResourceView) -> None:
-            if not has_reached(resource, State(state)):  # that line is the command's result
-                show(resource)
-
-        return client.wait(name, state, timeout=timeout, on_change=show_unless_last)
 
 
 def _command_in_file(client: Client, name: str | None, path: Path, request_id: str | None) -> dict[str, Any]:
@@ -66,7 +48,7 @@ def _is_repeatable(command: dict[str, Any]) -> bool:
     return any(command["create"].get(key) for key in ("requestId", "request_id"))
 
 
-def _try(client: Client, command: dict[str, Any], as_json: bool) -> None:
+def try_out(client: Client, command: dict[str, Any], as_json: bool) -> None:
     verdict = client.submit_dry_run(command)
     if as_json:
         print_json(verdict.model_dump(mode="json"))
@@ -80,6 +62,8 @@ def _try(client: Client, command: dict[str, Any], as_json: bool) -> None:
 @click.argument("name", metavar="[ID]", required=False)
 @click.option("--file", "-f", type=FILE, help="A create command, or a queuedResource, as JSON; - is standard input.")
 @ask_options
+@after_options
+@array_option
 @click.option("--heartbeat-timeout", type=Duration(), help="End it unless it is renewed this often.")
 @click.option("--stop-timeout", type=Duration(), help="Once it ends, keep its chips this long for its work to stop.")
 @click.option("--dry-run", is_flag=True, help="Say whether and when it would start, and queue nothing.")
@@ -112,44 +96,43 @@ def create(
     else:
         raise click.UsageError("Give an ID and --type, or --file.")
     if dry_run:
-        _try(client, command, as_json)
+        try_out(client, command, as_json)
         return
     resource = ResourceView.model_validate(client.submit(command))
     if resource.state is State.DELETING and not _is_repeatable(command):
         raise Ended(f"{resource.name} ended at once, and its location keeps no finished records; --dry-run says why")
     if then_wait and resource.state is not State.FAILED:
-        resource = _wait(client, resource.name, State.ACTIVE, timeout)
-    _report(resource, as_json)
+        resource = await_state(client, resource.name, State.ACTIVE, timeout)
+    report(resource, as_json)
     if resource.state is State.FAILED and resource.error:
         raise Ended(resource.error.message)
 
 
-@click.command()
-@click.argument("name")
-@json_flag
-@with_client
-def get(client: Client, name: str, as_json: bool) -> None:
-    """Show a request, its chips and its history."""
-    resource = client.get(name)
-    if as_json:
-        _report(resource, as_json)
-    else:
-        print_resource(resource)
-
-
 @click.command("list")
-@click.option("--state", "states", type=_STATE, multiple=True, metavar="STATE", help="Only this state. Repeatable.")
+@click.argument("array", required=False)
+@states_option
+@mine_option
 @click.option("--live", is_flag=True, help="Leave out finished requests. The default on a terminal.")
 @click.option("--all", "-a", "everything", is_flag=True, help="Finished ones too. The default in a pipe and in JSON.")
+@click.option("--tasks", is_flag=True, help="A line for each task of an array. The default in JSON.")
 @json_flag
 @with_client
-def list_(client: Client, states: tuple[str, ...], live: bool, everything: bool, as_json: bool) -> None:
-    """List requests, oldest first."""
+def list_(
+    client: Client,
+    array: str | None,
+    states: tuple[str, ...],
+    mine: bool,
+    live: bool,
+    everything: bool,
+    tasks: bool,
+    as_json: bool,
+) -> None:
+    """List requests, oldest first, with one line for an array. With ARRAY, list its tasks."""
     if live and everything:
         raise click.UsageError("--live and --all exclude each other.")
-    owner = client.owner if is_typed("owner") else None  # the variable says who asks
-    found = list(client.list(states, owner=owner))
-    only_live = live or (sys.stdout.isatty() and not (everything or states or as_json))
+    owner = chosen_owner(client, mine)
+    found = list(client.list(states, owner=owner, array=array, whole_arrays=not (tasks or array or as_json)))
+    only_live = live or (sys.stdout.isatty() and not (everything or states or array or as_json))
     resources = [each for each in found if not (only_live and each.state in OVER)]
     if as_json:
         print_json({"queuedResources": [each.model_dump(mode="json") for each in resources], "nextPageToken": ""})
@@ -161,17 +144,6 @@ def list_(client: Client, states: tuple[str, ...], live: bool, everything: bool,
         note(f"No {'live ' * only_live}requests{only}.")
     if not live and (hidden := len(found) - len(resources)):
         note(f"{hidden:,} finished; --all shows them.")
-
-
-@click.command()
-@click.argument("name")
-@click.option("--state", type=_STATE, default="ACTIVE", metavar="STATE", help="DELETING waits until it is gone.")
-@click.option("--timeout", type=Duration(), help="Exit with status 3 after this long.")
-@json_flag
-@with_client
-def wait(client: Client, name: str, state: str, timeout: float | None, as_json: bool) -> None:
-    """Wait until a request reaches a state."""
-    _report(_wait(client, name, state, timeout), as_json)
 
 
 @click.command()
@@ -188,25 +160,3 @@ def watch(client: Client, name: str | None, from_start: bool, as_json: bool) -> 
             click.echo(json.dumps(event.model_dump(mode="json", exclude_unset=True)))
         elif line := event_line(event):
             terminal.print(line, soft_wrap=True)
-
-
-def _verb(verb: str, summary: str) -> click.Command:
-    @click.command(verb, help=summary)
-    @click.argument("name")
-    @request_id_option
-    @json_flag
-    @with_client
-    def command(client: Client, name: str, as_json: bool, **arguments: Any) -> None:
-        _report(getattr(client, verb)(name, **arguments), as_json)
-
-    return command
-
-
-release = _verb("release", "Give the chips back, or leave the queue. The record stays.")
-release.params.insert(
-    1, click.Option(["--stopped-attempt"], type=click.IntRange(1), help="This attempt's work has stopped: do not wait.")
-)
-renew = _verb("renew", "Send a request's heartbeat.")
-reset = _verb("reset", "Have the driver stop and start the nodes where they are.")
-delete = _verb("delete", "Remove a request's record, which frees its name.")
-delete.params.insert(1, click.Option(["--force"], is_flag=True, help="Even if it holds chips."))

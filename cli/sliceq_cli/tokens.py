@@ -57,9 +57,9 @@ def create(
 
 
 def _merged(*lists: str) -> str:
-    from sliceq.parsing import hostlists
+    from sliceq.parsing import host_ranges, hostlists
 
-    return hostlists.compact({host for text in lists for host in hostlists.expand(text)})
+    return host_ranges.compact({host for text in lists for host in hostlists.expand(text)})
 
 
 @token.command()

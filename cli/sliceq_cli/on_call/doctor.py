@@ -67,7 +67,7 @@ def doctor(
 
 def _not_ready(url: str, tls_ca: Path | None) -> str | None:
     try:
-        response = httpx.get(f"{base_url(url)}/readyz", timeout=10, verify=trusting(tls_ca))
+        response = httpx.get(f"{base_url(url)}/readyz", timeout=10, verify=trusting(tls_ca) or True)
     except (httpx.HTTPError, httpx.InvalidURL) as error:
         return f"no answer ({error})"
     return None if response.is_success else response.text.strip()[:200]

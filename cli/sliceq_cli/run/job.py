@@ -1,4 +1,4 @@
-"""The user's command, here or on each host, each time under a keeper that ends it if we fall silent."""
+"""The user's command, here or on each host, each time under a keeper or an agent that ends it if we are gone."""
 
 import contextlib
 import json
@@ -8,7 +8,7 @@ import signal
 import subprocess
 import sys
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import IO, Any
 
@@ -16,16 +16,12 @@ from sliceq import SliceqError
 from sliceq.runtime import keeper
 from sliceq.runtime.environment import inheritable_environment
 from sliceq.runtime.reaper import signal_group
+from sliceq_cli.exported import exported
 from sliceq_cli.run import relay, ssh
+from sliceq_cli.run.remote import RemotePart
 
 _BEATS_PER_SILENCE = 20
 _LAST_WORDS_SECONDS = 2
-
-
-def _in_thread(work: Callable[..., None], *arguments: Any) -> threading.Thread:
-    thread = threading.Thread(target=work, args=arguments, daemon=True)
-    thread.start()
-    return thread
 
 
 def _spawn(arguments: Sequence[str], **options: Any) -> subprocess.Popen[bytes]:
@@ -54,9 +50,9 @@ class Part:
         self._has_said_all_gone = False
 
     def connect(self, orders: IO[bytes], reports: IO[bytes], silence: float, source: bytes = b"") -> None:
-        _in_thread(self._give_orders, orders, source, silence / _BEATS_PER_SILENCE)
-        self._listener = _in_thread(self._listen, reports)
-        self._output = self._process.stdout and _in_thread(relay.pass_on_output, self._process.stdout, self._mark)
+        relay.in_thread(self._give_orders, orders, source, silence / _BEATS_PER_SILENCE)
+        self._listener = relay.in_thread(self._listen, reports)
+        self._output = self._process.stdout and relay.in_thread(relay.pass_on_output, self._process.stdout, self._mark)
 
     def _give_orders(self, pipe: IO[bytes], source: bytes, interval: float) -> None:
         with contextlib.suppress(BrokenPipeError), pipe:
@@ -85,6 +81,12 @@ class Part:
 
     def order(self, order: dict[str, Any]) -> None:
         self._orders.put(order)
+
+    def send(self, number: signal.Signals) -> None:
+        self.order({"signal": number.name})
+
+    def kill_in(self, seconds: float) -> None:
+        self.order({"killIn": seconds})
 
     @property
     def has_started(self) -> bool:
@@ -115,7 +117,7 @@ class Part:
 class Job:
     def __init__(self, silence: float) -> None:
         self._silence = silence
-        self.parts: list[Part] = []
+        self.parts: list[Part | RemotePart] = []
 
     def start_here(self, command: Sequence[str], variables: dict[str, str]) -> None:
         (its_orders, orders), (reports, its_reports) = os.pipe(), os.pipe()
@@ -137,20 +139,20 @@ class Job:
         assert process.stdin
         assert process.stderr
         part = Part(host, process, b"" if is_alone else f"{variables['NODE_RANK']}: ".encode())
-        part.order(_start_order(["/usr/bin/env", *command], ssh.exported(os.environ) | variables, str(Path.cwd())))
+        part.order(_start_order(["/usr/bin/env", *command], exported(os.environ) | variables, str(Path.cwd())))
         part.connect(process.stdin, process.stderr, self._silence, source)
         self.parts.append(part)
 
     def send(self, number: signal.Signals) -> None:
         for part in self.parts:
             if part.has_started:
-                part.order({"signal": number.name})
+                part.send(number)
 
     def kill_in(self, seconds: float) -> None:
-        """The keepers see to it, whatever becomes of us."""
+        """The keepers or agents see to it, whatever becomes of us."""
         self.start_no_more()
         for part in self.parts:
-            part.order({"killIn": seconds})
+            part.kill_in(seconds)
 
     def start_no_more(self) -> None:
         for part in self.parts:

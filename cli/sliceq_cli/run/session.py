@@ -20,6 +20,7 @@ from sliceq_cli.describe import live_status, one_line
 from sliceq_cli.output import host_ranges, note
 from sliceq_cli.run import patience
 from sliceq_cli.run.job import Job, Part
+from sliceq_cli.run.remote import RemotePart
 
 _POLL_SECONDS = 0.05
 _ENDING = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
@@ -209,7 +210,7 @@ class Session:
             self.hand_over()
 
 
-def _failure(part: Part) -> str:
+def _failure(part: Part | RemotePart) -> str:
     if not part.has_started:
         return f"the command did not start on {part.host} (status {part.status()})"
     if part.may_still_run:

@@ -5,7 +5,7 @@ from datetime import datetime
 import click
 
 from sliceq import ActivitiesView, QueueActivitiesView
-from sliceq.client.views import with_cause
+from sliceq.model.causes import with_cause
 from sliceq.model.lifecycle import QUEUED
 from sliceq.model.names import split_name
 from sliceq.model.times import span

@@ -172,6 +172,28 @@ def queued_resource(
     return {"tpu": {"nodeSpec": [node_spec]}, **(rest or {})}
 
 
+def _words(command: Sequence[str]) -> list[str] | None:
+    if isinstance(command, str):
+        raise Refused(Code.INVALID_ARGUMENT, "command is a list of words, and runs with no shell")
+    return list(map(str, command)) or None
+
+
+def execution(
+    command: Sequence[str],
+    env: Mapping[str, str] | None,
+    workdir: PathLike[str] | str | None,
+    terminal: tuple[int, int] | None,
+) -> dict[str, Any]:
+    """The first message of an `exec`."""
+    described = _present(
+        command=_words(command),
+        env=dict(env) if env else None,
+        workdir=None if workdir is None else str(workdir),
+        terminal=terminal and {"rows": terminal[0], "columns": terminal[1]},
+    )
+    return described or {}
+
+
 def job(
     command: Sequence[str] = (),
     *,
@@ -186,13 +208,11 @@ def job(
     signal_before: Span | None = None,
 ) -> dict[str, Any]:
     """The `job` of a `queuedResource`. With the text of a `script`, `command` is that script's arguments."""
-    if isinstance(command, str):
-        raise Refused(Code.INVALID_ARGUMENT, "command is a list of words, and runs with no shell; or give a script")
     if signal_before is not None and signal is None:
         raise Refused(Code.INVALID_ARGUMENT, "signal_before applies to signal; give both")
     paths = {"workdir": workdir, "output": output, "error": error}
     described = _present(
-        **{"command" if script is None else "arguments": list(map(str, command)) or None},
+        **{"command" if script is None else "arguments": _words(command)},
         script=script,
         env=dict(env) if env else None,
         **{key: str(path) for key, path in paths.items() if path is not None},

@@ -1,110 +1,64 @@
 """The Python client. The command line is built on it."""
 
-import json
-import os
-import re
-import ssl
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
+from itertools import takewhile
 from pathlib import Path
-from typing import Any, Self, Unpack
+from subprocess import CompletedProcess
+from typing import TYPE_CHECKING, Any, Unpack
 from urllib.parse import quote
 
 from sliceq.client.activity_views import ActivitiesView, QueueActivitiesView
-from sliceq.client.asking import Options, Span, job, queued_resource
+from sliceq.client.asking import Options, Span, execution, job, queued_resource
+from sliceq.client.connection import Connection
 from sliceq.client.deadline import within
 from sliceq.client.fleet_views import fleets_json, with_actual_drivers
-from sliceq.client.transport import Transport, trusting
 from sliceq.client.views import (
-    CallerView,
     EventView,
     FleetView,
     HostList,
     HostView,
     ResourcePage,
     ResourceView,
-    with_cause,
 )
 from sliceq.model import names
-from sliceq.model.errors import Code, Ended, Refused, SliceqError, TimedOut, Unavailable, quoted, some
-from sliceq.model.fleet import EVERY_OTHER_PROJECT, HostState
-from sliceq.model.lifecycle import FINISHED, State
-from sliceq.parsing.request_ids import with_request_id
+from sliceq.model.causes import with_cause
+from sliceq.model.errors import Code, Ended, Refused, TimedOut, Unavailable
+from sliceq.model.fleet import HostState
+from sliceq.model.lifecycle import FINISHED, OVER, State
 
-DEFAULT_URL = "http://127.0.0.1:8080"
-DEFAULT_PROJECT = "default"
+if TYPE_CHECKING:
+    from sliceq.client.execution import Execution
 
 _POLL_SECONDS = 20
 _RECONNECT_SECONDS = 0.5
 _FIRST_LOOK_SECONDS = 1
 """So that a wait with no time to spare still sees how things stand."""
-_GOOGLES_PREFIX = re.compile(r"^(https:)?//tpu\.googleapis\.com/(v2[a-z0-9]*/)?")
 
 
 def has_reached(resource: ResourceView, state: State) -> bool:
     return resource.state is state or (state is not State.ACTIVE and state in (s.state for s in resource.history))
 
 
+def _last_started_attempt(resource: ResourceView) -> int:
+    """0 if its latest attempt has not got as far as having a log."""
+    states = [step.state for step in resource.history]
+    since_placed = takewhile(lambda state: state is not State.PROVISIONING, reversed(states))
+    return resource.attempt if {State.ACTIVE, State.SUSPENDING} & {*since_placed} else 0
+
+
 def _fleet_view(answer: dict[str, Any]) -> FleetView:
     return FleetView(locations=with_actual_drivers(answer["locations"]))
 
 
-class Client:
+class Client(Connection):
     """Arguments left out come from SLICEQ_URL, SLICEQ_PROJECT, and likewise up to SLICEQ_TOKEN and SLICEQ_TLS_CA.
 
+    While the caller's own `sliceq up --this-host` runs, they come from that, unless the URL is another's.
     A `name` is a full resource name, or an id within the client's project and location. Every write
     carries a request id, and is tried again for `retry_seconds` while sliceq is unavailable.
     """
-
-    def __init__(
-        self,
-        url: str | None = None,
-        *,
-        project: str | None = None,
-        location: str | None = None,
-        owner: str | None = None,
-        token: str | None = None,
-        retry_seconds: float = 5,
-        tls_ca: Path | str | ssl.SSLContext | None = None,
-    ) -> None:
-        self.project = project or os.environ.get("SLICEQ_PROJECT") or None
-        self.location = location or os.environ.get("SLICEQ_LOCATION") or None
-        self.owner = owner or os.environ.get("SLICEQ_OWNER") or None
-        url = url or os.environ.get("SLICEQ_URL") or DEFAULT_URL
-        verify = tls_ca if isinstance(tls_ca, ssl.SSLContext) else trusting(tls_ca or os.environ.get("SLICEQ_TLS_CA"))
-        token = token or os.environ.get("SLICEQ_TOKEN")
-        self._transport = Transport(url, token, retry_seconds, verify)
-        self._default_project = None if token else DEFAULT_PROJECT
-        self._only_location: str | None = None
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
-
-    def close(self) -> None:
-        self._transport.close()
-
-    def parent(self) -> str:
-        """With no project it is the token's only one, or else `default`; with no location, the fleet's only one."""
-        return str(names.Parent(self._one_project(), self._one_location()))
-
-    def full_name(self, name: str) -> str:
-        name = _GOOGLES_PREFIX.sub("", name)
-        if names.parse_name(name):
-            return name
-        if not names.is_id(name):
-            problem = f"is neither projects/P/locations/L/queuedResources/ID nor an id of {names.ID_RULE}"
-            raise Refused(Code.INVALID_ARGUMENT, f"{quoted(name)} {problem}")
-        return f"{self.parent()}/queuedResources/{name}"
-
-    def submit(self, command: Mapping[str, Any]) -> dict[str, Any]:
-        """Sends any record of the requests or admin topic, and gives the answer's JSON."""
-        owner = {"owner": self.owner} if self.owner else {}
-        answer: dict[str, Any] = json.loads(self._transport.post("requests", with_request_id({**owner, **command})))
-        return answer
 
     def create(
         self, name: str, accelerator_type: str, *, request_id: str | None = None, **options: Unpack[Options]
@@ -153,17 +107,12 @@ class Client:
         """The same, from the JSON of a `queuedResource`."""
         return ResourceView.model_validate(self.submit(self.create_command(name, body, request_id)))
 
-    def create_command(self, name: str, body: Mapping[str, Any], request_id: str | None = None) -> dict[str, Any]:
-        """The record that `create_from` sends."""
-        parent, _, id_ = self.full_name(name).rpartition("/queuedResources/")
-        return {"create": {"parent": parent, "queuedResourceId": id_, "queuedResource": body, "requestId": request_id}}
-
     def dry_run(self, name: str, accelerator_type: str, **options: Unpack[Options]) -> ActivitiesView:
         """What `create` would come to, and when. It raises as `create` would, and queues nothing."""
         return self.submit_dry_run(self.create_command(name, queued_resource(accelerator_type, **options)))
 
     def submit_dry_run(self, command: Mapping[str, Any]) -> ActivitiesView:
-        return ActivitiesView.model_validate_json(self._transport.post("./requests:dryRun", command))
+        return ActivitiesView.model_validate_json(self._transport.post("requests:dryRun", command))
 
     def why(self, name: str) -> ActivitiesView:
         """Why it waits and when it should start, or else what happened to it."""
@@ -198,11 +147,25 @@ class Client:
     def get(self, name: str) -> ResourceView:
         return ResourceView.model_validate_json(self._transport.get(quote(self.full_name(name))))
 
-    def list(self, states: Iterable[State | str] = (), *, owner: str | None = None) -> Iterator[ResourceView]:
-        """The requests of the client's project and location; of all, where it has none."""
-        parent, wanted, token = self._listed_parent(), ",".join(states) or None, None
+    def list(
+        self,
+        states: Iterable[State | str] = (),
+        *,
+        owner: str | None = None,
+        array: str | None = None,
+        whole_arrays: bool = False,
+    ) -> Iterator[ResourceView]:
+        """The requests of the client's project and location; of all, where it has none.
+
+        With `array` they are its tasks. With `whole_arrays`, one entry stands for all the tasks of an array.
+        """
+        array = array and self.full_name(array)
+        parent, token = quote(array.rpartition("/queuedResources/")[0]) if array else self._listed_parent(), None
+        only = {"state": ",".join(states) or None, "owner": owner, "array": array}
         while token != "":
-            body = self._transport.get(f"{parent}/queuedResources", state=wanted, owner=owner, pageToken=token)
+            body = self._transport.get(
+                f"{parent}/queuedResources", **only, arrays="whole" if whole_arrays else None, pageToken=token
+            )
             page = ResourcePage.model_validate_json(body)
             # An older status passes over `owner`.
             yield from (each for each in page.queued_resources if owner in (None, each.owner))
@@ -261,13 +224,97 @@ class Client:
             if has_reached(resource, state):
                 return resource
             if resource.state in FINISHED and state is not State.DELETING:
-                detail = f": {resource.error.message}" if resource.error else ""
+                ending = resource.error.message if resource.error else resource.outcome and resource.outcome.status
+                detail = f": {ending}" if ending else ""
                 raise Ended(
                     f"{resource.name} is {resource.state} ({with_cause(resource.reason, resource.cause)}){detail}"
                 )
         if state is not State.DELETING:
             raise Ended(f"{resource.name} was deleted")
         return ResourceView(name=resource.name, uid=resource.uid, state=state)
+
+    def wait_for_end(
+        self, name: str, *, timeout: float | None = None, on_change: Callable[[ResourceView], None] | None = None
+    ) -> ResourceView:
+        """Until it is over, retries and all. A job then has its `outcome`. Raises `Ended` if it is deleted first."""
+        for resource in self.follow(name, timeout=timeout):
+            if on_change:
+                on_change(resource)
+            if resource.state in OVER:
+                return resource
+        raise Ended(f"{resource.name} was deleted")
+
+    def job(self, name: str) -> dict[str, Any]:
+        """As it was sent, with `env` and `script`. Only its owner may read it."""
+        return self.read(f"{self.full_name(name)}/job")
+
+    def use(self, name: str) -> Sequence[dict[str, Any]]:
+        """For each of its hosts, how busy its chips are now."""
+        return [*self.read(f"{self.full_name(name)}/use")["hosts"]]
+
+    def logs(
+        self,
+        name: str,
+        *,
+        follow: bool = False,
+        rank: int = 0,
+        attempt: int | None = None,
+        tail: int | None = None,
+        stderr: bool = False,
+        on_change: Callable[[ResourceView], None] | None = None,
+    ) -> Iterator[bytes]:
+        """A job's output, in pieces. `stderr` reads the file of its `error`.
+
+        `follow` waits for it to start, and goes on until it is over: through later attempts, unless one is named.
+        """
+        path = f"{quote(self.full_name(name))}/logs"
+        read = partial(self._transport.chunks, path, rank=rank, stream="stderr" if stderr else None)
+        if not follow:
+            yield from read(attempt=attempt, tail=tail)
+            return
+        shown = 0
+        for resource in self.follow(name):
+            if on_change:
+                on_change(resource)
+            started = _last_started_attempt(resource)
+            if not resource.is_job or resource.tasks or (resource.state in OVER and not shown):
+                yield from read(attempt=attempt, tail=tail)  # or status says why there is nothing to read
+                return
+            if started > shown and started >= (attempt or 0):
+                yield from read(attempt=attempt or started, tail=None if shown else tail, follow="true", patience=None)
+                shown = started
+            if resource.state in OVER or (attempt and shown):
+                return
+
+    def open_exec(
+        self,
+        name: str,
+        command: Sequence[str] = (),
+        *,
+        rank: int = 0,
+        env: Mapping[str, str] | None = None,
+        workdir: Path | str | None = None,
+        terminal: tuple[int, int] | None = None,
+    ) -> "Execution":
+        """Starts `command`, or a shell, within an ACTIVE request. A `terminal` is its rows and columns."""
+        from sliceq.client.execution import Execution  # WebSockets are slow to load
+
+        start = execution(command, env=env, workdir=workdir, terminal=terminal)
+        return Execution(self._transport, f"{quote(self.full_name(name))}/exec", rank, start)
+
+    def exec(
+        self,
+        name: str,
+        command: Sequence[str],
+        *,
+        rank: int = 0,
+        input: bytes = b"",
+        env: Mapping[str, str] | None = None,
+        workdir: Path | str | None = None,
+    ) -> CompletedProcess[bytes]:
+        """The same, to its end, with its output kept."""
+        with self.open_exec(name, command, rank=rank, env=env, workdir=workdir) as running:
+            return CompletedProcess(command, *running.communicate(input))
 
     def watch(self, name: str | None = None, *, from_start: bool = False) -> Iterator[EventView]:
         """Events of one request, or as for `list`. After an outage it resumes where it was."""
@@ -287,7 +334,7 @@ class Client:
                 time.sleep(_RECONNECT_SECONDS)
 
     def fleet(self) -> FleetView:
-        return _fleet_view(json.loads(self._transport.get("fleet")))
+        return _fleet_view(self.read("fleet"))
 
     def apply_fleet(self, fleet: Path | str | Mapping[str, Any]) -> FleetView:
         """Applies a fleet file, or its content as `{"locations": ...}`."""
@@ -333,33 +380,3 @@ class Client:
 
     def _listed_parent(self) -> names.Parent:
         return names.Parent(*(quote(part or names.ANY, safe="") for part in (self.project, self.location)))
-
-    def _one_project(self) -> str:
-        if self.project:
-            return self.project
-        if self._default_project is None:
-            self._default_project = self._only_project() or DEFAULT_PROJECT
-        return self._default_project
-
-    def _only_project(self) -> str | None:
-        """The one in which the token may act, if it may in no other."""
-        try:
-            caller = CallerView.model_validate_json(self._transport.get("caller"))
-        except Refused as refused:
-            if refused.code is Code.NOT_FOUND:  # an older status
-                return None
-            raise
-        has_one = len(caller.projects) == 1 and not caller.operator and caller.projects != [EVERY_OTHER_PROJECT]
-        return caller.projects[0] if has_one else None
-
-    def _one_location(self) -> str:
-        if self.location:
-            return self.location
-        if self._only_location is None:
-            locations = [*self.fleet().locations]
-            if len(locations) != 1:
-                raise SliceqError(
-                    f"Name a location with --location or SLICEQ_LOCATION: {some(locations) or 'none yet'}."
-                )
-            self._only_location = locations[0]
-        return self._only_location

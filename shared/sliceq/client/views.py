@@ -192,11 +192,6 @@ class EventView(View):
     data: dict[str, Any]
 
 
-def with_cause(reason: str | None, cause: str | None) -> str | None:
-    """For people, such as `HOST_LOST: ECC`."""
-    return ": ".join(filter(None, (reason, cause))) or None
-
-
 def optional_time(instant: Millis | None) -> datetime | None:
     return None if instant is None else to_datetime(instant)
 

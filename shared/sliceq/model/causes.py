@@ -47,3 +47,8 @@ class Cause(StrEnum):
 def is_preemption(reason: str | None, cause: str | None) -> bool:
     """A retry and a requeue borrow that reason, since the set of reasons is closed."""
     return reason == Reason.PREEMPTED and cause not in (Cause.RETRY, Cause.REQUEUED)
+
+
+def with_cause(reason: str | None, cause: str | None) -> str | None:
+    """For people, such as `HOST_LOST: ECC`."""
+    return ": ".join(filter(None, (reason, cause))) or None

@@ -3,13 +3,12 @@
 import itertools
 import math
 import re
-from collections.abc import Iterable, Sequence
-
-from ClusterShell.NodeSet import RESOLVER_NOGROUP, NodeSet
+from collections.abc import Sequence
 
 from sliceq.model import limits
 from sliceq.model.errors import quoted
 from sliceq.parsing.documents import Invalid
+from sliceq.parsing.host_ranges import compact
 
 _TERM = re.compile(r"(?:\[[^\[\]]*\]|[^\s,])+")
 _BRACKETS = re.compile(r"\[([0-9]{1,18}(?:-[0-9]{1,18})?(?:,[0-9]{1,18}(?:-[0-9]{1,18})?)*)\]")
@@ -71,10 +70,6 @@ def expand(text: str) -> list[str]:
     if count(text) > limits.HOSTS_PER_FLEET:
         raise Invalid((), f"{quoted(text)} is past the limit of {limits.HOSTS_PER_FLEET} hosts")
     return [host for term in _terms(text) for host in _expand_term(term)]
-
-
-def compact(hosts: Iterable[str]) -> str:
-    return str(NodeSet.fromlist(hosts, resolver=RESOLVER_NOGROUP))
 
 
 def abridged(hosts: Sequence[str]) -> str:

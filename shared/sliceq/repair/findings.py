@@ -4,12 +4,12 @@ from collections.abc import Iterator
 from enum import StrEnum
 from typing import NamedTuple
 
-from sliceq.client.views import with_cause
 from sliceq.kafka.cluster import Cluster, Topic, partition_of
 from sliceq.kafka.creation import TOMBSTONE_RETENTION
 from sliceq.kafka.levels import system_level
 from sliceq.kafka.topics import WRITTEN_BY_WORKERS, fatal_flaws
 from sliceq.model import limits
+from sliceq.model.causes import with_cause
 from sliceq.model.errors import some
 from sliceq.model.fleet import HostState, HostStatus
 from sliceq.model.formats import FIRST, LATEST
@@ -18,7 +18,7 @@ from sliceq.model.names import split_name
 from sliceq.model.records import Kind
 from sliceq.model.resource import Resource, hosts_in
 from sliceq.model.times import SECOND, Millis
-from sliceq.parsing.hostlists import compact
+from sliceq.parsing.host_ranges import compact
 from sliceq.repair.survey import INPUTS, Survey, TopicFacts
 
 _LAGGING: Millis = 30 * SECOND

@@ -5,7 +5,8 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from sliceq import ResourceView
-from sliceq_cli.run import patience, relay, ssh
+from sliceq_cli.exported import exported
+from sliceq_cli.run import patience, relay
 from sliceq_cli.run.job import Job
 from tests.support.processes import eventually
 
@@ -50,7 +51,7 @@ def test_a_keeper_needs_no_word_from_sliceq_and_kills_a_command_that_will_not_st
 def test_credentials_and_this_logins_own_variables_stay_here():
     kept = {"PATH": "/opt/bin", "HF_TOKEN": "theirs", "SLICEQ_PROJECT": "vision"}
     own = dict.fromkeys(["SLICEQ_TOKEN", "SLICEQ_KAFKA_PASSWORD", "SSH_AUTH_SOCK", "HOME"], "x")
-    assert ssh.exported({**kept, **own, "SLICEQ_URL": "https://user:password@sliceq"}) == kept
+    assert exported({**kept, **own, "SLICEQ_URL": "https://user:password@sliceq"}) == kept
 
 
 def test_lines_come_whole_however_they_were_cut():

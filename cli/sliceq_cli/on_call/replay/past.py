@@ -3,8 +3,9 @@
 import click
 
 from sliceq.client.fleet_views import fleets_json
-from sliceq.client.views import resource_view, with_cause
+from sliceq.client.views import resource_view
 from sliceq.history.replay import Replay
+from sliceq.model.causes import with_cause
 from sliceq.model.chip_counts import count_chips, held_by_host
 from sliceq.model.lifecycle import FINISHED
 from sliceq.model.times import Millis, to_datetime

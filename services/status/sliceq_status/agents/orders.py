@@ -9,8 +9,8 @@ import msgspec
 from msgspec.structs import replace
 
 from sliceq.agents.messages import Job, Orders, Work
-from sliceq.client.views import with_cause
 from sliceq.model.agents import CPU_SUFFIX, machine_of
+from sliceq.model.causes import with_cause
 from sliceq.model.fleet import Pool
 from sliceq.model.lifecycle import State
 from sliceq.model.log_paths import fill_in

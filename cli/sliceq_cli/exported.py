@@ -1,0 +1,34 @@
+"""What a command on another host gets of the caller's environment."""
+
+import re
+from collections.abc import Mapping
+
+from sliceq.model.errors import quoted
+from sliceq_cli.output import note
+
+_CREDENTIALS = re.compile(r"SLICEQ_(TOKENS?|JOB_KEY|KAFKA_.*)")
+_OF_THIS_LOGIN = re.compile(
+    r"HOME|USER|LOGNAME|SHELL|MAIL|HOST|HOSTNAME|PWD|OLDPWD|SHLVL|_|TMPDIR|DISPLAY|XAUTHORITY|KRB5CCNAME"
+    r"|DBUS_SESSION_BUS_ADDRESS|XDG_RUNTIME_DIR|XDG_SESSION_.*|SSH_.*|SLICEQ_INDEX"
+)
+_NOT_UNICODE = re.compile("[\ud800-\udfff]")
+
+
+def exported(environment: Mapping[str, str]) -> dict[str, str]:
+    """All but sliceq's credentials, and what the other host knows better."""
+    return {
+        name: value
+        for name, value in environment.items()
+        if not (
+            _CREDENTIALS.fullmatch(name) or _OF_THIS_LOGIN.fullmatch(name) or (name == "SLICEQ_URL" and "@" in value)
+        )
+    }
+
+
+def exported_as_text(environment: Mapping[str, str]) -> dict[str, str]:
+    """For the API, whose JSON cannot carry other bytes."""
+    variables = exported(environment)
+    for name in [name for name, value in variables.items() if not name or _NOT_UNICODE.search(name + value)]:
+        note(f"Note: the variable {quoted(name)} is not UTF-8 text, and is left out.")
+        del variables[name]
+    return variables

@@ -1,0 +1,54 @@
+"""Jobs, outcomes and arrays in words, from the API's JSON."""
+
+import shlex
+import signal
+from collections import Counter
+
+from sliceq.client.connection import Json
+from sliceq.model.causes import Cause, with_cause
+from sliceq.model.jobs import OutcomeStatus
+from sliceq.model.lifecycle import OVER
+
+_FAILED = 1
+_SIGNAL_NAMES = {each.value: each.name for each in signal.Signals}
+
+
+def why_words(reason: str | None, cause: str | None) -> str | None:
+    """Some causes borrow a reason, since that set is closed. To people it would only mislead."""
+    return cause if cause in (Cause.JOB_ENDED, Cause.RETRY, Cause.REQUEUED) else with_cause(reason, cause)
+
+
+def command_words(job: Json) -> str:
+    return shlex.join(job["command"]) if job.get("command") else f"(a script) {shlex.join(job.get('arguments') or [])}"
+
+
+def brief_outcome(outcome: Json) -> str:
+    """Such as `FAILED, exit code 3`."""
+    code, number = outcome.get("exitCode"), outcome.get("signal")
+    how = f"exit code {code}" if code else number and _SIGNAL_NAMES.get(number, f"signal {number}")
+    return f"{outcome['status']}, {how}" if how else str(outcome["status"])
+
+
+def outcome_words(outcome: Json | None) -> str | None:
+    if outcome is None:
+        return None
+    host, message = outcome.get("host"), outcome.get("message")
+    is_at_fault = host and outcome["status"] != OutcomeStatus.SUCCEEDED
+    return brief_outcome(outcome) + (f" on {host}" if is_at_fault else "") + (f": {message}" if message else "")
+
+
+def counts_words(tasks: Json) -> str:
+    """Such as `20 ACTIVE, 5 SUCCEEDED`. A task that is over counts under its outcome, if it has one."""
+    counts = Counter({state: count for state, count in tasks["states"].items() if state not in OVER})
+    counts.update(tasks["outcomes"])
+    counts["ended"] = sum(tasks["states"].values()) - counts.total()
+    return ", ".join(f"{count:,} {word}" for word, count in counts.items() if count > 0)
+
+
+def exit_status(outcome: Json | None) -> int:
+    """As the job's own, or 1 if it never ran or sliceq ended it."""
+    if outcome is None or outcome["status"] not in (OutcomeStatus.SUCCEEDED, OutcomeStatus.FAILED):
+        return _FAILED
+    if outcome["status"] == OutcomeStatus.SUCCEEDED:
+        return 0
+    return int(outcome.get("exitCode") or (128 + outcome["signal"] if outcome.get("signal") else _FAILED))

@@ -1,0 +1,67 @@
+"""The commands that act on requests that exist."""
+
+import uuid
+from typing import Any
+
+import click
+
+from sliceq import Client, ResourceView
+from sliceq_cli.options import Decorator, json_flag, request_id_option, together, with_client
+from sliceq_cli.selection import act_on_each, is_one, mine_option, report, report_each, select, states_option
+
+_MANY = "Without a NAME, --mine, --owner and --state choose. An array's name stands for all of its tasks."
+
+
+def _on_one(verb: str, summary: str) -> click.Command:
+    @click.command(verb, help=summary)
+    @click.argument("name")
+    @request_id_option
+    @json_flag
+    @with_client
+    def command(client: Client, name: str, request_id: str | None, as_json: bool) -> None:
+        report(getattr(client, verb)(name, request_id=request_id), as_json)
+
+    return command
+
+
+def _on_many(verb: str, summary: str, *options: Decorator) -> click.Command:
+    @click.command(verb, help=f"{summary}\n\n{_MANY}")
+    @click.argument("names", metavar="[NAME]...", nargs=-1)
+    @together(*options, mine_option, states_option, request_id_option, json_flag)
+    @with_client
+    def command(
+        client: Client,
+        names: tuple[str, ...],
+        mine: bool,
+        states: tuple[str, ...],
+        request_id: str | None,
+        as_json: bool,
+        **arguments: Any,
+    ) -> None:
+        if is_one(names, mine, states):
+            report(getattr(client, verb)(names[0], request_id=request_id, **arguments), as_json)
+            return
+
+        def act(name: str) -> ResourceView:
+            own_id = request_id and str(uuid.uuid5(uuid.NAMESPACE_URL, f"{request_id} {client.full_name(name)}"))
+            answer: ResourceView = getattr(client, verb)(name, request_id=own_id, **arguments)
+            return answer
+
+        report_each(act_on_each(act, select(client, names, mine, states, only_live=verb != "delete")), as_json)
+
+    return command
+
+
+release = _on_many(
+    "release",
+    "Give the chips back, or leave the queue. A job is cancelled. The record stays.",
+    click.option("--stopped-attempt", type=click.IntRange(1), help="This attempt's work has stopped: do not wait."),
+)
+delete = _on_many(
+    "delete",
+    "Remove a request's record, which frees its name.",
+    click.option("--force", is_flag=True, help="Even if it holds chips."),
+)
+requeue = _on_one("requeue", "End the attempt that is running, and queue the request again.")
+renew = _on_one("renew", "Send a request's heartbeat.")
+reset = _on_one("reset", "Have the driver stop and start the nodes where they are.")

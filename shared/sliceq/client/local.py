@@ -1,0 +1,50 @@
+"""How a user's clients find the system that they started with `sliceq up --this-host`."""
+
+import contextlib
+import json
+import os
+import socket
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from platformdirs import user_state_path
+
+
+class LocalSystem(NamedTuple):
+    url: str
+    token: str
+    project: str
+    location: str
+    pid: int
+    """Of its `up`. Once that is gone the port may be anyone's, and must not be sent the token."""
+
+
+def _file() -> Path:
+    return user_state_path("sliceq") / f"{socket.gethostname()}.json"  # machines may share a home
+
+
+def local_system() -> LocalSystem | None:
+    try:
+        fields = json.loads(_file().read_bytes())
+        found = LocalSystem(*map(fields.get, LocalSystem._fields))
+        os.kill(found.pid, 0)
+    except (OSError, ValueError):
+        return None
+    return found
+
+
+@contextlib.contextmanager
+def announced(system: LocalSystem) -> Iterator[None]:
+    """Of two at once, the later one is found."""
+    file = _file()
+    file.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.NamedTemporaryFile("w", dir=file.parent, delete=False) as draft:  # which only its owner can read
+        json.dump(system._asdict(), draft)
+    Path(draft.name).replace(file)
+    try:
+        yield
+    finally:
+        if local_system() == system:
+            file.unlink()
