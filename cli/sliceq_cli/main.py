@@ -40,6 +40,7 @@ _COMMANDS = {
     "dead-letters": ("on_call.dead_letters:dead_letters", "See refused records, and publish them again."),
     "simulate": ("simulate.command:simulate", "Run a workload on a virtual clock, with no broker."),
     "serve": ("serve:serve", "Run one service."),
+    "agent": ("agent:agent", "Run this host's jobs, and report on its health."),
 }
 """Where each is in this package, and its line in `sliceq --help`."""
 

@@ -1,0 +1,145 @@
+"""The loop with status: say what is, hear what should be."""
+
+import asyncio
+import contextlib
+import random
+import ssl
+import time
+from collections.abc import Callable
+from http import HTTPStatus
+
+import aiohttp
+import msgspec
+import structlog
+
+from sliceq.agents.messages import Call, Orders
+from sliceq.agents.relay import agent_path
+from sliceq.model.errors import SliceqError
+from sliceq_agent.settings import Settings
+
+_log = structlog.get_logger()
+
+_FIRST_SILENCE_SECONDS = 60
+_GATHER_SECONDS = 0.004
+"""The least time between abandoned calls. Work that ends together is then reported together."""
+_START_SECONDS = 0.025
+"""How long news of a start waits for other news, so that a very short job costs one report."""
+_REFUSALS = (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN)
+
+
+class _NoOrders(Exception):
+    pass
+
+
+def trust(settings: Settings) -> ssl.SSLContext | None:
+    if not any(url.startswith("https:") for url in settings.urls):
+        return None
+    try:
+        return ssl.create_default_context(cafile=settings.tls_ca)
+    except OSError as error:
+        raise SliceqError(f"{settings.tls_ca} is not a PEM certificate ({error.strerror}).") from None
+
+
+def credentials(settings: Settings) -> dict[str, str]:
+    return {"authorization": f"Bearer {settings.token}"} if settings.token else {}
+
+
+def pause_after(failures: int) -> float:
+    """Spread out, so that a fleet does not return all at once."""
+    return min(2.0, 0.05 * 2.0 ** min(failures, 10)) * random.uniform(0.5, 1)
+
+
+class Calls:
+    def __init__(
+        self,
+        settings: Settings,
+        what_is: Callable[[], Call],
+        obey: Callable[[Orders], None],
+        changed: asyncio.Event,
+        seq: int,
+    ) -> None:
+        self._settings, self._what_is, self._obey, self._changed = settings, what_is, obey, changed
+        self._seq, self._tls = seq, trust(settings)
+        self._orders: Orders | None = None
+        self.answered_at: float | None = None
+
+    async def run(self) -> None:
+        urls, path = self._settings.urls, agent_path(self._settings.location, self._settings.host)
+        replica, failures, problem = random.randrange(len(urls)), 0, None
+        headers = {**credentials(self._settings), "content-type": "application/json"}
+        async with aiohttp.ClientSession(headers=headers) as http:
+            while True:
+                try:
+                    await self._call(http, f"{urls[replica]}/sliceq/v1/{path}")
+                except _NoOrders as error:
+                    if problem != (problem := str(error)):
+                        _log.warning("no orders; jobs go on", url=urls[replica], problem=problem)
+                    replica, failures = (replica + 1) % len(urls), failures + 1
+                    await asyncio.sleep(pause_after(failures))
+                else:
+                    if problem:
+                        _log.info("orders have come again")
+                    failures, problem = 0, None
+
+    async def _call(self, http: aiohttp.ClientSession, url: str) -> None:
+        said = self._what_is()
+        call = msgspec.structs.replace(said, seq=self._seq, version=self._orders and self._orders.version)
+        answer, news = asyncio.create_task(self._post(http, url, call)), asyncio.create_task(self._news_since(said))
+        try:
+            await asyncio.wait([answer, news], return_when=asyncio.FIRST_COMPLETED)
+            if answer.done():
+                self._take(answer.result())
+            else:
+                news.result()
+        finally:
+            answer.cancel()
+            news.cancel()
+
+    async def _news_since(self, said: Call) -> None:
+        await asyncio.sleep(_GATHER_SECONDS)
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(None) as patience:
+                while (now := self._what_is()) == said or _has_only_more_starts(said, now):
+                    if now != said and patience.when() is None:
+                        patience.reschedule(asyncio.get_running_loop().time() + _START_SECONDS)
+                    self._changed.clear()
+                    await self._changed.wait()
+
+    async def _post(self, http: aiohttp.ClientSession, url: str, call: Call) -> Orders:
+        silence = self._orders.silence_seconds if self._orders else _FIRST_SILENCE_SECONDS
+        timeout = aiohttp.ClientTimeout(total=silence / 2 + 1, sock_connect=min(5, silence / 4 + 1))
+        try:
+            async with http.post(
+                url, data=msgspec.json.encode(call), timeout=timeout, ssl=self._tls or True, allow_redirects=False
+            ) as response:
+                body = await response.read()
+        except (aiohttp.InvalidURL, aiohttp.NonHttpUrlClientError):
+            raise SliceqError(f"{url.partition('/sliceq/v1/')[0]} is not an HTTP URL; check --url.") from None
+        except (aiohttp.ClientError, TimeoutError) as error:
+            raise _NoOrders(str(error) or "no answer came in time") from None
+        if response.status == HTTPStatus.CONFLICT or (response.status in _REFUSALS and self._orders is None):
+            raise SliceqError(_message_in(body, response.status))
+        if response.status != HTTPStatus.OK:
+            raise _NoOrders(_message_in(body, response.status))
+        try:
+            return msgspec.json.decode(body, type=Orders)
+        except msgspec.DecodeError:
+            raise _NoOrders("the answer is not sliceq's") from None
+
+    def _take(self, orders: Orders) -> None:
+        if orders.seq < self._seq and not orders.is_restored:
+            raise _NoOrders("this replica is behind")
+        self._seq, self._orders, self.answered_at = orders.seq, orders, time.time()
+        self._obey(orders)
+
+
+def _has_only_more_starts(old: Call, new: Call) -> bool:
+    added = set(new.work) - set(old.work)
+    return old.health == new.health and set(old.work) <= set(new.work) and not any(state.gone for state in added)
+
+
+def _message_in(body: bytes, status: int) -> str:
+    try:
+        return str(msgspec.json.decode(body)["error"]["message"])
+    except (msgspec.DecodeError, KeyError, TypeError):
+        return f"The answer was {status}, and not as sliceq gives it."

@@ -1,0 +1,90 @@
+"""`sliceq agent`. It shares no options with the other commands, whose imports would stay in every host's memory."""
+
+import socket
+import sys
+from pathlib import Path
+from typing import Any
+
+import click
+
+from sliceq.model.errors import SliceqError
+from sliceq.model.limits import MIB
+from sliceq.runtime.ports import LOOPBACK
+from sliceq_agent.settings import Settings
+
+_FILE = click.Path(exists=True, dir_okay=False, resolve_path=True, path_type=Path)
+_SECONDS = click.FloatRange(0.01, 86400)
+_MIB = click.IntRange(1, 2**40)
+
+
+@click.command(
+    context_settings={"auto_envvar_prefix": "SLICEQ", "show_default": True, "help_option_names": ["-h", "--help"]},
+    epilog="Each flag can also be given as a variable: SLICEQ_URL, SLICEQ_TOKEN_FILE and so on.",
+)
+@click.option("--url", required=True, help="Where sliceq's status service is. Several replicas, separated by commas.")
+@click.option("--location", "-l", required=True, help="This host's location in the fleet.")
+@click.option("--host", default=socket.gethostname, show_default="the machine's name", help="Its name there.")
+@click.option(
+    "--data",
+    required=True,
+    type=click.Path(file_okay=False, resolve_path=True, path_type=Path),
+    help="For jobs' results and logs. On a local disk.",
+)
+@click.option("--token", help="The host token. The variable or a file keeps it out of `ps`.")
+@click.option("--token-file", type=_FILE, help="A file with the host token.")
+@click.option("--tls-ca", type=_FILE, help="Trust this authority's certificate, for an https URL.")
+@click.option("--user", metavar="ACCOUNT", help="Runs the jobs whose owner has no account.")
+@click.option("--allow-root", is_flag=True, help="Let jobs run as uid 0.")
+@click.option(
+    "--containment",
+    type=click.Choice(["cgroup2", "cgroup1", "subreaper"]),
+    show_default="the best that the host gives",
+    help="Use this, or do not start.",
+)
+@click.option("--memory-mib", type=_MIB, show_default="95% of the machine's", help="For all jobs together.")
+@click.option("--kill-seconds", type=_SECONDS, default=30, help="A process that outlives SIGKILL so long drains chips.")
+@click.option("--log-mib", type=_MIB, default=64, help="The most that is kept of one job's log.")
+@click.option("--all-logs-mib", type=_MIB, default=4096, help="Past this, the oldest logs are removed.")
+@click.option("--health", type=_FILE, metavar="PROGRAM", help="The host takes no work while this program fails.")
+@click.option("--health-seconds", type=_SECONDS, default=60, help="How often it is run, and how long it may take.")
+@click.option("--sample-seconds", type=_SECONDS, default=5, help="How often the chips' health and use are read.")
+@click.option("--metrics-port", type=click.IntRange(1, 65535), help="Serve /metrics there.")
+@click.option("--bind", default=LOOPBACK, help="The address for --metrics-port.")
+def agent(
+    url: str,
+    token: str | None,
+    token_file: Path | None,
+    memory_mib: int | None,
+    kill_seconds: float,
+    log_mib: int,
+    all_logs_mib: int,
+    **rest: Any,
+) -> None:
+    """Run this host's jobs, and report on its health.
+
+    Jobs go on when it stops, and it takes them up again when it starts.
+    """
+    if sys.platform != "linux":
+        raise click.ClickException("The agent runs only on Linux.")
+    from sliceq_agent.service import serve
+
+    try:
+        settings = Settings(
+            urls=tuple((each if "://" in each else f"http://{each}").rstrip("/") for each in url.split(",")),
+            token=_token(token, token_file),
+            memory_bytes=memory_mib and memory_mib * MIB,
+            seconds_to_die=kill_seconds,
+            log_bytes=min(log_mib, all_logs_mib) * MIB,
+            all_logs_bytes=all_logs_mib * MIB,
+            **rest,
+        )
+        serve(settings)
+    except SliceqError as error:
+        raise click.ClickException(str(error)) from None
+
+
+def _token(given: str | None, file: Path | None) -> str | None:
+    token = (file.read_text(errors="replace") if file else given or "").strip()
+    if not (token.isascii() and token.isprintable()):
+        raise SliceqError("The token has characters that no token has; copy it again.")
+    return token or None

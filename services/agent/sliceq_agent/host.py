@@ -1,0 +1,128 @@
+"""Makes the host as its orders say, and says what is on it."""
+
+import asyncio
+import time
+from collections.abc import Callable, Iterator
+
+import structlog
+
+from sliceq.agents.messages import BadChip, Ending, Orders, Work, WorkState
+from sliceq.model.causes import Cause
+from sliceq_agent import store
+from sliceq_agent.keeping.stopping import lost
+from sliceq_agent.keeping.talk import Deadlines, Gone
+from sliceq_agent.kept import Kept
+from sliceq_agent.starter import Starter
+from sliceq_agent.store import Files, Record
+
+_log = structlog.get_logger()
+
+
+class Host:
+    def __init__(
+        self, starter: Starter, tasks: asyncio.TaskGroup, seconds_to_die: float, changed: Callable[[], None]
+    ) -> None:
+        self._starter, self._tasks, self._seconds_to_die, self._changed = starter, tasks, seconds_to_die, changed
+        self.orders: Orders | None = None
+        self.ordered: dict[str, Work] = {}
+        self.kept: dict[str, Kept] = {}
+        """What may have a process."""
+        self.disk_problem: str | None = None
+        self.released_at: dict[int, float] = {}
+        """When work was last gone from each accelerator."""
+        self.on_gone: Callable[[Files], None] = lambda _: None
+        self._ordered_at = 0.0
+        self._gone: dict[str, Ending | None] = {}
+        for files in store.unfinished():
+            if record := store.load(files.record, Record):
+                self._watch(Kept(record, self._heard))
+            else:
+                files.socket.unlink()
+
+    def obey(self, orders: Orders) -> None:
+        self.orders, self._ordered_at = orders, time.monotonic()
+        self.ordered = {work.id: work for work in orders.work}
+        self._settle()
+
+    def states(self) -> tuple[WorkState, ...]:
+        kept = [each for each in self.kept.values() if each.has_started or each.record.id not in self.ordered]
+        return (
+            *(WorkState(id=each.record.id, idle=each.is_idle) for each in kept),
+            *(WorkState(id=work, gone=True, ending=ending) for work, ending in self._gone.items()),
+        )
+
+    def bad_chips(self) -> Iterator[BadChip]:
+        for kept in self.kept.values():
+            if kept.stuck is not None:
+                reason = f"processes of {kept.record.name} will not die: {', '.join(map(str, kept.stuck))}"
+                for chip in kept.record.chips:
+                    yield BadChip(
+                        chip=chip, is_cpu=kept.record.is_cpu, cause=Cause.UNKILLABLE, reason=reason, lasting=True
+                    )
+
+    def _settle(self) -> None:
+        if self.orders is None:
+            return
+        self._gone = {work: ending for work, ending in self._gone.items() if work in self.ordered}
+        is_clearing = False
+        for kept in self.kept.values():
+            if work := self.ordered.get(kept.record.id):
+                kept.hold_to(self._deadlines(work))
+            else:
+                kept.hold_to(Deadlines(kill=0, why="sliceq no longer has it on this host, so it is killed"))
+                is_clearing |= kept.stuck is None
+        for work in self.ordered.values():
+            if work.id not in self.kept and work.id not in self._gone:
+                self._take_up(work, self.orders, is_clearing)
+        self._changed()
+
+    def _take_up(self, work: Work, orders: Orders, is_clearing: bool) -> None:
+        files = Files.of(work.name, work.uid, work.id)
+        if work.has_started or files.record.exists():
+            gone = store.load(files.ending, Gone) or Gone(ending=lost("its host has lost track of it"))
+            self._gone[work.id] = gone.ending
+        elif work.kill_in_seconds is not None:
+            self._gone[work.id] = None
+        elif not is_clearing and not any(_share_chips(work, kept.record) for kept in self.kept.values()):
+            try:
+                self._watch(self._starter.start(work, orders, self._deadlines(work), self._heard))
+            except OSError as error:
+                self.disk_problem = f"the agent cannot write its data: {error.strerror}"
+                self._gone[work.id] = lost(self.disk_problem)
+
+    def _deadlines(self, work: Work) -> Deadlines:
+        def after(seconds: float | None) -> float | None:
+            return None if seconds is None else self._ordered_at + seconds
+
+        return Deadlines(
+            limit=after(work.ends_in_seconds),
+            notice_seconds=work.notice_seconds,
+            kill=after(work.kill_in_seconds),
+            why=work.why_it_stops and work.why_it_stops[:1000],
+        )
+
+    def _heard(self) -> None:
+        if any(kept.stuck is not None for kept in self.kept.values()):
+            self._settle()  # other work need wait for it no longer
+        self._changed()
+
+    def _watch(self, kept: Kept) -> None:
+        self.kept[kept.record.id] = kept
+        self._tasks.create_task(self._until_gone(kept))
+
+    async def _until_gone(self, kept: Kept) -> None:
+        record = kept.record
+        ending = self._gone[record.id] = await kept.run(self._seconds_to_die)
+        del self.kept[record.id]
+        if not record.is_cpu:
+            self.released_at.update(dict.fromkeys(record.chips, time.monotonic()))
+        kept.settled.set()
+        kept.gone.set()
+        _log.info("work is gone", name=record.name, attempt=record.attempt, status=ending and ending.status)
+        self.on_gone(kept.files)
+        self._settle()
+        self._changed()
+
+
+def _share_chips(work: Work, record: Record) -> bool:
+    return work.is_cpu == record.is_cpu and not set(work.chips).isdisjoint(record.chips)

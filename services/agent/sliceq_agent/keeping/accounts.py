@@ -1,0 +1,63 @@
+"""Who work runs as."""
+
+import contextlib
+import os
+import pwd
+from collections.abc import Iterator
+
+from sliceq.model.errors import quoted
+from sliceq_agent.keeping.talk import Who
+
+Account = pwd.struct_passwd
+
+
+class Cannot(Exception):
+    """Its message is for the user."""
+
+
+@contextlib.contextmanager
+def trying_to(what: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise Cannot(f"cannot {what}: {error.strerror}") from None
+    except ValueError:  # its text could quote a secret
+        raise Cannot(f"cannot {what}: it was given text that the system does not take") from None
+
+
+def shown(path: str) -> str:
+    return repr(path if len(path) <= 300 else f"{path[:150]}...{path[-150:]}")
+
+
+def look_up(who: Who) -> Account:
+    if who.name is None:
+        raise Cannot("it has no account to run as; give its owner's token an `account`, or the agent a --user")
+    try:
+        account = pwd.getpwnam(who.name)
+    except (KeyError, ValueError):
+        raise Cannot(f"this host has no account {quoted(who.name)}") from None
+    if account.pw_uid == 0 and not who.allow_root:
+        raise Cannot(f"the account {quoted(who.name)} has uid 0, and the agent was not given --allow-root")
+    if os.geteuid() not in (0, account.pw_uid):
+        raise Cannot(f"the agent is not root, so it cannot run anything as {quoted(who.name)}")
+    return account
+
+
+def become(account: Account) -> None:
+    if os.geteuid() == 0:
+        with trying_to(f"become {quoted(account.pw_name)}"):
+            os.initgroups(account.pw_name, account.pw_gid)
+            os.setresgid(account.pw_gid, account.pw_gid, account.pw_gid)
+            os.setresuid(account.pw_uid, account.pw_uid, account.pw_uid)
+    os.umask(0o022)
+
+
+def enter_folder(account: Account, workdir: str | None) -> None:
+    """Only after `become`, since root may enter what the account may not."""
+    if workdir is None:
+        os.chdir("/")
+        with contextlib.suppress(OSError):
+            os.chdir(account.pw_dir)
+        return
+    with trying_to(f"enter the folder {shown(workdir)} as {account.pw_name}"):
+        os.chdir(workdir)

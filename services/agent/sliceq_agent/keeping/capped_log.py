@@ -1,0 +1,47 @@
+"""A log that keeps its beginning and its end. It is in pieces, each named by where in the whole it begins."""
+
+import contextlib
+import os
+from pathlib import Path
+
+_PIECES = 8
+
+
+def pieces_of(log: Path) -> list[tuple[int, Path]]:
+    return sorted((int(piece.suffix[1:]), piece) for piece in log.parent.glob(f"{log.name}.*"))
+
+
+class CappedLog:
+    def __init__(self, log: Path, most_bytes: int) -> None:
+        self._log, self._piece_bytes = log, max(1, most_bytes // _PIECES)
+        self._pieces: list[Path] = []
+        self._descriptor: int | None = None
+        self._position = self._room = 0
+
+    def write(self, data: bytes) -> None:
+        """What a full disk refuses is dropped, since the job must not wait for its log."""
+        end = self._position + len(data)
+        try:
+            while data:
+                if self._descriptor is None or not self._room:
+                    self._descriptor = self._next_piece()
+                written = os.write(self._descriptor, data[: self._room])
+                data, self._room, self._position = data[written:], self._room - written, self._position + written
+        except OSError:
+            self._position, self._room = end, 0
+
+    def _next_piece(self) -> int:
+        if self._descriptor is not None:
+            is_empty = not os.fstat(self._descriptor).st_size
+            os.close(self._descriptor)
+            self._descriptor = None
+            if is_empty:
+                self._pieces.pop().unlink()
+        if len(self._pieces) == _PIECES:
+            with contextlib.suppress(FileNotFoundError):
+                self._pieces.pop(1).unlink()
+        piece = self._log.with_name(f"{self._log.name}.{self._position}")
+        descriptor = os.open(piece, os.O_WRONLY | os.O_CREAT, 0o600)
+        self._pieces.append(piece)
+        self._room = self._piece_bytes
+        return descriptor

@@ -1,0 +1,107 @@
+"""One work's cgroup, of either version."""
+
+import contextlib
+import os
+import signal
+from pathlib import Path
+
+from msgspec import Struct
+
+from sliceq_agent.keeping import device_filter, processes
+
+
+class Share(Struct, frozen=True, kw_only=True):
+    """Of the machine."""
+
+    cores: tuple[int, ...]
+    memory_bytes: int
+    closed_devices: tuple[tuple[int, int], ...] = ()
+
+
+class Cgroup(Struct, frozen=True, kw_only=True):
+    version: int
+    folders: dict[str, str]
+    """By what each can limit: memory, cpuset, devices or pids. In version 2 they are all one, and "" names it too."""
+
+    def child(self, name: str) -> "Cgroup":
+        return Cgroup(version=self.version, folders={key: f"{path}/{name}" for key, path in self.folders.items()})
+
+    def create(self, share: Share) -> None:
+        for folder in self._distinct():
+            folder.mkdir()
+        cores = ",".join(map(str, share.cores))
+        if self.version == 2:
+            self._write("cpuset", "cpuset.cpus", cores)
+            self._write("memory", "memory.max", share.memory_bytes)
+            with contextlib.suppress(FileNotFoundError):  # swap is not accounted
+                self._write("memory", "memory.swap.max", 0)
+            if share.closed_devices and "devices" in self.folders:
+                device_filter.deny(Path(self.folders["devices"]), share.closed_devices)
+            return
+        if "cpuset" in self.folders:
+            self._write("cpuset", "cpuset.mems", Path(self.folders["cpuset"]).with_name("cpuset.mems").read_text())
+            self._write("cpuset", "cpuset.cpus", cores)
+        self._write("memory", "memory.limit_in_bytes", share.memory_bytes)
+        with contextlib.suppress(FileNotFoundError):
+            self._write("memory", "memory.memsw.limit_in_bytes", share.memory_bytes)
+        for major, minor in share.closed_devices:
+            self._write("devices", "devices.deny", f"c {major}:{minor} rwm")
+
+    def enter(self) -> None:
+        """For a process of one thread. Moving only that thread spares the wait for a lock on all processes."""
+        for folder in self._distinct():
+            (folder / ("tasks" if self.version == 1 else "cgroup.procs")).write_text("0")
+
+    def members(self) -> set[int]:
+        members: set[int] = set()
+        for folder in self._with_those_below():
+            with contextlib.suppress(OSError):
+                members.update(map(int, (folder / "cgroup.procs").read_text().split()))
+        return members - {0}  # 0 is one that our pid namespace cannot see
+
+    def kill(self) -> None:
+        with contextlib.suppress(OSError):  # either keeps forks from outrunning the signals
+            self._write("", "cgroup.kill", 1)
+        with contextlib.suppress(OSError):
+            self._write("pids", "pids.max", 0)
+        processes.send(self.members(), signal.SIGKILL)
+
+    def ran_out_of_memory(self) -> bool:
+        if "memory" in self.folders:
+            with contextlib.suppress(OSError):
+                events = Path(self.folders["memory"], "memory.oom_control" if self.version == 1 else "memory.events")
+                return any(
+                    line.startswith("oom_kill ") and line != "oom_kill 0" for line in events.read_text().split("\n")
+                )
+        return False
+
+    def remove(self) -> bool:
+        """False while it has a process."""
+        return all(map(_remove, self._distinct())) or all(map(_remove, self._with_those_below()))
+
+    def _distinct(self) -> list[Path]:
+        return [Path(folder) for folder in dict.fromkeys(self.folders.values())]
+
+    def _with_those_below(self) -> list[Path]:
+        """The deepest first. A job that runs as root can make some."""
+        found = []
+        for folder in self._distinct():
+            with contextlib.suppress(OSError):
+                found += sorted(folder.glob("**/"), reverse=True)
+        return found
+
+    def _write(self, controller: str, file: str, value: object) -> None:
+        if controller in self.folders:
+            control = os.open(Path(self.folders[controller], file), os.O_WRONLY)
+            try:
+                os.write(control, str(value).encode())
+            finally:
+                os.close(control)
+
+
+def _remove(folder: Path) -> bool:
+    try:
+        folder.rmdir()
+    except OSError as error:
+        return isinstance(error, FileNotFoundError)
+    return True

@@ -1,0 +1,233 @@
+"""Runs one work, and ends only once every process of it is gone. It needs no agent for that."""
+
+import contextlib
+import os
+import select
+import shutil
+import signal
+import socket
+import time
+from math import inf
+from pathlib import Path
+from typing import Any
+
+from sliceq.agents.messages import Ending, Job
+from sliceq.model.jobs import OutcomeStatus
+from sliceq_agent.keeping import launching, processes, session, stopping, talk
+from sliceq_agent.keeping.accounts import Account, Cannot, trying_to
+from sliceq_agent.keeping.job_log import JobLog
+from sliceq_agent.keeping.talk import Deadlines, Enter, Gone, Keep, Note, Said, Started, Stuck
+
+_SECONDS_FOR_LEFTOVERS = 0.25
+"""So that a `tee` behind the job can write the last of its output."""
+_SECONDS_FOR_SESSIONS = 1
+"""To tell their users how their commands ended."""
+_LONGEST_SLEEP = 3600
+
+
+class Keeper:
+    def __init__(self, keep: Keep, listener: socket.socket) -> None:
+        self._keep, self._job, self._listener = keep, keep.work.job or Job(), listener
+        self._children, self._log = processes.Children(), JobLog(keep)
+        self._agent: socket.socket | None = None
+        self._news: Started | Stuck | None = None
+        self._account: Account | None = None
+        self._leader: int | None = None
+        self._complaints: int | None = None
+        self._sessions: set[int] = set()
+        self._deadlines, self._began = keep.deadlines, time.monotonic()
+        self._told = self._killing_since = self._leader_ended = inf
+        self._has_warned = self._has_terminated = self._ended_by_itself = self._ran_out_of_memory = False
+        self._code: int | None = None
+        self._failure: Ending | None = None
+
+    def run(self) -> None:
+        processes.call_self("sliceq-keeper")
+        processes.adopt_orphans()
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)  # a job that signals all of its account's processes
+        self._begin()
+        while not self._is_gone():
+            self._wait(self._act(time.monotonic()))
+        self._finish()
+
+    def _begin(self) -> None:
+        try:
+            with trying_to("set the host up for it"):
+                _sync(Path(self._keep.ending).parent)  # so that not even a power cut lets it start twice
+                if self._keep.cgroup:
+                    self._keep.cgroup.create(self._keep.share)
+        except Cannot as error:
+            self._fail(stopping.lost(str(error)))
+            return
+        if self._keep.work.job is None:
+            self._tell(Started(keeper=os.getpid()))
+            return
+        try:
+            account = launching.account_of(self._keep)
+            command = launching.command_of(self._job, Path(self._keep.script_folder), account)
+            launching.give(self._log.inlet, account)
+            self._leader, self._complaints = launching.launch(
+                self._keep, account, command, lambda: self._log.connect(account), [self._log.inlet]
+            )
+            self._account = account
+        except Cannot as error:
+            self._fail(Ending(status=OutcomeStatus.FAILED, message=str(error)))
+
+    def _fail(self, failure: Ending) -> None:
+        self._failure, self._account = failure, None
+        self._leader_ended, self._ended_by_itself = time.monotonic(), True
+        self._note(f"it could not start: {failure.message}")
+
+    def _is_gone(self) -> bool:
+        ended = self._children.reap()
+        self._sessions -= ended.keys()
+        if self._leader in ended:
+            self._hear_of_the_start()
+            self._code, self._leader, self._leader_ended = ended[self._leader], None, time.monotonic()
+            self._ended_by_itself = self._failure is not None or not self._is_stopping()
+        if not (self._children.are_gone and (self._ended_by_itself or self._is_stopping())):
+            return False
+        if cgroup := self._keep.cgroup:
+            self._ran_out_of_memory |= self._code != 0 and cgroup.ran_out_of_memory()
+            if not cgroup.remove():
+                self._killing_since = min(self._killing_since, time.monotonic())
+                return False
+        return True
+
+    def _is_stopping(self) -> bool:
+        return self._told < inf or self._has_terminated
+
+    def _act(self, now: float) -> float:
+        """Gives the seconds until there may be more to do."""
+        warning_seconds = self._job.signal_before_seconds if self._job.signal else None
+        due = stopping.schedule(self._deadlines, self._began, self._told, warning_seconds)
+        if now < due.warn:
+            self._has_warned = False  # its limit may have been moved
+        elif not self._has_warned and self._leader:
+            self._has_warned = True
+            processes.send([self._leader], signal.Signals[f"SIG{self._job.signal}"])
+        if now >= due.terminate and not self._has_terminated:
+            self._terminate()
+            return 0
+        kill = min(due.kill, self._leader_ended + _SECONDS_FOR_LEFTOVERS) if self._ended_by_itself else due.kill
+        if now >= min(kill, self._killing_since):
+            return self._kill(now)
+        return min(moment - now for moment in (due.warn, due.terminate, kill, now + _LONGEST_SLEEP) if moment > now)
+
+    def _terminate(self) -> None:
+        if not (self._is_stopping() or self._ended_by_itself):
+            self._note("it has reached its run limit")
+        self._has_terminated = True
+        everyone = self._everyone()
+        processes.send(everyone, signal.SIGTERM)
+        processes.send(everyone, signal.SIGCONT)
+
+    def _kill(self, now: float) -> float:
+        self._killing_since = min(self._killing_since, now)
+        seconds = now - self._killing_since
+        if self._keep.cgroup:
+            self._keep.cgroup.kill()
+        left = self._everyone() - (self._sessions if seconds < _SECONDS_FOR_SESSIONS else set())
+        processes.send(left, signal.SIGKILL)
+        if seconds > self._keep.seconds_to_die and not isinstance(self._news, Stuck):
+            self._tell(Stuck(processes=tuple(sorted(left)[:10])))
+        return min(1, 0.01 + seconds / 10)
+
+    def _everyone(self) -> set[int]:
+        return processes.Tree().below(os.getpid()) | (self._keep.cgroup.members() if self._keep.cgroup else set())
+
+    def _wait(self, seconds: float) -> None:
+        sources: list[Any] = [self._children, self._listener, self._log.pipe, self._agent, self._complaints]
+        ready = select.select([source for source in sources if source is not None], [], [], seconds)[0]
+        if self._log.pipe in ready:
+            self._log.pump()
+        if self._complaints in ready:
+            self._hear_of_the_start()
+        if self._agent and self._agent in ready:
+            self._hear(self._agent)
+        if self._listener in ready:
+            self._accept()
+
+    def _hear_of_the_start(self) -> None:
+        if self._complaints is not None:
+            complaint, self._complaints = launching.complaint_on(self._complaints), None
+            if complaint:
+                self._fail(Ending(status=OutcomeStatus.FAILED, message=complaint))
+            else:
+                self._tell(Started(keeper=os.getpid()))
+
+    def _accept(self) -> None:
+        if self._agent:
+            self._agent.close()
+        self._agent = self._listener.accept()[0]
+        if self._news:
+            self._tell(self._news)
+
+    def _hear(self, agent: socket.socket) -> None:
+        try:
+            message, stream = talk.hear(agent)
+        except EOFError:
+            agent.close()
+            self._agent = None
+            return
+        match message:
+            case Deadlines() if message.kill is not None or self._told == inf:
+                self._deadlines = message
+                if message.kill is not None and self._told == inf:
+                    self._told = time.monotonic()
+                    if self._leader and not self._has_terminated:
+                        self._note(message.why or "it has been told to stop")
+            case Note():
+                self._note(message.text)
+            case Enter() if stream:
+                with stream:
+                    self._enter(message, stream)
+
+    def _enter(self, enter: Enter, stream: socket.socket) -> None:
+        try:
+            if self._killing_since < inf or self._ended_by_itself:
+                raise Cannot("it is ending")
+            with trying_to("start a process"):
+                self._sessions.add(
+                    processes.fork(lambda: session.run(self._keep, enter.exec, stream), [stream.fileno()])
+                )
+        except Cannot as error:
+            session.refuse(stream, error)
+
+    def _note(self, text: str) -> None:
+        self._log.note(text, self._account)
+
+    def _tell(self, message: Said) -> None:
+        if isinstance(message, Started | Stuck):
+            self._news = message
+        if self._agent:
+            with contextlib.suppress(OSError):
+                talk.say(self._agent, message)
+
+    def _finish(self) -> None:
+        self._log.pump()
+        ending = self._failure
+        if ending is None and self._code is not None:
+            ending = stopping.ending_of(self._code, not self._ended_by_itself, self._ran_out_of_memory)
+            if ending.status == OutcomeStatus.OUT_OF_MEMORY:
+                self._note(f"it needed more than its {self._keep.share.memory_bytes >> 20:,} MiB; ask for more chips")
+        if self._job.script is not None:
+            shutil.rmtree(self._keep.script_folder, ignore_errors=True)
+        try:
+            talk.write_whole(Path(self._keep.ending), Gone(ending=ending))
+        except OSError:
+            self._accept_if_alone()
+        self._tell(Gone(ending=ending))
+
+    def _accept_if_alone(self) -> None:
+        """With a full disk, only this process knows how the work ended."""
+        if self._agent is None or select.select([self._listener], [], [], 0)[0]:
+            self._accept()
+
+
+def _sync(folder: Path) -> None:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

@@ -1,0 +1,122 @@
+"""From a fork to the first instruction of a job, or of a command that `exec` runs within it."""
+
+import os
+import signal
+import warnings  # noqa: F401 - `os.execvpe` imports it
+from collections.abc import Callable, Collection, Sequence
+from pathlib import Path
+
+from sliceq.agents.messages import Job
+from sliceq_agent.keeping import accounts, processes
+from sliceq_agent.keeping.accounts import Account, Cannot, shown, trying_to
+from sliceq_agent.keeping.talk import Keep
+
+_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+_SIGNALS = [int(each) for each in signal.Signals if each not in (signal.SIGKILL, signal.SIGSTOP)]
+
+
+def forget_ignored_signals() -> None:
+    """Those that the agent was started with, as under nohup. Jobs would inherit them."""
+    for number in _SIGNALS:
+        if number not in (signal.SIGPIPE, signal.SIGXFSZ):
+            signal.signal(number, signal.SIG_DFL)
+    signal.pthread_sigmask(signal.SIG_SETMASK, ())
+
+
+def account_of(keep: Keep) -> Account:
+    if keep.work.refusal is not None:
+        raise Cannot(keep.work.refusal)
+    return accounts.look_up(keep.who)
+
+
+def launch(
+    keep: Keep,
+    account: Account,
+    command: Sequence[str],
+    connect: Callable[[], None],
+    descriptors: Collection[int],
+    env: dict[str, str] | None = None,
+    workdir: str | None = None,
+) -> tuple[int, int]:
+    """Gives its pid, and a pipe that closes once it runs, or else says why it cannot.
+
+    `connect` sets up its standard streams from `descriptors`, as the account and in its folder.
+    """
+    job = keep.work.job or Job()
+    complaints, complain = os.pipe()
+
+    def run() -> None:
+        try:
+            with trying_to("enter its share of the host"):
+                if keep.cgroup:
+                    keep.cgroup.enter()
+                os.sched_setaffinity(0, keep.share.cores)
+            accounts.become(account)
+            processes.die_with_parent()
+            accounts.enter_folder(account, workdir or job.workdir)
+            connect()
+            for number in (signal.SIGPIPE, signal.SIGXFSZ, signal.SIGTERM):
+                signal.signal(number, signal.SIG_DFL)
+            with trying_to(f"run {shown(command[0])}"):
+                folder = {"PWD": workdir or job.workdir or str(Path.cwd())}
+                environment = {**_basics(account), **job.env, **(env or {}), **folder, **keep.variables}
+                os.execvpe(command[0], list(command), environment)
+        except Cannot as error:
+            os.write(complain, str(error).encode(errors="replace"))
+            os._exit(1)
+
+    try:
+        with trying_to("start a process"):
+            return processes.fork(run, [complain, *descriptors]), complaints
+    finally:
+        os.close(complain)
+
+
+def complaint_on(pipe: int) -> str | None:
+    with os.fdopen(pipe, "rb") as file:
+        return file.read().decode(errors="replace") or None
+
+
+def shell_of(account: Account) -> str:
+    return account.pw_shell or "/bin/sh"
+
+
+def _basics(account: Account) -> dict[str, str]:
+    name = account.pw_name
+    return {"PATH": _PATH, "HOME": account.pw_dir, "USER": name, "LOGNAME": name, "SHELL": shell_of(account)}
+
+
+def open_output(path: str, account: Account, flags: int = 0) -> int:
+    with trying_to(f"write to {shown(path)} as {account.pw_name}"):
+        flags |= os.O_WRONLY | os.O_CREAT | os.O_APPEND | os.O_NOCTTY
+        try:
+            return os.open(path, flags, 0o666)
+        except FileNotFoundError:
+            Path(path).parent.mkdir(parents=True, exist_ok=True)
+            return os.open(path, flags, 0o666)
+
+
+def command_of(job: Job, script_folder: Path, account: Account) -> list[str]:
+    """Writes out its script, if it has one, where only the account can read it."""
+    if job.script is None:
+        if not job.command:
+            raise Cannot("it has neither a command nor a script")
+        return list(job.command)
+    script = script_folder / "script"
+    with trying_to(f"write its script to {script_folder}"):
+        script_folder.mkdir()
+        script.write_text(job.script, encoding="utf-8")
+        script.chmod(0o500)
+        if os.geteuid() == 0:
+            os.chown(script, account.pw_uid, account.pw_gid)
+        script_folder.chmod(0o711)
+    # Read as the kernel reads it. The kernel itself would refuse a script in a folder that is mounted `noexec`.
+    first_line = job.script.partition("\n")[0]
+    interpreter = first_line[2:].strip().split(None, 1) if first_line.startswith("#!") else []
+    return [*(interpreter or ["/bin/sh"]), str(script), *job.arguments]
+
+
+def give(descriptor: int, account: Account) -> None:
+    """Otherwise it could not open a pipe or terminal of ours by name, as in `echo > /dev/stderr`."""
+    if os.geteuid() == 0:
+        os.fchown(descriptor, account.pw_uid, -1)

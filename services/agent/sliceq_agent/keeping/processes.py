@@ -1,0 +1,131 @@
+"""Forking, finding and signalling processes."""
+
+import contextlib
+import ctypes
+import os
+import signal
+import socket
+import traceback
+from collections.abc import Callable, Collection, Iterable, Iterator
+from pathlib import Path
+
+LIBC = ctypes.CDLL(None, use_errno=True)
+MARK = "SLICEQ_WORK"
+"""The variable by which a work's processes are found if its keeper was killed, and it has no cgroup."""
+
+_PR_SET_PDEATHSIG, _PR_SET_DUMPABLE, _PR_SET_NAME, _PR_SET_CHILD_SUBREAPER = 1, 4, 15, 36
+_NO_DESCRIPTOR_IS_HIGHER = 2**31 - 1
+
+
+def _prctl(option: int, value: int) -> None:
+    LIBC.prctl(option, *map(ctypes.c_ulong, (value, 0, 0, 0)))
+
+
+def adopt_orphans() -> None:
+    _prctl(_PR_SET_CHILD_SUBREAPER, 1)
+
+
+def die_with_parent() -> None:
+    """A change of account undoes it."""
+    _prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+
+
+def hide_memory() -> None:
+    """From other processes of this account, which could otherwise read its variables too."""
+    _prctl(_PR_SET_DUMPABLE, 0)
+
+
+def call_self(name: str) -> None:
+    LIBC.prctl(_PR_SET_NAME, name.encode(), *map(ctypes.c_ulong, (0, 0, 0)))
+
+
+def fork(run: Callable[[], object], keeping: Collection[int]) -> int:
+    """The child has a session of its own, and of the descriptors above 2 only those named."""
+    if pid := os.fork():
+        return pid
+    try:
+        signal.set_wakeup_fd(-1)
+        signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+        os.setsid()
+        kept = sorted(keeping)
+        for low, high in zip([2, *kept], [*kept, _NO_DESCRIPTOR_IS_HIGHER], strict=True):
+            os.closerange(low + 1, min(high, os.sysconf("SC_OPEN_MAX")))
+        run()
+    except BaseException:
+        traceback.print_exc()
+        os._exit(1)
+    os._exit(0)
+
+
+class Children:
+    """Readable whenever a child has ended."""
+
+    def __init__(self) -> None:
+        self._woken, self._waker = socket.socketpair(type=socket.SOCK_STREAM | socket.SOCK_NONBLOCK)
+        signal.set_wakeup_fd(self._waker.fileno(), warn_on_full_buffer=False)
+        signal.signal(signal.SIGCHLD, lambda *_: None)
+        self.are_gone = True
+        """As of the last `reap`."""
+
+    def fileno(self) -> int:
+        return self._woken.fileno()
+
+    def reap(self) -> dict[int, int]:
+        """Gives each one's exit code, or the negative of its signal."""
+        with contextlib.suppress(BlockingIOError):
+            self._woken.recv(4096)
+        ended = {}
+        try:
+            while (child := os.waitpid(-1, os.WNOHANG))[0]:
+                ended[child[0]] = os.waitstatus_to_exitcode(child[1])
+            self.are_gone = False
+        except ChildProcessError:
+            self.are_gone = True
+        return ended
+
+
+def _each(file: str) -> Iterator[tuple[int, bytes]]:
+    for process in Path("/proc").iterdir():
+        if process.name.isdigit():
+            with contextlib.suppress(OSError):
+                yield int(process.name), (process / file).read_bytes()
+
+
+class Tree:
+    """All processes, at about one moment."""
+
+    def __init__(self) -> None:
+        self._fields = {pid: fields for pid, stat in _each("stat") if (fields := stat.rpartition(b")")[2].split())}
+        self._children: dict[int, list[int]] = {}
+        for pid, fields in self._fields.items():
+            self._children.setdefault(int(fields[1]), []).append(pid)
+
+    def __contains__(self, pid: int) -> bool:
+        return pid in self._fields
+
+    def below(self, ancestor: int) -> set[int]:
+        found: set[int] = set()
+        parents = [ancestor]
+        while parents:
+            parents = [child for pid in parents for child in self._children.get(pid, ()) if child not in found]
+            found.update(parents)
+        return found
+
+    def cpu_seconds_below(self, ancestor: int) -> float:
+        """With that of those that have ended, which their parents inherit."""
+        ticks = sum(map(int, self._fields.get(ancestor, [])[13:15]))
+        ticks += sum(int(field) for pid in self.below(ancestor) for field in self._fields[pid][11:15])
+        return ticks / os.sysconf("SC_CLK_TCK")
+
+    def memory_below(self, ancestor: int) -> int:
+        return sum(int(self._fields[pid][21]) for pid in self.below(ancestor)) * os.sysconf("SC_PAGE_SIZE")
+
+
+def marked(label: str) -> set[int]:
+    return {pid for pid, environ in _each("environ") if f"{MARK}={label}".encode() in environ.split(b"\0")}
+
+
+def send(pids: Iterable[int], number: int) -> None:
+    for pid in pids:
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            os.kill(pid, number)

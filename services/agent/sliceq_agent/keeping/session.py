@@ -1,0 +1,156 @@
+"""Runs one command of `exec`, and carries its input and output as the frames of a stream."""
+
+import contextlib
+import fcntl
+import os
+import select
+import signal
+import socket
+import termios
+import time
+
+import msgspec
+
+from sliceq.agents.relay import MAX_PAYLOAD, Channel, Exec, Exit, Window, frame, unframe
+from sliceq_agent.keeping import launching, processes
+from sliceq_agent.keeping.accounts import Account, Cannot, trying_to
+from sliceq_agent.keeping.talk import Keep
+
+FRAME_BYTES = MAX_PAYLOAD + 1
+
+_UNREAD_INPUT_BYTES = 1024 * 1024
+_END_OF_INPUT = b"\x04"
+
+
+def refuse(stream: socket.socket, error: Cannot) -> None:
+    with contextlib.suppress(OSError):
+        stream.send(frame(Channel.ERROR, str(error).encode(errors="replace")))
+
+
+def run(keep: Keep, request: Exec, stream: socket.socket) -> None:
+    processes.call_self("sliceq-exec")
+    processes.adopt_orphans()
+    stream.setblocking(True)
+    children = processes.Children()
+    try:
+        _Session(keep, request, stream, children).carry()
+    except Cannot as error:
+        refuse(stream, error)
+    except (EOFError, ConnectionError):
+        children.reap()
+        while not children.are_gone:
+            processes.send(processes.Tree().below(os.getpid()), signal.SIGKILL)
+            time.sleep(0.02)
+            children.reap()
+
+
+class _Session:
+    def __init__(self, keep: Keep, request: Exec, stream: socket.socket, children: processes.Children) -> None:
+        self._stream, self._children, self._is_terminal = stream, children, request.terminal is not None
+        self._unread, self._input_has_ended = b"", False
+        account = launching.account_of(keep)
+        with trying_to("connect its input and output"):
+            theirs = self._open_terminal(request.terminal, account) if request.terminal else self._open_pipes(account)
+
+        def connect() -> None:
+            for number, descriptor in enumerate(theirs):
+                os.dup2(descriptor, number)
+            if self._is_terminal:
+                fcntl.ioctl(0, termios.TIOCSCTTY, 0)
+
+        command = request.command or [launching.shell_of(account)]
+        self._command, complaints = launching.launch(
+            keep, account, command, connect, set(theirs), request.env, request.workdir
+        )
+        for descriptor in set(theirs):
+            os.close(descriptor)
+        for descriptor in (self._input, *self._outputs):
+            os.set_blocking(descriptor, False)
+        if complaint := launching.complaint_on(complaints):
+            raise Cannot(complaint)
+
+    def _open_terminal(self, window: Window, account: Account) -> list[int]:
+        self._input, theirs = os.openpty()
+        self._outputs = {self._input: Channel.STDOUT}
+        launching.give(theirs, account)
+        self._resize(window)
+        return [theirs] * 3
+
+    def _open_pipes(self, account: Account) -> list[int]:
+        (stdin, self._input), (output, stdout), (errors, stderr) = os.pipe(), os.pipe(), os.pipe()
+        self._outputs = {output: Channel.STDOUT, errors: Channel.STDERR}
+        for descriptor in (stdin, stdout, stderr):
+            launching.give(descriptor, account)
+        return [stdin, stdout, stderr]
+
+    def carry(self) -> None:
+        while (code := self._children.reap().get(self._command)) is None:
+            self._step()
+        for descriptor in list(self._outputs):
+            # Bounded, since something that it left behind may go on writing.
+            for _ in range(32):
+                if not self._send_output(descriptor):
+                    break
+        ending = Exit(exit_code=code) if code >= 0 else Exit(signal=-code)
+        self._stream.send(frame(Channel.EXIT, msgspec.json.encode(ending)))
+
+    def _step(self) -> None:
+        events = dict.fromkeys([self._children.fileno(), *self._outputs], select.POLLIN)
+        events[self._stream.fileno()] = select.POLLIN if len(self._unread) < _UNREAD_INPUT_BYTES else 0
+        if self._unread:
+            events[self._input] = events.get(self._input, 0) | select.POLLOUT
+        poll = select.poll()
+        for descriptor, wanted in events.items():
+            poll.register(descriptor, wanted)
+        ready = dict(poll.poll())
+        if ready.get(self._stream.fileno(), 0) & select.POLLHUP:
+            raise EOFError
+        if self._stream.fileno() in ready:
+            self._receive()
+        self._feed()
+        for descriptor in ready.keys() & self._outputs:
+            self._send_output(descriptor)
+
+    def _send_output(self, descriptor: int) -> bool:
+        try:
+            data = os.read(descriptor, MAX_PAYLOAD)
+        except BlockingIOError:
+            return False
+        except OSError:  # how a terminal says that nobody has it open
+            data = b""
+        if data:
+            self._stream.send(frame(self._outputs[descriptor], data))
+        else:
+            del self._outputs[descriptor]
+        return bool(data)
+
+    def _receive(self) -> None:
+        channel, payload = unframe(self._stream.recv(FRAME_BYTES))
+        if channel is Channel.STDIN and not self._input_has_ended:
+            self._unread += payload
+        elif channel is Channel.STDIN_CLOSED and self._is_terminal:
+            self._unread += _END_OF_INPUT
+        elif channel is Channel.STDIN_CLOSED:
+            self._input_has_ended = True
+        elif channel is Channel.RESIZE and self._is_terminal:
+            with contextlib.suppress(msgspec.DecodeError):
+                self._resize(msgspec.json.decode(payload, type=Window))
+        elif channel is Channel.SIGNAL:
+            with contextlib.suppress(KeyError, ProcessLookupError):
+                os.killpg(self._command, signal.Signals[f"SIG{payload.decode(errors='replace')}"])
+
+    def _feed(self) -> None:
+        try:
+            if self._unread:
+                self._unread = self._unread[os.write(self._input, self._unread) :]
+        except BlockingIOError:
+            return
+        except OSError:  # it reads no more
+            self._unread = b""
+        if self._input_has_ended and not self._unread and self._input >= 0:
+            os.close(self._input)
+            self._input = -1
+
+    def _resize(self, window: Window) -> None:
+        with contextlib.suppress(OverflowError, termios.error):
+            termios.tcsetwinsize(self._input, (window.rows, window.columns))

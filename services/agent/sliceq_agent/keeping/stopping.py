@@ -1,0 +1,44 @@
+"""When work is warned, told to stop and killed, and how it is said to have ended."""
+
+from math import inf
+from typing import NamedTuple
+
+from sliceq.agents.messages import Ending
+from sliceq.model.jobs import OutcomeStatus
+from sliceq_agent.keeping.talk import Deadlines
+
+
+class Schedule(NamedTuple):
+    warn: float
+    terminate: float
+    kill: float
+
+
+def schedule(deadlines: Deadlines, began: float, told: float, warning_seconds: float | None) -> Schedule:
+    """`told` is when it was ordered to stop, or infinity. The limit holds even if no such order gets through."""
+    limit = inf if deadlines.limit is None else deadlines.limit
+    kill = limit + deadlines.notice_seconds if deadlines.kill is None else deadlines.kill
+    if warning_seconds is None:
+        return Schedule(inf, min(limit, told), kill)
+    warn = limit - warning_seconds
+    if warn <= began:  # it would come before the job can catch it
+        warn = (began + limit) / 2
+    if told >= warn:
+        return Schedule(warn, min(limit, told), kill)
+    # Nobody knows of a notice beforehand, so the warning takes the first part of it.
+    return Schedule(told, min(limit, told + min(warning_seconds, max(0, kill - told) / 2)), kill)
+
+
+def ending_of(code: int, was_stopped: bool, ran_out_of_memory: bool) -> Ending:
+    """`code` is the exit code, or the negative of a signal."""
+    if was_stopped:
+        status = OutcomeStatus.CANCELLED
+    elif code == 0:
+        status = OutcomeStatus.SUCCEEDED
+    else:
+        status = OutcomeStatus.OUT_OF_MEMORY if ran_out_of_memory else OutcomeStatus.FAILED
+    return Ending(status=status, exit_code=code) if code >= 0 else Ending(status=status, signal=-code)
+
+
+def lost(message: str) -> Ending:
+    return Ending(status=OutcomeStatus.HOST_LOST, message=message)

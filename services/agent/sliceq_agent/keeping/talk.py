@@ -1,0 +1,137 @@
+"""What the agent and its processes tell each other, over SEQPACKET sockets.
+
+A keeper may be of an older release than the agent, so fields are only ever added, with defaults.
+Times are `time.monotonic()`'s, which all processes of one boot share.
+"""
+
+import os
+import socket
+from pathlib import Path
+
+import msgspec
+
+from sliceq.agents.messages import Ending, Work
+from sliceq.agents.relay import Exec
+from sliceq_agent.keeping.cgroups import Cgroup, Share
+
+_INLINE_BYTES = 32 * 1024
+
+
+class Tagged(msgspec.Struct, frozen=True, kw_only=True, tag=True):
+    pass
+
+
+class Who(msgspec.Struct, frozen=True, kw_only=True):
+    name: str | None
+    allow_root: bool
+
+
+class Deadlines(Tagged, frozen=True, kw_only=True):
+    limit: float | None = None
+    notice_seconds: float = 0
+    kill: float | None = None
+    """Set once it must stop."""
+    why: str | None = None
+
+
+class Keep(Tagged, frozen=True, kw_only=True):
+    """For the zygote, with the socket that the keeper is to listen on."""
+
+    work: Work
+    who: Who
+    variables: dict[str, str]
+    """Over the job's own."""
+    deadlines: Deadlines
+    share: Share
+    cgroup: Cgroup | None
+    log: str
+    log_bytes: int
+    ending: str
+    script_folder: str
+    seconds_to_die: float
+
+
+class Read(Tagged, frozen=True, kw_only=True):
+    """For the zygote, with a stream. With `follow`, it goes on until the stream is shut down for writing."""
+
+    path: str
+    who: Who | None = None
+    """None for a log in the agent's data."""
+    workdir: str | None = None
+    tail: int | None = None
+    follow: bool = False
+
+
+class Enter(Tagged, frozen=True, kw_only=True):
+    """For a keeper, with a stream."""
+
+    exec: Exec
+
+
+class Note(Tagged, frozen=True, kw_only=True):
+    """A line for the job's log."""
+
+    text: str
+
+
+class Started(Tagged, frozen=True, kw_only=True):
+    keeper: int
+
+
+class Stuck(Tagged, frozen=True, kw_only=True):
+    processes: tuple[int, ...]
+
+
+class Gone(Tagged, frozen=True, kw_only=True):
+    """It is also left on disk, for an agent that was not there to hear it."""
+
+    ending: Ending | None = None
+
+
+Said = Keep | Read | Deadlines | Enter | Note | Started | Stuck | Gone
+_decode = msgspec.json.Decoder(Said).decode
+
+
+def say(connection: socket.socket, message: Said, passed: socket.socket | None = None) -> None:
+    """A message that comes with a socket may be of any size, since it travels as a file in memory."""
+    body = msgspec.json.encode(message)
+    if passed is None:
+        connection.send(body)
+        return
+    with os.fdopen(os.memfd_create("sliceq"), "wb") as file:
+        file.write(body)
+        file.flush()
+        socket.send_fds(connection, [b"+"], [file.fileno(), passed.fileno()])
+
+
+def hear(connection: socket.socket) -> tuple[Said | None, socket.socket | None]:
+    """Raises EOFError once the other end has closed. The message is None if this release does not know it."""
+    try:
+        body, descriptors, _, _ = socket.recv_fds(connection, _INLINE_BYTES, 2)
+    except ConnectionResetError:
+        # The other end left something unread. What it had said before is still to come.
+        return None, None
+    if not body:
+        raise EOFError
+    passed = None
+    if descriptors:
+        body = os.pread(descriptors[0], os.fstat(descriptors[0]).st_size, 0)
+        os.close(descriptors[0])
+        passed = socket.socket(fileno=descriptors[1])
+    try:
+        return _decode(body), passed
+    except msgspec.ValidationError:
+        if passed:
+            passed.close()
+        return None, None
+
+
+def pair() -> tuple[socket.socket, socket.socket]:
+    return socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+
+
+def write_whole(path: Path, value: object) -> None:
+    """As JSON. Whoever reads it finds all of it, or what was there before."""
+    draft = path.with_name(f"{path.name}.new")
+    draft.write_bytes(msgspec.json.encode(value))
+    draft.replace(path)

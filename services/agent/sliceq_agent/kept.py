@@ -1,0 +1,104 @@
+"""The agent's end of one work's keeper."""
+
+import asyncio
+import contextlib
+import shutil
+import signal
+import socket
+import time
+from collections.abc import Callable
+
+from sliceq.agents.messages import Ending
+from sliceq_agent import store
+from sliceq_agent.keeping import processes, talk
+from sliceq_agent.keeping.stopping import lost
+from sliceq_agent.keeping.talk import Deadlines, Gone, Said, Started, Stuck
+from sliceq_agent.store import Files, Record
+
+_SAME_MOMENT_SECONDS = 0.5
+
+
+class Kept:
+    """Its `run` ends once every process of the work is gone."""
+
+    def __init__(self, record: Record, changed: Callable[[], None], deadlines: Deadlines | None = None) -> None:
+        """With no deadlines, it is one that an earlier agent started."""
+        self.record, self.files = record, Files.of(record.name, record.uid, record.id)
+        self.has_started = deadlines is None
+        self.keeper: int | None = None
+        self.stuck: tuple[int, ...] | None = None
+        self.is_idle = False
+        self.settled, self.gone = asyncio.Event(), asyncio.Event()
+        """The first is set once it has started or is gone."""
+        self._changed, self._deadlines = changed, deadlines
+        self._connection = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET | socket.SOCK_NONBLOCK)
+        self._has_keeper = self._connection.connect_ex(str(self.files.socket)) == 0
+
+    def tell(self, message: Said, passed: socket.socket | None = None) -> bool:
+        try:
+            talk.say(self._connection, message, passed)
+        except OSError:
+            return False
+        return True
+
+    def hold_to(self, deadlines: Deadlines) -> None:
+        if (self._deadlines is None or _differ(self._deadlines, deadlines)) and self.tell(deadlines):
+            self._deadlines = deadlines
+
+    async def run(self, seconds_to_die: float) -> Ending | None:
+        with self._connection:
+            gone = await self._listen() if self._has_keeper else None
+        gone = gone or store.load(self.files.ending, Gone)
+        if gone is None:
+            await self._clear_up(seconds_to_die)
+            gone = Gone(ending=lost("its host was restarted, or the process that kept it was killed"))
+        self.files.socket.unlink(missing_ok=True)
+        return gone.ending
+
+    async def _listen(self) -> Gone | None:
+        loop, readable = asyncio.get_running_loop(), asyncio.Event()
+        loop.add_reader(self._connection, readable.set)
+        try:
+            while await readable.wait():
+                readable.clear()
+                with contextlib.suppress(BlockingIOError):
+                    match message := talk.hear(self._connection)[0]:
+                        case Gone():
+                            return message
+                        case Started():
+                            self.keeper, self.has_started = message.keeper, True
+                            self.settled.set()
+                        case Stuck():
+                            self.stuck = message.processes
+                    self._changed()
+        except EOFError:
+            pass
+        finally:
+            loop.remove_reader(self._connection)
+        return None
+
+    async def _clear_up(self, seconds_to_die: float) -> None:
+        """Does what its keeper would have done."""
+        cgroup, began = self.record.cgroup, time.monotonic()
+        while (left := await asyncio.to_thread(self._kill_what_is_left)) or (cgroup and not cgroup.remove()):
+            seconds = time.monotonic() - began
+            if seconds > seconds_to_die and self.stuck is None:
+                self.stuck = tuple(sorted(left)[:10])
+                self._changed()
+            await asyncio.sleep(min(1, 0.01 + seconds / 10))
+        shutil.rmtree(self.record.script_folder, ignore_errors=True)
+
+    def _kill_what_is_left(self) -> set[int]:
+        if cgroup := self.record.cgroup:
+            cgroup.kill()
+            return cgroup.members()
+        left = processes.marked(self.record.label)
+        processes.send(left, signal.SIGKILL)
+        return left
+
+
+def _differ(old: Deadlines, new: Deadlines) -> bool:
+    return old.notice_seconds != new.notice_seconds or any(
+        a != b if a is None or b is None else abs(a - b) > _SAME_MOMENT_SECONDS
+        for a, b in ((old.limit, new.limit), (old.kill, new.kill))
+    )

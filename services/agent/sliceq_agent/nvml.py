@@ -1,0 +1,113 @@
+"""NVIDIA's GPUs, through NVML. Any of its calls can block for long."""
+
+import contextlib
+import ctypes
+import importlib
+from collections.abc import Callable, Iterator
+from functools import cache
+from typing import Any, NamedTuple
+
+_LIBRARY = "libnvidia-ml.so.1"
+_MAJOR = 195
+"""Of /dev/nvidiaN, in the kernel's list of devices."""
+
+
+class Gpu(NamedTuple):
+    """A chip's number is its place in NVML's order, which is that of the PCI bus."""
+
+    name: str = ""
+    uuid: str | None = None
+    device: tuple[int, int] | None = None
+    handle: Any = None
+    """None if it could not be reached."""
+
+
+class Reading(NamedTuple):
+    is_lost: bool = False
+    utilization: float | None = None
+    memory_by_process: dict[int, int] = {}
+    uncorrected_errors: int = 0
+    remapping_has_failed: bool = False
+
+
+@cache
+def _nvml() -> Any:
+    return importlib.import_module("pynvml")
+
+
+def _optional(call: Callable[..., Any], *arguments: Any) -> Any:
+    """None for what this GPU or driver cannot say."""
+    try:
+        return call(*arguments)
+    except _nvml().NVMLError_GpuIsLost:
+        raise
+    except _nvml().NVMLError:
+        return None
+
+
+def find_gpus() -> list[Gpu] | None:
+    """None where NVML is not installed. If it is, and finds no driver, there are no GPUs."""
+    try:
+        ctypes.CDLL(_LIBRARY)
+    except OSError:
+        return None
+    try:
+        _nvml().nvmlInit()
+        return [_gpu(index) for index in range(_nvml().nvmlDeviceGetCount())]
+    except _nvml().NVMLError:
+        return []
+
+
+def _gpu(index: int) -> Gpu:
+    nvml = _nvml()
+    try:
+        handle = nvml.nvmlDeviceGetHandleByIndex(index)
+        minor = _optional(nvml.nvmlDeviceGetMinorNumber, handle)
+        device = None if minor is None else (_MAJOR, minor)
+        return Gpu(nvml.nvmlDeviceGetName(handle), nvml.nvmlDeviceGetUUID(handle), device, handle)
+    except nvml.NVMLError:
+        return Gpu()
+
+
+def read(gpu: Gpu) -> Reading:
+    if gpu.handle is None:
+        return Reading(is_lost=True)
+    nvml = _nvml()
+    try:
+        rates = _optional(nvml.nvmlDeviceGetUtilizationRates, gpu.handle)
+        running = _optional(nvml.nvmlDeviceGetComputeRunningProcesses, gpu.handle) or []
+        uncorrected = nvml.NVML_MEMORY_ERROR_TYPE_UNCORRECTED, nvml.NVML_VOLATILE_ECC
+        errors = _optional(nvml.nvmlDeviceGetTotalEccErrors, gpu.handle, *uncorrected)
+        rows = _optional(nvml.nvmlDeviceGetRemappedRows, gpu.handle)
+    except nvml.NVMLError_GpuIsLost:
+        return Reading(is_lost=True)
+    return Reading(
+        utilization=None if rates is None else rates.gpu / 100,
+        memory_by_process={process.pid: process.usedGpuMemory or 0 for process in running},
+        uncorrected_errors=errors or 0,
+        remapping_has_failed=bool(rows and rows[3]),
+    )
+
+
+class Xids:
+    """NVML queues them from when this is made."""
+
+    def __init__(self, gpus: list[Gpu]) -> None:
+        nvml = _nvml()
+        self._events = _optional(nvml.nvmlEventSetCreate)
+        self._chips = {_address(gpu.handle): chip for chip, gpu in enumerate(gpus) if gpu.handle is not None}
+        for chip in self._chips.values():
+            with contextlib.suppress(nvml.NVMLError):  # not every GPU has them
+                nvml.nvmlDeviceRegisterEvents(gpus[chip].handle, nvml.nvmlEventTypeXidCriticalError, self._events)
+
+    def take(self, most: int = 1000) -> Iterator[tuple[int, int]]:
+        """Each is a chip and an XID."""
+        with contextlib.suppress(_nvml().NVMLError):  # a timeout, or a lost GPU, which `read` shows too
+            for _ in range(most):
+                event = _nvml().nvmlEventSetWait(self._events, 0)
+                if (chip := self._chips.get(_address(event.device))) is not None:
+                    yield chip, event.eventData
+
+
+def _address(handle: Any) -> int | None:
+    return ctypes.cast(handle, ctypes.c_void_p).value

@@ -1,0 +1,29 @@
+"""The flags of `sliceq agent`."""
+
+from pathlib import Path
+
+from msgspec import Struct
+
+
+class Settings(Struct, frozen=True, kw_only=True):
+    urls: tuple[str, ...]
+    location: str
+    host: str
+    data: Path
+    token: str | None
+    tls_ca: Path | None
+    user: str | None
+    allow_root: bool
+    containment: str | None
+    memory_bytes: int | None
+    seconds_to_die: float
+    log_bytes: int
+    all_logs_bytes: int
+    health: Path | None
+    health_seconds: float
+    sample_seconds: float
+    bind: str
+    metrics_port: int | None
+
+    def __repr__(self) -> str:
+        return "Settings(...)"

@@ -1,0 +1,46 @@
+"""What part of the machine goes with some chips."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from sliceq.agents.messages import Orders, Work
+from sliceq_agent.keeping.cgroups import Share
+from sliceq_agent.nvml import Gpu
+
+
+class Hardware(NamedTuple):
+    cores: Sequence[int]
+    memory_bytes: int
+    gpus: Sequence[Gpu]
+
+
+def share_of(work: Work, orders: Orders, hardware: Hardware) -> Share:
+    """A `cpu` pool has the first cores, and accelerators share the rest. A fleet may claim too many cores."""
+    cores = hardware.cores
+    rest = cores[orders.cores :]
+    for_accelerators = len(rest) / len(cores) if rest else 0.5 if orders.accelerators else 0
+    if work.is_cpu:
+        own = {cores[chip % len(cores)] for chip in work.chips}
+        part = (1 - for_accelerators) * len(work.chips) / max(orders.cores, len(work.chips))
+    else:
+        rest, count = rest or cores, max(orders.accelerators, max(work.chips) + 1)
+        bounds = [(chip * len(rest) // count, (chip + 1) * len(rest) // count) for chip in work.chips]
+        own = {core for first, end in bounds for core in rest[first : max(end, first + 1)]}
+        part = (for_accelerators or 1) * len(work.chips) / count
+    others = [gpu for chip, gpu in enumerate(hardware.gpus) if work.is_cpu or chip not in work.chips]
+    return Share(
+        cores=tuple(sorted(own)),
+        memory_bytes=int(hardware.memory_bytes * (part or len(own) / len(cores))),
+        closed_devices=tuple(gpu.device for gpu in others if gpu.device),
+    )
+
+
+def gpu_variables(work: Work, gpus: Sequence[Gpu], others_are_closed: bool, some_are_lost: bool) -> dict[str, str]:
+    """CUDA numbers only the GPUs that it can open, so the grant's numbers hold only while it can open all."""
+    if work.is_cpu or not gpus or max(work.chips) >= len(gpus):
+        return {}
+    if others_are_closed and all(gpu.device for gpu in gpus):
+        return {"CUDA_VISIBLE_DEVICES": ",".join(map(str, range(len(work.chips))))}
+    if others_are_closed or some_are_lost:
+        return {"CUDA_VISIBLE_DEVICES": ",".join(gpus[chip].uuid or "" for chip in work.chips)}
+    return {}

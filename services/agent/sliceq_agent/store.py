@@ -1,0 +1,115 @@
+"""The agent's data, which is its working folder: a socket's path must be short.
+
+    id                          made up once
+    work/REQUEST/WORK.json      written before the work starts, so it never starts twice
+    work/REQUEST/WORK.ending    written by its keeper
+    work/REQUEST/WORK.log.N     its log, from byte N on
+    keepers/REQUEST.WORK        its keeper's socket, until the work is known to be gone
+
+REQUEST and WORK are digests. Nothing here holds a job's variables or script.
+"""
+
+import fcntl
+import hashlib
+import os
+import secrets
+from pathlib import Path
+from typing import NamedTuple, TypeVar
+
+import msgspec
+
+from sliceq.model.errors import SliceqError
+from sliceq_agent.keeping.cgroups import Cgroup
+from sliceq_agent.keeping.talk import write_whole
+
+WORK, KEEPERS = Path("work"), Path("keepers")
+
+_Stored = TypeVar("_Stored")
+
+
+class Record(msgspec.Struct, frozen=True, kw_only=True):
+    id: str
+    name: str
+    uid: str
+    attempt: int
+    rank: int
+    chips: tuple[int, ...]
+    is_cpu: bool
+    seq: int
+    """Of the orders that started it."""
+    label: str
+    """Unique on the machine, even among several agents."""
+    cgroup: Cgroup | None
+    script_folder: str
+    account: str | None
+    workdir: str | None
+    output: str | None
+    error: str | None
+
+
+class Files(NamedTuple):
+    request: str
+    work: str
+
+    @classmethod
+    def of(cls, name: str, uid: str, work_id: str) -> "Files":
+        return cls(_digest(name, uid), _digest(work_id))
+
+    @property
+    def record(self) -> Path:
+        return WORK / self.request / f"{self.work}.json"
+
+    @property
+    def ending(self) -> Path:
+        return self.record.with_suffix(".ending")
+
+    @property
+    def log(self) -> Path:
+        return self.record.with_suffix(".log")
+
+    @property
+    def removed_log(self) -> Path:
+        """Left in place of a log that was removed to make room."""
+        return self.record.with_suffix(".removed")
+
+    @property
+    def socket(self) -> Path:
+        return KEEPERS / f"{self.request}.{self.work}"
+
+
+def _digest(*words: str) -> str:
+    return hashlib.sha256("\0".join(words).encode()).hexdigest()[:24]
+
+
+def take_over(data: Path) -> str:
+    """Locks the folder for this process's life, and enters it. Gives the agent's id."""
+    try:
+        data.mkdir(parents=True, exist_ok=True)
+        os.umask(0o077)
+        os.chdir(data)
+        fcntl.flock(os.open("lock", os.O_WRONLY | os.O_CREAT), fcntl.LOCK_EX | fcntl.LOCK_NB)
+        WORK.mkdir(exist_ok=True)
+        KEEPERS.mkdir(exist_ok=True)
+        if not (agent := load(Path("id"), str)):
+            write_whole(Path("id"), agent := secrets.token_hex(8))
+    except BlockingIOError:
+        raise SliceqError(f"Another agent is using {data}; stop it, or give this one another --data.") from None
+    except OSError as error:
+        raise SliceqError(f"Cannot use {data} for the agent's data: {error.strerror}.") from None
+    return agent
+
+
+def load(path: Path, kind: type[_Stored]) -> _Stored | None:
+    """None too for a file that a power cut has left empty."""
+    try:
+        return msgspec.json.decode(path.read_bytes(), type=kind)
+    except (FileNotFoundError, msgspec.DecodeError):
+        return None
+
+
+def unfinished() -> list[Files]:
+    return [Files(*socket.name.split(".")) for socket in KEEPERS.iterdir()]
+
+
+def records_of(name: str, uid: str) -> list[Record]:
+    return [record for path in (WORK / _digest(name, uid)).glob("*.json") if (record := load(path, Record))]

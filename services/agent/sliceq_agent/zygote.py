@@ -1,0 +1,42 @@
+"""The agent's end of the process that keepers are forked from."""
+
+import os
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+from sliceq_agent.keeping import talk
+from sliceq_agent.keeping.talk import Keep, Read
+
+
+def without_our_settings() -> dict[str, str]:
+    """The host token may be among them."""
+    return {name: value for name, value in os.environ.items() if not name.startswith("SLICEQ_")}
+
+
+class Zygote:
+    def __init__(self) -> None:
+        self._start()
+
+    def _start(self) -> None:
+        self._connection, theirs = talk.pair()
+        # Keepers outlive the agent, so they must not hold its own output open.
+        with theirs, Path("keepers.log").open("ab") as log:
+            self._process = subprocess.Popen(
+                [sys.executable, "-P", "-m", "sliceq_agent.keeping"],
+                stdin=theirs.fileno(),
+                stdout=log,
+                stderr=log,
+                env=without_our_settings(),
+                start_new_session=True,
+            )
+
+    def hand(self, task: Keep | Read, passed: socket.socket) -> None:
+        try:
+            talk.say(self._connection, task, passed)
+        except ConnectionError:
+            self._connection.close()
+            self._process.wait()
+            self._start()
+            talk.say(self._connection, task, passed)
