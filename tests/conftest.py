@@ -15,3 +15,6 @@ settings.load_profile("seeded")
 for variable in [name for name in os.environ if name.startswith("SLICEQ_")]:
     if not variable.startswith(("SLICEQ_TEST_", "SLICEQ_CACHE")):
         del os.environ[variable]
+
+# Nor must their own GPUs stand in for those of a test's hosts.
+os.environ["SLICEQ_NVML"] = "false"

@@ -24,7 +24,7 @@ class Machine(NamedTuple):
 
 
 def this_machine() -> Machine:
-    gpus = nvml.find_gpus() or []
+    gpus = nvml.find_gpus()
     pool = pool_name(gpus[0].name) if gpus else "cpu"
     return Machine(pool, len(gpus), min(len(cores()), limits.CORES_PER_HOST))
 

@@ -24,6 +24,7 @@ class Host:
     ) -> None:
         self._starter, self._tasks, self._seconds_to_die, self._changed = starter, tasks, seconds_to_die, changed
         self.orders: Orders | None = None
+        self.has_orders = asyncio.Event()
         self.ordered: dict[str, Work] = {}
         self.kept: dict[str, Kept] = {}
         """What may have a process."""
@@ -42,7 +43,13 @@ class Host:
     def obey(self, orders: Orders) -> None:
         self.orders, self._ordered_at = orders, time.monotonic()
         self.ordered = {work.id: work for work in orders.work}
+        self.has_orders.set()
+        if self.disk_problem and store.can_be_written():
+            self.disk_problem = None
         self._settle()
+
+    def is_gone(self, work: str) -> bool:
+        return work in self._gone
 
     def states(self) -> tuple[WorkState, ...]:
         kept = [each for each in self.kept.values() if each.has_started or each.record.id not in self.ordered]

@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable
 
 from sliceq.agents.messages import Ending
-from sliceq_agent import store
+from sliceq_agent import store, threads
 from sliceq_agent.keeping import processes, talk
 from sliceq_agent.keeping.stopping import lost
 from sliceq_agent.keeping.talk import Deadlines, Gone, Said, Started, Stuck
@@ -80,7 +80,7 @@ class Kept:
     async def _clear_up(self, seconds_to_die: float) -> None:
         """Does what its keeper would have done."""
         cgroup, began = self.record.cgroup, time.monotonic()
-        while (left := await asyncio.to_thread(self._kill_what_is_left)) or (cgroup and not cgroup.remove()):
+        while (left := await threads.call(self._kill_what_is_left)) or (cgroup and not cgroup.remove()):
             seconds = time.monotonic() - began
             if seconds > seconds_to_die and self.stuck is None:
                 self.stuck = tuple(sorted(left)[:10])

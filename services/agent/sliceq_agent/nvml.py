@@ -30,6 +30,22 @@ class Reading(NamedTuple):
     remapping_has_failed: bool = False
 
 
+class Gpus:
+    """Those that NVML has shown. Chips keep their numbers even if one is lost later."""
+
+    def __init__(self, uses_nvml: bool) -> None:
+        self.found: list[Gpu] | None = [] if uses_nvml and _is_installed() else None
+        self.some_are_lost = False
+        self._xids: _Xids | None = None
+
+    def read(self) -> tuple[list[Reading], list[tuple[int, int]]]:
+        if self.found == [] and (found := find_gpus()):  # the driver may be loaded after the agent
+            self.found, self._xids = found, _Xids(found)
+        readings = [_read(gpu) for gpu in self.found or ()]
+        self.some_are_lost = any(reading.is_lost for reading in readings)
+        return readings, list(self._xids.take()) if self._xids else []
+
+
 @cache
 def _nvml() -> Any:
     return importlib.import_module("pynvml")
@@ -45,12 +61,17 @@ def _optional(call: Callable[..., Any], *arguments: Any) -> Any:
         return None
 
 
-def find_gpus() -> list[Gpu] | None:
-    """None where NVML is not installed. If it is, and finds no driver, there are no GPUs."""
+def _is_installed() -> bool:
     try:
         ctypes.CDLL(_LIBRARY)
     except OSError:
-        return None
+        return False
+    return True
+
+
+def find_gpus() -> list[Gpu]:
+    if not _is_installed():
+        return []
     try:
         _nvml().nvmlInit()
         return [_gpu(index) for index in range(_nvml().nvmlDeviceGetCount())]
@@ -69,7 +90,7 @@ def _gpu(index: int) -> Gpu:
         return Gpu()
 
 
-def read(gpu: Gpu) -> Reading:
+def _read(gpu: Gpu) -> Reading:
     if gpu.handle is None:
         return Reading(is_lost=True)
     nvml = _nvml()
@@ -89,7 +110,7 @@ def read(gpu: Gpu) -> Reading:
     )
 
 
-class Xids:
+class _Xids:
     """NVML queues them from when this is made."""
 
     def __init__(self, gpus: list[Gpu]) -> None:
@@ -102,7 +123,7 @@ class Xids:
 
     def take(self, most: int = 1000) -> Iterator[tuple[int, int]]:
         """Each is a chip and an XID."""
-        with contextlib.suppress(_nvml().NVMLError):  # a timeout, or a lost GPU, which `read` shows too
+        with contextlib.suppress(_nvml().NVMLError):  # a timeout, or a lost GPU, which `_read` shows too
             for _ in range(most):
                 event = _nvml().nvmlEventSetWait(self._events, 0)
                 if (chip := self._chips.get(_address(event.device))) is not None:

@@ -6,18 +6,23 @@ import signal
 
 import structlog
 
-from sliceq.agents.messages import Call, Health
+from sliceq.agents.messages import Call, Health, Orders
 from sliceq.runtime.logs import configure_logs
-from sliceq_agent import containment, discovery, nvml, store
+from sliceq_agent import containment, store
 from sliceq_agent.calls import Calls
+from sliceq_agent.faults import Faults
 from sliceq_agent.host import Host
 from sliceq_agent.keeping import processes
+from sliceq_agent.nvml import Gpus
+from sliceq_agent.retention import Retention
+from sliceq_agent.sampling import Sampler
 from sliceq_agent.settings import Settings
-from sliceq_agent.shares import Hardware
+from sliceq_agent.site_check import SiteCheck
 from sliceq_agent.starter import Starter
+from sliceq_agent.streams import Streams
 from sliceq_agent.zygote import Zygote
 
-_MEMORY_FOR_JOBS = 0.95
+_SECONDS_FOR_A_FIRST_CHECK = 5
 
 
 def serve(settings: Settings) -> None:
@@ -34,17 +39,41 @@ async def _run(settings: Settings, agent: str) -> None:
     main = asyncio.current_task()
     assert main
     asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, main.cancel)
-    zygote, gpus = Zygote(), nvml.find_gpus()
+    zygote, gpus, faults, changed = Zygote(), Gpus(settings.nvml), Faults(), asyncio.Event()
     parent = containment.find_parent(settings.containment, f"sliceq-{agent}")
-    memory = settings.memory_bytes or int(discovery.memory_bytes() * _MEMORY_FOR_JOBS)
-    starter = Starter(settings, Hardware(discovery.cores(), memory, gpus or []), parent, zygote)
-    changed = asyncio.Event()
     async with asyncio.TaskGroup() as tasks:
-        host = Host(starter, tasks, settings.seconds_to_die, changed.set)
+        host = Host(Starter(settings, gpus, parent, zygote), tasks, settings.seconds_to_die, changed.set)
+        sampler = Sampler(host, gpus, faults, settings.sample_seconds, changed.set)
+        check = SiteCheck(settings.health, settings.health_seconds, changed.set)
+
+        def health() -> Health:
+            return Health(
+                accelerators=None if gpus.found is None else len(gpus.found),
+                bad_chips=(*faults.bad_chips(), *host.bad_chips()),
+                problem=host.disk_problem or sampler.problem or check.problem,
+            )
 
         def what_is() -> Call:
-            return Call(agent=agent, containment=containment.name_of(parent), health=Health(), work=host.states())
+            return Call(agent=agent, containment=containment.name_of(parent), health=health(), work=host.states())
+
+        def obey(orders: Orders) -> None:
+            host.obey(orders)
+            faults.forget(orders.drained_chips)
 
         seq = max((kept.record.seq for kept in host.kept.values()), default=0)
-        tasks.create_task(Calls(settings, what_is, host.obey, changed, seq).run())
+        calls = Calls(settings, what_is, obey, changed, seq)
+        streams = Streams(settings, host, zygote, sampler.use_of, tasks)
+        for loop in (sampler.run(), check.run(), Retention(host, settings.all_logs_bytes).run()):
+            tasks.create_task(loop)
+        for url in settings.urls:
+            tasks.create_task(streams.listen(url))
+        if settings.metrics_port:
+            from sliceq_agent.metrics import Metrics
+
+            tasks.create_task(Metrics(settings, host, sampler, calls, health).serve(settings.metrics_port))
+        # The first call must not say that a bad host is well, or that a good one has no chips.
+        await sampler.has_run.wait()
+        with contextlib.suppress(TimeoutError):
+            await asyncio.wait_for(check.has_run.wait(), _SECONDS_FOR_A_FIRST_CHECK)
         structlog.get_logger().info("started", host=settings.host, containment=containment.name_of(parent))
+        await calls.run()

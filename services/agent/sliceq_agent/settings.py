@@ -19,6 +19,7 @@ class Settings(Struct, frozen=True, kw_only=True):
     seconds_to_die: float
     log_bytes: int
     all_logs_bytes: int
+    nvml: bool
     health: Path | None
     health_seconds: float
     sample_seconds: float

@@ -6,23 +6,27 @@ import tempfile
 from collections.abc import Callable
 
 from sliceq.agents.messages import Job, Orders, Work
-from sliceq_agent import shares
+from sliceq_agent import discovery, shares
 from sliceq_agent.keeping.cgroups import Cgroup
 from sliceq_agent.keeping.processes import MARK
 from sliceq_agent.keeping.talk import Deadlines, Keep, Who, write_whole
 from sliceq_agent.kept import Kept
+from sliceq_agent.nvml import Gpus
 from sliceq_agent.settings import Settings
 from sliceq_agent.store import Files, Record
 from sliceq_agent.zygote import Zygote
 
+_MEMORY_FOR_JOBS = 0.95
+
 
 class Starter:
-    def __init__(self, settings: Settings, hardware: shares.Hardware, parent: Cgroup | None, zygote: Zygote) -> None:
-        self._settings, self._hardware, self._parent, self._zygote = settings, hardware, parent, zygote
+    def __init__(self, settings: Settings, gpus: Gpus, parent: Cgroup | None, zygote: Zygote) -> None:
+        self._settings, self._gpus, self._parent, self._zygote = settings, gpus, parent, zygote
         self._way_to_sliceq = {"SLICEQ_URL": settings.urls[0]}
         if settings.tls_ca:
             self._way_to_sliceq["SLICEQ_TLS_CA"] = str(settings.tls_ca)
-        self.some_gpus_are_lost = False
+        self._cores = discovery.cores()
+        self._memory_bytes = settings.memory_bytes or int(discovery.memory_bytes() * _MEMORY_FOR_JOBS)
 
     def start(self, work: Work, orders: Orders, deadlines: Deadlines, changed: Callable[[], None]) -> Kept:
         """Raises OSError, with nothing started, if the agent's data cannot be written."""
@@ -60,13 +64,14 @@ class Starter:
 
     def _keep(self, work: Work, orders: Orders, deadlines: Deadlines, record: Record, files: Files) -> Keep:
         closes_devices = self._parent is not None and "devices" in self._parent.folders
-        for_gpus = shares.gpu_variables(work, self._hardware.gpus, closes_devices, self.some_gpus_are_lost)
+        gpus = self._gpus.found or []
+        for_gpus = shares.gpu_variables(work, gpus, closes_devices, self._gpus.some_are_lost)
         return Keep(
             work=work,
             who=Who(name=record.account, allow_root=self._settings.allow_root),
             variables={**self._way_to_sliceq, **work.variables, **for_gpus, MARK: record.label},
             deadlines=deadlines,
-            share=shares.share_of(work, orders, self._hardware),
+            share=shares.share_of(work, orders, shares.Hardware(self._cores, self._memory_bytes, gpus)),
             cgroup=record.cgroup,
             log=str(files.log),
             log_bytes=self._settings.log_bytes,

@@ -20,7 +20,7 @@ import msgspec
 
 from sliceq.model.errors import SliceqError
 from sliceq_agent.keeping.cgroups import Cgroup
-from sliceq_agent.keeping.talk import write_whole
+from sliceq_agent.keeping.talk import Gone, write_whole
 
 WORK, KEEPERS = Path("work"), Path("keepers")
 
@@ -109,6 +109,19 @@ def load(path: Path, kind: type[_Stored]) -> _Stored | None:
 
 def unfinished() -> list[Files]:
     return [Files(*socket.name.split(".")) for socket in KEEPERS.iterdir()]
+
+
+def never_ran(files: Files) -> bool:
+    gone = load(files.ending, Gone)
+    return bool(gone and gone.ending and gone.ending.message)
+
+
+def can_be_written() -> bool:
+    try:
+        write_whole(Path("probe"), " " * 8192)
+    except OSError:
+        return False
+    return True
 
 
 def records_of(name: str, uid: str) -> list[Record]:

@@ -1,0 +1,52 @@
+"""`--metrics-port`. It is imported only when that is given."""
+
+import asyncio
+from collections.abc import Callable, Iterator
+
+from aiohttp import web
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from prometheus_client.core import GaugeMetricFamily, Metric
+
+from sliceq.agents.messages import Health
+from sliceq.runtime.ports import listen
+from sliceq_agent.calls import Calls
+from sliceq_agent.host import Host
+from sliceq_agent.sampling import Sampler
+from sliceq_agent.settings import Settings
+
+
+class Metrics:
+    def __init__(
+        self, settings: Settings, host: Host, sampler: Sampler, calls: Calls, health: Callable[[], Health]
+    ) -> None:
+        self._settings, self._host, self._sampler, self._calls, self._health = settings, host, sampler, calls, health
+
+    async def serve(self, port: int) -> None:
+        async def answer(_request: web.BaseRequest) -> web.Response:
+            return web.Response(body=generate_latest(self), headers={"content-type": CONTENT_TYPE_LATEST})
+
+        listener = listen(self._settings.bind, port, "--metrics-port")
+        server = await asyncio.get_running_loop().create_server(web.Server(answer, access_log=None), sock=listener)
+        await server.serve_forever()
+
+    def collect(self) -> Iterator[Metric]:
+        where = [self._settings.location, self._settings.host]
+
+        def gauge(name: str, meaning: str, *labels: str) -> GaugeMetricFamily:
+            return GaugeMetricFamily(f"sliceq_agent_{name}", meaning, labels=["location", "host", *labels])
+
+        work = gauge("work", "Attempts that are on this host.")
+        work.add_metric(where, len(self._host.kept))
+        answered = gauge("last_orders_timestamp_seconds", "When status last answered; 0 if it never has.")
+        answered.add_metric(where, self._calls.answered_at or 0)
+        bad = gauge("bad_chip", "1 for each chip that is being reported.", "chip", "cause")
+        for chip, cause in {(each.chip, each.cause) for each in self._health().bad_chips}:
+            bad.add_metric([*where, str(chip), cause], 1)
+        utilization = gauge("chip_utilization_ratio", "How busy a job keeps a chip.", "name", "chip")
+        memory = gauge("chip_memory_bytes", "The memory that a job uses on a chip.", "name", "chip")
+        for kept in self._host.kept.values():
+            for use in self._sampler.use_of(kept.record.id).chips:
+                for family, value in ((utilization, use.utilization), (memory, use.memory_bytes)):
+                    if value is not None:
+                        family.add_metric([*where, kept.record.name, str(use.chip)], value)
+        yield from (work, answered, bad, utilization, memory)

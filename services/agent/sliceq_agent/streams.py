@@ -1,0 +1,194 @@
+"""The agent's side of `logs` and `exec`. It only moves frames: a process of its own serves each stream."""
+
+import asyncio
+import contextlib
+import socket
+from collections.abc import Callable
+
+import msgspec
+import structlog
+from websockets.asyncio.client import ClientConnection, connect
+from websockets.exceptions import WebSocketException
+
+from sliceq.agents.relay import (
+    MAX_PAYLOAD,
+    Ask,
+    Channel,
+    Exec,
+    Exit,
+    Logs,
+    Use,
+    frame,
+    relay_path,
+    stream_path,
+    unframe,
+)
+from sliceq_agent import calls, store
+from sliceq_agent.host import Host
+from sliceq_agent.keeping import talk
+from sliceq_agent.keeping.accounts import Cannot
+from sliceq_agent.keeping.session import FRAME_BYTES
+from sliceq_agent.keeping.talk import Enter, Read, Who
+from sliceq_agent.kept import Kept
+from sliceq_agent.settings import Settings
+from sliceq_agent.store import Files, Record
+from sliceq_agent.zygote import Zygote
+
+_log = structlog.get_logger()
+
+_MOST_STREAMS = 256
+_ASK_BYTES = 16 * 1024 * 1024
+_SECONDS_FOR_ORDERS = 3
+"""An ask can overtake the orders for its work."""
+_CONNECTION_ERRORS = (OSError, WebSocketException)
+
+
+class Streams:
+    def __init__(
+        self, settings: Settings, host: Host, zygote: Zygote, use_of: Callable[[str], Use], tasks: asyncio.TaskGroup
+    ) -> None:
+        self._settings, self._host, self._zygote, self._use_of, self._tasks = settings, host, zygote, use_of, tasks
+        self._tls = calls.trust(settings)
+        self._open = 0
+
+    def _connect(self, url: str, path: str, max_size: int, ping_timeout: float | None) -> connect:
+        return connect(
+            f"ws{url.removeprefix('http')}/sliceq/v1/{path}",
+            additional_headers=calls.credentials(self._settings),
+            ssl=self._tls if url.startswith("https:") else None,
+            compression=None,
+            proxy=None,
+            max_size=max_size,
+            ping_timeout=ping_timeout,
+            close_timeout=ping_timeout,
+        )
+
+    async def listen(self, url: str) -> None:
+        path, failures = relay_path(self._settings.location, self._settings.host), 0
+        await self._host.has_orders.wait()  # a second agent for this host must not take the first one's place
+        while True:
+            try:
+                async with self._connect(url, path, _ASK_BYTES, ping_timeout=20) as relay:
+                    failures = 0
+                    async for message in relay:
+                        with contextlib.suppress(msgspec.DecodeError):
+                            self._tasks.create_task(self._serve(url, msgspec.json.decode(message, type=Ask)))
+            except _CONNECTION_ERRORS as error:
+                if failures == 1:
+                    _log.warning("logs and exec cannot reach this host", url=url, problem=str(error))
+            await asyncio.sleep(calls.pause_after(failures := failures + 1))
+
+    async def _serve(self, url: str, ask: Ask) -> None:
+        path = stream_path(self._settings.location, self._settings.host, ask.stream)
+        self._open += 1
+        # No timeouts: a reader may pause for as long as they like, and pongs and the close wait behind what is unread.
+        with contextlib.suppress(*_CONNECTION_ERRORS):
+            async with self._connect(url, path, 16 * FRAME_BYTES, ping_timeout=None) as user:
+                try:
+                    await self._answer(ask, user)
+                except Cannot as error:
+                    await user.send(frame(Channel.ERROR, f"On {self._settings.host}: {error}.".encode()))
+        self._open -= 1
+
+    async def _answer(self, ask: Ask, user: ClientConnection) -> None:
+        if self._open > _MOST_STREAMS:
+            raise Cannot(f"{_MOST_STREAMS} streams of logs and exec are open already; close some")
+        if ask.logs:
+            await self._logs(ask.logs, user)
+        elif ask.exec:
+            await self._exec(ask.exec, user)
+        elif ask.use:
+            await user.send(frame(Channel.STDOUT, msgspec.json.encode(self._use_of(ask.use))))
+            await user.send(frame(Channel.EXIT, msgspec.json.encode(Exit(exit_code=0))))
+        else:
+            raise Cannot("the agent is too old for this; upgrade it")
+
+    async def _exec(self, request: Exec, user: ClientConnection) -> None:
+        await self._until(lambda: request.work in self._host.kept or self._host.is_gone(request.work))
+        kept = self._host.kept.get(request.work)
+        ours, theirs = talk.pair()
+        with ours:
+            with theirs:
+                if not (kept and kept.tell(Enter(exec=request), theirs)):
+                    raise Cannot("it is not running here")
+            await _carry(ours, user, "it ended while this command ran")
+
+    async def _logs(self, logs: Logs, user: ClientConnection) -> None:
+        await self._until(lambda: _record_for(logs) is not None)
+        if (record := _record_for(logs)) is None:
+            raise Cannot("there is no log of it; it did not start here, or its log has expired")
+        if kept := self._host.kept.get(record.id):
+            await self._until(kept.settled.is_set)  # by then it has opened its files
+        ours, theirs = talk.pair()
+        with ours:
+            with theirs:
+                self._zygote.hand(self._read(logs, record), theirs)
+            ending = asyncio.create_task(_shut_once_gone(ours, kept))
+            try:
+                await _carry(ours, user, "its log could not be read to the end", takes_input=False)
+            finally:
+                ending.cancel()
+
+    def _read(self, logs: Logs, record: Record) -> Read:
+        files = Files.of(record.name, record.uid, record.id)
+        path = (logs.stderr and record.error) or record.output
+        if path is None or store.never_ran(files):  # why it could not start is in the agent's own file
+            if files.removed_log.exists():
+                raise Cannot("its log was removed to make room for newer ones; `output` keeps a log for good")
+            return Read(path=str(files.log), tail=logs.tail, follow=logs.follow)
+        who = Who(name=record.account, allow_root=self._settings.allow_root)
+        return Read(path=path, who=who, workdir=record.workdir, tail=logs.tail, follow=logs.follow)
+
+    async def _until(self, is_so: Callable[[], bool]) -> None:
+        for _ in range(_SECONDS_FOR_ORDERS * 50):
+            if is_so():
+                return
+            await asyncio.sleep(0.02)
+
+
+def _record_for(logs: Logs) -> Record | None:
+    records = store.records_of(logs.name, logs.uid)
+    matching = [each for each in records if logs.attempt in (None, each.attempt) and logs.rank in (None, each.rank)]
+    return max(matching, key=lambda record: (record.attempt, -record.rank, record.seq), default=None)
+
+
+async def _shut_once_gone(stream: socket.socket, kept: Kept | None) -> None:
+    if kept:
+        await kept.gone.wait()
+    with contextlib.suppress(OSError):
+        stream.shutdown(socket.SHUT_WR)
+
+
+async def _outward(stream: socket.socket, user: ClientConnection, if_cut: str) -> None:
+    while True:
+        with contextlib.suppress(ConnectionResetError):  # it left input unread; its last frames are still to come
+            channel, payload = unframe(message := await asyncio.get_running_loop().sock_recv(stream, FRAME_BYTES))
+            if channel in (None, Channel.ERROR):
+                raise Cannot(payload.decode(errors="replace") or if_cut)
+            await user.send(message)
+            if channel is Channel.EXIT:
+                return
+
+
+async def _inward(user: ClientConnection, stream: socket.socket | None) -> None:
+    async for message in user:
+        channel, payload = unframe(message)
+        if channel is not None and stream:
+            with contextlib.suppress(OSError):
+                for start in range(0, len(payload) or 1, MAX_PAYLOAD):
+                    part = frame(channel, payload[start : start + MAX_PAYLOAD])
+                    await asyncio.get_running_loop().sock_sendall(stream, part)
+
+
+async def _carry(stream: socket.socket, user: ClientConnection, if_cut: str, takes_input: bool = True) -> None:
+    stream.setblocking(False)
+    ways = _outward(stream, user, if_cut), _inward(user, stream if takes_input else None), user.wait_closed()
+    tasks = [asyncio.create_task(each) for each in ways]
+    try:
+        done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+        for task in done:
+            task.result()
+    finally:
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)

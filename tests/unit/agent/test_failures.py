@@ -1,0 +1,88 @@
+"""What a job and its result outlive."""
+
+import os
+import signal
+import subprocess
+
+import psutil
+import pytest
+
+from sliceq.agents.messages import Ending
+from tests.support.agents import changed, running_agent, work
+from tests.support.processes import WITH_A_DAEMON, eventually, is_gone
+
+
+@pytest.fixture(scope="module")
+def agent(tmp_path_factory):
+    with running_agent(tmp_path_factory.mktemp("agent"), "--containment", "subreaper") as running:
+        yield running
+
+
+def gated(folder, name, **fields):
+    return work(f"echo $PPID; until [ -e {folder}/{name} ]; do sleep 0.02; done; echo done; exit 3", **fields)
+
+
+def test_jobs_outlive_their_agent_and_run_once(agent, status, tmp_path):
+    early, late = gated(tmp_path, "early"), gated(tmp_path, "late", chips=[1])
+    status.order(early, late)
+    keepers = [int(status.logs(each, follow=True).until(b"\n").stdout) for each in (early, late)]
+    first_call = status.calls[-1]
+    agent.kill()
+    (tmp_path / "early").touch()
+    eventually(lambda: is_gone(keepers[0]))
+    agent.start()
+    assert status.ending(early) == Ending(status="FAILED", exit_code=3)
+    assert status.exec(late, f"touch {tmp_path}/late").end()
+    assert status.ending(late) == Ending(status="FAILED", exit_code=3)
+    assert [status.log(early), status.log(late)] == [f"{keeper}\ndone\n" for keeper in keepers]
+    assert status.calls[-1].agent == first_call.agent
+
+
+def test_a_result_waits_for_status_to_come_back(status, tmp_path):
+    each = status.start(gated(tmp_path, "go"))
+    stream = status.logs(each, follow=True)
+    status.refuse(503)
+    (tmp_path / "go").touch()
+    assert stream.end().stdout.endswith(b"done\n")
+    status.refuse(None)
+    assert status.ending(each).exit_code == 3
+
+
+def test_a_job_whose_keeper_is_killed_is_lost_and_leaves_nothing(status):
+    each = status.start(work(WITH_A_DAEMON))
+    pids = [int(pid) for pid in status.logs(each, follow=True).until(b"\n").stdout.split()]
+    psutil.Process(pids[0]).parent().kill()
+    assert status.ending(each).status == "HOST_LOST"
+    assert all(map(is_gone, pids))
+
+
+def test_after_a_reboot_a_job_is_lost_and_does_not_start_again(agent, status, tmp_path):
+    each = status.start(gated(tmp_path, "never"))
+    keeper = int(status.logs(each, follow=True).until(b"\n").stdout)
+    assert agent.kill(signal.SIGTERM) == 0
+    os.kill(keeper, signal.SIGKILL)
+    status.order(changed(each, has_started=False))
+    agent.start()
+    assert status.ending(each).status == "HOST_LOST"
+    assert status.log(each) == f"{keeper}\n"
+
+
+def test_jobs_start_after_the_zygote_was_killed(agent, status):
+    status.obeyed()
+    (zygote,) = psutil.Process(agent.process.pid).children()
+    zygote.kill()
+    eventually(lambda: is_gone(zygote.pid))
+    assert status.run(work("true")).status == "SUCCEEDED"
+
+
+def test_a_second_agent_cannot_use_the_same_data(agent, status):
+    status.obeyed()
+    second = subprocess.run(agent.command, capture_output=True, text=True, timeout=60)
+    assert (second.returncode, "Another agent is using" in second.stderr) == (1, True)
+
+
+def test_an_agent_that_status_refuses_as_a_second_one_ends_and_says_so(agent, status):
+    status.obeyed()
+    status.refuse(409, "h1 has another agent")
+    assert agent.process.wait(60) == 1
+    assert agent.output.read_text().endswith("Error: h1 has another agent\n")
