@@ -26,6 +26,10 @@ BREAKS = {
     "the oldest never gets the hold": Break("policy/holds.py", "OLDEST_GETS_EVERY = 4", "OLDEST_GETS_EVERY = 10**9"),
     "a hold does not keep tags away": Break("policy/limits.py", "_zones(pool.hold_tag_zones, asker, tags)", "0"),
     "on-demand work is preempted": Break("index/occupancy.py", "resource.spec.tier is Tier.SPOT or", "True or"),
+    "a drained chip is granted": Break("index/capacity.py", "self.drained[host] = chips & self.all_chips", "pass"),
+    "chips do not wait for agents": Break("lifecycle/attempts.py", "progress.running if action", "() if action"),
+    "an array has no limit": Break("lifecycle/dependencies.py", "array.parallel is None or", "True or"),
+    "a cut-off pool is evicted": Break("lifecycle/hosts.py", "_FEWEST_FOR_AN_OUTAGE = 3", "_FEWEST_FOR_AN_OUTAGE = 99"),
     "no victim is spared": Break("policy/victims.py", "packing, needed = self._spare(victims, packing)", "pass"),
     "the dearest victims are taken": Break("policy/victims.py", "sum(lost_work(victim,", "-sum(lost_work(victim,"),
     "a victim's limit is forgotten": Break(

@@ -25,10 +25,9 @@ def with_agents(fleet):
 class JobMachine(CoreMachine):
     @initialize(fleet=fleets().map(with_agents))
     def begin_with_some_work(self, fleet):
-        self.gone_from, self.may_be_lost, self.held = set(), set(), {}
+        self.gone_from, self.held = set(), {}
         self.upgrade()
         self.apply_fleet(fleet)
-        self.may_be_lost.clear()
         self.bring_agents_back()
 
     @rule(fleet=fleets().map(with_agents))
@@ -46,10 +45,9 @@ class JobMachine(CoreMachine):
             record = self.folded.arrays[resource.spec.task.array] if resource.spec.task else resource
             assert not record.awaits, "nothing starts before its dependencies are met"
             self.held[name] = {part.host for part in resource.placement}
-            self.may_be_lost -= self.held[name]
             self.gone_from -= {(name, host) for host in SITES}
         if fact.source == "SUSPENDING":
-            assert all((name, host) in self.gone_from or host in self.may_be_lost for host in self.held[name]), (
+            assert all((name, host) in self.gone_from for host in self.held[name]), (
                 "chips are free only once the work is gone from every host, or that host is lost"
             )
         if fact.cause not in ("RETRY", "REQUEUED") and fact.source != "SUSPENDING":
@@ -58,7 +56,7 @@ class JobMachine(CoreMachine):
     def check_event(self, event):
         fact = event.data
         if getattr(fact, "state", None) == "DOWN" or getattr(getattr(fact, "agent", None), "silent", False):
-            self.may_be_lost.add(event.subject.rpartition("/")[2])
+            self.gone_from |= {(name, fact.host) for name in self.held}
         super().check_event(event)
 
     @rule(

@@ -14,37 +14,12 @@ from sliceq.parsing.schemas import json_schema
 
 FIXTURE = Path(__file__).parents[2] / "fixtures" / "released-commands.jsonl"
 RECORDED = [json.loads(line) for line in FIXTURE.read_text().splitlines()]
-ADDED_SINCE = {"stopTimeout", "stoppedAttempt", "cause", "description", "updateNode"} | set(
-    [
-        "job",
-        "command",
-        "script",
-        "arguments",
-        "env",
-        "sealed",
-        "workdir",
-        "output",
-        "error",
-        "eachHost",
-        "retries",
-        "signal",
-        "before",
-        "array",
-        "indexes",
-        "parallel",
-        "after",
-        "on",
-        "seal",
-        "time",
-        "vouched",
-        "mac",
-        "chip",
-        "chips",
-        "silenceSeconds",
-        "idleSeconds",
-        "jobRetentionSeconds",
-    ]
-)
+ADDED_SINCE = {
+    *("stopTimeout", "stoppedAttempt", "cause", "description", "updateNode", "seal", "time", "vouched", "mac"),
+    *("job", "command", "script", "arguments", "env", "sealed", "workdir", "output", "error", "eachHost", "retries"),
+    *("signal", "before", "array", "indexes", "parallel", "after", "on"),
+    *("chip", "chips", "silenceSeconds", "idleSeconds", "jobRetentionSeconds"),
+}
 
 
 def command_of(record):
