@@ -25,6 +25,15 @@ def check_topic_name(_context: click.Context, _parameter: click.Parameter, name:
     return name
 
 
+def _check_peers(_context: click.Context, _parameter: click.Parameter, urls: tuple[str, ...]) -> tuple[str, ...]:
+    for url in urls:
+        if not re.fullmatch(r"https?://([\w.-]+|\[[0-9a-fA-F:]+\])(:[0-9]{1,5})?/?", url):
+            raise click.BadParameter(f"{url!r} is not a URL such as http://status-2:8080")
+    return urls
+
+
+_EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+
 topic_prefix_option = setting(
     "--topic-prefix", default="sliceq", callback=check_topic_name, help="Topics are PREFIX.requests and so on."
 )
@@ -46,7 +55,7 @@ provisioner_options = together(
 )
 _job_key_option = setting(
     "--job-key",
-    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    type=_EXISTING_FILE,
     help="The file with the key that seals jobs; `sliceq token key` makes one. All workers need the same.",
 )
 _worker_options = together(
@@ -169,6 +178,15 @@ def provisioner(
 @_service
 @grpc_port_option
 @_job_key_option
+@setting(
+    "--peer",
+    "peers",
+    metavar="URL",
+    multiple=True,
+    callback=_check_peers,
+    help="Where the other replicas are, for `logs` and `exec`. A name stands for all of its addresses. Repeatable.",
+)
+@setting("--peer-ca", type=_EXISTING_FILE, help="Trust this authority's certificate, for an https --peer.")
 @setting("--ready-with", metavar="URL", help="/readyz passes only while this URL answers 200.")
 @click.option("--operator-hash", hidden=True)
 def status(cluster: "Cluster", listener: socket.socket, exposure: Exposure, **settings: Any) -> None:

@@ -3,13 +3,15 @@
 import asyncio
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
+from typing import Any
 
 from sortedcontainers import SortedList
 
-from sliceq.client.views import HostView
+from sliceq.client.views import DrainedChipView, HostView, ResourceView
 from sliceq.core.decide import unknown_location
 from sliceq.core.state.location_state import is_unfinished
 from sliceq.kafka.cluster import Cluster
+from sliceq.model.agents import Agent, DrainedChip, DrainedChips, machine_of
 from sliceq.model.arrays import Array
 from sliceq.model.chip_counts import held_by_host
 from sliceq.model.errors import Code, Refused
@@ -18,6 +20,7 @@ from sliceq.model.names import ANY, split_name
 from sliceq.model.records import Changes, Key, Kind, Record
 from sliceq.model.resource import Resource, hosts_in
 from sliceq.model.times import Millis
+from sliceq_status.arrays import Tasks, array_view
 from sliceq_status.table import OnChange, StateTable
 
 Cursor = tuple[str, int]
@@ -30,6 +33,9 @@ class Catalog:
         self.listeners: list[OnChange] = []
         self._locations: SortedList[str] = SortedList()
         self._by_creation: SortedList[tuple[str, int, str]] = SortedList()
+        self._wholes: SortedList[tuple[str, int, str]] = SortedList()
+        """The same, with each array in place of its tasks."""
+        self._tasks: dict[str, Tasks] = {}
         self._heartbeats: Counter[tuple[str, Millis]] = Counter()
         self._by_location: dict[str, Changes] = defaultdict(dict)
         self._waiters: dict[Key, set[asyncio.Event]] = {}
@@ -57,8 +63,23 @@ class Catalog:
         return resource if isinstance(resource, Resource) else None
 
     def array(self, name: str) -> Array | None:
-        array = self.table.get(Key(split_name(name).location, Kind.ARRAY, name))
+        array = self.table.get(array_key(name))
         return array if isinstance(array, Array) else None
+
+    def tasks(self, array: str) -> Tasks | None:
+        return self._tasks.get(array)
+
+    def subject(self, name: str) -> Resource | Array | None:
+        """A name is one or the other."""
+        return self.resource(name) or self.array(name)
+
+    def view(self, subject: Resource | Array, view_of: Callable[[Resource], ResourceView]) -> ResourceView:
+        if isinstance(subject, Resource):
+            return view_of(subject)
+        tasks = self._tasks[subject.name]
+        task = self.resource(tasks.most_telling)
+        assert task is not None
+        return array_view(subject, tasks, view_of(task))
 
     def definition_of(self, resource: Resource) -> Resource | Array:
         """What was created: a task's job, owner and seal are its array's."""
@@ -66,13 +87,18 @@ class Catalog:
 
     def resources(self, location: str = ANY, after: Cursor | None = None) -> Iterator[Resource]:
         """By location, then in order of creation."""
-        start = max((after[0], after[1] + 1) if after else ("", 0), ("" if location == ANY else location, 0))
-        for home, _, name in self._by_creation.irange((*start, "")):
-            if location not in (ANY, home):
-                return
+        for home, name in _from(self._by_creation, location, after):
             resource = self.table.get(Key(home, Kind.RESOURCE, name))
             assert isinstance(resource, Resource)
             yield resource
+
+    def wholes(self, location: str, after: Cursor | None) -> Iterator[Resource | Array]:
+        """The same, with each array in place of its tasks."""
+        return filter(None, (self.subject(name) for _, name in _from(self._wholes, location, after)))
+
+    def tasks_of(self, array: str, after: Cursor | None) -> Iterator[Resource]:
+        tasks = self._tasks.get(array, Tasks()).by_creation.irange((after[1] + 1 if after else 0, ""))
+        return filter(None, (self.resource(name) for _, name in tasks))
 
     def hosts(self, location: str, only: str | None = None) -> list[HostView]:
         fleet = self.fleet(location)
@@ -94,13 +120,26 @@ class Catalog:
                 chips=pool.chips_per_host,
                 held_chips=held[host],
                 holders=holders[host],
+                drained_chips=[
+                    DrainedChipView(chip=each.chip, reason=each.reason, cause=each.cause)
+                    for each in self.drained(location, host)
+                ],
+                containment=agent.containment if agent else None,
             )
             for pool_name, pool in fleet.pools.items()
             for rack_name, rack in pool.racks.items()
             for host in rack.hosts
             if only in (None, host)
-            for status in [self._host_status(location, host)]
+            for status, agent in [(self._host_status(location, host), self.agent(location, machine_of(host)))]
         ]
+
+    def agent(self, location: str, machine: str) -> Agent | None:
+        agent = self.table.get(Key(location, Kind.AGENT, machine))
+        return agent if isinstance(agent, Agent) else None
+
+    def drained(self, location: str, host: str) -> tuple[DrainedChip, ...]:
+        drained = self.table.get(Key(location, Kind.CHIPS, host))
+        return drained.chips if isinstance(drained, DrainedChips) else ()
 
     def _host_status(self, location: str, host: str) -> HostStatus:
         status = self.table.get(Key(location, Kind.HOST, host))
@@ -131,27 +170,63 @@ class Catalog:
             self._locations.remove(key.location)
         if key.kind is Kind.RESOURCE:
             self._index(key, old if isinstance(old, Resource) else None, new if isinstance(new, Resource) else None)
+        if key.kind is Kind.ARRAY:
+            for array, change in ((old, self._wholes.remove), (new, self._wholes.add)):
+                if isinstance(array, Array):
+                    change((key.location, array.first_seq, key.id))
         if key.kind is not Kind.ANSWER:
             self._by_location[key.location][key] = new
             if new is None:
                 del self._by_location[key.location][key]
         for listener in self.listeners:
             listener(key, old, new)
+        self._wake(key)
+
+    def _wake(self, key: Key) -> None:
         for waiter in self._waiters.get(key, ()):
             waiter.set()
 
     def _index(self, key: Key, old: Resource | None, new: Resource | None) -> None:
-        if (old and old.uid) != (new and new.uid):
-            if old:
-                self._by_creation.remove((key.location, old.first_seq, key.id))
-            if new:
-                self._by_creation.add((key.location, new.first_seq, key.id))
-        for resource, change in ((old, -1), (new, 1)):
+        is_another = (old and old.uid) != (new and new.uid)
+        for resource, change in ((new, 1), (old, -1)):
+            if resource and is_another:
+                self._list(key.location, resource, SortedList.add if change > 0 else SortedList.remove)
+            if resource and resource.spec.task:
+                self._count_task(resource.spec.task.array, resource, change)
             if resource and resource.spec.heartbeat and is_unfinished(resource):
                 entry = key.location, resource.spec.heartbeat
                 self._heartbeats[entry] += change
                 if not self._heartbeats[entry]:
                     del self._heartbeats[entry]
+
+    def _list(self, location: str, resource: Resource, change: Callable[[Any, Any], None]) -> None:
+        place = resource.first_seq, resource.name
+        change(self._by_creation, (location, *place))
+        if task := resource.spec.task:
+            change((self._tasks.get(task.array) or self._tasks.setdefault(task.array, Tasks())).by_creation, place)
+        else:
+            change(self._wholes, (location, *place))
+
+    def _count_task(self, array: str, task: Resource, change: int) -> None:
+        self._tasks[array].count(task, change)
+        if not self._tasks[array].by_creation:
+            del self._tasks[array]
+        if self._waiters:
+            self._wake(array_key(array))
+
+
+def _from(
+    listing: "SortedList[tuple[str, int, str]]", location: str, after: Cursor | None
+) -> Iterator[tuple[str, str]]:
+    start = max((after[0], after[1] + 1) if after else ("", 0), ("" if location == ANY else location, 0))
+    for home, _, name in listing.irange((*start, "")):
+        if location not in (ANY, home):
+            return
+        yield home, name
+
+
+def array_key(name: str) -> Key:
+    return Key(split_name(name).location, Kind.ARRAY, name)
 
 
 def resource_key(name: str) -> Key:

@@ -9,17 +9,21 @@ from itertools import product
 from typing import NamedTuple
 
 import msgspec
+from prometheus_client import Counter as CounterMetric
 from prometheus_client import Histogram
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
 from sliceq.core.state.timing import driver_times
 from sliceq.explain.reasons import Overview
-from sliceq.model.chip_counts import count_chips, held_by_host
+from sliceq.model.agents import DrainedChips
+from sliceq.model.causes import Cause
+from sliceq.model.chip_counts import count_chips, drained_and_unheld, held_by_host
 from sliceq.model.cloudevents import decode_envelope, location_of
 from sliceq.model.events import StateChanged
-from sliceq.model.fleet import CommandDriver, Fleet, HostStatus
-from sliceq.model.lifecycle import QUEUED, State
+from sliceq.model.fleet import CommandDriver, Fleet, HostState, HostStatus
+from sliceq.model.jobs import OutcomeStatus
+from sliceq.model.lifecycle import FINISHED, QUEUED, State
 from sliceq.model.lifecycle import TRANSITIONS as LEGAL_TRANSITIONS
 from sliceq.model.records import Changes
 from sliceq.model.resource import Resource, Tier
@@ -40,12 +44,15 @@ TRANSITIONS = Histogram(
     ["location", "from", "to"],
     buckets=(*_BUCKETS, *(hours * 3600 for hours in _HOURS)),
 )
+JOBS_ENDED = CounterMetric("sliceq_jobs_ended", "Jobs that have ended, by their outcome", ["location", "status"])
 
 _GAUGES = {
     "sliceq_queue_depth": ("Requests ACCEPTED or WAITING_FOR_RESOURCES", ["location", "pool", "tier"]),
     "sliceq_resources": ("Requests in each state", ["location", "state"]),
     "sliceq_oldest_seconds": ("The longest current stay in each state", ["location", "state"]),
-    "sliceq_chips": ("Chips that are free, held, or unheld on a host that is not UP", ["location", "pool", "state"]),
+    "sliceq_chips": ("Chips that are free, held, or unheld and out of service", ["location", "pool", "state"]),
+    "sliceq_hosts": ("Hosts in each state, by its cause", ["location", "pool", "state", "cause"]),
+    "sliceq_drained_chips": ("Chips that are drained on their own, by cause", ["location", "pool", "cause"]),
     "sliceq_project_chips": ("Chips held by each project", ["location", "project", "pool", "tier"]),
     "sliceq_idle_chips": ("Free chips open to a waiting request that would fit now", ["location", "pool"]),
     "sliceq_waiting_requests": ("Waiting requests, by the reason for which they wait", ["location", "pool", "reason"]),
@@ -54,16 +61,28 @@ _GAUGES = {
 }
 
 _DRIVEN = (State.PROVISIONING, State.SUSPENDING)
+_OF_AGENTS = (
+    (HostState.DOWN, Cause.NO_AGENT),
+    (HostState.DOWN, Cause.AGENT_SILENT),
+    (HostState.DRAINING, Cause.POOL_SILENT),
+    (HostState.DRAINING, Cause.CHIPS_MISSING),
+    (HostState.DRAINING, Cause.HEALTH_CHECK),
+)
 
 Samples = dict[str, dict[tuple[str, ...], float]]
 
 
+class _Ending(Value, frozen=True):
+    status: str
+
+
 class _Stay(Value, frozen=True, kw_only=True):
-    """As much of a `StateChanged` as the histogram needs, so that nothing new in the rest can stop it."""
+    """As much of a `StateChanged` as the metrics need, so that nothing new in the rest can stop them."""
 
     source: str | None = msgspec.field(default=None, name="from")
     to: str
     elapsed_millis: Millis | None = None
+    outcome: _Ending | None = None
 
 
 _decode_stay = msgspec.json.Decoder(_Stay).decode
@@ -77,6 +96,8 @@ async def observe_transitions(feed: EventFeed) -> None:
             envelope = decode_envelope(record.value)
             if envelope.type == StateChanged.TYPE and (stay := _decode_stay(envelope.data)).elapsed_millis is not None:
                 histogram(location_of(envelope), stay.source, stay.to).observe(stay.elapsed_millis / SECOND)
+                if stay.outcome and stay.to in FINISHED:
+                    JOBS_ENDED.labels(location_of(envelope), stay.outcome.status).inc()
 
 
 class _Snapshot(NamedTuple):
@@ -121,10 +142,11 @@ class TableCollector(Collector):
 def _families(snapshots: list[_Snapshot], now: Millis) -> list[GaugeMetricFamily]:
     families = {name: GaugeMetricFamily(name, text, labels=labels) for name, (text, labels) in _GAUGES.items()}
     for each in snapshots:
-        _start_transitions_at_zero(each.location)
+        _start_counts_at_zero(each.location)
         resources = [record for record in each.records.values() if isinstance(record, Resource)]
         not_up = {key.id: record for key, record in each.records.items() if isinstance(record, HostStatus)}
-        samples = location_samples(each.fleet, resources, not_up, now)
+        drained = {key.id: record for key, record in each.records.items() if isinstance(record, DrainedChips)}
+        samples = location_samples(each.fleet, resources, not_up, drained, now)
         if each.overview:
             samples |= reason_samples(each.overview)
         samples["sliceq_table_seq"] = {(): each.seq}
@@ -134,18 +156,27 @@ def _families(snapshots: list[_Snapshot], now: Millis) -> list[GaugeMetricFamily
     return list(families.values())
 
 
-def _start_transitions_at_zero(location: str) -> None:
+def _start_counts_at_zero(location: str) -> None:
     """A rate misses the observation that a series is born with."""
     for source, target, _ in LEGAL_TRANSITIONS:
         if source:
             TRANSITIONS.labels(location, source, target)
+    for status in OutcomeStatus:
+        JOBS_ENDED.labels(location, status)
 
 
-def location_samples(fleet: Fleet, resources: list[Resource], not_up: dict[str, HostStatus], now: Millis) -> Samples:
+def location_samples(
+    fleet: Fleet,
+    resources: list[Resource],
+    not_up: dict[str, HostStatus],
+    drained: dict[str, DrainedChips],
+    now: Millis,
+) -> Samples:
     return (
         _queue_samples(fleet, resources, now)
         | _overdue_samples(fleet, resources, now)
-        | _chip_samples(fleet, resources, not_up)
+        | _chip_samples(fleet, resources, not_up, drained)
+        | _host_samples(fleet, not_up, drained)
     )
 
 
@@ -187,14 +218,30 @@ def _due(resource: Resource) -> Millis:
     return began + (start if resource.state is State.PROVISIONING else stop)
 
 
-def _chip_samples(fleet: Fleet, resources: list[Resource], not_up: dict[str, HostStatus]) -> Samples:
-    held = held_by_host(resources)
+def _chip_samples(
+    fleet: Fleet, resources: list[Resource], not_up: dict[str, HostStatus], drained: dict[str, DrainedChips]
+) -> Samples:
+    held, idle = held_by_host(resources), drained_and_unheld(drained, resources)
     by_project: dict[tuple[str, ...], float] = {}
     for resource in resources:
         key = resource.project, resource.spec.pool, resource.spec.tier
         by_project[key] = by_project.get(key, 0) + (resource.spec.chips if resource.placement else 0)
     chips: dict[tuple[str, ...], float] = {}
     for name, pool in fleet.pools.items():
-        count = count_chips(pool, held, not_up)
+        count = count_chips(pool, held, not_up, idle)
         chips |= {(name, "free"): count.free, (name, "held"): count.held, (name, "unavailable"): count.unavailable}
     return {"sliceq_chips": chips, "sliceq_project_chips": by_project}
+
+
+def _host_samples(fleet: Fleet, not_up: dict[str, HostStatus], drained: dict[str, DrainedChips]) -> Samples:
+    hosts: Counter[tuple[str, ...]] = Counter()
+    chips: Counter[tuple[str, ...]] = Counter()
+    for name, pool in fleet.pools.items():
+        hosts.update({(name, *key): 0 for key in ((HostState.UP, ""), *(_OF_AGENTS if pool.has_agents else ()))})
+        chips[name, ""] = 0
+        for host in pool.hosts:
+            status = not_up.get(host)
+            hosts[(name, status.state, status.cause or "") if status else (name, HostState.UP, "")] += 1
+            if host in drained:
+                chips.update((name, each.cause or "") for each in drained[host].chips)
+    return {"sliceq_hosts": dict(hosts), "sliceq_drained_chips": dict(chips)}

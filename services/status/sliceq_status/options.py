@@ -18,4 +18,7 @@ class StatusOptions:
     job_key: Path | None = None
     allow_unauthenticated: bool = False
     tls: Tls | None = None
+    peers: tuple[str, ...] = ()
+    """URLs at which the other replicas are reached."""
+    peer_ca: Path | None = None
     ready_with: str | None = None

@@ -32,6 +32,10 @@ from sliceq_status.insights import Insights
 from sliceq_status.metrics import TableCollector, observe_transitions
 from sliceq_status.options import StatusOptions
 from sliceq_status.publisher import Publisher
+from sliceq_status.relay.agent_routes import agent_socket_routes
+from sliceq_status.relay.peers import Peers
+from sliceq_status.relay.switchboard import Switchboard
+from sliceq_status.relay.user_routes import job_routes
 from sliceq_status.ticks import send_ticks
 from sliceq_status.writes import Writes
 
@@ -58,6 +62,7 @@ class StatusService:
         machines = Machines(self._catalog)
         reporter = Reporter(self._publisher, cluster.name(Topic.ADMIN), self._catalog, machines)
         self._hub = Hub(self._catalog, machines, self._launches, reporter)
+        self._peers = Peers(options.peers, options.peer_ca)
         self._google = TpuService(self._catalog, self._writes)
         self._grpc: grpc.aio.Server | None = None
         self._transitions: EventFeed | None = None
@@ -66,9 +71,13 @@ class StatusService:
 
     def app(self) -> ASGIApp:
         probes = probe_routes(self._not_ready, self._collector.prepare)
-        app = build_app(
-            self._catalog, self._insights, self._writes, self._new_feed, self._gate, probes, agent_routes(self._hub)
+        switchboard = Switchboard(self._gate, self._peers)
+        for_jobs = (
+            agent_routes(self._hub),
+            agent_socket_routes(switchboard, self._peers),
+            job_routes(self._catalog, self._gate, self._launches, switchboard),
         )
+        app = build_app(self._catalog, self._insights, self._writes, self._new_feed, self._gate, probes, *for_jobs)
         app.include_router(google_routes(self._google))
         return UnreadBodies(Guard(app, self._gate, any_host_name=self._options.allow_unauthenticated))
 

@@ -138,9 +138,9 @@ class Writes:
         assert not isinstance(first, AgentReports)  # no caller may send one
         match first:
             case Create() | Release() | Renew() | Reset() | Requeue() | Delete() | UpdateNode():
-                resource = self._catalog.resource(first.name)
-                if resource and resource.uid == answer.uid:
-                    return resource_view(resource)
+                subject = self._catalog.subject(first.name)
+                if subject and subject.uid == answer.uid:
+                    return self._catalog.view(subject, resource_view)
                 return ResourceView(name=first.name, uid=answer.uid or "", state=State.DELETING)
             case ApplyFleet():
                 fleets = {command.location: self._catalog.fleet(command.location) for command in commands}

@@ -12,10 +12,13 @@ from starlette.responses import PlainTextResponse, Response
 from starlette.routing import Route
 from starlette.types import ASGIApp
 
+from sliceq.model.limits import MIB
 from sliceq.runtime.stopping import STOPPING
 from sliceq.runtime.tls import Tls
 
 READY = Gauge("sliceq_ready", "1 while /readyz passes")
+
+WEBSOCKET_MESSAGE_BYTES = MIB
 
 _SCRAPE_PATIENCE_SECONDS = 0.1
 """A probe that takes longer shows in the next scrape: the other figures matter most when the service is unwell."""
@@ -71,7 +74,10 @@ class HttpServer(uvicorn.Server):
             log_config=None,
             access_log=False,
             lifespan="off",
-            ws="none",
+            ws="websockets-sansio",
+            ws_max_size=WEBSOCKET_MESSAGE_BYTES,
+            ws_per_message_deflate=False,
+            ws_ping_timeout=None,  # a slow reader holds up pongs too
             timeout_keep_alive=75,
             ssl_certfile=tls.certificate if tls else None,
             ssl_keyfile=tls.key if tls else None,

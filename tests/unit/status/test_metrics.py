@@ -14,7 +14,9 @@ from tests.support.lab import Lab
 
 def gauge(lab, name, *labels):
     state = lab.location
-    samples = location_samples(state.fleet, list(state.resources.values()), state.hosts, lab.simulator.now)
+    samples = location_samples(
+        state.fleet, list(state.resources.values()), state.hosts, state.drained, lab.simulator.now
+    )
     return (samples | reason_samples(overview(state, lab.simulator.now)))[name][labels]
 
 

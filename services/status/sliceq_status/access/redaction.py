@@ -28,6 +28,8 @@ def public_view(resource: Resource) -> ResourceView:
         node_chips=[node.chips for node in resource.spec.nodes],
         seq=resource.last_seq,
         redacted=True,
+        array=resource.spec.task and resource.spec.task.array,
+        index=resource.spec.task and resource.spec.task.index,
     )
 
 

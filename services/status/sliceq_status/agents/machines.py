@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from sliceq.model.agents import Agent, DrainedChip, DrainedChips, machine_of
+from sliceq.model.agents import Agent, DrainedChip, machine_of
 from sliceq.model.fleet import AgentDriver, Fleet, Pool
 from sliceq.model.records import Key, Kind, Record
 from sliceq.model.resource import Resource
@@ -55,16 +55,14 @@ class Machines:
         catalog.listeners.append(self._on_change)
 
     def get(self, location: str, name: str) -> Machine:
-        fleet, table = self._catalog.fleet(location), self._catalog.table
+        fleet = self._catalog.fleet(location)
         pools = self._pools[location].get(name, {})
-        agent = table.get(Key(location, Kind.AGENT, name))
-        drained = {host: table.get(Key(location, Kind.CHIPS, host)) for host in pools}
         return Machine(
             name,
             fleet,
             pools,
-            {host: record.chips if isinstance(record, DrainedChips) else () for host, record in drained.items()},
-            agent if isinstance(agent, Agent) else None,
+            {host: self._catalog.drained(location, host) for host in pools},
+            self._catalog.agent(location, name),
             [
                 Share(resource, host)
                 for request, host in sorted(self._ordered[location].get(name, {}).items())

@@ -1,12 +1,13 @@
 """One location at one moment, arranged for the console. It never changes, so a thread may read it."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import cached_property
 from typing import Any
 
 from sliceq.explain.reasons import Standing
+from sliceq.model.agents import DrainedChips
 from sliceq.model.fleet import Fleet, HostStatus
 from sliceq.model.lifecycle import ALLOCATED, OVER, State
 from sliceq.model.resource import Resource, hosts_in
@@ -51,6 +52,7 @@ class Board:
     out_of_service: Mapping[str, HostStatus]
     standings: Mapping[str, Standing]
     forecast: Mapping[str, Millis]
+    drained: Mapping[str, DrainedChips] = field(default_factory=dict)
 
     @cached_property
     def by_phase(self) -> dict[Phase, list[Resource]]:

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import msgspec
 
+from sliceq.model.agents import DrainedChips
 from sliceq.model.fleet import HostStatus
 from sliceq.model.records import Key, Kind, Record
 from sliceq.model.resource import Resource
@@ -72,6 +73,7 @@ class Boards:
         self._insights = insights
         self._resources: dict[str, dict[str, Resource]] = defaultdict(dict)
         self._hosts: dict[str, dict[str, HostStatus]] = defaultdict(dict)
+        self._drained: dict[str, dict[str, DrainedChips]] = defaultdict(dict)
         self._editions: dict[str, _Edition] = {}
         self._renewals: dict[str, asyncio.Task[None]] = {}
         self._quiet: dict[str, _Quiet] = {}
@@ -123,8 +125,8 @@ class Boards:
                 last.checked_at = time.monotonic()
                 return
         resources, hosts = list(self._resources[location].values()), dict(self._hosts[location])
-        fleet = self._catalog.fleet(location)
-        self._editions[location] = _Edition(Board(seq, now(), fleet, resources, hosts, standings, forecast))
+        fleet, drained = self._catalog.fleet(location), dict(self._drained[location])
+        self._editions[location] = _Edition(Board(seq, now(), fleet, resources, hosts, standings, forecast, drained))
 
     def _on_change(self, key: Key, _old: Record | None, new: Record | None) -> None:
         """Copying these is one quick call, where a walk of the table would hold up the event loop."""
@@ -132,6 +134,10 @@ class Boards:
             self._resources[key.location][key.id] = new
         elif isinstance(new, HostStatus):
             self._hosts[key.location][key.id] = new
+        elif isinstance(new, DrainedChips):
+            self._drained[key.location][key.id] = new
+        elif key.kind is Kind.CHIPS:
+            del self._drained[key.location][key.id]
         elif key.kind is Kind.RESOURCE:
             del self._resources[key.location][key.id]
         elif key.kind is Kind.HOST:

@@ -4,7 +4,7 @@ from collections import Counter
 
 from sliceq.core.index.usage import Usage
 from sliceq.model.accelerators import type_name
-from sliceq.model.chip_counts import count_chips, held_by_host
+from sliceq.model.chip_counts import count_chips, drained_and_unheld, held_by_host
 from sliceq.model.fleet import EVERY_OTHER_PROJECT
 from sliceq.model.resource import Resource, Tier
 from sliceq_status.console.board import Board, Json, Phase
@@ -26,7 +26,7 @@ def _pool_totals(board: Board, name: str) -> Json:
     running, used = _in_pool(board, Phase.RUNNING, name), dict.fromkeys(Tier, 0)
     for resource in running:
         used[resource.spec.tier] += resource.spec.chips
-    chips = count_chips(pool, held_by_host(running), board.out_of_service)
+    chips = count_chips(pool, held_by_host(running), board.out_of_service, drained_and_unheld(board.drained, running))
     return {
         "name": name,
         "hostType": type_name(name, pool.chips_per_host),

@@ -15,6 +15,8 @@ from sliceq_status.google.requests import Create
 def create_body(request: Create, request_id: str) -> JsonObject:
     """In one spelling, so that a retry by another client is the same command."""
     document = validate(QueuedResourceDocument, request.queued_resource, ("queuedResource",))
+    if document.array:
+        raise Invalid(("queuedResource", "array"), "makes many requests, and this call gives one; use `sliceq submit`")
     body = document.model_dump(mode="json", by_alias=True, exclude_none=True)
     for index, spec in enumerate(body["tpu"]["nodeSpec"]):
         at = ("queuedResource", "tpu", "nodeSpec", index, "node")

@@ -8,7 +8,8 @@ import msgspec
 
 from sliceq.client.views import google_state, node_updates_json
 from sliceq.model.accelerators import type_name, workers_on_host
-from sliceq.model.lifecycle import Reason, State
+from sliceq.model.causes import is_preemption
+from sliceq.model.lifecycle import State
 from sliceq.model.names import Parent, split_name
 from sliceq.model.resource import Node, Resource, Spec, Tier
 from sliceq.model.times import to_rfc3339
@@ -135,7 +136,7 @@ def _node_state(resource: Resource) -> str:
         return "CREATING"
     if resource.state is State.ACTIVE:
         return "RESTARTING" if resource.is_resetting else "READY"
-    return "PREEMPTED" if resource.reason is Reason.PREEMPTED else "DELETING"
+    return "PREEMPTED" if is_preemption(resource.reason, resource.cause) else "DELETING"
 
 
 def node(resource: Resource, index: int, version: Version, *, details: bool) -> JsonObject:

@@ -1,0 +1,48 @@
+"""The sockets that agents open. The guard has checked that each is its host's."""
+
+from contextlib import aclosing
+
+from fastapi import APIRouter, WebSocket
+
+from sliceq.agents.relay import relay_path, stream_path
+from sliceq.model import names
+from sliceq.model.errors import Code, Refused
+from sliceq.parsing.hostlists import check_host
+from sliceq_status.api.errors import refuse_if_stopping
+from sliceq_status.relay.peers import FORWARDED, Peers
+from sliceq_status.relay.sockets import Incoming, Outgoing, pipe
+from sliceq_status.relay.switchboard import Switchboard
+
+
+def agent_socket_routes(switchboard: Switchboard, peers: Peers) -> APIRouter:
+    router = APIRouter()
+
+    @router.websocket("/" + relay_path("{location}", "{host}"))
+    async def line(websocket: WebSocket, location: str, host: str) -> None:
+        refuse_if_stopping()
+        await websocket.accept()
+        socket = Incoming(websocket)
+        with switchboard.holding((location, host), socket, websocket.headers.get("authorization")):
+            while await socket.receive() is not None:
+                pass
+
+    @router.websocket("/" + stream_path("{location}", "{host}", "{stream}"))
+    async def stream(websocket: WebSocket, location: str, host: str, stream: str) -> None:
+        socket = Incoming(websocket)
+        if awaited := switchboard.claim((location, host), stream):
+            await websocket.accept()
+            awaited.opened.set_result(socket)
+            await awaited.finished.wait()
+            return await socket.close()
+        # Behind a load balancer, it may have been asked for by another replica.
+        if FORWARDED not in websocket.headers and names.is_id(location) and names.is_id(stream):
+            path = stream_path(location.replace("%", "%25"), check_host(host), stream)
+            async with aclosing(peers.connections(path, websocket.headers.get("authorization"))) as connections:
+                async for connection in connections:
+                    async with connection:
+                        await websocket.accept()
+                        await pipe(socket, Outgoing(connection))
+                    return await socket.close()
+        raise Refused(Code.NOT_FOUND, "nobody waits for this stream any more")
+
+    return router

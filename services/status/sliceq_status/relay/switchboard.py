@@ -1,0 +1,115 @@
+"""Joins a user to an agent, here or through the replica that holds the agent's socket."""
+
+import asyncio
+import secrets
+from collections.abc import AsyncIterator, Iterator
+from contextlib import AsyncExitStack, aclosing, asynccontextmanager, contextmanager, suppress
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import msgspec
+
+from sliceq.model.errors import Code, Refused
+from sliceq_status.access.gate import Gate
+from sliceq_status.agents.machines import Address
+from sliceq_status.relay.peers import Peers
+from sliceq_status.relay.sockets import Outgoing, Socket
+from sliceq_status.relay.wishes import Target, Wish
+
+PEER_PATH = "relay"
+"""A replica sends a `Wish` there. The other says `OPEN` and pipes the agent's stream, or else closes."""
+OPEN = "open"
+
+MOST_STREAMS = 10_000
+ANSWER_SECONDS = 5
+"""For an agent to open the stream that it is asked for."""
+
+
+class _Line(NamedTuple):
+    """The socket on which an agent is asked."""
+
+    socket: Socket
+    authorization: str | None
+
+
+@dataclass
+class Awaited:
+    """A stream that an agent has been asked to open."""
+
+    address: Address
+    opened: asyncio.Future[Socket] = field(default_factory=asyncio.Future)
+    finished: asyncio.Event = field(default_factory=asyncio.Event)
+
+
+class Switchboard:
+    def __init__(self, gate: Gate, peers: Peers) -> None:
+        self._gate = gate
+        self._peers = peers
+        self._lines: dict[Address, list[_Line]] = {}
+        self._awaited: dict[str, Awaited] = {}
+        self._streams = 0
+
+    @contextmanager
+    def holding(self, address: Address, socket: Socket, authorization: str | None) -> Iterator[None]:
+        line = _Line(socket, authorization)
+        self._lines.setdefault(address, []).append(line)
+        try:
+            yield
+        finally:
+            self._lines[address].remove(line)
+            if not self._lines[address]:
+                del self._lines[address]
+
+    def claim(self, address: Address, stream: str) -> Awaited | None:
+        """Only once, and only by the machine that was asked."""
+        awaited = self._awaited.get(stream)
+        return self._awaited.pop(stream) if awaited and awaited.address == address else None
+
+    @asynccontextmanager
+    async def stream(self, target: Target, wish: Wish, authorization: str | None) -> AsyncIterator[Socket]:
+        async with AsyncExitStack() as stack:
+            socket = await stack.enter_async_context(self.stream_from_here(target))
+            yield socket or await self._from_a_peer(target, wish, authorization, stack)
+
+    @asynccontextmanager
+    async def stream_from_here(self, target: Target) -> AsyncIterator[Socket | None]:
+        if self._streams >= MOST_STREAMS:
+            raise Refused(Code.RESOURCE_EXHAUSTED, f"{MOST_STREAMS:,} streams to hosts are open; try again later")
+        id_, awaited = secrets.token_urlsafe(24), Awaited((target.location, target.machine))
+        self._awaited[id_] = awaited
+        self._streams += 1
+        try:
+            ask = msgspec.json.encode(msgspec.structs.replace(target.ask, stream=id_)).decode()
+            with suppress(TimeoutError):
+                async with asyncio.timeout(ANSWER_SECONDS):
+                    if (line := self._line(awaited.address)) and await line.socket.send(ask):
+                        await asyncio.wait([awaited.opened])
+            self._awaited.pop(id_, None)  # an agent that comes later is turned away, and runs nothing
+            yield awaited.opened.result() if awaited.opened.done() else None
+        finally:
+            self._awaited.pop(id_, None)
+            self._streams -= 1
+            awaited.finished.set()
+
+    def _line(self, address: Address) -> _Line | None:
+        """The newest, since an older one may be dead and not know it. Its token must still be good."""
+        for line in reversed(self._lines.get(address, ())):
+            with suppress(Refused):
+                self._gate.authenticate_host(line.authorization, *address)
+                return line
+        return None
+
+    async def _from_a_peer(
+        self, target: Target, wish: Wish, authorization: str | None, stack: AsyncExitStack
+    ) -> Socket:
+        async with aclosing(self._peers.connections(PEER_PATH, authorization)) as connections:
+            async for connection in connections:
+                stack.push_async_callback(connection.close)
+                socket = Outgoing(connection)
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(2 * ANSWER_SECONDS):
+                        if await socket.send(msgspec.json.encode(wish)) and await socket.receive() == OPEN:
+                            return socket
+                await connection.close()
+        cure = "" if self._peers else ", and that status has --peer if it has several replicas"
+        raise Refused(Code.UNAVAILABLE, f"the agent of {target.machine} cannot be reached; check that it runs{cure}")

@@ -1,0 +1,129 @@
+"""What a user wants of a request's host, and whether they may have it. Every replica on the way decides for itself."""
+
+from typing import Literal, NamedTuple
+
+from sliceq.agents.messages import Message
+from sliceq.agents.relay import Ask, Exec, Logs, Window
+from sliceq.model.agents import machine_of
+from sliceq.model.errors import Code, Refused
+from sliceq.model.lifecycle import OVER
+from sliceq.model.names import parse_name, split_name
+from sliceq.model.records import Record
+from sliceq.model.resource import Resource, hosts_in
+from sliceq.runtime.stopping import wait_unless_stopping
+from sliceq_status.access.caller import Caller
+from sliceq_status.agents.launches import Launches
+from sliceq_status.agents.work_ids import work_id
+from sliceq_status.catalog import Catalog, resource_key
+
+_START_SECONDS = 5
+
+
+class Command(Message, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """The first message of `exec`."""
+
+    command: tuple[str, ...] = ()
+    env: dict[str, str] = {}
+    workdir: str | None = None
+    terminal: Window | None = None
+
+
+class Wish(Message, frozen=True, kw_only=True):
+    kind: Literal["logs", "use", "exec"]
+    name: str
+    rank: int = 0
+    attempt: int | None = None
+    stderr: bool = False
+    tail: int | None = None
+    follow: bool = False
+    command: Command = Command()
+
+
+class Target(NamedTuple):
+    location: str
+    machine: str
+    ask: Ask
+    """It has no stream yet."""
+
+
+def find(catalog: Catalog, name: str) -> Resource:
+    if parse_name(name) and (resource := catalog.resource(name)):
+        return resource
+    if parse_name(name) and (tasks := catalog.tasks(name)):
+        raise Refused(Code.INVALID_ARGUMENT, f"{name} is an array; name one of its tasks, such as {tasks.first}")
+    raise Refused(Code.NOT_FOUND, f"{name[:500]} was not found")
+
+
+def target_of(wish: Wish, caller: Caller, catalog: Catalog, launches: Launches) -> Target:
+    resource = find(catalog, wish.name)
+    caller.require(resource.project)
+    if wish.kind == "logs":
+        host, ask = _logs(wish, resource)
+    elif wish.kind == "use":
+        host, ask = _host_at(wish.rank, running_hosts(resource)), Ask(stream="", use=work_id(resource))
+    else:
+        caller.require_may_enter(resource.name, launches.open(resource).vouched_owner)
+        if refusal := launches.of(resource).refusal:
+            raise Refused(Code.FAILED_PRECONDITION, f"nothing may run for {resource.name}: {refusal}")
+        host, ask = _exec(wish, resource)
+    return Target(split_name(resource.name).location, machine_of(host), ask)
+
+
+async def until_started(catalog: Catalog, name: str) -> None:
+    """For a short while. A job may enter its own hosts as soon as it runs, before sliceq has heard that it does."""
+
+    def is_settled(record: Record | None) -> bool:
+        return not (isinstance(record, Resource) and record.progress and record.progress.starting)
+
+    if parse_name(name):
+        await wait_unless_stopping(catalog.until(resource_key(name), is_settled), _START_SECONDS)
+
+
+def running_hosts(resource: Resource) -> list[str]:
+    if resource.progress:
+        return hosts_in(resource.placement)
+    problem = "is in a pool that has no agents" if resource.placement else f"is {resource.state}, and holds no chips"
+    raise Refused(Code.FAILED_PRECONDITION, f"{resource.name} {problem}")
+
+
+def _host_at(rank: int, hosts: list[str] | tuple[str, ...]) -> str:
+    if not 0 <= rank < len(hosts):
+        raise Refused(Code.NOT_FOUND, f"rank: there is no rank {rank}; the last is {len(hosts) - 1}")
+    return hosts[rank]
+
+
+def _logs(wish: Wish, resource: Resource) -> tuple[str, Ask]:
+    if resource.spec.job is None:
+        raise Refused(Code.NOT_FOUND, f"{resource.name} has no job, and so no log")
+    if not resource.ran_on and resource.state in OVER:
+        raise Refused(Code.NOT_FOUND, f"{resource.name} ended before it ran, and has no log")
+    attempt = resource.attempt if wish.attempt is None else wish.attempt
+    hosts = next((each.hosts for each in resource.ran_on if each.attempt == attempt), None)
+    if hosts is None and resource.ran_on:
+        known = f"{resource.ran_on[0].attempt} to {resource.attempt}"
+        raise Refused(Code.NOT_FOUND, f"attempt: there is no log of attempt {attempt}; those with one are {known}")
+    host = _host_at(wish.rank, hosts) if hosts else None
+    if host is None or (attempt == resource.attempt and resource.progress and host in resource.progress.starting):
+        raise Refused(Code.FAILED_PRECONDITION, f"{resource.name} has not started yet; it is {resource.state}")
+    logs = Logs(
+        name=resource.name,
+        uid=resource.uid,
+        attempt=attempt,
+        rank=wish.rank,
+        stderr=wish.stderr,
+        tail=wish.tail,
+        follow=wish.follow,
+    )
+    return host, Ask(stream="", logs=logs)
+
+
+def _exec(wish: Wish, resource: Resource) -> tuple[str, Ask]:
+    host, given = _host_at(wish.rank, running_hosts(resource)), wish.command
+    assert resource.progress is not None
+    if host in resource.progress.starting:
+        raise Refused(Code.FAILED_PRECONDITION, f"{resource.name} has not started on {machine_of(host)} yet")
+    if host not in resource.progress.running:
+        raise Refused(Code.FAILED_PRECONDITION, f"{resource.name} has already ended on {machine_of(host)}")
+    work = work_id(resource) or ""
+    command = Exec(work=work, command=given.command, env=given.env, workdir=given.workdir, terminal=given.terminal)
+    return host, Ask(stream="", exec=command)
