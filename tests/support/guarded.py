@@ -1,4 +1,4 @@
-"""A further status replica of a system, with tokens and TLS."""
+"""Further status replicas of a system, with tokens, a job key and TLS."""
 
 import contextlib
 import ssl
@@ -8,6 +8,7 @@ import trustme
 from click.testing import CliRunner
 
 from sliceq import Client
+from sliceq.agents.job_key import make_job_key
 from sliceq.runtime.ports import free_ports
 from sliceq_cli.main import cli
 from sliceq_cli.stack.children import Child, stop_together
@@ -27,30 +28,39 @@ def tls_flags(folder):
 
 
 class Guarded:
-    def __init__(self, system, folder):
-        self._file, self.authority = folder / "tokens.yaml", folder / "ca.pem"
+    def __init__(self, system, folder, replicas=1):
+        self._file, self.authority, key = folder / "tokens.yaml", folder / "ca.pem", folder / "job.key"
         self.tokens = {}
         for user, project in PROJECTS.items():
             self.add_user(user, *(["--operator"] if user == "ops" else ["--project", project]))
-        port, self.grpc_port = free_ports(2)
-        self.url = f"https://127.0.0.1:{port}"
-        flags = ["--port", port, "--grpc-port", self.grpc_port, "--tokens", self._file, *tls_flags(folder)]
+        make_job_key(key)
+        ports = free_ports(2 * replicas)
+        self.urls = [f"https://127.0.0.1:{port}" for port in ports[:replicas]]
+        flags = [*system.kafka_flags, "--tokens", self._file, "--job-key", key, *tls_flags(folder)]
+        flags += ["--peer-ca", self.authority, *(f"--peer={url}" for url in self.urls)]
         self.trust = ssl.create_default_context(cafile=self.authority)
-        self.process = Child(
-            "status", [SLICEQ, "serve", "status", *system.kafka_flags, *map(str, flags)], folder / "log"
-        )
+        self.processes = [
+            Child(
+                "status",
+                [SLICEQ, "serve", "status", *map(str, flags), f"--port={port}", f"--grpc-port={grpc_port}"],
+                folder / f"{port}.log",
+            )
+            for port, grpc_port in zip(ports[:replicas], ports[replicas:], strict=True)
+        ]
+        self.url, self.grpc_port, self.process = self.urls[0], ports[replicas], self.processes[0]
 
     def __enter__(self):
         eventually(self._is_ready)
         return self
 
     def __exit__(self, *_):
-        stop_together([self.process])
+        stop_together(self.processes)
 
     def _is_ready(self):
-        assert self.process.process.poll() is None, self.process.log.read_text()
+        for child in self.processes:
+            assert child.process.poll() is None, child.log.read_text()
         with contextlib.suppress(httpx.TransportError):
-            return httpx.get(f"{self.url}/readyz", verify=self.trust).is_success
+            return all(httpx.get(f"{url}/readyz", verify=self.trust).is_success for url in self.urls)
 
     def token(self, *arguments):
         return CliRunner().invoke(cli, ["token", *arguments, "--tokens", self._file], catch_exceptions=False).stdout
@@ -59,9 +69,8 @@ class Guarded:
         self.tokens[user] = self.token("create", user, *flags).strip()
         return self.tokens[user]
 
-    def client(self, user, location):
-        client = Client(
-            self.url, project=PROJECTS[user], location=location, token=self.tokens[user], tls_ca=self.authority
-        )
+    def client(self, user, location, replica=0):
+        project, token = PROJECTS.get(user, "vision"), self.tokens[user]
+        client = Client(self.urls[replica], project=project, location=location, token=token, tls_ca=self.authority)
         eventually(lambda: location in client.fleet().locations)
         return client

@@ -5,6 +5,7 @@ from typing import Any
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
 
 from sliceq.client.http_errors import HTTP_STATUS, ErrorBody, ErrorDetail
 from sliceq.model.errors import Code, Refused, quoted
@@ -45,6 +46,11 @@ def add_error_handlers(app: FastAPI) -> None:
     @app.exception_handler(Refused)
     async def refused(_: Request, error: Refused) -> Response:
         return refusal_response(error)
+
+    @app.exception_handler(ClientDisconnect)
+    async def gone(_: Request, error: ClientDisconnect) -> Response:
+        """An agent drops its call whenever it has more to say, so this is worth no traceback."""
+        return error_response(Code.INVALID_ARGUMENT, "the connection closed before the body had come")
 
     @app.exception_handler(RequestValidationError)
     async def bad_parameter(_: Request, error: RequestValidationError) -> Response:

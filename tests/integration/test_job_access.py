@@ -1,0 +1,192 @@
+"""Who may run, read and enter what: two status replicas with tokens and a job key, and agents that follow a script."""
+
+import copy
+import json
+from concurrent.futures import ThreadPoolExecutor
+
+import httpx
+import pytest
+from websockets.exceptions import InvalidStatus
+
+from sliceq import Client, Refused, Unavailable
+from sliceq.agents.relay import Channel, frame
+from tests.support.builders import create, location, name_of, pool
+from tests.support.guarded import Guarded
+from tests.support.processes import eventually, metric
+from tests.support.scripted_agent import ScriptedAgent, next_ask
+from tests.support.system import read_topic
+
+SECRET = "correct-horse"
+DENIED, UNAUTHENTICATED = 7, 16
+
+
+@pytest.fixture(scope="module")
+def guarded(system, tmp_path_factory):
+    with Guarded(system, tmp_path_factory.mktemp("guarded"), replicas=2) as replicas:
+        replicas.add_user("ada", "--project", "vision", "--account", "ada-unix")
+        for host in ("h1", "h2"):
+            replicas.add_user(host, "--hosts", host)
+        yield replicas
+
+
+@pytest.fixture
+def at(system):
+    return system.add_location(location({"gpu": pool(2, driver={"kind": "agent", "silenceSeconds": 600})})).location
+
+
+@pytest.fixture
+def agent(guarded, at):
+    """Of h1, which takes all work: h2 has none."""
+    return ScriptedAgent(guarded.url, at, "h1", guarded.tokens["h1"], guarded.trust).come_up()
+
+
+@pytest.fixture
+def ada(guarded, at):
+    return guarded.client("ada", at)
+
+
+def refusal(call, *arguments, **options):
+    with pytest.raises(Refused) as refused:
+        list(call(*arguments, **options))
+    return refused.value.code
+
+
+def submit(client, id_="a", **options):
+    return client.submit_job(id_, "gpu-1", script=f"echo {SECRET}", env={"KEY": SECRET}, **options).name
+
+
+def test_a_jobs_secrets_reach_its_host_and_its_owner_and_nowhere_else(system, guarded, at, agent, ada):
+    name = submit(ada, request_id="once")
+    assert ada.get(submit(guarded.client("ada", at, replica=1), request_id="once")).uid == ada.get(name).uid
+    work = agent.start(name)
+    assert (work.account, work.job.env, work.job.script) == ("ada-unix", {"KEY": SECRET}, f"echo {SECRET}")
+    assert ada.job(name)["env"] == {"KEY": SECRET}
+    agent.end(work, "FAILED", 3)
+    assert (ada.wait_for_end(name).outcome.exit_code, ada.get(name).outcome.host) == (3, "h1")
+    eventually(lambda: metric(system.url, "sliceq_jobs_ended_total", location=at, status="FAILED") == 1)
+
+    topics = ("requests", "admin", "admitted", "events", "state", "dead-letters")
+    texts = [str(record.value) for topic in topics for record in read_topic(system.cluster, topic)]
+    texts += [each.log.read_text() for each in (*system.workers.values(), *guarded.processes)]
+    texts += [httpx.get(f"{guarded.url}/metrics", verify=guarded.trust).text, repr(ada.get(name))]
+    assert not any(secret in text for text in texts for secret in (SECRET, work.variables["SLICEQ_TOKEN"]))
+
+
+def test_nobody_reads_another_projects_job_or_enters_a_teammates(guarded, at, agent, ada):
+    name = agent.start(submit(ada)).name
+    teammate, stranger, operator = (guarded.client(user, at) for user in ("seer", "speaker", "ops"))
+    for other in (teammate, stranger, operator):
+        assert refusal(other.job, name) == refusal(other.exec, name, ["env"]) == DENIED
+    assert refusal(stranger.logs, name) == refusal(stranger.use, name) == DENIED
+    assert (stranger.get(name).redacted, stranger.get(name).queued_resource) == (True, {})
+
+    with agent.line() as line, ThreadPoolExecutor(1) as user:
+        for reader in (teammate, operator):
+            log = user.submit(lambda reader=reader: b"".join(reader.logs(name)))
+            with agent.stream(next_ask(line)) as stream:
+                stream.send(frame(Channel.STDOUT, b"loss 0.1\n"))
+                stream.send(frame(Channel.EXIT, b"{}"))
+            assert log.result() == b"loss 0.1\n"
+
+
+def test_a_producer_runs_nothing_as_someone_else_even_by_copying_a_real_request(system, at, agent, ada):
+    name = submit(ada)
+    real = next(
+        document
+        for record in read_topic(system.cluster, "requests")
+        if at.encode() in record.value and "create" in (document := json.loads(record.value))
+    )
+    agent.end(agent.start(name))
+    ada.wait_for_end(name)
+    ada.delete(name)
+
+    def copied(id_, **changes):
+        document = copy.deepcopy(real)
+        document["create"] |= {"queuedResourceId": id_, "requestId": id_, **changes}
+        return document
+
+    unsealed, altered = copied("unsealed", seal=None), copied("altered")
+    altered["create"]["queuedResource"]["job"]["command"] = ["env"]
+    claimed = {"owner": "ada", **create("claimed", "gpu-1", at=at, body={"job": {"command": ["id"]}})}
+    system.publish(real, copied("renamed"), unsealed, altered, claimed)
+    plain = agent.work(name_of("claimed", at=at))
+    assert (plain.job.command, plain.account, "SLICEQ_TOKEN" in plain.variables) == (("id",), None, False)
+    assert refusal(ada.get, name) == 5  # the very same record is only a retry
+
+    system.publish(copied("a"))
+    for id_ in ("a", "renamed", "unsealed", "altered"):
+        work = agent.work(name_of(id_, at=at))
+        assert (work.job, work.account, "SLICEQ_TOKEN" in work.variables) == (None, None, False)
+        assert "seal does not fit" in work.refusal
+        assert refusal(ada.job, id_) == DENIED
+    assert refusal(ada.submit, copied("through-status", seal=None)) == 3
+
+
+def test_a_host_token_opens_only_its_own_hosts_routes(guarded, at, agent, ada):
+    name = submit(ada)
+    for user in ("h2", "ada", "ops"):
+        intruder = ScriptedAgent(guarded.url, at, "h1", guarded.tokens[user], guarded.trust)
+        assert intruder.post().status_code == 403
+        with pytest.raises(InvalidStatus, match="403"):
+            intruder.line()
+    other = ScriptedAgent(guarded.url, at, "h2", guarded.tokens["h2"], guarded.trust)
+    assert other.call().work == ()
+    as_a_user = Client(guarded.url, token=guarded.tokens["h1"], tls_ca=guarded.authority)
+    assert refusal(as_a_user.fleet) == refusal(as_a_user.get, name) == DENIED
+
+    agent.start(name)
+    with agent.line() as line, ThreadPoolExecutor(1) as user:
+        use = user.submit(ada.use, name)
+        ask = next_ask(line)
+        with pytest.raises(InvalidStatus, match="404"):
+            other.stream(ask)
+        with agent.stream(ask) as stream:
+            stream.send(frame(Channel.STDOUT, b'{"chips": [{"chip": 0, "utilization": 0.5}]}'))
+        assert use.result()[0]["chips"] == [{"chip": 0, "utilization": 0.5, "memoryBytes": None}]
+
+
+def test_a_jobs_token_submits_as_its_owner_enters_only_its_job_and_ends_with_its_attempt(guarded, at, agent):
+    operator = guarded.client("ops", at)
+    work = agent.start(submit(operator))
+    job = Client(guarded.url, location=at, token=work.variables["SLICEQ_TOKEN"], tls_ca=guarded.authority)
+    child = agent.start(submit(job, "child")).name
+    assert (job.get(child).owner, job.job(work.name)["env"]) == ("ops", {"KEY": SECRET})
+    assert refusal(job.job, child) == refusal(job.exec, child, ["env"]) == DENIED
+    assert refusal(job.set_host, "h1", "DOWN") == refusal(job.submit, create("b", project="speech", at=at)) == DENIED
+    operator.requeue(work.name)
+    agent.end(work, "CANCELLED")
+    assert refusal(job.get, child) == UNAUTHENTICATED
+
+
+@pytest.mark.parametrize(("user_at", "stream_at"), [(0, 0), (1, 0), (0, 1), (1, 1)])
+def test_exec_reaches_a_host_whichever_replica_the_user_and_the_stream_come_to(guarded, at, agent, user_at, stream_at):
+    ada = guarded.client("ada", at, replica=user_at)
+    work = agent.start(ada.create("a", "gpu-1").name)
+    with agent.line() as line, ThreadPoolExecutor(1) as user:
+        eventually(lambda: ada.get("a").state == "ACTIVE")
+        result = user.submit(ada.exec, "a", ["cat"], input=b"in")
+        ask = next_ask(line)
+        assert (ask.exec.work, ask.exec.command) == (work.id, ("cat",))
+        with agent.stream(ask, guarded.urls[stream_at]) as stream:
+            assert [stream.recv(30), stream.recv(30)] == [frame(Channel.STDIN, b"in"), frame(Channel.STDIN_CLOSED)]
+            for _ in range(50):
+                stream.send(frame(Channel.STDOUT, bytes(60_000)))
+            stream.send(frame(Channel.EXIT, b'{"exitCode": 4}'))
+        assert (result.result().returncode, len(result.result().stdout)) == (4, 3_000_000)
+
+
+def test_a_log_that_is_missing_unreachable_or_cut_is_an_error_and_never_a_short_log(guarded, at, agent, ada):
+    name = agent.start(submit(ada)).name
+    url = f"{guarded.url}/sliceq/v1/{name}/logs"
+    with httpx.Client(headers={"authorization": f"Bearer {guarded.tokens['ada']}"}, verify=guarded.trust) as http:
+        assert [http.get(url + query).status_code for query in ("", "?rank=1", "?attempt=2")] == [503, 404, 404]
+        with agent.line() as line, ThreadPoolExecutor(1) as user:
+            missing = user.submit(http.get, url)
+            with agent.stream(next_ask(line)) as stream:
+                stream.send(frame(Channel.ERROR, b"it has expired"))
+            assert missing.result().json()["error"]["message"] == "it has expired"
+            cut = user.submit(lambda: list(ada.logs(name)))
+            with agent.stream(next_ask(line)) as stream:
+                stream.send(frame(Channel.STDOUT, b"half"))
+            assert isinstance(cut.exception(), Unavailable)
+    assert not any("Traceback" in each.log.read_text() for each in guarded.processes)
