@@ -44,9 +44,11 @@ chaos: $(READY) java
 
 # Slurm and the traces are left out if they are not there.
 bench: $(READY) java
-	@scripts/need wrk:wrk $(if $(SLURM),gcc:gcc ip:iproute2 slurmctld:slurmctld scontrol:slurm-client)
+	@scripts/need wrk:wrk $(if $(SLURM),gcc:gcc ip:iproute2 slurmctld:slurmctld slurmd:slurmd scontrol:slurm-client)
 	@$(if $(SLURM),test -e /usr/include/slurm/slurm.h || scripts/need slurm.h:libslurm-dev)
 	$(BIN)/python -m benchmarks.speed $(SLURM)
+	$(BIN)/python -m benchmarks.jobs $(if $(SLURM),$(SLURM)-jobs)
+	$(BIN)/python -m benchmarks.agents
 	$(BIN)/python -m benchmarks.scaling
 	$(BIN)/python -m benchmarks.memory
 	$(BIN)/python -m benchmarks.explanations $(TRACES)

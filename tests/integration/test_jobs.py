@@ -1,0 +1,102 @@
+"""Real jobs, on real agents, through the real services."""
+
+import pytest
+
+from sliceq import Refused
+from tests.support.hosts import Hosts, fleet_with_agents
+from tests.support.processes import eventually, is_gone
+
+ANY_ALIVE = "for pid in $(cat {}); do grep -qs '^State:.[^Z]' /proc/$pid/status && exit 1; done; exit 0"
+
+
+@pytest.fixture(scope="module")
+def hosts(system, tmp_path_factory):
+    client = system.add_location(fleet_with_agents(["h1", "h2"]))
+    with Hosts(client, system.url, tmp_path_factory.mktemp("hosts"), "--log-mib", 1) as running:
+        yield running
+
+
+def test_a_job_runs_on_each_host_and_its_exit_code_and_logs_arrive(hosts):
+    hosts.sh("ranks", 'echo "$NODE_RANK of $SLICEQ_HOSTS"; exit 0', "gpu-4", each_host=True)
+    assert hosts.outcome("ranks") == ("SUCCEEDED", 0)
+    assert [hosts.log("ranks", rank=rank) for rank in (0, 1)] == ["0 of h1,h2\n", "1 of h1,h2\n"]
+
+
+def test_the_first_failure_ends_the_other_hosts(hosts):
+    hosts.sh("half", '[ "$NODE_RANK" = 1 ] && exit 7; exec sleep 600', "gpu-4", each_host=True)
+    assert hosts.outcome("half") == ("FAILED", 7)
+    assert hosts.client.get("half").outcome.host == "h2"
+
+
+def test_a_retry_is_a_new_attempt_with_a_log_of_its_own(hosts):
+    hosts.sh("again", 'echo try $SLICEQ_ATTEMPT; [ "$SLICEQ_ATTEMPT" = 2 ]', retries=3)
+    assert hosts.outcome("again") == ("SUCCEEDED", 0)
+    assert (hosts.log("again", attempt=1), hosts.log("again")) == ("try 1\n", "try 2\n")
+
+
+def test_a_pipeline_of_a_sweep_and_its_sum_runs_in_order(hosts):
+    hosts.sh("sweep", "echo $SLICEQ_INDEX > part-$SLICEQ_INDEX", array="1-6%3")
+    hosts.sh("sum", "cat part-*", after="sweep")
+    hosts.sh("alarm", "touch alarm", after_failure="sweep")
+    assert hosts.outcome("sum") == ("SUCCEEDED", 0)
+    assert hosts.log("sum").split() == list("123456")
+    assert hosts.client.get("sweep").tasks.outcomes == {"SUCCEEDED": 6}
+    assert (hosts.client.get("alarm").cause, (hosts.folder / "alarm").exists()) == ("DEPENDENCY", False)
+
+
+@pytest.mark.parametrize(
+    ("name", "script", "ending"),
+    [
+        ("daemons", "(setsid sleep 600 & echo $! >> {pids}); echo $$ >> {pids}", "SUCCEEDED"),
+        ("deaf", "trap '' TERM; setsid sleep 600 & echo $! $$ > {pids}; while :; do sleep 1; done", "TIMED_OUT"),
+        ("endless", "echo $$ > {pids}; exec yes", "TIMED_OUT"),
+    ],
+)
+def test_the_next_job_finds_its_chips_empty_and_the_disk_is_not_full(hosts, name, script, ending):
+    hosts.sh(name, script.format(pids=f"{name}.pids"), "gpu-4", max_run=1)
+    hosts.sh(f"after-{name}", ANY_ALIVE.format(f"{name}.pids"), "gpu-4")
+    assert hosts.outcome(name)[0] == ending
+    assert hosts.lines(f"{name}.pids")
+    assert hosts.outcome(f"after-{name}") == ("SUCCEEDED", 0)
+    assert sum(file.stat().st_size for file in (hosts.folder / "h1").rglob("*") if file.is_file()) < 3 << 20
+
+
+def test_exec_reaches_a_request_with_no_job_and_what_it_starts_ends_with_it(hosts):
+    hosts.client.create("shell", "gpu-1")
+    hosts.client.wait("shell", timeout=60)
+    with hosts.client.open_exec("shell", ["sh", "-c", "echo $$ > shell.pid; exec sleep 600"], workdir=hosts.folder):
+        (pid,) = hosts.lines("shell.pid")
+        assert hosts.client.exec("shell", ["sh", "-c", "cat; exit 3"], input=b"hi").stdout == b"hi"
+        hosts.client.release("shell")
+        hosts.client.wait_for_end("shell", timeout=60)
+        assert is_gone(int(pid))
+
+
+def test_a_bad_folder_program_range_or_dependency_is_named_and_costs_nobody_else(hosts):
+    client = hosts.client
+    client.submit_job("folder", "gpu-1", ["true"], workdir="/no/such/folder")
+    client.submit_job("program", "gpu-1", ["no-such-program"])
+    for name, words in [("folder", "/no/such/folder"), ("program", "no-such-program")]:
+        assert hosts.outcome(name)[0] == "FAILED"
+        assert words in client.get(name).outcome.message
+    for options, words in [({"array": "9-1"}, "has no index in it"), ({"after": "nobody"}, "nobody was not found")]:
+        with pytest.raises(Refused, match=words):
+            client.submit_job("bad", "gpu-1", ["true"], **options)
+    hosts.sh("good", "true", "gpu-4", each_host=True)
+    assert hosts.outcome("good") == ("SUCCEEDED", 0)
+
+
+def test_a_dead_hosts_job_moves_and_its_old_copy_is_gone_before_new_work_starts_there(system, tmp_path):
+    client = system.add_location(fleet_with_agents(["h1", "h2"], silence=4))
+    with Hosts(client, system.url, tmp_path) as hosts:
+        hosts.sh("moved", "trap '' TERM; echo $$ > $SLICEQ_HOST.pid; exec sleep 600", "gpu-2", requeue=True)
+        (old_copy,) = hosts.lines("h1.pid")
+        hosts.kill("h1")
+        eventually(lambda: hosts.state("h1") == ("DOWN", "AGENT_SILENT"))
+        assert hosts.lines("h2.pid")
+        assert not is_gone(int(old_copy)), "a host that is cut off keeps its jobs"
+
+        hosts.sh("new", ANY_ALIVE.format("h1.pid"), "gpu-2")
+        hosts.start("h1")
+        assert hosts.outcome("new") == ("SUCCEEDED", 0)
+        assert (client.get("new").outcome.host, client.get("moved").attempt) == ("h1", 2)
