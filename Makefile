@@ -51,6 +51,7 @@ bench: $(READY) java
 	$(BIN)/python -m benchmarks.agents
 	$(BIN)/python -m benchmarks.scaling
 	$(BIN)/python -m benchmarks.memory
+	$(BIN)/python -m benchmarks.agents
 	$(BIN)/python -m benchmarks.explanations $(TRACES)
 	$(if $(TRACES),$(BIN)/python -m benchmarks.traces $(TRACES))
 

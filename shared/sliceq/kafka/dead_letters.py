@@ -14,7 +14,7 @@ from sliceq.model.times import Millis
 from sliceq.parsing.documents import Invalid
 from sliceq.parsing.jobs import JobDocument
 
-_JOB_OR_ENV = re.compile(rb"""["'](?:jobs?|env)["']\s*:\s*[{[]""", re.IGNORECASE)
+_JOB_OR_ENV = re.compile(rb"""["'](?:jobs?|env)\\?["']\s*:\s*[{[]""", re.IGNORECASE)
 _NO_SECRETS = {
     key
     for name, field in JobDocument.model_fields.items()

@@ -83,7 +83,9 @@ class JobDocument(Document):
     @classmethod
     def _shows_no_secret_in_an_error(cls, data: Any) -> Any:
         """The usual message for a wrong type quotes the value, and refusals are events."""
-        env, script = (data.get(key) for key in ("env", "script")) if isinstance(data, dict) else (None, None)
+        if not isinstance(data, dict):
+            raise Invalid((), "must be an object")
+        env, script = data.get("env"), data.get("script")
         if env is not None and not (isinstance(env, dict) and all(isinstance(each, str) for each in env.values())):
             raise Invalid(("env",), "must be an object whose values are text")
         if script is not None and not isinstance(script, str):

@@ -96,3 +96,18 @@ def test_only_a_commands_answer_names_who_acted():
 def test_a_refused_change_names_the_real_file(tmp_path):
     result = CliRunner().invoke(cli, ["token", "create", "ci", "-p", "a/b", "--tokens", f"{tmp_path}/tokens.yaml"])
     assert f"{tmp_path}/tokens.yaml: users.ci.projects[0]" in result.stderr
+
+
+def test_a_host_token_is_for_its_hosts_in_its_location_and_is_no_users(file):
+    token(file, "create", "rack", "--hosts", "gpu[01-02]", "--location", "lab")
+    bearer = "Bearer " + token(file, "create", "rack", "--hosts", "gpu07").stdout
+    gate = Gate(file)
+    for host in ("gpu01", "gpu07"):
+        gate.authenticate_host(bearer, "lab", host)
+    for at, host in (("lab", "gpu03"), ("other", "gpu01")):
+        with pytest.raises(Refused, match="no host token"):
+            gate.authenticate_host(bearer, at, host)
+    assert gate.user("rack") is None
+    for flags in (["--operator"], ["--account", "ada"], ["--hosts", "gpu[2-1]"]):
+        assert token(file, "create", "rack", *flags).exit_code == 1
+    assert token(file, "create", "nobody", "--hosts", "").exit_code == 1

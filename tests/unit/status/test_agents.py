@@ -1,0 +1,172 @@
+"""Orders and reports, between the real core and a replica's table."""
+
+import msgspec
+import pytest
+
+from sliceq.agents.messages import BadChip, Call, Ending, Health, WorkState
+from sliceq.kafka.cluster import Cluster
+from sliceq.model import limits
+from sliceq.model.agents import HostReport, WorkReport
+from sliceq.parsing import records
+from sliceq.parsing.agent_reports import to_record
+from sliceq_status.access.gate import Gate
+from sliceq_status.agents.launches import Launches
+from sliceq_status.agents.machines import Machines
+from sliceq_status.agents.news import news_in
+from sliceq_status.agents.orders import orders_for
+from sliceq_status.agents.reporter import batches
+from sliceq_status.catalog import Catalog
+from tests.support.agent_lab import AGENT_DRIVER, NOTICE, AgentLab
+from tests.support.builders import LOCATION, location, pool
+
+
+class Replica:
+    def __init__(self, lab):
+        self.lab, self.catalog = lab, Catalog(Cluster("unused:1", "unused", 1, 1))
+        self.machines = Machines(self.catalog)
+        self._launches = Launches(self.catalog, Gate(None), None, None)
+
+    def catch_up(self):
+        store, current = self.catalog.table._store, dict(self.lab.location.records())
+        for key in [*current, *(store.keys() - current.keys())]:
+            if (old := store.get(key)) is not (new := current.get(key)):
+                store.pop(key) if new is None else store.update({key: new})
+                self.catalog._on_change(key, old, new)
+
+    def orders(self, machine, agent="one"):
+        self.catch_up()
+        lab = self.lab
+        return orders_for(self.machines.get(LOCATION, machine), agent, 0, self._launches.of, lab.simulator.now)
+
+    def news(self, machine, *work, agent="one", is_current=True, **health):
+        orders = self.orders(machine, agent)
+        version = orders.version if is_current else None
+        call = Call(agent=agent, containment="cgroup", version=version, work=work, health=Health(**health))
+        return news_in(call, self.machines.get(LOCATION, machine), orders)
+
+    def call(self, *arguments, **options):
+        """Its news goes to the core as status would publish it."""
+        news = self.news(*arguments, **options)
+        for batch in batches(LOCATION, 15_000, news):
+            self.lab.send(records.load(to_record(batch), records.Channel.ADMIN))
+        return news
+
+
+@pytest.fixture
+def lab():
+    return AgentLab()
+
+
+@pytest.fixture
+def replica(lab):
+    return Replica(lab)
+
+
+def gone(work, status="SUCCEEDED", **ending):
+    return WorkState(id=work.id, gone=True, ending=Ending(status=status, **ending))
+
+
+def test_a_job_is_on_the_first_host_unless_it_asks_for_each(lab, replica):
+    lab.submit("first", "gpu-16", start=False)
+    lab.submit("each", "gpu-16", start=False, job_fields={"eachHost": True, "error": "%n.%r.%h"})
+    work = [each for host in lab.hosts("first") + lab.hosts("each") for each in replica.orders(host).work]
+    assert [(each.rank, each.job is not None) for each in work] == [(0, True), (1, False), (0, True), (1, True)]
+    assert (work[3].job.error, work[3].variables["NODE_RANK"]) == (f"each.1.{lab.hosts('each')[1]}", "1")
+
+
+def test_time_passes_without_changing_the_version_and_a_stop_changes_it(lab, replica):
+    lab.submit("a", max_run=100)
+    before = replica.orders("h1")
+    lab.at(40)
+    after = replica.orders("h1")
+    assert (after.version, after.work[0].ends_in_seconds, after.work[0].kill_in_seconds) == (before.version, 60, None)
+    lab.at(110)
+    warned = replica.orders("h1")
+    assert (warned.version != before.version, warned.work[0].kill_in_seconds) == (True, NOTICE - 10)
+    lab.at(100 + NOTICE)
+    assert replica.orders("h1").work[0].kill_in_seconds == 0
+
+
+def test_each_thing_is_reported_until_the_table_shows_it(lab, replica):
+    lab.submit("a", start=False)
+    (work,) = replica.orders("h1").work
+    for state in (WorkState(id=work.id), WorkState(id=work.id, idle=False), gone(work, exit_code=0)):
+        replica.call("h1", state)
+        assert replica.news("h1", state) == []
+    assert (lab.path("a")[-3:], lab["a"].outcome.host) == (["ACTIVE", "SUSPENDING", "SUSPENDED"], "h1")
+
+
+def test_a_host_reports_only_on_its_own_work_and_its_current_attempt(lab, replica):
+    lab.submit("a")
+    (work,) = replica.orders("h1").work
+    assert (len(replica.news("h1", gone(work))), replica.news("h2", gone(work))) == (1, [])
+    lab.do("reset", "a")
+    assert replica.orders("h1").work[0].id != work.id
+    assert replica.news("h1", gone(work)) == []
+
+
+def test_a_silent_machine_is_believed_once_it_has_its_orders_and_its_old_work_is_gone(lab, replica):
+    lab.submit("a")
+    (old,) = replica.orders("h1").work
+    lab.heartbeats(90, "h2", "h3", "h4")
+    assert replica.news("h1", WorkState(id=old.id)) == replica.news("h1", is_current=False) == []
+    replica.call("h1", gone(old, "CANCELLED"))
+    assert lab.host("h1") == "UP"
+
+
+def test_an_agent_that_is_not_the_machines_yet_starts_nothing_and_ends_nothing(lab, replica):
+    lab.submit("running", "gpu-1")
+    lab.submit("starting", "gpu-1", start=False)
+    lab.heartbeats(90)
+    (work,) = replica.orders("h1", agent="two").work
+    assert work.name == lab.name("running")
+    assert [type(each) for each in replica.call("h1", gone(work, "HOST_LOST"), agent="two")] == [HostReport]
+    assert len(replica.orders("h1", agent="two").work) == 2
+
+
+def test_a_machine_in_two_pools_has_one_agent_and_each_pool_its_own_chips():
+    pools = {"gpu": pool(1, driver=AGENT_DRIVER), "cpu": pool(1, chips=16, chip="cpu", driver=AGENT_DRIVER)}
+    lab = AgentLab(location(pools), agents=False)
+    replica = Replica(lab)
+    bad = BadChip(chip=1, cause="XID", reason="79", lasting=True), BadChip(chip=9, is_cpu=True, cause="X", reason="y")
+    assert [(each.host, len(each.chips)) for each in replica.call("h1", bad_chips=bad)] == [("h1", 1), ("h1+cpu", 1)]
+    assert replica.news("h1", bad_chips=bad) == []
+    lab.submit("cores", "cpu-2")
+    orders = replica.orders("h1")
+    assert (orders.accelerators, orders.cores, orders.drained_chips, orders.work[0].is_cpu) == (8, 16, (1,), True)
+    assert [(each.host, each.chips) for each in replica.news("h1")] == [("h1+cpu", ())]
+
+
+def test_a_change_wakes_only_the_machines_that_it_concerns(lab, replica):
+    lab.submit("a", "gpu-16", start=False)
+
+    def woken_by(change):
+        replica.catch_up()
+        watch = replica.machines.watching
+        with watch((LOCATION, "h1")) as one, watch((LOCATION, "h2")) as two, watch((LOCATION, "h3")) as three:
+            change()
+            replica.catch_up()
+            return [each.is_set() for each in (one, two, three)]
+
+    assert woken_by(lambda: lab.work("a", "h2")) == [False, True, False]
+    assert woken_by(lambda: lab.do("release", "a")) == [True, True, False]
+
+
+def test_whatever_an_agent_says_fits_a_record_that_admission_takes(lab, replica):
+    lab.submit("a")
+    (work,) = replica.orders("h1").work
+    text = '\x1b"\N{PILE OF POO}' * 100_000
+    chips = tuple(BadChip(chip=chip, cause=text, reason=text) for chip in (-1, 0, 0, 8, 2**70))
+    ending = gone(work, "NEWER", exit_code=2**70, message=text)
+    replica.call("h1", ending, bad_chips=chips, problem=text, accelerators=-(2**70))
+    outcome = lab["a"].outcome
+    assert (outcome.status, outcome.exit_code, outcome.message.isprintable()) == ("FAILED", None, True)
+    assert [each.chip for each in lab.location.drained["h1"].chips] == [0]
+
+
+def test_many_reports_are_split_into_records_that_the_smallest_topics_take():
+    items = [*(f"{n:0200}" for n in range(10_000)), *(WorkReport("x" * 400, n, "h") for n in range(5000))]
+    parts = list(batches(LOCATION, 1, items))
+    assert [item for part in parts for item in (*part.heard, *part.work)] == items
+    assert max(len(msgspec.json.encode(part)) for part in parts) < limits.LEAST_RECORD_BYTES / 2
+    assert len(list(batches(LOCATION, 1, []))) == 1
