@@ -27,7 +27,7 @@ lint: $(READY)
 
 # Checks that need outside programs, or the traces and references in ../shared.
 conformance: $(READY) java
-	@scripts/need chromium:chromium kcat:kcat git:git openssl:openssl \
+	@scripts/need chromium:chromium gcc:gcc kcat:kcat git:git openssl:openssl \
 		systemd-analyze:systemd ip:iproute2 unshare:util-linux javac:default-jdk-headless
 	programs=$$(scripts/need-conda $(CONDA_PACKAGES)) && prometheus=$$(scripts/need-unpacked prometheus) && \
 		PATH="$$prometheus:$$programs:$$PATH" $(BIN)/pytest $(IN_PARALLEL) $(CHECKS)

@@ -75,20 +75,20 @@ class Stream:
 
 
 class MockStatus:
-    def __init__(self):
+    def __init__(self, tls=None):
         self.orders = Orders(seq=1, version="0", silence_seconds=60, accelerators=8)
         self.calls, self.refusal = [], None
         self._relay, self._streams = None, {}
         self._loop = asyncio.new_event_loop()
         threading.Thread(target=self._loop.run_forever, daemon=True).start()
         listener = listen(LOOPBACK, 0, "")
-        self.url = f"http://{LOOPBACK}:{listener.getsockname()[1]}"
-        self._run(self._serve(listener))
+        self.url = f"{'https' if tls else 'http'}://{LOOPBACK}:{listener.getsockname()[1]}"
+        self._run(self._serve(listener, tls))
 
     def _run(self, coroutine):
         return asyncio.run_coroutine_threadsafe(coroutine, self._loop).result(60)
 
-    async def _serve(self, listener):
+    async def _serve(self, listener, tls):
         @web.middleware
         async def checking_the_token(request, handler):
             assert request.headers["authorization"] == f"Bearer {TOKEN}"
@@ -101,7 +101,7 @@ class MockStatus:
         self._news = asyncio.Event()
         self._runner = web.AppRunner(app, handler_cancellation=True, shutdown_timeout=0.01)
         await self._runner.setup()
-        await web.SockSite(self._runner, listener).start()
+        await web.SockSite(self._runner, listener, ssl_context=tls).start()
 
     def close(self):
         self._run(self._runner.cleanup())
@@ -176,7 +176,8 @@ class MockStatus:
     def ask(self, **fields):
         name, stream = f"s{next(_numbers)}", Stream(self._run)
         self._streams[name] = stream
-        self._run(eventually(lambda: self._relay is not None and [self._relay])[0].send_bytes(_ask(name, fields)))
+        eventually(lambda: self._relay is not None)
+        self._run(self._relay.send_bytes(msgspec.json.encode(Ask(stream=name, **fields))))
         eventually(lambda: stream.socket is not None)
         return stream
 
@@ -190,10 +191,6 @@ class MockStatus:
 
     def exec(self, each, shell=None, **fields):
         return self.ask(exec=Exec(**{"work": each.id, "command": ("sh", "-c", shell), **fields}))
-
-
-def _ask(name, fields):
-    return msgspec.json.encode(Ask(stream=name, **fields))
 
 
 class Agent:
@@ -214,9 +211,9 @@ class Agent:
 
 
 @contextlib.contextmanager
-def running_agent(folder, *flags, **options):
+def running_agent(folder, *flags, tls=None, **options):
     """Whatever the test leaves running is ended, as work that is no longer ordered."""
-    status = MockStatus()
+    status = MockStatus(tls)
     agent = Agent(status, folder, *flags, **options)
     try:
         yield agent

@@ -64,7 +64,7 @@ class Calls:
         self.answered_at: float | None = None
 
     async def run(self) -> None:
-        urls, path = self._settings.urls, agent_path(self._settings.location, self._settings.host)
+        urls, path = self._settings.urls, agent_path(*self._settings.address)
         replica, failures, problem = random.randrange(len(urls)), 0, None
         headers = {**credentials(self._settings), "content-type": "application/json"}
         async with aiohttp.ClientSession(headers=headers) as http:

@@ -7,6 +7,7 @@ from typing import Any
 
 import click
 
+from sliceq.model import names
 from sliceq.model.errors import SliceqError
 from sliceq.model.limits import MIB
 from sliceq.runtime.ports import LOOPBACK
@@ -17,13 +18,25 @@ _SECONDS = click.FloatRange(0.01, 86400)
 _MIB = click.IntRange(1, 2**40)
 
 
+def _check_name(_context: click.Context, _parameter: click.Parameter, name: str) -> str:
+    if not names.is_id(name):
+        raise click.BadParameter(f"use {names.ID_RULE}")
+    return name
+
+
 @click.command(
     context_settings={"auto_envvar_prefix": "SLICEQ", "show_default": True, "help_option_names": ["-h", "--help"]},
     epilog="Each flag can also be given as a variable: SLICEQ_URL, SLICEQ_TOKEN_FILE and so on.",
 )
 @click.option("--url", required=True, help="Where sliceq's status service is. Several replicas, separated by commas.")
-@click.option("--location", "-l", required=True, help="This host's location in the fleet.")
-@click.option("--host", default=socket.gethostname, show_default="the machine's name", help="Its name there.")
+@click.option("--location", "-l", required=True, callback=_check_name, help="This host's location in the fleet.")
+@click.option(
+    "--host",
+    default=socket.gethostname,
+    callback=_check_name,
+    show_default="the machine's name",
+    help="Its name there.",
+)
 @click.option(
     "--data",
     required=True,

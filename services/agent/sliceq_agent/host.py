@@ -17,6 +17,9 @@ from sliceq_agent.store import Files, Record
 
 _log = structlog.get_logger()
 
+_SECONDS_FOR_AN_ORDER = 2
+"""At a run limit, sliceq may give a later deadline than the notice does."""
+
 
 class Host:
     def __init__(
@@ -51,17 +54,20 @@ class Host:
     def is_gone(self, work: str) -> bool:
         return work in self._gone
 
-    def states(self) -> tuple[WorkState, ...]:
-        kept = [each for each in self.kept.values() if each.has_started or each.record.id not in self.ordered]
-        return (
-            *(WorkState(id=each.record.id, idle=each.is_idle) for each in kept),
-            *(WorkState(id=work, gone=True, ending=ending) for work, ending in self._gone.items()),
-        )
+    def states(self) -> Iterator[WorkState]:
+        """Stuck work is gone, in the same call that drains its chips, so that its other hosts are not held for good."""
+        for work, kept in self.kept.items():
+            if kept.stuck:
+                yield WorkState(id=work, gone=True, ending=kept.stuck.ending)
+            elif kept.has_started or work not in self.ordered:
+                yield WorkState(id=work, idle=kept.is_idle)
+        for work, ending in self._gone.items():
+            yield WorkState(id=work, gone=True, ending=ending)
 
     def bad_chips(self) -> Iterator[BadChip]:
         for kept in self.kept.values():
             if kept.stuck is not None:
-                reason = f"processes of {kept.record.name} will not die: {', '.join(map(str, kept.stuck))}"
+                reason = f"processes of {kept.record.name} will not die: {', '.join(map(str, kept.stuck.processes))}"
                 for chip in kept.record.chips:
                     yield BadChip(
                         chip=chip, is_cpu=kept.record.is_cpu, cause=Cause.UNKILLABLE, reason=reason, lasting=True
@@ -76,7 +82,7 @@ class Host:
             if work := self.ordered.get(kept.record.id):
                 kept.hold_to(self._deadlines(work))
             else:
-                kept.hold_to(Deadlines(kill=0, why="sliceq no longer has it on this host, so it is killed"))
+                kept.hold_to(Deadlines(kill=0, why="sliceq no longer has it on this host"))
                 is_clearing |= kept.stuck is None
         for work in self.ordered.values():
             if work.id not in self.kept and work.id not in self._gone:
@@ -85,12 +91,15 @@ class Host:
 
     def _take_up(self, work: Work, orders: Orders, is_clearing: bool) -> None:
         files = Files.of(work.name, work.uid, work.id)
+        holders = [kept for kept in self.kept.values() if _share_chips(work, kept.record)]
         if work.has_started or files.record.exists():
             gone = store.load(files.ending, Gone) or Gone(ending=lost("its host has lost track of it"))
             self._gone[work.id] = gone.ending
         elif work.kill_in_seconds is not None:
             self._gone[work.id] = None
-        elif not is_clearing and not any(_share_chips(work, kept.record) for kept in self.kept.values()):
+        elif any(kept.stuck for kept in holders):
+            self._gone[work.id] = lost("a process that will not die holds its chips")
+        elif not (is_clearing or holders):
             try:
                 self._watch(self._starter.start(work, orders, self._deadlines(work), self._heard))
             except OSError as error:
@@ -103,7 +112,7 @@ class Host:
 
         return Deadlines(
             limit=after(work.ends_in_seconds),
-            notice_seconds=work.notice_seconds,
+            notice_seconds=max(work.notice_seconds, _SECONDS_FOR_AN_ORDER),
             kill=after(work.kill_in_seconds),
             why=work.why_it_stops and work.why_it_stops[:1000],
         )

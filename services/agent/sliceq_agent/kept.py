@@ -16,6 +16,7 @@ from sliceq_agent.keeping.talk import Deadlines, Gone, Said, Started, Stuck
 from sliceq_agent.store import Files, Record
 
 _SAME_MOMENT_SECONDS = 0.5
+_LOST = lost("its host was restarted, or the process that kept it was killed")
 
 
 class Kept:
@@ -26,7 +27,7 @@ class Kept:
         self.record, self.files = record, Files.of(record.name, record.uid, record.id)
         self.has_started = deadlines is None
         self.keeper: int | None = None
-        self.stuck: tuple[int, ...] | None = None
+        self.stuck: Stuck | None = None
         self.is_idle = False
         self.settled, self.gone = asyncio.Event(), asyncio.Event()
         """The first is set once it has started or is gone."""
@@ -51,7 +52,7 @@ class Kept:
         gone = gone or store.load(self.files.ending, Gone)
         if gone is None:
             await self._clear_up(seconds_to_die)
-            gone = Gone(ending=lost("its host was restarted, or the process that kept it was killed"))
+            gone = Gone(ending=_LOST)
         self.files.socket.unlink(missing_ok=True)
         return gone.ending
 
@@ -69,7 +70,7 @@ class Kept:
                             self.keeper, self.has_started = message.keeper, True
                             self.settled.set()
                         case Stuck():
-                            self.stuck = message.processes
+                            self.stuck = message
                     self._changed()
         except EOFError:
             pass
@@ -83,7 +84,7 @@ class Kept:
         while (left := await threads.call(self._kill_what_is_left)) or (cgroup and not cgroup.remove()):
             seconds = time.monotonic() - began
             if seconds > seconds_to_die and self.stuck is None:
-                self.stuck = tuple(sorted(left)[:10])
+                self.stuck = Stuck(processes=tuple(sorted(left)[:10]), ending=_LOST)
                 self._changed()
             await asyncio.sleep(min(1, 0.01 + seconds / 10))
         shutil.rmtree(self.record.script_folder, ignore_errors=True)

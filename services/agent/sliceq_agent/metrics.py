@@ -42,8 +42,8 @@ class Metrics:
         bad = gauge("bad_chip", "1 for each chip that is being reported.", "chip", "cause")
         for chip, cause in {(each.chip, each.cause) for each in self._health().bad_chips}:
             bad.add_metric([*where, str(chip), cause], 1)
-        utilization = gauge("chip_utilization_ratio", "How busy a job keeps a chip.", "name", "chip")
-        memory = gauge("chip_memory_bytes", "The memory that a job uses on a chip.", "name", "chip")
+        utilization = gauge("chip_utilization_ratio", "How busy a job keeps a chip.", "request", "chip")
+        memory = gauge("chip_memory_bytes", "The memory that a job uses on a chip.", "request", "chip")
         for kept in self._host.kept.values():
             for use in self._sampler.use_of(kept.record.id).chips:
                 for family, value in ((utilization, use.utilization), (memory, use.memory_bytes)):

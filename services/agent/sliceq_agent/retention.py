@@ -2,9 +2,10 @@
 
 import asyncio
 import contextlib
+import heapq
 import os
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,6 +16,8 @@ from sliceq_agent.store import Files
 
 _DEFAULT_SECONDS = 30 * 24 * 3600
 _LONGEST_PAUSE = 3600
+_AT_ONCE = 20_000
+"""Bounds the memory that a sweep takes."""
 _SLACK = 0.1
 """Of the limit. So much is left free, and the next look comes when that is used."""
 
@@ -25,11 +28,23 @@ class _Stored(NamedTuple):
     log_bytes: int
 
 
+class _Survey(NamedTuple):
+    expired: list[Files]
+    oldest_logs: list[_Stored]
+    log_bytes: int
+
+
 class Retention:
     def __init__(self, host: Host, most_bytes: int) -> None:
         self._host, self._most_bytes = host, most_bytes
+        self._seconds: float | None = None
         self._new_bytes, self._is_due = 0, asyncio.Event()
         host.on_gone = self._count
+
+    def keep_for(self, seconds: float | None) -> None:
+        if self._seconds != (seconds := _DEFAULT_SECONDS if seconds is None else seconds):
+            self._seconds = seconds
+            self._is_due.set()
 
     def _count(self, files: Files) -> None:
         with contextlib.suppress(FileNotFoundError):
@@ -38,42 +53,53 @@ class Retention:
             self._is_due.set()
 
     async def run(self) -> None:
-        await self._host.has_orders.wait()
-        while orders := self._host.orders:
-            seconds = _DEFAULT_SECONDS if orders.log_retention_seconds is None else orders.log_retention_seconds
+        while True:
+            pause = None if self._seconds is None else min(_LONGEST_PAUSE, max(0.1, self._seconds / 10))
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(self._is_due.wait(), pause)
             self._new_bytes = 0
             self._is_due.clear()
-            await self._sweep(time.time() - seconds)
-            with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(self._is_due.wait(), min(_LONGEST_PAUSE, max(0.1, seconds / 10)))
+            if self._seconds is not None:
+                await self._sweep(time.time() - self._seconds)
 
     async def _sweep(self, expired_before: float) -> None:
         """Only the looking is done in a thread, so that nothing is removed from under a start."""
+        survey = await threads.call(_survey, expired_before)
         ordered = {Files.of(work.name, work.uid, work.id) for work in self._host.ordered.values()}
-        expired, with_logs = await threads.call(_survey, lambda each: each.written < expired_before)
-        in_use = ordered | {kept.files for kept in self._host.kept.values()}
-        for each in expired:
-            if each.files not in in_use:
-                _remove(each.files)
+        for files in survey.expired:
+            if files not in ordered:
+                _remove(files)
                 await asyncio.sleep(0)
-        excess = sum(each.log_bytes for each in with_logs) - self._most_bytes * (1 - _SLACK)
-        for each in sorted(with_logs):
-            if excess > 0 and not each.files.socket.exists():
+        excess = survey.log_bytes - self._most_bytes * (1 - _SLACK)
+        for each in survey.oldest_logs:
+            if excess > 0:
                 _remove_log(each.files)
                 excess -= each.log_bytes
                 await asyncio.sleep(0)
+        if len(survey.expired) == _AT_ONCE or (excess > 0 and len(survey.oldest_logs) == _AT_ONCE):
+            self._is_due.set()
 
 
-def _survey(is_expired: Callable[[_Stored], bool]) -> tuple[list[_Stored], list[_Stored]]:
-    expired, with_logs = [], []
-    with os.scandir(store.WORK) as requests:
-        for request in requests:
-            for each in _stored_in(Path(request.path)):
-                if is_expired(each) and not each.files.socket.exists():
-                    expired.append(each)
+def _survey(expired_before: float) -> _Survey:
+    """Of work that is not gone, only the size counts."""
+    expired: list[Files] = []
+    log_bytes = 0
+
+    def removable_logs() -> Iterator[_Stored]:
+        nonlocal log_bytes
+        with os.scandir(store.WORK) as requests:
+            for each in (each for request in requests for each in _stored_in(Path(request.path))):
+                is_gone = not each.files.socket.exists()
+                if is_gone and each.written < expired_before:
+                    if len(expired) < _AT_ONCE:
+                        expired.append(each.files)
                 elif each.log_bytes:
-                    with_logs.append(each)
-    return expired, with_logs
+                    log_bytes += each.log_bytes
+                    if is_gone:
+                        yield each
+
+    oldest = heapq.nsmallest(_AT_ONCE, removable_logs())
+    return _Survey(expired, oldest, log_bytes)
 
 
 def _stored_in(request: Path) -> Iterator[_Stored]:

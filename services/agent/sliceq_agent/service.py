@@ -41,9 +41,11 @@ async def _run(settings: Settings, agent: str) -> None:
     asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, main.cancel)
     zygote, gpus, faults, changed = Zygote(), Gpus(settings.nvml), Faults(), asyncio.Event()
     parent = containment.find_parent(settings.containment, f"sliceq-{agent}")
+    in_force = containment.name_of(parent)
     async with asyncio.TaskGroup() as tasks:
         host = Host(Starter(settings, gpus, parent, zygote), tasks, settings.seconds_to_die, changed.set)
         sampler = Sampler(host, gpus, faults, settings.sample_seconds, changed.set)
+        retention = Retention(host, settings.all_logs_bytes)
         check = SiteCheck(settings.health, settings.health_seconds, changed.set)
 
         def health() -> Health:
@@ -54,16 +56,17 @@ async def _run(settings: Settings, agent: str) -> None:
             )
 
         def what_is() -> Call:
-            return Call(agent=agent, containment=containment.name_of(parent), health=health(), work=host.states())
+            return Call(agent=agent, containment=in_force, health=health(), work=tuple(host.states()))
 
         def obey(orders: Orders) -> None:
             host.obey(orders)
+            retention.keep_for(orders.log_retention_seconds)
             faults.forget(orders.drained_chips)
 
         seq = max((kept.record.seq for kept in host.kept.values()), default=0)
         calls = Calls(settings, what_is, obey, changed, seq)
         streams = Streams(settings, host, zygote, sampler.use_of, tasks)
-        for loop in (sampler.run(), check.run(), Retention(host, settings.all_logs_bytes).run()):
+        for loop in (sampler.run(), check.run(), retention.run()):
             tasks.create_task(loop)
         for url in settings.urls:
             tasks.create_task(streams.listen(url))
@@ -75,5 +78,5 @@ async def _run(settings: Settings, agent: str) -> None:
         await sampler.has_run.wait()
         with contextlib.suppress(TimeoutError):
             await asyncio.wait_for(check.has_run.wait(), _SECONDS_FOR_A_FIRST_CHECK)
-        structlog.get_logger().info("started", host=settings.host, containment=containment.name_of(parent))
+        structlog.get_logger().info("started", host=settings.host, containment=in_force)
         await calls.run()

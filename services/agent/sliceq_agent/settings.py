@@ -1,6 +1,7 @@
 """The flags of `sliceq agent`."""
 
 from pathlib import Path
+from urllib.parse import quote
 
 from msgspec import Struct
 
@@ -26,5 +27,10 @@ class Settings(Struct, frozen=True, kw_only=True):
     bind: str
     metrics_port: int | None
 
+    @property
+    def address(self) -> tuple[str, str]:
+        """The location and the host, as they go in a URL."""
+        return quote(self.location), quote(self.host)
+
     def __repr__(self) -> str:
-        return "Settings(...)"
+        return "Settings(...)"  # the token is here

@@ -13,12 +13,14 @@ import fcntl
 import hashlib
 import os
 import secrets
+import stat
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 import msgspec
 
 from sliceq.model.errors import SliceqError
+from sliceq.model.jobs import OutcomeStatus
 from sliceq_agent.keeping.cgroups import Cgroup
 from sliceq_agent.keeping.talk import Gone, write_whole
 
@@ -84,7 +86,9 @@ def _digest(*words: str) -> str:
 def take_over(data: Path) -> str:
     """Locks the folder for this process's life, and enters it. Gives the agent's id."""
     try:
-        data.mkdir(parents=True, exist_ok=True)
+        data.mkdir(0o700, parents=True, exist_ok=True)
+        if data.stat().st_uid != os.geteuid() or data.stat().st_mode & stat.S_IWOTH:
+            raise SliceqError(f"Others can write to {data}; give the agent a --data folder of its own.")
         os.umask(0o077)
         os.chdir(data)
         fcntl.flock(os.open("lock", os.O_WRONLY | os.O_CREAT), fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -113,7 +117,7 @@ def unfinished() -> list[Files]:
 
 def never_ran(files: Files) -> bool:
     gone = load(files.ending, Gone)
-    return bool(gone and gone.ending and gone.ending.message)
+    return bool(gone and gone.ending and gone.ending.message and gone.ending.status == OutcomeStatus.FAILED)
 
 
 def can_be_written() -> bool:

@@ -64,7 +64,7 @@ class Streams:
         )
 
     async def listen(self, url: str) -> None:
-        path, failures = relay_path(self._settings.location, self._settings.host), 0
+        path, failures = relay_path(*self._settings.address), 0
         await self._host.has_orders.wait()  # a second agent for this host must not take the first one's place
         while True:
             try:
@@ -79,7 +79,7 @@ class Streams:
             await asyncio.sleep(calls.pause_after(failures := failures + 1))
 
     async def _serve(self, url: str, ask: Ask) -> None:
-        path = stream_path(self._settings.location, self._settings.host, ask.stream)
+        path = stream_path(*self._settings.address, ask.stream)
         self._open += 1
         # No timeouts: a reader may pause for as long as they like, and pongs and the close wait behind what is unread.
         with contextlib.suppress(*_CONNECTION_ERRORS):

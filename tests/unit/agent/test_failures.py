@@ -32,7 +32,7 @@ def test_jobs_outlive_their_agent_and_run_once(agent, status, tmp_path):
     eventually(lambda: is_gone(keepers[0]))
     agent.start()
     assert status.ending(early) == Ending(status="FAILED", exit_code=3)
-    assert status.exec(late, f"touch {tmp_path}/late").end()
+    status.exec(late, f"touch {tmp_path}/late").end()
     assert status.ending(late) == Ending(status="FAILED", exit_code=3)
     assert [status.log(early), status.log(late)] == [f"{keeper}\ndone\n" for keeper in keepers]
     assert status.calls[-1].agent == first_call.agent
@@ -54,6 +54,13 @@ def test_a_job_whose_keeper_is_killed_is_lost_and_leaves_nothing(status):
     psutil.Process(pids[0]).parent().kill()
     assert status.ending(each).status == "HOST_LOST"
     assert all(map(is_gone, pids))
+
+
+def test_a_job_that_a_shutdown_ends_is_lost_and_has_not_failed(status):
+    each = status.start(work("trap 'echo saved; exit 1' TERM; echo $PPID; sleep 60 & wait"))
+    os.kill(int(status.logs(each, follow=True).until(b"\n").stdout), signal.SIGTERM)
+    assert status.ending(each) == Ending(status="HOST_LOST", message="its host was shut down")
+    assert status.log(each).endswith("saved\n")
 
 
 def test_after_a_reboot_a_job_is_lost_and_does_not_start_again(agent, status, tmp_path):

@@ -41,8 +41,8 @@ def test_a_first_attempt_replaces_its_file_and_later_ones_add_to_it(status, tmp_
     status.run(work("echo one", {"output": str(output)}))
     each = status.start(work("echo two; sleep 60", {"output": str(output)}, attempt=2))
     status.logs(each, follow=True).until(b"two")
-    status.stop(each, 60, why_it_stops="released")
-    assert output.read_text() == "one\ntwo\nsliceq: released\n"
+    status.stop(each, 60, why_it_stops="RELEASED")
+    assert output.read_text() == "one\ntwo\nsliceq: it is being stopped: RELEASED\n"
 
 
 def test_each_attempt_has_a_log_and_the_latest_is_the_default(status):

@@ -21,8 +21,8 @@ def ready(status, each):
 
 def test_a_job_is_told_to_stop_and_why(status):
     ready(status, each := work(f"trap 'echo saved; exit 3' TERM; {WAITS}"))
-    assert status.stop(each, 60, why_it_stops="it was preempted") == Ending(status="CANCELLED", exit_code=3)
-    assert status.log(each) == "ready\nsliceq: it was preempted\nsaved\n"
+    assert status.stop(each, 60, why_it_stops="PREEMPTED") == Ending(status="CANCELLED", exit_code=3)
+    assert status.log(each) == "ready\nsliceq: it is being stopped: PREEMPTED\nsaved\n"
 
 
 def test_a_job_that_ignores_sigterm_is_killed_at_the_deadline(status):

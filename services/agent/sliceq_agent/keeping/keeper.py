@@ -44,11 +44,17 @@ class Keeper:
     def run(self) -> None:
         processes.call_self("sliceq-keeper")
         processes.adopt_orphans()
-        signal.signal(signal.SIGTERM, signal.SIG_IGN)  # a job that signals all of its account's processes
+        signal.signal(signal.SIGTERM, self._on_shutdown)
         self._begin()
         while not self._is_gone():
             self._wait(self._act(time.monotonic()))
         self._finish()
+
+    def _on_shutdown(self, *_: object) -> None:
+        """Every process gets SIGTERM when its host shuts down, which is no fault of the job's."""
+        if not (self._ended_by_itself or self._is_stopping()):
+            self._failure, self._told = stopping.lost("its host was shut down"), time.monotonic()
+            self._deadlines = Deadlines(kill=self._told + self._deadlines.notice_seconds)
 
     def _begin(self) -> None:
         try:
@@ -84,7 +90,7 @@ class Keeper:
         if self._leader in ended:
             self._hear_of_the_start()
             self._code, self._leader, self._leader_ended = ended[self._leader], None, time.monotonic()
-            self._ended_by_itself = self._failure is not None or not self._is_stopping()
+            self._ended_by_itself |= not self._is_stopping()
         if not (self._children.are_gone and (self._ended_by_itself or self._is_stopping())):
             return False
         if cgroup := self._keep.cgroup:
@@ -130,7 +136,7 @@ class Keeper:
         left = self._everyone() - (self._sessions if seconds < _SECONDS_FOR_SESSIONS else set())
         processes.send(left, signal.SIGKILL)
         if seconds > self._keep.seconds_to_die and not isinstance(self._news, Stuck):
-            self._tell(Stuck(processes=tuple(sorted(left)[:10])))
+            self._tell(Stuck(processes=tuple(sorted(left)[:10]), ending=self._ending()))
         return min(1, 0.01 + seconds / 10)
 
     def _everyone(self) -> set[int]:
@@ -176,7 +182,7 @@ class Keeper:
                 if message.kill is not None and self._told == inf:
                     self._told = time.monotonic()
                     if self._leader and not self._has_terminated:
-                        self._note(message.why or "it has been told to stop")
+                        self._note(f"it is being stopped: {message.why}" if message.why else "it is being stopped")
             case Note():
                 self._note(message.text)
             case Enter() if stream:
@@ -204,13 +210,17 @@ class Keeper:
             with contextlib.suppress(OSError):
                 talk.say(self._agent, message)
 
+    def _ending(self) -> Ending | None:
+        if self._failure or self._keep.work.job is None:
+            return self._failure
+        code = -signal.SIGKILL if self._code is None else self._code
+        return stopping.ending_of(code, not self._ended_by_itself, self._ran_out_of_memory)
+
     def _finish(self) -> None:
         self._log.pump()
-        ending = self._failure
-        if ending is None and self._code is not None:
-            ending = stopping.ending_of(self._code, not self._ended_by_itself, self._ran_out_of_memory)
-            if ending.status == OutcomeStatus.OUT_OF_MEMORY:
-                self._note(f"it needed more than its {self._keep.share.memory_bytes >> 20:,} MiB; ask for more chips")
+        ending = self._ending()
+        if ending and ending.status == OutcomeStatus.OUT_OF_MEMORY:
+            self._note(f"it needed more than its {self._keep.share.memory_bytes >> 20:,} MiB; ask for more chips")
         if self._job.script is not None:
             shutil.rmtree(self._keep.script_folder, ignore_errors=True)
         try:

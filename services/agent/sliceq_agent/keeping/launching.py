@@ -55,7 +55,7 @@ def launch(
             processes.die_with_parent()
             accounts.enter_folder(account, workdir or job.workdir)
             connect()
-            for number in (signal.SIGPIPE, signal.SIGXFSZ, signal.SIGTERM):
+            for number in (signal.SIGPIPE, signal.SIGXFSZ):
                 signal.signal(number, signal.SIG_DFL)
             with trying_to(f"run {shown(command[0])}"):
                 folder = {"PWD": workdir or job.workdir or str(Path.cwd())}

@@ -14,7 +14,6 @@ MARK = "SLICEQ_WORK"
 """The variable by which a work's processes are found if its keeper was killed, and it has no cgroup."""
 
 _PR_SET_PDEATHSIG, _PR_SET_DUMPABLE, _PR_SET_NAME, _PR_SET_CHILD_SUBREAPER = 1, 4, 15, 36
-_NO_DESCRIPTOR_IS_HIGHER = 2**31 - 1
 
 
 def _prctl(option: int, value: int) -> None:
@@ -46,10 +45,11 @@ def fork(run: Callable[[], object], keeping: Collection[int]) -> int:
     try:
         signal.set_wakeup_fd(-1)
         signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
         os.setsid()
-        kept = sorted(keeping)
-        for low, high in zip([2, *kept], [*kept, _NO_DESCRIPTOR_IS_HIGHER], strict=True):
-            os.closerange(low + 1, min(high, os.sysconf("SC_OPEN_MAX")))
+        for descriptor in {int(each.name) for each in Path("/proc/self/fd").iterdir()} - {0, 1, 2, *keeping}:
+            with contextlib.suppress(OSError):  # the listing's own
+                os.close(descriptor)
         run()
     except BaseException:
         traceback.print_exc()

@@ -30,6 +30,7 @@ def refuse(stream: socket.socket, error: Cannot) -> None:
 def run(keep: Keep, request: Exec, stream: socket.socket) -> None:
     processes.call_self("sliceq-exec")
     processes.adopt_orphans()
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)  # it must stay to say how its command took it
     stream.setblocking(True)
     children = processes.Children()
     try:

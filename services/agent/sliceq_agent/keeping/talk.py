@@ -79,7 +79,10 @@ class Started(Tagged, frozen=True, kw_only=True):
 
 
 class Stuck(Tagged, frozen=True, kw_only=True):
+    """SIGKILL has not ended them. They can run no more of the job, but may hold its chips."""
+
     processes: tuple[int, ...]
+    ending: Ending | None = None
 
 
 class Gone(Tagged, frozen=True, kw_only=True):

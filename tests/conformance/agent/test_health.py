@@ -1,0 +1,132 @@
+"""NVML is a stub, reached through the real nvidia-ml-py."""
+
+import os
+import subprocess
+import sys
+
+import msgspec
+import pytest
+
+from sliceq.agents.relay import ChipUse, Use
+from sliceq.runtime.ports import free_ports
+from tests.support.agents import TOKEN, running_agent, work
+from tests.support.processes import eventually, metric
+
+OFTEN = ("--sample-seconds", 0.05)
+
+
+@pytest.fixture
+def agent(gpus, tmp_path):
+    with running_agent(tmp_path, *OFTEN, env=gpus.env) as running:
+        running.status.order(accelerators=4)
+        running.status.obeyed()
+        yield running
+
+
+def bad_chips_become(status, *expected):
+    def now():
+        return [(each.chip, each.cause, each.lasting) for each in status.calls[-1].health.bad_chips]
+
+    eventually(lambda: now() == list(expected))
+
+
+def test_this_machine_is_its_gpus_or_else_its_cores(gpus):
+    def found():
+        program = "from sliceq_agent.discovery import this_machine; m = this_machine(); print(m.pool, m.chips)"
+        return subprocess.check_output([sys.executable, "-c", program], env=os.environ | gpus.env, text=True).split()
+
+    assert found() == ["h100", "4"]
+    gpus.set("count", 0)
+    assert found() == ["cpu", str(len(os.sched_getaffinity(0)))]
+
+
+def test_gpus_are_counted_once_their_driver_is_loaded(gpus, tmp_path):
+    gpus.set("count", 0)
+    with running_agent(tmp_path, *OFTEN, env=gpus.env) as agent:
+        assert eventually(lambda: agent.status.calls)[0].health.accelerators == 0
+        gpus.set("count", 3)
+        eventually(lambda: agent.status.calls[-1].health.accelerators == 3)
+
+
+def test_a_hardware_xid_is_reported_until_its_chip_is_drained_and_a_jobs_own_is_not(agent, gpus):
+    status = agent.status
+    gpus.set("xid.0", 31)
+    gpus.set("xid.2", 48)
+    bad_chips_become(status, (2, "XID", True))
+    agent.kill()
+    status.calls.clear()
+    agent.start()
+    assert [each.reason for each in eventually(lambda: status.calls)[0].health.bad_chips] == ["XID 48"]
+    status.order(drained_chips=(2,))
+    bad_chips_become(status)
+
+
+@pytest.mark.parametrize("fact", ["ecc", "remap"])
+def test_a_memory_error_drains_its_chip_once(agent, gpus, fact):
+    gpus.set(f"{fact}.1", 1)
+    bad_chips_become(agent.status, (1, "MEMORY_ERROR", True))
+    agent.status.order(drained_chips=(1,))
+    bad_chips_become(agent.status)
+    agent.status.order(drained_chips=())
+    gpus.set("ecc.3", 1)
+    bad_chips_become(agent.status, (3, "MEMORY_ERROR", True))
+
+
+def test_a_lost_gpu_is_bad_alone(agent, gpus):
+    gpus.set("lost.1", 1)
+    bad_chips_become(agent.status, (1, "CHIP_LOST", False))
+    assert agent.status.calls[-1].health.accelerators == 4
+
+
+def test_a_chip_is_bad_while_a_process_that_is_no_jobs_uses_it(agent, gpus):
+    status = agent.status
+    each = status.start(work("echo $$; exec sleep 60", chips=[0, 1]))
+    gpus.set("pid.0", int(status.logs(each, follow=True).until(b"\n").stdout))
+    gpus.set("pid.1", os.getpid())
+    gpus.set("pid.3", os.getpid())
+    bad_chips_become(status, (1, "FOREIGN_PROCESS", False), (3, "FOREIGN_PROCESS", False))
+    gpus.set("pid.1", 0)
+    gpus.set("pid.3", 0)
+    bad_chips_become(status)
+
+
+def test_work_is_idle_only_while_all_its_gpus_are(agent, gpus):
+    status = agent.status
+    gpus.set("busy.1", 40)
+    busy, idle = (work("sleep 60", chips=chips, idle_seconds=0.2, notice_seconds=0.2) for chips in ([0, 1], [2]))
+    status.order(busy, idle)
+    eventually(lambda: (state := status.state(idle)) and state.idle)
+    assert (status.state(busy).idle, status.log(busy)) == (False, "")
+    assert status.log(idle).count("have done nothing") == 1
+    gpus.set("busy.2", 1)
+    eventually(lambda: not status.state(idle).idle)
+
+
+def test_a_jobs_use_is_exported_and_can_be_asked_for(gpus, tmp_path):
+    (port,) = free_ports(1)
+    with running_agent(tmp_path, *OFTEN, "--metrics-port", port, env=gpus.env) as agent:
+        status, url = agent.status, f"http://127.0.0.1:{port}"
+        each = status.start(work("echo $$; exec sleep 60", chips=[2]))
+        gpus.set("busy.2", 75)
+        gpus.set("pid.2", int(status.logs(each, follow=True).until(b"\n").stdout))
+        eventually(lambda: metric(url, "sliceq_agent_chip_memory_bytes", request=each.name, chip="2") == 2**30)
+        eventually(lambda: metric(url, "sliceq_agent_chip_utilization_ratio", request=each.name, host="h1") == 0.75)
+        use = msgspec.json.decode(status.ask(use=each.id).end().stdout, type=Use)
+        assert use.chips == (ChipUse(chip=2, utilization=0.75, memory_bytes=2**30),)
+        status.order()
+        eventually(lambda: metric(url, "sliceq_agent_chip_memory_bytes") is None)
+
+
+def test_the_sites_own_check_says_what_is_wrong(tmp_path):
+    check, script = tmp_path / "check", tmp_path / "script"
+    check.write_text(f"#!/bin/sh\nenv > {tmp_path}/env\n. {script}\n")
+    check.chmod(0o755)
+    script.write_text("echo looking; echo /scratch is not mounted >&2; exit 1")
+    with running_agent(tmp_path, "--health", check, "--health-seconds", 0.5) as agent:
+        calls = agent.status.calls
+        assert eventually(lambda: calls)[0].health.problem == "/scratch is not mounted"
+        script.write_text("sleep 60")
+        eventually(lambda: calls[-1].health.problem == "check did not end within 0.5s")
+        script.write_text("sleep 60 &")
+        eventually(lambda: calls[-1].health.problem is None)
+    assert TOKEN not in (tmp_path / "env").read_text()
