@@ -1,4 +1,5 @@
 import os
+import tempfile
 
 import pytest
 from hypothesis import HealthCheck, Phase, settings
@@ -15,6 +16,8 @@ settings.load_profile("seeded")
 for variable in [name for name in os.environ if name.startswith("SLICEQ_")]:
     if not variable.startswith(("SLICEQ_TEST_", "SLICEQ_CACHE")):
         del os.environ[variable]
+_state = tempfile.TemporaryDirectory()  # where `up --this-host` leaves its address
+os.environ["XDG_STATE_HOME"] = _state.name
 
 # Nor must their own GPUs stand in for those of a test's hosts.
 os.environ["SLICEQ_NVML"] = "false"

@@ -1,5 +1,6 @@
 """Requests and events, for people to read."""
 
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
@@ -10,13 +11,15 @@ from rich.text import Text
 from sliceq.client.connection import Json
 from sliceq.client.views import EventView, ResourceView
 from sliceq.model.accelerators import node_types
-from sliceq.model.causes import with_cause
+from sliceq.model.causes import why_words, with_cause
 from sliceq.model.errors import some
 from sliceq.model.lifecycle import OVER, State
 from sliceq.model.names import ANY, split_name
 from sliceq.model.times import span
-from sliceq_cli.job_words import brief_outcome, counts_words, outcome_words, why_words
+from sliceq_cli.job_words import brief_outcome, counts_words, outcome_words
 from sliceq_cli.output import console, host_ranges, note, print_table, printable, state_text
+
+_ARRAY_LINE_SECONDS = 30
 
 
 def _types(resource: ResourceView) -> str:
@@ -92,12 +95,13 @@ def live_status() -> Iterator[Callable[[ResourceView], None]]:
     """On standard error: a spinner on a terminal, otherwise a line for each change that shows."""
     terminal = console(stderr=True)
     if not terminal.is_terminal:
-        shown = ""
+        shown, quiet_until = "", 0.0
 
         def show(resource: ResourceView) -> None:
-            nonlocal shown
-            if (line := one_line(resource)) != shown:
+            nonlocal shown, quiet_until
+            if (line := one_line(resource)) != shown and time.monotonic() >= quiet_until:
                 note(shown := line)
+                quiet_until = time.monotonic() + _ARRAY_LINE_SECONDS if resource.tasks else 0
 
         yield show
         return

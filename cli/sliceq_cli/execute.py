@@ -65,6 +65,8 @@ def execute(
     resource = client.get(name)
     if resource.tasks:
         raise SliceqError(f"{name} is an array; name one of its tasks, which are {name}-INDEX.")
+    if resource.state is State.PROVISIONING:
+        resource = client.wait(name)
     if resource.state is not State.ACTIVE:
         raise SliceqError(f"{one_line(resource)}; `exec` needs it ACTIVE.")
     hosts = [machine_of(host) for host in resource.hosts]

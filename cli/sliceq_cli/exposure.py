@@ -61,7 +61,8 @@ def with_exposure(command: Command) -> Command:
         if (tls_cert is None) != (tls_key is None):
             raise click.UsageError("--tls-cert and --tls-key go together.")
         exposure = Exposure(tokens, allow_unauthenticated, Tls(tls_cert, tls_key) if tls_cert and tls_key else None)
-        exposure.check(rest["bind"])
+        if not rest.get("this_host"):  # which adds tokens of its own, and then checks
+            exposure.check(rest["bind"])
         return command(exposure=exposure, **rest)
 
     return exposed

@@ -8,10 +8,10 @@ import click
 from sliceq import SliceqError, State
 from sliceq.client.connection import Connection, Json
 from sliceq.model.accelerators import node_types
-from sliceq.model.causes import is_preemption, with_cause
+from sliceq.model.causes import is_preemption, why_words, with_cause
 from sliceq.model.names import split_name
 from sliceq.model.times import span
-from sliceq_cli.job_words import command_words, counts_words, outcome_words, why_words
+from sliceq_cli.job_words import command_words, counts_words, outcome_words
 from sliceq_cli.options import json_flag, with_connection
 from sliceq_cli.output import (
     Styled,

@@ -5,17 +5,11 @@ import signal
 from collections import Counter
 
 from sliceq.client.connection import Json
-from sliceq.model.causes import Cause, with_cause
 from sliceq.model.jobs import OutcomeStatus
 from sliceq.model.lifecycle import OVER
 
 _FAILED = 1
 _SIGNAL_NAMES = {each.value: each.name for each in signal.Signals}
-
-
-def why_words(reason: str | None, cause: str | None) -> str | None:
-    """Some causes borrow a reason, since that set is closed. To people it would only mislead."""
-    return cause if cause in (Cause.JOB_ENDED, Cause.RETRY, Cause.REQUEUED) else with_cause(reason, cause)
 
 
 def command_words(job: Json) -> str:

@@ -14,7 +14,7 @@ _FAILED, _TIMED_OUT, _INTERRUPTED = 1, 3, 130
 
 _COMMANDS = {
     "demo": ("stack.commands:demo", "Run the whole system with a sample workload."),
-    "up": ("stack.commands:up", "Run Kafka and the services, until stopped."),
+    "up": ("stack.commands:up", "Run Kafka and the services, and with --this-host an agent."),
     "submit": ("submit:submit", "Queue a job."),
     "logs": ("logs:logs", "Print a job's output."),
     "exec": ("execute:execute", "Run CMD, or a shell, within a request that is ACTIVE."),

@@ -46,7 +46,7 @@ def test_up_restarts_what_dies_and_keeps_everything_through_its_own_death(tmp_pa
         assert "lab.pools.gpu.racks.r1.hosts: add h5" in up.log.read_text()
 
 
-def test_the_demo_shows_requests_moving_and_ends_by_itself(kafka):
+def test_the_demo_shows_requests_moving_and_jobs_running_and_ends_by_itself(kafka):
     result = sliceq("demo", "--kafka", kafka)
     assert result.returncode == 0, result.stderr
     states = [line.split()[2] for line in result.stdout.splitlines() if "/pretrain " in line]
@@ -59,6 +59,8 @@ def test_the_demo_shows_requests_moving_and_ends_by_itself(kafka):
         "SUSPENDING",
         "SUSPENDED",
     ]
+    for line in ("rank 1 of 2 on node2", "the sum is 91", "broken is SUSPENDED (JOB_ENDED): FAILED, exit code 3"):
+        assert line in result.stdout.splitlines()
 
 
 @pytest.mark.parametrize("flag", ["--port", "--grpc-port", "--kafka-port"])

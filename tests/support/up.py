@@ -16,8 +16,10 @@ class Up:
         port, grpc_port, kafka_port = free_ports(3)
         self.grpc_address = f"127.0.0.1:{grpc_port}"
         self.url, self.kafka, self.log = f"http://127.0.0.1:{port}", f"127.0.0.1:{kafka_port}", folder / "up.log"
-        (folder / "fleet.yaml").write_text(json.dumps({"locations": locations}))
-        self.arguments = ["up", "--fleet", folder / "fleet.yaml", "--data", folder / "data", *flags]
+        self.arguments = ["up", "--data", folder / "data", *flags]
+        if locations:
+            (folder / "fleet.yaml").write_text(json.dumps({"locations": locations}))
+            self.arguments += ["--fleet", folder / "fleet.yaml"]
         with self.log.open("w") as log:
             ports = ["--port", str(port), "--grpc-port", str(grpc_port), "--kafka-port", str(kafka_port)]
             self.process = subprocess.Popen([program, *self.arguments, *ports], stdout=log, stderr=log)

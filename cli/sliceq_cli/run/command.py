@@ -123,10 +123,7 @@ def run(
         note(f"Error: {program}: command not found")
         sys.exit(_NOT_FOUND)
     session = Session(client)
-    if has_agents:  # they keep the chips until the command is gone
-        created = client.create(name, accelerator_type, **options)
-    else:
-        created = _create(client, name, accelerator_type, options, patience.stop_timeout(heartbeat_timeout))
+    created = _create(client, name, accelerator_type, options, patience.stop_timeout(heartbeat_timeout))
     session.attach(created, heartbeat_timeout)
     attempt = 0
     try:

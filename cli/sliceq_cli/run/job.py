@@ -119,6 +119,11 @@ class Job:
         self._silence = silence
         self.parts: list[Part | RemotePart] = []
 
+    @property
+    def is_with_agents(self) -> bool:
+        """They send it SIGTERM themselves when its request ends, perhaps before we hear of that."""
+        return any(isinstance(part, RemotePart) for part in self.parts)
+
     def start_here(self, command: Sequence[str], variables: dict[str, str]) -> None:
         (its_orders, orders), (reports, its_reports) = os.pipe(), os.pipe()
         its_own = its_orders, its_reports

@@ -48,7 +48,7 @@ class RemotePart:
             if self._has_hung_up and isinstance(error, Unavailable):
                 status = 128 + signal.SIGKILL
             else:
-                note(f"Error: {self.host}: {error}")
+                note(f"{self._mark.decode()}Error: {error}")
         finally:
             self._status = status
             self._orders.put(None)

@@ -139,7 +139,7 @@ class Session:
                 self._unconfirmed_attempt = attempt
                 note(f"sliceq: no word from {host_ranges(unheard)} that the command has stopped")
         self._refresh()
-        return status
+        return status or (128 + signal.SIGTERM if job.is_with_agents and self._has_lost(attempt) else 0)
 
     def _watch(self, job: Job, attempt: int) -> int:
         status, kill_at, acted_on = 0, math.inf, None
@@ -162,7 +162,7 @@ class Session:
                 return status or 128 + signal.SIGKILL
             if self._has_lost(attempt) and acted_on is not self.resource:
                 acted_on, grace = self.resource, patience.grace(self.resource, attempt, datetime.now(UTC))
-                kill_at = _stop(job, grace, kill_at, self._ending)
+                kill_at = _stop(job, grace, kill_at, self._ending, is_told=job.is_with_agents)
             elif failed and is_first_failure:
                 kill_at = _stop(job, patience.GRACE_SECONDS, kill_at, functools.partial(_failure, failed))
             if number := self._next():
@@ -218,10 +218,10 @@ def _failure(part: Part | RemotePart) -> str:
     return f"the command exited with {part.status()} on {part.host}"
 
 
-def _stop(job: Job, grace: float, kill_at: float, cause: Callable[[], str]) -> float:
+def _stop(job: Job, grace: float, kill_at: float, cause: Callable[[], str], is_told: bool = False) -> float:
     """Gives the time of the kill, which a later call can only bring forward."""
     sooner = min(kill_at, time.monotonic() + grace)
-    if kill_at == math.inf:
+    if kill_at == math.inf and not is_told:
         job.send(signal.SIGTERM)
     job.kill_in(grace)
     if kill_at == math.inf:

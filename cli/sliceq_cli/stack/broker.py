@@ -7,7 +7,9 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from sliceq import SliceqError
+from sliceq.kafka.security import Sasl, Security
 from sliceq.runtime.ports import LOOPBACK
+from sliceq_cli.stack.credentials import write_privately
 from sliceq_cli.stack.kafka_install import find_java, kafka_jars
 
 _JVM_OPTIONS = [
@@ -39,6 +41,26 @@ _SETTINGS: dict[str, object] = {
     "share.coordinator.state.topic.min.isr": 1,
 }
 _PROPERTIES = "server.properties"
+_USER = "sliceq"
+
+
+def login(password: str) -> Security:
+    return Security(sasl=Sasl("PLAIN", _USER, password))
+
+
+def asking_for(password: str) -> dict[str, object]:
+    """Settings for `extra`. The controller's port asks too: it takes changes to the broker's settings."""
+    users = f'username="{_USER}" password="{password}" user_{_USER}="{password}"'
+    jaas = f"org.apache.kafka.common.security.plain.PlainLoginModule required {users};"
+    return {
+        "listener.security.protocol.map": "PLAINTEXT:SASL_PLAINTEXT,CONTROLLER:SASL_PLAINTEXT",
+        "inter.broker.listener.name": "PLAINTEXT",
+        "sasl.enabled.mechanisms": "PLAIN",
+        "sasl.mechanism.inter.broker.protocol": "PLAIN",
+        "sasl.mechanism.controller.protocol": "PLAIN",
+        "listener.name.plaintext.plain.sasl.jaas.config": jaas,
+        "listener.name.controller.plain.sasl.jaas.config": jaas,
+    }
 
 
 def prepare_broker(
@@ -54,7 +76,7 @@ def prepare_broker(
         **extra,
     }
     folder.mkdir(exist_ok=True)
-    (folder / _PROPERTIES).write_text("".join(f"{key}={value}\n" for key, value in settings.items()))
+    write_privately(folder / _PROPERTIES, "".join(f"{key}={value}\n" for key, value in settings.items()))
     if not (folder / "log" / "meta.properties").exists():
         cluster_id = base64.urlsafe_b64encode((cluster or uuid.uuid4()).bytes).decode().rstrip("=")
         formatting = [*java, "kafka.tools.StorageTool", "format", f"--cluster-id={cluster_id}", "-c", _PROPERTIES]

@@ -1,7 +1,9 @@
-"""The demo's workload: published to Kafka as any program would, and followed through the API."""
+"""The demo: requests for simulated GPUs, published to Kafka as any program would, and then real jobs on agents."""
 
 import asyncio
+import dataclasses
 import json
+from collections.abc import Callable
 from concurrent.futures import Future
 from pathlib import Path
 from threading import Thread
@@ -14,11 +16,16 @@ from sliceq import Client
 from sliceq.client.asking import Options, queued_resource
 from sliceq.kafka.cluster import Cluster
 from sliceq.model.lifecycle import FINISHED
+from sliceq.parsing.files import read_fleet_file
 from sliceq_cli.describe import event_line, print_resources
+from sliceq_cli.exposure import Exposure
 from sliceq_cli.output import console, print_table
-from sliceq_cli.stack.stack import Stack
+from sliceq_cli.stack.credentials import host_token_file, own_token
+from sliceq_cli.stack.demo_jobs import play_jobs
+from sliceq_cli.stack.stack import Agents, Stack, StackSettings
 
-FLEET = Path(__file__).with_name("demo_fleet.yaml")
+_LOCATION = "lab-a"
+_FLEET = Path(__file__).with_name("demo_fleet.yaml")
 
 _WORKLOAD: list[tuple[str, str, str, Options]] = [
     ("vision", "train", "h100-16", {"max_run": 3}),
@@ -31,32 +38,58 @@ _WORKLOAD: list[tuple[str, str, str, Options]] = [
 _MISSPELT = {"relaese": {"name": "projects/vision/locations/lab-a/queuedResources/train"}}
 
 
-def play(stack: Stack, topic: str) -> None:
-    click.echo(f"Ready at {stack.url}, with 4 hosts of 8 chips and a simulated driver.")
+def play(settings: StackSettings) -> None:
+    """With tokens, since whoever can submit a job runs it as us."""
+    fleets, tokens = read_fleet_file(_FLEET), settings.data / "tokens.yaml"
+    hosts, token = fleets[_LOCATION].pools["cpu"].hosts, own_token(tokens, settings.data)
+    agents = Agents(_LOCATION, hosts, host_token_file(tokens, settings.data, _LOCATION, hosts))
+    with Stack(dataclasses.replace(settings, exposure=Exposure(tokens), agents=agents)) as stack:
+        click.echo("Starting Kafka, admission, the provisioner, status and two agents ...")
+        stack.start(fleets)
+        click.echo(f"Ready at {stack.url}.")
+        client = Client(stack.url, token=token)
+        client.project = client.location = None  # the user's own settings do not apply to the demo
+        _play_requests(stack, client)
+        client.project, client.location = "vision", _LOCATION
+        _meanwhile(stack, lambda: play_jobs(client, settings.data))
+        client.project = None
+        click.echo("\n$ sliceq list --all")
+        print_resources(list(client.list(whole_arrays=True)))
+        click.echo("\nTime per transition, from sliceq_transition_seconds at /metrics:")
+        _print_transitions(httpx.get(f"{stack.url}/metrics", trust_env=False).text)
+        click.echo("\nDone. To watch a larger workload in the console: sliceq demo --keep")
+        click.echo("To run jobs of your own on this machine: sliceq up --this-host --data DIR")
+
+
+def _meanwhile(stack: Stack, work: Callable[[], None]) -> None:
+    """The stack needs this thread, to restart what dies and to hear Ctrl-C."""
+    done: Future[None] = Future()
+
+    def run() -> None:
+        try:
+            work()
+            done.set_result(None)
+        except Exception as error:
+            done.set_exception(error)
+
+    Thread(target=run, daemon=True).start()
+    stack.keep_running(until=done.done)
+    done.result()
+
+
+def _play_requests(stack: Stack, client: Client) -> None:
+    topic = stack.cluster.name("requests")
+    click.echo("\n1. Who goes first, on 4 simulated hosts of 8 GPUs.")
     click.echo(f"Publishing {len(_WORKLOAD)} requests and one misspelt record to {topic} at {stack.kafka}.\n")
     asyncio.run(_publish(stack.cluster, topic))
-    client = Client(stack.url)
-    client.project = client.location = None  # the user's own settings do not apply to the demo
-    shown: Future[None] = Future()
-    Thread(target=_show_events, args=(client, shown), daemon=True).start()
-    stack.keep_running(until=shown.done)
-    shown.result()
-    for project, id_, _, _ in _WORKLOAD:
-        name = f"projects/{project}/locations/lab-a/queuedResources/{id_}"
-        next(resource for resource in client.follow(name) if resource.state in FINISHED)
-    click.echo("\n$ sliceq list")
-    print_resources(list(client.list()))
-    click.echo("\nTime per transition, from sliceq_transition_seconds at /metrics:")
-    _print_transitions(httpx.get(f"{stack.url}/metrics", trust_env=False).text)
-    click.echo("\nDone. To watch a larger workload in the console: sliceq demo --keep")
-    click.echo("To keep a system of your own running: sliceq up --fleet FILE --data DIR")
+    _meanwhile(stack, lambda: _show_events(client))
 
 
 async def _publish(cluster: Cluster, topic: str) -> None:
     records: list[object] = [
         {
             "create": {
-                "parent": f"projects/{project}/locations/lab-a",
+                "parent": f"projects/{project}/locations/{_LOCATION}",
                 "queuedResourceId": id_,
                 "queuedResource": queued_resource(accelerator_type, **options),
             }
@@ -68,18 +101,14 @@ async def _publish(cluster: Cluster, topic: str) -> None:
             await producer.send_and_wait(topic, json.dumps(record).encode(), key=b"demo")
 
 
-def _show_events(client: Client, shown: Future[None]) -> None:
+def _show_events(client: Client) -> None:
     terminal, unfinished = console(), len(_WORKLOAD)
-    try:
-        for event in client.watch(from_start=True):
-            if line := event_line(event):
-                terminal.print(line, soft_wrap=True)
-            unfinished -= event.data.get("to") in FINISHED
-            if not unfinished:
-                break
-        shown.set_result(None)
-    except Exception as error:
-        shown.set_exception(error)
+    for event in client.watch(from_start=True):
+        if line := event_line(event):
+            terminal.print(line, soft_wrap=True)
+        unfinished -= event.data.get("to") in FINISHED
+        if not unfinished:
+            return
 
 
 def _print_transitions(metrics: str) -> None:

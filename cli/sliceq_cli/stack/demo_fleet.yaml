@@ -8,3 +8,9 @@ locations:
         racks:
           r1: {hosts: "gpu[01-02]", block: ib1}
           r2: {hosts: "gpu[03-04]", block: ib1}
+      cpu:
+        chip: cpu
+        chipsPerHost: 2
+        driver: {kind: agent}
+        racks:
+          r3: {hosts: "node[1-2]"}

@@ -1,8 +1,9 @@
-"""Starts the broker and the three services, keeps them running, and stops them in order."""
+"""Starts the broker, the three services and any agents, keeps them running, and stops them in order."""
 
 import asyncio
 import contextlib
 import json
+import os
 import re
 import secrets
 import signal
@@ -15,14 +16,16 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import Self
+from typing import NamedTuple, Self
 
 import click
 import httpx
 from filelock import FileLock, Timeout
 
 from sliceq import Client, SliceqError, Unavailable
+from sliceq.agents.job_key import make_job_key, read_job_key
 from sliceq.client.fleet_views import fleets_json
+from sliceq.client.local import LocalSystem, announced
 from sliceq.kafka.cluster import Cluster, NewTopics
 from sliceq.kafka.levels import system_level
 from sliceq.kafka.once import run_once
@@ -33,19 +36,29 @@ from sliceq.model.formats import LATEST
 from sliceq.parsing.tokens import hash_token
 from sliceq.repair.restore import Restore
 from sliceq.repair.upgrade import partition_levels, raise_level
+from sliceq.runtime.environment import inheritable_environment
 from sliceq.runtime.ports import LOOPBACK, free_ports, listen
 from sliceq_cli.exposure import Exposure
 from sliceq_cli.fleet_changes import fleet_changes
 from sliceq_cli.kafka_options import service_environment
 from sliceq_cli.on_call.upgrade import raised_line
 from sliceq_cli.output import note, progress_bar
-from sliceq_cli.stack.broker import prepare_broker
+from sliceq_cli.stack.broker import asking_for, login, prepare_broker
 from sliceq_cli.stack.children import Child, stop_together
 from sliceq_cli.stack.disk import full_disk
 from sliceq_cli.stack.readiness import serve_readiness
 
 _WORKERS = ("admission", "provisioner")
 _BROKER_START_SECONDS = 300
+_AGENT_START_SECONDS = 30
+
+
+class Agents(NamedTuple):
+    """To be run on this machine."""
+
+    location: str
+    hosts: list[str]
+    token_file: Path
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -64,6 +77,11 @@ class StackSettings:
     keep_format: bool = False
     exposure: Exposure = field(default_factory=Exposure)
     security: Security = field(default_factory=Security)
+    job_key: Path | None = None
+    """None is one in `data`."""
+    agents: Agents | None = None
+    broker_password: str | None = field(default=None, repr=False)
+    """With one, the embedded broker serves nobody who lacks it."""
 
 
 class Stopped(Exception):
@@ -78,7 +96,7 @@ class Stack:
             self.kafka,
             settings.topic_prefix,
             settings.partitions,
-            security=settings.security,
+            security=login(settings.broker_password) if settings.broker_password else settings.security,
             new_topics=settings.new_topics,
         )
         host = {"0.0.0.0": LOOPBACK, "::": "::1"}.get(settings.bind, settings.bind)
@@ -87,31 +105,38 @@ class Stack:
         self.worker_urls: dict[str, str] = {}
         self._brokers: list[Child] = []
         self._services: list[Child] = []
-        self._cleanup = contextlib.ExitStack()
+        self._announcement, self._cleanup = contextlib.ExitStack(), contextlib.ExitStack()
         # We call only our own children, on this machine, by an address that their certificate need not name.
         self._trust_all = httpx.create_ssl_context(verify=False)
         self._http = httpx.Client(trust_env=False, verify=self._trust_all)
         self._token = secrets.token_urlsafe(32)
         self._stop = threading.Event()
-        self._seeded = self._started = False
+        self._job_key = settings.job_key or settings.data / "job.key"
+        self._is_set_up = self._started = False
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> bool:
-        # Status goes first: its calls in flight need the workers' answers.
+        self._announcement.close()
+        # Agents and status go first: calls in flight need the workers' answers.
         stop_together([child for child in self._services if child.name not in _WORKERS])
         stop_together([child for child in self._services if child.name in _WORKERS])
         stop_together(self._brokers)
         self._cleanup.close()
         return kind is Stopped
 
-    def start(self, fleets: dict[str, Fleet]) -> list[str]:
-        """Returns once all is ready. Gives the ways in which `fleets` differs from a fleet applied earlier."""
+    def start(self, fleets: dict[str, Fleet], local: LocalSystem | None = None) -> list[str]:
+        """Returns once all is ready. Gives the ways in which `fleets` differs from a fleet applied earlier.
+
+        `local` is announced for as long as the port is ours.
+        """
         settings = self._settings
         self._lock_data_folder()
         if cause := full_disk(settings.data):
             raise SliceqError(f"Cannot start: {cause}.")
+        make_job_key(self._job_key)
+        read_job_key(self._job_key)
         with listen(settings.bind, settings.port, "--port"), contextlib.ExitStack() as other_ports:
             if settings.grpc_port:
                 other_ports.enter_context(listen(settings.bind, settings.grpc_port, "--grpc-port"))
@@ -132,6 +157,11 @@ class Stack:
         )
         self._see_to_format()
         differences = self._seed(fleets)
+        if settings.agents:
+            self._start_agents(settings.agents)
+        if local:
+            self._announcement.enter_context(announced(local))
+        self._is_set_up = True
         self.keep_running(until=lambda: self._answers(f"{self.url}/readyz"))
         self._started = True
         return differences
@@ -164,8 +194,8 @@ class Stack:
 
     def _lock_data_folder(self) -> None:
         data = self._settings.data
+        make_data_folder(data)
         try:
-            self.logs.mkdir(parents=True, exist_ok=True)
             self._cleanup.enter_context(FileLock(data / "lock", timeout=0))
         except Timeout:
             raise SliceqError(f"The data folder {data} is in use by another sliceq; stop it, or use another.") from None
@@ -180,7 +210,11 @@ class Stack:
 
     def _start_broker(self, controller_port: int) -> None:
         folder, port = self._settings.data / "kafka", self._settings.kafka_port
-        command = prepare_broker(folder, port, controller_port)
+        password = self._settings.broker_password
+        command = prepare_broker(folder, port, controller_port, asking_for(password) if password else {})
+        if password:
+            folder.chmod(0o700)
+            self.logs.chmod(0o700)
         self._stop_on_signals()
         self._brokers.append(Child("kafka", command, self.logs / "kafka.log", folder))
         deadline = time.monotonic() + _BROKER_START_SECONDS
@@ -192,15 +226,15 @@ class Stack:
         # A worker that comes back under its id need not wait for the group to miss it.
         worker = ["--bind", LOOPBACK, "--worker-id", f"up-{self._identity()}"]
         flags = {
-            "admission": ["--port", str(worker_ports["admission"]), *worker],
+            "admission": ["--port", str(worker_ports["admission"]), *worker, "--job-key", str(self._job_key)],
             "provisioner": ["--port", str(worker_ports["provisioner"]), *worker, *settings.provisioner_flags],
             "status": ["--port", str(settings.port), "--bind", settings.bind],
         }
         flags["status"] += ["--ready-with", serve_readiness(self._not_ready), *settings.exposure.flags()]
-        flags["status"] += ["--operator-hash", hash_token(self._token)]
+        flags["status"] += ["--operator-hash", hash_token(self._token), "--job-key", str(self._job_key)]
         flags["status"] += ["--grpc-port", str(settings.grpc_port)] if settings.grpc_port else []
         common = ["--kafka", self.kafka, "--topic-prefix", settings.topic_prefix, "--connect-timeout", "60s"]
-        environment = service_environment(settings.security)
+        environment = service_environment(self.cluster.security)
         self._write_targets()
         self._stop_on_signals()
         for name, own in flags.items():
@@ -208,6 +242,27 @@ class Stack:
             answers = partial(self._answers, f"{self.worker_urls.get(name, self.url)}/healthz")
             log = self.logs / f"{name}.log"
             self._services.append(Child(name, command, log, environment=environment, answers=answers))
+
+    def _start_agents(self, agents: Agents) -> None:
+        """Returns once they have reported, so that the first job need not wait."""
+        for host in agents.hosts:
+            name = "agent" if len(agents.hosts) == 1 else f"agent-{host}"
+            command = [sys.executable, "-P", "-m", "sliceq_agent", "--url", self.url, "--location", agents.location]
+            command += ["--host", host, "--data", str(self._settings.data / name)]
+            command += ["--token-file", str(agents.token_file), *["--allow-root"] * (os.geteuid() == 0)]
+            self._services.append(Child(name, command, self.logs / f"{name}.log", None, inheritable_environment()))
+        deadline = time.monotonic() + _AGENT_START_SECONDS
+        self.keep_running(until=lambda: self._have_reported(agents) or time.monotonic() > deadline)
+        if not self._have_reported(agents):
+            note(f"Warning: the agent has not reported yet; see {self._services[-1].log}.")
+
+    def _have_reported(self, agents: Agents) -> bool:
+        with contextlib.suppress(Unavailable), self._client(agents.location) as client:
+            return all(host.containment for host in client.hosts() if host.host in agents.hosts)
+        return False
+
+    def _client(self, location: str | None = None) -> Client:
+        return Client(self.url, location=location, token=self._token, tls_ca=self._trust_all)
 
     def _write_targets(self) -> None:
         """For Prometheus's `file_sd_configs`, since the workers' ports change at each start."""
@@ -239,17 +294,14 @@ class Stack:
         differences: list[str] = []
 
         def seed() -> bool:
-            with (
-                contextlib.suppress(Unavailable),
-                Client(self.url, token=self._token, tls_ca=self._trust_all) as client,
-            ):
+            with contextlib.suppress(Unavailable), self._client() as client:
                 if applied := client.fleet().locations:
                     differences.extend(fleet_changes(applied, fleets))
                     differences.extend(f"{name}: not in the file" for name in applied.keys() - fleets.keys())
                 else:
                     client.apply_fleet({"locations": fleets_json(fleets)})
-                self._seeded = True
-            return self._seeded
+                return True
+            return False
 
         self.keep_running(until=seed)
         return differences
@@ -265,7 +317,14 @@ class Stack:
         return f"waiting for {' and '.join(waiting)}" if waiting else None
 
     def _not_ready(self) -> str | None:
-        return self._workers_not_ready() or (None if self._seeded else "waiting for the fleet")
+        return self._workers_not_ready() or (None if self._is_set_up else "waiting for the fleet")
+
+
+def make_data_folder(data: Path) -> None:
+    try:
+        (data / "logs").mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise SliceqError(f"Cannot use the data folder {data}: {error.strerror}.") from None
 
 
 def accepts_connections(port: int) -> bool:

@@ -112,4 +112,4 @@ class Execution:
                         return
                     case Channel.ERROR, data:
                         raise SliceqError(data.decode(errors="replace"))
-        raise Unavailable("The connection to its host was cut, which kills the command.")
+        raise Unavailable("The connection to the command's host was cut, which kills the command.")

@@ -11,6 +11,8 @@ from typing import NamedTuple
 
 from platformdirs import user_state_path
 
+from sliceq.model.errors import SliceqError
+
 
 class LocalSystem(NamedTuple):
     url: str
@@ -39,10 +41,13 @@ def local_system() -> LocalSystem | None:
 def announced(system: LocalSystem) -> Iterator[None]:
     """Of two at once, the later one is found."""
     file = _file()
-    file.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.NamedTemporaryFile("w", dir=file.parent, delete=False) as draft:  # which only its owner can read
-        json.dump(system._asdict(), draft)
-    Path(draft.name).replace(file)
+    try:
+        file.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.NamedTemporaryFile("w", dir=file.parent, delete=False) as draft:  # only its owner can read it
+            json.dump(system._asdict(), draft)
+        Path(draft.name).replace(file)
+    except OSError as error:
+        raise SliceqError(f"Cannot write {file}: {error.strerror}. Set XDG_STATE_HOME to a folder of yours.") from None
     try:
         yield
     finally:

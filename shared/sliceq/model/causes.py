@@ -52,3 +52,8 @@ def is_preemption(reason: str | None, cause: str | None) -> bool:
 def with_cause(reason: str | None, cause: str | None) -> str | None:
     """For people, such as `HOST_LOST: ECC`."""
     return ": ".join(filter(None, (reason, cause))) or None
+
+
+def why_words(reason: str | None, cause: str | None) -> str | None:
+    """The same, less a reason that the cause has only borrowed, which would mislead."""
+    return cause if cause in (Cause.JOB_ENDED, Cause.RETRY, Cause.REQUEUED) else with_cause(reason, cause)

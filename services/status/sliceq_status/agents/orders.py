@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from sliceq.agents.messages import Job, Orders, Work
 from sliceq.model.agents import CPU_SUFFIX, machine_of
-from sliceq.model.causes import with_cause
+from sliceq.model.causes import why_words
 from sliceq.model.fleet import Pool
 from sliceq.model.lifecycle import State
 from sliceq.model.log_paths import fill_in
@@ -90,7 +90,7 @@ def _work(share: Share, machine: Machine, launch: Launch) -> Work:
         has_started=host not in resource.progress.starting,
         ends_in_seconds=resource.ends_at and resource.ends_at / SECOND,
         kill_in_seconds=deadline / SECOND if must_stop else None,
-        why_it_stops=with_cause(resource.reason, resource.cause) if must_stop else None,
+        why_it_stops=why_words(resource.reason, resource.cause) if must_stop else None,
         notice_seconds=pool.notice_seconds if pool else 0,
         idle_seconds=pool.idle_seconds if pool else None,
     )

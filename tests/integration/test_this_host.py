@@ -1,0 +1,159 @@
+"""Jobs from the command line and the client, on `up --this-host`, with no flag that says where it is."""
+
+import asyncio
+import json
+import os
+import pty
+import re
+import shlex
+import signal
+import socket
+import subprocess
+
+import httpx
+import pytest
+from aiokafka.conn import create_conn
+from aiokafka.errors import KafkaError
+from aiokafka.protocol.admin import DescribeConfigsRequest
+from click.testing import CliRunner
+
+from sliceq import Client
+from sliceq.client.local import local_system
+from sliceq_agent.discovery import this_machine
+from sliceq_cli.main import cli
+from tests.support.processes import SLICEQ, eventually, sliceq
+from tests.support.up import Up
+
+ONE_CHIP = f"{this_machine().pool}-1"
+
+
+@pytest.fixture(scope="module")
+def up(tmp_path_factory):
+    with Up(tmp_path_factory.mktemp("this-host"), None, "--this-host") as running:
+        running.data = running.arguments[2]
+        yield running
+    assert local_system() is None
+
+
+@pytest.fixture(autouse=True)
+def client(up, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with Client() as client:
+        yield client
+        assert command("delete --mine --force").exit_code == 0
+        eventually(lambda: not list(client.list()))
+
+
+def command(line, **options):
+    """In this process, which spares the start of another."""
+    return CliRunner().invoke(cli, shlex.split(line), catch_exceptions=False, **options)
+
+
+def words(line):
+    return " ".join(command(line).stdout.split())
+
+
+def test_a_job_gets_the_callers_folder_and_variables_but_not_their_token(up, tmp_path):
+    token = (up.data / "token").read_text().strip()
+    result = command("submit a --env B=2 --wait -- sh -c 'pwd; env; exit 3'", env={"A": "1", "SLICEQ_TOKEN": token})
+    assert (result.exit_code, result.stdout) == (3, "projects/default/locations/local/queuedResources/a\n")
+    log = command("logs a").stdout
+    assert {str(tmp_path), "A=1", "B=2"} <= set(log.splitlines())
+    assert token not in log
+    assert (up.data / "kafka-password").read_text().strip() not in log
+    assert f"Outcome FAILED, exit code 3 on {socket.gethostname()}" in words("get a")
+
+
+def test_logs_waits_for_a_script_that_runs_as_it_was_submitted_and_follows_its_retry(client, tmp_path):
+    client.submit_job("gate", ONE_CHIP, ["sleep", "600"])
+    (tmp_path / "job.sh").write_text('echo "$1 $SLICEQ_ATTEMPT"; [ "$SLICEQ_ATTEMPT" = 2 ]')
+    command("submit a --after-any gate --retries 1 job.sh -- --try")
+    (tmp_path / "job.sh").write_text("echo changed")
+    assert "Waits for gate to end" in words("get a")
+    with subprocess.Popen([SLICEQ, "logs", "-f", "a"], stdout=subprocess.PIPE, stderr=subprocess.PIPE) as logs:
+        assert logs.stderr.readline() == b"sliceq: a is ACCEPTED\n"
+        client.release("gate")
+        assert (logs.communicate()[0], logs.returncode) == (b"--try 1\n--try 2\n", 0)
+    assert (command("wait a --end").exit_code, command("wait a gate --end").exit_code) == (0, 1)
+
+
+def test_an_array_is_one_line_and_exits_as_its_first_failure():
+    assert command("submit a --array 0-3%2 --wait -- sh -c 'exit $((SLICEQ_INDEX / 2 * SLICEQ_INDEX))'").exit_code == 2
+    (line,) = command("list").stdout.splitlines()[1:]
+    assert re.fullmatch(r"a\[4\] .* 2 SUCCEEDED, 2 FAILED", line)
+    assert [line.split()[0] for line in command("list a").stdout.splitlines()[1:]] == ["a-0", "a-1", "a-2", "a-3"]
+
+
+def test_a_job_that_sliceq_ended_gives_1_whatever_it_exited_with():
+    result = command("""submit --for 0.3s --wait --json -- sh -c 'trap "exit 0" TERM; sleep 600 & wait'""")
+    assert (result.exit_code, json.loads(result.stdout)["outcome"]["status"]) == (1, "TIMED_OUT")
+
+
+def test_many_are_chosen_by_state_and_one_refusal_stops_no_other(client):
+    client.create("held", ONE_CHIP)
+    client.wait("held")
+    for id_ in "ab":
+        client.create(id_, ONE_CHIP, valid_after=3600)
+    assert words("release --mine --state accepted") == "a is SUSPENDED (RELEASED) b is SUSPENDED (RELEASED)"
+    assert command("release --owner someone-else").stdout == ""
+    assert command("release --state active").exit_code == 0
+    assert command("release").exit_code == 2
+    result = command("delete a absent b")
+    assert (result.exit_code, "absent was not found" in result.stderr) == (1, True)
+    assert [each.name.rpartition("/")[2] for each in client.list()] == ["held"]
+
+
+def test_exec_carries_more_than_any_buffer_both_ways_at_once_and_gives_a_terminal(client):
+    client.submit_job("a", ONE_CHIP, ["sleep", "600"])
+    client.wait("a")
+    data = os.urandom(20 << 20)
+    result = client.exec("a", ["sh", "-c", "cat; echo oops >&2; kill $$"], input=data)
+    assert (result.returncode, result.stdout == data, result.stderr) == (-signal.SIGTERM, True, b"oops\n")
+    ours, its = pty.openpty()
+    script = "read word; test -t 0 && echo got $word; exit 4"
+    with subprocess.Popen([SLICEQ, "exec", "a", "-t", "--", "sh", "-c", script], stdin=its, stdout=-1) as process:
+        os.write(ours, b"this\n")
+        assert (b"got this\r\n" in process.communicate()[0], process.returncode) == (True, 4)
+    os.close(ours), os.close(its)
+
+
+def test_run_goes_through_the_agent_gets_one_sigterm_and_then_never_gives_0(client):
+    result = sliceq(
+        "run", "--type", ONE_CHIP, "--", "sh", "-c", 'cat; echo "${SLICEQ_TOKEN:+job}"; exit 5', input="in "
+    )
+    assert (result.returncode, result.stdout) == (5, "in job\n")
+    script = 'trap "echo TERM" TERM; echo up; sleep 600 & wait; sleep 0.5'
+    with subprocess.Popen([SLICEQ, "run", "--id", "a", "--type", ONE_CHIP, "--", "sh", "-c", script], stdout=-1) as run:
+        assert run.stdout.readline() == b"up\n"
+        client.release("a")
+        assert (run.communicate()[0], run.returncode) == (b"TERM\n", 143)
+
+
+def test_a_drained_chip_is_shown_and_is_not_free(client):
+    (host,) = client.hosts()
+    assert "chip 0 drained (fan)" in words(f"host drain {host.host} --chips 0 --reason fan")
+    assert f"{host.chips} 0 {host.chips - 1} {host.host}" in words("fleet show")
+    assert "drained" not in words(f"host resume {host.host} --chips 0")
+
+
+def test_status_and_both_of_the_brokers_ports_serve_nobody_without_credentials(up):
+    assert httpx.get(f"{up.url}/sliceq/v1/fleet").status_code == 401
+    properties = (up.data / "kafka" / "server.properties").read_text()
+    ports = map(int, re.findall(r":(\d+)", re.search(r"^listeners=.*", properties, re.MULTILINE)[0]))
+
+    async def settings(port, **login):
+        connection = await create_conn("127.0.0.1", port, **login)
+        try:
+            return (await connection.send(DescribeConfigsRequest([(4, "1", ["log.dirs"])]))).resources
+        finally:
+            await connection.close()
+
+    login = {"security_protocol": "SASL_PLAINTEXT", "sasl_mechanism": "PLAIN", "sasl_plain_username": "sliceq"}
+    for port in ports:
+        assert asyncio.run(
+            settings(port, **login, sasl_plain_password=(up.data / "kafka-password").read_text().strip())
+        )
+        with pytest.raises(KafkaError):
+            asyncio.run(settings(port))
+    for name in ("token", "agent-token", "tokens.yaml", "job.key", "kafka-password", "kafka"):
+        assert (up.data / name).stat().st_mode & 0o077 == 0
