@@ -1,5 +1,6 @@
 import asyncio
 import threading
+from types import SimpleNamespace
 
 import pytest
 from aiokafka import TopicPartition
@@ -73,3 +74,16 @@ def test_a_batch_that_was_decided_during_a_failed_commit_is_never_sent(kafka, mo
         run_with_a_late_first_commit(kafka, monkeypatch, processor, sent, SliceqError("fenced"))
     assert raised.group_contains(SliceqError, match="fenced")
     assert (processor.decided, sent, processor.durable) == (2, [1], [])
+
+
+def test_a_transaction_is_cut_after_a_record_whose_output_fills_it():
+    class Amplifying(Counting):
+        def may_be_large(self, record):
+            return record == "array"
+
+        def process(self, records):
+            return [Outgoing(Topic.EVENTS, 0, None, bytes(17 << 20 if each == "array" else 1)) for each in records]
+
+    loop = SimpleNamespace(_processor=Amplifying())
+    outgoing, rest = PartitionLoop._process_some(loop, ["small", "array", "array", "small"])
+    assert (len(outgoing), rest) == (2, ["array", "small"])

@@ -92,6 +92,9 @@ class Provisioner(Processor):
         self._uncommitted_events += output.events
         return output.records
 
+    def may_be_large(self, record: ConsumerRecord) -> bool:
+        return b'"array":' in (record.value or b"")
+
     def closing_records(self, next_offset: int) -> list[Outgoing]:
         return [self._shard.position_record(next_offset)]
 

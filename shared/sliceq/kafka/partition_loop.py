@@ -52,6 +52,10 @@ class Processor(ABC):
     def process(self, records: list[ConsumerRecord]) -> list[Outgoing]:
         """Runs in a thread, so that a long decision does not cost the group's heartbeats."""
 
+    def may_be_large(self, record: ConsumerRecord) -> bool:
+        """Whether its output alone may fill a transaction, so that `process` gets nothing after it."""
+        return False
+
     def closing_records(self, next_offset: int) -> list[Outgoing]:
         return []
 
@@ -178,7 +182,9 @@ class PartitionLoop:
         outgoing: list[Outgoing] = []
         size = 0
         while True:
-            more, records = self._processor.process(records[:_SLICE_RECORDS]), records[_SLICE_RECORDS:]
+            large = (n for n, record in enumerate(records[:_SLICE_RECORDS], 1) if self._processor.may_be_large(record))
+            count = next(large, _SLICE_RECORDS)
+            more, records = self._processor.process(records[:count]), records[count:]
             outgoing += more
             size += sum(len(record.value or b"") for record in more)
             if not records or size > _TRANSACTION_BYTES:
