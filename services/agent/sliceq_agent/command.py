@@ -80,6 +80,8 @@ def agent(
     """
     if sys.platform != "linux":
         raise click.ClickException("The agent runs only on Linux.")
+    # structlog loads rich if it can, for a style that is not used here. That would cost every host 5 MB.
+    sys.modules.setdefault("rich", None)  # type: ignore[arg-type]
     from sliceq_agent.service import serve
 
     try:

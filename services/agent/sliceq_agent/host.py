@@ -51,8 +51,8 @@ class Host:
             self.disk_problem = None
         self._settle()
 
-    def is_gone(self, work: str) -> bool:
-        return work in self._gone
+    def waiting(self) -> list[Work]:
+        return [work for work in self.ordered.values() if work.id not in self.kept and work.id not in self._gone]
 
     def states(self) -> Iterator[WorkState]:
         """Stuck work is gone, in the same call that drains its chips, so that its other hosts are not held for good."""
@@ -84,9 +84,8 @@ class Host:
             else:
                 kept.hold_to(Deadlines(kill=0, why="sliceq no longer has it on this host"))
                 is_clearing |= kept.stuck is None
-        for work in self.ordered.values():
-            if work.id not in self.kept and work.id not in self._gone:
-                self._take_up(work, self.orders, is_clearing)
+        for work in self.waiting():
+            self._take_up(work, self.orders, is_clearing)
         self._changed()
 
     def _take_up(self, work: Work, orders: Orders, is_clearing: bool) -> None:
@@ -132,7 +131,6 @@ class Host:
         del self.kept[record.id]
         if not record.is_cpu:
             self.released_at.update(dict.fromkeys(record.chips, time.monotonic()))
-        kept.settled.set()
         kept.gone.set()
         _log.info("work is gone", name=record.name, attempt=record.attempt, status=ending and ending.status)
         self.on_gone(kept.files)

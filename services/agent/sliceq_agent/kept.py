@@ -29,8 +29,7 @@ class Kept:
         self.keeper: int | None = None
         self.stuck: Stuck | None = None
         self.is_idle = False
-        self.settled, self.gone = asyncio.Event(), asyncio.Event()
-        """The first is set once it has started or is gone."""
+        self.gone = asyncio.Event()
         self._changed, self._deadlines = changed, deadlines
         self._connection = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET | socket.SOCK_NONBLOCK)
         self._has_keeper = self._connection.connect_ex(str(self.files.socket)) == 0
@@ -68,7 +67,6 @@ class Kept:
                             return message
                         case Started():
                             self.keeper, self.has_started = message.keeper, True
-                            self.settled.set()
                         case Stuck():
                             self.stuck = message
                     self._changed()

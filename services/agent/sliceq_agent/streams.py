@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import socket
+import time
 from collections.abc import Callable
 
 import msgspec
@@ -10,6 +11,7 @@ import structlog
 from websockets.asyncio.client import ClientConnection, connect
 from websockets.exceptions import WebSocketException
 
+from sliceq.agents.messages import Work
 from sliceq.agents.relay import (
     MAX_PAYLOAD,
     Ask,
@@ -38,8 +40,8 @@ _log = structlog.get_logger()
 
 _MOST_STREAMS = 256
 _ASK_BYTES = 16 * 1024 * 1024
-_SECONDS_FOR_ORDERS = 3
-"""An ask can overtake the orders for its work."""
+_SECONDS_FOR_ORDERS = 1
+_SECONDS_FOR_A_START = 30
 _CONNECTION_ERRORS = (OSError, WebSocketException)
 
 
@@ -104,7 +106,7 @@ class Streams:
             raise Cannot("the agent is too old for this; upgrade it")
 
     async def _exec(self, request: Exec, user: ClientConnection) -> None:
-        await self._until(lambda: request.work in self._host.kept or self._host.is_gone(request.work))
+        await self._until_taken_up(lambda work: work.id == request.work)
         kept = self._host.kept.get(request.work)
         ours, theirs = talk.pair()
         with ours:
@@ -114,11 +116,12 @@ class Streams:
             await _carry(ours, user, "it ended while this command ran")
 
     async def _logs(self, logs: Logs, user: ClientConnection) -> None:
-        await self._until(lambda: _record_for(logs) is not None)
+        if _record_for(logs) is None:
+            await self._until_taken_up(lambda work: _is_meant(work, logs))
         if (record := _record_for(logs)) is None:
             raise Cannot("there is no log of it; it did not start here, or its log has expired")
-        if kept := self._host.kept.get(record.id):
-            await self._until(kept.settled.is_set)  # by then it has opened its files
+        if kept := self._host.kept.get(record.id):  # once it has started, it has opened its files
+            await _until(lambda: kept.has_started or kept.gone.is_set(), _SECONDS_FOR_A_START if logs.follow else 1)
         ours, theirs = talk.pair()
         with ours:
             with theirs:
@@ -139,17 +142,26 @@ class Streams:
         who = Who(name=record.account, allow_root=self._settings.allow_root)
         return Read(path=path, who=who, workdir=record.workdir, tail=logs.tail, follow=logs.follow)
 
-    async def _until(self, is_so: Callable[[], bool]) -> None:
-        for _ in range(_SECONDS_FOR_ORDERS * 50):
-            if is_so():
-                return
-            await asyncio.sleep(0.02)
+    async def _until_taken_up(self, is_meant: Callable[[Work], bool]) -> None:
+        """An ask can overtake the orders for its work, and those can wait for other work to be gone."""
+        await _until(lambda: any(map(is_meant, self._host.ordered.values())), _SECONDS_FOR_ORDERS)
+        await _until(lambda: not any(map(is_meant, self._host.waiting())), _SECONDS_FOR_A_START)
+
+
+async def _until(is_so: Callable[[], bool], seconds: float) -> None:
+    deadline = time.monotonic() + seconds
+    while not is_so() and time.monotonic() < deadline:
+        await asyncio.sleep(0.02)
+
+
+def _is_meant(each: Work | Record, logs: Logs) -> bool:
+    is_that_request = (each.name, each.uid) == (logs.name, logs.uid)
+    return is_that_request and logs.attempt in (None, each.attempt) and logs.rank in (None, each.rank)
 
 
 def _record_for(logs: Logs) -> Record | None:
-    records = store.records_of(logs.name, logs.uid)
-    matching = [each for each in records if logs.attempt in (None, each.attempt) and logs.rank in (None, each.rank)]
-    return max(matching, key=lambda record: (record.attempt, -record.rank, record.seq), default=None)
+    meant = [each for each in store.records_of(logs.name, logs.uid) if _is_meant(each, logs)]
+    return max(meant, key=lambda record: (record.attempt, -record.rank, record.seq), default=None)
 
 
 async def _shut_once_gone(stream: socket.socket, kept: Kept | None) -> None:
