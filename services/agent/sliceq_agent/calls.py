@@ -62,6 +62,8 @@ class Calls:
         self._seq, self._tls = seq, trust(settings)
         self._orders: Orders | None = None
         self.answered_at: float | None = None
+        self.is_back = asyncio.Event()
+        """Wakes its waiters when status answers again after a failure."""
 
     async def run(self) -> None:
         urls, path = self._settings.urls, agent_path(*self._settings.address)
@@ -70,7 +72,7 @@ class Calls:
         async with aiohttp.ClientSession(headers=headers) as http:
             while True:
                 try:
-                    await self._call(http, f"{urls[replica]}/sliceq/v1/{path}")
+                    await self._call(http, f"{urls[replica]}/sliceq/v1/{path}", may_be_held=not failures)
                 except _NoOrders as error:
                     if problem != (problem := str(error)):
                         _log.warning("no orders; jobs go on", url=urls[replica], problem=problem)
@@ -79,11 +81,14 @@ class Calls:
                 else:
                     if problem:
                         _log.info("orders have come again")
+                        self.is_back.set()
+                        self.is_back.clear()
                     failures, problem = 0, None
 
-    async def _call(self, http: aiohttp.ClientSession, url: str) -> None:
+    async def _call(self, http: aiohttp.ClientSession, url: str, may_be_held: bool) -> None:
         said = self._what_is()
-        call = msgspec.structs.replace(said, seq=self._seq, version=self._orders and self._orders.version)
+        version = self._orders.version if self._orders and may_be_held else None
+        call = msgspec.structs.replace(said, seq=self._seq, version=version)
         answer, news = asyncio.create_task(self._post(http, url, call)), asyncio.create_task(self._news_since(said))
         try:
             await asyncio.wait([answer, news], return_when=asyncio.FIRST_COMPLETED)

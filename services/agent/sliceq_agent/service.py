@@ -69,7 +69,7 @@ async def _run(settings: Settings, agent: str) -> None:
         for loop in (sampler.run(), check.run(), retention.run()):
             tasks.create_task(loop)
         for url in settings.urls:
-            tasks.create_task(streams.listen(url))
+            tasks.create_task(streams.listen(url, calls.is_back))
         if settings.metrics_port:
             from sliceq_agent.metrics import Metrics
 

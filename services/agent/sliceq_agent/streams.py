@@ -65,7 +65,7 @@ class Streams:
             close_timeout=ping_timeout,
         )
 
-    async def listen(self, url: str) -> None:
+    async def listen(self, url: str, status_is_back: asyncio.Event) -> None:
         path, failures = relay_path(*self._settings.address), 0
         await self._host.has_orders.wait()  # a second agent for this host must not take the first one's place
         while True:
@@ -78,7 +78,8 @@ class Streams:
             except _CONNECTION_ERRORS as error:
                 if failures == 1:
                     _log.warning("logs and exec cannot reach this host", url=url, problem=str(error))
-            await asyncio.sleep(calls.pause_after(failures := failures + 1))
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(status_is_back.wait(), calls.pause_after(failures := failures + 1))
 
     async def _serve(self, url: str, ask: Ask) -> None:
         path = stream_path(*self._settings.address, ask.stream)
