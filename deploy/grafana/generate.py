@@ -104,6 +104,7 @@ def fleet() -> Dashboard:
     idle = table("idle_chips", POOL)
     pools = "location, pool"
     lost = f"sum by (location) (rate(sliceq_preempted_chip_seconds_total{{{LOCATION}}}[1h]))"
+    ended = f"max by (location, status) (rate(sliceq_jobs_ended_total{{{LOCATION}}}[$__rate_interval]))"
     return board(
         "sliceq-fleet",
         "fleet and projects",
@@ -111,7 +112,7 @@ def fleet() -> Dashboard:
         [
             figure("Chips", "All chips in the fleet.", chips(".+")),
             figure("In use", "Held, as a share of all chips.", f"{chips('held')} / {chips('.+')}", "percentunit"),
-            figure("Unavailable", "Unheld chips on hosts that are DRAINING or DOWN.", chips("unavailable"), bad_from=1),
+            figure("Unavailable", "Unheld, and drained or on a host that is not UP.", chips("unavailable"), bad_from=1),
             figure("Idle", "Free chips that a waiting request could use, were it its turn.", f"sum{idle}"),
             stacked("Chips by state", "Held, free and unavailable.", {"{{state}}": chips(".+", "state")}),
             graph(
@@ -136,6 +137,21 @@ def fleet() -> Dashboard:
                 f"The work of the attempts that were preempted in the hour before. {EVERY_POOL}",
                 {"{{location}}": lost},
             ),
+            stacked(
+                "Hosts by state",
+                "With the cause, if there is one: AGENT_SILENT, HEALTH_CHECK and the like come from agents.",
+                {"{{state}} {{cause}}": f"sum by (state, cause) {table('hosts', POOL)}"},
+            ),
+            stacked(
+                "Drained chips",
+                "Single chips that take no new work, by cause.",
+                {"{{pool}} {{cause}}": f"sum by (pool, cause) {table('drained_chips', POOL)}"},
+            ),
+            stacked(
+                "Jobs ended a minute",
+                f"By outcome. An attempt that is tried again does not count. {EVERY_POOL}",
+                {"{{status}}": f"60 * sum by (status) ({ended})"},
+            ).span(24),
         ],
     )
 

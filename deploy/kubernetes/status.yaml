@@ -27,6 +27,7 @@ spec:
             - --port=8080
             - --grpc-port=8081
             - --tokens=/etc/sliceq/tokens.yaml
+            - --peer=http://status:8080 # every replica, by the Service below
           ports:
             - {name: grpc, containerPort: 8081}
           volumeMounts:

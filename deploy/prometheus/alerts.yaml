@@ -108,3 +108,40 @@ groups:
         annotations:
           summary: "Status at {{ $labels.instance }} serves old answers for {{ $labels.location }}."
           runbook: docs/runbook.md#sliceqstatusstale
+
+      - alert: SliceqPoolSilent
+        expr: |
+          sum by (location, pool) (
+            sliceq_hosts{cause="POOL_SILENT"} and on (job, instance, location) topk by (location) (1, sliceq_table_seq)
+          ) > 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $value }} hosts of {{ $labels.location }}/{{ $labels.pool }} fell silent at once."
+          runbook: docs/runbook.md#sliceqpoolsilent
+
+      - alert: SliceqHostsOut
+        # Longer than a reboot.
+        expr: |
+          sum by (location, pool, cause) (
+            sliceq_hosts{cause=~"NO_AGENT|AGENT_SILENT|CHIPS_MISSING|HEALTH_CHECK"}
+            and on (job, instance, location) topk by (location) (1, sliceq_table_seq)
+          ) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} hosts of {{ $labels.location }}/{{ $labels.pool }} take no work: {{ $labels.cause }}."
+          runbook: docs/runbook.md#sliceqhostsout
+
+      - alert: SliceqChipsDrained
+        # A chip that someone uses outside sliceq is no fault.
+        expr: |
+          sum by (location, pool, cause) (
+            sliceq_drained_chips{cause=~"XID|MEMORY_ERROR|CHIP_LOST|UNKILLABLE"}
+            and on (job, instance, location) topk by (location) (1, sliceq_table_seq)
+          ) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} chips of {{ $labels.location }}/{{ $labels.pool }} are drained: {{ $labels.cause }}."
+          runbook: docs/runbook.md#sliceqchipsdrained

@@ -202,3 +202,47 @@ tests:
             exp_annotations:
               summary: Status at s2 serves old answers for busy.
               runbook: docs/runbook.md#sliceqstatusstale
+
+  - name: a silent pool is told of at once, a host only after longer than a reboot, and an operator's doing never
+    interval: 1m
+    input_series:
+      - {series: 'sliceq_table_seq{instance="s1", location="lab"}', values: 9x40}
+      - {series: 'sliceq_table_seq{instance="s2", location="lab"}', values: 7x40}
+      - {series: 'sliceq_hosts{instance="s1", location="lab", pool="gpu", cause="POOL_SILENT"}', values: 0x9 12x5 0x24}
+      - {series: 'sliceq_hosts{instance="s2", location="lab", pool="gpu", cause="POOL_SILENT"}', values: 12x40}
+      - {series: 'sliceq_hosts{instance="s1", location="lab", pool="gpu", cause="AGENT_SILENT"}', values: 1x6 0x9 2x23}
+      - {series: 'sliceq_hosts{instance="s1", location="lab", pool="gpu", cause="REPAIR"}', values: 3x40}
+    alert_rule_test:
+      - {alertname: SliceqPoolSilent, eval_time: 8m, exp_alerts: []}
+      - alertname: SliceqPoolSilent
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: {severity: critical, location: lab, pool: gpu}
+            exp_annotations:
+              summary: 12 hosts of lab/gpu fell silent at once.
+              runbook: docs/runbook.md#sliceqpoolsilent
+      - {alertname: SliceqHostsOut, eval_time: 6m, exp_alerts: []}
+      - {alertname: SliceqHostsOut, eval_time: 20m, exp_alerts: []}
+      - alertname: SliceqHostsOut
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: {severity: warning, location: lab, pool: gpu, cause: AGENT_SILENT}
+            exp_annotations:
+              summary: "2 hosts of lab/gpu take no work: AGENT_SILENT."
+              runbook: docs/runbook.md#sliceqhostsout
+
+  - name: a faulty chip is told of, and one that is only in use outside sliceq is not
+    interval: 1m
+    input_series:
+      - {series: 'sliceq_table_seq{instance="s1", location="lab"}', values: 9x40}
+      - {series: 'sliceq_drained_chips{instance="s1", location="lab", pool="gpu", cause="FOREIGN_PROCESS"}', values: 4x40}
+      - {series: 'sliceq_drained_chips{instance="s1", location="lab", pool="gpu", cause="XID"}', values: _x20 2x20}
+    alert_rule_test:
+      - {alertname: SliceqChipsDrained, eval_time: 25m, exp_alerts: []}
+      - alertname: SliceqChipsDrained
+        eval_time: 35m
+        exp_alerts:
+          - exp_labels: {severity: warning, location: lab, pool: gpu, cause: XID}
+            exp_annotations:
+              summary: "2 chips of lab/gpu are drained: XID."
+              runbook: docs/runbook.md#sliceqchipsdrained

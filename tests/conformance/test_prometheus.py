@@ -14,8 +14,8 @@ from tests.support.processes import eventually, metric
 from tests.support.system import SERVICES, System
 
 STATUS_METRIC = re.compile(
-    r"\b(sliceq_(?:queue_depth|resources|\w+est_seconds|overdue_seconds|\w*chips|table_seq|transition_seconds_\w+))"
-    r"\b(?:\{(.*?)\})?"
+    r"\b(sliceq_(?:queue_depth|resources|\w+est_seconds|overdue_seconds|\w*chips|table_seq|transition_seconds_\w+"
+    r"|hosts|jobs_ended_total))\b(?:\{(.*?)\})?"
 )
 
 

@@ -96,3 +96,14 @@ def test_an_arrays_name_stands_for_all_of_its_tasks(system):
         assert httpx.get(f"{system.url}/{route}").is_success
     assert client.delete("sweep").state == "DELETING"
     assert len(list(client.list(whole_arrays=True))) == len(list(client.list())) == 2
+
+
+def test_reports_come_only_from_status_itself(system):
+    client, _ = lab(system)
+    forged = {"agentReports": {"location": client.location, "interval": 1000, "heard": ["h1"]}}
+    assert httpx.post(f"{system.url}/sliceq/v1/requests", json=forged).status_code == 403
+    system.publish(forged)
+    (letter,) = eventually(
+        lambda: [each for each in read_topic(system.cluster, "dead-letters") if client.location.encode() in each.value]
+    )
+    assert b"belongs on the admin topic" in dict(letter.headers)["sliceq-cause"]

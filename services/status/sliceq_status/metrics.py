@@ -61,6 +61,8 @@ _GAUGES = {
 }
 
 _DRIVEN = (State.PROVISIONING, State.SUSPENDING)
+_NO_CAUSE = "none"
+"""Prometheus drops a label that is empty."""
 _OF_AGENTS = (
     (HostState.DOWN, Cause.NO_AGENT),
     (HostState.DOWN, Cause.AGENT_SILENT),
@@ -237,11 +239,11 @@ def _host_samples(fleet: Fleet, not_up: dict[str, HostStatus], drained: dict[str
     hosts: Counter[tuple[str, ...]] = Counter()
     chips: Counter[tuple[str, ...]] = Counter()
     for name, pool in fleet.pools.items():
-        hosts.update({(name, *key): 0 for key in ((HostState.UP, ""), *(_OF_AGENTS if pool.has_agents else ()))})
-        chips[name, ""] = 0
+        hosts.update({(name, *key): 0 for key in ((HostState.UP, _NO_CAUSE), *(_OF_AGENTS if pool.has_agents else ()))})
+        chips[name, _NO_CAUSE] = 0
         for host in pool.hosts:
             status = not_up.get(host)
-            hosts[(name, status.state, status.cause or "") if status else (name, HostState.UP, "")] += 1
+            hosts[(name, status.state, status.cause or _NO_CAUSE) if status else (name, HostState.UP, _NO_CAUSE)] += 1
             if host in drained:
-                chips.update((name, each.cause or "") for each in drained[host].chips)
+                chips.update((name, each.cause or _NO_CAUSE) for each in drained[host].chips)
     return {"sliceq_hosts": dict(hosts), "sliceq_drained_chips": dict(chips)}
