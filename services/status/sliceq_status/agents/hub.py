@@ -16,7 +16,7 @@ from sliceq.runtime.stopping import STOPPING
 from sliceq_status.agents.launches import Launches
 from sliceq_status.agents.machines import Machine, Machines
 from sliceq_status.agents.news import news_in
-from sliceq_status.agents.orders import may_speak_for, orders_for
+from sliceq_status.agents.orders import orders_for
 from sliceq_status.agents.reporter import Reporter
 from sliceq_status.catalog import Catalog
 
@@ -35,13 +35,14 @@ class Hub:
             self._machines.wake_all()
 
     async def answer(self, location: str, name: str, call: Call) -> Orders:
-        machine = self._machine(location, name, call)
-        if may_speak_for(machine, call.agent):
+        if (known := self._machines.get(location, name).agent) and known.id == call.agent:
             self._reporter.hear(location, name)
-        if call.seq > self._seq(location) and await self._was_restored(location, call.seq):
-            return replace(self._orders(location, self._machine(location, name, call), call), is_restored=True)
+        # Before any refusal: a replica that is behind could take the host's agent for a second one.
+        is_restored = call.seq > self._seq(location) and await self._was_restored(location, call.seq)
         machine = self._machine(location, name, call)
         orders = self._orders(location, machine, call)
+        if is_restored:
+            return replace(orders, is_restored=True)
         news, heartbeat = news_in(call, machine, orders), orders.silence_seconds / HEARTBEATS_PER_SILENCE
         self._reporter.offer(location, news, heartbeat)
         if orders.version != call.version:
