@@ -11,7 +11,7 @@ import msgspec
 from aiokafka.errors import KafkaError, TopicAuthorizationFailedError
 
 from sliceq.model import limits
-from sliceq.model.agents import HEARTBEATS_PER_SILENCE, HostReport, WorkReport
+from sliceq.model.agents import HostReport, WorkReport
 from sliceq.model.commands import AgentReports
 from sliceq.model.times import Millis, from_seconds
 from sliceq.parsing.agent_reports import to_record
@@ -23,6 +23,8 @@ from sliceq_status.publisher import Publisher
 _PATIENCE_SECONDS = 5
 """News that the table does not show by then, or by the next heartbeat, is sent again."""
 _LOOK_SECONDS = 0.25
+_TICKS_PER_SILENCE = 30
+"""A heartbeat waits for one tick and a silence is judged at another, so a host goes DOWN at most two ticks late."""
 _BATCH_BYTES = 256 * limits.KIB
 """With the largest report on top, it is below the least that a topic takes."""
 
@@ -99,7 +101,8 @@ class Reporter:
         if silence is None:
             self._outboxes.pop(location, None)
             return float("inf")
-        outbox, interval, now = self._outboxes[location], silence / HEARTBEATS_PER_SILENCE, time.monotonic()
+        outbox, now = self._outboxes[location], time.monotonic()
+        interval = max(silence / _TICKS_PER_SILENCE, _LOOK_SECONDS)
         if outbox.unsent or now >= outbox.sent_at + interval:
             outbox.sent_at = now
             outbox.recent = {key: last for key, last in outbox.recent.items() if now - last[1] <= _PATIENCE_SECONDS}

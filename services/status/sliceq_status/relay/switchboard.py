@@ -2,6 +2,7 @@
 
 import asyncio
 import secrets
+import time
 from collections.abc import AsyncIterator, Iterator
 from contextlib import AsyncExitStack, aclosing, asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass, field
@@ -23,6 +24,8 @@ OPEN = "open"
 MOST_STREAMS = 10_000
 ANSWER_SECONDS = 5
 """For an agent to open the stream that it is asked for."""
+_RECONNECT_SECONDS = 3
+"""For an agent to come back, after its own restart or a replica's."""
 
 
 class _Line(NamedTuple):
@@ -68,8 +71,18 @@ class Switchboard:
     @asynccontextmanager
     async def stream(self, target: Target, wish: Wish, authorization: str | None) -> AsyncIterator[Socket]:
         async with AsyncExitStack() as stack:
-            socket = await stack.enter_async_context(self.stream_from_here(target))
-            yield socket or await self._from_a_peer(target, wish, authorization, stack)
+            give_up_at = time.monotonic() + _RECONNECT_SECONDS
+            while not (
+                socket := await stack.enter_async_context(self.stream_from_here(target))
+                or await self._from_a_peer(target, wish, authorization, stack)
+            ):
+                await stack.aclose()
+                if time.monotonic() >= give_up_at:
+                    cure = "" if self._peers else ", and that status has --peer if it has several replicas"
+                    problem = f"the agent of {target.machine} cannot be reached; check that it runs{cure}"
+                    raise Refused(Code.UNAVAILABLE, problem)
+                await asyncio.sleep(_RECONNECT_SECONDS / 10)
+            yield socket
 
     @asynccontextmanager
     async def stream_from_here(self, target: Target) -> AsyncIterator[Socket | None]:
@@ -101,7 +114,7 @@ class Switchboard:
 
     async def _from_a_peer(
         self, target: Target, wish: Wish, authorization: str | None, stack: AsyncExitStack
-    ) -> Socket:
+    ) -> Socket | None:
         async with aclosing(self._peers.connections(PEER_PATH, authorization)) as connections:
             async for connection in connections:
                 stack.push_async_callback(connection.close)
@@ -111,5 +124,4 @@ class Switchboard:
                         if await socket.send(msgspec.json.encode(wish)) and await socket.receive() == OPEN:
                             return socket
                 await connection.close()
-        cure = "" if self._peers else ", and that status has --peer if it has several replicas"
-        raise Refused(Code.UNAVAILABLE, f"the agent of {target.machine} cannot be reached; check that it runs{cure}")
+        return None
