@@ -9,6 +9,7 @@ from sliceq import SliceqError, State
 from sliceq.client.connection import Connection, Json
 from sliceq.model.accelerators import node_types
 from sliceq.model.causes import is_preemption, why_words, with_cause
+from sliceq.model.limits import MIB
 from sliceq.model.names import split_name
 from sliceq.model.times import span
 from sliceq_cli.job_words import command_words, counts_words, outcome_words
@@ -67,6 +68,7 @@ def _state(resource: Json) -> Styled:
 
 def _fields(resource: Json) -> dict[str, object]:
     tasks, job = resource.get("tasks"), resource.get("queuedResource", {}).get("job", {})
+    error = (resource.get("error") or {}).get("message")
     has_notice = is_preemption(resource.get("reason"), resource.get("cause"))
     awaited = [
         f"{split_name(each['name']).id} {_CONDITIONS.get(each['on'], each['on'])}"
@@ -77,7 +79,7 @@ def _fields(resource: Json) -> dict[str, object]:
         "State": _state(resource),
         **{_deed(step): step["actor"] for step in resource.get("history", []) if step.get("actor")},
         "Outcome": outcome_words(resource.get("outcome")),
-        "Error": (resource.get("error") or {}).get("message"),
+        "Error": error != (resource.get("outcome") or {}).get("message") and error,
         "Waits for": ", ".join(awaited),
         "Tasks": tasks and f"{tasks['total']:,}: {counts_words(tasks)}",
         "Array": "array" in resource and f"{split_name(resource['array']).id}, index {resource.get('index')}",
@@ -113,7 +115,7 @@ def _print_use(use: Json) -> None:
             host["host"],
             chip["chip"],
             None if busy is None else f"{busy:.0%}",
-            memory and f"{memory / 2**30:.1f} GiB",
+            memory and f"{memory / MIB:,.0f} MiB",
             idle,
         )
         for host in use.get("hosts", [])

@@ -140,7 +140,9 @@ def list_(
     if resources:
         print_resources(resources)
     else:
-        only = filters_in_words(project=client.project, location=client.location, owner=owner, state="/".join(states))
+        only = filters_in_words(
+            project=client.project, location=client.location, owner=owner, array=array, state="/".join(states)
+        )
         note(f"No {'live ' * only_live}requests{only}.")
     if not live and (hidden := len(found) - len(resources)):
         note(f"{hidden:,} finished; --all shows them.")

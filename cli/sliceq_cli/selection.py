@@ -20,7 +20,8 @@ states_option = click.option(
     "--state", "states", type=STATE, multiple=True, metavar="STATE", help="Only this state. Repeatable."
 )
 
-_AT_ONCE = 16
+_AT_ONCE = 64
+"""Calls that are in flight together share a commit."""
 
 
 def chosen_owner(client: Client, mine: bool) -> str | None:

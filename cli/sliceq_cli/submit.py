@@ -1,6 +1,7 @@
 """`sliceq submit`. It loads the views only to wait or to explain."""
 
 import hashlib
+import json
 import os
 import re
 import shutil
@@ -18,16 +19,13 @@ from sliceq.client.connection import Connection
 from sliceq.model.accelerators import type_name
 from sliceq.model.errors import quoted, some
 from sliceq.model.fleet import CPU
-from sliceq.model.limits import MIB
+from sliceq.model.limits import KIB, REQUEST_BYTES
 from sliceq.model.names import split_name
 from sliceq_cli.asking import after_options, array_option, ask_options, to_ask
 from sliceq_cli.exported import exported_as_text
 from sliceq_cli.job_words import exit_status
 from sliceq_cli.options import Duration, json_flag, request_id_option, with_connection
 from sliceq_cli.output import note, print_json
-
-_LONGEST_SCRIPT = 4 * MIB
-"""No request is larger. This only keeps a wrong file from being read whole."""
 
 
 class Work(NamedTuple):
@@ -63,9 +61,10 @@ def work_in(before: list[str], after: list[str] | None) -> Work:
 def _text_of(script: str) -> str:
     try:
         with click.open_file(script, "rb") as file:
-            content = file.read(_LONGEST_SCRIPT + 1)
-        if len(content) > _LONGEST_SCRIPT:
-            raise SliceqError(f"{script} is too large for a script. To run a program, put -- before it.")
+            content = file.read(REQUEST_BYTES + 1)
+        if len(content) > REQUEST_BYTES:
+            limit = f"a request's limit of {REQUEST_BYTES // KIB} KiB"
+            raise SliceqError(f"{script} is past {limit}. To run a program, put -- before it.")
         text: str = content.decode("utf-8-sig")
     except OSError as error:
         raise SliceqError(f"Cannot read {script}: {error.strerror}.") from None
@@ -105,6 +104,10 @@ def _environment(settings: tuple[str, ...], no_env: bool) -> dict[str, str]:
         if not (name and (equals or name in os.environ)):
             raise click.UsageError(f"--env {quoted(name)} is neither NAME=VALUE nor a variable that is set here.")
         variables[name] = value if equals else os.environ[name]
+    if len(json.dumps(variables)) > REQUEST_BYTES:
+        largest = max(variables, key=lambda name: len(variables[name]))
+        problem = f"Your environment is past a request's limit of {REQUEST_BYTES // KIB} KiB"
+        raise SliceqError(f"{problem}; its largest variable is {largest}. Unset some, or use --no-env and --env.")
     return variables
 
 

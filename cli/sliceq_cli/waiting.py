@@ -7,8 +7,7 @@ from functools import partial
 import click
 
 from sliceq import Client, ResourceView, State, TimedOut
-from sliceq.client.client import has_reached
-from sliceq.model.jobs import OutcomeStatus
+from sliceq.client.client import has_reached, has_succeeded
 from sliceq.model.lifecycle import OVER
 from sliceq_cli.describe import live_status
 from sliceq_cli.options import Duration, is_typed, json_flag, with_client
@@ -31,9 +30,7 @@ def await_end(client: Client, name: str, timeout: float | None) -> ResourceView:
 
 
 def _has_failed(resource: ResourceView) -> bool:
-    if resource.is_job:
-        return resource.outcome is None or resource.outcome.status is not OutcomeStatus.SUCCEEDED
-    return resource.state is State.FAILED
+    return not has_succeeded(resource) if resource.is_job else resource.state is State.FAILED
 
 
 @click.command()

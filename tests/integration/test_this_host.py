@@ -74,7 +74,7 @@ def test_logs_waits_for_a_script_that_runs_as_it_was_submitted_and_follows_its_r
         assert logs.stderr.readline() == b"sliceq: a is ACCEPTED\n"
         client.release("gate")
         assert (logs.communicate()[0], logs.returncode) == (b"--try 1\n--try 2\n", 0)
-    assert (command("wait a --end").exit_code, command("wait a gate --end").exit_code) == (0, 1)
+    assert [command(f"wait {what}").exit_code for what in ("a", "gate", "a --end", "a gate --end")] == [0, 1, 0, 1]
 
 
 def test_an_array_is_one_line_and_exits_as_its_first_failure():

@@ -26,6 +26,7 @@ from sliceq.model import names
 from sliceq.model.causes import with_cause
 from sliceq.model.errors import Code, Ended, Refused, TimedOut, Unavailable
 from sliceq.model.fleet import HostState
+from sliceq.model.jobs import OutcomeStatus
 from sliceq.model.lifecycle import FINISHED, OVER, State
 
 if TYPE_CHECKING:
@@ -38,7 +39,15 @@ _FIRST_LOOK_SECONDS = 1
 
 
 def has_reached(resource: ResourceView, state: State) -> bool:
-    return resource.state is state or (state is not State.ACTIVE and state in (s.state for s in resource.history))
+    if state is State.ACTIVE:  # a short job may be over before anyone looks
+        return resource.state is state or has_succeeded(resource)
+    return resource.state is state or state in (step.state for step in resource.history)
+
+
+def has_succeeded(resource: ResourceView) -> bool:
+    return (
+        resource.state in OVER and resource.outcome is not None and resource.outcome.status == OutcomeStatus.SUCCEEDED
+    )
 
 
 def _last_started_attempt(resource: ResourceView) -> int:
@@ -216,7 +225,10 @@ class Client(Connection):
         timeout: float | None = None,
         on_change: Callable[[ResourceView], None] | None = None,
     ) -> ResourceView:
-        """Until it is ACTIVE now, or is or has been in any other state. Raises `Ended` or `TimedOut`."""
+        """Until it is ACTIVE now or its job has succeeded; or is or has been in any other state.
+
+        Raises `Ended` or `TimedOut`.
+        """
         state = State(state.upper())
         for resource in self.follow(name, timeout=timeout):
             if on_change:

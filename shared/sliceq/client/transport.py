@@ -113,7 +113,10 @@ class Transport:
     def chunks(self, path: str, *, patience: float | None = _READ_SECONDS, **params: Any) -> Iterator[bytes]:
         """A body as it comes. It is tried once."""
         with self._open(self.url_of(path, **params), patience=patience) as response:
-            yield from response.iter_stream()
+            try:
+                yield from response.iter_stream()
+            except _NO_ANSWER:
+                raise Unavailable(f"The answer from sliceq at {self.url} was cut short; ask again.") from None
 
     def stream(self, path: str, **params: Any) -> Iterator[ServerSentEvent]:
         """It ends only by raising. Status writes each field of an event once, on one line."""
