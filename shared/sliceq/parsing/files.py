@@ -1,5 +1,6 @@
 """Files that people write: their text, and YAML in which every scalar stays text."""
 
+import io
 from pathlib import Path
 from typing import Any
 
@@ -38,17 +39,30 @@ class _TextLoader(yaml.SafeLoader):
         return node
 
 
-def read_text(path: Path, most_bytes: int | None = None) -> str:
+def read_bytes(path: Path, most_bytes: int | None = None) -> bytes:
     """The path `-` is standard input."""
     path = Path("/dev/stdin") if path == Path("-") else path
     try:
         if most_bytes is not None and path.stat().st_size > most_bytes:
             raise SliceqError(f"{path}: the file is past the limit of {most_bytes} bytes")
-        return path.read_text(encoding="utf-8-sig")
+        return path.read_bytes()
     except OSError as error:
         raise SliceqError(f"{path}: {error.strerror}") from None
+
+
+def lines_in(data: bytes, errors: str = "strict") -> io.TextIOWrapper:
+    return io.TextIOWrapper(io.BytesIO(data), "utf-8-sig", errors)
+
+
+def text_in(path: Path, data: bytes) -> str:
+    try:
+        return lines_in(data).read()
     except UnicodeDecodeError:
         raise SliceqError(f"{path}: the file is not UTF-8 text; save it as UTF-8") from None
+
+
+def read_text(path: Path, most_bytes: int | None = None) -> str:
+    return text_in(path, read_bytes(path, most_bytes))
 
 
 def read_json_object(path: Path) -> JsonObject:

@@ -17,6 +17,7 @@ K = TypeVar("K", str, int)
 
 @dataclass(slots=True)
 class Job:
+    name: str
     project: str
     chips: int
     arrival: Millis
@@ -28,6 +29,8 @@ class Job:
     """Its run limit ended it, and it is not known to have been done by then."""
     has_finished: bool = False
     """It was released, deleted or cut, and did not fail or lose its chips for good."""
+    recorded_wait: Millis | None = None
+    """How long it waited under the scheduler whose history this is."""
 
 
 class Snapshot(NamedTuple):
@@ -39,14 +42,21 @@ class Snapshot(NamedTuple):
     queued: int
 
 
+def _spread(waits: list[float], *names: str) -> dict[str, float]:
+    """The mean, p99 and longest of sorted waits."""
+    figures = (sum(waits) / len(waits), waits[math.ceil(0.99 * len(waits)) - 1], waits[-1]) if waits else (0.0,) * 3
+    return {f"{name}WaitSeconds": figure for name, figure in zip(names, figures, strict=True)}
+
+
 def figures_of(jobs: list[Job]) -> dict[str, float]:
     waits = sorted(job.wait / SECOND for job in jobs if job.wait is not None)
+    recorded = sorted(j.recorded_wait / SECOND for j in jobs if j.wait is not None and j.recorded_wait is not None)
+    beside = {"recorded": len(recorded), **_spread(recorded, "recordedMean", "recordedP99", "recordedMax")}
     return {
         "jobs": len(jobs),
         "started": len(waits),
-        "meanWaitSeconds": sum(waits) / len(waits) if waits else 0.0,
-        "p99WaitSeconds": waits[math.ceil(0.99 * len(waits)) - 1] if waits else 0.0,
-        "maxWaitSeconds": waits[-1] if waits else 0.0,
+        **_spread(waits, "mean", "p99", "max"),
+        **(beside if recorded else {}),
         "preemptions": sum(job.preemptions for job in jobs),
         "cut": sum(job.is_cut for job in jobs),
         "unfinished": sum(not job.has_finished for job in jobs),
@@ -83,7 +93,8 @@ class Summary:
 
     def _observe_move(self, event: Event, fact: StateChanged) -> None:
         if fact.spec:
-            self.jobs[fact.uid] = Job(split_name(event.subject).project, fact.spec.chips, fact.spec.arrival)
+            project = split_name(event.subject).project
+            self.jobs[fact.uid] = Job(event.subject, project, fact.spec.chips, fact.spec.arrival)
         job = self.jobs[fact.uid]
         if fact.to is State.ACTIVE and job.wait is None:
             job.wait = event.time - job.arrival

@@ -46,8 +46,11 @@ class Arrival(NamedTuple):
 
 
 def read_workload(path: Path, fleets: dict[str, Fleet]) -> list[Arrival]:
+    return arrivals_in(path, read_text(path), fleets)
+
+
+def arrivals_in(path: Path, text: str, fleets: dict[str, Fleet]) -> list[Arrival]:
     """In order of time, then of line."""
-    text = read_text(path)
     try:
         arrivals = _commands(text, fleets) if _JSON_LINES.match(text) else _jobs(text, fleets)
         return sorted(arrivals, key=lambda arrival: arrival.at)
