@@ -50,6 +50,7 @@ bench: $(READY) java
 	$(BIN)/python -m benchmarks.jobs $(if $(SLURM),$(SLURM)-jobs)
 	$(BIN)/python -m benchmarks.agents
 	$(BIN)/python -m benchmarks.scaling
+	$(BIN)/python -m benchmarks.histories
 	$(BIN)/python -m benchmarks.memory
 	$(BIN)/python -m benchmarks.agents
 	$(BIN)/python -m benchmarks.explanations $(TRACES)

@@ -8,10 +8,11 @@ import click
 
 from sliceq import Client, HostState, HostView, SliceqError
 from sliceq.client.fleet_views import fleets_json, hardware_of
+from sliceq.model import limits
 from sliceq.model.fleet import Fleet
 from sliceq_cli.fleet_changes import fleet_changes
 from sliceq_cli.options import FILE, json_flag, note_no_effect, with_client
-from sliceq_cli.output import host_ranges, print_further_table, print_json, print_table, printable
+from sliceq_cli.output import host_ranges, note, print_further_table, print_json, print_table, printable
 
 
 @click.group()
@@ -61,6 +62,27 @@ def _print_pools(locations: dict[str, Any], hosts: Sequence[HostView]) -> None:
             driver = pool["driver"]["kind"] + (f" ({pool['chip']})" if "chip" in pool else "")
             rows.append((location, name, driver, pool["chipsPerHost"], *counts, host_ranges(h.host for h in own)))
     print_table(["LOCATION", "POOL", "DRIVER", "PER HOST", "CHIPS", "HELD", "FREE", "HOSTS"], rows)
+
+
+@fleet.command("import")
+@click.argument("slurm_conf", type=FILE)
+@click.option("--topology", type=FILE, help="Slurm's topology.conf, for racks and blocks.")
+@click.option("--gres", type=FILE, help="Slurm's gres.conf, for the GPUs' types.")
+@click.option(
+    "--cpu-cores",
+    type=click.IntRange(0, limits.CORES_PER_HOST),
+    help="How many cores each GPU host gives to a cpu pool; by default a quarter of the smallest one's.",
+)
+def import_(slurm_conf: Path, topology: Path | None, gres: Path | None, cpu_cores: int | None) -> None:
+    """Print a fleet file made from Slurm's configuration. What it leaves out is listed on standard error."""
+    from sliceq.parsing.importing.slurm_fleet import import_fleet
+
+    imported = import_fleet(slurm_conf, topology, gres, cpu_cores)
+    click.echo(imported.fleet_file, nl=False)
+    if imported.left_out:
+        note("Left out:")
+    for remark in imported.left_out:
+        note(f"- {remark}")
 
 
 @fleet.command()

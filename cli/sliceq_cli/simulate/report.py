@@ -1,7 +1,7 @@
 """A simulation's results as one HTML file that needs nothing else."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from html import escape
 from itertools import pairwise
 
@@ -65,10 +65,10 @@ def _table(table: Table) -> str:
     return f"<table>{''.join(f'<tr>{row}</tr>' for row in cells)}</table>"
 
 
-def report(summary: Summary, workload: str) -> str:
+def report(summary: Summary, workload: str, remarks: Sequence[Table] = ()) -> str:
     title = escape(f"Simulation of {workload}")
     return (
         f'<!doctype html><html lang="en"><meta charset="utf-8"><title>{title}</title><style>{_STYLE}</style>'
         f"<h1>{title}</h1><p>{headline(summary)}</p>{_charts(summary.snapshots())}"
-        f"{''.join(map(_table, tables(summary)))}</html>\n"
+        f"{''.join(map(_table, [*tables(summary), *remarks]))}</html>\n"
     )

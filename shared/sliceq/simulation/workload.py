@@ -111,14 +111,16 @@ def _jobs(text: str, fleets: dict[str, Fleet]) -> Iterator[Arrival]:
         kind, id_ = tuple(map(row.text, ("chips", *OPTIONAL))), row.text("id") or ""
         if kind not in checked or not is_id(id_):
             checked[kind] = _create(row, location_of[pool], fleets[location_of[pool]], pool)
-        create = _renamed(checked[kind], id_, at)
+        create = renamed(checked[kind], id_, at)
         if lines.setdefault(create.name, row.line) != row.line:
             raise BadRow(row.line, f"the id {row.text('id')} is on line {lines[create.name]} too")
         yield Arrival(at, row.line, create, _millis(row.line, "duration", row.seconds("duration")))
 
 
-def _renamed(create: Create, id_: str, at: Millis) -> Create:
-    spec = replace(create.spec, arrival=at, nodes=(Node(id_, create.spec.chips),))
+def renamed(create: Create, id_: str, at: Millis) -> Create:
+    alike = create.spec.nodes
+    nodes = tuple(Node(f"{id_}-{index}" if len(alike) > 1 else id_, node.chips) for index, node in enumerate(alike))
+    spec = replace(create.spec, arrival=at, nodes=nodes)
     return replace(create, name=str(split_name(create.name)._replace(id=id_)), spec=spec)
 
 

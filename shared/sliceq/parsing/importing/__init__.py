@@ -1,0 +1,1 @@
+"""Files of other schedulers: Slurm's configuration, and histories of jobs."""

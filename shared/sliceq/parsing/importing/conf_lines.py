@@ -1,0 +1,100 @@
+"""The syntax that slurm.conf, gres.conf and topology.conf share."""
+
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from sliceq.model import limits
+from sliceq.model.errors import SliceqError, quoted
+from sliceq.parsing import hostlists
+from sliceq.parsing.documents import Invalid
+from sliceq.parsing.files import lines_in, read_bytes
+
+_BEFORE_A_COMMENT = re.compile(r"(?:\\.?|[^\\#])*+")
+_INCLUDE = re.compile(r"include\s+(?!=)(.+)", re.IGNORECASE)
+# `Nodes= State=UP` has an empty list, and `Nodes= a` has not.
+_PAIR = re.compile(r'\s*([\w.]+)\s*=(?:(?=\s+[\w.]+=)|\s*(?:"([^"]*)"|(?!")(\S*)))(?=\s|$)')
+_MOST_FILES = 1000
+
+
+class Setting(NamedTuple):
+    key: str
+    """As it was written."""
+    value: str
+    place: str
+
+    def wrong(self, problem: str) -> SliceqError:
+        return SliceqError(f"{self.place}: {self.key}: {problem}")
+
+    def whole(self) -> int:
+        if not re.fullmatch(r"[0-9]{1,9}", self.value):
+            raise self.wrong(f"{quoted(self.value)} is not a whole number")
+        return int(self.value)
+
+    def hosts(self) -> list[str]:
+        try:
+            return hostlists.expand(self.value)
+        except Invalid as error:
+            raise self.wrong(error.problem) from None
+
+
+Line = dict[str, Setting]
+"""By key in lower case. The first key says what the line is about."""
+
+
+def value_of(line: Line, key: str) -> str:
+    return line[key].value if key in line else ""
+
+
+def _statements(path: Path) -> Iterator[tuple[str, str]]:
+    """Each with its place: comments gone, continued lines joined, and escapes undone."""
+    parts: list[str] = []
+    # Old comments are often in another encoding.
+    for number, text in enumerate([*lines_in(read_bytes(path, limits.ADMIN_BYTES), "replace"), ""], 1):
+        text = _BEFORE_A_COMMENT.findall(text)[0].rstrip()
+        is_continued = (len(text) - len(text.rstrip("\\"))) % 2 == 1
+        parts.append(text[:-1] if is_continued else text)
+        if not is_continued:
+            if statement := re.sub(r"\\(.)", r"\1", "".join(parts)).strip():
+                yield f"{path}: line {number + 1 - len(parts)}", statement
+            parts = []
+
+
+def _line(place: str, statement: str) -> Line:
+    line, position = {}, 0
+    while position < len(statement):
+        pair = _PAIR.match(statement, position)
+        if pair is None:
+            raise SliceqError(f"{place}: {quoted(statement[position:].strip())} is not Key=Value")
+        line[pair[1].lower()] = Setting(pair[1], pair[2] or pair[3] or "", place)
+        position = pair.end()
+    return line
+
+
+def read_lines(path: Path, cluster: str = "") -> list[Line]:
+    """With each `Include` in place. In its path, `%c` is the cluster's name."""
+    lines: list[Line] = []
+    files = 0
+
+    def read(file: Path, includers: tuple[Path, ...]) -> None:
+        nonlocal cluster, files
+        for place, statement in _statements(file):
+            if not (include := _INCLUDE.fullmatch(statement)):
+                lines.append(_line(place, statement))
+                cluster = value_of(lines[-1], "clustername").lower() or cluster
+                continue
+            # Slurm 22.05 looks beside the file that includes, and its manual says beside slurm.conf.
+            wanted, files = include[1].replace("%c", cluster), files + 1
+            included = next(filter(os.path.isfile, (file.parent / wanted, path.parent / wanted)), None)
+            if included is None:
+                raise SliceqError(f"{place}: there is no file {quoted(wanted)}; copy it too, and give its path here")
+            if included.resolve() in includers:
+                raise SliceqError(f"{place}: {included} includes itself")
+            if files > _MOST_FILES:
+                raise SliceqError(f"{place}: past the limit of {_MOST_FILES} included files")
+            read(included, (*includers, included.resolve()))
+
+    read(path, (path.resolve(),))
+    return lines

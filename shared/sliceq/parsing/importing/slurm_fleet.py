@@ -1,0 +1,183 @@
+"""A fleet file from Slurm's configuration."""
+
+import re
+from collections import Counter
+from collections.abc import Container
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import yaml
+
+from sliceq.model import limits
+from sliceq.model.accelerators import is_tpu
+from sliceq.model.constraint import WORD
+from sliceq.model.errors import SliceqError, quoted
+from sliceq.model.fleet import CPU
+from sliceq.model.names import is_id
+from sliceq.parsing.documents import Invalid, validate
+from sliceq.parsing.fleet import FleetDocument
+from sliceq.parsing.host_ranges import compact
+from sliceq.parsing.importing.conf_lines import Line, read_lines, value_of
+from sliceq.parsing.importing.gres import GresConf
+from sliceq.parsing.importing.omissions import Omissions
+from sliceq.parsing.importing.slurm_conf import CORE_FACTORS, Cluster, cores_of, items_of, read_cluster, state_remark
+from sliceq.parsing.importing.slurm_pools import Draft, draft_pools
+from sliceq.parsing.importing.topology import Place, read_places
+
+GPU_ATTRIBUTE = "gpu"
+"""The attribute of a rack that has the type of its GPUs."""
+
+_CARRIED_SETTINGS = {"clustername", "schedulertype", "grestypes", "topologyplugin"}
+_CARRIED_OF_NODES = {"nodename", "cpus", *CORE_FACTORS, "gres", "features", "state", "nodehostname"}
+_CARRIED_OF_PARTITIONS = {"partitionname", "nodes", "default", "maxtime", "defaulttime", "maxcpuspernode", "gracetime"}
+_ACCESS = re.compile(r"(allow|deny)(groups|accounts|qos)|rootonly|allocnodes")
+
+
+class Imported(NamedTuple):
+    fleet_file: str
+    left_out: list[str]
+
+
+def import_fleet(conf: Path, topology: Path | None, gres: Path | None, cpu_cores: int | None) -> Imported:
+    omissions = Omissions()
+    cluster = read_cluster(read_lines(conf), omissions)
+    name = value_of(cluster.settings, "clustername").lower()
+    places = read_places(read_lines(topology, name), omissions) if topology else None
+    drafts = draft_pools(cluster, GresConf(read_lines(gres, name) if gres else []), cpu_cores, omissions)
+    if not drafts:
+        why = "; ".join(omissions.lines()) or "it needs NodeName and PartitionName lines"
+        raise SliceqError(f"{conf}: no host can be carried over: {why}")
+    pools = {
+        pool: _pool(draft, cluster, _racks(draft, cluster, places, omissions), omissions)
+        for pool, draft in _named(drafts, omissions).items()
+    }
+    kept = {host for draft in drafts for host in draft.hosts}
+    _list_the_rest_of_nodes(cluster, kept, places, omissions)
+    _list_the_rest_of_partitions(cluster, kept, omissions)
+    _list_the_rest_of_settings(cluster, topology is not None, omissions)
+    document = {"locations": {_free_id(name or "cluster", ()): {"pools": pools}}}
+    try:
+        validate(FleetDocument, document).to_fleets()
+    except Invalid as error:
+        raise SliceqError(f"{conf}: the fleet would be refused: {error}") from None
+    return Imported(yaml.safe_dump(document, sort_keys=False, default_flow_style=None, width=120), omissions.lines())
+
+
+def _free_id(wanted: str, taken: Container[str]) -> str:
+    stem = re.sub(r"[^A-Za-z0-9_.+-]", "_", wanted)[: limits.ID_LENGTH - 8]
+    name, number = stem, 1
+    while name in taken or not is_id(name):
+        name, number = f"{stem}.{number + 1}", number + 1
+    return name
+
+
+def _named(drafts: list[Draft], omissions: Omissions) -> dict[str, Draft]:
+    """A pool has its partition's name. The pools of a partition of mixed hardware add what tells them apart."""
+    real = [draft for draft in drafts if not draft.is_invented]
+    pieces = Counter(draft.partition.name for draft in real)
+    sizes = Counter((draft.partition.name, draft.hardware.gpu) for draft in real)
+    names: dict[str, Draft] = {}
+    for draft in drafts:
+        partition, (chips, gpu) = draft.partition.name, draft.hardware
+        if draft.is_invented:
+            wanted = f"{CPU}-shared" if CPU in pieces else CPU
+        elif pieces[partition] == 1 and not is_tpu(partition):
+            wanted = partition
+        elif gpu is None:
+            wanted = f"{partition}-{chips}cores" if sizes[partition, gpu] > 1 else f"{partition}-{CPU}"
+        else:
+            wanted = f"{partition}-{gpu or 'gpu'}" + f"x{chips}" * (sizes[partition, gpu] > 1)
+        name = _free_id(wanted, names)
+        names[name] = draft
+        if not draft.is_invented and name != partition:
+            why = "a pool's hosts are alike" if pieces[partition] > 1 else "no pool can have that name"
+            omissions.add(f"the name {partition}, since {why}; the pool is {name}", *draft.hosts)
+    return names
+
+
+def _pool(draft: Draft, cluster: Cluster, racks: dict[str, Any], omissions: Omissions) -> dict[str, Any]:
+    partition, most, usual = draft.partition, draft.partition.max_seconds, draft.partition.default_seconds
+    if most == 0:
+        omissions.add(f"partition {partition.name}: MaxTime=0; its pool has no limit")
+    if usual:
+        omissions.add(f"partition {partition.name}: DefaultTime")
+    pool = {
+        "chip": CPU if draft.hardware.gpu is None else None,
+        "chipsPerHost": draft.hardware.chips,
+        "driver": {"kind": "agent"},
+        "maxRunSeconds": most or None,
+        "noticeSeconds": (partition.line["gracetime"].whole() or None) if "gracetime" in partition.line else None,
+        "backfill": False if value_of(cluster.settings, "schedulertype").lower() == "sched/builtin" else None,
+        "racks": racks,
+    }
+    return {key: value for key, value in pool.items() if value is not None}
+
+
+def _attributes(host: str, node: Line, gpu: str | None, omissions: Omissions) -> dict[str, str]:
+    attributes = {GPU_ATTRIBUTE: gpu[: limits.ID_LENGTH]} if gpu else {}
+    for feature in sorted(set(items_of(node, "features"))):
+        if feature in attributes or not WORD.fullmatch(feature) or len(feature) > limits.ID_LENGTH:
+            omissions.add(f"the feature {quoted(feature)}, which cannot be an attribute's name here", host)
+        else:
+            attributes[feature] = "true"
+    return attributes
+
+
+def _racks(draft: Draft, cluster: Cluster, places: dict[str, Place] | None, omissions: Omissions) -> dict[str, Any]:
+    """Attributes belong to racks, so hosts with other features are another rack."""
+    groups: dict[tuple[Place | None, tuple[tuple[str, str], ...]], list[str]] = {}
+    for host in draft.hosts:
+        attributes = _attributes(host, cluster.nodes[host], draft.hardware.gpu, omissions)
+        groups.setdefault(((places or {}).get(host), tuple(attributes.items())), []).append(host)
+    racks: dict[str, Any] = {}
+    for (place, pairs), hosts in groups.items():
+        if place and place.rack in racks:
+            omissions.add(f"being in one rack with the rest of {place.rack}, whose features differ", *hosts)
+        if places is not None and place is None:
+            omissions.add("a rack and a block, since the topology has none for them", *hosts)
+        rack = {"hosts": compact(hosts), "block": place and place.block, "attributes": dict(pairs)}
+        racks[_free_id(place.rack if place else "rack", racks)] = {key: value for key, value in rack.items() if value}
+    return racks
+
+
+def _list_the_rest_of_nodes(
+    cluster: Cluster, kept: set[str], places: dict[str, Place] | None, omissions: Omissions
+) -> None:
+    for host, node in cluster.nodes.items():
+        if host not in kept:
+            continue
+        if value_of(node, "state").upper() not in ("", "UNKNOWN", "IDLE"):
+            omissions.add(state_remark(node["state"].value), host)
+        if "cpus" in node and node["cpus"].whole() != cores_of(node):
+            omissions.add(f"CPUs={node['cpus'].value}; its sockets and cores make {cores_of(node)}, as in Slurm", host)
+        if value_of(node, "nodehostname") not in ("", node["nodename"].value):
+            omissions.add("NodeHostname; give each agent its NodeName with --host", host)
+        for key in node:
+            if key not in _CARRIED_OF_NODES:
+                omissions.add(node[key].key, host)
+    if strangers := [host for host in places or {} if host not in cluster.nodes]:
+        omissions.add("in the topology, but in no NodeName line", *strangers)
+
+
+def _list_the_rest_of_partitions(cluster: Cluster, kept: set[str], omissions: Omissions) -> None:
+    for partition in cluster.partitions:
+        carried = _CARRIED_OF_PARTITIONS | ({"state"} if partition.is_up else set())
+        rest = {key: f"{setting.key}={setting.value}" for key, setting in partition.line.items() if key not in carried}
+        if not kept.intersection(partition.hosts):
+            omissions.add(f"partition {partition.name}, which has no hosts to carry over")
+        elif rest:
+            is_guarded = any(
+                _ACCESS.fullmatch(key) and partition.line[key].value.upper() not in ("ALL", "NO") for key in rest
+            )
+            warning = "; any project may use its hosts until the fleet has quotas" * is_guarded
+            omissions.add(f"partition {partition.name}: {' '.join(rest.values())}{warning}")
+
+
+def _list_the_rest_of_settings(cluster: Cluster, has_topology: bool, omissions: Omissions) -> None:
+    if not has_topology and re.search("tree|block", value_of(cluster.settings, "topologyplugin").lower()):
+        omissions.add("the topology; give topology.conf with --topology")
+    if value_of(cluster.settings, "accountingstoragetype").lower().endswith("slurmdbd"):
+        omissions.add("accounts, shares, QOS and reservations, which are in Slurm's database; add `projects`")
+    # Only their names, since a value may be a password.
+    if settings := [setting.key for key, setting in cluster.settings.items() if key not in _CARRIED_SETTINGS]:
+        omissions.add(f"the settings {', '.join(settings)}")
