@@ -121,6 +121,14 @@ def test_operators_drain_hosts_and_change_the_fleet(user, tmp_path):
         assert "hosts in use would be removed" in user(line, file).stderr
 
 
+def test_an_imported_fleet_can_be_applied(user, tmp_path):
+    conf = f"ClusterName={user.client.location}\nNodeName=g[1-2] CPUs=16 Gres=gpu:t4:2\nPartitionName=t4 Nodes=ALL"
+    (tmp_path / "slurm.conf").write_text(conf)
+    (tmp_path / "fleet.yaml").write_text(user("fleet import", tmp_path / "slurm.conf").stdout)
+    assert user("fleet apply", tmp_path / "fleet.yaml").exit_code == 0
+    assert sorted((host.pool, host.chips) for host in user.client.hosts()) == [("cpu", 4)] * 2 + [("t4", 2)] * 2
+
+
 def test_watch_prints_events_as_they_come(user):
     with user.spawn("watch --json --from-start") as watch:
         user("create a --type gpu-1")

@@ -1,5 +1,6 @@
 """Another scheduler's history, as a workload with the waits that it gave."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from itertools import islice
@@ -13,6 +14,7 @@ from sliceq.parsing.files import lines_in
 from sliceq.parsing.importing.recorded import REPEATED, Recorded, Unusable
 from sliceq.parsing.importing.sacct import SacctReader, find_header
 from sliceq.parsing.importing.swf import is_swf, read_swf_row
+from sliceq.simulation.job_table import REQUIRED
 from sliceq.simulation.recorded_requests import RecordedRequests
 from sliceq.simulation.summary import Summary
 from sliceq.simulation.workload import Arrival, renamed
@@ -70,14 +72,21 @@ class Recording:
             job.recorded_wait = self._waits.get(job.name)
 
 
+def _is_of_our_own_formats(line: str) -> bool:
+    """A command, or the header of a CSV of jobs."""
+    return line.lstrip().startswith("{") or set(REQUIRED) <= set(re.findall(r"\w+", line.lower()))
+
+
 def _reader_of(data: bytes) -> tuple[Callable[[str], Recorded | None], int] | None:
     """What reads a row, and how many lines come before the rows."""
-    if is_swf([*islice((line[:_HEAD_WIDTH] for line in lines_in(data, "replace") if line[0] != ";"), _HEAD_LINES)]):
-        return read_swf_row, 0
-    head = [line[:_HEAD_WIDTH] for line in islice(lines_in(data, "replace"), _HEAD_LINES)]
-    if any(line.lstrip().startswith("{") for line in head[:1]) or (header := find_header(head)) is None:
+    lines = ((number, line[:_HEAD_WIDTH]) for number, line in enumerate(lines_in(data, "replace"), 1))
+    head = dict(islice(((number, line) for number, line in lines if not line.startswith(";")), _HEAD_LINES))
+    if any(map(_is_of_our_own_formats, head.values())):
         return None
-    return SacctReader(head[header]).read_row, header + 1
+    if is_swf([*head.values()]):
+        return read_swf_row, 0
+    header = find_header(head)
+    return None if header is None else (SacctReader(head[header]).read_row, header)
 
 
 def read_recording(path: Path, data: bytes, fleets: dict[str, Fleet], pool: str | None = None) -> Recording | None:

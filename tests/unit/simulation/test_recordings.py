@@ -193,5 +193,8 @@ def test_a_history_that_cannot_be_used_says_what_to_run(simulate, text, words):
     assert words in result.stderr
 
 
-def test_a_csv_with_a_column_of_job_ids_is_still_a_csv(simulate):
-    assert json.loads(simulate("id|submit|duration|chips|JobID\na|0|1|1|7\n", "--json").stdout)["started"] == 1
+@pytest.mark.parametrize(
+    "text", ["id|submit|duration|chips|JobID\na|0|1|1|7\n", "id submit duration chips a b c d e f\n1" + " 1" * 9]
+)
+def test_a_csv_that_looks_like_a_history_is_still_a_csv(simulate, text):
+    assert json.loads(simulate(text.replace(" ", "\t"), "--json").stdout)["started"] == 1

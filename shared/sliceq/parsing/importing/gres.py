@@ -45,6 +45,8 @@ class GresConf:
     def __init__(self, lines: list[Line]) -> None:
         self._lines: dict[str, list[Line]] = {}
         for line in lines:
+            if not {"name", "autodetect"} & line.keys():
+                raise next(iter(line.values())).wrong("a line here needs Name or AutoDetect")
             if value_of(line, "name").lower() == "gpu":
                 for host in line["nodename"].hosts() if "nodename" in line else [_EVERY_HOST]:
                     self._lines.setdefault(host, []).append(line)
@@ -63,6 +65,8 @@ class GresConf:
         if found.total() != declared.total():
             omissions.add(f"the {found.total()} GPUs of gres.conf; slurm.conf says {declared.total()}", host)
             return declared
+        if any({"cores", "cpus", "links"} & line.keys() for line in lines):
+            omissions.add("Cores and Links of gres.conf; GPUs share their host's cores equally", host)
         numbers = sorted(int(match[1]) for file in files if (match := re.fullmatch(r"_dev_nvidia([0-9]+)", file)))
         if numbers != list(range(len(numbers))):
             omissions.add("which device files are used; the agent takes a host's GPUs from the first on", host)

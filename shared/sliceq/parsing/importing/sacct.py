@@ -51,15 +51,12 @@ def _columns(line: str) -> list[str]:
     return [cell.strip().lower() for cell in line.split("|")]
 
 
-def find_header(head: Sequence[str]) -> int | None:
-    """The index of its header, or None if this is no output of sacct."""
-    words = [set(re.findall(r"\w+", line.lower())) for line in head]
-    if any({"duration", "chips"} <= each for each in words):
-        return None
-    for index, line in enumerate(head):
+def find_header(head: dict[int, str]) -> int | None:
+    """The number of the header, among the first lines, or None if this is no output of sacct."""
+    for number, line in head.items():
         if "|" in line and {"jobid", "jobidraw"}.intersection(_columns(line)):
-            return index
-    if any({"jobid", "jobidraw"} & each for each in words) or re.match(r"[0-9_]+\|", "".join(head[:1])):
+            return number
+    if re.search(r"\A[0-9_]+\||\b(?i:jobid(raw)?)\b", "".join(head.values())):
         raise SliceqError(f"sacct's output needs its header, and bars between its cells; use: {COMMAND}")
     return None
 

@@ -11,6 +11,7 @@ from sliceq.parsing.typed_times import NO_LIMIT
 
 _SYNONYMS = {"procs": "cpus", "feature": "features"}
 CORE_FACTORS = ("boards", "sockets", "socketsperboard", "corespersocket", "threadspercore")
+_NEVER_FIRST = {"cpus", *CORE_FACTORS, "gres", "features", "realmemory", "state", "nodes", "maxtime", "defaulttime"}
 
 
 @dataclass
@@ -61,6 +62,8 @@ def read_cluster(lines: list[Line], omissions: Omissions) -> Cluster:
     for written in lines:
         line = {_SYNONYMS.get(key, key): setting for key, setting in written.items()}
         kind, first = next(iter(line.items()))
+        if kind in defaults and not first.value:
+            raise first.wrong("is empty")
         if kind in defaults and first.value.lower() == "default":
             defaults[kind] |= line
         elif kind == "nodename":
@@ -73,6 +76,8 @@ def read_cluster(lines: list[Line], omissions: Omissions) -> Cluster:
             node_sets[first.value] = line
         elif kind == "downnodes":
             omissions.add(state_remark(value_of(line, "state") or "DOWN"), *first.hosts())
+        elif kind in _NEVER_FIRST or defaults.keys() & line.keys():
+            raise first.wrong("a line cannot start with this; does the line before it lack a \\ at its end?")
         else:
             cluster.settings |= line
     members = {name: _members(line, cluster) for name, line in node_sets.items()}

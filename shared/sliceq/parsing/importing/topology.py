@@ -36,12 +36,19 @@ def read_places(lines: list[Line], omissions: Omissions) -> dict[str, Place]:
     return places
 
 
-def _tops(groups: dict[str, Line], omissions: Omissions) -> dict[str, str]:
-    """For each switch, the top one above it that reaches most. Slurm runs no job across two of those."""
+def _children(groups: dict[str, Line]) -> dict[str, list[str]]:
     children = {name: line["switches"].hosts() if "switches" in line else [] for name, line in groups.items()}
     for name, below in children.items():
+        if "switchname" in groups[name] and not below and "nodes" not in groups[name]:
+            raise groups[name]["switchname"].wrong("a switch needs Nodes or Switches")
         if unknown := [child for child in below if child not in groups]:
             raise groups[name]["switches"].wrong(f"no line defines {some(unknown)}")
+    return children
+
+
+def _tops(groups: dict[str, Line], omissions: Omissions) -> dict[str, str]:
+    """For each leaf, the top switch above it that reaches most. Slurm runs no job across two of those."""
+    children = _children(groups)
     reach = {name: _reach(name, children) for name in groups}
     for name, below in children.items():
         if any(name in reach[child] for child in below):
