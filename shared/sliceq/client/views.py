@@ -178,6 +178,7 @@ class CallerView(View):
     name: str | None
     projects: list[str]
     operator: bool
+    admin: list[str] = Field([], description="The projects in which the user may change anyone's request")
 
 
 class EventView(View):

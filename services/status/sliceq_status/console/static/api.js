@@ -1,6 +1,7 @@
 // The one door to the server.
 
-const TOKEN = "sliceq-token";
+import { authorization, keepToken } from "./session.js";
+
 const TIMEOUT_MS = 30_000;
 const ANSWERS_KEPT = 12;
 const answers = new Map();
@@ -14,11 +15,8 @@ export class Refusal extends Error {
   }
 }
 
-export const hasToken = () => sessionStorage.getItem(TOKEN) !== null;
-
 export function setToken(token) {
-  if (token) sessionStorage.setItem(TOKEN, token);
-  else sessionStorage.removeItem(TOKEN);
+  keepToken(token);
   answers.clear();
 }
 
@@ -31,8 +29,7 @@ export function queryOf(parameters) {
 export async function get(segments, parameters = {}) {
   const url = `sliceq/v1/${segments.map(encodeURIComponent).join("/")}${queryOf(parameters)}`;
   const known = answers.get(url);
-  const headers = {};
-  if (hasToken()) headers.Authorization = `Bearer ${sessionStorage.getItem(TOKEN)}`;
+  const headers = await authorization();
   if (known) headers["If-None-Match"] = known.etag;
   const response = await fetch(url, { headers, cache: "no-store", signal: AbortSignal.timeout(TIMEOUT_MS) });
   if (response.status === 304) return remember(url, known);

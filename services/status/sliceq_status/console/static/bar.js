@@ -1,8 +1,8 @@
 // The bar at the top of every page.
 
-import { hasToken } from "./api.js";
 import { h } from "./dom.js";
 import { go, linkTo } from "./route.js";
+import { hasToken } from "./session.js";
 
 const TABS = { queue: "Queue", fleet: "Fleet", projects: "Projects" };
 

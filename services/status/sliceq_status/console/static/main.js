@@ -7,10 +7,11 @@ import { rankProjects } from "./colours.js";
 import { patch } from "./dom.js";
 import { onKey } from "./keys.js";
 import * as fleet from "./pages/fleet.js";
-import { noFleet, notShown, signIn } from "./pages/notices.js";
+import { noFleet, notShown } from "./pages/notices.js";
 import * as projects from "./pages/projects.js";
 import * as queue from "./pages/queue.js";
 import * as request from "./pages/request.js";
+import { signIn } from "./pages/sign_in.js";
 import { currentRoute } from "./route.js";
 import { clock, now, setServerTime, tick } from "./time.js";
 
@@ -48,8 +49,8 @@ function useToken(token) {
   refresh();
 }
 
-function afterFailure(error) {
-  if (error.status === 401) return { title: "Sign in", view: () => signIn(useToken), needsToken: true };
+async function afterFailure(error) {
+  if (error.status === 401) return { title: "Sign in", view: await signIn(useToken, refresh), needsToken: true };
   if (error.status < 500 && error.status !== 429) return { view: () => notShown(error) };
   const cause = error instanceof Refusal ? `sliceq is unavailable: ${error.message}` : "sliceq does not answer";
   return { problem: `${cause}. ${shown.at ? `This is how things stood at ${clock(shown.at)}. ` : ""}Trying again…` };
@@ -70,7 +71,7 @@ function draw(route, { title, view, drawn, problem, needsToken }) {
   if (shown.place !== place || shown.pageNumber !== route.parameters.page) window.scrollTo(0, 0);
   shown = { place, pageNumber: route.parameters.page, at: now(), drawn };
   drawn?.();
-  if (needsToken) main.querySelector("input").focus();
+  if (needsToken) main.querySelector("button[type=button], input").focus();
 }
 
 async function refresh() {

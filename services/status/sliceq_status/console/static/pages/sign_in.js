@@ -1,0 +1,28 @@
+// The page for someone who is not signed in.
+
+import { h } from "../dom.js";
+import { notice } from "../parts.js";
+import { hasToken, provider, signInProblem, startSignIn } from "../session.js";
+import { sentence } from "../words.js";
+
+/** Gives the page's view. `useToken` takes a typed token, and `redraw` is for when the provider cannot be reached. */
+export async function signIn(useToken, redraw) {
+  const issuer = await provider();
+  const onclick = async () => (await startSignIn()) || redraw();
+  const onsubmit = (event) => {
+    event.preventDefault();
+    useToken(event.target.elements.token.value.trim());
+  };
+  // A header cannot carry other characters.
+  const allowed = { pattern: "\\s*[!-~]+\\s*", title: "A token has only ASCII letters, digits and punctuation" };
+  const field = { type: "password", name: "token", "aria-label": "Token", autocomplete: "off", required: true };
+  const problem = signInProblem() ? `${sentence(signInProblem())}.` : hasToken() && "That token was not accepted.";
+  return () =>
+    notice(
+      "Sign in",
+      problem && h("p.error", { role: "alert" }, problem),
+      issuer && h("div.toolbar", h("button.primary", { type: "button", onclick }, `Continue with ${new URL(issuer).host}`)),
+      h("p", `${issuer ? "Or use" : "This system needs"} a token. It is kept in this tab only, until you close it.`),
+      h("form.toolbar", { onsubmit }, h("input", { ...field, ...allowed }), h(issuer ? "button" : "button.primary", "Sign in")),
+    );
+}
