@@ -36,8 +36,8 @@ def check_grant(state, resource, now):
     assert not set(hosts) & set(state.hosts), "work starts only on hosts that are UP"
 
     quota = fleet.projects[resource.project].quota.get(spec.pool)
-    if spec.tier == "on-demand" and quota is not None:
-        own = [each for each in holders if (each.project, each.spec.tier) == (resource.project, spec.tier)]
+    if resource.tier == "on-demand" and quota is not None:
+        own = [each for each in holders if (each.project, each.tier) == (resource.project, resource.tier)]
         assert sum(each.spec.chips for each in own) <= quota, "quota is never exceeded"
 
     moment = to_rfc3339(now)
@@ -62,12 +62,25 @@ def check_nothing_waits_beside_room(state):
     if any(each.claim or (each.hold and each.spec.constraint) for each in resources):
         return
     spoken_for = {host for r in state.fleet.reservations.values() for host in r.hosts} | set(state.hosts)
+    spoken_for |= {host for window in state.fleet.maintenance.values() for host in window.hosts}
     spoken_for |= {host for each in resources for host in each.hold or ()}
     for each in resources:
         spec, pool = each.spec, state.fleet.pools[each.spec.pool]
-        has_quota = spec.tier == "on-demand" and spec.pool in state.fleet.projects[each.project].quota
+        terms = state.fleet.projects[each.project]
+        has_quota = (
+            (spec.tier == "on-demand" and spec.pool in terms.quota)
+            or terms.group
+            or terms.spot_quota
+            or terms.per_owner
+        )
         is_plain = spec.chips <= CHIPS and not (spec.constraint or has_quota or spec.tier == "reserved")
-        if each.state == "WAITING_FOR_RESOURCES" and each.not_before is None and is_plain and pool.backfill:
+        if (
+            each.state == "WAITING_FOR_RESOURCES"
+            and each.not_before is None
+            and not spec.paused
+            and is_plain
+            and pool.backfill
+        ):
             for host in set(pool.hosts) - spoken_for:
                 taken = {chip for r in resources for part in r.placement if part.host == host for chip in part.chips}
                 taken |= {drained.chip for drained in state.drained[host].chips} if host in state.drained else set()

@@ -5,6 +5,7 @@ from hypothesis.stateful import initialize, invariant, precondition, rule
 
 from sliceq.model.agents import Agent, DrainedChip, HostReport, WorkReport
 from sliceq.model.commands import AgentReports, HeartbeatOutage, HeartbeatsDelivered
+from sliceq.model.events import AgentChanged, HostChanged
 from sliceq.model.jobs import Outcome, OutcomeStatus
 from sliceq.model.lifecycle import FINISHED, OVER
 from tests.support import builders
@@ -55,7 +56,9 @@ class JobMachine(CoreMachine):
 
     def check_event(self, event):
         fact = event.data
-        if getattr(fact, "state", None) == "DOWN" or getattr(getattr(fact, "agent", None), "silent", False):
+        if (isinstance(fact, HostChanged) and fact.state == "DOWN") or (
+            isinstance(fact, AgentChanged) and fact.agent.silent
+        ):
             self.gone_from |= {(name, fact.host) for name in self.held}
         super().check_event(event)
 

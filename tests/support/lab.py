@@ -2,6 +2,7 @@
 
 import json
 
+from sliceq.explain.activities import explain
 from sliceq.model import formats
 from sliceq.model.cloudevents import encode_event
 from sliceq.model.commands import Report
@@ -46,9 +47,12 @@ class Lab:
             self.simulator.submit(command, None if lasting is None else round(lasting * 1000))
         return self.events[start:]
 
-    def ask(self, id_, type_="gpu-8", *, lasting=None, project="vision", **options):
+    def ask(self, id_, type_="gpu-8", *, lasting=None, project="vision", owner=None, **options):
         self._projects[id_] = project
-        return self.send(builders.create(id_, type_, project=project, **options), lasting)
+        return self.send({**builders.create(id_, type_, project=project, **options), "owner": owner}, lasting)
+
+    def why(self, id_):
+        return explain(self.location, self.name(id_), self.simulator.now)
 
     def do(self, verb, id_, **more):
         return self.send(builders.verb(verb, id_, project=self._projects.get(id_, "vision"), **more))

@@ -6,6 +6,8 @@ from typing import BinaryIO, TextIO
 import click
 from rich.progress import Progress
 
+from sliceq.model import limits
+from sliceq.model.times import from_seconds
 from sliceq_cli.options import FILE, json_flag, setting
 from sliceq_cli.output import console, note, print_json, print_table
 
@@ -16,15 +18,28 @@ from sliceq_cli.output import console, note, print_json, print_table
 @click.option("--events", type=click.File("wb", lazy=True), help="Write the events here, as JSON Lines.")
 @click.option("--report", "page", type=click.File("w", "utf-8", lazy=True), help="Draw use and queue depth, as HTML.")
 @click.option("--pool", help="The pool for every job of sacct's output or an SWF file.")
+@click.option(
+    "--restart-seconds",
+    type=click.FloatRange(0, limits.DURATION_SECONDS),
+    default=120,
+    show_default=True,
+    help="What each restart of a resumable job costs.",
+)
 @json_flag
 def simulate(
-    workload: Path, fleet: Path, events: BinaryIO | None, page: TextIO | None, pool: str | None, as_json: bool
+    workload: Path,
+    fleet: Path,
+    events: BinaryIO | None,
+    page: TextIO | None,
+    pool: str | None,
+    restart_seconds: float,
+    as_json: bool,
 ) -> None:
     """Run a workload on a virtual clock, with no broker.
 
     WORKLOAD is JSON Lines of commands, each with "at": SECONDS, or a CSV with the columns id, submit,
-    duration and chips, and optionally project, tier, limit, priority and pool. It may also be the
-    output of `sacct --parsable2` or an SWF file, whose recorded waits are set beside the simulated ones.
+    duration and chips, and optionally project, tier, limit, priority, pool, owner and resumable. It may also be
+    the output of `sacct --parsable2` or an SWF file, whose recorded waits are set beside the simulated ones.
     """
     from sliceq.parsing.files import read_bytes, read_fleet_file, text_in
     from sliceq.simulation.recording import read_recording
@@ -46,7 +61,9 @@ def simulate(
         if page:
             page.write("")  # a path that cannot be written should fail before the run, not after it
         tracked = progress.track(arrivals, description="Simulating")
-        summary = run_workload(fleets, tracked, events, lambda warning: note(f"{workload}: {warning}"))
+        summary = run_workload(
+            fleets, tracked, events, lambda warning: note(f"{workload}: {warning}"), from_seconds(restart_seconds)
+        )
     if recording:
         recording.set_waits_beside(summary)
     remarks = remarks_tables(recording) if recording else []

@@ -5,7 +5,7 @@ from sliceq.core.index.location import Location
 from sliceq.explain.activities import by_reason, explain, with_forecast
 from sliceq.explain.forecast import ForwardRun
 from sliceq.explain.reasons import standings
-from sliceq.explain.wording import what_happened
+from sliceq.explain.story import what_happened
 from sliceq.history.replay import Replay
 from sliceq.model.errors import some
 from sliceq.model.events import Event

@@ -7,7 +7,9 @@ from structlog.typing import EventDict
 from sliceq.model.events import (
     Acknowledged,
     AgentChanged,
+    AlternativeChosen,
     ArrayCreated,
+    Checkpointed,
     ChipsChanged,
     Deleted,
     Event,
@@ -18,6 +20,8 @@ from sliceq.model.events import (
     NodeUpdated,
     Refusal,
     StateChanged,
+    StoppedBorrowing,
+    Updated,
 )
 from sliceq.runtime.logs import log_at_once
 
@@ -34,7 +38,7 @@ def log_events(events: list[Event]) -> None:
 
 def _line(event: Event) -> EventDict | None:
     """Answers that changed something or refused to, and turns for the worse. The event log has the rest."""
-    if isinstance(fact := event.data, InternalFact):
+    if isinstance(fact := event.data, InternalFact | Checkpointed | StoppedBorrowing | AlternativeChosen):
         return None
     said: EventDict
     match fact:
@@ -44,7 +48,7 @@ def _line(event: Event) -> EventDict | None:
             said = {"cause": fact.error.message, "event": "refused"}
         case FleetApplied() | HostChanged() | FormatRaised() | NodeUpdated():
             said = {"event": fact.TYPE}
-        case AgentChanged() | ChipsChanged() | ArrayCreated():
+        case AgentChanged() | ChipsChanged() | ArrayCreated() | Updated():
             said = {"event": fact.TYPE}
         case StateChanged() | Deleted() | Acknowledged():
             return None

@@ -112,14 +112,13 @@ class Shard:
             self._decide(location, agent_watch.receive(tick, now), now)
 
     def _add_location(self, origin: Origin, first_fleet: ApplyFleet, now: Millis) -> None:
-        """Every log begins at the first format, so that it alone tells a replay or a restore its level."""
         no_room = no_room_for_location(first_fleet.location, len(self.locations), self._settings.record_bytes)
         if error := no_room or refusal_at(self.level, first_fleet):  # there is no location without a fleet
             self._refuse_outside_any_log(origin, first_fleet, error, now)
             return
         location = self.locations[first_fleet.location] = Location(first_fleet.location, self.level)
         self._decide(location, first_fleet, now)
-        location.format = FIRST  # the fleet was judged at the system's level, which its log has yet to say
+        location.format = FIRST  # consumers learn every level above that from a public event
         self._decide(location, RaiseFormat(self.level), now)
 
     def _refuse_outside_any_log(self, origin: Origin, command: Command, error: Error, now: Millis) -> None:

@@ -20,13 +20,8 @@ from sliceq.model.commands import (
     ApplyFleet,
     Command,
     Create,
-    Delete,
-    Release,
-    Renew,
-    Requeue,
-    Reset,
+    RequestCommand,
     SetHost,
-    UpdateNode,
 )
 from sliceq.model.errors import Code, Error, Refused
 from sliceq.model.lifecycle import State
@@ -136,12 +131,12 @@ class Writes:
     def _outcome(self, commands: list[Command], answer: Answer) -> ResourceView | HostView | FleetView:
         first = commands[0]
         assert not isinstance(first, AgentReports)  # no caller may send one
+        if isinstance(first, RequestCommand):
+            subject = self._catalog.subject(first.name)
+            if subject and subject.uid == answer.uid:
+                return self._catalog.view(subject, resource_view)
+            return ResourceView(name=first.name, uid=answer.uid or "", state=State.DELETING)
         match first:
-            case Create() | Release() | Renew() | Reset() | Requeue() | Delete() | UpdateNode():
-                subject = self._catalog.subject(first.name)
-                if subject and subject.uid == answer.uid:
-                    return self._catalog.view(subject, resource_view)
-                return ResourceView(name=first.name, uid=answer.uid or "", state=State.DELETING)
             case ApplyFleet():
                 fleets = {command.location: self._catalog.fleet(command.location) for command in commands}
                 return FleetView(locations=for_released_clients(fleets_json(fleets)))

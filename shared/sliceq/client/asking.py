@@ -47,6 +47,10 @@ class Options(TypedDict, total=False):
     after_any: Names
     after_failure: Names
     after_start: Names
+    borrow: bool
+    resumable: bool
+    paused: bool
+    alternatives: Sequence[str | tuple[str, Span]]
 
 
 def _delta(span: Span) -> timedelta:
@@ -96,6 +100,11 @@ def _dependencies(**by_condition: Names) -> list[dict[str, str]] | None:
     ] or None
 
 
+def _alternative(alternative: str | tuple[str, Span]) -> dict[str, Any] | None:
+    type_, after = (alternative, None) if isinstance(alternative, str) else alternative
+    return _present(acceleratorType=type_, after=_duration(after))
+
+
 def _array(array: str | range | None, parallel: int | None) -> dict[str, Any] | None:
     if array is None:
         if parallel is not None:
@@ -140,10 +149,15 @@ def queued_resource(
     after_any: Names = (),
     after_failure: Names = (),
     after_start: Names = (),
+    borrow: bool = False,
+    resumable: bool = False,
+    paused: bool = False,
+    alternatives: Sequence[str | tuple[str, Span]] = (),
 ) -> dict[str, Any]:
     """A request for `nodes` slices of one type, such as `h100-16`. A time with no zone is local.
 
     `array` is a range, or indexes such as `0-999`; `0-999%20` is short for those with `parallel=20`.
+    Each of `alternatives` is another type that would do, or that with how long after its arrival.
     """
     node = _present(
         acceleratorType=accelerator_type,
@@ -166,6 +180,10 @@ def queued_resource(
             tags=[*tags, _SAME_RACK_TAG] if same_rack else list(tags) or None,
             placement=_placement(placement, same_rack, relax_after),
             after=_dependencies(SUCCESS=after, END=after_any, FAILURE=after_failure, START=after_start),
+            borrow=borrow or None,
+            resumable=resumable or None,
+            paused=paused or None,
+            alternatives=[_alternative(each) for each in alternatives] or None,
         ),
         array=_array(array, parallel),
     )

@@ -5,11 +5,15 @@ from typing import Any, assert_never
 
 from sliceq.model.agents import machine_of
 from sliceq.model.fleet import (
+    LEND_SECONDS,
+    USAGE_HALF_LIFE_SECONDS,
     AgentDriver,
     CommandDriver,
     Driver,
     Fleet,
+    Group,
     LeaseDriver,
+    Maintenance,
     Pool,
     Project,
     Rack,
@@ -52,15 +56,22 @@ def _present(fields: Json) -> Json:
     return {key: value for key, value in fields.items() if value is not None}
 
 
+def _unless(default: float, value: float) -> float | None:
+    return None if value == default else value
+
+
 def _fleet(fleet: Fleet) -> Json:
     projects = fleet.projects  # none lets every project ask, and an empty table lets none
     return _present(
         {
             "recordRetentionSeconds": fleet.record_retention_seconds,
             "jobRetentionSeconds": fleet.job_retention_seconds,
+            "usageHalfLifeSeconds": _unless(USAGE_HALF_LIFE_SECONDS, fleet.usage_half_life_seconds),
             "pools": {name: _pool(pool) for name, pool in fleet.pools.items()},
+            "groups": {name: _group(each) for name, each in fleet.groups.items()} or None,
             "projects": None if projects is None else {name: _project(each) for name, each in projects.items()},
             "reservations": {name: _reservation(each) for name, each in fleet.reservations.items()} or None,
+            "maintenance": {name: _maintenance(each) for name, each in fleet.maintenance.items()} or None,
         }
     )
 
@@ -76,6 +87,11 @@ def _pool(pool: Pool) -> Json:
             "maxRunSeconds": pool.max_run_seconds,
             "idleSeconds": pool.idle_seconds,
             "chip": pool.chip,
+            "defaultRunSeconds": pool.default_run_seconds,
+            "minRunSeconds": pool.min_run_seconds or None,
+            "turnSeconds": pool.turn_seconds,
+            "lendSeconds": _unless(LEND_SECONDS, pool.lend_seconds),
+            "cost": _unless(1, pool.cost),
         }
     )
 
@@ -101,8 +117,25 @@ def _rack(rack: Rack) -> Json:
     )
 
 
+def _group(group: Group | Project) -> Json:
+    return _present({"weight": group.weight, "quota": group.quota or None, "group": group.group})
+
+
 def _project(project: Project) -> Json:
-    return _present({"weight": project.weight, "quota": project.quota or None})
+    own = project.per_owner
+    return _group(project) | _present(
+        {
+            "spotQuota": project.spot_quota or None,
+            "maxPriority": project.max_priority,
+            "shareBetweenOwners": project.share_between_owners or None,
+            "ownersOnly": project.owners_only or None,
+            "perOwner": own and _present({"chips": own.chips or None, "running": own.running, "queued": own.queued}),
+        }
+    )
+
+
+def _maintenance(window: Maintenance) -> Json:
+    return {"hosts": list(window.hosts), "from": window.start, "until": window.until}
 
 
 def _reservation(reservation: Reservation) -> Json:

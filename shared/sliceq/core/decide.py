@@ -7,10 +7,12 @@ from sliceq.core.index.pool import PoolIndex
 from sliceq.core.lifecycle import admin, attempts, creation, deadlines, dependencies, hosts, verbs
 from sliceq.core.lifecycle.decision import Decision
 from sliceq.core.policy.passes import is_pass_due, run_pass
+from sliceq.core.policy.updates import update
 from sliceq.model import formats, limits
 from sliceq.model.commands import (
     AgentReports,
     ApplyFleet,
+    Checkpoint,
     Command,
     Create,
     Delete,
@@ -28,6 +30,7 @@ from sliceq.model.commands import (
     Retry,
     SetHost,
     Stimulus,
+    Update,
     UpdateNode,
     Wake,
 )
@@ -42,6 +45,7 @@ from sliceq.model.times import MINUTE, Millis
 _RENEWAL_MEMORY = 5 * MINUTE
 
 _Answered = RequestCommand | ApplyFleet | SetHost
+_OnExisting = Release | Renew | Reset | Requeue | Update | Checkpoint | Delete | UpdateNode
 
 
 def decide(location: Location, stimuli: list[Stimulus], now: Millis, settings: Settings) -> list[Event]:
@@ -75,6 +79,7 @@ def _settle(decision: Decision) -> None:
         run_pass(decision, pool)
         deadlines.fire_due(decision)
     for pool in decision.location.pools.values():
+        pool.shares.forget_idle(pool.queue.branches)
         for name in list(pool.untried):
             decision.move(decision.location.resources[name], State.WAITING_FOR_RESOURCES)
 
@@ -87,11 +92,10 @@ def _next_to_pass(decision: Decision) -> PoolIndex | None:
 
 
 def _act_on(decision: Decision, stimulus: Stimulus) -> None:
+    if isinstance(stimulus, _Answered):
+        _answer(decision, stimulus)
+        return
     match stimulus:
-        case Create() | Release() | Renew() | Reset() | Requeue() | Delete() | UpdateNode():
-            _answer(decision, stimulus)
-        case ApplyFleet() | SetHost():
-            _answer(decision, stimulus)
         case AgentReports() | HeartbeatsDelivered() | HeartbeatOutage():
             hosts.on_agents(decision, stimulus)
         case Wake():
@@ -147,6 +151,17 @@ def _carry_out(decision: Decision, command: _Answered) -> None:
     match command:
         case Create():
             creation.create(decision, command)
+        case ApplyFleet():
+            admin.apply_fleet(decision, command)
+        case SetHost():
+            hosts.set_host(decision, command)
+        case _:
+            verbs.check_may_change(decision.location, command)
+            _change_request(decision, command)
+
+
+def _change_request(decision: Decision, command: _OnExisting) -> None:
+    match command:
         case Release():
             verbs.release(decision, command)
         case Renew():
@@ -155,13 +170,13 @@ def _carry_out(decision: Decision, command: _Answered) -> None:
             verbs.reset(decision, command)
         case Requeue():
             verbs.requeue(decision, command)
+        case Update():
+            update(decision, command)
+        case Checkpoint():
+            verbs.checkpoint(decision, command)
         case Delete():
             verbs.delete(decision, command)
         case UpdateNode():
             verbs.update_node(decision, command)
-        case ApplyFleet():
-            admin.apply_fleet(decision, command)
-        case SetHost():
-            hosts.set_host(decision, command)
         case _:
             assert_never(command)

@@ -20,7 +20,7 @@ from sliceq.core.decide import decide
 from sliceq.core.index.layout import numbers_in
 from sliceq.core.index.location import Location
 from sliceq.core.index.occupancy import footprint
-from sliceq.core.policy.order import Lineup
+from sliceq.core.policy.lineup import Lineup
 from sliceq.core.policy.scheduler import Scheduler
 from sliceq.core.state.opportunities import with_own_misses
 from sliceq.core.state.windows import open_windows
@@ -28,8 +28,9 @@ from sliceq.explain.blockers import blockers, leaves_at
 from sliceq.explain.forecast import Forecast, ForwardRun
 from sliceq.explain.hosts import host_groups
 from sliceq.explain.promise import latest_start
+from sliceq.explain.story import maintenance_ahead, what_happened
 from sliceq.explain.suggestions import suggestions
-from sliceq.explain.wording import what_happened, why_it_waits
+from sliceq.explain.wording import why_it_waits
 from sliceq.model.arrays import task_name
 from sliceq.model.commands import Create
 from sliceq.model.errors import Code, Refused
@@ -64,12 +65,16 @@ def explain(location: Location, name: str, now: Millis, grouped: bool = True) ->
     basics = {"name": resource.name, "state": resource.state, "time": to_datetime(now)}
     if resource.state not in QUEUED:
         no_hosts = {"groups" if grouped else "hosts": ()}
-        return ActivitiesView.model_validate({**basics, **no_hosts, "message": what_happened(resource, now)})
+        return ActivitiesView.model_validate(
+            {**basics, **no_hosts, "message": what_happened(resource, now) + maintenance_ahead(location, resource, now)}
+        )
     pool = location.pools[resource.spec.pool]
-    scheduler, lineup = Scheduler(location, pool, now), Lineup(location, pool)
+    scheduler, lineup = Scheduler(location, pool, now), Lineup(location, pool, now)
     wait, groups = scheduler.why(resource), _groups(scheduler, resource)
     in_the_way = blockers(scheduler, lineup, resource, wait)
-    is_on_its_way = resource.blocked or wait.reason in (WaitReason.BACKOFF, WaitReason.PREEMPTING)
+    is_on_its_way = (
+        resource.blocked or resource.spec.paused or wait.reason in (WaitReason.BACKOFF, WaitReason.PREEMPTING)
+    )
     return ActivitiesView(
         **basics,
         reason=wait.reason,

@@ -2,7 +2,8 @@
 
 from typing import assert_never
 
-from sliceq.core.policy.order import Lineup, claimants_in_order
+from sliceq.core.policy.lineup import Lineup
+from sliceq.core.policy.order import claimants_in_order
 from sliceq.core.policy.scheduler import Scheduler
 from sliceq.core.policy.verdicts import Wait
 from sliceq.core.state.timing import known_end
@@ -24,7 +25,7 @@ def blockers(scheduler: Scheduler, lineup: Lineup, resource: Resource, wait: Wai
 
 def _unordered(scheduler: Scheduler, lineup: Lineup, resource: Resource, wait: Wait) -> list[Resource]:
     pool, resources = scheduler.pool, scheduler.location.resources
-    hold_owners = [resources[name] for name in pool.holds]
+    holds = pool.holds | pool.holds_of(resource.tier)
     match wait.reason:
         case WaitReason.NOT_YET_VALID | WaitReason.BACKOFF:
             return []
@@ -33,11 +34,12 @@ def _unordered(scheduler: Scheduler, lineup: Lineup, resource: Resource, wait: W
             victims = (resources.get(name) for name in resource.claim.victims)
             return [victim for victim in victims if victim and victim.state is State.SUSPENDING]
         case WaitReason.QUOTA:
-            account = resource.project, resource.spec.tier
-            return [r for r in (*pool.occupancy.occupants(), *hold_owners) if (r.project, r.spec.tier) == account]
+            assert wait.limit is not None
+            charged = (resources[each.name] for each in wait.limit.share.charges.values())
+            return [each for each in charged if each.tier in wait.limit.tiers]
         case WaitReason.BEHIND:
             zone = pool.reservations.open_to(pool.queue.shape_of(resource))
-            ahead = [owner for owner in hold_owners if pool.holds[owner.name] & zone and owner is not resource]
+            ahead = [resources[name] for name, hosts in holds.items() if hosts & zone and name != resource.name]
             ahead += claimants_in_order(scheduler.location, pool.claims.claimants)
             return ahead or [resources[name] for name in filter(None, [lineup.first()])]
         case WaitReason.CAPACITY | WaitReason.FRAGMENTED | WaitReason.CONSTRAINT:
@@ -48,7 +50,8 @@ def _unordered(scheduler: Scheduler, lineup: Lineup, resource: Resource, wait: W
 
 def _on_the_hosts_that_it_waits_for(scheduler: Scheduler, resource: Resource, wait: Wait) -> list[Resource]:
     """Those of its hold; without one, those that a hold would take."""
-    pool, wanted = scheduler.pool, resource.hold or scheduler.holds.choose_hosts(resource, wait.hosts)
+    pool = scheduler.pool
+    wanted = resource.hold or scheduler.holds.choose_hosts(resource, pool.queue.shape_of(resource), wait.hosts)
     needs = ((pool.layout.numbers[host], chips) for host, chips in wanted.items())
     occupants = [each for host, chips in needs if pool.capacity.free[host] < chips for each in pool.occupancy.on(host)]
     owners = [scheduler.location.resources[n] for n, hosts in pool.holds.items() if hosts & pool.layout.set_of(wanted)]

@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from sliceq.core.index.location import Location
-from sliceq.core.policy.order import Lineup
+from sliceq.core.policy.lineup import Lineup
 from sliceq.explain.run_times import RunTimes
 from sliceq.model import limits
 from sliceq.model.events import Event, StateChanged
@@ -29,12 +29,12 @@ class ForwardRun:
         self._fleet = location.fleet
         self._resources = list(location.resources.values())
         self._queues = {
-            name: [location.resources[each] for each in Lineup(location, pool).names()]
+            name: [location.resources[each] for each in Lineup(location, pool, now).names()]
             for name, pool in location.pools.items()
         }
         self._level = location.format
         self._records: Changes = dict(
-            location.records(Kind.HOST, Kind.CHIPS, Kind.HOLDS, Kind.OPPORTUNITIES, Kind.ARRAY)
+            location.records(Kind.HOST, Kind.CHIPS, Kind.HOLDS, Kind.OPPORTUNITIES, Kind.ARRAY, Kind.USAGE)
         )
         self._starts: Forecast = {}
         self._waiting: set[str] = set()

@@ -36,6 +36,8 @@ def _candidates(scheduler: Scheduler, resource: Resource) -> Iterator[HostGroup]
     for (state, cause), names in out_of_service.items():
         yield HostGroup(Diagnostic(state), cause, pool.layout.set_of(names))
     yield HostGroup(Diagnostic.DRAINING, "drained chips", ~pool.empty.with_room(shape.sizes[-1]))
+    for window in scheduler.limits.maintenance_in_the_way(resource, shape):
+        yield HostGroup(Diagnostic.RESERVED, f"maintenance {window.name}", window.hosts)
     open_hosts, allowed = scheduler.limits.to_start(resource, shape)
     for booking in scheduler.limits.reservations_in_the_way(resource, shape):
         yield HostGroup(Diagnostic.RESERVED, booking.name, booking.hosts & ~open_hosts)

@@ -3,11 +3,12 @@
 from sliceq.core.index.layout import numbers_in
 from sliceq.core.index.occupancy import NEVER, footprint
 from sliceq.core.index.shape import tests_of_others
+from sliceq.core.policy.holds import GIVES_WAY_AT_MOST
 from sliceq.core.policy.limits import HostLimits
 from sliceq.core.policy.scheduler import Scheduler
 from sliceq.core.state.timing import expiry
 from sliceq.model.fleet import AgentDriver, CommandDriver
-from sliceq.model.resource import Resource
+from sliceq.model.resource import Resource, Tier
 from sliceq.model.times import Millis, earliest
 
 
@@ -22,6 +23,7 @@ def latest_start(scheduler: Scheduler, resource: Resource) -> Millis | None:
         not hosts
         or any(isinstance(driver, CommandDriver | AgentDriver) for driver in drivers)
         or hosts & pool.capacity.with_drained
+        or (resource.hold and _may_be_overtaken(scheduler, resource))
         or tests_of_others(resource.spec.constraint)
         or (resource.hold and shape.relaxed)
     ):
@@ -31,6 +33,13 @@ def latest_start(scheduler: Scheduler, resource: Resource) -> Millis | None:
         return None
     still_open = HostLimits(scheduler.location, pool, latest).open_hosts(resource, shape)
     return None if hosts & ~still_open else latest
+
+
+def _may_be_overtaken(scheduler: Scheduler, owner: Resource) -> bool:
+    """By another tier, by a teammate, or by work that cannot be preempted at once."""
+    pool = scheduler.pool
+    may_give_way = pool.shares.of(owner).takes_turns_with_teammates and owner.gave_way < GIVES_WAY_AT_MOST
+    return owner.tier is Tier.SPOT or may_give_way or bool(pool.config.turn_seconds or pool.config.min_run_seconds)
 
 
 def _after_hold(scheduler: Scheduler, owner: Resource) -> Millis:

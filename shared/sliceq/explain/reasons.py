@@ -4,7 +4,7 @@ from collections import Counter
 from typing import NamedTuple
 
 from sliceq.core.index.location import Location
-from sliceq.core.policy.order import Lineup
+from sliceq.core.policy.lineup import Lineup
 from sliceq.core.policy.scheduler import Scheduler
 from sliceq.model.lifecycle import QUEUED
 from sliceq.model.times import Millis
@@ -31,7 +31,7 @@ def overview(location: Location, now: Millis) -> Overview:
     positions: dict[str, int | None] = {
         name: position
         for pool in location.pools.values()
-        for position, name in enumerate(Lineup(location, pool).names(), 1)
+        for position, name in enumerate(Lineup(location, pool, now).names(), 1)
     }
     queued = (resource for resource in location.resources.values() if resource.state in QUEUED)
     positions |= {resource.name: None for resource in queued if resource.is_out_of_the_running}

@@ -43,20 +43,31 @@ class _Ideas:
         self._location = location
         self._resource = resource
         self._now = now
-        self._spec = replace(resource.spec, arrival=now)
+        self._spec = replace(resource.spec, arrival=now, alternatives=(), chosen=0, task=None)
         self._pool = location.pools[resource.spec.pool]
 
     def run(self) -> Iterator[Suggestion]:
         if self._prove(Suggestion("unchanged", "", "", self._spec)):
             return  # then no change would be what helps
-        for ideas in (self._sooner(), self._other_tiers(), self._unconstrained(), self._smaller(), self._shorter()):
+        for ideas in (
+            self._sooner(),
+            self._borrowing(),
+            self._other_tiers(),
+            self._unconstrained(),
+            self._smaller(),
+            self._shorter(),
+        ):
             if proved := next(filter(None, map(self._prove, ideas)), None):
                 yield proved
 
     def _prove(self, idea: Suggestion) -> Suggestion | None:
         location, name = self._location, self._resource.name
         create = Create(
-            location=location.name, name=name, spec=idea.spec, queued_resource=self._resource.queued_resource
+            location=location.name,
+            name=name,
+            spec=idea.spec,
+            queued_resource=self._resource.queued_resource,
+            owner=self._resource.owner,
         )
         with location.trial():
             decide(location, [create], self._now, Settings())
@@ -67,13 +78,19 @@ class _Ideas:
         if (self._spec.valid_after or 0) > self._now:
             yield Suggestion("sooner", "without its valid-after time", "", replace(self._spec, valid_after=None))
 
+    def _borrowing(self) -> Iterator[Suggestion]:
+        if self._spec.tier is Tier.ON_DEMAND and not self._spec.borrow:
+            yield Suggestion("borrow", "by borrowing beyond its quota", "--borrow", replace(self._spec, borrow=True))
+
     def _other_tiers(self) -> Iterator[Suggestion]:
         if self._spec.tier is Tier.RESERVED:
             yield Suggestion(
                 "on-demand", "as on-demand", "", replace(self._spec, tier=Tier.ON_DEMAND, reservation=None)
             )
         if self._spec.tier is not Tier.SPOT:
-            yield Suggestion("spot", "as spot", "--spot", replace(self._spec, tier=Tier.SPOT, reservation=None))
+            yield Suggestion(
+                "spot", "as spot", "--spot", replace(self._spec, tier=Tier.SPOT, reservation=None, borrow=False)
+            )
 
     def _unconstrained(self) -> Iterator[Suggestion]:
         if self._spec.constraint:

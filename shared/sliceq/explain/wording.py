@@ -1,4 +1,4 @@
-"""An explanation's one sentence. Times in it are relative, so that it reads the same in any time zone."""
+"""Why a request waits, in one sentence. Times in it are relative, so that it reads the same in any time zone."""
 
 from collections import Counter
 from typing import assert_never
@@ -8,23 +8,15 @@ from sliceq.core.index.shape import loosest_as_written, tests_of_others
 from sliceq.core.lifecycle.dependencies import awaited_by
 from sliceq.core.policy.scheduler import Scheduler
 from sliceq.core.policy.verdicts import Wait
-from sliceq.model.causes import Cause, is_preemption
+from sliceq.model.accelerators import type_name
+from sliceq.model.causes import Cause
 from sliceq.model.errors import some
-from sliceq.model.jobs import Condition, Outcome
-from sliceq.model.lifecycle import Reason, State
+from sliceq.model.jobs import Condition
 from sliceq.model.names import split_name
-from sliceq.model.resource import Resource, Tier, last_run
+from sliceq.model.resource import Resource, Tier
 from sliceq.model.times import SECOND, Millis, span
 from sliceq.model.waiting import WaitReason
 
-_ENDINGS = {
-    Reason.RELEASED: "was released",
-    Reason.DELETED: "was deleted",
-    Reason.PREEMPTED: "was preempted",
-    Reason.RUN_TIME_OVER: "reached its run limit",
-    Reason.HOST_LOST: "lost a host",
-    Reason.HEARTBEAT_LOST: "was not renewed in time",
-}
 _CONDITIONS = {Condition.SUCCESS: "succeed", Condition.END: "end", Condition.FAILURE: "fail", Condition.START: "start"}
 _TROUBLES = {
     Cause.NO_AGENT: "no agent has ever reported from",
@@ -33,11 +25,12 @@ _TROUBLES = {
     Cause.CHIPS_MISSING: "chips are missing on",
     Cause.HEALTH_CHECK: "the health check fails on",
 }
-_ENDINGS_BY_CAUSE: dict[str | None, str] = {
-    Cause.JOB_ENDED: "ended",
-    Cause.RETRY: "failed with retries left",
-    Cause.REQUEUED: "was sent back to the queue",
-    Cause.IDLE: "was ended for leaving its chips idle",
+_LIMITS = {
+    Cause.PROJECT_QUOTA: "needs {needs}; {who} uses {used} of its quota of {most}",
+    Cause.GROUP_QUOTA: "needs {needs}; {who} uses {used} of its quota of {most}",
+    Cause.SPOT_QUOTA: "needs {needs}; {who} uses {used} of its spot quota of {most}",
+    Cause.OWNER_CHIPS: "needs {needs}; {who} has {used}, and its project allows each owner {most}",
+    Cause.OWNER_RUNNING: "{who} has {used} running, and its project allows each owner {most}",
 }
 
 
@@ -45,19 +38,25 @@ def _count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
-def _lapse(millis: Millis) -> str:
+def lapse(millis: Millis) -> str:
     return span(millis / SECOND)
 
 
 def why_it_waits(scheduler: Scheduler, resource: Resource, wait: Wait) -> str:
+    is_queued = wait.reason not in (WaitReason.NOT_YET_VALID, WaitReason.BACKOFF, WaitReason.PREEMPTING)
+    text = _why(scheduler, resource, wait)
+    if is_queued and resource.standing and resource.standing.level:
+        text += "; it has had its turn, and takes another only from work that has had much more"
+    return text + _alternatives(scheduler, resource) * is_queued
+
+
+def _why(scheduler: Scheduler, resource: Resource, wait: Wait) -> str:
     match wait.reason:
-        case WaitReason.NOT_YET_VALID if resource.blocked:
-            return _blocked(scheduler, resource)
         case WaitReason.NOT_YET_VALID:
-            return f"it asked not to start for another {_lapse((resource.not_before or 0) - scheduler.now)}"
+            return _not_yet(scheduler, resource)
         case WaitReason.BACKOFF:
             failure = resource.error.message if resource.error else f"its {'job' if wait.cause else 'start'} failed"
-            return f"it tries again in {_lapse((resource.not_before or 0) - scheduler.now)}, since {failure}"
+            return f"it tries again in {lapse((resource.not_before or 0) - scheduler.now)}, since {failure}"
         case WaitReason.PREEMPTING:
             return "its chips are promised to it, and the work that it preempted is leaving them"
         case WaitReason.QUOTA:
@@ -67,15 +66,27 @@ def why_it_waits(scheduler: Scheduler, resource: Resource, wait: Wait) -> str:
         case WaitReason.CONSTRAINT | WaitReason.FRAGMENTED if wait.cause is Cause.SEARCH_GAVE_UP:
             return "there may be room for it, but the search for a placement gave up; ask for fewer or more even nodes"
         case WaitReason.CONSTRAINT:
-            return _constraint(scheduler, resource) + _reservations(scheduler, resource, wait)
+            return (
+                _constraint(scheduler, resource)
+                + _reservations(scheduler, resource, wait)
+                + _maintenance(scheduler, resource, wait)
+            )
         case WaitReason.CAPACITY | WaitReason.FRAGMENTED:
-            kept = _reservations(scheduler, resource, wait) + _out_of_service(scheduler)
+            kept = (
+                _reservations(scheduler, resource, wait)
+                + _maintenance(scheduler, resource, wait)
+                + _out_of_service(scheduler)
+            )
             return _no_room(scheduler, resource, wait) + kept
         case _:
             assert_never(wait.reason)
 
 
-def _blocked(scheduler: Scheduler, resource: Resource) -> str:
+def _not_yet(scheduler: Scheduler, resource: Resource) -> str:
+    if resource.spec.paused:
+        return "it is paused, until `sliceq update --resume`"
+    if not resource.blocked:
+        return f"it asked not to start for another {lapse((resource.not_before or 0) - scheduler.now)}"
     if awaits := awaited_by(scheduler.location, resource):
         return f"it waits for {some([f'{split_name(each.name).id} to {_CONDITIONS[each.on]}' for each in awaits])}"
     assert resource.spec.task is not None
@@ -129,23 +140,59 @@ def _reservations(scheduler: Scheduler, resource: Resource, wait: Wait) -> str:
     """The one that keeps most free chips from it."""
     pool, shape = scheduler.pool, scheduler.pool.queue.shape_of(resource)
     bookings = [each for each in scheduler.limits.reservations_in_the_way(resource, shape) if each.hosts & ~wait.hosts]
+    if not bookings and (delay := _until_there_is_room(scheduler, resource, wait)):
+        bookings = [
+            each for each in scheduler.limits.reservations_in_the_way(resource, shape, delay) if each.hosts & wait.hosts
+        ]
     if not bookings:
         return ""
     booking = max(bookings, key=lambda each: pool.capacity.free_on(each.hosts))
-    hosts, begins = _count(booking.hosts.bit_count(), "host"), _lapse(booking.start - scheduler.now)
+    hosts, begins = _count(booking.hosts.bit_count(), "host"), lapse(booking.start - scheduler.now)
     if booking.serves(shape):
         return f"; its reservation {booking.name} begins in {begins}"
     if not booking.is_in_force:
         return f"; it would run into reservation {booking.name} of project {booking.project}, on {hosts} in {begins}"
-    ends = f" for another {_lapse(booking.until - scheduler.now)}" if booking.until else ""
+    ends = f" for another {lapse(booking.until - scheduler.now)}" if booking.until else ""
     return f"; reservation {booking.name} keeps {hosts} for project {booking.project}{ends}"
 
 
+def _until_there_is_room(scheduler: Scheduler, resource: Resource, wait: Wait) -> Millis:
+    shape = scheduler.pool.queue.shape_of(resource)
+    is_racing = resource.hold is None and scheduler.pool.reservations.cutoffs(shape)
+    return scheduler.holds.wait_for(resource, shape, wait.hosts) if is_racing else 0
+
+
+def _maintenance(scheduler: Scheduler, resource: Resource, wait: Wait) -> str:
+    shape, delay = scheduler.pool.queue.shape_of(resource), _until_there_is_room(scheduler, resource, wait)
+    windows = scheduler.limits.maintenance_in_the_way(resource, shape, delay)
+    if not windows:
+        return ""
+    window = min(windows, key=lambda each: each.start)
+    hosts, ends = _count(window.hosts.bit_count(), "host"), lapse(window.until - scheduler.now)
+    if window.start <= scheduler.now:
+        return f"; maintenance {window.name} keeps {hosts} for another {ends}"
+    return f"; it would run into maintenance {window.name}, on {hosts} in {lapse(window.start - scheduler.now)}"
+
+
 def _quota(scheduler: Scheduler, resource: Resource, wait: Wait) -> str:
-    usage, project, tier = scheduler.pool.usage, resource.project, resource.spec.tier
-    used, quota = usage.used(project, tier), usage.quota(project, tier) or 0
-    text = f"needs {_count(resource.spec.chips, 'chip')}; project {project} uses {used} of its quota of {quota}"
-    return text + ", and the rest is kept for an older request of its own" * (wait.cause is Cause.OLDER_REQUEST)
+    limit = wait.limit
+    assert limit is not None
+    assert limit.share.name is not None
+    kind, name, _ = limit.share.name
+    used, who = scheduler.pool.shares.used(limit), f"{kind} {name or 'with no name'}"
+    text = _LIMITS[limit.cause].format(needs=_count(resource.spec.chips, "chip"), who=who, used=used, most=limit.most)
+    if wait.cause is Cause.OLDER_REQUEST:
+        text += ", and the rest is kept for an older request of its own"
+    return text + ("; it borrows once there are idle chips for it" if resource.spec.borrow else "")
+
+
+def _alternatives(scheduler: Scheduler, resource: Resource) -> str:
+    spec, others = resource.spec, []
+    for number, each in enumerate(spec.alternatives):
+        opens = f" in {lapse(spec.arrival + each.after - scheduler.now)}" if each.after > resource.opened else ""
+        others += [type_name(each.pool, max(each.sizes)) + opens] * (number != spec.chosen)
+    own = type_name(spec.pool, max(node.chips for node in spec.nodes))
+    return f" (as {own}; it also waits for {', '.join(others)})" if others else ""
 
 
 def _fragmented(scheduler: Scheduler, resource: Resource, hosts: HostSet, supply: str) -> str:
@@ -167,44 +214,3 @@ def _fragmented(scheduler: Scheduler, resource: Resource, hosts: HostSet, supply
             f"{len(nodes)} nodes, {'each' if min(node.chips for node in nodes) == largest else 'the largest'} of {need}"
         )
     return f"needs {need}; {supply}, but {lack or 'not in shapes that take all of its nodes'}"
-
-
-def what_happened(resource: Resource, now: Millis) -> str:
-    """To a request that is not waiting."""
-    ago = _lapse(now - resource.since)
-    error = f": {resource.error.message}" if resource.error else ""
-    match resource.state:
-        case State.ACTIVE:
-            limit = f", and its limit ends in {_lapse(resource.ends_at - now)}" if resource.ends_at else ""
-            return (
-                f"it started {ago} ago, {_lapse(resource.since - resource.spec.arrival)} after it was asked for{limit}"
-            )
-        case State.PROVISIONING if resource.error:
-            return f"its attempt is being torn down{error}"
-        case State.PROVISIONING if resource.progress:
-            return f"it got its chips {ago} ago, and waits for the agent of {some(list(resource.progress.starting))}"
-        case State.PROVISIONING:
-            return f"it got its chips {ago} ago, and the driver is starting its hosts"
-        case State.FAILED:
-            return f"it failed {ago} ago{error}"
-    run = last_run(resource, now)
-    cause = f" ({resource.cause})" if resource.cause else ""
-    verb = _ENDINGS_BY_CAUSE.get(resource.cause) or _ENDINGS.get(resource.reason or Reason.DELETED, "ended") + cause
-    ending = f"it {verb} {ago} ago"
-    ending += ", before it ran" if run is None else f", after running for {_lapse(run)}"
-    if resource.state is not State.SUSPENDING:
-        return ending + error + (_outcome(resource.outcome) if resource.outcome else "")
-    if resource.deadline and not resource.order:
-        if not is_preemption(resource.reason, resource.cause):
-            return f"{ending}; its work has {_lapse(resource.deadline - now)} left to stop"
-        return f"{ending}; its notice ends in {_lapse(resource.deadline - now)}"
-    if resource.progress:
-        return f"{ending}; its chips are free once it is gone from {some(list(resource.progress.running))}"
-    return f"{ending}; the driver is stopping its hosts{error}"
-
-
-def _outcome(outcome: Outcome) -> str:
-    how = f", killed by signal {outcome.signal}" if outcome.signal else ""
-    how += "" if outcome.exit_code is None else f", with exit code {outcome.exit_code}"
-    where, why = f" on {outcome.host}" if outcome.host else "", f": {outcome.message}" if outcome.message else ""
-    return f"; its outcome is {outcome.status}{how}{where}{why}"

@@ -12,10 +12,10 @@ from sliceq.model.commands import Create, Release, SetHost
 from sliceq.model.events import (
     Acknowledged,
     AgentChanged,
+    Amendment,
     ArrayCreated,
     ChipsChanged,
     Deleted,
-    DependenciesChanged,
     Event,
     FleetApplied,
     FormatRaised,
@@ -24,7 +24,6 @@ from sliceq.model.events import (
     NodeUpdated,
     Refusal,
     StateChanged,
-    Unblocked,
 )
 from sliceq.model.fleet import Fleet
 from sliceq.model.lifecycle import State
@@ -36,6 +35,10 @@ from sliceq.simulation.summary import Summary
 
 _TimedCommand = tuple[Millis, int, Create | Release | SetHost, Millis | None]
 """When, in what order, a command, and how long the request that it makes runs."""
+
+
+def _is_kept_out(resource: Resource) -> bool:
+    return resource.blocked or resource.spec.paused
 
 
 class WhatIf:
@@ -50,7 +53,7 @@ class WhatIf:
         self._steps: list[_TimedCommand] = []
         self._open: dict[str, Resource] = {}
         self._let_in: dict[str, Millis] = {}
-        """By uid, when a dependency or an array last let it in. It may start no sooner on the other fleet."""
+        """By uid, when a dependency, an array or an update last let it in. It starts no sooner on the other fleet."""
         self._names: set[str] = set()
         self._end: Millis = 0
 
@@ -59,9 +62,11 @@ class WhatIf:
             return
         self.recorded.observe(event)
         self._end = max(self._end, event.time)
-        if isinstance(fact := event.data, InternalFact):
-            if isinstance(fact, Unblocked | DependenciesChanged) and event.subject in self._open:
-                self._let_in[fact.uid], self._open[event.subject] = event.time, location.resources[event.subject]
+        if isinstance(fact := event.data, InternalFact | Amendment):
+            if before := self._open.get(event.subject):
+                after = self._open[event.subject] = location.resources[event.subject]
+                if _is_kept_out(before) and not _is_kept_out(after):
+                    self._let_in[after.uid] = event.time
             return
         match fact:
             case StateChanged() if is_unfinished(resource := location.resources[event.subject]):
@@ -85,12 +90,14 @@ class WhatIf:
         name = f"{resource.name}~{resource.first_seq}" if resource.name in self._names else resource.name
         self._names.add(name)
         nodes = tuple(Node(f"{resource.first_seq}-{n}", node.chips) for n, node in enumerate(resource.spec.nodes))
-        let_in = end if resource.blocked else self._let_in.pop(resource.uid, None)
+        let_in = end if _is_kept_out(resource) else self._let_in.pop(resource.uid, None)
         valid_after = max(filter(None, (resource.spec.valid_after, let_in)), default=None)
-        spec = replace(resource.spec, nodes=nodes, heartbeat=None, job=None, task=None, valid_after=valid_after)
+        spec = replace(
+            resource.spec, nodes=nodes, heartbeat=None, job=None, task=None, valid_after=valid_after, paused=False
+        )
         location = split_name(name).location
         run_time = last_run(resource, end)
-        create = Create(location=location, name=name, spec=spec, queued_resource=Raw(b"{}"))
+        create = Create(location=location, name=name, spec=spec, queued_resource=Raw(b"{}"), owner=resource.owner)
         yield spec.arrival, resource.first_seq, create, run_time
         if run_time is None:
             self.without_run_time += 1

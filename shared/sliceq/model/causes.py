@@ -21,12 +21,22 @@ class Cause(StrEnum):
     SEARCH_GAVE_UP = "SEARCH_GAVE_UP"
     DEPENDENCY = "DEPENDENCY"
     ARRAY_LIMIT = "ARRAY_LIMIT"
+    PAUSED = "PAUSED"
+    PROJECT_QUOTA = "PROJECT_QUOTA"
+    GROUP_QUOTA = "GROUP_QUOTA"
+    SPOT_QUOTA = "SPOT_QUOTA"
+    OWNER_CHIPS = "OWNER_CHIPS"
+    OWNER_RUNNING = "OWNER_RUNNING"
+
+    # A request waits, or an attempt has ended.
+    MAINTENANCE = "MAINTENANCE"
 
     # An attempt has ended.
     JOB_ENDED = "JOB_ENDED"
     RETRY = "RETRY"
     REQUEUED = "REQUEUED"
     IDLE = "IDLE"
+    TURN = "TURN"
     JOB_VANISHED = "JOB_VANISHED"
 
     # A host takes no work, because of its agent.

@@ -22,6 +22,8 @@ class _Published(Value, frozen=True, kw_only=True, tag_field="verb"):
     location: str
     retry: Retry | None = None
     actor: str | None = None
+    as_admin: bool = False
+    """Its actor may change others' requests."""
 
     @property
     def verb(self) -> str:
@@ -58,6 +60,18 @@ class Reset(_OnResource, frozen=True, tag="reset"):
 
 
 class Requeue(_OnResource, frozen=True, tag="requeue"):
+    pass
+
+
+class Update(_OnResource, frozen=True, kw_only=True, tag="update"):
+    priority: int | None = None
+    max_run: Millis | None = None
+    extend_by: Millis | None = None
+    paused: bool | None = None
+    force: bool = False
+
+
+class Checkpoint(_OnResource, frozen=True, tag="checkpoint"):
     pass
 
 
@@ -105,7 +119,7 @@ class AgentReports(_Published, frozen=True, kw_only=True, tag="agentReports"):
         return location_subject(self.location)
 
 
-RequestCommand = Create | Release | Renew | Reset | Requeue | Delete | UpdateNode
+RequestCommand = Create | Release | Renew | Reset | Requeue | Update | Checkpoint | Delete | UpdateNode
 
 Command = RequestCommand | ApplyFleet | SetHost | AgentReports
 """What is published. Each of a producer's or an operator's gets exactly one answer."""

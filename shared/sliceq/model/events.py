@@ -9,7 +9,7 @@ from sliceq.model.errors import Error
 from sliceq.model.fleet import Driver, Fleet, HostState
 from sliceq.model.jobs import Dependency, Outcome, Seal
 from sliceq.model.lifecycle import Initiator, Reason, State
-from sliceq.model.resource import Action, Claim, NodeFields, Placement, Spec, Window
+from sliceq.model.resource import Action, Claim, NodeFields, Placement, Spec, Standing, Window
 from sliceq.model.times import Millis
 from sliceq.model.value import Value
 
@@ -54,6 +54,8 @@ class StateChanged(_Fact, frozen=True, kw_only=True):
     lost_chip_millis: int | None = None
     outcome: Outcome | None = None
     blocked: bool = False
+    borrowing: bool = False
+    standing: Standing | None = None
     # On the first event only.
     queued_resource: Raw = _ABSENT
     create_time: str | None = None
@@ -105,10 +107,48 @@ class NodeUpdated(_Fact, frozen=True):
     fields: NodeFields
 
 
+class Updated(_Fact, frozen=True, kw_only=True):
+    """How all that can be updated now stands."""
+
+    TYPE = "sliceq.updated.v1"
+
+    uid: str
+    priority: int
+    paused: bool
+    max_run: Millis | None = None
+    limit_is_forced: bool = False
+    ends_at: str | None = None
+
+
+class Checkpointed(_Fact, frozen=True):
+    TYPE = "sliceq.checkpointed.v1"
+
+    uid: str
+
+
+class StoppedBorrowing(_Fact, frozen=True):
+    """Its quota has room, so it is safe where it stands."""
+
+    TYPE = "sliceq.stopped-borrowing.v1"
+
+    uid: str
+
+
+class AlternativeChosen(_Fact, frozen=True):
+    """Its next hold, claim or attempt is of another type; or some alternative has become impossible."""
+
+    TYPE = "sliceq.alternative-chosen.v1"
+
+    uid: str
+    spec: Spec
+
+
 class FleetApplied(_Fact, frozen=True):
     TYPE = "sliceq.fleet-applied.v1"
 
     fleet: Fleet
+    format: int = 1
+    """On a log's first event: the level at which it begins."""
 
 
 class HostChanged(_Fact, frozen=True):
@@ -205,6 +245,21 @@ class Unblocked(_Fact, frozen=True):
     uid: str
 
 
+class StandingChanged(_Fact, frozen=True):
+    TYPE = "sliceq.standing-changed.v1"
+
+    uid: str
+    standing: Standing | None = None
+
+
+class AlternativesOpened(_Fact, frozen=True):
+    """All whose time has come."""
+
+    TYPE = "sliceq.alternatives-opened.v1"
+
+    uid: str
+
+
 class EndRequested(_Fact, frozen=True):
     """A release, delete, silence or run limit while SUSPENDING: the request will not go back to the queue."""
 
@@ -223,6 +278,7 @@ class HoldChanged(_Fact, frozen=True):
     hosts: dict[str, int] | None = None
     counter: str | None = None
     """On a new hold: which count of holds it adds to."""
+    gave_way: bool = False
 
 
 class ClaimChanged(_Fact, frozen=True):
@@ -262,7 +318,7 @@ class OfferDue(_Fact, frozen=True):
 
 
 class ReservationsChanged(_Fact, frozen=True):
-    """A reservation's `from` or `until` has come."""
+    """A reservation or a maintenance window has begun or ended, or the notice for a window is due."""
 
     TYPE = "sliceq.reservations-turned.v1"
 
@@ -277,8 +333,13 @@ RequestNote = (
     | WindowsChanged
     | WorkReported
     | Unblocked
+    | StandingChanged
+    | AlternativesOpened
 )
 """These change a request, but not its state."""
+
+Amendment = Updated | Checkpointed | StoppedBorrowing | AlternativeChosen
+"""So do these, and they are public."""
 
 InternalFact = RequestNote | DependenciesChanged | OpportunityMissed | OfferDue | ReservationsChanged
 """Only the fold has a use for these."""
@@ -289,6 +350,7 @@ Fact = (
     | Acknowledged
     | Refusal
     | NodeUpdated
+    | Amendment
     | FleetApplied
     | HostChanged
     | ChipsChanged

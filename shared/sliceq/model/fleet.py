@@ -12,6 +12,8 @@ from sliceq.model.value import Value
 EVERY_OTHER_PROJECT = "*"
 CPU = "cpu"
 JOB_RETENTION_SECONDS = 30 * 86400
+USAGE_HALF_LIFE_SECONDS = 7 * 86400
+LEND_SECONDS = 3600
 
 
 class LeaseDriver(Value, frozen=True, tag_field="kind", tag="lease"):
@@ -51,6 +53,11 @@ class Pool(Value, frozen=True):
     max_run_seconds: float | None = None
     idle_seconds: float | None = None
     chip: str | None = None
+    default_run_seconds: float | None = None
+    min_run_seconds: float = 0
+    turn_seconds: float | None = None
+    lend_seconds: float = LEND_SECONDS
+    cost: float = 1
 
     @property
     def is_cpu(self) -> bool:
@@ -73,9 +80,36 @@ class Pool(Value, frozen=True):
         return chips if chips <= self.chips_per_host else self.hosts_for(chips) * self.chips_per_host
 
 
+class Group(Value, frozen=True):
+    weight: float
+    quota: dict[str, int] = {}
+    group: str | None = None
+
+
+class OwnerLimits(Value, frozen=True):
+    chips: dict[str, int] = {}
+    running: int | None = None
+    queued: int | None = None
+
+
 class Project(Value, frozen=True):
     weight: float
     quota: dict[str, int] = {}
+    group: str | None = None
+    spot_quota: dict[str, int] = {}
+    max_priority: int | None = None
+    share_between_owners: bool = False
+    owners_only: bool = False
+    per_owner: OwnerLimits | None = None
+
+
+class Maintenance(Value, frozen=True):
+    hosts: tuple[str, ...]
+    start: str = field(name="from")
+    until: str
+
+    def is_in_force(self, now: Millis) -> bool:
+        return from_rfc3339(self.start) <= now < from_rfc3339(self.until)
 
 
 class Reservation(Value, frozen=True):
@@ -99,12 +133,23 @@ class Fleet(Value, frozen=True):
     reservations: dict[str, Reservation] = {}
     job_retention_seconds: float | None = None
     """None is the usual, which the first format can store."""
+    usage_half_life_seconds: float = USAGE_HALF_LIFE_SECONDS
+    groups: dict[str, Group] = {}
+    maintenance: dict[str, Maintenance] = {}
 
     def project(self, name: str) -> Project | None:
         """The project's terms here, or None if it may not ask."""
         if self.projects is None:
             return _UNRESTRICTED
         return self.projects.get(name) or self.projects.get(EVERY_OTHER_PROJECT)
+
+    def groups_above(self, project: str) -> list[str]:
+        """From the root down."""
+        names, group = [], (terms := self.project(project)) and terms.group
+        while group:
+            names.append(group)
+            group = self.groups[group].group
+        return names[::-1]
 
     def pool_named(self, name: str) -> str | None:
         """Letter case counts only between pools that differ in nothing else."""

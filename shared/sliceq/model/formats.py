@@ -2,9 +2,12 @@
 
 from typing import assert_never
 
+from msgspec import to_builtins
+
 from sliceq.model.commands import (
     AgentReports,
     ApplyFleet,
+    Checkpoint,
     Command,
     Create,
     Delete,
@@ -13,6 +16,7 @@ from sliceq.model.commands import (
     Requeue,
     Reset,
     SetHost,
+    Update,
     UpdateNode,
 )
 from sliceq.model.errors import Code, Error
@@ -31,6 +35,14 @@ STOP_TIMEOUTS = 2
 WHO_ENDED_IT = 2
 ABRIDGED_CLAIMS = 2
 JOBS = 2
+SHARING = 2
+
+_SPEC_FOR_SHARING = ("borrow", "resumable", "paused", "alternatives")
+_FLEET_FOR_SHARING = {
+    *("usageHalfLifeSeconds", "groups", "maintenance"),
+    *("defaultRunSeconds", "minRunSeconds", "turnSeconds", "lendSeconds", "cost"),
+    *("group", "spotQuota", "maxPriority", "shareBetweenOwners", "ownersOnly", "perOwner"),
+}
 
 
 def needed_for(command: Command) -> tuple[int, str]:
@@ -39,9 +51,11 @@ def needed_for(command: Command) -> tuple[int, str]:
         return ADDRESSES_AS_PROJECTS, f"{command.verb}: the name of project {address}"
     if field := _field_for_jobs(command):
         return JOBS, field
+    if field := _field_for_sharing(command):
+        return SHARING, field
     match command:
-        case Requeue() | AgentReports():
-            return JOBS, command.verb
+        case Requeue() | AgentReports() | Update() | Checkpoint():
+            return max(JOBS, SHARING), command.verb
         case SetHost() if command.cause is not None:
             return CAUSES, "setHost.cause"
         case UpdateNode():
@@ -78,6 +92,20 @@ def _fleet_fields_for_jobs(fleet: Fleet) -> dict[str, object]:
         "applyFleet: chip": any(pool.chip for pool in fleet.pools.values()),
         "applyFleet: jobRetentionSeconds": fleet.job_retention_seconds is not None,
     }
+
+
+def _field_for_sharing(command: Command) -> str | None:
+    if command.as_admin:
+        return "asAdmin"
+    if isinstance(command, Create):
+        given = (field for field in _SPEC_FOR_SHARING if getattr(command.spec, field))
+        return next((f"create.queuedResource.scheduling.{field}" for field in given), None)
+    if isinstance(command, ApplyFleet):
+        fleet = command.fleet
+        parts = (fleet, *fleet.pools.values(), *(fleet.projects or {}).values())
+        stored = {key for part in parts for key in to_builtins(part)}  # defaults are left out
+        return next((f"applyFleet: {key}" for key in sorted(stored & _FLEET_FOR_SHARING)), None)
+    return None
 
 
 def _projects_in(command: Command) -> list[str]:

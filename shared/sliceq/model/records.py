@@ -8,6 +8,7 @@ from sliceq.model.arrays import Array
 from sliceq.model.errors import Code, Error, quoted
 from sliceq.model.fleet import Fleet, HostStatus
 from sliceq.model.resource import Resource
+from sliceq.model.shares import Usage
 from sliceq.model.times import Millis
 from sliceq.model.value import Value
 
@@ -67,9 +68,10 @@ class Kind(StrEnum):
     AGENT = "agent"
     CHIPS = "chips"
     ARRAY = "array"
+    USAGE = "usage"
 
 
-Record = Fleet | HostStatus | Resource | Answer | HoldCount | OpportunityCounter | Agent | DrainedChips | Array
+Record = Fleet | HostStatus | Resource | Answer | HoldCount | OpportunityCounter | Agent | DrainedChips | Array | Usage
 
 RECORD_TYPES: dict[Kind, type[Record]] = {
     Kind.FLEET: Fleet,
@@ -81,6 +83,7 @@ RECORD_TYPES: dict[Kind, type[Record]] = {
     Kind.AGENT: Agent,
     Kind.CHIPS: DrainedChips,
     Kind.ARRAY: Array,
+    Kind.USAGE: Usage,
 }
 
 

@@ -5,6 +5,7 @@ from enum import StrEnum
 from typing import Protocol
 
 from msgspec import Raw
+from msgspec.structs import replace
 
 from sliceq.model.agents import Progress, RanOn
 from sliceq.model.causes import Cause
@@ -40,6 +41,13 @@ class NodeFields(Value, frozen=True):
     description: str | None = None
 
 
+class Alternative(Value, frozen=True):
+    pool: str
+    sizes: tuple[int, ...]
+    """Of each node."""
+    after: Millis = 0
+
+
 class Spec(Value, frozen=True):
     """All that the scheduler needs of a request, with one spelling for each thing."""
 
@@ -64,6 +72,23 @@ class Spec(Value, frozen=True):
     constraint: Constraint | None = None
     job: JobSpec | None = None
     task: ArrayTask | None = None
+    borrow: bool = False
+    resumable: bool = False
+    paused: bool = False
+    limit_is_forced: bool = False
+    """An operator has let `max_run` pass the pool's maximum."""
+    alternatives: tuple[Alternative, ...] = ()
+    """In order of preference, with the type that it asked for first."""
+    chosen: int = 0
+    """The one of them that `pool` and `nodes` stand for."""
+
+    def as_alternative(self, number: int) -> "Spec":
+        pool, sizes = self.alternatives[number].pool, self.alternatives[number].sizes
+        nodes = tuple(Node(node.id, chips) for node, chips in zip(self.nodes, sizes, strict=True))
+        return replace(self, pool=pool, nodes=nodes, chosen=number)
+
+    def variants(self) -> list["Spec"]:
+        return [self.as_alternative(number) for number in range(len(self.alternatives))] or [self]
 
     @property
     def chips(self) -> int:
@@ -144,6 +169,22 @@ class CounterShare(Value, frozen=True):
     joined_at: int
 
 
+class Standing(Value, frozen=True):
+    """How much a request may be preempted, in a pool with turns or a least run time."""
+
+    service: Millis = 0
+    """Its running time before its present state, less what waiting has forgiven."""
+    waited: Millis = 0
+    """Before its present state, towards the next forgiving."""
+    forgiven: int = 0
+    """How many levels it has waited off in all."""
+    level: int = 0
+    """While it waits, it may take the turn of work of a higher level. Running work has 0 until its turn is over."""
+    protected: bool = False
+    """It has not had its pool's least run time."""
+    until: Millis | None = None
+
+
 class Step(Value, frozen=True):
     state: State
     time: Millis
@@ -203,12 +244,26 @@ class Resource(Value, frozen=True):
     ran_on: tuple[RanOn, ...] = ()
     """Of a job: its latest attempt, and earlier ones within `limits.REMEMBERED_HOSTS`."""
     retried: int = 0
+    borrowing: bool = False
+    """It runs beyond its quota, as spot work does."""
+    standing: Standing | None = None
+    checkpoint: Millis | None = None
+    """The last in this attempt."""
+    gave_way: int = 0
+    """How often it has passed its hold to a teammate."""
+    opened: Millis = 0
+    """Its alternatives are open if their `after` is at most this."""
     outcome: Outcome | None = None
     """Of a job that is finished."""
 
     @property
     def is_out_of_the_running(self) -> bool:
-        return self.not_before is not None or self.blocked
+        return self.not_before is not None or self.blocked or self.spec.paused
+
+    @property
+    def tier(self) -> Tier:
+        """The one that it counts in now."""
+        return Tier.SPOT if self.borrowing else self.spec.tier
 
     @property
     def has_succeeded(self) -> bool:

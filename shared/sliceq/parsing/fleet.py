@@ -12,11 +12,16 @@ from sliceq.model.agents import CPU_SUFFIX
 from sliceq.model.errors import quoted
 from sliceq.model.fleet import (
     JOB_RETENTION_SECONDS,
+    LEND_SECONDS,
+    USAGE_HALF_LIFE_SECONDS,
     AgentDriver,
     CommandDriver,
     Driver,
     Fleet,
+    Group,
     LeaseDriver,
+    Maintenance,
+    OwnerLimits,
     Pool,
     Project,
     Rack,
@@ -57,6 +62,8 @@ def _attribute_text(value: Any) -> Any:
 Seconds = Annotated[Number, Field(ge=0, le=limits.DURATION_SECONDS)]
 PositiveSeconds = Annotated[Number, Field(ge=0.001, le=limits.DURATION_SECONDS)]
 Label = Annotated[str, Field(min_length=1, max_length=limits.ID_LENGTH)]
+ChipsByPool = dict[Id, Annotated[Whole, Field(ge=0, le=10**9)]]
+Count = Annotated[Whole, Field(ge=1, le=10**9)]
 Hosts = Annotated[
     list[str],
     BeforeValidator(_as_list, json_schema_input_type=str | list[str]),
@@ -156,6 +163,11 @@ class PoolDocument(_Typed):
     backfill: bool = True
     max_run_seconds: PositiveSeconds | None = None
     idle_seconds: PositiveSeconds | None = Field(None, description="Ends work whose chips do nothing for so long")
+    default_run_seconds: PositiveSeconds | None = Field(None, description="The limit of a request that declares none")
+    min_run_seconds: Seconds = Field(0, description="Nothing is preempted sooner after ACTIVE")
+    turn_seconds: Annotated[Seconds, Field(ge=1)] | None = Field(None, description="Resumable work takes turns")
+    lend_seconds: Seconds = Field(LEND_SECONDS, description="Work so short may use a hold whose start is not known")
+    cost: Annotated[Number, Field(ge=0, le=1e9)] = Field(1, description="Of a chip-hour, in usage reports")
     racks: dict[Id, RackDocument]
 
     @model_validator(mode="after")
@@ -165,6 +177,8 @@ class PoolDocument(_Typed):
             raise Invalid(("chipsPerHost",), problem)
         if self.idle_seconds and not (self.driver and self.driver.kind == "agent"):
             raise Invalid(("idleSeconds",), "needs `driver: {kind: agent}`, since only an agent sees what chips do")
+        if self.default_run_seconds and self.max_run_seconds and self.default_run_seconds > self.max_run_seconds:
+            raise Invalid(("defaultRunSeconds",), "is more than maxRunSeconds; lower it")
         return self
 
     def to_pool(self, path: FieldPath, claimed: dict[str, str], shared: Container[str] = ()) -> Pool:
@@ -184,12 +198,62 @@ class PoolDocument(_Typed):
             self.max_run_seconds,
             self.idle_seconds,
             self.chip,
+            self.default_run_seconds,
+            self.min_run_seconds or 0,
+            self.turn_seconds,
+            LEND_SECONDS if self.lend_seconds == LEND_SECONDS else self.lend_seconds,
+            1 if self.cost == 1 else self.cost,
         )
 
 
-class ProjectDocument(_Typed):
+class GroupDocument(_Typed):
     weight: Annotated[Number, Field(ge=0.001, le=1e6)] = 1
-    quota: dict[Id, Annotated[Whole, Field(ge=0, le=10**9)]] = {}
+    quota: ChipsByPool = {}
+    group: Id | None = Field(None, description="The group that it is in")
+
+
+class OwnerLimitsDocument(_Typed):
+    chips: ChipsByPool = Field({}, description="In any tier")
+    running: Count | None = Field(None, description="Requests that hold chips, in all pools")
+    queued: Count | None = None
+
+
+class ProjectDocument(GroupDocument):
+    spot_quota: ChipsByPool = Field({}, description="The most that it may hold as spot, or borrow")
+    max_priority: Annotated[Whole, Field(ge=0, lt=2**31)] | None = None
+    share_between_owners: bool = Field(False, description="Its people take fair turns, before priority counts")
+    owners_only: bool = Field(False, description="Only its owner, a project admin or an operator changes a request")
+    per_owner: OwnerLimitsDocument | None = None
+
+    def to_project(self) -> Project:
+        own = self.per_owner
+        return Project(
+            self.weight,
+            self.quota,
+            self.group,
+            self.spot_quota,
+            self.max_priority,
+            self.share_between_owners,
+            self.owners_only,
+            OwnerLimits(own.chips, own.running, own.queued) if own else None,
+        )
+
+
+class MaintenanceDocument(_HostGroup):
+    start: Timestamp = Field(alias="from")
+    until: Timestamp
+
+    @model_validator(mode="after")
+    def _ends_after_it_starts(self) -> Self:
+        if self.until <= self.start:
+            raise Invalid(("until",), "must be later than `from`")
+        return self
+
+    def to_maintenance(self, path: FieldPath, pool_of: Container[str]) -> Maintenance:
+        machines = self.claim_hosts(path, {})
+        if unknown := next((machine for machine in machines if machine not in pool_of), None):
+            raise Invalid((*path, "hosts"), f"host {unknown} is in no rack of this location")
+        return Maintenance(machines, to_rfc3339(self.start), to_rfc3339(self.until))
 
 
 class ReservationDocument(_HostGroup):
@@ -214,21 +278,31 @@ class ReservationDocument(_HostGroup):
 class LocationDocument(_Typed):
     record_retention_seconds: Seconds = 86400
     job_retention_seconds: Seconds = JOB_RETENTION_SECONDS
+    usage_half_life_seconds: Seconds = Field(USAGE_HALF_LIFE_SECONDS, description="How long past use counts")
     pools: dict[Id, PoolDocument]
+    groups: dict[Id, Annotated[GroupDocument, BeforeValidator(_or_empty)]] = {}
     projects: dict[ProjectOrEvery, Annotated[ProjectDocument, BeforeValidator(_or_empty)]] | None = None
     reservations: Annotated[dict[Id, ReservationDocument], Field(max_length=limits.RESERVATIONS)] = {}
+    maintenance: Annotated[dict[Id, MaintenanceDocument], Field(max_length=limits.MAINTENANCE_WINDOWS)] = {}
 
     def host_groups(self) -> list[_HostGroup]:
-        return [*(rack for pool in self.pools.values() for rack in pool.racks.values()), *self.reservations.values()]
+        racks = (rack for pool in self.pools.values() for rack in pool.racks.values())
+        return [*racks, *self.reservations.values(), *self.maintenance.values()]
 
     def to_fleet(self, path: FieldPath) -> Fleet:
+        pools, half_life = self._to_pools((*path, "pools")), self.usage_half_life_seconds
+        hosts = {host for pool in pools.values() for host in pool.hosts} if self.maintenance else set()
         fleet = Fleet(
             self.record_retention_seconds,
-            self._to_pools((*path, "pools")),
-            None if self.projects is None else {n: Project(p.weight, p.quota) for n, p in self.projects.items()},
+            pools,
+            None if self.projects is None else {n: p.to_project() for n, p in self.projects.items()},
             {name: r.to_reservation((*path, "reservations", name)) for name, r in self.reservations.items()},
             None if self.job_retention_seconds == JOB_RETENTION_SECONDS else self.job_retention_seconds,
+            USAGE_HALF_LIFE_SECONDS if half_life == USAGE_HALF_LIFE_SECONDS else half_life,
+            {name: Group(group.weight, group.quota, group.group) for name, group in self.groups.items()},
+            {name: m.to_maintenance((*path, "maintenance", name), hosts) for name, m in self.maintenance.items()},
         )
+        self._check_groups(path)
         self._check_quotas(path)
         self._check_reservations(path, fleet)
         if len(msgspec.json.encode(fleet)) > limits.EXPANDED_FLEET_BYTES:
@@ -246,12 +320,33 @@ class LocationDocument(_Typed):
         }
 
     def _check_quotas(self, path: FieldPath) -> None:
+        quotas: dict[FieldPath, dict[str, int]] = {
+            ("groups", n, "quota"): each.quota for n, each in self.groups.items()
+        }
         for name, project in (self.projects or {}).items():
-            for pool in project.quota:
+            quotas["projects", name, "quota"] = project.quota
+            quotas["projects", name, "spotQuota"] = project.spot_quota
+            quotas["projects", name, "perOwner", "chips"] = project.per_owner.chips if project.per_owner else {}
+        for where, quota in quotas.items():
+            for pool in quota:
                 if pool not in self.pools:
-                    raise Invalid(
-                        (*path, "projects", name, "quota", pool), f"no such pool; {suggest(pool, self.pools)}"
-                    )
+                    raise Invalid((*path, *where, pool), f"no such pool; {suggest(pool, self.pools)}")
+
+    def _check_groups(self, path: FieldPath) -> None:
+        for table, members in (("groups", self.groups), ("projects", self.projects or {})):
+            for name, member in members.items():
+                if member.group is not None and member.group not in self.groups:
+                    cure = suggest(member.group, self.groups) if self.groups else "add it under `groups`"
+                    raise Invalid((*path, table, name, "group"), f"there is no group {member.group}; {cure}")
+        for name in self.groups:
+            chain = [name]
+            while (above := self.groups[chain[-1]].group) is not None:
+                if above in chain:
+                    cycle = " in ".join([*chain[chain.index(above) :], above])
+                    raise Invalid((*path, "groups", above, "group"), f"makes a cycle: {cycle}; break it")
+                chain.append(above)
+                if len(chain) > limits.GROUP_DEPTH:
+                    raise Invalid((*path, "groups", name), f"is past the limit of {limits.GROUP_DEPTH} groups deep")
 
     def _check_reservations(self, path: FieldPath, fleet: Fleet) -> None:
         pool_of = fleet.pool_of_hosts()

@@ -214,6 +214,11 @@ class RunDuration(Document):
         return self
 
 
+class AlternativeDocument(Document):
+    accelerator_type: Annotated[str, AfterValidator(_check_type)] = Field(description="For each of its nodes")
+    after: Duration | None = Field(None, description="From so long after its arrival on")
+
+
 class Scheduling(Document):
     """sliceq's own addition to Google's message."""
 
@@ -230,6 +235,20 @@ class Scheduling(Document):
     after: Annotated[list[DependencyDocument], Field(max_length=limits.DEPENDENCIES)] | None = Field(
         None, description="It waits until all of these are met. Needs format 2"
     )
+    borrow: StrictBool | None = Field(None, description="Over quota it may start as spot work would. Needs format 2")
+    resumable: StrictBool | None = Field(
+        None, description="It saves itself during a notice, and takes turns. Implies `requeue`. Needs format 2"
+    )
+    paused: StrictBool | None = Field(None, description="It waits until an `update` resumes it. Needs format 2")
+    alternatives: Annotated[list[AlternativeDocument], Field(max_length=limits.ALTERNATIVES)] | None = Field(
+        None, description="Other types that would do, in order of preference. Needs format 2"
+    )
+
+    @model_validator(mode="after")
+    def _resumes_by_queueing_again(self) -> Self:
+        if self.resumable and self.requeue is False:
+            raise Invalid(("requeue",), "cannot be false for a resumable request; leave it out")
+        return self
 
 
 class QueuedResourceDocument(Document):

@@ -1,7 +1,9 @@
 """From the many spellings of a `queuedResource` to its one `Spec`."""
 
 from sliceq.model import limits
-from sliceq.model.resource import Node, Spec, Tier
+from sliceq.model.accelerators import parse_type
+from sliceq.model.constraint import Constraint, DelayedOr, Unit, walk
+from sliceq.model.resource import Alternative, Node, Spec, Tier
 from sliceq.model.times import Millis
 from sliceq.parsing.constraint import parse_constraint
 from sliceq.parsing.documents import FieldPath, Flaw, Invalid, suggest, validate
@@ -28,13 +30,20 @@ def to_spec(document: QueuedResourceDocument, resource_id: str, arrival: Millis)
     reservation = _reservation_name(document, configs)
     valid_after, valid_until = _window(document.queueing_policy, arrival)
     run = document.run_duration
+    pool, nodes, tier = _pool(node_specs), _nodes(node_specs, resource_id), _tier(document, configs, reservation)
+    if scheduling.borrow and tier is not Tier.ON_DEMAND:
+        raise Invalid((*_HERE, "scheduling", "borrow"), f"is for on-demand requests, and this one is {tier}; remove it")
+    constraint = parse_constraint(scheduling.placement) if scheduling.placement else None
+    if constraint and (scheduling.borrow or scheduling.alternatives) and _counts_opportunities(constraint):
+        problem = "cannot count OPPORTUNITIES for a request that may borrow or has alternatives; use MILLISECONDS"
+        raise Invalid((*_HERE, "scheduling", "placement"), problem)
     return Spec(
-        pool=_pool(node_specs),
-        nodes=_nodes(node_specs, resource_id),
-        tier=_tier(document, configs, reservation),
+        pool=pool,
+        nodes=nodes,
+        tier=tier,
         arrival=arrival,
         priority=scheduling.priority or 0,
-        requeue=scheduling.requeue or False,
+        requeue=scheduling.requeue or scheduling.resumable or False,
         reservation=None if reservation == _ANY_RESERVATION else reservation,
         valid_after=valid_after,
         valid_until=valid_until,
@@ -45,9 +54,27 @@ def to_spec(document: QueuedResourceDocument, resource_id: str, arrival: Millis)
         stop_timeout=scheduling.stop_timeout,
         tags=tuple(sorted(set(scheduling.tags or ()))),
         labels=tuple(sorted(node_specs[0].node.labels or ())) if scheduling.tags else (),
-        constraint=parse_constraint(scheduling.placement) if scheduling.placement else None,
+        constraint=constraint,
         job=document.job.to_spec() if document.job else None,
+        borrow=scheduling.borrow or False,
+        resumable=scheduling.resumable or False,
+        paused=scheduling.paused or False,
+        alternatives=_alternatives(scheduling, pool, nodes) if scheduling.alternatives else (),
     )
+
+
+def _counts_opportunities(constraint: Constraint) -> bool:
+    delayed = (part for part in walk(constraint) if isinstance(part, DelayedOr))
+    return any(step.delay is not None and step.unit is Unit.OPPORTUNITIES for part in delayed for step in part.steps)
+
+
+def _alternatives(scheduling: Scheduling, pool: str, nodes: tuple[Node, ...]) -> tuple[Alternative, ...]:
+    found = [Alternative(pool, tuple(node.chips for node in nodes))]
+    for each in scheduling.alternatives or ():
+        size = parse_type(each.accelerator_type)
+        assert size is not None
+        found.append(Alternative(size[0], (size[1],) * len(nodes), each.after or 0))
+    return tuple(found)
 
 
 def _pool(node_specs: list[NodeSpec]) -> str:

@@ -11,6 +11,7 @@ from sliceq.model import limits, names
 from sliceq.model.agents import machine_of
 from sliceq.model.commands import (
     ApplyFleet,
+    Checkpoint,
     Command,
     Create,
     Delete,
@@ -20,6 +21,7 @@ from sliceq.model.commands import (
     Reset,
     Retry,
     SetHost,
+    Update,
     UpdateNode,
 )
 from sliceq.model.errors import quoted
@@ -28,7 +30,7 @@ from sliceq.model.resource import NodeFields
 from sliceq.model.times import Millis
 from sliceq.parsing.digest import digest_of
 from sliceq.parsing.documents import Document, Flaw, Invalid
-from sliceq.parsing.fields import Id, Whole, upper
+from sliceq.parsing.fields import Id, PositiveDuration, Whole, upper
 from sliceq.parsing.fleet import FleetDocument
 from sliceq.parsing.hostlists import check_host
 from sliceq.parsing.jobs import SealDocument
@@ -107,6 +109,24 @@ class ReleaseBody(NameBody):
     )
 
 
+class UpdateBody(NameBody):
+    """It keeps its place and its chips."""
+
+    priority: Annotated[Whole, Field(ge=-(2**31), lt=2**31)] | None = None
+    max_run_duration: PositiveDuration | None = None
+    extend_by: PositiveDuration | None = Field(None, description="Adds this to its run limit")
+    paused: StrictBool | None = None
+    force: StrictBool = Field(False, description="For operators: a longer limit may break promises")
+
+    @model_validator(mode="after")
+    def _changes_something(self) -> Self:
+        self.at_most_one_of("max_run_duration", "extend_by")
+        if not self.given("priority", "max_run_duration", "extend_by", "paused"):
+            problem = "changes nothing; give one of: priority, maxRunDuration, extendBy, paused"
+            raise Invalid((), problem, Flaw.MISSING_FIELD)
+        return self
+
+
 class DeleteBody(NameBody):
     force: StrictBool = Field(False, description="Needed while it holds chips")
 
@@ -159,10 +179,14 @@ class SetHostBody(_Verb):
 
 class CommandDocument(Document):
     owner: Annotated[_Printable, Field(max_length=limits.OWNER_LENGTH)] | None = None
+    # Left out of the digest: status adds it, by rights that may change between tries.
+    as_admin: StrictBool | None = Field(
+        None, exclude=True, description="The owner may change others' requests, under `ownersOnly`. Needs format 2"
+    )
 
     @classmethod
     def verbs(cls) -> list[str]:
-        return [name for name in cls.model_fields if name != "owner"]
+        return [name for name in cls.model_fields if name not in ("owner", "as_admin")]
 
     @model_validator(mode="after")
     def _has_one_verb(self) -> Self:
@@ -175,7 +199,7 @@ class CommandDocument(Document):
         return self
 
     def _envelope(self, body: _Verb) -> dict[str, Any]:
-        return {"retry": self._retry(body), "actor": self.owner or None}
+        return {"retry": self._retry(body), "actor": self.owner or None, "as_admin": self.as_admin or False}
 
     def _retry(self, body: _Verb) -> Retry | None:
         return Retry(body.request_id, digest_of(self)) if body.request_id else None
@@ -193,25 +217,39 @@ class RequestDocument(CommandDocument):
     renew: NameBody | None = None
     reset: NameBody | None = None
     requeue: NameBody | None = Field(None, description="Ends a running attempt, and queues it again. Needs format 2")
+    update: UpdateBody | None = Field(None, description="Needs format 2")
+    checkpoint: NameBody | None = Field(None, description="Says that its work so far is saved. Needs format 2")
     delete: DeleteBody | None = None
     update_node: UpdateNodeBody | None = Field(None, description="Needs format 2")
 
     def to_commands(self, arrival: Millis) -> list[Command]:
         if self.create:
             return [self._to_create(self.create, arrival)]
-        body = self.release or self.renew or self.reset or self.requeue or self.delete or self.update_node
-        assert body is not None
+        body: NameBody = next(filter(None, (getattr(self, verb) for verb in self.verbs())))
         location, envelope = names.split_name(body.name).location, self._envelope(body)
         if self.delete:
             return [Delete(location=location, name=body.name, force=self.delete.force, **envelope)]
         if update := self.update_node:
             fields = NodeFields(**dict(update.node))
             return [UpdateNode(location=location, name=body.name, node=update.node_id, fields=fields, **envelope)]
+        if change := self.update:
+            return [
+                Update(
+                    location=location,
+                    name=body.name,
+                    priority=change.priority,
+                    max_run=change.max_run_duration,
+                    extend_by=change.extend_by,
+                    paused=change.paused,
+                    force=change.force,
+                    **envelope,
+                )
+            ]
         if self.release:
             return [
                 Release(location=location, name=body.name, stopped_attempt=self.release.stopped_attempt, **envelope)
             ]
-        verb = Renew if self.renew else Reset if self.reset else Requeue
+        verb = Renew if self.renew else Reset if self.reset else Requeue if self.requeue else Checkpoint
         return [verb(location=location, name=body.name, **envelope)]
 
     def _to_create(self, body: CreateBody, arrival: Millis) -> Create:

@@ -11,8 +11,9 @@ from sliceq.parsing.documents import suggest
 from sliceq.parsing.typed_times import Unreadable, seconds_in
 
 REQUIRED = ("id", "submit", "duration", "chips")
-OPTIONAL = ("project", "tier", "limit", "priority", "pool")
+OPTIONAL = ("project", "tier", "limit", "priority", "pool", "owner", "resumable")
 
+_FLAGS = dict.fromkeys(("true", "yes", "y", "1"), True) | dict.fromkeys(("false", "no", "n", "0"), False)
 _SEPARATORS = ",;\t|"
 _HEADER_WITHIN_LINES = 50
 
@@ -63,6 +64,12 @@ class Row:
             return Decimal(str(seconds_in(text)))
         except Unreadable as error:
             raise BadRow(self.line, f"{column} {error}") from None
+
+    def flag(self, column: str) -> bool:
+        text = self.text(column) or "false"
+        if text.lower() not in _FLAGS:
+            raise BadRow(self.line, f"{column} must be true or false, not {quoted(text)}")
+        return _FLAGS[text.lower()]
 
     def whole(self, column: str) -> int | None:
         number = self.number(column)

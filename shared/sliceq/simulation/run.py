@@ -7,14 +7,19 @@ from sliceq.model.cloudevents import encode_event, encode_unsequenced_refusal
 from sliceq.model.errors import Refused
 from sliceq.model.events import Event, Refusal
 from sliceq.model.fleet import Fleet
+from sliceq.model.times import Millis
 from sliceq.parsing.records import Identity
-from sliceq.simulation.simulator import Simulator
+from sliceq.simulation.simulator import RESTART, Simulator
 from sliceq.simulation.summary import Summary
 from sliceq.simulation.workload import Arrival, Malformed
 
 
 def run_workload(
-    fleets: dict[str, Fleet], arrivals: Iterable[Arrival], log: BinaryIO | None, warn: Callable[[str], None]
+    fleets: dict[str, Fleet],
+    arrivals: Iterable[Arrival],
+    log: BinaryIO | None,
+    warn: Callable[[str], None],
+    restart: Millis = RESTART,
 ) -> Summary:
     """Writes the events to `log` as JSON Lines, and tells `warn` of each refusal."""
     summary = Summary()
@@ -41,7 +46,7 @@ def run_workload(
             )
             log.write(refusal + b"\n")
 
-    simulator = Simulator(fleets, observe)
+    simulator = Simulator(fleets, observe, restart=restart)
     for at, line, command, duration in arrivals:  # noqa: B007 (the functions above read `line`)
         simulator.advance(at)
         if isinstance(command, Malformed):

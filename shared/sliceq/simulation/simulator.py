@@ -15,8 +15,10 @@ from sliceq.model.fleet import Fleet, SimulatedDriver
 from sliceq.model.lifecycle import State
 from sliceq.model.resource import Resource
 from sliceq.model.settings import Settings
-from sliceq.model.times import Millis, earliest
+from sliceq.model.times import SECOND, Millis, earliest
 from sliceq.simulation.driver import first_reports, simulated_outcome, success_of
+
+RESTART: Millis = 120 * SECOND
 
 
 class _Pending(NamedTuple):
@@ -36,7 +38,9 @@ class Simulator:
         observe: Callable[[Event], None],
         settings: Settings | None = None,
         level: int = formats.LATEST,
+        restart: Millis = RESTART,
     ) -> None:
+        """A resumable request keeps its progress, and each of its restarts first costs `restart`."""
         self.now: Millis = 0
         self.locations: dict[str, Location] = {}
         self._observe = observe
@@ -45,6 +49,9 @@ class Simulator:
         self._pending: list[_Pending] = []
         self._numbers = count()
         self._durations: dict[str, Millis] = {}
+        self._restart = restart
+        self._progress: dict[str, Millis | None] = {}
+        """By uid, of each resumable request: the work that it has done, once it has been stopped."""
         for name, fleet in fleets.items():
             self.submit(ApplyFleet(location=name, fleet=fleet))
 
@@ -72,6 +79,8 @@ class Simulator:
         self.now, self.locations[location.name] = now, location
         self._durations |= durations
         for name, resource in location.resources.items():
+            if resource.spec.resumable:
+                self._progress[resource.uid] = None
             if resource.state is State.ACTIVE and name in durations:
                 release = Release(location=location.name, name=name)
                 self._plan(resource.since + durations[name] - now, location, release, resource.attempt)
@@ -124,14 +133,25 @@ class Simulator:
         first_seq = location.seq + 1
         for event in decide(location, stimuli, self.now, self._settings):
             self._observe(event)
-            fact = event.data
-            if isinstance(fact, StateChanged) and fact.spec and fact.spec.task:
-                if fact.spec.task.array in self._durations:
-                    self._durations[event.subject] = self._durations[fact.spec.task.array]
-            elif isinstance(fact, StateChanged) and fact.to is State.ACTIVE and event.subject in self._durations:
-                release = Release(location=location.name, name=event.subject)
-                self._plan(self._durations[event.subject], location, release, fact.attempt or 0)
+            if isinstance(event.data, StateChanged):
+                self._follow_work(location, event.subject, event.data)
         self._start_drivers(location, location.take_changes().values(), first_seq)
+
+    def _follow_work(self, location: Location, name: str, fact: StateChanged) -> None:
+        if spec := fact.spec:
+            if spec.task and spec.task.array in self._durations:
+                self._durations[name] = self._durations[spec.task.array]
+            if spec.resumable:
+                self._progress[fact.uid] = None
+        elif fact.to is State.ACTIVE and name in self._durations:
+            done = self._progress.get(fact.uid)
+            left = self._durations[name] if done is None else max(0, self._durations[name] - done) + self._restart
+            self._plan(left, location, Release(location=location.name, name=name), fact.attempt or 0)
+        elif fact.source is State.ACTIVE and fact.uid in self._progress:
+            done, ran = self._progress[fact.uid], fact.elapsed_millis or 0
+            self._progress[fact.uid] = ran if done is None else done + max(0, ran - self._restart)
+        elif fact.to is State.DELETING:
+            self._progress.pop(fact.uid, None)
 
     def _start_agents(self, location: Location) -> None:
         if (reports := first_reports(location)).hosts:

@@ -7,7 +7,7 @@ from itertools import pairwise
 from typing import NamedTuple, TypeVar
 
 from sliceq.model.causes import is_preemption
-from sliceq.model.events import Event, FleetApplied, Refusal, StateChanged
+from sliceq.model.events import AlternativeChosen, EndRequested, Event, FleetApplied, Refusal, StateChanged
 from sliceq.model.lifecycle import ALLOCATED, OVER, QUEUED, Reason, State
 from sliceq.model.names import split_name
 from sliceq.model.times import SECOND, Millis, from_rfc3339
@@ -23,8 +23,12 @@ class Job:
     arrival: Millis
     wait: Millis | None = None
     """From arrival until it was first ACTIVE."""
+    delay: Millis | None = None
+    """Of one that did all of its work: its end, less its arrival, less its duration."""
     preemptions: int = 0
     fits_its_limit: bool = False
+    is_released: bool = False
+    """Within a notice, so its reason stays that of the preemption."""
     is_cut: bool = False
     """Its run limit ended it, and it is not known to have been done by then."""
     has_finished: bool = False
@@ -52,11 +56,14 @@ def figures_of(jobs: list[Job]) -> dict[str, float]:
     waits = sorted(job.wait / SECOND for job in jobs if job.wait is not None)
     recorded = sorted(j.recorded_wait / SECOND for j in jobs if j.wait is not None and j.recorded_wait is not None)
     beside = {"recorded": len(recorded), **_spread(recorded, "recordedMean", "recordedP99", "recordedMax")}
+    delays = [job.delay / SECOND for job in jobs if job.delay is not None]
     return {
         "jobs": len(jobs),
         "started": len(waits),
         **_spread(waits, "mean", "p99", "max"),
         **(beside if recorded else {}),
+        "meanDelaySeconds": sum(delays) / len(delays) if delays else 0.0,
+        "maxDelaySeconds": max(delays, default=0.0),
         "preemptions": sum(job.preemptions for job in jobs),
         "cut": sum(job.is_cut for job in jobs),
         "unfinished": sum(not job.has_finished for job in jobs),
@@ -79,8 +86,14 @@ class Summary:
             case StateChanged() as fact if fact.reason is not Reason.RETENTION_OVER:
                 self._observe_move(event, fact)
                 self._last_change = event.time
+            case EndRequested(uid=uid, reason=Reason.RELEASED):
+                self.jobs[uid].is_released = True
+                return
             case FleetApplied(fleet=fleet):
                 self._owned[event.location] = sum(p.chips_per_host * len(p.hosts) for p in fleet.pools.values())
+            case AlternativeChosen(uid=uid, spec=spec):
+                self.jobs[uid].chips = spec.chips
+                return
             case Refusal():
                 self.refused += 1
                 return
@@ -103,8 +116,11 @@ class Summary:
         if fact.to is State.ACTIVE and fact.ends_at and (duration := self.durations.get(event.subject)) is not None:
             job.fits_its_limit = event.time + duration <= from_rfc3339(fact.ends_at)
         if fact.to in OVER and fact.source not in OVER:
-            job.has_finished = fact.reason in (Reason.RELEASED, Reason.DELETED, Reason.RUN_TIME_OVER)
+            job.has_finished = job.is_released or fact.reason in (Reason.RELEASED, Reason.DELETED, Reason.RUN_TIME_OVER)
             job.is_cut = fact.reason is Reason.RUN_TIME_OVER and not job.fits_its_limit
+            duration = self.durations.get(event.subject)
+            if duration is not None and job.has_finished and job.wait is not None and not job.is_cut:
+                job.delay = max(0, event.time - job.arrival - duration)
         self._held += ((fact.to in ALLOCATED) - (fact.source in ALLOCATED)) * job.chips
         self._queued += (fact.to in QUEUED) - (fact.source in QUEUED)
 

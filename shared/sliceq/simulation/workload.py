@@ -145,11 +145,12 @@ def _create(row: Row, location: str, fleet: Fleet, pool: str) -> Create:
             tier=_tier(row),
             priority=row.whole("priority"),
             requeue=True,
+            resumable=row.flag("resumable"),
             max_run=None if limit is None else _millis(row.line, "limit", limit) / SECOND,
         ),
     }
     try:
-        (create,) = records.to_commands({"create": body}, Channel.REQUESTS, 0)
+        (create,) = records.to_commands({"create": body, "owner": row.text("owner")}, Channel.REQUESTS, 0)
     except Invalid as error:
         raise BadRow(row.line, error.message) from None
     assert isinstance(create, Create)

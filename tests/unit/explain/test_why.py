@@ -217,7 +217,7 @@ def test_quota_that_is_kept_for_an_older_request_is_told_from_quota_that_is_used
     lab.do("release", "first")
     lab.ask("late", "gpu-2")
     assert [(why(lab, id_).reason, why(lab, id_).cause) for id_ in ("large", "late")] == [
-        ("QUOTA", None),
+        ("QUOTA", "PROJECT_QUOTA"),
         ("QUOTA", "OLDER_REQUEST"),
     ]
 

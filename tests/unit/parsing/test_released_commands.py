@@ -19,6 +19,27 @@ ADDED_SINCE = {
     *("job", "command", "script", "arguments", "env", "sealed", "workdir", "output", "error", "eachHost", "retries"),
     *("signal", "before", "array", "indexes", "parallel", "after", "on"),
     *("chip", "chips", "silenceSeconds", "idleSeconds", "jobRetentionSeconds"),
+    *("asAdmin", "update", "checkpoint", "extendBy", "paused", "borrow", "resumable", "alternatives"),
+    *(
+        "usageHalfLifeSeconds",
+        "defaultRunSeconds",
+        "minRunSeconds",
+        "turnSeconds",
+        "lendSeconds",
+        "cost",
+        "maintenance",
+    ),
+    *(
+        "groups",
+        "group",
+        "spotQuota",
+        "maxPriority",
+        "shareBetweenOwners",
+        "ownersOnly",
+        "perOwner",
+        "running",
+        "queued",
+    ),
 }
 
 

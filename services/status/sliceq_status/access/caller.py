@@ -8,14 +8,9 @@ from sliceq.model.commands import (
     AgentReports,
     ApplyFleet,
     Command,
-    Create,
-    Delete,
-    Release,
-    Renew,
-    Requeue,
-    Reset,
+    RequestCommand,
     SetHost,
-    UpdateNode,
+    Update,
 )
 from sliceq.model.errors import Code, Refused, quoted, some
 from sliceq.model.fleet import EVERY_OTHER_PROJECT
@@ -42,9 +37,13 @@ class Caller:
             raise Refused(Code.PERMISSION_DENIED, f"{self.name} is not in the project {quoted(project)}; {own}")
 
     def require_may_send(self, command: Command) -> None:
+        if not self.is_operator and (command.as_admin or (isinstance(command, Update) and command.force)):
+            field = "asAdmin" if command.as_admin else "update.force"
+            raise Refused(Code.PERMISSION_DENIED, f"{field} is for operators, and {self.name} is not one")
+        if isinstance(command, RequestCommand):
+            self.require(split_name(command.name).project)
+            return
         match command:
-            case Create() | Release() | Renew() | Reset() | Requeue() | Delete() | UpdateNode():
-                self.require(split_name(command.name).project)
             case AgentReports():
                 raise Refused(Code.PERMISSION_DENIED, f"{command.verb} is status's own")
             case ApplyFleet() | SetHost():

@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from sliceq.core.index.usage import Usage
+from sliceq.core.index.shares import Owners, Shares
 from sliceq.model.accelerators import type_name
 from sliceq.model.chip_counts import count_chips, drained_and_unheld, held_by_host
 from sliceq.model.fleet import EVERY_OTHER_PROJECT
@@ -53,23 +53,27 @@ def summary(board: Board) -> Json:
 
 
 def _pool_projects(board: Board, pool: str) -> list[Json]:
-    usage, held = Usage(pool, board.fleet), Counter[tuple[str, Tier]]()
+    shares, held = Shares(pool, board.fleet, Owners()), Counter[tuple[str, Tier]]()
     for resource in _in_pool(board, Phase.RUNNING, pool):
-        usage.update(None, resource)
+        shares.update(None, resource)
         held[resource.project, resource.spec.tier] += resource.spec.chips
     waiting, waiting_chips = Counter[str](), Counter[str]()
     for resource in _in_pool(board, Phase.WAITING, pool):
-        usage.update(None, resource)
+        shares.update(None, resource)
         waiting[resource.project] += 1
         waiting_chips[resource.project] += resource.spec.chips
-    with_quota = {name for name in _named_projects(board) if usage.quota(name, Tier.ON_DEMAND) is not None}
+
+    def quota(project: str) -> int | None:
+        return terms.quota.get(pool) if (terms := board.fleet.project(project)) else None
+
+    with_quota = {name for name in _named_projects(board) if quota(name) is not None}
     rows: list[Json] = [
         {
             "project": project,
             "pool": pool,
-            "weight": usage.weight(project),
-            "quota": usage.quota(project, Tier.ON_DEMAND),
-            "charged": usage.used(project, Tier.ON_DEMAND),
+            "weight": shares.project(project).weight,
+            "quota": quota(project),
+            "charged": shares.project(project).charged[Tier.ON_DEMAND],
             "held": {tier: held[project, tier] for tier in Tier},
             "waiting": waiting[project],
             "waitingChips": waiting_chips[project],

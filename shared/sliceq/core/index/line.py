@@ -1,4 +1,4 @@
-"""One project's waiting requests of one shape, in order."""
+"""One share's waiting requests of one shape, in order."""
 
 from itertools import chain, islice
 from typing import NamedTuple
@@ -6,6 +6,7 @@ from typing import NamedTuple
 from sortedcontainers import SortedList
 
 from sliceq.core.index.shape import Shape
+from sliceq.core.index.shares import Share
 from sliceq.core.state.timing import driver_times, run_limit
 from sliceq.model.fleet import Pool
 from sliceq.model.resource import Resource, Spec
@@ -51,11 +52,12 @@ class _OtherOrders:
 
 
 class Line:
-    """One project's requests of one shape."""
+    """One project's requests of one shape; or one owner's, where owners count."""
 
-    def __init__(self, shape: Shape, project: str, pool: Pool) -> None:
+    def __init__(self, shape: Shape, share: Share, pool: Pool) -> None:
         self.shape = shape
-        self.project = project
+        self.share = share
+        self.stand_ins: dict[str, Resource] = {}
         self.ranks: SortedList[Rank] = SortedList()
         self._pool = pool
         self._others: _OtherOrders | None = None

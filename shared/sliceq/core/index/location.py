@@ -5,14 +5,17 @@ from contextlib import contextmanager
 from typing import assert_never
 
 from sliceq.core.index.pool import PoolIndex
+from sliceq.core.index.shares import Owners, is_charged
+from sliceq.core.index.stand_ins import makeup_of, stand_ins_of
 from sliceq.core.state.location_state import NO_FLEET, LocationState
 from sliceq.model import formats
 from sliceq.model.agents import Agent, DrainedChips
 from sliceq.model.arrays import Array
 from sliceq.model.fleet import Fleet, HostStatus
-from sliceq.model.lifecycle import OVER
+from sliceq.model.lifecycle import OVER, QUEUED
 from sliceq.model.records import Answer, Changes, HoldCount, Key, Kind, OpportunityCounter, Record
 from sliceq.model.resource import Resource
+from sliceq.model.shares import ShareKind, ShareName, Usage
 from sliceq.model.times import Millis, earliest
 
 
@@ -23,6 +26,8 @@ class Location(LocationState):
         self.node_users: dict[tuple[str, str], str] = {}
         """The unfinished request that uses each (project, node id)."""
         self.next_reservation_change: Millis | None = None
+        self.owners = Owners()
+        self._limits_owners = False
 
     @classmethod
     def restore(
@@ -71,6 +76,8 @@ class Location(LocationState):
                 self.put_drained(key.id, record if isinstance(record, DrainedChips) else None)
             case Kind.ARRAY:
                 self.put_array(key.id, record if isinstance(record, Array) else None)
+            case Kind.USAGE:
+                self.put_usage(key.id, record if isinstance(record, Usage) else None)
             case _:
                 assert_never(key.kind)
 
@@ -106,15 +113,16 @@ class Location(LocationState):
 
     def put_fleet(self, fleet: Fleet) -> None:
         super().put_fleet(fleet)
-        self.pools = {name: PoolIndex(name, fleet) for name in fleet.pools}
+        self.owners = Owners()
+        self._limits_owners = any(terms.per_owner for terms in (fleet.projects or {}).values())
+        self.pools = {name: PoolIndex(name, fleet, self.owners) for name in fleet.pools}
         self.update_reservations()
         for host in self.hosts:
             self.pools[self.pool_of_host[host]].set_up(host, False)
         for host, chips in self.drained.items():
             self.pools[self.pool_of_host[host]].set_drained(host, chips)
         for resource in sorted(self.resources.values(), key=lambda resource: resource.first_seq):
-            if pool := self.pools.get(resource.spec.pool):
-                pool.update(None, resource)
+            self._index(None, resource)
 
     def put_host(self, host: str, status: HostStatus | None) -> None:
         super().put_host(host, status)
@@ -135,8 +143,7 @@ class Location(LocationState):
     def _resource_changed(self, old: Resource | None, new: Resource | None) -> None:
         either = new or old
         assert either is not None
-        if pool := self.pools.get(either.spec.pool):
-            pool.update(old, new)
+        self._index(old, new)
         still_is = new is not None and new.state not in OVER
         if still_is == (old is not None and old.state not in OVER):
             return
@@ -145,3 +152,43 @@ class Location(LocationState):
                 self.node_users[either.project, node.id] = either.name
             else:
                 del self.node_users[either.project, node.id]
+
+    def _index(self, old: Resource | None, new: Resource | None) -> None:
+        either = new or old
+        assert either is not None
+        if self._limits_owners:
+            self._count_for_owner(either, old, new)
+        if either.spec.alternatives or either.spec.borrow:
+            self._index_with_stand_ins(old, new)
+        elif pool := self.pools.get(either.spec.pool):
+            pool.update(old, new)
+
+    def _index_with_stand_ins(self, old: Resource | None, new: Resource | None) -> None:
+        leaving, coming = (stand_ins_of(old), stand_ins_of(new)) if makeup_of(old) != makeup_of(new) else ([], [])
+        for each in leaving:
+            if pool := self.pools.get(each.spec.pool):
+                pool.queue.remove(each, is_stand_in=True)
+                pool.queue.all_awake = True  # others may have stood back for it
+        is_another_type = old and new and (old.spec.pool, old.spec.nodes) != (new.spec.pool, new.spec.nodes)
+        for before, after in [(old, None), (None, new)] if is_another_type else [(old, new)]:
+            if (either := after or before) and (pool := self.pools.get(either.spec.pool)):
+                pool.update(before, after)
+        for each in coming:
+            if pool := self.pools.get(each.spec.pool):
+                pool.queue.add(each, is_stand_in=True)
+
+    def _count_for_owner(self, either: Resource, old: Resource | None, new: Resource | None) -> None:
+        terms, owner = (
+            self.fleet.project(either.project),
+            ShareName(ShareKind.OWNER, either.owner or "", either.project),
+        )
+        if not (terms and terms.per_owner):
+            return
+        running = is_charged(new) - is_charged(old)
+        queued = bool(new and new.state in QUEUED) - bool(old and old.state in QUEUED)
+        for counts, by in ((self.owners.running, running), (self.owners.queued, queued)):
+            counts[owner] += by
+            if not counts[owner]:
+                del counts[owner]
+        for pool in self.pools.values() if running < 0 and terms.per_owner.running else ():
+            pool.queue.all_awake = True

@@ -1,6 +1,5 @@
 """Who is on each host, or has claimed chips there, and what it would take to empty it."""
 
-import heapq
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 
@@ -8,7 +7,8 @@ from sortedcontainers import SortedList
 
 from sliceq.core.index.capacity import Capacity
 from sliceq.core.index.layout import HostSet, Layout, chip_bits
-from sliceq.core.state.timing import known_end
+from sliceq.core.index.preemptible import Preemptible, Rung, can_make_way
+from sliceq.core.state.timing import driver_times, known_end, safe_for
 from sliceq.model.fleet import Pool
 from sliceq.model.lifecycle import State
 from sliceq.model.resource import Placement, Resource, Tier
@@ -24,34 +24,17 @@ def footprint(resource: Resource | None) -> Placement:
     return () if resource is None else resource.claim.placement if resource.claim else resource.placement
 
 
-def can_make_way(resource: Resource) -> bool:
-    """Whether its chips can be had: it is spot, or leaving anyway."""
-    return resource.spec.tier is Tier.SPOT or resource.state is State.SUSPENDING
-
-
-def lost_work(resource: Resource, now: Millis) -> int:
-    """The chip-milliseconds that preempting it would throw away."""
-    return resource.spec.chips * (now - resource.since) if resource.state is State.ACTIVE else 0
-
-
-def _loss_rate(resource: Resource) -> int:
-    return resource.spec.chips if resource.state is State.ACTIVE else 0
-
-
 class Occupancy:
     """Its views of the hosts are brought up to date only when they are asked for."""
 
     def __init__(self, layout: Layout, pool: Pool) -> None:
-        self.spot_occupants = 0
+        self.preemptible = Preemptible()
         self._layout = layout
         self._pool = pool
         self._occupants: dict[str, Resource] = {}
         self._chips: dict[int, dict[str, int]] = {}
         self.drained: dict[int, int] = {}
-        self._preemptible: dict[int, SortedList[tuple[Millis, str]]] = {}
-        """By the rate at which they gather work to lose, youngest first."""
-        self._without_preemptible = _CapacityWithout(layout, can_make_way)
-        self._without_claims = _CapacityWithout(layout, lambda occupant: occupant.claim is not None)
+        self._views: dict[Rung | str, _CapacityWithout] = {}
         self._stale_readiness: set[int] = set()
         self._stale: set[int] = set()
         """Hosts that have changed since any view was last asked for."""
@@ -85,12 +68,7 @@ class Occupancy:
             self._occupants[resource.name] = resource
         else:
             del self._occupants[resource.name]
-        if can_make_way(resource):
-            self.spot_occupants += (1 if add else -1) * (resource.spec.tier is Tier.SPOT)
-            rate, entry = _loss_rate(resource), (-resource.since, resource.name)
-            if rate not in self._preemptible:
-                self._preemptible[rate] = SortedList()
-            (self._preemptible[rate].add if add else self._preemptible[rate].remove)(entry)
+        self.preemptible.note(resource, add)
 
     def on(self, host: int) -> list[Resource]:
         return [self._occupants[name] for name in self._chips.get(host, ())]
@@ -103,28 +81,50 @@ class Occupancy:
 
     def _tell_views(self) -> None:
         if self._stale:
-            for stale in (self._without_preemptible.stale, self._without_claims.stale, self._stale_readiness):
+            for stale in (*(view.stale for view in self._views.values()), self._stale_readiness):
                 stale |= self._stale
             self._stale.clear()
 
-    def without_preemptible(self) -> tuple[Capacity, HostSet]:
-        """The capacity if all that can make way were gone, host states aside, and the hosts where something can."""
+    def _without(self, key: Rung | str, is_left_out: Callable[[Resource], bool]) -> tuple[Capacity, HostSet]:
         self._tell_views()
-        return self._without_preemptible.refreshed(self)
+        if key not in self._views:
+            self._views[key] = _CapacityWithout(self._layout, is_left_out)
+            self._views[key].stale.update(self._chips, self.drained)
+        return self._views[key].refreshed(self)
+
+    def without_preemptible(self, asker: Rung) -> tuple[Capacity, HostSet]:
+        """The capacity if all that can make way were gone, host states aside, and the hosts where something can."""
+        return self._without(asker, lambda occupant: can_make_way(occupant, asker))
+
+    def without_spot(self) -> Capacity:
+        return self._without("spot", lambda occupant: occupant.tier is Tier.SPOT)[0]
 
     def without_claims(self) -> Capacity:
         """The capacity if no chip were claimed, host states aside."""
-        self._tell_views()
-        return self._without_claims.refreshed(self)[0]
+        return self._without("claims", lambda occupant: occupant.claim is not None)[0]
 
-    def cheapest_to_preempt(self, now: Millis) -> Iterator[Resource]:
-        lines = [(self._occupants[name] for _, name in line) for line in self._preemptible.values()]
-        return heapq.merge(*lines, key=lambda occupant: (lost_work(occupant, now), occupant.name))
+    def cheapest_to_preempt(self, asker: Rung, now: Millis) -> Iterator[Resource]:
+        return self.preemptible.cheapest(asker, self._occupants, now)
 
     def _ends(self, host: int) -> list[tuple[Millis, Resource]]:
-        """When each occupant is known to be gone. Spot work is left out, since it need not be waited for."""
-        ends = [(known_end(t, self._pool), t) for t in self.on(host) if t.spec.tier is not Tier.SPOT]
-        return [(NEVER if end is None else end, occupant) for end, occupant in ends]
+        """When a hold's owner is known to be able to have each occupant's chips, if it cannot yet."""
+        ends = ((self._in_the_way_until(occupant), occupant) for occupant in self.on(host))
+        return [(end, occupant) for end, occupant in ends if end]
+
+    def _in_the_way_until(self, occupant: Resource) -> Millis:
+        end, safe = known_end(occupant, self._pool), safe_for(occupant, self._pool)
+        end = NEVER if end is None else max(1, end)
+        if safe is None:
+            return end
+        if can_make_way(occupant, Rung(is_spot=False, level=0)):
+            return 0
+        start = 0 if occupant.state is State.ACTIVE else driver_times(self._pool.driver)[0]
+        return min(end, (occupant.claim.start if occupant.claim else occupant.since) + start + safe)
+
+    def emptied_at(self, host: int) -> Millis:
+        """When all of its spot work is known to be gone, with no preemption."""
+        ends = (known_end(each, self._pool) for each in self.on(host) if each.tier is Tier.SPOT)
+        return max((NEVER if end is None else end for end in ends), default=0)
 
     def room_at(self, host: int, chips: int) -> Millis:
         """When that many of the host's chips are known to be free."""

@@ -4,12 +4,13 @@ from sortedcontainers import SortedList
 
 from sliceq.core.index.line import Line, Rank, rank_of
 from sliceq.core.index.shape import Shape
+from sliceq.core.index.shares import Share
 from sliceq.core.state.windows import misses_left
 from sliceq.model.resource import Resource
 
 
 class OpportunityGroup:
-    """One project's requests that would have one shape without their windows. An opportunity is for all of them."""
+    """One share's requests that would have one shape without their windows. An opportunity is for all of them."""
 
     def __init__(self) -> None:
         self.by_counter: dict[str, SortedList[tuple[int, Rank]]] = {}
@@ -24,11 +25,11 @@ class OpportunityGroups:
     """The owner of a hold is in none, since it has hosts that the others may not use."""
 
     def __init__(self) -> None:
-        self._groups: dict[tuple[str, Shape], OpportunityGroup] = {}
+        self._groups: dict[tuple[Share, Shape], OpportunityGroup] = {}
         self._of_counter: dict[str, OpportunityGroup] = {}
 
     def of(self, line: Line) -> OpportunityGroup | None:
-        return self._groups.get((line.project, line.shape.relaxed)) if line.shape.relaxed else None
+        return self._groups.get((line.share, line.shape.relaxed)) if line.shape.relaxed else None
 
     def first_on(self, counter: str) -> str | None:
         group = self._of_counter.get(counter)
@@ -37,7 +38,7 @@ class OpportunityGroups:
     def add(self, resource: Resource, line: Line) -> None:
         if line.shape.relaxed is None or resource.hold is not None:
             return
-        group, rank = self._groups.setdefault((line.project, line.shape.relaxed), OpportunityGroup()), rank_of(resource)
+        group, rank = self._groups.setdefault((line.share, line.shape.relaxed), OpportunityGroup()), rank_of(resource)
         if share := resource.shared_misses:
             if share.counter not in group.by_counter:
                 group.by_counter[share.counter], self._of_counter[share.counter] = SortedList(), group
@@ -50,7 +51,7 @@ class OpportunityGroups:
     def remove(self, resource: Resource, line: Line) -> None:
         if line.shape.relaxed is None or resource.hold is not None:
             return
-        group, rank = self._groups[line.project, line.shape.relaxed], rank_of(resource)
+        group, rank = self._groups[line.share, line.shape.relaxed], rank_of(resource)
         group.alone.discard(rank)
         group.offer_due.discard(rank)
         if share := resource.shared_misses:
@@ -58,4 +59,4 @@ class OpportunityGroups:
             if not group.by_counter[share.counter]:
                 del group.by_counter[share.counter], self._of_counter[share.counter]
         if not (group.alone or group.by_counter):
-            del self._groups[line.project, line.shape.relaxed]
+            del self._groups[line.share, line.shape.relaxed]

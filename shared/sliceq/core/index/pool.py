@@ -9,12 +9,14 @@ from sliceq.core.index.claims import Claims
 from sliceq.core.index.layout import HostSet, Layout, chip_bits
 from sliceq.core.index.occupancy import Occupancy, footprint
 from sliceq.core.index.opportunities import OpportunityGroups
+from sliceq.core.index.preemptible import rung_of
 from sliceq.core.index.queue import Queue
 from sliceq.core.index.reservations import Reservations
-from sliceq.core.index.shape import tests_of_others
+from sliceq.core.index.shape import Shape, tests_of_others
+from sliceq.core.index.shares import Owners, Shares
 from sliceq.core.index.tags import TagCounts
-from sliceq.core.index.usage import Usage
 from sliceq.core.state.location_state import is_unfinished
+from sliceq.core.state.timing import preemption_time
 from sliceq.model.agents import DrainedChips
 from sliceq.model.constraint import Tags, Target
 from sliceq.model.fleet import Fleet
@@ -34,28 +36,41 @@ def _place_in_queue(resource: Resource | None) -> object:
     """None if it is not in the queue; otherwise what, in changing, calls for another look at it."""
     if resource is None or resource.claim or not _is_eligible(resource):
         return None
-    if resource.spec.constraint is None:
-        return True
-    return resource.windows, resource.next_offer, resource.shared_misses, resource.hold is None
+    spec, level = resource.spec, resource.standing and resource.standing.level
+    if spec.constraint is None:
+        return spec.priority, spec.max_run, level
+    return (
+        spec.priority,
+        spec.max_run,
+        level,
+        resource.windows,
+        resource.next_offer,
+        resource.shared_misses,
+        resource.hold is None,
+    )
 
 
 class PoolIndex:
-    def __init__(self, name: str, fleet: Fleet) -> None:
+    def __init__(self, name: str, fleet: Fleet, owners: Owners) -> None:
         self.name = name
         self.config = fleet.pools[name]
         self.layout = Layout(self.config)
         self.capacity = Capacity(self.layout)
         self.occupancy = Occupancy(self.layout, self.config)
         self.tag_counts = TagCounts(self.layout)
-        self.usage = Usage(name, fleet)
-        self.queue = Queue(self.config)
+        self.shares = Shares(name, fleet, owners)
+        self.queue = Queue(self.config, self.shares)
         self.opportunities = OpportunityGroups()
         self.claims = Claims()
-        self.reservations = Reservations(fleet, self.layout, 0)
+        self.reservations = Reservations(fleet, self.layout, 0, 0)
         self._fleet = fleet
 
         self.holds: dict[str, HostSet] = {}
         """The hosts of each owner's hold."""
+        self.spot_holds: dict[str, HostSet] = {}
+        """At most one, which binds only other spot."""
+        self.borrowers: dict[str, dict[str, None]] = {}
+        """By project."""
         self.claim_tag_zones: dict[str, TagZones] = {}
         self.hold_tag_zones: dict[str, TagZones] = {}
         self.untried: dict[str, None] = {}
@@ -76,7 +91,7 @@ class PoolIndex:
         return Capacity(self.layout)
 
     def update_reservations(self, now: Millis) -> None:
-        self.reservations = Reservations(self._fleet, self.layout, now)
+        self.reservations = Reservations(self._fleet, self.layout, now, preemption_time(self.config))
         self._reconsider_everything()
 
     def set_up(self, host: str, up: bool) -> None:
@@ -114,19 +129,35 @@ class PoolIndex:
             self._update_claim(old, new)
             self._update_chips(old, new)
         had_hold, has_hold = old is not None and old.hold is not None, new is not None and new.hold is not None
-        if (bool(before) or had_hold) != (bool(after) or has_hold):
-            self.usage.update(old, new)
+        tier_changes = bool(old and old.borrowing) != bool(new and new.borrowing)
+        if tier_changes or (bool(before) or had_hold) != (bool(after) or has_hold):
+            self.shares.update(old, new)
+        if tier_changes:
+            self._update_borrowers(either, bool(new and new.borrowing))
         if had_hold or has_hold:
             self._update_hold(old, new)
+
+    def _update_borrowers(self, resource: Resource, is_one: bool) -> None:
+        if is_one:
+            self.borrowers.setdefault(resource.project, {})[resource.name] = None
+        else:
+            self.queue.all_awake = True  # its spot quota has room again
+            del self.borrowers[resource.project][resource.name]
+            if not self.borrowers[resource.project]:
+                del self.borrowers[resource.project]
+
+    def holds_of(self, tier: Tier) -> dict[str, HostSet]:
+        return self.spot_holds if tier is Tier.SPOT else self.holds
 
     def _update_hold(self, old: Resource | None, new: Resource | None) -> None:
         if old and old.hold is not None:
             self.queue.all_awake = True
-            del self.holds[old.name]
+            del self.holds_of(old.spec.tier)[old.name]
             self.hold_tag_zones.pop(old.name, None)
         if new and new.hold is not None:
-            self.holds[new.name] = self.layout.set_of(new.hold)
-            if shunned := [test for test in tests_of_others(new.spec.constraint) if test[0].max is not None]:
+            self.holds_of(new.spec.tier)[new.name] = self.layout.set_of(new.hold)
+            shunned = [test for test in tests_of_others(new.spec.constraint) if test[0].max is not None]
+            if shunned and new.spec.tier is not Tier.SPOT:
                 self.hold_tag_zones[new.name] = self._tag_zones(shunned, new.hold)
 
     def _update_queue(self, old: Resource | None, new: Resource | None) -> None:
@@ -137,7 +168,8 @@ class PoolIndex:
                 # Others may have stood back for it.
                 self.queue.all_awake |= not (after or footprint(new))
             if new and after:
-                self.opportunities.add(new, self.queue.add(new))
+                self.opportunities.add(new, line := self.queue.add(new))
+                self.queue.all_awake |= bool(self.holds) and line.share.takes_turns_with_teammates  # one may give way
         if new and new.state is State.ACCEPTED and _is_eligible(new):
             self.untried[new.name] = None
         elif old:
@@ -173,12 +205,20 @@ class PoolIndex:
         elif new and new.placement and not (old and old.placement):
             self.occupy(new)
             self.queue.all_awake |= bool(new.spec.tags)  # a constraint may have waited for them
+            self.queue.all_awake |= bool(self.spot_holds) and new.tier is not Tier.SPOT  # it may have to move
         elif old and new and new.placement and old.spec.labels != new.spec.labels:
             self._count_tags(old, -1)
             self._count_tags(new, 1)
             self._reconsider_everything()  # `app-tag/` now finds it under other labels
-        elif new and new.state is State.SUSPENDING and self.occupancy.spot_occupants:
+        elif new and new.state is State.SUSPENDING and self.occupancy.preemptible:
             self.queue.all_awake = True  # its chips may complete a preemption
+        elif (
+            old
+            and new
+            and old.state is new.state
+            and (old.standing, old.ends_at, old.spec) != (new.standing, new.ends_at, new.spec)
+        ):
+            self._reconsider_everything()  # it can be preempted now, or ends at another time
 
     def occupy(self, resource: Resource) -> None:
         self.capacity.take(self.chips_of(resource.placement))
@@ -194,8 +234,9 @@ class PoolIndex:
             self.tag_counts.change(resource, by)
             self.fits_when_empty_by_tags.clear()
 
-    def may_preempt(self, tier: Tier) -> bool:
-        return tier is not Tier.SPOT and self.occupancy.spot_occupants > 0
+    def may_preempt(self, shape: Shape) -> bool:
+        preemptible = self.occupancy.preemptible
+        return bool(preemptible) and not shape.borrows and preemptible.has_any_for(rung_of(shape))
 
     @contextmanager
     def without_claim_of(self, claimant: Resource) -> Iterator[None]:

@@ -1,4 +1,4 @@
-"""The requests that wait in a pool: by size, then by project, then by constraint."""
+"""The requests that wait in a pool: by share, then by size, then by constraint."""
 
 from collections.abc import Iterator
 from functools import lru_cache
@@ -9,9 +9,14 @@ from sortedcontainers import SortedDict
 from sliceq.core.index.layout import HostSet
 from sliceq.core.index.line import Line, Rank
 from sliceq.core.index.shape import Shape, shape_of, tests_of_others
+from sliceq.core.index.shares import Share, Shares
+from sliceq.core.state.timing import run_limit
 from sliceq.model.fleet import Pool
 from sliceq.model.resource import Resource
 from sliceq.model.times import Millis
+
+_Age = tuple[Millis, int, bool, tuple[int, ...]]
+"""That of a line's oldest request, and what tells that from its stand-ins."""
 
 
 class Size(NamedTuple):
@@ -26,7 +31,7 @@ def size_of(shape: Shape) -> Size:
 
 
 class SizeGroup:
-    """One project's lines of one size. A pass can leave them all out with one test."""
+    """One share's lines of one size. A pass can leave them all out with one test."""
 
     def __init__(self, size: Size) -> None:
         self.size = size
@@ -62,6 +67,16 @@ class SizeGroup:
             self._by_head[line.ranks[0]] = line
 
 
+class Branch(NamedTuple):
+    """What waits under one share."""
+
+    sizes: dict[Size, int]
+    """How many groups there are of each."""
+    children: dict[Share, None]
+    groups: dict[Size, SizeGroup]
+    """Only a leaf has any."""
+
+
 class Postponed:
     """The lines that passes had no time for. They take turns in further passes, until each has had one."""
 
@@ -75,15 +90,20 @@ class Postponed:
 class Queue:
     """A line sleeps after a pass, until a change that could help it."""
 
-    def __init__(self, pool: Pool) -> None:
-        self.sizes: dict[Size, dict[str, SizeGroup]] = {}
-        self.of_project: dict[str, dict[Size, SizeGroup]] = {}
+    def __init__(self, pool: Pool, shares: Shares) -> None:
+        self.branches = {shares.root: Branch({}, {}, {})}
+        self.sizes = self.branches[shares.root].sizes
         self.searching_lines: dict[Line, None] = {}
         """Those that are not simple."""
         self.postponed = Postponed()
         self.all_awake = True
         self._awake: set[Line] = set()
         self._pool = pool
+        self._shares = shares
+        self._limits: dict[Size, SortedDict[Millis, int]] = {}
+        self._by_age: SortedDict[_Age, Line] = SortedDict()
+        self._ages: dict[Line, _Age] = {}
+        self._unaged: set[Line] = set()
         self._constrained: dict[str, Line] = {}
         """By request: a constraint's shape is dear to work out, and depends on who else has its tags."""
         self._tag_users: dict[str, dict[str, Resource]] = {}
@@ -112,40 +132,98 @@ class Queue:
     def line_of(self, constrained: str) -> Line:
         return self._constrained[constrained]
 
-    def lines(self, project: str) -> Iterator[Line]:
-        return (line for group in self.of_project[project].values() for line in group.lines.values())
+    def lines_under(self, share: Share) -> Iterator[Line]:
+        if branch := self.branches.get(share):
+            yield from (line for group in branch.groups.values() for line in group.lines.values())
+            for child in branch.children:
+                yield from self.lines_under(child)
 
-    def add(self, resource: Resource) -> Line:
-        shape, project = self.shape_of(resource), resource.project
-        groups = self.sizes.setdefault(size := size_of(shape), {})
-        if (group := groups.get(project)) is None:
-            group = groups[project] = self.of_project.setdefault(project, {})[size] = SizeGroup(size)
-        line = group.lines.get(shape) or Line(shape, project, self._pool)
+    def oldest_lines(self) -> Iterator[Line]:
+        for line in self._unaged:
+            if age := self._ages.pop(line, None):
+                del self._by_age[age]
+            age = self._ages[line] = *line.oldest().age, line.shape.borrows, line.shape.sizes
+            self._by_age[age] = line
+        self._unaged.clear()
+        return iter(self._by_age.values())
+
+    def add(self, resource: Resource, is_stand_in: bool = False) -> Line:
+        shape, share = self._shape_in_line(resource, is_stand_in), self._shares.of(resource)
+        branch, size = self.branches.get(share), size_of(shape)
+        group = (branch and branch.groups.get(size)) or self._add_group(share, size)
+        line = group.lines.get(shape) or Line(shape, share, self._pool)
         group.change(line, resource, add=True)
-        if resource.spec.constraint:
+        self._count_limit(size, resource, add=True)
+        if is_stand_in:
+            line.stand_ins[resource.name] = resource
+        elif resource.spec.constraint:
             self._constrained[resource.name] = line
         if not size.is_simple:
             self.searching_lines[line] = None
         self._awake.add(line)
+        self._unaged.add(line)
         return line
 
-    def remove(self, resource: Resource) -> Line:
-        shape, project = self.shape_of(resource), resource.project
-        groups = self.sizes[size := size_of(shape)]
-        line = groups[project].lines[shape]
-        groups[project].change(line, resource, add=False)
-        self._constrained.pop(resource.name, None)
-        if not line.ranks:
+    def remove(self, resource: Resource, is_stand_in: bool = False) -> Line:
+        shape, share = self._shape_in_line(resource, is_stand_in), self._shares.of(resource)
+        group = self.branches[share].groups[size := size_of(shape)]
+        line = group.lines[shape]
+        group.change(line, resource, add=False)
+        self._count_limit(size, resource, add=False)
+        (line.stand_ins if is_stand_in else self._constrained).pop(resource.name, None)
+        if age := self._ages.pop(line, None):
+            del self._by_age[age]
+        if line.ranks:
+            self._unaged.add(line)
+        else:
+            self._unaged.discard(line)
             self._awake.discard(line)
             self.searching_lines.pop(line, None)
             self.postponed.lines.pop(line, None)
-        if not groups[project].lines:
-            del groups[project], self.of_project[project][size]
-            if not groups:
-                del self.sizes[size]
-            if not self.of_project[project]:
-                del self.of_project[project]
+        if not group.lines:
+            self._remove_group(share, size)
         return line
+
+    def _shape_in_line(self, resource: Resource, is_stand_in: bool) -> Shape:
+        return shape_of(resource) if is_stand_in else self.shape_of(resource)
+
+    def _add_group(self, leaf: Share, size: Size) -> SizeGroup:
+        child = None
+        for share in (*leaf.path, self._shares.root):
+            branch = self.branches.get(share) or self.branches.setdefault(share, Branch({}, {}, {}))
+            branch.sizes[size] = branch.sizes.get(size, 0) + 1
+            if child:
+                branch.children[child] = None
+            child = share
+        group = self.branches[leaf].groups[size] = SizeGroup(size)
+        return group
+
+    def _remove_group(self, leaf: Share, size: Size) -> None:
+        del self.branches[leaf].groups[size]
+        for share in (*leaf.path, self._shares.root):
+            sizes = self.branches[share].sizes
+            sizes[size] -= 1
+            if not sizes[size]:
+                del sizes[size]
+            if not sizes and share.parent:
+                del self.branches[share], self.branches[share.parent].children[share]
+
+    def _count_limit(self, size: Size, resource: Resource, add: bool) -> None:
+        limit = 0 if resource.spec.terminate_at else run_limit(resource.spec, self._pool)
+        if limit is None:
+            return
+        if size not in self._limits:
+            self._limits[size] = SortedDict()
+        counts = self._limits[size]
+        counts[limit] = counts.get(limit, 0) + (1 if add else -1)
+        if not counts[limit]:
+            del counts[limit]
+            if not counts:
+                del self._limits[size]
+
+    def shortest_limit(self, size: Size) -> Millis | None:
+        """A termination time counts as no time at all."""
+        return self._limits[size].peekitem(0)[0] if size in self._limits else None
 
     def count_tag_user(self, resource: Resource, is_live: bool) -> None:
         """Of every request that carries or tests tags. A tag's only user is queued as if it had named none."""

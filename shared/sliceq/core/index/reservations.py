@@ -1,10 +1,11 @@
-"""Which hosts of a pool each tier may use, as reservations begin and end."""
+"""Which hosts of a pool each tier may use, as reservations and maintenance windows begin and end."""
 
 from collections.abc import Callable
 from typing import NamedTuple
 
 from sliceq.core.index.layout import HostSet, Layout
 from sliceq.core.index.shape import Shape
+from sliceq.model.agents import hosts_of
 from sliceq.model.fleet import Fleet
 from sliceq.model.resource import Tier
 from sliceq.model.times import Millis, earliest, from_rfc3339
@@ -18,14 +19,28 @@ class Cutoff(NamedTuple):
 
     hosts: HostSet
     time: Millis | None
+    preempts: bool = False
+    """Work that can be preempted by then may use them too."""
 
 
-def cut_off(cutoffs: list[Cutoff], done_at: Millis | None) -> HostSet:
+def cut_off(cutoffs: list[Cutoff], done_at: Millis | None, preempted_at: Millis | None = None) -> HostSet:
     hosts = 0
     for cutoff in cutoffs:
-        if done_at is None or cutoff.time is None or done_at > cutoff.time:
+        gone_at = earliest(done_at, preempted_at) if cutoff.preempts else done_at
+        if gone_at is None or cutoff.time is None or gone_at > cutoff.time:
             hosts |= cutoff.hosts
     return hosts
+
+
+class MaintenanceWindow(NamedTuple):
+    """Its part of a pool."""
+
+    name: str
+    hosts: HostSet
+    notice: Millis
+    """When work that can be preempted must be told."""
+    start: Millis
+    until: Millis
 
 
 class Booking(NamedTuple):
@@ -45,7 +60,7 @@ class Booking(NamedTuple):
 class Reservations:
     """As of one instant, and true until `next_change`."""
 
-    def __init__(self, fleet: Fleet, layout: Layout, now: Millis) -> None:
+    def __init__(self, fleet: Fleet, layout: Layout, now: Millis, preemption_time: Millis) -> None:
         bookings = [
             Booking(
                 name,
@@ -62,21 +77,39 @@ class Reservations:
         self._remaining = [booking for booking in bookings if booking.until is None or now < booking.until]
         self._current = [booking for booking in bookings if booking.is_in_force]
         self._coming = [booking for booking in self._remaining if now < booking.start]
-        self.next_change = earliest(*(b.until for b in self._current), *(b.start for b in self._coming))
+        self.maintenance = [
+            MaintenanceWindow(name, hosts, start - preemption_time, start, until)
+            for name, window in fleet.maintenance.items()
+            for start, until in [(from_rfc3339(window.start), from_rfc3339(window.until))]
+            if now < until and (hosts := layout.set_of(host for each in window.hosts for host in hosts_of(each)))
+        ]
+        """Those that have not ended."""
+        self.in_maintenance = _hosts_of([window for window in self.maintenance if window.start <= now])
+        self._coming_maintenance = [Cutoff(w.hosts, w.start, preempts=True) for w in self.maintenance if now < w.start]
+        self.next_change = earliest(
+            *(booking.until for booking in self._current),
+            *(booking.start for booking in self._coming),
+            *(time for w in self.maintenance for time in (w.notice, w.start, w.until) if time > now),
+        )
         self.unreserved = layout.everything & ~_hosts_of(self._current)
         self.zones = {booking.name: booking.hosts for booking in self._current} | {UNRESERVED: self.unreserved}
         """They divide the pool, and each has one hold."""
 
     def open_to(self, shape: Shape) -> HostSet:
+        hosts = self.zone_of(shape)
+        return hosts & ~self.in_maintenance if self.in_maintenance else hosts
+
+    def zone_of(self, shape: Shape) -> HostSet:
+        """Maintenance aside."""
         if shape.tier is Tier.RESERVED:
             return _hosts_of([booking for booking in self._current if booking.serves(shape)])
-        return self._everything if shape.tier is Tier.SPOT else self.unreserved
+        return self._everything if _may_use_any(shape) else self.unreserved
 
     def cutoffs(self, shape: Shape) -> list[Cutoff]:
         """Work that cannot be preempted must not run into a reservation, unless that is its own project's too."""
         if shape.tier is Tier.SPOT or not self._coming:
-            return []
-        return [Cutoff(booking.hosts, booking.start) for booking in self._ahead_of(shape)]
+            return self._coming_maintenance
+        return [Cutoff(booking.hosts, booking.start) for booking in self._ahead_of(shape)] + self._coming_maintenance
 
     def keeping_out(self, shape: Shape, done_at: Millis | None) -> list[Booking]:
         """Those in force that it may not use, and those to come that it would run into."""
@@ -103,7 +136,12 @@ class Reservations:
         return self._everything & ~cut_off(endless, done_at())
 
 
-def _hosts_of(bookings: list[Booking]) -> HostSet:
+def _may_use_any(shape: Shape) -> bool:
+    """A borrower keeps to hosts on which it can become safe."""
+    return shape.tier is Tier.SPOT and not shape.borrows
+
+
+def _hosts_of(bookings: list[Booking] | list[MaintenanceWindow]) -> HostSet:
     hosts = 0
     for booking in bookings:
         hosts |= booking.hosts

@@ -34,13 +34,21 @@ class Shape(Struct, frozen=True, cache_hash=True):
     relaxed: "Shape | None" = None
     """While it counts opportunities: its shape once every window has passed."""
 
+    borrows: bool = False
+    """It stands for an on-demand request that would start beyond its quota."""
+    resumable: bool = False
+    level: int = 0
+    """That of its `Standing`."""
+
     @property
     def is_simple(self) -> bool:
         """A search for it never goes back on a choice."""
         return not self.constraints and self.sizes[0] == self.sizes[-1]
 
     def unconstrained(self) -> "Shape":
-        return _plain_shape(self.tier, self.sizes, self.project, self.reservation, False)
+        return _plain_shape(
+            self.tier, self.sizes, self.project, self.reservation, False, self.borrows, self.resumable, self.level
+        )
 
 
 def namespaces_of(resource: Resource) -> set[str]:
@@ -92,12 +100,26 @@ def _without_its_constraint(resource: Resource) -> Shape:
     spec = resource.spec
     nodes = spec.nodes
     sizes = (nodes[0].chips,) if len(nodes) == 1 else tuple(sorted(map(_chips_of, nodes), reverse=True))
-    return _plain_shape(spec.tier, sizes, resource.project, spec.reservation, bool(spec.tags))
+    level = resource.standing.level if resource.standing else 0
+    project, has_tags = resource.project, bool(spec.tags)
+    return _plain_shape(
+        resource.tier, sizes, project, spec.reservation, has_tags, resource.borrowing, spec.resumable, level
+    )
 
 
 @lru_cache(maxsize=1024)
-def _plain_shape(tier: Tier, sizes: tuple[int, ...], project: str, reservation: str | None, has_tags: bool) -> Shape:
-    return Shape(tier, sizes, project if tier is Tier.RESERVED else "", reservation, has_tags)
+def _plain_shape(
+    tier: Tier,
+    sizes: tuple[int, ...],
+    project: str,
+    reservation: str | None,
+    has_tags: bool,
+    borrows: bool,
+    resumable: bool,
+    level: int,
+) -> Shape:
+    project = project if tier is Tier.RESERVED else ""
+    return Shape(tier, sizes, project, reservation, has_tags, borrows=borrows, resumable=resumable, level=level)
 
 
 def _loosest(constraint: Constraint, steps: Steps) -> Constraint:

@@ -2,8 +2,10 @@
 
 from collections.abc import Collection
 
-from sliceq.core.lifecycle import attempts, hosts
+from sliceq.core.lifecycle import attempts, deadlines, hosts, maintenance
 from sliceq.core.lifecycle.decision import Decision
+from sliceq.core.state.location_state import is_unfinished
+from sliceq.model import formats
 from sliceq.model.commands import ApplyFleet, RaiseFormat
 from sliceq.model.errors import Code, Refused, some
 from sliceq.model.events import FleetApplied, FormatRaised
@@ -38,8 +40,11 @@ def apply_fleet(decision: Decision, command: ApplyFleet) -> None:
     location = decision.location
     in_use = {member.host for resource in location.resources.values() for member in resource.placement}
     check_spares_work(location.name, location.fleet, command.fleet, in_use)
-    decision.emit(command.subject, FleetApplied(command.fleet))
+    decision.emit(command.subject, FleetApplied(command.fleet, formats.FIRST if location.seq else location.format))
     hosts.follow_fleet(decision)
+    for resource in sorted(filter(is_unfinished, location.resources.values()), key=lambda each: each.first_seq):
+        deadlines.review_standing(decision, resource)
+    maintenance.clear_hosts(decision)
     attempts.fail_the_impossible(decision)
 
 

@@ -1,6 +1,8 @@
 """An attempt, from its placement to the moment its chips are free again."""
 
-from sliceq.core.index.occupancy import lost_work
+from msgspec.structs import replace
+
+from sliceq.core.index.preemptible import lost_work
 from sliceq.core.lifecycle import endings, sizes
 from sliceq.core.lifecycle.checks import impossibility
 from sliceq.core.lifecycle.decision import Decision
@@ -13,6 +15,7 @@ from sliceq.model.causes import Cause
 from sliceq.model.commands import Report
 from sliceq.model.errors import Code, Error, some
 from sliceq.model.events import (
+    AlternativeChosen,
     ClaimChanged,
     Deleted,
     DriverOrdered,
@@ -25,17 +28,19 @@ from sliceq.model.fleet import HostState, LeaseDriver
 from sliceq.model.jobs import Outcome, OutcomeStatus
 from sliceq.model.lifecycle import QUEUED, RUNNING, Reason, State
 from sliceq.model.names import host_subject
-from sliceq.model.resource import Action, Claim, Placement, Resource
-from sliceq.model.times import SECOND, from_seconds, to_rfc3339
+from sliceq.model.resource import Action, Claim, Placement, Resource, Tier
+from sliceq.model.times import SECOND, Millis, from_seconds, to_rfc3339
 
 BACKOFFS = (3 * SECOND, 9 * SECOND)
 """The pause after each failed start. One failure more than these makes a request FAILED."""
 STOP_TRIES = 3
 
 
-def start(decision: Decision, resource: Resource, placement: Placement) -> None:
+def start(decision: Decision, resource: Resource, placement: Placement, borrowing: bool = False) -> None:
     driver = decision.location.fleet.pools[resource.spec.pool].driver
-    carry_on(decision, decision.move(resource, State.PROVISIONING, placement=placement, driver=driver))
+    carry_on(
+        decision, decision.move(resource, State.PROVISIONING, placement=placement, driver=driver, borrowing=borrowing)
+    )
 
 
 def preempt(decision: Decision, preemptor: Resource, placement: Placement, victims: list[Resource]) -> None:
@@ -44,16 +49,9 @@ def preempt(decision: Decision, preemptor: Resource, placement: Placement, victi
     notice_ends = decision.now + from_seconds(pool.notice_seconds)
     for victim in victims:
         if victim.state is not State.SUSPENDING:
-            time_over = victim.ends_at if victim.ends_at is not None and victim.ends_at <= notice_ends else None
-            deadline = min(time_over + time_to_stop(victim.spec, pool), notice_ends) if time_over else notice_ends
-            victim = decision.move(
-                victim,
-                State.SUSPENDING,
-                Reason.PREEMPTED,
-                deadline=to_rfc3339(deadline),
-                ends_at=time_over and to_rfc3339(time_over),
-                preemptor=preemptor.name,
-                lost_chip_millis=lost_work(victim, decision.now),
+            is_of_lower_tier = victim.tier is Tier.SPOT and preemptor.tier is not Tier.SPOT
+            victim = give_notice(
+                decision, victim, notice_ends, None if is_of_lower_tier else Cause.TURN, preemptor.name
             )
         start = max(start, known_end(victim, pool) or start)
     names = tuple(victim.name for victim in victims)
@@ -62,6 +60,24 @@ def preempt(decision: Decision, preemptor: Resource, placement: Placement, victi
         names = sizes.victims_that_fit(names, preemptor, index, decision.settings.record_bytes)
     claim = Claim(placement, names, decision.now, start)
     decision.note(preemptor, ClaimChanged(preemptor.uid, claim))
+
+
+def give_notice(
+    decision: Decision, victim: Resource, until: Millis, cause: Cause | None, preemptor: str | None = None
+) -> Resource:
+    pool = decision.location.fleet.pools[victim.spec.pool]
+    time_over = victim.ends_at if victim.ends_at is not None and victim.ends_at <= until else None
+    deadline = min(time_over + time_to_stop(victim.spec, pool), until) if time_over else until
+    return decision.move(
+        victim,
+        State.SUSPENDING,
+        Reason.PREEMPTED,
+        cause,
+        deadline=to_rfc3339(deadline),
+        ends_at=time_over and to_rfc3339(time_over),
+        preemptor=preemptor,
+        lost_chip_millis=lost_work(victim, decision.now),
+    )
 
 
 def end_notice(decision: Decision, resource: Resource) -> None:
@@ -98,8 +114,22 @@ def remove(decision: Decision, resource: Resource, reason: Reason) -> None:
 
 
 def fail_if_impossible(decision: Decision, resource: Resource, search: Search | None = None) -> None:
-    if error := impossibility(decision.location, resource, search) or _outgrown(decision, resource):
-        decision.move(resource, State.FAILED, Reason.UNSATISFIABLE, error=error)
+    """Of a request with alternatives, it drops those that are impossible, until there is none left."""
+    spec = resource.spec
+    errors = [
+        impossibility(decision.location, each, search if each.spec.pool == spec.pool else None)
+        or _outgrown(decision, each)
+        for each in (
+            [replace(resource, spec=variant) for variant in spec.variants()] if spec.alternatives else [resource]
+        )
+    ]
+    if all(errors):
+        decision.move(resource, State.FAILED, Reason.UNSATISFIABLE, error=errors[0])
+    elif any(errors):
+        kept = tuple(each for each, error in zip(spec.alternatives, errors, strict=True) if not error)
+        chosen = min(kept, key=lambda each: each.after) if errors[spec.chosen] else spec.alternatives[spec.chosen]
+        fewer = replace(spec, alternatives=kept).as_alternative(kept.index(chosen))
+        decision.note(resource, AlternativeChosen(resource.uid, fewer))
 
 
 def _outgrown(decision: Decision, resource: Resource) -> Error | None:

@@ -7,20 +7,35 @@ from msgspec.structs import replace
 from sliceq.core.index.location import Location
 from sliceq.core.index.pool import PoolIndex
 from sliceq.core.index.shape import final_shape_of
+from sliceq.core.index.shares import Limit
 from sliceq.core.placement.search import Search
-from sliceq.core.state.timing import free_again, run_limit
+from sliceq.core.state.timing import free_again, longest_limit, run_limit
 from sliceq.model import limits
 from sliceq.model.accelerators import parse_type, type_name
+from sliceq.model.causes import Cause
 from sliceq.model.errors import Code, Error, quoted
 from sliceq.model.fleet import Fleet, Pool
-from sliceq.model.resource import Resource, Spec, Tier
-from sliceq.model.times import Millis, from_seconds, to_duration_text
+from sliceq.model.resource import Alternative, Resource, Spec, Tier
+from sliceq.model.times import Millis, to_duration_text
 
 _TYPE_FIELD = "create.queuedResource.tpu.nodeSpec.node.acceleratorType"
+_WHOLE_LIMITS = {
+    Cause.PROJECT_QUOTA: "its project's whole quota",
+    Cause.SPOT_QUOTA: "its project's whole spot quota",
+    Cause.GROUP_QUOTA: "the whole quota of group {}",
+    Cause.OWNER_CHIPS: "the most for each of its project's owners",
+}
 
 
 def as_the_fleet_spells_it(fleet: Fleet, spec: Spec) -> Spec:
     """`H100-8` is `h100-8`. Sizes are read again, since `V4-8` counts cores only once it is known to be `v4`."""
+    if spec.alternatives:
+        variants = [as_the_fleet_spells_it(fleet, replace(each, alternatives=())) for each in spec.variants()]
+        spelt: dict[tuple[str, tuple[int, ...]], Alternative] = {}
+        for variant, each in zip(variants, spec.alternatives, strict=True):
+            type_ = variant.pool, tuple(node.chips for node in variant.nodes)
+            spelt[type_] = Alternative(*type_, min(each.after, spelt.get(type_, each).after))  # named twice, it is one
+        return replace(spec, alternatives=tuple(spelt.values())).as_alternative(0)
     pool = fleet.pool_named(spec.pool)
     if pool is None or pool == spec.pool:
         return spec
@@ -74,10 +89,10 @@ def _size_problem(spec: Spec, pool: Pool) -> str | None:
 
 
 def _run_time_problem(spec: Spec, pool: Pool) -> str | None:
-    if spec.max_run and pool.max_run_seconds and spec.max_run > from_seconds(pool.max_run_seconds):
+    if spec.max_run and (longest := longest_limit(spec, pool)) and spec.max_run > longest:
         return (
             f"create.queuedResource.runDuration.maxRunDuration: pool {spec.pool} allows at most "
-            f"{to_duration_text(from_seconds(pool.max_run_seconds))} (maxRunSeconds); ask for less"
+            f"{to_duration_text(longest)} (maxRunSeconds); ask for less"
         )
     limit = run_limit(spec, pool)
     if spec.min_run and limit and spec.min_run > limit:
@@ -102,10 +117,24 @@ def misfit(location: Location, resource: Resource, search: Search | None = None)
 
 
 def _above_quota(pool: PoolIndex, resource: Resource) -> str | None:
-    spec, quota = resource.spec, pool.usage.quota(resource.project, resource.spec.tier)
-    if quota is None or spec.chips <= quota:
+    chips, limits_ = resource.spec.chips, pool.shares.of(resource).limits
+
+    def too_low(tier: Tier) -> Limit | None:
+        return next((limit for limit in limits_[tier] if limit.needs(chips) > limit.most), None)
+
+    if (limit := too_low(resource.spec.tier)) is None or (resource.spec.borrow and too_low(Tier.SPOT) is None):
         return None
-    return f"it needs {spec.chips} chips, but its project's whole quota is {quota}; ask for less, or as spot"
+    cure = "ask for less, or as spot" if limit.tiers == (Tier.ON_DEMAND,) else "ask for less"
+    whose = _WHOLE_LIMITS[limit.cause].format(limit.share.name and limit.share.name.name)
+    return f"it needs {chips} chips, but {whose} is {limit.most}; {cure}"
+
+
+def priority_refusal(fleet: Fleet, project: str, priority: int, field: str) -> Error | None:
+    terms = fleet.project(project)
+    if terms is None or terms.max_priority is None or priority <= terms.max_priority:
+        return None
+    problem = f"project {project} allows at most {terms.max_priority} (maxPriority); ask for less"
+    return Error(Code.PERMISSION_DENIED, f"{field}: {problem}")
 
 
 def _never_fits(search: Search, pool: PoolIndex, resource: Resource, now: Millis) -> str | None:

@@ -5,7 +5,7 @@ from msgspec.structs import replace
 
 from sliceq.core.index.location import Location
 from sliceq.core.lifecycle import attempts, dependencies, sizes
-from sliceq.core.lifecycle.checks import as_the_fleet_spells_it, misfit, refusal
+from sliceq.core.lifecycle.checks import as_the_fleet_spells_it, misfit, priority_refusal, refusal
 from sliceq.core.lifecycle.decision import Decision
 from sliceq.core.lifecycle.verbs import restart_heartbeat
 from sliceq.model import limits
@@ -17,6 +17,7 @@ from sliceq.model.jobs import ArraySpec, ArrayTask, Dependency
 from sliceq.model.lifecycle import Reason, State
 from sliceq.model.names import split_name
 from sliceq.model.resource import Node, Resource, Spec
+from sliceq.model.shares import ShareKind, ShareName
 from sliceq.model.times import to_rfc3339
 
 
@@ -28,7 +29,7 @@ def create(decision: Decision, command: Create) -> None:
         _create_array(decision, command, command.array, spec)
         return
     _check_nodes(location, split_name(command.name).project, spec)
-    _check_room(decision, 1)
+    _check_room(decision, command, 1)
     after = dependencies.open_dependencies(location, command.after) if command.after else ()
     first = StateChanged(
         uid=_next_uid(location),
@@ -50,7 +51,7 @@ def _create_array(decision: Decision, command: Create, array: ArraySpec, spec: S
     location, name, indexes = decision.location, command.name, array.indexes()
     own_copy = _without_job(command.queued_resource)
     _check_array(name, spec, indexes, own_copy)
-    _check_room(decision, len(indexes))
+    _check_room(decision, command, len(indexes))
     tasks, project = (
         {task_name(name, index): _task_spec(name, spec, index) for index in indexes},
         split_name(name).project,
@@ -117,22 +118,29 @@ def _make_room(decision: Decision, coming: int) -> None:
 def _accept_or_fail(
     decision: Decision, resource: Resource, error: Error | None, after: tuple[Dependency, ...] | Error, blocked: bool
 ) -> None:
-    if error:
+    if error and not resource.spec.alternatives:
         decision.move(resource, State.FAILED, Reason.UNSATISFIABLE, error=error)
     elif isinstance(after, Error):
         dependencies.doom(decision, resource, after)
     else:
         valid_after = resource.spec.valid_after
         not_before = to_rfc3339(valid_after) if valid_after and valid_after > decision.now else None
-        decision.move(resource, State.ACCEPTED, not_before=not_before, blocked=blocked)
+        accepted = decision.move(resource, State.ACCEPTED, not_before=not_before, blocked=blocked)
+        if resource.spec.alternatives:
+            attempts.fail_if_impossible(decision, accepted)
         restart_heartbeat(decision, resource.name)
 
 
 def _check_request(decision: Decision, command: Create, spec: Spec) -> None:
     location = decision.location
-    if error := refusal(location.fleet, split_name(command.name).project, spec):
+    project, variants = split_name(command.name).project, spec.variants()
+    for variant in variants:
+        if error := refusal(location.fleet, project, variant):
+            which = f" (of alternative {variant.chosen})" if variant.chosen else ""
+            raise Refused(error.code, error.message + which)
+    if error := priority_refusal(location.fleet, project, spec.priority, "create.queuedResource.scheduling.priority"):
         raise Refused(error.code, error.message)
-    size = sizes.largest_record(spec, command.queued_resource, location.pools[spec.pool])
+    size = max(sizes.largest_record(each, command.queued_resource, location.pools[each.pool]) for each in variants)
     size += len(json.encode(command.after)) if command.after else 0
     if problem := sizes.size_problem(size, decision.settings.record_bytes):
         raise Refused(Code.INVALID_ARGUMENT, f"create.queuedResource: {problem}")
@@ -173,8 +181,15 @@ def _check_nodes(location: Location, project: str, spec: Spec) -> None:
             raise Refused(Code.ALREADY_EXISTS, f"create.queuedResource.tpu.nodeSpec.nodeId: {message}")
 
 
-def _check_room(decision: Decision, coming: int) -> None:
+def _check_room(decision: Decision, command: Create, coming: int) -> None:
     location, limit = decision.location, decision.settings.records_per_location
+    terms = location.fleet.project(project := split_name(command.name).project)
+    if terms and terms.per_owner and (most := terms.per_owner.queued):
+        queued = location.owners.queued[ShareName(ShareKind.OWNER, command.owner or "", project)]
+        if queued + coming > most:
+            problem = f"project {project} lets each owner queue {most} requests (perOwner.queued)"
+            has = f"{command.owner or 'an owner with no name'} has {queued} and asks for {coming} more"
+            raise Refused(Code.RESOURCE_EXHAUSTED, f"create.parent: {problem}; {has}")
     if location.unfinished_count + coming > limit:
         where = "is at" if coming == 1 else f"would with these {coming} tasks pass"
         message = f"{location.name} {where} its limit of {limit} unfinished requests; ask again once some have ended"

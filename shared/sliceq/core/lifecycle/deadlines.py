@@ -1,13 +1,21 @@
 """What happens when a timer comes due."""
 
-from sliceq.core.lifecycle import attempts, dependencies
+from sliceq.core.lifecycle import attempts, dependencies, maintenance
 from sliceq.core.lifecycle.decision import Decision
 from sliceq.core.lifecycle.sizes import in_events
 from sliceq.core.state.opportunities import with_own_misses
-from sliceq.core.state.timing import expiry
+from sliceq.core.state.standing import standing_now
+from sliceq.core.state.timing import expiry, next_opening
 from sliceq.core.state.windows import relaxed_by_time
 from sliceq.model.errors import Code, Error
-from sliceq.model.events import BecameEligible, OfferDue, ReservationsChanged, WindowsChanged
+from sliceq.model.events import (
+    AlternativesOpened,
+    BecameEligible,
+    OfferDue,
+    ReservationsChanged,
+    StandingChanged,
+    WindowsChanged,
+)
 from sliceq.model.lifecycle import Reason, State
 from sliceq.model.names import location_subject
 from sliceq.model.resource import Resource
@@ -18,6 +26,7 @@ def fire_due(decision: Decision) -> None:
     location = decision.location
     if location.next_reservation_change is not None and location.next_reservation_change <= decision.now:
         decision.emit(location_subject(location.name), ReservationsChanged())
+        maintenance.clear_hosts(decision)
         attempts.fail_the_impossible(decision)
     while location.timers.first and (name := location.timers.due(decision.now)):
         _fire(decision, location.resources[name])
@@ -32,20 +41,34 @@ def fire_due(decision: Decision) -> None:
 
 def _fire(decision: Decision, resource: Resource) -> None:
     expires = expiry(resource)
-    if resource.state is State.ACTIVE:
+    if resource.standing and _is_due(resource.standing.until, decision):
+        review_standing(decision, resource)
+    elif resource.state is State.ACTIVE:
         attempts.suspend(decision, resource, Reason.RUN_TIME_OVER)
     elif resource.state is State.SUSPENDING:
         attempts.end_notice(decision, resource)
-    elif expires is not None and expires <= decision.now:
+    elif expires is not None and _is_due(expires, decision):
         error = Error(Code.DEADLINE_EXCEEDED, f"it expired at {to_rfc3339(expires)}, before it could start")
         decision.move(resource, State.FAILED, Reason.EXPIRED, error=error)
-    elif resource.not_before is not None and resource.not_before <= decision.now:
+    elif _is_due(resource.not_before, decision):
         decision.note(resource, BecameEligible(resource.uid))
+    elif _is_due(next_opening(resource), decision):
+        decision.note(resource, AlternativesOpened(resource.uid))
     else:
         decision.note(
             resource,
             WindowsChanged(resource.uid, relaxed_by_time(with_own_misses(decision.location, resource), decision.now)),
         )
+
+
+def _is_due(instant: Millis | None, decision: Decision) -> bool:
+    return instant is not None and instant <= decision.now
+
+
+def review_standing(decision: Decision, resource: Resource) -> None:
+    pool = decision.location.fleet.pools.get(resource.spec.pool)
+    if (standing := standing_now(resource, pool, decision.now) if pool else None) != resource.standing:
+        decision.note(resource, StandingChanged(resource.uid, standing))
 
 
 def end_silent(decision: Decision, until: Millis) -> None:

@@ -9,6 +9,7 @@ from sliceq.core.index.location import Location
 from sliceq.core.lifecycle.endings import Ending, outcome_of
 from sliceq.core.lifecycle.milestones import Milestones, milestones_of
 from sliceq.core.state.fold import fold
+from sliceq.core.state.standing import standing_on_entering
 from sliceq.model import formats
 from sliceq.model.commands import Command
 from sliceq.model.events import Acknowledged, Event, Fact, Receipt, StateChanged
@@ -60,6 +61,9 @@ class Decision:
         ends = to in OVER and resource.state not in OVER
         if resource.spec.job and (ends or resource.state is State.SUSPENDING):
             details["outcome"] = outcome_of(resource, Ending(reason, cause), details.get("error"))
+        pool = self.location.fleet.pools.get(resource.spec.pool)
+        if pool and (pool.turn_seconds or pool.min_run_seconds):
+            details["standing"] = standing_on_entering(resource, to, pool, self.now)
         fact = StateChanged(
             seq=self.location.seq + 1,
             uid=resource.uid,

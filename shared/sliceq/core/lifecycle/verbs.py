@@ -9,10 +9,11 @@ from sliceq.core.state.location_state import is_unfinished
 from sliceq.core.state.node_updates import with_node_updated
 from sliceq.model import limits
 from sliceq.model.causes import Cause
-from sliceq.model.commands import Delete, Release, Renew, Requeue, Reset, UpdateNode
+from sliceq.model.commands import Checkpoint, Delete, Release, Renew, RequestCommand, Requeue, Reset, UpdateNode
 from sliceq.model.errors import Code, Refused, quoted, some
-from sliceq.model.events import Acknowledged, DriverOrdered, NodeUpdated
+from sliceq.model.events import Acknowledged, Checkpointed, DriverOrdered, NodeUpdated
 from sliceq.model.lifecycle import ALLOCATED, FINISHED, RUNNING, Reason, State
+from sliceq.model.names import split_name
 from sliceq.model.resource import Action, Resource
 
 
@@ -29,7 +30,25 @@ def restart_heartbeats(decision: Decision) -> None:
             restart_heartbeat(decision, name)
 
 
-def _find(location: Location, command: Release | Renew | Reset | Requeue | Delete | UpdateNode) -> Resource:
+def check_may_change(location: Location, command: RequestCommand) -> None:
+    """A command that names no actor comes from a producer that may act for anyone."""
+    subject, terms = (
+        location.resources.get(command.name) or location.arrays.get(command.name),
+        location.fleet.project(split_name(command.name).project),
+    )
+    if (
+        terms
+        and terms.owners_only
+        and subject
+        and subject.owner
+        and command.actor not in (None, subject.owner)
+        and not command.as_admin
+    ):
+        problem = f"only its owner, {subject.owner}, a project admin or an operator may change it (ownersOnly)"
+        raise Refused(Code.PERMISSION_DENIED, f"{command.verb}.name: {problem}")
+
+
+def find(location: Location, command: RequestCommand) -> Resource:
     resource = location.resources.get(command.name)
     if command.name in location.arrays:
         message = (
@@ -41,7 +60,7 @@ def _find(location: Location, command: Release | Renew | Reset | Requeue | Delet
     return resource
 
 
-def _tasks_of(location: Location, array: str) -> list[Resource]:
+def tasks_of(location: Location, array: str) -> list[Resource]:
     return [location.resources[name] for name in location.tasks[array].in_order()]
 
 
@@ -52,10 +71,10 @@ def acknowledge_array(decision: Decision, name: str) -> None:
 def release(decision: Decision, command: Release) -> None:
     if command.name in decision.location.arrays and command.stopped_attempt is None:
         acknowledge_array(decision, command.name)
-        for task in filter(is_unfinished, _tasks_of(decision.location, command.name)):
+        for task in filter(is_unfinished, tasks_of(decision.location, command.name)):
             attempts.end(decision, task, Reason.RELEASED)
         return
-    resource = _find(decision.location, command)
+    resource = find(decision.location, command)
     if command.stopped_attempt is not None:
         _release_stopped(decision, resource, command.stopped_attempt)
     elif resource.state in FINISHED:
@@ -83,11 +102,11 @@ def _end(decision: Decision, resource: Resource, reason: Reason) -> None:
 
 def renew(decision: Decision, command: Renew) -> None:
     if command.retry:
-        decision.acknowledge(_find(decision.location, command))
+        decision.acknowledge(find(decision.location, command))
 
 
 def reset(decision: Decision, command: Reset) -> None:
-    resource = _find(decision.location, command)
+    resource = find(decision.location, command)
     if resource.state is not State.ACTIVE:
         message = f"ResetQueuedResource is not supported when state is {resource.state} (must be one of [ACTIVE])"
         raise Refused(Code.FAILED_PRECONDITION, f"reset.name: {message}")
@@ -96,7 +115,7 @@ def reset(decision: Decision, command: Reset) -> None:
 
 
 def requeue(decision: Decision, command: Requeue) -> None:
-    resource = _find(decision.location, command)
+    resource = find(decision.location, command)
     if resource.state in RUNNING:
         attempts.suspend(decision, resource, Reason.PREEMPTED, Cause.REQUEUED)
     elif resource.cause == Cause.REQUEUED and resource.ended_by is None:
@@ -106,8 +125,20 @@ def requeue(decision: Decision, command: Requeue) -> None:
         raise Refused(Code.FAILED_PRECONDITION, f"requeue.name: {message}")
 
 
+def checkpoint(decision: Decision, command: Checkpoint) -> None:
+    resource = find(decision.location, command)
+    if resource.state not in ALLOCATED:
+        raise Refused(
+            Code.FAILED_PRECONDITION, f"checkpoint.name: {resource.name} is {resource.state}, and runs nothing"
+        )
+    if resource.state is State.ACTIVE:
+        decision.note(resource, Checkpointed(resource.uid))
+    else:
+        decision.acknowledge(resource)
+
+
 def update_node(decision: Decision, command: UpdateNode) -> None:
-    resource = _find(decision.location, command)
+    resource = find(decision.location, command)
     if command.node not in (ids := [node.id for node in resource.spec.nodes]):
         message = f"{resource.name} has no node {quoted(command.node)}; use one of: {some(ids)}"
         raise Refused(Code.NOT_FOUND, f"updateNode.nodeId: {message}")
@@ -129,7 +160,7 @@ def update_node(decision: Decision, command: UpdateNode) -> None:
 def delete(decision: Decision, command: Delete) -> None:
     location = decision.location
     is_array = command.name in location.arrays
-    resources = _tasks_of(location, command.name) if is_array else [_find(location, command)]
+    resources = tasks_of(location, command.name) if is_array else [find(location, command)]
     if not command.force and (held := next((each for each in resources if each.state in ALLOCATED), None)):
         # Scripts written for Google's service match the first part of this text.
         raise Refused(

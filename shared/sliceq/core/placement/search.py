@@ -3,6 +3,7 @@
 from sliceq.core.index.capacity import Capacity
 from sliceq.core.index.layout import HostSet
 from sliceq.core.index.pool import PoolIndex
+from sliceq.core.index.preemptible import rung_of
 from sliceq.core.index.shape import Shape, tags_of_others
 from sliceq.core.placement.constraint_filter import ConstraintFilter, OtherTags
 from sliceq.core.placement.gang import GangSearch
@@ -36,7 +37,7 @@ class Search:
     def fits(self, shape: Shape, allowed: HostSet) -> bool:
         """Now, or by preempting."""
         pool = self._pool
-        capacity = pool.occupancy.without_preemptible()[0] if pool.may_preempt(shape.tier) else pool.capacity
+        capacity = pool.occupancy.without_preemptible(rung_of(shape))[0] if pool.may_preempt(shape) else pool.capacity
         if not shape.constraints and len(shape.sizes) == 1 and shape.sizes[0] <= pool.layout.chips_per_host:
             return bool(capacity.with_room(shape.sizes[0]) & allowed & pool.capacity.up)
         return isinstance(self.on(capacity, shape, allowed & pool.capacity.up), Found)

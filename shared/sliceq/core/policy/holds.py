@@ -1,10 +1,13 @@
 """Holds: hosts are emptied for one request at a time in each zone, so that a large one cannot starve."""
 
 import heapq
+from functools import partial
 from itertools import islice
 
 from sliceq.core.index.layout import HostSet, host_set, numbers_in
+from sliceq.core.index.line import Line, Rank
 from sliceq.core.index.location import Location
+from sliceq.core.index.occupancy import NEVER
 from sliceq.core.index.pool import PoolIndex
 from sliceq.core.index.shape import Shape, tags_of_others
 from sliceq.core.placement.constraint_filter import OtherTags
@@ -12,18 +15,34 @@ from sliceq.core.placement.result import Packing, placement_of
 from sliceq.core.placement.search import Search
 from sliceq.core.placement.shortlist import on_best_hosts, shortlists
 from sliceq.core.policy.limits import HostLimits
+from sliceq.core.policy.order import Standings
 from sliceq.core.policy.quota import Quota
-from sliceq.core.policy.verdicts import Hold, Withdraw
+from sliceq.core.policy.verdicts import GiveWay, Hold, Withdraw
+from sliceq.core.state.opportunities import with_own_misses
+from sliceq.core.state.windows import misses_left
 from sliceq.model.constraint import Scope
 from sliceq.model.resource import Resource, Tier, chips_by_host
+from sliceq.model.times import Millis
 
 OLDEST_GETS_EVERY = 4
+GIVES_WAY_AT_MOST = 3
+_MISSES_ON_A_HOLD = 30
+_TEAMMATES_LINES = 4
 _OLDEST_LINES = 200
 """How many are asked whether they could have the hold."""
 
 
 class HoldRules:
-    def __init__(self, location: Location, pool: PoolIndex, limits: HostLimits, quota: Quota, search: Search) -> None:
+    def __init__(
+        self,
+        location: Location,
+        pool: PoolIndex,
+        limits: HostLimits,
+        quota: Quota,
+        search: Search,
+        standings: Standings,
+    ) -> None:
+        self._standings = standings
         self._location = location
         self._pool = pool
         self._limits = limits
@@ -37,14 +56,44 @@ class HoldRules:
 
     def offer(self, resource: Resource, shape: Shape) -> Hold | None:
         """For the first in order that does not fit."""
-        if shape.tier is Tier.SPOT or resource.hold is not None or not (holdable := self._holdable(resource, shape)):
+        if not self._may_have_one(resource, shape) or not (holdable := self._holdable(resource, shape)):
             return None
         zone, zone_hosts = next(zone for zone in self._pool.reservations.zones.items() if zone[1] & holdable)
         counter = f"{self._pool.name}/{zone}"
         count = self._location.hold_counts.get(counter)
         if count and (count.given + 1) % OLDEST_GETS_EVERY == 0:
-            resource, holdable = self._oldest(shape.tier, zone_hosts) or (resource, holdable)
-        return Hold(resource, self.choose_hosts(resource, holdable), counter)
+            resource, shape, holdable = self._oldest(shape.tier, zone_hosts) or (resource, shape, holdable)
+        return Hold(resource, self.choose_hosts(resource, shape, holdable), counter)
+
+    def _may_have_one(self, resource: Resource, shape: Shape) -> bool:
+        """Work that has given up a turn must first wait its service off."""
+        return not shape.level and self._location.resources[resource.name].hold is None
+
+    def give_way(self, owner: Resource, shape: Shape) -> GiveWay | None:
+        """An owner who has work running makes way for a teammate who has none, and has had less."""
+        pool, share, tier = self._pool, self._pool.shares.of(owner), shape.tier
+        if (
+            not share.takes_turns_with_teammates
+            or owner.gave_way >= GIVES_WAY_AT_MOST
+            or share.charged[tier] <= owner.spec.chips
+        ):
+            return None
+        use = partial(self._standings.use, tier=tier)
+        idle = (each for each in pool.queue.branches[share.path[1]].children if not each.charged[tier])
+        if (teammate := min(idle, key=lambda each: (use(each), each.name), default=None)) is None or use(
+            teammate
+        ) >= use(share):
+            return None
+        lines = (line for line in pool.queue.lines_under(teammate) if line.shape.tier is tier)
+        for line in heapq.nsmallest(_TEAMMATES_LINES, lines, key=lambda line: line.ranks[0]):
+            first = self._in_line(line, line.ranks[0])
+            holdable = self._may_have_one(first, line.shape) and self._holdable(first, line.shape, owner.name)
+            if holdable and holdable & pool.holds[owner.name]:
+                return GiveWay(Hold(first, self.choose_hosts(first, line.shape, holdable)))
+        return None
+
+    def _in_line(self, line: Line, rank: Rank) -> Resource:
+        return line.stand_ins.get(rank.name) or self._location.resources[rank.name]
 
     def review(self, owner: Resource, shape: Shape) -> Hold | Withdraw | None:
         """Moves a hold whose hosts will no longer do, or drops it if no others would."""
@@ -54,8 +103,8 @@ class HoldRules:
         still_good = on_hold and not on_hold & ~holdable
         may_not_fit = shape.constraints or on_hold & self._pool.capacity.with_drained
         if still_good and (not may_not_fit or self._fits_as_held(owner, shape, on_hold)):
-            return self._trade_up(owner, on_hold, holdable)
-        hosts = self.choose_hosts(owner, holdable)
+            return self._trade_up(owner, shape, on_hold, holdable)
+        hosts = self.choose_hosts(owner, shape, holdable)
         return None if hosts == owner.hold else Hold(owner, hosts)
 
     def _fits_as_held(self, owner: Resource, shape: Shape, on_hold: HostSet) -> bool:
@@ -63,10 +112,10 @@ class HoldRules:
         has_chips = all(pool.empty.free[pool.layout.numbers[host]] >= n for host, n in (owner.hold or {}).items())
         return has_chips and self._search.shape_once_emptied(shape, on_hold) is not None
 
-    def choose_hosts(self, resource: Resource, holdable: HostSet) -> dict[str, int]:
+    def choose_hosts(self, resource: Resource, asked: Shape, holdable: HostSet) -> dict[str, int]:
         """Those that should be empty soonest, with the chips needed of each."""
         pool, search, occupancy = self._pool, self._search, self._pool.occupancy
-        shape = search.shape_once_emptied(pool.queue.shape_of(resource), holdable)
+        shape = search.shape_once_emptied(asked, holdable)
         if shape is None:  # the search is bounded, so more hosts do not always do where fewer did
             return resource.hold or {}
         # Tags have to leave a rack or block only if no other would do.
@@ -85,29 +134,45 @@ class HoldRules:
         placement = placement_of(pool.layout, resource.spec, packing)
         return {host: len(chips) for host, chips in chips_by_host(placement).items()}
 
-    def _holdable(self, resource: Resource, shape: Shape) -> HostSet:
+    def _holdable(self, resource: Resource, shape: Shape, in_place_of: str | None = None) -> HostSet:
         """The hosts that it may have a hold on; none unless it lacks only free hosts."""
-        hosts = self._limits.open_hosts(resource, shape) & self.vacant_zones(resource.name)
-        qualifies = hosts and self._search.shape_once_emptied(shape, hosts) and not self._quota.judge(resource)
-        return hosts if qualifies else 0
+        hosts = self._limits.open_hosts(resource, shape) & self.vacant_zones(in_place_of or resource.name)
+        if not (hosts and self._would_serve(resource, shape, hosts)) or self._quota.judge(resource):
+            return 0
+        for _ in self._pool.reservations.cutoffs(shape):  # by the time that they are empty, it may be too late
+            later = hosts & self._limits.open_hosts(resource, shape, self.wait_for(resource, shape, hosts))
+            if later == hosts:
+                break
+            if not self._would_serve(resource, shape, hosts := later):
+                return 0
+        return hosts
 
-    def _oldest(self, tier: Tier, zone: HostSet) -> tuple[Resource, HostSet] | None:
-        pool = self._pool
-        lines = (
-            line
-            for size, groups in pool.queue.sizes.items()
-            if size.shape.tier is tier and pool.reservations.open_to(size.shape) & zone
-            for group in groups.values()
-            for line in group.lines.values()
+    def _would_serve(self, resource: Resource, shape: Shape, hosts: HostSet) -> bool:
+        """Hosts that only its later windows allow stand idle until then, so those must be near."""
+        fitting = self._search.shape_once_emptied(shape, hosts)
+        return fitting is shape or (
+            fitting is not None and misses_left(with_own_misses(self._location, resource)) <= _MISSES_ON_A_HOLD
         )
-        for line in heapq.nsmallest(_OLDEST_LINES, lines, key=lambda line: line.oldest().age):
-            resource = self._location.resources[line.oldest().name]
-            is_affordable = line.shape.is_simple or not self._search.is_over_budget
-            if resource.hold is None and is_affordable and (holdable := self._holdable(resource, line.shape)):
-                return resource, holdable
+
+    def wait_for(self, resource: Resource, shape: Shape, hosts: HostSet) -> Millis:
+        """How long the best of these hosts would take to empty, as far as that is known."""
+        numbers, room_at = self._pool.layout.numbers, self._pool.occupancy.room_at
+        ends = (room_at(numbers[host], chips) for host, chips in self.choose_hosts(resource, shape, hosts).items())
+        return max([0, *(end - self._limits.now for end in ends if end != NEVER)])
+
+    def _oldest(self, tier: Tier, zone: HostSet) -> tuple[Resource, Shape, HostSet] | None:
+        open_to, oldest = self._pool.reservations.open_to, self._pool.queue.oldest_lines()
+        lines = (
+            line for line in oldest if line.shape.tier is tier and not line.shape.level and open_to(line.shape) & zone
+        )
+        for line in islice(lines, _OLDEST_LINES):
+            resource, shape = self._in_line(line, line.oldest()), line.shape
+            is_affordable = shape.is_simple or not self._search.is_over_budget
+            if self._may_have_one(resource, shape) and is_affordable and (holdable := self._holdable(resource, shape)):
+                return resource, shape, holdable
         return None
 
-    def _trade_up(self, owner: Resource, on_hold: HostSet, holdable: HostSet) -> Hold | None:
+    def _trade_up(self, owner: Resource, shape: Shape, on_hold: HostSet, holdable: HostSet) -> Hold | None:
         """Once all that is in its way started while the owner was waiting, it swaps busy hosts for idle ones.
 
         Run times have a long tail, so a large hold would otherwise stand mostly idle behind one long job.
@@ -122,6 +187,6 @@ class HoldRules:
         in_the_way = (each for host in numbers_in(busy) for each in pool.occupancy.on(host))
         if not spare or any(each.since <= owner.spec.arrival for each in in_the_way):
             return None
-        hosts = self.choose_hosts(owner, on_hold | spare)
+        hosts = self.choose_hosts(owner, shape, on_hold | spare)
         is_better = (pool.layout.set_of(hosts) & ~idle).bit_count() < busy.bit_count()
         return Hold(owner, hosts) if is_better else None

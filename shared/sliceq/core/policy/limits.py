@@ -2,20 +2,20 @@
 
 from typing import NamedTuple
 
-from sliceq.core.index.layout import HostSet
+from sliceq.core.index.layout import HostSet, numbers_in
 from sliceq.core.index.location import Location
 from sliceq.core.index.occupancy import NEVER
 from sliceq.core.index.pool import PoolIndex, TagZones
-from sliceq.core.index.reservations import Booking, Cutoff, cut_off
+from sliceq.core.index.reservations import Booking, Cutoff, MaintenanceWindow, cut_off
 from sliceq.core.index.shape import Shape, tests_of_others
-from sliceq.core.state.timing import driver_times, free_again, known_end
+from sliceq.core.state.timing import driver_times, free_again, known_end, preemption_time, safe_for, time_to_stop
 from sliceq.model.resource import Resource, Tier
 from sliceq.model.times import Millis, from_seconds
 
 
 class Hosts(NamedTuple):
     open: HostSet
-    """UP, and not reserved for others while it would run."""
+    """UP, and neither reserved for others nor in maintenance while it would run."""
     allowed: HostSet
     """Those of `open` that are not kept for another waiting request."""
 
@@ -24,7 +24,7 @@ class HostLimits:
     def __init__(self, location: Location, pool: PoolIndex, now: Millis) -> None:
         self._resources = location.resources
         self._pool = pool
-        self._now = now
+        self.now = now
         self._hold_starts: dict[tuple[str, HostSet], Millis | None] = {}
 
     def to_start(self, resource: Resource, shape: Shape) -> Hosts:
@@ -38,24 +38,37 @@ class HostLimits:
         hosts = reservations.open_to(shape) & self._pool.capacity.up
         return self._less(hosts, reservations.cutoffs(shape), resource, delay)
 
-    def reservations_in_the_way(self, resource: Resource, shape: Shape) -> list[Booking]:
+    def reservations_in_the_way(self, resource: Resource, shape: Shape, delay: Millis = 0) -> list[Booking]:
         """Its own that have not begun, and others' whose hosts it would otherwise be free to use."""
         reservations = self._pool.reservations
-        others = reservations.keeping_out(shape, free_again(resource.spec, self._pool.config, self._now))
+        others = reservations.keeping_out(shape, free_again(resource.spec, self._pool.config, self.now + delay))
         if shape.tier is Tier.RESERVED:
             others = [each for each in others if each.hosts & reservations.open_to(shape)]
         return reservations.awaited_by(shape) + others
 
     def cutoffs(self, shape: Shape) -> list[Cutoff]:
-        """Coming reservations, and holds. Neither binds spot work."""
-        return self._pool.reservations.cutoffs(shape) + self._holds_of_others(shape, None)
+        """Coming reservations and maintenance, and holds."""
+        return self._pool.reservations.cutoffs(shape) + self._holds_of_others(shape, None, 0)
 
     def preemption_time(self) -> Millis:
-        return from_seconds(self._pool.config.notice_seconds) + driver_times(self._pool.config.driver)[1]
+        return preemption_time(self._pool.config)
+
+    def maintenance_in_the_way(self, resource: Resource, shape: Shape, delay: Millis = 0) -> list[MaintenanceWindow]:
+        """The windows that keep it from hosts of its zone."""
+        zone = self._pool.reservations.zone_of(shape)
+        return [
+            window
+            for window in self._pool.reservations.maintenance
+            if window.hosts & zone
+            and not self._less(window.hosts, [Cutoff(window.hosts, window.start, preempts=True)], resource, delay)
+        ]
 
     def hold_start(self, owner: str) -> Millis | None:
         """When the owner's hosts are ready at the latest, if the limits in its way are known."""
-        key = owner, self._pool.holds[owner]
+        if hosts := self._pool.spot_holds.get(owner):
+            emptied = max(map(self._pool.occupancy.emptied_at, numbers_in(hosts)))
+            return None if emptied == NEVER else emptied
+        key = owner, self._pool.holds.get(owner, 0)
         if key not in self._hold_starts:
             numbers, resource = self._pool.layout.numbers, self._resources[owner]
             start = 0
@@ -82,20 +95,39 @@ class HostLimits:
 
     def _hosts(self, resource: Resource, shape: Shape, delay: Millis, kept: HostSet) -> Hosts:
         hosts = self.open_hosts(resource, shape, delay)
-        allowed = self._less(hosts, self._holds_of_others(shape, resource.name), resource, delay)
+        has_holds = self._pool.holds or self._pool.spot_holds
+        slack = delay + time_to_stop(resource.spec, self._pool.config) if has_holds else 0
+        allowed = self._less(hosts, self._holds_of_others(shape, resource.name, slack), resource, delay)
         return Hosts(hosts, allowed & ~kept if kept else allowed)
 
-    def _holds_of_others(self, shape: Shape, asker: str | None) -> list[Cutoff]:
+    def _holds_of_others(self, shape: Shape, asker: str | None, slack: Millis) -> list[Cutoff]:
+        """Spot work is bound by other tiers' holds only for as long as it cannot be preempted."""
         pool = self._pool
-        if shape.tier is Tier.SPOT or not pool.holds:
-            return []
-        others = ((owner, hosts) for owner, hosts in pool.holds.items() if owner != asker)
-        return [Cutoff(hosts, self.hold_start(owner) if pool.config.backfill else None) for owner, hosts in others]
+        own_tier = pool.holds_of(shape.tier).items()
+        cutoffs = [Cutoff(hosts, self._lent_until(owner, slack)) for owner, hosts in own_tier if owner != asker]
+        for owner, hosts in pool.holds.items() if shape.tier is Tier.SPOT and pool.config.min_run_seconds else ():
+            until = self._lent_until(owner, slack)
+            cutoffs.append(Cutoff(hosts, until and until + self.preemption_time(), preempts=True))
+        return cutoffs
+
+    def _lent_until(self, owner: str, slack: Millis) -> Millis | None:
+        """While its start is not known, a hold goes on serving short work, or it would freeze its hosts."""
+        config = self._pool.config
+        if not config.backfill:
+            return None
+        if (start := self.hold_start(owner)) is not None or not config.lend_seconds:
+            return start
+        return self.now + from_seconds(config.lend_seconds) + sum(driver_times(config.driver)) + slack
 
     def _less(self, hosts: HostSet, cutoffs: list[Cutoff], resource: Resource, delay: Millis) -> HostSet:
         if not cutoffs:
             return hosts
-        return hosts & ~cut_off(cutoffs, free_again(resource.spec, self._pool.config, self._now + delay))
+        config, placed_at = self._pool.config, self.now + delay
+        safe = safe_for(resource, config)
+        preempted_at = (
+            None if safe is None else placed_at + driver_times(config.driver)[0] + safe + self.preemption_time()
+        )
+        return hosts & ~cut_off(cutoffs, free_again(resource.spec, config, placed_at), preempted_at)
 
     def _kept_from_tags(self, asker: Resource, any_change: bool) -> HostSet:
         """Where its tags would be in the way of another's hold or claim. A victim's tags can break a claim too."""

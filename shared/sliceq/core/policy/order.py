@@ -1,30 +1,33 @@
-"""Who goes first. `_standing` is the rule; a pass draws on it one request at a time, and `why` for a whole queue."""
+"""Who goes first. `Standings` is the rule, and a pass draws on it one request at a time."""
 
 import heapq
-from bisect import bisect_left, bisect_right
-from collections.abc import Iterable
-from itertools import count, takewhile
-from statistics import median_low
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from itertools import count
 from typing import NamedTuple
 
-from sliceq.core.index.line import Line, Rank, rank_of
+from sliceq.core.index.line import Line, Rank
 from sliceq.core.index.location import Location
 from sliceq.core.index.pool import PoolIndex
-from sliceq.core.index.queue import SizeGroup
+from sliceq.core.index.queue import Size, SizeGroup
+from sliceq.core.index.shape import Shape
+from sliceq.core.index.shares import Share
+from sliceq.core.state.usage import recent_use
+from sliceq.model.causes import Cause
 from sliceq.model.resource import Resource, Tier
-from sliceq.model.times import Millis
+from sliceq.model.times import MINUTE, Millis
 
 TIERS = tuple(Tier)
 
-_Standing = tuple[float, Millis, int, str]
+HELD_FOR: Millis = MINUTE
+"""Chips that count against a share now weigh as if it had had them for so much longer."""
+
+Stage = tuple[int, int]
+"""A tier, and a level within it. Each is served whole before the next."""
 
 
-def _standing(chips: int, weight: float, first: Rank) -> _Standing:
-    """Within a tier, the project with the fewest chips for its weight; of equals, the one whose next request is older.
-
-    Priority ranks only a project's own requests, so no project gains by raising all of them.
-    """
-    return chips / weight, first.arrival, first.first_seq, first.name
+def stage_of(shape: Shape) -> Stage:
+    return TIERS.index(shape.tier), shape.level
 
 
 def claimants_in_order(location: Location, names: Iterable[str]) -> list[Resource]:
@@ -33,6 +36,53 @@ def claimants_in_order(location: Location, names: Iterable[str]) -> list[Resourc
 
 def hold_owners_in_order(pool: PoolIndex) -> list[str]:
     return sorted(pool.holds)
+
+
+def _use(recent: float, charged: int, weight: float, more: int) -> float:
+    return (recent + (charged + more) * HELD_FOR) / weight
+
+
+class Standings:
+    """Of siblings, the one with the least use for its weight goes first; of equals, the one whose next is older.
+
+    Priority ranks only a project's own requests, or an owner's, so nobody gains by raising all of them.
+    """
+
+    def __init__(self, location: Location, pool: PoolIndex, now: Millis) -> None:
+        self._usage = location.usage
+        self._half_life = location.half_life
+        self._branches = pool.queue.branches
+        self._now = now
+
+    def recent(self, share: Share, tier: Tier) -> float:
+        usage = self._usage.get(share.usage_ids[tier])
+        return recent_use(usage, self._half_life, self._now) if usage else 0
+
+    def use(self, share: Share, tier: Tier) -> float:
+        return _use(self.recent(share, tier), share.charged[tier], share.weight, 0)
+
+    def use_with(self, share: Share, tier: Tier) -> Callable[[int], float]:
+        """If it had so many more chips."""
+        return partial(_use, self.recent(share, tier), share.charged[tier], share.weight)
+
+    def groups_ahead(
+        self, leaf: Share, top: Share, tier: Tier, wanted: Callable[[Size], bool]
+    ) -> Iterator[tuple[SizeGroup, bool]]:
+        """Those under `top` that go before the leaf's requests; with True, only as far as their ranks are lower."""
+        yield from ((group, True) for group in self._groups_under(leaf, wanted))
+        for share in leaf.path[: leaf.path.index(top)]:
+            parent = share.parent
+            assert parent is not None
+            own = self.use(share, tier)
+            for sibling in self._branches[parent].children if parent in self._branches else ():
+                if sibling is not share and (parent.ranks_its_owners or self.use(sibling, tier) < own):
+                    yield from ((group, parent.ranks_its_owners) for group in self._groups_under(sibling, wanted))
+
+    def _groups_under(self, share: Share, wanted: Callable[[Size], bool]) -> Iterator[SizeGroup]:
+        if (branch := self._branches.get(share)) and any(map(wanted, branch.sizes)):
+            yield from (group for size, group in branch.groups.items() if wanted(size))
+            for child in branch.children:
+                yield from self._groups_under(child, wanted)
 
 
 class Candidate(NamedTuple):
@@ -46,114 +96,94 @@ class Candidate(NamedTuple):
     """Set if the group's later lines are still to be added."""
 
 
-class FairShare:
-    """Gives one tier's candidates in order, as the projects' chips change."""
+class _Fork:
+    """A share's part in one `FairShare`."""
 
-    def __init__(self, pool: PoolIndex, tier: Tier, now: Millis) -> None:
-        self._usage = pool.usage
+    __slots__ = ("candidates", "children", "order", "parent", "share")
+
+    def __init__(self, share: Share, parent: "_Fork | None") -> None:
+        self.share, self.parent = share, parent
+        self.candidates: list[Candidate] = []
+        self.children: list[_Fork] = []
+        self.order: list[_Entry] | None = None
+        """None until somebody needs its first."""
+
+
+_Entry = tuple[float, tuple[object, ...], int, _Fork, _Fork | None]
+"""A child's use; what breaks a tie, and the leaf that has its first request, once those are known."""
+
+
+class FairShare:
+    """Gives one stage's candidates in order, from the root down, as use changes. It looks only where it must."""
+
+    def __init__(self, standings: Standings, pool: PoolIndex, tier: Tier, now: Millis) -> None:
+        self.sizes: set[Size] = set()
+        """Every line of these is a candidate, until its size is taken out."""
+        self._standings = standings
+        self._pool = pool
         self._tier = tier
         self._now = now
-        self._candidates: dict[str, list[Candidate]] = {}
-        self._projects: list[tuple[_Standing, str]] = []
-        self._unranked: set[str] = set()
+        self._root = _Fork(pool.shares.root, None)
+        self._forks = {pool.shares.root: self._root}
+        self._last: _Fork | None = None
         self._numbers = count()
 
     def add(self, line: Line, done_by: Millis | None = None, group: SizeGroup | None = None) -> None:
-        """Either before the first `pop`, or for the project of the last."""
+        """Either before the first `pop`, or for the share of the last."""
         if rank := line.first(self._now, done_by):
-            candidate = Candidate(rank, next(self._numbers), line, done_by, group)
-            heapq.heappush(self._candidates.setdefault(line.project, []), candidate)
-            self._unranked.add(line.project)
+            heapq.heappush(
+                self._fork(line.share).candidates, Candidate(rank, next(self._numbers), line, done_by, group)
+            )
 
     def pop(self) -> Candidate | None:
-        usage = self._usage
-        for project in self._unranked:
-            if own := self._candidates[project]:
-                standing = _standing(usage.used(project, self._tier), usage.weight(project), own[0].rank)
-                heapq.heappush(self._projects, (standing, project))
-        if not self._projects:
-            self._unranked = set()
-            return None
-        project = heapq.heappop(self._projects)[-1]
-        self._unranked = {project}
-        return heapq.heappop(self._candidates[project])
+        fork = self._last
+        while fork and (parent := fork.parent) and parent.order:
+            heapq.heapreplace(parent.order, self._entry(parent, fork))
+            fork = parent
+        self._last = self._first_under(self._root)
+        return heapq.heappop(self._last.candidates) if self._last else None
 
+    def _fork(self, share: Share) -> _Fork:
+        if share not in self._forks:
+            assert share.parent is not None
+            parent = self._fork(share.parent)
+            parent.children.append(self._forks.setdefault(share, _Fork(share, parent)))
+        return self._forks[share]
 
-class Lineup:
-    """A pool's whole queue, in the order in which it would start if each request fitted."""
+    def _entry(self, parent: _Fork, child: _Fork) -> _Entry:
+        has_rivals = len(parent.children) > 1 and not parent.share.ranks_its_owners
+        return self._standings.use(child.share, self._tier) if has_rivals else 0, (), next(self._numbers), child, None
 
-    def __init__(self, location: Location, pool: PoolIndex) -> None:
-        owners = hold_owners_in_order(pool)
-        self._front = [*(each.name for each in claimants_in_order(location, pool.claims.claimants)), *owners]
-        served = [rank_of(location.resources[name]) for name in owners]
-        self._tiers = {
-            tier: {project: _Backlog(pool, project, tier, served) for project in pool.queue.of_project}
-            for tier in TIERS
-        }
-
-    def __len__(self) -> int:
-        return len(self._front) + sum(map(self._length_of, TIERS))
-
-    def _length_of(self, tier: Tier) -> int:
-        return sum(len(ranks) for backlog in self._tiers[tier].values() for ranks, _ in backlog.lines)
-
-    def names(self) -> list[str]:
-        tiers = ([each for own in backlogs.values() for each in own.standings()] for backlogs in self._tiers.values())
-        return self._front + [standing[-1] for standings in tiers for standing in sorted(standings)]
-
-    def first(self) -> str | None:
-        tiers = (
-            min(filter(None, (own.first() for own in each.values())), default=None) for each in self._tiers.values()
-        )
-        return next(iter(self._front), None) or next((standing[-1] for standing in tiers if standing), None)
-
-    def position(self, resource: Resource) -> int | None:
-        """From 1, without ranking the rest. None while it is out of the running."""
-        if resource.is_out_of_the_running:
-            return None
-        if resource.name in self._front:
-            return self._front.index(resource.name) + 1
-        tier, backlogs = resource.spec.tier, self._tiers[resource.spec.tier]
-        standing = backlogs[resource.project].standing_of(rank_of(resource))
-        earlier_tiers = sum(map(self._length_of, takewhile(lambda each: each is not tier, TIERS)))
-        return len(self._front) + earlier_tiers + sum(own.count_before(standing) for own in backlogs.values()) + 1
-
-
-class _Backlog:
-    """One project's part of a tier. The chips of each of its requests count against those behind it."""
-
-    def __init__(self, pool: PoolIndex, project: str, tier: Tier, served: list[Rank]) -> None:
-        self._used, self._weight = pool.usage.used(project, tier), pool.usage.weight(project)
-        self.lines: list[tuple[list[Rank], int]] = []
-        for line in pool.queue.lines(project):
-            if line.shape.tier is tier:
-                ranks = list(line.ranks)
-                for rank in filter(line.ranks.__contains__, served):
-                    del ranks[bisect_left(ranks, rank)]
-                self.lines.append((ranks, sum(line.shape.sizes)))
-
-    def first(self) -> _Standing | None:
-        rank = min((ranks[0] for ranks, _ in self.lines if ranks), default=None)
-        return rank and _standing(self._used, self._weight, rank)
-
-    def standings(self) -> Iterable[_Standing]:
-        used = self._used
-        for rank, chips in sorted((rank, chips) for ranks, chips in self.lines for rank in ranks):
-            yield _standing(used, self._weight, rank)
-            used += chips
-
-    def standing_of(self, rank: Rank) -> _Standing:
-        ahead = sum(chips * bisect_left(ranks, rank) for ranks, chips in self.lines)
-        return _standing(self._used + ahead, self._weight, rank)
-
-    def count_before(self, standing: _Standing) -> int:
-        """Bisects all lines at once, since merging them would cost as much as the whole order."""
-        count, undecided = 0, [ranks for ranks, _ in self.lines]
-        while undecided := [ranks for ranks in undecided if ranks]:
-            pivot = median_low(ranks[len(ranks) // 2] for ranks in undecided)
-            if self.standing_of(pivot) < standing:
-                count += sum(bisect_right(ranks, pivot) for ranks in undecided)
-                undecided = [ranks[bisect_right(ranks, pivot) :] for ranks in undecided]
+    def _first_under(self, fork: _Fork) -> _Fork | None:
+        if fork.order is None:
+            if self.sizes:
+                self._open(fork)
+            fork.order = sorted([self._entry(fork, child) for child in fork.children])
+        order = fork.order
+        while order:
+            use, _, number, child, leaf = order[0]
+            if leaf:
+                return leaf
+            if leaf := self._first_under(child):
+                rank = leaf.candidates[0].rank
+                heapq.heapreplace(order, (use, rank if fork.share.ranks_its_owners else rank[1:], number, child, leaf))
             else:
-                undecided = [ranks[: bisect_left(ranks, pivot)] for ranks in undecided]
-        return count
+                heapq.heappop(order)
+        return fork if fork.candidates else None
+
+    def _open(self, fork: _Fork) -> None:
+        """A share whose limits leave room for none of its sizes is passed over whole."""
+        branches, shares = self._pool.queue.branches, self._pool.shares
+        if (branch := branches.get(fork.share)) is None:
+            return
+        sizes = self.sizes.intersection(branch.sizes)
+        for limit in fork.share.limits[self._tier]:
+            if limit.cause is not Cause.OWNER_RUNNING:  # a stand-in may count already
+                room = limit.most - shares.used(limit)
+                sizes = {size for size in sizes if sum(size.shape.sizes) <= room}
+        for size, group in branch.groups.items():
+            if size in sizes:
+                self.add(group.first(), group=group)
+        for child in branch.children if sizes else ():
+            if not sizes.isdisjoint(branches[child].sizes):
+                self._fork(child)

@@ -7,22 +7,28 @@ budget it judges only simple lines, and the others take turns in further passes.
 """
 
 from itertools import islice
-from typing import assert_never
 
 from sliceq.core.index.layout import HostSet
 from sliceq.core.index.line import Line
 from sliceq.core.index.pool import PoolIndex
 from sliceq.core.index.queue import Size, size_of
-from sliceq.core.index.reservations import cut_off
+from sliceq.core.index.reservations import Cutoff, cut_off
 from sliceq.core.index.shape import Shape
-from sliceq.core.lifecycle import attempts
 from sliceq.core.lifecycle.decision import Decision
-from sliceq.core.placement.result import placement_of
+from sliceq.core.policy.acting import act, may_preempt
+from sliceq.core.policy.borrowing import make_safe
 from sliceq.core.policy.opportunities import Opportunities
-from sliceq.core.policy.order import TIERS, Candidate, FairShare, claimants_in_order, hold_owners_in_order
+from sliceq.core.policy.order import (
+    TIERS,
+    Candidate,
+    FairShare,
+    Stage,
+    claimants_in_order,
+    hold_owners_in_order,
+    stage_of,
+)
 from sliceq.core.policy.scheduler import Scheduler
-from sliceq.core.policy.verdicts import Hold, Preempt, Start, Verdict, Wait, Withdraw
-from sliceq.model.events import ClaimChanged, HoldChanged
+from sliceq.core.policy.verdicts import GiveWay, Verdict, Wait
 from sliceq.model.resource import Resource, Tier
 from sliceq.model.times import Millis
 from sliceq.model.waiting import WaitReason
@@ -31,6 +37,7 @@ PAUSE_BETWEEN_PASSES: Millis = 250
 """Before postponed lines get their next pass."""
 MISSES_IN_A_PASS = 400
 """Of searches that are not simple."""
+_FIRST_OF_SPOT: Stage = TIERS.index(Tier.SPOT), 0
 
 
 def is_pass_due(pool: PoolIndex, now: Millis) -> bool:
@@ -39,7 +46,7 @@ def is_pass_due(pool: PoolIndex, now: Millis) -> bool:
 
 
 def run_pass(decision: Decision, pool: PoolIndex) -> None:
-    if not (pool.queue.sizes or pool.claims.claimants):
+    if not (pool.queue.sizes or pool.claims.claimants or pool.borrowers):
         pool.rest()
     elif pool.queue.is_awake:
         _Pass(decision, pool).run()
@@ -55,8 +62,7 @@ class _Pass:
         self._scheduler = Scheduler(decision.location, pool, decision.now)
         self._opportunities = Opportunities(decision, pool)
         self._chances: dict[Size, bool] = {}
-        self._cut_off: dict[tuple[Tier, str], HostSet] = {}
-        """The hosts that not even the shortest work may use."""
+        self._cutoffs: dict[tuple[Tier, str], list[Cutoff]] = {}
         self._in_order: set[Line] = set()
         self._judged: set[Line] = set()
         self._barred: HostSet = 0
@@ -68,6 +74,8 @@ class _Pass:
     def run(self) -> None:
         pool, postponed = self._pool, self._pool.queue.postponed
         if pool.queue.all_awake or not pool.config.backfill:  # without it, a newcomer must meet whoever is ahead
+            if pool.borrowers:
+                make_safe(self._decision, self._scheduler, pool)
             self._serve_claimants()
             self._serve_hold_owners()
             pool.queue.all_awake = True
@@ -105,53 +113,68 @@ class _Pass:
                 self._act(claimant, self._judge(claimant, self._pool.queue.shape_of(claimant)))
 
     def _serve_hold_owners(self) -> None:
-        pool, waiting = self._pool, []
+        pool, holds, waiting = self._pool, self._scheduler.holds, []
         for name in hold_owners_in_order(pool):
-            shape = pool.queue.shape_of(self._resources[name])
-            if change := self._scheduler.holds.review(self._resources[name], shape):
-                self._act(self._resources[name], change)
+            shape = pool.queue.shape_of(owner := self._resources[name])
+            if change := holds.give_way(owner, shape) or holds.review(owner, shape):
+                self._act(owner, change)
+                self._must_start_again |= isinstance(change, GiveWay)
             if (owner := self._resources[name]).hold:
                 self._act(owner, verdict := self._judge(owner, shape))
                 waiting += [(owner, shape)] if isinstance(verdict, Wait) else []
         for owner, shape in waiting:
             if self._only_windows_hold_back(owner, shape):
                 self._opportunities.count_for(owner)
-                self._must_start_again = self._opportunities.has_ended_a_window
+                self._must_start_again |= self._opportunities.has_ended_a_window
         for _, shape in waiting if not pool.config.backfill else ():
             self._barred |= pool.reservations.open_to(shape)
+
+    def _serve_spot_hold_owner(self) -> None:
+        for owner in [self._resources[name] for name in self._pool.spot_holds]:
+            shape = self._pool.queue.shape_of(owner)
+            verdict = self._judge(owner, shape)
+            self._act(owner, (isinstance(verdict, Wait) and self._scheduler.spot_holds.review(owner, shape)) or verdict)
 
     def _serve(self, lines: set[Line] | None) -> None:
         """These lines, or else all."""
         pool = self._pool
-        tiers = {size.shape.tier for size in pool.queue.sizes} if lines is None else {each.shape.tier for each in lines}
-        for tier in TIERS:
-            if tier in tiers and not self._must_start_again:
-                self._serve_tier(tier, lines)
+        shapes = [size.shape for size in pool.queue.sizes] if lines is None else [line.shape for line in lines]
+        for stage in sorted(set(map(stage_of, shapes))):
+            if lines is None and stage == _FIRST_OF_SPOT and not self._must_start_again:
+                self._serve_spot_hold_owner()
+            if not self._must_start_again:
+                self._serve_stage(stage, lines)
         if self._must_start_again:
             pool.queue.all_awake = True
         else:
             self._opportunities.state_misses()
             pool.capacity_changed = False
 
-    def _serve_tier(self, tier: Tier, lines: set[Line] | None) -> None:
-        pool, order = self._pool, FairShare(self._pool, tier, self._decision.now)
-        vacant = 0 if tier is Tier.SPOT else self._scheduler.holds.vacant_zones()
+    def _serve_stage(self, stage: Stage, lines: set[Line] | None) -> None:
+        pool, tier = self._pool, TIERS[stage[0]]
+        order, vacant = FairShare(self._scheduler.standings, pool, tier, self._decision.now), self._vacant(stage)
         for line in lines or ():
-            if line.shape.tier is tier:
+            if stage_of(line.shape) == stage:
                 order.add(line)
-        for size, groups in pool.queue.sizes.items() if lines is None else ():
-            if size.shape.tier is tier and self._has_a_chance(
-                size, vacant, may_search=size.is_simple or size.shape.is_simple
+        for size in pool.queue.sizes if lines is None else ():
+            if stage_of(size.shape) == stage and self._has_a_chance(
+                size, vacant, size.is_simple or size.shape.is_simple
             ):
-                for group in groups.values():
-                    order.add(group.first(), group=group)
-        holds = dict(pool.holds)
-        while candidate := order.pop():
+                order.sizes.add(size)
+        holds = dict(pool.holds_of(tier))
+        while (lines is not None or order.sizes) and (candidate := order.pop()):
             if self._consider(candidate, order, vacant) and candidate.group:
                 self._add_next_line(candidate, order)
-            if pool.holds != holds or self._opportunities.has_ended_a_window:
+            if pool.holds_of(tier) != holds or self._opportunities.has_ended_a_window:
                 self._must_start_again = True
                 return
+
+    def _vacant(self, stage: Stage) -> HostSet:
+        """Where a hold is to be had."""
+        if stage == _FIRST_OF_SPOT:
+            is_on_offer = self._scheduler.spot_holds.is_on_offer
+            return self._pool.capacity.up & ~self._pool.hosts_on_hold() if is_on_offer else 0
+        return 0 if stage[1] else self._scheduler.holds.vacant_zones()
 
     def _add_next_line(self, candidate: Candidate, order: FairShare) -> None:
         assert candidate.group is not None
@@ -171,18 +194,26 @@ class _Pass:
         if size in self._chances:
             return self._chances[size]
         zone = pool.reservations.open_to(shape)
-        if zone & vacant:
+        if zone & vacant and shape.tier is not Tier.SPOT:
             return True
-        if sum(shape.sizes) > pool.capacity.free_chips and not pool.occupancy.spot_occupants:
+        if zone & vacant and (not may_search or self._scheduler.spot_holds.could_serve(shape, zone & vacant)):
+            return True
+        if sum(shape.sizes) > pool.capacity.free_chips and not pool.may_preempt(shape):
             return False
         if not may_search:
             return True
-        if (kind := (shape.tier, shape.project)) not in self._cut_off:
-            self._cut_off[kind] = cut_off(self._scheduler.limits.cutoffs(shape), self._decision.now)
-        return self._chances.setdefault(size, self._scheduler.search.fits(shape, zone & ~self._cut_off[kind]))
+        return self._chances.setdefault(size, self._scheduler.search.fits(shape, zone & ~self._out_of_reach(size)))
+
+    def _out_of_reach(self, size: Size) -> HostSet:
+        """The hosts that not even the shortest request of the size may use."""
+        shape, now, shortest = size.shape, self._decision.now, self._pool.queue.shortest_limit(size)
+        if (kind := (shape.tier, shape.project)) not in self._cutoffs:
+            self._cutoffs[kind] = self._scheduler.limits.cutoffs(shape)
+        preempted_at = now if shape.tier is Tier.SPOT or shape.resumable else None
+        return cut_off(self._cutoffs[kind], None if shortest is None else now + shortest, preempted_at)
 
     def _consider(self, candidate: Candidate, order: FairShare, vacant: HostSet) -> bool:
-        """Whether its project's later lines of the same size could fare better."""
+        """Whether its share's later lines of the same size could fare better."""
         rank, _, line, done_by, group = candidate
         size = group.size if group else size_of(line.shape)
         search = self._scheduler.search
@@ -193,11 +224,12 @@ class _Pass:
         self._judged.add(line)
         has_vacancy = bool(self._pool.reservations.open_to(line.shape) & vacant)
         if (self._barred or not has_vacancy) and not self._has_a_chance(size, vacant):
+            order.sizes.discard(size)
             return False
         if rank not in line.ranks:  # it has started, as another of its line's candidates
             order.add(line, done_by)
             return True
-        resource = self._resources[rank.name]
+        resource = line.stand_ins.get(rank.name) or self._resources[rank.name]
         self._act(resource, verdict := self._judge(resource, line.shape, may_hold=has_vacancy and done_by is None))
         if not isinstance(verdict, Wait):
             order.add(line, done_by)
@@ -208,30 +240,13 @@ class _Pass:
         return True
 
     def _judge(self, resource: Resource, shape: Shape, may_hold: bool = False) -> Verdict:
-        # With no notice, a claim that keeps breaking could go round for ever within one instant.
-        may_preempt = self._decision.broken_claims[resource.name] < 2
-        return self._scheduler.judge(resource, shape, self._barred, may_preempt, may_hold)
+        return self._scheduler.judge(resource, shape, self._barred, may_preempt(self._decision, resource), may_hold)
 
     def _act(self, resource: Resource, verdict: Verdict) -> None:
-        decision, layout = self._decision, self._pool.layout
-        match verdict:
-            case Wait():
-                return
-            case Start(packing):
-                attempts.start(decision, resource, placement_of(layout, resource.spec, packing))
-            case Preempt(packing, victims):
-                attempts.preempt(decision, resource, placement_of(layout, resource.spec, packing), victims)
-            case Hold(owner, hosts, counter):
-                decision.note(owner, HoldChanged(owner.uid, hosts, counter))
-            case Withdraw() if resource.claim:
-                decision.broken_claims[resource.name] += 1
-                decision.note(resource, ClaimChanged(resource.uid))
-            case Withdraw():
-                decision.note(resource, HoldChanged(resource.uid))
-            case _:
-                assert_never(verdict)
-        self._scheduler.forget()
-        self._chances.clear()
+        if not isinstance(verdict, Wait):
+            act(self._decision, resource, verdict)
+            self._scheduler.forget()
+            self._chances.clear()
 
     def _let_wait(self, resource: Resource, line: Line, order: FairShare) -> None:
         pool, shape, search = self._pool, line.shape, self._scheduler.search
@@ -243,10 +258,11 @@ class _Pass:
             self._barred |= zone if search.fits_once_emptied(shape, zone) else 0
             return
         cutoffs = self._scheduler.limits.cutoffs(shape)
+        preempted_at = self._decision.now if shape.tier is Tier.SPOT or shape.resumable else None
         for time in sorted({cutoff.time for cutoff in cutoffs if cutoff.time is not None}):
-            if search.fits(shape, zone & ~cut_off(cutoffs, time)):  # a shorter request of the line could fill the gap
+            if search.fits(shape, zone & ~cut_off(cutoffs, time, preempted_at)):  # a shorter one could fill the gap
                 order.add(line, time)
-                if pool.occupancy.spot_occupants:
+                if pool.may_preempt(shape):
                     order.add(line, time - self._scheduler.limits.preemption_time())
 
     def _only_windows_hold_back(self, resource: Resource, shape: Shape) -> bool:

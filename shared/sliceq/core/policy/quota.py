@@ -1,57 +1,90 @@
-"""Whether a project's quota has room for a request."""
+"""Whether every quota on a request's path has room for it, and its owner's limits too."""
 
 from itertools import islice, takewhile
+
+from msgspec.structs import replace
 
 from sliceq.core.index.line import Line, rank_of
 from sliceq.core.index.location import Location
 from sliceq.core.index.pool import PoolIndex
-from sliceq.core.index.usage import is_charged
+from sliceq.core.index.queue import Size
+from sliceq.core.index.shares import Limit, is_charged
 from sliceq.core.placement.search import Search
 from sliceq.core.policy.limits import HostLimits
+from sliceq.core.policy.order import Standings
 from sliceq.core.policy.verdicts import Wait
 from sliceq.model.causes import Cause
-from sliceq.model.resource import Resource
+from sliceq.model.resource import Resource, Tier
 from sliceq.model.waiting import WaitReason
 
 _LINES_OF_A_SIZE = 16
+_GROUPS_AHEAD = 256
 """How many are asked whether they are owed the quota."""
 
 
 class Quota:
-    def __init__(self, location: Location, pool: PoolIndex, limits: HostLimits, search: Search) -> None:
+    def __init__(
+        self, location: Location, pool: PoolIndex, limits: HostLimits, search: Search, standings: Standings
+    ) -> None:
         self._resources = location.resources
-        self._pool = pool
+        self._shares = pool.shares
         self._limits = limits
         self._search = search
+        self._standings = standings
 
     def judge(self, resource: Resource) -> Wait | None:
-        usage, project, tier = self._pool.usage, resource.project, resource.spec.tier
-        quota = usage.quota(project, tier)
-        if quota is None:
+        """A request borrows only what an on-demand quota keeps from it."""
+        if resource.borrowing:
+            own = self.judge(replace(resource, borrowing=False))
+            if own is None or own.limit is None or own.limit.tiers != (Tier.ON_DEMAND,):
+                return own or Wait(WaitReason.QUOTA)
+        if not (limits := self._shares.of(resource).limits[resource.tier]):
             return None
-        left = quota - usage.used(project, tier) - (0 if is_charged(resource) else resource.spec.chips)
-        if left < 0:
-            return Wait(WaitReason.QUOTA)
-        if is_charged(resource):
-            return None
-        rank = rank_of(resource)
-        ahead = (
-            line
-            for group in self._pool.queue.of_project[project].values()
-            if group.size.shape.tier is tier and group.chips > left
-            for line in takewhile(lambda line: line.ranks[0] < rank, islice(group.in_order(), _LINES_OF_A_SIZE))
-        )
-        return (
-            Wait(WaitReason.QUOTA, Cause.OLDER_REQUEST) if any(self._is_owed(line, quota) for line in ahead) else None
-        )
+        if full := next((limit for limit in limits if self._left(limit, resource) < 0), None):
+            return Wait(WaitReason.QUOTA, full.cause, limit=full)
+        if owed := not is_charged(resource) and next((each for each in limits if self._is_kept(each, resource)), None):
+            return Wait(WaitReason.QUOTA, Cause.OLDER_REQUEST, limit=owed)
+        return None
 
-    def _is_owed(self, line: Line, quota: int) -> bool:
+    def has_room_for_borrower(self, borrower: Resource) -> bool:
+        limits = self._shares.of(borrower).limits[Tier.ON_DEMAND]
+        quotas = (limit for limit in limits if limit.tiers == (Tier.ON_DEMAND,))
+        return all(self._shares.used(limit) + borrower.spec.chips <= limit.most for limit in quotas)
+
+    def _left(self, limit: Limit, resource: Resource) -> int:
+        """Once it has its part. A request counts once as running, even by a hold in another pool."""
+        counted = self._resources[resource.name] if limit.cause is Cause.OWNER_RUNNING else resource
+        return limit.most - self._shares.used(limit) - (0 if is_charged(counted) else limit.needs(resource.spec.chips))
+
+    def _is_kept(self, limit: Limit, resource: Resource) -> bool:
+        """For a request that is ahead of it, and would no longer fit."""
+        left, rank, tier = self._left(limit, resource), rank_of(resource), resource.tier
+
+        def would_not_fit(size: Size) -> bool:
+            return size.shape.tier is tier and not size.shape.level and limit.needs(sum(size.shape.sizes)) > left
+
+        ahead = self._standings.groups_ahead(self._shares.of(resource), limit.share, tier, would_not_fit)
+        for group, by_rank in islice(ahead, _GROUPS_AHEAD):
+            for line in islice(group.in_order(), _LINES_OF_A_SIZE):
+                if by_rank and line.ranks[0] >= rank:
+                    break
+                if self._is_owed(line, limit):
+                    return True
+        return False
+
+    def _is_owed(self, line: Line, limit: Limit) -> bool:
         """Once only requests that overtook it stand between a request and its quota, no more may."""
-        first = self._resources[line.ranks[0].name]
-        charges = self._pool.usage.charges(line.project, line.shape.tier)
+        name = line.ranks[0].name
+        first, shape = line.stand_ins.get(name) or self._resources[name], line.shape
+        if shape.borrows or is_charged(self._resources[name]):
+            return False
+        older = (
+            each for seq, each in limit.share.charges.items() if seq < first.first_seq and each.tier in limit.tiers
+        )
+        narrower = takewhile(lambda each: each.share is not limit.share, line.share.limits[shape.tier])
         return (
-            not is_charged(first)
-            and first.spec.chips + sum(chips for seq, chips in charges if seq < first.first_seq) <= quota
-            and (line.shape.is_simple or not self._search.is_over_budget)
-            and self._search.shape_once_emptied(line.shape, self._limits.open_hosts(first, line.shape)) is not None
+            limit.needs(first.spec.chips) + sum(limit.needs(each.spec.chips) for each in older) <= limit.most
+            and all(self._left(each, first) >= 0 for each in narrower)
+            and (shape.is_simple or not self._search.is_over_budget)
+            and self._search.shape_once_emptied(shape, self._limits.open_hosts(first, shape)) is not None
         )

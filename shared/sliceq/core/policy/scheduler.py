@@ -10,7 +10,9 @@ from sliceq.core.placement.search import Search
 from sliceq.core.policy.claims import ClaimRules
 from sliceq.core.policy.holds import HoldRules
 from sliceq.core.policy.limits import HostLimits, Hosts
+from sliceq.core.policy.order import Standings
 from sliceq.core.policy.quota import Quota
+from sliceq.core.policy.spot_holds import SpotHoldRules
 from sliceq.core.policy.verdicts import Preempt, Start, Verdict, Wait
 from sliceq.core.policy.victims import VictimSearch
 from sliceq.model.causes import Cause
@@ -29,8 +31,10 @@ class Scheduler:
         self.now = now
         self.search = Search(pool)
         self.limits = HostLimits(location, pool, now)
-        self.quota = Quota(location, pool, self.limits, self.search)
-        self.holds = HoldRules(location, pool, self.limits, self.quota, self.search)
+        self.standings = Standings(location, pool, now)
+        self.quota = Quota(location, pool, self.limits, self.search, self.standings)
+        self.holds = HoldRules(location, pool, self.limits, self.quota, self.search, self.standings)
+        self.spot_holds = SpotHoldRules(location, pool, self.limits, self.quota, self.search)
         self.claims = ClaimRules(location, pool, self.limits, self.quota, self.search)
         self._known: dict[Shape, list[tuple[object, Start | Preempt | Wait]]] = {}
 
@@ -44,15 +48,16 @@ class Scheduler:
             return self.claims.judge(resource, shape)
         if over_quota := self.quota.judge(resource):
             return over_quota
-        verdict = self._judge_room(resource, shape, barred, may_preempt and self.pool.may_preempt(shape.tier))
-        return (may_hold and isinstance(verdict, Wait) and self.holds.offer(resource, shape)) or verdict
+        verdict = self._judge_room(resource, shape, barred, may_preempt and self.pool.may_preempt(shape))
+        holds = self.spot_holds if shape.tier is Tier.SPOT else self.holds
+        return (may_hold and isinstance(verdict, Wait) and holds.offer(resource, shape)) or verdict
 
     def why(self, resource: Resource) -> Wait:
         """Of a request that waits although passes have been made. If it could go, only the order is against it."""
         shape = self.pool.queue.shape_of(resource)
         verdict = self.judge(resource, shape)
         if isinstance(verdict, Wait):
-            return verdict
+            return self._naming_maintenance(resource, shape, verdict)
         if resource.claim:
             return Wait(WaitReason.PREEMPTING)
         cause = Cause.NEXT_PASS if self.pool.config.backfill else Cause.NO_BACKFILL
@@ -62,7 +67,19 @@ class Scheduler:
         """The pool has changed."""
         self._known.clear()
 
+    def _naming_maintenance(self, resource: Resource, shape: Shape, wait: Wait) -> Wait:
+        """If it would fit on those hosts as they are. A pass has no use for this, so it does not look."""
+        if wait.cause is None and wait.reason is not WaitReason.NOT_YET_VALID and wait.reason is not WaitReason.BACKOFF:
+            hosts = 0
+            for window in self.limits.maintenance_in_the_way(resource, shape):
+                hosts |= window.hosts & self.pool.reservations.zone_of(shape)
+            if hosts and self.search.fits(shape, wait.hosts | hosts):
+                return Wait(wait.reason, Cause.MAINTENANCE, wait.hosts)
+        return wait
+
     def _not_yet(self, resource: Resource) -> Wait:
+        if resource.spec.paused:
+            return Wait(WaitReason.NOT_YET_VALID, Cause.PAUSED)
         if resource.blocked:
             awaits = awaited_by(self.location, resource)
             return Wait(WaitReason.NOT_YET_VALID, Cause.DEPENDENCY if awaits else Cause.ARRAY_LIMIT)
@@ -121,7 +138,10 @@ class Scheduler:
         pool = self.pool
         is_kept_out = any(hosts and hosts.open != hosts.allowed for hosts in (to_start, to_preempt))
         if is_kept_out and self._fits_on_open_hosts(shape, to_start, to_preempt):
-            cause = Cause.HOLD if pool.hosts_on_hold(but_for=resource.name) & to_start.open else Cause.CLAIM
+            on_hold = pool.hosts_on_hold(but_for=resource.name) | sum(pool.spot_holds.values()) * (
+                shape.tier is Tier.SPOT
+            )
+            cause = Cause.HOLD if on_hold & to_start.open else Cause.CLAIM
         elif self._fits_but_for_claims(shape, to_start):
             cause = Cause.CLAIM
         else:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from sliceq.core.index.layout import HostSet
+from sliceq.core.index.shares import Limit
 from sliceq.core.placement.result import Packing
 from sliceq.model.causes import Cause
 from sliceq.model.resource import Resource
@@ -37,11 +38,20 @@ class Withdraw:
 
 
 @dataclass(slots=True)
+class GiveWay:
+    """Its hold goes to a teammate who has had less."""
+
+    to: Hold
+
+
+@dataclass(slots=True)
 class Wait:
     reason: WaitReason
     cause: Cause | None = None
     hosts: HostSet = 0
     """Where it lacks room: the hosts that are open to it, others' holds aside."""
+    limit: Limit | None = None
+    """The one that it waits for."""
 
 
-Verdict = Start | Preempt | Hold | Withdraw | Wait
+Verdict = Start | Preempt | Hold | Withdraw | GiveWay | Wait

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from sliceq.core.index.layout import HostSet
-from sliceq.core.index.occupancy import can_make_way, lost_work
 from sliceq.core.index.pool import PoolIndex
+from sliceq.core.index.preemptible import can_make_way, cost_of, rung_of
 from sliceq.core.index.shape import Shape, tags_of_others
 from sliceq.core.placement.constraint_filter import OtherTags
 from sliceq.core.placement.result import Packing, chips_needed
@@ -29,8 +29,9 @@ class VictimSearch:
         self._shape = shape
         self._allowed = allowed
         self._now = now
+        self._rung = rung_of(shape)
         self._tested_tags = tags_of_others(shape)
-        self._cleared, self._preemptible_hosts = pool.occupancy.without_preemptible()
+        self._cleared, self._preemptible_hosts = pool.occupancy.without_preemptible(self._rung)
         self._packings: dict[tuple[HostSet, OtherTags], Packing | None] = {}
 
     def run(self) -> Preempt | None:
@@ -42,7 +43,7 @@ class VictimSearch:
         """With `shared`, a victim's cost is spread over its hosts."""
         parts = [(victim, 1 / len(victim.placement) if shared else 1) for victim in victims]
         return (
-            sum(lost_work(victim, self._now) * part for victim, part in parts),
+            sum(cost_of(victim, self._now) * part for victim, part in parts),
             sum(part for victim, part in parts if victim.state is not State.SUSPENDING),
         )
 
@@ -68,7 +69,7 @@ class VictimSearch:
     def _on_cheapest_hosts(self, other_tags: OtherTags, allowed: HostSet, shared: bool) -> Packing | None:
         pool, sizes = self._pool, self._shape.sizes
         chips = min(sizes[0], pool.layout.chips_per_host)
-        victims = pool.occupancy.cheapest_to_preempt(self._now)
+        victims = pool.occupancy.cheapest_to_preempt(self._rung, self._now)
         leaders = (pool.layout.numbers[part.host] for victim in victims for part in victim.placement)
         useful = allowed & self._preemptible_hosts & self._cleared.with_room(sizes[-1])
         untouched = allowed & ~self._preemptible_hosts
@@ -81,7 +82,8 @@ class VictimSearch:
     def _to_free(self, host: int, chips: int) -> list[Resource]:
         """The cheapest victims that leave that many of the host's chips free, or as many as can be."""
         capacity, occupancy = self._pool.capacity, self._pool.occupancy
-        occupants = sorted(filter(can_make_way, occupancy.on(host)), key=lambda occupant: occupant.first_seq)
+        occupants = [each for each in occupancy.on(host) if can_make_way(each, self._rung)]
+        occupants.sort(key=lambda occupant: occupant.first_seq)
         if chips == capacity.layout.chips_per_host:
             return occupants
         cheapest: dict[int, tuple[Cost, list[Resource]]] = {min(chips, capacity.free[host]): ((0, 0), [])}

@@ -4,10 +4,9 @@ from typing import Any, assert_never
 
 from msgspec.structs import replace
 
-from sliceq.core.state import progress
+from sliceq.core.state import progress, usage
 from sliceq.core.state.location_state import LocationState
-from sliceq.core.state.node_updates import with_node_updated
-from sliceq.core.state.notes import noted
+from sliceq.core.state.notes import amended, noted
 from sliceq.core.state.opportunities import leave_counter
 from sliceq.model import formats, limits
 from sliceq.model.agents import DrainedChips, RanOn
@@ -16,7 +15,9 @@ from sliceq.model.causes import Cause
 from sliceq.model.events import (
     Acknowledged,
     AgentChanged,
+    AlternativeChosen,
     ArrayCreated,
+    Checkpointed,
     ChipsChanged,
     Deleted,
     DependenciesChanged,
@@ -32,6 +33,8 @@ from sliceq.model.events import (
     Refusal,
     ReservationsChanged,
     StateChanged,
+    StoppedBorrowing,
+    Updated,
 )
 from sliceq.model.fleet import AgentDriver, Fleet, HostState, HostStatus
 from sliceq.model.lifecycle import OVER, QUEUED, TRANSITIONS, Initiator, Reason, State
@@ -39,6 +42,8 @@ from sliceq.model.names import split_name
 from sliceq.model.records import Answer, answer_id
 from sliceq.model.resource import Action, Order, Resource, Step
 from sliceq.model.times import Millis, from_rfc3339
+
+_HALF_LIVES_KEPT = 10
 
 _LocationFact = FleetApplied | HostChanged | AgentChanged | ChipsChanged | FormatRaised | ReservationsChanged
 
@@ -57,6 +62,10 @@ def fold(location: LocationState, event: Event) -> None:
     _change_subject(location, event)
     while location.answers and (expired := location.answer_expiries.due(event.time)):
         location.put_answer(expired, None)
+    while location.unused_since.first and (
+        faded := location.unused_since.due(event.time - _HALF_LIVES_KEPT * location.half_life)
+    ):
+        location.put_usage(faded, None)
     if fact.request_id and fact.receipt:
         location.put_answer(answer_id(event.subject, fact.request_id), _answer(event, fact, fact.receipt))
 
@@ -70,9 +79,8 @@ def _change_subject(location: LocationState, event: Event) -> None:
             pass
         case Deleted():
             _delete(location, event.subject)
-        case NodeUpdated():
-            updated = with_node_updated(location.resources[event.subject], fact)
-            location.put_resource(event.subject, replace(updated, last_seq=location.seq))
+        case NodeUpdated() | Updated() | Checkpointed() | StoppedBorrowing() | AlternativeChosen():
+            _put(location, amended(location, location.resources[event.subject], fact))
         case ArrayCreated():
             location.put_array(event.subject, _array(location, event, fact))
         case DependenciesChanged():
@@ -88,7 +96,9 @@ def _change_subject(location: LocationState, event: Event) -> None:
 def _change_location(location: LocationState, fact: _LocationFact) -> None:
     match fact:
         case FleetApplied():
+            location.format = max(location.format, fact.format)
             _apply_fleet(location, fact.fleet)
+            usage.recount(location)
         case HostChanged():
             status = HostStatus(fact.state, fact.reason, fact.cause, fact.automatic)
             location.put_host(fact.host, None if fact.state is HostState.UP else status)
@@ -98,15 +108,23 @@ def _change_location(location: LocationState, fact: _LocationFact) -> None:
             location.put_drained(fact.host, DrainedChips(fact.chips) if fact.chips else None)
         case FormatRaised():
             location.format = fact.format
+            usage.recount(location)
         case ReservationsChanged():
             location.update_reservations()
         case _:
             assert_never(fact)
 
 
+def _put(location: LocationState, new: Resource) -> None:
+    old = location.resources.get(new.name)
+    location.put_resource(new.name, new)
+    if old and (old.placement is not new.placement or old.borrowing != new.borrowing):
+        usage.follow(location, old, new)
+
+
 def _change_state(location: LocationState, event: Event, fact: StateChanged) -> None:
     resource = (_moved if fact.source else _created)(location, event, fact)
-    location.put_resource(event.subject, resource)
+    _put(location, resource)
     if resource.spec.task and fact.source not in OVER:
         _note_in_array(location, location.arrays[resource.spec.task.array], resource)
 
@@ -235,6 +253,7 @@ def _moved(location: LocationState, event: Event, fact: StateChanged) -> Resourc
         ends_at=from_rfc3339(fact.ends_at) if fact.ends_at else None,
         deadline=from_rfc3339(fact.deadline) if fact.deadline else None,
         blocked=fact.blocked,
+        standing=fact.standing,
         **_on_entering(resource, fact, seq, event.time),
     )
 
@@ -256,6 +275,7 @@ def _on_entering(resource: Resource, fact: StateChanged, seq: int, time: Millis)
     if to is State.PROVISIONING:
         order = Order(seq, Action.START)
         changes |= {"attempt": fact.attempt, "placement": fact.placement, "driver": fact.driver, "order": order}
+        changes["borrowing"] = fact.borrowing
         if isinstance(fact.driver, AgentDriver):
             changes["progress"] = begun = progress.begun(fact.placement, seq, time)
             if resource.spec.job:
@@ -267,6 +287,7 @@ def _on_entering(resource: Resource, fact: StateChanged, seq: int, time: Millis)
     elif resource.placement:
         failed_starts = resource.failed_starts + (fact.reason is Reason.DRIVER_FAILED)
         changes |= {"placement": (), "driver": None, "ended_by": None, "failed_starts": failed_starts}
+        changes |= {"borrowing": False, "checkpoint": None}
         if resource.progress:
             changes |= {"progress": None, "retried": resource.retried + (fact.cause == Cause.RETRY)}
     return changes

@@ -1,6 +1,7 @@
 """A location's records, and the timers that they imply."""
 
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import Any, TypeVar
 
 from sliceq.core.state.arrays import Tasks
@@ -12,12 +13,14 @@ from sliceq.model.arrays import Array
 from sliceq.model.fleet import JOB_RETENTION_SECONDS, Fleet, HostState, HostStatus
 from sliceq.model.lifecycle import FINISHED, OVER
 from sliceq.model.records import Answer, Changes, HoldCount, Key, Kind, OpportunityCounter, Record
-from sliceq.model.resource import Resource
+from sliceq.model.resource import Resource, Tier
+from sliceq.model.shares import Usage, path_of
 from sliceq.model.times import Millis, earliest, from_seconds
 
 R = TypeVar("R", bound=Record)
 
 NO_FLEET = Fleet(record_retention_seconds=0, pools={})
+_PATHS_KEPT = 8192
 
 
 def is_unfinished(resource: Resource | None) -> bool:
@@ -43,6 +46,7 @@ class LocationState:
         """By machine."""
         self.drained: dict[str, DrainedChips] = {}
         self.arrays: dict[str, Array] = {}
+        self.usage: dict[str, Usage] = {}
 
         self.retention: Millis = 0
         self.job_retention: Millis = 0
@@ -55,11 +59,14 @@ class LocationState:
         self.finished = Timers()
         self.finished_jobs = Timers()
         self.answer_expiries = Timers()
+        self.unused_since = Timers()
         self.offers = Timers()
         self.heartbeats = Timers()
         """Not folded from events: a restore starts them afresh."""
         self.silences = Timers()
         """The same, for each machine's agent."""
+
+        self.usage_ids = lru_cache(_PATHS_KEPT)(self._usage_ids)
 
         self._changes: Changes = {}
         self._before_trial: Changes | None = None
@@ -75,6 +82,7 @@ class LocationState:
             Kind.AGENT: self.agents,
             Kind.CHIPS: self.drained,
             Kind.ARRAY: self.arrays,
+            Kind.USAGE: self.usage,
         }
 
     def records(self, *kinds: Kind) -> Iterator[tuple[Key, Record]]:
@@ -100,6 +108,13 @@ class LocationState:
         return [host for host in hosts if self.fleet.pools[self.pool_of_host[host]].has_agents]
 
     @property
+    def half_life(self) -> Millis:
+        return from_seconds(self.fleet.usage_half_life_seconds) if self.format >= formats.SHARING else 0
+
+    def _usage_ids(self, pool: str, tier: Tier, project: str, owner: str | None) -> tuple[str, ...]:
+        return tuple(share.usage_id(pool, tier) for share in path_of(self.fleet, project, owner))
+
+    @property
     def unfinished_count(self) -> int:
         return len(self.resources) - len(self.finished) - len(self.finished_jobs)
 
@@ -121,6 +136,7 @@ class LocationState:
     def put_fleet(self, fleet: Fleet) -> None:
         self._note_change(Key(self.name, Kind.FLEET), self.fleet, fleet)
         self.fleet = fleet
+        self.usage_ids.cache_clear()
         self.retention = from_seconds(fleet.record_retention_seconds)
         for_jobs = fleet.job_retention_seconds
         self.job_retention = from_seconds(JOB_RETENTION_SECONDS if for_jobs is None else for_jobs)
@@ -146,6 +162,10 @@ class LocationState:
     def put_array(self, name: str, array: Array | None) -> None:
         self._update_dependants(name, self.arrays.get(name), array)
         self._store(Kind.ARRAY, self.arrays, name, array)
+
+    def put_usage(self, id_: str, usage: Usage | None) -> None:
+        self._store(Kind.USAGE, self.usage, id_, usage)
+        self.unused_since.set(id_, usage.time if usage and not usage.held else None)
 
     def put_hold_count(self, id_: str, count: HoldCount | None) -> None:
         self._store(Kind.HOLDS, self.hold_counts, id_, count)

@@ -6,21 +6,31 @@ from msgspec.structs import replace
 
 from sliceq.core.state import progress
 from sliceq.core.state.location_state import LocationState
+from sliceq.core.state.node_updates import with_node_updated
 from sliceq.core.state.opportunities import join_counter, leave_counter
 from sliceq.model.events import (
+    AlternativeChosen,
+    AlternativesOpened,
+    Amendment,
     BecameEligible,
+    Checkpointed,
     ClaimChanged,
     DriverOrdered,
     DriverReported,
     EndRequested,
     HoldChanged,
+    NodeUpdated,
     RequestNote,
+    StandingChanged,
+    StoppedBorrowing,
     Unblocked,
+    Updated,
     WindowsChanged,
     WorkReported,
 )
 from sliceq.model.records import HoldCount
 from sliceq.model.resource import Action, Order, Resource
+from sliceq.model.times import from_rfc3339
 
 _AttemptNote = DriverReported | DriverOrdered | WorkReported | EndRequested
 
@@ -32,7 +42,7 @@ def noted(location: LocationState, resource: Resource, fact: RequestNote) -> Res
         case DriverReported() | DriverOrdered() | WorkReported() | EndRequested():
             changes = _of_attempt(location, resource, fact)
         case HoldChanged():
-            changes = {"hold": fact.hosts}
+            changes = {"hold": fact.hosts, "gave_way": resource.gave_way + fact.gave_way}
             if fact.counter:
                 given = location.hold_counts.get(fact.counter, HoldCount(0)).given
                 location.put_hold_count(fact.counter, HoldCount(given + 1))
@@ -41,13 +51,56 @@ def noted(location: LocationState, resource: Resource, fact: RequestNote) -> Res
         case WindowsChanged():
             changed = replace(resource, last_seq=seq, windows=fact.windows, next_offer=fact.next_offer)
             return join_counter(location, changed, fact.counter) if fact.counter else changed
+        case _:
+            changes = _of_waiting(location, resource, fact)
+    return replace(resource, last_seq=seq, **changes)
+
+
+def _of_waiting(
+    location: LocationState, resource: Resource, fact: BecameEligible | Unblocked | StandingChanged | AlternativesOpened
+) -> dict[str, Any]:
+    match fact:
         case BecameEligible():
-            changes = {"not_before": None}
+            return {"not_before": None}
         case Unblocked():
-            changes = {"blocked": False}
+            return {"blocked": False}
+        case StandingChanged():
+            return {"standing": fact.standing}
+        case AlternativesOpened():
+            return {"opened": location.time - resource.spec.arrival}
         case _:
             assert_never(fact)
-    return replace(resource, last_seq=seq, **changes)
+
+
+def amended(location: LocationState, resource: Resource, fact: Amendment | NodeUpdated) -> Resource:
+    resource = replace(leave_counter(location, resource), last_seq=location.seq)
+    match fact:
+        case NodeUpdated():
+            return with_node_updated(resource, fact)
+        case Updated():
+            return _updated(resource, fact)
+        case Checkpointed():
+            return replace(resource, checkpoint=location.time)
+        case StoppedBorrowing():
+            return replace(resource, borrowing=False)
+        case AlternativeChosen():
+            opens_at = fact.spec.arrival + fact.spec.alternatives[fact.spec.chosen].after
+            not_before = max(opens_at, resource.not_before or 0) if opens_at > location.time else resource.not_before
+            return replace(resource, spec=fact.spec, hold=None, claim=None, not_before=not_before)
+        case _:
+            assert_never(fact)
+
+
+def _updated(resource: Resource, fact: Updated) -> Resource:
+    spec = replace(
+        resource.spec,
+        priority=fact.priority,
+        paused=fact.paused,
+        max_run=fact.max_run,
+        limit_is_forced=fact.limit_is_forced,
+    )
+    updated = replace(resource, spec=spec, ends_at=from_rfc3339(fact.ends_at) if fact.ends_at else None)
+    return replace(updated, hold=None, claim=None) if fact.paused else updated
 
 
 def _of_attempt(location: LocationState, resource: Resource, fact: _AttemptNote) -> dict[str, Any]:

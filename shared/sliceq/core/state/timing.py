@@ -7,9 +7,30 @@ from sliceq.model.resource import Resource, Spec, Tier
 from sliceq.model.times import Millis, earliest, from_seconds
 
 
+def takes_turns(spec: Spec, pool: Pool) -> bool:
+    return spec.resumable and pool.turn_seconds is not None and spec.tier is not Tier.RESERVED
+
+
+def longest_limit(spec: Spec, pool: Pool) -> Millis | None:
+    if pool.max_run_seconds is None or spec.limit_is_forced or takes_turns(spec, pool):
+        return None
+    return from_seconds(pool.max_run_seconds)
+
+
 def run_limit(spec: Spec, pool: Pool) -> Millis | None:
     """The longest that one attempt may stay ACTIVE."""
-    return earliest(spec.max_run, None if pool.max_run_seconds is None else from_seconds(pool.max_run_seconds))
+    if pool.default_run_seconds and not (spec.max_run or spec.terminate_at or takes_turns(spec, pool)):
+        return from_seconds(pool.default_run_seconds)
+    return earliest(spec.max_run, longest_limit(spec, pool))
+
+
+def safe_for(resource: Resource, pool: Pool) -> Millis | None:
+    """How long after ACTIVE it can first be preempted. None if it never can."""
+    if resource.tier is Tier.SPOT:
+        return from_seconds(pool.min_run_seconds)
+    if takes_turns(resource.spec, pool):
+        return from_seconds(max(pool.min_run_seconds, pool.turn_seconds or 0))
+    return None
 
 
 def run_end(spec: Spec, pool: Pool, active_at: Millis) -> Millis | None:
@@ -25,9 +46,15 @@ def driver_times(driver: Driver | None) -> tuple[Millis, Millis]:
 
 
 def time_to_stop(spec: Spec, pool: Pool) -> Millis:
-    """How long its chips may wait for its work to stop. Others count on spot work leaving within the notice."""
+    """How long its chips may wait for its work to stop. Others count on what can be preempted to keep the notice."""
     timeout = spec.stop_timeout or (from_seconds(pool.notice_seconds) if spec.job else 0)
-    return min(timeout, from_seconds(pool.notice_seconds)) if timeout and spec.tier is Tier.SPOT else timeout
+    if timeout and (spec.tier is Tier.SPOT or spec.borrow or takes_turns(spec, pool)):
+        return min(timeout, from_seconds(pool.notice_seconds))
+    return timeout
+
+
+def preemption_time(pool: Pool) -> Millis:
+    return from_seconds(pool.notice_seconds) + driver_times(pool.driver)[1]
 
 
 def free_again(spec: Spec, pool: Pool, placed_at: Millis) -> Millis | None:
@@ -54,7 +81,20 @@ def expiry(resource: Resource) -> Millis | None:
     return earliest(None if resource.was_active else resource.spec.valid_until, resource.spec.terminate_at)
 
 
+def next_opening(resource: Resource) -> Millis | None:
+    """Of an alternative."""
+    spec = resource.spec
+    return min((spec.arrival + each.after for each in spec.alternatives if each.after > resource.opened), default=None)
+
+
 def next_timer(resource: Resource) -> Millis | None:
+    timer = _next_in_lifecycle(resource)
+    if resource.spec.alternatives and resource.state in QUEUED:
+        timer = earliest(timer, next_opening(resource))
+    return earliest(timer, resource.standing.until) if resource.standing else timer
+
+
+def _next_in_lifecycle(resource: Resource) -> Millis | None:
     if resource.state in QUEUED:
         spec = resource.spec
         if spec.valid_until is None and spec.terminate_at is None and spec.constraint is None:

@@ -2,6 +2,8 @@
 
 import pytest
 
+from sliceq.explain.activities import explain
+from sliceq.model.times import to_rfc3339
 from tests.support.builders import location, pool
 from tests.support.lab import Lab
 
@@ -65,13 +67,13 @@ def test_a_drivers_known_times_count_towards_a_gap():
     assert [lab.started(id_) for id_ in ("too-long", "just-fits", "large")] == [None, 10, 110]
 
 
-def test_with_no_known_start_only_spot_uses_held_hosts_and_is_preempted_in_time():
+def test_with_no_known_start_spot_uses_held_hosts_where_long_work_may_not_and_is_preempted_in_time():
     lab = Lab(hosts=2)
     lab.ask("holder", lasting=100)
     lab.ask("large", "gpu-16")
-    lab.ask("short", max_run=1)
+    lab.ask("long", max_run=3601)
     lab.ask("spot", tier="spot")
-    assert lab.states("short", "spot") == [WAITING, "ACTIVE"]
+    assert lab.states("long", "spot") == [WAITING, "ACTIVE"]
     lab.at(200)
     assert (lab.started("large"), lab["spot"].reason) == (130, "PREEMPTED")
 
@@ -233,3 +235,55 @@ def test_short_work_uses_held_hosts_while_a_tag_is_known_to_stay():
     lab.ask("short", max_run=100)
     lab.at(100)
     assert [lab.started(id_) for id_ in ("short", "quiet")] == [0, 100]
+
+
+def test_a_hold_whose_start_is_not_known_serves_short_work_and_its_owner_waits_at_most_that_long():
+    lab = Lab(hosts=2)
+    lab.ask("notebook", "gpu-1", lasting=10_000)
+    lab.ask("whole", "gpu-16")
+    lab.at(9999)
+    lab.ask("hour", max_run=3600)
+    lab.at(10_001)
+    lab.ask("later", max_run=3600)
+    lab.at(20_000)
+    assert (lab.started("hour"), lab.started("whole"), lab.started("later")) == (9999, 9999 + 3600, None)
+
+
+@pytest.mark.parametrize("setting", [{"lendSeconds": 0}, {"lendSeconds": 59}, {"backfill": False}])
+def test_a_pool_may_lend_held_hosts_for_less_or_not_at_all(setting):
+    lab = Lab(hosts=2, **setting)
+    lab.ask("notebook", "gpu-1")
+    lab.ask("whole", "gpu-16")
+    lab.ask("minute", max_run=60)
+    assert lab["minute"].state == WAITING
+
+
+def test_there_is_no_hold_on_hosts_that_will_be_reserved_by_the_time_that_they_are_empty():
+    coming = {"project": "other", "hosts": "h2", "from": to_rfc3339(4000_000), "until": to_rfc3339(9000_000)}
+    lab = Lab(location({"gpu": pool(3)}, reservations={"launch": coming}))
+    lab.ask("first", max_run=5000)
+    lab.ask("big", "gpu-24", max_run=100)
+    lab.ask("small", lasting=10)
+    assert (lab["big"].hold, lab["small"].state) == (None, "ACTIVE")
+    assert "would run into reservation launch" in explain(lab.location, lab.name("big"), 0).message
+
+
+def test_a_long_window_of_opportunities_holds_hosts_only_near_its_end():
+    lab = Lab(hosts=1)
+    lab.ask("picky", placement="timed,100,OPPORTUNITIES,fabric=none")
+    lab.ask("other", lasting=5)
+    assert lab["other"].state == "ACTIVE"
+    lab.at(2000)
+    assert lab["picky"].state == "ACTIVE"
+
+
+def test_wide_spot_work_gets_a_hold_that_binds_only_other_spot():
+    lab = Lab(hosts=2)
+    lab.ask("first", tier="spot", lasting=300, project="audio")
+    lab.ask("wide", "gpu-16", tier="spot", lasting=10)
+    lab.ask("narrow", tier="spot", project="audio")
+    assert (lab["wide"].hold, lab["narrow"].state) == ({"h1": 8, "h2": 8}, WAITING)
+    lab.ask("on-demand", lasting=1000)
+    assert lab["on-demand"].state == "ACTIVE"
+    lab.at(300)
+    assert (lab["wide"].hold, lab["narrow"].state) == (None, "ACTIVE"), "it holds nothing that it could not use"

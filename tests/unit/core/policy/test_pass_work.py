@@ -20,18 +20,18 @@ def searches(monkeypatch):
 
 
 def picky(lab, count, misses=1000):
-    """The first gets the hold, and so counts alone."""
+    """With few misses left, the first gets the hold, and so counts alone."""
     for number in range(count):
         lab.at(number / count)
         lab.ask(f"p{number}", "gpu-1", placement=f"timed,{misses + number % 2},OPPORTUNITIES,fabric=x")
 
 
-def test_an_idle_interval_costs_four_events_however_many_count_opportunities(searches):
+def test_an_idle_interval_costs_two_events_however_many_count_opportunities(searches):
     lab = Lab()
     picky(lab, 200)
     events, searches[:] = len(lab.events), []
     lab.at(101)
-    assert len(lab.events) - events == 4 * 10
+    assert len(lab.events) - events == 2 * 10
     assert len(searches) < 20 * 10
 
 
@@ -39,10 +39,7 @@ def test_freed_chips_are_one_event_for_all_that_miss_them():
     lab = Lab()
     lab.ask("brief", "gpu-1")
     picky(lab, 200)
-    assert [event["type"] for event in lab.do("release", "brief")][2:] == [
-        "sliceq.opportunity-missed.v1",
-        "sliceq.windows-changed.v1",
-    ]
+    assert [event["type"] for event in lab.do("release", "brief")][2:] == ["sliceq.opportunity-missed.v1"]
 
 
 @pytest.mark.parametrize("upgraded_at", [0, 15, 1000])

@@ -1,0 +1,22 @@
+"""A borrower becomes safe where it stands once its quota has room."""
+
+from msgspec.structs import replace
+
+from sliceq.core.index.pool import PoolIndex
+from sliceq.core.lifecycle.decision import Decision
+from sliceq.core.policy.promises import latest_end
+from sliceq.core.policy.scheduler import Scheduler
+from sliceq.core.state.timing import known_end
+from sliceq.model.events import StoppedBorrowing
+from sliceq.model.lifecycle import RUNNING
+
+
+def make_safe(decision: Decision, scheduler: Scheduler, pool: PoolIndex) -> None:
+    """The oldest first, and before anything that waits. One that would then break a promise goes on borrowing."""
+    resources = decision.location.resources
+    borrowers = [resources[name] for names in pool.borrowers.values() for name in names]
+    for borrower in sorted(filter(scheduler.quota.has_room_for_borrower, borrowers), key=lambda each: each.first_seq):
+        if borrower.state in RUNNING and scheduler.quota.has_room_for_borrower(borrower):
+            promise, end = latest_end(scheduler, replace(borrower, borrowing=False)), known_end(borrower, pool.config)
+            if promise is None or (end is not None and end <= promise.time):
+                decision.note(borrower, StoppedBorrowing(borrower.uid))

@@ -1,0 +1,65 @@
+"""Spot's one hold in each pool, which binds only other spot, so that wide spot work does not starve."""
+
+from sliceq.core.index.layout import HostSet, numbers_in
+from sliceq.core.index.location import Location
+from sliceq.core.index.pool import PoolIndex
+from sliceq.core.index.shape import Shape
+from sliceq.core.placement.constraint_filter import OtherTags
+from sliceq.core.placement.result import Packing, placement_of
+from sliceq.core.placement.search import Search
+from sliceq.core.placement.shortlist import on_best_hosts, shortlists
+from sliceq.core.policy.limits import HostLimits
+from sliceq.core.policy.quota import Quota
+from sliceq.core.policy.verdicts import Hold, Withdraw
+from sliceq.model import formats
+from sliceq.model.resource import Resource, chips_by_host
+
+
+class SpotHoldRules:
+    def __init__(self, location: Location, pool: PoolIndex, limits: HostLimits, quota: Quota, search: Search) -> None:
+        self._location = location
+        self._pool = pool
+        self._limits = limits
+        self._quota = quota
+        self._search = search
+
+    @property
+    def is_on_offer(self) -> bool:
+        """Only while chips are free, since only then can anything pass a request."""
+        pool = self._pool
+        return (
+            not pool.spot_holds
+            and pool.capacity.free_chips > 0
+            and pool.config.backfill
+            and self._location.format >= formats.SHARING
+        )
+
+    def could_serve(self, shape: Shape, hosts: HostSet) -> bool:
+        return not (shape.borrows or shape.level) and self._without_spot(shape, hosts) is not None
+
+    def offer(self, resource: Resource, shape: Shape) -> Hold | None:
+        hosts = self._limits.open_hosts(resource, shape) & ~self._pool.hosts_on_hold()
+        if self._location.resources[resource.name].hold is not None or not self.could_serve(shape, hosts):
+            return None
+        return Hold(resource, self._choose_hosts(resource, shape, hosts))
+
+    def review(self, owner: Resource, shape: Shape) -> Withdraw | None:
+        """It is dropped once another tier has or wants its hosts. The pass may then give it anew."""
+        hosts = self._pool.spot_holds[owner.name] & self._limits.open_hosts(owner, shape) & ~self._pool.hosts_on_hold()
+        return None if hosts and self._without_spot(shape, hosts) and not self._quota.judge(owner) else Withdraw()
+
+    def _without_spot(self, shape: Shape, hosts: HostSet) -> Packing | None:
+        return self._search.on(self._pool.occupancy.without_spot(), shape, hosts, OtherTags.AS_NOW).packing
+
+    def _choose_hosts(self, resource: Resource, shape: Shape, hosts: HostSet) -> dict[str, int]:
+        pool = self._pool
+        emptiest = (host for with_free in reversed(pool.capacity.with_free) for host in numbers_in(with_free & hosts))
+        packing = on_best_hosts(
+            shortlists(pool.layout, emptiest, hosts, pool.config.hosts_for(sum(shape.sizes))),
+            lambda host: (pool.occupancy.emptied_at(host), -pool.capacity.free[host], host),
+            lambda some: self._without_spot(shape, some),
+        )
+        assert packing is not None
+        return {
+            host: len(chips) for host, chips in chips_by_host(placement_of(pool.layout, resource.spec, packing)).items()
+        }

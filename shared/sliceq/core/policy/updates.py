@@ -1,0 +1,89 @@
+"""The `update` verb. A request keeps its place and its chips, and a longer limit must break no promise."""
+
+from msgspec.structs import replace
+
+from sliceq.core.index.location import Location
+from sliceq.core.index.occupancy import footprint
+from sliceq.core.lifecycle import attempts, verbs
+from sliceq.core.lifecycle.checks import priority_refusal
+from sliceq.core.lifecycle.decision import Decision
+from sliceq.core.policy.promises import latest_end
+from sliceq.core.policy.scheduler import Scheduler
+from sliceq.core.state.location_state import is_unfinished
+from sliceq.core.state.timing import known_end, longest_limit, run_end, run_limit
+from sliceq.model import limits
+from sliceq.model.commands import Update
+from sliceq.model.errors import Code, Refused
+from sliceq.model.events import Updated
+from sliceq.model.fleet import Pool
+from sliceq.model.lifecycle import QUEUED, State
+from sliceq.model.resource import Resource, Spec
+from sliceq.model.times import SECOND, Millis, to_duration_text, to_rfc3339
+
+
+def update(decision: Decision, command: Update) -> None:
+    """Of an array, all of its unfinished tasks or none."""
+    location, is_array = decision.location, command.name in decision.location.arrays
+    named = verbs.tasks_of(location, command.name) if is_array else [verbs.find(location, command)]
+    if not (resources := list(filter(is_unfinished, named))):
+        raise Refused(Code.FAILED_PRECONDITION, f"update.name: {command.name} has ended, and can no longer be changed")
+    if error := command.priority and priority_refusal(
+        location.fleet, named[0].project, command.priority, "update.priority"
+    ):
+        raise Refused(error.code, error.message)
+    facts = [_updated(location, resource, command, decision.now) for resource in resources]
+    if is_array:
+        verbs.acknowledge_array(decision, command.name)
+    for resource, fact in zip(resources, facts, strict=True):
+        updated = decision.note(resource, fact)
+        if updated.state in QUEUED and fact.max_run != resource.spec.max_run:
+            attempts.fail_if_impossible(decision, updated)
+
+
+def _updated(location: Location, resource: Resource, command: Update, now: Millis) -> Updated:
+    spec, pool, ends_at = resource.spec, location.fleet.pools[resource.spec.pool], resource.ends_at
+    if limit := command.max_run or (command.extend_by and _limit_to_extend(spec, pool) + command.extend_by):
+        spec = replace(spec, max_run=min(limit, limits.DURATION_SECONDS * SECOND), limit_is_forced=command.force)
+        ends_at = run_end(spec, pool, resource.since) if resource.state is State.ACTIVE else ends_at
+        if resource.state is State.SUSPENDING:
+            raise Refused(Code.FAILED_PRECONDITION, f"update.name: {resource.name} is being ended already")
+        if not command.force:
+            _check_limit(
+                Scheduler(location, location.pools[spec.pool], now),
+                resource,
+                replace(resource, spec=spec, ends_at=ends_at),
+            )
+    return Updated(
+        uid=resource.uid,
+        priority=spec.priority if command.priority is None else command.priority,
+        paused=spec.paused if command.paused is None else command.paused,
+        max_run=spec.max_run,
+        limit_is_forced=spec.limit_is_forced,
+        ends_at=None if ends_at is None else to_rfc3339(ends_at),
+    )
+
+
+def _limit_to_extend(spec: Spec, pool: Pool) -> Millis:
+    if spec.terminate_at or (limit := run_limit(spec, pool)) is None:
+        has = "ends at a termination time" if spec.terminate_at else "has no run limit"
+        raise Refused(Code.FAILED_PRECONDITION, f"update.extendBy: the request {has}, so there is none to extend")
+    return limit
+
+
+def _check_limit(scheduler: Scheduler, old: Resource, new: Resource) -> None:
+    pool, fleet, limit = scheduler.pool.config, scheduler.location.fleet, new.spec.max_run or 0
+    bounds = [
+        (longest, f"the maximum of pool {each.pool} (maxRunSeconds)")
+        for each in new.spec.variants()
+        if (longest := longest_limit(each, fleet.pools[each.pool])) is not None
+    ]
+    if footprint(old) and (before := known_end(old, pool)) is not None and (promise := latest_end(scheduler, old)):
+        endless = replace(new.spec, limit_is_forced=True, terminate_at=None)
+        ends_at = run_end(endless, pool, old.since) if old.state is State.ACTIVE else None
+        overhead = (known_end(replace(new, spec=endless, ends_at=ends_at), pool) or 0) - limit
+        if new.spec.terminate_at is None or new.spec.terminate_at > max(before, promise.time):
+            bounds.append((max(before, promise.time) - overhead, promise.what))
+    if bounds and limit > (tightest := min(bounds))[0]:
+        longest_text = to_duration_text(tightest[0] // SECOND * SECOND)
+        problem = f"{to_duration_text(limit)} would run past {tightest[1]}; the longest that would do is {longest_text}"
+        raise Refused(Code.FAILED_PRECONDITION, f"update.maxRunDuration: {problem}")

@@ -1,0 +1,66 @@
+"""Each share's recent use: chip time that fades by half in each half-life.
+
+It fades in steps, by multiplying alone, so that every machine folds the same log to the same numbers.
+"""
+
+import math
+from itertools import accumulate
+from operator import mul
+
+from sliceq.core.state.location_state import LocationState
+from sliceq.model.resource import Resource
+from sliceq.model.shares import Usage
+from sliceq.model.times import Millis
+
+_STEPS = 64
+_FADING = 0.9892280131939755
+"""In one step: the 64th root of a half."""
+_AFTER_STEPS = [1.0, *accumulate([_FADING] * (_STEPS - 1), mul)]
+_HALVINGS_TO_NOTHING = 1000
+
+
+def recent_use(usage: Usage, half_life: Millis, now: Millis) -> float:
+    """In chip-milliseconds."""
+    step = half_life // _STEPS or 1
+    steps = now // step - usage.time // step
+    if steps <= 0:
+        return usage.chip_millis + usage.held * (now - usage.time)
+    halvings, rest = divmod(steps, _STEPS)
+    left = math.ldexp(_AFTER_STEPS[rest], -min(halvings, _HALVINGS_TO_NOTHING))
+    whole_steps = (_FADING - left) / (1 - _FADING)
+    before = usage.chip_millis + usage.held * (step - usage.time % step)
+    return before * left + usage.held * (step * whole_steps + now % step)
+
+
+def follow(location: LocationState, old: Resource, new: Resource) -> None:
+    """Where the chips that it holds have changed, or their tier."""
+    if location.half_life:
+        for resource, by in ((old, -1), (new, 1)):
+            for id_ in _ids(location, resource):
+                usage = location.usage.get(id_)
+                _settle(location, id_, (usage.held if usage else 0) + by * resource.spec.chips)
+
+
+def recount(location: LocationState) -> None:
+    """The tree may be another, or use may count for the first time."""
+    held = dict.fromkeys(location.usage, 0)
+    for resource in location.resources.values():
+        for id_ in _ids(location, resource):
+            held[id_] = held.get(id_, 0) + resource.spec.chips
+    for id_, chips in held.items():
+        if not location.half_life:
+            location.put_usage(id_, None)
+        elif chips or location.usage[id_].held:
+            _settle(location, id_, chips)
+
+
+def _ids(location: LocationState, resource: Resource) -> tuple[str, ...]:
+    if not resource.placement:
+        return ()
+    return location.usage_ids(resource.spec.pool, resource.tier, resource.project, resource.owner)
+
+
+def _settle(location: LocationState, id_: str, held: int) -> None:
+    usage = location.usage.get(id_)
+    chip_millis = round(recent_use(usage, location.half_life, location.time)) if usage else 0
+    location.put_usage(id_, Usage(chip_millis, held, location.time) if chip_millis or held else None)
