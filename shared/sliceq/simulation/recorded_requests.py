@@ -90,6 +90,8 @@ class RecordedRequests:
             raise Unusable(f"it is larger than pool {target.name}")
         nodes, chips = _shape(job, pool)
         could_share_a_host = nodes > 1 and 2 * chips <= pool.chips_per_host
+        # A job with no limit of its own was not under the pool's default either.
+        no_limit = pool.max_run_seconds or (limits.DURATION_SECONDS if pool.default_run_seconds else None)
         body = {
             "parent": str(Parent(project, target.location)),
             "queuedResourceId": "job",
@@ -97,7 +99,7 @@ class RecordedRequests:
                 type_name(target.name, chips),
                 nodes=nodes,
                 requeue=True,
-                max_run=job.limit,
+                max_run=job.limit or no_limit,
                 tags=[_APART] if could_share_a_host else [],
                 placement=f"notin,node,{_APART}" if could_share_a_host else None,
             ),

@@ -50,7 +50,7 @@ def test_a_site_keeps_its_hardware_limits_and_topology(imported):
         ("cpu", "cpu", 12, 12, 2 * 86400),
     ]
     assert all(pool.has_agents for pool in pools.values())
-    assert pools["h100"].notice_seconds == 120
+    assert (pools["gpu-a100"].default_run_seconds, pools["h100"].notice_seconds) == (4 * 3600, 120)
     rack = pools["gpu-a100"].racks["leaf2"]
     assert (rack.hosts, rack.block) == (("gpu04", "gpu05", "gpu06"), "spine")
     assert rack.attributes == {"gpu": "a100", "ampere": "true", "ib": "true"}

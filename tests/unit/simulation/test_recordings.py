@@ -198,3 +198,9 @@ def test_a_history_that_cannot_be_used_says_what_to_run(simulate, text, words):
 )
 def test_a_csv_that_looks_like_a_history_is_still_a_csv(simulate, text):
     assert json.loads(simulate(text.replace(" ", "\t"), "--json").stdout)["started"] == 1
+
+
+def test_a_job_that_had_no_limit_is_not_cut_at_the_pools_default(simulate):
+    long = {"End": "2026-03-03T09:00:00", "NodeList": "gpu01", "Timelimit": "Partition_Limit"}
+    totals = json.loads(simulate(sacct(long), "--json").stdout)
+    assert (totals["started"], totals["cut"]) == (1, 0)

@@ -99,13 +99,14 @@ def _pool(draft: Draft, cluster: Cluster, racks: dict[str, Any], omissions: Omis
     partition, most, usual = draft.partition, draft.partition.max_seconds, draft.partition.default_seconds
     if most == 0:
         omissions.add(f"partition {partition.name}: MaxTime=0; its pool has no limit")
-    if usual:
-        omissions.add(f"partition {partition.name}: DefaultTime")
+    if usual and most and usual > most:
+        omissions.add(f"partition {partition.name}: DefaultTime, which is longer than MaxTime")
     pool = {
         "chip": CPU if draft.hardware.gpu is None else None,
         "chipsPerHost": draft.hardware.chips,
         "driver": {"kind": "agent"},
         "maxRunSeconds": most or None,
+        "defaultRunSeconds": usual if usual and not (most and usual >= most) else None,
         "noticeSeconds": (partition.line["gracetime"].whole() or None) if "gracetime" in partition.line else None,
         "backfill": False if value_of(cluster.settings, "schedulertype").lower() == "sched/builtin" else None,
         "racks": racks,
