@@ -5,9 +5,6 @@ import os
 import shutil
 import signal
 import sys
-import termios
-import tty
-from collections.abc import Iterator
 from functools import partial
 
 import click
@@ -17,19 +14,7 @@ from sliceq.model.agents import machine_of
 from sliceq_cli.describe import one_line
 from sliceq_cli.options import is_typed, with_client
 from sliceq_cli.run.remote import RemotePart
-
-
-@contextlib.contextmanager
-def _raw_terminal() -> Iterator[None]:
-    before = termios.tcgetattr(0)
-    tty.setraw(0, termios.TCSADRAIN)
-    mode = termios.tcgetattr(0)
-    mode[tty.OFLAG] = before[tty.OFLAG]  # so that our own messages still start at the margin
-    termios.tcsetattr(0, termios.TCSADRAIN, mode)
-    try:
-        yield
-    finally:
-        termios.tcsetattr(0, termios.TCSADRAIN, before)
+from sliceq_cli.run.terminal import raw_terminal
 
 
 def _pass_on_signals(parts: list[RemotePart]) -> None:
@@ -77,7 +62,7 @@ def execute(
     start = partial(client.open_exec, resource.name, command)
     if has_terminal:
         start = partial(start, terminal=(size.lines, size.columns), env={"TERM": os.environ.get("TERM", "xterm")})
-    with _raw_terminal() if has_terminal and os.isatty(0) else contextlib.nullcontext():
+    with raw_terminal() if has_terminal and os.isatty(0) else contextlib.nullcontext():
         parts = [
             RemotePart(host, partial(start, rank=each), f"{each}: ".encode() * each_host, takes_input=not each_host)
             for each, host in enumerate(hosts or [name])

@@ -26,8 +26,12 @@ def exported(environment: Mapping[str, str]) -> dict[str, str]:
 
 
 def exported_as_text(environment: Mapping[str, str]) -> dict[str, str]:
+    return as_text(exported(environment))
+
+
+def as_text(environment: Mapping[str, str]) -> dict[str, str]:
     """For the API, whose JSON cannot carry other bytes."""
-    variables = exported(environment)
+    variables = dict(environment)
     for name in [name for name, value in variables.items() if not name or _NOT_UNICODE.search(name + value)]:
         note(f"Note: the variable {quoted(name)} is not UTF-8 text, and is left out.")
         del variables[name]

@@ -30,6 +30,7 @@ _COMMANDS = {
     "delete": ("verbs:delete", "Remove a request's record, which frees its name."),
     "why": ("why.command:why", "Say why a request waits and when it should start."),
     "run": ("run.command:run", "Ask for chips, run CMD on them, and give them back."),
+    "slurm": ("slurm.install:slurm", "Install sbatch, squeue and Slurm's other commands."),
     "fleet": ("fleet:fleet", "Show or change the fleet."),
     "host": ("hosts:host", "List hosts, or take them out of service and back."),
     "token": ("tokens:token", "Make, list and revoke bearer tokens."),

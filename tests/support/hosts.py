@@ -5,6 +5,7 @@ import pwd
 import subprocess
 import sys
 
+from sliceq.model.agents import machine_of
 from tests.support.builders import location, pool
 from tests.support.processes import eventually
 
@@ -26,8 +27,8 @@ class Hosts:
         self._command += ["--user", ME, "--allow-root", "--no-nvml", *map(str, flags)]
 
     def __enter__(self):
-        for host in self.client.hosts():
-            self.start(host.host)
+        for machine in dict.fromkeys(machine_of(host.host) for host in self.client.hosts()):
+            self.start(machine)
         try:
             eventually(lambda: {host.state for host in self.client.hosts()} == {"UP"})
         except BaseException:

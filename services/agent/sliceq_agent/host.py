@@ -114,6 +114,7 @@ class Host:
             notice_seconds=max(work.notice_seconds, _SECONDS_FOR_AN_ORDER),
             kill=after(work.kill_in_seconds),
             why=work.why_it_stops and work.why_it_stops[:1000],
+            is_unwarned=work.stops_unwarned,
         )
 
     def _heard(self) -> None:

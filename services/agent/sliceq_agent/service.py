@@ -43,7 +43,8 @@ async def _run(settings: Settings, agent: str) -> None:
     parent = containment.find_parent(settings.containment, f"sliceq-{agent}")
     in_force = containment.name_of(parent)
     async with asyncio.TaskGroup() as tasks:
-        host = Host(Starter(settings, gpus, parent, zygote), tasks, settings.seconds_to_die, changed.set)
+        starter = Starter(settings, gpus, parent, zygote)
+        host = Host(starter, tasks, settings.seconds_to_die, changed.set)
         sampler = Sampler(host, gpus, faults, settings.sample_seconds, changed.set)
         retention = Retention(host, settings.all_logs_bytes)
         check = SiteCheck(settings.health, settings.health_seconds, changed.set)
@@ -56,7 +57,14 @@ async def _run(settings: Settings, agent: str) -> None:
             )
 
         def what_is() -> Call:
-            return Call(agent=agent, containment=in_force, health=health(), work=tuple(host.states()))
+            return Call(
+                agent=agent,
+                containment=in_force,
+                cores=len(starter.cores),
+                memory_mib=starter.memory_bytes >> 20,
+                health=health(),
+                work=tuple(host.states()),
+            )
 
         def obey(orders: Orders) -> None:
             host.obey(orders)

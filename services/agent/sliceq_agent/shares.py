@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from sliceq.agents.messages import Orders, Work
+from sliceq.model.machine_parts import memory_for_accelerators
 from sliceq_agent.keeping.cgroups import Share
 from sliceq_agent.nvml import Gpu
 
@@ -18,7 +19,7 @@ def share_of(work: Work, orders: Orders, hardware: Hardware) -> Share:
     """A `cpu` pool has the first cores, and accelerators share the rest. A fleet may claim too many cores."""
     cores = hardware.cores
     rest = cores[orders.cores :]
-    for_accelerators = len(rest) / len(cores) if rest else 0.5 if orders.accelerators else 0
+    for_accelerators = memory_for_accelerators(len(cores), orders.cores, orders.accelerators)
     if work.is_cpu:
         own = {cores[chip % len(cores)] for chip in work.chips}
         part = (1 - for_accelerators) * len(work.chips) / max(orders.cores, len(work.chips))

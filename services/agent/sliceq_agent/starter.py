@@ -25,8 +25,8 @@ class Starter:
         self._way_to_sliceq = {"SLICEQ_URL": settings.urls[0]}
         if settings.tls_ca:
             self._way_to_sliceq["SLICEQ_TLS_CA"] = str(settings.tls_ca)
-        self._cores = discovery.cores()
-        self._memory_bytes = settings.memory_bytes or int(discovery.memory_bytes() * _MEMORY_FOR_JOBS)
+        self.cores = discovery.cores()
+        self.memory_bytes = settings.memory_bytes or int(discovery.memory_bytes() * _MEMORY_FOR_JOBS)
 
     def start(self, work: Work, orders: Orders, deadlines: Deadlines, changed: Callable[[], None]) -> Kept:
         """Raises OSError, with nothing started, if the agent's data cannot be written."""
@@ -71,7 +71,7 @@ class Starter:
             who=Who(name=record.account, allow_root=self._settings.allow_root),
             variables={**self._way_to_sliceq, **work.variables, **for_gpus, MARK: record.label},
             deadlines=deadlines,
-            share=shares.share_of(work, orders, shares.Hardware(self._cores, self._memory_bytes, gpus)),
+            share=shares.share_of(work, orders, shares.Hardware(self.cores, self.memory_bytes, gpus)),
             cgroup=record.cgroup,
             log=str(files.log),
             log_bytes=self._settings.log_bytes,

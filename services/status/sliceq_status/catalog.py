@@ -12,7 +12,7 @@ from sliceq.core.decide import unknown_location
 from sliceq.core.state.location_state import is_unfinished
 from sliceq.kafka.cluster import Cluster
 from sliceq.model.agents import Agent, DrainedChip, DrainedChips, machine_of
-from sliceq.model.arrays import Array
+from sliceq.model.arrays import Array, task_name
 from sliceq.model.chip_counts import held_by_host
 from sliceq.model.errors import Code, Refused
 from sliceq.model.fleet import Fleet, HostState, HostStatus
@@ -72,6 +72,18 @@ class Catalog:
     def subject(self, name: str) -> Resource | Array | None:
         """A name is one or the other."""
         return self.resource(name) or self.array(name)
+
+    def numbered(self, location: str, number: int) -> Resource | Array | None:
+        """By the number in its `uid`, which is the `seq` of its creation."""
+        for listing in (self._by_creation, self._wholes):
+            for _, _, name in listing.irange((location, number, ""), (location, number + 1, "")):
+                return self.subject(name)
+        return None
+
+    def task_at(self, array: str, index: int) -> list[Resource]:
+        """One, or none."""
+        task = self.resource(task_name(array, index))
+        return [task] if task and task.spec.task and task.spec.task.array == array else []
 
     def view(self, subject: Resource | Array, view_of: Callable[[Resource], ResourceView]) -> ResourceView:
         if isinstance(subject, Resource):

@@ -17,7 +17,7 @@ from sliceq.model.records import Key, Kind, Record
 from sliceq.model.times import SECOND, Millis
 from sliceq.runtime.clock import now
 from sliceq_status.catalog import Catalog
-from sliceq_status.throttled import Throttled
+from sliceq_status.throttled import PATIENCE_SECONDS, Throttled
 
 T = TypeVar("T")
 
@@ -68,9 +68,11 @@ class Insights:
         self._forecaster = ThreadPoolExecutor(1)
         catalog.listeners.append(self._on_change)
 
-    async def standings(self, location: str, must_have: bool = False) -> dict[str, Standing]:
+    async def standings(
+        self, location: str, must_have: bool = False, patience: float = PATIENCE_SECONDS
+    ) -> dict[str, Standing]:
         """On a very long queue they may be some seconds old, and at first missing unless `must_have`."""
-        found = await self._mirror(location).overview.get(must_have)
+        found = await self._mirror(location).overview.get(must_have, patience)
         return found.standings if found else {}
 
     async def overviews(self) -> dict[str, Overview]:

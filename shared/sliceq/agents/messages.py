@@ -19,9 +19,18 @@ class Job(Message, frozen=True, kw_only=True):
     output: str | None = None
     """With its patterns filled in, like `error`."""
     error: str | None = None
+    append: bool = False
+    """Even its first attempt adds to those files."""
     signal: str | None = None
     """Such as USR1."""
     signal_before_seconds: float = 0
+
+
+class ExecWarning(Message, frozen=True, kw_only=True):
+    """Like a job's `signal`, but for the commands of `exec`, on each of its hosts."""
+
+    signal: str
+    before_seconds: float
 
 
 class Work(Message, frozen=True, kw_only=True):
@@ -51,6 +60,8 @@ class Work(Message, frozen=True, kw_only=True):
     """Set once it must stop: SIGTERM now, and SIGKILL then."""
     why_it_stops: str | None = None
     """For its log."""
+    stops_unwarned: bool = False
+    exec_warning: ExecWarning | None = None
     notice_seconds: float = 0
     idle_seconds: float | None = None
 
@@ -114,6 +125,9 @@ class Call(Message, frozen=True, kw_only=True):
     agent: str
     """Made up once, and kept in the agent's data."""
     containment: str
+    cores: int | None = None
+    memory_mib: int | None = None
+    """For all jobs together."""
     seq: int = 0
     """The highest that it has had."""
     version: str | None = None

@@ -52,6 +52,17 @@ class Window(Message, frozen=True, kw_only=True):
     columns: int
 
 
+class Signal(Message, frozen=True, kw_only=True):
+    name: str
+    """Such as USR1."""
+    to_job: bool = False
+    """The job's own process."""
+    to_children: bool = False
+    """Whatever the job has started."""
+    to_execs: bool = False
+    """The commands of `exec`, and whatever they have started."""
+
+
 class Exec(Message, frozen=True, kw_only=True):
     """Runs within the work, as its account, with its variables and folder.
 
@@ -69,6 +80,9 @@ class Exec(Message, frozen=True, kw_only=True):
     """In place of the job's."""
     terminal: Window | None = None
     """With one, all output is STDOUT."""
+    without_job_env: bool = False
+    signal: Signal | None = None
+    """With one, it runs nothing. It sends that, and gives EXIT."""
 
 
 class Ask(Message, frozen=True, kw_only=True):

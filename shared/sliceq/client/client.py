@@ -121,7 +121,7 @@ class Client(Connection):
         return self.submit_dry_run(self.create_command(name, queued_resource(accelerator_type, **options)))
 
     def submit_dry_run(self, command: Mapping[str, Any]) -> ActivitiesView:
-        return ActivitiesView.model_validate_json(self._transport.post("requests:dryRun", command))
+        return ActivitiesView.model_validate(self.try_out(command))
 
     def why(self, name: str) -> ActivitiesView:
         """Why it waits and when it should start, or else what happened to it."""
@@ -309,10 +309,7 @@ class Client(Connection):
         terminal: tuple[int, int] | None = None,
     ) -> "Execution":
         """Starts `command`, or a shell, within an ACTIVE request. A `terminal` is its rows and columns."""
-        from sliceq.client.execution import Execution  # WebSockets are slow to load
-
-        start = execution(command, env=env, workdir=workdir, terminal=terminal)
-        return Execution(self._transport, f"{quote(self.full_name(name))}/exec", rank, start)
+        return self.enter(name, rank, execution(command, env=env, workdir=workdir, terminal=terminal))
 
     def exec(
         self,
@@ -375,7 +372,7 @@ class Client(Connection):
         With `chips`, only those are drained or resumed. `cause` and `chips` need format 2.
         """
         body: dict[str, Any] = {
-            "location": location or self._one_location(),
+            "location": location or self.one_location(),
             "host": host,
             "state": state,
             "reason": reason,

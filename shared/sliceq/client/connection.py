@@ -6,7 +6,7 @@ import re
 import ssl
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 from urllib.parse import quote
 
 from sliceq.client.local import local_system
@@ -15,6 +15,9 @@ from sliceq.model import names
 from sliceq.model.errors import Code, Refused, SliceqError, quoted, some
 from sliceq.model.fleet import EVERY_OTHER_PROJECT
 from sliceq.parsing.request_ids import with_request_id
+
+if TYPE_CHECKING:
+    from sliceq.client.execution import Execution
 
 DEFAULT_URL = "http://127.0.0.1:8080"
 DEFAULT_PROJECT = "default"
@@ -71,7 +74,7 @@ class Connection:
 
     def parent(self) -> str:
         """With no project it is the token's only one, or else `default`; with no location, the fleet's only one."""
-        return str(names.Parent(self._one_project(), self._one_location()))
+        return str(names.Parent(self._one_project(), self.one_location()))
 
     def full_name(self, name: str) -> str:
         name = _GOOGLES_PREFIX.sub("", name)
@@ -92,6 +95,17 @@ class Connection:
         owner = {"owner": self.owner} if self.owner else {}
         answer: Json = json.loads(self._transport.post("requests", with_request_id({**owner, **command})))
         return answer
+
+    def try_out(self, command: Mapping[str, Any]) -> Json:
+        """What would become of a create."""
+        answer: Json = json.loads(self._transport.post("requests:dryRun", command))
+        return answer
+
+    def enter(self, name: str, rank: int, start: Mapping[str, Any]) -> "Execution":
+        """Opens `exec` with any first message."""
+        from sliceq.client.execution import Execution  # WebSockets are slow to load
+
+        return Execution(self._transport, f"{quote(self.full_name(name))}/exec", rank, start)
 
     def create_command(self, name: str, body: Mapping[str, Any], request_id: str | None = None) -> Json:
         """The record that `create_from` sends."""
@@ -124,7 +138,7 @@ class Connection:
         has_one = len(projects) == 1 and not caller["operator"] and projects != [EVERY_OTHER_PROJECT]
         return projects[0] if has_one else None
 
-    def _one_location(self) -> str:
+    def one_location(self) -> str:
         if self.location:
             return self.location
         if self._only_location is None:

@@ -15,6 +15,7 @@ class Standing(NamedTuple):
     reason: WaitReason
     position: int | None
     """None while it is out of the running."""
+    cause: str | None = None
 
 
 class Overview(NamedTuple):
@@ -39,7 +40,7 @@ def overview(location: Location, now: Millis) -> Overview:
     for name, position in positions.items():
         resource = location.resources[name]
         wait = schedulers[resource.spec.pool].why(resource)
-        found[name] = Standing(wait.reason, position)
+        found[name] = Standing(wait.reason, position, wait.cause)
         counts[resource.spec.pool, wait.reason] += 1
         if wait.reason is WaitReason.BEHIND:
             wanted[resource.spec.pool] |= wait.hosts

@@ -31,6 +31,9 @@ class Agent(Value, frozen=True):
     silent: bool = False
     cut_off: bool = False
     """It fell silent with most of its pool, so its work is left alone."""
+    cores: int | None = None
+    memory_mib: int | None = None
+    """For all jobs together."""
 
 
 class DrainedChip(Value, frozen=True):

@@ -10,15 +10,16 @@ PATTERNS = {
     "r": "the host's rank",
     "h": "the host",
     "j": "the number in its uid",
+    "A": "that of its array",
 }
 
-_PATTERN = re.compile(r"%(.?)", re.DOTALL)
+_PATTERN = re.compile(r"%([0-9]{0,2})(.?)", re.DOTALL)
 
 
 def unknown_patterns(path: str) -> list[str]:
-    return [f"%{letter}" for letter in _PATTERN.findall(path) if letter not in (*PATTERNS, "%")]
+    return [f"%{width}{letter}" for width, letter in _PATTERN.findall(path) if letter not in (*PATTERNS, "%")]
 
 
 def fill_in(path: str, values: Mapping[str, object]) -> str:
-    """`values` has one for each letter of `PATTERNS`."""
-    return _PATTERN.sub(lambda match: "%" if match[1] == "%" else str(values[match[1]]), path)
+    """`values` has one for each letter of `PATTERNS`. A width, as in `%4i`, pads with zeros."""
+    return _PATTERN.sub(lambda match: "%" if match[2] == "%" else str(values[match[2]]).zfill(int(match[1] or 0)), path)

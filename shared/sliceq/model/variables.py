@@ -30,7 +30,7 @@ class _Share(Protocol):
 
 
 def variables_by_host(
-    name: str, attempt: int, pool: str, placement: Sequence[_Share], is_cpu: bool = False
+    name: str, attempt: int, pool: str, placement: Sequence[_Share], is_cpu: bool = False, for_launchers: bool = True
 ) -> dict[str, Variables]:
     """Hosts in rank order."""
     chips, first = chips_by_host(placement), machine_of(placement[0].host)
@@ -46,14 +46,17 @@ def variables_by_host(
             "NODE_RANK": str(rank),
             "NPROC_PER_NODE": str(len(own)),
         }
+        launchers = {
+            **torch,
+            **{f"PET_{key}": value for key, value in torch.items()},  # torchrun's defaults for its flags
+            "JAX_COORDINATOR_ADDRESS": f"{first}:{_JAX_PORT + port_offset}",
+        }
         variables[host] = {
             "SLICEQ_NAME": name,
             "SLICEQ_ATTEMPT": str(attempt),
             "SLICEQ_HOST": machine_of(host),
             "SLICEQ_HOSTS": all_hosts,
-            **torch,
-            **{f"PET_{key}": value for key, value in torch.items()},  # torchrun's defaults for its flags
-            "JAX_COORDINATOR_ADDRESS": f"{first}:{_JAX_PORT + port_offset}",
+            **(launchers if for_launchers else {}),
             **_for_gpus(pool, [] if is_cpu else own),
             **(_for_tpus(host, own, slices[node_on[host]]) if is_tpu(pool) else {}),
         }

@@ -1,7 +1,7 @@
 """The `job` and `array` of a `queuedResource`, and what it waits for."""
 
 import re
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, StrictBool, model_validator
 
@@ -62,6 +62,21 @@ _LogPath = Annotated[_Path, AfterValidator(_check_patterns)]
 class SignalDocument(Document):
     name: Annotated[str, AfterValidator(_signal_name)] = Field(examples=["USR1"])
     before: Duration | None = Field(None, description="How long before its run limit; 60s if left out")
+    to: Literal["job", "exec"] | None = Field(None, description="The job's own process, or the commands of `exec`")
+
+
+_Count = Annotated[Whole, Field(ge=0, lt=2**40)]
+
+
+class SlurmDocument(Document):
+    """Marks a job of Slurm's commands. It gets Slurm's variables in place of PyTorch's and JAX's."""
+
+    name: Annotated[_Text, Field(max_length=limits.SLURM_TEXT_LENGTH)] | None = None
+    comment: Annotated[_Text, Field(max_length=limits.SLURM_TEXT_LENGTH)] | None = None
+    script: _Path | None = Field(None, description="The file that its script was read from")
+    tasks: _Count | None = None
+    cores: _Count | None = Field(None, description="What it asked for on each host, like `memoryMib`")
+    memory_mib: _Count | None = None
 
 
 class JobDocument(Document):
@@ -75,9 +90,11 @@ class JobDocument(Document):
     workdir: Annotated[_Path, AfterValidator(_check_absolute)] | None = None
     output: _LogPath | None = None
     error: _LogPath | None = Field(None, description="Where standard error goes, if not with `output`")
+    append: StrictBool | None = Field(None, description="Add to those files, and never replace them")
     each_host: StrictBool | None = None
     retries: Annotated[Whole, Field(ge=0, le=limits.RETRIES)] | None = None
     signal: SignalDocument | None = None
+    slurm: SlurmDocument | None = None
 
     @model_validator(mode="before")
     @classmethod

@@ -10,7 +10,7 @@ from sliceq_agent.keeping.talk import Deadlines
 from tests.support.agents import changed, work
 from tests.support.processes import eventually, is_gone
 
-WAITS = "echo ready; while :; do sleep 60 & wait; done"
+WAITS = "echo ready; while :; do sleep 1 & wait; done"  # a sleep may start too late for SIGTERM
 DAEMON = "(setsid sh -c 'trap \"\" TERM; echo $$ ready; exec sleep 60' &)"
 
 

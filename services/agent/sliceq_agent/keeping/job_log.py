@@ -27,7 +27,7 @@ class JobLog:
     def connect(self, account: Account) -> None:
         """In the job's process. Later attempts, and several hosts, add to a file that they may share."""
         is_alone = self._work.attempt <= 1 and self._work.variables.get("NNODES", "1") == "1"
-        flags = os.O_TRUNC if is_alone else 0
+        flags = os.O_TRUNC if is_alone and not self._job.append else 0
         output = launching.open_output(self._job.output, account, flags) if self._job.output else self.inlet
         error = launching.open_output(self._job.error, account, flags) if self._job.error else output
         os.dup2(output, 1)

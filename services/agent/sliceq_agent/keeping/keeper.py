@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from sliceq.agents.messages import Ending, Job
+from sliceq.agents.relay import Signal
 from sliceq.model.jobs import OutcomeStatus
 from sliceq_agent.keeping import launching, processes, session, stopping, talk
 from sliceq_agent.keeping.accounts import Account, Cannot, trying_to
@@ -105,13 +106,13 @@ class Keeper:
 
     def _act(self, now: float) -> float:
         """Gives the seconds until there may be more to do."""
-        warning_seconds = self._job.signal_before_seconds if self._job.signal else None
+        warning, warning_seconds = (None, None) if self._deadlines.is_unwarned else self._warning()
         due = stopping.schedule(self._deadlines, self._began, self._told, warning_seconds)
         if now < due.warn:
             self._has_warned = False  # its limit may have been moved
-        elif not self._has_warned and self._leader:
+        elif warning and not self._has_warned:
             self._has_warned = True
-            processes.send([self._leader], signal.Signals[f"SIG{self._job.signal}"])
+            self._signal(warning)
         if now >= due.terminate and not self._has_terminated:
             self._terminate()
             return 0
@@ -119,6 +120,23 @@ class Keeper:
         if now >= min(kill, self._killing_since):
             return self._kill(now)
         return min(moment - now for moment in (due.warn, due.terminate, kill, now + _LONGEST_SLEEP) if moment > now)
+
+    def _warning(self) -> tuple[Signal | None, float | None]:
+        """With the seconds by which it comes before the limit."""
+        if of_execs := self._keep.work.exec_warning:
+            return Signal(name=of_execs.signal, to_execs=True), of_execs.before_seconds
+        if self._job.signal:
+            return Signal(name=self._job.signal, to_job=True), self._job.signal_before_seconds
+        return None, None
+
+    def _signal(self, order: Signal) -> None:
+        if (number := signal.Signals.__members__.get(f"SIG{order.name}")) is None:
+            raise Cannot(f"there is no signal {order.name[:20]!r}")
+        tree, job = processes.Tree(), [self._leader] if self._leader else []
+        ancestors = [*(job if order.to_children else ()), *(self._sessions if order.to_execs else ())]
+        processes.send(
+            {*(job if order.to_job else ()), *(pid for each in ancestors for pid in tree.below(each))}, number
+        )
 
     def _terminate(self) -> None:
         if not (self._is_stopping() or self._ended_by_itself):
@@ -193,6 +211,10 @@ class Keeper:
         try:
             if self._killing_since < inf or self._ended_by_itself:
                 raise Cannot("it is ending")
+            if enter.exec.signal:
+                self._signal(enter.exec.signal)
+                session.confirm(stream)
+                return
             with trying_to("start a process"):
                 self._sessions.add(
                     processes.fork(lambda: session.run(self._keep, enter.exec, stream), [stream.fileno()])

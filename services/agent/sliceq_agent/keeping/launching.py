@@ -37,6 +37,7 @@ def launch(
     descriptors: Collection[int],
     env: dict[str, str] | None = None,
     workdir: str | None = None,
+    without_job_env: bool = False,
 ) -> tuple[int, int]:
     """Gives its pid, and a pipe that closes once it runs, or else says why it cannot.
 
@@ -59,7 +60,8 @@ def launch(
                 signal.signal(number, signal.SIG_DFL)
             with trying_to(f"run {shown(command[0])}"):
                 folder = {"PWD": workdir or job.workdir or str(Path.cwd())}
-                environment = {**_basics(account), **job.env, **(env or {}), **folder, **keep.variables}
+                inherited = {} if without_job_env else job.env
+                environment = {**_basics(account), **inherited, **(env or {}), **folder, **keep.variables}
                 os.execvpe(command[0], list(command), environment)
         except Cannot as error:
             os.write(complain, str(error).encode(errors="replace"))

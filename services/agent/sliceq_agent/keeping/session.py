@@ -27,6 +27,11 @@ def refuse(stream: socket.socket, error: Cannot) -> None:
         stream.send(frame(Channel.ERROR, str(error).encode(errors="replace")))
 
 
+def confirm(stream: socket.socket) -> None:
+    with contextlib.suppress(OSError):
+        stream.send(frame(Channel.EXIT, msgspec.json.encode(Exit(exit_code=0))))
+
+
 def run(keep: Keep, request: Exec, stream: socket.socket) -> None:
     processes.call_self("sliceq-exec")
     processes.adopt_orphans()
@@ -61,7 +66,7 @@ class _Session:
 
         command = request.command or [launching.shell_of(account)]
         self._command, complaints = launching.launch(
-            keep, account, command, connect, set(theirs), request.env, request.workdir
+            keep, account, command, connect, set(theirs), request.env, request.workdir, request.without_job_env
         )
         for descriptor in set(theirs):
             os.close(descriptor)

@@ -32,6 +32,7 @@ class Deadlines(Tagged, frozen=True, kw_only=True):
     kill: float | None = None
     """Set once it must stop."""
     why: str | None = None
+    is_unwarned: bool = False
 
 
 class Keep(Tagged, frozen=True, kw_only=True):

@@ -32,8 +32,9 @@ class Launches:
             job, owner = self.open(resource)
         except Refused as refused:
             return Launch(refusal=refused.message)
+        uid = self._catalog.definition_of(resource).uid
         if owner is None:
-            return Launch(job)
+            return Launch(job, definition=uid)
         if (user := self._gate.user(owner)) is None:
             return Launch(refusal=f"its owner, {owner}, is no longer a user in status's tokens file")
-        return Launch(job, user.account, self._tokens.issue(resource) if self._tokens else None)
+        return Launch(job, user.account, self._tokens.issue(resource) if self._tokens else None, definition=uid)

@@ -32,6 +32,8 @@ def _of_hosts(call: Call, machine: Machine, orders: Orders) -> Iterator[HostRepo
         containment=_cut(call.containment, limits.CAUSE_LENGTH),
         accelerators=_within(health.accelerators, _MOST_CHIPS),
         problem=_cut(health.problem, limits.REASON_LENGTH) if health.problem else None,
+        cores=_within(call.cores, _MOST_CHIPS),
+        memory_mib=_within(call.memory_mib, 2**40),
     )
     for host, pool in machine.pools.items():
         known = machine.drained[host]

@@ -8,17 +8,18 @@ from typing import NamedTuple
 import msgspec
 from msgspec.structs import replace
 
-from sliceq.agents.messages import Job, Orders, Work
+from sliceq.agents.messages import ExecWarning, Job, Orders, Work
 from sliceq.model.agents import CPU_SUFFIX, machine_of
-from sliceq.model.causes import why_words
+from sliceq.model.causes import is_preemption, why_words
 from sliceq.model.fleet import Pool
-from sliceq.model.lifecycle import State
+from sliceq.model.lifecycle import Reason, State
 from sliceq.model.log_paths import fill_in
 from sliceq.model.names import split_name
-from sliceq.model.resource import Placement, Resource, chips_by_host
+from sliceq.model.resource import Placement, Resource, chips_by_host, hosts_in
+from sliceq.model.slurm import job_variables
 from sliceq.model.times import SECOND, Millis
 from sliceq.model.variables import Variables, variables_by_host
-from sliceq.parsing.jobs import JobDocument
+from sliceq.parsing.jobs import JobDocument, SignalDocument
 from sliceq_status.agents.machines import Machine, Share
 from sliceq_status.agents.work_ids import number_in, work_id
 
@@ -32,6 +33,8 @@ class Launch(NamedTuple):
     account: str | None = None
     token: str | None = None
     refusal: str | None = None
+    definition: str = ""
+    """The `uid` of its array, or else its own."""
 
 
 def may_speak_for(machine: Machine, agent: str) -> bool:
@@ -70,7 +73,9 @@ def _work(share: Share, machine: Machine, launch: Launch) -> Work:
     assert resource.progress is not None
     pool: Pool | None = machine.fleet.pools.get(resource.spec.pool)
     is_cpu = pool.is_cpu if pool else host.endswith(CPU_SUFFIX)
-    layout = _layout(resource.name, resource.attempt, resource.spec.pool, resource.placement, is_cpu)
+    job, signal = launch.job, launch.job and launch.job.signal
+    is_slurms = bool(job and job.slurm)
+    layout = _layout(resource.name, resource.attempt, resource.spec.pool, resource.placement, is_cpu, is_slurms)
     rank, chips, variables = layout[host]
     runs_here = resource.spec.job is not None and (rank == 0 or resource.spec.job.each_host)
     must_stop = resource.state is State.SUSPENDING
@@ -85,23 +90,40 @@ def _work(share: Share, machine: Machine, launch: Launch) -> Work:
         is_cpu=is_cpu,
         variables=variables | _further_variables(resource, launch.token),
         account=launch.account,
-        job=_job(launch.job, share, rank) if launch.job and runs_here else None,
+        job=_job(job, share, rank, launch.definition, () if is_cpu else chips) if job and runs_here else None,
         refusal=launch.refusal,
         has_started=host not in resource.progress.starting,
         ends_in_seconds=resource.ends_at and resource.ends_at / SECOND,
         kill_in_seconds=deadline / SECOND if must_stop else None,
         why_it_stops=why_words(resource.reason, resource.cause) if must_stop else None,
+        stops_unwarned=must_stop and is_slurms and _was_asked_for(resource),
+        exec_warning=_exec_warning(signal) if signal and signal.to == "exec" else None,
         notice_seconds=pool.notice_seconds if pool else 0,
         idle_seconds=pool.idle_seconds if pool else None,
     )
 
 
+def _was_asked_for(resource: Resource) -> bool:
+    """Slurm's scripts answer a warning by queueing themselves again, which would undo a `scancel`."""
+    return resource.reason not in (Reason.RUN_TIME_OVER, Reason.HOST_LOST) and not is_preemption(
+        resource.reason, resource.cause
+    )
+
+
+def _seconds_before(signal: SignalDocument) -> float:
+    return (_SIGNAL_BEFORE if signal.before is None else signal.before) / SECOND
+
+
+def _exec_warning(signal: SignalDocument) -> ExecWarning:
+    return ExecWarning(signal=signal.name, before_seconds=_seconds_before(signal))
+
+
 @lru_cache(maxsize=256)  # each of an attempt's hosts asks
 def _layout(
-    name: str, attempt: int, pool: str, placement: Placement, is_cpu: bool
+    name: str, attempt: int, pool: str, placement: Placement, is_cpu: bool, is_slurms: bool
 ) -> dict[str, tuple[int, tuple[int, ...], Variables]]:
     """Each host's rank, chips and variables."""
-    variables = variables_by_host(name, attempt, pool, placement, is_cpu)
+    variables = variables_by_host(name, attempt, pool, placement, is_cpu, for_launchers=not is_slurms)
     return {
         host: (rank, tuple(chips), variables[host])
         for rank, (host, chips) in enumerate(chips_by_host(placement).items())
@@ -118,8 +140,22 @@ def _further_variables(resource: Resource, token: str | None) -> Variables:
     }
 
 
-def _job(job: JobDocument, share: Share, rank: int) -> Job:
-    resource, signal = share.resource, job.signal
+def _slurm_variables(share: Share, definition: str, gpus: tuple[int, ...]) -> Variables:
+    """They are not the grant's, since `srun` changes some for each task."""
+    resource, name = share.resource, split_name(share.resource.name)
+    hosts, task = [*map(machine_of, hosts_in(resource.placement))], resource.spec.task
+    return {
+        **job_variables(resource.first_seq, name.location, name.project, resource.spec.pool, hosts),
+        "SLURMD_NODENAME": machine_of(share.host),
+        **({"SLURM_JOB_USER": resource.owner} if resource.owner else {}),
+        **({"SLURM_RESTART_COUNT": str(resource.attempt - 1)} if resource.attempt > 1 else {}),
+        **({"SLURM_ARRAY_JOB_ID": number_in(definition), "SLURM_ARRAY_TASK_ID": str(task.index)} if task else {}),
+        **({"SLURM_JOB_GPUS": ",".join(map(str, gpus)), "SLURM_GPUS_ON_NODE": str(len(gpus))} if gpus else {}),
+    }
+
+
+def _job(job: JobDocument, share: Share, rank: int, definition: str, gpus: tuple[int, ...]) -> Job:
+    resource, signal = share.resource, job.signal if job.signal and job.signal.to != "exec" else None
     values = {
         "n": split_name(resource.name).id,
         "a": resource.attempt,
@@ -127,15 +163,17 @@ def _job(job: JobDocument, share: Share, rank: int) -> Job:
         "r": rank,
         "h": machine_of(share.host),
         "j": number_in(resource.uid),
+        "A": number_in(definition),
     }
     return Job(
         command=tuple(job.command or ()),
         script=job.script,
         arguments=tuple(job.arguments or ()),
-        env=job.env or {},
+        env=(job.env or {}) | (_slurm_variables(share, definition, gpus) if job.slurm else {}),
         workdir=job.workdir,
         output=job.output and fill_in(job.output, values),
         error=job.error and fill_in(job.error, values),
+        append=job.append or False,
         signal=signal.name if signal else None,
-        signal_before_seconds=(_SIGNAL_BEFORE if signal.before is None else signal.before) / SECOND if signal else 0,
+        signal_before_seconds=_seconds_before(signal) if signal else 0,
     )

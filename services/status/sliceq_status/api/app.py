@@ -14,6 +14,7 @@ from sliceq_status.api.activities import activity_routes
 from sliceq_status.api.bodies import COMMAND_BODY, describe_commands, read_body
 from sliceq_status.api.errors import ERROR_RESPONSES, add_error_handlers
 from sliceq_status.api.reads import read_routes
+from sliceq_status.api.summaries import summary_routes
 from sliceq_status.api.watch import watch_routes
 from sliceq_status.catalog import Catalog
 from sliceq_status.console.files import add_console_files
@@ -44,6 +45,7 @@ def build_app(
 
     router.include_router(read_routes(catalog))
     router.include_router(activity_routes(catalog, insights))
+    router.include_router(summary_routes(catalog, insights))
     router.include_router(watch_routes(new_feed, gate))
     router.include_router(console_routes(catalog, insights))
     for each in further:

@@ -2,8 +2,10 @@
 
 from typing import Literal, NamedTuple
 
+from msgspec.structs import asdict
+
 from sliceq.agents.messages import Message
-from sliceq.agents.relay import Ask, Exec, Logs, Window
+from sliceq.agents.relay import Ask, Exec, Logs, Signal, Window
 from sliceq.model.agents import machine_of
 from sliceq.model.errors import Code, Refused
 from sliceq.model.lifecycle import OVER
@@ -26,6 +28,8 @@ class Command(Message, frozen=True, kw_only=True, forbid_unknown_fields=True):
     env: dict[str, str] = {}
     workdir: str | None = None
     terminal: Window | None = None
+    without_job_env: bool = False
+    signal: Signal | None = None
 
 
 class Wish(Message, frozen=True, kw_only=True):
@@ -124,6 +128,4 @@ def _exec(wish: Wish, resource: Resource) -> tuple[str, Ask]:
         raise Refused(Code.FAILED_PRECONDITION, f"{resource.name} has not started on {machine_of(host)} yet")
     if host not in resource.progress.running:
         raise Refused(Code.FAILED_PRECONDITION, f"{resource.name} has already ended on {machine_of(host)}")
-    work = work_id(resource) or ""
-    command = Exec(work=work, command=given.command, env=given.env, workdir=given.workdir, terminal=given.terminal)
-    return host, Ask(stream="", exec=command)
+    return host, Ask(stream="", exec=Exec(work=work_id(resource) or "", **asdict(given)))

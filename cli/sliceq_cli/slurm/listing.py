@@ -1,0 +1,31 @@
+"""What squeue, sacct, scancel and scontrol have in common: finding jobs."""
+
+import sys
+import time
+from collections.abc import Iterable
+from typing import Any
+
+from sliceq_cli.slurm.cluster import Cluster
+from sliceq_cli.slurm.reading.arguments import Options, listed
+from sliceq_cli.slurm.reading.ids import JobId, hosts_in
+from sliceq_cli.slurm.showing.jobs import Line, matching
+
+MIN_JOB_AGE_SECONDS = 300
+"""For how long a job that has ended is in a listing of the whole queue."""
+
+
+def recently() -> int:
+    return int((time.time() - MIN_JOB_AGE_SECONDS) * 1000)
+
+
+def lines_of(cluster: Cluster, ids: list[JobId] | None, options: Options, **filters: Any) -> list[Line]:
+    """With no `ids`, of all jobs."""
+    owners = [cluster.me()] if "me" in options else cluster.owners(listed(options, "user"))
+    filters |= {"owner": owners, "name": [*listed(options, "name"), *filter(None, [options.get("name")])]}
+    jobs = cluster.jobs(**filters) if ids is None else cluster.jobs_with(ids, **filters)
+    cpu_pools, now = {pool.name for pool in cluster.pools() if pool.is_cpu}, int(time.time() * 1000)
+    return matching((Line(job, now, cpu_pools) for job in jobs), options, set(hosts_in(options.get("nodelist", ""))))
+
+
+def print_all(lines: Iterable[str]) -> None:
+    sys.stdout.write("".join(f"{line}\n" for line in lines))

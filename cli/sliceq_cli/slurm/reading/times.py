@@ -1,0 +1,63 @@
+"""Durations and moments, as Slurm writes them."""
+
+import contextlib
+import math
+import re
+from datetime import datetime, time, timedelta
+
+from sliceq_cli.slurm.reading.values import invalid
+
+_DURATION = re.compile(r"(?:([0-9]{1,6})-)?([0-9]{1,9}(?::[0-9]{1,9}){0,2})")
+_FROM_NOW = re.compile(r"now(?:([+-][0-9]{1,9}) *(?:(second|minute|hour|day|week)s?)?)?")
+_CLOCK = re.compile(r"([0-9]{1,2}):([0-9]{2})(?::([0-9]{2}))? *(am|pm)?")
+_HOURS = {"midnight": 0, "elevenses": 11, "noon": 12, "fika": 15, "teatime": 16}
+_DATES = ("%m/%d/%y", "%m.%d.%y", "%Y-%m-%d", "%m%d%y")
+_DATES_THIS_YEAR = ("%m%d", "%m/%d", "%m.%d")
+
+
+def limit_seconds(text: str, name: str = "time") -> int | None:
+    """None is no limit. A lone number is minutes, and so is the first of two; a limit is whole minutes."""
+    if text.lower() in ("infinite", "unlimited", "-1"):
+        return None
+    if not (match := _DURATION.fullmatch(text)):
+        raise invalid(name)
+    parts = [*map(int, match[2].split(":"))]
+    units = (3600, 60, 1) if match[1] or len(parts) == 3 else (60, 1)
+    seconds = int(match[1] or 0) * 86400 + sum(part * unit for part, unit in zip(parts, units, strict=False))
+    return math.ceil(seconds / 60) * 60 or None
+
+
+def _clock(text: str) -> time:
+    if text in _HOURS:
+        return time(_HOURS[text])
+    if not (match := _CLOCK.fullmatch(text)):
+        raise ValueError(text)
+    hour = int(match[1]) % 12 + 12 * (match[4] == "pm") if match[4] else int(match[1])
+    return time(hour, int(match[2]), int(match[3] or 0))
+
+
+def _day(text: str, now: datetime) -> datetime:
+    if text in ("today", "tomorrow"):
+        return now + timedelta(days=text == "tomorrow")
+    for form in (*_DATES_THIS_YEAR, *_DATES):
+        with contextlib.suppress(ValueError):
+            if form in _DATES:
+                return datetime.strptime(text, form).astimezone()
+            return datetime.strptime(f"{now.year} {text}", f"%Y {form}").astimezone()
+    raise ValueError(text)
+
+
+def moment(text: str, name: str, now: datetime, is_past: bool = False) -> datetime:
+    """In local time. A time of day alone is its next, or with `is_past` today's."""
+    text = text.lower()
+    try:
+        if match := _FROM_NOW.fullmatch(text):
+            return now + timedelta(**{f"{match[2] or 'second'}s": int(match[1] or 0)})
+        if text in _HOURS or _CLOCK.fullmatch(text):
+            today = datetime.combine(now, _clock(text)).astimezone()
+            return today if is_past or today > now else datetime.combine(now + timedelta(1), _clock(text)).astimezone()
+        parts = re.fullmatch(r"(.+?)(?:[t-]([0-9]{1,2}:.*)|t([0-9]{2}))?", text)
+        clock = parts and (parts[2] or (parts[3] and f"{parts[3]}:00"))
+        return datetime.combine(_day(parts[1] if parts else "", now), _clock(clock) if clock else time()).astimezone()
+    except (ValueError, OverflowError):
+        raise invalid(name) from None

@@ -1,0 +1,1 @@
+"""From what status says to what Slurm prints. Nothing here has I/O."""

@@ -1,0 +1,29 @@
+"""Times, sizes and users' text, as Slurm prints them."""
+
+import time
+
+from sliceq.model.times import Millis
+
+
+def duration(seconds: int, is_padded: bool = False) -> str:
+    """Such as `1-02:00:00`. squeue writes `5:00` where sacct and scontrol write `00:05:00`."""
+    days, hours, minutes, seconds = seconds // 86400, seconds // 3600 % 24, seconds // 60 % 60, seconds % 60
+    if days or is_padded:
+        return f"{f'{days}-' if days else ''}{hours:02}:{minutes:02}:{seconds:02}"
+    return f"{hours}:{minutes:02}:{seconds:02}" if hours else f"{minutes}:{seconds:02}"
+
+
+def moment(at: Millis | None, if_none: str) -> str:
+    return if_none if at is None else time.strftime("%Y-%m-%dT%H:%M:%S", time.localtime(at // 1000))
+
+
+def memory(mib: int | None) -> str:
+    for unit, size in (("T", 1024**2), ("G", 1024), ("M", 1)):
+        if mib and mib % size == 0:
+            return f"{mib // size}{unit}"
+    return "0"
+
+
+def plain(text: str) -> str:
+    """A name may be any text, and must not break a line or steer a terminal."""
+    return text if text.isprintable() else "".join(each if each.isprintable() else "?" for each in text)
