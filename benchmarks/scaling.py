@@ -1,6 +1,6 @@
 """How the cost of a decision changes with the queue, the fleet and what is asked for, as ratios from one run.
 
-    python -m benchmarks.scaling [size|awkward|spread]
+    python -m benchmarks.scaling [size|tree|awkward|spread]
 
 The pool is full, in racks of 16 and blocks of 256. Each step ends one running request and brings a new one.
 """
@@ -24,6 +24,10 @@ from sliceq.parsing import records
 
 STEPS = 3000
 SIZES = [1, 2, 4, 8, 8, 8, 16, 32, 64]
+TREE = {
+    "groups": {f"g{n}": {} for n in range(4)} | {f"h{n}": {"group": f"g{n % 4}"} for n in range(20)},
+    "projects": {f"p{n}": {"group": f"h{n % 20}", "shareBetweenOwners": True} for n in range(100)},
+}
 
 Options = Callable[[str], dict]
 """What the request with this id asks for, beside its size."""
@@ -36,13 +40,16 @@ def command(document: dict, now: int) -> Command:
 class FullPool:
     """Each method gives the nanoseconds that its decision took, with those of the timers before it."""
 
-    def __init__(self, hosts: int, waiting: int, each: Options = lambda _: {}, **options: object) -> None:
+    def __init__(
+        self, hosts: int, waiting: int, each: Options = lambda _: {}, tree: bool = False, **options: object
+    ) -> None:
         """`each` is for every request, and each of `options` for three in ten."""
         self.location, self.now, self.events = Location("lab", formats.LATEST), 0, 0
         self._chance, self._numbers, self._each, self._options = random.Random(1), count(), each, options
         self._running: list[str] = []
         racks = {f"r{n}": {"hosts": f"r{n}h[1-16]", "block": f"b{n // 16}"} for n in range(hosts // 16)}
-        self._send({"applyFleet": {"locations": {"lab": {"pools": {"gpu": {"chipsPerHost": 8, "racks": racks}}}}}})
+        self._is_tree, pools = tree, {"gpu": {"chipsPerHost": 8, "racks": racks}}
+        self._send({"applyFleet": {"locations": {"lab": {"pools": pools, **(TREE if tree else {})}}}})
         while self.location.unfinished_count - len(self._running) < waiting:
             self.create()
         for _ in range(100 if waiting else 0):  # indexes that are built on first use
@@ -71,8 +78,10 @@ class FullPool:
         mix = {key: value for key, value in self._options.items() if self._chance.random() < 0.3}
         id_ = f"r{next(self._numbers)}"
         body = queued_resource(f"gpu-{chips or self._chance.choice(SIZES)}", **mix, **self._each(id_), **more)
-        parent = f"projects/p{self._chance.randrange(10)}/locations/lab"
-        return self._send({"create": {"parent": parent, "queuedResourceId": id_, "queuedResource": body}})
+        parent = f"projects/p{self._chance.randrange(100 if self._is_tree else 10)}/locations/lab"
+        owner = f"o{self._chance.randrange(10)}" if self._is_tree else None
+        create = {"parent": parent, "queuedResourceId": id_, "queuedResource": body}
+        return self._send({"create": create, "owner": owner})
 
     def end(self) -> int:
         running, index = self._running, self._chance.randrange(len(self._running))
@@ -91,6 +100,15 @@ def size() -> None:
         queue = microseconds_a_decision(FullPool(1600, 100_000, **options)) / base
         fleet = microseconds_a_decision(FullPool(16_384, 1000, **options)) / base
         print(f"{title}: {base:.0f} us; 100,000 waiting / 1,000: {queue:.2f}; 16,384 hosts / 1,600: {fleet:.2f}")
+
+
+def tree() -> None:
+    """4 groups of 5 groups of 5 projects of 10 owners. The two take turns, so that both meet the same machine."""
+    flat, deep = FullPool(1600, 100_000), FullPool(1600, 100_000, tree=True)
+    base, cost = map(
+        sum, zip(*((microseconds_a_decision(flat), microseconds_a_decision(deep)) for _ in range(3)), strict=True)
+    )
+    print(f"100,000 waiting from ten projects: {base / 3:.0f} us; from 1,000 owners, 4 deep: {cost / base:.2f}")
 
 
 def awkward() -> None:
@@ -131,6 +149,6 @@ def spread() -> None:
 
 
 if __name__ == "__main__":
-    for benchmark in (size, awkward, spread):
+    for benchmark in (size, tree, awkward, spread):
         if not sys.argv[1:] or benchmark.__name__ in sys.argv[1:]:
             benchmark()

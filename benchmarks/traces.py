@@ -1,6 +1,6 @@
 """Replays public job traces through `sliceq simulate`'s own code, and prints how well it scheduled.
 
-    python -m benchmarks.traces FOLDER [itp|philly|philly_busy]
+    python -m benchmarks.traces FOLDER [itp|philly|philly_busy|itp_turns|philly_turns]
 
 FOLDER holds itp-raw-traces.tar.gz and philly_df_schedule.csv.gz; docs/measurements.md says where they are from.
 """
@@ -46,7 +46,8 @@ def load(jobs: list[list[str]], **pool: object) -> tuple[dict[str, Fleet], list[
     with tempfile.TemporaryDirectory() as scratch:
         fleet, workload = Path(scratch, "fleet.json"), Path(scratch, "jobs.csv")
         fleet.write_text(json.dumps({"locations": {"lab": {"pools": {"gpu": pool}}}}))
-        workload.write_text("id,submit,duration,chips,project\n" + "".join(",".join(job) + "\n" for job in jobs))
+        rows = (",".join([*job, str("turnSeconds" in pool)]) + "\n" for job in jobs)
+        workload.write_text("id,submit,duration,chips,project,resumable\n" + "".join(rows))
         fleets = read_fleet_file(fleet)
         return fleets, read_workload(workload, fleets)
 
@@ -62,8 +63,8 @@ def itp(folder: Path) -> dict[str, float]:
     return _on_hosts_of_eight(itp_jobs(folder), 160)
 
 
-def _on_hosts_of_eight(jobs: list[list[str]], hosts: int) -> dict[str, float]:
-    summary, seconds = replay(jobs, chipsPerHost=8, racks={"r": {"hosts": f"h[1-{hosts}]"}})
+def _on_hosts_of_eight(jobs: list[list[str]], hosts: int, **pool: object) -> dict[str, float]:
+    summary, seconds = replay(jobs, chipsPerHost=8, racks={"r": {"hosts": f"h[1-{hosts}]"}}, **pool)
     large = figures_of([job for job in summary.jobs.values() if job.chips > 8])
     return {**summary.totals(), "largeMeanWaitSeconds": large["meanWaitSeconds"], "seconds": seconds}
 
@@ -85,7 +86,16 @@ def philly_busy(folder: Path) -> dict[str, float]:
     return _on_hosts_of_eight(philly_busy_jobs(folder), 256)
 
 
+def itp_turns(folder: Path) -> dict[str, float]:
+    """Every job is resumable, and each restart costs 120 s."""
+    return _on_hosts_of_eight(itp_jobs(folder), 160, turnSeconds=3600)
+
+
+def philly_turns(folder: Path) -> dict[str, float]:
+    return _on_hosts_of_eight(philly_busy_jobs(folder), 256, turnSeconds=3600)
+
+
 if __name__ == "__main__":
-    for benchmark in (itp, philly, philly_busy):
+    for benchmark in (itp, philly, philly_busy, itp_turns, philly_turns):
         if not sys.argv[2:] or benchmark.__name__ in sys.argv[2:]:
             print(benchmark.__name__, json.dumps(benchmark(Path(sys.argv[1]))))
