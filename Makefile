@@ -28,7 +28,7 @@ lint: $(READY)
 # Checks that need outside programs, or the traces and references in ../shared.
 conformance: $(READY) java
 	@scripts/need chromium:chromium gcc:gcc kcat:kcat git:git openssl:openssl \
-		systemd-analyze:systemd ip:iproute2 unshare:util-linux javac:default-jdk-headless
+		systemd-analyze:systemd ip:iproute2 unshare:util-linux javac:default-jdk-headless node:nodejs npm:npm
 	programs=$$(scripts/need-conda $(CONDA_PACKAGES)) && prometheus=$$(scripts/need-unpacked prometheus) && \
 		PATH="$$prometheus:$$programs:$$PATH" $(BIN)/pytest $(IN_PARALLEL) $(CHECKS)
 

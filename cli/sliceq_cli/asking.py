@@ -28,6 +28,8 @@ ask_options = together(
     click.option("--placement", help="A constraint on its hosts, such as fabric=ib."),
     click.option("--same-rack", is_flag=True, help="All of its hosts in one rack."),
     click.option("--relax-after", type=Limit(), help="With --same-rack: take any racks after waiting this long."),
+    click.option("--notify", metavar="WHEN", multiple=True, help="Be told of any of start,end,preempt."),
+    click.option("--notify-to", metavar="TARGET", multiple=True, help="Where, of `notify-targets`. Repeatable."),
     click.option("--runtime-version", help="Passed on to the driver."),
     click.option("--label", "labels", type=Pair(), multiple=True, help="Stored with each node. Repeatable."),
     click.option("--metadata", type=Pair(), multiple=True, help="Stored with each node, for drivers. Repeatable."),
@@ -57,6 +59,8 @@ def to_ask(flags: dict[str, Any]) -> tuple[str, Options]:
         raise click.UsageError("--spot excludes --reserved and --reservation.")
     if options["relax_after"] is not None and not options["same_rack"]:
         raise click.UsageError("--relax-after goes with --same-rack.")
+    if options["notify_to"] and not options["notify"]:
+        raise click.UsageError("--notify-to goes with --notify.")
     options["tier"] = Tier.RESERVED if reserved else Tier.SPOT if spot else Tier.ON_DEMAND
     options["labels"], options["metadata"] = (
         _table("--label", options["labels"]),

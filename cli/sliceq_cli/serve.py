@@ -13,7 +13,7 @@ from sliceq.model.times import from_seconds
 from sliceq.runtime.ports import GRPC_PORT, LOOPBACK, listen
 from sliceq_cli.exposure import Exposure, with_exposure
 from sliceq_cli.kafka_options import SecurityFlags, security_options
-from sliceq_cli.options import PORT, Command, Duration, setting, together
+from sliceq_cli.options import FOLDER, PORT, Command, Duration, setting, together
 
 if TYPE_CHECKING:
     from sliceq.kafka.cluster import Cluster, NewTopics
@@ -57,6 +57,24 @@ _job_key_option = setting(
     "--job-key",
     type=_EXISTING_FILE,
     help="The file with the key that seals jobs; `sliceq token key` makes one. All workers need the same.",
+)
+
+
+def _check_targets(_context: click.Context, _parameter: click.Parameter, file: Path | None) -> Path | None:
+    """Before anything starts."""
+    if file:
+        from sliceq.parsing.notify_targets import read_targets_file
+
+        read_targets_file(file)
+    return file
+
+
+notify_targets_option = functools.partial(
+    setting,
+    "--notify-targets",
+    type=_EXISTING_FILE,
+    callback=_check_targets,
+    help="The file that says where notifications may go. Status and the notifier need the same.",
 )
 _worker_options = together(
     setting("--worker-id", help="Unique to this worker. Restarted under the same id, it takes over at once."),
@@ -131,7 +149,7 @@ def _service(command: Command) -> Command:
 
 @click.group()
 def serve() -> None:
-    """Run one service. Each may have several workers, and exits on any error: have it restarted."""
+    """Run one service. Each exits on any error: have it restarted."""
 
 
 @serve.command()
@@ -174,6 +192,18 @@ def provisioner(
 
 
 @serve.command()
+@_service
+@notify_targets_option(required=True)
+@setting("--data", type=FOLDER, required=True, help="For its place in the events, and what it has yet to send.")
+def notifier(cluster: "Cluster", listener: socket.socket, notify_targets: Path, data: Path) -> None:
+    """Send the mail and webhooks that requests ask for. Run only one."""
+    from sliceq.runtime.service import run_service
+    from sliceq_notifier.service import NotifierService
+
+    run_service("notifier", lambda: NotifierService(cluster, notify_targets, data), listener)
+
+
+@serve.command()
 @with_exposure
 @_service
 @grpc_port_option
@@ -186,6 +216,7 @@ def provisioner(
     callback=_check_peers,
     help="Where the other replicas are, for `logs` and `exec`. A name stands for all of its addresses. Repeatable.",
 )
+@notify_targets_option()
 @setting("--peer-ca", type=_EXISTING_FILE, help="Trust this authority's certificate, for an https --peer.")
 @setting("--ready-with", metavar="URL", help="/readyz passes only while this URL answers 200.")
 @click.option("--operator-hash", hidden=True)

@@ -2,13 +2,19 @@
 
 import secrets
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from sliceq import SliceqError
 from sliceq.model.names import is_address
-from sliceq_cli.options import FILE, json_flag, setting
+from sliceq.model.times import from_seconds, to_rfc3339
+from sliceq.runtime.clock import now
+from sliceq_cli.options import FILE, Duration, json_flag, setting
 from sliceq_cli.output import note, print_json, print_table
+
+if TYPE_CHECKING:
+    from sliceq.parsing.tokens import UserDocument
 
 _file_option = setting("--tokens", "file", type=FILE, required=True, help="The file that status is started with.")
 
@@ -22,38 +28,51 @@ def token() -> None:
 @click.argument("user")
 @_file_option
 @click.option("--project", "-p", "projects", multiple=True, help="Add the user to it; * is all. Repeatable.")
+@click.option("--admin", multiple=True, metavar="PROJECT", help="Make the user its admin; * is all. Repeatable.")
 @click.option("--operator", is_flag=True, help="Let the user change the fleet and hosts, and act in every project.")
 @click.option("--account", help="The account on the hosts that the user's jobs run as.")
 @click.option("--hosts", metavar="LIST", help="Make a host token: for the agents of these hosts, and nothing else.")
 @click.option("--location", help="With --hosts: only in this location.")
+@click.option("--expires", type=Duration(), help="How long the token lasts, such as 30d. Default: for ever.")
 @json_flag
 def create(
-    user: str, file: Path, projects: tuple[str, ...], operator: bool, as_json: bool, **settings: str | None
+    user: str,
+    file: Path,
+    projects: tuple[str, ...],
+    admin: tuple[str, ...],
+    operator: bool,
+    expires: float | None,
+    as_json: bool,
+    **settings: str | None,
 ) -> None:
     """Print a new token for USER, and add its hash to the file. The user's other tokens stay good."""
-    from sliceq.parsing.tokens import as_host_list, as_list, hash_token
+    from sliceq.parsing.tokens import as_host_list, as_list, hash_token, token_id
     from sliceq_cli.tokens_editor import editing_users
 
     secret = f"sliceq_{secrets.token_urlsafe(32)}"
+    if expires is not None and expires < 1:
+        raise click.BadParameter("must be at least 1s; leave it out for a token that lasts", param_hint="--expires")
+    digest, until = hash_token(secret), expires and to_rfc3339(now() + from_seconds(expires))
     with editing_users(file) as users:
         entry = users.setdefault(user, {})
-        if projects:
-            entry["projects"] = list(dict.fromkeys([*as_list(entry.get("projects")), *as_list(",".join(projects))]))
+        for right, added in {"projects": projects, "admin": admin}.items():
+            if added:
+                entry[right] = list(dict.fromkeys([*as_list(entry.get(right)), *as_list(",".join(added))]))
         if operator:
             entry["operator"] = "true"
         if settings["hosts"] is not None and entry.get("hosts"):
             settings["hosts"] = _merged(as_host_list(entry["hosts"]), settings["hosts"])
         entry.update({key: value for key, value in settings.items() if value is not None})
-        entry["tokens"] = [*as_list(entry.get("tokens")), hash_token(secret)]
+        entry["tokens"] = [*as_list(entry.get("tokens")), {"hash": digest, "expires": until} if until else digest]
     if any(map(is_address, projects)):
         note("Warning: a status that reads only format 1 takes @ or : in a project for a broken file; update it first.")
-    if any(settings.values()):
-        note("Note: a status that reads only format 1 takes `account` or `hosts` for a broken file; update it first.")
+    if newer := next((key for key, value in {**settings, "admin": admin, "expires": until}.items() if value), None):
+        note(f"Note: a status that reads only format 1 takes `{newer}` for a broken file; update it first.")
     if as_json:
-        print_json({"user": user, "token": secret})
+        print_json({"user": user, "token": secret, "id": token_id(digest)} | ({"expires": until} if until else {}))
     else:
         click.echo(secret)
-        note(f"It cannot be shown again. {user} uses it as SLICEQ_TOKEN.")
+        note(f"It cannot be shown again. {user} uses it as SLICEQ_TOKEN. Its id is {token_id(digest)}.")
 
 
 def _merged(*lists: str) -> str:
@@ -76,36 +95,83 @@ def key(file: Path) -> None:
 @token.command()
 @click.argument("user")
 @_file_option
-def revoke(user: str, file: Path) -> None:
-    """End all of USER's tokens, at once. The user's projects stay in the file."""
+@click.option("--id", "ids", multiple=True, help="End only this one, as `token list USER` names it. Repeatable.")
+def revoke(user: str, file: Path, ids: tuple[str, ...]) -> None:
+    """End all of USER's tokens, or some, at once. The user's projects stay in the file."""
+    from sliceq.parsing.tokens import as_list, as_token, token_id
     from sliceq_cli.tokens_editor import editing_users
 
     with editing_users(file) as users:
         if user not in users:
             raise SliceqError(f"{file} has no user {user}.")
-        users[user]["tokens"] = []
-    note(f"{user} has no tokens now.")
+        held = [(token_id(as_token(each)["hash"]), each) for each in as_list(users[user].get("tokens"))]
+        if not set(ids) <= dict(held).keys():  # what was typed may be a token
+            raise SliceqError(f"{user} has no token with that id; `sliceq token list {user}` shows the ids.")
+        users[user]["tokens"] = left = [each for id_, each in held if ids and id_ not in ids]
+        can_sign_in = bool(users[user].get("oidc"))
+    note(f"{user} has {len(left) or 'no'} token{'s' * (len(left) != 1)} now.")
+    if can_sign_in and not ids:
+        note(f"Note: {user} can still sign in with the provider, until you remove `oidc` from the file.")
 
 
 @token.command("list")
+@click.argument("user", required=False)
 @_file_option
 @json_flag
-def list_(file: Path, as_json: bool) -> None:
-    """Check the file, and show its users."""
+def list_(user: str | None, file: Path, as_json: bool) -> None:
+    """Check the file, and show its users and groups, or each token of USER."""
     from sliceq.parsing.tokens import read_tokens_file
 
-    users = read_tokens_file(file).items()
-    if as_json:
+    document = read_tokens_file(file)
+    users = document.users.items()
+    if user is not None:
+        if user not in document.users:
+            raise SliceqError(f"{file} has no user {user}.")
+        _print_tokens(document.users[user], as_json)
+    elif as_json:
         print_json(
             [
                 {"user": name, "projects": u.projects, "operator": u.operator, "tokens": len(u.tokens)}
-                | u.model_dump(include={"account", "hosts", "location"}, exclude_none=True)
+                | u.model_dump(include={"account", "hosts", "location", "admin", "oidc"}, exclude_defaults=True)
                 for name, u in users
             ]
         )
     else:
         rows = [
-            (name, ", ".join(u.projects), "yes" * u.operator, len(u.tokens), u.account or "", u.hosts or "")
+            (
+                name,
+                ", ".join(u.projects),
+                "yes" * u.operator,
+                len(u.tokens),
+                u.account or "",
+                u.hosts or "",
+                ", ".join(u.admin),
+            )
             for name, u in users
         ]
-        print_table(["USER", "PROJECTS", "OPERATOR", "TOKENS", "ACCOUNT", "HOSTS"], rows)
+        print_table(["USER", "PROJECTS", "OPERATOR", "TOKENS", "ACCOUNT", "HOSTS", "ADMIN"], rows)
+        if groups := [
+            (name, ", ".join(g.projects), "yes" * g.operator, ", ".join(g.admin)) for name, g in document.groups.items()
+        ]:
+            click.echo()
+            print_table(["GROUP", "PROJECTS", "OPERATOR", "ADMIN"], groups)
+
+
+def _print_tokens(user: "UserDocument", as_json: bool) -> None:
+    from sliceq.parsing.tokens import token_id
+
+    tokens = [
+        {
+            "id": token_id(each.hash),
+            "expires": each.expires and to_rfc3339(each.expires),
+            "expired": not each.is_live(now()),
+        }
+        for each in user.tokens
+    ]
+    if as_json:
+        print_json(tokens)
+    else:
+        print_table(
+            ["ID", "EXPIRES", "EXPIRED"],
+            [(t["id"], t["expires"] or "never", "yes" if t["expired"] else "") for t in tokens],
+        )

@@ -12,7 +12,7 @@ from ruamel.yaml.resolver import VersionedResolver
 
 from sliceq import SliceqError
 from sliceq.parsing.files import KEPT_TAGS, load_yaml, read_text
-from sliceq.parsing.tokens import read_tokens_file, users_in
+from sliceq.parsing.tokens import read_tokens_file, tokens_in
 
 
 class _TextResolver(VersionedResolver):
@@ -36,10 +36,11 @@ def editing_users(file: Path) -> Iterator[dict[str, Any]]:
             if not is_new:
                 read_tokens_file(file)
             document = {"users": {}} if is_new else yaml.load(read_text(file))
+            document["users"] = document.get("users") or {}
             yield document["users"]
             draft.touch(0o600)
             yaml.dump(document, draft)
-            users_in(load_yaml(draft), file)
+            tokens_in(load_yaml(draft), file)
             if file.exists():  # status may run as another user
                 status = file.stat()
                 draft.chmod(status.st_mode)

@@ -145,3 +145,25 @@ groups:
         annotations:
           summary: "{{ $value }} chips of {{ $labels.location }}/{{ $labels.pool }} are drained: {{ $labels.cause }}."
           runbook: docs/runbook.md#sliceqchipsdrained
+
+      - alert: SliceqSignInDown
+        expr: sliceq_oidc_provider_down == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "Status at {{ $labels.instance }} cannot reach the sign-in provider."
+          runbook: docs/runbook.md#sliceqsignindown
+
+      - alert: SliceqNotificationsLate
+        # The notifier is optional, so it is missed only where it has run.
+        expr: |
+          max by (target) (sliceq_notifications_oldest_seconds) > 1200
+          or (
+            group(max_over_time(sliceq_service_info{role="notifier"}[1d]))
+            unless group(sliceq_service_info{role="notifier"} and on (job, instance) sliceq_ready == 1)
+          )
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: 'Notifications are waiting for {{ or $labels.target "the notifier" }}.'
+          runbook: docs/runbook.md#sliceqnotificationslate

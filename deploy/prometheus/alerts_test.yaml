@@ -246,3 +246,40 @@ tests:
             exp_annotations:
               summary: "2 chips of lab/gpu are drained: XID."
               runbook: docs/runbook.md#sliceqchipsdrained
+
+  - name: a sign-in provider that stays down is told of
+    interval: 1m
+    input_series:
+      - {series: 'sliceq_oidc_provider_down{instance="s1"}', values: 0 1 1 0x6 1x10}
+    alert_rule_test:
+      - {alertname: SliceqSignInDown, eval_time: 8m, exp_alerts: []}
+      - alertname: SliceqSignInDown
+        eval_time: 18m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: s1}
+            exp_annotations:
+              summary: Status at s1 cannot reach the sign-in provider.
+              runbook: docs/runbook.md#sliceqsignindown
+
+  - name: notifications wait for a dead target, and later for a notifier that is gone
+    interval: 1m
+    input_series:
+      - {series: 'sliceq_service_info{instance="n1", role="notifier"}', values: 1x40}
+      - {series: 'sliceq_ready{instance="n1"}', values: 1x40}
+      - {series: 'sliceq_notifications_oldest_seconds{instance="n1", target="mail"}', values: 0+60x40}
+    alert_rule_test:
+      - {alertname: SliceqNotificationsLate, eval_time: 25m, exp_alerts: []}
+      - alertname: SliceqNotificationsLate
+        eval_time: 35m
+        exp_alerts:
+          - exp_labels: {severity: warning, target: mail}
+            exp_annotations:
+              summary: Notifications are waiting for mail.
+              runbook: docs/runbook.md#sliceqnotificationslate
+      - alertname: SliceqNotificationsLate
+        eval_time: 60m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: Notifications are waiting for the notifier.
+              runbook: docs/runbook.md#sliceqnotificationslate

@@ -138,6 +138,8 @@ def test_a_stale_or_starting_replica_does_not_move_a_figure(tmp_path):
 
 def test_alerts_read_only_metrics_that_exist(prometheus):
     for name in {name for rule in alert_rules() for name in re.findall(r"\b(?:sliceq|process)_\w+", rule["expr"])}:
+        if name == "sliceq_notifications_oldest_seconds":  # the notifier's: test_notifications.py reads it
+            continue
         print(name)
         eventually(lambda name=name: prometheus.values(name))
 

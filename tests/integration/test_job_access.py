@@ -190,3 +190,26 @@ def test_a_log_that_is_missing_unreachable_or_cut_is_an_error_and_never_a_short_
                 stream.send(frame(Channel.STDOUT, b"half"))
             assert isinstance(cut.exception(), Unavailable)
     assert not any("Traceback" in each.log.read_text() for each in guarded.processes)
+
+
+def test_where_only_owners_may_change_a_request_admins_and_operators_may_too_but_not_their_jobs(system, guarded):
+    pools = {"gpu": pool(1, driver={"kind": "agent", "silenceSeconds": 600})}
+    at = system.add_location(location(pools, projects={"vision": {"ownersOnly": True}})).location
+    guarded.add_user("lead", "--admin", "vision")
+    guarded.add_user("other-lead", "--admin", "speech", "--project", "vision")
+    ada, lead, other_lead, ops = (guarded.client(user, at) for user in ("ada", "lead", "other-lead", "ops"))
+    work = (
+        ScriptedAgent(guarded.url, at, "h1", guarded.tokens["h1"], guarded.trust).come_up().start(submit(lead, "job"))
+    )
+    leads_job = Client(guarded.url, token=work.variables["SLICEQ_TOKEN"], tls_ca=guarded.authority)
+    a, b, c = (ada.create(id_, "gpu-8").name for id_ in "abc")
+
+    def delete_as_googles_clients_do(user):
+        headers = {"authorization": f"Bearer {guarded.tokens[user]}"}
+        return httpx.delete(f"{guarded.url}/v2/{c}", headers=headers, verify=guarded.trust).status_code
+
+    for outsider in (other_lead, leads_job):
+        assert refusal(outsider.release, a) == DENIED
+        assert refusal(outsider.submit, {"release": {"name": a}, "asAdmin": True}) == DENIED
+    assert (lead.release(a).state, ops.release(b).state) == ("SUSPENDED", "SUSPENDED")
+    assert [delete_as_googles_clients_do(user) for user in ("other-lead", "lead")] == [403, 200]

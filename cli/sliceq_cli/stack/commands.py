@@ -15,7 +15,7 @@ from sliceq_cli.exposure import with_exposure
 from sliceq_cli.kafka_options import SecurityFlags, security_options, stack_kafka, stack_security
 from sliceq_cli.options import FILE, FOLDER, PORT, setting
 from sliceq_cli.output import note
-from sliceq_cli.serve import bind_option, grpc_port_option, provisioner_options, topic_options
+from sliceq_cli.serve import bind_option, grpc_port_option, notify_targets_option, provisioner_options, topic_options
 
 if TYPE_CHECKING:
     from sliceq_cli.stack.stack import Stack, StackSettings
@@ -40,6 +40,7 @@ def _warn_of_missing_programs(fleets: dict[str, Fleet], drivers: Path | None) ->
 @click.option("--restore", type=FILE, help="First restore this export of `replay --export`, onto an empty system.")
 @setting("--keep-format", is_flag=True, help="Do not raise the format level, so that the last release can come back.")
 @setting("--job-key", type=FILE, help="The key that seals jobs; it is made if missing. Default: job.key in --data.")
+@notify_targets_option()
 @bind_option
 @with_exposure
 @provisioner_options

@@ -36,7 +36,8 @@ def _kept_token(tokens: Path, file: Path, user: str, **rights: str) -> str:
     token = kept_secret(file)
     with editing_users(tokens) as users:
         entry = users.setdefault(user, {})
-        entry.update(rights, tokens=list(dict.fromkeys([*as_list(entry.get("tokens")), hash_token(token)])))
+        others = [each for each in as_list(entry.get("tokens")) if each != hash_token(token)]
+        entry.update(rights, tokens=[*others, hash_token(token)])
     return token
 
 

@@ -79,6 +79,8 @@ class StackSettings:
     security: Security = field(default_factory=Security)
     job_key: Path | None = None
     """None is one in `data`."""
+    notify_targets: Path | None = None
+    """With one, the notifier runs too."""
     agents: Agents | None = None
     broker_password: str | None = field(default=None, repr=False)
     """With one, the embedded broker serves nobody who lacks it."""
@@ -142,7 +144,8 @@ class Stack:
                 other_ports.enter_context(listen(settings.bind, settings.grpc_port, "--grpc-port"))
             if settings.kafka is None:
                 other_ports.enter_context(listen(LOOPBACK, settings.kafka_port, "--kafka-port"))
-            controller_port, *worker_ports = free_ports(3)
+            workers = [*_WORKERS, *["notifier"] * (settings.notify_targets is not None)]
+            controller_port, *worker_ports = free_ports(1 + len(workers))
         if settings.kafka is None:
             self._start_broker(controller_port)
         asyncio.run(prepare_topics(self.cluster))
@@ -151,7 +154,7 @@ class Stack:
             with progress_bar("Restoring") as progress:
                 restore.check_export(progress)
                 restore.run(progress)
-        self._start_services(dict(zip(_WORKERS, worker_ports, strict=True)))
+        self._start_services(dict(zip(workers, worker_ports, strict=True)))
         self.keep_running(
             until=lambda: self._workers_not_ready() is None and self._answers(f"{self.url}/sliceq/v1/fleet")
         )
@@ -233,6 +236,11 @@ class Stack:
         flags["status"] += ["--ready-with", serve_readiness(self._not_ready), *settings.exposure.flags()]
         flags["status"] += ["--operator-hash", hash_token(self._token), "--job-key", str(self._job_key)]
         flags["status"] += ["--grpc-port", str(settings.grpc_port)] if settings.grpc_port else []
+        if settings.notify_targets:
+            targets = ["--notify-targets", str(settings.notify_targets)]
+            flags["status"] += targets
+            flags["notifier"] = ["--port", str(worker_ports["notifier"]), "--bind", LOOPBACK, *targets]
+            flags["notifier"] += ["--data", str(settings.data / "notifier")]
         common = ["--kafka", self.kafka, "--topic-prefix", settings.topic_prefix, "--connect-timeout", "60s"]
         environment = service_environment(self.cluster.security)
         self._write_targets()
@@ -313,7 +321,9 @@ class Stack:
             return False
 
     def _workers_not_ready(self) -> str | None:
-        waiting = [name for name, url in self.worker_urls.items() if not self._answers(f"{url}/readyz")]
+        """Once all has started, the queue does not need the notifier."""
+        needed = _WORKERS if self._started else self.worker_urls
+        waiting = [name for name in needed if not self._answers(f"{self.worker_urls[name]}/readyz")]
         return f"waiting for {' and '.join(waiting)}" if waiting else None
 
     def _not_ready(self) -> str | None:

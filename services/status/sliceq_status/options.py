@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from sliceq.runtime.oidc import Oidc
 from sliceq.runtime.ports import LOOPBACK
 from sliceq.runtime.tls import Tls
 
@@ -18,6 +19,8 @@ class StatusOptions:
     job_key: Path | None = None
     allow_unauthenticated: bool = False
     tls: Tls | None = None
+    oidc: Oidc | None = None
+    notify_targets: Path | None = None
     peers: tuple[str, ...] = ()
     """URLs at which the other replicas are reached."""
     peer_ca: Path | None = None

@@ -12,16 +12,20 @@ from sliceq.kafka.cluster import DEADLINE_SECONDS, Cluster, Topic
 from sliceq.kafka.denials import naming_denials
 from sliceq.kafka.group import broker_answers
 from sliceq.kafka.topics import Partitions, prepare_topics, read_record_bytes
+from sliceq.parsing.notify_targets import Targets, read_targets_file
 from sliceq.runtime.web import probe_routes
 from sliceq_status.access.gate import Gate
 from sliceq_status.access.job_tokens import JobTokens
 from sliceq_status.access.middleware import Guard
+from sliceq_status.access.provider import Provider
+from sliceq_status.access.sign_in import sign_in_routes
 from sliceq_status.agents.hub import Hub
 from sliceq_status.agents.launches import Launches
 from sliceq_status.agents.machines import Machines
 from sliceq_status.agents.reporter import Reporter
 from sliceq_status.agents.routes import agent_routes
 from sliceq_status.api.app import build_app
+from sliceq_status.api.notify_targets import notify_target_routes
 from sliceq_status.api.unread_bodies import UnreadBodies
 from sliceq_status.catalog import Catalog
 from sliceq_status.event_feed import EventFeed
@@ -55,10 +59,12 @@ class StatusService:
         self._catalog = Catalog(cluster)
         key = read_job_key(options.job_key) if options.job_key else None
         job_tokens = JobTokens(key, self._catalog) if key else None
-        self._gate = Gate(options.tokens, options.operator_hash, job_tokens)
+        self._provider = Provider(options.oidc) if options.oidc else None
+        self._gate = Gate(options.tokens, options.operator_hash, job_tokens, self._provider)
         self._launches = Launches(self._catalog, self._gate, key, job_tokens)
         self._insights = Insights(self._catalog)
-        self._writes = Writes(cluster, self._publisher, self._catalog, key)
+        self._targets = read_targets_file(options.notify_targets) if options.notify_targets else Targets()
+        self._writes = Writes(cluster, self._publisher, self._catalog, key, self._targets)
         machines = Machines(self._catalog)
         reporter = Reporter(self._publisher, cluster.name(Topic.ADMIN), self._catalog, machines)
         self._hub = Hub(self._catalog, machines, self._launches, reporter)
@@ -72,13 +78,15 @@ class StatusService:
     def app(self) -> ASGIApp:
         probes = probe_routes(self._not_ready, self._collector.prepare)
         switchboard = Switchboard(self._gate, self._peers)
-        for_jobs = (
+        further = (
+            notify_target_routes(self._targets),
             agent_routes(self._hub),
             agent_socket_routes(switchboard, self._peers),
             job_routes(self._catalog, self._gate, self._launches, switchboard),
         )
-        app = build_app(self._catalog, self._insights, self._writes, self._new_feed, self._gate, probes, *for_jobs)
+        app = build_app(self._catalog, self._insights, self._writes, self._new_feed, self._gate, probes, *further)
         app.include_router(google_routes(self._google))
+        app.include_router(sign_in_routes(self._provider, self._gate))
         return UnreadBodies(Guard(app, self._gate, any_host_name=self._options.allow_unauthenticated))
 
     async def run(self) -> None:
@@ -98,6 +106,8 @@ class StatusService:
             group.create_task(self._grpc.wait_for_termination())
             group.create_task(observe_transitions(self._transitions))
             group.create_task(self._hub.run())
+            if self._provider:
+                group.create_task(self._provider.run())
             group.create_task(send_ticks(self._publisher, requests, self._partitions[Topic.REQUESTS], self._catalog))
 
     async def leave(self) -> None:

@@ -25,8 +25,10 @@ from sliceq.model.commands import (
 )
 from sliceq.model.errors import Code, Error, Refused
 from sliceq.model.lifecycle import State
+from sliceq.model.names import split_name
 from sliceq.model.records import Answer, Key, Kind, answer_id
 from sliceq.parsing import records
+from sliceq.parsing.notify_targets import Targets
 from sliceq.parsing.records import Channel
 from sliceq.parsing.request_ids import JsonObject, with_request_id
 from sliceq.runtime.clock import now
@@ -41,7 +43,10 @@ _log = structlog.get_logger()
 
 
 class Writes:
-    def __init__(self, cluster: Cluster, publisher: Publisher, catalog: Catalog, key: JobKey | None) -> None:
+    def __init__(
+        self, cluster: Cluster, publisher: Publisher, catalog: Catalog, key: JobKey | None, targets: Targets
+    ) -> None:
+        self._targets = targets
         self._key = key
         self._cluster = cluster
         self._publisher = publisher
@@ -62,11 +67,13 @@ class Writes:
         records.check_size(len(msgspec.json.encode(document)), channel)
         commands = records.to_commands_for(self._catalog.fleets, document, channel, now())
         first = commands[0]
-        caller.require_may_send(first)
+        self.check(first, caller)
         if not isinstance(first, ApplyFleet):
             self._catalog.fleet(first.location)
         if isinstance(first, Create):
             document, commands[0] = self._sealed(document, first, caller)
+        elif self._is_an_admins(first, caller):
+            document = {key: value for key, value in document.items() if key != "as_admin"} | {"asAdmin": True}
         # These are the bytes that admission will judge, so it cannot refuse what passes here.
         record = msgspec.json.encode(document)
         records.check_size(len(record), channel)
@@ -99,12 +106,26 @@ class Writes:
         _raise_refusals(commands, answers)
         return commands, answers
 
+    def check(self, command: Command, caller: Caller) -> None:
+        """What only status can judge: the caller's rights, and the notifications' targets."""
+        caller.require_may_send(command)
+        if isinstance(command, Create) and command.spec.notify:
+            self._targets.check(command.spec.notify, split_name(command.name).project, caller.name or command.owner)
+
+    def _is_an_admins(self, command: Command, caller: Caller) -> bool:
+        """Only where `ownersOnly` asks, since older formats cannot store it. With no tokens, nobody is known as one."""
+        if not (isinstance(command, RequestCommand) and caller.name):
+            return False
+        project = split_name(command.name).project
+        terms = self._catalog.fleet(command.location).project(project)
+        return terms is not None and terms.owners_only and caller.administers(project)
+
     def _sealed(self, document: JsonObject, create: Create, caller: Caller) -> tuple[JsonObject, Create]:
         """One with no job needs a seal too, wherever `exec` could reach it."""
         seals.refuse_if_sealed(create)
         has_agents = any(pool.has_agents for pool in self._catalog.fleet(create.location).pools.values())
         if self._key and (create.spec.job or has_agents):
-            return seals.seal(self._key, document, create, vouched=caller.name is not None)
+            return seals.seal(self._key, document, create, caller.name is not None, caller.signed_in)
         if seals.has_secrets_in_clear(create) or (create.spec.job and caller.name):
             raise seals.no_key("status")
         return document, create

@@ -1,7 +1,7 @@
 """Sealing a create, and opening what it made.
 
 `env` and `script` are encrypted into `job.sealed`. The seal's `mac` covers the owner, the name, the request id, its own
-time, whether the owner is vouched for, and all of `queuedResource`.
+time, whether the owner is vouched for, what a provider said of them, and all of `queuedResource`.
 """
 
 from typing import Any, NamedTuple
@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from sliceq.agents.job_key import JobKey
 from sliceq.model.commands import Create
 from sliceq.model.errors import Code, Refused
-from sliceq.model.jobs import Seal
+from sliceq.model.jobs import Seal, SignedIn
 from sliceq.model.times import to_rfc3339
 from sliceq.parsing import records
 from sliceq.parsing.documents import Invalid, validate
@@ -46,7 +46,9 @@ def no_key(service: str) -> Invalid:
     return Invalid(_JOB, f"needs the job key, which hides `env` and `script` and vouches for owners; {cure}")
 
 
-def seal(key: JobKey, document: JsonObject, create: Create, vouched: bool) -> tuple[JsonObject, Create]:
+def seal(
+    key: JobKey, document: JsonObject, create: Create, vouched: bool, signed_in: SignedIn | None = None
+) -> tuple[JsonObject, Create]:
     """`create` is what `document` says. It must have a request id, by which a replay is known."""
     refuse_if_sealed(create)
     assert create.retry is not None
@@ -58,14 +60,15 @@ def seal(key: JobKey, document: JsonObject, create: Create, vouched: bool) -> tu
         (parsed,) = records.to_commands({**document, "create": body}, Channel.REQUESTS, time)
         assert isinstance(parsed, Create)
         create = parsed
-    unsigned = Seal(time, request_id, vouched, "")
+    unsigned = Seal(time, request_id, vouched, "", signed_in)
     mac = key.sign(_PURPOSE, _covered(create.name, create.owner, unsigned, msgspec.json.decode(create.queued_resource)))
-    body = {**body, "seal": {"time": to_rfc3339(time), "vouched": vouched, "mac": mac}}
+    said = {"signedIn": msgspec.to_builtins(signed_in)} if signed_in else {}
+    body = {**body, "seal": {"time": to_rfc3339(time), "vouched": vouched, "mac": mac, **said}}
     return {**document, "create": body}, replace(create, seal=replace(unsigned, mac=mac))
 
 
 def _covered(name: str, owner: str | None, seal: Seal, queued_resource: JsonObject) -> list[object]:
-    return [owner, name, seal.request_id, seal.time, seal.vouched, queued_resource]
+    return [owner, name, seal.request_id, seal.time, seal.vouched, queued_resource, *filter(None, [seal.signed_in])]
 
 
 class Opened(NamedTuple):

@@ -8,6 +8,7 @@ from typing import Any, TypedDict
 
 from sliceq.model.constraint import Constraint, DelayedOr, Scope, Tags, Target, Timed
 from sliceq.model.errors import Code, Refused, quoted
+from sliceq.model.notify import Occasion
 from sliceq.model.resource import Tier
 from sliceq.model.times import from_datetime, from_seconds, to_duration_text, to_rfc3339
 
@@ -47,6 +48,8 @@ class Options(TypedDict, total=False):
     after_any: Names
     after_failure: Names
     after_start: Names
+    notify: Names
+    notify_to: Names
     borrow: bool
     resumable: bool
     paused: bool
@@ -105,6 +108,21 @@ def _alternative(alternative: str | tuple[str, Span]) -> dict[str, Any] | None:
     return _present(acceleratorType=type_, after=_duration(after))
 
 
+def _listed(words: Names) -> list[str]:
+    """Each once. One text may have several, with commas."""
+    parts = (part.strip() for each in ([words] if isinstance(words, str) else words) for part in each.split(","))
+    return list(dict.fromkeys(filter(None, parts)))
+
+
+def _notify(occasions: Names, targets: Names) -> dict[str, Any] | None:
+    on, to = _listed([each.upper() for each in _listed(occasions)]), _listed(targets)
+    if unknown := [each for each in on if each not in Occasion.__members__]:
+        raise Refused(Code.INVALID_ARGUMENT, f"notify: {quoted(unknown[0].lower())} is none of start, end and preempt")
+    if to and not on:
+        raise Refused(Code.INVALID_ARGUMENT, "notify_to says where the news of notify goes; give both")
+    return _present(on=on or None, targets=to or None)
+
+
 def _array(array: str | range | None, parallel: int | None) -> dict[str, Any] | None:
     if array is None:
         if parallel is not None:
@@ -149,6 +167,8 @@ def queued_resource(
     after_any: Names = (),
     after_failure: Names = (),
     after_start: Names = (),
+    notify: Names = (),
+    notify_to: Names = (),
     borrow: bool = False,
     resumable: bool = False,
     paused: bool = False,
@@ -157,6 +177,7 @@ def queued_resource(
     """A request for `nodes` slices of one type, such as `h100-16`. A time with no zone is local.
 
     `array` is a range, or indexes such as `0-999`; `0-999%20` is short for those with `parallel=20`.
+    `notify` has any of `start`, `end` and `preempt`, and `notify_to` names the operator's targets.
     Each of `alternatives` is another type that would do, or that with how long after its arrival.
     """
     node = _present(
@@ -180,6 +201,7 @@ def queued_resource(
             tags=[*tags, _SAME_RACK_TAG] if same_rack else list(tags) or None,
             placement=_placement(placement, same_rack, relax_after),
             after=_dependencies(SUCCESS=after, END=after_any, FAILURE=after_failure, START=after_start),
+            notify=_notify(notify, notify_to),
             borrow=borrow or None,
             resumable=resumable or None,
             paused=paused or None,

@@ -19,6 +19,8 @@ from sliceq.client.views import (
     FleetView,
     HostList,
     HostView,
+    NotifyTargetList,
+    NotifyTargetView,
     ResourcePage,
     ResourceView,
 )
@@ -122,6 +124,10 @@ class Client(Connection):
 
     def submit_dry_run(self, command: Mapping[str, Any]) -> ActivitiesView:
         return ActivitiesView.model_validate(self.try_out(command))
+
+    def notify_targets(self) -> Sequence[NotifyTargetView]:
+        """Those that `notify_to` may name, in the client's project."""
+        return NotifyTargetList.model_validate(self.read(f"projects/{self._one_project()}/notifyTargets")).targets
 
     def why(self, name: str) -> ActivitiesView:
         """Why it waits and when it should start, or else what happened to it."""

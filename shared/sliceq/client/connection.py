@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Self
 from urllib.parse import quote
 
 from sliceq.client.local import local_system
+from sliceq.client.logins import Session, kept_login
 from sliceq.client.transport import Transport, base_url, trusting
 from sliceq.model import names
 from sliceq.model.errors import Code, Refused, SliceqError, quoted, some
@@ -55,6 +56,9 @@ class Connection:
                 token, self._default_project, self._only_location = local.token, local.project, local.location
         trust = tls_ca if isinstance(tls_ca, ssl.SSLContext) else trusting(tls_ca)
         self._transport = Transport(url or DEFAULT_URL, token, retry_seconds, trust)
+        if not token and (login := kept_login(self._transport.url)):
+            self._transport.session = Session(self._transport.url, login, self._transport.post_as_nobody)
+            self._default_project = None
 
     @classmethod
     def over(cls, other: "Connection") -> Self:

@@ -7,7 +7,7 @@ import socket
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from platformdirs import user_state_path
 
@@ -37,17 +37,21 @@ def local_system() -> LocalSystem | None:
     return found
 
 
+def write_privately(file: Path, fields: dict[str, Any]) -> None:
+    try:
+        file.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.NamedTemporaryFile("w", dir=file.parent, delete=False) as draft:  # only its owner can read it
+            json.dump(fields, draft)
+        Path(draft.name).replace(file)
+    except OSError as error:
+        raise SliceqError(f"Cannot write {file}: {error.strerror}. Set XDG_STATE_HOME to a folder of yours.") from None
+
+
 @contextlib.contextmanager
 def announced(system: LocalSystem) -> Iterator[None]:
     """Of two at once, the later one is found."""
     file = _file()
-    try:
-        file.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.NamedTemporaryFile("w", dir=file.parent, delete=False) as draft:  # only its owner can read it
-            json.dump(system._asdict(), draft)
-        Path(draft.name).replace(file)
-    except OSError as error:
-        raise SliceqError(f"Cannot write {file}: {error.strerror}. Set XDG_STATE_HOME to a folder of yours.") from None
+    write_privately(file, system._asdict())
     try:
         yield
     finally:

@@ -16,6 +16,7 @@ from urllib.parse import SplitResult, quote, unquote, urlencode, urlsplit
 
 import httpcore
 
+from sliceq.client.logins import Session
 from sliceq.model.errors import Code, Refused, SliceqError, Unavailable
 
 _CONNECT_SECONDS, _READ_SECONDS = 5, 30
@@ -87,9 +88,14 @@ class Transport:
         self.url = base_url(url)
         self.trust = trust
         self._parts = _split(url)
-        self.authorization = _authorization(self._parts, token)
+        self._authorization = _authorization(self._parts, token)
+        self.session: Session | None = None
         self._retry_seconds = retry_seconds
         self._pool = httpcore.ConnectionPool(trust, _proxy_for(self._parts), max_connections=100, keepalive_expiry=5)
+
+    @property
+    def authorization(self) -> dict[str, str]:
+        return _authorization(self._parts, self.session.token()) if self.session else self._authorization
 
     def close(self) -> None:
         self._pool.close()
@@ -109,6 +115,11 @@ class Transport:
 
     def post(self, path: str, body: Any) -> bytes:
         return self._call(self.url_of(path), json.dumps(body).encode())
+
+    def post_as_nobody(self, path: str, body: Any) -> bytes:
+        """For a step of signing in. It is tried once."""
+        with self._open(self.url_of(path), json.dumps(body).encode(), as_nobody=True) as response:
+            return response.read()
 
     def chunks(self, path: str, *, patience: float | None = _READ_SECONDS, **params: Any) -> Iterator[bytes]:
         """A body as it comes. It is tried once."""
@@ -131,9 +142,9 @@ class Transport:
 
     @contextlib.contextmanager
     def _open(
-        self, url: str, body: bytes | None = None, patience: float | None = _READ_SECONDS
+        self, url: str, body: bytes | None = None, patience: float | None = _READ_SECONDS, as_nobody: bool = False
     ) -> Iterator[httpcore.Response]:
-        headers = {"host": _address(self._parts), **self.authorization}
+        headers = {"host": _address(self._parts), **({} if as_nobody else self.authorization)}
         headers |= {} if body is None else {"content-type": "application/json"}
         timeout = {"connect": _CONNECT_SECONDS, "read": patience, "write": _READ_SECONDS, "pool": _READ_SECONDS}
         method = "GET" if body is None else "POST"
@@ -172,4 +183,6 @@ class Transport:
         except (ValueError, LookupError, TypeError):
             failure = Unavailable if status >= 500 else SliceqError
             return failure(f"{self.url} answered {status}, and not as sliceq does.")
+        if code is Code.UNAUTHENTICATED and self.session and self.session.outage:
+            return Unavailable(f"Your sign-in has expired, and cannot be renewed yet: {self.session.outage}")
         return Unavailable(message) if code is Code.UNAVAILABLE else Refused(code, message)

@@ -181,6 +181,16 @@ class CallerView(View):
     admin: list[str] = Field([], description="The projects in which the user may change anyone's request")
 
 
+class NotifyTargetView(View):
+    name: str
+    kind: str = Field(description="Such as mail, slack or cloudEvents")
+    default: bool = Field(description="It is told when a request names no target")
+
+
+class NotifyTargetList(View):
+    targets: list[NotifyTargetView]
+
+
 class EventView(View):
     """A CloudEvent."""
 

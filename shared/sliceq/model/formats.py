@@ -77,6 +77,7 @@ def _field_for_jobs(command: Command) -> str | None:
             "create.queuedResource.job": command.spec.job,
             "create.queuedResource.array": command.array,
             "create.queuedResource.scheduling.after": command.after,
+            "create.queuedResource.scheduling.notify": command.spec.notify,
             "create.seal": command.seal,
         }
     elif isinstance(command, SetHost):

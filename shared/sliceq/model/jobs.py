@@ -13,6 +13,14 @@ class JobSpec(Value, frozen=True):
     retries: int = 0
 
 
+class SignedIn(Value, frozen=True):
+    """What an OpenID provider said of a person."""
+
+    groups: tuple[str, ...] = ()
+    """Only those that have rights here."""
+    account: str | None = None
+
+
 class Seal(Value, frozen=True):
     """Says that this create came through a holder of the job key. Only they can check `mac`, which covers the rest."""
 
@@ -21,6 +29,8 @@ class Seal(Value, frozen=True):
     vouched: bool
     """Whether its owner was authenticated."""
     mac: str
+    signed_in: SignedIn | None = None
+    """So that its job needs no word from the provider."""
 
 
 class OutcomeStatus(StrEnum):

@@ -17,6 +17,7 @@ LEAST_RECORD_BYTES = 1_000_000
 
 ID_LENGTH = 128
 OWNER_LENGTH = 256
+NOTIFY_TARGETS = 8
 DESCRIPTION_LENGTH = 512
 NODE_UPDATE_BYTES = 64 * KIB
 """Of all that `updateNode` has set on the nodes of one request."""

@@ -14,6 +14,7 @@ from sliceq.model.errors import Error
 from sliceq.model.fleet import Driver
 from sliceq.model.jobs import ArrayTask, Dependency, JobSpec, Outcome, OutcomeStatus, Seal
 from sliceq.model.lifecycle import Reason, State
+from sliceq.model.notify import Notify
 from sliceq.model.times import Millis
 from sliceq.model.value import Value
 
@@ -81,6 +82,8 @@ class Spec(Value, frozen=True):
     """In order of preference, with the type that it asked for first."""
     chosen: int = 0
     """The one of them that `pool` and `nodes` stand for."""
+    notify: Notify | None = None
+    """For the notifier, which reads it in the first event."""
 
     def as_alternative(self, number: int) -> "Spec":
         pool, sizes = self.alternatives[number].pool, self.alternatives[number].sizes

@@ -2,6 +2,7 @@
 
 STORED_KEYS = {
     "accelerators": "accelerators",
+    "account": "account",
     "action": "action",
     "actor": "actor",
     "after": "after",
@@ -120,6 +121,7 @@ STORED_KEYS = {
     "nodes": "nodes",
     "not_before": "notBefore",
     "notice_seconds": "noticeSeconds",
+    "notify": "notify",
     "offset": "offset",
     "on": "on",
     "opened": "opened",
@@ -169,6 +171,7 @@ STORED_KEYS = {
     "share_between_owners": "shareBetweenOwners",
     "shared_misses": "sharedMisses",
     "signal": "signal",
+    "signed_in": "signedIn",
     "silence_seconds": "silenceSeconds",
     "silent": "silent",
     "since": "since",

@@ -9,6 +9,7 @@ from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, StrictB
 from sliceq.model import limits
 from sliceq.model.accelerators import GENERATIONS, Topology, parse_topology, parse_type
 from sliceq.model.errors import quoted
+from sliceq.model.notify import Notify, Occasion
 from sliceq.model.times import Millis, from_seconds
 from sliceq.parsing.constraint import parse_constraint
 from sliceq.parsing.documents import Document, Flaw, Invalid
@@ -219,6 +220,16 @@ class AlternativeDocument(Document):
     after: Duration | None = Field(None, description="From so long after its arrival on")
 
 
+class NotifyDocument(Document):
+    on: Annotated[list[Occasion], Field(min_length=1, max_length=len(Occasion))]
+    targets: Annotated[list[Id], Field(max_length=limits.NOTIFY_TARGETS)] = Field(
+        [], description="Of the operator's, by name. Left out, the default ones"
+    )
+
+    def to_notify(self) -> Notify:
+        return Notify(tuple(sorted(set(self.on))), tuple(sorted(set(self.targets))))
+
+
 class Scheduling(Document):
     """sliceq's own addition to Google's message."""
 
@@ -235,6 +246,7 @@ class Scheduling(Document):
     after: Annotated[list[DependencyDocument], Field(max_length=limits.DEPENDENCIES)] | None = Field(
         None, description="It waits until all of these are met. Needs format 2"
     )
+    notify: NotifyDocument | None = Field(None, description="What its owner is told of, and where. Needs format 2")
     borrow: StrictBool | None = Field(None, description="Over quota it may start as spot work would. Needs format 2")
     resumable: StrictBool | None = Field(
         None, description="It saves itself during a notice, and takes turns. Implies `requeue`. Needs format 2"

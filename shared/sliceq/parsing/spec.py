@@ -56,6 +56,7 @@ def to_spec(document: QueuedResourceDocument, resource_id: str, arrival: Millis)
         labels=tuple(sorted(node_specs[0].node.labels or ())) if scheduling.tags else (),
         constraint=constraint,
         job=document.job.to_spec() if document.job else None,
+        notify=scheduling.notify.to_notify() if scheduling.notify else None,
         borrow=scheduling.borrow or False,
         resumable=scheduling.resumable or False,
         paused=scheduling.paused or False,

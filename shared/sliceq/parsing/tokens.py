@@ -1,4 +1,4 @@
-"""The tokens file: users, their rights, and hashes of their bearer tokens."""
+"""The tokens file: users, groups, their rights, and hashes of their bearer tokens."""
 
 import hashlib
 import re
@@ -9,15 +9,25 @@ from pydantic import AfterValidator, BeforeValidator, model_validator
 
 from sliceq.model import limits
 from sliceq.model.errors import SliceqError, quoted
+from sliceq.model.times import Millis
 from sliceq.parsing import hostlists
 from sliceq.parsing.documents import Document, Invalid, validate
-from sliceq.parsing.fields import Id, ProjectOrEvery
+from sliceq.parsing.fields import Id, ProjectOrEvery, Timestamp
 from sliceq.parsing.files import load_yaml
+
+PROVIDERS_USER = "oidc:"
+"""Comes before the name of a provider's user, unless `oidc` in the file says which of its users that is."""
+
+_ID_DIGITS = 8
 
 
 def hash_token(token: str) -> str:
     """Tokens are long and random, so a slow hash would add nothing."""
     return f"sha256:{hashlib.sha256(token.encode()).hexdigest()}"
+
+
+def token_id(digest: str) -> str:
+    return digest.lower().removeprefix("sha256:")[:_ID_DIGITS]
 
 
 def _check_hash(text: str) -> str:
@@ -32,8 +42,12 @@ def _check_user(name: str) -> str:
     return name
 
 
+def is_account(name: str) -> bool:
+    return name.isprintable() and re.fullmatch(r"[^\s:/-][^\s:/]{0,255}", name) is not None
+
+
 def _check_account(name: str) -> str:
-    if not re.fullmatch(r"[^\s:/-][^\s:/]{0,255}", name) or not name.isprintable():
+    if not is_account(name):
         raise Invalid((), f"{quoted(name)} is not the name of an account")
     return name
 
@@ -53,10 +67,34 @@ def as_list(value: Any) -> Any:
     return value.replace(",", " ").split() if isinstance(value, str) else value or []
 
 
-class UserDocument(Document):
-    projects: Annotated[list[ProjectOrEvery], BeforeValidator(as_list)] = []
+def as_token(value: Any) -> Any:
+    """One that never expires is written as its hash alone."""
+    return {"hash": value} if isinstance(value, str) else value
+
+
+_Projects = Annotated[list[ProjectOrEvery], BeforeValidator(as_list)]
+_UserName = Annotated[str, AfterValidator(_check_user)]
+
+
+class TokenDocument(Document):
+    hash: Annotated[str, AfterValidator(_check_hash)]
+    expires: Timestamp | None = None
+
+    def is_live(self, now: Millis) -> bool:
+        return self.expires is None or now < self.expires
+
+
+class Rights(Document):
+    projects: _Projects = []
+    admin: _Projects = []
+    """It is in these too, and may change others' requests there in spite of `ownersOnly`."""
     operator: bool = False
-    tokens: Annotated[list[Annotated[str, AfterValidator(_check_hash)]], BeforeValidator(as_list)] = []
+
+
+class UserDocument(Rights):
+    tokens: Annotated[list[Annotated[TokenDocument, BeforeValidator(as_token)]], BeforeValidator(as_list)] = []
+    oidc: _UserName | None = None
+    """The provider's user of this name is this user."""
     account: Annotated[str, AfterValidator(_check_account)] | None = None
     """On the hosts, for this user's jobs."""
     hosts: Annotated[str, BeforeValidator(as_host_list), AfterValidator(_check_hosts)] | None = None
@@ -65,21 +103,33 @@ class UserDocument(Document):
 
     @model_validator(mode="after")
     def _is_a_user_or_hosts(self) -> Self:
-        if self.hosts and (self.projects or self.operator or self.account):
-            raise Invalid(("hosts",), "goes with no projects, operator or account; give the hosts a name of their own")
+        if self.hosts and (self.projects or self.admin or self.operator or self.account or self.oidc):
+            raise Invalid(("hosts",), "goes with none of a user's rights; give the hosts a name of their own")
         if self.location and not self.hosts:
             raise Invalid(("location",), "says where `hosts` are; give those too")
         return self
 
 
 class TokensDocument(Document):
-    users: dict[Annotated[str, AfterValidator(_check_user)], UserDocument]
+    users: dict[_UserName, UserDocument] = {}
+    groups: dict[_UserName, Rights] = {}
+    """By their names in the provider's tokens."""
+
+    @model_validator(mode="after")
+    def _no_sign_in_is_shared(self) -> Self:
+        users: dict[str, str] = {}
+        for name, user in self.users.items():
+            if user.oidc and name.startswith(PROVIDERS_USER):
+                raise Invalid(("users", name, "oidc"), f"is for a user whose name does not start with {PROVIDERS_USER}")
+            if user.oidc and users.setdefault(user.oidc, name) != name:
+                raise Invalid(("users", name, "oidc"), f"is also {users[user.oidc]}'s; a person is one user")
+        return self
 
     @model_validator(mode="after")
     def _no_token_is_shared(self) -> Self:
         owners: dict[str, str] = {}
         for name, user in self.users.items():
-            for digest in user.tokens:
+            for digest in (token.hash for token in user.tokens):
                 if owners.setdefault(digest, name) != name:
                     raise Invalid(
                         ("users", name, "tokens"), f"one is also {owners[digest]}'s; give each user their own"
@@ -87,16 +137,16 @@ class TokensDocument(Document):
         return self
 
 
-def read_tokens_file(path: Path) -> dict[str, UserDocument]:
-    return users_in(load_yaml(path), path)
+def read_tokens_file(path: Path) -> TokensDocument:
+    return tokens_in(load_yaml(path), path)
 
 
-def users_in(document: object, path: Path) -> dict[str, UserDocument]:
+def tokens_in(document: object, path: Path) -> TokensDocument:
     """`path` is the file that errors name."""
-    if not isinstance(document, dict):
-        raise SliceqError(f"{path}: a tokens file starts with `users:`")
+    if not (isinstance(document, dict) and any(part is not None for part in document.values())):
+        raise SliceqError(f"{path}: a tokens file starts with `users:` or `groups:`")
     try:
-        return validate(TokensDocument, document).users
+        return validate(TokensDocument, document)
     except Invalid as error:
         problem, _, _found = str(error).partition(", not ")  # what was found may be a token
         raise SliceqError(f"{path}: {problem}") from None

@@ -40,6 +40,17 @@ def test_ports_are_published_on_loopback_only(services):
     assert {port.get("host_ip") for each in services.values() for port in each.get("ports", [])} == {"127.0.0.1"}
 
 
+def test_the_optional_notifier_gets_the_same_targets_as_status_and_a_volume(monkeypatch):
+    monkeypatch.setenv("SLICEQ_TARGETS", "/targets.yaml")
+    files = (f"--file={DEPLOY / name}" for name in ("compose.yaml", "compose.notifier.yaml"))
+    services = json.loads(output_of(run("docker-compose", *files, "config", "--format", "json")))["services"]
+    notifier, status = services["notifier"], services["status"]
+    targets, data = notifier["volumes"]
+    assert (status["volumes"], notifier["environment"]["SLICEQ_NOTIFY_TARGETS"]) == ([targets], targets["target"])
+    assert notifier["environment"].items() <= status["environment"].items()
+    assert f"--data={data['target']}" in notifier["command"]
+
+
 def test_promtool_accepts_the_configuration_and_refuses_a_broken_one(tmp_path):
     check = functools.partial(run, "promtool", "check", "config")
     output_of(check(DEPLOY / "prometheus/prometheus.yaml"))

@@ -104,6 +104,13 @@ def test_each_service_has_two_replicas_with_limits_a_budget_and_a_name_for_prome
     assert (lookup["names"], lookup["port"]) == ([name], http)
 
 
+def test_the_api_server_takes_the_optional_notifier(kubectl, stored, tmp_path):
+    folder = edited_copy(
+        tmp_path, "kubernetes/kustomization.yaml", "status.yaml]", "status.yaml, notifier.yaml]"
+    ).parent
+    assert "statefulset.apps/notifier created" in output_of(apply(kubectl, folder, "--dry-run=server"))
+
+
 class Pod:
     def __init__(self, machine, stored, kafka, service, number, ports):
         spec = stored["Deployment", service]["spec"]["template"]["spec"]

@@ -22,7 +22,7 @@ from tests.support.processes import eventually
 PASSWORD = "hunter2 é,=$x"
 MARK = "hunter2"
 """The part of it that no escaping would change."""
-USERS = ["admission", "provisioner", "status", "up"]
+USERS = ["admission", "provisioner", "status", "notifier", "up"]
 USERS += ["producer", "on-call", "doctor", "upgrade", "redrive", "republish", "rebuild"]
 
 _PROTOCOLS = {

@@ -19,6 +19,7 @@ from sliceq_cli.stack.children import Child, stop_together
 from tests.conformance.secured.acls import Acl, documented
 from tests.conformance.secured.broker import MARK, PASSWORD
 from tests.support.builders import create, location, name_of, pool
+from tests.support.inboxes import Webhook
 from tests.support.processes import SLICEQ, eventually, is_ready, sliceq
 from tests.support.system import SERVICES, new_cluster
 from tests.support.up import Up
@@ -101,7 +102,7 @@ class Services:
 
 @pytest.fixture(scope="module")
 def system(broker, tmp_path_factory):
-    roles = *SERVICES, "producer", "on-call", "doctor", "upgrade", "redrive", "republish", "rebuild"
+    roles = *SERVICES, "notifier", "producer", "on-call", "doctor", "upgrade", "redrive", "republish", "rebuild"
     with Services(broker, tmp_path_factory.mktemp("acls"), documented(*roles)) as running:
         assert eventually(lambda: running.last_words() or running.are_ready(), 120) is True
         running.client = Client(running.urls["status"], project="vision", location="lab", retry_seconds=30)
@@ -124,6 +125,20 @@ def test_a_producer_cannot_write_any_other_topic(system, topic):
     result = system.publish_as_producer(topic, {"setHost": {"location": "lab", "host": "h1", "state": "DOWN"}})
     assert result.returncode != 0
     assert "Topic authorization failed" in result.stderr
+
+
+def test_the_notifier_needs_only_to_read_events(system, broker, tmp_path):
+    system.publish_as_super_user("requests", json.dumps(create("told", "gpu-64", notify="end")).encode())
+    with Webhook() as hook:
+        (tmp_path / "targets").write_text(json.dumps({"targets": {"a": {"default": True, "slack": {"url": hook.url}}}}))
+        flags = ["--port", *free_ports(1), "--notify-targets", tmp_path / "targets", "--data", tmp_path]
+        flags += ["--topic-prefix", system.prefix, *broker.login("notifier")]
+        notifier = Child("notifier", [SLICEQ, "serve", "notifier", *map(str, flags)], tmp_path / "log")
+        try:
+            eventually(lambda: hook.calls or notifier.process.poll() is not None)
+        finally:
+            stop_together([notifier])
+    assert ["vision/told has ended" in body["text"] for body in hook.bodies()] == [True], notifier.log.read_text()
 
 
 def test_on_call_staff_read_everything(system, tmp_path):

@@ -1,10 +1,13 @@
 """The tokens file, and the gate that reads it."""
 
+import json
+
 import pytest
 from click.testing import CliRunner
 
 from sliceq import Refused, SliceqError
 from sliceq.parsing.tokens import hash_token
+from sliceq.runtime.clock import now
 from sliceq_cli.main import cli
 from sliceq_status.access.gate import Gate
 from tests.support.builders import create, verb
@@ -111,3 +114,25 @@ def test_a_host_token_is_for_its_hosts_in_its_location_and_is_no_users(file):
     for flags in (["--operator"], ["--account", "ada"], ["--hosts", "gpu[2-1]"]):
         assert token(file, "create", "rack", *flags).exit_code == 1
     assert token(file, "create", "nobody", "--hosts", "").exit_code == 1
+
+
+def test_a_token_expires_and_is_revoked_by_itself(file):
+    lasting, brief, spare = (
+        json.loads(token(file, "create", "a", "--json", *flags).stdout) for flags in ([], ["--expires", "30d"], [])
+    )
+    assert token(file, "revoke", "a", "--id", spare["id"]).exit_code == 0
+    assert token(file, "revoke", "a", "--id", spare["id"]).exit_code == 1
+    listed = json.loads(token(file, "list", "a", "--json").stdout)
+    assert [(each["id"], each["expires"]) for each in listed] == [
+        (lasting["id"], None),
+        (brief["id"], brief["expires"]),
+    ]
+
+    def answer(made, days):
+        try:
+            return Gate(file, clock=lambda: now() + days * 86_400_000).authenticate(f"Bearer {made['token']}").name
+        except Refused as refused:
+            return refused.message[:17]
+
+    assert [answer(lasting, 30), answer(brief, 29), answer(brief, 30)] == ["a", "a", "the token expired"]
+    assert answer(spare, 0) == "the token is not "

@@ -8,12 +8,14 @@ from sliceq.model.commands import (
     AgentReports,
     ApplyFleet,
     Command,
+    Renew,
     RequestCommand,
     SetHost,
     Update,
 )
 from sliceq.model.errors import Code, Refused, quoted, some
 from sliceq.model.fleet import EVERY_OTHER_PROJECT
+from sliceq.model.jobs import SignedIn
 from sliceq.model.names import ids_in, split_name
 from sliceq.model.resource import Resource
 from sliceq_status.access.redaction import public_event, public_view
@@ -27,6 +29,14 @@ class Caller:
     is_operator: bool = False
     job: str | None = None
     """The request whose SLICEQ_TOKEN this is."""
+    admin_of: frozenset[str] = frozenset()
+    signed_in: SignedIn | None = None
+    """For a provider's user, and for their jobs."""
+    has_lapsed: bool = False
+    """The provider's token has expired."""
+
+    def administers(self, project: str) -> bool:
+        return self.is_operator or not self.admin_of.isdisjoint((project, EVERY_OTHER_PROJECT))
 
     def may_use(self, project: str) -> bool:
         return self.is_operator or not self.projects.isdisjoint((project, EVERY_OTHER_PROJECT))
@@ -37,9 +47,13 @@ class Caller:
             raise Refused(Code.PERMISSION_DENIED, f"{self.name} is not in the project {quoted(project)}; {own}")
 
     def require_may_send(self, command: Command) -> None:
-        if not self.is_operator and (command.as_admin or (isinstance(command, Update) and command.force)):
-            field = "asAdmin" if command.as_admin else "update.force"
-            raise Refused(Code.PERMISSION_DENIED, f"{field} is for operators, and {self.name} is not one")
+        if self.has_lapsed and not isinstance(command, Renew):
+            raise sign_in_expired()
+        if command.as_admin and not self.administers(ids_in(command.subject).get("projects", "")):
+            problem = f"asAdmin is for the project's admins and operators, and {self.name} is neither"
+            raise Refused(Code.PERMISSION_DENIED, problem)
+        if isinstance(command, Update) and command.force and not self.is_operator:
+            raise Refused(Code.PERMISSION_DENIED, f"update.force is for operators, and {self.name} is not one")
         if isinstance(command, RequestCommand):
             self.require(split_name(command.name).project)
             return
@@ -72,6 +86,10 @@ class Caller:
         project = ids_in(subject).get("projects")
         sees_details = self.may_use(project) if project else (subject or self.is_operator)
         return event if sees_details else public_event(event)
+
+
+def sign_in_expired() -> Refused:
+    return Refused(Code.UNAUTHENTICATED, "the sign-in has expired; sign in again, as with `sliceq login`")
 
 
 UNRESTRICTED = Caller(None, is_operator=True)

@@ -1,92 +1,121 @@
 """Turns a bearer token into a caller, by a file that may change at any time."""
 
+from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
 
 import structlog
 from prometheus_client import Gauge
 
 from sliceq.model.errors import Code, Refused, SliceqError, quoted
+from sliceq.model.jobs import SignedIn
 from sliceq.model.resource import Resource
-from sliceq.parsing import hostlists
-from sliceq.parsing.tokens import UserDocument, hash_token, read_tokens_file
-from sliceq_status.access.caller import UNRESTRICTED, Caller
+from sliceq.model.times import HOUR, Millis, to_rfc3339
+from sliceq.parsing.tokens import TokensDocument, hash_token, read_tokens_file
+from sliceq.runtime.clock import now
+from sliceq_status.access.caller import UNRESTRICTED, Caller, sign_in_expired
+from sliceq_status.access.directory import Directory, Hosts, Member
 from sliceq_status.access.job_tokens import JobTokens
+from sliceq_status.access.oidc_tokens import CLOCK_SKEW
+from sliceq_status.access.provider import Provider
 
 FILE_IS_BROKEN = Gauge(
     "sliceq_tokens_file_broken", "1 while the tokens file cannot be read, and its last version holds"
 )
 
+_LONGEST_LAPSE = 24 * HOUR
+"""A provider's token lasts minutes. For this long after, it keeps up what it began: a stream, or heartbeats."""
+
 _log = structlog.get_logger()
-
-
-class _Hosts(NamedTuple):
-    """What a host token is for."""
-
-    name: str
-    hosts: frozenset[str]
-    location: str | None
-
-
-class _Contents(NamedTuple):
-    users: dict[str, UserDocument]
-    bearers: dict[str, Caller | _Hosts]
-    """By each token's hash."""
 
 
 class Gate:
     """With no file, everyone may do everything."""
 
     def __init__(
-        self, file: Path | None, operator_hash: str | None = None, job_tokens: JobTokens | None = None
+        self,
+        file: Path | None,
+        operator_hash: str | None = None,
+        job_tokens: JobTokens | None = None,
+        provider: Provider | None = None,
+        clock: Callable[[], Millis] = now,
     ) -> None:
         self._file = file
-        self._built_in = {operator_hash: UNRESTRICTED} if operator_hash else {}
+        self._operator_hash = operator_hash
         self._job_tokens = job_tokens
+        self._provider = provider
+        self._clock = clock
         self._version = _version(file) if file else None
-        self._contents = _read(file) if file else _Contents({}, {})
+        self._directory = Directory(read_tokens_file(file) if file else TokensDocument())
 
     @property
     def is_open(self) -> bool:
         return self._file is None
 
+    async def admit(self, authorization: str | None, *, for_a_command: bool = False) -> Caller:
+        """For each new call. It waits for the provider only over a token that its last answer does not settle."""
+        provider = self._provider
+        if provider and provider.lacks_key_of(_token_in(authorization)):
+            await provider.fetch()
+        caller = self.authenticate(authorization)
+        if provider and caller.has_lapsed:
+            if for_a_command and not provider.problem:
+                await provider.fetch()
+            if not (for_a_command and provider.problem):
+                raise sign_in_expired()
+        return caller
+
     def authenticate(self, authorization: str | None) -> Caller:
+        """For a call that was admitted, and goes on: its rights may have changed."""
         bearer = self._bearer(authorization)
-        if isinstance(bearer, _Hosts):
+        if isinstance(bearer, Hosts):
             raise Refused(Code.PERMISSION_DENIED, f"{bearer.name} has a host token, which is only for `sliceq agent`")
         return bearer
 
     def authenticate_host(self, authorization: str | None, location: str, host: str) -> None:
         """Not even an operator passes, since a host's orders have its jobs' secrets."""
         bearer = self._bearer(authorization)
-        is_its_own = isinstance(bearer, _Hosts) and host in bearer.hosts and bearer.location in (None, location)
+        is_its_own = isinstance(bearer, Hosts) and host in bearer.hosts and bearer.location in (None, location)
         if not (is_its_own or bearer is UNRESTRICTED):
             problem = f"{bearer.name} has no host token for {quoted(host)} in {quoted(location)}"
             raise Refused(Code.PERMISSION_DENIED, f"{problem}; make one with `sliceq token create NAME --hosts LIST`")
 
-    def user(self, name: str) -> UserDocument | None:
+    def user(self, name: str, signed_in: SignedIn | None = None) -> Member | None:
         self._reload()
-        return self._contents.users.get(name)
+        return self._directory.member(name, signed_in)
 
-    def _bearer(self, authorization: str | None) -> Caller | _Hosts:
+    def _bearer(self, authorization: str | None) -> Caller | Hosts:
         if self._file is None:
             return UNRESTRICTED
-        scheme, _, token = (authorization or "").strip().partition(" ")
-        if scheme.lower() != "bearer" or not token:
-            raise Refused(Code.UNAUTHENTICATED, "a token is needed: set SLICEQ_TOKEN, or send `Authorization: Bearer`")
+        if not (token := _token_in(authorization)):
+            cure = "run `sliceq login`, set SLICEQ_TOKEN" if self._provider else "set SLICEQ_TOKEN"
+            raise Refused(Code.UNAUTHENTICATED, f"a token is needed: {cure}, or send `Authorization: Bearer`")
         self._reload()
-        digest = hash_token(token.strip())
-        if bearer := self._contents.bearers.get(digest) or self._built_in.get(digest):
+        digest, time = hash_token(token), self._clock()
+        if digest in self._directory.bearers:
+            bearer, expires = self._directory.bearers[digest]
+            if expires is not None and expires <= time:
+                problem = f"the token expired at {to_rfc3339(expires)}; ask an operator for a new one"
+                raise Refused(Code.UNAUTHENTICATED, problem)
             return bearer
-        if self._job_tokens and (job := self._job_tokens.holder(token.strip())):
+        if digest == self._operator_hash:
+            return UNRESTRICTED
+        if self._job_tokens and (job := self._job_tokens.holder(token)):
             return self._on_behalf_of(job)
+        if self._provider and (person := self._provider.person(token, time)):
+            if person.expires + _LONGEST_LAPSE <= time:
+                raise sign_in_expired()
+            return replace(self._directory.caller_for(person), has_lapsed=person.expires + CLOCK_SKEW <= time)
         raise Refused(Code.UNAUTHENTICATED, "the token is not known here; ask an operator for a new one")
 
     def _on_behalf_of(self, job: Resource) -> Caller:
-        user = self._contents.users.get(job.owner or "")
-        if not (job.owner and user and user.tokens and _caller(job.owner, user).may_use(job.project)):
+        assert self._job_tokens is not None
+        owner, signed_in = job.owner or "", self._job_tokens.signed_in(job)
+        member = self._directory.member(owner, signed_in)
+        can_sign_in = member and (signed_in or self._directory.has_a_live_token(owner, self._clock()))
+        if not (member and can_sign_in and member.caller.may_use(job.project)):
             raise Refused(Code.UNAUTHENTICATED, f"the token is a job's, whose owner has lost access to {job.project}")
-        return Caller(job.owner, frozenset({job.project}), job=job.name)
+        return Caller(owner, frozenset({job.project}), job=job.name, signed_in=signed_in)
 
     def _reload(self) -> None:
         """A slip in the file must not lock everyone out: their heartbeats would stop, and with them their jobs."""
@@ -94,13 +123,18 @@ class Gate:
             return
         self._version = version
         try:
-            self._contents = _read(self._file)
+            self._directory = Directory(read_tokens_file(self._file))
         except SliceqError as error:
             FILE_IS_BROKEN.set(1)
             _log.error("the tokens file is broken, so its last version still holds", cause=str(error))
         else:
             FILE_IS_BROKEN.set(0)
-            _log.info("read the tokens file", tokens=len(self._contents.bearers))
+            _log.info("read the tokens file", tokens=len(self._directory.bearers))
+
+
+def _token_in(authorization: str | None) -> str:
+    scheme, _, token = (authorization or "").strip().partition(" ")
+    return token.strip() if scheme.lower() == "bearer" else ""
 
 
 def _version(file: Path) -> object:
@@ -109,15 +143,3 @@ def _version(file: Path) -> object:
     except OSError as error:
         return error.errno
     return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
-
-
-def _caller(name: str, user: UserDocument) -> Caller:
-    return Caller(name, frozenset(user.projects), user.operator)
-
-
-def _read(file: Path) -> _Contents:
-    entries, bearers = read_tokens_file(file), dict[str, Caller | _Hosts]()
-    for name, entry in entries.items():
-        hosts = _Hosts(name, frozenset(hostlists.expand(entry.hosts)), entry.location) if entry.hosts else None
-        bearers |= dict.fromkeys(entry.tokens, hosts or _caller(name, entry))
-    return _Contents({name: entry for name, entry in entries.items() if not entry.hosts}, bearers)

@@ -6,6 +6,7 @@ import msgspec
 
 from sliceq.agents.job_key import JobKey
 from sliceq.model.errors import Code, Refused
+from sliceq.model.jobs import SignedIn
 from sliceq.model.names import split_name
 from sliceq.model.resource import Resource
 from sliceq_status.agents.work_ids import work_id
@@ -40,3 +41,8 @@ class JobTokens:
         if self._catalog.table.clocks.get(split_name(name).location, (0, 0))[0] < order:
             raise Refused(Code.UNAVAILABLE, "this status replica has not heard of the token's job yet; try again")
         raise Refused(Code.UNAUTHENTICATED, f"the token was that of an attempt of {name}, and has ended with it")
+
+    def signed_in(self, holder: Resource) -> SignedIn | None:
+        """Its seal was checked before its token was issued."""
+        seal = self._catalog.definition_of(holder).seal
+        return seal.signed_in if seal else None

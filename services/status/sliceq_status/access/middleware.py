@@ -17,8 +17,9 @@ from sliceq_status.api.bodies import check_body_size
 from sliceq_status.api.errors import refusal_response
 
 _PROBES = ("/healthz", "/readyz", "/metrics")
-_PAGES = re.compile(r"/|/docs|/openapi\.json|/(static-offline-docs|console)/.*")
+_PAGES = re.compile(r"/|/docs|/openapi\.json|/(static-offline-docs|console)/.*|/sliceq/v1/signIn(/[a-z]+)?")
 """They hold no data, and a browser fetches them before it has a token to send."""
+_COMMANDS = "/sliceq/v1/requests"
 _AGENTS = re.compile(rf"/sliceq/v1/{agent_path('([^/]+)', '([^/]+)')}(/.*)?", re.DOTALL)
 """These take a token for that very host, and no other route takes one."""
 
@@ -32,13 +33,13 @@ class Guard:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         try:
             if scope["path"] not in _PROBES:
-                self._admit(scope, Headers(scope=scope))
+                await self._admit(scope, Headers(scope=scope))
         except Refused as refused:
             await refusal_response(refused)(scope, receive, send)
         else:
             await self._app(scope, receive, send)
 
-    def _admit(self, scope: Scope, headers: Headers) -> None:
+    async def _admit(self, scope: Scope, headers: Headers) -> None:
         if self._gate.is_open:
             refuse_other_origins(headers)
             if not self._any_host_name:
@@ -46,7 +47,9 @@ class Guard:
         if agent := _AGENTS.fullmatch(scope["path"]):
             self._gate.authenticate_host(headers.get("authorization"), agent[1], agent[2])
         elif not _PAGES.fullmatch(scope["path"]):
-            scope["user"] = self._gate.authenticate(headers.get("authorization"))
+            scope["user"] = await self._gate.admit(
+                headers.get("authorization"), for_a_command=scope["path"] == _COMMANDS
+            )
         check_body_size(int(headers.get("content-length", 0)))
 
 

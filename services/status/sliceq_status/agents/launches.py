@@ -35,6 +35,7 @@ class Launches:
         uid = self._catalog.definition_of(resource).uid
         if owner is None:
             return Launch(job, definition=uid)
-        if (user := self._gate.user(owner)) is None:
+        seal = self._catalog.definition_of(resource).seal
+        if (user := self._gate.user(owner, seal.signed_in if seal else None)) is None:
             return Launch(refusal=f"its owner, {owner}, is no longer a user in status's tokens file")
         return Launch(job, user.account, self._tokens.issue(resource) if self._tokens else None, definition=uid)

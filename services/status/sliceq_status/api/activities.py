@@ -17,6 +17,7 @@ from sliceq_status.access.middleware import Who
 from sliceq_status.api.bodies import COMMAND_BODY, read_body
 from sliceq_status.catalog import Catalog
 from sliceq_status.insights import Insights
+from sliceq_status.writes import Writes
 
 GroupBy = Annotated[str | None, Query(alias="groupBy", description="`diagnostic`, in any letter case")]
 
@@ -27,7 +28,7 @@ def _is_grouped(group_by: str | None) -> bool:
     return group_by is not None
 
 
-def activity_routes(catalog: Catalog, insights: Insights) -> APIRouter:
+def activity_routes(catalog: Catalog, insights: Insights, writes: Writes) -> APIRouter:
     router = APIRouter()
 
     @router.get(
@@ -66,7 +67,7 @@ def activity_routes(catalog: Catalog, insights: Insights) -> APIRouter:
         create, *_ = records.to_commands_for(catalog.fleets, document, Channel.REQUESTS, now())
         if not isinstance(create, Create):
             raise Refused(Code.INVALID_ARGUMENT, f"{create.verb}: only a create can be tried")
-        caller.require_may_send(create)
+        writes.check(create, caller)
         return await insights.dry_run(create)
 
     return router

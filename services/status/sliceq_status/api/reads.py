@@ -88,7 +88,9 @@ async def _until_another_seq(catalog: Catalog, name: str, seq: int) -> None:
 
 
 async def _who(caller: Who) -> CallerView:
-    return CallerView(name=caller.name, projects=sorted(caller.projects), operator=caller.is_operator)
+    return CallerView(
+        name=caller.name, projects=sorted(caller.projects), operator=caller.is_operator, admin=sorted(caller.admin_of)
+    )
 
 
 def read_routes(catalog: Catalog) -> APIRouter:

@@ -40,7 +40,7 @@ class Dispatcher(grpc.aio.ServerInterceptor):
             return await continuation(handler_call_details)
         try:
             authorization = dict(handler_call_details.invocation_metadata).get("authorization", "")
-            caller = self._gate.authenticate(str(authorization))
+            caller = await self._gate.admit(str(authorization))
         except Refused as refused:
             return _refusing(refused)
         if binding := _BY_METHOD.get(method):

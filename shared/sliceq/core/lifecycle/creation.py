@@ -142,6 +142,7 @@ def _check_request(decision: Decision, command: Create, spec: Spec) -> None:
         raise Refused(error.code, error.message)
     size = max(sizes.largest_record(each, command.queued_resource, location.pools[each.pool]) for each in variants)
     size += len(json.encode(command.after)) if command.after else 0
+    size += len(json.encode(command.seal)) if command.seal and command.seal.signed_in else 0
     if problem := sizes.size_problem(size, decision.settings.record_bytes):
         raise Refused(Code.INVALID_ARGUMENT, f"create.queuedResource: {problem}")
     # Its request id is remembered for twice as long, whatever the clocks say, so a copy is never taken as new.

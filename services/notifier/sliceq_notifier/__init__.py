@@ -1,0 +1,1 @@
+"""The notifier: reads `events`, and tells people of the requests that asked for it."""

@@ -1,0 +1,59 @@
+"""From records of `events` to what each target is owed."""
+
+import zlib
+from collections.abc import Sequence
+
+import structlog
+from aiokafka import ConsumerRecord
+from prometheus_client import Counter
+
+from sliceq.kafka.reading import place_of
+from sliceq.model.events import StateChanged
+from sliceq.model.names import split_name
+from sliceq.model.times import Millis
+from sliceq.parsing.notify_targets import Targets
+from sliceq.storage.events import read_event
+from sliceq_notifier.delivery import KEPT
+from sliceq_notifier.following import Notice, news_in
+from sliceq_notifier.store import Place, Store
+
+UNROUTED = Counter("sliceq_notifications_unrouted", "Notifications for no target that is there and reaches the owner")
+
+_CHANGE_OF_STATE = StateChanged.TYPE.encode()
+
+_log = structlog.get_logger()
+
+
+def checksum(record: ConsumerRecord) -> int:
+    return zlib.crc32(record.value or b"")
+
+
+class Intake:
+    def __init__(self, targets: Targets, store: Store) -> None:
+        self._targets = targets
+        self._store = store
+        self._told_until = store.told_until()
+        self._times = {partition: place.time for partition, place in store.places().items()}
+
+    def take(self, records: Sequence[ConsumerRecord], now: Millis) -> set[str]:
+        """Takes the next records of one partition, all or none. Gives the targets that are owed more."""
+        last, woken = records[-1], set[str]()
+        stale = max(now - KEPT, self._told_until.get(last.partition, 0))
+        for record in records:
+            event = read_event(record.value, place_of(record)) if _CHANGE_OF_STATE in (record.value or b"") else None
+            if event and isinstance(event.data, StateChanged):
+                self._times[last.partition] = event.time
+                if (notice := news_in(event, self._store)) and notice.time > stale:
+                    woken.update(self._route(notice))
+        self._store.move(last.partition, Place(last.offset, checksum(last), self._times.get(last.partition, 0)))
+        self._store.commit()
+        return woken
+
+    def _route(self, notice: Notice) -> list[str]:
+        chosen = self._targets.chosen(notice.notify, split_name(notice.name).project, notice.owner)
+        if len(chosen) < max(len(notice.notify.targets), 1):
+            UNROUTED.inc()
+            _log.warning("no target for a notification", name=notice.name, targets=notice.notify.targets)
+        for target in chosen:
+            self._store.owe(target, notice)
+        return chosen

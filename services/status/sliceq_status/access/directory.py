@@ -1,0 +1,73 @@
+"""One version of the tokens file: who is in it, and with what rights."""
+
+from typing import NamedTuple
+
+from sliceq.model.errors import Code, Refused, some
+from sliceq.model.jobs import SignedIn
+from sliceq.model.times import Millis
+from sliceq.parsing import hostlists
+from sliceq.parsing.tokens import PROVIDERS_USER, Rights, TokensDocument
+from sliceq_status.access.caller import Caller
+from sliceq_status.access.oidc_tokens import Person
+
+
+class Hosts(NamedTuple):
+    """What a host token is for."""
+
+    name: str
+    hosts: frozenset[str]
+    location: str | None
+
+
+class Member(NamedTuple):
+    caller: Caller
+    account: str | None
+    """On the hosts."""
+
+
+class Directory:
+    def __init__(self, document: TokensDocument) -> None:
+        self._groups = document.groups
+        self._names = frozenset(document.users)
+        self._users = {name: entry for name, entry in document.users.items() if not entry.hosts}
+        self._linked = {user.oidc: name for name, user in self._users.items() if user.oidc}
+        self.bearers: dict[str, tuple[Caller | Hosts, Millis | None]] = {}
+        """By each token's hash, with when it expires."""
+        for name, entry in document.users.items():
+            hosts = Hosts(name, frozenset(hostlists.expand(entry.hosts)), entry.location) if entry.hosts else None
+            bearer = hosts or _caller(name, [entry], None)
+            self.bearers |= {token.hash: (bearer, token.expires) for token in entry.tokens}
+
+    def member(self, name: str, signed_in: SignedIn | None) -> Member | None:
+        """With the rights that the file gives now. None for one who has left it."""
+        user = self._users.get(name)
+        if signed_in is None:
+            return Member(_caller(name, [user], None), user.account) if user else None
+        if name.startswith(PROVIDERS_USER):
+            user = None
+        elif not (user and user.oidc):
+            return None
+        rights: list[Rights] = [self._groups[group] for group in signed_in.groups if group in self._groups]
+        rights += [user] if user else []
+        account = (user and user.account) or signed_in.account
+        return Member(_caller(name, rights, signed_in), account) if rights else None
+
+    def has_a_live_token(self, name: str, now: Millis) -> bool:
+        return any(token.is_live(now) for token in self._users[name].tokens)
+
+    def caller_for(self, person: Person) -> Caller:
+        name = self._linked.get(person.name, PROVIDERS_USER + person.name)
+        if person.name not in self._linked and name in self._names:
+            raise Refused(Code.PERMISSION_DENIED, f"{name} is another user in the tokens file; ask an operator")
+        known = tuple(sorted(self._groups.keys() & person.groups))
+        if member := self.member(name, SignedIn(known, person.account)):
+            return member.caller
+        theirs = f"none of whose groups ({some(sorted(person.groups))}) has rights here"
+        problem = f"you are signed in as {person.name}, {theirs if person.groups else 'who is in no group'}"
+        raise Refused(Code.PERMISSION_DENIED, f"{problem}; ask an operator")
+
+
+def _caller(name: str, rights: list[Rights], signed_in: SignedIn | None) -> Caller:
+    admin_of = frozenset(project for each in rights for project in each.admin)
+    projects = admin_of.union(*(each.projects for each in rights))
+    return Caller(name, projects, any(each.operator for each in rights), admin_of=admin_of, signed_in=signed_in)

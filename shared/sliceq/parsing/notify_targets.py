@@ -1,0 +1,163 @@
+"""The file in which an operator says where notifications may go."""
+
+import base64
+import re
+from pathlib import Path
+from typing import Annotated, Literal, Self
+from urllib.parse import urlsplit
+
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+
+from sliceq.model.errors import SliceqError, quoted, some
+from sliceq.model.fleet import EVERY_OTHER_PROJECT
+from sliceq.model.notify import Notify
+from sliceq.parsing.documents import Document, Invalid, validate
+from sliceq.parsing.fields import Id, ProjectOrEvery
+from sliceq.parsing.files import load_yaml
+from sliceq.parsing.tokens import PROVIDERS_USER, as_list
+
+_ADDRESS = re.compile(r"[\w+'-]+(\.[\w+'-]+)*@[a-z0-9-]+(\.[a-z0-9-]+)*", re.ASCII | re.IGNORECASE)
+_SHORTEST_SECRET_BYTES = 24
+_FIELD = ("create", "queuedResource", "scheduling", "notify")
+
+
+def _check_address(text: str) -> str:
+    if not _ADDRESS.fullmatch(text):
+        raise Invalid((), f"{quoted(text)} is not an address such as ada@example.org")
+    return text
+
+
+def _check_url(text: str) -> str:
+    """It is never quoted: Slack's is a secret."""
+    try:
+        parts = urlsplit(text)
+        is_whole = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        is_whole = False
+    if not (is_whole and re.fullmatch(r"[!-~]+", text)):
+        raise Invalid((), "must be an http or https URL")
+    return text
+
+
+def _check_secret(text: str) -> str:
+    try:
+        size = len(base64.b64decode(text.removeprefix("whsec_"), validate=True))
+    except ValueError:
+        size = 0
+    if size < _SHORTEST_SECRET_BYTES:
+        raise Invalid((), f"must be at least {_SHORTEST_SECRET_BYTES} bytes in base64; try `openssl rand -base64 32`")
+    return text
+
+
+_Address = Annotated[str, AfterValidator(_check_address)]
+_Url = Annotated[str, AfterValidator(_check_url)]
+
+
+class Mail(Document):
+    host: Annotated[str, Field(pattern=r"^[\w.:-]+$")]
+    port: Annotated[int, Field(ge=1, le=65535)] | None = None
+    """Left out, the usual one for `tls`."""
+    tls: Literal["starttls", "implicit", "none"] = "starttls"
+    user: str | None = None
+    password: str | None = Field(None, repr=False)
+    sender: _Address = Field(alias="from")
+    to: _Address | None = None
+    """For everything, whoever the owner is."""
+    addresses: dict[str, _Address] = {}
+    """By owner."""
+    domain: str | None = None
+    """Of all other owners."""
+
+    @model_validator(mode="after")
+    def _is_whole(self) -> Self:
+        if bool(self.to) == bool(self.domain or self.addresses):
+            raise Invalid((), "needs either `to`, or `domain` or `addresses` to find each owner's address")
+        if (self.user is None) != (self.password is None):
+            raise Invalid((), "`user` and `password` go together")
+        if self.domain and not _ADDRESS.fullmatch(f"a@{self.domain}"):
+            raise Invalid(("domain",), f"{quoted(self.domain)} is not a domain such as example.org")
+        return self
+
+    def address_of(self, owner: str | None) -> str | None:
+        """Anyone may claim any owner's name, so none leads outside the domain."""
+        if fixed := self.to or self.addresses.get(owner or ""):
+            return fixed
+        if not (owner and self.domain):
+            return None
+        name = owner.removeprefix(PROVIDERS_USER)
+        address = name if name.lower().endswith(f"@{self.domain.lower()}") else f"{name}@{self.domain}"
+        return address if _ADDRESS.fullmatch(address) else None
+
+
+class Slack(Document):
+    url: _Url = Field(repr=False)
+
+
+class CloudEvents(Document):
+    url: _Url = Field(repr=False)
+    secret: Annotated[str, AfterValidator(_check_secret)] = Field(repr=False)
+
+
+class Target(Document):
+    mail: Mail | None = None
+    slack: Slack | None = None
+    cloud_events: CloudEvents | None = None
+    projects: Annotated[list[ProjectOrEvery], BeforeValidator(as_list)] = [EVERY_OTHER_PROJECT]
+    default: bool = False
+    ca: Path | None = None
+    """The authority that its server's certificate is from, if that is a private one."""
+
+    @model_validator(mode="after")
+    def _is_of_one_kind(self) -> Self:
+        if len(self.given("mail", "slack", "cloud_events")) != 1:
+            raise Invalid((), "needs just one of mail, slack and cloudEvents")
+        return self
+
+    @property
+    def kind(self) -> str:
+        return self.given("mail", "slack", "cloud_events")[0]
+
+    def serves(self, project: str) -> bool:
+        return project in self.projects or EVERY_OTHER_PROJECT in self.projects
+
+    def reaches(self, owner: str | None) -> bool:
+        return self.mail is None or self.mail.address_of(owner) is not None
+
+
+class Targets(Document):
+    targets: dict[Id, Target] = {}
+    console_url: _Url | None = None
+    """As people's browsers reach it, for a link in each message."""
+
+    def open_to(self, project: str) -> dict[str, Target]:
+        return {name: target for name, target in self.targets.items() if target.serves(project)}
+
+    def chosen(self, notify: Notify, project: str, owner: str | None) -> list[str]:
+        """Those that are to be told, and can be."""
+        offered = self.open_to(project)
+        names = notify.targets or [name for name, target in offered.items() if target.default]
+        return [name for name in names if name in offered and offered[name].reaches(owner)]
+
+    def check(self, notify: Notify, project: str, owner: str | None) -> None:
+        """Raises `Invalid` for a wish that would be passed over."""
+        offered, chosen = self.open_to(project), self.chosen(notify, project, owner)
+        if not offered:
+            raise Invalid(_FIELD, f"there is no target for {project}; an operator gives some with --notify-targets")
+        cure = f"choose with --notify-to among: {some(list(offered))}"
+        for name in notify.targets:
+            if name not in chosen:
+                problem = f"has no address for {quoted(owner)}" if name in offered else f"is no target for {project}"
+                raise Invalid((*_FIELD, "targets"), f"{name} {problem}; {cure}")
+        if not chosen:
+            raise Invalid((*_FIELD, "targets"), f"no default target reaches {quoted(owner)} in {project}; {cure}")
+
+
+def read_targets_file(path: Path) -> Targets:
+    document = load_yaml(path)
+    if not (isinstance(document, dict) and document):
+        raise SliceqError(f"{path}: a file of notification targets starts with `targets:`")
+    try:
+        return validate(Targets, document)
+    except Invalid as error:
+        problem, _, _found = str(error).partition(", not ")  # what was found may be a secret
+        raise SliceqError(f"{path}: {problem}") from None

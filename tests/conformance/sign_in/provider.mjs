@@ -1,0 +1,48 @@
+// node provider.mjs PORT REDIRECT_URI: oidc-provider on loopback, with a new signing key at each start.
+// Any password is right. The client `sliceq` is set up as docs/sign-in.md says, and the others each have one fault.
+
+import { generateKeyPairSync, randomUUID } from "node:crypto";
+import Provider from "oidc-provider";
+
+const [port, redirectUri] = process.argv.slice(2);
+const GROUPS = { ada: ["vision-team", "choir"], lead: ["vision-leads"] };
+const SECONDS = { brief: 1 };
+const key = generateKeyPairSync("rsa", { modulusLength: 2048 }).privateKey.export({ format: "jwk" });
+
+const provider = new Provider(`http://127.0.0.1:${port}`, {
+  jwks: { keys: [{ ...key, kid: randomUUID() }] },
+  clients: ["sliceq", "another-audience"].map((client_id) => ({
+    client_id,
+    token_endpoint_auth_method: "none",
+    redirect_uris: [redirectUri],
+    grant_types: ["authorization_code", "refresh_token", "urn:ietf:params:oauth:grant-type:device_code"],
+  })),
+  claims: { email: ["email"], profile: ["name"] },
+  issueRefreshToken: () => true,
+  ttl: { AccessToken: (_, token) => SECONDS[token.accountId] ?? 600 },
+  extraTokenClaims: (_, { accountId }) => ({
+    preferred_username: accountId,
+    groups: GROUPS[accountId === "brief" ? "ada" : accountId],
+    unix: `${accountId}-unix`,
+  }),
+  features: {
+    deviceFlow: { enabled: true },
+    revocation: { enabled: true },
+    resourceIndicators: {
+      defaultResource: () => "urn:sliceq",
+      useGrantedResource: () => true,
+      getResourceServerInfo: (_, __, { clientId }) => ({
+        scope: "",
+        audience: clientId === "sliceq" ? "sliceq-api" : "payroll",
+        accessTokenFormat: "jwt",
+      }),
+    },
+  },
+});
+
+// Its pages would fetch a font from elsewhere.
+provider.use(async (context, next) => {
+  await next();
+  if (typeof context.body === "string") context.body = context.body.replace(/@import url\(.*?\);/g, "");
+});
+provider.listen(port, "127.0.0.1");
