@@ -7,9 +7,10 @@ from typing import Any
 
 from sortedcontainers import SortedList
 
-from sliceq.client.views import DrainedChipView, HostView, ResourceView
+from sliceq.client.views import DrainedChipView, HostView, ResourceView, maintenance_view
 from sliceq.core.decide import unknown_location
 from sliceq.core.state.location_state import is_unfinished
+from sliceq.explain.terms import Terms
 from sliceq.kafka.cluster import Cluster
 from sliceq.model.agents import Agent, DrainedChip, DrainedChips, machine_of
 from sliceq.model.arrays import Array, task_name
@@ -20,6 +21,7 @@ from sliceq.model.names import ANY, split_name
 from sliceq.model.records import Changes, Key, Kind, Record
 from sliceq.model.resource import Resource, hosts_in
 from sliceq.model.times import Millis
+from sliceq.runtime.clock import now
 from sliceq_status.arrays import Tasks, array_view
 from sliceq_status.table import OnChange, StateTable
 
@@ -38,6 +40,7 @@ class Catalog:
         self._tasks: dict[str, Tasks] = {}
         self._heartbeats: Counter[tuple[str, Millis]] = Counter()
         self._by_location: dict[str, Changes] = defaultdict(dict)
+        self._terms: dict[str, Terms] = {}
         self._waiters: dict[Key, set[asyncio.Event]] = {}
 
     def require_caught_up(self) -> None:
@@ -87,11 +90,14 @@ class Catalog:
 
     def view(self, subject: Resource | Array, view_of: Callable[[Resource], ResourceView]) -> ResourceView:
         if isinstance(subject, Resource):
-            return view_of(subject)
+            return self._with_terms(view_of(subject), subject)
         tasks = self._tasks[subject.name]
         task = self.resource(tasks.most_telling)
         assert task is not None
-        return array_view(subject, tasks, view_of(task))
+        return array_view(subject, tasks, self._with_terms(view_of(task), task))
+
+    def _with_terms(self, view: ResourceView, resource: Resource) -> ResourceView:
+        return self._terms[split_name(resource.name).location].added_to(view, resource, now())
 
     def definition_of(self, resource: Resource) -> Resource | Array:
         """What was created: a task's job, owner and seal are its array's."""
@@ -113,7 +119,7 @@ class Catalog:
         return filter(None, (self.resource(name) for _, name in tasks))
 
     def hosts(self, location: str, only: str | None = None) -> list[HostView]:
-        fleet = self.fleet(location)
+        fleet, calendar, time = self.fleet(location), self._terms[location].calendar, now()
         placed = [resource for resource in self.resources(location) if resource.placement]
         held, holders = held_by_host(placed), defaultdict(list)
         for resource in placed:
@@ -137,6 +143,7 @@ class Catalog:
                     for each in self.drained(location, host)
                 ],
                 containment=agent.containment if agent else None,
+                maintenance=maintenance_view(outage, time) if (outage := calendar.next_on([host], time)) else None,
             )
             for pool_name, pool in fleet.pools.items()
             for rack_name, rack in pool.racks.items()
@@ -176,10 +183,8 @@ class Catalog:
                 del self._waiters[key]
 
     def _on_change(self, key: Key, old: Record | None, new: Record | None) -> None:
-        if key.kind is Kind.FLEET and old is None:
-            self._locations.add(key.location)
-        if key.kind is Kind.FLEET and new is None:
-            self._locations.remove(key.location)
+        if key.kind is Kind.FLEET:
+            self._index_fleet(key.location, new)
         if key.kind is Kind.RESOURCE:
             self._index(key, old if isinstance(old, Resource) else None, new if isinstance(new, Resource) else None)
         if key.kind is Kind.ARRAY:
@@ -193,6 +198,13 @@ class Catalog:
         for listener in self.listeners:
             listener(key, old, new)
         self._wake(key)
+
+    def _index_fleet(self, location: str, fleet: Record | None) -> None:
+        if self._terms.pop(location, None):
+            self._locations.remove(location)
+        if isinstance(fleet, Fleet):
+            self._terms[location] = Terms(fleet)
+            self._locations.add(location)
 
     def _wake(self, key: Key) -> None:
         for waiter in self._waiters.get(key, ()):

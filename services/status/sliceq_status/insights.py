@@ -6,10 +6,12 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
 from sliceq.client.activity_views import ActivitiesView
+from sliceq.client.share_views import PoolSharesView
 from sliceq.core.index.location import Location
 from sliceq.explain.activities import dry_run, explain, with_forecast
 from sliceq.explain.forecast import Forecast, ForwardRun
 from sliceq.explain.reasons import Overview, Standing, overview
+from sliceq.explain.shares import shares
 from sliceq.model import limits
 from sliceq.model.commands import Create
 from sliceq.model.lifecycle import QUEUED
@@ -43,6 +45,7 @@ class _Mirror:
             return await forecast(await self.use(ForwardRun))
 
         self.overview = Throttled(lambda: self.use(overview), self._version)
+        self.shares = Throttled(lambda: self.use(shares), self._version)
         self.forecast = Throttled(run_forward, self._version)
 
     def _version(self) -> object:
@@ -80,6 +83,10 @@ class Insights:
         locations = list(self._catalog.fleets())
         found = await asyncio.gather(*(self._mirror(location).overview.get() for location in locations))
         return {location: each for location, each in zip(locations, found, strict=True) if each}
+
+    async def shares(self, location: str, must_have: bool = False) -> list[PoolSharesView]:
+        """As old as `standings` may be."""
+        return await self._mirror(location).shares.get(must_have) or []
 
     async def forecast(self, location: str) -> Forecast:
         return await self._mirror(location).forecast.get() or {}

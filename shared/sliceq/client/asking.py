@@ -212,6 +212,14 @@ def queued_resource(
     return {"tpu": {"nodeSpec": [node_spec]}, **(rest or {})}
 
 
+def changes(
+    priority: int | None, max_run: Span | None, extend: Span | None, paused: bool | None, force: bool
+) -> dict[str, Any]:
+    """The fields of an `update`."""
+    durations = {"maxRunDuration": _duration(max_run), "extendBy": _duration(extend)}
+    return _present(priority=priority, **durations, paused=paused, force=force or None) or {}
+
+
 def _words(command: Sequence[str]) -> list[str] | None:
     if isinstance(command, str):
         raise Refused(Code.INVALID_ARGUMENT, "command is a list of words, and runs with no shell")

@@ -10,12 +10,14 @@ from typing import TYPE_CHECKING, Any, Unpack
 from urllib.parse import quote
 
 from sliceq.client.activity_views import ActivitiesView, QueueActivitiesView
-from sliceq.client.asking import Options, Span, execution, job, queued_resource
+from sliceq.client.asking import Options, Span, changes, execution, job, queued_resource
 from sliceq.client.connection import Connection
 from sliceq.client.deadline import within
 from sliceq.client.fleet_views import fleets_json, with_actual_drivers
+from sliceq.client.share_views import PoolSharesView, SharesView
 from sliceq.client.views import (
     EventView,
+    FleetTrialView,
     FleetView,
     HostList,
     HostView,
@@ -61,6 +63,14 @@ def _last_started_attempt(resource: ResourceView) -> int:
 
 def _fleet_view(answer: dict[str, Any]) -> FleetView:
     return FleetView(locations=with_actual_drivers(answer["locations"]))
+
+
+def _apply_command(fleet: Path | str | Mapping[str, Any]) -> dict[str, Any]:
+    if isinstance(fleet, Path | str):
+        from sliceq.parsing.files import read_fleet_file  # YAML and the models are slow to load
+
+        fleet = {"locations": fleets_json(read_fleet_file(Path(fleet)))}
+    return {"applyFleet": dict(fleet)}
 
 
 class Client(Connection):
@@ -155,6 +165,27 @@ class Client(Connection):
     def requeue(self, name: str, *, request_id: str | None = None) -> ResourceView:
         """Ends the attempt that is running, and queues the request again. It needs format 2."""
         return self._act("requeue", name, request_id)
+
+    def update(
+        self,
+        name: str,
+        *,
+        priority: int | None = None,
+        max_run: Span | None = None,
+        extend: Span | None = None,
+        paused: bool | None = None,
+        force: bool = False,
+        request_id: str | None = None,
+    ) -> ResourceView:
+        """It keeps its place and its chips. `extend` adds to its run limit. It needs format 2.
+
+        With an operator's `force`, a longer limit may pass the pool's maximum, and break promises to others.
+        """
+        return self._act("update", name, request_id, **changes(priority, max_run, extend, paused, force))
+
+    def checkpoint(self, name: str, *, request_id: str | None = None) -> ResourceView:
+        """Says that its work so far is saved. It needs format 2."""
+        return self._act("checkpoint", name, request_id)
 
     def delete(self, name: str, *, force: bool = False, request_id: str | None = None) -> ResourceView:
         return self._act("delete", name, request_id, force=force)
@@ -353,11 +384,17 @@ class Client(Connection):
 
     def apply_fleet(self, fleet: Path | str | Mapping[str, Any]) -> FleetView:
         """Applies a fleet file, or its content as `{"locations": ...}`."""
-        if isinstance(fleet, Path | str):
-            from sliceq.parsing.files import read_fleet_file  # YAML and the models are slow to load
+        return _fleet_view(self.submit(_apply_command(fleet)))
 
-            fleet = {"locations": fleets_json(read_fleet_file(Path(fleet)))}
-        return _fleet_view(self.submit({"applyFleet": dict(fleet)}))
+    def ended_by_maintenance(self, fleet: Path | str | Mapping[str, Any]) -> Sequence[ResourceView]:
+        """The running work that this fleet's maintenance windows would end. Nothing is applied."""
+        body = self._transport.post("fleet:dryRun", _apply_command(fleet))
+        return FleetTrialView.model_validate_json(body).ended_by_maintenance
+
+    def shares(self) -> Sequence[PoolSharesView]:
+        """For each pool, the tree of groups, projects and owners: what each has had, and who goes next."""
+        location = quote(self.location or names.ANY, safe="")
+        return SharesView.model_validate_json(self._transport.get(f"locations/{location}/shares")).pools
 
     def hosts(self) -> Sequence[HostView]:
         location = quote(self.location or names.ANY, safe="")

@@ -10,10 +10,12 @@ from pydantic.alias_generators import to_camel
 from pydantic.json_schema import JsonSchemaValue
 from pydantic_core import CoreSchema, core_schema
 
+from sliceq.model.accelerators import type_name
 from sliceq.model.errors import Error
 from sliceq.model.fleet import HostState
 from sliceq.model.jobs import Condition, Outcome, OutcomeStatus
-from sliceq.model.lifecycle import Reason, State
+from sliceq.model.lifecycle import QUEUED, Reason, State
+from sliceq.model.maintenance import Outage
 from sliceq.model.resource import Resource, Tier, hosts_in
 from sliceq.model.times import Millis, from_datetime, to_datetime, to_rfc3339
 
@@ -97,6 +99,13 @@ class TasksView(View):
     outcomes: dict[str, int]
 
 
+class MaintenanceView(View):
+    name: str
+    start: Time = Field(alias="from")
+    until: Time
+    in_force: bool
+
+
 class ResourceView(View):
     """A request. Once it is deleted, a write's answer has only its name, uid and DELETING."""
 
@@ -130,6 +139,12 @@ class ResourceView(View):
     array: str | None = _unless_empty(None, "The array of which it is a task")
     index: int | None = _unless_empty(None, "Its index in that array")
     tasks: TasksView | None = _unless_empty(None, "Set if this stands for a whole array")
+    borrowing: bool = Field(False, description="It runs beyond its quota, and can be preempted as spot is")
+    paused: bool = Field(False, description="It will not start, or start again, until it is resumed")
+    accelerator_type: str | None = _unless_empty(None, "Of a request with alternatives: the type that it got")
+    checkpoint_time: Time | None = _unless_empty(None, "Its last checkpoint in this attempt")
+    max_run_duration: str | None = _unless_empty(None, "The run limit that applies now: its own, or its pool's")
+    maintenance: MaintenanceView | None = _unless_empty(None, "The window that will end it, if it still runs then")
 
     @property
     def hosts(self) -> list[str]:
@@ -162,6 +177,7 @@ class HostView(View):
     holders: list[str]
     drained_chips: list[DrainedChipView] = _unless_empty([], "They keep their work, and take no more")
     containment: str | None = _unless_empty(None, "How its agent keeps track of a job's processes")
+    maintenance: MaintenanceView | None = _unless_empty(None, "The window in force or next. It leaves `state` alone")
 
 
 class HostList(View):
@@ -170,6 +186,10 @@ class HostList(View):
 
 class FleetView(View):
     locations: dict[str, dict[str, Any]] = Field(description="As in a fleet file, with host lists written out")
+
+
+class FleetTrialView(View):
+    ended_by_maintenance: list[ResourceView] = Field(description="Running work, each with its `maintenance`")
 
 
 class CallerView(View):
@@ -235,6 +255,17 @@ def outcome_view(outcome: Outcome | None) -> OutcomeView | None:
     return None if outcome is None else OutcomeView(**msgspec.structs.asdict(outcome))
 
 
+def maintenance_view(outage: Outage, now: Millis) -> MaintenanceView:
+    times = {"from": to_datetime(outage.start), "until": to_datetime(outage.until)}
+    return MaintenanceView.model_validate({"name": outage.name, **times, "in_force": outage.start <= now})
+
+
+def _type_it_got(resource: Resource) -> str | None:
+    spec = resource.spec
+    has_got_one = spec.alternatives and resource.attempt and resource.state not in QUEUED
+    return type_name(spec.pool, spec.nodes[0].chips) if has_got_one else None
+
+
 def without_secrets(queued_resource: msgspec.Raw) -> dict[str, Any]:
     document: dict[str, Any] = msgspec.json.decode(queued_resource)
     if job := document.get("job"):
@@ -243,6 +274,7 @@ def without_secrets(queued_resource: msgspec.Raw) -> dict[str, Any]:
 
 
 def resource_view(resource: Resource) -> ResourceView:
+    """All that its own record says. `explain.terms` adds what depends on the fleet."""
     spec, error = resource.spec, resource.error
     return ResourceView(
         name=resource.name,
@@ -279,4 +311,8 @@ def resource_view(resource: Resource) -> ResourceView:
         awaits=[DependencyView(name=each.name, on=each.on) for each in resource.awaits],
         array=spec.task and spec.task.array,
         index=spec.task and spec.task.index,
+        borrowing=resource.borrowing,
+        paused=spec.paused,
+        accelerator_type=_type_it_got(resource),
+        checkpoint_time=optional_time(resource.checkpoint),
     )

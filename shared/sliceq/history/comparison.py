@@ -10,6 +10,7 @@ import msgspec
 
 from sliceq.client.views import ResourceView, resource_view
 from sliceq.core.index.location import Location
+from sliceq.explain.terms import ADDED_FIELDS
 from sliceq.model.errors import SliceqError, quoted
 from sliceq.model.events import Event
 from sliceq.model.names import split_name
@@ -42,7 +43,9 @@ class Comparison:
     def observe(self, event: Event, location: Location) -> None:
         view, resource = self._unmatched.get(event.subject), location.resources.get(event.subject)
         if view and resource and view.seq == location.seq:
-            ours, theirs = (each.model_dump(mode="json") for each in (resource_view(resource), view))
+            ours, theirs = (
+                each.model_dump(mode="json", exclude=ADDED_FIELDS) for each in (resource_view(resource), view)
+            )
             if ours != theirs:
                 raise SliceqError(f"Status differs on {view.name}: {_first_difference(ours, theirs)} there.")
             del self._unmatched[view.name]

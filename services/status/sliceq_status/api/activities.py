@@ -1,4 +1,4 @@
-"""Routes that say why requests wait."""
+"""Routes that say why requests wait, who goes next, and what a command would do."""
 
 import asyncio
 from typing import Annotated
@@ -6,8 +6,11 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Request
 
 from sliceq.client.activity_views import ActivitiesView, QueueActivitiesView
+from sliceq.client.share_views import SharesView
+from sliceq.client.views import FleetTrialView
 from sliceq.explain.activities import by_reason
-from sliceq.model.commands import Create
+from sliceq.explain.terms import Terms
+from sliceq.model.commands import ApplyFleet, Create
 from sliceq.model.errors import Code, Refused, quoted
 from sliceq.model.names import ANY, Name
 from sliceq.parsing import records
@@ -58,6 +61,27 @@ def activity_routes(catalog: Catalog, insights: Insights, writes: Writes) -> API
     async def of_location(location: str, group_by: GroupBy = None) -> QueueActivitiesView:
         """The same, for all projects."""
         return await of_project(ANY, location, group_by)
+
+    @router.get("/locations/{location}/shares", operation_id="getShares", summary="Get the tree of shares")
+    async def shares(_: Who, location: str) -> SharesView:
+        """One tree for each pool. A location of `-` means all."""
+        locations = list(catalog.fleets()) if location == ANY else [location]
+        return SharesView(pools=[pool for each in locations for pool in await insights.shares(each, must_have=True)])
+
+    @router.post("/fleet:dryRun", operation_id="dryRunFleet", summary="Try a fleet", openapi_extra=COMMAND_BODY)
+    async def dry_run_fleet(caller: Who, request: Request) -> FleetTrialView:
+        """The running work that the maintenance windows of an `applyFleet` would end. Nothing is applied."""
+        document, time, ended = records.load(await read_body(request), Channel.ADMIN), now(), []
+        for command in records.to_commands_for(catalog.fleets, document, Channel.ADMIN, time):
+            if not isinstance(command, ApplyFleet):
+                raise Refused(Code.INVALID_ARGUMENT, f"{command.verb}: only an applyFleet can be tried here")
+            terms = Terms(command.fleet)
+            ended += [
+                caller.view_of(resource).model_copy(update={"maintenance": window})
+                for resource in catalog.resources(command.location)
+                if (window := terms.maintenance_that_ends(resource, time))
+            ]
+        return FleetTrialView(ended_by_maintenance=ended)
 
     @router.post("/requests:dryRun", operation_id="dryRun", summary="Try a create", openapi_extra=COMMAND_BODY)
     async def dry_run(caller: Who, request: Request) -> ActivitiesView:

@@ -71,6 +71,8 @@ def queued_resource(resource: Resource, version: Version, *, details: bool) -> J
         return outline
     asked = _expand(bytes(resource.queued_resource))
     _add_templates(specs, asked.node_specs)
+    for spec, each in zip(specs, resource.spec.nodes, strict=True) if resource.spec.alternatives else ():
+        spec["node"] = _of_another_type(spec["node"]) | _size(resource, each)
     return {
         **outline,
         "createTime": to_rfc3339(resource.spec.arrival),
@@ -78,6 +80,11 @@ def queued_resource(resource: Resource, version: Version, *, details: bool) -> J
         **_tier(resource, asked.document, version),
         **_queueing_policy(resource.spec, asked.document),
     }
+
+
+def _of_another_type(template: JsonObject) -> JsonObject:
+    """Without the shape of the type that was asked for first."""
+    return {key: value for key, value in template.items() if key != "acceleratorConfig"}
 
 
 def deleted_resource(name: str) -> JsonObject:
@@ -158,7 +165,7 @@ def node(resource: Resource, index: int, version: Version, *, details: bool) -> 
     identity = hashlib.blake2b(f"{resource.uid}/{resource.attempt}/{index}".encode(), digest_size=7)
     return {
         **({"acceleratorConfig": configs[0]} if configs else {}),
-        **template,
+        **(_of_another_type(template) if spec.alternatives else template),
         **outline,
         "id": str(int(identity.hexdigest(), 16)),
         "createTime": to_rfc3339(began),
