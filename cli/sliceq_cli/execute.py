@@ -12,7 +12,7 @@ import click
 from sliceq import Client, SliceqError, State
 from sliceq.model.agents import machine_of
 from sliceq_cli.describe import one_line
-from sliceq_cli.options import is_typed, with_client
+from sliceq_cli.options import WithCommandLine, is_typed, with_client
 from sliceq_cli.run.remote import RemotePart
 from sliceq_cli.run.terminal import raw_terminal
 
@@ -31,7 +31,7 @@ def _pass_on_signals(parts: list[RemotePart]) -> None:
             signal.signal(number, pass_on)
 
 
-@click.command("exec")
+@click.command("exec", cls=WithCommandLine)
 @click.argument("name")
 @click.argument("command", metavar="[-- CMD...]", nargs=-1)
 @click.option("--tty", "-t", "has_terminal", is_flag=True, help="Give it a terminal. The default with no CMD, on one.")

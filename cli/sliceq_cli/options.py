@@ -32,6 +32,17 @@ def together(*decorators: Decorator) -> Decorator:
     return lambda command: functools.reduce(lambda inner, decorate: decorate(inner), reversed(decorators), command)
 
 
+class WithCommandLine(click.Command):
+    """Of one that takes a program's arguments, whose flags it would mistake for its own."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        try:
+            return super().parse_args(ctx, args)
+        except click.NoSuchOption as error:
+            cure = f"If {error.option_name} is for your program, put -- before it."
+            raise click.UsageError(f"{error.format_message()}\n{cure}", ctx) from None
+
+
 class Duration(click.ParamType):
     """Gives seconds."""
 

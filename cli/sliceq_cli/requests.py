@@ -9,12 +9,15 @@ import click
 
 from sliceq import Client, Ended, ResourceView, SliceqError, State
 from sliceq.client.asking import queued_resource
+from sliceq.model.jobs import OutcomeStatus
 from sliceq.model.lifecycle import OVER
+from sliceq.parsing.request_ids import with_request_id
 from sliceq_cli.asking import after_options, array_option, ask_options, to_ask
 from sliceq_cli.describe import event_line, filters_in_words, print_resources
 from sliceq_cli.options import FILE, Duration, is_typed, json_flag, note_no_effect, request_id_option, with_client
 from sliceq_cli.output import console, note, print_json
 from sliceq_cli.selection import chosen_owner, mine_option, report, states_option
+from sliceq_cli.slow_answers import patiently
 from sliceq_cli.waiting import await_state
 from sliceq_cli.why.words import print_activities
 
@@ -98,7 +101,7 @@ def create(
     if dry_run:
         try_out(client, command, as_json)
         return
-    resource = ResourceView.model_validate(client.submit(command))
+    resource = ResourceView.model_validate(patiently(lambda id_: client.submit(with_request_id(command, id_)), None))
     if resource.state is State.DELETING and not _is_repeatable(command):
         raise Ended(f"{resource.name} ended at once, and its location keeps no finished records; --dry-run says why")
     if then_wait and resource.state is not State.FAILED:
@@ -111,6 +114,14 @@ def create(
 @click.command("list")
 @click.argument("array", required=False)
 @states_option
+@click.option(
+    "--outcome",
+    "outcomes",
+    type=click.Choice([each.value for each in OutcomeStatus], case_sensitive=False),
+    multiple=True,
+    metavar="STATUS",
+    help="Only jobs and tasks that ended so, such as FAILED or TIMED_OUT. Repeatable.",
+)
 @mine_option
 @click.option("--live", is_flag=True, help="Leave out finished requests. The default on a terminal.")
 @click.option("--all", "-a", "everything", is_flag=True, help="Finished ones too. The default in a pipe and in JSON.")
@@ -121,6 +132,7 @@ def list_(
     client: Client,
     array: str | None,
     states: tuple[str, ...],
+    outcomes: tuple[str, ...],
     mine: bool,
     live: bool,
     everything: bool,
@@ -131,8 +143,11 @@ def list_(
     if live and everything:
         raise click.UsageError("--live and --all exclude each other.")
     owner = chosen_owner(client, mine)
-    found = list(client.list(states, owner=owner, array=array, whole_arrays=not (tasks or array or as_json)))
-    only_live = live or (sys.stdout.isatty() and not (everything or states or array or as_json))
+    whole_arrays = not (tasks or array or as_json or outcomes)
+    found = list(client.list(states or (OVER if outcomes else ()), owner=owner, array=array, whole_arrays=whole_arrays))
+    if outcomes:
+        found = [each for each in found if each.outcome and each.outcome.status in outcomes]
+    only_live = live or (sys.stdout.isatty() and not (everything or states or outcomes or array or as_json))
     resources = [each for each in found if not (only_live and each.state in OVER)]
     if as_json:
         print_json({"queuedResources": [each.model_dump(mode="json") for each in resources], "nextPageToken": ""})
@@ -141,9 +156,16 @@ def list_(
         print_resources(resources)
     else:
         only = filters_in_words(
-            project=client.project, location=client.location, owner=owner, array=array, state="/".join(states)
+            project=client.project,
+            location=client.location,
+            owner=owner,
+            array=array,
+            state="/".join(states),
+            outcome="/".join(outcomes),
         )
         note(f"No {'live ' * only_live}requests{only}.")
+    if State.FAILED in states and not outcomes:
+        note("Note: a job that ran and failed is SUSPENDED; --outcome FAILED lists those.")
     if not live and (hidden := len(found) - len(resources)):
         note(f"{hidden:,} finished; --all shows them.")
 

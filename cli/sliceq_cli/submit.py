@@ -16,16 +16,17 @@ import sliceq
 from sliceq import Ended, SliceqError, State
 from sliceq.client import asking
 from sliceq.client.connection import Connection
-from sliceq.model.accelerators import type_name
-from sliceq.model.errors import quoted, some
-from sliceq.model.fleet import CPU
+from sliceq.model import log_paths
+from sliceq.model.errors import quoted
 from sliceq.model.limits import KIB, REQUEST_BYTES
 from sliceq.model.names import split_name
 from sliceq_cli.asking import after_options, array_option, ask_options, to_ask
 from sliceq_cli.exported import exported_as_text
 from sliceq_cli.job_words import exit_status
-from sliceq_cli.options import Duration, json_flag, request_id_option, with_connection
+from sliceq_cli.options import Duration, WithCommandLine, json_flag, request_id_option, with_connection
 from sliceq_cli.output import note, print_json
+from sliceq_cli.slow_answers import patiently
+from sliceq_cli.usual_type import usual_type
 
 
 class Work(NamedTuple):
@@ -74,6 +75,8 @@ def _text_of(script: str) -> str:
         raise SliceqError(f"The script {script} is empty.")
     if script.endswith(".py") and not text.startswith("#!"):
         raise SliceqError(f"{script} has no #! line, so a shell would run it. Write: submit -- python {script}")
+    if re.search("^#SBATCH", text, re.MULTILINE):
+        note("Note: submit does not read #SBATCH lines. `sbatch` does; see `sliceq slurm install -h`.")
     return text
 
 
@@ -83,19 +86,6 @@ def _made_up_id(work: Work, request_id: str | None) -> str:
     stem = re.sub(r"[^A-Za-z0-9_]+", "-", Path([*files, *work.words][0]).stem)[:20].strip("-")
     unique = hashlib.sha256(os.fsencode(request_id)).digest() if request_id else os.urandom(4)
     return f"{stem or 'job'}-{unique[:4].hex()}"
-
-
-def _usual_type(connection: Connection, name: str) -> str:
-    """One chip of the only pool that runs jobs, or else one core."""
-    location = split_name(name).location
-    pools = connection.read("fleet")["locations"].get(location, {}).get("pools", {})
-    running = {name: pool for name, pool in pools.items() if pool["driver"].get("actual", {}).get("kind") == "agent"}
-    for choice in ([*running], [name for name, pool in running.items() if pool.get("chip") == CPU]):
-        if len(choice) == 1:
-            return type_name(choice[0], 1)
-    if not running:
-        raise SliceqError(f"No pool of {location} runs jobs: that takes `driver: {{kind: agent}}` in the fleet.")
-    raise click.UsageError(f"Missing option '--type', such as {some([type_name(name, 1) for name in running])}.")
 
 
 def _environment(settings: tuple[str, ...], no_env: bool) -> dict[str, str]:
@@ -111,9 +101,26 @@ def _environment(settings: tuple[str, ...], no_env: bool) -> dict[str, str]:
     return variables
 
 
-def _folder(workdir: Path | None) -> Path:
+def _at_home(path: str) -> str:
+    """A shell leaves the ~ of `--output=~/x`, and the host would make a folder of that name."""
+    return os.path.expanduser(path)  # noqa: PTH111 - pathlib would drop a last slash, and raise for an unknown user
+
+
+def log_path(flag: str, path: str | None, is_array: bool) -> str | None:
+    """Refuses now what would fail, or lose output, only after the wait."""
+    if not path:
+        return path
+    if path.endswith("/"):
+        raise click.UsageError(f"{flag} names a file, such as {path}%n.out.")
+    if is_array and not (log_paths.differs_by_task(path) or path.startswith("/dev/")):
+        slurms = " (%a is the attempt here)" * ("%a" in path)
+        raise click.UsageError(f"The tasks would overwrite each other's {flag}. Put %i, the index, in it{slurms}.")
+    return _at_home(path)
+
+
+def _folder(workdir: str | None) -> Path:
     try:
-        return (workdir or Path()).absolute()
+        return Path(_at_home(workdir or "")).absolute()
     except FileNotFoundError:
         raise SliceqError("The current folder no longer exists; change to another, or give --workdir.") from None
 
@@ -128,7 +135,7 @@ class _Signal(Duration):
         return name, super().convert(before, param, ctx) if at else None
 
 
-class _Submit(click.Command):
+class _Submit(WithCommandLine):
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         """click would not tell where `--` stood."""
         cut = args.index("--") if "--" in args else len(args)
@@ -145,7 +152,7 @@ class _Submit(click.Command):
 @click.option("--retries", type=click.IntRange(0), default=0, help="Queue it again if it fails, so many times.")
 @click.option("--output", "-o", metavar="PATH", help="Its log, such as logs/%n-%a.out. Default: the agent keeps it.")
 @click.option("--error", "-e", metavar="PATH", help="Its standard error, if not with the rest.")
-@click.option("--workdir", type=click.Path(readable=False, path_type=Path), help="Default: the current folder.")
+@click.option("--workdir", type=click.Path(readable=False), help="Default: the current folder.")
 @click.option("--env", "settings", metavar="NAME[=VALUE]", multiple=True, help="Set a variable. Repeatable.")
 @click.option("--no-env", is_flag=True, help="Send none of your variables but those of --env.")
 @click.option("--signal", "warning", type=_Signal(), help="A warning before its limit or notice, such as USR1@2m.")
@@ -158,7 +165,7 @@ class _Submit(click.Command):
 def submit(
     connection: Connection,
     before: tuple[str, ...],
-    workdir: Path | None,
+    workdir: str | None,
     settings: tuple[str, ...],
     no_env: bool,
     warning: tuple[str, float | None] | None,
@@ -186,19 +193,23 @@ def submit(
         workdir=_folder(workdir),
         signal=signal,
         signal_before=signal_before,
-        **{key: flags.pop(key) for key in ("output", "error", "each_host", "retries")},
+        output=log_path("--output", flags.pop("output"), bool(flags["array"])),
+        error=log_path("--error", flags.pop("error"), bool(flags["array"])),
+        **{key: flags.pop(key) for key in ("each_host", "retries")},
     )
     name = connection.full_name(work.id or _made_up_id(work, request_id))
-    flags["accelerator_type"] = flags["accelerator_type"] or _usual_type(connection, name)
+    flags["accelerator_type"] = flags["accelerator_type"] or usual_type(connection, name)
+    if not flags["accelerator_type"]:
+        location = split_name(name).location
+        raise SliceqError(f"No pool of {location} runs jobs: that takes `driver: {{kind: agent}}` in the fleet.")
     accelerator_type, options = to_ask(flags)
     body = {**asking.queued_resource(accelerator_type, **options), "job": job}
-    command = connection.create_command(name, body, request_id)
     if dry_run:
         from sliceq_cli.requests import try_out
 
-        try_out(sliceq.Client.over(connection), command, as_json)
+        try_out(sliceq.Client.over(connection), connection.create_command(name, body, request_id), as_json)
         return
-    resource = connection.submit(command)
+    resource = patiently(lambda id_: connection.submit(connection.create_command(name, body, id_)), request_id)
     if resource["state"] == State.FAILED and resource.get("error"):
         if as_json:
             print_json(resource)

@@ -8,6 +8,7 @@ import click
 from sliceq import Client, ResourceView
 from sliceq_cli.options import Decorator, json_flag, request_id_option, together, with_client
 from sliceq_cli.selection import act_on_each, is_one, mine_option, report, report_each, select, states_option
+from sliceq_cli.slow_answers import patiently
 
 _MANY = "Without a NAME, --mine, --owner and --state choose. An array's name stands for all of its tasks."
 
@@ -38,14 +39,19 @@ def _on_many(verb: str, summary: str, *options: Decorator) -> click.Command:
         as_json: bool,
         **arguments: Any,
     ) -> None:
+        def send(name: str, own_id: str | None) -> ResourceView:
+            answer: ResourceView = patiently(
+                lambda id_: getattr(client, verb)(name, request_id=id_, **arguments), own_id
+            )
+            return answer
+
         if is_one(names, mine, states):
-            report(getattr(client, verb)(names[0], request_id=request_id, **arguments), as_json)
+            report(send(names[0], request_id), as_json)
             return
 
         def act(name: str) -> ResourceView:
             own_id = request_id and str(uuid.uuid5(uuid.NAMESPACE_URL, f"{request_id} {client.full_name(name)}"))
-            answer: ResourceView = getattr(client, verb)(name, request_id=own_id, **arguments)
-            return answer
+            return send(name, own_id)
 
         report_each(act_on_each(act, select(client, names, mine, states, only_live=verb != "delete")), as_json)
 

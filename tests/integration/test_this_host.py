@@ -82,6 +82,20 @@ def test_an_array_is_one_line_and_exits_as_its_first_failure():
     (line,) = command("list").stdout.splitlines()[1:]
     assert re.fullmatch(r"a\[4\] .* 2 SUCCEEDED, 2 FAILED", line)
     assert [line.split()[0] for line in command("list a").stdout.splitlines()[1:]] == ["a-0", "a-1", "a-2", "a-3"]
+    assert [line.split()[0] for line in command("list --outcome failed").stdout.splitlines()[1:]] == ["a-2", "a-3"]
+    assert "--outcome FAILED" in command("list --state failed").stderr
+
+
+def test_the_habits_of_other_schedulers_are_answered():
+    assert "does not read #SBATCH" in command("submit --dry-run -", input="#SBATCH --gpus=4\ntrue\n").stderr
+    for line in ("submit job.sh --lr 3", "exec a train --lr 3"):
+        assert "If --lr is for your program, put -- before it" in command(line).stderr
+
+
+def test_run_needs_no_type_and_says_when_its_limit_ended_the_command():
+    result = sliceq("run", "--for", "0.5s", "--", "sleep", "600")
+    assert result.returncode == 143
+    assert re.search("RUN_TIME_OVER|run limit", result.stderr)
 
 
 def test_a_job_that_sliceq_ended_gives_1_whatever_it_exited_with():

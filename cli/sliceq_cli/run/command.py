@@ -29,6 +29,7 @@ from sliceq_cli.run import patience
 from sliceq_cli.run.job import Job
 from sliceq_cli.run.remote import RemotePart
 from sliceq_cli.run.session import Interrupted, Session
+from sliceq_cli.usual_type import usual_type
 
 _NOT_FOUND = 127
 
@@ -114,9 +115,10 @@ def run(
     ends first; run then never exits 0. With --requeue, CMD starts again after a preemption or a lost host.
     In a pool with agents, CMD runs on the first host; in any other, here.
     """
-    accelerator_type, options = to_ask(flags)
     ssh_command = ssh if each_host else None
     name, heartbeat_timeout = client.full_name(name or f"run-{secrets.token_hex(4)}"), flags["heartbeat_timeout"]
+    flags["accelerator_type"] = flags["accelerator_type"] or usual_type(client, name)
+    accelerator_type, options = to_ask(flags)
     fleet = client.fleet()
     has_agents = _has_agents(fleet, name, accelerator_type)
     if not has_agents and shutil.which(program := (ssh_command or command)[0]) is None:

@@ -41,6 +41,7 @@ class Session:
         self._interrupted = False
         self._granted: list[str] = []
         self._unconfirmed_attempt: int | None = None
+        self._explained_attempt: int | None = None
         self._over = threading.Event()
         # Stopped, we would fall silent, and the keepers would kill the job.
         signal.signal(signal.SIGTSTP, lambda *_: os.write(2, b"sliceq: run cannot be suspended; Ctrl-C ends it\n"))
@@ -139,7 +140,16 @@ class Session:
                 self._unconfirmed_attempt = attempt
                 note(f"sliceq: no word from {host_ranges(unheard)} that the command has stopped")
         self._refresh()
+        if job.is_with_agents and self._explained_attempt != attempt:
+            self._explain_early_end(attempt, status)
         return status or (128 + signal.SIGTERM if job.is_with_agents and self._has_lost(attempt) else 0)
+
+    def _explain_early_end(self, attempt: int, status: int) -> None:
+        """An agent can end the command before the news reaches us, and holds it to its limit by its own clock."""
+        if self._has_lost(attempt):
+            note(f"sliceq: {self._ending()}")
+        elif status and self.resource.ends_at and self.resource.ends_at <= datetime.now(UTC):
+            note(f"sliceq: {split_name(self.resource.name).id} has reached its run limit")
 
     def _watch(self, job: Job, attempt: int) -> int:
         status, kill_at, acted_on = 0, math.inf, None
@@ -163,6 +173,7 @@ class Session:
             if self._has_lost(attempt) and acted_on is not self.resource:
                 acted_on, grace = self.resource, patience.grace(self.resource, attempt, datetime.now(UTC))
                 kill_at = _stop(job, grace, kill_at, self._ending, is_told=job.is_with_agents)
+                self._explained_attempt = attempt
             elif failed and is_first_failure:
                 kill_at = _stop(job, patience.GRACE_SECONDS, kill_at, functools.partial(_failure, failed))
             if number := self._next():

@@ -23,7 +23,7 @@ from sliceq.model.commands import (
     RequestCommand,
     SetHost,
 )
-from sliceq.model.errors import Code, Error, Refused
+from sliceq.model.errors import NO_ANSWER_YET, Code, Error, Refused
 from sliceq.model.lifecycle import State
 from sliceq.model.names import split_name
 from sliceq.model.records import Answer, Key, Kind, answer_id
@@ -100,7 +100,7 @@ class Writes:
             _log.warning("no answer in time", name=first.subject, requestId=first.retry.id, cause=repr(error))
             raise Refused(
                 Code.UNAVAILABLE,
-                "no answer came in time, though the command may still be carried out; "
+                f"{NO_ANSWER_YET}, though the command may still be carried out; "
                 f"a retry with the same requestId, {first.retry.id}, is safe",
             ) from None
         _raise_refusals(commands, answers)

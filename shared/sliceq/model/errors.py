@@ -45,6 +45,10 @@ class Refused(SliceqError):
         return Error(self.code, self.message)
 
 
+NO_ANSWER_YET = "no answer came in time"
+"""How status begins to say that it has a write, but not its result."""
+
+
 class Unavailable(SliceqError):
     """No answer came. A write may have been carried out all the same; its `requestId` makes a retry safe."""
 

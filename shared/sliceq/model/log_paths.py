@@ -20,6 +20,10 @@ def unknown_patterns(path: str) -> list[str]:
     return [f"%{width}{letter}" for width, letter in _PATTERN.findall(path) if letter not in (*PATTERNS, "%")]
 
 
+def differs_by_task(path: str) -> bool:
+    return any(letter in ("n", "i", "j") for _, letter in _PATTERN.findall(path))
+
+
 def fill_in(path: str, values: Mapping[str, object]) -> str:
     """`values` has one for each letter of `PATTERNS`. A width, as in `%4i`, pads with zeros."""
     return _PATTERN.sub(lambda match: "%" if match[2] == "%" else str(values[match[2]]).zfill(int(match[1] or 0)), path)

@@ -12,6 +12,8 @@ import structlog
 from structlog.typing import EventDict, Processor
 
 _REPEAT_AFTER_SECONDS = 5
+_SAID_ONCE = "Sending username and password in the clear"
+"""At each connection with SASL PLAIN and no TLS, and status makes one every few seconds."""
 
 
 class _RateLimit(logging.Filter):
@@ -25,7 +27,7 @@ class _RateLimit(logging.Filter):
         if not record.name.startswith("aiokafka"):
             return True
         site, now = (record.pathname, record.lineno), time.monotonic()
-        if site in self._last and now - self._last[site] < _REPEAT_AFTER_SECONDS:
+        if site in self._last and (record.msg == _SAID_ONCE or now - self._last[site] < _REPEAT_AFTER_SECONDS):
             return False
         self._last[site] = now
         return True

@@ -44,6 +44,12 @@ def test_a_job_cannot_start_in_a_folder_that_its_account_may_not_enter(status, o
     assert "Permission denied" in status.run(as_nobody("true", {"workdir": f"{open_folder}/closed"})).message
 
 
+def test_a_missing_program_is_called_missing_though_its_path_has_a_closed_folder(status, open_folder):
+    (open_folder / "closed").mkdir(0o700)
+    job = {"command": ("nonesuch",), "env": {"PATH": f"{open_folder}/closed:/bin"}}
+    assert "No such file" in status.run(as_nobody(job=job)).message
+
+
 @pytest.mark.parametrize("path", ["roots", "new", "new/deeper"])
 @pytest.mark.parametrize("stream", ["output", "error"])
 def test_output_cannot_write_where_the_account_may_not(status, open_folder, stream, path):

@@ -58,6 +58,9 @@ def test_variables_larger_than_a_socket_takes_arrive(status):
     [
         ({"workdir": "/no/such"}, {}, "cannot enter the folder '/no/such'"),
         ({"command": ("no-such-program",)}, {}, "cannot run 'no-such-program': No such file"),
+        ({"command": ("echo a; ls /",)}, {}, "sh -c"),
+        ({"command": ("A=1", "env")}, {}, "sh -c"),
+        ({"command": ("passwd",), "env": {"PATH": "/etc"}}, {}, "cannot run 'passwd': Permission denied"),
         ({"command": ("/etc/passwd",)}, {}, "cannot run '/etc/passwd': Permission denied"),
         ({"script": "#!/no/such/shell\n"}, {}, "cannot run '/no/such/shell'"),
         ({"output": "/etc/passwd/x"}, {}, "cannot write to '/etc/passwd/x'"),

@@ -7,11 +7,14 @@ from pathlib import Path
 import click
 import pytest
 
+from sliceq import Unavailable
 from sliceq.client.connection import DEFAULT_URL, Connection
 from sliceq.client.local import LocalSystem, announced
+from sliceq.model.errors import NO_ANSWER_YET
 from sliceq_cli.exported import exported_as_text
 from sliceq_cli.job_words import exit_status
-from sliceq_cli.submit import Work, work_in
+from sliceq_cli.slow_answers import patiently
+from sliceq_cli.submit import Work, log_path, work_in
 
 
 def work(line):
@@ -66,6 +69,35 @@ def test_words_that_name_nothing_to_run_are_wrong_usage(line):
 )
 def test_the_exit_status_is_the_jobs_own_unless_sliceq_ended_it(outcome, status):
     assert exit_status(outcome) == status
+
+
+@pytest.mark.parametrize(("path", "says"), [("o", "%i"), ("%A_%a", "attempt"), ("%%i", "%i"), ("logs/", "a file")])
+def test_an_output_that_would_lose_a_tasks_log_is_wrong_usage(path, says):
+    with pytest.raises(click.UsageError, match=says):
+        log_path("--output", path, is_array=True)
+
+
+@pytest.mark.parametrize("path", ["%n", "%4i/o", "%j", "/dev/null"])
+def test_tasks_may_have_a_file_each_or_none(path):
+    assert log_path("--output", path, is_array=True) == path
+
+
+def test_a_tilde_is_the_home_folder(monkeypatch):
+    monkeypatch.setenv("HOME", "/home/ada")
+    assert log_path("--output", "~/o", is_array=False) == "/home/ada/o"
+
+
+@pytest.mark.parametrize(("failure", "tries"), [(NO_ANSWER_YET, 8), ("Cannot reach sliceq", 1)])
+def test_only_a_write_that_status_has_taken_is_waited_for_and_under_one_request_id(failure, tries):
+    sent = []
+
+    def send(request_id):
+        sent.append(request_id)
+        raise Unavailable(failure)
+
+    with pytest.raises(Unavailable):
+        patiently(send, None)
+    assert sent == [sent[0]] * tries
 
 
 def test_a_variable_that_is_not_text_is_left_out_and_costs_no_other():

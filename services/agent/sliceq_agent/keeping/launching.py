@@ -62,7 +62,7 @@ def launch(
                 folder = {"PWD": workdir or job.workdir or str(Path.cwd())}
                 inherited = {} if without_job_env else job.env
                 environment = {**_basics(account), **inherited, **(env or {}), **folder, **keep.variables}
-                os.execvpe(command[0], list(command), environment)
+                _execute(command, environment)
         except Cannot as error:
             os.write(complain, str(error).encode(errors="replace"))
             os._exit(1)
@@ -72,6 +72,24 @@ def launch(
             return processes.fork(run, [complain, *descriptors]), complaints
     finally:
         os.close(complain)
+
+
+def _execute(command: Sequence[str], environment: dict[str, str]) -> None:
+    program = command[0]
+    try:
+        os.execvpe(program, list(command), environment)
+    except (FileNotFoundError, PermissionError):
+        # One folder of PATH that the account may not search makes every missing program "Permission denied".
+        places = [program] if "/" in program else [f"{each or '.'}/{program}" for each in os.get_exec_path(environment)]
+        if any(map(os.path.lexists, places)):
+            raise
+        if " " in program or "=" in program:
+            problem = "No such program; no shell reads a command, so write sh -c '...' for that"
+        elif "/" in program:
+            raise
+        else:
+            problem = "No such file in its PATH"
+        raise Cannot(f"cannot run {shown(program)}: {problem}") from None
 
 
 def complaint_on(pipe: int) -> str | None:

@@ -1,0 +1,22 @@
+"""What `submit` and `run` ask for without --type."""
+
+import click
+
+from sliceq.client.connection import Connection
+from sliceq.model.accelerators import type_name
+from sliceq.model.errors import some
+from sliceq.model.fleet import CPU
+from sliceq.model.names import split_name
+
+
+def usual_type(connection: Connection, name: str) -> str | None:
+    """One chip of the only pool that runs jobs, or else one core. None if no pool runs jobs."""
+    location = split_name(name).location
+    pools = connection.read("fleet")["locations"].get(location, {}).get("pools", {})
+    running = {name: pool for name, pool in pools.items() if pool["driver"].get("actual", {}).get("kind") == "agent"}
+    for choice in ([*running], [name for name, pool in running.items() if pool.get("chip") == CPU]):
+        if len(choice) == 1:
+            return type_name(choice[0], 1)
+    if not running:
+        return None
+    raise click.UsageError(f"Missing option '--type', such as {some([type_name(name, 1) for name in running])}.")
