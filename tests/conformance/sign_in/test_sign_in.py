@@ -54,7 +54,7 @@ def lab(system, tmp_path_factory):
         "gpu": pool(1, driver={"kind": "agent", "silenceSeconds": 600}),
         "plain": pool(racks={"r2": {"hosts": "p1"}}),
     }
-    at = system.add_location(location(pools, projects={"vision": {"ownersOnly": True}})).location
+    at = system.add_location(location(pools)).location
     with contextlib.ExitStack() as cleanup:
         provider.start()
         cleanup.callback(provider.stop)
@@ -154,7 +154,7 @@ def test_an_expired_token_opens_nothing_while_the_provider_could_renew_it(lab):
 def test_without_the_provider_jobs_start_heartbeats_go_on_and_live_tokens_work(lab):
     ada = lab.client(lab.provider.token("ada"))
     job = ada.submit_job("job", "gpu-1", ["true"]).name
-    held = lab.client(lab.provider.token("brief")).create("held", "plain-1", heartbeat_timeout=600).name
+    held = ada.create("held", "plain-1", heartbeat_timeout=600).name
     eventually(lambda: has_expired(lab, lab.brief))
     lab.provider.stop()
     try:
