@@ -17,6 +17,7 @@ _LEVELS_APART = 4
 _MUCH_LESS = 2
 _TURNS_TO_FORGIVE = 12
 """Each time that a request has waited this many turns, its service falls by a level."""
+_FORGIVEN_TO_LOWER_THE_TOP = 2
 
 
 def standing_on_entering(resource: Resource, to: State, pool: Pool, now: Millis) -> Standing | None:
@@ -38,14 +39,13 @@ def _settled(resource: Resource, pool: Pool, now: Millis) -> Standing:
         return Standing()
     if resource.state in QUEUED:
         return _after_waiting(earlier, lapse, pool)
-    return replace(earlier, service=earlier.service + lapse * (resource.state is State.ACTIVE))
+    service = earlier.service + lapse * (resource.state is State.ACTIVE)
+    return replace(earlier, service=min(service, _start_of(_top_level(earlier), pool)))
 
 
 def _after_waiting(earlier: Standing, lapse: Millis, pool: Pool) -> Standing:
     steps, waited = divmod(earlier.waited + lapse, _TURNS_TO_FORGIVE * _turn(pool))
-    service = earlier.service
-    if steps:
-        service = min(service, _start_of(TOP_LEVEL, pool)) // _LEVELS_APART ** min(steps, 2 * TOP_LEVEL)
+    service = earlier.service // _LEVELS_APART ** min(steps, 2 * TOP_LEVEL)
     return Standing(service, waited, earlier.forgiven + steps) if earlier.service else earlier
 
 
@@ -78,8 +78,13 @@ def _while_running(before: Standing, since: Millis, pool: Pool, now: Millis) -> 
     if now < turn_ends:
         return replace(before, until=turn_ends)
     service = before.service + now - since
-    level = _level_of(service, pool)
-    return replace(before, level=level, until=now + _start_of(level + 1, pool) - service if level < TOP_LEVEL else None)
+    level = min(_level_of(service, pool), top := _top_level(before))
+    return replace(before, level=level, until=now + _start_of(level + 1, pool) - service if level < top else None)
+
+
+def _top_level(standing: Standing) -> int:
+    """So that the longest work does not do all of the waiting."""
+    return max(1, TOP_LEVEL - standing.forgiven // _FORGIVEN_TO_LOWER_THE_TOP)
 
 
 def _turn(pool: Pool) -> Millis:
