@@ -48,6 +48,8 @@ _COMMANDS = {
 }
 """Where each is in this package, and its line in `sliceq --help`."""
 
+_MEANT = {"cancel": "release", "kill": "release", "stop": "release", "status": "list", "queue": "list", "log": "logs"}
+
 
 class _Sliceq(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
@@ -67,6 +69,8 @@ class _Sliceq(click.Group):
     def resolve_command(
         self, ctx: click.Context, args: list[str]
     ) -> tuple[str | None, click.Command | None, list[str]]:
+        if args[0] in _MEANT and not ctx.resilient_parsing:
+            ctx.fail(f"No such command {args[0]!r}. Did you mean {_MEANT[args[0]]!r}?")
         name, command, rest = super().resolve_command(ctx, args)
         if command and not ctx.resilient_parsing:
             check_repeats(command, rest)

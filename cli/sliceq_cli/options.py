@@ -32,6 +32,22 @@ def together(*decorators: Decorator) -> Decorator:
     return lambda command: functools.reduce(lambda inner, decorate: decorate(inner), reversed(decorators), command)
 
 
+_FOR_SLURMS_FLAGS = {
+    "--time": "--for",
+    "--gpus": "--type",
+    "--gres": "--type",
+    "--partition": "--type",
+    "--cpus-per-task": "--type",
+    "--account": "--project",
+    "--dependency": "--after",
+    "--begin": "--valid-after",
+    "--chdir": "--workdir",
+    "--export": "--env",
+    "--pty": "--tty",
+}
+"""By spelling alone, click would offer --timeout for --time."""
+
+
 class WithCommandLine(click.Command):
     """Of one that takes a program's arguments, whose flags it would mistake for its own."""
 
@@ -39,8 +55,10 @@ class WithCommandLine(click.Command):
         try:
             return super().parse_args(ctx, args)
         except click.NoSuchOption as error:
-            cure = f"If {error.option_name} is for your program, put -- before it."
-            raise click.UsageError(f"{error.format_message()}\n{cure}", ctx) from None
+            flag, own = error.option_name, {each for param in self.params for each in param.opts}
+            ours = _FOR_SLURMS_FLAGS.get(flag)
+            problem = f"No such option: {flag}. Did you mean {ours}?" if ours in own else error.format_message()
+            raise click.UsageError(f"{problem}\nIf {flag} is for your program, put -- before it.", ctx) from None
 
 
 class Duration(click.ParamType):

@@ -90,6 +90,12 @@ def test_the_habits_of_other_schedulers_are_answered():
     assert "does not read #SBATCH" in command("submit --dry-run -", input="#SBATCH --gpus=4\ntrue\n").stderr
     for line in ("submit job.sh --lr 3", "exec a train --lr 3"):
         assert "If --lr is for your program, put -- before it" in command(line).stderr
+    for line, ours in [
+        ("submit --time 1h job.sh", "--for"),
+        ("run --gpus 1 -- x", "--type"),
+        ("cancel a", "'release'"),
+    ]:
+        assert f"Did you mean {ours}?" in command(line).stderr
 
 
 def test_run_needs_no_type_and_says_when_its_limit_ended_the_command():

@@ -23,7 +23,7 @@ from sliceq.model.variables import variables_by_host
 from sliceq_cli.asking import after_options, ask_options, to_ask
 from sliceq_cli.describe import one_line
 from sliceq_cli.exported import exported_as_text
-from sliceq_cli.options import Duration, setting, with_client
+from sliceq_cli.options import Duration, WithCommandLine, setting, with_client
 from sliceq_cli.output import note
 from sliceq_cli.run import patience
 from sliceq_cli.run.job import Job
@@ -88,7 +88,7 @@ def _start(resource: ResourceView, command: tuple[str, ...], ssh: list[str] | No
     job.start_here(command, variables[first])
 
 
-@click.command(context_settings={"allow_interspersed_args": False})
+@click.command(cls=WithCommandLine, context_settings={"allow_interspersed_args": False})
 @click.argument("command", metavar="-- CMD...", nargs=-1, required=True)
 @click.option("--id", "name", help="The request's id. Default: run- and a random part.")
 @ask_options

@@ -57,7 +57,7 @@ def up(
     """Run Kafka and the three services until SIGINT or SIGTERM; with --this-host, this machine's agent too."""
     from sliceq.parsing.files import read_fleet_file
     from sliceq_cli.stack.stack import Stack, StackSettings, make_data_folder
-    from sliceq_cli.stack.this_host import with_this_host, write_fleet
+    from sliceq_cli.stack.this_host import has_machine_changed, with_this_host, write_fleet
 
     if not (fleet or this_host):
         raise click.UsageError("Give --this-host to run jobs on this machine, or --fleet FILE.")
@@ -70,6 +70,7 @@ def up(
     settings = StackSettings(provisioner_flags=flags, security=stack_security(given["kafka"], kafka_flags), **given)
     if this_host:
         make_data_folder(settings.data)
+    is_own_file = fleet is not None
     fleet = fleet or write_fleet(settings.data)
     fleets, location, token = read_fleet_file(fleet), "", None
     _warn_of_missing_programs(fleets, drivers)
@@ -77,7 +78,8 @@ def up(
         settings, location, token = with_this_host(settings, fleets)
     with Stack(settings) as stack:
         local = LocalSystem(stack.url, token, DEFAULT_PROJECT, location, os.getpid()) if token else None
-        if differences := stack.start(fleets, local):
+        differences = stack.start(fleets, local)
+        if differences and (is_own_file or has_machine_changed(differences)):
             note(f"{fleet} differs from the running fleet, and was not applied; `sliceq fleet apply` would apply it:")
             for difference in differences:
                 note(f"  {difference}")

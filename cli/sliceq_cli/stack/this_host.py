@@ -1,6 +1,7 @@
 """`up --this-host`: a system whose one host is this machine."""
 
 import dataclasses
+import re
 import socket
 from pathlib import Path
 from typing import NamedTuple
@@ -36,6 +37,11 @@ def write_fleet(data: Path) -> Path:
     fleet = {"locations": {LOCATION: {"pools": {machine.pool: pool}}}}
     write_privately(data / "this-host.yaml", yaml.safe_dump(fleet, sort_keys=False))
     return data / "this-host.yaml"
+
+
+def has_machine_changed(differences: list[str]) -> bool:
+    """Whether the running fleet lacks something of `write_fleet`'s. Any other difference is an operator's own work."""
+    return any(re.search(r": add\b|\.chipsPerHost: \d+ -> \d+$", line) for line in differences)
 
 
 def _location_of(host: str, fleets: dict[str, Fleet]) -> str:
