@@ -15,13 +15,20 @@ from sliceq_cli.time_types import Limit, Moment
 
 ask_options = together(
     click.option("--type", "-t", "accelerator_type", help="A pool and a size, such as h100-16."),
+    click.option("--or", "alternatives", metavar="TYPE", multiple=True, help="Another type that would do. Repeatable."),
+    click.option("--or-after", type=Limit(), multiple=True, help="Try those only after this wait; or one for each."),
     click.option("--nodes", type=click.IntRange(1), default=1, help="How many slices of that type."),
     click.option("--spot", is_flag=True, help="Outside quota, but it may be preempted."),
+    click.option("--borrow", is_flag=True, help="Over quota, start anyway, and risk preemption until there is room."),
     click.option("--reserved", is_flag=True, help="On any of the project's reservations."),
     click.option("--reservation", help="On this reservation."),
     click.option("--for", "max_run", type=Limit(), help="The run limit, counted from ACTIVE."),
     click.option("--priority", type=int, help="Higher goes first, within the project."),
     click.option("--requeue", is_flag=True, help="Queue again after a preemption or a lost host."),
+    click.option(
+        "--resumable", is_flag=True, help="It saves itself within a notice, so it can requeue and take turns."
+    ),
+    click.option("--paused", is_flag=True, help="Do not start before `update --resume`."),
     click.option("--valid-after", type=Moment(), help="Start no sooner: a time, or a duration from now."),
     click.option("--valid-until", type=Moment(), help="Give up if not started by then."),
     click.option("--tag", "tags", multiple=True, help="A tag that its hosts carry. Repeatable."),
@@ -57,6 +64,9 @@ def to_ask(flags: dict[str, Any]) -> tuple[str, Options]:
         raise click.UsageError("Missing option '--type', such as --type h100-8.")
     if spot and reserved:
         raise click.UsageError("--spot excludes --reserved and --reservation.")
+    if options["borrow"] and (spot or reserved):
+        raise click.UsageError("--borrow excludes --spot, --reserved and --reservation.")
+    options["alternatives"] = _alternatives(options["alternatives"], options.pop("or_after"))
     if options["relax_after"] is not None and not options["same_rack"]:
         raise click.UsageError("--relax-after goes with --same-rack.")
     if options["notify_to"] and not options["notify"]:
@@ -69,10 +79,18 @@ def to_ask(flags: dict[str, Any]) -> tuple[str, Options]:
     return _type(accelerator_type), cast(Options, options)
 
 
-def _type(text: str) -> str:
+def _alternatives(types: tuple[str, ...], waits: tuple[float | None, ...]) -> list[tuple[str, float] | str]:
+    if waits and (not types or len(waits) not in (1, len(types)) or None in waits):
+        raise click.UsageError("--or-after goes with --or: give one duration for all of them, or one for each.")
+    waits = waits if len(waits) > 1 else (waits or (None,)) * len(types)
+    types = tuple(_type(each, "--or") for each in types)
+    return [(each, wait) if wait else each for each, wait in zip(types, waits, strict=True)]
+
+
+def _type(text: str, flag: str = "-t") -> str:
     """Takes Slurm's `gpu:h100:8` and SkyPilot's `H100:8`, except where the number could be chips or cores."""
     if re.fullmatch(r"([0-9]+-)?[0-9]+(:[0-9]+)+|[0-9]+", text):
-        raise click.UsageError(f"-t is a type such as h100-8, not {text}; a time limit is --for.")
+        raise click.UsageError(f"{flag} is a type such as h100-8, not {text}; a time limit is --for.")
     match = re.fullmatch(r"(?:gpu:)?([^:]+):([0-9]+)", text)
     return f"{match[1]}-{match[2]}" if match and not counts_cores(match[1].lower()) else text
 

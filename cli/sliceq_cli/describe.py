@@ -9,15 +9,15 @@ from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 from rich.text import Text
 
 from sliceq.client.connection import Json
-from sliceq.client.views import EventView, ResourceView
+from sliceq.client.views import EventView, MaintenanceView, ResourceView
 from sliceq.model.accelerators import node_types
 from sliceq.model.causes import why_words, with_cause
 from sliceq.model.errors import some
 from sliceq.model.lifecycle import OVER, State
 from sliceq.model.names import ANY, split_name
-from sliceq.model.times import span
-from sliceq_cli.job_words import brief_outcome, counts_words, outcome_words
-from sliceq_cli.output import console, host_ranges, note, print_table, printable, state_text
+from sliceq.model.times import SECOND, span
+from sliceq_cli.job_words import brief_outcome, counts_words, duration_words, outcome_words
+from sliceq_cli.output import console, host_ranges, local_time, note, print_table, printable, state_text
 
 _ARRAY_LINE_SECONDS = 30
 
@@ -27,9 +27,9 @@ def _types(resource: ResourceView) -> str:
 
 
 def _stay(resource: ResourceView, now: datetime | None = None) -> str:
-    if not resource.history:
-        return ""
-    return span(((now or datetime.now(UTC)) - resource.history[-1].time).total_seconds())
+    """An array's tasks are in many states, so it gives its age."""
+    since = resource.history[-1].time if resource.history else resource.create_time
+    return span(((now or datetime.now(UTC)) - since).total_seconds()) if since else ""
 
 
 def _result(resource: ResourceView) -> str | None:
@@ -45,8 +45,31 @@ def one_line(resource: ResourceView) -> str:
     why, result = why_words(resource.reason, resource.cause), _result(resource)
     line = f"{split_name(resource.name).id} is {resource.state}" + (f" ({why})" if why else "")
     if resource.placement and not resource.tasks:
-        return printable(f"{line} on {host_ranges(resource.hosts)}")
+        line += f" on {host_ranges(resource.hosts)}" + (
+            f" as {resource.accelerator_type}" if resource.accelerator_type else ""
+        )
+    line = ", ".join([line, *_conditions(resource)])
     return printable(f"{line}: {result}" if result else line)
+
+
+def _conditions(resource: ResourceView) -> list[str]:
+    if resource.state in OVER:
+        return []
+    window = resource.maintenance
+    ending = [f"until maintenance {window.name} at {local_time(window.start)}"] if window else []
+    return ["borrowing"] * resource.borrowing + ["paused"] * resource.paused + ending
+
+
+def terms_line(resource: ResourceView) -> str:
+    """With all that `update` can change."""
+    limit = f"limit {duration_words(resource.max_run_duration)}" if resource.max_run_duration else None
+    end = f"ends {local_time(resource.ends_at)}" if resource.ends_at else None
+    return f"{one_line(resource)}; " + ", ".join(filter(None, (f"priority {resource.priority}", limit, end)))
+
+
+def window_words(window: MaintenanceView) -> str:
+    start = "" if window.in_force else f" from {local_time(window.start)}"
+    return f"maintenance {window.name}{start} until {local_time(window.until)}"
 
 
 def ending_line(resource: ResourceView) -> str:
@@ -82,7 +105,7 @@ def print_resources(resources: list[ResourceView], now: datetime | None = None) 
         "TIER": [resource.tier for resource in resources],
         "STATE": [state_text(resource.state) for resource in resources],
         "FOR": [_stay(resource, now) for resource in resources],
-        "HOSTS/REASON": [_remark(resource) for resource in resources],
+        "HOSTS/REASON": [", ".join(filter(None, (_remark(each), *_conditions(each)))) for each in resources],
     }
     for header in ("LOCATION", "OWNER", "TIER"):
         if len(set(columns[header])) == 1:
@@ -132,6 +155,13 @@ def _agent_words(agent: Json) -> str:
     return f"reporting ({agent['containment']})" + (f": {agent['problem']}" if agent.get("problem") else "")
 
 
+def _amendment_words(data: Json) -> str:
+    if spec := data.get("spec"):
+        return node_types(spec["pool"], [node["chips"] for node in spec["nodes"]])
+    limit = data.get("maxRun") and f"limit {span(data['maxRun'] / SECOND)}"
+    return ", ".join(filter(None, (f"priority {data['priority']}", limit, data["paused"] and "paused")))
+
+
 def event_line(event: EventView) -> Text | None:
     """None for the types that only sliceq itself has a use for, and for those of a newer sliceq."""
     data = event.data
@@ -140,6 +170,7 @@ def event_line(event: EventView) -> Text | None:
             hosts = host_ranges({member["host"] for member in data.get("placement", ())})
             what, details = data["to"], [hosts, _why_of(event), data.get("error", {}).get("message")]
             details += [f"({outcome_words(data['outcome'])})"] if "outcome" in data else []
+            details += ["borrowing"] if data.get("borrowing") else []
         case "array-created.v1":
             at_once = f"at most {data['parallel']:,} at once" if "parallel" in data else None
             what, details = "array-created", [", ".join(filter(None, (f"{data['tasks']:,} tasks", at_once)))]
@@ -153,7 +184,9 @@ def event_line(event: EventView) -> Text | None:
             what, details = data["state"], [_why_of(event)]
         case "format-raised.v1":
             what, details = "format-raised", [f"to {data['format']}"]
-        case "deleted.v1" | "fleet-applied.v1" as kind:
+        case "updated.v1" | "alternative-chosen.v1" as kind:
+            what, details = kind.removesuffix(".v1"), [_amendment_words(data)]
+        case "deleted.v1" | "fleet-applied.v1" | "checkpointed.v1" | "stopped-borrowing.v1" as kind:
             what, details = kind.removesuffix(".v1"), []
         case _:
             return None

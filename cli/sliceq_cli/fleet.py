@@ -6,13 +6,14 @@ from typing import Any
 
 import click
 
-from sliceq import Client, HostState, HostView, SliceqError
+from sliceq import Client, HostView, ResourceView, SliceqError
 from sliceq.client.fleet_views import fleets_json, hardware_of
 from sliceq.model import limits
 from sliceq.model.fleet import Fleet
+from sliceq.model.names import split_name
 from sliceq_cli.fleet_changes import fleet_changes
 from sliceq_cli.options import FILE, json_flag, note_no_effect, with_client
-from sliceq_cli.output import host_ranges, note, print_further_table, print_json, print_table, printable
+from sliceq_cli.output import host_ranges, local_time, note, print_further_table, print_json, print_table, printable
 
 
 @click.group()
@@ -24,7 +25,7 @@ def fleet() -> None:
 @json_flag
 @with_client
 def show(client: Client, as_json: bool) -> None:
-    """Show pools, projects and reservations. With --json the result is itself a fleet file."""
+    """Show pools, groups, projects, reservations and maintenance. With --json the result is itself a fleet file."""
     note_no_effect("owner", "project")
     locations = {name: each for name, each in client.fleet().locations.items() if client.location in (None, name)}
     if client.location and not locations:
@@ -33,24 +34,49 @@ def show(client: Client, as_json: bool) -> None:
         print_json({"locations": locations})
         return
     _print_pools(locations, client.hosts())
-    projects = [
-        (location, name, f"{project['weight']:g}", ", ".join(f"{pool}: {most}" for pool, most in quota.items()))
+    _print_shares(locations, "group")
+    _print_shares(locations, "project")
+    windows = [
+        (location, name, host_ranges(window["hosts"]), window["from"], window["until"])
         for location, each in locations.items()
-        for name, project in each.get("projects", {}).items()
-        for quota in [project.get("quota", {})]
+        for name, window in each.get("maintenance", {}).items()
     ]
     reservations = [
         (location, name, terms["project"], host_ranges(terms["hosts"]), terms.get("from"), terms.get("until"))
         for location, each in locations.items()
         for name, terms in each.get("reservations", {}).items()
     ]
-    print_further_table(["LOCATION", "PROJECT", "WEIGHT", "QUOTA"], projects)
     print_further_table(["LOCATION", "RESERVATION", "PROJECT", "HOSTS", "FROM", "UNTIL"], reservations)
+    print_further_table(["LOCATION", "MAINTENANCE", "HOSTS", "FROM", "UNTIL"], windows)
 
 
-def _free_chips(host: HostView) -> int:
-    """At least: a chip that is drained may also be held."""
-    return max(0, host.chips - host.held_chips - len(host.drained_chips)) if host.state is HostState.UP else 0
+def _by_pool(chips: dict[str, int]) -> str:
+    return ", ".join(f"{pool}: {most}" for pool, most in chips.items())
+
+
+def _rules(project: dict[str, Any]) -> str:
+    own = project.get("perOwner", {})
+    rules = [
+        "spotQuota" in project and f"spot {_by_pool(project['spotQuota'])}",
+        "maxPriority" in project and f"priority up to {project['maxPriority']}",
+        project.get("shareBetweenOwners") and "shared between owners",
+        project.get("ownersOnly") and "owners only",
+        "chips" in own and f"each owner {_by_pool(own['chips'])}",
+        *(f"{own[state]} {state} each" for state in ("running", "queued") if state in own),
+    ]
+    return "; ".join(rule for rule in rules if rule)
+
+
+def _print_shares(locations: dict[str, Any], kind: str) -> None:
+    """The last two columns are there only if something is in them."""
+    rows = [
+        (at, name, f"{terms['weight']:g}", _by_pool(terms.get("quota", {})), terms.get("group"), _rules(terms))
+        for at, each in locations.items()
+        for name, terms in each.get(f"{kind}s", {}).items()
+    ]
+    headers = ["LOCATION", kind.upper(), "WEIGHT", "QUOTA", "IN GROUP", "RULES"]
+    shown = [column for column in range(len(headers)) if column < 4 or any(row[column] for row in rows)]
+    print_further_table([headers[column] for column in shown], [[row[column] for column in shown] for row in rows])
 
 
 def _print_pools(locations: dict[str, Any], hosts: Sequence[HostView]) -> None:
@@ -58,7 +84,7 @@ def _print_pools(locations: dict[str, Any], hosts: Sequence[HostView]) -> None:
     for location, each in locations.items():
         for name, pool in each["pools"].items():
             own = [host for host in hosts if (host.location, host.pool) == (location, name)]
-            counts = sum(h.chips for h in own), sum(h.held_chips for h in own), sum(map(_free_chips, own))
+            counts = sum(h.chips for h in own), sum(h.held_chips for h in own), sum(h.free_chips for h in own)
             driver = pool["driver"]["kind"] + (f" ({pool['chip']})" if "chip" in pool else "")
             rows.append((location, name, driver, pool["chipsPerHost"], *counts, host_ranges(h.host for h in own)))
     print_table(["LOCATION", "POOL", "DRIVER", "PER HOST", "CHIPS", "HELD", "FREE", "HOSTS"], rows)
@@ -91,7 +117,7 @@ def import_(slurm_conf: Path, topology: Path | None, gres: Path | None, cpu_core
 @json_flag
 @with_client
 def apply(client: Client, file: Path, dry_run: bool, as_json: bool) -> None:
-    """Apply a fleet file to the locations that it names. It evicts nobody."""
+    """Apply a fleet file to the locations that it names. It evicts nobody, but lists what maintenance will end."""
     from sliceq.parsing.files import read_fleet_file
 
     note_no_effect("location", "project")
@@ -99,15 +125,36 @@ def apply(client: Client, file: Path, dry_run: bool, as_json: bool) -> None:
     applied = client.fleet().locations
     changes = fleet_changes(applied, wanted)
     locations = fleets_json(wanted)
+    has_windows = any(each.maintenance for each in wanted.values())  # an older status knows of none
+    ended = client.ended_by_maintenance({"locations": locations}) if has_windows else []
     if dry_run:
         _check_spares_work(client, applied, wanted)
     else:
         locations = client.apply_fleet({"locations": locations}).locations
     if as_json:
-        print_json({"locations": locations, "changes": changes})
+        print_json(
+            {
+                "locations": locations,
+                "changes": changes,
+                **({"endedByMaintenance": [each.model_dump(mode="json") for each in ended]} if has_windows else {}),
+            }
+        )
     else:
         verdict = "Nothing was applied." if dry_run else f"Applied to {', '.join(wanted)}."
         click.echo("\n".join([*map(printable, changes or ["No difference."]), verdict]))
+        _print_ended(ended, dry_run)
+
+
+def _print_ended(resources: Sequence[ResourceView], is_dry_run: bool) -> None:
+    rows = [
+        (f"{name.project}/{name.id}", each.owner, host_ranges(each.hosts), window.name, local_time(window.start))
+        for each in resources
+        for name, window in [(split_name(each.name), each.maintenance)]
+        if window
+    ]
+    if rows:
+        click.echo(f"\nMaintenance {'would' if is_dry_run else 'will'} end this work, if it still runs then:")
+        print_table(["REQUEST", "OWNER", "HOSTS", "WINDOW", "AT"], rows)
 
 
 def _check_spares_work(client: Client, applied: dict[str, Any], wanted: dict[str, Fleet]) -> None:

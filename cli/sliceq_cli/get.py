@@ -7,12 +7,13 @@ import click
 
 from sliceq import SliceqError, State
 from sliceq.client.connection import Connection, Json
-from sliceq.model.accelerators import node_types
+from sliceq.model.accelerators import node_types, type_name
 from sliceq.model.causes import is_preemption, why_words, with_cause
+from sliceq.model.lifecycle import OVER, QUEUED
 from sliceq.model.limits import MIB
 from sliceq.model.names import split_name
 from sliceq.model.times import span
-from sliceq_cli.job_words import command_words, counts_words, outcome_words
+from sliceq_cli.job_words import command_words, counts_words, duration_words, outcome_words
 from sliceq_cli.options import json_flag, with_connection
 from sliceq_cli.output import (
     Styled,
@@ -69,6 +70,7 @@ def _state(resource: Json) -> Styled:
 def _fields(resource: Json) -> dict[str, object]:
     tasks, job = resource.get("tasks"), resource.get("queuedResource", {}).get("job", {})
     error = (resource.get("error") or {}).get("message")
+    window = resource.get("maintenance")
     has_notice = is_preemption(resource.get("reason"), resource.get("cause"))
     awaited = [
         f"{split_name(each['name']).id} {_CONDITIONS.get(each['on'], each['on'])}"
@@ -88,13 +90,35 @@ def _fields(resource: Json) -> dict[str, object]:
         "Output": job.get("output"),
         "Errors to": job.get("error"),
         "Type": node_types(resource.get("pool") or "", resource.get("nodeChips", [])),
+        "Or": resource["state"] in QUEUED and _alternatives(resource),
         "Tier": resource.get("tier"),
+        "Borrowing": resource.get("borrowing") and "yes: it can be preempted until its quota has room",
+        "Paused": resource.get("paused")
+        and resource["state"] not in OVER
+        and "yes: `sliceq update --resume` lets it start",
         "Owner": resource.get("owner"),
         "Priority": resource.get("priority"),
         "Attempt": resource.get("attempt"),
+        "Checkpoint": _time(resource.get("checkpointTime")),
+        "Limit": resource.get("maxRunDuration") and duration_words(resource["maxRunDuration"]),
+        "Maintenance": window and f"{window['name']} ends it at {_time(window['from'])}",
         "Ends": _time(resource.get("endsAt")),
         "Notice ends" if has_notice else "Must stop by": _time(resource.get("deadline")),
     }
+
+
+def _alternatives(resource: Json) -> str:
+    """All that it asked for, but for the type that it stands in line as."""
+    asked = resource.get("queuedResource", {})
+    if not (others := asked.get("scheduling", {}).get("alternatives")):
+        return ""
+    first = {"acceleratorType": asked["tpu"]["nodeSpec"][0]["node"].get("acceleratorType")}
+    current = type_name(resource["pool"], resource["nodeChips"][0]).casefold()
+    return ", ".join(
+        each["acceleratorType"] + (f" after {duration_words(each['after'])}" if each.get("after") else "")
+        for each in (first, *others)
+        if (each["acceleratorType"] or current).casefold() != current
+    )
 
 
 def _deed(step: Json) -> str:

@@ -7,11 +7,10 @@ from typing import Any
 import click
 
 from sliceq import Client, HostState, HostView, SliceqError
-from sliceq.model.agents import machine_of
 from sliceq.model.causes import with_cause
 from sliceq.model.errors import quoted, some
 from sliceq.model.names import split_name
-from sliceq_cli.describe import drained_words, filters_in_words
+from sliceq_cli.describe import drained_words, filters_in_words, window_words
 from sliceq_cli.options import json_flag, note_no_effect, with_client
 from sliceq_cli.output import print_json, print_table, state_text
 
@@ -30,7 +29,9 @@ def _print_hosts(hosts: Sequence[HostView], as_json: bool) -> None:
         "LOCATION": [h.location for h in hosts],
         "POOL": [h.pool for h in hosts],
         "RACK": [h.rack for h in hosts],
-        "STATE": [state_text(h.state) for h in hosts],
+        "STATE": [
+            state_text("MAINTENANCE" if h.state is HostState.UP and not h.takes_work else h.state) for h in hosts
+        ],
         "HELD": [f"{h.held_chips}/{h.chips}" for h in hosts],
         "BY": [some([split_name(name).id for name in h.holders], 8) for h in hosts],
         "CONTAINMENT": [h.containment for h in hosts],
@@ -43,7 +44,8 @@ def _print_hosts(hosts: Sequence[HostView], as_json: bool) -> None:
 
 def _reason(host: HostView) -> str:
     drained = drained_words([each.model_dump() for each in host.drained_chips])
-    return "; ".join(filter(None, (with_cause(host.reason, host.cause), drained)))
+    window = window_words(host.maintenance) if host.maintenance else None
+    return "; ".join(filter(None, (with_cause(host.reason, host.cause), drained, window)))
 
 
 def _chips(_context: click.Context, _parameter: click.Parameter, text: str | None) -> list[int] | None:
@@ -87,10 +89,9 @@ def _add_command(verb: str, state: HostState, summary: str) -> None:
     @json_flag
     @with_client
     def command(client: Client, hosts: tuple[str, ...], as_json: bool, **details: Any) -> None:
-        from sliceq.parsing.hostlists import expand
+        from sliceq.parsing.hostlists import expand_with_cores
 
-        # A machine's cores in a `cpu` pool are a host of their own, whose name no fleet file has.
-        names = [name + each.removeprefix(machine_of(each)) for each in hosts for name in expand(machine_of(each))]
+        names = [name for each in hosts for name in expand_with_cores(each)]
         located = _locate(client, names)
         changed = [client.set_host(h, state, location=at, **details) for h, at in located.items()]
         _print_hosts(changed, as_json)

@@ -7,9 +7,15 @@ from collections import Counter
 from sliceq.client.connection import Json
 from sliceq.model.jobs import OutcomeStatus
 from sliceq.model.lifecycle import OVER
+from sliceq.model.times import span
 
 _FAILED = 1
 _SIGNAL_NAMES = {each.value: each.name for each in signal.Signals}
+
+
+def duration_words(text: str) -> str:
+    """Of the API's `5400s`."""
+    return span(float(text.removesuffix("s")))
 
 
 def command_words(job: Json) -> str:

@@ -22,6 +22,7 @@ _STYLES = {
     "ACCEPTED": "yellow",
     "WAITING_FOR_RESOURCES": "yellow",
     "DRAINING": "yellow",
+    "MAINTENANCE": "yellow",
     "SUSPENDING": "magenta",
     "FAILED": "red",
     "DOWN": "red",

@@ -14,7 +14,8 @@ def check_repeats(command: click.Command, arguments: list[str]) -> None:
     for flag in _repeated(command, arguments):
         if flag == "--type":
             problem = "--type (-t) is given more than once, but a request has one type"
-            raise click.UsageError(f"{problem}. Use --nodes for several slices, and --for for a time limit.")
+            cure = "Use --or for another that would do, --nodes for several slices, and --for for a time limit"
+            raise click.UsageError(f"{problem}. {cure}.")
         note(f"Note: {flag} is given more than once; the last one counts.")
 
 

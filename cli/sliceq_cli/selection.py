@@ -15,6 +15,8 @@ from sliceq_cli.output import note, print_json
 
 STATE = click.Choice([state.value for state in State], case_sensitive=False)
 
+Words = Callable[[ResourceView], str]
+
 mine_option = click.option("--mine", is_flag=True, help="Only your own requests.")
 states_option = click.option(
     "--state", "states", type=STATE, multiple=True, metavar="STATE", help="Only this state. Repeatable."
@@ -74,14 +76,20 @@ def act_on_each(act: Callable[[str], ResourceView], rounds: list[list[str]]) -> 
             yield from threads.map(lambda name: attempt(act, name), names)
 
 
-def report(resource: ResourceView, as_json: bool) -> None:
+def result_line(resource: ResourceView) -> str:
+    return one_line(resource) if resource.error else ending_line(resource)
+
+
+def report(resource: ResourceView, as_json: bool, words: Words = result_line) -> None:
     if as_json:
         print_json(resource.model_dump(mode="json"))
     else:
-        click.echo(one_line(resource) if resource.error else ending_line(resource))
+        click.echo(words(resource))
 
 
-def report_each(results: Iterable[ResourceView | SliceqError], as_json: bool) -> list[ResourceView]:
+def report_each(
+    results: Iterable[ResourceView | SliceqError], as_json: bool, words: Words = result_line
+) -> list[ResourceView]:
     """One that is refused keeps none of the others from being done. It exits with 1 at the end."""
     done, has_failure = [], False
     for result in results:
@@ -91,7 +99,7 @@ def report_each(results: Iterable[ResourceView | SliceqError], as_json: bool) ->
             continue
         done.append(result)
         if not as_json:
-            report(result, as_json)
+            report(result, as_json, words)
     if as_json:
         print_json({"queuedResources": [each.model_dump(mode="json") for each in done]})
     if has_failure:

@@ -1,14 +1,27 @@
 """The commands that act on requests that exist."""
 
 import uuid
+from collections.abc import Callable
 from typing import Any
 
 import click
 
 from sliceq import Client, ResourceView
-from sliceq_cli.options import Decorator, json_flag, request_id_option, together, with_client
-from sliceq_cli.selection import act_on_each, is_one, mine_option, report, report_each, select, states_option
+from sliceq_cli.describe import terms_line
+from sliceq_cli.options import Decorator, is_typed, json_flag, request_id_option, together, with_client
+from sliceq_cli.selection import (
+    Words,
+    act_on_each,
+    is_one,
+    mine_option,
+    report,
+    report_each,
+    result_line,
+    select,
+    states_option,
+)
 from sliceq_cli.slow_answers import patiently
+from sliceq_cli.time_types import Limit
 
 _MANY = "Without a NAME, --mine, --owner and --state choose. An array's name stands for all of its tasks."
 
@@ -25,7 +38,9 @@ def _on_one(verb: str, summary: str) -> click.Command:
     return command
 
 
-def _on_many(verb: str, summary: str, *options: Decorator) -> click.Command:
+def _on_many(
+    verb: str, summary: str, *options: Decorator, check: Callable[..., None] | None = None, words: Words = result_line
+) -> click.Command:
     @click.command(verb, help=f"{summary}\n\n{_MANY}")
     @click.argument("names", metavar="[NAME]...", nargs=-1)
     @together(*options, mine_option, states_option, request_id_option, json_flag)
@@ -45,15 +60,17 @@ def _on_many(verb: str, summary: str, *options: Decorator) -> click.Command:
             )
             return answer
 
+        if check:
+            check(**arguments)
         if is_one(names, mine, states):
-            report(send(names[0], request_id), as_json)
+            report(send(names[0], request_id), as_json, words)
             return
 
         def act(name: str) -> ResourceView:
             own_id = request_id and str(uuid.uuid5(uuid.NAMESPACE_URL, f"{request_id} {client.full_name(name)}"))
             return send(name, own_id)
 
-        report_each(act_on_each(act, select(client, names, mine, states, only_live=verb != "delete")), as_json)
+        report_each(act_on_each(act, select(client, names, mine, states, only_live=verb != "delete")), as_json, words)
 
     return command
 
@@ -67,6 +84,36 @@ delete = _on_many(
     "delete",
     "Remove a request's record, which frees its name.",
     click.option("--force", is_flag=True, help="Even if it holds chips."),
+)
+
+
+def _check_changes(
+    max_run: float | None, extend: float | None, priority: int | None, paused: bool | None, force: bool
+) -> None:
+    if (max_run is None and is_typed("max_run")) or (extend is None and is_typed("extend")):
+        raise click.UsageError("A run limit cannot be lifted; give a duration.")
+    if max_run is not None and extend is not None:
+        raise click.UsageError("--for and --extend exclude each other.")
+    if (max_run, extend, priority, paused) == (None,) * 4:
+        raise click.UsageError("Say what to change: --priority, --for, --extend, --pause or --resume.")
+    if force and max_run is None and extend is None:
+        raise click.UsageError("--force goes with --for or --extend.")
+
+
+update = _on_many(
+    "update",
+    "Change a request's priority or run limit, or pause it. It keeps its place and its chips.",
+    click.option("--priority", type=int, help="Higher goes first, within the project."),
+    click.option("--for", "max_run", type=Limit(), help="A new run limit, counted from ACTIVE."),
+    click.option("--extend", type=Limit(), help="Add this to its run limit."),
+    click.option(
+        "--pause/--resume", "paused", default=None, help="Keep it from starting, or let it. It stops nothing."
+    ),
+    click.option(
+        "--force", is_flag=True, help="For operators: a limit may pass the pool's maximum, and break promises."
+    ),
+    check=_check_changes,
+    words=terms_line,
 )
 requeue = _on_one("requeue", "End the attempt that is running, and queue the request again.")
 renew = _on_one("renew", "Send a request's heartbeat.")

@@ -105,6 +105,10 @@ def fleet() -> Dashboard:
     pools = "location, pool"
     lost = f"sum by (location) (rate(sliceq_preempted_chip_seconds_total{{{LOCATION}}}[1h]))"
     ended = f"max by (location, status) (rate(sliceq_jobs_ended_total{{{LOCATION}}}[$__rate_interval]))"
+    preempted = f"max by (location, cause) (rate(sliceq_preemptions_total{{{LOCATION}}}[1h]))"
+    shares = f"sum by (kind, share) {table('share_chips', POOL)}"
+    recent = f"sum by (location, pool, kind, share) {table('share_recent_chip_hours', POOL)}"
+    weights = f"max by (location, kind, share) {table('share_weight', LOCATION)}"
     return board(
         "sliceq-fleet",
         "fleet and projects",
@@ -112,7 +116,12 @@ def fleet() -> Dashboard:
         [
             figure("Chips", "All chips in the fleet.", chips(".+")),
             figure("In use", "Held, as a share of all chips.", f"{chips('held')} / {chips('.+')}", "percentunit"),
-            figure("Unavailable", "Unheld, and drained or on a host that is not UP.", chips("unavailable"), bad_from=1),
+            figure(
+                "Unavailable",
+                "Unheld, and drained, in maintenance or on a host that is not UP.",
+                chips("unavailable"),
+                bad_from=1,
+            ),
             figure("Idle", "Free chips that a waiting request could use, were it its turn.", f"sum{idle}"),
             stacked("Chips by state", "Held, free and unavailable.", {"{{state}}": chips(".+", "state")}),
             graph(
@@ -126,7 +135,7 @@ def fleet() -> Dashboard:
                 "Held from PROVISIONING to the end of teardown.",
                 {"{{project}} {{pool}}": f"sum by (project, pool) {held}"},
             ),
-            stacked("Chips by tier", "Only spot can be preempted.", {"{{tier}}": f"sum by (tier) {held}"}),
+            stacked("Chips by tier", "Borrowed chips count as on-demand here.", {"{{tier}}": f"sum by (tier) {held}"}),
             graph(
                 "Idle chips by pool",
                 "Free, while a request that fits and has quota waits: for a hold, or with backfill off.",
@@ -151,7 +160,28 @@ def fleet() -> Dashboard:
                 "Jobs ended a minute",
                 f"By outcome. An attempt that is tried again does not count. {EVERY_POOL}",
                 {"{{status}}": f"60 * sum by (status) ({ended})"},
-            ).span(24),
+            ),
+            stacked(
+                "Preemptions an hour",
+                f"TURN is for work that has had less, and `none` for a higher tier. {EVERY_POOL}",
+                {"{{cause}}": f"3600 * sum by (cause) ({preempted})"},
+            ),
+            graph("Chips by share", "A group counts all that is below it.", {"{{kind}} {{share}}": shares}),
+            graph(
+                "Recent use for weight",
+                "Faded chip-hours of all tiers, over weight. Siblings that both want more draw level.",
+                {"{{pool}} {{kind}} {{share}}": f"{recent} / on (location, kind, share) group_left () {weights}"},
+            ),
+            stacked(
+                "Borrowed chips",
+                "Held beyond a quota, and so open to preemption.",
+                {"{{project}} {{pool}}": f"sum by (project, pool) {table('borrowed_chips', POOL)}"},
+            ),
+            stacked(
+                "Hosts in maintenance",
+                "In a window of the fleet file. They raise no alert.",
+                {"{{location}} {{pool}}": f"sum by ({pools}) {table('maintenance_hosts', POOL)}"},
+            ),
         ],
     )
 

@@ -1,10 +1,16 @@
 """Sharing through a running system, as the client and the command line show it."""
 
+import json
+import re
 from datetime import UTC, datetime, timedelta
 
 import httpx
+from click.testing import CliRunner
 
+from sliceq_cli.main import cli
+from tests.integration.test_cli import User
 from tests.support.builders import location, pool
+from tests.support.processes import SLICEQ, sliceq
 
 
 def window(hosts, start, until):
@@ -46,3 +52,42 @@ def test_a_window_shows_on_its_hosts_and_on_the_work_that_it_will_end(system):
         None,
         ("fans", True),
     ]
+
+
+def test_a_researcher_changes_a_request_and_sees_who_is_next(system):
+    user = User(system)
+    user("create a --type gpu-16 --for 1h")
+    assert user("create b --type gpu-8 --array 0-1 --paused").stdout.startswith("b is ACCEPTED, paused")
+    assert user("update a --extend 30m").stdout.startswith("a is ACTIVE on h[1-2]; priority 0, limit 1h30m, ends ")
+    assert "priority 5" in user("update b --resume --priority 5").stdout
+    assert re.search(r"^b\[2\] .* WAITING_FOR_RESOURCES +[0-9.]+m?s ", user("list").stdout, re.M)
+    assert re.search(r"^vision +project +1 +- +16 +\S+ +2 +b-0 \(1\)$", user("share").stdout, re.M)
+    user.client.set_host("h1", "DRAINING", chips=[0])
+    assert user.client.hosts()[0].drained_chips[0].held
+
+
+def test_fleet_apply_lists_the_work_that_a_window_will_end(system, tmp_path):
+    user = User(system)
+    user("create endless --type gpu-4")
+    user.client.set_host("h1", "DRAINING", chips=[0, 7])
+    fleet = location({"gpu": pool(2)}, maintenance={"firmware": window("h1", 1, 2), "fans": window("h2", -1, 1)})
+    (tmp_path / "fleet").write_text(json.dumps({"locations": {user.client.location: fleet}}))
+    for flags in ("--dry-run", ""):
+        assert re.search(
+            r"^vision/endless .* h1 +firmware ", user(f"fleet apply {flags}", tmp_path / "fleet").stdout, re.M
+        )
+    assert "firmware ends it at" in user("get endless").stdout
+    assert re.search(r" 16 +4 +3 +h\[1-2\]$", user("fleet show").stdout, re.M)
+    assert re.search(r"^h2 .* MAINTENANCE .* maintenance fans until ", user("host list").stdout, re.M)
+
+
+def test_run_starts_its_command_once_for_a_request_id_and_lets_it_checkpoint(system, tmp_path):
+    client = system.add_location(location())
+    flags = "run", "--url", system.url, "-l", client.location, "-t", "gpu-1", "--id", "once", "--request-id", "1"
+    (script := tmp_path / "script").write_text(f"echo ran >> {tmp_path}/runs; {SLICEQ} checkpoint --json")
+    refused = CliRunner().invoke(cli, [*flags, "--", str(script)])
+    assert (refused.exit_code, refused.stderr) == (126, f"Error: {script}: Permission denied\n")
+    script.chmod(0o755)
+    assert "checkpointTime" in json.loads(sliceq(*flags, "--", script).stdout)
+    again = sliceq(*flags, "--", script)
+    assert (again.returncode, "not run again" in again.stderr, (tmp_path / "runs").read_text()) == (1, True, "ran\n")

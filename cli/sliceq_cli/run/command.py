@@ -7,23 +7,25 @@ import shlex
 import shutil
 import socket
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import click
 
-from sliceq import Client, Refused, ResourceView
+from sliceq import Client, Ended, Refused, ResourceView
 from sliceq.client.asking import Options
 from sliceq.client.fleet_views import hardware_of
 from sliceq.client.views import FleetView
-from sliceq.model.accelerators import parse_type
+from sliceq.model.accelerators import parse_type, type_name
 from sliceq.model.agents import machine_of
+from sliceq.model.errors import quoted
 from sliceq.model.names import split_name
 from sliceq.model.variables import variables_by_host
 from sliceq_cli.asking import after_options, ask_options, to_ask
 from sliceq_cli.describe import one_line
-from sliceq_cli.exported import exported_as_text
-from sliceq_cli.options import Duration, WithCommandLine, setting, with_client
+from sliceq_cli.exported import exported, exported_as_text
+from sliceq_cli.options import Duration, WithCommandLine, is_typed, request_id_option, setting, with_client
 from sliceq_cli.output import note
 from sliceq_cli.run import patience
 from sliceq_cli.run.job import Job
@@ -31,7 +33,7 @@ from sliceq_cli.run.remote import RemotePart
 from sliceq_cli.run.session import Interrupted, Session
 from sliceq_cli.usual_type import usual_type
 
-_NOT_FOUND = 127
+_NOT_RUNNABLE, _NOT_FOUND = 126, 127
 
 
 def _is_this_host(host: str) -> bool:
@@ -39,14 +41,38 @@ def _is_this_host(host: str) -> bool:
     return host.lower() in ("localhost", "127.0.0.1", here, here.partition(".")[0]) or host.startswith(f"{here}.")
 
 
-def _create(client: Client, name: str, accelerator_type: str, options: Options, stop_timeout: float) -> ResourceView:
+def _exit_unless_runnable(program: str) -> None:
+    """Before any wait for chips, and as a shell would."""
+    if shutil.which(program):
+        return
+    is_there = Path(program).exists() if "/" in program else shutil.which(program, os.F_OK)
+    problem = "Is a directory" if "/" in program and Path(program).is_dir() else "Permission denied"
+    note(f"Error: {program}: {problem if is_there else 'command not found'}")
+    sys.exit(_NOT_RUNNABLE if is_there else _NOT_FOUND)
+
+
+def _create_once(create: Callable[..., ResourceView], options: Options, request_id: str | None) -> ResourceView:
+    """No two runs ask for the same, so a repeat is refused, and cannot start CMD on the chips of the first."""
+    if request_id is None:
+        return create(options)
+    try:
+        return create({**options, "metadata": {**(options["metadata"] or {}), "run": secrets.token_hex(8)}})
+    except Refused as refused:
+        if not refused.message.startswith("requestId: ") or "was used" not in refused.message:
+            raise
+    raise Ended(f"--request-id {quoted(request_id)} has been used, so the command is not run again.")
+
+
+def _create(
+    client: Client, name: str, accelerator_type: str, stop_timeout: float, request_id: str | None, options: Options
+) -> ResourceView:
     with_timeout: Options = {**options, "stop_timeout": stop_timeout}
     try:
-        return client.create(name, accelerator_type, **with_timeout)
+        return client.create(name, accelerator_type, request_id=request_id, **with_timeout)
     except Refused as refused:
         if "scheduling.stopTimeout" not in refused.message:
             raise
-    return client.create(name, accelerator_type, **options)  # the system is at format 1
+    return client.create(name, accelerator_type, request_id=request_id, **options)  # the system is at format 1
 
 
 def _notice(fleet: FleetView, resource: ResourceView) -> float:
@@ -76,8 +102,16 @@ def _start_by_agents(
         job.parts.append(RemotePart(machine_of(host), functools.partial(start, rank=rank), mark, not each_host))
 
 
+def _way_to_sliceq() -> dict[str, str]:
+    """So that CMD can say `sliceq checkpoint`. What came by variables it inherits."""
+    given = click.get_current_context().params
+    typed = {f"SLICEQ_{flag.upper()}": str(given[flag]) for flag in ("url", "owner", "tls_ca") if is_typed(flag)}
+    return exported(typed)
+
+
 def _start(resource: ResourceView, command: tuple[str, ...], ssh: list[str] | None, job: Job) -> None:
     variables = variables_by_host(resource.name, resource.attempt, resource.pool or "", resource.placement)
+    variables = {host: own | _way_to_sliceq() for host, own in variables.items()}
     if ssh:
         for host in variables:
             job.start_on(host, ssh, command, variables[host])
@@ -99,6 +133,7 @@ def _start(resource: ResourceView, command: tuple[str, ...], ssh: list[str] | No
 )
 @setting("--heartbeat-timeout", type=Duration(), default="60s", help="If run dies, its request ends after this.")
 @click.option("--timeout", type=Duration(), help="Leave the queue after this long, with status 3.")
+@request_id_option
 @with_client
 def run(
     client: Client,
@@ -107,12 +142,14 @@ def run(
     each_host: bool,
     ssh: list[str],
     timeout: float | None,
+    request_id: str | None,
     **flags: Any,
 ) -> None:
     """Ask for chips, run CMD on them, and give them back. Exits as CMD does.
 
     CMD gets SLICEQ_HOSTS, the variables of torchrun, JAX, CUDA, ROCm and TPUs, and SIGTERM if the request
-    ends first; run then never exits 0. With --requeue, CMD starts again after a preemption or a lost host.
+    ends first; run then never exits 0. With --requeue or --resumable, CMD starts again after a preemption or a
+    lost host.
     In a pool with agents, CMD runs on the first host; in any other, here.
     """
     ssh_command = ssh if each_host else None
@@ -120,26 +157,30 @@ def run(
     flags["accelerator_type"] = flags["accelerator_type"] or usual_type(client, name)
     accelerator_type, options = to_ask(flags)
     fleet = client.fleet()
-    has_agents = _has_agents(fleet, name, accelerator_type)
-    if not has_agents and shutil.which(program := (ssh_command or command)[0]) is None:
-        note(f"Error: {program}: command not found")
-        sys.exit(_NOT_FOUND)
+    types = [accelerator_type, *(each if isinstance(each, str) else each[0] for each in options["alternatives"])]
+    if not all(_has_agents(fleet, name, each) for each in types):
+        _exit_unless_runnable((ssh_command or command)[0])
+    can_be_preempted = flags["spot"] or flags["borrow"] or flags["resumable"]
     session = Session(client)
-    created = _create(client, name, accelerator_type, options, patience.stop_timeout(heartbeat_timeout))
-    session.attach(created, heartbeat_timeout)
+    create = functools.partial(
+        _create, client, name, accelerator_type, patience.stop_timeout(heartbeat_timeout), request_id
+    )
+    session.attach(_create_once(create, options, request_id), heartbeat_timeout)
     attempt = 0
     try:
-        silence = patience.silence(heartbeat_timeout, _notice(fleet, created) if flags["spot"] else None)
         while True:
             session.wait_for_chips(attempt, timeout)
             attempt = session.resource.attempt
             note(f"sliceq: {one_line(session.resource)}")
-            if has_agents:
+            silence = patience.silence(
+                heartbeat_timeout, _notice(fleet, session.resource) if can_be_preempted else None
+            )
+            if _has_agents(fleet, name, type_name(session.resource.pool or "", 1)):
                 start = functools.partial(_start_by_agents, client, session.resource, command, each_host)
             else:
                 start = functools.partial(_start, session.resource, command, ssh_command)
             status = session.supervise(Job(silence), start)
-            if not (flags["requeue"] and session.was_displaced(attempt)):
+            if not ((flags["requeue"] or flags["resumable"]) and session.was_displaced(attempt)):
                 sys.exit(status)
             session.hand_over()
     except Interrupted as interrupted:

@@ -7,7 +7,18 @@ from sliceq.model.times import span
 from sliceq.simulation.recording import Recording, Rows
 from sliceq.simulation.summary import Summary
 
-_HEADERS = ["JOBS", "STARTED", "MEAN WAIT", "P99 WAIT", "MAX WAIT", "PREEMPTIONS", "CUT", "UNFINISHED"]
+_HEADERS = [
+    "JOBS",
+    "STARTED",
+    "MEAN WAIT",
+    "P99 WAIT",
+    "MAX WAIT",
+    "MEAN DELAY",
+    "MAX DELAY",
+    "PREEMPTIONS",
+    "CUT",
+    "UNFINISHED",
+]
 
 
 class Table(NamedTuple):
@@ -17,8 +28,10 @@ class Table(NamedTuple):
 
 def _row(name: str, figures: dict[str, float]) -> list[str]:
     waits = [span(figures[f"{kind}WaitSeconds"]) if figures["started"] else "-" for kind in ("mean", "p99", "max")]
+    has_done_some = figures["maxDelaySeconds"] or figures["jobs"] > figures["unfinished"] + figures["cut"]
+    delays = [span(figures[f"{kind}DelaySeconds"]) if has_done_some else "-" for kind in ("mean", "max")]
     mishaps = [f"{figures[kind]:,}" for kind in ("preemptions", "cut", "unfinished")]
-    return [name, f"{figures['jobs']:,}", f"{figures['started']:,}", *waits, *mishaps]
+    return [name, f"{figures['jobs']:,}", f"{figures['started']:,}", *waits, *delays, *mishaps]
 
 
 def _recorded(figures: dict[str, float]) -> list[str]:
@@ -70,10 +83,11 @@ def remarks_json(recording: Recording) -> dict[str, list[dict[str, object]]]:
 
 def headline(summary: Summary) -> str:
     totals = summary.totals()
-    _, jobs, started, mean, p99, longest, preemptions, cut, unfinished = _row("", totals)
+    _, jobs, started, mean, p99, longest, mean_delay, longest_delay, preemptions, cut, unfinished = _row("", totals)
     recorded = "Recorded: mean {}, p99 {}, longest {}. ".format(*_recorded(totals)) if "recorded" in totals else ""
     return (
         f"{started} of {jobs} jobs started. Wait: mean {mean}, p99 {p99}, longest {longest}. {recorded}"
+        f"Delay: mean {mean_delay}, longest {longest_delay}. "
         f"Utilization {totals['utilization']:.1%}. Preemptions: {preemptions}. Refused: {totals['refused']:,}. "
         f"Cut at their limit: {cut}. Never finished: {unfinished}."
     )

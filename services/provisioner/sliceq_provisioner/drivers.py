@@ -9,12 +9,15 @@ from typing import NamedTuple
 import structlog
 from prometheus_client import Counter
 
+from sliceq.core.state.location_state import NO_FLEET
 from sliceq.kafka.ownership import Ownership
 from sliceq.model.commands import Report
 from sliceq.model.fleet import CommandDriver, Fleet, SimulatedDriver
+from sliceq.model.maintenance import Calendar
 from sliceq.model.names import split_name
 from sliceq.model.resource import Action, Order, Resource
 from sliceq.model.times import SECOND
+from sliceq.runtime.clock import now
 from sliceq.simulation.driver import simulated_outcome
 from sliceq_provisioner.programs import ProgramRun
 
@@ -46,7 +49,7 @@ class Drivers:
         self._unfinished: dict[str, set[asyncio.Task[None]]] = {}
         """With those that are cancelled, but whose programs are not yet gone."""
 
-    def follow(self, name: str, resource: Resource | None) -> None:
+    def follow(self, name: str, resource: Resource | None, fleet: Fleet = NO_FLEET) -> None:
         """Brings the work on a request in line with its committed record."""
         order = resource.order if resource and not resource.progress else None  # agents fetch their own
         current = self._work.get(name)
@@ -57,7 +60,7 @@ class Drivers:
             current.task.cancel()
         if resource and order:
             unfinished = self._unfinished.setdefault(name, set())
-            task = asyncio.create_task(self._carry_out(resource, order, earlier=list(unfinished)))
+            task = asyncio.create_task(self._carry_out(resource, order, fleet, earlier=list(unfinished)))
             unfinished.add(task)
             task.add_done_callback(partial(self._forget, name))
             self._work[name] = _Work(order, task)
@@ -74,7 +77,9 @@ class Drivers:
         if not self._unfinished[name]:
             del self._unfinished[name]
 
-    async def _carry_out(self, resource: Resource, order: Order, earlier: list[asyncio.Task[None]]) -> None:
+    async def _carry_out(
+        self, resource: Resource, order: Order, fleet: Fleet, earlier: list[asyncio.Task[None]]
+    ) -> None:
         try:
             if earlier:
                 await asyncio.wait(earlier)  # a stop must not overtake the start that it undoes
@@ -83,7 +88,8 @@ class Drivers:
             self._deliver(error)
             return
         if report.failed_hosts:
-            FAILURES.labels(split_name(resource.name).location, resource.spec.pool, order.action).inc()
+            if not Calendar(fleet).closed(now()).issuperset(report.failed_hosts):  # those may well be switched off
+                FAILURES.labels(split_name(resource.name).location, resource.spec.pool, order.action).inc()
             _log.warning("driver failed", name=resource.name, action=order.action, cause=report.public_message)
         self._deliver(report)
 

@@ -114,7 +114,8 @@ class Provisioner(Processor):
     def _act_on(self, changes: Changes, events: list[Event], seqs: dict[str, int]) -> None:
         for key, record in changes.items():
             if key.kind is Kind.RESOURCE:
-                self._drivers.follow(key.id, record if isinstance(record, Resource) else None)
+                fleet = self._shard.locations[key.location].fleet
+                self._drivers.follow(key.id, record if isinstance(record, Resource) else None, fleet)
             elif isinstance(record, Fleet):
                 OWNED.labels(key.location).set(1)
                 LOST.labels(key.location)

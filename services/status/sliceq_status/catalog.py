@@ -122,6 +122,7 @@ class Catalog:
         fleet, calendar, time = self.fleet(location), self._terms[location].calendar, now()
         placed = [resource for resource in self.resources(location) if resource.placement]
         held, holders = held_by_host(placed), defaultdict(list)
+        in_use = {(part.host, chip) for resource in placed for part in resource.placement for chip in part.chips}
         for resource in placed:
             for host in hosts_in(resource.placement):
                 holders[host].append(resource.name)
@@ -139,7 +140,9 @@ class Catalog:
                 held_chips=held[host],
                 holders=holders[host],
                 drained_chips=[
-                    DrainedChipView(chip=each.chip, reason=each.reason, cause=each.cause)
+                    DrainedChipView(
+                        chip=each.chip, reason=each.reason, cause=each.cause, held=(host, each.chip) in in_use
+                    )
                     for each in self.drained(location, host)
                 ],
                 containment=agent.containment if agent else None,

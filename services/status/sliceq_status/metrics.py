@@ -17,7 +17,7 @@ from prometheus_client.registry import Collector
 from sliceq.core.state.timing import driver_times
 from sliceq.explain.reasons import Overview
 from sliceq.model.agents import DrainedChips
-from sliceq.model.causes import Cause
+from sliceq.model.causes import Cause, is_preemption
 from sliceq.model.chip_counts import count_chips, drained_and_unheld, held_by_host
 from sliceq.model.cloudevents import decode_envelope, location_of
 from sliceq.model.events import StateChanged
@@ -25,8 +25,10 @@ from sliceq.model.fleet import CommandDriver, Fleet, HostState, HostStatus
 from sliceq.model.jobs import OutcomeStatus
 from sliceq.model.lifecycle import FINISHED, QUEUED, State
 from sliceq.model.lifecycle import TRANSITIONS as LEGAL_TRANSITIONS
+from sliceq.model.maintenance import Calendar
 from sliceq.model.records import Changes
 from sliceq.model.resource import Resource, Tier
+from sliceq.model.shares import Usage
 from sliceq.model.times import SECOND, Millis, from_seconds
 from sliceq.model.value import Value
 from sliceq.model.waiting import WaitReason
@@ -34,6 +36,7 @@ from sliceq.runtime.clock import now
 from sliceq_status.catalog import Catalog
 from sliceq_status.event_feed import EventFeed
 from sliceq_status.insights import Insights
+from sliceq_status.share_metrics import Samples, share_samples
 
 _BUCKETS = (0.001, 0.005, 0.025, 0.1, 0.5, 1, 2.5, 5, 15, 30, 60, 120, 300, 900, 1800, 3600)
 _HOURS = (3, 6, 12, 24, 72, 168)
@@ -45,7 +48,9 @@ TRANSITIONS = Histogram(
     buckets=(*_BUCKETS, *(hours * 3600 for hours in _HOURS)),
 )
 JOBS_ENDED = CounterMetric("sliceq_jobs_ended", "Jobs that have ended, by their outcome", ["location", "status"])
+PREEMPTIONS = CounterMetric("sliceq_preemptions", "Attempts that were given notice, by cause", ["location", "cause"])
 
+_SHARE_LABELS = ["location", "pool", "tier", "kind", "share"]
 _GAUGES = {
     "sliceq_queue_depth": ("Requests ACCEPTED or WAITING_FOR_RESOURCES", ["location", "pool", "tier"]),
     "sliceq_resources": ("Requests in each state", ["location", "state"]),
@@ -54,6 +59,11 @@ _GAUGES = {
     "sliceq_hosts": ("Hosts in each state, by its cause", ["location", "pool", "state", "cause"]),
     "sliceq_drained_chips": ("Chips that are drained on their own, by cause", ["location", "pool", "cause"]),
     "sliceq_project_chips": ("Chips held by each project", ["location", "project", "pool", "tier"]),
+    "sliceq_borrowed_chips": ("Chips that each project holds beyond its quota", ["location", "project", "pool"]),
+    "sliceq_share_chips": ("Chips held by each group and project", _SHARE_LABELS),
+    "sliceq_share_recent_chip_hours": ("Their use, faded by the half-life", _SHARE_LABELS),
+    "sliceq_share_weight": ("Their weights among their siblings", ["location", "kind", "share"]),
+    "sliceq_maintenance_hosts": ("Hosts in a maintenance window", ["location", "pool"]),
     "sliceq_idle_chips": ("Free chips open to a waiting request that would fit now", ["location", "pool"]),
     "sliceq_waiting_requests": ("Waiting requests, by the reason for which they wait", ["location", "pool", "reason"]),
     "sliceq_overdue_seconds": ("The longest stay past the driver's time limit", ["location", "pool", "state"]),
@@ -63,6 +73,7 @@ _GAUGES = {
 _DRIVEN = (State.PROVISIONING, State.SUSPENDING)
 _NO_CAUSE = "none"
 """Prometheus drops a label that is empty."""
+_UP = HostStatus(HostState.UP)
 _OF_AGENTS = (
     (HostState.DOWN, Cause.NO_AGENT),
     (HostState.DOWN, Cause.AGENT_SILENT),
@@ -70,8 +81,6 @@ _OF_AGENTS = (
     (HostState.DRAINING, Cause.CHIPS_MISSING),
     (HostState.DRAINING, Cause.HEALTH_CHECK),
 )
-
-Samples = dict[str, dict[tuple[str, ...], float]]
 
 
 class _Ending(Value, frozen=True):
@@ -85,6 +94,8 @@ class _Stay(Value, frozen=True, kw_only=True):
     to: str
     elapsed_millis: Millis | None = None
     outcome: _Ending | None = None
+    reason: str | None = None
+    cause: str | None = None
 
 
 _decode_stay = msgspec.json.Decoder(_Stay).decode
@@ -100,6 +111,8 @@ async def observe_transitions(feed: EventFeed) -> None:
                 histogram(location_of(envelope), stay.source, stay.to).observe(stay.elapsed_millis / SECOND)
                 if stay.outcome and stay.to in FINISHED:
                     JOBS_ENDED.labels(location_of(envelope), stay.outcome.status).inc()
+                if stay.to == State.SUSPENDING and is_preemption(stay.reason, stay.cause):
+                    PREEMPTIONS.labels(location_of(envelope), stay.cause or _NO_CAUSE).inc()
 
 
 class _Snapshot(NamedTuple):
@@ -149,6 +162,8 @@ def _families(snapshots: list[_Snapshot], now: Millis) -> list[GaugeMetricFamily
         not_up = {key.id: record for key, record in each.records.items() if isinstance(record, HostStatus)}
         drained = {key.id: record for key, record in each.records.items() if isinstance(record, DrainedChips)}
         samples = location_samples(each.fleet, resources, not_up, drained, now)
+        usage = {key.id: record for key, record in each.records.items() if isinstance(record, Usage)}
+        samples |= share_samples(each.fleet, resources, usage, now)
         if each.overview:
             samples |= reason_samples(each.overview)
         samples["sliceq_table_seq"] = {(): each.seq}
@@ -165,6 +180,8 @@ def _start_counts_at_zero(location: str) -> None:
             TRANSITIONS.labels(location, source, target)
     for status in OutcomeStatus:
         JOBS_ENDED.labels(location, status)
+    for cause in (_NO_CAUSE, Cause.TURN, Cause.MAINTENANCE):
+        PREEMPTIONS.labels(location, cause)
 
 
 def location_samples(
@@ -174,11 +191,12 @@ def location_samples(
     drained: dict[str, DrainedChips],
     now: Millis,
 ) -> Samples:
+    closed = Calendar(fleet).closed(now)
     return (
         _queue_samples(fleet, resources, now)
-        | _overdue_samples(fleet, resources, now)
-        | _chip_samples(fleet, resources, not_up, drained)
-        | _host_samples(fleet, not_up, drained)
+        | _overdue_samples(fleet, resources, closed, now)
+        | _chip_samples(fleet, resources, {*not_up, *closed}, drained)
+        | _host_samples(fleet, not_up, drained, closed)
     )
 
 
@@ -202,10 +220,10 @@ def _queue_samples(fleet: Fleet, resources: list[Resource], now: Millis) -> Samp
     }
 
 
-def _overdue_samples(fleet: Fleet, resources: list[Resource], now: Millis) -> Samples:
+def _overdue_samples(fleet: Fleet, resources: list[Resource], closed: set[str], now: Millis) -> Samples:
     overdue: dict[tuple[str, ...], float] = dict.fromkeys(product(fleet.pools, _DRIVEN), 0)
     for resource in resources:
-        if resource.state in _DRIVEN:
+        if resource.state in _DRIVEN and closed.isdisjoint(part.host for part in resource.placement):
             key = resource.spec.pool, resource.state
             overdue[key] = max(overdue.get(key, 0), (now - _due(resource)) / SECOND)
     return {"sliceq_overdue_seconds": overdue}
@@ -221,7 +239,7 @@ def _due(resource: Resource) -> Millis:
 
 
 def _chip_samples(
-    fleet: Fleet, resources: list[Resource], not_up: dict[str, HostStatus], drained: dict[str, DrainedChips]
+    fleet: Fleet, resources: list[Resource], not_up: set[str], drained: dict[str, DrainedChips]
 ) -> Samples:
     held, idle = held_by_host(resources), drained_and_unheld(drained, resources)
     by_project: dict[tuple[str, ...], float] = {}
@@ -235,15 +253,24 @@ def _chip_samples(
     return {"sliceq_chips": chips, "sliceq_project_chips": by_project}
 
 
-def _host_samples(fleet: Fleet, not_up: dict[str, HostStatus], drained: dict[str, DrainedChips]) -> Samples:
+def _host_samples(
+    fleet: Fleet, not_up: dict[str, HostStatus], drained: dict[str, DrainedChips], closed: set[str]
+) -> Samples:
+    """Whatever is wrong with a host in maintenance has that as its cause, so that no alert takes it up."""
     hosts: Counter[tuple[str, ...]] = Counter()
     chips: Counter[tuple[str, ...]] = Counter()
     for name, pool in fleet.pools.items():
         hosts.update({(name, *key): 0 for key in ((HostState.UP, _NO_CAUSE), *(_OF_AGENTS if pool.has_agents else ()))})
         chips[name, _NO_CAUSE] = 0
         for host in pool.hosts:
-            status = not_up.get(host)
-            hosts[(name, status.state, status.cause or _NO_CAUSE) if status else (name, HostState.UP, _NO_CAUSE)] += 1
+            status, excuse = not_up.get(host, _UP), Cause.MAINTENANCE if host in closed else None
+            hosts[name, status.state, excuse or status.cause or _NO_CAUSE] += 1
             if host in drained:
-                chips.update((name, each.cause or _NO_CAUSE) for each in drained[host].chips)
-    return {"sliceq_hosts": dict(hosts), "sliceq_drained_chips": dict(chips)}
+                chips.update((name, excuse or each.cause or _NO_CAUSE) for each in drained[host].chips)
+    return {
+        "sliceq_hosts": dict(hosts),
+        "sliceq_drained_chips": dict(chips),
+        "sliceq_maintenance_hosts": {
+            (name,): len(closed.intersection(pool.hosts)) for name, pool in fleet.pools.items()
+        },
+    }

@@ -161,6 +161,7 @@ class DrainedChipView(View):
     chip: int
     reason: str | None = None
     cause: OptionalCause = None
+    held: bool = _unless_empty(False, "Work still has it")
 
 
 class HostView(View):
@@ -178,6 +179,15 @@ class HostView(View):
     drained_chips: list[DrainedChipView] = _unless_empty([], "They keep their work, and take no more")
     containment: str | None = _unless_empty(None, "How its agent keeps track of a job's processes")
     maintenance: MaintenanceView | None = _unless_empty(None, "The window in force or next. It leaves `state` alone")
+
+    @property
+    def takes_work(self) -> bool:
+        return self.state is HostState.UP and not (self.maintenance and self.maintenance.in_force)
+
+    @property
+    def free_chips(self) -> int:
+        idle_and_drained = sum(not each.held for each in self.drained_chips)
+        return max(0, self.chips - self.held_chips - idle_and_drained) if self.takes_work else 0
 
 
 class HostList(View):

@@ -1,11 +1,12 @@
 """Who held which chips, and when."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from sliceq.core.index.location import Location
-from sliceq.model.events import Event, StateChanged
+from sliceq.model.events import Event, FleetApplied, StateChanged
+from sliceq.model.fleet import Fleet
 from sliceq.model.lifecycle import ALLOCATED, State
 from sliceq.model.names import split_name
 from sliceq.model.resource import Resource, chips_by_host
@@ -24,6 +25,9 @@ class Tenure(NamedTuple):
     chips: list[int]
     start: Millis
     until: Millis | None
+    groups: list[str]
+    """From the root down. They and the pool's `cost` are those of its start."""
+    cost: float
 
 
 class Audit:
@@ -31,28 +35,32 @@ class Audit:
 
     def __init__(self, take: Callable[[Tenure], None]) -> None:
         self.last_time: Millis = 0
+        self.known: dict[str, set[str]] = {"location": set(), "host": set(), "group": set()}
+        """The names that any fleet has had."""
         self._take = take
-        self._open: dict[str, Resource] = {}
+        self._open: dict[str, tuple[Resource, Fleet]] = {}
 
     def observe(self, event: Event, location: Location) -> None:
         self.last_time = max(self.last_time, event.time)
-        if isinstance(fact := event.data, StateChanged):
+        if isinstance(fact := event.data, FleetApplied):
+            self.known["location"].add(event.location)
+            self.known["host"].update(fact.fleet.pool_of_hosts())
+            self.known["group"].update(fact.fleet.groups)
+        elif isinstance(fact, StateChanged):
             if fact.to is State.PROVISIONING:
-                self._open[event.subject] = location.resources[event.subject]
+                self._open[event.subject] = location.resources[event.subject], location.fleet
             elif fact.source in ALLOCATED and fact.to not in ALLOCATED:
-                self._close(self._open.pop(event.subject), event.time)
+                self._close(*self._open.pop(event.subject), event.time)
 
     def finish(self) -> None:
-        for resource in self._open.values():
-            self._close(resource, None)
+        for resource, fleet in self._open.values():
+            self._close(resource, fleet, None)
 
-    def _close(self, held: Resource, until: Millis | None) -> None:
+    def _close(self, held: Resource, fleet: Fleet, until: Millis | None) -> None:
+        who, pool = (held.name, held.project, held.owner), held.spec.pool
+        terms = fleet.groups_above(held.project), fleet.pools[pool].cost
         for host, chips in chips_by_host(held.placement).items():
-            self._take(
-                Tenure(
-                    held.name, held.project, held.owner, held.spec.tier, held.spec.pool, host, chips, held.since, until
-                )
-            )
+            self._take(Tenure(*who, held.spec.tier, pool, host, chips, held.since, until, *terms))
 
 
 class Period(NamedTuple):
@@ -65,29 +73,36 @@ class Period(NamedTuple):
 
 
 class ChipHours:
-    """Chip-hours within a period, by project, owner, tier and pool. One pool's hours are not another's."""
+    """Chip-hours within a period, and their cost, for each combination of the values of `keys`."""
 
-    def __init__(self, period: Period) -> None:
+    def __init__(self, period: Period, keys: Sequence[str]) -> None:
         self._period = period
-        self._chip_millis: Counter[tuple[str, ...]] = Counter()
+        self._keys = keys
+        self._chip_millis: dict[tuple[str, ...], Counter[float]] = {}
+        """By the cost of a chip-hour."""
 
     def add(self, tenure: Tenure, now: Millis) -> None:
         """A tenure that has not ended counts up to `now`."""
         start = max(tenure.start, self._period.start or 0)
         end = now if tenure.until is None else tenure.until
         end = end if self._period.until is None else min(end, self._period.until)
-        key = tenure.project, tenure.owner or "", tenure.tier, split_name(tenure.name).location, tenure.pool
-        self._chip_millis[key] += len(tenure.chips) * max(0, end - start)
+        values = {
+            "project": tenure.project,
+            "owner": tenure.owner or "",
+            "tier": tenure.tier,
+            "location": split_name(tenure.name).location,
+            "pool": tenure.pool,
+            "group": tenure.groups[-1] if tenure.groups else "",
+        }
+        by_cost = self._chip_millis.setdefault(tuple(values[key] for key in self._keys), Counter())
+        by_cost[tenure.cost] += len(tenure.chips) * max(0, end - start)
 
     def rows(self) -> list[dict[str, object]]:
         return [
             {
-                "project": project,
-                "owner": owner or None,
-                "tier": tier,
-                "chipHours": round(millis / HOUR, 6),
-                "location": location,
-                "pool": pool,
+                **{key: value or None for key, value in zip(self._keys, values, strict=True)},
+                "chipHours": round(by_cost.total() / HOUR, 6),
+                "cost": round(sum(cost * millis for cost, millis in by_cost.items()) / HOUR, 6),
             }
-            for (project, owner, tier, location, pool), millis in sorted(self._chip_millis.items())
+            for values, by_cost in sorted(self._chip_millis.items())
         ]

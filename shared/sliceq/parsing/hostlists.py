@@ -6,6 +6,7 @@ import re
 from collections.abc import Sequence
 
 from sliceq.model import limits
+from sliceq.model.agents import machine_of
 from sliceq.model.errors import quoted
 from sliceq.parsing.documents import Invalid
 from sliceq.parsing.host_ranges import compact
@@ -70,6 +71,13 @@ def expand(text: str) -> list[str]:
     if count(text) > limits.HOSTS_PER_FLEET:
         raise Invalid((), f"{quoted(text)} is past the limit of {limits.HOSTS_PER_FLEET} hosts")
     return [host for term in _terms(text) for host in _expand_term(term)]
+
+
+def expand_with_cores(text: str) -> list[str]:
+    """A machine's cores in a `cpu` pool are a host of their own, whose name no fleet file has."""
+    return [
+        name + term.removeprefix(machine_of(term)) for term in _TERM.findall(text) for name in expand(machine_of(term))
+    ]
 
 
 def abridged(hosts: Sequence[str]) -> str:

@@ -7,6 +7,7 @@ command's chips is gone or stopped, and the command is killed.
 
 import contextlib
 import ctypes
+import errno
 import json
 import os
 import select
@@ -68,7 +69,13 @@ def _start(order: Any, is_remote: bool) -> "subprocess.Popen[bytes]":
             environment[b"PWD"] = _from_wire(order["folder"])
     command = [_from_wire(word) for word in order["command"]]
     stdin = subprocess.DEVNULL if is_remote else None
-    return subprocess.Popen(command, env=environment, stdin=stdin, start_new_session=True)
+    try:
+        return subprocess.Popen(command, env=environment, stdin=stdin, start_new_session=True)
+    except OSError as error:
+        if error.errno != errno.ENOEXEC:
+            raise
+    by_shell = [b"/bin/sh", b"-c", b'exec "$0" "$@"', *command]  # it runs a script that has no #! line
+    return subprocess.Popen(by_shell, env=environment, stdin=stdin, start_new_session=True)
 
 
 def _signal(group: int, number: int) -> None:
@@ -126,7 +133,7 @@ def _keep(orders: _Orders, is_remote: bool) -> int:
         command = _start(order, is_remote)
     except OSError as error:
         os.write(2, _from_wire(f"sliceq: cannot run {order['command'][0]}: {error.strerror}\n"))
-        return 1
+        return 127 if error.errno == errno.ENOENT else 126
     try:
         return _watch(command.pid, orders)
     finally:

@@ -48,6 +48,13 @@ def test_a_script_gets_its_arguments_and_is_removed_after(status, first_line):
     assert not Path(path).parent.exists()
 
 
+def test_a_program_with_no_first_line_is_run_by_a_shell(status, tmp_path):
+    (tmp_path / "script").write_text('echo "$1"\n')
+    (tmp_path / "script").chmod(0o755)
+    status.run(each := work(None, {"command": (str(tmp_path / "script"), "a b")}))
+    assert status.log(each) == "a b\n"
+
+
 def test_variables_larger_than_a_socket_takes_arrive(status):
     status.run(each := work("echo ${#V9}", {"env": {f"V{number}": "x" * 90_000 for number in range(10)}}))
     assert status.log(each) == "90000\n"

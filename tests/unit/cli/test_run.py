@@ -56,3 +56,13 @@ def test_credentials_and_this_logins_own_variables_stay_here():
 
 def test_lines_come_whole_however_they_were_cut():
     assert list(relay.lines([b"a", b"b\nc\r\n5%\r", b"end"])) == [b"ab\n", b"c\r\n", b"5%\r", b"end\n"]
+
+
+@pytest.mark.parametrize(("mode", "status"), [(0o755, 7), (0o644, 126), (None, 127)])
+def test_a_script_with_no_first_line_ends_as_it_would_in_a_shell(tmp_path, mode, status):
+    if mode:
+        (tmp_path / "script").write_text('exit "$1"\n')
+        (tmp_path / "script").chmod(mode)
+    job = Job(silence=20)
+    job.start_here([str(tmp_path / "script"), "7"], {})
+    assert eventually(job.parts[0].status) == status

@@ -130,3 +130,34 @@ def test_a_typed_kafka_port_beats_the_variable_that_names_a_cluster(monkeypatch,
         "up", f"--fleet f --data d {flags}".split(), click.Context(cli, **cli.context_settings)
     ) as context:
         assert stack_kafka(context.params["kafka"]) == kafka
+
+
+@pytest.mark.parametrize(
+    ("waits", "alternatives"),
+    [
+        ([], ["a100-8", "v100-16"]),
+        (["10m"], [("a100-8", 600), ("v100-16", 600)]),
+        (["0s", "1h"], ["a100-8", ("v100-16", HOUR)]),
+    ],
+)
+def test_or_after_is_for_all_alternatives_or_for_each(waits, alternatives):
+    flags = [word for wait in waits for word in ("--or-after", wait)]
+    assert ask("--or", "a100:8", "--or", "v100-16", *flags)[0]["alternatives"] == alternatives
+
+
+@pytest.mark.parametrize(
+    ("line", "words"),
+    [
+        ("create a -t gpu-1 --or-after 1m", "goes with --or"),
+        ("create a -t gpu-1 --or b-1 --or-after 1m --or-after 2m", "one for each"),
+        ("create a -t gpu-1 --borrow --spot", "--borrow excludes"),
+        ("update a", "Say what to change"),
+        ("update a --for UNLIMITED", "cannot be lifted"),
+        ("update a --for 1h --extend 1h", "exclude each other"),
+        ("update a --pause --force", "--force goes with"),
+        ("checkpoint", "Give a NAME"),
+    ],
+)
+def test_flags_for_sharing_that_make_no_sense_are_wrong_usage(line, words):
+    result = CliRunner().invoke(cli, line.split(), env={"SLICEQ_NAME": None}, catch_exceptions=False)
+    assert (result.exit_code, words in result.stderr) == (2, True)

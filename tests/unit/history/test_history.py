@@ -9,10 +9,11 @@ import pytest
 from click.testing import CliRunner
 
 from sliceq import SliceqError
-from sliceq.client.views import resource_view
+from sliceq.client.views import EventView, resource_view
 from sliceq.history.comparison import Comparison
 from sliceq.history.replay import Replay
 from sliceq.model.records import Key, Kind
+from sliceq_cli.describe import event_line
 from sliceq_cli.main import cli
 from sliceq_cli.time_types import PastTime
 from tests.support.builders import create, location, name_of, pool
@@ -50,7 +51,7 @@ def test_until_shows_the_queue_and_fleet_as_they_were(run):
     assert states("--until", "1970-01-01T00:59:59Z") == (["ACTIVE", *["WAITING_FOR_RESOURCES"] * 2], [])
     assert states() == (["SUSPENDED", "SUSPENDED", "ACTIVE"], ["h2"])
     rows = [line.split() for line in run("replay", "--until", "1970-01-01T01:30:00Z").stdout.splitlines()]
-    assert ["lab", "gpu", "16", "6", "h[1-2]"] in rows
+    assert ["lab", "gpu", "16", "6", "10", "h[1-2]"] in rows
     assert ["second", "speech", "gpu-2", "ACTIVE", "30m", "h1"] in rows
 
 
@@ -155,9 +156,9 @@ def test_audit_says_who_held_a_host_at_an_instant(run, lab):
 def test_usage_counts_chip_hours_within_the_period_and_keeps_text_from_being_a_formula(run):
     result = run("audit", "--usage", "--csv", "--since", "1970-01-01T00:30:00Z")
     assert list(csv.reader(result.stdout.splitlines())) == [
-        ["project", "owner", "tier", "chipHours", "location", "pool"],
-        ["speech", "", "on-demand", str(2 * 3.0 + 4 * 4), "lab", "gpu"],
-        ["vision", "'=1+1", "on-demand", "8.0", "lab", "gpu"],
+        ["project", "owner", "tier", "chipHours", "location", "pool", "group", "cost"],
+        ["speech", "", "on-demand", str(2 * 3.0 + 4 * 4), "lab", "gpu", "", "22.0"],
+        ["vision", "'=1+1", "on-demand", "8.0", "lab", "gpu", "", "8.0"],
     ]
 
 
@@ -234,3 +235,65 @@ def test_a_range_is_picked_by_time_project_and_name_and_must_be_whole(run, lab):
 def test_flags_that_do_not_go_together_are_wrong_usage(run):
     for flags in (["--verify", "--rebuild-state"], ["--rebuild-state", "--until", "now"], ["--project", "vision"]):
         assert run("replay", *flags).exit_code == 2
+
+
+@pytest.mark.parametrize("hosts", ["h[1-2]", "h1,h2", "h2, h1"])
+def test_audit_takes_a_list_of_hosts(run, hosts):
+    rows = json.loads(run("audit", "--json", "--host", hosts, "--at", "1970-01-01T00:10:00Z").stdout)
+    assert [row["host"] for row in rows] == ["h1", "h2"]
+
+
+@pytest.mark.parametrize(
+    ("kind", "typed", "named"), [("host", "h[1-3]", "h3"), ("location", "x", "x"), ("group", "x", "x")]
+)
+def test_audit_refuses_what_no_fleet_has_had(run, kind, typed, named):
+    result = run("audit", f"--{kind}", typed)
+    assert (result.exit_code, result.stderr) == (1, f"Error: No fleet in the log has had the {kind} {named}.\n")
+
+
+def test_usage_has_each_attempts_group_and_cost_and_can_be_added_up(run):
+    def fleet(cost):
+        pools = {"gpu": pool(1, cost=cost), "old": pool(racks={"r": {"hosts": "g1"}}, cost=0.5)}
+        groups, projects = {"science": {}, "imaging": {"group": "science"}}, {"vision": {"group": "imaging"}, "*": {}}
+        return location(pools, groups=groups, projects=projects)
+
+    lab = Lab(fleet(2))
+    lab.ask("first", lasting=HOUR)
+    lab.ask("second", lasting=HOUR)
+    lab.ask("elsewhere", alternatives=["old-4"], project="speech", lasting=HOUR)
+    lab.apply(fleet(3))
+    lab.at(2 * HOUR)
+
+    def usage(*flags):
+        return run("audit", "--usage", "--csv", *flags, events=lab.events).stdout.splitlines()
+
+    assert usage("--by", "group,pool") == ["group,pool,chipHours,cost", ",old,4.0,2.0", "imaging,gpu,16.0,40.0"]
+    assert usage("--group", "science")[1:] == ["vision,,on-demand,16.0,lab,gpu,imaging,40.0"]
+
+
+def test_the_past_counts_no_drained_chip_and_no_host_in_maintenance_as_free(run):
+    window = {"hosts": "h2", "from": "1970-01-01T00:00:00Z", "until": "1970-01-01T01:00:00Z"}
+    lab = Lab(location({"gpu": pool(2)}, maintenance={"fans": window}))
+    lab.ask("a", "gpu-1")
+    lab.set_host("h1", "DRAINING", chips=[0, 7])
+    assert ["lab", "gpu", "16", "1", "6", "h[1-2]"] in map(
+        str.split, run("replay", events=lab.events).stdout.splitlines()
+    )
+
+
+def test_a_log_with_borrowing_alternatives_and_updates_folds_to_the_same_state(run):
+    pools = {"gpu": pool(1), "old": pool(racks={"r": {"hosts": "g1"}})}
+    lab = Lab(location(pools, projects={"vision": {"quota": {"gpu": 4}, "shareBetweenOwners": True}}))
+    lab.ask("own", "gpu-4", lasting=60, owner="ann")
+    lab.ask("borrower", "gpu-4", borrow=True, max_run=600)
+    lab.ask("either", "gpu-4", alternatives=[("old-8", 30)])
+    lab.do("checkpoint", "borrower")
+    lab.do("update", "borrower", extendBy="60s")
+    lab.at(100)
+    folded = Replay()
+    for event in lab.events:
+        folded.feed(json.dumps(event, separators=(",", ":")).encode(), "here")
+    assert dict(folded.locations["lab"].records()) == dict(lab.location.records())
+    said = [" ".join(line.plain.split()[2:]) for each in lab.events if (line := event_line(EventView(**each)))]
+    assert {"PROVISIONING h1 borrowing", "checkpointed", "updated priority 0, limit 11m"} <= set(said)
+    assert {"alternative-chosen old-8", "stopped-borrowing"} <= set(said)

@@ -11,9 +11,10 @@ import pytest
 from msgspec.structs import replace
 
 from sliceq.kafka.ownership import Ownership
+from sliceq.model.fleet import Fleet, Maintenance
 from sliceq.model.resource import Action, Order
 from sliceq_provisioner import programs
-from sliceq_provisioner.drivers import Drivers
+from sliceq_provisioner.drivers import FAILURES, Drivers
 from tests.support.builders import name_of
 from tests.support.lab import Lab
 from tests.support.processes import eventually, is_gone
@@ -183,3 +184,14 @@ async def test_a_start_that_is_being_killed_holds_up_no_other_request(rig):
     rig.drivers.follow(other.name, other)
     await until(lambda: rig.reports)
     assert [report.name for report in rig.reports] == [other.name]
+
+
+@pytest.mark.parametrize(("end", "counted"), [("2000-01-02T00:00:00Z", 1), ("8000-01-01T00:00:00Z", 0)])
+async def test_a_failure_on_a_host_in_maintenance_adds_to_no_alert(rig, tmp_path, end, counted):
+    (tmp_path / "any").write_text("#!/bin/sh\nexit 1\n")
+    fleet = Fleet(0, {}, maintenance={"fans": Maintenance(("h1",), "2000-01-01T00:00:00Z", end)})
+    failures = FAILURES.labels("lab", "gpu", Action.STOP)
+    before = failures.collect()[0].samples[0].value
+    rig.drivers.follow(rig.resource.name, replace(rig.resource, order=Order(1, Action.STOP)), fleet)
+    await until(lambda: rig.reports)
+    assert failures.collect()[0].samples[0].value - before == counted

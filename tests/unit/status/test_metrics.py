@@ -6,18 +6,24 @@ import httpx
 from starlette.applications import Starlette
 
 from sliceq.explain.reasons import overview
+from sliceq.model.times import to_rfc3339
 from sliceq.runtime.web import probe_routes
 from sliceq_status.metrics import location_samples, reason_samples
+from sliceq_status.share_metrics import share_samples
 from tests.support.builders import location, pool
-from tests.support.lab import Lab
+from tests.support.lab import COMMAND_DRIVER, Lab
 
 
-def gauge(lab, name, *labels):
+def samples_of(lab):
     state = lab.location
     samples = location_samples(
         state.fleet, list(state.resources.values()), state.hosts, state.drained, lab.simulator.now
     )
-    return (samples | reason_samples(overview(state, lab.simulator.now)))[name][labels]
+    return samples | reason_samples(overview(state, lab.simulator.now))
+
+
+def gauge(lab, name, *labels):
+    return samples_of(lab)[name][labels]
 
 
 def idle_and_free(lab):
@@ -104,3 +110,40 @@ def test_a_scrape_does_not_wait_for_a_readiness_probe_that_hangs():
             return [*seen, await ready()]
 
     assert asyncio.run(scrapes()) == [True, True, False]
+
+
+def test_hosts_in_maintenance_give_no_alert_a_reason_to_fire():
+    lab = Lab(by_hand=True, hosts=3)
+    lab.ask("stuck")
+    lab.set_host("h2", "DRAINING", cause="HEALTH_CHECK")
+    lab.set_host("h3", "DRAINING", chips=[0], cause="XID")
+    window = {"hosts": "h[1-3]", "from": to_rfc3339(10_000), "until": to_rfc3339(2000_000)}
+    lab.apply(location({"gpu": pool(3, driver=COMMAND_DRIVER)}, maintenance={"firmware": window}))
+
+    def alarming():
+        found = samples_of(lab)
+        return [
+            found["sliceq_hosts"].get(("gpu", "DRAINING", "HEALTH_CHECK"), 0),
+            found["sliceq_drained_chips"].get(("gpu", "XID"), 0),
+            found["sliceq_overdue_seconds"]["gpu", "SUSPENDING"] > 0,
+        ]
+
+    lab.at(1999)
+    assert alarming() == [0, 0, False]
+    assert (gauge(lab, "sliceq_maintenance_hosts", "gpu"), gauge(lab, "sliceq_chips", "gpu", "free")) == (3, 0)
+    lab.at(2000)
+    assert alarming() == [1, 1, True]
+
+
+def test_a_group_counts_all_below_it_and_borrowed_chips_count_as_spot():
+    projects = {"vision": {"group": "science", "quota": {"gpu": 8}, "shareBetweenOwners": True}}
+    lab = Lab(location(groups={"science": {"weight": 3}}, projects=projects))
+    lab.ask("own", owner="ann")
+    lab.ask("more", "gpu-4", borrow=True)
+    lab.at(1800)
+    state = lab.location
+    found = share_samples(state.fleet, list(state.resources.values()), state.usage, lab.simulator.now)
+    assert found["sliceq_borrowed_chips"] == {("vision", "gpu"): 4}
+    assert found["sliceq_share_chips"]["gpu", "spot", "group", "science"] == 4
+    assert found["sliceq_share_recent_chip_hours"]["gpu", "on-demand", "group", "science"] == 4
+    assert found["sliceq_share_weight"] == {("group", "science"): 3, ("project", "vision"): 1}

@@ -4,10 +4,12 @@ import click
 
 from sliceq.client.fleet_views import fleets_json
 from sliceq.client.views import resource_view
+from sliceq.explain.terms import Terms
 from sliceq.history.replay import Replay
 from sliceq.model.causes import with_cause
-from sliceq.model.chip_counts import count_chips, held_by_host
+from sliceq.model.chip_counts import count_chips, drained_and_unheld, held_by_host
 from sliceq.model.lifecycle import FINISHED
+from sliceq.model.maintenance import Calendar
 from sliceq.model.times import Millis, to_datetime
 from sliceq_cli.describe import print_resources
 from sliceq_cli.on_call.options import Log
@@ -18,7 +20,13 @@ def show_past(log: Log, until: Millis | None, as_json: bool) -> None:
     folded = Replay(until)
     log.read(folded.feed)
     locations = {name: location for name, location in sorted(folded.locations.items()) if location.seq}
-    resources = [resource_view(each) for location in locations.values() for each in location.resources.values()]
+    time = max((each.time for each in locations.values()), default=0) if until is None else until
+    resources = [
+        terms.added_to(resource_view(each), each, time)
+        for location in locations.values()
+        for terms in [Terms(location.fleet)]
+        for each in location.resources.values()
+    ]
     not_up = [(name, host, status) for name, location in locations.items() for host, status in location.hosts.items()]
     if as_json:
         print_json(
@@ -33,18 +41,20 @@ def show_past(log: Log, until: Millis | None, as_json: bool) -> None:
             }
         )
         return
-    moment = to_datetime(max((each.time for each in locations.values()), default=0) if until is None else until)
+    moment = to_datetime(time)
     unfinished = [resource for resource in resources if resource.state not in FINISHED]
     finished = len(resources) - len(unfinished)
     click.echo(f"At {local_time(moment)}: {len(unfinished):,} requests unfinished, and {finished:,} finished.\n")
     pools = [
-        (at, name, chips.total, chips.held, host_ranges(pool.hosts))
+        (at, name, chips.total, chips.held, chips.free, host_ranges(pool.hosts))
         for at, location in locations.items()
         for held in [held_by_host(location.resources.values())]
+        for drained in [drained_and_unheld(location.drained, location.resources.values())]
+        for out_of_service in [{*location.hosts, *Calendar(location.fleet).closed(time)}]
         for name, pool in location.fleet.pools.items()
-        for chips in [count_chips(pool, held, location.hosts)]
+        for chips in [count_chips(pool, held, out_of_service, drained)]
     ]
-    print_table(["LOCATION", "POOL", "CHIPS", "HELD", "HOSTS"], pools)
+    print_table(["LOCATION", "POOL", "CHIPS", "HELD", "FREE", "HOSTS"], pools)
     if not_up:
         click.echo()
         print_table(

@@ -1,5 +1,6 @@
 """From a fork to the first instruction of a job, or of a command that `exec` runs within it."""
 
+import errno
 import os
 import signal
 import warnings  # noqa: F401 - `os.execvpe` imports it
@@ -90,6 +91,10 @@ def _execute(command: Sequence[str], environment: dict[str, str]) -> None:
         else:
             problem = "No such file in its PATH"
         raise Cannot(f"cannot run {shown(program)}: {problem}") from None
+    except OSError as error:
+        if error.errno != errno.ENOEXEC:
+            raise
+        os.execve("/bin/sh", ["sh", "-c", 'exec "$0" "$@"', *command], environment)  # a script that has no #! line
 
 
 def complaint_on(pipe: int) -> str | None:
