@@ -175,6 +175,18 @@ def test_exec_reaches_a_host_whichever_replica_the_user_and_the_stream_come_to(g
         assert (result.result().returncode, len(result.result().stdout)) == (4, 3_000_000)
 
 
+def test_a_summary_tells_another_project_no_more_than_the_console(guarded, at, ada):
+    job = {"command": ["true"], "workdir": "/secret", "slurm": {"name": "secret", "comment": "secret"}}
+    for id_ in ("waits", "ended"):
+        ada.submit(create(id_, "gpu-1", at=at, body={"job": job}))
+    ada.release("ended")
+    path, speaker = f"locations/{at}/summaries", guarded.client("speaker", at)
+    assert [each["slurm"]["name"] for each in ada.read(path, name="secret")["summaries"]] == ["secret"] * 2
+    (seen,) = speaker.read(path)["summaries"]
+    assert (seen["name"], seen["owner"], "secret" in str(seen)) == (name_of("waits", at=at), "ada", False)
+    assert speaker.read(path, name="secret")["summaries"] == []
+
+
 def test_a_log_that_is_missing_unreachable_or_cut_is_an_error_and_never_a_short_log(guarded, at, agent, ada):
     name = agent.start(submit(ada)).name
     url = f"{guarded.url}/sliceq/v1/{name}/logs"

@@ -23,8 +23,8 @@ def lines_of(cluster: Cluster, ids: list[JobId] | None, options: Options, **filt
     owners = [cluster.me()] if "me" in options else cluster.owners(listed(options, "user"))
     filters |= {"owner": owners, "name": [*listed(options, "name"), *filter(None, [options.get("name")])]}
     jobs = cluster.jobs(**filters) if ids is None else cluster.jobs_with(ids, **filters)
-    cpu_pools, now = {pool.name for pool in cluster.pools() if pool.is_cpu}, int(time.time() * 1000)
-    return matching((Line(job, now, cpu_pools) for job in jobs), options, set(hosts_in(options.get("nodelist", ""))))
+    now = int(time.time() * 1000)
+    return matching((Line(job, now) for job in jobs), options, set(hosts_in(options.get("nodelist", ""))))
 
 
 def print_all(lines: Iterable[str]) -> None:

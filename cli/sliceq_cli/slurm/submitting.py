@@ -7,6 +7,7 @@ import sys
 from datetime import datetime
 from pathlib import Path
 
+from sliceq import Refused
 from sliceq.client.connection import Json
 from sliceq_cli.exported import exported_as_text
 from sliceq_cli.slurm.cluster import Cluster, names_of
@@ -73,7 +74,10 @@ class Submission:
 
     def submit(self, command: Json) -> Json:
         """A job that only its dependency dooms counts as submitted, as in Slurm."""
-        resource = self.cluster.connection.submit(command)
+        try:
+            resource = self.cluster.connection.submit(command)
+        except Refused as refused:
+            raise Failure(request.in_slurms_words(refused.message, self.options)) from None
         if resource["state"] == "FAILED" and resource.get("error") and resource.get("cause") != "DEPENDENCY":
             self.cluster.send("delete", resource["name"])
             raise Failure(f"Requested node configuration is not available: {resource['error']['message']}")

@@ -6,6 +6,7 @@ import msgspec
 from msgspec.structs import replace
 
 from sliceq.client.summaries import PoolSummary, RequestSummary, SlurmJob
+from sliceq.core.policy.scheduler import not_yet
 from sliceq.explain.reasons import Standing
 from sliceq.model.agents import Agent, machine_of
 from sliceq.model.arrays import Array
@@ -68,10 +69,20 @@ class Summariser:
     def slurm_name_of(self, resource: Resource) -> str | None:
         return (self._job_of(resource).slurm or _NOT_FROM_SLURM).name
 
+    def _standing(self, resource: Resource, array: Array | None) -> Standing | None:
+        """Standings may be late, so whatever the record itself tells comes first."""
+        if resource.state not in QUEUED:
+            return None
+        if resource.is_out_of_the_running:
+            wait = not_yet(resource, bool((array or resource).awaits))
+            return Standing(wait.reason, None, wait.cause)
+        standing = self._standings.get(resource.name)
+        return standing if standing and standing.position else None
+
     def public(self, resource: Resource) -> RequestSummary:
         """No more than the console's lists show to anyone."""
         spec, array, started = resource.spec, self._array_of(resource), _started(resource)
-        standing = self._standings.get(resource.name) if resource.state in QUEUED else None
+        standing, pool = self._standing(resource, array), self._fleet.pools.get(spec.pool)
         ran_on = resource.ran_on[-1].hosts if resource.ran_on and started else ()
         hosts = tuple(map(machine_of, hosts_in(resource.placement) if resource.placement else ran_on))
         return RequestSummary(
@@ -79,9 +90,10 @@ class Summariser:
             name=resource.name,
             owner=resource.owner,
             pool=spec.pool,
+            is_cpu=pool is not None and pool.is_cpu,
             tier=spec.tier,
             chips=spec.chips,
-            host_count=len(hosts) or _host_count(resource, self._fleet.pools.get(spec.pool)),
+            host_count=len(hosts) or _host_count(resource, pool),
             hosts=hosts,
             state=resource.state,
             reason=standing.reason if standing else resource.reason,

@@ -14,6 +14,7 @@ from enum import IntEnum
 from sliceq.agents.messages import Message
 
 MAX_PAYLOAD = 64 * 1024
+SECONDS_TO_RESUME = 300
 
 
 def agent_path(location: str, host: str) -> str:
@@ -81,6 +82,10 @@ class Exec(Message, frozen=True, kw_only=True):
     terminal: Window | None = None
     """With one, all output is STDOUT."""
     without_job_env: bool = False
+    key: str | None = None
+    """With one, the command outlives its stream by SECONDS_TO_RESUME."""
+    resume: str | None = None
+    """Runs nothing, but takes over the command that has this `key`. Its first frame is an empty STDOUT."""
     signal: Signal | None = None
     """With one, it runs nothing. It sends that, and gives EXIT."""
 

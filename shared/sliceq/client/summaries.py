@@ -23,6 +23,7 @@ class RequestSummary(Message, frozen=True, kw_only=True):
     name: str
     owner: str | None = None
     pool: str
+    is_cpu: bool = False
     tier: str
     chips: int
     host_count: int = 1
@@ -30,7 +31,7 @@ class RequestSummary(Message, frozen=True, kw_only=True):
     """Its machines in rank order: those that it holds, or where its job ended."""
     state: str
     reason: str | None = None
-    """While it waits, why, if that was asked for and is known."""
+    """While it waits, why, if that is known."""
     cause: str | None = None
     created: Millis
     started: Millis | None = None

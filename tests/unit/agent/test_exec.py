@@ -1,7 +1,7 @@
 import msgspec
 import pytest
 
-from sliceq.agents.relay import Channel, Exit, Use, Window
+from sliceq.agents.relay import Channel, Exit, Signal, Use, Window
 from tests.support.agents import work
 from tests.support.processes import WITH_A_DAEMON, eventually, is_gone
 
@@ -15,6 +15,28 @@ def test_a_command_has_the_jobs_folder_and_variables(status, running, tmp_path):
     stream = status.exec(running, "echo $A $B $C $(pwd); echo oh >&2; exit 4", env={"B": "own", "C": "own"}).end()
     assert (stream.stdout, stream.stderr) == (f"job own grant {tmp_path}\n".encode(), b"oh\n")
     assert stream.exit == Exit(exit_code=4)
+
+
+def test_a_command_can_do_without_the_jobs_variables(status, running):
+    assert status.exec(running, "echo [$A] $C", without_job_env=True).end().stdout == b"[] grant\n"
+
+
+def test_a_signal_goes_to_the_job_or_to_the_commands_of_exec_as_asked(status):
+    traps = "trap 'echo one' USR1; trap 'echo two; exit' USR2; echo ready; while :; do sleep 1 & wait; done"
+    status.start(each := work(traps))
+    log, command = status.logs(each, follow=True).until(b"ready"), status.exec(each, traps).until(b"ready")
+    assert status.exec(each, "", signal=Signal(name="USR1", to_job=True)).end().exit == Exit(exit_code=0)
+    status.exec(each, "", signal=Signal(name="USR2", to_execs=True)).end()
+    assert command.end().stdout == b"ready\ntwo\n"
+    assert log.until(b"one").stdout == b"ready\none\n"
+
+
+def test_a_command_with_a_key_outlives_its_stream_and_is_resumed(status, running, tmp_path):
+    status.exec(running, "echo ready; read word; echo $word; exit 3", key="k").until(b"ready").close()
+    resumed = status.exec(running, "", resume="k")
+    resumed.send(Channel.STDIN, b"back\n")
+    assert (resumed.end().stdout, resumed.exit) == (b"back\n", Exit(exit_code=3))
+    assert status.exec(running, "", resume="unknown").end().exit == Exit(exit_code=1)
 
 
 def test_input_reaches_it_whole(status, running):

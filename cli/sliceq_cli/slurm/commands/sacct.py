@@ -5,6 +5,7 @@ from datetime import datetime
 
 from sliceq.model.times import Millis
 from sliceq_cli.slurm.cluster import Cluster
+from sliceq_cli.slurm.errors import Failure
 from sliceq_cli.slurm.listing import lines_of, print_all
 from sliceq_cli.slurm.reading import times
 from sliceq_cli.slurm.reading.arguments import Grammar, Options, listed
@@ -35,6 +36,8 @@ def _window(options: Options) -> tuple[Millis, Millis | None]:
         for name in ("starttime", "endtime")
         for text in [(usual | options).get(name)]
     )
+    if start and start > (end or now.timestamp() * 1000):
+        raise Failure("Start time requested is after end time.")
     return start or 0, None if options.get("endtime") == "now" else end
 
 

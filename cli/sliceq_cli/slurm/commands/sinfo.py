@@ -7,6 +7,7 @@ from sliceq_cli.slurm.cluster import Cluster
 from sliceq_cli.slurm.listing import print_all
 from sliceq_cli.slurm.reading.arguments import Grammar, Options, listed
 from sliceq_cli.slurm.reading.ids import hosts_in
+from sliceq_cli.slurm.reading.partitions import is_in_partition
 from sliceq_cli.slurm.showing import columns, nodes
 
 _GRAMMAR = Grammar(
@@ -46,7 +47,9 @@ def run(arguments: list[str]) -> None:
     found = [
         node
         for node in nodes.nodes_of(cluster.hosts(), cluster.pools())
-        if (not pools or node.pool.name in pools) and (not hosts or node.name in hosts) and _is_in(node, states)
+        if (not pools or any(is_in_partition(node.pool.name, name) for name in pools))
+        and (not hosts or node.name in hosts)
+        and _is_in(node, states)
     ]
     if "long" in options and "noheader" not in options:
         print(time.asctime())

@@ -6,6 +6,7 @@ import resource
 import shutil
 import signal
 from functools import partial
+from itertools import count
 from pathlib import Path
 
 from sliceq import SliceqError
@@ -34,11 +35,11 @@ class _Step:
         self, cluster: Cluster, job: RequestSummary, options: Options, environment: variables.Variables
     ) -> None:
         self._cluster, self._job, self._options, self._slots = cluster, job, options, Slots(job)
-        is_cpu = any(pool.is_cpu for pool in cluster.pools() if pool.name == job.pool)
-        self._chips = job.chips // job.host_count
-        self._gpus, self._cores = 0 if is_cpu else self._chips, job.slurm.cores or self._chips
+        chips = job.chips // job.host_count
+        self._gpus, self._cores = 0 if job.is_cpu else chips, job.slurm.cores or chips
         self._step, self._number = steps.step_of(options, [*job.hosts], self._gpus), self._slots.step_number()
         self._workdir = os.path.normpath(current_folder() / options.get("chdir", ""))
+        self._wait_seconds = values.whole(options.get("wait", "0"), "wait", 0) or None
         self._files: dict[Path, int] = {}
         own = job_variables(job.number, cluster.name, job.name.split("/")[1], job.pool, job.hosts)
         self._variables = with_our_commands(variables.chosen(options.get("export", "ALL"), environment)) | own
@@ -93,8 +94,8 @@ class _Step:
         }
         readers = options.get("input", "0" if "pty" in options else "all")
         takes_input = readers == str(task.rank) if readers.isdigit() else readers != "none"
-        enter = partial(self._cluster.connection.enter, self._job.name, self._job.hosts.index(task.host), start)
-        return Launch(f"{task.host}: task {task.rank}", enter, sinks, takes_input)
+        enter = partial(self._cluster.connection.enter, self._job.name, self._job.hosts.index(task.host))
+        return Launch(f"{task.host}: task {task.rank}", enter, start, sinks, takes_input)
 
     def _source(self) -> int:
         path = self._options.get("input", "all")
@@ -114,18 +115,21 @@ class _Step:
     def _grace_after(self, status: int) -> float | None:
         if status and self._options.get("kill-on-bad-exit", "0") != "0":
             return 0
-        return values.whole(self._options.get("wait", "0"), "wait", 0) or None
+        return self._wait_seconds
 
     def run(self, command: list[str], limit: int | None = None) -> int:
-        self._grace_after(0)
         placed = steps.tasks_of(self._step, self._places(), self._options)
-        tasks, interrupts = Tasks([self._launch(task, placed, command) for task in placed], self._source()), []
+        tasks, interrupts = Tasks([self._launch(task, placed, command) for task in placed], self._source()), count()
 
         def on_signal(number: int, _: object) -> None:
-            interrupts.extend([number] * (number == signal.SIGINT))
-            if len(interrupts) > 1:
+            """A second Ctrl-C kills the tasks, and a third gives up on them."""
+            earlier = next(interrupts) if number == signal.SIGINT else 0
+            if earlier > 1:
                 raise KeyboardInterrupt
-            in_thread(self._pass_on, tasks, signal.Signals(number))
+            if earlier:
+                tasks.kill_in(0)
+            else:
+                in_thread(self._pass_on, tasks, signal.Signals(number))
 
         for number in _PASSED_ON:
             if signal.getsignal(number) is not signal.SIG_IGN:  # as under nohup

@@ -18,11 +18,11 @@ def default_partition(pools: list[PoolSummary]) -> PoolSummary | None:
 
 def features_of(pool: PoolSummary) -> dict[str, str]:
     """Each with its placement constraint. The attribute `ib: true` is the feature ib, and so is `fabric: ib`."""
-    return {name if value.lower() in _TRUE else value: f"{name}={value}" for name, value in pool.attributes}
+    return {(name if value.lower() in _TRUE else value).lower(): f"{name}={value}" for name, value in pool.attributes}
 
 
 def _is_named(pool: PoolSummary, word: str) -> bool:
-    return word.lower() in (pool.name.lower(), *pool.name.lower().split("-"))
+    return word in (pool.name.lower(), *pool.name.lower().split("-"))
 
 
 def _wanted_features(options: Options) -> list[list[str]]:
@@ -30,8 +30,8 @@ def _wanted_features(options: Options) -> list[list[str]]:
     text = options.get("constraint", "")
     if re.search(r"[\[\]*()]", text) or ("|" in text and re.search("[&,]", text)):
         raise unsupported(f"--constraint={text}", "join features with either & or |")
-    features = [part.split("|") for part in re.split("[&,]", text) if part]
-    return features + [[each.type] for each in gpus_asked(options) if each.type]
+    features = [part.split("|") for part in re.split("[&,]", text.lower()) if part]
+    return features + [[each.type.lower()] for each in gpus_asked(options) if each.type]
 
 
 def placement_in(pool: PoolSummary, options: Options) -> list[str] | None:
@@ -45,17 +45,22 @@ def placement_in(pool: PoolSummary, options: Options) -> list[str] | None:
     return constraints
 
 
-def _named(pools: list[PoolSummary], name: str) -> PoolSummary:
-    alike = [pool for pool in pools if pool.name == name] or [p for p in pools if p.name.lower() == name.lower()]
+def is_in_partition(pool: str, partition: str) -> bool:
+    """`fleet import` splits a partition of mixed hardware into such as gpu-a100 and gpu-v100."""
+    return f"{pool.lower()}-".startswith(f"{partition.lower()}-")
+
+
+def _named(pools: list[PoolSummary], name: str) -> list[PoolSummary]:
+    alike = [pool for pool in pools if pool.name == name] or [p for p in pools if is_in_partition(p.name, name)]
     if not alike:
         known = some([pool.name for pool in pools if pool.runs_jobs])
         raise Failure(f"Invalid partition name specified: --partition={name}; use one of: {known}")
-    return alike[0]
+    return alike
 
 
 def pools_for(options: Options, pools: list[PoolSummary]) -> list[PoolSummary]:
     """In order of preference."""
-    named = [_named(pools, name) for name in listed(options, "partition")]
+    named = [*dict.fromkeys(pool for name in listed(options, "partition") for pool in _named(pools, name))]
     if not (usable := named or [pool for pool in pools if pool.runs_jobs]):
         raise Failure("No pool runs jobs: that takes `driver: {kind: agent}` in the fleet")
     asked = gpus_asked(options)

@@ -19,6 +19,16 @@ Json = dict[str, Any]
 
 _CONDITIONS = {"afterok": "SUCCESS", "afterany": "END", "afternotok": "FAILURE", "after": "START"}
 _SIGNAL = re.compile(r"(?:([BR]{1,2}):)?(\w+)(?:@([0-9]{1,5}))?", re.IGNORECASE)
+_OPTIONS_BY_WORD = {
+    "reservation": "reservation",
+    "array": "array",
+    "signal": "signal",
+    "rundur": "time",
+    "priority": "nice",
+    "project": "account",
+    "comment": "comment",
+    "slurm.name": "job-name",
+}
 _OWN_HOST = "slurm-node"
 _USUAL_NICE = 100
 _MOST_ALTERNATIVES = 8
@@ -32,6 +42,12 @@ def check_tasks(options: Options) -> None:
     require_one_of(options, "gpu-bind", ("none", "closest", "verbose,none", "verbose,closest"), why)
     if options.get("open-mode", "a")[:1].lower() not in ("a", "t"):
         raise values.invalid("open-mode")
+
+
+def in_slurms_words(refusal: str, options: Options) -> str:
+    """sliceq names a field, and the user has written an option."""
+    blamed = (name for word, name in _OPTIONS_BY_WORD.items() if word in refusal.lower() and name in options)
+    return f"--{name}: {refusal}" if (name := next(blamed, None)) else refusal
 
 
 def check_job(options: Options) -> list[str]:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from sliceq.client.summaries import PoolSummary
 from sliceq.model import limits
 from sliceq_cli.slurm.errors import Failure
-from sliceq_cli.slurm.reading import values
+from sliceq_cli.slurm.reading import times, values
 from sliceq_cli.slurm.reading.arguments import Options
 
 _GPU_OPTIONS = ("gres", "gpus", "gpus-per-node", "gpus-per-task")
@@ -59,9 +59,9 @@ def gpus_on_each(nodes: int, tasks: int, options: Options) -> int:
 
 
 def _memory(options: Options, cores: int, gpus: int, pool: PoolSummary) -> int | None:
-    for name, times in (("mem", 1), ("mem-per-cpu", cores), ("mem-per-gpu", gpus)):
+    for name, count in (("mem", 1), ("mem-per-cpu", cores), ("mem-per-gpu", gpus)):
         if (each := values.mebibytes(options, name)) is not None:
-            return each * times if each else pool.memory_mib
+            return each * count if each else pool.memory_mib
     return None
 
 
@@ -100,6 +100,9 @@ def _size_on(nodes: int, options: Options, pool: PoolSummary) -> Size | str:
 
 def size_in(pool: PoolSummary, options: Options) -> Size | str:
     """On the fewest nodes that will do, or else why none will."""
+    limit = times.limit_seconds(options["time"]) if "time" in options else None
+    if limit and pool.max_run_seconds and limit > pool.max_run_seconds:
+        return f"--time={options['time']} is more than the {pool.max_run_seconds // 60:.0f} minutes of {pool.name}"
     tasks, per_node = values.count(options, "ntasks"), values.count(options, "ntasks-per-node")
     total_gpus, per_host = _number(values.gpus(options, "gpus")), _number(values.gpus_per_node(options))
     if asked := values.node_counts(options):

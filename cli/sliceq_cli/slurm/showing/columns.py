@@ -13,6 +13,7 @@ _LETTER = re.compile(r"%(\.?)(#|-?[0-9]{0,4})([^%]?)((?:[^%]|%%)*)")
 _NAMED = re.compile(r"([^:]*)(?::(\.?)([0-9]{0,4})(.*))?")
 _USUAL_WIDTH = 20
 AS_WIDE_AS_NEEDED = -1
+_NARROWEST = 9
 
 
 class Field(NamedTuple, Generic[T]):
@@ -62,7 +63,7 @@ def table(columns: Sequence[Column[T]], rows: Sequence[T], has_header: bool) -> 
     printed = []
     for column in columns:
         cells = [column.field.title] * has_header + [plain(str(column.field.text(row))) for row in rows]
-        width = max(map(len, cells), default=0) if column.width == AS_WIDE_AS_NEEDED else column.width
+        width = max(_NARROWEST, *map(len, cells), 0) if column.width == AS_WIDE_AS_NEEDED else column.width
         if width:
             pad = str.rjust if column.is_right else str.ljust
             cells = [pad(cell[:width], width) for cell in cells]

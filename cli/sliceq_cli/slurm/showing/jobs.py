@@ -8,12 +8,13 @@ from sliceq.model import log_paths
 from sliceq.model.slurm import node_list, ranges
 from sliceq.model.times import SECOND, Millis
 from sliceq_cli.slurm.reading.arguments import Options, listed
+from sliceq_cli.slurm.reading.partitions import is_in_partition
 from sliceq_cli.slurm.showing.states import state_of
 
 
 class Line:
-    def __init__(self, job: RequestSummary, now: Millis, cpu_pools: Collection[str]) -> None:
-        self.job, self.now, self.state, self._cpu_pools = job, now, state_of(job), cpu_pools
+    def __init__(self, job: RequestSummary, now: Millis) -> None:
+        self.job, self.now, self.state = job, now, state_of(job)
         self.indexes: list[int] = []
         """Of the tasks that it stands for, if they are folded."""
 
@@ -69,7 +70,7 @@ class Line:
 
     @property
     def gpus(self) -> int:
-        return 0 if self.job.pool in self._cpu_pools else self.job.chips
+        return 0 if self.job.is_cpu else self.job.chips
 
     @property
     def cores(self) -> int:
@@ -117,7 +118,7 @@ def matching(lines: Iterable[Line], options: Options, hosts: Collection[str]) ->
     return [
         line
         for line in lines
-        if (not pools or line.job.pool in pools)
+        if (not pools or any(is_in_partition(line.job.pool, name) for name in pools))
         and (not accounts or line.account in accounts)
         and (not qos or line.qos in qos)
         and (not reservations or line.job.reservation in reservations)

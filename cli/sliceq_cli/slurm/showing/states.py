@@ -79,7 +79,7 @@ def state_of(job: RequestSummary) -> str:
 
 def reason_of(job: RequestSummary) -> str:
     if (state := state_of(job)) == "PENDING":
-        return _WAITS.get(job.cause or "") or _WAITS.get(job.reason or "") or ("Dependency" if job.awaits else "None")
+        return _WAITS.get(job.cause or "") or _WAITS.get(job.reason or "") or "None"
     if job.cause == "DEPENDENCY":
         return "DependencyNeverSatisfied"
     if state == "FAILED":

@@ -7,12 +7,13 @@ import shutil
 import signal
 import socket
 import time
+from functools import partial
 from math import inf
 from pathlib import Path
 from typing import Any
 
 from sliceq.agents.messages import Ending, Job
-from sliceq.agents.relay import Signal
+from sliceq.agents.relay import Exec, Signal
 from sliceq.model.jobs import OutcomeStatus
 from sliceq_agent.keeping import launching, processes, session, stopping, talk
 from sliceq_agent.keeping.accounts import Account, Cannot, trying_to
@@ -36,6 +37,8 @@ class Keeper:
         self._leader: int | None = None
         self._complaints: int | None = None
         self._sessions: set[int] = set()
+        self._resumable: dict[str, tuple[int, socket.socket]] = {}
+        """By key, a session and the way to hand it a stream."""
         self._deadlines, self._began = keep.deadlines, time.monotonic()
         self._told = self._killing_since = self._leader_ended = inf
         self._has_warned = self._has_terminated = self._ended_by_itself = self._ran_out_of_memory = False
@@ -88,6 +91,8 @@ class Keeper:
     def _is_gone(self) -> bool:
         ended = self._children.reap()
         self._sessions -= ended.keys()
+        for key in [key for key, (pid, _) in self._resumable.items() if pid in ended]:
+            self._resumable.pop(key)[1].close()
         if self._leader in ended:
             self._hear_of_the_start()
             self._code, self._leader, self._leader_ended = ended[self._leader], None, time.monotonic()
@@ -134,15 +139,14 @@ class Keeper:
             raise Cannot(f"there is no signal {order.name[:20]!r}")
         tree, job = processes.Tree(), [self._leader] if self._leader else []
         ancestors = [*(job if order.to_children else ()), *(self._sessions if order.to_execs else ())]
-        processes.send(
-            {*(job if order.to_job else ()), *(pid for each in ancestors for pid in tree.below(each))}, number
-        )
+        below = [pid for each in ancestors for pid in tree.parents_first(each)]
+        processes.send([*(job if order.to_job else ()), *below], number)
 
     def _terminate(self) -> None:
         if not (self._is_stopping() or self._ended_by_itself):
             self._note("it has reached its run limit")
         self._has_terminated = True
-        everyone = self._everyone()
+        everyone = dict.fromkeys([*processes.Tree().parents_first(os.getpid()), *self._in_the_cgroup()])
         processes.send(everyone, signal.SIGTERM)
         processes.send(everyone, signal.SIGCONT)
 
@@ -158,7 +162,10 @@ class Keeper:
         return min(1, 0.01 + seconds / 10)
 
     def _everyone(self) -> set[int]:
-        return processes.Tree().below(os.getpid()) | (self._keep.cgroup.members() if self._keep.cgroup else set())
+        return processes.Tree().below(os.getpid()) | self._in_the_cgroup()
+
+    def _in_the_cgroup(self) -> set[int]:
+        return self._keep.cgroup.members() if self._keep.cgroup else set()
 
     def _wait(self, seconds: float) -> None:
         sources: list[Any] = [self._children, self._listener, self._log.pipe, self._agent, self._complaints]
@@ -213,14 +220,31 @@ class Keeper:
                 raise Cannot("it is ending")
             if enter.exec.signal:
                 self._signal(enter.exec.signal)
-                session.confirm(stream)
-                return
-            with trying_to("start a process"):
-                self._sessions.add(
-                    processes.fork(lambda: session.run(self._keep, enter.exec, stream), [stream.fileno()])
-                )
+                session.answer(stream, 0)
+            elif enter.exec.resume:
+                self._resume(enter.exec.resume, stream)
+            else:
+                with trying_to("start a process"):
+                    self._start_session(enter.exec, stream)
         except Cannot as error:
             session.refuse(stream, error)
+
+    def _start_session(self, request: Exec, stream: socket.socket) -> None:
+        ours, theirs = talk.pair()
+        with theirs:
+            run = partial(session.run, self._keep, request, stream, theirs if request.key else None)
+            self._sessions.add(pid := processes.fork(run, [stream.fileno(), theirs.fileno()]))
+        if request.key and request.key not in self._resumable:
+            ours.setblocking(False)
+            self._resumable[request.key] = pid, ours
+        else:
+            ours.close()
+
+    def _resume(self, key: str, stream: socket.socket) -> None:
+        try:
+            talk.say(self._resumable[key][1], Note(text=key), stream)
+        except (KeyError, OSError):
+            session.answer(stream, 1, "the command is gone, and how it ended was lost with its connection")
 
     def _note(self, text: str) -> None:
         self._log.note(text, self._account)

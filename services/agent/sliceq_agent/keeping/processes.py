@@ -104,12 +104,16 @@ class Tree:
         return pid in self._fields
 
     def below(self, ancestor: int) -> set[int]:
-        found: set[int] = set()
+        return set(self.parents_first(ancestor))
+
+    def parents_first(self, ancestor: int) -> list[int]:
+        """The order for a signal: a shell whose child dies of it first may end before it runs its trap."""
+        found: dict[int, None] = {}
         parents = [ancestor]
         while parents:
             parents = [child for pid in parents for child in self._children.get(pid, ()) if child not in found]
-            found.update(parents)
-        return found
+            found |= dict.fromkeys(parents)
+        return [*found]
 
     def cpu_seconds_below(self, ancestor: int) -> float:
         """With that of those that have ended, which their parents inherit."""

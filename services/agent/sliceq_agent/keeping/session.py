@@ -11,8 +11,8 @@ import time
 
 import msgspec
 
-from sliceq.agents.relay import MAX_PAYLOAD, Channel, Exec, Exit, Window, frame, unframe
-from sliceq_agent.keeping import launching, processes
+from sliceq.agents.relay import MAX_PAYLOAD, SECONDS_TO_RESUME, Channel, Exec, Exit, Window, frame, unframe
+from sliceq_agent.keeping import launching, processes, talk
 from sliceq_agent.keeping.accounts import Account, Cannot, trying_to
 from sliceq_agent.keeping.talk import Keep
 
@@ -27,19 +27,23 @@ def refuse(stream: socket.socket, error: Cannot) -> None:
         stream.send(frame(Channel.ERROR, str(error).encode(errors="replace")))
 
 
-def confirm(stream: socket.socket) -> None:
+def answer(stream: socket.socket, exit_code: int, complaint: str = "") -> None:
+    """In place of a command."""
     with contextlib.suppress(OSError):
-        stream.send(frame(Channel.EXIT, msgspec.json.encode(Exit(exit_code=0))))
+        if complaint:
+            stream.send(frame(Channel.STDERR, f"sliceq: {complaint}\n".encode()))
+        stream.send(frame(Channel.EXIT, msgspec.json.encode(Exit(exit_code=exit_code))))
 
 
-def run(keep: Keep, request: Exec, stream: socket.socket) -> None:
+def run(keep: Keep, request: Exec, stream: socket.socket, successors: socket.socket | None) -> None:
+    """Streams that resume the command arrive on `successors`."""
     processes.call_self("sliceq-exec")
     processes.adopt_orphans()
     signal.signal(signal.SIGTERM, signal.SIG_IGN)  # it must stay to say how its command took it
     stream.setblocking(True)
     children = processes.Children()
     try:
-        _Session(keep, request, stream, children).carry()
+        _Session(keep, request, stream, successors, children).carry()
     except Cannot as error:
         refuse(stream, error)
     except (EOFError, ConnectionError):
@@ -51,7 +55,15 @@ def run(keep: Keep, request: Exec, stream: socket.socket) -> None:
 
 
 class _Session:
-    def __init__(self, keep: Keep, request: Exec, stream: socket.socket, children: processes.Children) -> None:
+    def __init__(
+        self,
+        keep: Keep,
+        request: Exec,
+        stream: socket.socket,
+        successors: socket.socket | None,
+        children: processes.Children,
+    ) -> None:
+        self._successors = successors
         self._stream, self._children, self._is_terminal = stream, children, request.terminal is not None
         self._unread, self._input_has_ended = b"", False
         account = launching.account_of(keep)
@@ -98,21 +110,45 @@ class _Session:
                 if not self._send_output(descriptor):
                     break
         ending = Exit(exit_code=code) if code >= 0 else Exit(signal=-code)
-        self._stream.send(frame(Channel.EXIT, msgspec.json.encode(ending)))
+        self._send(frame(Channel.EXIT, msgspec.json.encode(ending)))
+
+    def _send(self, message: bytes) -> None:
+        while True:
+            try:
+                self._stream.send(message)
+                return
+            except ConnectionError:
+                self._await_successor()
+
+    def _await_successor(self) -> None:
+        if not (self._successors and select.select([self._successors], [], [], SECONDS_TO_RESUME)[0]):
+            raise EOFError
+        if stream := talk.hear(self._successors)[1]:
+            self._stream.close()
+            self._stream = stream
+            stream.setblocking(True)
+            with contextlib.suppress(ConnectionError):
+                stream.send(frame(Channel.STDOUT))
 
     def _step(self) -> None:
         events = dict.fromkeys([self._children.fileno(), *self._outputs], select.POLLIN)
         events[self._stream.fileno()] = select.POLLIN if len(self._unread) < _UNREAD_INPUT_BYTES else 0
         if self._unread:
             events[self._input] = events.get(self._input, 0) | select.POLLOUT
+        if self._successors:
+            events[self._successors.fileno()] = select.POLLIN
         poll = select.poll()
         for descriptor, wanted in events.items():
             poll.register(descriptor, wanted)
         ready = dict(poll.poll())
-        if ready.get(self._stream.fileno(), 0) & select.POLLHUP:
-            raise EOFError
-        if self._stream.fileno() in ready:
-            self._receive()
+        if self._successors and self._successors.fileno() in ready:
+            self._await_successor()
+        elif ready.get(self._stream.fileno(), 0) & select.POLLHUP:
+            self._receive_the_rest()
+            self._await_successor()
+        elif self._stream.fileno() in ready:
+            with contextlib.suppress(ConnectionResetError):
+                self._receive()
         self._feed()
         for descriptor in ready.keys() & self._outputs:
             self._send_output(descriptor)
@@ -125,13 +161,20 @@ class _Session:
         except OSError:  # how a terminal says that nobody has it open
             data = b""
         if data:
-            self._stream.send(frame(self._outputs[descriptor], data))
+            self._send(frame(self._outputs[descriptor], data))
         else:
             del self._outputs[descriptor]
         return bool(data)
 
-    def _receive(self) -> None:
-        channel, payload = unframe(self._stream.recv(FRAME_BYTES))
+    def _receive_the_rest(self) -> None:
+        """Whoever hangs up for good on a command that would wait for them sends SIGKILL first."""
+        while self._successors:
+            with contextlib.suppress(ConnectionResetError):
+                if not self._receive():
+                    return
+
+    def _receive(self) -> bool:
+        channel, payload = unframe(message := self._stream.recv(FRAME_BYTES))
         if channel is Channel.STDIN and not self._input_has_ended:
             self._unread += payload
         elif channel is Channel.STDIN_CLOSED and self._is_terminal:
@@ -144,6 +187,7 @@ class _Session:
         elif channel is Channel.SIGNAL:
             with contextlib.suppress(KeyError, ProcessLookupError):
                 os.killpg(self._command, signal.Signals[f"SIG{payload.decode(errors='replace')}"])
+        return bool(message)
 
     def _feed(self) -> None:
         try:

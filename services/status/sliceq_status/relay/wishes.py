@@ -29,6 +29,8 @@ class Command(Message, frozen=True, kw_only=True, forbid_unknown_fields=True):
     workdir: str | None = None
     terminal: Window | None = None
     without_job_env: bool = False
+    key: str | None = None
+    resume: str | None = None
     signal: Signal | None = None
 
 

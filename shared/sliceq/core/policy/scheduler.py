@@ -22,6 +22,17 @@ from sliceq.model.times import Millis
 from sliceq.model.waiting import WaitReason
 
 
+def not_yet(resource: Resource, has_dependencies: bool) -> Wait:
+    """Why it is out of the running."""
+    if resource.spec.paused:
+        return Wait(WaitReason.NOT_YET_VALID, Cause.PAUSED)
+    if resource.blocked:
+        return Wait(WaitReason.NOT_YET_VALID, Cause.DEPENDENCY if has_dependencies else Cause.ARRAY_LIMIT)
+    if resource.cause == Cause.RETRY:
+        return Wait(WaitReason.BACKOFF, Cause.RETRY)
+    return Wait(WaitReason.BACKOFF if resource.reason is Reason.DRIVER_FAILED else WaitReason.NOT_YET_VALID)
+
+
 class Scheduler:
     """For one pool at one instant. Requests of one shape share the work, until `forget` is called."""
 
@@ -43,7 +54,7 @@ class Scheduler:
     ) -> Verdict:
         """The first rule that applies gives the verdict. `barred` hosts are for requests further ahead."""
         if resource.is_out_of_the_running:
-            return self._not_yet(resource)
+            return not_yet(resource, bool(awaited_by(self.location, resource)))
         if resource.claim:
             return self.claims.judge(resource, shape)
         if over_quota := self.quota.judge(resource):
@@ -76,16 +87,6 @@ class Scheduler:
             if hosts and self.search.fits(shape, wait.hosts | hosts):
                 return Wait(wait.reason, Cause.MAINTENANCE, wait.hosts)
         return wait
-
-    def _not_yet(self, resource: Resource) -> Wait:
-        if resource.spec.paused:
-            return Wait(WaitReason.NOT_YET_VALID, Cause.PAUSED)
-        if resource.blocked:
-            awaits = awaited_by(self.location, resource)
-            return Wait(WaitReason.NOT_YET_VALID, Cause.DEPENDENCY if awaits else Cause.ARRAY_LIMIT)
-        if resource.cause == Cause.RETRY:
-            return Wait(WaitReason.BACKOFF, Cause.RETRY)
-        return Wait(WaitReason.BACKOFF if resource.reason is Reason.DRIVER_FAILED else WaitReason.NOT_YET_VALID)
 
     def _judge_room(
         self, resource: Resource, shape: Shape, barred: HostSet, may_preempt: bool

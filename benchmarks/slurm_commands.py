@@ -1,0 +1,71 @@
+"""How long each of Slurm's commands takes from start to exit, and `squeue` on a long queue.
+
+python -m benchmarks.slurm_commands [JOBS] [TRIES]
+"""
+
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from sliceq import Client
+from sliceq_cli.slurm.main import COMMANDS
+from tests.support.builders import create, location
+from tests.support.hosts import Hosts
+from tests.support.slurm import Shell, agents_pool, shell_for
+from tests.support.up import Up
+
+START_SECONDS, LISTING_SECONDS = 0.15, 1
+
+
+def report(shell: Shell, line: str, tries: int, target: float | None = None) -> str:
+    """Gives the last output."""
+    seconds = []
+    for _ in range(tries):
+        began = time.perf_counter()
+        output = subprocess.check_output(line.split(), cwd=shell.folder, env=shell.variables, text=True)
+        seconds.append(time.perf_counter() - began)
+    aim = f"; the target is {target} s" if target else ""
+    print(f"{line}: {statistics.median(seconds):.3f} s, at most {max(seconds):.3f} s{aim}")
+    return output
+
+
+def fill(client: Client, jobs: int) -> None:
+    """Each is a job of its own, with an environment of a usual size, and not a task of an array."""
+    env = {f"VARIABLE_{number}": "x" * 60 for number in range(50)}
+
+    def submit(number: int) -> None:
+        job = {"script": "#!/bin/sh\ntrue\n", "env": env, "workdir": "/tmp", "output": "slurm-%j.out"}
+        job["slurm"] = {"name": f"job {number}", "tasks": 1, "cores": 1}
+        client.submit(create(f"j{number}", "cpu-1", body={"job": job}))
+
+    with ThreadPoolExecutor(32) as threads:
+        list(threads.map(submit, range(jobs)))
+
+
+def main(jobs: int = 10_000, tries: int = 11) -> None:
+    fleet = location({"cpu": agents_pool(["h1"], 8, chip="cpu")})
+    with tempfile.TemporaryDirectory() as name, Up(Path(name), {"lab": fleet}) as up:
+        client = Client(up.url, project="vision", location="lab", owner="ada", retry_seconds=120)
+        shell = shell_for(client, up.url, Path(name))
+        with Hosts(client, up.url, Path(name)):
+            for command in COMMANDS:
+                report(shell, f"{command} --version", tries, START_SECONDS)
+            number = report(shell, "sbatch --parsable --hold --wrap true", tries).strip()
+            for line in (f"squeue -j {number}", f"sacct -j {number}", f"scontrol show job {number}", "sinfo"):
+                report(shell, line, tries)
+            report(shell, f"scancel {number}", 1)
+            report(shell, "srun --quiet true", tries)
+            shell.output("scancel --me")
+            client.set_host("h1", "DRAINING")
+        fill(client, jobs)
+        listed = report(shell, "squeue --noheader", tries, LISTING_SECONDS)
+        assert len(listed.splitlines()) == jobs
+        print(f"That listed {jobs:,} jobs.")
+
+
+if __name__ == "__main__":
+    main(*map(int, sys.argv[1:]))

@@ -1,0 +1,176 @@
+"""The rules of Slurm's commands. tests/conformance/slurm sets them beside Slurm itself."""
+
+import subprocess
+from datetime import datetime
+
+import pytest
+
+from sliceq import SliceqError
+from sliceq.client.summaries import PoolSummary, RequestSummary, SlurmJob
+from sliceq.model.log_paths import fill_in
+from sliceq.model.slurm import node_list
+from sliceq.parsing.queued_resource import QueuedResourceDocument
+from sliceq_cli.slurm.install import install_in
+from sliceq_cli.slurm.main import COMMANDS
+from sliceq_cli.slurm.reading import file_names, request, scripts, steps, times
+from sliceq_cli.slurm.reading.ids import hosts_in
+from sliceq_cli.slurm.reading.job_options import SBATCH, SRUN
+from sliceq_cli.slurm.reading.partitions import pools_for
+from sliceq_cli.slurm.reading.sizing import sizes_in
+from sliceq_cli.slurm.showing import columns, queue
+from sliceq_cli.slurm.showing.jobs import Line
+from sliceq_cli.slurm.showing.states import reason_of, state_of
+from tests.unit.cli.test_start_up import SLOW
+
+NOW = datetime(2027, 1, 5, 13, 0).astimezone()
+GPU = {"runs_jobs": True, "hosts": 4, "chips": 8, "cores": 64, "memory_mib": 800 * 1024}
+POOLS = [
+    PoolSummary(name="gpu-a100", attributes=(("gpu", "A100_80"), ("ib", "true")), max_run_seconds=3600, **GPU),
+    PoolSummary(name="gpu-v100", **GPU),
+    PoolSummary(name="cpu", is_cpu=True, runs_jobs=True, hosts=4, chips=16, cores=16, memory_mib=64 * 1024),
+]
+
+
+def asked(line):
+    options = SBATCH.read(line.split())[0]
+    request.check_job(options)
+    body = request.queued_resource(options, sizes_in(pools_for(options, POOLS), options), [], NOW)
+    return QueuedResourceDocument.model_validate(body)
+
+
+@pytest.mark.parametrize(
+    ("line", "nodes", "types"),
+    [
+        ("", 1, "cpu-1"),
+        ("-c 2 --mem 17G", 1, "cpu-5"),
+        ("-n 20", 2, "cpu-10"),
+        ("-N 2-4 -n 40", 3, "cpu-14"),
+        ("-N 4 -n 2", 2, "cpu-1"),
+        ("--gres gpu:1", 1, "gpu-a100-1 gpu-v100-1"),
+        ("-p gpu -G 1 -t 61", 1, "gpu-v100-1"),
+        ("-p gpu-v100,gpu-a100 -G 1", 1, "gpu-v100-1 gpu-a100-1"),
+        ("--gres gpu:v100:1 -c 9", 1, "gpu-v100-2"),
+        ("--gpus a100_80:1 --mem-per-gpu 250G", 1, "gpu-a100-3"),
+        ("-C ib -G 12", 2, "gpu-a100-6"),
+        ("-C v100 -N 2 --ntasks-per-node 3 --gpus-per-task 2", 2, "gpu-v100-6"),
+        ("-p gpu-v100 --exclusive", 1, "gpu-v100-8"),
+    ],
+)
+def test_a_job_gets_the_fewest_chips_whose_share_is_enough(line, nodes, types):
+    document = asked(line)
+    (spec,) = document.tpu.node_spec
+    others = [each.accelerator_type for each in document.scheduling.alternatives or ()]
+    assert (spec.several.node_count if spec.several else 1, [spec.node.accelerator_type, *others]) == (
+        nodes,
+        types.split(),
+    )
+
+
+def test_nodes_that_could_share_a_host_are_kept_apart():
+    assert asked("-N 2 -C ib --gres gpu:4").scheduling.placement == "AND(ib=true:notin,node,slurm-node)"
+    assert asked("-N 2 --gres gpu:5").scheduling.placement is None
+
+
+def test_a_deadline_is_for_the_end():
+    assert asked("--deadline 15:00 -t 30").queueing_policy.valid_until_time == (NOW.timestamp() + 5400) * 1000
+    with pytest.raises(SliceqError, match="--deadline"):
+        asked("--deadline 15:00 -t 121")
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("now+90", "01-05 13:01:30"),
+        ("now+2days", "01-07 13:00:00"),
+        ("noon", "01-06 12:00:00"),
+        ("4:30pm", "01-05 16:30:00"),
+        ("tomorrow", "01-06 00:00:00"),
+        ("2027-02-03", "02-03 00:00:00"),
+        ("2027-02-03T04:05", "02-03 04:05:00"),
+        ("02/03/27-04:05:06", "02-03 04:05:06"),
+        ("0203", "02-03 00:00:00"),
+    ],
+)
+def test_moments(text, expected):
+    assert f"{times.moment(text, 'begin', NOW):%Y-%m-%d %H:%M:%S}" == f"2027-{expected}"
+
+
+def test_a_name_with_a_percent_sign_stays_text_in_a_file_name():
+    pattern = file_names.for_a_batch_job("%x-%A_%3a-%N", "50%j", "ada", is_array=True)
+    assert fill_in(pattern, {"A": 12, "i": 4, "h": "h1"}) == "50%j-12_004-h1"
+
+
+@pytest.mark.parametrize(
+    ("hosts", "text"), [("h5", "h5"), ("h3 h1 h2", "h[3,1-2]"), ("r1h1 r1h2 r2h1 x", "r1h[1-2],r2h1,x")]
+)
+def test_a_node_list_keeps_rank_order_and_is_simple_to_read(hosts, text):
+    assert (node_list(hosts.split()), hosts_in(text)) == (text, hosts.split())
+
+
+@pytest.mark.parametrize("text", ["h[1-", "h[3-1]", "h[1-999999999999]", "a[1-9999]b[1-9999]"])
+def test_a_bad_or_huge_node_list_is_refused(text):
+    with pytest.raises(SliceqError, match="Invalid hostlist"):
+        hosts_in(text)
+
+
+@pytest.mark.parametrize(
+    ("lines", "words"),
+    [("#SBATCH -J 'x", "Unmatched"), ("#SBATCH -n1\n#SBATCH hetjob", "hetjob"), ("#PBS -l x", "#PBS")],
+)
+def test_directives_that_cannot_be_followed_are_refused(lines, words):
+    with pytest.raises(SliceqError, match=words):
+        scripts.directives(f"#!/bin/sh\n{lines}\ntrue\n")
+
+
+@pytest.mark.parametrize(
+    ("line", "tasks"), [("", [4, 4]), ("-n1", [1]), ("-N1", [4]), ("-n3", [2, 1]), ("--ntasks-per-node 1", [1, 1])]
+)
+def test_a_step_has_the_jobs_tasks_unless_it_says_otherwise(line, tasks):
+    options = steps.with_inherited(SRUN.read(line.split())[0], {"SLURM_NTASKS": "8", "SLURM_NTASKS_PER_NODE": "4"})
+    assert steps.step_of(options, ["h1", "h2"], 0).tasks == tasks
+
+
+def job(**fields):
+    name = "projects/p/locations/l/queuedResources/a"
+    return RequestSummary(number=1, name=name, pool="gpu", tier="spot", chips=1, created=0, **fields)
+
+
+@pytest.mark.parametrize(
+    ("fields", "expected"),
+    [
+        ({"state": "PROVISIONING"}, "RUNNING None"),
+        ({"state": "ACCEPTED", "reason": "QUOTA", "cause": "OWNER_RUNNING"}, "PENDING QOSMaxJobsPerUserLimit"),
+        ({"state": "ACCEPTED", "reason": "BEHIND", "cause": "SOMETHING_NEW"}, "PENDING Priority"),
+        ({"state": "SUSPENDED", "reason": "RELEASED", "status": "OUT_OF_MEMORY"}, "OUT_OF_MEMORY OutOfMemory"),
+        ({"state": "SUSPENDED", "reason": "RUN_TIME_OVER", "status": "TIMED_OUT"}, "TIMEOUT TimeLimit"),
+        ({"state": "SUSPENDED", "reason": "HOST_LOST", "status": "HOST_LOST"}, "NODE_FAIL NodeDown"),
+        ({"state": "FAILED", "reason": "EXPIRED", "status": "TIMED_OUT"}, "DEADLINE DeadLine"),
+        ({"state": "SUSPENDED", "reason": "RELEASED", "started": 1}, "COMPLETED None"),
+    ],
+)
+def test_states_and_reasons(fields, expected):
+    assert f"{state_of(job(**fields))} {reason_of(job(**fields))}" == expected
+
+
+def test_a_name_cannot_break_a_line_or_steer_a_terminal():
+    line = Line(job(state="ACTIVE", slurm=SlurmJob(name="a\n\x1b[2Jé")), 0)
+    assert [*columns.table(columns.by_letters("%j|%i", queue.FIELDS), [line], False)] == ["a??[2Jé|1"]
+
+
+def test_install_replaces_only_its_own_programs(tmp_path):
+    install_in(tmp_path)
+    install_in(tmp_path)
+    assert sorted(file.name for file in tmp_path.iterdir()) == [*COMMANDS]
+    (tmp_path / "srun").write_text("Slurm's own")
+    with pytest.raises(SliceqError, match="srun"):
+        install_in(tmp_path)
+    assert (tmp_path / "srun").read_text() == "Slurm's own"
+
+
+@pytest.mark.parametrize("command", ["sbatch", "squeue", "sacct", "scancel"])
+def test_an_installed_command_loads_no_slow_library(tmp_path, command):
+    install_in(tmp_path)
+    python = (tmp_path / command).read_text().split()[0].removeprefix("#!")
+    result = subprocess.run([python, "-ISv", tmp_path / command, "--help"], capture_output=True, text=True)
+    loaded = {line.split("'")[1] for line in result.stderr.splitlines() if line.startswith("import '")}
+    assert (result.stdout.startswith(f"Usage: {command}"), "httpcore" in loaded, loaded & SLOW) == (True, True, set())
