@@ -91,7 +91,7 @@ def _print_pools(locations: dict[str, Any], hosts: Sequence[HostView]) -> None:
 
 
 @fleet.command("import")
-@click.argument("slurm_conf", type=FILE)
+@click.argument("slurm_conf", type=FILE, required=False)
 @click.option("--topology", type=FILE, help="Slurm's topology.conf, for racks and blocks.")
 @click.option("--gres", type=FILE, help="Slurm's gres.conf, for the GPUs' types.")
 @click.option(
@@ -99,11 +99,38 @@ def _print_pools(locations: dict[str, Any], hosts: Sequence[HostView]) -> None:
     type=click.IntRange(0, limits.CORES_PER_HOST),
     help="How many cores each GPU host gives to a cpu pool; by default a quarter of the smallest one's.",
 )
-def import_(slurm_conf: Path, topology: Path | None, gres: Path | None, cpu_cores: int | None) -> None:
-    """Print a fleet file made from Slurm's configuration. What it leaves out is listed on standard error."""
-    from sliceq.parsing.importing.slurm_fleet import import_fleet
+@click.option("--kubernetes", is_flag=True, help="Read a cluster's Nodes instead.")
+@click.option("--kubeconfig", type=FILE, help="With --kubernetes; by default $KUBECONFIG, or ~/.kube/config.")
+@click.option("--location", "-l", help="With --kubernetes: the location's name; by default `cluster`.")
+@click.option("--pool-label", metavar="KEY", help="With --kubernetes: the label that names a Node's pool.")
+@click.option("--block-label", metavar="KEY", help="The same for its block.")
+@click.option("--rack-label", metavar="KEY", help="The same for its rack.")
+def import_(
+    slurm_conf: Path | None,
+    topology: Path | None,
+    gres: Path | None,
+    cpu_cores: int | None,
+    kubernetes: bool,
+    **cluster: Any,
+) -> None:
+    """Print a fleet file made from Slurm's configuration, or from a Kubernetes cluster's Nodes.
 
-    imported = import_fleet(slurm_conf, topology, gres, cpu_cores)
+    What it leaves out is listed on standard error.
+    """
+    if kubernetes and (slurm_conf, topology, gres, cpu_cores) == (None,) * 4:
+        import asyncio
+
+        from sliceq_kubernetes.api import list_nodes
+        from sliceq_kubernetes.deciding.importing import Labels, fleet_of
+
+        labels = Labels(cluster["pool_label"], cluster["block_label"], cluster["rack_label"])
+        imported = fleet_of(asyncio.run(list_nodes(cluster["kubeconfig"])), cluster["location"] or "cluster", labels)
+    elif slurm_conf and not (kubernetes or any(cluster.values())):
+        from sliceq.parsing.importing.slurm_fleet import import_fleet
+
+        imported = import_fleet(slurm_conf, topology, gres, cpu_cores)
+    else:
+        raise click.UsageError("Give either SLURM_CONF or --kubernetes, each with only its own options.")
     click.echo(imported.fleet_file, nl=False)
     if imported.left_out:
         note("Left out:")

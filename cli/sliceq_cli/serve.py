@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from sliceq.model import names
 from sliceq.model.limits import MIB
 from sliceq.model.times import from_seconds
 from sliceq.runtime.ports import GRPC_PORT, LOOPBACK, listen
@@ -30,6 +31,12 @@ def _check_peers(_context: click.Context, _parameter: click.Parameter, urls: tup
         if not re.fullmatch(r"https?://([\w.-]+|\[[0-9a-fA-F:]+\])(:[0-9]{1,5})?/?", url):
             raise click.BadParameter(f"{url!r} is not a URL such as http://status-2:8080")
     return urls
+
+
+def _check_id(_context: click.Context, _parameter: click.Parameter, id_: str | None) -> str | None:
+    if id_ is not None and not names.is_id(id_):
+        raise click.BadParameter(f"use {names.ID_RULE}")
+    return id_
 
 
 _EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
@@ -228,3 +235,30 @@ def status(cluster: "Cluster", listener: socket.socket, exposure: Exposure, **se
 
     options = StatusOptions(bind=listener.getsockname()[0], **vars(exposure), **settings)
     run_service("status", lambda: StatusService(cluster, options), listener, exposure.tls)
+
+
+@serve.command()
+@setting("--url", required=True, help="Where sliceq's status service is. Several replicas, separated by commas.")
+@setting("--location", required=True, callback=_check_id, help="The cluster's location in the fleet.")
+@setting("--port", type=PORT, required=True, help="For HTTP: /metrics, /healthz and /readyz.")
+@bind_option
+@setting("--kubeconfig", type=_EXISTING_FILE, show_default="the pod's service account", help="The cluster.")
+@setting("--token", help="From `sliceq token create NAME --pools LIST`. The variable keeps it out of `ps`.")
+@setting("--tls-ca", type=_EXISTING_FILE, help="Trust this authority's certificate, for an https URL.")
+@setting(
+    "--worker-id",
+    callback=_check_id,
+    show_default="the machine's name and the port",
+    help="Unique to this replica. Restarted under the same id, it takes over at once.",
+)
+def kubernetes(url: str, port: int, bind: str, token: str | None, worker_id: str | None, **rest: Any) -> None:
+    """Queue a Kubernetes cluster's workloads, as the agent of all its Nodes."""
+    listener = listen(bind, port, "--port")
+    from sliceq.runtime.service import run_service
+    from sliceq_kubernetes.service import KubernetesService
+    from sliceq_kubernetes.settings import Settings
+
+    urls = tuple(each.strip().rstrip("/") for each in url.split(","))
+    worker_id = worker_id or f"{socket.gethostname()}.{port}"
+    settings = Settings(urls, worker_id=worker_id, token=token and token.strip(), **rest)
+    run_service("kubernetes", lambda: KubernetesService(settings), listener)

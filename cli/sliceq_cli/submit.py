@@ -148,6 +148,7 @@ class _Submit(WithCommandLine):
 @ask_options
 @after_options
 @array_option
+@click.option("--image", help="Its container, on a Kubernetes pool. It gets only --env and --workdir of yours.")
 @click.option("--each-host", is_flag=True, help="Run it on every host, not only the first.")
 @click.option("--retries", type=click.IntRange(0), default=0, help="Queue it again if it fails, so many times.")
 @click.option("--output", "-o", metavar="PATH", help="Its log, such as logs/%n-%a.out. Default: the agent keeps it.")
@@ -189,19 +190,20 @@ def submit(
     job = asking.job(
         work.words,
         script=work.script and _text_of(work.script),
-        env=_environment(settings, no_env),
-        workdir=_folder(workdir),
+        env=_environment(settings, no_env or bool(flags["image"])),
+        workdir=workdir if flags["image"] else _folder(workdir),
         signal=signal,
         signal_before=signal_before,
         output=log_path("--output", flags.pop("output"), bool(flags["array"])),
         error=log_path("--error", flags.pop("error"), bool(flags["array"])),
-        **{key: flags.pop(key) for key in ("each_host", "retries")},
+        **{key: flags.pop(key) for key in ("image", "each_host", "retries")},
     )
     name = connection.full_name(work.id or _made_up_id(work, request_id))
-    flags["accelerator_type"] = flags["accelerator_type"] or usual_type(connection, name)
+    driver, what = ("kubernetes", "containers") if "image" in job else ("agent", "jobs")
+    flags["accelerator_type"] = flags["accelerator_type"] or usual_type(connection, name, driver)
     if not flags["accelerator_type"]:
         location = split_name(name).location
-        raise SliceqError(f"No pool of {location} runs jobs: that takes `driver: {{kind: agent}}` in the fleet.")
+        raise SliceqError(f"No pool of {location} runs {what}: that takes `driver: {{kind: {driver}}}` in the fleet.")
     accelerator_type, options = to_ask(flags)
     body = {**asking.queued_resource(accelerator_type, **options), "job": job}
     if dry_run:

@@ -32,7 +32,8 @@ def token() -> None:
 @click.option("--operator", is_flag=True, help="Let the user change the fleet and hosts, and act in every project.")
 @click.option("--account", help="The account on the hosts that the user's jobs run as.")
 @click.option("--hosts", metavar="LIST", help="Make a host token: for the agents of these hosts, and nothing else.")
-@click.option("--location", help="With --hosts: only in this location.")
+@click.option("--pools", metavar="LIST", help="Make a token for these pools' Kubernetes controller, and nothing else.")
+@click.option("--location", help="With --hosts or --pools: only in this location.")
 @click.option("--expires", type=Duration(), help="How long the token lasts, such as 30d. Default: for ever.")
 @json_flag
 def create(
@@ -132,7 +133,7 @@ def list_(user: str | None, file: Path, as_json: bool) -> None:
         print_json(
             [
                 {"user": name, "projects": u.projects, "operator": u.operator, "tokens": len(u.tokens)}
-                | u.model_dump(include={"account", "hosts", "location", "admin", "oidc"}, exclude_defaults=True)
+                | u.model_dump(include={"account", "hosts", "pools", "location", "admin", "oidc"}, exclude_defaults=True)
                 for name, u in users
             ]
         )
@@ -144,7 +145,7 @@ def list_(user: str | None, file: Path, as_json: bool) -> None:
                 "yes" * u.operator,
                 len(u.tokens),
                 u.account or "",
-                u.hosts or "",
+                u.hosts or ", ".join(f"pool {pool}" for pool in u.pools),
                 ", ".join(u.admin),
             )
             for name, u in users

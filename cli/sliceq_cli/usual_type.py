@@ -9,11 +9,11 @@ from sliceq.model.fleet import CPU
 from sliceq.model.names import split_name
 
 
-def usual_type(connection: Connection, name: str) -> str | None:
+def usual_type(connection: Connection, name: str, driver: str = "agent") -> str | None:
     """One chip of the only pool that runs jobs, or else one core. None if no pool runs jobs."""
     location = split_name(name).location
     pools = connection.read("fleet")["locations"].get(location, {}).get("pools", {})
-    running = {name: pool for name, pool in pools.items() if pool["driver"].get("actual", {}).get("kind") == "agent"}
+    running = {name: pool for name, pool in pools.items() if pool["driver"].get("actual", {}).get("kind") == driver}
     for choice in ([*running], [name for name, pool in running.items() if pool.get("chip") == CPU]):
         if len(choice) == 1:
             return type_name(choice[0], 1)

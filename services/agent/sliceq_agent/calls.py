@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import random
-import ssl
 import time
 from collections.abc import Callable
 from http import HTTPStatus
@@ -12,6 +11,7 @@ import aiohttp
 import msgspec
 import structlog
 
+from sliceq.agents.calling import credentials, message_in, pause_after, trust
 from sliceq.agents.messages import Call, Orders
 from sliceq.agents.relay import agent_path
 from sliceq.model.errors import SliceqError
@@ -31,24 +31,6 @@ class _NoOrders(Exception):
     pass
 
 
-def trust(settings: Settings) -> ssl.SSLContext | None:
-    if not any(url.startswith("https:") for url in settings.urls):
-        return None
-    try:
-        return ssl.create_default_context(cafile=settings.tls_ca)
-    except OSError as error:
-        raise SliceqError(f"{settings.tls_ca} is not a PEM certificate ({error.strerror}).") from None
-
-
-def credentials(settings: Settings) -> dict[str, str]:
-    return {"authorization": f"Bearer {settings.token}"} if settings.token else {}
-
-
-def pause_after(failures: int) -> float:
-    """Spread out, so that a fleet does not return all at once."""
-    return min(2.0, 0.05 * 2.0 ** min(failures, 10)) * random.uniform(0.5, 1)
-
-
 class Calls:
     def __init__(
         self,
@@ -59,7 +41,7 @@ class Calls:
         seq: int,
     ) -> None:
         self._settings, self._what_is, self._obey, self._changed = settings, what_is, obey, changed
-        self._seq, self._tls = seq, trust(settings)
+        self._seq, self._tls = seq, trust(settings.urls, settings.tls_ca)
         self._orders: Orders | None = None
         self.answered_at: float | None = None
         self.is_back = asyncio.Event()
@@ -68,7 +50,7 @@ class Calls:
     async def run(self) -> None:
         urls, path = self._settings.urls, agent_path(*self._settings.address)
         replica, failures, problem = random.randrange(len(urls)), 0, None
-        headers = {**credentials(self._settings), "content-type": "application/json"}
+        headers = {**credentials(self._settings.token), "content-type": "application/json"}
         async with aiohttp.ClientSession(headers=headers) as http:
             while True:
                 try:
@@ -123,9 +105,9 @@ class Calls:
         except (aiohttp.ClientError, TimeoutError) as error:
             raise _NoOrders(str(error) or "no answer came in time") from None
         if response.status == HTTPStatus.CONFLICT or (response.status in _REFUSALS and self._orders is None):
-            raise SliceqError(_message_in(body, response.status))
+            raise SliceqError(message_in(body, response.status))
         if response.status != HTTPStatus.OK:
-            raise _NoOrders(_message_in(body, response.status))
+            raise _NoOrders(message_in(body, response.status))
         try:
             return msgspec.json.decode(body, type=Orders)
         except msgspec.DecodeError:
@@ -141,10 +123,3 @@ class Calls:
 def _has_only_more_starts(old: Call, new: Call) -> bool:
     added = set(new.work) - set(old.work)
     return old.health == new.health and set(old.work) <= set(new.work) and not any(state.gone for state in added)
-
-
-def _message_in(body: bytes, status: int) -> str:
-    try:
-        return str(msgspec.json.decode(body)["error"]["message"])
-    except (msgspec.DecodeError, KeyError, TypeError):
-        return f"The answer was {status}, and not as sliceq gives it."

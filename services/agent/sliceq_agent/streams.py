@@ -11,6 +11,7 @@ import structlog
 from websockets.asyncio.client import ClientConnection, connect
 from websockets.exceptions import WebSocketException
 
+from sliceq.agents.calling import credentials, pause_after, trust
 from sliceq.agents.messages import Work
 from sliceq.agents.relay import (
     MAX_PAYLOAD,
@@ -25,7 +26,7 @@ from sliceq.agents.relay import (
     stream_path,
     unframe,
 )
-from sliceq_agent import calls, store
+from sliceq_agent import store
 from sliceq_agent.host import Host
 from sliceq_agent.keeping import talk
 from sliceq_agent.keeping.accounts import Cannot
@@ -50,13 +51,13 @@ class Streams:
         self, settings: Settings, host: Host, zygote: Zygote, use_of: Callable[[str], Use], tasks: asyncio.TaskGroup
     ) -> None:
         self._settings, self._host, self._zygote, self._use_of, self._tasks = settings, host, zygote, use_of, tasks
-        self._tls = calls.trust(settings)
+        self._tls = trust(settings.urls, settings.tls_ca)
         self._open = 0
 
     def _connect(self, url: str, path: str, max_size: int, ping_timeout: float | None) -> connect:
         return connect(
             f"ws{url.removeprefix('http')}/sliceq/v1/{path}",
-            additional_headers=calls.credentials(self._settings),
+            additional_headers=credentials(self._settings.token),
             ssl=self._tls if url.startswith("https:") else None,
             compression=None,
             proxy=None,
@@ -79,7 +80,7 @@ class Streams:
                 if failures == 1:
                     _log.warning("logs and exec cannot reach this host", url=url, problem=str(error))
             with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(status_is_back.wait(), calls.pause_after(failures := failures + 1))
+                await asyncio.wait_for(status_is_back.wait(), pause_after(failures := failures + 1))
 
     async def _serve(self, url: str, ask: Ask) -> None:
         path = stream_path(*self._settings.address, ask.stream)

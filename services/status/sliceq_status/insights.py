@@ -95,6 +95,10 @@ class Insights:
         view = await self._mirror(location).use(lambda state, time: explain(state, name, time, grouped))
         return with_forecast(view, await self.forecast(location)) if view.state in QUEUED else view
 
+    async def in_words(self, location: str, name: str) -> ActivitiesView:
+        """With no forecast, which costs far more."""
+        return await self._mirror(location).use(lambda state, time: explain(state, name, time))
+
     async def dry_run(self, create: Create) -> ActivitiesView:
         view, forward = await self._mirror(create.location).use(lambda state, time: dry_run(state, create, time))
         return with_forecast(view, await self._run_forward(forward)) if forward else view

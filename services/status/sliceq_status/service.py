@@ -19,6 +19,7 @@ from sliceq_status.access.job_tokens import JobTokens
 from sliceq_status.access.middleware import Guard
 from sliceq_status.access.provider import Provider
 from sliceq_status.access.sign_in import sign_in_routes
+from sliceq_status.agents.cluster_hub import ClusterHub
 from sliceq_status.agents.hub import Hub
 from sliceq_status.agents.launches import Launches
 from sliceq_status.agents.machines import Machines
@@ -68,6 +69,7 @@ class StatusService:
         machines = Machines(self._catalog)
         reporter = Reporter(self._publisher, cluster.name(Topic.ADMIN), self._catalog, machines)
         self._hub = Hub(self._catalog, machines, self._launches, reporter)
+        self._clusters = ClusterHub(self._catalog, machines, self._launches, reporter, self._writes, self._insights)
         self._peers = Peers(options.peers, options.peer_ca)
         self._google = TpuService(self._catalog, self._writes)
         self._grpc: grpc.aio.Server | None = None
@@ -80,7 +82,7 @@ class StatusService:
         switchboard = Switchboard(self._gate, self._peers)
         further = (
             notify_target_routes(self._targets),
-            agent_routes(self._hub),
+            agent_routes(self._hub, self._clusters),
             agent_socket_routes(switchboard, self._peers),
             job_routes(self._catalog, self._gate, self._launches, switchboard),
         )

@@ -13,6 +13,7 @@ class Message(Struct, frozen=True, kw_only=True, omit_defaults=True, rename="cam
 class Job(Message, frozen=True, kw_only=True):
     command: tuple[str, ...] = ()
     script: str | None = None
+    image: str | None = None
     arguments: tuple[str, ...] = ()
     env: dict[str, str] = {}
     workdir: str | None = None
@@ -102,6 +103,8 @@ class WorkState(Message, frozen=True, kw_only=True):
     """It was warned of its idleness a notice ago, and is idle still."""
     ending: Ending | None = None
     """Of a job that is gone, unless it was stopped before its start."""
+    failure: str | None = None
+    """Why it has not started, and will not."""
 
 
 class BadChip(Message, frozen=True, kw_only=True):
@@ -119,6 +122,8 @@ class Health(Message, frozen=True, kw_only=True):
     bad_chips: tuple[BadChip, ...] = ()
     problem: str | None = None
     """What the site's own check says."""
+    cause: str | None = None
+    """Of `problem`, where that is not such a check."""
 
 
 class Call(Message, frozen=True, kw_only=True):

@@ -12,6 +12,7 @@ from sliceq.model.fleet import (
     Driver,
     Fleet,
     Group,
+    KubernetesDriver,
     LeaseDriver,
     Maintenance,
     Pool,
@@ -105,6 +106,9 @@ def _driver(driver: Driver) -> Json:
         case SimulatedDriver():
             times = {"startSeconds": driver.start_seconds, "stopSeconds": driver.stop_seconds}
             return {"kind": "simulated", **times, "failureRate": driver.failure_rate}
+        case KubernetesDriver():
+            times = {"silenceSeconds": driver.silence_seconds, "readySeconds": driver.ready_seconds}
+            return {"kind": "kubernetes", "resource": driver.resource, **times}
         case AgentDriver():
             return {"kind": "agent", "silenceSeconds": driver.silence_seconds}
         case _:

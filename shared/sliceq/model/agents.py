@@ -7,6 +7,9 @@ from sliceq.model.value import Value
 CPU_SUFFIX = "+cpu"
 """Ends the name of the cores that a machine with accelerators gives to a `cpu` pool. No real host's name has a plus."""
 
+CONTROLLER_SUFFIX = "+kubernetes"
+"""After a pool's name, it stands for that pool's controller where a host's name would be."""
+
 HEARTBEATS_PER_SILENCE = 4
 
 
@@ -34,6 +37,8 @@ class Agent(Value, frozen=True):
     cores: int | None = None
     memory_mib: int | None = None
     """For all jobs together."""
+    cause: str | None = None
+    """Of `problem`, where that is not the site's own check."""
 
 
 class DrainedChip(Value, frozen=True):
@@ -91,3 +96,5 @@ class WorkReport(Value, frozen=True):
     idle: bool = False
     outcome: Outcome | None = None
     """Of a job that is gone. CANCELLED if its agent ended it, and HOST_LOST if its agent has lost track of it."""
+    failure: str | None = None
+    """Why it will not start there. The attempt is torn down, as after any failed start."""

@@ -45,6 +45,8 @@ class Cause(StrEnum):
     POOL_SILENT = "POOL_SILENT"
     CHIPS_MISSING = "CHIPS_MISSING"
     HEALTH_CHECK = "HEALTH_CHECK"
+    NODE_CORDONED = "NODE_CORDONED"
+    NODE_NOT_READY = "NODE_NOT_READY"
 
     # A chip takes no work.
     XID = "XID"

@@ -35,7 +35,15 @@ class AgentDriver(Value, frozen=True, tag_field="kind", tag="agent"):
     silence_seconds: float
 
 
-Driver = LeaseDriver | CommandDriver | SimulatedDriver | AgentDriver
+class KubernetesDriver(AgentDriver, frozen=True, tag="kubernetes"):
+    """One controller is the agent of all of its hosts."""
+
+    resource: str
+    """What pods call its chips."""
+    ready_seconds: float
+
+
+Driver = LeaseDriver | CommandDriver | SimulatedDriver | AgentDriver | KubernetesDriver
 
 
 class Rack(Value, frozen=True):
@@ -66,6 +74,10 @@ class Pool(Value, frozen=True):
     @property
     def has_agents(self) -> bool:
         return isinstance(self.driver, AgentDriver)
+
+    @property
+    def is_kubernetes(self) -> bool:
+        return isinstance(self.driver, KubernetesDriver)
 
     @property
     def hosts(self) -> list[str]:

@@ -11,6 +11,7 @@ class JobSpec(Value, frozen=True):
 
     each_host: bool = False
     retries: int = 0
+    image: str | None = None
 
 
 class SignedIn(Value, frozen=True):

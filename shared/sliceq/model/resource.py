@@ -298,6 +298,11 @@ class Resource(Value, frozen=True):
         return self.history[-1].cause
 
     @property
+    def is_torn_down(self) -> bool:
+        """Its hosts are being cleared, at its end or after a failed start."""
+        return self.order is not None and self.order.action is Action.STOP
+
+    @property
     def is_resetting(self) -> bool:
         return self.state is State.ACTIVE and self.order is not None
 

@@ -19,6 +19,7 @@ from sliceq.model.fleet import (
     Driver,
     Fleet,
     Group,
+    KubernetesDriver,
     LeaseDriver,
     Maintenance,
     OwnerLimits,
@@ -39,6 +40,12 @@ _PROGRAM = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,127}")
 def _check_program(name: str) -> str:
     if not _PROGRAM.fullmatch(name):
         raise Invalid((), f"{quoted(name)} must be a plain file name in the provisioner's --drivers folder")
+    return name
+
+
+def _check_resource(name: str) -> str:
+    if not re.fullmatch(r"[a-z0-9.-]{1,253}/[A-Za-z0-9_.-]{1,63}", name):
+        raise Invalid((), f"{quoted(name)} must be what pods call a chip, such as nvidia.com/gpu or google.com/tpu")
     return name
 
 
@@ -86,17 +93,20 @@ _DRIVER_KEYS = {
     "command": {"program", "timeout_seconds"},
     "simulated": {"start_seconds", "stop_seconds", "failure_rate"},
     "agent": {"silence_seconds"},
+    "kubernetes": {"silence_seconds", "resource", "ready_seconds"},
 }
 
 
 class DriverDocument(_Typed):
-    kind: Annotated[Literal["lease", "command", "simulated", "agent"], BeforeValidator(_lower)]
+    kind: Annotated[Literal["lease", "command", "simulated", "agent", "kubernetes"], BeforeValidator(_lower)]
     program: Annotated[str, AfterValidator(_check_program)] | None = None
     timeout_seconds: PositiveSeconds = 300
     start_seconds: Seconds = 2
     stop_seconds: Seconds = 1
     failure_rate: Annotated[Number, Field(ge=0, le=1)] = 0
     silence_seconds: Annotated[Number, Field(ge=1, le=86400)] = 60
+    resource: Annotated[str, AfterValidator(_check_resource)] = "nvidia.com/gpu"
+    ready_seconds: PositiveSeconds = 1800
 
     @model_validator(mode="before")
     @classmethod
@@ -118,6 +128,8 @@ class DriverDocument(_Typed):
             return CommandDriver(self.program, self.timeout_seconds)
         if self.kind == "simulated":
             return SimulatedDriver(self.start_seconds, self.stop_seconds, self.failure_rate)
+        if self.kind == "kubernetes":
+            return KubernetesDriver(self.silence_seconds, self.resource, self.ready_seconds)
         return AgentDriver(self.silence_seconds) if self.kind == "agent" else LeaseDriver()
 
 
@@ -175,6 +187,8 @@ class PoolDocument(_Typed):
         if self.chips_per_host > limits.CHIPS_PER_HOST and not self.chip:
             problem = f"must be less than or equal to {limits.CHIPS_PER_HOST}, not {self.chips_per_host}"
             raise Invalid(("chipsPerHost",), problem)
+        if self.chip and self.driver and self.driver.kind == "kubernetes":
+            raise Invalid(("chip",), "does not go with a kubernetes driver, which queues only accelerators")
         if self.idle_seconds and not (self.driver and self.driver.kind == "agent"):
             raise Invalid(("idleSeconds",), "needs `driver: {kind: agent}`, since only an agent sees what chips do")
         if self.default_run_seconds and self.max_run_seconds and self.default_run_seconds > self.max_run_seconds:
@@ -314,6 +328,8 @@ class LocationDocument(_Typed):
         accelerators: dict[str, str] = {}
         cores: dict[str, str] = {}
         pools = {name: pool.to_pool((*path, name), accelerators) for name, pool in self.pools.items() if not pool.chip}
+        nodes = {host: accelerators[host] for pool in pools.values() if pool.is_kubernetes for host in pool.hosts}
+        cores |= nodes  # Kubernetes gives out their cores
         return {
             name: pools.get(name) or pool.to_pool((*path, name), cores, accelerators)
             for name, pool in self.pools.items()

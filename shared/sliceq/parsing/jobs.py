@@ -91,6 +91,9 @@ class JobDocument(Document):
     output: _LogPath | None = None
     error: _LogPath | None = Field(None, description="Where standard error goes, if not with `output`")
     append: StrictBool | None = Field(None, description="Add to those files, and never replace them")
+    image: Annotated[str, Field(pattern=r"^[!-~]{1,512}$")] | None = Field(
+        None, description="The container that it runs in, on a Kubernetes pool"
+    )
     each_host: StrictBool | None = None
     retries: Annotated[Whole, Field(ge=0, le=limits.RETRIES)] | None = None
     signal: SignalDocument | None = None
@@ -115,6 +118,8 @@ class JobDocument(Document):
         self.at_most_one_of("command", "arguments")
         self.at_most_one_of("sealed", "script")
         self.at_most_one_of("sealed", "env")
+        for key in ("output", "error", "signal"):
+            self.at_most_one_of("image", key)
         if not self.given("command", "script", "sealed"):
             raise Invalid((), "has nothing to run; give `command` or `script`", Flaw.MISSING_FIELD)
         if self.command and not self.command[0]:
@@ -122,7 +127,7 @@ class JobDocument(Document):
         return self
 
     def to_spec(self) -> JobSpec:
-        return JobSpec(self.each_host or False, self.retries or 0)
+        return JobSpec(self.each_host or False, self.retries or 0, self.image)
 
 
 def _ranges(text: str) -> tuple[tuple[int, int, int], ...]:

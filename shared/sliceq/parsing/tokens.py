@@ -99,14 +99,22 @@ class UserDocument(Rights):
     """On the hosts, for this user's jobs."""
     hosts: Annotated[str, BeforeValidator(as_host_list), AfterValidator(_check_hosts)] | None = None
     """Its tokens are for these hosts' agents, and for nothing else."""
+    pools: Annotated[list[Id], BeforeValidator(as_list)] = []
+    """Its tokens are for these pools' Kubernetes controller, and for nothing else."""
     location: Id | None = None
+
+    @property
+    def is_a_user(self) -> bool:
+        return not (self.hosts or self.pools)
 
     @model_validator(mode="after")
     def _is_a_user_or_hosts(self) -> Self:
         if self.hosts and (self.projects or self.admin or self.operator or self.account or self.oidc):
             raise Invalid(("hosts",), "goes with none of a user's rights; give the hosts a name of their own")
-        if self.location and not self.hosts:
-            raise Invalid(("location",), "says where `hosts` are; give those too")
+        if self.pools and (self.projects or self.admin or self.operator or self.account or self.oidc or self.hosts):
+            raise Invalid(("pools",), "goes with nothing but a location; give the controller a name of its own")
+        if self.location and self.is_a_user:
+            raise Invalid(("location",), "says where `hosts` are, or `pools`; give those too")
         return self
 
 

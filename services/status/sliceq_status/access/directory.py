@@ -2,11 +2,12 @@
 
 from typing import NamedTuple
 
+from sliceq.model.agents import CONTROLLER_SUFFIX
 from sliceq.model.errors import Code, Refused, some
 from sliceq.model.jobs import SignedIn
 from sliceq.model.times import Millis
 from sliceq.parsing import hostlists
-from sliceq.parsing.tokens import PROVIDERS_USER, Rights, TokensDocument
+from sliceq.parsing.tokens import PROVIDERS_USER, Rights, TokensDocument, UserDocument
 from sliceq_status.access.caller import Caller
 from sliceq_status.access.oidc_tokens import Person
 
@@ -17,6 +18,8 @@ class Hosts(NamedTuple):
     name: str
     hosts: frozenset[str]
     location: str | None
+    pools: frozenset[str]
+    """Of a Kubernetes controller."""
 
 
 class Member(NamedTuple):
@@ -29,13 +32,12 @@ class Directory:
     def __init__(self, document: TokensDocument) -> None:
         self._groups = document.groups
         self._names = frozenset(document.users)
-        self._users = {name: entry for name, entry in document.users.items() if not entry.hosts}
+        self._users = {name: entry for name, entry in document.users.items() if entry.is_a_user}
         self._linked = {user.oidc: name for name, user in self._users.items() if user.oidc}
         self.bearers: dict[str, tuple[Caller | Hosts, Millis | None]] = {}
         """By each token's hash, with when it expires."""
         for name, entry in document.users.items():
-            hosts = Hosts(name, frozenset(hostlists.expand(entry.hosts)), entry.location) if entry.hosts else None
-            bearer = hosts or _caller(name, [entry], None)
+            bearer = _caller(name, [entry], None) if entry.is_a_user else _hosts(name, entry)
             self.bearers |= {token.hash: (bearer, token.expires) for token in entry.tokens}
 
     def member(self, name: str, signed_in: SignedIn | None) -> Member | None:
@@ -65,6 +67,11 @@ class Directory:
         theirs = f"none of whose groups ({some(sorted(person.groups))}) has rights here"
         problem = f"you are signed in as {person.name}, {theirs if person.groups else 'who is in no group'}"
         raise Refused(Code.PERMISSION_DENIED, f"{problem}; ask an operator")
+
+
+def _hosts(name: str, entry: UserDocument) -> Hosts:
+    hosts = hostlists.expand(entry.hosts) if entry.hosts else [pool + CONTROLLER_SUFFIX for pool in entry.pools]
+    return Hosts(name, frozenset(hosts), entry.location, frozenset(entry.pools))
 
 
 def _caller(name: str, rights: list[Rights], signed_in: SignedIn | None) -> Caller:

@@ -80,6 +80,16 @@ class Gate:
             problem = f"{bearer.name} has no host token for {quoted(host)} in {quoted(location)}"
             raise Refused(Code.PERMISSION_DENIED, f"{problem}; make one with `sliceq token create NAME --hosts LIST`")
 
+    def authenticate_controller(self, authorization: str | None, location: str) -> frozenset[str] | None:
+        """Its pools. None is all."""
+        bearer = self._bearer(authorization)
+        if bearer is UNRESTRICTED:
+            return None
+        if not (isinstance(bearer, Hosts) and bearer.pools and bearer.location in (None, location)):
+            problem = f"{bearer.name} has no controller's token for {quoted(location)}"
+            raise Refused(Code.PERMISSION_DENIED, f"{problem}; make one with `sliceq token create NAME --pools LIST`")
+        return bearer.pools
+
     def user(self, name: str, signed_in: SignedIn | None = None) -> Member | None:
         self._reload()
         return self._directory.member(name, signed_in)

@@ -8,6 +8,7 @@ from fastapi.security import HTTPBearer
 from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from sliceq.agents.cluster import cluster_path
 from sliceq.agents.relay import agent_path
 from sliceq.model.errors import Refused
 from sliceq_status.access.browsers import refuse_borrowed_names, refuse_other_origins
@@ -22,6 +23,7 @@ _PAGES = re.compile(r"/|/docs|/openapi\.json|/(static-offline-docs|console)/.*|/
 _COMMANDS = "/sliceq/v1/requests"
 _AGENTS = re.compile(rf"/sliceq/v1/{agent_path('([^/]+)', '([^/]+)')}(/.*)?", re.DOTALL)
 """These take a token for that very host, and no other route takes one."""
+_CONTROLLERS = re.compile(rf"/sliceq/v1/{cluster_path('([^/]+)')}")
 
 
 class Guard:
@@ -46,6 +48,8 @@ class Guard:
                 refuse_borrowed_names(headers)
         if agent := _AGENTS.fullmatch(scope["path"]):
             self._gate.authenticate_host(headers.get("authorization"), agent[1], agent[2])
+        elif controller := _CONTROLLERS.fullmatch(scope["path"]):
+            scope["auth"] = self._gate.authenticate_controller(headers.get("authorization"), controller[1])
         elif not _PAGES.fullmatch(scope["path"]):
             scope["user"] = await self._gate.admit(
                 headers.get("authorization"), for_a_command=scope["path"] == _COMMANDS

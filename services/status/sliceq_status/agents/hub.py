@@ -38,7 +38,7 @@ class Hub:
         if (known := self._machines.get(location, name).agent) and known.id == call.agent:
             self._reporter.hear(location, name)
         # Before any refusal: a replica that is behind could take the host's agent for a second one.
-        is_restored = call.seq > self._seq(location) and await self._was_restored(location, call.seq)
+        is_restored = call.seq > self._seq(location) and await was_restored(self._catalog, location, call.seq)
         machine = self._machine(location, name, call)
         orders = self._orders(location, machine, call)
         if is_restored:
@@ -72,15 +72,18 @@ class Hub:
                 "list it in a pool with `driver: {kind: agent}` and apply the fleet, or give the agent another --host"
             )
             raise Refused(Code.NOT_FOUND, f"{quoted(name)} is in no pool of {location} that has agents; {cure}")
-        if (known := machine.agent) and known.id != call.agent and not (known.silent or known.cut_off):
+        if any(pool.is_kubernetes for pool in machine.pools.values()):
+            raise Refused(Code.NOT_FOUND, f"{name} is in a Kubernetes pool, whose agent is `sliceq serve kubernetes`")
+        if machine.has_another_agent_than(call.agent):
             cure = f"stop one of them; a new one takes over once the other has been silent for {span(silence)}"
             raise Refused(Code.ALREADY_EXISTS, f"{name} has another agent, with another --data; {cure}")
         return machine
 
-    async def _was_restored(self, location: str, seq: int) -> bool:
-        """An agent has had a higher `seq`. Most likely, another replica was quicker."""
-        try:
-            await self._catalog.table.reach_the_end(time.monotonic(), lambda: self._seq(location) >= seq)
-        except (KafkaError, TimeoutError):
-            raise Refused(Code.UNAVAILABLE, "this status replica is behind, and cannot catch up; try again") from None
-        return self._seq(location) < seq
+
+async def was_restored(catalog: Catalog, location: str, seq: float) -> bool:
+    """An agent has had a higher `seq`. Most likely, another replica was quicker, and this one catches up."""
+    try:
+        await catalog.table.reach_the_end(time.monotonic(), lambda: catalog.table.clocks[location][0] >= seq)
+    except (KafkaError, TimeoutError):
+        raise Refused(Code.UNAVAILABLE, "this status replica is behind, and cannot catch up; try again") from None
+    return catalog.table.clocks[location][0] < seq

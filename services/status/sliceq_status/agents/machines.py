@@ -33,6 +33,9 @@ class Machine(NamedTuple):
     agent: Agent | None
     shares: list[Share]
 
+    def has_another_agent_than(self, agent: str) -> bool:
+        return self.agent is not None and self.agent.id != agent and not (self.agent.silent or self.agent.cut_off)
+
     @property
     def silence_seconds(self) -> float | None:
         """None if it has no use for an agent. Work outlasts its pool, and keeps the driver that began it."""

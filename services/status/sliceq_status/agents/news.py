@@ -18,14 +18,14 @@ _CHIP_REASON_BYTES = 200
 _MOST_CHIPS = 2**16
 
 
-def news_in(call: Call, machine: Machine, orders: Orders) -> list[News]:
-    return [*_of_hosts(call, machine, orders), *(_of_work(call, machine) if may_speak_for(machine, call.agent) else ())]
-
-
-def _of_hosts(call: Call, machine: Machine, orders: Orders) -> Iterator[HostReport]:
+def news_in(call: Call, machine: Machine, orders: Orders | None) -> list[News]:
+    """A controller gives no `orders` to be checked against: it reports what is not ordered as bad chips."""
     is_trusted = machine.agent is not None and not (machine.agent.silent or machine.agent.cut_off)
-    if not (is_trusted or _is_clean(call, orders)):
-        return
+    of_hosts = _of_hosts(call, machine) if is_trusted or orders is None or _is_clean(call, orders) else ()
+    return [*of_hosts, *(_of_work(call, machine) if call.work and may_speak_for(machine, call.agent) else ())]
+
+
+def _of_hosts(call: Call, machine: Machine) -> Iterator[HostReport]:
     health = call.health
     agent = Agent(
         id=call.agent,
@@ -34,6 +34,7 @@ def _of_hosts(call: Call, machine: Machine, orders: Orders) -> Iterator[HostRepo
         problem=_cut(health.problem, limits.REASON_LENGTH) if health.problem else None,
         cores=_within(call.cores, _MOST_CHIPS),
         memory_mib=_within(call.memory_mib, 2**40),
+        cause=_cut(health.cause, limits.CAUSE_LENGTH) if health.cause else None,
     )
     for host, pool in machine.pools.items():
         known = machine.drained[host]
@@ -67,6 +68,8 @@ def _of_work(call: Call, machine: Machine) -> Iterator[WorkReport]:
         if state.gone:
             outcome = _outcome(state.ending, machine.name) if state.ending else None
             yield WorkReport(resource.name, progress.order, host, gone=True, outcome=outcome)
+        elif state.failure:
+            yield WorkReport(resource.name, progress.order, host, failure=_cut(state.failure, limits.REASON_LENGTH))
         elif host in progress.starting or state.idle != (host in progress.idle):
             yield WorkReport(resource.name, progress.order, host, idle=state.idle)
 

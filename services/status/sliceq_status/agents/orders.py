@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from sliceq.agents.messages import ExecWarning, Job, Orders, Work
 from sliceq.model.agents import CPU_SUFFIX, machine_of
 from sliceq.model.causes import is_preemption, why_words
-from sliceq.model.fleet import Pool
+from sliceq.model.fleet import Fleet, Pool
 from sliceq.model.lifecycle import Reason, State
 from sliceq.model.log_paths import fill_in
 from sliceq.model.names import split_name
@@ -43,7 +43,7 @@ def may_speak_for(machine: Machine, agent: str) -> bool:
 
 def orders_for(machine: Machine, agent: str, seq: int, launch_of: Callable[[Resource], Launch], now: Millis) -> Orders:
     """An agent that is about to replace another starts nothing until it has: a third might be trying too."""
-    work = [_work(share, machine, launch_of(share.resource)) for share in machine.shares]
+    work = [work_of(share, machine.fleet, launch_of(share.resource)) for share in machine.shares]
     work = [each for each in work if each.has_started or may_speak_for(machine, agent)]
     fleet, pools = machine.fleet, machine.pools.values()
     timeless = Orders(
@@ -67,18 +67,18 @@ def _counted_from(now: Millis, work: Work) -> Work:
     return replace(work, ends_in_seconds=ends, kill_in_seconds=kill)
 
 
-def _work(share: Share, machine: Machine, launch: Launch) -> Work:
+def work_of(share: Share, fleet: Fleet, launch: Launch) -> Work:
     """Its times are counted from the epoch."""
     resource, host = share
     assert resource.progress is not None
-    pool: Pool | None = machine.fleet.pools.get(resource.spec.pool)
+    pool: Pool | None = fleet.pools.get(resource.spec.pool)
     is_cpu = pool.is_cpu if pool else host.endswith(CPU_SUFFIX)
     job, signal = launch.job, launch.job and launch.job.signal
     is_slurms = bool(job and job.slurm)
     layout = _layout(resource.name, resource.attempt, resource.spec.pool, resource.placement, is_cpu, is_slurms)
     rank, chips, variables = layout[host]
     runs_here = resource.spec.job is not None and (rank == 0 or resource.spec.job.each_host)
-    must_stop = resource.state is State.SUSPENDING
+    must_stop = resource.state is State.SUSPENDING or resource.is_torn_down
     deadline = (resource.order is None and resource.deadline) or 0
     return Work(
         id=work_id(resource) or "",
@@ -95,9 +95,9 @@ def _work(share: Share, machine: Machine, launch: Launch) -> Work:
         has_started=host not in resource.progress.starting,
         ends_in_seconds=resource.ends_at and resource.ends_at / SECOND,
         kill_in_seconds=deadline / SECOND if must_stop else None,
-        why_it_stops=why_words(resource.reason, resource.cause) if must_stop else None,
         stops_unwarned=must_stop and is_slurms and _was_asked_for(resource),
         exec_warning=_exec_warning(signal) if signal and signal.to == "exec" else None,
+        why_it_stops=_why_it_stops(resource) if must_stop else None,
         notice_seconds=pool.notice_seconds if pool else 0,
         idle_seconds=pool.idle_seconds if pool else None,
     )
@@ -116,6 +116,12 @@ def _seconds_before(signal: SignalDocument) -> float:
 
 def _exec_warning(signal: SignalDocument) -> ExecWarning:
     return ExecWarning(signal=signal.name, before_seconds=_seconds_before(signal))
+
+
+def _why_it_stops(resource: Resource) -> str | None:
+    if resource.state is State.PROVISIONING and resource.error:
+        return resource.error.message
+    return why_words(resource.reason, resource.cause)
 
 
 @lru_cache(maxsize=256)  # each of an attempt's hosts asks
@@ -168,6 +174,7 @@ def _job(job: JobDocument, share: Share, rank: int, definition: str, gpus: tuple
     return Job(
         command=tuple(job.command or ()),
         script=job.script,
+        image=job.image,
         arguments=tuple(job.arguments or ()),
         env=(job.env or {}) | (_slurm_variables(share, definition, gpus) if job.slurm else {}),
         workdir=job.workdir,

@@ -1,22 +1,26 @@
-"""The route that agents call."""
+"""The routes that agents and controllers call."""
+
+from typing import TypeVar
 
 import msgspec
 from fastapi import APIRouter, Request, Response
 
+from sliceq.agents.cluster import ClusterCall, cluster_path
 from sliceq.agents.messages import Call
 from sliceq.agents.relay import agent_path
 from sliceq.model import names
 from sliceq.model.errors import Code, Refused
+from sliceq_status.agents.cluster_hub import ClusterHub
 from sliceq_status.agents.hub import Hub
 from sliceq_status.api.bodies import read_body
 from sliceq_status.api.errors import refuse_if_stopping
 
-_decode_call = msgspec.json.Decoder(Call).decode
+T = TypeVar("T", Call, ClusterCall)
 
 
-def _call_in(body: bytes) -> Call:
+def _call_in(body: bytes, type_: type[T]) -> T:
     try:
-        call = _decode_call(body)
+        call = msgspec.json.decode(body, type=type_)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
         raise Refused(Code.INVALID_ARGUMENT, f"the body is not an agent's call: {error}") from None
     if not names.is_id(call.agent):
@@ -24,13 +28,19 @@ def _call_in(body: bytes) -> Call:
     return call
 
 
-def agent_routes(hub: Hub) -> APIRouter:
+def agent_routes(hub: Hub, clusters: ClusterHub) -> APIRouter:
     router = APIRouter(include_in_schema=False)
 
     @router.post("/" + agent_path("{location}", "{host}"))
     async def call(request: Request, location: str, host: str) -> Response:
         refuse_if_stopping()
-        orders = await hub.answer(location, host, _call_in(await read_body(request)))
+        orders = await hub.answer(location, host, _call_in(await read_body(request), Call))
+        return Response(msgspec.json.encode(orders), media_type="application/json")
+
+    @router.post("/" + cluster_path("{location}"))
+    async def cluster_call(request: Request, location: str) -> Response:
+        refuse_if_stopping()
+        orders = await clusters.answer(location, request.auth, _call_in(await read_body(request), ClusterCall))
         return Response(msgspec.json.encode(orders), media_type="application/json")
 
     return router

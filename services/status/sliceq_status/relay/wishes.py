@@ -6,7 +6,7 @@ from msgspec.structs import asdict
 
 from sliceq.agents.messages import Message
 from sliceq.agents.relay import Ask, Exec, Logs, Signal, Window
-from sliceq.model.agents import machine_of
+from sliceq.model.agents import CONTROLLER_SUFFIX, machine_of
 from sliceq.model.errors import Code, Refused
 from sliceq.model.lifecycle import OVER
 from sliceq.model.names import parse_name, split_name
@@ -72,7 +72,10 @@ def target_of(wish: Wish, caller: Caller, catalog: Catalog, launches: Launches) 
         if refusal := launches.of(resource).refusal:
             raise Refused(Code.FAILED_PRECONDITION, f"nothing may run for {resource.name}: {refusal}")
         host, ask = _exec(wish, resource)
-    return Target(split_name(resource.name).location, machine_of(host), ask)
+    location = split_name(resource.name).location
+    pool = catalog.fleet(location).pools.get(resource.spec.pool)
+    machine = resource.spec.pool + CONTROLLER_SUFFIX if pool and pool.is_kubernetes else machine_of(host)
+    return Target(location, machine, ask)
 
 
 async def until_started(catalog: Catalog, name: str) -> None:

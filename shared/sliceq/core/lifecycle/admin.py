@@ -9,7 +9,7 @@ from sliceq.model import formats
 from sliceq.model.commands import ApplyFleet, RaiseFormat
 from sliceq.model.errors import Code, Refused, some
 from sliceq.model.events import FleetApplied, FormatRaised
-from sliceq.model.fleet import Fleet
+from sliceq.model.fleet import Fleet, Pool
 from sliceq.model.names import location_subject
 
 
@@ -27,13 +27,17 @@ def check_spares_work(location: str, old: Fleet, new: Fleet, hosts_in_use: Colle
             f"{some(stranded)}; drain them, and apply again once their work has ended",
         )
     deserted = [name for name, pool in old.pools.items() if pool.has_agents and name in new.pools]
-    deserted = [name for name in deserted if not new.pools[name].has_agents]
+    deserted = [name for name in deserted if _agents_of(new.pools[name]) != _agents_of(old.pools[name])]
     if stranded := sorted(host for host in hosts_in_use if before[host][0] in deserted):
         raise Refused(
             Code.FAILED_PRECONDITION,
             f"locations.{location}: hosts in use would lose their agents: {some(stranded)}; "
             "drain them, and apply again once their work has ended",
         )
+
+
+def _agents_of(pool: Pool) -> tuple[bool, bool]:
+    return pool.has_agents, pool.is_kubernetes
 
 
 def apply_fleet(decision: Decision, command: ApplyFleet) -> None:

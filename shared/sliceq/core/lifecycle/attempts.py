@@ -164,6 +164,10 @@ def on_work_report(decision: Decision, report: WorkReport) -> None:
     progress = resource.progress if resource else None
     if resource is None or progress is None or progress.order != report.order or host not in progress.running:
         return  # late, or said before
+    if report.failure:
+        if resource.order and resource.order.action is not Action.STOP:
+            on_report(decision, Report(resource.name, resource.order.seq, (host,), report.failure))
+        return
     idle = report.idle and not report.gone
     if report.gone or host in progress.starting or idle != (host in progress.idle):
         outcome = report.outcome if report.gone else None
@@ -171,7 +175,7 @@ def on_work_report(decision: Decision, report: WorkReport) -> None:
 
 
 def _follow_agents(decision: Decision, resource: Resource) -> None:
-    if resource.state in RUNNING:
+    if resource.state in RUNNING and not resource.is_torn_down:
         carry_on(decision, resource)
         resource = decision.location.resources[resource.name]
         if ending := endings.reported_ending(resource):

@@ -59,6 +59,9 @@ def refusal(fleet: Fleet, project: str, spec: Spec) -> Error | None:
     if spec.job and not pool.has_agents:
         cure = "use `sliceq run`, or have an operator give the pool `driver: {kind: agent}`"
         return Error(Code.FAILED_PRECONDITION, f"create.queuedResource.job: pool {spec.pool} runs no jobs; {cure}")
+    if spec.job and pool.is_kubernetes != bool(spec.job.image):
+        problem = "runs only containers; give --image" if pool.is_kubernetes else "runs no containers; leave it out"
+        return Error(Code.FAILED_PRECONDITION, f"create.queuedResource.job.image: pool {spec.pool} {problem}")
     if spec.tier is Tier.RESERVED and not _reservations_for(fleet, project, spec):
         which = f"no reservation {quoted(spec.reservation)}" if spec.reservation else "no reservation"
         message = f"create.queuedResource.reservationName: project {project} has {which} here; see `sliceq fleet show`"

@@ -94,6 +94,8 @@ def _on_host_report(decision: Decision, report: HostReport) -> None:
     _change_chips(decision, report.host, list(chips.values()))
     _change_agent(decision, machine, replace(report.agent, silent=False, cut_off=False))
     _restart_silence(decision, machine)
+    if report.agent.cause == Cause.NODE_NOT_READY:
+        attempts.lose_work_on(decision, report.host, Cause.NODE_NOT_READY)
 
 
 def _restart_silences(decision: Decision) -> None:
@@ -126,6 +128,8 @@ def _judge_silences(decision: Decision, until: Millis) -> None:
 
 def _is_mostly_quiet(location: Location, pool: Pool, until: Millis) -> bool:
     """Agents call at different moments, so one that is halfway through its silence counts too."""
+    if pool.is_kubernetes:
+        return True  # the controller's silence says nothing of the Nodes
     quiet, hosts = 0, pool.hosts
     for machine in map(machine_of, hosts):
         if (silent_at := location.silences.get(machine)) is not None:
@@ -159,16 +163,19 @@ def _follow_agent(decision: Decision, host: str) -> None:
 def _automatic_status(location: Location, host: str) -> HostStatus | None:
     pool, agent = _pool_of(location, host), location.agents.get(machine_of(host))
     state = HostState.DRAINING
+    cause: str
     if not pool.has_agents:
         return None
     if agent is None:
         state, cause, reason = HostState.DOWN, Cause.NO_AGENT, "its agent has never reported"
     elif agent.silent:
         state, cause, reason = HostState.DOWN, Cause.AGENT_SILENT, "its agent is silent"
+    elif agent.cause == Cause.NODE_NOT_READY:
+        state, cause, reason = HostState.DOWN, agent.cause, (agent.problem or "")[: limits.REASON_LENGTH]
     elif agent.cut_off:
         cause, reason = Cause.POOL_SILENT, "most of its pool fell silent at once; check the network"
     elif agent.problem:
-        cause, reason = Cause.HEALTH_CHECK, agent.problem[: limits.REASON_LENGTH]
+        cause, reason = agent.cause or Cause.HEALTH_CHECK, agent.problem[: limits.REASON_LENGTH]
     elif not pool.is_cpu and agent.accelerators is not None and agent.accelerators < pool.chips_per_host:
         cause = Cause.CHIPS_MISSING
         reason = f"its agent finds {agent.accelerators} chips, and the fleet says {pool.chips_per_host}"

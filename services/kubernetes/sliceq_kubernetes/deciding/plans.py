@@ -1,0 +1,142 @@
+"""What is to be done about one workload, now."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import NamedTuple
+
+from sliceq.agents.cluster import ClusterOrders, Explanation, Request, Wanted
+from sliceq.agents.messages import Work, WorkState
+from sliceq_kubernetes.deciding import marks
+from sliceq_kubernetes.deciding.objects import Json, Meta, Namespace, Pod, Type
+
+PATIENCE_SECONDS = 30
+"""Past a deadline, for a workload's own controller to delete its pods. If sliceq does, they count as failures."""
+
+
+class Verb(StrEnum):
+    CREATE = "create"
+    PATCH = "patch"
+    PATCH_STATUS = "patch-status"
+    DELETE = "delete"
+
+
+class Write(NamedTuple):
+    verb: Verb
+    type: Type
+    namespace: str
+    name: str
+    body: Json | list[Json] | None = None
+    """A list is a JSON patch."""
+    grace_seconds: int | None = None
+    then: "Write | None" = None
+
+
+def patch(meta: Meta, changes: Json, verb: Verb = Verb.PATCH) -> Write:
+    """It is refused if the object has changed since, so nothing is done on a stale view."""
+    body = {**changes, "metadata": {**changes.get("metadata", {}), "resourceVersion": str(meta.version)}}
+    return Write(verb, meta.type, meta.namespace, meta.name, body)
+
+
+def unsuspend(meta: Meta, path: tuple[str, ...], gating: tuple[Json, ...]) -> Write:
+    steps = [
+        {"op": "replace", "path": "/metadata/resourceVersion", "value": str(meta.version)},
+        *gating,
+        {"op": "replace", "path": "/" + "/".join(path), "value": False},
+    ]
+    return Write(Verb.PATCH, meta.type, meta.namespace, meta.name, steps)
+
+
+def delete(meta: Meta, grace_seconds: int | None = None) -> Write:
+    return Write(Verb.DELETE, meta.type, meta.namespace, meta.name, grace_seconds=grace_seconds)
+
+
+def kill(pod: Pod) -> list[Write]:
+    """With a grace period of 0, the API server would forget it while it still has its chips."""
+    return [delete(pod.meta, 1)] if pod.grace_seconds is None or pod.grace_seconds > 1 else []
+
+
+def ungate(pod: Pod, request: Request, rank: int | None = None, host: str | None = None) -> Write:
+    notes = {
+        marks.REQUEST: request.name.rpartition("/")[2],
+        marks.WORK: any_work(request).id,
+        marks.ATTEMPT: str(request.attempt),
+    }
+    spec: Json = {"schedulingGates": [{"name": gate} for gate in pod.gates if gate != marks.GATE]}
+    if host:
+        notes |= {marks.RANK: str(rank), marks.HOST: host}
+        there = {"key": "metadata.name", "operator": "In", "values": [host]}
+        terms = [{**term, "matchFields": [*term.get("matchFields", ()), there]} for term in pod.terms or ({},)]
+        required = {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}}
+        spec["affinity"] = {"nodeAffinity": required}
+    return patch(pod.meta, {"metadata": {"annotations": notes}, "spec": spec})
+
+
+class Notice(NamedTuple):
+    """A Kubernetes event. It is written when its `occasion` is not that of the workload's last one."""
+
+    about: Meta
+    reason: str
+    message: str
+    occasion: object
+    is_warning: bool = False
+
+
+@dataclass
+class Plan:
+    writes: list[Write] = field(default_factory=list)
+    """In any order."""
+    reports: list[tuple[str, WorkState]] = field(default_factory=list)
+    """By host, what the orders do not show yet."""
+    create: Wanted | None = None
+    release: list[str] = field(default_factory=list)
+    delete: list[str] = field(default_factory=list)
+    waiting: str | None = None
+    notice: Notice | None = None
+    due: float | None = None
+    """When it may be different though nothing else is."""
+
+    def has_passed(self, moment: float, now: float) -> bool:
+        if now < moment:
+            self.due = min(self.due or moment, moment)
+        return now >= moment
+
+    def report_starts(self, request: Request) -> None:
+        self.reports += [(host, WorkState(id=work.id)) for host, work in request.work.items() if not work.has_started]
+
+    def report_failed_start(self, request: Request, host: str, late: Pod | None) -> None:
+        why = f"pod {late.meta.name} was not ready in time" if late else "not all of its pods were made in time"
+        details = ": ".join(filter(None, (why, *(late.trouble if late else ()))))
+        self.reports.append((host, WorkState(id=request.work[host].id, failure=details)))
+
+
+class Answer(NamedTuple):
+    """To a create that left no unfinished request."""
+
+    message: str
+    has_ended: bool
+    until: float
+
+
+class Facts(NamedTuple):
+    location: str
+    now: float
+    """By status's clock."""
+    orders: ClusterOrders
+    namespaces: Mapping[str, Namespace]
+    answers: Mapping[str, Answer]
+    explanations: Mapping[str, Explanation]
+
+
+def any_work(request: Request) -> Work:
+    """All of an attempt's hosts have one id, and stop together."""
+    return next(iter(request.work.values()))
+
+
+def kill_time(request: Request) -> float | None:
+    """None unless it must stop."""
+    return any_work(request).kill_in_seconds if request.work else None
+
+
+def is_granted(request: Request) -> bool:
+    return bool(request.work) and kill_time(request) is None

@@ -1,0 +1,35 @@
+"""The controller as a service."""
+
+import asyncio
+
+from starlette.applications import Starlette
+from starlette.types import ASGIApp
+
+from sliceq.runtime.web import probe_routes
+from sliceq_kubernetes.api import Api
+from sliceq_kubernetes.calls import Calls
+from sliceq_kubernetes.controller import Controller
+from sliceq_kubernetes.settings import Settings
+from sliceq_kubernetes.streams import Streams
+
+
+class KubernetesService:
+    def __init__(self, settings: Settings) -> None:
+        server, self._tasks = Api(settings.kubeconfig), asyncio.TaskGroup()
+        self._controller = Controller(settings, server, self._tasks)
+        self._calls = Calls(settings, self._controller)
+        self._streams = Streams(settings, server, self._controller, self._tasks)
+
+    def app(self) -> ASGIApp:
+        return Starlette(routes=probe_routes(self._not_ready))
+
+    async def run(self) -> None:
+        async with self._tasks:
+            for part in (self._controller.watches, self._controller, self._calls, self._streams):
+                self._tasks.create_task(part.run())
+
+    async def leave(self) -> None:
+        """It keeps nothing: the cluster and the orders have it all."""
+
+    async def _not_ready(self) -> str | None:
+        return self._controller.watches.problem or self._calls.problem

@@ -1,0 +1,42 @@
+"""What a Kubernetes controller is told of a request. Nothing here has I/O."""
+
+from collections.abc import Callable
+
+import msgspec
+from msgspec.structs import replace
+
+from sliceq.agents.cluster import WORKLOAD_KEY, Request
+from sliceq.model.fleet import Fleet, KubernetesDriver
+from sliceq.model.resource import Resource
+from sliceq.model.times import SECOND
+from sliceq_status.agents.machines import Share
+from sliceq_status.agents.orders import Launch, work_of
+
+OWNER_PREFIX = "kubernetes:"
+"""Before a namespace, it makes the owner of a workload's request."""
+
+
+def workload_of(resource: Resource) -> str | None:
+    """A user's request cannot pass for a workload's, since their token sets its owner."""
+    if resource.spec.job or not (resource.owner or "").startswith(OWNER_PREFIX):
+        return None
+    match msgspec.json.decode(resource.queued_resource):
+        case {"tpu": {"nodeSpec": [{"node": {"metadata": dict(metadata)}}, *_]}}:
+            return metadata.get(WORKLOAD_KEY)
+    return None
+
+
+def request_for(resource: Resource, fleet: Fleet, launch_of: Callable[[Resource], Launch]) -> Request | None:
+    progress, workload = resource.progress, workload_of(resource)
+    waiting = Request(name=resource.name, pool=resource.spec.pool, workload=workload, attempt=resource.attempt)
+    if progress is None or not isinstance(resource.driver, KubernetesDriver):
+        return waiting if workload else None
+    launch = launch_of(resource) if resource.spec.job else Launch()
+    work = {host: work_of(Share(resource, host), fleet, launch) for host in progress.running}
+    order = {node.id: number for number, node in enumerate(resource.spec.nodes)}
+    return replace(
+        waiting,
+        places=tuple((each.host, len(each.chips)) for each in sorted(resource.placement, key=lambda a: order[a.node])),
+        work={host: each if each.job else replace(each, variables={}) for host, each in work.items()},
+        ready_by=progress.time / SECOND + resource.driver.ready_seconds,
+    )
