@@ -28,7 +28,7 @@ lint: $(READY)
 # Checks that need outside programs, or the traces and references in ../shared.
 conformance: $(READY) java
 	@scripts/need chromium:chromium gcc:gcc kcat:kcat git:git openssl:openssl \
-		systemd-analyze:systemd ip:iproute2 unshare:util-linux javac:default-jdk-headless node:nodejs npm:npm
+		systemd-analyze:systemd ip:iproute2 unshare:util-linux javac:default-jdk-headless node:nodejs npm:npm go:golang-go
 	@[ "$$(id -u)" != 0 ] || scripts/need slurmctld:slurmctld slurmd:slurmd sbatch:slurm-client
 	programs=$$(scripts/need-conda $(CONDA_PACKAGES)) && prometheus=$$(scripts/need-unpacked prometheus) && \
 		PATH="$$prometheus:$$programs:$$PATH" $(BIN)/pytest $(IN_PARALLEL) $(CHECKS)
@@ -51,6 +51,7 @@ bench: $(READY) java
 	$(BIN)/python -m benchmarks.jobs $(if $(SLURM),$(SLURM)-jobs)
 	$(BIN)/python -m benchmarks.agents
 	$(BIN)/python -m benchmarks.slurm_commands
+	programs=$$(scripts/need-conda $(CONDA_PACKAGES)) && PATH="$$programs:$$PATH" $(BIN)/python -m benchmarks.kubernetes
 	$(BIN)/python -m benchmarks.scaling
 	$(BIN)/python -m benchmarks.histories
 	$(BIN)/python -m benchmarks.memory

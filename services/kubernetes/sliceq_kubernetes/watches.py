@@ -49,6 +49,7 @@ class Watches:
                     self._is_current(type_)
                     await asyncio.sleep(_ABSENT_SECONDS)
                     continue
+                metrics.WATCH_ERRORS.labels(type_.kind, api.code_of(error) or "none").inc()
                 if failures == 1:
                     _log.warning("cannot watch", kind=type_.kind, problem=api.in_words(error))
                 self._problems[type_], failures = api.in_words(error), failures + 1
@@ -57,7 +58,6 @@ class Watches:
     async def _list(self, type_: Type) -> str:
         listing = self._server.list(type_)
         self._world.replace(type_, [thing async for body in listing if (thing := thing_of(type_, body))])
-        metrics.LISTS.labels(type_.kind).inc()
         self._is_current(type_)
         return str(listing.resourceVersion)
 

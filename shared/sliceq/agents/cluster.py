@@ -13,6 +13,8 @@ WORKLOAD_KEY = "kubernetes-workload"
 """In the metadata of a request's first node: what it was made for."""
 MOST_WISHES = 256
 """Of creates, and of endings, in one call."""
+WANTED_BYTES = 12 * 1024
+"""Of each create, so that a full call is within what status takes."""
 MOST_EXPLAINED = 10
 
 

@@ -1,7 +1,5 @@
 import contextlib
-import functools
 import json
-import secrets
 
 import httpx
 import pytest
@@ -10,7 +8,8 @@ import yaml
 from sliceq import Client
 from sliceq.runtime.ports import free_ports
 from tests.conformance.conftest import ROOT
-from tests.conformance.deploy.machine import DEPLOY, ENTRYPOINT, Machine, edited_copy, output_of, run
+from tests.conformance.deploy.machine import DEPLOY, ENTRYPOINT, Machine, edited_copy, output_of
+from tests.support.kubernetes.cluster import Cluster
 from tests.support.processes import metric, sliceq
 from tests.support.system import SERVICES
 
@@ -18,50 +17,8 @@ from tests.support.system import SERVICES
 @pytest.fixture(scope="module")
 def kubectl(tmp_path_factory):
     """For an API server of our own. It has no nodes or controllers, so nothing that it stores runs."""
-    folder = tmp_path_factory.mktemp("kubernetes")
-    etcd, peer, port = free_ports(3)
-    etcd_url, peer_url, token = f"http://127.0.0.1:{etcd}", f"http://127.0.0.1:{peer}", secrets.token_hex()
-    (folder / "tokens.csv").write_text(f"{token},test,test,system:masters\n")
-    (folder / "kubeconfig").touch()
-    output_of(run("openssl", "genrsa", "-out", folder / "accounts.key", "2048"))
-    etcd_flags = {
-        "data-dir": folder / "etcd",
-        "listen-client-urls": etcd_url,
-        "advertise-client-urls": etcd_url,
-        "listen-peer-urls": peer_url,
-        "initial-advertise-peer-urls": peer_url,
-        "initial-cluster": f"default={peer_url}",
-    }
-    server_flags = {
-        "etcd-servers": etcd_url,
-        "bind-address": "127.0.0.1",
-        "advertise-address": "127.0.0.1",
-        "endpoint-reconciler-type": "none",  # it would refuse a loopback address
-        "secure-port": port,
-        "cert-dir": folder,
-        "token-auth-file": folder / "tokens.csv",
-        "service-account-issuer": "https://127.0.0.1",
-        "service-account-key-file": folder / "accounts.key",
-        "service-account-signing-key-file": folder / "accounts.key",
-        "service-cluster-ip-range": "10.96.0.0/24",
-    }
-    client_flags = {
-        "kubeconfig": folder / "kubeconfig",
-        "cache-dir": folder / "cache",
-        "server": f"https://127.0.0.1:{port}",
-        "certificate-authority": folder / "apiserver.crt",
-        "token": token,
-    }
-
-    def command(program, flags):
-        return [program, *(f"--{flag}={value}" for flag, value in flags.items())]
-
-    call = functools.partial(run, *command("kubectl", client_flags))
-    with Machine(folder) as machine:
-        machine.start("etcd", command("etcd", etcd_flags), {}, {})
-        machine.start("kube-apiserver", command("kube-apiserver", server_flags), {}, {})
-        machine.until(lambda: call("get", "--raw=/readyz").returncode == 0)
-        yield call
+    with Cluster(tmp_path_factory.mktemp("kubernetes")) as cluster:
+        yield cluster.kubectl
 
 
 def apply(kubectl, folder, *flags):

@@ -8,7 +8,19 @@ PROJECTS = "sliceq/projects"
 GROUP = "sliceq/group"
 GROUP_SIZE = "sliceq/group-size"
 GATE = "sliceq/grant"
-SETTINGS = ("pool", "tier", "reservation", "priority", "for", "same-rack", "any-block", "tags", "placement")
+SETTINGS = (
+    "pool",
+    "tier",
+    "reservation",
+    "priority",
+    "for",
+    "borrow",
+    "resumable",
+    "same-rack",
+    "any-block",
+    "tags",
+    "placement",
+)
 """Each is a label or an annotation, after the prefix."""
 
 # The controller writes these.

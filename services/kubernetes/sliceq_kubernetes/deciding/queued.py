@@ -39,11 +39,14 @@ def plan_workload(workload: Workload | None, pods: Sequence[Pod], requests: Sequ
     live = [pod for pod in pods if pod.is_live]
     _hold(plan, workload, live, is_stopping=own is not None and kill_time(own) is not None)
     for request in requests:
+        is_of_an_earlier_group = request is not own and workload is not None and workload.kind is None
         if (deadline := kill_time(request)) is not None:
-            _stop(plan, workload, live, request, deadline, facts.now)
+            its_pods = [pod for pod in live if not (is_of_an_earlier_group and pod.is_gated)]
+            _stop(plan, None if is_of_an_earlier_group else workload, its_pods, request, deadline, facts.now)
+        elif workload is None or (is_of_an_earlier_group and request.work):
+            plan.release.append(request.name)
         elif request is not own:
-            # Its name must be free again, in case the edit is undone.
-            (plan.delete if workload else plan.release).append(request.name)
+            plan.delete.append(request.name)  # so that its name is free again, if the edit is undone
     if workload and not requests:
         _ask(plan, workload, facts)
     elif workload and own and not own.work:
@@ -74,7 +77,7 @@ def _ask(plan: Plan, workload: Workload, facts: Facts) -> None:
 
 
 def _refusal(workload: Workload, message: str) -> Notice:
-    return Notice(workload.meta, "Refused", f"It cannot be queued: {message}.", message, is_warning=True)
+    return Notice(workload.meta, "Refused", f"It cannot be queued: {message}", message, is_warning=True)
 
 
 def _hold(plan: Plan, workload: Workload | None, live: list[Pod], is_stopping: bool) -> None:

@@ -68,11 +68,11 @@ def _run(
     runners: dict[str, Work],
     facts: Facts,
 ) -> None:
-    if job is None:
+    if job is None and not pods:
         name, resource = manifests.job_name(request), facts.orders.pools[request.pool].resource
         body = manifests.job_manifest(name, [*runners.values()], resource, facts.orders.log_retention_seconds)
         plan.writes.append(Write(Verb.CREATE, JOB, namespace, name, body))
-    elif job.is_suspended:
+    elif job and job.is_suspended:
         name, last = job.meta.name, unsuspend(job.meta, ("spec", "suspend"), ())
         if len(runners) > 1:
             last = Write(Verb.CREATE, SERVICE, namespace, name, manifests.service_manifest(job.meta), then=last)

@@ -3,7 +3,9 @@
 import re
 from collections.abc import Mapping
 
-from sliceq.agents.cluster import WORKLOAD_KEY, ClusterPool, Wanted
+import msgspec
+
+from sliceq.agents.cluster import WANTED_BYTES, WORKLOAD_KEY, ClusterPool, Wanted
 from sliceq.client.asking import queued_resource
 from sliceq.model import limits
 from sliceq.model.accelerators import type_name
@@ -40,6 +42,8 @@ def wanted_by(workload: Workload, location: str, pools: Mapping[str, ClusterPool
         reservation=settings.get("reservation"),
         priority=_priority(settings.get("priority")),
         requeue=True,
+        borrow=_flag(settings, "borrow"),
+        resumable=_flag(settings, "resumable"),
         max_run=_run_limit(settings.get("for")),
         tags=settings.get("tags", "").replace(",", " ").split(),
         placement=settings.get("placement"),
@@ -48,6 +52,8 @@ def wanted_by(workload: Workload, location: str, pools: Mapping[str, ClusterPool
     )
     for chips, count in nodes[1:]:
         body["tpu"]["nodeSpec"] += queued_resource(type_name(pool, chips), nodes=count)["tpu"]["nodeSpec"]
+    if len(msgspec.json.encode(body)) > WANTED_BYTES:
+        raise _wrong(f"its request is past {WANTED_BYTES // limits.KIB} KiB; shorten its sliceq annotations")
     return Wanted(name=workload.request_in(location), namespace=meta.namespace, queued_resource=body)
 
 
@@ -55,6 +61,8 @@ def _pool(workload: Workload, name: str | None, pools: Mapping[str, ClusterPool]
     if name is not None and name not in pools:
         raise _wrong(f"sliceq/pool: this cluster has no pool {quoted(name)}; {suggest(name, pools)}")
     asked = {resource for each in workload.sets for resource in each.chips}
+    if len(kinds := asked.intersection(pool.resource for pool in pools.values())) > 1:
+        raise _wrong(f"a request is for one pool, and its pods need {' and '.join(sorted(kinds))}")
     offered = {each: pool.resource for each, pool in pools.items() if name in (None, each)}
     fitting = [each for each, resource in offered.items() if resource in asked]
     if not fitting:

@@ -51,8 +51,10 @@ class Workload(NamedTuple):
 
 
 def _request_id(meta: Meta, name: str, sets: Sequence[PodSet]) -> str:
-    settings = [meta.marks.get(marks.PREFIX + each) for each in marks.SETTINGS]
-    return f"{f'{meta.namespace}.{name}'[:_NAME_LENGTH]}-{digest(meta.uid, settings, sets)[:8]}"
+    """A release that changed this for the same workload would start every running one afresh."""
+    settings = {each: meta.marks[key] for each in marks.SETTINGS if (key := marks.PREFIX + each) in meta.marks}
+    sizes = [(each.template, each.chips, each.pods, each.slices) for each in sets]
+    return f"{f'{meta.namespace}.{name}'[:_NAME_LENGTH]}-{digest(meta.uid, settings, sizes)[:8]}"
 
 
 def workload_of(kind: Kind, body: Json) -> Workload | None:

@@ -20,7 +20,7 @@ from sliceq.agents.cluster import (
     Wanted,
 )
 from sliceq.core.state.location_state import is_unfinished
-from sliceq.explain.wording import what_happened
+from sliceq.explain.story import what_happened
 from sliceq.model.agents import HEARTBEATS_PER_SILENCE
 from sliceq.model.commands import Create
 from sliceq.model.errors import Code, Refused, quoted
@@ -200,7 +200,8 @@ class ClusterHub:
             (command,) = records.to_commands_for(self._catalog.fleets, document, records.Channel.REQUESTS, now())
         except Refused as refused:
             return refused.message
-        if not isinstance(command, Create) or command.spec.pool not in pools or command.spec.job or command.array:
+        assert isinstance(command, Create)
+        if command.spec.job or command.array or any(each.pool not in pools for each in command.spec.variants()):
             return "a controller may ask only for chips, and only in its own pools"
         return await self._carry_out(document)
 

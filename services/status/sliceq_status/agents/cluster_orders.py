@@ -6,7 +6,9 @@ import msgspec
 from msgspec.structs import replace
 
 from sliceq.agents.cluster import WORKLOAD_KEY, Request
+from sliceq.agents.messages import Work
 from sliceq.model.fleet import Fleet, KubernetesDriver
+from sliceq.model.lifecycle import State
 from sliceq.model.resource import Resource
 from sliceq.model.times import SECOND
 from sliceq_status.agents.machines import Share
@@ -33,10 +35,20 @@ def request_for(resource: Resource, fleet: Fleet, launch_of: Callable[[Resource]
         return waiting if workload else None
     launch = launch_of(resource) if resource.spec.job else Launch()
     work = {host: work_of(Share(resource, host), fleet, launch) for host in progress.running}
+    ready_by = progress.time / SECOND + resource.driver.ready_seconds
     order = {node.id: number for number, node in enumerate(resource.spec.nodes)}
     return replace(
         waiting,
         places=tuple((each.host, len(each.chips)) for each in sorted(resource.placement, key=lambda a: order[a.node])),
-        work={host: each if each.job else replace(each, variables={}) for host, each in work.items()},
-        ready_by=progress.time / SECOND + resource.driver.ready_seconds,
+        work={host: _for_pods(each, resource, ready_by) for host, each in work.items()},
+        ready_by=ready_by,
     )
+
+
+def _for_pods(work: Work, resource: Resource, ready_by: float) -> Work:
+    """Pods get the pool's notice however they are stopped, since the chips wait for them in any case."""
+    if work.kill_in_seconds is not None:
+        told_at = resource.since / SECOND if resource.state is State.SUSPENDING else ready_by
+        kill_at = resource.deadline / SECOND if resource.deadline else told_at + work.notice_seconds
+        work = replace(work, kill_in_seconds=kill_at)
+    return work if work.job else replace(work, variables={})

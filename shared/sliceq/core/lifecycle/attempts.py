@@ -7,7 +7,7 @@ from sliceq.core.lifecycle import endings, sizes
 from sliceq.core.lifecycle.checks import impossibility
 from sliceq.core.lifecycle.decision import Decision
 from sliceq.core.placement.search import Search
-from sliceq.core.state.progress import has_job_stopped
+from sliceq.core.state.progress import has_job_stopped, have_pods_gone
 from sliceq.core.state.timing import known_end, run_end, time_to_stop
 from sliceq.model import formats, limits
 from sliceq.model.agents import WorkReport, machine_of
@@ -180,7 +180,7 @@ def _follow_agents(decision: Decision, resource: Resource) -> None:
         resource = decision.location.resources[resource.name]
         if ending := endings.reported_ending(resource):
             suspend(decision, resource, *ending)
-    elif resource.order is None and has_job_stopped(resource):
+    elif resource.order is None and (has_job_stopped(resource) or have_pods_gone(resource)):
         end_notice(decision, resource)
     else:
         carry_on(decision, resource)

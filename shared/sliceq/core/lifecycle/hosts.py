@@ -172,6 +172,8 @@ def _automatic_status(location: Location, host: str) -> HostStatus | None:
         state, cause, reason = HostState.DOWN, Cause.AGENT_SILENT, "its agent is silent"
     elif agent.cause == Cause.NODE_NOT_READY:
         state, cause, reason = HostState.DOWN, agent.cause, (agent.problem or "")[: limits.REASON_LENGTH]
+    elif agent.cut_off and pool.is_kubernetes:
+        cause, reason = Cause.POOL_SILENT, "its controller is silent, or cannot reach the API server"
     elif agent.cut_off:
         cause, reason = Cause.POOL_SILENT, "most of its pool fell silent at once; check the network"
     elif agent.problem:

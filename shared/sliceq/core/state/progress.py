@@ -5,6 +5,7 @@ from msgspec.structs import replace
 from sliceq.model import limits
 from sliceq.model.agents import Progress, RanOn
 from sliceq.model.events import WorkReported
+from sliceq.model.fleet import KubernetesDriver
 from sliceq.model.jobs import Outcome, OutcomeStatus
 from sliceq.model.resource import Placement, Resource, hosts_in
 from sliceq.model.times import Millis
@@ -35,6 +36,11 @@ def has_job_stopped(resource: Resource) -> bool:
     if resource.spec.job is None or progress is None:
         return False
     return not any(runs_job_on(resource, host) for host in progress.running)
+
+
+def have_pods_gone(resource: Resource) -> bool:
+    """Nothing but pods can use a Kubernetes pool's chips, so the rest of a notice would be of no use."""
+    return isinstance(resource.driver, KubernetesDriver) and not (resource.progress and resource.progress.running)
 
 
 def after(resource: Resource, fact: WorkReported) -> Progress:
