@@ -133,7 +133,9 @@ def list_(user: str | None, file: Path, as_json: bool) -> None:
         print_json(
             [
                 {"user": name, "projects": u.projects, "operator": u.operator, "tokens": len(u.tokens)}
-                | u.model_dump(include={"account", "hosts", "pools", "location", "admin", "oidc"}, exclude_defaults=True)
+                | u.model_dump(
+                    include={"account", "hosts", "pools", "location", "admin", "oidc"}, exclude_defaults=True
+                )
                 for name, u in users
             ]
         )
