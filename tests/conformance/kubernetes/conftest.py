@@ -58,7 +58,8 @@ class Site:
         cluster.must("create", "rolebinding", "sliceq", "--clusterrole=sliceq-submit", account, "--namespace=team")
         self.up.__enter__()
         self.client = stack.enter_context(Client(self.up.url, token=self.tokens["ada"], location="lab"))
-        self.url = self.start_controller("controller")
+        self.acting, self.url = "controller", self.start_controller("controller")
+        """The replica that acts."""
         self.until_hosts_are_up()
 
     def add_node(self, name, block):
@@ -82,6 +83,7 @@ class Site:
         self.client.apply_fleet({"locations": {"lab": location(*nodes, **driver)}})
 
     def until(self, probe):
+        assert self.kubelets.is_alive
         return self.cluster.until(probe, 60)
 
     def hosts(self):

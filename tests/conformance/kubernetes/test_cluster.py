@@ -150,8 +150,8 @@ def test_a_job_that_sliceq_ends_stays_suspended_even_once_its_record_is_gone(sit
     site.event("limited", "Ended")
     site.until(lambda: "sliceq/ended" in site.get("jobs", "limited")["metadata"].get("annotations", {}))
     site.client.delete(request.name)
-    site.cluster.kill("controller")
-    site.cluster.start("controller")
+    site.cluster.kill(site.acting)
+    site.cluster.start(site.acting)
     site.create(job("later"))
     site.request("later", State.ACTIVE)
     assert (site.requests("limited"), site.running("limited")) == ([], [])
@@ -291,7 +291,7 @@ def test_the_controllers_rights_end_where_its_work_does(site):
             f"{site.up.url}/sliceq/v1/locations/lab/cluster",
             {"authorization": f"Bearer {site.tokens[token]}"},
         )
-        return httpx.post(url, json={"agent": "controller", **body}, headers=headers, timeout=30)
+        return httpx.post(url, json={"agent": site.acting, **body}, headers=headers, timeout=30)
 
     assert call("ada").status_code == 403
     mine = site.client.wait(site.client.create("mine", "h100-1").name)
@@ -346,9 +346,9 @@ def test_a_submitted_job_that_cannot_start_fails_and_says_why(site, project, ima
 
 
 def test_a_controller_that_is_killed_after_each_step_makes_one_request_and_finishes_it(site):
-    site.cluster.kill("controller")
-    site.start_controller("controller", program=(sys.executable, ROOT / "tests/support/kubernetes/mortal.py"))
-    mortal = site.cluster.children["controller"]
+    site.cluster.kill(site.acting)
+    site.start_controller(site.acting, program=(sys.executable, ROOT / "tests/support/kubernetes/mortal.py"))
+    mortal = site.cluster.children[site.acting]
     try:
         site.create(job("steps", pods=2))
         assert hosts_of(site.request("steps", State.ACTIVE)) == site.running("steps")
@@ -358,8 +358,8 @@ def test_a_controller_that_is_killed_after_each_step_makes_one_request_and_finis
         site.finish("steps")
         assert site.request("steps", State.SUSPENDED).attempt == 2
     finally:
-        site.cluster.kill("controller")
-        site.url = site.start_controller("controller")
+        site.cluster.kill(site.acting)
+        site.url = site.start_controller(site.acting)
     steps = {line.removeprefix("killed after ") for line in mortal.log.read_text().splitlines()}
     assert steps >= {"create", "patch Job", "patch Pod", "started", "gone", "release"}
 
@@ -371,16 +371,13 @@ def test_a_second_replica_writes_nothing_until_the_first_is_silent(site):
     site.request("before", State.ACTIVE)
     assert (site.writes(second), metric(second, "sliceq_kubernetes_leader")) == (0, 0)
 
-    site.cluster.kill("controller")
+    site.cluster.kill(site.acting)
+    site.acting, site.url = "second", second
     site.apply_fleet(silenceSeconds=4)
     site.create(job("after"))
     site.request("after", State.ACTIVE)
     site.apply_fleet()
     assert site.request("before", State.ACTIVE).attempt == 1
-
-    site.cluster.kill("second")
-    site.url = site.start_controller("second")
-    site.cluster.children["controller"] = site.cluster.children.pop("second")
 
 
 def test_a_restart_of_the_api_server_loses_nothing_and_an_expired_watch_misses_no_deletion(site):
@@ -390,7 +387,7 @@ def test_a_restart_of_the_api_server_loses_nothing_and_an_expired_watch_misses_n
         site.request(name, State.ACTIVE)
     standby = site.start_controller("standby")
     site.until(lambda: is_ready(standby))
-    controller = site.cluster.children["controller"].process
+    controller = site.cluster.children[site.acting].process
     controller.send_signal(signal.SIGSTOP)
     try:
         site.cluster.restart_api_server(meanwhile=lambda: site.until(lambda: not is_ready(standby)))

@@ -52,6 +52,10 @@ class Kubelets:
             process.kill()
             process.wait()
 
+    @property
+    def is_alive(self):
+        return all(thread.is_alive() for thread in self._threads)
+
     def finish(self, pod, code=0):
         state = {"terminated": {"exitCode": code, "reason": "Error" if code else "Completed"}}
         self._set(pod, "Failed" if code else "Succeeded", state)
@@ -103,7 +107,7 @@ class Kubelets:
         def secret(name, key):
             return base64.b64decode(self._cluster.call("GET", path_of("secrets", meta["namespace"], name))["data"][key])
 
-        fields = {f"metadata.annotations['{key}']": value for key, value in meta["annotations"].items()}
+        fields = {f"metadata.{part}['{k}']": v for part in ("labels", "annotations") for k, v in meta[part].items()}
         fields["spec.nodeName"], env = pod["spec"]["nodeName"], {"PATH": os.defpath}
         for each in container["env"]:
             source = each["valueFrom"]
