@@ -2,16 +2,19 @@
 
 import os
 import sys
-from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import click
 
 from sliceq import Client, Ended, Refused, ResourceView, SliceqError, State
+from sliceq.client.connection import Json
 from sliceq.model.lifecycle import ALLOCATED, OVER
+from sliceq.model.limits import COMMANDS_PER_BATCH
+from sliceq.parsing.request_ids import with_request_id
 from sliceq_cli.describe import ending_line, filters_in_words, one_line
 from sliceq_cli.options import is_typed, login_name
 from sliceq_cli.output import note, print_json
+from sliceq_cli.slow_answers import patiently
 
 STATE = click.Choice([state.value for state in State], case_sensitive=False)
 
@@ -21,9 +24,6 @@ mine_option = click.option("--mine", is_flag=True, help="Only your own requests.
 states_option = click.option(
     "--state", "states", type=STATE, multiple=True, metavar="STATE", help="Only this state. Repeatable."
 )
-
-_AT_ONCE = 64
-"""Calls that are in flight together share a commit."""
 
 
 def chosen_owner(client: Client, mine: bool) -> str | None:
@@ -70,10 +70,23 @@ def attempt(act: Callable[[str], ResourceView], name: str) -> ResourceView | Sli
         return error
 
 
-def act_on_each(act: Callable[[str], ResourceView], rounds: list[list[str]]) -> Iterable[ResourceView | SliceqError]:
-    with ThreadPoolExecutor(_AT_ONCE) as threads:
-        for names in rounds:
-            yield from threads.map(lambda name: attempt(act, name), names)
+def act_on_each(
+    client: Client, command_for: Callable[[str], Json], rounds: list[list[str]]
+) -> Iterator[ResourceView | SliceqError]:
+    for names in rounds:
+        for start in range(0, len(names), COMMANDS_PER_BATCH):
+            commands = []
+            for name in names[start : start + COMMANDS_PER_BATCH]:
+                try:
+                    commands.append(with_request_id(command_for(name)))
+                except Refused as refused:
+                    yield refused
+            for answer in _answers(client, commands):
+                yield answer if isinstance(answer, Refused) else ResourceView.model_validate(answer)
+
+
+def _answers(client: Client, commands: list[Json]) -> list[Json | Refused]:
+    return patiently(lambda _: client.submit_batch(commands), None)  # each has an id of its own already
 
 
 def result_line(resource: ResourceView) -> str:

@@ -43,13 +43,14 @@ def _heading(tree: PoolSharesView) -> str:
     half_life = tree.usage_half_life_seconds
     memory = f"past use halves every {span(half_life)}" if half_life else "only what is held now counts"
     first = tree.next and split_name(tree.next)
-    queue = f"{first.project}/{first.id} is next" if first else "nobody waits"
+    queue = f"{first.project}/{first.id} is first in the queue" if first else "nobody waits"
     return printable(f"{tree.location}/{tree.pool}: {memory}; {queue}.")
 
 
 def _by_tier(figures: dict[str, float] | dict[str, int], form: str) -> str:
     """Such as `16 + 8 spot`."""
-    parts = [f"{n:{form}}" + ("" if tier == Tier.ON_DEMAND else f" {tier}") for tier, n in figures.items() if n]
+    shown = {tier: f"{figure:{form}}" for tier, figure in figures.items() if round(figure, 1)}
+    parts = [text + ("" if tier == Tier.ON_DEMAND else f" {tier}") for tier, text in shown.items()]
     return " + ".join(sorted(parts, key=lambda part: " " in part)) or "0"
 
 

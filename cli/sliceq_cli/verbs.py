@@ -7,6 +7,8 @@ from typing import Any
 import click
 
 from sliceq import Client, ResourceView
+from sliceq.client.asking import changes
+from sliceq.client.connection import Json
 from sliceq_cli.describe import terms_line
 from sliceq_cli.options import Decorator, is_typed, json_flag, request_id_option, together, with_client
 from sliceq_cli.selection import (
@@ -39,7 +41,7 @@ def _on_one(verb: str, summary: str) -> click.Command:
 
 
 def _on_many(
-    verb: str, summary: str, *options: Decorator, check: Callable[..., None] | None = None, words: Words = result_line
+    verb: str, summary: str, *options: Decorator, fields: Callable[..., Json] = dict, words: Words = result_line
 ) -> click.Command:
     @click.command(verb, help=f"{summary}\n\n{_MANY}")
     @click.argument("names", metavar="[NAME]...", nargs=-1)
@@ -54,23 +56,21 @@ def _on_many(
         as_json: bool,
         **arguments: Any,
     ) -> None:
-        def send(name: str, own_id: str | None) -> ResourceView:
-            answer: ResourceView = patiently(
-                lambda id_: getattr(client, verb)(name, request_id=id_, **arguments), own_id
-            )
-            return answer
+        given = fields(**arguments)
 
-        if check:
-            check(**arguments)
-        if is_one(names, mine, states):
-            report(send(names[0], request_id), as_json, words)
-            return
+        def command_for(name: str, own_id: str | None) -> Json:
+            return {verb: {"name": client.full_name(name), "requestId": own_id, **given}}
 
-        def act(name: str) -> ResourceView:
+        def one_of_many(name: str) -> Json:
             own_id = request_id and str(uuid.uuid5(uuid.NAMESPACE_URL, f"{request_id} {client.full_name(name)}"))
-            return send(name, own_id)
+            return command_for(name, own_id)
 
-        report_each(act_on_each(act, select(client, names, mine, states, only_live=verb != "delete")), as_json, words)
+        if is_one(names, mine, states):
+            answer = patiently(lambda id_: client.submit(command_for(names[0], id_)), request_id)
+            report(ResourceView.model_validate(answer), as_json, words)
+            return
+        chosen = select(client, names, mine, states, only_live=verb != "delete")
+        report_each(act_on_each(client, one_of_many, chosen), as_json, words)
 
     return command
 
@@ -79,6 +79,7 @@ release = _on_many(
     "release",
     "Give the chips back, or leave the queue. A job is cancelled. The record stays.",
     click.option("--stopped-attempt", type=click.IntRange(1), help="This attempt's work has stopped: do not wait."),
+    fields=lambda stopped_attempt: {"stoppedAttempt": stopped_attempt} if stopped_attempt else {},
 )
 delete = _on_many(
     "delete",
@@ -87,9 +88,9 @@ delete = _on_many(
 )
 
 
-def _check_changes(
+def _changes(
     max_run: float | None, extend: float | None, priority: int | None, paused: bool | None, force: bool
-) -> None:
+) -> Json:
     if (max_run is None and is_typed("max_run")) or (extend is None and is_typed("extend")):
         raise click.UsageError("A run limit cannot be lifted; give a duration.")
     if max_run is not None and extend is not None:
@@ -98,6 +99,7 @@ def _check_changes(
         raise click.UsageError("Say what to change: --priority, --for, --extend, --pause or --resume.")
     if force and max_run is None and extend is None:
         raise click.UsageError("--force goes with --for or --extend.")
+    return changes(priority, max_run, extend, paused, force)
 
 
 update = _on_many(
@@ -112,7 +114,7 @@ update = _on_many(
     click.option(
         "--force", is_flag=True, help="For operators: a limit may pass the pool's maximum, and break promises."
     ),
-    check=_check_changes,
+    fields=_changes,
     words=terms_line,
 )
 requeue = _on_one("requeue", "End the attempt that is running, and queue the request again.")

@@ -5,8 +5,11 @@ import re
 from datetime import UTC, datetime, timedelta
 
 import httpx
+import pytest
 from click.testing import CliRunner
 
+from sliceq import Refused
+from sliceq.model.errors import Code
 from sliceq_cli.main import cli
 from tests.integration.test_cli import User
 from tests.support.builders import location, pool
@@ -91,3 +94,15 @@ def test_run_starts_its_command_once_for_a_request_id_and_lets_it_checkpoint(sys
     assert "checkpointTime" in json.loads(sliceq(*flags, "--", script).stdout)
     again = sliceq(*flags, "--", script)
     assert (again.returncode, "not run again" in again.stderr, (tmp_path / "runs").read_text()) == (1, True, "ran\n")
+
+
+def test_a_batch_answers_each_command_on_its_own_and_a_bad_batch_does_nothing(system):
+    client = system.add_location(location())
+    client.create("a", "gpu-1")
+    release = [{"release": {"name": client.full_name(id_)}} for id_ in ("nobody", "a")]
+    for bad in (release * 129, [*release, {"setHost": {}}]):
+        with pytest.raises(Refused, match=r"^commands: "):
+            client.submit_batch(bad)
+    assert client.get("a").state == "ACTIVE"
+    missing, released, malformed = client.submit_batch([*release, {"release": {}}])
+    assert (missing.code, released["state"], malformed.code) == (Code.NOT_FOUND, "SUSPENDED", Code.INVALID_ARGUMENT)

@@ -57,6 +57,9 @@ class Writes:
     async def submit(self, body: bytes, caller: Caller) -> ResourceView | HostView | FleetView:
         document = records.load(body, Channel.ADMIN)
         records.check_size(len(body), records.channel_of(document))
+        return await self.outcome_of(document, caller)
+
+    async def outcome_of(self, document: JsonObject, caller: Caller) -> ResourceView | HostView | FleetView:
         commands, answers = await self.carry_out(document, caller)
         return self._outcome(commands, answers[0])
 

@@ -4,7 +4,7 @@ import json
 import os
 import re
 import ssl
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 from urllib.parse import quote
@@ -96,9 +96,30 @@ class Connection:
 
     def submit(self, command: Mapping[str, Any]) -> Json:
         """Sends any record of the requests or admin topic, and gives the answer's JSON."""
-        owner = {"owner": self.owner} if self.owner else {}
-        answer: Json = json.loads(self._transport.post("requests", with_request_id({**owner, **command})))
+        answer: Json = json.loads(self._transport.post("requests", self._signed(command)))
         return answer
+
+    def submit_batch(self, commands: Sequence[Mapping[str, Any]]) -> list[Json | Refused]:
+        """Up to 256 records of the requests topic, in no set order. Gives the answer or the refusal of each."""
+        signed = [*map(self._signed, commands)]
+        try:
+            results = json.loads(self._transport.post("requests:batch", {"commands": signed}))["results"]
+        except Refused as refused:
+            if refused.code not in (Code.NOT_FOUND, Code.UNIMPLEMENTED):
+                raise
+            return [*map(self._answer_or_refusal, signed)]  # an older status
+        return [
+            each.get("resource") or Refused(Code(each["error"]["code"]), each["error"]["message"]) for each in results
+        ]
+
+    def _answer_or_refusal(self, command: Json) -> Json | Refused:
+        try:
+            return self.submit(command)
+        except Refused as refused:
+            return refused
+
+    def _signed(self, command: Mapping[str, Any]) -> Json:
+        return with_request_id({**({"owner": self.owner} if self.owner else {}), **command})
 
     def try_out(self, command: Mapping[str, Any]) -> Json:
         """What would become of a create."""

@@ -157,6 +157,17 @@ class ResourcePage(View):
     next_page_token: str = Field(description="Empty on the last page")
 
 
+class ResultView(View):
+    """One or the other."""
+
+    resource: ResourceView | None = _unless_empty(None, "As it then stands")
+    error: ErrorView | None = _unless_empty(None, "Why its command was refused")
+
+
+class BatchView(View):
+    results: list[ResultView] = Field(description="In the order of the commands")
+
+
 class DrainedChipView(View):
     chip: int
     reason: str | None = None

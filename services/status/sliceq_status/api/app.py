@@ -11,6 +11,7 @@ from sliceq.client.views import FleetView, HostView, ResourceView
 from sliceq_status.access.gate import Gate
 from sliceq_status.access.middleware import Who
 from sliceq_status.api.activities import activity_routes
+from sliceq_status.api.batches import batch_routes
 from sliceq_status.api.bodies import COMMAND_BODY, describe_commands, read_body
 from sliceq_status.api.errors import ERROR_RESPONSES, add_error_handlers
 from sliceq_status.api.reads import read_routes
@@ -43,6 +44,7 @@ def build_app(
         """Takes one record of the requests or admin topic, and gives its subject as it then stands."""
         return await writes.submit(await read_body(request), caller)
 
+    router.include_router(batch_routes(writes))
     router.include_router(read_routes(catalog))
     router.include_router(activity_routes(catalog, insights, writes))
     router.include_router(summary_routes(catalog, insights))
