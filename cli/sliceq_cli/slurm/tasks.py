@@ -7,14 +7,16 @@ import signal
 import threading
 import time
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from sliceq import Refused, SliceqError, Unavailable
 from sliceq.agents.relay import SECONDS_TO_RESUME
 from sliceq.client.connection import Json
-from sliceq.client.execution import Execution
 from sliceq_cli.run.relay import in_thread
 from sliceq_cli.slurm.submitting import say
+
+if TYPE_CHECKING:
+    from sliceq.client.execution import Execution
 
 _LONGEST_LINE = 65536
 _CANNOT_START = 2
@@ -49,7 +51,7 @@ class Sink:
 
 class Launch(NamedTuple):
     title: str
-    enter: Callable[[Json], Execution]
+    enter: Callable[[Json], "Execution"]
     start: Json
     sinks: dict[int, Sink]
     takes_input: bool
@@ -136,7 +138,7 @@ class Tasks:
                 raise
         return execution.returncode or 0
 
-    def _all(self) -> list[Execution]:
+    def _all(self) -> list["Execution"]:
         for each in self._settled:
             each.wait()
         return [*self._running.values()]

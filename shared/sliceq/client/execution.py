@@ -1,23 +1,44 @@
 """A command that runs within a request, on one of its hosts."""
 
+import asyncio
 import contextlib
+import functools
 import json
-import select
+import os
 import signal
-import socket
 import threading
-from collections.abc import Iterator, Mapping
-from typing import Any, NamedTuple, Self
+from collections.abc import Coroutine, Iterator, Mapping
+from typing import Any, NamedTuple, Self, TypeVar
 
+from websockets.asyncio.client import ClientConnection, connect
 from websockets.exceptions import ConnectionClosed, InvalidStatus, WebSocketException
-from websockets.sync.client import connect
 
-from sliceq.agents.relay import Channel, frame, unframe
+from sliceq.agents.relay import MAX_PAYLOAD, Channel, frame, unframe
 from sliceq.client.transport import Transport
 from sliceq.model.errors import SliceqError, Unavailable
 
-_FRAME_BYTES = 16 * 1024
-"""A socket that can be written to has room for this much."""
+T = TypeVar("T")
+
+
+@functools.cache
+def _loop_of(_process: int) -> asyncio.AbstractEventLoop:
+    """One thread reads and writes. Two on one TLS socket, as in websockets' threaded client, can hang."""
+    loop = asyncio.new_event_loop()
+    threading.Thread(target=loop.run_forever, daemon=True).start()
+    return loop
+
+
+async def _open(transport: Transport, url: str, start: Mapping[str, Any]) -> ClientConnection:
+    socket = await connect(
+        url,
+        ssl=(transport.trust or True) if url.startswith("wss:") else None,
+        additional_headers=transport.authorization,
+        compression=None,
+        open_timeout=30,
+        ping_timeout=None,  # a pong waits behind output that nobody reads
+    )
+    await socket.send(json.dumps(start))
+    return socket
 
 
 class Output(NamedTuple):
@@ -32,26 +53,17 @@ class Execution:
     def __init__(self, transport: Transport, path: str, rank: int, start: Mapping[str, Any]) -> None:
         self.returncode: int | None = None
         """Once `output` has ended. As in `subprocess`, a signal is negative."""
-        self._one_writer = threading.Lock()
-        self._open = contextlib.ExitStack()
+        self._loop = _loop_of(os.getpid())
         url = "ws" + transport.url_of(path, rank=rank).removeprefix("http")
         try:
-            self._socket = self._open.enter_context(
-                connect(
-                    url,
-                    ssl=transport.trust if url.startswith("wss:") else None,
-                    additional_headers=transport.authorization,
-                    compression=None,
-                    open_timeout=30,
-                    ping_timeout=None,  # a pong waits behind output that nobody reads
-                    close_timeout=1,
-                )
-            )
-            self._socket.send(json.dumps(start))
+            self._socket = self._await(_open(transport, url, start))
         except InvalidStatus as refused:
             raise transport.refusal(refused.response.status_code, bytes(refused.response.body)) from None
         except (OSError, WebSocketException) as error:
             raise transport.unreachable(error) from None
+
+    def _await(self, work: Coroutine[Any, Any, T]) -> T:
+        return asyncio.run_coroutine_threadsafe(work, self._loop).result()
 
     def __enter__(self) -> Self:
         return self
@@ -60,14 +72,15 @@ class Execution:
         self.close()
 
     def close(self) -> None:
-        with contextlib.suppress(OSError):
-            self._socket.socket.shutdown(socket.SHUT_RDWR)  # a polite close would wait behind unread input
-        self._open.close()
+        async def hang_up() -> None:
+            self._socket.transport.abort()  # a polite close would wait behind unread input
+
+        self._await(hang_up())
 
     def write(self, data: bytes) -> None:
         """To its standard input. What comes after its end is dropped."""
-        for start in range(0, len(data), _FRAME_BYTES):
-            self._send(Channel.STDIN, data[start : start + _FRAME_BYTES])
+        for start in range(0, len(data), MAX_PAYLOAD):
+            self._send(Channel.STDIN, data[start : start + MAX_PAYLOAD])
 
     def close_input(self) -> None:
         self._send(Channel.STDIN_CLOSED)
@@ -79,12 +92,8 @@ class Execution:
         self._send(Channel.RESIZE, json.dumps({"rows": rows, "columns": columns}).encode())
 
     def _send(self, channel: Channel, payload: bytes = b"") -> None:
-        with self._one_writer, contextlib.suppress(ConnectionClosed, OSError, ValueError):  # `output` tells of the end
-            # A send that blocks would also stop our reading, for which the command may be waiting.
-            poll = select.poll()
-            poll.register(self._socket.socket, select.POLLOUT)
-            poll.poll()
-            self._socket.send(frame(channel, payload))
+        with contextlib.suppress(ConnectionClosed, OSError):  # `output` tells of the end
+            self._await(self._socket.send(frame(channel, payload)))
 
     def communicate(self, input: bytes = b"") -> tuple[int, bytes, bytes]:
         """Gives it all of its input, and gives back its `returncode`, output and errors."""
@@ -102,8 +111,8 @@ class Execution:
     def output(self) -> Iterator[Output]:
         """Until the command ends. Raises `SliceqError` if it cannot start, and `Unavailable` if the line is cut."""
         with contextlib.suppress(ConnectionClosed):
-            for message in self._socket:
-                match unframe(message):
+            while True:
+                match unframe(self._await(self._socket.recv())):
                     case (Channel.STDOUT | Channel.STDERR as channel, data):
                         yield Output(channel.value, data)
                     case Channel.EXIT, data:
