@@ -99,7 +99,7 @@ def test_the_habits_of_other_schedulers_are_answered():
 
 
 def test_run_needs_no_type_and_says_when_its_limit_ended_the_command():
-    result = sliceq("run", "--for", "0.5s", "--", "sleep", "600")
+    result = sliceq("run", "--for", "3s", "--", "sleep", "600")  # long enough for it to start on a busy machine
     assert result.returncode == 143
     assert re.search("RUN_TIME_OVER|run limit", result.stderr)
 
