@@ -15,7 +15,7 @@ from tests.support.system import SERVICES, System
 
 STATUS_METRIC = re.compile(
     r"\b(sliceq_(?:queue_depth|resources|\w+est_seconds|overdue_seconds|\w*chips|table_seq|transition_seconds_\w+"
-    r"|hosts|jobs_ended_total))\b(?:\{(.*?)\})?"
+    r"|hosts|jobs_ended_total|preemptions_total|share_\w+|maintenance_hosts))\b(?:\{(.*?)\})?"
 )
 
 

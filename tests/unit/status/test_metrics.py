@@ -145,5 +145,5 @@ def test_a_group_counts_all_below_it_and_borrowed_chips_count_as_spot():
     found = share_samples(state.fleet, list(state.resources.values()), state.usage, lab.simulator.now)
     assert found["sliceq_borrowed_chips"] == {("vision", "gpu"): 4}
     assert found["sliceq_share_chips"]["gpu", "spot", "group", "science"] == 4
-    assert found["sliceq_share_recent_chip_hours"]["gpu", "on-demand", "group", "science"] == 4
+    assert found["sliceq_share_recent_chip_seconds"]["gpu", "on-demand", "group", "science"] == 8 * 1800
     assert found["sliceq_share_weight"] == {("group", "science"): 3, ("project", "vision"): 1}
