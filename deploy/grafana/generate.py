@@ -107,7 +107,7 @@ def fleet() -> Dashboard:
     ended = f"max by (location, status) (rate(sliceq_jobs_ended_total{{{LOCATION}}}[$__rate_interval]))"
     preempted = f"max by (location, cause) (rate(sliceq_preemptions_total{{{LOCATION}}}[1h]))"
     shares = f"sum by (kind, share) {table('share_chips', POOL)}"
-    recent = f"sum by (location, pool, kind, share) {table('share_recent_chip_seconds', POOL)}"
+    recent = f"sum by (location, pool, kind, share) {table('share_recent_chip_seconds', POOL)} / 3600"
     weights = f"max by (location, kind, share) {table('share_weight', LOCATION)}"
     return board(
         "sliceq-fleet",
@@ -170,9 +170,7 @@ def fleet() -> Dashboard:
             graph(
                 "Recent use for weight",
                 "Faded chip-hours of all tiers, over weight. Siblings that both want more draw level.",
-                {
-                    "{{pool}} {{kind}} {{share}}": f"{recent} / 3600 / on (location, kind, share) group_left () {weights}"
-                },
+                {"{{pool}} {{kind}} {{share}}": f"{recent} / on (location, kind, share) group_left () {weights}"},
             ),
             stacked(
                 "Borrowed chips",
