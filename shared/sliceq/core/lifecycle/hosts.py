@@ -5,6 +5,7 @@ from typing import assert_never
 from msgspec.structs import replace
 
 from sliceq.core.index.location import Location
+from sliceq.core.index.pool import PoolIndex
 from sliceq.core.lifecycle import attempts
 from sliceq.core.lifecycle.decision import Decision
 from sliceq.model import limits
@@ -115,7 +116,7 @@ def _judge_silences(decision: Decision, until: Millis) -> None:
         return
     pools = {machine: [location.pool_of_host[host] for host in location.hosts_with_agent(machine)] for machine in due}
     touched = {pool for each in pools.values() for pool in each}
-    unreachable = {pool for pool in touched if _is_mostly_quiet(location, location.fleet.pools[pool], until)}
+    unreachable = {pool for pool in touched if _is_mostly_quiet(location, location.pools[pool], until)}
     for machine in due:
         is_cut_off = not unreachable.isdisjoint(pools[machine])
         _change_agent(decision, machine, replace(location.agents[machine], silent=not is_cut_off, cut_off=is_cut_off))
@@ -126,7 +127,7 @@ def _judge_silences(decision: Decision, until: Millis) -> None:
                 attempts.lose_work_on(decision, host, Cause.AGENT_SILENT)
 
 
-def _is_mostly_quiet(location: Location, pool: Pool, until: Millis) -> bool:
+def _is_mostly_quiet(location: Location, pool: PoolIndex, until: Millis) -> bool:
     """Agents call at different moments, so one that is halfway through its silence counts too."""
     if pool.is_kubernetes:
         return True  # the controller's silence says nothing of the Nodes

@@ -85,5 +85,5 @@ def _check_limit(scheduler: Scheduler, old: Resource, new: Resource) -> None:
             bounds.append((max(before, promise.time) - overhead, promise.what))
     if bounds and limit > (tightest := min(bounds))[0]:
         longest_text = to_duration_text(tightest[0] // SECOND * SECOND)
-        problem = f"{to_duration_text(limit)} would run past {tightest[1]}; the longest that would do is {longest_text}"
-        raise Refused(Code.FAILED_PRECONDITION, f"update.maxRunDuration: {problem}")
+        problem = f"a limit of {to_duration_text(limit)} would run past {tightest[1]}"
+        raise Refused(Code.FAILED_PRECONDITION, f"update: {problem}; the longest that would do is {longest_text}")

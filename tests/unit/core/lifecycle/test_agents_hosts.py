@@ -3,6 +3,7 @@
 from sliceq.explain.activities import explain
 from sliceq.model.agents import DrainedChip
 from sliceq.model.commands import HeartbeatOutage
+from sliceq.model.times import to_rfc3339
 from tests.support.agent_lab import AGENT_DRIVER, AgentLab
 from tests.support.builders import location, pool
 from tests.support.lab import refusal
@@ -174,3 +175,10 @@ def test_a_machines_cores_go_down_with_it():
     lab.set_host("h1", "UP")
     lab.heartbeats(60)
     assert lab.host("h1") == lab.host("h1+cpu") == ("DOWN", "AGENT_SILENT")
+
+
+def test_hosts_that_are_switched_off_for_maintenance_do_not_hide_another_ones_death():
+    window = {"hosts": "h[1-3]", "from": to_rfc3339(0), "until": to_rfc3339(10**6)}
+    lab = AgentLab(location({"gpu": pool(5, driver=AGENT_DRIVER)}, maintenance={"power": window}))
+    lab.heartbeats(60, "h5")
+    assert lab.host("h4") == ("DOWN", "AGENT_SILENT")
