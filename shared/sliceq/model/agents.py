@@ -71,11 +71,16 @@ class Progress(Value, frozen=True):
 
 
 class RanOn(Value, frozen=True):
-    """Where an attempt's logs are."""
+    """Where an attempt ran, and so where its logs are, and what ended it."""
 
     attempt: int
     hosts: tuple[str, ...]
     """In rank order."""
+    preemptor: str | None = None
+    lost: str | None = None
+    """The first of its hosts that was DOWN when it ended as HOST_LOST."""
+    exit_code: int | None = None
+    signal: int | None = None
 
 
 class HostReport(Value, frozen=True):

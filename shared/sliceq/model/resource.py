@@ -245,7 +245,7 @@ class Resource(Value, frozen=True):
     progress: Progress | None = None
     """While an agent has its attempt."""
     ran_on: tuple[RanOn, ...] = ()
-    """Of a job: its latest attempt, and earlier ones within `limits.REMEMBERED_HOSTS`."""
+    """Its latest attempt, and earlier ones within `limits.REMEMBERED_HOSTS`."""
     retried: int = 0
     borrowing: bool = False
     """It runs beyond its quota, as spot work does."""

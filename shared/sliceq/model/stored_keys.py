@@ -99,6 +99,7 @@ STORED_KEYS = {
     "level": "level",
     "limit_is_forced": "limitIsForced",
     "location": "location",
+    "lost": "lost",
     "lost_chip_millis": "lostChipMillis",
     "mac": "mac",
     "maintenance": "maintenance",

@@ -16,8 +16,11 @@ _MEMBER_BYTES = len('{"node":"","host":"","chips":[]},')
 _LISTED_BYTES = len('"",')
 _FAILED_STARTS = 3
 _ATTEMPT_BYTES = len('{"attempt":1000000,"hosts":[""]},')
-_LISTS_FOR_AGENTS = 4
-"""The hosts that are starting, running and idle, and those that the job ran on."""
+_ENDING_BYTES = 3 * limits.ID_LENGTH + len(
+    '"preemptor":"projects//locations//queuedResources/","lost":"","exitCode":-2147483648,"signal":-2147483648,'
+)
+_LISTS_FOR_AGENTS = 3
+"""The hosts that are starting, running and idle."""
 
 
 @cache
@@ -36,9 +39,13 @@ def largest_record(spec: Spec, queued_resource: Raw, pool: PoolIndex, failed_hos
     failed = max(_FAILED_STARTS * host_list, len(json.encode(failed_hosts)) + host_list)
     size = _FIXED_BYTES + len(queued_resource) + len(json.encode(spec)) + placement + failed + host_list
     if config.has_agents:
-        remembered = limits.REMEMBERED_HOSTS * (name + _ATTEMPT_BYTES)
-        size += _LISTS_FOR_AGENTS * host_list + remembered + limits.WORK_REPORT_BYTES
-    return size
+        size += _LISTS_FOR_AGENTS * host_list + limits.WORK_REPORT_BYTES
+    return size + host_list + _earlier_attempts_bytes(name)
+
+
+def _earlier_attempts_bytes(host_name: int) -> int:
+    hosts = limits.REMEMBERED_HOSTS * (host_name + _ATTEMPT_BYTES)
+    return hosts + limits.REMEMBERED_ENDINGS * (host_name + _ENDING_BYTES)
 
 
 def largest_record_of(resource: Resource, pool: PoolIndex) -> int:

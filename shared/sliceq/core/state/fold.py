@@ -4,12 +4,12 @@ from typing import Any, assert_never
 
 from msgspec.structs import replace
 
-from sliceq.core.state import progress, usage
+from sliceq.core.state import past_attempts, progress, usage
 from sliceq.core.state.location_state import LocationState
 from sliceq.core.state.notes import amended, noted
 from sliceq.core.state.opportunities import leave_counter
 from sliceq.model import formats, limits
-from sliceq.model.agents import DrainedChips, RanOn
+from sliceq.model.agents import DrainedChips
 from sliceq.model.arrays import Array
 from sliceq.model.causes import Cause
 from sliceq.model.events import (
@@ -254,6 +254,7 @@ def _moved(location: LocationState, event: Event, fact: StateChanged) -> Resourc
         deadline=from_rfc3339(fact.deadline) if fact.deadline else None,
         blocked=fact.blocked,
         standing=fact.standing,
+        ran_on=past_attempts.after(location, resource, fact),
         **_on_entering(resource, fact, seq, event.time),
     )
 
@@ -277,9 +278,7 @@ def _on_entering(resource: Resource, fact: StateChanged, seq: int, time: Millis)
         changes |= {"attempt": fact.attempt, "placement": fact.placement, "driver": fact.driver, "order": order}
         changes["borrowing"] = fact.borrowing
         if isinstance(fact.driver, AgentDriver):
-            changes["progress"] = begun = progress.begun(fact.placement, seq, time)
-            if resource.spec.job:
-                changes["ran_on"] = progress.with_attempt(resource.ran_on, RanOn(fact.attempt or 0, begun.running))
+            changes["progress"] = progress.begun(fact.placement, seq, time)
     elif to is State.ACTIVE:
         changes |= {"was_active": True, "failed_starts": 0, "failed_hosts": ()}
     elif to is State.SUSPENDING:

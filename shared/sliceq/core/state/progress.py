@@ -2,8 +2,7 @@
 
 from msgspec.structs import replace
 
-from sliceq.model import limits
-from sliceq.model.agents import Progress, RanOn
+from sliceq.model.agents import Progress
 from sliceq.model.events import WorkReported
 from sliceq.model.fleet import KubernetesDriver
 from sliceq.model.jobs import Outcome, OutcomeStatus
@@ -14,15 +13,6 @@ from sliceq.model.times import Millis
 def begun(placement: Placement, order: int, time: Millis) -> Progress:
     hosts = tuple(hosts_in(placement))
     return Progress(order, time, starting=hosts, running=hosts)
-
-
-def with_attempt(ran_on: tuple[RanOn, ...], latest: RanOn) -> tuple[RanOn, ...]:
-    kept, hosts = [latest], 0
-    for earlier in reversed(ran_on):
-        if (hosts := hosts + len(earlier.hosts)) > limits.REMEMBERED_HOSTS:
-            break
-        kept.append(earlier)
-    return tuple(reversed(kept))
 
 
 def runs_job_on(resource: Resource, host: str) -> bool:

@@ -48,7 +48,7 @@ def test_a_request_is_judged_by_its_pools_host_names_again_when_they_change():
 
 
 def test_a_claim_names_the_victims_that_fit_and_waits_for_all_of_them():
-    settings = Settings(record_bytes=86 * limits.KIB)
+    settings = Settings(record_bytes=100 * limits.KIB)
     lab = Lab(fleet(1, 10, 64, driver=COMMAND_DRIVER, noticeSeconds=0), by_hand=True, settings=settings)
     victims = [f"{n:0128}" for n in range(64)]
     for victim in victims:
