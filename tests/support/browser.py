@@ -1,4 +1,4 @@
-"""The system's own Chromium, headless."""
+"""The system's own browsers, headless."""
 
 import contextlib
 import shutil
@@ -8,7 +8,8 @@ from urllib.parse import urlsplit
 from playwright.sync_api import expect, sync_playwright
 
 PATIENCE_MILLIS = 60_000
-_OWN_READ = ("GET", "127.0.0.1")
+PLAIN_HOST = "sliceq.test"
+"""Chromium takes it for loopback's address, and unlike that does not count it as secure."""
 
 expect.set_options(timeout=PATIENCE_MILLIS)
 
@@ -17,20 +18,31 @@ expect.set_options(timeout=PATIENCE_MILLIS)
 def chromium():
     program = shutil.which("chromium")
     assert program, "chromium is not on PATH; `make conformance` installs it"
-    with sync_playwright() as playwright, contextlib.closing(playwright.chromium.launch(executable_path=program)) as it:
+    options = {"executable_path": program, "args": [f"--host-resolver-rules=MAP {PLAIN_HOST} 127.0.0.1"]}
+    with sync_playwright() as playwright, contextlib.closing(playwright.chromium.launch(**options)) as it:
+        yield it
+
+
+@contextlib.contextmanager
+def firefox():
+    """An ordinary build, driven by WebDriver BiDi."""
+    program = shutil.which("firefox")
+    assert program, "firefox is not on PATH; `make conformance` installs it"
+    options = {"executable_path": program, "channel": "moz-firefox"}
+    with sync_playwright() as playwright, contextlib.closing(playwright.firefox.launch(**options)) as it:
         yield it
 
 
 @contextlib.contextmanager
 def watched_page(browser, **options):
-    """It fails on a script error, a breach of the content policy, or a request that is not a read of 127.0.0.1."""
-    faults = []
+    """It fails on a script error, a breach of the content policy, or a request to another host."""
+    faults, hosts = [], ("127.0.0.1", PLAIN_HOST)
     with contextlib.closing(browser.new_context(**{"viewport": {"width": 1400, "height": 900}, **options})) as context:
         context.set_default_timeout(PATIENCE_MILLIS)
         page = context.new_page()
         page.on("pageerror", lambda error: faults.append(error.stack))
         page.on("console", lambda line: "Content Security Policy" in line.text and faults.append(line.text))
-        page.on("request", lambda r: (r.method, urlsplit(r.url).hostname) == _OWN_READ or faults.append(r.url))
+        page.on("request", lambda r: urlsplit(r.url.removeprefix("blob:")).hostname in hosts or faults.append(r.url))
         yield page
     assert faults == []
 

@@ -23,6 +23,10 @@ _LIVELIEST_FIRST = (
 )
 
 
+def liveliest(states: Counter[State]) -> State:
+    return next(state for state in _LIVELIEST_FIRST if states[state])
+
+
 class Tasks:
     def __init__(self) -> None:
         self.by_creation: SortedList[tuple[int, str]] = SortedList()
@@ -43,7 +47,7 @@ class Tasks:
 
     @property
     def state(self) -> State:
-        return next(state for state in _LIVELIEST_FIRST if self.states[state])
+        return liveliest(self.states)
 
     def count(self, task: Resource, by: int) -> None:
         self.states[task.state] += by

@@ -8,21 +8,28 @@ import yaml
 from sliceq.explain.reasons import standings
 from sliceq.model.errors import Refused
 from sliceq_cli.stack import demo_script
-from sliceq_status.console import fleet_map, listing, usage
+from sliceq_status.access.caller import UNRESTRICTED, Caller
+from sliceq_status.console import details, fleet_map, host_details, listing, schedule, usage
 from sliceq_status.console.board import Board
-from sliceq_status.console.listing import Filters, Search
+from sliceq_status.console.listing import Filters
+from sliceq_status.console.search import Search
+from tests.support.agent_lab import job
 from tests.support.builders import LOCATION, location, pool
 from tests.support.lab import Lab
+
+DATES = {"from": "1970-01-01T00:01:00Z", "until": "1970-01-01T00:02:00Z"}
+STRANGER = Caller(None, frozenset({"other"}))
 
 
 def board_of(lab, known=None):
     state, now = lab.location, lab.simulator.now
     known = standings(state, now) if known is None else known
-    return Board(state.seq, now, state.fleet, list(state.resources.values()), dict(state.hosts), known, {})
+    resources = list(state.resources.values())
+    return Board(state.seq, now, state.fleet, resources, dict(state.hosts), known, {}, state.drained, state.arrays)
 
 
 def ids(board, **filters):
-    return [row["name"].rpartition("/")[2] for row in listing.requests(board, Filters(**filters))["rows"]]
+    return [row["name"].rpartition("/")[2] for row in listing.requests(board, Filters(**filters), UNRESTRICTED)["rows"]]
 
 
 @pytest.fixture
@@ -41,7 +48,7 @@ def lab():
 
 
 def test_the_queue_lists_who_waits_in_turn_and_then_who_runs(lab):
-    page = listing.requests(board_of(lab), Filters())
+    page = listing.requests(board_of(lab), Filters(), UNRESTRICTED)
     assert [(row["position"], row["reason"], row["size"], row["hosts"]) for row in page["rows"]] == [
         (1, "CAPACITY", "gpu-24", "h[1-3]"),
         (2, "QUOTA", "2 \N{MULTIPLICATION SIGN} gpu-2", ""),
@@ -62,6 +69,9 @@ def test_the_queue_lists_who_waits_in_turn_and_then_who_runs(lab):
         ({"q": " tUNE  speech"}, ["Tune"]),
         ({"q": "h1"}, ["big", "train"]),
         ({"q": "projects/vision/locations/lab/queuedResources/big"}, ["big"]),
+        ({"q": "H[2-3]"}, ["big", "Tune"]),
+        ({"q": "h2,h9 speech"}, ["Tune"]),
+        ({"q": "h[9-1] h[1-999999999] ["}, []),
         ({"q": "secret"}, []),
         ({"sort": "-chips", "project": "vision", "show": "all"}, ["never", "big", "train"]),
         ({"sort": "-age", "show": "running"}, ["train", "Tune"]),
@@ -83,27 +93,40 @@ def test_pages_cover_the_list_once_and_one_past_the_end_is_the_last():
 def test_an_old_standing_is_not_shown_for_a_request_that_has_started(lab):
     old = standings(lab.location, lab.simulator.now)
     lab.at(102)
-    row = listing.request(board_of(lab, old), lab.name("big"))
+    row = details.request(board_of(lab, old), lab.name("big"), UNRESTRICTED)
     assert (row["state"], row["reason"], row["position"]) == ("ACTIVE", None, None)
 
 
 def test_no_list_has_a_requests_metadata_labels_or_error(lab):
     board = board_of(lab)
-    views = [listing.requests(board, Filters(show="all")), fleet_map.pool_map(board, "gpu")]
-    text = msgspec.json.encode([*views, fleet_map.host(board, "h1")]).decode()
+    views = [listing.requests(board, Filters(show="all"), UNRESTRICTED), fleet_map.pool_map(board, "gpu")]
+    text = msgspec.json.encode([*views, host_details.host(board, "h1")]).decode()
     assert "never" in text
     assert "secret" not in text
     assert lab["never"].error.message not in text
 
 
-def test_each_chip_is_used_free_or_out_of_service(lab):
-    lab.set_host("h2", "DRAINING")
-    (totals,) = usage.summary(board_of(lab))["pools"]
-    assert (totals["used"]["on-demand"], totals["free"], totals["unavailable"], totals["waiting"]) == (12, 8, 12, 2)
+def unheld(lab):
+    return usage.summary(board_of(lab))["pools"][0]["unheld"]
+
+
+def test_chips_that_are_kept_are_not_free(lab):
+    assert unheld(lab) == {"unavailable": 8, "kept": 12, "reserved": 0, "free": 0}
+
+
+def test_free_chips_are_those_that_anyone_could_ask_for():
+    reservations = {"now": {"project": "vision", "hosts": "h1"}, "later": {"project": "vision", "hosts": "h3", **DATES}}
+    lab = Lab(location(reservations=reservations, maintenance={"fans": {"hosts": "h4", **DATES}}))
+    lab.set_host("h2", "DRAINING", chips=[0, 1])
+    assert unheld(lab) == {"unavailable": 2, "kept": 0, "reserved": 8, "free": 22}
+    before = board_of(lab)
+    lab.at(60)
+    assert unheld(lab) == {"unavailable": 10, "kept": 0, "reserved": 16, "free": 6}
+    assert (before.is_outdated_at(59_999), before.is_outdated_at(60_000)) == (False, True)
 
 
 def test_a_hold_counts_against_quota(lab):
-    rows = usage.projects(board_of(lab), Search())["rows"]
+    rows = usage.projects(board_of(lab), Search(), UNRESTRICTED)["rows"]
     assert [(r["project"], r["held"]["on-demand"], r["charged"], r["quota"], r["waitingChips"]) for r in rows] == [
         ("vision", 8, 32, 32, 24),
         ("speech", 4, 4, 4, 4),
@@ -122,16 +145,96 @@ def test_the_map_shows_holders_holds_and_host_states(lab):
     ]
     assert [(group["hosts"], group["reason"]) for group in view["outOfService"]] == [("h4", "ECC")]
     with pytest.raises(Refused, match="no host 'h9'"):
-        fleet_map.host(board_of(lab), "h9")
+        host_details.host(board_of(lab), "h9")
 
 
-def test_a_reservation_shows_only_between_its_dates():
-    dates = {"from": "1970-01-01T00:01:00Z", "until": "1970-01-01T00:02:00Z"}
-    lab, seen = Lab(location(reservations={"launch": {"project": "vision", "hosts": "h1", **dates}})), []
+def test_a_reservation_shows_as_planned_and_then_in_force_until_it_is_over():
+    lab, seen = Lab(location(reservations={"launch": {"project": "vision", "hosts": "h1", **DATES}})), []
     for seconds in (59, 60, 120):
         lab.at(seconds)
-        seen.append(fleet_map.host(board_of(lab), "h1")["reservations"])
-    assert seen == [{}, {"launch": "vision"}, {}]
+        look = fleet_map.pool_map(board_of(lab), "gpu")["looks"][0]
+        seen.append((look["planned"], look["reserved"], len(host_details.host(board_of(lab), "h1")["reservations"])))
+    assert seen == [(True, False, 1), (False, True, 1), (False, False, 0)]
+
+
+def test_a_window_names_the_work_that_it_will_end():
+    lab = Lab()
+    lab.ask("long", max_run=100)
+    lab.ask("short", max_run=10)
+    lab.apply(location(maintenance={"fans": {"hosts": "h[1-2]", **DATES}}))
+    (window,) = schedule.periods(board_of(lab))["maintenance"]
+    assert (window["hosts"], [row["name"] for row in window["ends"]]) == ("h[1-2]", [lab.name("long")])
+
+
+@pytest.mark.parametrize(("text", "hosts"), [("h[2-3]", ["h2", "h3"]), ("4", ["h4"]), ("SPEECH", ["h2"]), ("x", [])])
+def test_hosts_are_found_by_range_by_part_and_by_what_they_hold(lab, text, hosts):
+    assert fleet_map.find_hosts(board_of(lab), Search(q=text))["hosts"] == hosts
+
+
+def test_projects_that_are_removed_or_covered_by_the_star_have_rows():
+    lab = Lab()
+    lab.ask("a", owner="ada")
+
+    def rows(text=""):
+        found = usage.projects(board_of(lab), Search(q=text), Caller(None, frozenset({"mine"})))["rows"]
+        return [(row["project"], row["quota"], row["mayAsk"]) for row in found]
+
+    lab.apply(location(projects={"*": {"quota": {"gpu": 16}}}))
+    assert rows() == [("vision", 16, True), ("mine", 16, True), ("*", 16, True)]
+    lab.apply(location(projects={"speech": {}}))
+    assert (rows(), rows("ada")) == ([("vision", None, False), ("speech", None, True)], [("vision", None, False)])
+
+
+def story(lab, id_):
+    attempts = details.request(board_of(lab), lab.name(id_), UNRESTRICTED)["attempts"]
+    return [tuple(map(each.get, ("number", "hosts", "reason", "preemptor", "lost", "requeued"))) for each in attempts]
+
+
+def test_each_attempt_says_where_it_ran_and_what_ended_it():
+    lab = Lab(hosts=2, noticeSeconds=0)
+    lab.ask("sweep", "gpu-16", tier="spot", requeue=True)
+    lab.ask("urgent", max_run=10)
+    lab.at(100)
+    lab.set_host("h2", "DOWN")
+    lab.set_host("h2", "UP")
+    lab.do("release", "sweep")
+    assert story(lab, "sweep") == [
+        (1, "h[1-2]", "PREEMPTED", lab.name("urgent"), None, True),
+        (2, "h[1-2]", "HOST_LOST", None, "h2", True),
+        (3, "h[1-2]", "RELEASED", None, None, False),
+    ]
+    assert ids(board_of(lab), show="finished", q="h2") == ["sweep"]
+    assert "attempts" not in details.request(board_of(lab), lab.name("sweep"), STRANGER)
+
+
+def test_attempts_keep_their_numbers_once_the_history_is_cut():
+    lab = Lab(hosts=1)
+    lab.ask("a")
+    for _ in range(30):
+        lab.do("requeue", "a")
+    assert [each[0] for each in story(lab, "a")] == list(range(7, 32))
+
+
+def test_at_the_first_format_only_the_present_hosts_are_known():
+    lab = Lab(hosts=1, level=1)
+    lab.ask("a")
+    assert (story(lab, "a")[0][1], lab["a"].ran_on) == ("h1", ())
+
+
+def test_an_array_is_one_row_and_its_outcomes_stay_within_its_project():
+    lab = Lab(hosts=1, driver={"kind": "agent"})
+    lab.ask("sweep", array="0-2", body=job())
+    lab.ask("report", after_any="sweep", body=job())
+    lab.do("release", "sweep-2")
+    board = board_of(lab)
+
+    def tasks(reader):
+        return dict(listing.requests(board, Filters(q="sweep"), reader)["rows"][0]["tasks"])
+
+    assert (ids(board), ids(board, array=lab.name("sweep"))) == (["sweep", "report"], ["sweep-1", "sweep-0"])
+    assert (tasks(UNRESTRICTED)["CANCELLED"], tasks(STRANGER)["SUSPENDED"]) == (1, 1)
+    (dependent,) = details.request(board, lab.name("sweep"), UNRESTRICTED)["dependents"]
+    assert (dependent["name"], dependent["cause"]) == (lab.name("report"), "DEPENDENCY")
 
 
 @pytest.mark.parametrize("n", [1, 2])

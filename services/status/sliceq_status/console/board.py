@@ -1,5 +1,6 @@
 """One location at one moment, arranged for the console. It never changes, so a thread may read it."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
@@ -7,15 +8,18 @@ from functools import cached_property
 from typing import Any
 
 from sliceq.explain.reasons import Standing
+from sliceq.explain.terms import Terms
 from sliceq.model.agents import DrainedChips
-from sliceq.model.fleet import Fleet, HostStatus
+from sliceq.model.arrays import Array
+from sliceq.model.fleet import Fleet, HostState, HostStatus, Maintenance, Reservation
 from sliceq.model.lifecycle import ALLOCATED, OVER, State
 from sliceq.model.resource import Resource, hosts_in
-from sliceq.model.times import Millis
+from sliceq.model.times import Millis, from_rfc3339
 
 Json = dict[str, Any]
 
 _UNPLACED = 1 << 40
+_UP = HostStatus(HostState.UP)
 
 
 class Phase(StrEnum):
@@ -36,7 +40,14 @@ def kept_hosts(resource: Resource) -> Iterable[str]:
 
 
 def hosts_of(resource: Resource) -> list[str]:
+    """Those that it holds, that are kept for it, or on which it ended."""
+    if resource.state in OVER and resource.ran_on:
+        return list(resource.ran_on[-1].hosts)
     return hosts_in(resource.placement) or list(kept_hosts(resource))
+
+
+def whole_name(resource: Resource) -> str:
+    return resource.spec.task.array if resource.spec.task else resource.name
 
 
 def short_name(resource: Resource) -> str:
@@ -53,6 +64,26 @@ class Board:
     standings: Mapping[str, Standing]
     forecast: Mapping[str, Millis]
     drained: Mapping[str, DrainedChips] = field(default_factory=dict)
+    arrays: Mapping[str, Array] = field(default_factory=dict)
+    changed_at: Millis = 0
+    """The time of the location's last event."""
+
+    @cached_property
+    def by_name(self) -> dict[str, Resource]:
+        return {each.name: each for each in self.resources}
+
+    @cached_property
+    def tasks(self) -> dict[str, list[Resource]]:
+        """Of each array, by index."""
+        found = defaultdict(list)
+        for each in self.resources:
+            if each.spec.task:
+                found[each.spec.task.array].append(each)
+        return {array: sorted(tasks, key=lambda task: task.first_seq) for array, tasks in found.items()}
+
+    def sample(self, name: str) -> Resource | None:
+        """That request, or the first task of that array."""
+        return self.tasks[name][0] if name in self.tasks else self.by_name.get(name)
 
     @cached_property
     def by_phase(self) -> dict[Phase, list[Resource]]:
@@ -83,3 +114,32 @@ class Board:
             each.name: f"{short_name(each)} {each.owner or ''} {' '.join(hosts_of(each))}".casefold()
             for each in self.resources
         }
+
+    def status_of(self, host: str) -> HostStatus:
+        return self.out_of_service.get(host, _UP)
+
+    def drained_chips(self, host: str) -> set[int]:
+        return {each.chip for each in self.drained[host].chips} if host in self.drained else set()
+
+    @cached_property
+    def pool_of_hosts(self) -> dict[str, str]:
+        return self.fleet.pool_of_hosts()
+
+    @cached_property
+    def terms(self) -> Terms:
+        return Terms(self.fleet)
+
+    @cached_property
+    def under_maintenance(self) -> set[str]:
+        return self.terms.calendar.closed(self.time)
+
+    @cached_property
+    def reserved(self) -> set[str]:
+        in_force = (each for each in self.fleet.reservations.values() if each.is_in_force(self.time))
+        return {host for each in in_force for host in each.hosts}
+
+    def is_outdated_at(self, now: Millis) -> bool:
+        """A reservation or a window may begin or end with no event."""
+        periods: list[Reservation | Maintenance] = [*self.fleet.reservations.values(), *self.fleet.maintenance.values()]
+        edges = (from_rfc3339(time) for each in periods for time in (each.start, each.until) if time)
+        return any(self.time < edge <= now for edge in edges)

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import msgspec
 
 from sliceq.model.agents import DrainedChips
+from sliceq.model.arrays import Array
 from sliceq.model.fleet import HostStatus
 from sliceq.model.records import Key, Kind, Record
 from sliceq.model.resource import Resource
@@ -74,6 +75,7 @@ class Boards:
         self._resources: dict[str, dict[str, Resource]] = defaultdict(dict)
         self._hosts: dict[str, dict[str, HostStatus]] = defaultdict(dict)
         self._drained: dict[str, dict[str, DrainedChips]] = defaultdict(dict)
+        self._arrays: dict[str, dict[str, Array]] = defaultdict(dict)
         self._editions: dict[str, _Edition] = {}
         self._renewals: dict[str, asyncio.Task[None]] = {}
         self._quiet: dict[str, _Quiet] = {}
@@ -117,16 +119,19 @@ class Boards:
         standings, forecast = await asyncio.gather(
             self._insights.standings(location), self._insights.forecast(location)
         )
-        seq, _ = self._catalog.table.clocks[location]
+        seq, changed_at = self._catalog.table.clocks[location]
         self._plan_next_look(location, seq, was_slow=time.monotonic() - started > _SLOW_SECONDS)
         if last := self._editions.get(location):
             board = last.board
-            if board.seq == seq and _is_same(board.standings, standings) and _is_same(board.forecast, forecast):
+            is_current = board.seq == seq and not board.is_outdated_at(now())
+            if is_current and _is_same(board.standings, standings) and _is_same(board.forecast, forecast):
                 last.checked_at = time.monotonic()
                 return
         resources, hosts = list(self._resources[location].values()), dict(self._hosts[location])
         fleet, drained = self._catalog.fleet(location), dict(self._drained[location])
-        self._editions[location] = _Edition(Board(seq, now(), fleet, resources, hosts, standings, forecast, drained))
+        arrays = dict(self._arrays[location])
+        board = Board(seq, now(), fleet, resources, hosts, standings, forecast, drained, arrays, changed_at)
+        self._editions[location] = _Edition(board)
 
     def _on_change(self, key: Key, _old: Record | None, new: Record | None) -> None:
         """Copying these is one quick call, where a walk of the table would hold up the event loop."""
@@ -136,6 +141,10 @@ class Boards:
             self._hosts[key.location][key.id] = new
         elif isinstance(new, DrainedChips):
             self._drained[key.location][key.id] = new
+        elif isinstance(new, Array):
+            self._arrays[key.location][key.id] = new
+        elif key.kind is Kind.ARRAY:
+            del self._arrays[key.location][key.id]
         elif key.kind is Kind.CHIPS:
             del self._drained[key.location][key.id]
         elif key.kind is Kind.RESOURCE:

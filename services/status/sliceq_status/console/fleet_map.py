@@ -1,30 +1,40 @@
-"""The map of a pool, and what is on one host."""
+"""The map of a pool, and the search for hosts."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from typing import NamedTuple
 
 from sliceq.model.errors import Code, Refused, quoted
-from sliceq.model.fleet import HostState, HostStatus, Reservation
-from sliceq.model.resource import Tier
+from sliceq.model.fleet import HostStatus
+from sliceq.model.resource import Tier, hosts_in
+from sliceq.model.times import from_rfc3339
 from sliceq.parsing.hostlists import abridged
-from sliceq_status.console.board import Board, Json, Phase, kept_hosts
+from sliceq_status.console.board import Board, Json, Phase, kept_hosts, short_name
 from sliceq_status.console.rows import row
+from sliceq_status.console.search import Search
 
-_UP = HostStatus(HostState.UP)
 _LISTED = 20
 
 
 class _Look(NamedTuple):
     """How a host is drawn. Most hosts look like others, so each look is sent once."""
 
-    state: HostState
+    state: str
+    """A `HostState`, or MAINTENANCE."""
     kept: bool
     reserved: bool
+    planned: bool
+    """For a reservation or for maintenance."""
+    drained: int
     shares: tuple[tuple[tuple[str, Tier], int], ...]
 
 
-def _reservations(board: Board) -> dict[str, Reservation]:
-    return {name: each for name, each in board.fleet.reservations.items() if each.is_in_force(board.time)}
+def _reserved_later(board: Board) -> set[str]:
+    later = (each for each in board.fleet.reservations.values() if each.start and board.time < from_rfc3339(each.start))
+    return {host for each in later for host in each.hosts}
+
+
+def _drained(board: Board, hosts: list[str]) -> list[Json]:
+    return [{"host": host, "chips": board.drained[host].chips} for host in hosts if host in board.drained][:_LISTED]
 
 
 def _out_of_service(board: Board, hosts: list[str]) -> list[Json]:
@@ -55,12 +65,18 @@ def pool_map(board: Board, name: str) -> Json:
             shares[member.host][holder] = shares[member.host].get(holder, 0) + len(member.chips)
     promised = [each for each in board.promised if each.spec.pool == name]
     kept = {host for each in promised for host in kept_hosts(each)}
-    reserved = {host for each in _reservations(board).values() for host in each.hosts}
+    reserved_later = _reserved_later(board)
     numbers: dict[_Look, int] = {}
 
     def look_of(host: str) -> int:
-        state = board.out_of_service.get(host, _UP).state
-        look = _Look(state, host in kept, host in reserved, tuple(sorted(shares[host].items())))
+        look = _Look(
+            state="MAINTENANCE" if host in board.under_maintenance else board.status_of(host).state,
+            kept=host in kept,
+            reserved=host in board.reserved,
+            planned=host in reserved_later or board.terms.calendar.next_on([host], board.time) is not None,
+            drained=len(board.drained_chips(host)),
+            shares=tuple(sorted(shares[host].items())),
+        )
         return numbers.setdefault(look, len(numbers))
 
     blocks: dict[str | None, list[Json]] = defaultdict(list)
@@ -76,35 +92,15 @@ def pool_map(board: Board, name: str) -> Json:
         ],
         "kept": [row(board, each) for each in promised[:_LISTED]],
         "outOfService": _out_of_service(board, pool.hosts),
+        "drained": _drained(board, pool.hosts),
     }
 
 
-def host(board: Board, name: str) -> Json:
-    sites = (
-        (pool_name, rack_name, rack)
-        for pool_name, pool in board.fleet.pools.items()
-        for rack_name, rack in pool.racks.items()
-        if name in rack.hosts
-    )
-    if (site := next(sites, None)) is None:
-        raise Refused(Code.NOT_FOUND, f"there is no host {quoted(name)} in this location")
-    pool_name, rack_name, rack = site
-    status = board.out_of_service.get(name, _UP)
-    holders = {each.name: each for each in board.by_phase[Phase.RUNNING] for m in each.placement if m.host == name}
-    return {
-        "host": name,
-        "pool": pool_name,
-        "block": rack.block,
-        "rack": rack_name,
-        "attributes": rack.attributes,
-        "state": status.state,
-        "reason": status.reason,
-        "cause": status.cause,
-        "chips": board.fleet.pools[pool_name].chips_per_host,
-        "reservations": {id_: each.project for id_, each in _reservations(board).items() if name in each.hosts},
-        "holders": [
-            row(board, each) | {"chipsHere": sum(len(m.chips) for m in each.placement if m.host == name)}
-            for each in holders.values()
-        ],
-        "kept": [row(board, each) for each in board.promised if name in kept_hosts(each)],
-    }
+def find_hosts(board: Board, search: Search) -> Json:
+    """By their own names, or by the project, id or owner of what they hold."""
+    work: dict[str, str] = defaultdict(str)
+    for resource in board.by_phase[Phase.RUNNING]:
+        for host in hosts_in(resource.placement):
+            work[host] += f" {short_name(resource)} {resource.owner or ''}"
+    found = search.among(board.pool_of_hosts, lambda host: (host + work[host]).casefold())
+    return {"hosts": found, "pools": Counter(board.pool_of_hosts[host] for host in found).most_common()}

@@ -6,48 +6,63 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Request, Response
 
 from sliceq.runtime.clock import now
+from sliceq_status.access.caller import Caller
+from sliceq_status.access.middleware import Who
 from sliceq_status.catalog import Catalog
-from sliceq_status.console import fleet_map, listing, usage
+from sliceq_status.console import details, fleet_map, host_details, listing, schedule, usage
 from sliceq_status.console.answers import respond
 from sliceq_status.console.board import Json
 from sliceq_status.console.boards import Boards, View
+from sliceq_status.console.search import Search
 from sliceq_status.insights import Insights
+
+
+def _reader(caller: Caller) -> Caller:
+    """Without a name, so that all who may read the same share one answer."""
+    return Caller(None, caller.projects, caller.is_operator)
+
+
+class _Routes:
+    def __init__(self, boards: Boards) -> None:
+        self._boards = boards
+
+    async def _show(self, request: Request, view: View, *arguments: Hashable) -> Response:
+        answer = await self._boards.answer(request.path_params["location"], view, *arguments)
+        return respond(request, answer, "application/json", {"Cache-Control": "no-store"})
+
+    async def summary(self, request: Request) -> Response:
+        return await self._show(request, usage.summary)
+
+    async def requests(self, request: Request, caller: Who, filters: Annotated[listing.Filters, Query()]) -> Response:
+        return await self._show(request, listing.requests, filters, _reader(caller))
+
+    async def request(self, request: Request, caller: Who, name: str) -> Response:
+        return await self._show(request, details.request, name, _reader(caller))
+
+    async def projects(self, request: Request, caller: Who, search: Annotated[Search, Query()]) -> Response:
+        return await self._show(request, usage.projects, search, _reader(caller))
+
+    async def map(self, request: Request, pool: str) -> Response:
+        return await self._show(request, fleet_map.pool_map, pool)
+
+    async def host(self, request: Request, name: str) -> Response:
+        return await self._show(request, host_details.host, name)
+
+    async def hosts(self, request: Request, search: Annotated[Search, Query()]) -> Response:
+        return await self._show(request, fleet_map.find_hosts, search)
+
+    async def schedule(self, request: Request) -> Response:
+        return await self._show(request, schedule.periods)
 
 
 def console_routes(catalog: Catalog, insights: Insights) -> APIRouter:
     router = APIRouter(prefix="/console/locations", include_in_schema=False)
-    boards = Boards(catalog, insights)
-
-    async def show(request: Request, location: str, view: View, *arguments: Hashable) -> Response:
-        answer = await boards.answer(location, view, *arguments)
-        return respond(request, answer, "application/json", {"Cache-Control": "no-store"})
+    it = _Routes(Boards(catalog, insights))
 
     @router.get("")
     async def locations() -> Json:
         return {"locations": list(catalog.fleets()), "now": now()}
 
-    @router.get("/{location}/summary")
-    async def summary(request: Request, location: str) -> Response:
-        return await show(request, location, usage.summary)
-
-    @router.get("/{location}/requests")
-    async def requests(request: Request, location: str, filters: Annotated[listing.Filters, Query()]) -> Response:
-        return await show(request, location, listing.requests, filters)
-
-    @router.get("/{location}/request")
-    async def one_request(request: Request, location: str, name: str) -> Response:
-        return await show(request, location, listing.request, name)
-
-    @router.get("/{location}/projects")
-    async def projects(request: Request, location: str, search: Annotated[listing.Search, Query()]) -> Response:
-        return await show(request, location, usage.projects, search)
-
-    @router.get("/{location}/map")
-    async def pool_map(request: Request, location: str, pool: str) -> Response:
-        return await show(request, location, fleet_map.pool_map, pool)
-
-    @router.get("/{location}/host")
-    async def host(request: Request, location: str, name: str) -> Response:
-        return await show(request, location, fleet_map.host, name)
-
+    for route in (it.summary, it.requests, it.request, it.projects, it.map, it.host, it.hosts, it.schedule):
+        router.add_api_route(f"/{{location}}/{route.__name__}", route)
     return router

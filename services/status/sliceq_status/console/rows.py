@@ -1,23 +1,38 @@
 """A request as lists show it. Anyone who may see the queue sees this, so it has no metadata, labels or error text."""
 
+from collections import Counter
+
 from sliceq.model.accelerators import node_types
+from sliceq.model.causes import Cause
 from sliceq.model.resource import Resource
 from sliceq.parsing.hostlists import abridged
-from sliceq_status.console.board import PHASES, Board, Json, hosts_of
+from sliceq_status.access.caller import Caller
+from sliceq_status.arrays import liveliest
+from sliceq_status.console.board import PHASES, Board, Json, Phase, hosts_of
+
+
+def _held_back_by(board: Board, resource: Resource) -> Cause | None:
+    if resource.spec.paused:
+        return Cause.PAUSED
+    if not resource.blocked:
+        return None
+    array = board.arrays.get(resource.spec.task.array) if resource.spec.task else None
+    return Cause.ARRAY_LIMIT if array and not (array.awaits or resource.awaits) else Cause.DEPENDENCY
 
 
 def row(board: Board, resource: Resource) -> Json:
-    standing = board.standing(resource)
+    standing, phase = board.standing(resource), PHASES[resource.state]
     return {
         "name": resource.name,
         "owner": resource.owner,
         "size": node_types(resource.spec.pool, (node.chips for node in resource.spec.nodes), "\N{MULTIPLICATION SIGN}"),
         "chips": resource.spec.chips,
         "tier": resource.spec.tier,
+        "borrowing": resource.borrowing,
         "state": resource.state,
-        "phase": PHASES[resource.state],
+        "phase": phase,
         "reason": standing.reason if standing else resource.reason,
-        "cause": None if standing else resource.cause,
+        "cause": _held_back_by(board, resource) if standing else resource.cause,
         "position": standing and standing.position,
         "created": resource.spec.arrival,
         "since": resource.since,
@@ -25,3 +40,22 @@ def row(board: Board, resource: Resource) -> Json:
         "ends": resource.deadline or resource.ends_at,
         "hosts": abridged(hosts_of(resource)),
     }
+
+
+def row_for(reader: Caller, board: Board, resource: Resource) -> Json:
+    """How a job ended is its project's business."""
+    outcome = resource.outcome if reader.sees_details_of(resource) else None
+    return row(board, resource) | {"outcome": outcome and outcome.status}
+
+
+def array_row(reader: Caller, board: Board, name: str) -> Json:
+    tasks = board.tasks[name]
+    state = liveliest(Counter(task.state for task in tasks))
+    sample = next(task for task in tasks if task.state is state)
+    shows_outcomes = reader.sees_details_of(sample)
+    counts = Counter(task.outcome.status if task.outcome and shows_outcomes else task.state for task in tasks)
+    own: Json = {"name": name, "tasks": counts.most_common(), "hosts": "", "ends": None, "outcome": None}
+    if PHASES[state] is Phase.FINISHED:
+        telling = next((task for task in tasks if not task.has_succeeded), sample)
+        own["outcome"] = row_for(reader, board, telling)["outcome"]
+    return row(board, sample) | own

@@ -1,14 +1,15 @@
 """Totals: how full each pool is, and what each project uses of its quota."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 
 from sliceq.core.index.shares import Owners, Shares
 from sliceq.model.accelerators import type_name
-from sliceq.model.chip_counts import count_chips, drained_and_unheld, held_by_host
 from sliceq.model.fleet import EVERY_OTHER_PROJECT
 from sliceq.model.resource import Resource, Tier
+from sliceq_status.access.caller import Caller
 from sliceq_status.console.board import Board, Json, Phase
-from sliceq_status.console.listing import Search
+from sliceq_status.console.search import Search
+from sliceq_status.console.unheld import unheld_chips
 
 _PROJECTS_NAMED = 200
 
@@ -26,15 +27,13 @@ def _pool_totals(board: Board, name: str) -> Json:
     running, used = _in_pool(board, Phase.RUNNING, name), dict.fromkeys(Tier, 0)
     for resource in running:
         used[resource.spec.tier] += resource.spec.chips
-    chips = count_chips(pool, held_by_host(running), board.out_of_service, drained_and_unheld(board.drained, running))
     return {
         "name": name,
         "hostType": type_name(name, pool.chips_per_host),
         "hosts": len(pool.hosts),
-        "chips": chips.total,
+        "chips": len(pool.hosts) * pool.chips_per_host,
         "used": used,
-        "unavailable": chips.unavailable,
-        "free": chips.free,
+        "unheld": unheld_chips(board, name),
         "waiting": len(waiting),
         "waitingSince": min((each.since for each in waiting), default=None),
     }
@@ -47,16 +46,17 @@ def summary(board: Board) -> Json:
         held[resource.project] += resource.spec.chips
     return {
         "seq": board.seq,
+        "changedAt": board.changed_at,
         "pools": [_pool_totals(board, name) for name in board.fleet.pools],
         "projects": sorted(held, key=lambda project: (-held[project], project))[:_PROJECTS_NAMED],
     }
 
 
-def _pool_projects(board: Board, pool: str) -> list[Json]:
+def _pool_projects(board: Board, pool: str, idle: set[str]) -> list[Json]:
     shares, held = Shares(pool, board.fleet, Owners()), Counter[tuple[str, Tier]]()
     for resource in _in_pool(board, Phase.RUNNING, pool):
         shares.update(None, resource)
-        held[resource.project, resource.spec.tier] += resource.spec.chips
+        held[resource.project, resource.tier] += resource.spec.chips
     waiting, waiting_chips = Counter[str](), Counter[str]()
     for resource in _in_pool(board, Phase.WAITING, pool):
         shares.update(None, resource)
@@ -66,24 +66,28 @@ def _pool_projects(board: Board, pool: str) -> list[Json]:
     def quota(project: str) -> int | None:
         return terms.quota.get(pool) if (terms := board.fleet.project(project)) else None
 
-    with_quota = {name for name in _named_projects(board) if quota(name) is not None}
     rows: list[Json] = [
         {
             "project": project,
             "pool": pool,
             "weight": shares.project(project).weight,
             "quota": quota(project),
+            "mayAsk": board.fleet.project(project) is not None,
             "charged": shares.project(project).charged[Tier.ON_DEMAND],
             "held": {tier: held[project, tier] for tier in Tier},
             "waiting": waiting[project],
             "waitingChips": waiting_chips[project],
         }
-        for project in with_quota | set(waiting) | {project for project, _ in held}
+        for project in idle | set(waiting) | {project for project, _ in held}
     ]
-    return sorted(rows, key=lambda each: (-each["charged"], each["project"]))
+    return sorted(rows, key=lambda each: (-each["charged"], each["project"] == EVERY_OTHER_PROJECT, each["project"]))
 
 
-def projects(board: Board, search: Search) -> Json:
-    """A row for each pool in which a project has a quota, holds chips or waits."""
-    rows, words = [each for pool in board.fleet.pools for each in _pool_projects(board, pool)], search.words
-    return search.cut([each for each in rows if all(word in each["project"].casefold() for word in words)], dict)
+def projects(board: Board, search: Search, reader: Caller) -> Json:
+    """In each pool, those that the fleet names, that have a record, or that are the reader's and may ask."""
+    owners = defaultdict[str, set[str]](set)
+    for resource in board.resources:
+        owners[resource.project].add(resource.owner or "")
+    idle = {*(board.fleet.projects or ()), *filter(board.fleet.project, {*owners, *reader.projects})}
+    rows = [each for pool in board.fleet.pools for each in _pool_projects(board, pool, idle)]
+    return search.cut(search.among(rows, lambda it: " ".join([it["project"], *owners[it["project"]]]).casefold()), dict)

@@ -1,30 +1,51 @@
-// The console only reads. For each action it shows the command.
+// Commands to paste into a shell.
 
 import { baseUrl } from "./api.js";
 import { h } from "./dom.js";
 
-const quoted = (word) => (/^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", `'\\''`)}'`);
+export const quoted = (word) => (/^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", `'\\''`)}'`);
 
-async function copy({ currentTarget: button }) {
-  const code = button.previousSibling;
-  getSelection().selectAllChildren(code);
-  // Over plain HTTP to another machine, browsers offer only the older call.
-  await (navigator.clipboard?.writeText(code.textContent) ?? document.execCommand("copy"));
-  button.textContent = "Copied";
+function copy({ currentTarget: button }) {
+  const text = button.previousSibling.textContent;
+  // The newer clipboard API is not offered over plain HTTP.
+  const fill = (event) => {
+    event.clipboardData.setData("text/plain", text);
+    event.preventDefault();
+  };
+  getSelection().selectAllChildren(button.previousSibling);
+  document.addEventListener("copy", fill);
+  button.textContent = document.execCommand("copy") ? "Copied" : "Press Ctrl-C";
+  document.removeEventListener("copy", fill);
   setTimeout(() => (button.textContent = "Copy"), 1500);
 }
 
 /** It names this system, so that a pasted command cannot reach another. */
-export function command(label, ...words) {
-  const line = ["sliceq", ...words, `--url=${baseUrl}`].map(quoted);
-  return h(
+function spelt(words) {
+  const end = words.includes("--") ? words.indexOf("--") : words.length;
+  const word = (each) => [" ", h("span", quoted(each))];
+  return [
+    h("span", "sliceq"),
+    words.slice(0, end).map(word),
+    " ",
+    h("span.muted", quoted(`--url=${baseUrl}`)),
+    words.slice(end).map(word),
+  ];
+}
+
+/** Each runs only if the one before it has succeeded. */
+export const commandChain = (label, ...chain) =>
+  h(
     "div.command",
     { "data-key": label },
     h("span.label", label),
     h(
       "div.line",
-      h("code", line.map((word, index) => [index > 0 && " ", h("span", word)])),
-      h("button", { type: "button", "aria-label": `Copy the command: ${label}`, onclick: copy }, "Copy"),
+      h(
+        "code",
+        chain.map((words, index) => [index > 0 && " && ", spelt(words)]),
+      ),
+      h("button", { type: "button", "data-unmanaged": true, "aria-label": `Copy the command: ${label}`, onclick: copy }, "Copy"),
     ),
   );
-}
+
+export const command = (label, ...words) => commandChain(label, words);

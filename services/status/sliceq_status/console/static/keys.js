@@ -11,13 +11,16 @@ const SHORTCUTS = {
   "/": () => document.querySelector("input[type=search]")?.select(),
   j: () => stepThroughRows(1),
   k: () => stepThroughRows(-1),
+  0: () => go(linkTo("")),
   1: () => go(linkTo("queue")),
   2: () => go(linkTo("fleet")),
   3: () => go(linkTo("projects")),
+  4: () => go(linkTo("shares")),
+  5: () => go(linkTo("calendar")),
 };
 
 export function onKey(event) {
-  if (event.ctrlKey || event.metaKey || event.altKey) return;
+  if (event.ctrlKey || event.metaKey || event.altKey || document.querySelector("dialog[open]")) return;
   if (event.target.matches("input, select")) {
     if (event.key === "Enter" && event.target.type === "search") event.target.blur();
   } else if (Object.hasOwn(SHORTCUTS, event.key)) {

@@ -6,7 +6,7 @@ export function currentRoute() {
   const [, page, query] = window.location.hash.match(/^#?\/?([^?]*)\??(.*)$/s);
   const parameters = Object.fromEntries(new URLSearchParams(query));
   const location = page === "request" && parameters.name ? partsOf(parameters.name).location : parameters.location;
-  return { page: page || "queue", location, parameters };
+  return { page, location, parameters };
 }
 
 export function partsOf(name) {
@@ -28,8 +28,10 @@ export function linkWith(changes) {
 
 export const go = (link) => window.location.assign(link);
 
+export const redraw = () => window.dispatchEvent(new HashChangeEvent("hashchange"));
+
 /** For typing and arrow keys, which should not fill the history. */
 export function replaceWith(changes) {
-  history.replaceState(null, "", linkWith(changes));
-  window.dispatchEvent(new HashChangeEvent("hashchange"));
+  history.replaceState(history.state, "", linkWith(changes));
+  redraw();
 }

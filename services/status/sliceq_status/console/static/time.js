@@ -2,6 +2,8 @@
 
 import { h } from "./dom.js";
 
+const [MINUTE, HOUR, DAY] = [60_000, 3_600_000, 86_400_000];
+
 let skew = 0;
 
 export function setServerTime(instant) {
@@ -21,6 +23,20 @@ export function span(millis) {
   return `${seconds}s`;
 }
 
+/** Of the API's form, such as "90s". */
+export const duration = (text) => span(1000 * parseFloat(text));
+
+/** No more exact than a guess deserves. */
+function roughly(millis) {
+  const step = [
+    [2 * DAY, DAY],
+    [3 * HOUR, HOUR],
+    [30 * MINUTE, 10 * MINUTE],
+    [0, MINUTE],
+  ].find(([from]) => millis >= from)[1];
+  return span(Math.round(millis / step) * step);
+}
+
 const TIME = new Intl.DateTimeFormat(undefined, { timeStyle: "medium", hourCycle: "h23" });
 const DATE = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "short", hourCycle: "h23" });
 
@@ -29,19 +45,29 @@ export function clock(instant) {
   return (date.toDateString() === new Date(now()).toDateString() ? TIME : DATE).format(date);
 }
 
+/** The server's words, with each of their times made local. */
+export const inLocalTime = (text) =>
+  text.replace(/\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?Z/g, (time) => (Date.parse(time) ? clock(time) : time));
+
 const WORDINGS = {
   since: (instant) => span(now() - instant),
   until: (instant) => (instant - now() < 1000 ? "any moment" : `in ${span(instant - now())}`),
+  guess: (instant) => (instant - now() < MINUTE ? "soon" : `in about ${roughly(instant - now())}`),
 };
 
 function ticking(wording, instant) {
   const date = new Date(instant);
-  const attributes = { datetime: date.toISOString(), title: clock(date), "data-wording": wording };
+  const attributes = {
+    datetime: date.toISOString(),
+    title: wording === "guess" ? `A guess: ${clock(date)}` : clock(date),
+    "data-wording": wording,
+  };
   return h("time", attributes, WORDINGS[wording](date));
 }
 
 export const since = (instant) => ticking("since", instant);
 export const until = (instant) => ticking("until", instant);
+export const guess = (instant) => ticking("guess", instant);
 
 export function tick() {
   for (const time of document.querySelectorAll("time[data-wording]")) {

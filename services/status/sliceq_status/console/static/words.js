@@ -4,10 +4,12 @@ const NUMBER = new Intl.NumberFormat("en");
 
 export const number = (value) => NUMBER.format(value);
 export const count = (value, noun) => `${number(value)} ${noun}${value === 1 ? "" : "s"}`;
-export const sentence = (text) => `${text[0].toUpperCase()}${text.slice(1)}`;
+export const sentence = (text) => `${text.charAt(0).toUpperCase()}${text.slice(1)}`;
 export const sum = (values) => values.reduce((total, value) => total + value, 0);
 
 export const TIERS = ["reserved", "on-demand", "spot"];
+export const tierInWords = ({ tier, borrowing }) => (borrowing ? `${tier}, borrowing` : tier);
+export const isOver = (state) => ["FAILED", "SUSPENDED", "DELETING"].includes(state);
 
 const WORDS = {
   WAITING_FOR_RESOURCES: "Waiting",
@@ -19,13 +21,30 @@ const WORDS = {
   BEHIND: "Behind another request",
   PREEMPTING: "Preempting spot work",
   BACKOFF: "Retrying a failed start",
+  RUN_TIME_OVER: "Reached its run limit",
+};
+
+/** These causes stand for their reasons, which they have only borrowed. */
+const CAUSES = {
+  JOB_ENDED: "Its job ended",
+  RETRY: "Failed",
+  REQUEUED: "Sent back to the queue",
+  TURN: "Gave up its turn",
+  MAINTENANCE: "Maintenance",
+  IDLE: "Left its chips idle",
+  PAUSED: "Paused",
+  DEPENDENCY: "Depends on another request",
+  ARRAY_LIMIT: "Waits for its turn in its array",
 };
 
 export const inWords = (code) => WORDS[code] ?? sentence(code.toLowerCase().replaceAll("_", " "));
 
 /** A cause says more than a reason. Their set is open, so it is shown as it is. */
 export const withCause = (reason, cause) => [reason, cause].filter(Boolean).join(": ") || null;
-export const reasonInWords = ({ reason, cause }) => withCause(reason && inWords(reason), cause);
+export const reasonInWords = ({ reason, cause }) => CAUSES[cause] ?? withCause(reason && inWords(reason), cause);
+
+export const howItExited = ({ exitCode = null, signal }) =>
+  signal ? `killed by signal ${signal}` : exitCode !== null && `with exit code ${exitCode}`;
 
 export const DIAGNOSTICS = {
   DOWN: "Down",

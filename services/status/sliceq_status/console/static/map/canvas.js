@@ -49,8 +49,8 @@ function onpointermove({ offsetX, offsetY }) {
   const [tip, host] = [part(".tip"), hostAt(layout, offsetX, offsetY)];
   tip.hidden = !host;
   if (!host) return;
-  const { state, kept, shares } = host.look;
-  const notes = [state !== "UP" && state.toLowerCase(), kept && "kept"].filter(Boolean);
+  const { state, kept, reserved, drained, shares } = host.look;
+  const notes = [state !== "UP" && state.toLowerCase(), kept && "kept", reserved && "reserved", drained && `${drained} drained`].filter(Boolean);
   const holders = shares.map(({ project, tier, chips }) => `${project}: ${chips} ${tier}`);
   tip.textContent = [[host.name, host.rack.name, ...notes].join(" · "), ...(holders.length ? holders : ["idle"])].join("\n");
   place(tip, { left: Math.max(0, Math.min(offsetX + 12, layout.width - tip.offsetWidth)), top: offsetY + 18 });
@@ -70,12 +70,12 @@ export function mapCanvas() {
 }
 
 /** Paints only if something that shows has changed. */
-export function showMap(map, { colour, only, host }) {
+export function showMap(map, { colour, only, found, host }) {
   const canvas = part("canvas");
-  const inputs = [canvas, map, canvas.clientWidth, devicePixelRatio, colour, only, getComputedStyle(canvas).color];
+  const inputs = [canvas, map, canvas.clientWidth, devicePixelRatio, colour, only, found, getComputedStyle(canvas).color];
   if (inputs.some((input, index) => input !== painted[index])) {
     layout = layOut(map, canvas.clientWidth);
-    paint(canvas, layout, { colour, only });
+    paint(canvas, layout, { colour, only, found: found && new Set(found) });
     painted = inputs;
   }
   const name = choosing ? chosen?.name : host;

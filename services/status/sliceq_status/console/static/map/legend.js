@@ -22,16 +22,23 @@ export function legend(map, by, only) {
   const more = chips.size - named.length;
   if (only && !named.includes(only) && !MARKS.has(only)) named.push(only);
   const entry = (key, ...content) =>
-    h("a.chip", { href: linkWith({ only: key === only ? null : key }), "data-key": key, "aria-current": key === only && "true" }, content);
+    h(
+      "a.chip",
+      { href: linkWith({ only: key === only ? null : key }), "data-key": key, "aria-current": key === only && "true" },
+      content,
+    );
   const holder = (name) => entry(name, swatch(colourOf(name, by)), name, h("small", count(chips.get(name) ?? 0, "chip")));
   const mark = ([key, applies]) => {
     const [kind, hosts] = [key.slice(1), sum(map.looks.map((look, index) => (applies(look) ? hostsWith[index] : 0)))];
-    return (hosts > 0 || key === only) && entry(key, h(`span.swatch.${kind}`), kind, h("small", count(hosts, "host")));
+    return (
+      (hosts > 0 || key === only) &&
+      entry(key, h(`span.swatch.${kind}`), kind.replace("-", " "), h("small", count(hosts, "host")))
+    );
   };
   return h(
     "div.legend",
     { "data-key": "legend" },
     h("div.chips", named.map(holder), more > 0 && h("span.muted", `and ${number(more)} more`)),
-    h("div.chips", [...MARKS].map(mark), h("span.muted", swatch("--free"), "free")),
+    h("div.chips", [...MARKS].map(mark), h("span.muted", swatch("--free"), "idle")),
   );
 }

@@ -14,9 +14,15 @@ export const colourOf = (holder, by) => (by === "tier" ? tierColour(holder) : pr
 export const MARKS = new Map([
   [":kept", (look) => look.kept],
   [":reserved", (look) => look.reserved],
+  [":planned", (look) => look.planned],
+  [":drained-chips", (look) => look.drained > 0],
+  [":maintenance", (look) => look.state === "MAINTENANCE"],
   [":draining", (look) => look.state === "DRAINING"],
   [":down", (look) => look.state === "DOWN"],
 ]);
+
+const EDGES = { DOWN: "--bad", DRAINING: "--drain", MAINTENANCE: "--drain" };
+const edgeOf = (look) => EDGES[look.state] ?? (look.drained ? "--bad" : look.kept ? "--kept" : null);
 
 function box(pen, colour, ...rectangle) {
   pen.fillStyle = colour;
@@ -53,9 +59,11 @@ function paintChips(pen, { look, x, y }, { scale, chipsPerHost }, { css, colour,
 
 function paintNamedHost(pen, host, layout, style) {
   const [{ look, x, y }, { width, height }, { css }] = [host, layout.scale, style];
-  const ground = { DOWN: "--bad-soft", DRAINING: "--drain-soft" }[look.state] ?? (look.kept ? "--warn-soft" : "--card");
+  const ground =
+    { DOWN: "--bad-soft", DRAINING: "--drain-soft", MAINTENANCE: "--drain-soft" }[look.state] ??
+    (look.kept ? "--warn-soft" : "--card");
   box(pen, css(ground), x, y, width, height, 5);
-  const edge = { DOWN: "--bad", DRAINING: "--drain" }[look.state] ?? (look.kept ? "--kept" : "--line");
+  const edge = edgeOf(look) ?? "--line";
   Object.assign(pen, { strokeStyle: css(edge), lineWidth: edge === "--line" ? 1 : 1.5 });
   pen.beginPath();
   pen.roundRect(x + 0.75, y + 0.75, width - 1.5, height - 1.5, 5);
@@ -65,26 +73,38 @@ function paintNamedHost(pen, host, layout, style) {
   label(pen, host.name, x + 6, y + 15, width - 12);
   if (look.state !== "UP" && !look.shares.length) {
     Object.assign(pen, { fillStyle: css(edge), font: `600 11px ${css("--sans")}` });
-    pen.fillText(look.state.toLowerCase(), x + 6, y + height - 8);
+    pen.fillText(look.state.toLowerCase(), x + 6, y + height - 8, width - 12);
   } else paintChips(pen, host, layout, style);
 }
 
 function paintSmallHost(pen, host, layout, style) {
   const [{ look, x, y }, { width, height }, { css }] = [host, layout.scale, style];
   paintChips(pen, host, layout, style);
-  const mark = { DOWN: "--bad", DRAINING: "--drain" }[look.state] ?? (look.kept && "--kept");
+  const mark = edgeOf(look);
   if (!mark) return;
   Object.assign(pen, { strokeStyle: css(mark), fillStyle: css(mark), lineWidth: 1.5 });
   if (look.state === "DOWN" || height < SMALLEST_OUTLINED) pen.fillRect(x, y, width, height);
   else pen.strokeRect(x + 0.75, y + 0.75, width - 1.5, height - 1.5);
 }
 
-function paintReservedCorner(pen, { x, y }, { scale }, { css }) {
+/** Solid for a reservation in force, and faint for one that is planned, or for planned maintenance. */
+function paintCorner(pen, { look, x, y }, { scale }, { css }) {
   const [right, side] = [x + scale.width, Math.min(10, scale.height * 0.7)];
-  pen.fillStyle = css("--text");
+  pen.fillStyle = css(look.reserved ? "--text" : "--project-other");
   pen.beginPath();
-  for (const corner of [[right - side, y], [right, y], [right, y + side]]) pen.lineTo(...corner);
+  for (const corner of [
+    [right - side, y],
+    [right, y],
+    [right, y + side],
+  ])
+    pen.lineTo(...corner);
   pen.fill();
+}
+
+function veil(pen, { x, y }, { scale }, { css }) {
+  Object.assign(pen, { fillStyle: css("--ground"), globalAlpha: 1 - FADED });
+  pen.fillRect(x, y, scale.width, scale.height);
+  pen.globalAlpha = 1;
 }
 
 function paintBlock(pen, block, { scale }, { css }) {
@@ -106,6 +126,7 @@ export function paint(canvas, layout, options) {
   for (const block of layout.blocks) paintBlock(pen, block, layout, style);
   for (const host of layout.hosts) {
     (layout.scale.namesHosts ? paintNamedHost : paintSmallHost)(pen, host, layout, style);
-    if (host.look.reserved) paintReservedCorner(pen, host, layout, style);
+    if (host.look.reserved || host.look.planned) paintCorner(pen, host, layout, style);
+    if (options.found && !options.found.has(host.name)) veil(pen, host, layout, style);
   }
 }

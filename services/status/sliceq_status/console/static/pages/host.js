@@ -1,40 +1,79 @@
-// One host: where it is, who is on it, and the commands that take it out of service and back.
+// One host: where it is, how its chips are, who is on it, and the ways to take it out of service and back.
 
+import { hostActions } from "../actions/on_host.js";
+import { projectColour } from "../colours.js";
 import { command } from "../commands.js";
 import { h } from "../dom.js";
 import { badge, facts, requestName } from "../parts.js";
+import { linkWith, partsOf } from "../route.js";
 import { clock } from "../time.js";
-import { count, sum, withCause } from "../words.js";
+import { count, sum, tierInWords, withCause } from "../words.js";
+import { hasBegun, purpose, when } from "./periods.js";
 
-const ACTIONS = [
+const MOST_CHIPS_DRAWN = 128;
+const COMMANDS = [
   ["UP", "resume", "Put it back in service"],
   ["DRAINING", "drain", "Give it no more work"],
   ["DOWN", "down", "Mark it lost, with its work"],
 ];
+
+export const drainedChip = ({ chip, reason, cause }) =>
+  `Chip ${chip} is drained${reason || cause ? ` (${withCause(cause, reason)})` : ""}`;
+
+function chipGrid({ chips, holders, drained }) {
+  const cell = (chip) => {
+    const [holder, fault] = [holders.find((row) => row.chipsHere.includes(chip)), drained.find((each) => each.chip === chip)];
+    const state = [fault && "drained", holder ? `held by ${partsOf(holder.name).id}` : "idle"].filter(Boolean).join(", ");
+    const style = { "--colour": `var(${holder ? projectColour(partsOf(holder.name).project) : "--free"})` };
+    return h(fault ? "li.drained" : "li", { title: `Chip ${chip}: ${state}`, style }, chip, h("span.unseen", `: ${state}`));
+  };
+  return chips <= MOST_CHIPS_DRAWN && h("ul.chip-grid", { "aria-label": "Chips" }, [...Array(chips).keys()].map(cell));
+}
 
 const holder = (row) =>
   h(
     "li",
     { "data-key": row.name },
     requestName(row.name),
-    h("div.muted", [count(row.chipsHere, "chip"), row.tier, row.owner, row.ends && `until ${clock(row.ends)}`].filter(Boolean).join(" · ")),
+    h(
+      "div.muted",
+      [count(row.chipsHere.length, "chip"), tierInWords(row), row.owner, row.ends && `until ${clock(row.ends)}`]
+        .filter(Boolean)
+        .join(" · "),
+    ),
   );
 
-export function hostCard(host, location) {
-  const listed = (object, describe) => Object.entries(object).map(describe).join(", ");
-  const actions = ACTIONS.filter(([state]) => state !== host.state);
+export function hostCard(host, { location, caller }) {
+  const planned = [...host.maintenance, ...host.reservations].map((each) => h("li", purpose(each), h("div.muted", when(each))));
+  const state = host.state === "UP" && host.maintenance.some(hasBegun) ? "MAINTENANCE" : host.state;
+  const close = h("a.close", { href: linkWith({ host: null, pool: host.pool }) }, "Close");
   return h(
     "section.card.stack.host",
-    h("div.heading", h("h2.mono", host.host), badge(host.state)),
+    h("div.toolbar", h("h2.mono", host.host), badge(state), close),
     facts([
       ["Reason", withCause(host.reason, host.cause)],
       ["Place", `${host.block ? `block ${host.block}, ` : ""}rack ${host.rack}`],
-      ["Attributes", listed(host.attributes, (pair) => pair.join("="))],
-      ["Reserved", listed(host.reservations, ([name, project]) => `${name}, for ${project}`)],
-      ["In use", `${sum(host.holders.map((row) => row.chipsHere))} of ${count(host.chips, "chip")}`],
-      ["Kept for", host.kept.length > 0 && host.kept.map((row) => requestName(row.name))],
+      [
+        "Attributes",
+        Object.entries(host.attributes)
+          .map((pair) => pair.join("="))
+          .join(", "),
+      ],
+      ["In use", `${sum(host.holders.map((row) => row.chipsHere.length))} of ${count(host.chips, "chip")}`],
+      ["Kept for", host.kept.length > 0 && host.kept.map((row) => h("div", requestName(row.name)))],
     ]),
-    host.holders.length > 0 && h("ul.items", host.holders.map(holder)),
-    actions.map(([, verb, label]) => command(label, "host", verb, host.host, `--location=${location}`)),
+    chipGrid(host),
+    host.drained.length > 0 &&
+      h(
+        "ul.error",
+        { "data-key": "drained" },
+        host.drained.map((each) => h("li", drainedChip(each))),
+      ),
+    planned.length + host.holders.length > 0 && h("ul.items", { "data-key": "items" }, host.holders.map(holder), planned),
+    hostActions(caller, host, location),
+    caller.operator &&
+      COMMANDS.filter(([to]) => to !== host.state).map(([, verb, label]) =>
+        command(label, "host", verb, host.host, `--location=${location}`),
+      ),
   );
 }

@@ -5,16 +5,20 @@ import { h } from "../dom.js";
 import { notice } from "../parts.js";
 import { sentence } from "../words.js";
 
-export const noFleet = () =>
+export const noFleet = () => [
+  h("h1.unseen", "sliceq"),
   notice(
     "No fleet yet",
     h("p", "sliceq is running, but it has no hosts. This page fills in once a fleet file is applied."),
     command("Apply a fleet", "fleet", "apply", "fleet.yaml"),
-  );
+  ),
+];
 
-export const notShown = (refusal) =>
+export const notShown = (refusal) => [
+  h("h1.unseen", "sliceq"),
   notice(
     refusal.status === 403 ? "Your token does not open this page" : "Nothing to show here",
     h("p", `${sentence(refusal.message)}.`),
     h("a", { href: "#/queue" }, "Go to the queue"),
-  );
+  ),
+];

@@ -8,7 +8,12 @@ import { TIERS, count, number, sum } from "../words.js";
 
 function poolCard(pool, href, isCurrent) {
   const parts = TIERS.map((tier) => [pool.used[tier], tierColour(tier), tier]);
-  parts.push([pool.unavailable, "--unavailable", "out of service"]);
+  const { kept, reserved, unavailable, free } = pool.unheld;
+  parts.push(
+    [kept, "--kept", "kept"],
+    [reserved, "--host-reserved", "reserved and idle"],
+    [unavailable, "--unavailable", "out of service"],
+  );
   const key = ([amount, colour, label]) => amount > 0 && h("span", swatch(colour), `${number(amount)} ${label}`);
   const share = Math.floor((100 * sum(Object.values(pool.used))) / (pool.chips || 1));
   const figure = (value, ...label) => h("div", h("strong", value), h("span.muted", label));
@@ -19,7 +24,7 @@ function poolCard(pool, href, isCurrent) {
     h(
       "div.figures",
       figure(`${share}%`, "in use"),
-      figure(number(pool.free), "free"),
+      figure(number(free), "free"),
       figure(number(pool.waiting), "waiting", pool.waiting > 0 && [", up to ", since(pool.waitingSince)]),
     ),
     meter(pool.chips, parts),
@@ -28,4 +33,8 @@ function poolCard(pool, href, isCurrent) {
 }
 
 export const poolCards = (pools, current, linkOf) =>
-  h("nav.pools", { "aria-label": "Pools" }, pools.map((pool) => poolCard(pool, linkOf(pool.name), pool.name === current)));
+  h(
+    "nav.pools",
+    { "aria-label": "Pools" },
+    pools.map((pool) => poolCard(pool, linkOf(pool.name), pool.name === current)),
+  );

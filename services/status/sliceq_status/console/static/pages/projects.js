@@ -10,9 +10,13 @@ import { count, number } from "../words.js";
 export const title = () => "Projects";
 export const load = ({ location, parameters: { q, page } }) => getView(location, "projects", { q, page });
 
-function quotaUse({ charged, quota, held }, poolChips) {
+function quotaUse({ charged, quota, held, mayAsk }, poolChips) {
+  if (!mayAsk) return h("span.error", `Not in the fleet file, so it may ask for no more. It has ${count(charged, "chip")}.`);
   const promised = charged - held["on-demand"];
-  const parts = [[held["on-demand"], tierColour("on-demand"), "held"], [promised, "--kept", "kept for it"]];
+  const parts = [
+    [held["on-demand"], tierColour("on-demand"), "held"],
+    [promised, "--kept", "kept for it"],
+  ];
   const isFull = quota !== null && charged >= quota;
   return h(
     "div.quota",
@@ -29,16 +33,20 @@ function quotaUse({ charged, quota, held }, poolChips) {
 
 function projectRow(row, poolChips) {
   const { project, pool } = row;
+  const name = h("a.name", { href: linkTo("queue", { project, pool }) }, swatch(projectColour(project)), h("b", project));
   const amount = (chips) => h("td.number", chips ? number(chips) : h("span.muted", "–"));
   const waiting = `${count(row.waiting, "request")}, ${count(row.waitingChips, "chip")}`;
   return h(
     "tr",
     { "data-key": project },
-    h("td.request", h("a.name", { href: linkTo("queue", { project, pool }) }, swatch(projectColour(project)), h("b", project))),
+    h("td.request", project === "*" ? h("span.muted", "Each other project") : name),
     h("td", quotaUse(row, poolChips)),
     amount(row.held.reserved),
     amount(row.held.spot),
-    h("td.number", row.waiting ? h("a", { href: linkTo("queue", { project, pool, show: "waiting" }) }, waiting) : h("span.muted", "–")),
+    h(
+      "td.number",
+      row.waiting ? h("a", { href: linkTo("queue", { project, pool, show: "waiting" }) }, waiting) : h("span.muted", "–"),
+    ),
     h("td.number", row.weight),
   );
 }
@@ -49,7 +57,10 @@ function poolTable(pool, rows) {
     "section.card.flush.projects",
     { "data-key": pool.name },
     h("div.heading", h("h2", pool.name), h("span.muted", count(pool.chips, "chip"))),
-    table(["Project", "On-demand chips against quota", ...numbers], rows.map((row) => projectRow(row, pool.chips))),
+    table(
+      ["Project", "On-demand chips", ...numbers],
+      rows.map((row) => projectRow(row, pool.chips)),
+    ),
   );
 }
 
@@ -61,8 +72,8 @@ export function view(page, { parameters, summary }) {
   const rule = "Quota counts the on-demand chips that a project holds, and those kept for its waiting requests.";
   return [
     h("h1.unseen", "Projects"),
-    h("div.toolbar", searchBox("Search projects", "q", parameters.q), h("span.muted", rule)),
-    page.total ? tables : notice(parameters.q ? "No project matches" : "No project has a quota, chips or a waiting request"),
+    h("div.toolbar", searchBox("Search by project or owner", "q", parameters.q), h("span.muted", rule)),
+    page.total ? tables : notice(parameters.q ? "No project matches" : "No project has asked yet"),
     pager(page),
   ];
 }

@@ -3,60 +3,22 @@
 import { getView } from "../api.js";
 import { command } from "../commands.js";
 import { h } from "../dom.js";
-import { badge, choice, notice, pager, requestName, searchBox, segments, table } from "../parts.js";
+import { choice, notice, pager, searchBox, segments } from "../parts.js";
 import { linkTo, linkWith } from "../route.js";
-import { since, until } from "../time.js";
-import { TIERS, count, inWords, number, reasonInWords, sentence } from "../words.js";
+import { TIERS, count, inWords, number, sentence } from "../words.js";
 import { poolCards } from "./pools.js";
+import { requestTable } from "./request_table.js";
 
 const FILTERS = ["q", "project", "owner", "pool", "tier", "reason"];
 
 export const title = () => "Queue";
-export const load = ({ location, parameters }) => getView(location, "requests", { ...parameters, location: null });
 
-function whyOrWhere(row) {
-  const hosts = row.hosts && h("span.mono", row.hosts);
-  if (row.phase === "waiting") return [reasonInWords(row), hosts && h("span.muted", " · kept: ", hosts)];
-  return [reasonInWords(row), row.reason && hosts && " · ", hosts];
-}
-
-function whatNext(row) {
-  if (row.phase === "waiting") return row.expected && [h("span.muted", "starts "), until(row.expected)];
-  return row.phase === "running" && row.ends && h("span.muted", "ends ", until(row.ends));
-}
-
-const requestRow = (row) =>
-  h(
-    "tr",
-    { "data-key": row.name },
-    h("td.number.muted.place", row.position && number(row.position)),
-    h("td.request", requestName(row.name)),
-    h("td.owner", row.owner && h("a.quiet", { href: linkWith({ owner: row.owner }), title: row.owner }, row.owner)),
-    h("td.size", { title: count(row.chips, "chip") }, row.size),
-    h("td.tier", row.tier),
-    h("td.state", badge(row.state)),
-    h("td.number.age", since(row.since)),
-    h("td.why", { title: row.hosts }, whyOrWhere(row)),
-    h("td.next", whatNext(row)),
-  );
-
-function headings(sort) {
-  const sortable = (tag, label, first, second) => {
-    const next = sort === first ? second : sort === second ? null : first;
-    const order = [first, second].includes(sort) && (sort.startsWith("-") ? "descending" : "ascending");
-    return h(tag, { "aria-sort": order }, h("a.quiet", { href: linkWith({ sort: next }) }, label));
-  };
-  return [
-    h("th.number", { title: "Its place in its pool's queue" }, "#"),
-    sortable("th", "Request", "name", "-name"),
-    "Owner",
-    sortable("th", "Size", "-chips", "chips"),
-    "Tier",
-    "State",
-    sortable("th.number", "For", "-age", "age"),
-    "Why or where",
-    "Next",
-  ];
+/** With `own`, it has only that owner's requests. */
+export async function load({ location, own, parameters: { open, ...parameters } }) {
+  const filters = { ...parameters, owner: own ?? parameters.owner, location: null };
+  const tasks = open && getView(location, "requests", { ...filters, array: open, sort: filters.sort ?? "index", page: null });
+  const [page, ofTasks] = await Promise.all([getView(location, "requests", filters), tasks]);
+  return { ...page, tasks: ofTasks };
 }
 
 function toolbar({ counts }, { parameters, summary }) {
@@ -65,8 +27,11 @@ function toolbar({ counts }, { parameters, summary }) {
   return h(
     "div.toolbar",
     { "data-key": "toolbar" },
-    segments("Show", ["current", "waiting", "running", "finished", "all"].map((show) => tab([show, counts[show]]))),
-    searchBox("Search by name, owner or host", "q", parameters.q),
+    segments(
+      "Show",
+      ["current", "waiting", "running", "finished", "all"].map((show) => tab([show, counts[show]])),
+    ),
+    searchBox("Search by name, owner or hosts", "q", parameters.q),
     choice("project", parameters.project, summary.projects.toSorted()),
     choice("tier", parameters.tier, TIERS),
   );
@@ -79,35 +44,46 @@ function chips({ reasons }, { parameters }) {
     return h("a.chip", link, inWords(reason), h("small", number(total)));
   };
   const removable = (name) =>
-    parameters[name] && h("a.chip", { href: linkWith({ [name]: null }), "aria-current": "true" }, `${name}: ${parameters[name]} ×`);
+    parameters[name] &&
+    h("a.chip", { href: linkWith({ [name]: null }), "aria-current": "true" }, `${name}: ${parameters[name]} ×`);
   const showsWaiting = reasons.length > 0 && !["running", "finished"].includes(parameters.show);
-  const all = [removable("pool"), removable("owner"), showsWaiting && [h("span.muted", "Why they wait"), reasons.map(reasonChip)]];
+  const all = [
+    removable("pool"),
+    removable("owner"),
+    showsWaiting && [h("span.muted", "Why they wait"), reasons.map(reasonChip)],
+  ];
   return all.some(Boolean) && h("div.chips", { "data-key": "chips" }, all);
 }
 
-function nothing({ counts }, { parameters, location, summary }) {
-  const elsewhere = counts.all > 0 && h("a", { href: linkWith({ show: "all", reason: null }) }, `Show ${count(counts.all, "other request")}`);
+function nothing({ counts }, { page, parameters, location, summary, caller, own }) {
+  const elsewhere =
+    counts.all > 0 && h("a", { href: linkWith({ show: "all", reason: null }) }, `Show ${count(counts.all, "other request")}`);
   if (FILTERS.some((name) => parameters[name])) {
-    return notice("No request matches", elsewhere || h("a", { href: linkTo("queue") }, "Clear the filters"));
+    const isRemoved = parameters.pool && !summary.pools.some((pool) => pool.name === parameters.pool);
+    const everyone = own && h("a", { href: linkTo("queue", parameters) }, "Search everyone's requests");
+    const title = isRemoved ? `There is no pool ${parameters.pool} here` : "No request matches";
+    return notice(title, elsewhere, everyone, h("a", { href: linkTo(page) }, "Clear the filters"));
   }
   if (elsewhere) return notice("Nothing here just now", elsewhere);
   const type = `--type=${summary.pools[0]?.hostType}`;
-  const where = [`--project=${summary.projects[0] ?? "default"}`, `--location=${location}`];
+  const project = caller.projects.find((each) => each !== "*") ?? summary.projects[0] ?? "default";
+  const where = [`--project=${project}`, `--location=${location}`];
   return notice(
-    "The queue is empty",
+    own ? `You have no requests in ${location}` : "The queue is empty",
     h("p", "Requests appear here as soon as they are made."),
+    own && h("a", { href: linkTo("queue") }, "See everyone's"),
     command("Ask for chips", "create", "first-try", type, "--for=10m", ...where),
   );
 }
 
 export function view(page, context) {
-  const { pool, sort } = context.parameters;
+  const { pool, sort, open } = context.parameters;
   return [
-    h("h1.unseen", "Queue"),
+    h("h1.unseen", context.own ? "Mine" : "Queue"),
     poolCards(context.summary.pools, pool, (name) => linkWith({ pool: name === pool ? null : name })),
     toolbar(page, context),
     chips(page, context),
-    page.total ? h("section.card.flush.queue", table(headings(sort), page.rows.map(requestRow))) : nothing(page, context),
+    page.total ? requestTable(page.rows, { sort, open, tasks: page.tasks }) : nothing(page, context),
     pager(page),
   ];
 }

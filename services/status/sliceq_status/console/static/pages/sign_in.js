@@ -17,12 +17,14 @@ export async function signIn(useToken, redraw) {
   const allowed = { pattern: "\\s*[!-~]+\\s*", title: "A token has only ASCII letters, digits and punctuation" };
   const field = { type: "password", name: "token", "aria-label": "Token", autocomplete: "off", required: true };
   const problem = signInProblem() ? `${sentence(signInProblem())}.` : hasToken() && "That token was not accepted.";
-  return () =>
+  return () => [
+    h("h1.unseen", "sliceq"),
     notice(
       "Sign in",
       problem && h("p.error", { role: "alert" }, problem),
       issuer && h("div.toolbar", h("button.primary", { type: "button", onclick }, `Continue with ${new URL(issuer).host}`)),
       h("p", `${issuer ? "Or use" : "This system needs"} a token. It is kept in this tab only, until you close it.`),
       h("form.toolbar", { onsubmit }, h("input", { ...field, ...allowed }), h(issuer ? "button" : "button.primary", "Sign in")),
-    );
+    ),
+  ];
 }

@@ -1,17 +1,31 @@
 // Why a request waits, when it should start, and what would let it start now.
 
-import { h } from "../dom.js";
-import { card, facts, meter, requestName, swatch, table } from "../parts.js";
-import { clock, until } from "../time.js";
-import { DIAGNOSTICS, count, inWords, number, sentence, sum } from "../words.js";
+import { commandChain } from "../../commands.js";
+import { h } from "../../dom.js";
+import { card, facts, meter, requestName, swatch, table } from "../../parts.js";
+import { clock, guess, inLocalTime, until } from "../../time.js";
+import { DIAGNOSTICS, count, inWords, number, reasonInWords, sentence, sum } from "../../words.js";
+import { askingAgain } from "./suggested.js";
 
 function forecast({ estimatedStart: { expected, latest }, position, queueLength }) {
   const tile = (label, value, note) => h("div.card.tile", h("span.muted", label), h("strong", value), h("span.muted", note));
   return h(
     "div.tiles",
-    tile("Expected start", expected ? until(expected) : "Unknown", expected ? clock(expected) : "no start is in sight"),
-    tile("At the latest", latest ? until(latest) : "No promise", latest ? clock(latest) : "it needs a hold with a known end"),
-    tile("Place in the queue", position ? number(position) : "None", position ? `of ${number(queueLength)} in its pool` : "it is not in the running yet"),
+    tile(
+      "Expected start",
+      expected ? guess(expected) : "Unknown",
+      expected ? `a guess: ${clock(expected)}` : "no start is in sight",
+    ),
+    tile(
+      "At the latest",
+      latest ? until(latest) : "No promise",
+      latest ? `a promise: ${clock(latest)}` : "it needs a hold with a known end",
+    ),
+    tile(
+      "Place in the queue",
+      position ? number(position) : "None",
+      position ? `of ${number(queueLength)} in its pool` : "it is not in the running yet",
+    ),
   );
 }
 
@@ -35,7 +49,7 @@ function blockers({ blockers: shown, blockerCount }) {
   return h(
     "section.card.flush",
     { "data-key": "blockers" },
-    h("div.heading", h("h2", "In its way"), more),
+    h("div.heading", h("h2", "In its way now"), more),
     table(["Request", "Owner", h("th.number", "Chips"), "Hosts", "Gone"], shown.map(row)),
   );
 }
@@ -52,27 +66,39 @@ function hosts({ groups }) {
     );
   return card(
     "The pool's hosts, for this request",
-    meter(sum(groups.map((group) => group.count)), groups.map((group) => [group.count, colour(group), label(group)])),
+    meter(
+      sum(groups.map((group) => group.count)),
+      groups.map((group) => [group.count, colour(group), label(group)]),
+    ),
     h("ul.groups", groups.map(item)),
   );
 }
 
-function suggestions(why) {
-  const item = ({ text, flags }) => h("li", sentence(text), flags && [" ", h("code", flags)]);
-  return card("Asked for again like this, it would start now", h("ul.items", why.suggestions.map(item)));
+function suggestions(why, resource, row) {
+  const item = (suggestion) => {
+    const [label, words] = [sentence(suggestion.text), askingAgain(resource, row, suggestion)];
+    if (words) return commandChain(label, ["delete", resource.name], words);
+    return h("p", `${label}: delete it, and ask as you did before`, suggestion.flags && [" with ", h("code", suggestion.flags)]);
+  };
+  const cost = `It loses its place and any hold${resource.isJob ? ", and gets the variables of the shell that you paste into" : ""}.`;
+  return card("Deleted and asked for again, it would start now", h("div.stack", why.suggestions.map(item), h("p.muted", cost)));
 }
 
-export const explanation = (why) => [
+const heading = ({ reason, cause }) => (reason === "NOT_YET_VALID" ? reasonInWords({ reason, cause }) : inWords(reason));
+
+export const whyItWaits = (why) =>
   h(
     "section.card.stack.reason",
     { "data-key": "reason" },
-    h("div.heading", h("h2", inWords(why.reason)), h("code.muted", why.reason)),
-    h("p.lead", `${sentence(why.message)}.`),
+    h("div.heading", h("h2", heading(why)), h("code.muted", why.reason)),
+    h("p.lead", `${sentence(inLocalTime(why.message))}.`),
     (why.hold || why.windows.length > 0) &&
       facts([["Kept for it", why.hold && h("span.mono.ranges", why.hold)], ...why.windows.map(delayWindow)]),
-  ),
+  );
+
+export const prospects = (why, resource, row) => [
   forecast(why),
-  why.suggestions.length > 0 && suggestions(why),
+  why.suggestions.length > 0 && suggestions(why, resource, row),
   why.blockers.length > 0 && blockers(why),
   why.groups.length > 0 && hosts(why),
 ];

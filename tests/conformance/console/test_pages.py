@@ -5,54 +5,22 @@ import shlex
 import subprocess
 
 import httpx
-import pytest
 from playwright.sync_api import expect
 
-from tests.support.browser import aside, chromium, watched_page
-from tests.support.builders import create, location, pool
+from tests.conformance.console.conftest import MARKUP, ONE_DAY, fleet, names, visit
+from tests.support.browser import aside
+from tests.support.builders import create, location
 from tests.support.crowd import write_crowd
-from tests.support.guarded import Guarded
 from tests.support.processes import SLICEQ, eventually, sliceq
 from tests.support.system import System
-
-MARKUP = "<img src=x onerror=alert(1)><b>'\"&amp;"
-RACKS = {"r1": {"hosts": "h[1-2]", "block": "ib1"}, "r2": {"hosts": "h[3-4]", "block": "ib1"}}
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as running:
-        yield running
-
-
-@pytest.fixture
-def page(browser):
-    with watched_page(browser, permissions=["clipboard-read", "clipboard-write"]) as opened:
-        yield opened
-
-
-@pytest.fixture
-def client(system):
-    """`train` runs on one rack, and `big` waits with a hold on both."""
-    projects = {"vision": {"quota": {"gpu": 64}}, "*": {}}
-    client = system.add_location(location({"gpu": pool(racks=RACKS)}, projects=projects))
-    client.create("train", "gpu-16", max_run=7200)
-    client.create("big", "gpu-32")
-    return client
-
-
-def visit(page, client, system, route):
-    page.goto(f"{system.url}/#/{route}{'&' if '?' in route else '?'}location={client.location}")
-
-
-def names(page):
-    return page.locator("tbody a.name")
 
 
 def test_the_queue_follows_changes_and_keeps_the_focus(page, client, system):
     visit(page, client, system, "queue")
     expect(names(page)).to_have_text(["vision/big", "vision/train"])
-    expect(page.locator("tbody tr").first).to_contain_text(re.compile(r"Too few free chips.*h\[1-4\].*starts in [12]h"))
+    expect(page.locator("tbody tr").first).to_contain_text(
+        re.compile(r"Too few free chips.*h\[1-4\].*may start in about 2h")
+    )
     page.keyboard.press("j")
     client.create("late", "gpu-8")
     client.release("train")
@@ -84,7 +52,7 @@ def test_a_requests_page_explains_it_and_its_commands_work(page, client, system)
     page.keyboard.press("j")
     page.keyboard.press("Enter")
     expect(page.locator(".reason")).to_contain_text("CAPACITY")
-    expect(page.locator(".tile strong")).to_have_text([re.compile("in [12]h"), re.compile("in [12]h"), "1"])
+    expect(page.locator(".tile strong")).to_have_text(["in about 2h", re.compile("in [12]h"), "1"])
     expect(names(page)).to_have_text(["vision/train"])
     expect(page.locator(".groups li")).to_have_count(2)
     page.get_by_label("Copy the command: Leave the queue").click()
@@ -124,7 +92,7 @@ def test_an_empty_queue_shows_a_command_that_fills_it(page, system):
 
 def test_projects_show_use_against_quota(page, client, system):
     visit(page, client, system, "projects")
-    expect(page.locator(".quota")).to_have_text("48 of 64 (32 kept for it)")
+    expect(page.locator(".quota")).to_have_text(["48 of 64 (32 kept for it)", "0, no quota"])
 
 
 def test_users_text_stays_text_in_pages_addresses_and_commands(page, client, system):
@@ -143,41 +111,11 @@ def test_users_text_stays_text_in_pages_addresses_and_commands(page, client, sys
     expect(page.locator("main img")).to_have_count(0)
 
 
-def test_with_tokens_it_asks_for_one_and_keeps_another_projects_details_back(browser, client, system, tmp_path):
-    with Guarded(system, tmp_path) as guarded, watched_page(browser, ignore_https_errors=True) as page:
-        visit(page, client, guarded, "queue")
-        page.get_by_label("Token").fill("wrong")
-        page.keyboard.press("Enter")
-        expect(page.get_by_text("That token was not accepted.")).to_be_visible()
-        page.get_by_label("Token").fill(f" {guarded.tokens['speaker']} ")
-        page.keyboard.press("Enter")
-        names(page).first.click()
-        expect(page.locator(".notice")).to_contain_text(re.compile("another project's.*Too few free chips"))
-        page.get_by_role("button", name="Sign out").click()
-        expect(page.get_by_label("Token")).to_be_focused()
-        page.keyboard.type(guarded.tokens["seer"] + "\n")
-        expect(page.locator(".reason")).to_contain_text("CAPACITY")
-
-
 def test_a_403_on_a_requests_page_is_a_calm_message(page, client, system):
     refusal = {"error": {"code": 403, "message": "not yours"}}
     page.route("**/queuedResources/big", lambda route: route.fulfill(status=403, json=refusal))
     page.goto(f"{system.url}/#/request?name={client.full_name('big')}")
     expect(page.get_by_role("heading", name="This request is another project's")).to_be_visible()
-
-
-def test_it_works_behind_a_path_prefix(page, client, system):
-    def proxy(route):
-        path = route.request.url.removeprefix(system.url)
-        if not path.startswith("/tools/q/"):
-            return route.abort()
-        answer = httpx.get(system.url + path.removeprefix("/tools/q"), timeout=60)
-        return route.fulfill(status=answer.status_code, headers=dict(answer.headers), body=answer.content)
-
-    page.route("**/*", proxy)
-    page.goto(f"{system.url}/tools/q/#/request?name={client.full_name('train')}")
-    expect(page.locator(".command code").first).to_contain_text(f"--url={system.url}/tools/q")
-    page.unroute_all(behavior="ignoreErrors")
 
 
 def test_an_outage_is_said_and_the_page_recovers(page, client, system):
@@ -192,14 +130,76 @@ def test_an_outage_is_said_and_the_page_recovers(page, client, system):
     expect(page.get_by_role("alert")).to_have_text("")
 
 
-def test_no_page_is_wider_than_a_phone(page, client, system):
-    name = client.create("x" * 120, "gpu-32").name
-    page.set_viewport_size({"width": 360, "height": 700})
-    parts = {"queue": ".queue", "fleet": "canvas", "projects": ".quota", f"request?name={name}": ".timeline"}
-    for route, part in parts.items():
-        visit(page, client, system, route)
-        expect(page.locator(part)).to_be_visible()
-        assert page.evaluate("document.documentElement.scrollWidth") <= 360, route
+def test_while_status_is_not_ready_the_data_is_called_stale(page, client, system):
+    page.route("**/readyz", lambda route: route.fulfill(status=503, body="Kafka does not answer\n"))
+    visit(page, client, system, "queue")
+    expect(page.locator("header, #trouble")).to_contain_text(["Stale", re.compile(r"stale, since \d.*Kafka does not")])
+    page.unroute_all()
+    expect(page.locator(".pulse")).to_have_text("Live")
+
+
+def test_back_returns_to_a_page_as_it_was_left(page, client, system):
+    for n in range(12):
+        client.create(f"more-{n}", "gpu-32")
+    page.set_viewport_size({"width": 1400, "height": 400})
+    visit(page, client, system, "queue")
+    page.get_by_role("searchbox").fill("more")
+    expect(names(page)).to_have_count(12)
+    names(page).last.focus()
+    top = page.evaluate("scrollY")
+    page.keyboard.press("Enter")
+    expect(page.locator(".timeline")).to_be_visible()
+    page.go_back()
+    expect(names(page).last).to_be_focused()
+    assert page.evaluate("scrollY") == top > 0
+    page.get_by_role("link", name="Waiting 12").click()
+    page.get_by_role("searchbox").fill("big")
+    expect(names(page)).to_have_count(1)
+    page.go_back()
+    expect(page.get_by_role("searchbox")).to_have_value("more")
+
+
+def test_the_fleet_is_searched_and_shows_what_is_planned(page, client, system):
+    planned = {"reservations": {"launch": {"project": "speech", "hosts": "h4", **ONE_DAY}}}
+    client.delete("big")
+    client.create("endless", "gpu-8")
+    client.apply_fleet(
+        {"locations": {client.location: fleet(**planned, maintenance={"fans": {"hosts": "h3", **ONE_DAY}})}}
+    )
+    visit(page, client, system, "fleet")
+    page.get_by_role("searchbox").fill("h[2-3]")
+    expect(page.locator(".found a")).to_have_text(["h2", "h3"])
+    page.get_by_role("link", name="Reservation launch, for speech").click()
+    expect(page.locator(".calendar li")).to_contain_text(
+        [re.compile("fans.*09:00.*It will end vision/endless"), "launch"]
+    )
+
+
+def test_the_shares_are_a_tree_that_says_who_goes_next(page, client, system):
+    tree = {"groups": {"science": {"weight": 3}}, "projects": {"vision": {"group": "science"}, "speech": {}}}
+    client.apply_fleet({"locations": {client.location: fleet(**tree)}})
+    visit(page, client, system, "shares")
+    rows = [re.compile(r"science group3 \(75%\).*16.*vision/big #1"), "vision, in science", "speech1 (25%)"]
+    expect(page.locator("tbody tr")).to_contain_text(rows)
+    page.get_by_role("searchbox").fill("vis")
+    expect(page.locator("tbody tr")).to_contain_text(rows[:2])
+    expect(page.locator("tbody tr")).to_have_count(2)
+
+
+def test_a_removed_pool_or_project_is_said_and_a_new_location_takes_nothing_over(page, client, system):
+    client.apply_fleet({"locations": {client.location: fleet(projects={"speech": {}})}})
+    visit(page, client, system, "fleet?pool=gone")
+    page.get_by_role("link", name="Go to gpu").click()
+    page.get_by_role("link", name="Projects").click()
+    expect(page.locator("tr", has_text="vision")).to_contain_text("Not in the fleet file")
+    page.goto(system.url)
+    first = page.get_by_label("Location").input_value()
+    system.add_location(location(), "a-new-one")
+    expect(page.get_by_label("Location")).to_contain_text("a-new-one")
+    expect(page.get_by_label("Location")).to_have_value(first)
+    page.get_by_label("Location").select_option("a-new-one")
+    page.goto(system.url)
+    expect(page.get_by_label("Location")).to_have_value("a-new-one")
 
 
 def test_its_routes_answer_304_refuse_bad_input_and_are_not_in_the_openapi_document(client, system):

@@ -1,0 +1,105 @@
+// What the caller may do to a request or an array. Status has the last word.
+
+import { get } from "../api.js";
+import { h } from "../dom.js";
+import { go, partsOf, requestLink } from "../route.js";
+import { duration } from "../time.js";
+import { actionButtons, field, randomId } from "./dialog.js";
+
+const UNITS = { minutes: 60, hours: 3600, days: 86400 };
+const ID_STEM_LENGTH = 100;
+
+function mayChange(caller, resource, { ownersOnly }) {
+  const administers = caller.operator || caller.admin.some((each) => ["*", partsOf(resource.name).project].includes(each));
+  return !ownersOnly || !resource.owner || resource.owner === caller.name || administers;
+}
+
+function release({ name, tasks, isJob }, { phase }) {
+  const running = isJob ? "Its job is stopped, and its chips are given back." : "Its chips are given back.";
+  const effect = phase === "running" ? running : "It leaves the queue, and loses its place.";
+  return {
+    label: "Release",
+    question: `Release ${partsOf(name).id}?`,
+    effect: `${tasks ? "Every task that has not ended is cancelled." : effect} This cannot be undone.`,
+    isHarsh: true,
+    command: () => ({ release: { name } }),
+  };
+}
+
+function extend({ name, maxRunDuration }) {
+  const unit = (each) => h("option", { selected: each === "hours" }, each);
+  return {
+    label: "Extend",
+    question: `Extend ${partsOf(name).id}?`,
+    effect: `Its run limit is ${duration(maxRunDuration)}. It keeps its place and its chips.`,
+    fields: () =>
+      h(
+        "div.toolbar",
+        field("By", { name: "amount", type: "number", min: 1, max: 100_000, value: 1, required: true }),
+        h("label", h("span", "Unit"), h("select", { name: "unit" }, Object.keys(UNITS).map(unit))),
+      ),
+    command: (values) => ({ update: { name, extendBy: `${values.amount * UNITS[values.unit]}s` } }),
+  };
+}
+
+function pauseOrResume({ name, tasks }, { paused }) {
+  const label = paused ? "Resume" : "Pause";
+  const pausing = tasks
+    ? "No further task starts until it is resumed. Those that run go on."
+    : "It keeps its place, gives up any hold, and does not start until it is resumed.";
+  return {
+    label,
+    question: `${label} ${partsOf(name).id}?`,
+    effect: paused ? "It may start again, from its old place in the queue." : pausing,
+    command: () => ({ update: { name, paused: !paused } }),
+  };
+}
+
+const requeue = ({ name }) => ({
+  label: "Run again",
+  question: `Run ${partsOf(name).id} again?`,
+  effect: "This attempt is ended, and it queues again in its old place. Work that is not saved is lost.",
+  isHarsh: true,
+  command: () => ({ requeue: { name } }),
+});
+
+async function withoutDatesOrDependencies({ name, isJob, queuedResource }) {
+  const { queueingPolicy, runDuration, scheduling: { after, ...scheduling } = {}, ...rest } = queuedResource;
+  const job = isJob ? await get([...name.split("/"), "job"]) : null;
+  return { ...rest, scheduling, job, runDuration: runDuration?.terminationTime ? null : runDuration };
+}
+
+function askAgain(resource) {
+  const { project, location, id } = partsOf(resource.name);
+  const newId = () => `${id.replace(/-again-\w{4}$/, "").slice(0, ID_STEM_LENGTH)}-again-${randomId(2)}`;
+  return {
+    label: "Run again",
+    question: `Run ${id} again?`,
+    effect: "A copy joins the queue, without this one's dates and dependencies. This record stays.",
+    fields: () => field("ID of the copy", { name: "id", value: newId(), required: true }),
+    command: async (values) => ({
+      create: {
+        parent: `projects/${project}/locations/${location}`,
+        queuedResourceId: values.id.trim(),
+        queuedResource: await withoutDatesOrDependencies(resource),
+      },
+    }),
+    then: (copy) => go(requestLink(copy.name)),
+  };
+}
+
+export function requestActions(caller, resource, row) {
+  if (row.phase === "finished") {
+    // A copy of a job needs its environment and script, which only its owner can read.
+    const canCopy = !resource.array && (!resource.isJob || (caller.name && caller.name === resource.owner));
+    return actionButtons([canCopy && askAgain(resource)]);
+  }
+  if (!row.phase || !mayChange(caller, resource, row)) return null;
+  const isEnding = resource.state === "SUSPENDING";
+  return actionButtons([
+    resource.maxRunDuration && !isEnding && extend(resource),
+    (row.phase === "waiting" || row.paused || resource.tasks) && pauseOrResume(resource, row),
+    row.phase === "running" && !isEnding && !resource.tasks && requeue(resource),
+    release(resource, row),
+  ]);
+}

@@ -1,0 +1,87 @@
+// What was asked for, and the commands for it.
+
+import { command, quoted } from "../../commands.js";
+import { h } from "../../dom.js";
+import { card, facts, hostsLink, requestName } from "../../parts.js";
+import { linkTo, partsOf } from "../../route.js";
+import { clock, duration, now, until } from "../../time.js";
+import { count, isOver, tierInWords } from "../../words.js";
+
+const moment = (time) => (new Date(time) > now() ? [clock(time), h("span.muted", " (", until(time), ")")] : clock(time));
+
+function jobFacts({ command: words, arguments: given = [], workdir, retries, output }) {
+  return [
+    ["Runs", h("code", words ? words.map(quoted).join(" ") : ["(its script)", ...(given ?? []).map(quoted)].join(" "))],
+    ["Folder", workdir && h("code", workdir)],
+    ["Output", output && h("code", output)],
+    ["Retries", retries && String(retries)],
+  ];
+}
+
+export function details(resource, row) {
+  const { job, array, scheduling } = resource.queuedResource;
+  const [{ project }, ends] = [partsOf(resource.name), resource.deadline ?? resource.endsAt];
+  const alternative = (each) => each.acceleratorType + (parseFloat(each.after) ? ` after ${duration(each.after)}` : "");
+  return card(
+    "Details",
+    facts([
+      ["Project", h("a", { href: linkTo("queue", { project }) }, project)],
+      ["Owner", resource.owner && h("a", { href: linkTo("queue", { owner: resource.owner }) }, resource.owner)],
+      ["Task of", resource.array && requestName(resource.array)],
+      ["Indexes", resource.tasks && array && `${array.indexes}${array.parallel ? `, ${array.parallel} at once` : ""}`],
+      ["Size", row.size && `${row.size} (${count(row.chips, "chip")})`],
+      ["Or else", scheduling?.alternatives?.map(alternative).join(", ")],
+      ["Tier", tierInWords(resource)],
+      ["Priority", resource.priority !== 0 && String(resource.priority)],
+      [{ waiting: "Kept for it", running: "Hosts", finished: "Ran on" }[row.phase], row.hosts && hostsLink(row.hosts)],
+      ["Valid after", row.validAfter && moment(row.validAfter)],
+      ["Valid until", row.validUntil && moment(row.validUntil)],
+      ["Run limit", resource.maxRunDuration && duration(resource.maxRunDuration)],
+      ["Ends", ends && moment(ends)],
+      ["Checkpoint", resource.checkpointTime && clock(resource.checkpointTime)],
+      ["Constraint", scheduling?.placement && h("code", scheduling.placement)],
+      ["Created", clock(resource.createTime)],
+      ...(job ? jobFacts(job) : []),
+    ]),
+  );
+}
+
+/** A node's updates stand in for its template. Nodes that say the same are shown once. */
+export function metadata({ queuedResource, nodeUpdates = {} }) {
+  const templates = queuedResource.tpu.nodeSpec.map(({ node, nodeId }, index, all) => [
+    all.length > 1 && (nodeId ?? `node ${index}`),
+    node,
+  ]);
+  const nodes = [...templates, ...Object.entries(nodeUpdates).map(([id, fields]) => [`${id}, as updated`, fields])];
+  return [
+    ["Metadata", "metadata"],
+    ["Labels", "labels"],
+  ].map(([title, key]) => {
+    const filled = nodes.filter(([, node]) => Object.keys(node[key] ?? {}).length > 0);
+    const distinct = [...new Map(filled.map(([name, node]) => [JSON.stringify(node[key]), [name, node[key]]])).values()];
+    const pair = ([name, value]) => [
+      name,
+      h("code.value", { tabindex: value.length > 200 || value.includes("\n") ? 0 : null }, value),
+    ];
+    const listed = ([name, pairs]) => [
+      distinct.length > 1 && name && h("p", h("b", name)),
+      facts(Object.entries(pairs).map(pair)),
+    ];
+    return distinct.length > 0 && card(title, distinct.map(listed));
+  });
+}
+
+export function commands({ name, state, isJob, tasks, attempt }, { phase }) {
+  const [holdsChips, isWaiting] = [phase === "running", phase === "waiting"];
+  return card(
+    "Commands",
+    isWaiting && command("Explain it in a terminal", "why", name),
+    isWaiting && command("Wait until it starts", "wait", name),
+    isJob && !tasks && attempt > 0 && command("Read all of its log", "logs", name),
+    !isOver(state) && command(holdsChips ? "Give the chips back" : "Leave the queue", "release", name),
+    state === "ACTIVE" && !tasks && command("Restart its nodes", "reset", name),
+    holdsChips
+      ? command("Stop it and delete its record", "delete", name, "--force")
+      : command("Delete its record", "delete", name),
+  );
+}

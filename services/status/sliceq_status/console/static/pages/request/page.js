@@ -1,0 +1,116 @@
+// One request, or one array.
+
+import { requestActions } from "../../actions/on_request.js";
+import { Refusal, expecting, get, getView } from "../../api.js";
+import { inBackground } from "../../background.js";
+import { h } from "../../dom.js";
+import { closeLog } from "../../log/viewer.js";
+import { badge, facts, hostsLink, notice, pager, stateBadge } from "../../parts.js";
+import { linkTo, partsOf } from "../../route.js";
+import { guess, until } from "../../time.js";
+import { number, reasonInWords, tierInWords } from "../../words.js";
+import { requestTable, taskCounts } from "../request_table.js";
+import { dependencyCards } from "./dependencies.js";
+import { commands, details, metadata } from "./details.js";
+import { prospects, whyItWaits } from "./explanation.js";
+import { attemptsCard, timeline } from "./history.js";
+import { followLog, logCard } from "./log.js";
+import { maintenanceWarning, standing } from "./standing.js";
+import { loadUse, useCard } from "./use.js";
+
+const LONGEST_FRESH_MS = 30_000;
+const REST_FACTOR = 20;
+// Its words say how long is left, so they are renewed as often as their cost allows.
+const explained = inBackground((took) => Math.min(LONGEST_FRESH_MS, REST_FACTOR * took));
+
+export const title = ({ parameters }) => partsOf(parameters.name).id;
+
+async function explain({ name, uid, state, seq }, locationSeq) {
+  const ask = () => get([...name.split("/"), "activities"], { groupBy: "diagnostic" });
+  const { value, error } = await explained(`${uid} ${state}`, `${seq} ${locationSeq}`, ask);
+  return value ?? { message: error ? `no explanation is at hand: ${error.message}` : "working out how it stands" };
+}
+
+export async function load({ location, parameters: { name = "", sort = "index", page }, summary }) {
+  if (!/^projects\/[^/]+\/locations\/[^/]+\/queuedResources\/[^/]+$/.test(name)) {
+    throw new Refusal(404, "this address does not name a request");
+  }
+  const [resource, listed] = await Promise.all([
+    get(name.split("/")).catch(expecting(403, 404)),
+    getView(location, "request", { name }).catch(expecting(404)),
+  ]);
+  const row = listed instanceof Refusal ? {} : listed;
+  if (resource.status === 404) return { isGone: true };
+  if (resource.status === 403 || resource.redacted) return { isPrivate: true, row };
+  const [why, use, tasks] = await Promise.all([
+    explain(resource, summary.seq),
+    loadUse(resource, row),
+    resource.tasks && getView(location, "requests", { array: name, show: "all", sort, page }),
+  ]);
+  return { resource, row, why, use, tasks };
+}
+
+const gone = (shortName) =>
+  notice(
+    "No such request",
+    h("p", `${shortName} has no record: it was deleted, its record has expired, or it was never made.`),
+    h("a", { href: linkTo("queue") }, "Go to the queue"),
+  );
+
+const inPublic = (shortName, row) =>
+  notice(
+    "This request is another project's",
+    h("p", `Your token does not open the timeline or the explanation of ${shortName}. This much is shown to everyone:`),
+    facts([
+      ["State", row.state && badge(row.state)],
+      ["Tasks", row.tasks && taskCounts(row.tasks)],
+      ["Reason", reasonInWords(row)],
+      ["Place", row.position && `${number(row.position)} in its pool's queue`],
+      ["Owner", row.owner],
+      ["Size", row.size && `${row.size}, ${tierInWords(row)}`],
+      ["Hosts", row.hosts && hostsLink(row.hosts)],
+      ["Starts", row.expected && guess(row.expected)],
+      ["Ends", row.ends && until(row.ends)],
+    ]),
+  );
+
+const taskList = (tasks, row, sort) => [
+  row.tasks && h("section.card.stack", { "data-key": "tasks" }, h("h2", "Tasks"), taskCounts(row.tasks)),
+  requestTable(tasks.rows, { sort }),
+  pager(tasks),
+];
+
+export function view({ isGone, isPrivate, resource, row, why, use, tasks }, { parameters, caller }) {
+  const { project, id } = partsOf(parameters.name);
+  if (isGone) return [h("h1.unseen", id), gone(`${project}/${id}`)];
+  if (isPrivate) return [h("h1.unseen", id), inPublic(`${project}/${id}`, row)];
+  const state = stateBadge({ state: resource.state, outcome: resource.outcome?.status });
+  return [
+    h(
+      "div.title",
+      h("h1", h("span.muted", `${project}/`), id),
+      state,
+      row.paused && badge("PAUSED"),
+      requestActions(caller, resource, row),
+    ),
+    tasks && taskList(tasks, row, parameters.sort),
+    h(
+      "div.columns",
+      h(
+        "div.stack",
+        maintenanceWarning(resource),
+        why.reason ? whyItWaits(why) : !tasks && standing(resource, why),
+        attemptsCard(row),
+        dependencyCards(resource, row),
+        why.reason && prospects(why, resource, row),
+        logCard(resource, row, parameters),
+        use && useCard(use),
+        timeline(resource),
+      ),
+      h("aside.stack", details(resource, row), metadata(resource), commands(resource, row)),
+    ),
+  ];
+}
+
+export const drawn = ({ resource }, { parameters }) => followLog(resource, parameters);
+export const left = closeLog;

@@ -1,0 +1,39 @@
+// How a request that does not wait stands, or how it ended.
+
+import { h } from "../../dom.js";
+import { badge, card, facts, hostLink } from "../../parts.js";
+import { linkTo } from "../../route.js";
+import { clock, inLocalTime, until } from "../../time.js";
+import { howItExited, isOver, reasonInWords, sentence } from "../../words.js";
+
+function stopping({ reason, cause, deadline }) {
+  const lead = h("p.lead", `${reasonInWords({ reason, cause })}. Its time to stop ends `, h("b", until(deadline)), ".");
+  return h("section.card.reason", { "data-key": "stopping" }, h("h2", "It is being stopped"), lead);
+}
+
+const outcomeFacts = (outcome) =>
+  facts([
+    ["Outcome", [badge(outcome.status), " ", howItExited(outcome)]],
+    ["Host", outcome.host && hostLink(outcome.host)],
+    ["Cause", outcome.message && inLocalTime(outcome.message)],
+  ]);
+
+export function standing(resource, { message }) {
+  if (resource.state === "SUSPENDING" && resource.deadline) return stopping(resource);
+  // Its outcome has a table, and need not be said twice.
+  const said = resource.outcome ? message.replace(/; its outcome is .*$/s, "") : message;
+  const lead = h("p.lead", `${sentence(inLocalTime(said))}.`);
+  return card(
+    isOver(resource.state) ? "What happened" : "Now",
+    h("div.stack", lead, resource.outcome && outcomeFacts(resource.outcome)),
+  );
+}
+
+export const maintenanceWarning = ({ maintenance }) =>
+  maintenance &&
+  h(
+    "p.card.reason",
+    { "data-key": "maintenance" },
+    ["Maintenance ", h("a", { href: linkTo("calendar") }, maintenance.name), " ends it ", until(maintenance.from)],
+    ` (${clock(maintenance.from)}), if it still runs then.`,
+  );

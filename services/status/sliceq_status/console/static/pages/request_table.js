@@ -1,0 +1,117 @@
+// Requests as rows. An array is one row, which opens to its first tasks.
+
+import { h } from "../dom.js";
+import { meter, requestName, stateBadge, table } from "../parts.js";
+import { currentRoute, linkTo, linkWith, partsOf, replaceWith, requestLink } from "../route.js";
+import { guess, since, until } from "../time.js";
+import { count, inWords, number, reasonInWords, sum, tierInWords } from "../words.js";
+
+const TASKS_SHOWN = 10;
+const ORDERS = {
+  "": "The usual order",
+  name: "Name, A to Z",
+  "-name": "Name, Z to A",
+  "-chips": "Largest first",
+  chips: "Smallest first",
+  "-age": "Oldest first",
+  age: "Newest first",
+};
+const TASK_COLOURS = {
+  SUCCEEDED: "--host-available",
+  ACTIVE: "--accent",
+  PROVISIONING: "--accent",
+  FAILED: "--bad",
+  OUT_OF_MEMORY: "--bad",
+  WAITING_FOR_RESOURCES: "--free",
+  ACCEPTED: "--free",
+};
+
+/** `counts` are [a state or an outcome, how many]. */
+export function taskCounts(counts) {
+  const parts = counts.map(([code, tasks]) => [tasks, TASK_COLOURS[code] ?? "--project-other", inWords(code).toLowerCase()]);
+  const words = parts.map(([tasks, , label]) => `${number(tasks)} ${label}`).join(", ");
+  return h("div.tasks", meter(sum(counts.map(([, tasks]) => tasks)), parts), words);
+}
+
+function whyOrWhere(row) {
+  if (row.tasks) return taskCounts(row.tasks);
+  const hosts = row.hosts && h("span.mono", row.hosts);
+  if (row.phase === "waiting") return [reasonInWords(row), hosts && h("span.muted", " · kept: ", hosts)];
+  return [reasonInWords(row), row.reason && hosts && " · ", hosts];
+}
+
+function whatNext(row) {
+  if (row.phase === "waiting") return row.expected && [h("span.muted", "may start "), guess(row.expected)];
+  return row.phase === "running" && row.ends && h("span.muted", "ends ", until(row.ends));
+}
+
+function opener({ name, tasks }, isOpen) {
+  const label = count(sum(tasks.map(([, each]) => each)), "task");
+  const attributes = { type: "button", "aria-expanded": String(isOpen), "aria-label": `${label} of ${partsOf(name).id}` };
+  return h(
+    "button.opener",
+    { ...attributes, onclick: () => replaceWith({ open: isOpen ? null : name, page: currentRoute().parameters.page }) },
+    label,
+  );
+}
+
+const ownerLink = (owner) => (currentRoute().page === "queue" ? linkWith({ owner }) : linkTo("queue", { owner }));
+
+const requestRow = (tag, row, isOpen) =>
+  h(
+    tag,
+    { "data-key": row.name },
+    h("td.number.muted.place", row.position && number(row.position)),
+    h("td.request", requestName(row.name), row.tasks && [" ", opener(row, isOpen)]),
+    h("td.owner", row.owner && h("a.quiet", { href: ownerLink(row.owner) }, row.owner)),
+    h("td.size", { title: count(row.chips, "chip") }, row.size),
+    h("td.tier", tierInWords(row)),
+    h("td.state", stateBadge(row)),
+    h("td.number.age", since(row.since)),
+    h("td.why", { title: row.hosts }, whyOrWhere(row)),
+    h("td.next", whatNext(row)),
+  );
+
+function openRows(row, { rows, total }) {
+  const all = h("a", { href: requestLink(row.name) }, "Open the array, for all of its tasks");
+  return [
+    requestRow("tr", row, true),
+    rows.slice(0, TASKS_SHOWN).map((task) => requestRow("tr.task", task)),
+    total > TASKS_SHOWN && h("tr.task", { "data-key": "more" }, h("td.place"), h("td.request", { colspan: 8 }, all)),
+  ];
+}
+
+function headings(sort) {
+  const sortable = (tag, label, first, second) => {
+    const next = sort === first ? second : sort === second ? null : first;
+    const order = [first, second].includes(sort) && (sort.startsWith("-") ? "descending" : "ascending");
+    return h(tag, { "aria-sort": order }, h("a.quiet", { href: linkWith({ sort: next }) }, label));
+  };
+  return [
+    h("th.number", { title: "Its place in its pool's queue" }, "#"),
+    sortable("th", "Request", "name", "-name"),
+    "Owner",
+    sortable("th", "Size", "-chips", "chips"),
+    "Tier",
+    "State",
+    sortable("th.number", "For", "-age", "age"),
+    "Why or where",
+    "Next",
+  ];
+}
+
+/** For screens that are too narrow for headings. */
+function orderChoice(sort = "") {
+  const option = ([value, label]) => h("option", { value, selected: value === sort }, label);
+  return h(
+    "select.order",
+    { "aria-label": "Order", onchange: ({ target }) => replaceWith({ sort: target.value }) },
+    Object.entries(ORDERS).map(option),
+  );
+}
+
+/** `tasks` is a page of those of the array that is `open`. */
+export function requestTable(rows, { sort, open, tasks }) {
+  const drawn = rows.map((row) => (tasks && row.name === open ? openRows(row, tasks) : requestRow("tr", row, false)));
+  return h("section.card.flush.queue", { "data-key": "requests" }, orderChoice(sort), table(headings(sort), drawn));
+}
