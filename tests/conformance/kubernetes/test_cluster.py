@@ -1,5 +1,6 @@
 """One file, since its checks share a cluster, and a file stays with one worker."""
 
+import asyncio
 import signal
 import sys
 import time
@@ -7,8 +8,13 @@ import time
 import httpx
 import pytest
 import yaml
+from prometheus_client import REGISTRY
 
 from sliceq import Client, HostState, Refused, State
+from sliceq_kubernetes.api import Api
+from sliceq_kubernetes.deciding.objects import JOB
+from sliceq_kubernetes.deciding.world import World
+from sliceq_kubernetes.watches import Watches
 from tests.conformance.conftest import ROOT
 from tests.conformance.kubernetes.conftest import NODES
 from tests.support.kubernetes import manifests
@@ -16,6 +22,10 @@ from tests.support.kubernetes.cluster import path_of
 from tests.support.kubernetes.kubelets import MISSING_IMAGE
 from tests.support.kubernetes.manifests import job, pod
 from tests.support.processes import is_ready, metric
+
+
+def expired():
+    return REGISTRY.get_sample_value("sliceq_kubernetes_watch_errors_total", {"kind": "Job", "code": "410"})
 
 
 def hosts_of(request):
@@ -378,23 +388,49 @@ def test_a_second_replica_writes_nothing_until_the_first_is_silent(site):
     assert site.request("before", State.ACTIVE).attempt == 1
 
 
+class Listing(list):
+    async def __aiter__(self):
+        for each in self:
+            yield each
+
+
+async def watch_on_from(earlier, kubeconfig, is_done):
+    """As if it had been cut off between that list of Jobs and its watch."""
+    stale, server, world = Listing(earlier["items"]), Api(kubeconfig), World()
+    stale.resourceVersion = earlier["metadata"]["resourceVersion"]
+    listings, list_anew = {JOB: stale}, server.list
+    server.list = lambda type_: listings.pop(type_, None) or list_anew(type_)
+    async with asyncio.timeout(60), asyncio.TaskGroup() as tasks:
+        watching = tasks.create_task(Watches(server, world, lambda: None).run())
+        while not is_done(world):
+            await asyncio.sleep(0.05)
+        watching.cancel()
+
+
 def test_a_restart_of_the_api_server_loses_nothing_and_an_expired_watch_misses_no_deletion(site):
-    """The controller is paused, so that it finds its watch ended in good order and asks to go on from there."""
-    for name in ("kept", "deleted"):
-        site.create(job(name))
+    keys = {name: f"team/{site.create(job(name))['metadata']['uid']}" for name in ("kept", "deleted")}
+    earlier = site.cluster.call("GET", path_of("jobs"), labelSelector="sliceq/project")
+    site.create(job("unseen", tier="bad"))
+    for name in keys:
         site.request(name, State.ACTIVE)
-    standby = site.start_controller("standby")
-    site.until(lambda: is_ready(standby))
+    site.cluster.kill("kube-apiserver")
+    site.until(lambda: not is_ready(site.url))
     controller = site.cluster.children[site.acting].process
     controller.send_signal(signal.SIGSTOP)
     try:
-        site.cluster.restart_api_server(meanwhile=lambda: site.until(lambda: not is_ready(standby)))
+        site.cluster.start("kube-apiserver")
+        site.cluster.await_ready()
         site.delete("jobs", "deleted")
-        site.create(job("new"))
+        keys["new"] = f"team/{site.create(job('new'))['metadata']['uid']}"
     finally:
         controller.send_signal(signal.SIGCONT)
     site.request("deleted", State.SUSPENDED)
     site.request("new", State.ACTIVE)
     assert site.request("kept", State.ACTIVE).attempt == 1
-    assert metric(site.url, "sliceq_kubernetes_watch_errors_total", kind="Job", code="410")
-    site.until(lambda: is_ready(standby))
+
+    site.until(lambda: not site.pods("deleted"))
+    asyncio.run(
+        watch_on_from(
+            earlier, site.kubeconfig, lambda w: w.has(keys["new"]) and not w.has(keys["deleted"]) and expired()
+        )
+    )

@@ -63,7 +63,6 @@ class Cluster:
             "secure-port": self._port,
             "cert-dir": folder,
             "token-auth-file": folder / "tokens.csv",
-            "shutdown-watch-termination-grace-period": "1s",
             "authorization-mode": "RBAC",
             "kubelet-preferred-address-types": "InternalIP",
             "service-account-issuer": "https://127.0.0.1",
@@ -107,12 +106,6 @@ class Cluster:
 
     def await_ready(self):
         self.until(lambda: self.kubectl("get", "--raw=/readyz").returncode == 0 or time.sleep(0.3))
-
-    def restart_api_server(self, meanwhile):
-        stop_together([self.children.pop("kube-apiserver")])
-        meanwhile()
-        self.start("kube-apiserver")
-        self.await_ready()
 
     def start_controllers(self, calls_a_second=200):
         common = {

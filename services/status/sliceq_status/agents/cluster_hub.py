@@ -154,7 +154,7 @@ class ClusterHub:
     def _on_change(self, key: Key, old: Record | None, new: Record | None) -> None:
         if not self._told.get(key.location):
             return
-        is_of_note = key.kind in (Kind.FLEET, Kind.AGENT)
+        is_of_note = key.kind in (Kind.FLEET, Kind.AGENT, Kind.CHIPS)  # a report may be out of date by now
         if key.kind is Kind.FLEET:
             self._told[key.location].clear()
         for resource in (old, new):
