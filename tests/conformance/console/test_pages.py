@@ -152,7 +152,7 @@ def test_back_returns_to_a_page_as_it_was_left(page, client, system):
     page.go_back()
     expect(names(page).last).to_be_focused()
     assert page.evaluate("scrollY") == top > 0
-    page.get_by_role("link", name="Waiting 12").click()
+    page.get_by_role("link", name="Waiting12").click()
     page.get_by_role("searchbox").fill("big")
     expect(names(page)).to_have_count(1)
     page.go_back()

@@ -94,7 +94,7 @@ def nginx(folder, upstream):
         f"location /tools/q/ {{ proxy_pass {upstream}/; proxy_http_version 1.1; proxy_set_header Host $http_host; }}"
     )
     server = f"server {{ listen 127.0.0.1:{port}; {place} }}"
-    process = f"daemon off; master_process off; pid {folder}/pid; events {{}}"
+    process = f"user {folder.owner()} {folder.group()}; daemon off; master_process off; pid {folder}/pid; events {{}}"
     (folder / "nginx.conf").write_text(f"{process} http {{ access_log off; {temporary} {server} }}")
     with subprocess.Popen(["nginx", "-e", "stderr", "-p", folder, "-c", folder / "nginx.conf"]) as proxy:
         try:

@@ -61,7 +61,7 @@ export function metadata({ queuedResource, nodeUpdates = {} }) {
     const distinct = [...new Map(filled.map(([name, node]) => [JSON.stringify(node[key]), [name, node[key]]])).values()];
     const pair = ([name, value]) => [
       name,
-      h("code.value", { tabindex: value.length > 200 || value.includes("\n") ? 0 : null }, value),
+      h("code.value", { tabindex: value.length > 100 || value.includes("\n") ? 0 : null }, value),
     ];
     const listed = ([name, pairs]) => [
       distinct.length > 1 && name && h("p", h("b", name)),
