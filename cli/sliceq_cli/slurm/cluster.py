@@ -53,6 +53,11 @@ class Cluster:
     def pools(self) -> list[PoolSummary]:
         return msgspec.convert(self.connection.read(f"locations/{self.name}/pools")["pools"], list[PoolSummary])
 
+    def notify_targets(self) -> list[Json]:
+        project = self.connection.parent().split("/")[1]
+        targets: list[Json] = self.connection.read(f"projects/{project}/notifyTargets")["targets"]
+        return targets
+
     def hosts(self) -> list[Json]:
         hosts: list[Json] = self.connection.read(f"locations/{self.name}/hosts")["hosts"]
         return hosts

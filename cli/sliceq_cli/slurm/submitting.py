@@ -4,6 +4,7 @@ import os
 import re
 import socket
 import sys
+from collections.abc import Callable
 from datetime import datetime
 from pathlib import Path
 
@@ -12,7 +13,7 @@ from sliceq.client.connection import Json
 from sliceq_cli.exported import exported_as_text
 from sliceq_cli.slurm.cluster import Cluster, names_of
 from sliceq_cli.slurm.errors import Failure
-from sliceq_cli.slurm.reading import request, variables
+from sliceq_cli.slurm.reading import mail, request, variables
 from sliceq_cli.slurm.reading.arguments import Options
 from sliceq_cli.slurm.reading.partitions import pools_for
 from sliceq_cli.slurm.reading.sizing import sizes_in
@@ -40,11 +41,12 @@ def with_our_commands(environment: variables.Variables) -> variables.Variables:
 class Submission:
     def __init__(self, options: Options, usual_name: str) -> None:
         self.options, self.name = options, options.get("job-name") or usual_name
-        for warning in request.check_job(options):
-            say(f"warning: {warning}")
+        request.check_job(options)
         self.cluster = Cluster(options, project=options.get("account"))
         self._sizes = sizes_in(pools_for(options, self.cluster.pools()), options)
         self.size, folder = self._sizes[0], current_folder()
+        for warning in request.surprises(options, self.size):
+            say(f"warning: {warning}")
         self.workdir = os.path.normpath(folder / options.get("chdir", ""))
         self.variables = variables.of_allocation(options, self.size, self.name, str(folder), socket.gethostname())
 
@@ -69,19 +71,39 @@ class Submission:
             "slurm": _present(slurm),
         }
         stem = re.sub(r"[^A-Za-z0-9_]+", "-", self.name)[:40].strip("-") or "job"
-        body |= {"job": _present(job), "scheduling": body["scheduling"] | scheduling}
+        body |= {"job": _present(job), "scheduling": body["scheduling"] | self._notify() | scheduling}
         return self.cluster.connection.create_command(f"{stem}-{os.urandom(6).hex()}", body)
 
     def submit(self, command: Json) -> Json:
         """A job that only its dependency dooms counts as submitted, as in Slurm."""
         try:
-            resource = self.cluster.connection.submit(command)
+            resource = self.send(self.cluster.connection.submit, command)
         except Refused as refused:
             raise Failure(request.in_slurms_words(refused.message, self.options)) from None
         if resource["state"] == "FAILED" and resource.get("error") and resource.get("cause") != "DEPENDENCY":
             self.cluster.send("delete", resource["name"])
             raise Failure(f"Requested node configuration is not available: {resource['error']['message']}")
         return resource
+
+    def send(self, by: Callable[[Json], Json], command: Json) -> Json:
+        """Mail that cannot be sent, as to an owner with no address, never costs a job."""
+        try:
+            return by(command)
+        except Refused as refused:
+            _, is_of_mail, problem = refused.message.partition("scheduling.notify")
+            if not (is_of_mail and command["create"]["queuedResource"]["scheduling"].pop("notify", None)):
+                raise
+        say(f"warning: --mail-type has no effect: {problem.partition(': ')[2].partition(';')[0]}")
+        return by(command)
+
+    def _notify(self) -> Json:
+        occasions, unmatched = mail.occasions(self.options)
+        targets = mail.targets_among(self.cluster.notify_targets()) if occasions else []
+        if occasions and not targets:
+            say("warning: --mail-type has no effect: an operator has given this project no mail target")
+        elif unmatched:
+            say(f"warning: --mail-type={','.join(unmatched)} has no effect")
+        return {"notify": {"on": occasions, "targets": targets}} if targets else {}
 
     def _after(self) -> list[Json]:
         after = []

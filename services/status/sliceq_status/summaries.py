@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from sliceq.client.summaries import PoolSummary, RequestSummary, SlurmJob
 from sliceq.core.policy.scheduler import not_yet
+from sliceq.core.state.timing import run_limit
 from sliceq.explain.reasons import Standing
 from sliceq.model.agents import Agent, machine_of
 from sliceq.model.arrays import Array
@@ -39,6 +40,15 @@ def _started(resource: Resource) -> Millis | None:
         if step.state in QUEUED:
             break
     return None
+
+
+def _limit(resource: Resource, started: Millis | None, pool: Pool | None) -> Millis | None:
+    """Before it starts, the one that its pool will give it."""
+    if resource.spec.max_run:
+        return resource.spec.max_run
+    if resource.ends_at and started:
+        return resource.ends_at - started
+    return run_limit(resource.spec, pool) if pool else None
 
 
 def _host_count(resource: Resource, pool: Pool | None) -> int:
@@ -101,7 +111,7 @@ class Summariser:
             created=spec.arrival,
             started=started,
             ended=resource.since if resource.state in OVER else None,
-            limit=spec.max_run or (resource.ends_at and started and resource.ends_at - started),
+            limit=_limit(resource, started, pool),
             array=array.first_seq if array else None,
             index=spec.task.index if spec.task else None,
             parallel=array.parallel if array else None,

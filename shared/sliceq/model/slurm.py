@@ -1,10 +1,27 @@
-"""What a job that came through Slurm's commands is told of its grant, in Slurm's words."""
+"""Slurm's words, as its commands, the importers and a job's variables share them."""
 
 import re
 from collections.abc import Iterable, Sequence
 from itertools import groupby
 
+GPU_ATTRIBUTE = "gpu"
+"""The attribute of a rack that has the type of its GPUs. Several are joined by +."""
+PARTITION_ATTRIBUTE = "partition"
+"""Names the partition that a pool was made from, if the pool has another name."""
+OVERLAP_PREFIX = "partition."
+"""With a name, it is an attribute of a rack that has hosts of a partition which became no pool."""
+
 _NUMBERED = re.compile(r"(.*?)([0-9]{0,18})")
+_WITH_DAYS = re.compile(r"([0-9]{1,9})-([0-9]{1,9})(?::([0-9]{1,9}))?(?::([0-9]{1,9}))?")
+_WITHOUT = re.compile(r"(?:([0-9]{1,9}):(?=.*:))?([0-9]{1,9})(?::([0-9]{1,9}))?")
+
+
+def slurm_seconds(text: str) -> int | None:
+    """`M`, `M:S`, `H:M:S`, `D-H`, `D-H:M` or `D-H:M:S`. None if it is none of them."""
+    match = _WITH_DAYS.fullmatch(text) or _WITHOUT.fullmatch(text)
+    if match is None:
+        return None
+    return sum(int(part) * unit for part, unit in zip(match.groups("0")[::-1], (1, 60, 3600, 86400), strict=False))
 
 
 def ranges(numbers: Iterable[str]) -> str:

@@ -11,10 +11,10 @@ from sliceq.model.commands import Create
 from sliceq.model.errors import SliceqError, quoted
 from sliceq.model.fleet import Fleet, Pool
 from sliceq.model.names import PROJECT_RULE, Parent, is_project
+from sliceq.model.slurm import GPU_ATTRIBUTE
 from sliceq.parsing import records
 from sliceq.parsing.documents import Invalid, suggest
 from sliceq.parsing.importing.recorded import Recorded, Unusable
-from sliceq.parsing.importing.slurm_fleet import GPU_ATTRIBUTE
 from sliceq.parsing.records import Channel
 
 _APART = "apart"

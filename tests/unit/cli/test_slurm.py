@@ -9,17 +9,20 @@ from sliceq import SliceqError
 from sliceq.client.summaries import PoolSummary, RequestSummary, SlurmJob
 from sliceq.model.log_paths import fill_in
 from sliceq.model.slurm import node_list
+from sliceq.parsing.files import read_fleet_file
+from sliceq.parsing.importing.slurm_fleet import import_fleet
 from sliceq.parsing.queued_resource import QueuedResourceDocument
 from sliceq_cli.slurm.install import install_in
 from sliceq_cli.slurm.main import COMMANDS
-from sliceq_cli.slurm.reading import file_names, request, scripts, steps, times
+from sliceq_cli.slurm.reading import file_names, mail, request, scripts, steps, times
 from sliceq_cli.slurm.reading.ids import hosts_in
 from sliceq_cli.slurm.reading.job_options import SBATCH, SRUN
-from sliceq_cli.slurm.reading.partitions import pools_for
+from sliceq_cli.slurm.reading.partitions import features_of, pools_called, pools_for
 from sliceq_cli.slurm.reading.sizing import sizes_in
 from sliceq_cli.slurm.showing import columns, queue
 from sliceq_cli.slurm.showing.jobs import Line
 from sliceq_cli.slurm.showing.states import reason_of, state_of
+from sliceq_status.summaries import pool_summaries
 from tests.unit.cli.test_start_up import SLOW
 
 NOW = datetime(2027, 1, 5, 13, 0).astimezone()
@@ -64,6 +67,83 @@ def test_a_job_gets_the_fewest_chips_whose_share_is_enough(line, nodes, types):
         nodes,
         types.split(),
     )
+
+
+SITE = """
+NodeName=DEFAULT CPUs=8
+NodeName=c
+NodeName=a,long,mixed Gres=gpu:a100:2
+NodeName=both Gres=gpu:a100:1,gpu:t4:2
+NodeName=v Gres=gpu:v100:2
+NodeName=plain
+PartitionName=batch Nodes=c Default=YES
+PartitionName=gpu Nodes=a,both,v
+PartitionName=gpu-long Nodes=long
+PartitionName=all Nodes=mixed,plain
+PartitionName=debug Nodes=c,v MaxTime=30
+"""
+
+
+@pytest.fixture(scope="module")
+def imported(tmp_path_factory):
+    file = tmp_path_factory.mktemp("site") / "file"
+    file.write_text(SITE)
+    file.write_text(import_fleet(file, None, None, None).fleet_file)
+    (fleet,) = read_fleet_file(file).values()
+    return pool_summaries(fleet, lambda _: None)
+
+
+@pytest.mark.parametrize(
+    ("line", "pools"),
+    [
+        ("-p gpu", "gpu-a100 gpu-a100+t4 gpu-v100"),
+        ("-p gpu --gres gpu:t4", "gpu-a100+t4"),
+        ("-p gpu --gres gpu:a100:1", "gpu-a100"),
+        ("-C t4", "gpu-a100+t4"),
+        ("-p all", "all-cpu"),
+        ("-p all -G 1", "all-a100"),
+        ("-p debug", "batch"),
+        ("-p debug -G 1", "gpu-v100"),
+    ],
+)
+def test_a_sites_partitions_and_gpu_types_work_on_its_imported_fleet(imported, line, pools):
+    assert sorted(pool.name for pool in pools_for(SBATCH.read(line.split())[0], imported)) == pools.split()
+
+
+def test_cancelling_by_partition_reaches_no_other_partitions_jobs(imported):
+    assert {pool.name for pool in pools_called(imported, "gpu")} == {"gpu-a100", "gpu-a100+t4", "gpu-v100"}
+    assert pools_called(imported, "debug") == []
+
+
+def test_a_host_with_several_types_of_gpu_has_each_as_a_feature(imported):
+    (pool,) = pools_called(imported, "gpu-a100+t4")
+    assert features_of(pool) == {"a100": ["gpu=a100+t4"], "t4": ["gpu=a100+t4"]}
+
+
+@pytest.mark.parametrize(("line", "count"), [("-G 1 -c 9", 1), ("-G 1 -c 8", 0), ("-G 1 --exclusive", 0), ("-c 9", 0)])
+def test_a_job_is_warned_that_it_takes_more_gpus_than_it_asked_for(line, count):
+    options = SBATCH.read(line.split())[0]
+    assert len(request.surprises(options, sizes_in(pools_for(options, POOLS), options)[0])) == count
+
+
+@pytest.mark.parametrize(
+    ("types", "occasions", "unmatched"),
+    [
+        ("END,fail", ["END"], []),
+        ("ALL", ["START", "PREEMPT", "END"], []),
+        ("BEGIN,TIME_LIMIT_90", ["START"], ["TIME_LIMIT_90"]),
+        ("NONE", [], []),
+    ],
+)
+def test_mail_types_become_occasions(types, occasions, unmatched):
+    assert mail.occasions({"mail-type": types}) == (occasions, unmatched)
+
+
+def test_mail_goes_only_to_a_target_for_mail():
+    chat, one, usual = (
+        {"name": n, "kind": k, "default": n != "b"} for n, k in zip("abc", ("slack", "mail", "mail"), strict=True)
+    )
+    assert [*map(mail.targets_among, ([chat], [chat, one], [chat, one, usual]))] == [[], ["b"], ["c"]]
 
 
 def test_nodes_that_could_share_a_host_are_kept_apart():

@@ -53,7 +53,10 @@ def test_a_site_keeps_its_hardware_limits_and_topology(imported):
     assert (pools["gpu-a100"].default_run_seconds, pools["h100"].notice_seconds) == (4 * 3600, 120)
     rack = pools["gpu-a100"].racks["leaf2"]
     assert (rack.hosts, rack.block) == (("gpu04", "gpu05", "gpu06"), "spine")
-    assert rack.attributes == {"gpu": "a100", "ampere": "true", "ib": "true"}
+    assert rack.attributes == {"gpu": "a100", "ampere": "true", "ib": "true"} | {
+        "partition": "gpu",
+        "partition.debug": "true",
+    }
     assert "old1+cpu" in pools["cpu"].racks["eth"].hosts
     for words in ("gpu01: partition debug", "shard", "cpu4: State=DRAIN", "RealMemory", "AllowAccounts=", "SelectType"):
         assert words in left_out

@@ -61,7 +61,7 @@ def run(arguments: list[str]) -> int:
     job = {"script": script, "arguments": words[1:] or None, "env": variables.of_batch_script(options, submission.size)}
     command = submission.command(job | _streams(options, submission.name), path and str(Path(path).absolute()))
     if "test-only" in options:
-        answer = submission.cluster.connection.try_out(command)
+        answer = submission.send(submission.cluster.connection.try_out, command)
         say(answer["message"])
         return int(answer["state"] == "FAILED")
     resource = submission.submit(command)

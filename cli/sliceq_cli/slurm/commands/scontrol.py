@@ -16,6 +16,7 @@ from sliceq_cli.slurm.listing import MIN_JOB_AGE_SECONDS, lines_of, print_all, r
 from sliceq_cli.slurm.reading import times, values
 from sliceq_cli.slurm.reading.arguments import Grammar, Options
 from sliceq_cli.slurm.reading.ids import hosts_in, job_ids
+from sliceq_cli.slurm.reading.partitions import pools_serving
 from sliceq_cli.slurm.showing import records
 from sliceq_cli.slurm.showing.jobs import folded
 from sliceq_cli.slurm.showing.nodes import nodes_of
@@ -35,20 +36,22 @@ def _records(cluster: Cluster, kind: str, names: str) -> list[records.Record]:
         if ids and not lines:
             raise Failure("Invalid job id specified")
         return [*map(records.of_job, folded(lines))]
-    nodes, wanted = nodes_of(cluster.hosts(), cluster.pools()), set(hosts_in(names))
+    pools = cluster.pools()
+    nodes, wanted = nodes_of(cluster.hosts(), pools), set(hosts_in(names))
     if kind in ("node", "nodename"):
         found = [records.of_node(node) for node in nodes if not wanted or node.name in wanted]
     else:
-        pools = groupby(nodes, lambda node: node.pool.name)
-        found = [records.of_partition([*own]) for name, own in pools if not wanted or name in wanted]
+        meant = {pool.name for name in wanted for pool in pools_serving(pools, name)}
+        by_pool = groupby(nodes, lambda node: node.pool.name)
+        found = [records.of_partition([*own]) for name, own in by_pool if not wanted or name in meant]
     if wanted and not found:
         raise Failure(f"{kind.title()} {names} not found")
     return found
 
 
 def _show(options: Options, words: list[str]) -> None:
-    kind, *names = [*words[0].split("=", 1), *words[1:]] if words else [""]
-    kind, text = kind.lower().removesuffix("s"), ",".join(names)
+    typed, *names = [*words[0].split("=", 1), *words[1:]] if words else [""]
+    kind, text = typed.lower().removesuffix("s"), ",".join(names)
     if kind == "hostname":
         if not (text := text or os.environ.get("SLURM_JOB_NODELIST") or os.environ.get("SLURM_NODELIST", "")):
             raise Failure("host list is empty")
@@ -64,7 +67,7 @@ def _show(options: Options, words: list[str]) -> None:
         shown = [records.text_of(each, "oneliner" in options) for each in _records(Cluster(options), kind, text)]
         print_all(shown or ["No jobs in the system"] * kind.startswith("job"))
     else:
-        raise unsupported(f"show {kind}", "it shows job, node, partition, hostnames, hostlist and config")
+        raise unsupported(f"show {typed}", "it shows job, node, partition, hostnames, hostlist and config")
 
 
 def _live_jobs(cluster: Cluster, words: list[str]) -> list[RequestSummary]:

@@ -7,7 +7,7 @@ from sliceq_cli.slurm.cluster import Cluster
 from sliceq_cli.slurm.listing import print_all
 from sliceq_cli.slurm.reading.arguments import Grammar, Options, listed
 from sliceq_cli.slurm.reading.ids import hosts_in
-from sliceq_cli.slurm.reading.partitions import is_in_partition
+from sliceq_cli.slurm.reading.partitions import pools_serving
 from sliceq_cli.slurm.showing import columns, nodes
 
 _GRAMMAR = Grammar(
@@ -42,14 +42,14 @@ def run(arguments: list[str]) -> None:
         shown = columns.by_names(options["Format"], nodes.FIELDS)
     else:
         shown = columns.by_letters(options.get("format") or _usual_format(options), nodes.FIELDS)
-    cluster, pools, hosts = Cluster(options), listed(options, "partition"), set(hosts_in(options.get("nodes", "")))
+    cluster, names, hosts = Cluster(options), listed(options, "partition"), set(hosts_in(options.get("nodes", "")))
     states = listed(options, "states") or ["down", "drain"] * ("list-reasons" in options)
+    pools = cluster.pools()
+    wanted = {pool.name for name in names for pool in pools_serving(pools, name)}
     found = [
         node
-        for node in nodes.nodes_of(cluster.hosts(), cluster.pools())
-        if (not pools or any(is_in_partition(node.pool.name, name) for name in pools))
-        and (not hosts or node.name in hosts)
-        and _is_in(node, states)
+        for node in nodes.nodes_of(cluster.hosts(), pools)
+        if (not names or node.pool.name in wanted) and (not hosts or node.name in hosts) and _is_in(node, states)
     ]
     if "long" in options and "noheader" not in options:
         print(time.asctime())

@@ -4,6 +4,7 @@ import re
 
 from sliceq.client.summaries import PoolSummary
 from sliceq.model.errors import some
+from sliceq.model.slurm import GPU_ATTRIBUTE, OVERLAP_PREFIX, PARTITION_ATTRIBUTE
 from sliceq_cli.slurm.errors import Failure, unsupported
 from sliceq_cli.slurm.reading.arguments import Options, listed
 from sliceq_cli.slurm.reading.sizing import gpus_asked
@@ -16,13 +17,29 @@ def default_partition(pools: list[PoolSummary]) -> PoolSummary | None:
     return min(pools, key=lambda pool: (not pool.runs_jobs, not pool.is_cpu), default=None)
 
 
-def features_of(pool: PoolSummary) -> dict[str, str]:
-    """Each with its placement constraint. The attribute `ib: true` is the feature ib, and so is `fabric: ib`."""
-    return {(name if value.lower() in _TRUE else value).lower(): f"{name}={value}" for name, value in pool.attributes}
+def features_of(pool: PoolSummary) -> dict[str, list[str]]:
+    """Each with the constraints of which any gives it. `ib: true` is the feature ib, and so is `fabric: ib`."""
+    features: dict[str, list[str]] = {}
+    for name, value in pool.attributes:
+        if name != PARTITION_ATTRIBUTE and not name.startswith(OVERLAP_PREFIX):
+            words = [name] if value.lower() in _TRUE else value.split("+") if name == GPU_ATTRIBUTE else [value]
+            for word in words:
+                features.setdefault(word.lower(), []).append(f"{name}={value}")
+    return features
+
+
+def gpu_type_of(pool: PoolSummary) -> str:
+    types = [value for name, value in pool.attributes if name == GPU_ATTRIBUTE and value.lower() not in _TRUE]
+    return types[0] if len(types) == 1 else pool.name
+
+
+def mixes_gpus(pool: PoolSummary) -> bool:
+    return any(name == GPU_ATTRIBUTE and "+" in value for name, value in pool.attributes)
 
 
 def _is_named(pool: PoolSummary, word: str) -> bool:
-    return word in (pool.name.lower(), *pool.name.lower().split("-"))
+    name = pool.name.lower()
+    return word in (name, *name.split("-"), *re.split("[-+]", name))
 
 
 def _wanted_features(options: Options) -> list[list[str]]:
@@ -39,19 +56,35 @@ def placement_in(pool: PoolSummary, options: Options) -> list[str] | None:
     constraints, features = [], features_of(pool)
     for choice in _wanted_features(options):
         if not any(_is_named(pool, word) for word in choice):
-            if not (found := [features[word] for word in choice if word in features]):
+            if not (found := [*dict.fromkeys(each for word in choice for each in features.get(word, ()))]):
                 return None
             constraints.append(found[0] if len(found) == 1 else f"OR({':'.join(found)})")
     return constraints
 
 
-def is_in_partition(pool: str, partition: str) -> bool:
-    """`fleet import` splits a partition of mixed hardware into such as gpu-a100 and gpu-v100."""
-    return f"{pool.lower()}-".startswith(f"{partition.lower()}-")
+def _having(pools: list[PoolSummary], attribute: str, value: str) -> list[PoolSummary]:
+    return [pool for pool in pools if (attribute, value) in pool.attributes]
+
+
+def _overlapped_by(pools: list[PoolSummary], name: str) -> list[PoolSummary]:
+    return _having(pools, OVERLAP_PREFIX + name, "true")
+
+
+def pools_called(pools: list[PoolSummary], name: str) -> list[PoolSummary]:
+    """Those whose every job is in that partition. One of mixed hardware is several, such as gpu-a100 and gpu-v100."""
+    exact = [pool for pool in pools if pool.name == name] or _having(pools, PARTITION_ATTRIBUTE, name)
+    if exact or _overlapped_by(pools, name):
+        return exact
+    return [pool for pool in pools if f"{pool.name.lower()}-".startswith(f"{name.lower()}-")]
+
+
+def pools_serving(pools: list[PoolSummary], name: str) -> list[PoolSummary]:
+    """Those that a job for that partition may go to."""
+    return pools_called(pools, name) or _overlapped_by(pools, name)
 
 
 def _named(pools: list[PoolSummary], name: str) -> list[PoolSummary]:
-    alike = [pool for pool in pools if pool.name == name] or [p for p in pools if is_in_partition(p.name, name)]
+    alike = pools_serving(pools, name)
     if not alike:
         known = some([pool.name for pool in pools if pool.runs_jobs])
         raise Failure(f"Invalid partition name specified: --partition={name}; use one of: {known}")
@@ -71,6 +104,8 @@ def pools_for(options: Options, pools: list[PoolSummary]) -> list[PoolSummary]:
         given = [f"--{name}={options[name]}" for name in options if re.match("constraint|gres$|gpus", name)]
         known = some(sorted({word for pool in usable for word in (pool.name, *features_of(pool))}))
         raise Failure(f"Invalid feature specification: no node has {' '.join(given)}; there are: {known}")
-    if named or asked:
+    if any(each.type for each in asked):
+        return [pool for pool in fitting if not mixes_gpus(pool)] or fitting
+    if asked or len(listed(options, "partition")) > 1:
         return fitting
-    return [pool for pool in fitting if pool.is_cpu] or fitting[:1]
+    return [pool for pool in fitting if pool.is_cpu] or (fitting if named else fitting[:1])

@@ -12,8 +12,8 @@ from sliceq_cli.slurm.reading import times, values
 from sliceq_cli.slurm.reading.arguments import Options
 from sliceq_cli.slurm.reading.ids import JobId, job_ids, ranges_in
 from sliceq_cli.slurm.reading.job_options import require_one_of
-from sliceq_cli.slurm.reading.partitions import placement_in
-from sliceq_cli.slurm.reading.sizing import Size
+from sliceq_cli.slurm.reading.partitions import mixes_gpus, placement_in
+from sliceq_cli.slurm.reading.sizing import Size, divided_up, gpus_asked, gpus_on_each
 
 Json = dict[str, Any]
 
@@ -50,8 +50,7 @@ def in_slurms_words(refusal: str, options: Options) -> str:
     return f"--{name}: {refusal}" if (name := next(blamed, None)) else refusal
 
 
-def check_job(options: Options) -> list[str]:
-    """Gives warnings."""
+def check_job(options: Options) -> None:
     check_tasks(options)
     for name in ("nodelist", "exclude"):
         require_one_of(options, name, ("",), "a request cannot name hosts; use --constraint or --reservation")
@@ -62,8 +61,16 @@ def check_job(options: Options) -> list[str]:
     require_one_of(options, "tmp", ("0",), "it does not know its hosts' disks")
     if options.get("switches", "1").partition("@")[0] != "1":
         raise unsupported(f"--switches={options['switches']}", "only 1, for one rack, can be asked for")
-    wants_mail = options.get("mail-type", "none").lower() != "none"
-    return ["--mail-type has no effect: sliceq sends no mail"] * wants_mail
+
+
+def surprises(options: Options, size: Size) -> list[str]:
+    """Warnings of GPUs other than those that were asked for."""
+    gpus, found = gpus_on_each(size.nodes, divided_up(size.tasks, size.nodes), options), []
+    if 0 < gpus < size.chips and "exclusive" not in options:
+        found.append(f"its CPUs or memory are the share of {size.chips} GPUs of {size.pool.name}, so it takes those")
+    if mixes_gpus(size.pool) and any(each.type for each in gpus_asked(options)):
+        found.append(f"hosts of {size.pool.name} have several types of GPU, and the job may get any of them")
+    return found
 
 
 def dependencies(text: str) -> list[tuple[str, JobId | None]]:

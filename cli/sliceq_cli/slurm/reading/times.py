@@ -5,9 +5,9 @@ import math
 import re
 from datetime import datetime, time, timedelta
 
+from sliceq.model.slurm import slurm_seconds
 from sliceq_cli.slurm.reading.values import invalid
 
-_DURATION = re.compile(r"(?:([0-9]{1,6})-)?([0-9]{1,9}(?::[0-9]{1,9}){0,2})")
 _FROM_NOW = re.compile(r"now(?:([+-][0-9]{1,9}) *(?:(second|minute|hour|day|week)s?)?)?")
 _CLOCK = re.compile(r"([0-9]{1,2}):([0-9]{2})(?::([0-9]{2}))? *(am|pm)?")
 _HOURS = {"midnight": 0, "elevenses": 11, "noon": 12, "fika": 15, "teatime": 16}
@@ -19,11 +19,8 @@ def limit_seconds(text: str, name: str = "time") -> int | None:
     """None is no limit. A lone number is minutes, and so is the first of two; a limit is whole minutes."""
     if text.lower() in ("infinite", "unlimited", "-1"):
         return None
-    if not (match := _DURATION.fullmatch(text)):
+    if (seconds := slurm_seconds(text)) is None:
         raise invalid(name)
-    parts = [*map(int, match[2].split(":"))]
-    units = (3600, 60, 1) if match[1] or len(parts) == 3 else (60, 1)
-    seconds = int(match[1] or 0) * 86400 + sum(part * unit for part, unit in zip(parts, units, strict=False))
     return math.ceil(seconds / 60) * 60 or None
 
 

@@ -8,7 +8,6 @@ from sliceq.model import log_paths
 from sliceq.model.slurm import node_list, ranges
 from sliceq.model.times import SECOND, Millis
 from sliceq_cli.slurm.reading.arguments import Options, listed
-from sliceq_cli.slurm.reading.partitions import is_in_partition
 from sliceq_cli.slurm.showing.states import state_of
 
 
@@ -110,15 +109,13 @@ def folded(lines: Iterable[Line]) -> list[Line]:
     return kept
 
 
-def matching(lines: Iterable[Line], options: Options, hosts: Collection[str]) -> list[Line]:
-    """By the options that squeue, sacct and scancel share. With no `hosts`, on any."""
-    pools, accounts, qos, reservations = (
-        listed(options, key) for key in ("partition", "account", "qos", "reservation")
-    )
+def matching(lines: Iterable[Line], options: Options, pools: Collection[str], hosts: Collection[str]) -> list[Line]:
+    """By the options that squeue, sacct and scancel share. With no `pools` or `hosts`, in any."""
+    accounts, qos, reservations = (listed(options, key) for key in ("account", "qos", "reservation"))
     return [
         line
         for line in lines
-        if (not pools or any(is_in_partition(line.job.pool, name) for name in pools))
+        if (not pools or line.job.pool in pools)
         and (not accounts or line.account in accounts)
         and (not qos or line.qos in qos)
         and (not reservations or line.job.reservation in reservations)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from sliceq.client.summaries import PoolSummary
 from sliceq.model.agents import machine_of
 from sliceq.model.slurm import node_list
-from sliceq_cli.slurm.reading.partitions import default_partition, features_of
+from sliceq_cli.slurm.reading.partitions import default_partition, features_of, gpu_type_of
 from sliceq_cli.slurm.showing.columns import Column, Field
 from sliceq_cli.slurm.showing.words import duration
 
@@ -54,7 +54,7 @@ class Node(NamedTuple):
         return self.host.get("reason") or self.host.get("cause") or "none"
 
     def gres(self, chips: int) -> str:
-        return "(null)" if self.pool.is_cpu else f"gpu:{self.pool.name}:{chips}"
+        return "(null)" if self.pool.is_cpu else f"gpu:{gpu_type_of(self.pool)}:{chips}"
 
 
 def nodes_of(hosts: list[dict[str, Any]], pools: list[PoolSummary]) -> list[Node]:

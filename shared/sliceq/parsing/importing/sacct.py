@@ -8,8 +8,8 @@ from functools import lru_cache
 from itertools import combinations_with_replacement, islice
 
 from sliceq.model.errors import SliceqError
+from sliceq.model.slurm import slurm_seconds
 from sliceq.parsing.importing.recorded import NEVER_STARTED, Garbled, Recorded, Unusable
-from sliceq.parsing.importing.slurm_times import slurm_seconds
 from sliceq.parsing.typed_times import NO_LIMIT
 
 COMMAND = (

@@ -4,9 +4,9 @@ from dataclasses import dataclass, field
 
 from sliceq.model import limits
 from sliceq.model.errors import quoted
+from sliceq.model.slurm import slurm_seconds
 from sliceq.parsing.importing.conf_lines import Line, Setting, value_of
 from sliceq.parsing.importing.omissions import Omissions
-from sliceq.parsing.importing.slurm_times import slurm_seconds
 from sliceq.parsing.typed_times import NO_LIMIT
 
 _SYNONYMS = {"procs": "cpus", "feature": "features"}

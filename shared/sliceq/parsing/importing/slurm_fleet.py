@@ -14,6 +14,7 @@ from sliceq.model.constraint import WORD
 from sliceq.model.errors import SliceqError, quoted
 from sliceq.model.fleet import CPU
 from sliceq.model.names import is_id
+from sliceq.model.slurm import GPU_ATTRIBUTE, OVERLAP_PREFIX, PARTITION_ATTRIBUTE
 from sliceq.parsing.documents import Invalid, validate
 from sliceq.parsing.fleet import FleetDocument
 from sliceq.parsing.host_ranges import compact
@@ -23,9 +24,6 @@ from sliceq.parsing.importing.omissions import Omissions
 from sliceq.parsing.importing.slurm_conf import CORE_FACTORS, Cluster, cores_of, items_of, read_cluster, state_remark
 from sliceq.parsing.importing.slurm_pools import Draft, draft_pools
 from sliceq.parsing.importing.topology import Place, read_places
-
-GPU_ATTRIBUTE = "gpu"
-"""The attribute of a rack that has the type of its GPUs."""
 
 _CARRIED_SETTINGS = {"clustername", "schedulertype", "grestypes", "topologyplugin"}
 _CARRIED_OF_NODES = {"nodename", "cpus", *CORE_FACTORS, "gres", "features", "state", "nodehostname"}
@@ -47,10 +45,10 @@ def import_fleet(conf: Path, topology: Path | None, gres: Path | None, cpu_cores
     if not drafts:
         why = "; ".join(omissions.lines()) or "it needs NodeName and PartitionName lines"
         raise SliceqError(f"{conf}: no host can be carried over: {why}")
-    pools = {
-        pool: _pool(draft, cluster, _racks(draft, cluster, places, omissions), omissions)
-        for pool, draft in _named(drafts, omissions).items()
-    }
+    pools, overlaps = {}, _overlaps(drafts, cluster)
+    for pool, draft in _named(drafts, omissions).items():
+        racks = _racks(draft, cluster, places, _partitions(pool, draft, overlaps), omissions)
+        pools[pool] = _pool(draft, cluster, racks, omissions)
     kept = {host for draft in drafts for host in draft.hosts}
     _list_the_rest_of_nodes(cluster, kept, places, omissions)
     _list_the_rest_of_partitions(cluster, kept, omissions)
@@ -114,17 +112,38 @@ def _pool(draft: Draft, cluster: Cluster, racks: dict[str, Any], omissions: Omis
     return {key: value for key, value in pool.items() if value is not None}
 
 
+def _overlaps(drafts: list[Draft], cluster: Cluster) -> dict[str, set[str]]:
+    """The hosts of each partition that lost them all to others."""
+    homes = {draft.partition.name for draft in drafts}
+    return {each.name: set(each.hosts) for each in cluster.partitions if each.is_up and each.name not in homes}
+
+
+def _partitions(pool: str, draft: Draft, overlaps: dict[str, set[str]]) -> dict[str, str]:
+    """The attributes by which `sbatch --partition` finds a pool under a name that it does not have."""
+    if draft.is_invented:
+        return {}
+    attributes = {} if pool == draft.partition.name else {PARTITION_ATTRIBUTE: draft.partition.name}
+    attributes |= {OVERLAP_PREFIX + name: "true" for name, hosts in overlaps.items() if hosts.intersection(draft.hosts)}
+    return {name: value for name, value in attributes.items() if _is_label(name) and _is_label(value)}
+
+
+def _is_label(text: str) -> bool:
+    return bool(WORD.fullmatch(text)) and len(text) <= limits.ID_LENGTH
+
+
 def _attributes(host: str, node: Line, gpu: str | None, omissions: Omissions) -> dict[str, str]:
     attributes = {GPU_ATTRIBUTE: gpu[: limits.ID_LENGTH]} if gpu else {}
     for feature in sorted(set(items_of(node, "features"))):
-        if feature in attributes or not WORD.fullmatch(feature) or len(feature) > limits.ID_LENGTH:
+        if feature in attributes or not _is_label(feature):
             omissions.add(f"the feature {quoted(feature)}, which cannot be an attribute's name here", host)
         else:
             attributes[feature] = "true"
     return attributes
 
 
-def _racks(draft: Draft, cluster: Cluster, places: dict[str, Place] | None, omissions: Omissions) -> dict[str, Any]:
+def _racks(
+    draft: Draft, cluster: Cluster, places: dict[str, Place] | None, common: dict[str, str], omissions: Omissions
+) -> dict[str, Any]:
     """Attributes belong to racks, so hosts with other features are another rack."""
     groups: dict[tuple[Place | None, tuple[tuple[str, str], ...]], list[str]] = {}
     for host in draft.hosts:
@@ -136,7 +155,7 @@ def _racks(draft: Draft, cluster: Cluster, places: dict[str, Place] | None, omis
             omissions.add(f"being in one rack with the rest of {place.rack}, whose features differ", *hosts)
         if places is not None and place is None:
             omissions.add("a rack and a block, since the topology has none for them", *hosts)
-        rack = {"hosts": compact(hosts), "block": place and place.block, "attributes": dict(pairs)}
+        rack = {"hosts": compact(hosts), "block": place and place.block, "attributes": dict(pairs) | common}
         racks[_free_id(place.rack if place else "rack", racks)] = {key: value for key, value in rack.items() if value}
     return racks
 
