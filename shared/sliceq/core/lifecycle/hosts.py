@@ -129,7 +129,7 @@ def _judge_silences(decision: Decision, until: Millis) -> None:
 
 def _is_mostly_quiet(location: Location, pool: PoolIndex, until: Millis) -> bool:
     """Agents call at different moments, so one that is halfway through its silence counts too."""
-    if pool.is_kubernetes:
+    if pool.config.is_kubernetes:
         return True  # the controller's silence says nothing of the Nodes
     quiet, hosts = 0, pool.hosts
     for machine in map(machine_of, hosts):
