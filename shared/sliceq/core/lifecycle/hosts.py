@@ -4,6 +4,7 @@ from typing import assert_never
 
 from msgspec.structs import replace
 
+from sliceq.core.index.layout import numbers_in
 from sliceq.core.index.location import Location
 from sliceq.core.index.pool import PoolIndex
 from sliceq.core.lifecycle import attempts
@@ -131,7 +132,8 @@ def _is_mostly_quiet(location: Location, pool: PoolIndex, until: Millis) -> bool
     """Agents call at different moments, so one that is halfway through its silence counts too."""
     if pool.config.is_kubernetes:
         return True  # the controller's silence says nothing of the Nodes
-    quiet, hosts = 0, pool.hosts
+    in_service = pool.layout.everything & ~pool.reservations.in_maintenance  # others may be switched off together
+    quiet, hosts = 0, [pool.layout.names[number] for number in numbers_in(in_service)]
     for machine in map(machine_of, hosts):
         if (silent_at := location.silences.get(machine)) is not None:
             quiet += _is_cut_off(location, machine) or silent_at - _silence_of(location, machine) // 2 <= until
