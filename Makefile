@@ -8,8 +8,9 @@ BIN := .venv/bin
 # Each worker has a broker of its own. Tests of one file share a system, so they stay together.
 IN_PARALLEL := --numprocesses 2 --dist loadfile
 READY := .venv/.ready
-CONDA_PACKAGES := docker-compose=5.5.1 etcd=3.4.16 firefox=157.0 google-cloud-sdk=588.0.0 \
-	kubernetes-client=1.34.3 kubernetes-server=1.34.3 nginx=1.31.1 nss_wrapper=1.1.16 openssh=10.5p1 tcsh=6.24.16
+CONDA_PACKAGES := docker-compose=5.5.1 etcd=3.4.16 firefox=157.0 geckodriver=0.37.1 \
+	google-cloud-sdk=588.0.0 kubernetes-client=1.34.3 kubernetes-server=1.34.3 \
+	nginx=1.31.1 nss_wrapper=1.1.16 openssh=10.5p1 tcsh=6.24.16
 
 .PHONY: demo test lint conformance sabotage chaos bench dashboards schemas pins java
 

@@ -1,4 +1,4 @@
-"""The system's own browsers, headless."""
+"""The system's own Chromium, headless."""
 
 import contextlib
 import shutil
@@ -20,16 +20,6 @@ def chromium():
     assert program, "chromium is not on PATH; `make conformance` installs it"
     options = {"executable_path": program, "args": [f"--host-resolver-rules=MAP {PLAIN_HOST} 127.0.0.1"]}
     with sync_playwright() as playwright, contextlib.closing(playwright.chromium.launch(**options)) as it:
-        yield it
-
-
-@contextlib.contextmanager
-def firefox():
-    """An ordinary build, driven by WebDriver BiDi."""
-    program = shutil.which("firefox")
-    assert program, "firefox is not on PATH; `make conformance` installs it"
-    options = {"executable_path": program, "channel": "moz-firefox"}
-    with sync_playwright() as playwright, contextlib.closing(playwright.firefox.launch(**options)) as it:
         yield it
 
 
