@@ -56,7 +56,6 @@ bench: $(READY) java
 	$(BIN)/python -m benchmarks.scaling
 	$(BIN)/python -m benchmarks.histories
 	$(BIN)/python -m benchmarks.memory
-	$(BIN)/python -m benchmarks.agents
 	$(BIN)/python -m benchmarks.explanations $(TRACES)
 	$(if $(TRACES),$(BIN)/python -m benchmarks.traces $(TRACES))
 
