@@ -19,9 +19,9 @@ export function arrive() {
   return left.get(after) ?? {};
 }
 
-/** After the drawing. A field that is in use is otherwise never overwritten. */
+/** After the drawing. It overwrites even a field that is in use, unless what was typed there is still to be applied. */
 export function restore(main, { top, link }) {
-  for (const field of main.querySelectorAll("input")) field.value = field.defaultValue;
+  for (const field of main.querySelectorAll("input")) if (!field.onblur) field.value = field.defaultValue;
   if (top === undefined) return;
   [...main.querySelectorAll("a[href]")].find((each) => each.getAttribute("href") === link)?.focus({ preventScroll: true });
   scrollTo(0, top);
