@@ -102,6 +102,18 @@ def test_whole_host_pods_that_work_together_are_one_node_and_any_other_is_its_ow
     assert [(s["node"]["acceleratorType"], s.get("multiNodeParams", {}).get("nodeCount", 1)) for s in specs] == nodes
 
 
+@pytest.mark.parametrize(("has_started", "reason"), [(True, "Restarting"), (False, None)])
+def test_a_running_workload_that_someone_else_suspends_is_told_why_it_restarts(scene, has_started, reason):
+    scene.order(scene.name, has_started=has_started)
+    assert scene.plan().notice is None
+    job = let_go(manifests.job("train", pods=2))
+    job["spec"]["suspend"] = True
+    scene.put(job)
+    plan = scene.plan()
+    assert (plan.notice and plan.notice.reason) == reason
+    assert [write.body[-1]["value"] for write in plan.writes] == [False]
+
+
 def test_a_pods_chips_are_counted_as_the_scheduler_counts_them():
     def container(chips, **more):
         return {"resources": {"limits": {GPU: chips, "cpu": "500m"}}, **more}

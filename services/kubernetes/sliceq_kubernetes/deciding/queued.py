@@ -27,6 +27,11 @@ from sliceq_kubernetes.deciding.seating import seating_of
 from sliceq_kubernetes.deciding.wanted import wanted_by
 from sliceq_kubernetes.deciding.workloads import Workload
 
+_SUSPENDED_BY_ANOTHER = (
+    "Someone else suspended it while it ran, as applying its manifest again does. It keeps its chips, and its pods"
+    " start afresh. To stop it, delete it."
+)
+
 
 def plan_workload(workload: Workload | None, pods: Sequence[Pod], requests: Sequence[Request], facts: Facts) -> Plan:
     """Pods and requests outlast their workload, and one that has been edited may still have its earlier request."""
@@ -114,6 +119,8 @@ def _run(plan: Plan, workload: Workload, pods: Sequence[Pod], request: Request, 
     resource, live = facts.orders.pools[request.pool].resource, [pod for pod in pods if pod.is_live]
     earlier = [pod for pod in live if not pod.is_gated and pod.meta.marks.get(marks.WORK) != any_work(request).id]
     seated: dict[int, Pod] = {}
+    if workload.kind and workload.is_suspended and any(work.has_started for work in request.work.values()):
+        plan.notice = Notice(workload.meta, "Restarting", _SUSPENDED_BY_ANOTHER, (any_work(request).id, "again"), True)
     if any(not pod.meta.is_deleted or pod.host in request.work for pod in earlier):
         _hold(plan, workload, live, is_stopping=True)
     elif workload.kind and (workload.is_suspended or workload.gating):

@@ -14,6 +14,7 @@ from sliceq.model.records import Record
 from sliceq.model.resource import Resource, hosts_in
 from sliceq.runtime.stopping import wait_unless_stopping
 from sliceq_status.access.caller import Caller
+from sliceq_status.agents.cluster_orders import workload_of
 from sliceq_status.agents.launches import Launches
 from sliceq_status.agents.work_ids import work_id
 from sliceq_status.catalog import Catalog, resource_key
@@ -102,6 +103,8 @@ def _host_at(rank: int, hosts: list[str] | tuple[str, ...]) -> str:
 
 
 def _logs(wish: Wish, resource: Resource) -> tuple[str, Ask]:
+    if workload_of(resource):
+        raise Refused(Code.NOT_FOUND, f"{resource.name} is a Kubernetes workload; read its pods with `kubectl logs`")
     if resource.spec.job is None:
         raise Refused(Code.NOT_FOUND, f"{resource.name} has no job, and so no log")
     if not resource.ran_on and resource.state in OVER:
