@@ -11,6 +11,7 @@ from sliceq_kubernetes.deciding.importing import Labels, fleet_of
 from sliceq_kubernetes.deciding.kinds import KINDS
 from sliceq_kubernetes.deciding.objects import NAMESPACE, NODE, POD, chips_of
 from sliceq_kubernetes.deciding.plans import PATIENCE_SECONDS, Facts
+from sliceq_kubernetes.deciding.submitted import plan_submitted
 from sliceq_kubernetes.deciding.world import World
 from tests.support.kubernetes import manifests
 from tests.support.kubernetes.cluster import GPU
@@ -112,6 +113,18 @@ def test_a_running_workload_that_someone_else_suspends_is_told_why_it_restarts(s
     plan = scene.plan()
     assert (plan.notice and plan.notice.reason) == reason
     assert [write.body[-1]["value"] for write in plan.writes] == [False]
+
+
+@pytest.mark.parametrize(
+    ("refusal", "names_the_role"),
+    [('forbidden: User "u" cannot create resource "jobs"', True), ("forbidden: exceeded quota: jobs", False)],
+)
+def test_a_submitted_job_that_lacks_its_binding_names_the_role(refusal, names_the_role):
+    work = Work(id="w1", name="run", uid="u", attempt=1, rank=0, chips=(0,), job=Job(command=("true",), env={}))
+    request = Request(name="run", pool="h100", places=(("n1", 1),), work={"n1": work}, ready_by=100)
+    ((_, state),) = plan_submitted("team/run", None, [], request, refusal, None).reports
+    assert state.ending.message.startswith(refusal)
+    assert ("sliceq-submit" in state.ending.message) == names_the_role
 
 
 def test_a_pods_chips_are_counted_as_the_scheduler_counts_them():
