@@ -107,7 +107,7 @@ def test_another_projects_details_and_an_operators_actions_are_kept_back(page, h
     hosts.client.create("private", "gpu-1", valid_after=3600)
     page.get_by_role("button", name="Sign out").click()
     sign_in(page, "wrong")
-    expect(page.get_by_text("That token was not accepted.")).to_be_visible()
+    expect(page.get_by_text("That token was not accepted. The token is not known here")).to_be_visible()
     page.get_by_label("Token").fill("")
     sign_in(page, f" {guarded.tokens['speaker']} ")
     expect(page.get_by_role("heading", name="You have no requests")).to_be_visible()

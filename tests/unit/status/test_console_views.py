@@ -13,7 +13,7 @@ from sliceq_status.console import details, fleet_map, host_details, listing, sch
 from sliceq_status.console.board import Board
 from sliceq_status.console.listing import Filters
 from sliceq_status.console.search import Search
-from tests.support.agent_lab import job
+from tests.support.agent_lab import AgentLab, job
 from tests.support.builders import LOCATION, location, pool
 from tests.support.lab import Lab
 
@@ -258,3 +258,21 @@ def test_each_round_of_the_kept_demo_shows_preemption_backfill_and_a_relaxing_co
     assert start("smoke-test")[1] < start("big-run")[1]
     assert start("grasp")[1] == {"amp3", "amp6"}
     assert not [event for event in lab.events if event["type"] == "sliceq.refused.v1"]
+
+
+def test_those_held_back_are_counted_and_filtered_by_what_their_rows_say():
+    lab = Lab(hosts=1, driver={"kind": "agent"})
+    lab.ask("sweep", array="0-2%1", body=job())
+    lab.ask("report", after_any="sweep", body=job())
+    board = board_of(lab)
+    assert dict(listing.requests(board, Filters(), UNRESTRICTED)["reasons"]) == {"ARRAY_LIMIT": 2, "DEPENDENCY": 1}
+    assert ids(board, reason="DEPENDENCY") == ["report"]
+
+
+def test_a_row_has_the_exit_code_for_its_project_alone():
+    lab = AgentLab()
+    lab.submit("a")
+    lab.exit("a", 3)
+    board = board_of(lab)
+    rows = [listing.requests(board, Filters(show="all"), reader)["rows"][0] for reader in (UNRESTRICTED, STRANGER)]
+    assert [(row["outcome"], row.get("exitCode")) for row in rows] == [("FAILED", 3), (None, None)]

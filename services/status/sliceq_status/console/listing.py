@@ -9,7 +9,7 @@ from pydantic import Field
 from sliceq.model.resource import Resource, Tier
 from sliceq_status.access.caller import Caller
 from sliceq_status.console.board import Board, Json, Phase, short_name, whole_name
-from sliceq_status.console.rows import array_row, row_for
+from sliceq_status.console.rows import array_row, row_for, why_it_waits
 from sliceq_status.console.search import Search
 
 _SHOWN = {"current": (Phase.WAITING, Phase.RUNNING), "all": tuple(Phase), **{phase.value: (phase,) for phase in Phase}}
@@ -49,10 +49,10 @@ def requests(board: Board, filters: Filters, reader: Caller) -> Json:
     """An array is one row, where its first task would be. The counts are of tasks."""
     names = _matching(board, filters)
     matches = {phase: [each for each in group if each.name in names] for phase, group in board.by_phase.items()}
-    standings = [board.standings.get(each.name) for each in matches[Phase.WAITING]]
+    reasons = [why_it_waits(board, each) for each in matches[Phase.WAITING]]
     if filters.reason:
-        pairs = zip(matches[Phase.WAITING], standings, strict=True)
-        shown = [each for each, standing in pairs if standing and standing.reason == filters.reason]
+        pairs = zip(matches[Phase.WAITING], reasons, strict=True)
+        shown = [each for each, reason in pairs if reason == filters.reason]
     else:
         shown = [each for phase in _SHOWN[filters.show] for each in matches[phase]]
     if filters.sort:
@@ -66,5 +66,5 @@ def requests(board: Board, filters: Filters, reader: Caller) -> Json:
     return {
         **filters.cut(wholes, describe),
         "counts": {show: sum(len(matches[phase]) for phase in phases) for show, phases in _SHOWN.items()},
-        "reasons": Counter(standing.reason for standing in standings if standing).most_common(),
+        "reasons": Counter(filter(None, reasons)).most_common(),
     }

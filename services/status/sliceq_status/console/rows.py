@@ -20,6 +20,12 @@ def _held_back_by(board: Board, resource: Resource) -> Cause | None:
     return Cause.ARRAY_LIMIT if array and not (array.awaits or resource.awaits) else Cause.DEPENDENCY
 
 
+def why_it_waits(board: Board, resource: Resource) -> str | None:
+    """A cause stands for the reason that it has only borrowed."""
+    standing = board.standing(resource)
+    return (_held_back_by(board, resource) or standing.reason) if standing else None
+
+
 def row(board: Board, resource: Resource) -> Json:
     standing, phase = board.standing(resource), PHASES[resource.state]
     return {
@@ -45,7 +51,8 @@ def row(board: Board, resource: Resource) -> Json:
 def row_for(reader: Caller, board: Board, resource: Resource) -> Json:
     """How a job ended is its project's business."""
     outcome = resource.outcome if reader.sees_details_of(resource) else None
-    return row(board, resource) | {"outcome": outcome and outcome.status}
+    ending = {"outcome": outcome.status, "exitCode": outcome.exit_code, "signal": outcome.signal} if outcome else {}
+    return row(board, resource) | {"outcome": None} | ending
 
 
 def array_row(reader: Caller, board: Board, name: str) -> Json:

@@ -41,7 +41,11 @@ export const inWords = (code) => WORDS[code] ?? sentence(code.toLowerCase().repl
 
 /** A cause says more than a reason. Their set is open, so it is shown as it is. */
 export const withCause = (reason, cause) => [reason, cause].filter(Boolean).join(": ") || null;
-export const reasonInWords = ({ reason, cause }) => CAUSES[cause] ?? withCause(reason && inWords(reason), cause);
+export const reasonInWords = ({ reason, cause }) =>
+  reason === "UNSATISFIABLE" && cause === "DEPENDENCY"
+    ? "A dependency cannot be met"
+    : (CAUSES[cause] ?? withCause(reason && inWords(reason), cause));
+export const waitInWords = (reasonOrCause) => CAUSES[reasonOrCause] ?? inWords(reasonOrCause);
 
 export const howItExited = ({ exitCode = null, signal }) =>
   signal ? `killed by signal ${signal}` : exitCode !== null && `with exit code ${exitCode}`;

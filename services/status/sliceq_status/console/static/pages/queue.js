@@ -5,7 +5,7 @@ import { command } from "../commands.js";
 import { h } from "../dom.js";
 import { choice, notice, pager, searchBox, segments } from "../parts.js";
 import { linkTo, linkWith } from "../route.js";
-import { TIERS, count, inWords, number, sentence } from "../words.js";
+import { TIERS, count, number, sentence, waitInWords } from "../words.js";
 import { poolCards } from "./pools.js";
 import { requestTable } from "./request_table.js";
 
@@ -41,7 +41,7 @@ function chips({ reasons }, { parameters }) {
   const reasonChip = ([reason, total]) => {
     const isOn = parameters.reason === reason;
     const link = { href: linkWith({ reason: isOn ? null : reason }), "data-key": reason, "aria-current": isOn && "true" };
-    return h("a.chip", link, inWords(reason), h("small", number(total)));
+    return h("a.chip", link, waitInWords(reason), h("small", number(total)));
   };
   const removable = (name) =>
     parameters[name] &&

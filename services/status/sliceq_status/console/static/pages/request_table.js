@@ -4,7 +4,7 @@ import { h } from "../dom.js";
 import { meter, requestName, stateBadge, table } from "../parts.js";
 import { currentRoute, linkTo, linkWith, partsOf, replaceWith, requestLink } from "../route.js";
 import { guess, since, until } from "../time.js";
-import { count, inWords, number, reasonInWords, sum, tierInWords } from "../words.js";
+import { count, howItExited, inWords, number, reasonInWords, sum, tierInWords } from "../words.js";
 
 const TASKS_SHOWN = 10;
 const ORDERS = {
@@ -37,7 +37,8 @@ function whyOrWhere(row) {
   if (row.tasks) return taskCounts(row.tasks);
   const hosts = row.hosts && h("span.mono", row.hosts);
   if (row.phase === "waiting") return [reasonInWords(row), hosts && h("span.muted", " · kept: ", hosts)];
-  return [reasonInWords(row), row.reason && hosts && " · ", hosts];
+  const exit = row.cause === "JOB_ENDED" && row.outcome !== "SUCCEEDED" && howItExited(row);
+  return [reasonInWords(row), exit && `, ${exit}`, row.reason && hosts && " · ", hosts];
 }
 
 function whatNext(row) {

@@ -3,10 +3,11 @@
 import { h } from "../dom.js";
 import { notice } from "../parts.js";
 import { hasToken, provider, signInProblem, startSignIn } from "../session.js";
+import { inLocalTime } from "../time.js";
 import { sentence } from "../words.js";
 
 /** Gives the page's view. `useToken` takes a typed token, and `redraw` is for when the provider cannot be reached. */
-export async function signIn(useToken, redraw) {
+export async function signIn(refusal, useToken, redraw) {
   const issuer = await provider();
   const onclick = async () => (await startSignIn()) || redraw();
   const onsubmit = (event) => {
@@ -16,7 +17,8 @@ export async function signIn(useToken, redraw) {
   // A header cannot carry other characters.
   const allowed = { pattern: "\\s*[!-~]+\\s*", title: "A token has only ASCII letters, digits and punctuation" };
   const field = { type: "password", name: "token", "aria-label": "Token", autocomplete: "off", required: true };
-  const problem = signInProblem() ? `${sentence(signInProblem())}.` : hasToken() && "That token was not accepted.";
+  const refused = hasToken() && ["That token was not accepted. ", inLocalTime(sentence(refusal.message)), "."];
+  const problem = signInProblem() ? `${sentence(signInProblem())}.` : refused;
   return () => [
     h("h1.unseen", "sliceq"),
     notice(
