@@ -30,7 +30,7 @@ from sliceq.explain.hosts import host_groups
 from sliceq.explain.promise import latest_start
 from sliceq.explain.story import maintenance_ahead, what_happened
 from sliceq.explain.suggestions import suggestions
-from sliceq.explain.wording import why_it_waits
+from sliceq.explain.wording import not_yet_preemptible, why_it_waits
 from sliceq.model.arrays import task_name
 from sliceq.model.commands import Create
 from sliceq.model.errors import Code, Refused
@@ -81,7 +81,7 @@ def explain(location: Location, name: str, now: Millis, grouped: bool = True) ->
         cause=wait.cause,
         position=lineup.position(resource),
         queue_length=len(lineup),
-        message=why_it_waits(scheduler, resource, wait),
+        message=why_it_waits(scheduler, resource, wait) + not_yet_preemptible(scheduler, resource, wait, in_the_way),
         estimated_start=StartView(latest=optional_time(latest_start(scheduler, resource))),
         hold=_hosts_of(resource) or None,
         blockers=[_blocker(scheduler, each) for each in in_the_way[:_BLOCKERS_LISTED]],

@@ -36,6 +36,8 @@ def what_happened(resource: Resource, now: Millis) -> str:
         case State.ACTIVE:
             limit = f", and its limit ends in {lapse(resource.ends_at - now)}" if resource.ends_at else ""
             limit += "; it borrows, and can be preempted until its quota has room" * resource.borrowing
+            if resource.standing and resource.standing.level:
+                limit += "; it has had its turn, and can be preempted for work that has had much less"
             return (
                 f"it started {ago} ago, {lapse(resource.since - resource.spec.arrival)} after it was asked for{limit}"
             )

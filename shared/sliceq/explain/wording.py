@@ -3,6 +3,8 @@
 from collections import Counter
 from typing import assert_never
 
+from msgspec.structs import replace
+
 from sliceq.core.index.layout import HostSet
 from sliceq.core.index.shape import loosest_as_written, tests_of_others
 from sliceq.core.lifecycle.dependencies import awaited_by
@@ -12,6 +14,7 @@ from sliceq.model.accelerators import type_name
 from sliceq.model.causes import Cause
 from sliceq.model.errors import some
 from sliceq.model.jobs import Condition
+from sliceq.model.lifecycle import State
 from sliceq.model.names import split_name
 from sliceq.model.resource import Resource, Tier
 from sliceq.model.times import SECOND, Millis, span
@@ -26,16 +29,20 @@ _TROUBLES = {
     Cause.HEALTH_CHECK: "the health check fails on",
 }
 _LIMITS = {
-    Cause.PROJECT_QUOTA: "needs {needs}; {who} uses {used} of its quota of {most}",
-    Cause.GROUP_QUOTA: "needs {needs}; {who} uses {used} of its quota of {most}",
-    Cause.SPOT_QUOTA: "needs {needs}; {who} uses {used} of its spot quota of {most}",
-    Cause.OWNER_CHIPS: "needs {needs}; {who} has {used}, and its project allows each owner {most}",
+    Cause.PROJECT_QUOTA: "{who} uses {used} of its quota of {most}",
+    Cause.GROUP_QUOTA: "{who} uses {used} of its quota of {most}",
+    Cause.SPOT_QUOTA: "{who} uses {used} of its spot quota of {most}",
+    Cause.OWNER_CHIPS: "{who} has {used}, and its project allows each owner {most}",
     Cause.OWNER_RUNNING: "{who} has {used} running, and its project allows each owner {most}",
 }
 
 
 def _count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def _needs(resource: Resource) -> str:
+    return f"needs {_count(resource.spec.chips, 'chip')}; "
 
 
 def lapse(millis: Millis) -> str:
@@ -50,6 +57,22 @@ def why_it_waits(scheduler: Scheduler, resource: Resource, wait: Wait) -> str:
     return text + _alternatives(scheduler, resource) * is_queued
 
 
+def not_yet_preemptible(scheduler: Scheduler, resource: Resource, wait: Wait, in_the_way: list[Resource]) -> str:
+    """The first of those in its way that it could preempt, but for the time that they have run."""
+    if wait.reason not in (WaitReason.CAPACITY, WaitReason.FRAGMENTED):
+        return ""
+    for each in in_the_way:
+        standing, id_ = each.standing, split_name(each.name).id
+        if each.state is not State.ACTIVE or standing is None or standing.until is None or standing.level:
+            continue
+        left = lapse(standing.until - scheduler.now)
+        if standing.protected and each.tier is Tier.SPOT and resource.tier is not Tier.SPOT:
+            return f"; {id_} cannot be preempted for another {left} (minRunSeconds)"
+        if not standing.protected and (each.tier is Tier.SPOT or resource.tier is not Tier.SPOT):
+            return f"; the turn of {id_} ends in {left}"
+    return ""
+
+
 def _why(scheduler: Scheduler, resource: Resource, wait: Wait) -> str:
     match wait.reason:
         case WaitReason.NOT_YET_VALID:
@@ -60,7 +83,8 @@ def _why(scheduler: Scheduler, resource: Resource, wait: Wait) -> str:
         case WaitReason.PREEMPTING:
             return "its chips are promised to it, and the work that it preempted is leaving them"
         case WaitReason.QUOTA:
-            return _quota(scheduler, resource, wait)
+            needs = "" if wait.limit and wait.limit.cause is Cause.OWNER_RUNNING else _needs(resource)
+            return needs + _quota(scheduler, wait) + _borrowing(scheduler, resource, wait)
         case WaitReason.BEHIND:
             return _behind(scheduler, wait)
         case WaitReason.CONSTRAINT | WaitReason.FRAGMENTED if wait.cause is Cause.SEARCH_GAVE_UP:
@@ -86,7 +110,10 @@ def _not_yet(scheduler: Scheduler, resource: Resource) -> str:
     if resource.spec.paused:
         return "it is paused, until `sliceq update --resume`"
     if not resource.blocked:
-        return f"it asked not to start for another {lapse((resource.not_before or 0) - scheduler.now)}"
+        spec, left = resource.spec, lapse((resource.not_before or 0) - scheduler.now)
+        if spec.alternatives and resource.not_before == spec.arrival + (own := spec.alternatives[spec.chosen]).after:
+            return f"it can start only as its alternative {type_name(own.pool, max(own.sizes))}, which opens in {left}"
+        return f"it asked not to start for another {left}"
     if awaits := awaited_by(scheduler.location, resource):
         return f"it waits for {some([f'{split_name(each.name).id} to {_CONDITIONS[each.on]}' for each in awaits])}"
     assert resource.spec.task is not None
@@ -174,16 +201,25 @@ def _maintenance(scheduler: Scheduler, resource: Resource, wait: Wait) -> str:
     return f"; it would run into maintenance {window.name}, on {hosts} in {lapse(window.start - scheduler.now)}"
 
 
-def _quota(scheduler: Scheduler, resource: Resource, wait: Wait) -> str:
+def _quota(scheduler: Scheduler, wait: Wait) -> str:
     limit = wait.limit
     assert limit is not None
     assert limit.share.name is not None
     kind, name, _ = limit.share.name
     used, who = scheduler.pool.shares.used(limit), f"{kind} {name or 'with no name'}"
-    text = _LIMITS[limit.cause].format(needs=_count(resource.spec.chips, "chip"), who=who, used=used, most=limit.most)
+    text = _LIMITS[limit.cause].format(who=who, used=used, most=limit.most)
     if wait.cause is Cause.OLDER_REQUEST:
         text += ", and the rest is kept for an older request of its own"
-    return text + ("; it borrows once there are idle chips for it" if resource.spec.borrow else "")
+    return text
+
+
+def _borrowing(scheduler: Scheduler, resource: Resource, wait: Wait) -> str:
+    if not (resource.spec.borrow and wait.limit and wait.limit.tiers == (Tier.ON_DEMAND,)):
+        return ""
+    as_spot = scheduler.quota.judge(replace(resource, borrowing=True))
+    if as_spot and as_spot.limit:
+        return f"; it cannot borrow, since {_quota(scheduler, as_spot)}"
+    return "; it borrows once there are idle chips for it"
 
 
 def _alternatives(scheduler: Scheduler, resource: Resource) -> str:

@@ -125,11 +125,14 @@ def _above_quota(pool: PoolIndex, resource: Resource) -> str | None:
     def too_low(tier: Tier) -> Limit | None:
         return next((limit for limit in limits_[tier] if limit.needs(chips) > limit.most), None)
 
-    if (limit := too_low(resource.spec.tier)) is None or (resource.spec.borrow and too_low(Tier.SPOT) is None):
+    def told(limit: Limit) -> str:
+        return f"{_WHOLE_LIMITS[limit.cause].format(limit.share.name and limit.share.name.name)} is {limit.most}"
+
+    limit, as_spot = too_low(resource.spec.tier), too_low(Tier.SPOT)
+    if limit is None or (resource.spec.borrow and as_spot is None):
         return None
-    cure = "ask for less, or as spot" if limit.tiers == (Tier.ON_DEMAND,) else "ask for less"
-    whose = _WHOLE_LIMITS[limit.cause].format(limit.share.name and limit.share.name.name)
-    return f"it needs {chips} chips, but {whose} is {limit.most}; {cure}"
+    also = f", and {told(as_spot)}" if resource.spec.borrow and as_spot and as_spot != limit else ""
+    return f"it needs {chips} chips, but {told(limit)}{also}; ask for less{', or as spot' * (as_spot is None)}"
 
 
 def priority_refusal(fleet: Fleet, project: str, priority: int, field: str) -> Error | None:
