@@ -10,6 +10,7 @@ from sliceq.core.index.location import Location
 from sliceq.core.index.occupancy import NEVER
 from sliceq.core.index.pool import PoolIndex
 from sliceq.core.index.shape import Shape, tags_of_others
+from sliceq.core.index.shares import Share
 from sliceq.core.placement.constraint_filter import OtherTags
 from sliceq.core.placement.result import Packing, placement_of
 from sliceq.core.placement.search import Search
@@ -22,6 +23,7 @@ from sliceq.core.state.opportunities import with_own_misses
 from sliceq.core.state.windows import misses_left
 from sliceq.model.constraint import Scope
 from sliceq.model.resource import Resource, Tier, chips_by_host
+from sliceq.model.shares import ShareKind
 from sliceq.model.times import Millis
 
 OLDEST_GETS_EVERY = 4
@@ -30,6 +32,19 @@ _MISSES_ON_A_HOLD = 30
 _TEAMMATES_LINES = 4
 _OLDEST_LINES = 200
 """How many are asked whether they could have the hold."""
+
+
+def _comes_round_by_itself(behind: Share, ahead: Share, tier: Tier) -> bool:
+    """A branch that holds nothing only loses use, so its turn comes. Holds by age would give it more than its weight.
+
+    Projects outside any group keep the released rule between them.
+    """
+    for own, rival in zip(reversed(behind.path), reversed(ahead.path), strict=False):
+        if own is not rival:
+            assert own.parent is not None
+            in_a_tree = own.parent.name or any(it.name and it.name.kind is ShareKind.GROUP for it in (own, rival))
+            return bool(in_a_tree) and not own.parent.ranks_its_owners and not own.charged[tier]
+    return False
 
 
 class HoldRules:
@@ -62,7 +77,7 @@ class HoldRules:
         counter = f"{self._pool.name}/{zone}"
         count = self._location.hold_counts.get(counter)
         if count and (count.given + 1) % OLDEST_GETS_EVERY == 0:
-            resource, shape, holdable = self._oldest(shape.tier, zone_hosts) or (resource, shape, holdable)
+            resource, shape, holdable = self._oldest(resource, zone_hosts) or (resource, shape, holdable)
         return Hold(resource, self.choose_hosts(resource, shape, holdable), counter)
 
     def _may_have_one(self, resource: Resource, shape: Shape) -> bool:
@@ -160,12 +175,15 @@ class HoldRules:
         ends = (room_at(numbers[host], chips) for host, chips in self.choose_hosts(resource, shape, hosts).items())
         return max([0, *(end - self._limits.now for end in ends if end != NEVER)])
 
-    def _oldest(self, tier: Tier, zone: HostSet) -> tuple[Resource, Shape, HostSet] | None:
+    def _oldest(self, first: Resource, zone: HostSet) -> tuple[Resource, Shape, HostSet] | None:
+        tier, ahead = first.tier, self._pool.shares.of(first)
         open_to, oldest = self._pool.reservations.open_to, self._pool.queue.oldest_lines()
         lines = (
             line for line in oldest if line.shape.tier is tier and not line.shape.level and open_to(line.shape) & zone
         )
         for line in islice(lines, _OLDEST_LINES):
+            if _comes_round_by_itself(line.share, ahead, tier):
+                continue
             resource, shape = self._in_line(line, line.oldest()), line.shape
             is_affordable = shape.is_simple or not self._search.is_over_budget
             if self._may_have_one(resource, shape) and is_affordable and (holdable := self._holdable(resource, shape)):

@@ -205,3 +205,18 @@ def test_a_project_that_moves_to_another_group_takes_its_running_work_along():
     lab.apply(location({"gpu": pool(1)}, groups={"x": {}, "y": {}}, projects={"vision": {"group": "y"}}))
     usage = {id_.rpartition("/")[2]: (each.chip_millis, each.held) for id_, each in lab.location.usage.items()}
     assert usage == {"x": (80_000, 0), "y": (0, 8), "vision": (80_000, 8)}
+
+
+ONE_GROUP = {"groups": {"all": {}}, "projects": {"a": {"group": "all", "weight": 3}, "b": {"group": "all"}}}
+
+
+@pytest.mark.parametrize(
+    ("fleet", "key", "share"), [(GROUPS, "project", 0.75), (ONE_GROUP, "project", 0.75), (OWNERS, "owner", 0.5)]
+)
+def test_an_older_backlog_of_long_work_gets_no_more_than_its_share_of_a_tree(fleet, key, share):
+    lab = lab_with(**fleet)
+    lab.ask("long", array="1-20", lasting=500, **{key: "b"})
+    lab.ask("short", array="1-100", lasting=100, **{key: "a"})
+    lab.at(9999)
+    started = sum(each.attempt for name, each in lab.location.resources.items() if "/short-" in name)
+    assert started / 100 == pytest.approx(share, abs=0.051)
