@@ -75,7 +75,7 @@ def check_explanations(state, mirror, now):
     for resource in waiting(state):
         view = explain(mirror, resource.name, now)
         assert view == explain(stored(state), resource.name, now), "trials leave nothing behind"
-        assert (view.reason, view.position) == reasons[resource.name]
+        assert (view.reason, view.position) == (reasons[resource.name].reason, reasons[resource.name].position)
         assert view.cause != "NEXT_PASS" or resource.spec.tags, "a pass would have started it"
         hosts = [host for group in view.groups for host in group.node_ids]
         assert sorted(hosts) == sorted(state.fleet.pools[resource.spec.pool].hosts), "each host is in one group"
