@@ -58,6 +58,12 @@ def run_workload(
         except Refused as cause:
             refuse_outside_any_log(Identity(command.subject, None, command.retry.id if command.retry else None), cause)
     simulator.advance()
-    if simulator.has_run_out_of_time:
-        warn("the clock stopped at the year 9000, and the results leave out what would follow")
+    if why := _why_it_stopped(simulator):
+        warn(f"the clock stopped {why}, and the results leave out what would follow")
     return summary
+
+
+def _why_it_stopped(simulator: Simulator) -> str | None:
+    if simulator.takes_turns_for_ever:
+        return "since resumable requests that nothing ends would take turns for ever"
+    return "at the year 9000" if simulator.has_run_out_of_time else None

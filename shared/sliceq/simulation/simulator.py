@@ -8,17 +8,19 @@ from typing import NamedTuple
 from sliceq.core.decide import decide, unknown_location
 from sliceq.core.index.location import Location
 from sliceq.model import formats, limits
+from sliceq.model.causes import Cause
 from sliceq.model.commands import ApplyFleet, Command, Release, Renew, RenewalsDelivered, Report, Stimulus
 from sliceq.model.errors import Refused
 from sliceq.model.events import Event, StateChanged
 from sliceq.model.fleet import Fleet, SimulatedDriver
-from sliceq.model.lifecycle import State
+from sliceq.model.lifecycle import OVER, State
 from sliceq.model.resource import Resource
 from sliceq.model.settings import Settings
 from sliceq.model.times import SECOND, Millis, earliest
 from sliceq.simulation.driver import first_reports, simulated_outcome, success_of
 
 RESTART: Millis = 120 * SECOND
+_ENDLESS_TURNS = 10_000
 
 
 class _Pending(NamedTuple):
@@ -50,6 +52,8 @@ class Simulator:
         self._numbers = count()
         self._durations: dict[str, Millis] = {}
         self._restart = restart
+        self._idle_turns = 0
+        """Taken since any request ended, from work that nothing will end."""
         self._progress: dict[str, Millis | None] = {}
         """By uid, of each resumable request: the work that it has done, once it has been stopped."""
         for name, fleet in fleets.items():
@@ -91,6 +95,8 @@ class Simulator:
     def advance(self, until: Millis | None = None) -> None:
         """Runs all that is due up to and including `until`; without it, until nothing more can happen."""
         while (instant := self.next_instant()) is not None and (until is None or instant <= until):
+            if until is None and self.takes_turns_for_ever:
+                return
             self.now = max(self.now, instant)
             due = self._take_due()
             for name, location in self.locations.items():
@@ -106,6 +112,10 @@ class Simulator:
     def next_instant(self) -> Millis | None:
         instant = self._next_at_any_time()
         return instant if instant is not None and instant < limits.END_OF_TIME else None
+
+    @property
+    def takes_turns_for_ever(self) -> bool:
+        return self._idle_turns > _ENDLESS_TURNS
 
     @property
     def has_run_out_of_time(self) -> bool:
@@ -138,6 +148,8 @@ class Simulator:
         self._start_drivers(location, location.take_changes().values(), first_seq)
 
     def _follow_work(self, location: Location, name: str, fact: StateChanged) -> None:
+        self._idle_turns += fact.cause == Cause.TURN and fact.source is State.ACTIVE and name not in self._durations
+        self._idle_turns *= fact.to not in OVER
         if spec := fact.spec:
             if spec.task and spec.task.array in self._durations:
                 self._durations[name] = self._durations[spec.task.array]

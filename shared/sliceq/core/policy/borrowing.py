@@ -12,7 +12,7 @@ from sliceq.model.lifecycle import RUNNING
 
 
 def make_safe(decision: Decision, scheduler: Scheduler, pool: PoolIndex) -> None:
-    """The oldest first, and before anything that waits. One that would then break a promise goes on borrowing."""
+    """The oldest first, unless the room is owed to one that waits, or it would then break a promise."""
     resources = decision.location.resources
     borrowers = [resources[name] for names in pool.borrowers.values() for name in names]
     for borrower in sorted(filter(scheduler.quota.has_room_for_borrower, borrowers), key=lambda each: each.first_seq):

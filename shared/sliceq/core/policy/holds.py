@@ -23,7 +23,6 @@ from sliceq.core.state.opportunities import with_own_misses
 from sliceq.core.state.windows import misses_left
 from sliceq.model.constraint import Scope
 from sliceq.model.resource import Resource, Tier, chips_by_host
-from sliceq.model.shares import ShareKind
 from sliceq.model.times import Millis
 
 OLDEST_GETS_EVERY = 4
@@ -35,15 +34,11 @@ _OLDEST_LINES = 200
 
 
 def _comes_round_by_itself(behind: Share, ahead: Share, tier: Tier) -> bool:
-    """A branch that holds nothing only loses use, so its turn comes. Holds by age would give it more than its weight.
-
-    Projects outside any group keep the released rule between them.
-    """
+    """A branch that holds nothing only loses use, so its turn comes. Holds by age would outdo its weight."""
     for own, rival in zip(reversed(behind.path), reversed(ahead.path), strict=False):
         if own is not rival:
             assert own.parent is not None
-            in_a_tree = own.parent.name or any(it.name and it.name.kind is ShareKind.GROUP for it in (own, rival))
-            return bool(in_a_tree) and not own.parent.ranks_its_owners and not own.charged[tier]
+            return not own.parent.ranks_its_owners and not own.charged[tier]
     return False
 
 
@@ -95,9 +90,8 @@ class HoldRules:
             return None
         use = partial(self._standings.use, tier=tier)
         idle = (each for each in pool.queue.branches[share.path[1]].children if not each.charged[tier])
-        if (teammate := min(idle, key=lambda each: (use(each), each.name), default=None)) is None or use(
-            teammate
-        ) >= use(share):
+        teammate = min(idle, key=lambda each: (use(each), each.name), default=None)
+        if teammate is None or use(teammate) >= use(share):
             return None
         lines = (line for line in pool.queue.lines_under(teammate) if line.shape.tier is tier)
         for line in heapq.nsmallest(_TEAMMATES_LINES, lines, key=lambda line: line.ranks[0]):

@@ -11,7 +11,7 @@ from sliceq.core.index.queue import Size
 from sliceq.core.index.shares import Limit, is_charged
 from sliceq.core.placement.search import Search
 from sliceq.core.policy.limits import HostLimits
-from sliceq.core.policy.order import Standings
+from sliceq.core.policy.order import TIERS, Standings
 from sliceq.core.policy.verdicts import Wait
 from sliceq.model.causes import Cause
 from sliceq.model.resource import Resource, Tier
@@ -48,8 +48,11 @@ class Quota:
 
     def has_room_for_borrower(self, borrower: Resource) -> bool:
         limits = self._shares.of(borrower).limits[Tier.ON_DEMAND]
-        quotas = (limit for limit in limits if limit.tiers == (Tier.ON_DEMAND,))
-        return all(self._shares.used(limit) + borrower.spec.chips <= limit.most for limit in quotas)
+        quotas = [limit for limit in limits if limit.tiers == (Tier.ON_DEMAND,)]
+        if any(self._shares.used(limit) + borrower.spec.chips > limit.most for limit in quotas):
+            return False
+        as_if_waiting = replace(borrower, borrowing=False, placement=())
+        return not any(self._is_kept(limit, as_if_waiting) for limit in quotas)
 
     def _left(self, limit: Limit, resource: Resource) -> int:
         """Once it has its part. A request counts once as running, even by a hold in another pool."""
@@ -61,7 +64,8 @@ class Quota:
         left, rank, tier = self._left(limit, resource), rank_of(resource), resource.tier
 
         def would_not_fit(size: Size) -> bool:
-            return size.shape.tier is tier and not size.shape.level and limit.needs(sum(size.shape.sizes)) > left
+            is_no_lower = size.shape.tier in limit.tiers and TIERS.index(size.shape.tier) <= TIERS.index(tier)
+            return is_no_lower and not size.shape.level and limit.needs(sum(size.shape.sizes)) > left
 
         ahead = self._standings.groups_ahead(self._shares.of(resource), limit.share, tier, would_not_fit)
         for group, by_rank in islice(ahead, _GROUPS_AHEAD):

@@ -24,15 +24,24 @@ def test_over_quota_a_borrower_starts_on_idle_chips_and_is_preempted_as_spot_is(
     assert (lab.started("other"), lab["more"].state, lab["own"].state) == (30, WAITING, "ACTIVE")
 
 
-def test_a_borrower_becomes_safe_where_it_stands_before_anything_that_waits():
+def test_a_borrower_becomes_safe_where_it_stands_before_what_waits_behind_it():
     lab = with_quota()
     lab.ask("own", lasting=10)
     lab.ask("more", borrow=True)
-    lab.ask("next", priority=9)
+    lab.ask("next")
     lab.at(10)
     assert (lab["more"].borrowing, lab["more"].attempt, lab["next"].state) == (False, 1, WAITING)
     lab.ask("other", "gpu-16", project="other")
     assert lab["more"].state == "ACTIVE"
+
+
+def test_a_later_borrower_does_not_take_the_quota_from_a_request_that_waits_for_it():
+    lab = with_quota()
+    lab.ask("own", lasting=10)
+    lab.ask("plain")
+    lab.ask("more", borrow=True)
+    lab.at(10)
+    assert (lab["plain"].state, lab["more"].borrowing) == ("ACTIVE", True)
 
 
 def test_a_borrower_preempts_nobody_and_goes_after_on_demand_work():

@@ -211,12 +211,22 @@ ONE_GROUP = {"groups": {"all": {}}, "projects": {"a": {"group": "all", "weight":
 
 
 @pytest.mark.parametrize(
-    ("fleet", "key", "share"), [(GROUPS, "project", 0.75), (ONE_GROUP, "project", 0.75), (OWNERS, "owner", 0.5)]
+    ("fleet", "key", "share"),
+    [(WEIGHTS, "project", 0.75), (GROUPS, "project", 0.75), (ONE_GROUP, "project", 0.75), (OWNERS, "owner", 0.5)],
 )
-def test_an_older_backlog_of_long_work_gets_no_more_than_its_share_of_a_tree(fleet, key, share):
+def test_an_older_backlog_of_long_work_gets_no_more_than_its_share(fleet, key, share):
     lab = lab_with(**fleet)
     lab.ask("long", array="1-20", lasting=500, **{key: "b"})
     lab.ask("short", array="1-100", lasting=100, **{key: "a"})
     lab.at(9999)
     started = sum(each.attempt for name, each in lab.location.resources.items() if "/short-" in name)
     assert started / 100 == pytest.approx(share, abs=0.051)
+
+
+def test_an_owners_spot_stream_does_not_keep_their_chips_from_their_wide_on_demand_request():
+    lab = lab_with(4, projects={"vision": {"perOwner": {"chips": {"gpu": 16}}}})
+    lab.ask("first", tier="spot", lasting=50)
+    lab.ask("wide", "gpu-16")
+    lab.ask("stream", tier="spot", array="1-50", lasting=100)
+    lab.at(200)
+    assert lab["wide"].state == "ACTIVE"
