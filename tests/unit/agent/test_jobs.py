@@ -36,7 +36,9 @@ def test_a_job_inherits_nothing_from_the_agent(status):
     log = status.log(each)
     assert TOKEN not in log
     assert "PYTEST" not in log
-    assert log.split()[-7:] == ["0", "1", "2", "SigBlk:", "0" * 16, "SigIgn:", "0" * 16]
+    *rest, ignored = log.split()[-7:]
+    assert rest == ["0", "1", "2", "SigBlk:", "0" * 16, "SigIgn:"]
+    assert int(ignored, 16) & ~(0b11 << 31) == 0  # glibc lets nobody reset its own two, and make leaves them ignored
 
 
 @pytest.mark.parametrize("first_line", ["#!/bin/sh -e", "#! /usr/bin/env bash", "# plain"])

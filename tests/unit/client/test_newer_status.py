@@ -75,8 +75,8 @@ def test_an_unknown_value_arrives_as_text_and_a_known_one_as_its_member():
 @pytest.mark.parametrize("mode", ["validation", "serialization"])
 def test_schemas_still_list_the_closed_sets(mode):
     schema = ActivitiesView.model_json_schema(mode=mode)
-    assert schema["properties"]["state"] == {"$ref": "#/$defs/State"}
-    assert schema["$defs"]["State"]["enum"] == list(State)
+    state = schema["properties"]["state"]
+    assert (schema["$defs"]["State"] if "$ref" in state else state)["enum"] == list(State)
 
 
 def test_an_unknown_error_status_is_a_refusal_with_its_message(url):

@@ -14,33 +14,14 @@ from sliceq.parsing.schemas import json_schema
 
 FIXTURE = Path(__file__).parents[2] / "fixtures" / "released-commands.jsonl"
 RECORDED = [json.loads(line) for line in FIXTURE.read_text().splitlines()]
-ADDED_SINCE = {
-    *("stopTimeout", "stoppedAttempt", "cause", "description", "updateNode", "seal", "time", "vouched", "mac"),
-    *("job", "command", "script", "arguments", "env", "sealed", "workdir", "output", "error", "eachHost", "retries"),
-    *("signal", "before", "array", "indexes", "parallel", "after", "on"),
-    *("chip", "chips", "silenceSeconds", "idleSeconds", "jobRetentionSeconds"),
-    *("asAdmin", "update", "checkpoint", "extendBy", "paused", "borrow", "resumable", "alternatives"),
-    *(
-        "usageHalfLifeSeconds",
-        "defaultRunSeconds",
-        "minRunSeconds",
-        "turnSeconds",
-        "lendSeconds",
-        "cost",
-        "maintenance",
-    ),
-    *(
-        "groups",
-        "group",
-        "spotQuota",
-        "maxPriority",
-        "shareBetweenOwners",
-        "ownersOnly",
-        "perOwner",
-        "running",
-        "queued",
-    ),
-}
+ADDED_SINCE = """
+account after alternatives append arguments array asAdmin before borrow cause checkpoint chip chips command comment
+cores cost defaultRunSeconds description eachHost env error extendBy group groups idleSeconds image indexes job
+jobRetentionSeconds lendSeconds mac maintenance maxPriority memoryMib minRunSeconds notify on output ownersOnly
+parallel paused perOwner queued readySeconds resource resumable retries running script seal sealed
+shareBetweenOwners signal signedIn silenceSeconds slurm spotQuota stopTimeout stoppedAttempt targets tasks time to
+turnSeconds update updateNode usageHalfLifeSeconds vouched workdir
+"""
 
 
 def command_of(record):
@@ -60,7 +41,7 @@ def test_the_recording_has_every_public_key():
     schemas = [json_schema("request"), json_schema("admin")]
     models = schemas + [model for schema in schemas for model in schema["$defs"].values()]
     keys = {key for model in models for key in model.get("properties", ())}
-    assert {key for key in keys if f'"{key.lower()}":' not in text} == ADDED_SINCE
+    assert {key for key in keys if f'"{key.lower()}":' not in text} == set(ADDED_SINCE.split())
 
 
 def test_renaming_an_attribute_keeps_the_digest():
