@@ -1,11 +1,14 @@
 """A backup of one embedded Kafka, restored onto another."""
 
+import pytest
+
 from sliceq import Client
 from tests.support.builders import location
 from tests.support.processes import sliceq
 from tests.support.up import Up
 
 
+@pytest.mark.slow
 def test_an_export_restores_a_system_in_a_new_data_folder_with_other_partitions(tmp_path):
     old, new, backup = tmp_path / "old", tmp_path / "new", tmp_path / "backup.jsonl"
     old.mkdir()

@@ -17,7 +17,7 @@ def files_in(folder):
 
 
 @pytest.mark.timeout(600)
-@pytest.mark.parametrize("source", ["wheel", "git"])
+@pytest.mark.parametrize("source", ["wheel", pytest.param("git", marks=pytest.mark.slow)])
 def test_installed_outside_the_checkout_the_demo_runs(source, tmp_path):
     requirement = f"git+file://{ROOT}"
     if source == "wheel":

@@ -3,6 +3,8 @@
 import subprocess
 from pathlib import Path
 
+import pytest
+
 from tests.support.hosts import Hosts, fleet_with_agents
 
 PYTORCH = "pytorch-cpu=2.14.1"
@@ -24,6 +26,7 @@ dist.destroy_process_group()
 """
 
 
+@pytest.mark.slow
 def test_an_all_reduce_finds_its_peers_and_is_started_again_after_a_preemption(system, tmp_path):
     need_conda = Path(__file__).parents[2] / "scripts" / "need-conda"
     programs = subprocess.check_output([need_conda, PYTORCH], text=True).strip()

@@ -8,6 +8,8 @@ import subprocess
 import tarfile
 from collections import Counter
 
+import pytest
+
 from sliceq import Client
 from tests.support.auditor import Auditor
 from tests.support.builders import create, location, pool
@@ -53,6 +55,7 @@ def suspended(up):
     return metric(up.url, "sliceq_resources", state="SUSPENDED")
 
 
+@pytest.mark.slow
 def test_every_job_of_a_real_trace_runs_exactly_once_although_the_provisioner_is_killed(reference_data, tmp_path):
     records = [record(*each) for each in enumerate(first_jobs(reference_data / "traces/itp-raw-traces.tar.gz"))]
     fleet = {"lab": location({"gpu": pool(8)})}

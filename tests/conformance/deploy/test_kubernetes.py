@@ -82,6 +82,7 @@ class Pod:
         for each in self._container.get("env", []):
             variables[each["name"]] = each.get("value") or fields[each["valueFrom"]["fieldRef"]["fieldPath"]]
         places = {"kafka:9092": kafka, "/etc/sliceq": machine.folder, **dict(own_ports.values())}
+        places["http://status:8080"] = self.url
         machine.start(self.name, [*ENTRYPOINT, *self._container["args"]], variables, places)
 
     def passes_probes(self):

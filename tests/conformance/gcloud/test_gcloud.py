@@ -10,6 +10,7 @@ from sliceq_cli.stack.kafka_install import kafka_jars
 
 
 @pytest.mark.timeout(900)
+@pytest.mark.slow
 def test_gcloud_manages_queued_resources(tmp_path):
     kafka_jars()  # fetched while there is a network
     namespace = ["unshare", "--map-root-user", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]

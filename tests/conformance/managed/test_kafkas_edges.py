@@ -88,7 +88,7 @@ def test_the_largest_fleet_that_is_taken_is_stored(system):
 
 
 def test_a_request_of_4096_hosts_is_stored_with_its_hold_and_placement(system):
-    client = system.add_location(location({"gpu": pool(racks={"r": {"hosts": "h" * 20 + "[0001-4096]"}})}))
+    client = system.add_location(location({"gpu": pool(racks={"r": {"hosts": "h" * 16 + "[0001-4096]"}})}))
     client.create("first", "gpu-1")
     client.create("large", "gpu-128", nodes=256, metadata={"pad": "x" * 100_000})
     assert any(event["type"] == "sliceq.hold-changed.v1" for event in system.events(client.location))

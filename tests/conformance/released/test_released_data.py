@@ -70,6 +70,7 @@ def test_with_keep_format_each_release_opens_what_the_other_wrote(release, relea
         check_the_log_agrees(up, release.sliceq)
 
 
+@pytest.mark.slow
 def test_up_raises_the_format_and_the_release_then_stops_and_harms_nothing(release, released_views, tmp_path):
     with Up(tmp_path, SEED) as up:
         BusyLocation(up.url, "old").check_shows(released_views)

@@ -265,6 +265,7 @@ def test_up_creates_the_topics_and_keeps_the_password_from_command_lines_logs_dr
     assert [text for text in (*command_lines, *environments, *logs) if MARK in text] == []
 
 
+@pytest.mark.slow
 def test_the_demo_runs_on_a_secured_cluster(broker):
     everything = {acl._replace(name="sliceq-demo-*") for acl in documented(*SERVICES, "setup")}
     broker.grant("sliceq", everything, "up")

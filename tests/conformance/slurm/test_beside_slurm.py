@@ -136,6 +136,7 @@ def both(system, tmp_path_factory):
 
 
 @pytest.mark.parametrize("case", CASES)
+@pytest.mark.slow
 def test_it_prints_and_exits_as_slurm_does(both, case):
     answers, ours = both
     got, expected = ours.run(CASES[case]), answers[case].result()

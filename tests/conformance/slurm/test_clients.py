@@ -39,6 +39,7 @@ def test_dask_scales_up_computes_and_scales_down(run):
     assert answer(run("python $PROGRAMS/with_dask.py")) == {"running": 2, "total": 285, "left": 0}
 
 
+@pytest.mark.slow
 def test_snakemake_runs_a_graph_and_reports_its_failing_rule(run, tmp_path):
     result = run(
         "snakemake -s $PROGRAMS/Snakefile --executor slurm --jobs 4 --keep-going --latency-wait 5 "
@@ -51,6 +52,7 @@ def test_snakemake_runs_a_graph_and_reports_its_failing_rule(run, tmp_path):
     assert "3 of 5 steps" in result.stdout
 
 
+@pytest.mark.slow
 def test_lightning_and_jax_read_their_rank_size_and_coordinator(run, tmp_path):
     result = run(
         "sbatch --parsable -W -N2 --ntasks-per-node=2 --gres=gpu:2 -o log --wrap "
