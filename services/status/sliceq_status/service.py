@@ -12,6 +12,7 @@ from sliceq.kafka.cluster import DEADLINE_SECONDS, Cluster, Topic
 from sliceq.kafka.denials import naming_denials
 from sliceq.kafka.group import broker_answers
 from sliceq.kafka.topics import Partitions, prepare_topics, read_record_bytes
+from sliceq.kafka.writable import NO_BROKER
 from sliceq.parsing.notify_targets import Targets, read_targets_file
 from sliceq.runtime.web import probe_routes
 from sliceq_status.access.gate import Gate
@@ -123,10 +124,12 @@ class StatusService:
     async def _not_ready(self) -> str | None:
         if self._transitions is None or not self._catalog.table.caught_up:
             return "catching up"
-        if not await broker_answers(self._transitions.consumer, self._cluster.name(Topic.EVENTS)):
-            return "Kafka does not answer"
-        if reason := await self._publisher.not_ready():
+        reason = await self._publisher.not_ready()
+        # First, since a reader may still be asking the one broker that has gone.
+        if reason and NO_BROKER not in reason:
             return reason
+        if reason or not await broker_answers(self._transitions.consumer, self._cluster.name(Topic.EVENTS)):
+            return "Kafka does not answer"
         if self._ready_with is None:
             return None
         try:
