@@ -12,6 +12,9 @@ CONDA_PACKAGES := docker-compose=5.5.1 etcd=3.4.16 firefox=157.0 geckodriver=0.3
 	google-cloud-sdk=588.0.0 kubernetes-client=1.34.3 kubernetes-server=1.34.3 \
 	nginx=1.31.1 nss_wrapper=1.1.16 openssh=10.5p1 tcsh=6.24.16
 
+# Tests and benchmarks start sliceq hundreds of times, and each start would compile it again.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test lint conformance sabotage chaos bench dashboards schemas pins java
 
 demo: $(READY) java
