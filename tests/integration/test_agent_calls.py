@@ -59,15 +59,18 @@ def test_a_host_goes_down_in_silence_and_its_agent_brings_it_back(system):
     client.apply_fleet({"locations": {client.location: location()}})  # so that its ticks end
 
 
+def dead_letters(system, location):
+    """Other tests share the system, and some leave letters with no value."""
+    return [each for each in read_topic(system.cluster, "dead-letters") if location.encode() in (each.value or b"")]
+
+
 def test_without_a_job_key_secrets_are_refused_and_kept_out_of_the_dead_letter(system):
     client, _ = lab(system)
     record = create("a", at=client.location, body={"job": {"command": ["true"], "env": {"KEY": "battery-staple"}}})
     with pytest.raises(Refused, match="status with --job-key"):
         client.submit(record)
     system.publish(record)
-    (letter,) = eventually(
-        lambda: [each for each in read_topic(system.cluster, "dead-letters") if client.location.encode() in each.value]
-    )
+    (letter,) = eventually(lambda: dead_letters(system, client.location))
     assert b"admission with --job-key" in dict(letter.headers)["sliceq-cause"]
     assert b"battery-staple" not in letter.value
 
@@ -103,7 +106,5 @@ def test_reports_come_only_from_status_itself(system):
     forged = {"agentReports": {"location": client.location, "interval": 1000, "heard": ["h1"]}}
     assert httpx.post(f"{system.url}/sliceq/v1/requests", json=forged).status_code == 403
     system.publish(forged)
-    (letter,) = eventually(
-        lambda: [each for each in read_topic(system.cluster, "dead-letters") if client.location.encode() in each.value]
-    )
+    (letter,) = eventually(lambda: dead_letters(system, client.location))
     assert b"belongs on the admin topic" in dict(letter.headers)["sliceq-cause"]

@@ -7,6 +7,7 @@ from aiokafka import TopicPartition
 from aiokafka.admin import RecordsToDelete
 
 from sliceq.kafka.dead_letters import dead_letter
+from sliceq.kafka.topics import with_admin
 from sliceq.model.times import to_rfc3339
 from sliceq.parsing.documents import Invalid
 from sliceq.runtime.clock import now
@@ -30,14 +31,9 @@ def test_a_log_whose_old_events_are_gone_is_not_taken_for_an_empty_one(kafka, tm
     system = System(kafka, tmp_path)
     system.publish({"any": "event"}, topic="events")
 
-    async def expire_everything():
-        sources = [TopicPartition(system.cluster.name("events"), partition) for partition in range(2)]
-        admin = system.cluster.admin()
-        await admin.start()
-        await admin.delete_records(dict.fromkeys(sources, RecordsToDelete(-1)))
-        await admin.close()
-
-    asyncio.run(expire_everything())
+    sources = [TopicPartition(system.cluster.name("events"), partition) for partition in range(2)]
+    everything = dict.fromkeys(sources, RecordsToDelete(-1))
+    asyncio.run(with_admin(system.cluster, lambda admin: admin.delete_records(everything)))
     result = system.command("audit")
     assert (result.exit_code, "The log is incomplete" in result.stderr) == (1, True)
 

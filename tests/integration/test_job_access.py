@@ -94,7 +94,7 @@ def test_a_producer_runs_nothing_as_someone_else_even_by_copying_a_real_request(
     real = next(
         document
         for record in read_topic(system.cluster, "requests")
-        if at.encode() in record.value and "create" in (document := json.loads(record.value))
+        if at.encode() in (record.value or b"") and "create" in (document := json.loads(record.value))
     )
     agent.end(agent.start(name))
     ada.wait_for_end(name)
@@ -127,8 +127,8 @@ def test_a_host_token_opens_only_its_own_hosts_routes(guarded, at, agent, ada):
     for user in ("h2", "ada", "ops"):
         intruder = ScriptedAgent(guarded.url, at, "h1", guarded.tokens[user], guarded.trust)
         assert intruder.post().status_code == 403
-        with pytest.raises(InvalidStatus, match="403"):
-            intruder.line()
+        with pytest.raises(InvalidStatus, match="403"), intruder.line():
+            pass
     other = ScriptedAgent(guarded.url, at, "h2", guarded.tokens["h2"], guarded.trust)
     assert other.call().work == ()
     as_a_user = Client(guarded.url, token=guarded.tokens["h1"], tls_ca=guarded.authority)
@@ -138,8 +138,8 @@ def test_a_host_token_opens_only_its_own_hosts_routes(guarded, at, agent, ada):
     with agent.line() as line, ThreadPoolExecutor(1) as user:
         use = user.submit(ada.use, name)
         ask = next_ask(line)
-        with pytest.raises(InvalidStatus, match="404"):
-            other.stream(ask)
+        with pytest.raises(InvalidStatus, match="404"), other.stream(ask):
+            pass
         with agent.stream(ask) as stream:
             stream.send(frame(Channel.STDOUT, b'{"chips": [{"chip": 0, "utilization": 0.5}]}'))
         assert use.result()[0]["chips"] == [{"chip": 0, "utilization": 0.5, "memoryBytes": None}]

@@ -1,11 +1,14 @@
 """Speaks the agents' protocol to status, and says only what a test has it say. It runs nothing."""
 
+import asyncio
 import contextlib
 import copy
+from types import SimpleNamespace
 
 import httpx
 import msgspec
-from websockets.sync.client import connect
+from anyio.from_thread import start_blocking_portal
+from websockets.asyncio.client import connect
 
 from sliceq.agents import relay
 from sliceq.agents.messages import Call, Ending, Orders, WorkState
@@ -60,9 +63,16 @@ class ScriptedAgent:
     def stream(self, ask, url=None):
         return self._connect(url or self.url, relay.stream_path(self.location, self.host, ask.stream))
 
+    @contextlib.contextmanager
     def _connect(self, url, path):
+        """One thread reads and writes. Two on one TLS socket, as in websockets' threaded client, can hang."""
         address = f"ws{url.removeprefix('http')}/sliceq/v1/{path}"
-        return connect(address, ssl=self._trust, additional_headers=self._headers, proxy=None)
+        connecting = connect(address, ssl=self._trust, additional_headers=self._headers, proxy=None)
+        with start_blocking_portal() as portal, portal.wrap_async_context_manager(connecting) as socket:
+            yield SimpleNamespace(
+                send=lambda data: portal.call(socket.send, data),
+                recv=lambda seconds: portal.call(lambda: asyncio.wait_for(socket.recv(), seconds)),
+            )
 
 
 def next_ask(line):
