@@ -22,8 +22,9 @@ _log = structlog.get_logger()
 _FIRST_SILENCE_SECONDS = 60
 _GATHER_SECONDS = 0.004
 """The least time between abandoned calls. Work that ends together is then reported together."""
-_START_SECONDS = 0.025
-"""How long news of a start waits for other news, so that a very short job costs one report."""
+_YOUNG_SECONDS = 0.05
+"""News waits while any work is this young, so that short jobs that began together cost one report."""
+_LONGEST_WAIT_SECONDS = 0.1
 _REFUSALS = (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN)
 
 
@@ -36,11 +37,13 @@ class Calls:
         self,
         settings: Settings,
         what_is: Callable[[], Call],
+        youngest_age: Callable[[], float],
         obey: Callable[[Orders], None],
         changed: asyncio.Event,
         seq: int,
     ) -> None:
         self._settings, self._what_is, self._obey, self._changed = settings, what_is, obey, changed
+        self._youngest_age = youngest_age
         self._seq, self._tls = seq, trust(settings.urls, settings.tls_ca)
         self._orders: Orders | None = None
         self.answered_at: float | None = None
@@ -84,13 +87,17 @@ class Calls:
 
     async def _news_since(self, said: Call) -> None:
         await asyncio.sleep(_GATHER_SECONDS)
-        with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(None) as patience:
-                while (now := self._what_is()) == said or _has_only_more_starts(said, now):
-                    if now != said and patience.when() is None:
-                        patience.reschedule(asyncio.get_running_loop().time() + _START_SECONDS)
-                    self._changed.clear()
-                    await self._changed.wait()
+        while self._what_is() == said:
+            await self._change()
+        latest = time.monotonic() + _LONGEST_WAIT_SECONDS
+        while (seconds := min(_YOUNG_SECONDS - self._youngest_age(), latest - time.monotonic())) > 0:
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(seconds):
+                    await self._change()
+
+    async def _change(self) -> None:
+        self._changed.clear()
+        await self._changed.wait()
 
     async def _post(self, http: aiohttp.ClientSession, url: str, call: Call) -> Orders:
         silence = self._orders.silence_seconds if self._orders else _FIRST_SILENCE_SECONDS
@@ -118,8 +125,3 @@ class Calls:
             raise _NoOrders("this replica is behind")
         self._seq, self._orders, self.answered_at = orders.seq, orders, time.time()
         self._obey(orders)
-
-
-def _has_only_more_starts(old: Call, new: Call) -> bool:
-    added = set(new.work) - set(old.work)
-    return old.health == new.health and set(old.work) <= set(new.work) and not any(state.gone for state in added)

@@ -1,6 +1,7 @@
 """Makes the host as its orders say, and says what is on it."""
 
 import asyncio
+import math
 import time
 from collections.abc import Callable, Iterator
 
@@ -63,6 +64,9 @@ class Host:
                 yield WorkState(id=work, idle=kept.is_idle)
         for work, ending in self._gone.items():
             yield WorkState(id=work, gone=True, ending=ending)
+
+    def youngest_age(self) -> float:
+        return time.monotonic() - max((kept.began_at for kept in self.kept.values()), default=-math.inf)
 
     def bad_chips(self) -> Iterator[BadChip]:
         for kept in self.kept.values():

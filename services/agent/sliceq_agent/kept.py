@@ -26,6 +26,8 @@ class Kept:
         """With no deadlines, it is one that an earlier agent started."""
         self.record, self.files = record, Files.of(record.name, record.uid, record.id)
         self.has_started = deadlines is None
+        self.began_at = time.monotonic()
+        """When it started, or until then when it was told to."""
         self.keeper: int | None = None
         self.stuck: Stuck | None = None
         self.is_idle = False
@@ -67,6 +69,7 @@ class Kept:
                             return message
                         case Started():
                             self.keeper, self.has_started = message.keeper, True
+                            self.began_at = time.monotonic()
                         case Stuck():
                             self.stuck = message
                     self._changed()

@@ -72,7 +72,7 @@ async def _run(settings: Settings, agent: str) -> None:
             faults.forget(orders.drained_chips)
 
         seq = max((kept.record.seq for kept in host.kept.values()), default=0)
-        calls = Calls(settings, what_is, obey, changed, seq)
+        calls = Calls(settings, what_is, host.youngest_age, obey, changed, seq)
         streams = Streams(settings, host, zygote, sampler.use_of, tasks)
         for loop in (sampler.run(), check.run(), retention.run()):
             tasks.create_task(loop)
