@@ -80,6 +80,11 @@ class Line:
         self._unsorted.clear()
         return others
 
+    def preference(self, rank: Rank) -> tuple[bool, int]:
+        """Orders the lines that one request waits in: its own, its alternatives', and then those where it borrows."""
+        stand_in = self.stand_ins.get(rank.name)
+        return self.shape.borrows, stand_in.spec.chosen if stand_in else -1
+
     def oldest(self) -> Rank:
         return self._sorted().by_age[0][1]
 

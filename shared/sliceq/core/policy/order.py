@@ -89,6 +89,7 @@ class Candidate(NamedTuple):
     """A line's first request; with `done_by`, its first that is short enough to fill a gap."""
 
     rank: Rank
+    preference: tuple[bool, int]
     number: int
     line: Line
     done_by: Millis | None
@@ -131,9 +132,8 @@ class FairShare:
     def add(self, line: Line, done_by: Millis | None = None, group: SizeGroup | None = None) -> None:
         """Either before the first `pop`, or for the share of the last."""
         if rank := line.first(self._now, done_by):
-            heapq.heappush(
-                self._fork(line.share).candidates, Candidate(rank, next(self._numbers), line, done_by, group)
-            )
+            candidate = Candidate(rank, line.preference(rank), next(self._numbers), line, done_by, group)
+            heapq.heappush(self._fork(line.share).candidates, candidate)
 
     def pop(self) -> Candidate | None:
         fork = self._last

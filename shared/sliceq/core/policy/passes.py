@@ -214,7 +214,7 @@ class _Pass:
 
     def _consider(self, candidate: Candidate, order: FairShare, vacant: HostSet) -> bool:
         """Whether its share's later lines of the same size could fare better."""
-        rank, _, line, done_by, group = candidate
+        rank, _, _, line, done_by, group = candidate
         size = group.size if group else size_of(line.shape)
         search = self._scheduler.search
         if not size.is_simple and self._judged and (search.is_over_budget or search.misses >= MISSES_IN_A_PASS):
@@ -273,4 +273,5 @@ class _Pass:
 
 
 def _by_rank(lines: set[Line]) -> dict[Line, None]:
-    return dict.fromkeys(sorted((line for line in lines if line.ranks), key=lambda line: line.ranks[0]))
+    waiting = (line for line in lines if line.ranks)
+    return dict.fromkeys(sorted(waiting, key=lambda line: (line.ranks[0], line.preference(line.ranks[0]))))

@@ -110,6 +110,14 @@ def test_it_has_one_hold_at_a_time(lab):
     assert sum(len(each.holds) for each in lab.location.pools.values()) == 1
 
 
+def test_of_alternatives_in_one_pool_the_hold_is_always_for_the_first():
+    labs = [Lab(location({"gpu": pool(4)})) for _ in range(20)]  # each has its lines at other addresses
+    for lab in labs:
+        lab.ask("a", "gpu-32")
+        lab.ask("b", "gpu-16", alternatives=["gpu-24", "gpu-8", "gpu-32"])
+    assert [(lab["b"].spec.chips, len(lab["b"].hold)) for lab in labs] == [(16, 2)] * 20
+
+
 def test_it_chooses_afresh_at_each_attempt(lab):
     lab.ask("a", "fast-8", lasting=10)
     lab.ask("b", "fast-8", alternatives=["slow-8"], requeue=True)
