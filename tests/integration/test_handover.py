@@ -12,6 +12,7 @@ from aiokafka import TopicPartition
 from sliceq.kafka.cluster import Topic, partition_of
 from sliceq.kafka.group import GroupMember, WorkerOptions
 from sliceq.kafka.partition_loop import Processor
+from sliceq.kafka.topics import with_admin
 from sliceq.runtime.ports import free_ports
 from sliceq_cli.stack.children import Child
 from tests.support.builders import create, location
@@ -96,10 +97,7 @@ def test_a_worker_leaves_even_in_a_long_step_and_then_takes_no_partition(system,
         finally:
             decided.set()
             running.cancel()
-        admin = cluster.admin()
-        await admin.start()
-        (response,) = await admin.describe_consumer_groups([cluster.name("slow")])
-        await admin.close()
+        (response,) = await with_admin(cluster, lambda admin: admin.describe_consumer_groups([cluster.name("slow")]))
         return response.groups[0][5]
 
     assert asyncio.run(members_after_leaving()) == []

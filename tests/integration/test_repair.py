@@ -7,6 +7,7 @@ import time
 import pytest
 
 from sliceq.kafka.cluster import partition_of
+from sliceq.kafka.topics import with_admin
 from sliceq.runtime.ports import free_ports
 from tests.support.builders import create, name_of, verb
 from tests.support.lab import Lab
@@ -110,13 +111,7 @@ def test_lost_state_keeps_the_provisioner_from_starting_afresh_and_rebuilding_it
     system.kill("provisioner")
     system.kill("status")
 
-    async def lose_state():
-        admin = system.cluster.admin()
-        await admin.start()
-        await admin.delete_topics([system.cluster.name("state")])
-        await admin.close()
-
-    asyncio.run(lose_state())
+    asyncio.run(with_admin(system.cluster, lambda admin: admin.delete_topics([system.cluster.name("state")])))
     new_cluster(system.cluster.bootstrap, system.cluster.prefix)
     refused = sliceq(
         "serve", "provisioner", "--port", *free_ports(1), "--worker-id", "provisioner", *system.kafka_flags

@@ -11,6 +11,7 @@ from aiokafka.protocol.fetch import FetchRequest
 from aiokafka.record.memory_records import MemoryRecords
 
 from sliceq import SliceqError
+from sliceq.kafka.topics import with_admin
 from sliceq.model.fleet import HostState, HostStatus
 from sliceq.model.formats import LATEST
 from sliceq.model.records import Key, Kind
@@ -103,11 +104,9 @@ def test_a_compacted_log_with_an_emptied_marker_is_read(kafka):
         return any(batch.is_control_batch and not list(batch) for batch in iter(batches.next_batch, None))
 
     async def scenario():
-        admin = cluster.admin()
-        await admin.start()
         configs = {key: str(value) for key, value in eager.items()}
-        await admin.alter_configs([ConfigResource(ConfigResourceType.TOPIC, cluster.name("state"), configs)])
-        await admin.close()
+        state = ConfigResource(ConfigResourceType.TOPIC, cluster.name("state"), configs)
+        await with_admin(cluster, lambda admin: admin.alter_configs([state]))
         async with cluster.producer(cluster.name("first")) as producer:
             await producer.begin_transaction()
             await write(producer, cluster, 1, aborted="1")

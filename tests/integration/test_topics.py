@@ -7,7 +7,7 @@ from aiokafka.admin import NewTopic
 
 from sliceq import SliceqError
 from sliceq.kafka.cluster import Cluster
-from sliceq.kafka.topics import prepare_topics
+from sliceq.kafka.topics import prepare_topics, with_admin
 from tests.support.auditor import Auditor
 from tests.support.builders import create, location, name_of, pool, verb
 from tests.support.processes import eventually, metric
@@ -102,10 +102,7 @@ def test_topics_that_would_misroute_or_lose_records_are_refused(kafka, topic, pa
     cluster = Cluster(kafka, f"wrong-{topic}", new_partitions=2)
 
     async def prepare_after_a_mistake():
-        admin = cluster.admin()
-        await admin.start()
-        await admin.create_topics([NewTopic(cluster.name(topic), partitions, 1)])
-        await admin.close()
+        await with_admin(cluster, lambda admin: admin.create_topics([NewTopic(cluster.name(topic), partitions, 1)]))
         await prepare_topics(cluster)
 
     with pytest.raises(SliceqError, match=words):

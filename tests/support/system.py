@@ -9,7 +9,7 @@ from click.testing import CliRunner
 
 from sliceq import Client
 from sliceq.kafka.cluster import Cluster
-from sliceq.kafka.topics import prepare_topics
+from sliceq.kafka.topics import prepare_topics, with_admin
 from sliceq.runtime.ports import free_ports
 from sliceq_cli.main import cli
 from sliceq_cli.stack.children import Child, stop_together
@@ -106,10 +106,8 @@ class System:
                 await consumer.commit(dict.fromkeys(sources, 0))
 
         async def group_is_empty():
-            admin = self.cluster.admin()
-            await admin.start()
-            (response,) = await admin.describe_consumer_groups([self.cluster.name(service)])
-            await admin.close()
+            group = self.cluster.name(service)
+            (response,) = await with_admin(self.cluster, lambda admin: admin.describe_consumer_groups([group]))
             return response.groups[0][2] == "Empty"
 
         eventually(lambda: asyncio.run(group_is_empty()))
