@@ -9,12 +9,13 @@ from shutil import rmtree
 
 import click
 
+from tests.chaos import namespace
 from tests.chaos.divergence import discard_its_copy, diverge_and_cure, rebuild_state
-from tests.chaos.failover import PROVISIONERS, failover_seconds
-from tests.chaos.faults import timetable
+from tests.chaos.failover import failover_seconds
+from tests.chaos.faults import EVERYTHING, PROVISIONERS_ONLY, SILENT_AGENTS, WORKERS_ONLY
 from tests.chaos.mutations import MUTATIONS
 from tests.chaos.run import run
-from tests.chaos.site import WORKERS
+from tests.conformance.released.install import FIRST_RELEASE, install
 
 log = partial(print, flush=True)
 seed_option = click.option("--seed", default=1)
@@ -39,25 +40,33 @@ def chaos():
 @seed_option
 @click.option("--count", default=200)
 @click.option("--workers-only", is_flag=True, help="Spare the brokers, so that tombstones can expire at once.")
-def faults(seed, count, workers_only):
+@click.option("--upgrade/--no-upgrade", default=True, help="Begin on the release, or else on today's code.")
+@click.option("--keep", is_flag=True, help="Keep the logs even if there is no violation.")
+def faults(seed, count, workers_only, upgrade, keep):
     """Exits 1 on a violation, and then keeps the logs."""
+    namespace.enter()
+    lanes, release = WORKERS_ONLY if workers_only else EVERYTHING, install(FIRST_RELEASE) if upgrade else None
     folder = scratch()
     log(f"Logs are in {folder}")
-    report(outcome := run(folder, seed, timetable(seed, count, WORKERS if workers_only else ()), log=log))
+    report(outcome := run(folder, seed, lanes, count, release, log=log))
     if outcome.violations:
         sys.exit(1)
-    rmtree(folder)
+    if not keep:
+        rmtree(folder)
 
 
 @chaos.command()
 @seed_option
-def mutations(seed):
-    """Exits 1 unless the checker finds a violation with each safeguard taken out."""
-    for name in MUTATIONS:
+@click.argument("names", nargs=-1, type=click.Choice(list(MUTATIONS)))
+def mutations(seed, names):
+    """Exits 1 unless the checker finds a violation with each safeguard taken out, or with each that is named."""
+    namespace.enter()
+    for name in names or MUTATIONS:
         log(f"With {name}:")
-        report(outcome := run(folder := scratch(), seed, timetable(seed, 5, PROVISIONERS), name, log))
+        lanes, count, words = (SILENT_AGENTS, 8, "two jobs used") if "agent" in name else (PROVISIONERS_ONLY, 5, "")
+        report(outcome := run(folder := scratch(), seed, lanes, count, mutation=name, log=log))
         rmtree(folder)
-        if all(violation.startswith("no progress") for violation in outcome.violations):
+        if not any(each.startswith(words) and not each.startswith("no progress") for each in outcome.violations):
             sys.exit(1)
 
 

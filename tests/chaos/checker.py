@@ -2,12 +2,13 @@
 
 from collections import Counter
 
+from tests.chaos.job_rules import JOB_RULES, job_events
 from tests.support.auditor import Auditor
 
 
 def violations(history):
     rules = (_one_answer_each, _sound_log, _drivers_act_on_commits, _stop_before_start, _replicas_agree, _work_survives)
-    return [violation for rule in rules for violation in rule(history)]
+    return [violation for rule in (*rules, *JOB_RULES) for violation in rule(history)]
 
 
 def _moves(history):
@@ -101,9 +102,12 @@ def _replicas_agree(history):
 
 
 def _work_survives(history):
-    """The workload renews all that has a heartbeat, and takes no host down. Only a hung driver can lose one."""
-    hosts_of, down = {}, set()
-    for event in history.events:
+    """The workload renews all that has a heartbeat, and takes no host down. Only a hung driver can lose one.
+
+    A job can be lost in other ways too, so its own rules judge it.
+    """
+    hosts_of, down, jobs = {}, set(), {event["subject"] for _, event in job_events(history.events)}
+    for event in (event for event in history.events if event.get("subject") not in jobs):
         data = event["data"]
         if event["type"] == "sliceq.host-changed.v1":
             (down.add if data["state"] == "DOWN" else down.discard)(data["host"])

@@ -21,12 +21,27 @@ class Call(NamedTuple):
     chips: tuple[int, ...]
 
 
+class Note(NamedTuple):
+    """A line of the jobs' journal, in the order of writing. The run adds when a host's disk is `full` or has `room`."""
+
+    word: str
+    job: str
+    attempt: int
+    host: str
+    chips: tuple[int, ...]
+    number: int = 0
+    """The code of an `exit`, or the chip of a `clash`."""
+
+
 class History(NamedTuple):
     sent: set[str]
     acknowledged: set[str]
     events: list[dict]
     calls: list[Call]
     replicas: dict[str, list[dict]]
+    notes: list[Note]
+    ended: set[str]
+    """The ids that were sent a release or a delete."""
 
 
 def read_events(kafka, prefix="sliceq"):
@@ -52,6 +67,14 @@ def read_calls(path):
     return [
         Call(moment, action, uid, int(attempt), host, tuple(map(int, chips.split(","))))
         for moment, action, uid, attempt, host, chips in lines
+    ]
+
+
+def read_notes(path):
+    lines = map(str.split, path.read_text().splitlines() if path.exists() else [])
+    return [
+        Note(word, job, int(attempt), host, tuple(map(int, chips.split(","))), int(number))
+        for word, job, attempt, host, chips, number in lines
     ]
 
 

@@ -1,6 +1,6 @@
 """Runs a service with one safeguard taken out, to show that the checker notices.
 
-python -m tests.chaos.mutations NAME serve ...
+python -m tests.chaos.mutations NAME serve|agent ...
 """
 
 import asyncio
@@ -9,6 +9,8 @@ import uuid
 
 from sliceq.kafka.cluster import Cluster, Topic
 from sliceq.kafka.transactions import Writer
+from sliceq_agent import host
+from sliceq_agent.kept import Kept
 from sliceq_cli.main import main
 
 
@@ -32,7 +34,16 @@ def no_atomic_commit():
     Writer.commit = commit
 
 
-MUTATIONS = {"no-fencing": no_fencing, "no-atomic-commit": no_atomic_commit}
+def no_agent_fencing():
+    """An agent neither ends, reports nor waits for work that is no longer ordered."""
+    states, take_up, hold_to = host.Host.states, host.Host._take_up, Kept.hold_to
+    host.Host.states = lambda self: (state for state in states(self) if state.id in self.ordered)
+    host.Host._take_up = lambda self, work, orders, _is_clearing: take_up(self, work, orders, False)
+    host._share_chips = lambda _work, _record: False
+    Kept.hold_to = lambda self, deadlines: deadlines.kill == 0 or hold_to(self, deadlines)
+
+
+MUTATIONS = {"no-fencing": no_fencing, "no-atomic-commit": no_atomic_commit, "no-agent-fencing": no_agent_fencing}
 
 if __name__ == "__main__":
     MUTATIONS[sys.argv.pop(1)]()

@@ -1,17 +1,20 @@
 """One run: faults from a seed under a workload, then healing, then the verdict."""
 
 import contextlib
+import json
+import sys
 import time
-from collections import Counter
 from typing import NamedTuple
 
 import httpx
 
 from sliceq import Client, SliceqError
+from tests.chaos import figures
 from tests.chaos.checker import violations
+from tests.chaos.exposed_site import ExposedSite
 from tests.chaos.faults import tombstone_seconds
-from tests.chaos.history import History, read_calls, read_events, read_replica
-from tests.chaos.site import Site
+from tests.chaos.history import History, read_calls, read_events, read_notes, read_replica
+from tests.chaos.injection import Injection
 from tests.chaos.workload import LOCATIONS, Workload
 from tests.support.builders import create, verb
 
@@ -22,12 +25,21 @@ class Outcome(NamedTuple):
     history: History
 
 
-def run(folder, seed, faults, mutation=None, log=print):
-    with Site(folder, mutation) as site:
-        site.start(tombstone_seconds(faults))
+def run(folder, seed, lanes, count, release=None, mutation=None, log=print):
+    """With a `release`, it begins on that and is upgraded on the way."""
+    with ExposedSite(folder, mutation) as site:
+        site.start(tombstone_seconds(lanes), release.python if release else sys.executable)
         workload = begin_workload(site, seed)
-        _inject(site, workload, faults, log)
-        return heal_and_judge(site, workload, faults, seconds=45 if mutation else 180)
+        injection, began, stalls = Injection(site, workload, seed, count, log), time.monotonic(), []
+        try:
+            injection.run(lanes, is_upgrade=release is not None)
+        except TimeoutError as error:
+            stalls.append(f"no progress: {error}")
+        minutes = [(time.monotonic() - (since or time.monotonic())) / 60 for since in (began, injection.agents_began)]
+        found, of_work, history = heal_and_judge(site, workload, seconds=45 if mutation else 180)
+    (folder / "events.jsonl").write_text("".join(f"{json.dumps(event)}\n" for event in history.events))
+    all_figures = {**figures.of_faults(injection), "minutes of faults": round(minutes[0], 1), **of_work}
+    return Outcome([*found, *stalls, *figures.idleness(of_work, *minutes)], all_figures, history)
 
 
 def begin_workload(site, seed):
@@ -39,41 +51,15 @@ def begin_workload(site, seed):
     return workload
 
 
-def heal_and_judge(site, workload, faults=(), seconds=180):
+def heal_and_judge(site, workload, seconds=180):
     stalls = []
     try:
         _heal(site, workload, Client(site.urls["status1"]), seconds)
     except TimeoutError as error:
         stalls.append(f"no progress: {error}")
     history = _gather(site, workload)
-    moves = Counter((e["data"].get("to"), e["data"].get("reason")) for e in history.events)
-    figures = {
-        "faults": dict(Counter(fault.label for fault in faults).most_common()),
-        "commands acknowledged": len(history.acknowledged),
-        "events": len(history.events),
-        "grants": moves["ACTIVE", None],
-        "preemptions": moves["SUSPENDING", "PREEMPTED"],
-        "driver calls": sum(call.moment == "begin" for call in history.calls),
-        "exits on an error": dict(site.exits),
-    }
-    return Outcome(violations(history) + stalls, figures, history)
-
-
-def _inject(site, workload, faults, log):
-    began, coming, open_ = time.monotonic(), list(faults), []
-    while coming or open_:
-        now = time.monotonic() - began
-        for fault in [fault for fault in open_ if fault.start + fault.seconds <= now]:
-            open_.remove(fault)
-            fault.end(site)
-        site.supervise()
-        if coming and coming[0].start <= now:
-            open_.append(fault := coming.pop(0))
-            log(f"{time.strftime('%X')} {fault.kind} {' '.join(fault.targets)} for {fault.seconds:.0f}s")
-            fault.begin(site, workload)
-        workload.renew()
-        workload.step()
-        time.sleep(0.02)
+    of_work = {**figures.of_work(history), "exits on an error": dict(site.exits)}
+    return Outcome(violations(history) + stalls, of_work, history)
 
 
 def _heal(site, workload, client, seconds):
@@ -127,4 +113,5 @@ def _gather(site, workload):
             replicas[name] = read_replica(site.urls[name])
         except httpx.HTTPError:
             replicas[name] = []
-    return History(workload.sent, workload.acknowledged, events, read_calls(site.folder / "calls"), replicas)
+    calls, notes = read_calls(site.folder / "calls"), read_notes(workload.journal)
+    return History(workload.sent, workload.acknowledged, events, calls, replicas, notes, workload.ended)

@@ -3,6 +3,7 @@
 import contextlib
 import signal
 import sys
+import threading
 import time
 import uuid
 from collections import Counter
@@ -18,6 +19,7 @@ from tests.support.processes import is_ready
 
 BROKERS = ("broker1", "broker2", "broker3")
 WORKERS = tuple(f"{service}{n}" for service in ("admission", "provisioner", "status") for n in (1, 2))
+REPLICAS = WORKERS[-2:]
 
 _REPLICATED = {
     "offsets.topic.replication.factor": 3,
@@ -36,13 +38,15 @@ class Site:
         self.children = {}
         self.exits = Counter()
         """Those that no fault caused directly: a service stops on any error."""
-        self._held_down = set()
+        self._held_down, self._being_replaced = set(), set()
+        self._lock = threading.Lock()
         self._mutation = mutation
         ports = iter(free_ports(16))
         self._ports = {name: next(ports) for name in (*BROKERS, *WORKERS)}
         self._second_ports = {name: next(ports) for name in (*BROKERS, "status1", "status2")}
         self.kafka = ",".join(f"127.0.0.1:{self._ports[name]}" for name in brokers)
         self.urls = {name: f"http://127.0.0.1:{self._ports[name]}" for name in WORKERS}
+        self.api_urls = {name: self.urls[name] for name in REPLICAS}
         self.drivers = folder / "drivers"
         self.drivers.mkdir(parents=True)
 
@@ -60,38 +64,52 @@ class Site:
         The workers run the sliceq that `python` has installed, and it is they who create the topics.
         """
         cluster, replication = uuid.uuid4(), _REPLICATED if len(self._brokers) > 1 else {}
-        voters = ",".join(f"{n}@127.0.0.1:{self._second_ports[name]}" for n, name in enumerate(self._brokers, 1))
         for node, name in enumerate(self._brokers, 1):
-            settings = {**_EVERY_BROKER, **replication, "node.id": node, "controller.quorum.voters": voters}
+            settings = {**_EVERY_BROKER, **replication, "node.id": node, **self._addresses(name)}
             command = prepare_broker(self.folder / name, self._ports[name], self._second_ports[name], settings, cluster)
-            self.children[name] = Child(name, command, self.folder / f"{name}.log", self.folder / name)
+            log, environment = self.folder / f"{name}.log", self._environment(name)
+            self.children[name] = Child(name, command, log, self.folder / name, environment)
         self.admin = AdminClient({"bootstrap.servers": self.kafka, **QUIET})
         self.until(self.brokers_are_in_sync, "the brokers did not start")
         self._start_workers(WORKERS, python)
+        self.until(self.workers_are_ready, "the services did not start")
         if tombstone_seconds is not None:
             eager = {**_EAGER, "delete.retention.ms": 1000 * tombstone_seconds}
             entries = [ConfigEntry(k, str(v), incremental_operation=AlterConfigOpType.SET) for k, v in eager.items()]
             state = ConfigResource("topic", "sliceq.state", incremental_configs=entries)
             self.admin.incremental_alter_configs([state])[state].result(60)
 
+    def _addresses(self, _name):
+        voters = (f"{n}@127.0.0.1:{self._second_ports[name]}" for n, name in enumerate(self._brokers, 1))
+        return {"controller.quorum.voters": ",".join(voters)}
+
+    def _environment(self, _name):
+        return None
+
     def replace(self, names, python):
         """Stops these workers as a deployment would, and starts them from another installation."""
+        with self._lock:
+            self._being_replaced.update(names)
         stop_together([self.children[name] for name in names])
         self._start_workers(names, python)
+        self._being_replaced.difference_update(names)
+        self.until(self.workers_are_ready, "the services did not start")
 
     def _start_workers(self, names, python):
         for name in names:
-            self.children[name] = Child(name, self._command(name, python), self.folder / f"{name}.log")
-        self.until(self.workers_are_ready, "the services did not start")
+            log, environment = self.folder / f"{name}.log", self._environment(name)
+            self.children[name] = Child(name, self._command(name, python), log, None, environment)
+
+    def _program(self, python):
+        return [python, "-m", *(["tests.chaos.mutations", self._mutation] if self._mutation else ["sliceq"])]
 
     def _command(self, name, python):
         service = name[:-1]
-        program = ["tests.chaos.mutations", self._mutation] if self._mutation else ["sliceq"]
         flags = {"kafka": self.kafka, "port": self._ports[name], "connect-timeout": "120s"}
         flags |= {"drivers": self.drivers} if service == "provisioner" else {}
         flags |= {"grpc-port": self._second_ports[name]} if service == "status" else {}
         flags |= {"worker-id": name} if name in ("admission1", "provisioner1") else {}  # both kinds of member
-        return [python, "-m", *program, "serve", service, *(f"--{k}={v}" for k, v in flags.items())]
+        return [*self._program(python), "serve", service, *(f"--{k}={v}" for k, v in flags.items())]
 
     def brokers_are_in_sync(self):
         with contextlib.suppress(KafkaException):
@@ -103,9 +121,11 @@ class Site:
         return all(map(is_ready, self.urls.values()))
 
     def supervise(self):
-        for name, child in self.children.items():
-            if name not in self._held_down and (status := child.keep_running()) not in (None, -signal.SIGKILL):
-                self.exits[name.rstrip("123")] += status != 0
+        with self._lock:
+            spared = self._held_down | self._being_replaced
+            for name, child in list(self.children.items()):
+                if name not in spared and (status := child.keep_running()) not in (None, -signal.SIGKILL):
+                    self.exits[name.rstrip("1234")] += status != 0
 
     def until(self, probe, failure, seconds=180):
         deadline = time.monotonic() + seconds
@@ -116,9 +136,13 @@ class Site:
             time.sleep(0.25)
 
     def strike(self, name, number):
-        """It stays dead or paused until `heal`."""
-        self._held_down.add(name)
-        self.children[name].process.send_signal(number)
+        """It stays dead or paused until `heal`. Gives whether it was running."""
+        with self._lock:
+            self._held_down.add(name)
+            process = self.children[name].process
+            was_running = process.poll() is None
+            process.send_signal(number)
+        return was_running
 
     def heal(self, name):
         self._held_down.discard(name)

@@ -2,55 +2,98 @@
 
 import contextlib
 import json
+import os
 import random
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from itertools import count
+from pathlib import Path
 
 import httpx
 from confluent_kafka import Producer
 
+from tests.chaos.exposed_site import AGENTS, AGENTS_LOCATION
 from tests.chaos.history import QUIET
 from tests.support.builders import create, location, pool, verb
 
 LOCATIONS = ("lab-a", "lab-b", "lab-c", "lab-d", "lab-e")
 _COMMANDS_A_SECOND = 8
+_JOBS_A_SECOND = 1.5
 _HEARTBEAT_SECONDS = 15
+_SILENCE_SECONDS = 5
+_RETENTION_SECONDS = 20
+_IMPATIENT = {"request.timeout.ms": 2000, "socket.timeout.ms": 3000, "topic.metadata.refresh.interval.ms": 2000}
+"""Renewals must leave a broker that is cut off as soon as status's ticks do, or the run is rightly lost."""
+_JOB = Path(__file__).with_name("job.sh")
 
 _DRIVER = """#!/bin/sh
 note() { echo "$1 $2 $SLICEQ_UID $SLICEQ_ATTEMPT $SLICEQ_HOST $SLICEQ_CHIPS" >> "${0%/*}/../calls"; }
 note begin "$1"
-[ -e "${0%/*}/../hang" ] && sleep 600
+[ -e "${0%/*}/../hang" ] && echo >> "${0%/*}/../hung" && sleep 600
 note end "$1"
 """
 
 
 class Workload:
     def __init__(self, site, seed):
-        self.sent, self.acknowledged = set(), set()
+        self.sent, self.acknowledged, self.ended = set(), set(), set()
+        self.journal = site.folder / "jobs" / "journal"
         self._site = site
         self._chance = random.Random(seed)
         self._numbers = count()
         self._recent = []
-        self._next_command = self._next_renewal = 0
+        self._next_command = self._next_renewal = self._next_job = 0
+        self._has_agents = False
+        self._jobs, self._job_chance = [], random.Random(f"{seed}/jobs")
         self._callers = ThreadPoolExecutor(8)
         self._http = httpx.Client(timeout=20)
-        self._producer = Producer({"bootstrap.servers": site.kafka, "enable.idempotence": True, **QUIET})
+        self._producer = Producer({"bootstrap.servers": site.kafka, "enable.idempotence": True, **_IMPATIENT, **QUIET})
+        self.journal.parent.mkdir()
+        os.mkfifo(f"{self.journal}.never")
         (site.drivers / "logging").write_text(_DRIVER)
         (site.drivers / "logging").chmod(0o755)
 
-    def begin(self, retention_seconds=20):
+    def begin(self, retention_seconds=_RETENTION_SECONDS):
         """In each location, one pool has the driver and one has leases, on which a run renews all along."""
-        driver = {"kind": "command", "program": "logging", "timeoutSeconds": 3}
         for at in LOCATIONS:
-            pools = {
-                "gpu": pool(chips=4, racks={"r": {"hosts": f"{at}-g[1-4]"}}, driver=driver, noticeSeconds=1),
-                "tpu": pool(chips=4, racks={"r": {"hosts": f"{at}-t[1-4]"}}, noticeSeconds=1),
-            }
-            self.publish(
-                {"applyFleet": {"locations": {at: location(pools, recordRetentionSeconds=retention_seconds)}}}, "admin"
-            )
+            self._apply_fleet(at, retention_seconds, self._has_agents and at == AGENTS_LOCATION)
+
+    def _apply_fleet(self, at, retention_seconds, with_agents):
+        driver = {"kind": "command", "program": "logging", "timeoutSeconds": 3}
+        pools = {
+            "gpu": pool(chips=4, racks={"r": {"hosts": f"{at}-g[1-4]"}}, driver=driver, noticeSeconds=1),
+            "tpu": pool(chips=4, racks={"r": {"hosts": f"{at}-t[1-4]"}}, noticeSeconds=1),
+        }
+        settings = {"recordRetentionSeconds": retention_seconds}
+        if with_agents:
+            driver = {"kind": "agent", "silenceSeconds": _SILENCE_SECONDS}
+            pools["npu"] = pool(chips=4, racks={"r": {"hosts": list(AGENTS)}}, driver=driver, noticeSeconds=1)
+            settings["jobRetentionSeconds"] = retention_seconds
+        self.publish({"applyFleet": {"locations": {at: location(pools, **settings)}}}, "admin")
+
+    def add_agents(self):
+        """Gives one location a pool with agents, and jobs from then on. It needs format 2."""
+
+        def are_up():
+            with contextlib.suppress(httpx.HTTPError):
+                url = f"{self._site.urls['status1']}/sliceq/v1/locations/{AGENTS_LOCATION}/hosts"
+                hosts = self._http.get(url).raise_for_status().json()["hosts"]
+                return set(AGENTS) <= {each["host"] for each in hosts if each["state"] == "UP"}
+
+        self._apply_fleet(AGENTS_LOCATION, _RETENTION_SECONDS, with_agents=True)
+        self._site.until(are_up, "the agents' hosts were not UP")
+        self._has_agents = True
+
+    @contextlib.contextmanager
+    def noting_a_full_disk(self, host):
+        def note(word):
+            with self.journal.open("a") as journal:
+                journal.write(f"{word} - 0 {host} 0 0\n")
+
+        note("full")
+        yield
+        note("room")
 
     def start_long_runs(self):
         for at in LOCATIONS:
@@ -84,12 +127,19 @@ class Workload:
                 self._producer.produce("sliceq.requests", json.dumps(verb("renew", "long", at=at)), at)
 
     def step(self):
-        if time.monotonic() < self._next_command:
-            return
-        self._next_command = time.monotonic() + 1 / _COMMANDS_A_SECOND
-        command, replica = self._command(), self._chance.choice([None] * 18 + ["status1", "status2"])
+        if time.monotonic() >= self._next_command:
+            self._next_command = time.monotonic() + 1 / _COMMANDS_A_SECOND
+            self._send(self._command(), self._chance)
+        if self._has_agents and time.monotonic() >= self._next_job:
+            self._next_job = time.monotonic() + 1 / _JOBS_A_SECOND
+            self._send(self._job(), self._job_chance)
+            if self._job_chance.random() < 0.1:
+                self._send(self._end_of_a_job(), self._job_chance)
+
+    def _send(self, command, chance):
+        replica = chance.choice([None] * 18 + ["status1", "status2"])
         if replica:
-            self._callers.submit(self._post, self._site.urls[replica], command, self._identify(command))
+            self._callers.submit(self._post, self._site.api_urls[replica], command, self._identify(command))
         else:
             self.publish(command)
 
@@ -122,6 +172,24 @@ class Workload:
         tier, seconds = choose([("spot", 8), ("on-demand", 0.5), ("on-demand", 2)])
         options = {"tier": tier, "max_run": seconds, "valid_until": 30, "requeue": choose([True, False])}
         return create(id_, f"{choose(['gpu', 'tpu'])}-{choose([1, 2, 4, 4, 8])}", project=project, at=at, **options)
+
+    def _job(self):
+        """Some outlast a silence, some ignore SIGTERM, and some leave a process behind."""
+        choose = self._job_chance.choice
+        self._jobs.append(id_ := f"job{len(self._jobs)}")
+        tenths, code = choose([1, 1, 3, 3, 10, 10, 10, 20, 30, 250]), choose([0, 0, 0, 0, 3])
+        manner = choose(["plain", "plain", "stubborn", "daemon"])
+        command = ["bash", *map(str, (_JOB, self.journal, tenths, code, manner))]
+        job = {"command": command, "eachHost": True, "retries": choose([0, 1])}
+        options = {"tier": choose(["spot", "on-demand", "on-demand"]), "max_run": choose([None, 600, 600, 600, 2])}
+        options |= {"valid_until": 45, "requeue": choose([True, False])}
+        chips = choose([1, 1, 2] if tenths > 30 else [1, 1, 1, 1, 2, 2, 2, 4, 8])
+        return create(id_, f"npu-{chips}", at=AGENTS_LOCATION, body={"job": job}, **options)
+
+    def _end_of_a_job(self):
+        self.ended.add(id_ := self._job_chance.choice(self._jobs[-5:]))
+        action, more = self._job_chance.choice([("release", {}), ("delete", {"force": True})])
+        return verb(action, id_, at=AGENTS_LOCATION, **more)
 
     def flood(self, records=1000):
         for _ in range(records // 2):

@@ -1,13 +1,20 @@
+import subprocess
+import sys
+from pathlib import Path
+
 import pytest
 
-from tests.chaos.faults import timetable
-from tests.chaos.run import run
+from tests.chaos.exposed_site import find_libfaketime
 
 
 @pytest.mark.timeout(900)
 @pytest.mark.slow
-def test_a_short_run_of_faults_on_three_brokers_breaks_no_guarantee(tmp_path):
-    outcome = run(tmp_path, 1, timetable(1, 8))
-    assert outcome.violations == []
-    assert outcome.figures["grants"] > 0
-    assert outcome.figures["driver calls"] > 0
+@pytest.mark.skipif(not find_libfaketime(), reason="needs Debian's faketime")
+def test_a_short_run_of_faults_with_agents_breaks_no_guarantee():
+    """In a process of its own, since it enters namespaces. It fails too if little work was done."""
+    command = [sys.executable, "-m", "tests.chaos", "faults", "--count=30", "--no-upgrade"]
+    result = subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True, text=True, check=False)
+    assert result.returncode == 0, result.stdout + result.stderr
+    figures = dict(line.split(": ", 1) for line in result.stdout.splitlines() if ": " in line)
+    assert (figures["faults"], figures["violations"]) == ("30", "0")
+    assert min(int(figures[name]) for name in ("grants", "driver calls", "attempts that ran")) > 0

@@ -21,7 +21,8 @@ def history():
     steps = [("start", "a"), ("stop", "a"), ("start", "b")]
     calls = [Call(moment, action, lab[id_].uid, 1, "h1", (0,)) for action, id_ in steps for moment in ("begin", "end")]
     shown = [resource_view(each).model_dump(mode="json") for each in lab.location.resources.values()]
-    return History({"1", "2", "3", "lost"}, {"1", "2", "3"}, copy.deepcopy(lab.events), calls, {"status": shown})
+    events = copy.deepcopy(lab.events)
+    return History({"1", "2", "3", "lost"}, {"1", "2", "3"}, events, calls, {"status": shown}, [], set())
 
 
 def event(history, id_, state):

@@ -1,0 +1,107 @@
+"""A site with agents, in which every link can be cut, every clock set, and the disks of brokers and agents filled."""
+
+import contextlib
+import errno
+import getpass
+import os
+import shutil
+import sys
+from pathlib import Path
+
+from sliceq_cli.stack.children import Child
+from tests.chaos.namespace import mount
+from tests.chaos.network import CLIENT, LOOPBACK, Network
+from tests.chaos.site import BROKERS, REPLICAS, Site
+
+AGENTS = ("agent1", "agent2", "agent3", "agent4")
+"""Each is named as its host is."""
+AGENTS_LOCATION = "lab-a"
+
+_DISK_BYTES = 2**32
+"""Of memory, but only what is written is taken."""
+
+
+def find_libfaketime():
+    folders = [*Path("/usr/lib").glob("*/faketime"), Path("/usr/lib/faketime"), Path("/usr/lib64/faketime")]
+    return next((path for folder in folders if (path := folder / "libfaketimeMT.so.1").exists()), None)
+
+
+class ExposedSite(Site):
+    """It mounts, so it needs `namespace.enter`."""
+
+    def __init__(self, folder, mutation=None):
+        super().__init__(folder, mutation)
+        self.network = Network(lambda: {name: child.process.pid for name, child in list(self.children.items())})
+        self._fronts = {name: self.network.front(name, self._ports[name]) for name in BROKERS}
+        self._controller_fronts = {name: self.network.front(name, self._second_ports[name]) for name in BROKERS}
+        self.kafka = ",".join(f"{LOOPBACK}:{port}" for port in self._fronts.values())
+        self.api_urls = self._urls_for(CLIENT)
+        for name in (*BROKERS, *AGENTS):
+            (folder / name).mkdir()
+            mount("-t", "tmpfs", "-o", f"size={_DISK_BYTES},mode=700", "tmpfs", folder / name)
+
+    def __exit__(self, *error):
+        super().__exit__(*error)
+        self.network.close()
+        for name in (*BROKERS, *AGENTS):
+            mount("--lazy", self.folder / name, program="umount")
+
+    def _urls_for(self, caller):
+        return {name: f"http://{LOOPBACK}:{self.network.front(name, self._ports[name], caller)}" for name in REPLICAS}
+
+    def _addresses(self, name):
+        fronts = self._controller_fronts
+        return {
+            "advertised.listeners": f"PLAINTEXT://{LOOPBACK}:{self._fronts[name]},CONTROLLER://{LOOPBACK}:{fronts[name]}",
+            "controller.quorum.voters": ",".join(f"{n}@{LOOPBACK}:{fronts[each]}" for n, each in enumerate(BROKERS, 1)),
+        }
+
+    def _environment(self, name):
+        """Only the time of day is faked, as when a clock is set. Jobs get none of their agent's variables."""
+        library = find_libfaketime()
+        assert library, "install Debian's faketime"
+        self.set_clock(name, 0)
+        return {
+            **os.environ,
+            "LD_PRELOAD": str(library),
+            "FAKETIME_TIMESTAMP_FILE": str(self.folder / f"{name}.clock"),
+            "FAKETIME_CACHE_DURATION": "1",
+            "FAKETIME_DONT_FAKE_MONOTONIC": "1",
+            "FAKETIME_FORCE_MONOTONIC_FIX": "0",  # with it, every timed wait in Java returns at once
+            "NO_FAKE_STAT": "1",
+        }
+
+    def start_agents(self):
+        for name in AGENTS:
+            flags = {"url": ",".join(self._urls_for(name).values()), "location": AGENTS_LOCATION, "host": name}
+            flags |= {"data": self.folder / name, "user": getpass.getuser(), "containment": "subreaper"}
+            command = [*self._program(sys.executable), "agent", "--allow-root", "--no-nvml"]
+            command += [f"--{flag}={value}" for flag, value in flags.items()]
+            self.children[name] = Child(name, command, self.folder / f"{name}.log", None, self._environment(name))
+
+    def set_clock(self, name, seconds_ahead):
+        draft = self.folder / f"{name}.clock.new"
+        draft.write_text(f"{seconds_ahead:+d}\n")
+        draft.replace(self.folder / f"{name}.clock")
+
+    def follows_its_clock(self, name):
+        with contextlib.suppress(OSError):
+            return "libfaketime" in Path(f"/proc/{self.children[name].process.pid}/maps").read_text()
+        return False
+
+    @contextlib.contextmanager
+    def disk_filled(self, name):
+        disk = self.folder / name
+        mount("-o", f"remount,size={shutil.disk_usage(disk).used + 2**22}", disk)
+        try:
+            with (disk / "filler").open("wb", buffering=0) as filler:
+                while filler.write(bytes(2**20)):
+                    pass
+        except OSError as error:
+            if error.errno != errno.ENOSPC:
+                raise
+        try:
+            yield
+        finally:
+            (disk / "filler").unlink()
+            mount("-o", f"remount,size={_DISK_BYTES}", disk)
