@@ -1,0 +1,245 @@
+"""Hosts that run the real agent, with its real files and sockets. Only keepers and their processes are played."""
+
+import asyncio
+import random
+import time
+from contextlib import ExitStack, asynccontextmanager, contextmanager, suppress
+from contextvars import ContextVar
+from math import inf
+from pathlib import Path
+from types import SimpleNamespace
+from unittest.mock import patch
+
+import aiohttp
+
+from sliceq_agent import service
+from sliceq_agent.keeping import stopping, talk
+from sliceq_agent.keeping.processes import MARK
+from sliceq_agent.keeping.talk import Deadlines, Gone, Started
+from sliceq_agent.settings import Settings
+from tests.support.builders import LOCATION
+
+_HOST = ContextVar("host")
+"""Whose agent is running, since they share one process."""
+_STRAY = 0.2
+"""The chance that an answer to an abandoned call is taken for the answer to the open one."""
+_SECONDS_TO_DIE = 1.5
+
+
+class _Folder:
+    def __init__(self, name):
+        self._name = name
+
+    def __truediv__(self, child):
+        return Path(_HOST.get().name, self._name, child)
+
+    def iterdir(self):
+        return sorted((self / "").iterdir())
+
+
+class _Absent:
+    """For the parts of the agent that have no share in the protocol."""
+
+    problem = None
+
+    def __init__(self, *_):
+        self.has_run = asyncio.Event()
+        self.has_run.set()
+
+    async def run(self, *_):
+        pass
+
+    def keep_for(self, *_):
+        pass
+
+    listen, use_of = run, keep_for
+
+
+@contextmanager
+def played_machines(seed):
+    """The agents' data goes into the current folder."""
+
+    async def here(function):
+        return function()
+
+    dice = random.Random(f"{seed} pauses")
+    stand_ins = {
+        "sliceq_agent.store.WORK": _Folder("work"),
+        "sliceq_agent.store.KEEPERS": _Folder("keepers"),
+        "sliceq_agent.service.Zygote": _HOST.get,
+        **{f"sliceq_agent.service.{part}": _Absent for part in ("Sampler", "Retention", "SiteCheck", "Streams")},
+        "sliceq_agent.containment.find_parent": lambda *_: None,
+        "sliceq_agent.discovery.cores": lambda: [0, 1, 2, 3],
+        "sliceq_agent.threads.call": here,
+        "sliceq_agent.kept.Kept._kill_what_is_left": lambda kept: _HOST.get().kill_orphans(kept.record.label),
+        "sliceq_agent.calls.random": dice,
+        "sliceq.agents.calling.random": dice,
+        "aiohttp.ClientSession": lambda **_: _Session(_HOST.get()),
+    }
+    with ExitStack() as stack:
+        for name, stand_in in stand_ins.items():
+            stack.enter_context(patch(name, stand_in))
+        yield
+
+
+class Host:
+    def __init__(self, world, name):
+        self.world, self.name = world, name
+        self.calls, self.answers = world.link("call", name), world.link("answer", name)
+        self.keepers, self._orphans = [], {}
+        self._agent = None
+        for folder in ("work", "keepers"):
+            Path(name, folder).mkdir(parents=True)
+        self.restart_agent(0)
+
+    def restart_agent(self, seconds):
+        if self._agent:
+            self._agent.cancel()
+        self._agent = self.world.spawn(self._run_agent(seconds))
+
+    def reboot(self, seconds):
+        self.restart_agent(seconds)
+        while self.keepers:
+            self.kill_a_keeper()
+        for label in [*self._orphans]:
+            self.kill_orphans(label)
+
+    def kill_a_keeper(self):
+        """Its processes live on, until the agent finds them."""
+        if self.keepers:
+            keeper = self.keepers.pop(0)
+            keeper.task.cancel()
+            self._orphans[keeper.label] = keeper.process
+            keeper.process.has_crashed = True
+
+    def kill_orphans(self, label):
+        if process := self._orphans.pop(label, None):
+            process.is_alive = False
+        return set()
+
+    def hand(self, keep, listener):
+        """As the zygote."""
+        self.keepers.append(_Keeper(self, keep, listener.dup()))
+
+    async def _run_agent(self, pause):
+        await asyncio.sleep(pause)
+        _HOST.set(self)
+        settings = dict.fromkeys(Settings.__struct_fields__) | {
+            "urls": tuple(self.world.replicas),
+            "location": LOCATION,
+            "host": self.name,
+            "memory_bytes": 2**30,
+            "seconds_to_die": 30,
+        }
+        await service._run(Settings(**settings), f"agent-of-{self.name}")
+
+
+class _Session:
+    """As aiohttp's."""
+
+    def __init__(self, host):
+        self._host, self._world, self._open = host, host.world, None
+
+    async def __aenter__(self):
+        return self
+
+    async def __aexit__(self, *_):
+        pass
+
+    @asynccontextmanager
+    async def post(self, url, data, timeout, **_):
+        replica, link = self._world.replicas[url.partition("/sliceq/")[0]], self._host.answers
+        call = self._open = asyncio.get_running_loop().create_future()
+        for delay in self._host.calls.delays():
+            back = [(each, link.dice.random() < _STRAY) for each in link.delays()]
+            self._world.spawn(self._travel(call, replica, data, delay, back))
+        async with asyncio.timeout(timeout.total):
+            answer = await call
+        if answer is None:
+            raise aiohttp.ClientConnectionError("the connection was lost")
+        yield SimpleNamespace(status=answer[0], read=lambda: asyncio.sleep(0, answer[1]))
+
+    async def _travel(self, call, replica, data, delay, back):
+        await asyncio.sleep(delay)
+        answer = await replica.answer(self._host.name, data)
+        for delay, strays in back:
+            self._world.after(delay, self._arrive, call, answer, strays)
+
+    def _arrive(self, call, answer, strays):
+        if (call is self._open or strays) and not self._open.done():
+            self._world.weather.counts["stray answer"] += call is not self._open
+            self._open.set_result(answer)
+
+
+class _Keeper:
+    """A job's command is how long it runs, its exit code, and how long it takes to obey SIGTERM."""
+
+    def __init__(self, host, keep, listener):
+        self._host, self._keep, self._listener = host, keep, listener
+        self.label, self.process = keep.variables[MARK], host.world.judge.started(host.name, keep.work)
+        self._deadlines, self._told, self._agent = keep.deadlines, inf, None
+        self._loop, self._has_news = asyncio.get_running_loop(), asyncio.Event()
+        self._has_started = False
+        self._loop.add_reader(listener, self._accept)
+        self.task = host.world.spawn(self._run())
+        self.task.add_done_callback(self._close)
+
+    async def _run(self):
+        job = self._keep.work.job
+        seconds, code, lingering = map(float, job.command) if job else (inf, 0, 0)
+        await asyncio.sleep(0.01)
+        began, self._has_started = time.monotonic(), True
+        self._tell(Started(keeper=1))
+        while True:
+            if self._told < inf:
+                self._host.world.judge.stopped(self.process)
+            due = stopping.schedule(self._deadlines, began, self._told, None)
+            by_itself = began + seconds < due.terminate
+            killed = max(due.kill, due.terminate) + _SECONDS_TO_DIE
+            end = began + seconds if by_itself else min(due.terminate + lingering, killed)
+            if end <= time.monotonic():
+                break
+            self._has_news.clear()
+            with suppress(TimeoutError):
+                async with asyncio.timeout(min(end - time.monotonic(), 3600)):
+                    await self._has_news.wait()
+        self.process.is_alive, self.process.exit_code = False, int(code) if by_itself else None
+        gone = Gone(ending=stopping.ending_of(int(code) if by_itself else -15, not by_itself, False) if job else None)
+        talk.write_whole(Path(self._keep.ending), gone)
+        self._tell(gone)
+        self._host.keepers.remove(self)
+
+    def _accept(self):
+        self._hang_up()
+        self._agent = self._listener.accept()[0]
+        self._loop.add_reader(self._agent, self._hear)
+        if self._has_started:
+            self._tell(Started(keeper=1))
+
+    def _hear(self):
+        try:
+            message, _ = talk.hear(self._agent)
+        except EOFError:
+            self._hang_up()
+            return
+        if isinstance(message, Deadlines) and (message.kill is not None or self._told == inf):
+            self._deadlines = message
+            if message.kill is not None:
+                self._told = min(self._told, time.monotonic())
+            self._has_news.set()
+
+    def _tell(self, message):
+        if self._agent:
+            with suppress(OSError):
+                talk.say(self._agent, message)
+
+    def _hang_up(self):
+        if self._agent:
+            self._loop.remove_reader(self._agent)
+            self._agent.close()
+            self._agent = None
+
+    def _close(self, _):
+        self._hang_up()
+        self._loop.remove_reader(self._listener)
+        self._listener.close()

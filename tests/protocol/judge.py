@@ -1,0 +1,141 @@
+"""Sets what sliceq says, in its events, beside what the processes did. It shares no code with the product."""
+
+import time
+from collections import Counter
+from dataclasses import dataclass, field
+
+from tests.support.auditor import Auditor
+
+
+class Violation(AssertionError):
+    def __init__(self, rule, subject):
+        super().__init__(f"at {time.monotonic():.3f} s, broken for {subject}: {rule}")
+        self.rule = rule
+
+
+def _require(holds, rule, subject):
+    if not holds:
+        raise Violation(rule, subject)
+
+
+@dataclass
+class Job:
+    """As its user asked for it."""
+
+    each_host: bool
+    limit: float | None
+    is_spot: bool
+    is_released: bool = False
+    attempts: list = field(default_factory=list)
+    outcome: str | None = None
+
+
+@dataclass
+class _Attempt:
+    label: str
+    hosts: list
+    placed_at: float
+    processes: dict = field(default_factory=dict)
+    given_up: set = field(default_factory=set)
+    """Hosts that went DOWN under it. Nothing waits for those."""
+    is_wanted: bool = True
+    outcome: str | None = None
+
+
+@dataclass
+class Process:
+    attempt: _Attempt = field(repr=False)
+    host: str
+    chips: set
+    is_alive: bool = True
+    has_crashed: bool = False
+    exit_code: int | None = None
+    """Only if it ended by itself."""
+
+
+class Judge:
+    def __init__(self):
+        self.jobs, self.story, self.outcomes = {}, [], Counter()
+        self._auditor, self._processes, self._open, self._down = Auditor(), [], {}, set()
+
+    def tell(self, text):
+        self.story.append(f"{time.monotonic():8.3f} {text}")
+
+    def started(self, host, work):
+        attempt = self.jobs[work.name].attempts[work.attempt - 1]
+        self.tell(f"{host} starts {attempt.label} on {work.chips}")
+        _require(host not in attempt.processes, "no attempt starts twice", attempt.label)
+        for other in self._processes:
+            is_shared = other.is_alive and other.host == host and other.chips.intersection(work.chips)
+            _require(not is_shared, "no chip has two jobs", f"{other.attempt.label} and {attempt.label}")
+        _require(attempt.outcome is None or host in attempt.given_up, "nothing runs past its outcome", attempt.label)
+        self._processes.append(attempt.processes.setdefault(host, Process(attempt, host, set(work.chips))))
+        return self._processes[-1]
+
+    def stopped(self, process):
+        _require(not process.attempt.is_wanted, "no agent stops what is still wanted", process.attempt.label)
+
+    def observe(self, event):
+        self._auditor.check(event)
+        data, kind = event["data"], event["type"].split(".")[1]
+        words = (data.get(key) for key in ("host", "to", "state", "reason", "cause", "gone", "outcome"))
+        self.tell(" ".join(map(str, [kind, event["subject"].rpartition("/")[2], *filter(None, words)])))
+        if kind == "state-changed":
+            self._moved(event["subject"], data)
+        elif kind == "host-changed":
+            (self._down.discard if data["state"] == "UP" else self._down.add)(data["host"])
+            for attempt in self._open.values():
+                if data["state"] == "DOWN" and data["host"] in attempt.hosts:
+                    attempt.given_up.add(data["host"])
+
+    def _moved(self, name, data):
+        job, short = self.jobs[name], name.rpartition("/")[2]
+        if data["to"] == "PROVISIONING":
+            has_succeeded = any(attempt.outcome == "SUCCEEDED" for attempt in job.attempts)
+            _require(not has_succeeded, "a job that has succeeded is not run again", short)
+            hosts = list(dict.fromkeys(member["host"] for member in data["placement"]))
+            job.attempts.append(_Attempt(f"{short}#{data['attempt']}", hosts, time.monotonic()))
+            self._open[name] = job.attempts[-1]
+        elif data["to"] == "SUSPENDING":
+            self._open[name].is_wanted = False
+        elif data["to"] != "ACTIVE" and name in self._open:
+            self._ended(job, self._open.pop(name), data["outcome"])
+        elif data["to"] in ("SUSPENDED", "FAILED"):
+            is_true = job.is_released and data["outcome"]["status"] == "CANCELLED"
+            _require(is_true, "an outcome is what happened", short)
+        if data["to"] in ("SUSPENDED", "FAILED"):
+            _require(job.outcome is None, "a job has one outcome", short)
+            job.outcome = data["outcome"]["status"]
+
+    def _ended(self, job, attempt, outcome):
+        attempt.outcome, attempt.is_wanted = outcome["status"], False
+        self.outcomes[attempt.outcome] += 1
+        for host, process in attempt.processes.items():
+            _require(not process.is_alive or host in attempt.given_up, "nothing runs past its outcome", attempt.label)
+        told = outcome["status"], outcome.get("exitCode") if outcome["status"] == "FAILED" else None
+        _require(told in _true_outcomes(job, attempt), "an outcome is what happened", attempt.label)
+
+    def unsettled(self):
+        return [
+            *(name.rpartition("/")[2] for name, job in self.jobs.items() if job.outcome is None),
+            *(f"{each.attempt.label} on {each.host}" for each in self._processes if each.is_alive),
+            *(f"chip {chip} of {host}" for _, host, chip in self._auditor.holders),
+            *sorted(self._down),
+        ]
+
+
+def _true_outcomes(job, attempt):
+    """Each is a status, with the exit code of a failure."""
+    runners = attempt.hosts if job.each_host else attempt.hosts[:1]
+    codes = [attempt.processes[host].exit_code if host in attempt.processes else None for host in runners]
+    own = {("FAILED", code) for code in codes if code} | ({("SUCCEEDED", None)} if set(codes) == {0} else set())
+    is_lost = attempt.given_up or any(process.has_crashed for process in attempt.processes.values())
+    if own and not is_lost and (len(attempt.hosts) == 1 or set(codes) == {0}):
+        return own
+    causes = {
+        "HOST_LOST": is_lost,
+        "CANCELLED": job.is_released,
+        "PREEMPTED": job.is_spot,
+        "TIMED_OUT": job.limit and time.monotonic() >= attempt.placed_at + job.limit,
+    }
+    return own | {(status, None) for status, is_true in causes.items() if is_true}

@@ -1,0 +1,129 @@
+"""One seed's run: jobs and faults for a while, and then calm."""
+
+import asyncio
+import contextlib
+import random
+import tempfile
+import time
+
+from structlog.testing import capture_logs
+
+from tests.protocol.clock import virtual_time
+from tests.protocol.hosts import Host, played_machines
+from tests.protocol.judge import Job, Judge, Violation
+from tests.protocol.services import Core, Replica
+from tests.protocol.wire import Link, Weather
+from tests.support import builders
+from tests.support.builders import LOCATION
+
+_HOSTS, _CHIPS, _SILENCE, _NOTICE = 4, 2, 15, 3
+_JOBS, _FAULTS = 30, 30
+_STORM_SECONDS, _LONGEST_FAULT, _SECONDS_TO_SETTLE = 60, 25, 300
+
+
+class World:
+    def __init__(self, seed):
+        self._seed, self._dice = seed, random.Random(seed)
+        self.weather = Weather(*(self._dice.choice([0.01, 0.05, 0.2]) for _ in range(3)))
+        self.judge = Judge()
+        self.core = Core(self.judge.observe)
+
+    def run(self):
+        """Raises a `Violation`, or whatever a service has raised."""
+        with (
+            tempfile.TemporaryDirectory() as folder,
+            contextlib.chdir(folder),
+            capture_logs(),
+            played_machines(self._seed),
+            virtual_time() as runner,
+        ):
+            runner.run(self._run())
+        return self
+
+    def link(self, kind, name):
+        return Link(self._seed, kind, name, self.weather)
+
+    def spawn(self, coroutine):
+        task = self._loop.create_task(coroutine)
+        self._tasks.add(task)
+        task.add_done_callback(self._done)
+        return task
+
+    def after(self, seconds, action, *arguments):
+        self._loop.call_later(seconds, action, *arguments)
+
+    def _done(self, task):
+        self._tasks.remove(task)
+        if not task.cancelled() and task.exception():
+            self._errors.append(task.exception())
+
+    async def _run(self):
+        self._loop, self._tasks, self._errors = asyncio.get_running_loop(), set(), []
+        self._loop.set_exception_handler(lambda _, context: self._errors.append(context["exception"]))
+        driver = {"kind": "agent", "silenceSeconds": _SILENCE}
+        pool = builders.pool(_HOSTS, _CHIPS, driver=driver, noticeSeconds=_NOTICE)
+        self.core.send({"applyFleet": {"locations": {LOCATION: builders.location({"gpu": pool})}}})
+        self.spawn(self.core.run())
+        self.replicas = {url: Replica(self, url) for url in ("http://one", "http://two")}
+        self.hosts = [Host(self, f"h{number + 1}") for number in range(_HOSTS)]
+        for number in range(_JOBS):
+            self.after(self._dice.uniform(0, _STORM_SECONDS / 2), self._submit, f"j{number}")
+        for _ in range(_FAULTS):
+            self.after(self._dice.uniform(1, _STORM_SECONDS), self._break_something)
+        self.after(_STORM_SECONDS, self.weather.clear)
+        while not self._errors and (time.monotonic() < _STORM_SECONDS + _LONGEST_FAULT or self.judge.unsettled()):
+            if time.monotonic() > _SECONDS_TO_SETTLE:
+                raise Violation("in calm, all ends and every host is free and UP", ", ".join(self.judge.unsettled()))
+            await asyncio.sleep(1)
+        if error := next(iter(self._errors), None):
+            while isinstance(error, ExceptionGroup):
+                error = error.exceptions[0]
+            raise error
+
+    def _submit(self, id_):
+        dice = self._dice
+        job = Job(each_host=dice.random() < 0.5, limit=dice.choice([None, None, 4]), is_spot=dice.random() < 0.3)
+        seconds = dice.choice([0, dice.uniform(0, 2), dice.uniform(0, 12)])
+        command = [str(each) for each in (seconds, dice.choice([0, 0, dice.randint(1, 99)]), dice.choice([0, 1, 60]))]
+        self.judge.jobs[builders.name_of(id_)] = job
+        create = builders.create(
+            id_,
+            f"gpu-{dice.choice([1, 1, _CHIPS, 2 * _CHIPS])}",
+            body={"job": {"command": command, "eachHost": job.each_host, "retries": dice.choice([0, 1])}},
+            tier="spot" if job.is_spot else "on-demand",
+            max_run=job.limit,
+            requeue=dice.random() < 0.7,
+        )
+        self.core.send(create)
+        if dice.random() < 0.25:
+            self.after(dice.expovariate(1 / 3), self._release, id_)
+
+    def _release(self, id_):
+        self.judge.jobs[builders.name_of(id_)].is_released = True
+        self.core.send(builders.verb("release", id_))
+
+    def _take_down(self, host, seconds):
+        for delay, state in ((0, "DOWN"), (seconds, "UP")):
+            self.after(delay, self.core.send, {"setHost": {"location": LOCATION, "host": host.name, "state": state}})
+
+    def _break_something(self):
+        dice = self._dice
+        host, (url, replica) = dice.choice(self.hosts), dice.choice([*self.replicas.items()])
+        short, long = dice.expovariate(2), dice.uniform(1, dice.choice([5, _LONGEST_FAULT]))
+        faults = [
+            ("calls cut", host.name, lambda: host.calls.cut(long)),
+            ("answers cut", host.name, lambda: host.answers.cut(long)),
+            ("network cut", "all hosts", lambda: [each.calls.cut(long) for each in self.hosts]),
+            ("agent stopped", host.name, lambda: host.restart_agent(long)),
+            *[("agent restarted", host.name, lambda: host.restart_agent(short))] * 6,
+            ("host rebooted", host.name, lambda: host.reboot(short)),
+            ("keeper killed", host.name, host.kill_a_keeper),
+            *[("host taken down", host.name, lambda: self._take_down(host, short))] * 3,
+            *[("status restarted", url, lambda: replica.restart(short))] * 2,
+            *[("status behind", url, lambda: replica.fall_behind(long))] * 3,
+            ("reports cut", url, lambda: replica.to_kafka.cut(long)),
+        ]
+        kind, victim, cause = dice.choice(faults)
+        self.judge.tell(f"{kind}: {victim}")
+        self.weather.counts[kind] += 1
+        cause()
