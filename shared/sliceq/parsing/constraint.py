@@ -65,7 +65,7 @@ def _wrong(at: Token | int, problem: str, flaw: Flaw = Flaw.INVALID_VALUE) -> In
 @lru_cache(maxsize=256)
 def parse_constraint(text: str) -> Constraint:
     """Raises `Invalid` with the position of the mistake, counted from 1."""
-    if len(text.encode()) > limits.CONSTRAINT_BYTES:
+    if len(text.encode(errors="replace")) > limits.CONSTRAINT_BYTES:
         raise Invalid((), f"is past the limit of {limits.CONSTRAINT_BYTES} bytes; shorten it", Flaw.TOO_LARGE)
     if foreign := next((char for char in text if not (char.isascii() or char.isspace())), None):
         raise _wrong(text.index(foreign), f"{foreign!r} has no meaning here; write it in ASCII")

@@ -11,7 +11,7 @@ from sliceq.model.errors import quoted
 from sliceq.parsing.documents import Invalid
 from sliceq.parsing.host_ranges import compact
 
-_TERM = re.compile(r"(?:\[[^\[\]]*\]|[^\s,])+")
+_TERM = re.compile(r"(?:\[[^\[\]]*\]|[^\s,])++")
 _BRACKETS = re.compile(r"\[([0-9]{1,18}(?:-[0-9]{1,18})?(?:,[0-9]{1,18}(?:-[0-9]{1,18})?)*)\]")
 _HOST = re.compile(rf"[A-Za-z0-9_][A-Za-z0-9_.-]{{0,{limits.HOST_NAME_LENGTH - 1}}}")
 _RULE = f"up to {limits.HOST_NAME_LENGTH} letters, digits and characters of _.-"
@@ -24,11 +24,14 @@ def check_host(name: str) -> str:
     return name
 
 
+def _widest(brackets: re.Match[str]) -> str:
+    return max(re.split("[,-]", brackets[1]), key=len)
+
+
 def _terms(text: str) -> list[str]:
     terms = ["".join(term.split()) for term in _TERM.findall(text)]
     for term in terms:
-        # This also keeps out ClusterShell's own operators, wildcards and groups.
-        if not _HOST.fullmatch(_BRACKETS.sub("0", term)):
+        if not _HOST.fullmatch(_BRACKETS.sub(_widest, term)):
             raise Invalid((), f"{quoted(term)} is not a host ({_RULE}) or a range such as gpu[01-04,07]")
     return terms
 
@@ -61,26 +64,30 @@ def _expand_term(term: str) -> list[str]:
     if "[" not in term:
         return [term]
     parts = [_numbers(part, term) if index % 2 else [part] for index, part in enumerate(_BRACKETS.split(term))]
-    hosts = [check_host("".join(pieces)) for pieces in itertools.product(*parts)]
+    hosts = ["".join(pieces) for pieces in itertools.product(*parts)]
     if len(set(hosts)) != len(hosts):
         raise Invalid((), f"a host is listed twice in {quoted(term)}; make its ranges not overlap")
     return hosts
 
 
-def expand(text: str) -> list[str]:
-    if count(text) > limits.HOSTS_PER_FLEET:
+def _check_count(text: str, hosts: int) -> None:
+    if hosts > limits.HOSTS_PER_FLEET:
         raise Invalid((), f"{quoted(text)} is past the limit of {limits.HOSTS_PER_FLEET} hosts")
+
+
+def expand(text: str) -> list[str]:
+    _check_count(text, count(text))
     return [host for term in _terms(text) for host in _expand_term(term)]
 
 
 def expand_with_cores(text: str) -> list[str]:
     """A machine's cores in a `cpu` pool are a host of their own, whose name no fleet file has."""
-    return [
-        name + term.removeprefix(machine_of(term)) for term in _TERM.findall(text) for name in expand(machine_of(term))
-    ]
+    terms = _TERM.findall(text)
+    _check_count(text, sum(count(machine_of(term)) for term in terms))
+    return [name + term.removeprefix(machine_of(term)) for term in terms for name in expand(machine_of(term))]
 
 
 def abridged(hosts: Sequence[str]) -> str:
-    """`compact` takes a second for the hosts of a large pool, which an explanation cannot spare."""
+    """An explanation has neither the time nor the room for all hosts of a large pool."""
     more = len(hosts) - _HOSTS_SPELT_OUT
     return compact(hosts[:_HOSTS_SPELT_OUT]) + f" and {more:,} more" * (more > 0)

@@ -1,6 +1,7 @@
 """Job ids and lists of hosts."""
 
 import itertools
+import math
 import re
 from typing import NamedTuple
 
@@ -9,7 +10,7 @@ from sliceq_cli.slurm.errors import Failure
 
 _ID = re.compile(r"([0-9]{1,18})(?:_(?:([0-9]{1,9})|\[([0-9,:-]+)(?:%[0-9]+)?\]|\*))?(?:\.(\w+))?")
 _RANGE = re.compile(r"([0-9]{1,18})(?:-([0-9]{1,18})(?::([1-9][0-9]{0,8}))?)?")
-_OUTSIDE_BRACKETS = re.compile(r"(?:\[[^\]]*\]|[^\s,])+")
+_OUTSIDE_BRACKETS = re.compile(r"(?:\[[^][]*\]|[^\s,])+")
 
 
 class JobId(NamedTuple):
@@ -41,10 +42,7 @@ def job_ids(*texts: str) -> list[JobId]:
     return [job_id(each) for text in texts for each in _OUTSIDE_BRACKETS.findall(text)]
 
 
-def _numbers(text: str, term: str) -> list[str]:
-    ranges = ranges_in(text)
-    if ranges is None or sum(map(len, ranges)) > limits.HOSTS_PER_FLEET:
-        raise Failure(f"Invalid hostlist: {term}")
+def _numbers(text: str, ranges: tuple[range, ...]) -> list[str]:
     widths = [len(part.partition("-")[0]) for part in text.split(",")]
     return [str(number).zfill(width) for each, width in zip(ranges, widths, strict=True) for number in each]
 
@@ -53,9 +51,13 @@ def hosts_in(text: str) -> list[str]:
     """Unlike a fleet file's, these lists keep their order, and may repeat a host."""
     hosts: list[str] = []
     for term in _OUTSIDE_BRACKETS.findall(text):
-        pieces = re.split(r"\[([^\]]*)\]", term)
-        parts = [_numbers(piece, term) if place % 2 else [piece] for place, piece in enumerate(pieces)]
-        hosts += map("".join, itertools.islice(itertools.product(*parts), limits.HOSTS_PER_FLEET + 1))
-        if len(hosts) > limits.HOSTS_PER_FLEET or re.search(r"[\[\]]", hosts[-1]):
+        pieces = re.split(r"\[([^][]*)\]", term)
+        shortest = "0".join(pieces[::2])
+        if len(shortest) > limits.HOST_NAME_LENGTH or re.search(r"[][]", shortest):
             raise Failure(f"Invalid hostlist: {term}")
+        ranges = [ranges_in(piece) or () for piece in pieces[1::2]]
+        if not 0 < math.prod(sum(map(len, each)) for each in ranges) <= limits.HOSTS_PER_FLEET - len(hosts):
+            raise Failure(f"Invalid hostlist: {term}")
+        parts = [_numbers(piece, ranges[place // 2]) if place % 2 else [piece] for place, piece in enumerate(pieces)]
+        hosts += map("".join, itertools.product(*parts))
     return hosts

@@ -5,6 +5,7 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from sliceq.client import asking
+from sliceq.model import limits
 from sliceq.model.accelerators import type_name
 from sliceq.model.resource import Tier
 from sliceq_cli.slurm.errors import Failure, unsupported
@@ -29,6 +30,8 @@ _OPTIONS_BY_WORD = {
     "comment": "comment",
     "slurm.name": "job-name",
 }
+_LONGEST = {"job-name": limits.SLURM_TEXT_LENGTH, "output": limits.PATH_LENGTH, "error": limits.PATH_LENGTH}
+"""A pattern may have the name many times over."""
 _OWN_HOST = "slurm-node"
 _USUAL_NICE = 100
 _MOST_ALTERNATIVES = 8
@@ -52,6 +55,9 @@ def in_slurms_words(refusal: str, options: Options) -> str:
 
 def check_job(options: Options) -> None:
     check_tasks(options)
+    for name, longest in _LONGEST.items():
+        if len(options.get(name, "")) > longest:
+            raise Failure(f"--{name} is past the limit of {longest} characters")
     for name in ("nodelist", "exclude"):
         require_one_of(options, name, ("",), "a request cannot name hosts; use --constraint or --reservation")
     require_one_of(options, "qos", ("normal", "spot"), "the only ones are normal and spot")
@@ -76,7 +82,7 @@ def surprises(options: Options, size: Size) -> list[str]:
 def dependencies(text: str) -> list[tuple[str, JobId | None]]:
     """Each with its condition. None stands for `singleton`."""
     found: list[tuple[str, JobId | None]] = []
-    for part in re.findall(r"(?:\[[^\]]*\]|[^,])+", text):
+    for part in re.findall(r"(?:\[[^][]*\]|[^,])+", text):
         kind, _, ids = (f"afterany:{part}" if part[0].isdigit() else part).partition(":")
         if re.search("[?+]", part) or kind.lower() not in (*_CONDITIONS, "singleton"):
             raise unsupported(

@@ -30,16 +30,16 @@ def checked(content: bytes) -> str:
 
 def _words(line: str) -> Iterator[str]:
     """Unlike in a shell, a # starts a comment even within a word."""
-    word = None
+    word: list[str] = []
     for match in _PIECE.finditer(f"{line} "):
         *parts, space, comment, stray = match.groups()
         if stray:
             raise BadOption(f"Unmatched `{stray}` in [{line}]")
         if space or comment:
-            yield from [] if word is None else [word]
-            word = None
+            yield from ["".join(word)] if word else []
+            word = []
         else:
-            word = (word or "") + "".join(filter(None, parts))
+            word.append("".join(filter(None, parts)))
 
 
 def directives(script: str, ignore_pbs: bool = False) -> Options:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from sliceq.model import limits
 from sliceq.model.slurm import node_list
 from sliceq_cli.slurm.errors import Failure
 from sliceq_cli.slurm.reading import sizing, values
@@ -63,8 +64,8 @@ def _unable(why: str) -> Failure:
 
 def step_of(options: Options, hosts: list[str], gpus: int) -> Step:
     """`gpus` is how many the job has on each host."""
-    named, shunned = hosts_in(options.get("nodelist", "")), hosts_in(options.get("exclude", ""))
-    if strangers := set(named).difference(hosts):
+    named, shunned = set(hosts_in(options.get("nodelist", ""))), set(hosts_in(options.get("exclude", "")))
+    if strangers := named.difference(hosts):
         raise _unable(f"--nodelist has {min(strangers)}, which is not among the job's nodes, {node_list(hosts)}")
     first = values.whole(options.get("relative", "0"), "relative", 0)
     open_ = [host for host in hosts[first:] if host not in shunned and (host in named or not named)]
@@ -76,6 +77,8 @@ def step_of(options: Options, hosts: list[str], gpus: int) -> Step:
     if per_node := values.count(options, "ntasks-per-node"):
         nodes = max(min(least, nodes), min(nodes, sizing.divided_up(total, per_node)))
     layout = sizing.spread(total, nodes)
+    if layout[0] > limits.CORES_PER_HOST:
+        raise _unable(f"{layout[0]} tasks on a node are past the limit of {limits.CORES_PER_HOST}")
     own = sizing.gpus_on_each(nodes, layout[0], options)
     if own > gpus:
         raise _unable(f"Invalid generic resource (gres) specification: {own} GPUs on a node, of the job's {gpus}")

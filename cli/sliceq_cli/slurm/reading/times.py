@@ -5,6 +5,7 @@ import math
 import re
 from datetime import datetime, time, timedelta
 
+from sliceq.model import limits
 from sliceq.model.slurm import slurm_seconds
 from sliceq_cli.slurm.reading.values import invalid
 
@@ -13,13 +14,16 @@ _CLOCK = re.compile(r"([0-9]{1,2}):([0-9]{2})(?::([0-9]{2}))? *(am|pm)?")
 _HOURS = {"midnight": 0, "elevenses": 11, "noon": 12, "fika": 15, "teatime": 16}
 _DATES = ("%m/%d/%y", "%m.%d.%y", "%Y-%m-%d", "%m%d%y")
 _DATES_THIS_YEAR = ("%m%d", "%m/%d", "%m.%d")
+_LONGEST_MOMENT = 100
+_YEARS = range(1000, 9000)
+"""Far enough from the calendar's ends that a limit can be added, or taken away."""
 
 
 def limit_seconds(text: str, name: str = "time") -> int | None:
     """None is no limit. A lone number is minutes, and so is the first of two; a limit is whole minutes."""
     if text.lower() in ("infinite", "unlimited", "-1"):
         return None
-    if (seconds := slurm_seconds(text)) is None:
+    if (seconds := slurm_seconds(text)) is None or seconds > limits.DURATION_SECONDS:
         raise invalid(name)
     return math.ceil(seconds / 60) * 60 or None
 
@@ -44,17 +48,20 @@ def _day(text: str, now: datetime) -> datetime:
     raise ValueError(text)
 
 
+def _moment(text: str, now: datetime, is_past: bool) -> datetime:
+    if match := _FROM_NOW.fullmatch(text):
+        return now + timedelta(**{f"{match[2] or 'second'}s": int(match[1] or 0)})
+    if text in _HOURS or _CLOCK.fullmatch(text):
+        today = datetime.combine(now, _clock(text)).astimezone()
+        return today if is_past or today > now else datetime.combine(now + timedelta(1), _clock(text)).astimezone()
+    parts = re.fullmatch(r"(.+?)(?:[t-]([0-9]{1,2}:.*)|t([0-9]{2}))?", text)
+    clock = parts and (parts[2] or (parts[3] and f"{parts[3]}:00"))
+    return datetime.combine(_day(parts[1] if parts else "", now), _clock(clock) if clock else time()).astimezone()
+
+
 def moment(text: str, name: str, now: datetime, is_past: bool = False) -> datetime:
     """In local time. A time of day alone is its next, or with `is_past` today's."""
-    text = text.lower()
-    try:
-        if match := _FROM_NOW.fullmatch(text):
-            return now + timedelta(**{f"{match[2] or 'second'}s": int(match[1] or 0)})
-        if text in _HOURS or _CLOCK.fullmatch(text):
-            today = datetime.combine(now, _clock(text)).astimezone()
-            return today if is_past or today > now else datetime.combine(now + timedelta(1), _clock(text)).astimezone()
-        parts = re.fullmatch(r"(.+?)(?:[t-]([0-9]{1,2}:.*)|t([0-9]{2}))?", text)
-        clock = parts and (parts[2] or (parts[3] and f"{parts[3]}:00"))
-        return datetime.combine(_day(parts[1] if parts else "", now), _clock(clock) if clock else time()).astimezone()
-    except (ValueError, OverflowError):
-        raise invalid(name) from None
+    with contextlib.suppress(ValueError, OverflowError):
+        if len(text) <= _LONGEST_MOMENT and (found := _moment(text.lower(), now, is_past)).year in _YEARS:
+            return found
+    raise invalid(name)

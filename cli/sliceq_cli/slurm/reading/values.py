@@ -10,7 +10,7 @@ from sliceq_cli.slurm.reading.arguments import Options, listed
 
 _MEMORY = re.compile(r"([0-9]{1,12})(?:([KMGT])B?)?", re.IGNORECASE)
 _MIB = {"K": 1 / 1024, "M": 1, "G": 1024, "T": 1024**2}
-_GPUS = re.compile(r"(?:([^:,]*[^:,0-9][^:,]*|[0-9]+(?=:))(?::|$))?([0-9]{1,9})?")
+_GPUS = re.compile(r"(?:([0-9]*[^:,0-9][^:,]*|[0-9]+(?=:))(?::|$))?([0-9]{1,9})?")
 
 
 def invalid(name: str) -> BadOption:

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,10 +14,22 @@ from sliceq.parsing.documents import Invalid
 from sliceq.parsing.files import lines_in, read_bytes
 
 _BEFORE_A_COMMENT = re.compile(r"(?:\\.?|[^\\#])*+")
-_INCLUDE = re.compile(r"include\s+(?!=)(.+)", re.IGNORECASE)
+_INCLUDE = re.compile(r"include\s++(?!=)(.+)", re.IGNORECASE)
 # `Nodes= State=UP` has an empty list, and `Nodes= a` has not.
 _PAIR = re.compile(r'\s*([\w.]+)\s*=(?:(?=\s+[\w.]+=)|\s*(?:"([^"]*)"|(?!")(\S*)))(?=\s|$)')
+_NAMES = ("clustername", "partitionname", "switchname", "blockname")
 _MOST_FILES = 1000
+_DEEPEST_INCLUDE = 64
+_MOST_BYTES = 2 * limits.ADMIN_BYTES
+MOST_FACTS = 2**21
+_FACT_LENGTH = 64
+
+
+@dataclass
+class _Facts:
+    """How many a file has, with its lists and defaults written out. A short line can hold very many."""
+
+    count: int = 0
 
 
 class Setting(NamedTuple):
@@ -24,6 +37,7 @@ class Setting(NamedTuple):
     """As it was written."""
     value: str
     place: str
+    facts: _Facts
 
     def wrong(self, problem: str) -> SliceqError:
         return SliceqError(f"{self.place}: {self.key}: {problem}")
@@ -35,9 +49,17 @@ class Setting(NamedTuple):
 
     def hosts(self) -> list[str]:
         try:
-            return hostlists.expand(self.value)
+            hosts = hostlists.expand(self.value)
         except Invalid as error:
             raise self.wrong(error.problem) from None
+        self.count_facts(len(hosts))
+        return hosts
+
+    def count_facts(self, count: int) -> None:
+        self.facts.count += count
+        if self.facts.count > MOST_FACTS:
+            problem = f"written out for each host, the file is past the limit of {MOST_FACTS:,} settings"
+            raise self.wrong(f"{problem}; import a part of it at a time")
 
 
 Line = dict[str, Setting]
@@ -48,11 +70,17 @@ def value_of(line: Line, key: str) -> str:
     return line[key].value if key in line else ""
 
 
-def _statements(path: Path) -> Iterator[tuple[str, str]]:
+def facts_in(line: Line) -> int:
+    """What it says of each of its hosts. A list counts by its items, and a long text by its length."""
+    said = (setting for key, setting in line.items() if key != "nodename")
+    return sum(1 + each.value.count(",") + (len(each.key) + len(each.value)) // _FACT_LENGTH for each in said)
+
+
+def _statements(path: Path, data: bytes) -> Iterator[tuple[str, str]]:
     """Each with its place: comments gone, continued lines joined, and escapes undone."""
     parts: list[str] = []
     # Old comments are often in another encoding.
-    for number, text in enumerate([*lines_in(read_bytes(path, limits.ADMIN_BYTES), "replace"), ""], 1):
+    for number, text in enumerate([*lines_in(data, "replace"), ""], 1):
         text = _BEFORE_A_COMMENT.findall(text)[0].rstrip()
         is_continued = (len(text) - len(text.rstrip("\\"))) % 2 == 1
         parts.append(text[:-1] if is_continued else text)
@@ -62,13 +90,15 @@ def _statements(path: Path) -> Iterator[tuple[str, str]]:
             parts = []
 
 
-def _line(place: str, statement: str) -> Line:
+def _line(place: str, statement: str, facts: _Facts) -> Line:
     line, position = {}, 0
     while position < len(statement):
         pair = _PAIR.match(statement, position)
         if pair is None:
             raise SliceqError(f"{place}: {quoted(statement[position:].strip())} is not Key=Value")
-        line[pair[1].lower()] = Setting(pair[1], pair[2] or pair[3] or "", place)
+        setting = line[pair[1].lower()] = Setting(pair[1], pair[2] or pair[3] or "", place, facts)
+        if pair[1].lower() in _NAMES and len(setting.value) > limits.SLURM_TEXT_LENGTH:
+            raise setting.wrong(f"is past the limit of {limits.SLURM_TEXT_LENGTH} characters")
         position = pair.end()
     return line
 
@@ -76,17 +106,20 @@ def _line(place: str, statement: str) -> Line:
 def read_lines(path: Path, cluster: str = "") -> list[Line]:
     """With each `Include` in place. In its path, `%c` is the cluster's name."""
     lines: list[Line] = []
-    files = 0
+    files, size, facts = 0, 0, _Facts()
 
     def read(file: Path, includers: tuple[Path, ...]) -> None:
-        nonlocal cluster, files
-        for place, statement in _statements(file):
+        nonlocal cluster, files, size
+        data = read_bytes(file, limits.ADMIN_BYTES)
+        if (size := size + len(data)) > _MOST_BYTES:
+            raise SliceqError(f"{path}: with all that it includes, it is past the limit of {_MOST_BYTES} bytes")
+        for place, statement in _statements(file, data):
             if not (include := _INCLUDE.fullmatch(statement)):
-                lines.append(_line(place, statement))
+                lines.append(_line(place, statement, facts))
                 cluster = value_of(lines[-1], "clustername").lower() or cluster
                 continue
             # Slurm 22.05 looks beside the file that includes, and its manual says beside slurm.conf.
-            wanted, files = include[1].replace("%c", cluster), files + 1
+            wanted, files = include[1][: limits.PATH_LENGTH].replace("%c", cluster), files + 1
             included = next(filter(os.path.isfile, (file.parent / wanted, path.parent / wanted)), None)
             if included is None:
                 raise SliceqError(f"{place}: there is no file {quoted(wanted)}; copy it too, and give its path here")
@@ -94,6 +127,8 @@ def read_lines(path: Path, cluster: str = "") -> list[Line]:
                 raise SliceqError(f"{place}: {included} includes itself")
             if files > _MOST_FILES:
                 raise SliceqError(f"{place}: past the limit of {_MOST_FILES} included files")
+            if len(includers) > _DEEPEST_INCLUDE:
+                raise SliceqError(f"{place}: past the limit of {_DEEPEST_INCLUDE} files that include one another")
             read(included, (*includers, included.resolve()))
 
     read(path, (path.resolve(),))

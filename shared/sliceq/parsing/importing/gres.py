@@ -4,7 +4,7 @@ import re
 from collections import Counter
 
 from sliceq.model.errors import quoted
-from sliceq.parsing.importing.conf_lines import Line, Setting, value_of
+from sliceq.parsing.importing.conf_lines import Line, Setting, facts_in, value_of
 from sliceq.parsing.importing.omissions import Omissions
 
 Gpus = Counter[str]
@@ -59,6 +59,7 @@ class GresConf:
             return declared
         found, files = Gpus(), []
         for line in lines:
+            line["name"].count_facts(facts_in(line))
             own = _files(line)
             found[value_of(line, "type").lower()] += line["count"].whole() if "count" in line else len(own) or 1
             files += own

@@ -1,11 +1,12 @@
 """The output of `sacct --parsable2`."""
 
+import math
 import re
 from collections.abc import Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 from functools import lru_cache
-from itertools import combinations_with_replacement, islice
+from itertools import combinations_with_replacement
 
 from sliceq.model.errors import SliceqError
 from sliceq.model.slurm import slurm_seconds
@@ -35,6 +36,7 @@ _FREE_TEXT = {
     *("jobname", "comment", "admincomment", "systemcomment", "constraints", "extra", "submitline", "workdir"),
     *("container", "licenses", "wckey", "stdin", "stdout", "stderr"),
 }
+_MOST_COLUMNS = 256
 _MOST_READINGS = 500
 _NO_TIME = ("", "unknown", "none")
 _UNENDED = ("RUNNING", "SUSPENDED")
@@ -64,6 +66,8 @@ def find_header(head: dict[int, str]) -> int | None:
 class SacctReader:
     def __init__(self, header: str) -> None:
         self._columns = _columns(header)
+        if len(self._columns) > _MOST_COLUMNS:
+            raise SliceqError(f"the header is past the limit of {_MOST_COLUMNS} columns; use: {COMMAND}")
         if missing := [" or ".join(names) for names in _NEEDED if not {*map(str.lower, names)} & {*self._columns}]:
             raise SliceqError(f"the header lacks {'; '.join(missing)}; use: {COMMAND}")
         # Columns that are read, in runs that no free text comes between: a name's bars shift a whole run.
@@ -92,9 +96,10 @@ class SacctReader:
 
     def _only_reading(self, cells: list[str], surplus: int) -> Recorded:
         """Tries each way to share the surplus bars among the columns of free text."""
-        ways = list(islice(combinations_with_replacement(range(surplus + 1), len(self._runs) - 2), _MOST_READINGS))
+        gaps = len(self._runs) - 2
+        are_few = math.comb(surplus + gaps, gaps) < _MOST_READINGS
         readings: set[Recorded | str] = set()
-        for shifts in ways if len(ways) < _MOST_READINGS else []:
+        for shifts in combinations_with_replacement(range(surplus + 1), gaps) if are_few else ():
             try:
                 with suppress(Garbled):
                     readings.add(_job(self._cells(cells, (0, *shifts, surplus))))
@@ -142,7 +147,7 @@ def _job(cells: Cells) -> Recorded:
         has_gpus=gpu is not None,
         gpu=gpu or "",
         partition=cells.get("partition", ""),
-        host=re.sub(r"\[([0-9]+)[^][]*\]", r"\1", cells.get("nodelist", "")).partition(",")[0],
+        host=re.sub(r"\[([0-9]++)[^][]*\]", r"\1", cells.get("nodelist", "")).partition(",")[0],
     )
 
 

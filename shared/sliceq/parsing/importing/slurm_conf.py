@@ -1,11 +1,12 @@
 """What a slurm.conf says of nodes and partitions, as Slurm reads it."""
 
+from collections import defaultdict
 from dataclasses import dataclass, field
 
 from sliceq.model import limits
 from sliceq.model.errors import quoted
 from sliceq.model.slurm import slurm_seconds
-from sliceq.parsing.importing.conf_lines import Line, Setting, value_of
+from sliceq.parsing.importing.conf_lines import Line, Setting, facts_in, value_of
 from sliceq.parsing.importing.omissions import Omissions
 from sliceq.parsing.typed_times import NO_LIMIT
 
@@ -72,6 +73,7 @@ def read_cluster(lines: list[Line], omissions: Omissions) -> Cluster:
             if first.value in partitions:
                 raise first.wrong(f"{first.value} is at {partitions[first.value][kind].place} too; keep one")
             partitions[first.value] = defaults[kind] | line
+            first.count_facts(facts_in(partitions[first.value]))
         elif kind == "nodeset":
             node_sets[first.value] = line
         elif kind == "downnodes":
@@ -80,7 +82,7 @@ def read_cluster(lines: list[Line], omissions: Omissions) -> Cluster:
             raise first.wrong("a line cannot start with this; does the line before it lack a \\ at its end?")
         else:
             cluster.settings |= line
-    members = {name: _members(line, cluster) for name, line in node_sets.items()}
+    members = _members(node_sets, cluster)
     cluster.partitions = [_partition(name, line, cluster, members, omissions) for name, line in partitions.items()]
     return cluster
 
@@ -91,7 +93,9 @@ def state_remark(state: str) -> str:
 
 def _add_nodes(cluster: Cluster, line: Line) -> None:
     names = line["nodename"]
-    for host in names.hosts():
+    hosts = names.hosts()
+    names.count_facts(max(1, len(hosts)) * facts_in(line))
+    for host in hosts:
         if host in cluster.nodes:
             raise names.wrong(f"{host} is at {cluster.nodes[host]['nodename'].place} too; keep one")
         cluster.nodes[host] = line
@@ -101,18 +105,27 @@ def _add_nodes(cluster: Cluster, line: Line) -> None:
 
 def _listed(line: Line, cluster: Cluster) -> list[str]:
     if value_of(line, "nodes").upper() == "ALL":
+        line["nodes"].count_facts(len(cluster.nodes))
         return list(cluster.nodes)
     return line["nodes"].hosts() if "nodes" in line else []
 
 
-def _members(node_set: Line, cluster: Cluster) -> list[str]:
-    feature = value_of(node_set, "features")
-    having = [host for host, node in cluster.nodes.items() if feature in items_of(node, "features")]
-    return _listed(node_set, cluster) + having
+def _members(node_sets: dict[str, Line], cluster: Cluster) -> dict[str, list[str]]:
+    having: dict[str, list[str]] = defaultdict(list)
+    for host, node in cluster.nodes.items():
+        for feature in items_of(node, "features"):
+            having[feature].append(host)
+    members = {}
+    for name, line in node_sets.items():
+        line["nodeset"].count_facts(len(featured := having[value_of(line, "features")]))
+        members[name] = _listed(line, cluster) + featured
+    return members
 
 
 def _partition(name: str, line: Line, cluster: Cluster, sets: dict[str, list[str]], omissions: Omissions) -> Partition:
-    hosts = dict.fromkeys(host for listed in _listed(line, cluster) for host in sets.get(listed, [listed]))
+    listed = _listed(line, cluster)
+    line["partitionname"].count_facts(sum(len(sets.get(each, ())) for each in listed))
+    hosts = dict.fromkeys(host for each in listed for host in sets.get(each, [each]))
     if unknown := [host for host in hosts if host not in cluster.nodes]:
         omissions.add(f"in partition {name}, but in no NodeName line", *unknown)
     is_capped = value_of(line, "maxcpuspernode").lower() not in ("", *NO_LIMIT)

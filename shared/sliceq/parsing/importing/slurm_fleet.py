@@ -1,8 +1,7 @@
 """A fleet file from Slurm's configuration."""
 
 import re
-from collections import Counter
-from collections.abc import Container
+from collections import Counter, defaultdict
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -53,7 +52,7 @@ def import_fleet(conf: Path, topology: Path | None, gres: Path | None, cpu_cores
     _list_the_rest_of_nodes(cluster, kept, places, omissions)
     _list_the_rest_of_partitions(cluster, kept, omissions)
     _list_the_rest_of_settings(cluster, topology is not None, omissions)
-    document = {"locations": {_free_id(name or "cluster", ()): {"pools": pools}}}
+    document = {"locations": {_Ids().free(name or "cluster"): {"pools": pools}}}
     try:
         validate(FleetDocument, document).to_fleets()
     except Invalid as error:
@@ -61,12 +60,18 @@ def import_fleet(conf: Path, topology: Path | None, gres: Path | None, cpu_cores
     return Imported(yaml.safe_dump(document, sort_keys=False, default_flow_style=None, width=120), omissions.lines())
 
 
-def _free_id(wanted: str, taken: Container[str]) -> str:
-    stem = re.sub(r"[^A-Za-z0-9_.+-]", "_", wanted)[: limits.ID_LENGTH - 8]
-    name, number = stem, 1
-    while name in taken or not is_id(name):
-        name, number = f"{stem}.{number + 1}", number + 1
-    return name
+class _Ids:
+    def __init__(self) -> None:
+        self._taken: set[str] = set()
+        self._tries: Counter[str] = Counter()
+
+    def free(self, wanted: str) -> str:
+        name = stem = re.sub(r"[^A-Za-z0-9_.+-]", "_", wanted)[: limits.ID_LENGTH - 8]
+        while name in self._taken or not is_id(name):
+            self._tries[stem] += 1
+            name = f"{stem}.{self._tries[stem] + 1}"
+        self._taken.add(name)
+        return name
 
 
 def _named(drafts: list[Draft], omissions: Omissions) -> dict[str, Draft]:
@@ -75,6 +80,7 @@ def _named(drafts: list[Draft], omissions: Omissions) -> dict[str, Draft]:
     pieces = Counter(draft.partition.name for draft in real)
     sizes = Counter((draft.partition.name, draft.hardware.gpu) for draft in real)
     names: dict[str, Draft] = {}
+    ids = _Ids()
     for draft in drafts:
         partition, (chips, gpu) = draft.partition.name, draft.hardware
         if draft.is_invented:
@@ -85,7 +91,7 @@ def _named(drafts: list[Draft], omissions: Omissions) -> dict[str, Draft]:
             wanted = f"{partition}-{chips}cores" if sizes[partition, gpu] > 1 else f"{partition}-{CPU}"
         else:
             wanted = f"{partition}-{gpu or 'gpu'}" + f"x{chips}" * (sizes[partition, gpu] > 1)
-        name = _free_id(wanted, names)
+        name = ids.free(wanted)
         names[name] = draft
         if not draft.is_invented and name != partition:
             why = "a pool's hosts are alike" if pieces[partition] > 1 else "no pool can have that name"
@@ -112,18 +118,21 @@ def _pool(draft: Draft, cluster: Cluster, racks: dict[str, Any], omissions: Omis
     return {key: value for key, value in pool.items() if value is not None}
 
 
-def _overlaps(drafts: list[Draft], cluster: Cluster) -> dict[str, set[str]]:
-    """The hosts of each partition that lost them all to others."""
-    homes = {draft.partition.name for draft in drafts}
-    return {each.name: set(each.hosts) for each in cluster.partitions if each.is_up and each.name not in homes}
+def _overlaps(drafts: list[Draft], cluster: Cluster) -> dict[str, list[str]]:
+    """For each host, those of its partitions that lost all of their hosts to others."""
+    homes, overlaps = {draft.partition.name for draft in drafts}, defaultdict(list)
+    for partition in cluster.partitions:
+        for host in partition.hosts if partition.is_up and partition.name not in homes else ():
+            overlaps[host].append(partition.name)
+    return overlaps
 
 
-def _partitions(pool: str, draft: Draft, overlaps: dict[str, set[str]]) -> dict[str, str]:
+def _partitions(pool: str, draft: Draft, overlaps: dict[str, list[str]]) -> dict[str, str]:
     """The attributes by which `sbatch --partition` finds a pool under a name that it does not have."""
     if draft.is_invented:
         return {}
     attributes = {} if pool == draft.partition.name else {PARTITION_ATTRIBUTE: draft.partition.name}
-    attributes |= {OVERLAP_PREFIX + name: "true" for name, hosts in overlaps.items() if hosts.intersection(draft.hosts)}
+    attributes |= {OVERLAP_PREFIX + name: "true" for host in draft.hosts for name in overlaps.get(host, ())}
     return {name: value for name, value in attributes.items() if _is_label(name) and _is_label(value)}
 
 
@@ -150,13 +159,15 @@ def _racks(
         attributes = _attributes(host, cluster.nodes[host], draft.hardware.gpu, omissions)
         groups.setdefault(((places or {}).get(host), tuple(attributes.items())), []).append(host)
     racks: dict[str, Any] = {}
+    ids = _Ids()
+    draft.partition.line["partitionname"].count_facts(len(groups) * len(common))
     for (place, pairs), hosts in groups.items():
         if place and place.rack in racks:
             omissions.add(f"being in one rack with the rest of {place.rack}, whose features differ", *hosts)
         if places is not None and place is None:
             omissions.add("a rack and a block, since the topology has none for them", *hosts)
         rack = {"hosts": compact(hosts), "block": place and place.block, "attributes": dict(pairs) | common}
-        racks[_free_id(place.rack if place else "rack", racks)] = {key: value for key, value in rack.items() if value}
+        racks[ids.free(place.rack if place else "rack")] = {key: value for key, value in rack.items() if value}
     return racks
 
 

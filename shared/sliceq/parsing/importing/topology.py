@@ -49,7 +49,10 @@ def _children(groups: dict[str, Line]) -> dict[str, list[str]]:
 def _tops(groups: dict[str, Line], omissions: Omissions) -> dict[str, str]:
     """For each leaf, the top switch above it that reaches most. Slurm runs no job across two of those."""
     children = _children(groups)
-    reach = {name: _reach(name, children) for name in groups}
+    reach: dict[str, set[str]] = {}
+    for name, line in groups.items():
+        reach[name] = _reach(name, children)
+        next(iter(line.values())).count_facts(sum(len(children[each]) for each in reach[name]))
     for name, below in children.items():
         if any(name in reach[child] for child in below):
             raise groups[name]["switches"].wrong(f"{name} is below itself")
