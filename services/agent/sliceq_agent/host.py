@@ -1,6 +1,7 @@
 """Makes the host as its orders say, and says what is on it."""
 
 import asyncio
+import contextlib
 import math
 import time
 from collections.abc import Callable, Iterator
@@ -11,7 +12,7 @@ from sliceq.agents.messages import BadChip, Ending, Orders, Work, WorkState
 from sliceq.model.causes import Cause
 from sliceq_agent import store
 from sliceq_agent.keeping.stopping import lost
-from sliceq_agent.keeping.talk import Deadlines, Gone
+from sliceq_agent.keeping.talk import Deadlines, Gone, write_whole
 from sliceq_agent.kept import Kept
 from sliceq_agent.starter import Starter
 from sliceq_agent.store import Files, Record
@@ -95,19 +96,26 @@ class Host:
     def _take_up(self, work: Work, orders: Orders, is_clearing: bool) -> None:
         files = Files.of(work.name, work.uid, work.id)
         holders = [kept for kept in self.kept.values() if _share_chips(work, kept.record)]
-        if work.has_started or files.record.exists():
+        if work.has_started or files.record.exists() or files.ending.exists():
             gone = store.load(files.ending, Gone) or Gone(ending=lost("its host has lost track of it"))
             self._gone[work.id] = gone.ending
         elif work.kill_in_seconds is not None:
-            self._gone[work.id] = None
+            self._never_start(work, files, None)
         elif any(kept.stuck for kept in holders):
-            self._gone[work.id] = lost("a process that will not die holds its chips")
+            self._never_start(work, files, lost("a process that will not die holds its chips"))
         elif not (is_clearing or holders):
             try:
                 self._watch(self._starter.start(work, orders, self._deadlines(work), self._heard))
             except OSError as error:
                 self.disk_problem = f"the agent cannot write its data: {error.strerror}"
-                self._gone[work.id] = lost(self.disk_problem)
+                self._never_start(work, files, lost(self.disk_problem))
+
+    def _never_start(self, work: Work, files: Files, ending: Ending | None) -> None:
+        """On disk too: after a restart, a replica that is behind may order it again."""
+        with contextlib.suppress(OSError):
+            files.record.parent.mkdir(exist_ok=True)
+            write_whole(files.ending, Gone(ending=ending))
+        self._gone[work.id] = ending
 
     def _deadlines(self, work: Work) -> Deadlines:
         def after(seconds: float | None) -> float | None:
@@ -115,6 +123,7 @@ class Host:
 
         return Deadlines(
             limit=after(work.ends_in_seconds),
+            ends_at=work.ends_at,
             notice_seconds=max(work.notice_seconds, _SECONDS_FOR_AN_ORDER),
             kill=after(work.kill_in_seconds),
             why=work.why_it_stops and work.why_it_stops[:1000],

@@ -2,7 +2,7 @@
 
     id                          made up once
     work/REQUEST/WORK.json      written before the work starts, so it never starts twice
-    work/REQUEST/WORK.ending    written by its keeper
+    work/REQUEST/WORK.ending    written by its keeper, or by the agent if it is never to start
     work/REQUEST/WORK.log.N     its log, from byte N on
     keepers/REQUEST.WORK        its keeper's socket, until the work is known to be gone
 

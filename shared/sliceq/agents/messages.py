@@ -57,6 +57,8 @@ class Work(Message, frozen=True, kw_only=True):
     """sliceq has been told so. If the agent does not know it, it is lost, and must not be started again."""
     ends_in_seconds: float | None = None
     """Its run limit. Times are relative, since clocks differ."""
+    ends_at: int | None = None
+    """The same limit by the location's clock, only to tell one that was moved from one that was reckoned afresh."""
     kill_in_seconds: float | None = None
     """Set once it must stop: SIGTERM now, and SIGKILL then."""
     why_it_stops: str | None = None

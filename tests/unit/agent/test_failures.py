@@ -38,6 +38,17 @@ def test_jobs_outlive_their_agent_and_run_once(agent, status, tmp_path):
     assert status.calls[-1].agent == first_call.agent
 
 
+def test_work_that_was_stopped_before_its_start_never_starts_even_after_a_restart(agent, status, tmp_path):
+    each = work(f"touch {tmp_path}/ran")
+    assert status.run(changed(each, kill_in_seconds=60)) is None
+    agent.kill()
+    status.calls.clear()
+    status.order(each, seq=1)
+    agent.start()
+    assert status.ending(each) is None
+    assert not (tmp_path / "ran").exists()
+
+
 def test_a_result_waits_for_status_to_come_back(status, tmp_path):
     each = status.start(gated(tmp_path, "go"))
     stream = status.logs(each, follow=True)

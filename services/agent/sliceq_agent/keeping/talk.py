@@ -33,6 +33,8 @@ class Deadlines(Tagged, frozen=True, kw_only=True):
     """Set once it must stop."""
     why: str | None = None
     is_unwarned: bool = False
+    ends_at: int | None = None
+    """As in `Work`."""
 
 
 class Keep(Tagged, frozen=True, kw_only=True):
