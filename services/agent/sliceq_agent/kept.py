@@ -100,7 +100,7 @@ class Kept:
 
 
 def _differ(old: Deadlines, new: Deadlines) -> bool:
-    return old.notice_seconds != new.notice_seconds or any(
+    return (old.notice_seconds, old.ends_at) != (new.notice_seconds, new.ends_at) or any(
         a != b if a is None or b is None else abs(a - b) > _SAME_MOMENT_SECONDS
         for a, b in ((old.limit, new.limit), (old.kill, new.kill))
     )

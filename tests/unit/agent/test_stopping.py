@@ -5,7 +5,7 @@ from math import inf
 import pytest
 
 from sliceq.agents.messages import Ending
-from sliceq_agent.keeping.stopping import schedule
+from sliceq_agent.keeping.stopping import renewed, schedule
 from sliceq_agent.keeping.talk import Deadlines
 from tests.support.agents import changed, work
 from tests.support.processes import eventually, is_gone
@@ -54,6 +54,17 @@ def test_the_run_limit_holds_with_no_order_to_stop(status):
     status.order(changed(each, ends_in_seconds=1, notice_seconds=60))
     assert status.ending(each) == Ending(status="CANCELLED", signal=15)
     assert status.log(each) == "ready\nwarned\nsliceq: it has reached its run limit\n"
+
+
+@pytest.mark.parametrize(("limit", "ends_at", "kept"), [(900, 7, 100), (90, 7, 90), (900, 8, 900), (None, None, None)])
+def test_a_limit_gets_later_only_if_it_was_moved(limit, ends_at, kept):
+    assert renewed(Deadlines(limit=100, ends_at=7), Deadlines(limit=limit, ends_at=ends_at)).limit == kept
+
+
+def test_a_replica_that_overstates_the_time_left_does_not_put_off_the_limit(status):
+    each = status.start(work(WAITS, ends_in_seconds=2, ends_at=7))
+    status.order(changed(each, ends_in_seconds=3600))
+    assert status.ending(each).status == "CANCELLED"
 
 
 def test_a_warning_comes_before_the_sigterm_of_a_notice(status):

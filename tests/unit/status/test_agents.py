@@ -1,5 +1,8 @@
 """Orders and reports, between the real core and a replica's table."""
 
+import asyncio
+from types import SimpleNamespace
+
 import msgspec
 import pytest
 
@@ -10,11 +13,12 @@ from sliceq.model.agents import HostReport, WorkReport
 from sliceq.parsing import records
 from sliceq.parsing.agent_reports import to_record
 from sliceq_status.access.gate import Gate
+from sliceq_status.agents.hub import Hub
 from sliceq_status.agents.launches import Launches
 from sliceq_status.agents.machines import Machines
 from sliceq_status.agents.news import news_in
 from sliceq_status.agents.orders import orders_for
-from sliceq_status.agents.reporter import batches
+from sliceq_status.agents.reporter import Reporter, batches
 from sliceq_status.catalog import Catalog
 from tests.support.agent_lab import AGENT_DRIVER, NOTICE, AgentLab
 from tests.support.builders import LOCATION, location, pool
@@ -85,6 +89,19 @@ def test_time_passes_without_changing_the_version_and_a_stop_changes_it(lab, rep
     assert (warned.version != before.version, warned.work[0].kill_in_seconds) == (True, NOTICE - 10)
     lab.at(100 + NOTICE)
     assert replica.orders("h1").work[0].kill_in_seconds == 0
+
+
+def test_the_time_left_is_by_the_locations_clock_and_not_by_the_replicas(lab, replica, monkeypatch):
+    """The lab's clock is at 1970, so this replica's is decades ahead."""
+    catalog, machines, uptime = replica.catalog, replica.machines, [5]
+    monkeypatch.setattr("sliceq_status.agents.location_times.time", SimpleNamespace(monotonic=lambda: uptime[0]))
+    hub = Hub(catalog, machines, replica._launches, Reporter(None, "admin", catalog, machines))
+    lab.submit("a", max_run=100)
+    catalog.table.clocks[LOCATION] = lab.location.seq, lab.location.time
+    replica.catch_up()
+    uptime[0] += 40
+    (work,) = asyncio.run(hub.answer(LOCATION, "h1", Call(agent="one", containment="cgroup"))).work
+    assert (work.ends_in_seconds, work.ends_at) == (60, 100_000)
 
 
 def test_each_thing_is_reported_until_the_table_shows_it(lab, replica):

@@ -203,7 +203,7 @@ class Keeper:
             return
         match message:
             case Deadlines() if message.kill is not None or self._told == inf:
-                self._deadlines = message
+                self._deadlines = stopping.renewed(self._deadlines, message)
                 if message.kill is not None and self._told == inf:
                     self._told = time.monotonic()
                     if self._leader and not self._has_terminated:

@@ -3,6 +3,8 @@
 from math import inf
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from sliceq.agents.messages import Ending
 from sliceq.model.jobs import OutcomeStatus
 from sliceq_agent.keeping.talk import Deadlines
@@ -27,6 +29,13 @@ def schedule(deadlines: Deadlines, began: float, told: float, warning_seconds: f
         return Schedule(warn, min(limit, told), kill)
     # Nobody knows of a notice beforehand, so the warning takes the first part of it.
     return Schedule(told, min(limit, told + min(warning_seconds, max(0, kill - told) / 2)), kill)
+
+
+def renewed(old: Deadlines, new: Deadlines) -> Deadlines:
+    """Status may overstate the time that is left, but never understates it. So of one limit the earliest is truest."""
+    if old.ends_at is None or old.ends_at != new.ends_at or old.limit is None or new.limit is None:
+        return new
+    return replace(new, limit=min(old.limit, new.limit))
 
 
 def ending_of(code: int, was_stopped: bool, ran_out_of_memory: bool) -> Ending:

@@ -11,9 +11,9 @@ from sliceq.agents.messages import Call, Orders
 from sliceq.model.agents import HEARTBEATS_PER_SILENCE
 from sliceq.model.errors import Code, Refused, quoted
 from sliceq.model.times import span
-from sliceq.runtime.clock import now
 from sliceq.runtime.stopping import STOPPING
 from sliceq_status.agents.launches import Launches
+from sliceq_status.agents.location_times import LocationTimes
 from sliceq_status.agents.machines import Machine, Machines
 from sliceq_status.agents.news import news_in
 from sliceq_status.agents.orders import orders_for
@@ -27,6 +27,7 @@ class Hub:
         self._machines = machines
         self._launches = launches
         self._reporter = reporter
+        self._times = LocationTimes(catalog)
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as group:
@@ -63,7 +64,7 @@ class Hub:
         return self._catalog.table.clocks[location][0]
 
     def _orders(self, location: str, machine: Machine, call: Call) -> Orders:
-        return orders_for(machine, call.agent, self._seq(location), self._launches.of, now())
+        return orders_for(machine, call.agent, self._seq(location), self._launches.of, self._times.now(location))
 
     def _machine(self, location: str, name: str, call: Call) -> Machine:
         machine = self._machines.get(location, name)

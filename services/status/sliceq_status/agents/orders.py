@@ -94,6 +94,7 @@ def work_of(share: Share, fleet: Fleet, launch: Launch) -> Work:
         refusal=launch.refusal,
         has_started=host not in resource.progress.starting,
         ends_in_seconds=resource.ends_at and resource.ends_at / SECOND,
+        ends_at=resource.ends_at,
         kill_in_seconds=deadline / SECOND if must_stop else None,
         stops_unwarned=must_stop and is_slurms and _was_asked_for(resource),
         exec_warning=_exec_warning(signal) if signal and signal.to == "exec" else None,
