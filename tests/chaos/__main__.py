@@ -12,7 +12,7 @@ import click
 from tests.chaos import namespace
 from tests.chaos.divergence import discard_its_copy, diverge_and_cure, rebuild_state
 from tests.chaos.failover import failover_seconds
-from tests.chaos.faults import EVERYTHING, PROVISIONERS_ONLY, SILENT_AGENTS, WORKERS_ONLY
+from tests.chaos.faults import EVERYTHING, HOSTS_GIVEN_UP, PROVISIONERS_ONLY, WORKERS_ONLY
 from tests.chaos.mutations import MUTATIONS
 from tests.chaos.run import run
 from tests.conformance.released.install import FIRST_RELEASE, install
@@ -63,7 +63,7 @@ def mutations(seed, names):
     namespace.enter()
     for name in names or MUTATIONS:
         log(f"With {name}:")
-        lanes, count, words = (SILENT_AGENTS, 8, "two jobs used") if "agent" in name else (PROVISIONERS_ONLY, 5, "")
+        lanes, count, words = (HOSTS_GIVEN_UP, 10, "two jobs used") if "agent" in name else (PROVISIONERS_ONLY, 5, "")
         report(outcome := run(folder := scratch(), seed, lanes, count, mutation=name, log=log))
         rmtree(folder)
         if not any(each.startswith(words) and not each.startswith("no progress") for each in outcome.violations):

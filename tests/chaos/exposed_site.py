@@ -49,12 +49,19 @@ class ExposedSite(Site):
     def _urls_for(self, caller):
         return {name: f"http://{LOOPBACK}:{self.network.front(name, self._ports[name], caller)}" for name in REPLICAS}
 
-    def _addresses(self, name):
+    def _settings(self, name):
         fronts = self._controller_fronts
         return {
             "advertised.listeners": f"PLAINTEXT://{LOOPBACK}:{self._fronts[name]},CONTROLLER://{LOOPBACK}:{fronts[name]}",
             "controller.quorum.voters": ",".join(f"{n}@{LOOPBACK}:{fronts[each]}" for n, each in enumerate(BROKERS, 1)),
+            "log.cleaner.dedupe.buffer.size": 2**21,  # it is wiped for every compaction, which is every second
+            "num.network.threads": 1,
+            "num.io.threads": 3,
         }
+
+    def _command(self, name, python):
+        """Each partition is a stream of transactions, and two cores must carry all of them through the proxy."""
+        return [*super()._command(name, python), "--partitions=2"]
 
     def _environment(self, name):
         """Only the time of day is faked, as when a clock is set. Jobs get none of their agent's variables."""

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
-from tests.chaos.exposed_site import AGENTS
+from tests.chaos.exposed_site import AGENTS, AGENTS_LOCATION
 from tests.chaos.network import CLIENT, Harm
 from tests.chaos.site import BROKERS, REPLICAS, WORKERS
 
@@ -78,6 +78,16 @@ def _hang(seconds, site, _workload):
     return bool(hung.read_text())
 
 
+def _take_down(host, seconds, site, workload):
+    """Its chips are granted afresh before its agent has heard that the jobs on them were given up."""
+    was_running = site.strike(host, signal.SIGSTOP)
+    for state in ("DOWN", "UP"):
+        workload.set_host(AGENTS_LOCATION, host, state)
+    time.sleep(seconds)
+    site.heal(host)
+    return was_running
+
+
 def _flood(_site, workload):
     workload.flood()
     return True
@@ -132,9 +142,16 @@ def _client_link(chance, _number):
     return _of_links(chance, CLIENT, REPLICAS, _seconds(chance, 0.1, (1, 3)))
 
 
-def _agent(chance, _number):
+def _agent(chance, number):
+    if number % 7 == 6:
+        return _given_up_host(chance, number)
     kind = chance.choice(["kill", "pause", "full disk"])
     return _of_a_process(kind, chance.choice(AGENTS), _seconds(chance, 0.2, (0.5, 3)))
+
+
+def _given_up_host(chance, _number):
+    host, seconds = chance.choice(AGENTS), chance.uniform(2, 4)
+    return Fault("pause, down and up", (host,), seconds, partial(_take_down, host, seconds))
 
 
 def _agent_link(chance, _number):
@@ -155,10 +172,6 @@ def _other(chance, number):
     return Fault("flood", (), 0, _flood) if number % 2 else Fault("hang", ("driver",), seconds, partial(_hang, seconds))
 
 
-def _silent_agent(chance, _number):
-    return _of_a_process("pause", chance.choice(AGENTS), chance.uniform(8, 9))
-
-
 EVERYTHING = (
     Lane(_worker, (2, 6), "calm"),
     Lane(_broker, (15, 25), "brokers"),
@@ -172,7 +185,7 @@ EVERYTHING = (
 )
 WORKERS_ONLY = (Lane(partial(_worker, share_of_long=0.8), (1, 1)),)
 PROVISIONERS_ONLY = (Lane(partial(_worker, targets=("provisioner1", "provisioner2"), share_of_long=1), (1, 1)),)
-SILENT_AGENTS = (Lane(_silent_agent, (2, 3), "agents"),)
+HOSTS_GIVEN_UP = (Lane(_given_up_host, (2, 4), "agents"),)
 
 
 def tombstone_seconds(lanes):

@@ -29,10 +29,11 @@ class Injection:
         self.felt, self.unfelt = [], 0
         self.agents_began = None
         self._site, self._workload, self._seed, self._wanted, self._log = site, workload, seed, wanted, log
-        self._stage, self._open, self._began = "on the release", 0, time.monotonic()
+        self._stage, self._open, self._began = "before agents", 0, time.monotonic()
         self._lock, self._has_failed = threading.Lock(), False
 
     def run(self, lanes, is_upgrade):
+        self._stage = "on the release" if is_upgrade else self._stage
         with self._workload.running(), ThreadPoolExecutor(len(lanes) + 1) as threads:
             going = [threads.submit(self._upgrade if is_upgrade else self._add_agents)]
             going += [threads.submit(self._follow, *each) for each in enumerate(lanes)]

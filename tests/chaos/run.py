@@ -74,7 +74,7 @@ def _heal(site, workload, client, seconds):
     def resume_hosts():
         for host in client.hosts():
             if host.state == "DOWN":
-                workload.publish({"setHost": {"location": host.location, "host": host.host, "state": "UP"}}, "admin")
+                workload.set_host(host.location, host.host, "UP")
         return True
 
     def only_long_runs_are_left():

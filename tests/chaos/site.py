@@ -65,7 +65,7 @@ class Site:
         """
         cluster, replication = uuid.uuid4(), _REPLICATED if len(self._brokers) > 1 else {}
         for node, name in enumerate(self._brokers, 1):
-            settings = {**_EVERY_BROKER, **replication, "node.id": node, **self._addresses(name)}
+            settings = {**_EVERY_BROKER, **replication, "node.id": node, **self._settings(name)}
             command = prepare_broker(self.folder / name, self._ports[name], self._second_ports[name], settings, cluster)
             log, environment = self.folder / f"{name}.log", self._environment(name)
             self.children[name] = Child(name, command, log, self.folder / name, environment)
@@ -79,7 +79,7 @@ class Site:
             state = ConfigResource("topic", "sliceq.state", incremental_configs=entries)
             self.admin.incremental_alter_configs([state])[state].result(60)
 
-    def _addresses(self, _name):
+    def _settings(self, _name):
         voters = (f"{n}@127.0.0.1:{self._second_ports[name]}" for n, name in enumerate(self._brokers, 1))
         return {"controller.quorum.voters": ",".join(voters)}
 

@@ -99,14 +99,17 @@ class Workload:
         for at in LOCATIONS:
             self.publish(create("long", "tpu-1", at=at, heartbeat_timeout=_HEARTBEAT_SECONDS))
 
-    def publish(self, command, topic="requests"):
+    def publish(self, command, topic="requests", key=None):
         request_id = self._identify(command)
 
         def delivered(error, _message):
             self.acknowledged.update([] if error else [request_id])
 
-        self._producer.produce(f"sliceq.{topic}", json.dumps(command), request_id, on_delivery=delivered)
+        self._producer.produce(f"sliceq.{topic}", json.dumps(command), key or request_id, on_delivery=delivered)
         return request_id
+
+    def set_host(self, at, host, state):
+        return self.publish({"setHost": {"location": at, "host": host, "state": state}}, "admin", key=host)
 
     def _identify(self, command):
         (body,) = command.values()
