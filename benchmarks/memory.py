@@ -1,14 +1,16 @@
 """Each service's memory and time to restore as live records grow, and its memory as requests come and go.
 
-python -m benchmarks.memory [live|churn]
+python -m benchmarks.memory [live|churn|million]
 """
 
 import sys
 import time
+from functools import partial
 
 import httpx
 
 from benchmarks.rig import Rig, creates, rig
+from sliceq import Client
 from tests.support.processes import eventually, is_ready, metric
 
 BATCH = 5000
@@ -47,6 +49,37 @@ def live() -> None:
             )
 
 
+def timed(work) -> str:
+    began = time.perf_counter()
+    work()
+    return f"{time.perf_counter() - began:.2f} s"
+
+
+def million() -> None:
+    """Ten arrays of 100,000 in one location, through the API."""
+    with rig() as system:
+        at = system.new_location()
+        client = Client(system.up.url, project="vision", location=at, retry_seconds=600)
+        for number in range(10):
+            print(
+                f"array {number}:", timed(partial(client.create, f"a{number}", "gpu-8", array="1-100000")), flush=True
+            )
+        calls = {
+            "create": lambda: client.create("one", "gpu-8"),
+            "get": lambda: client.get("a9"),
+            "release": lambda: client.release("a0-1"),
+            "the first why": lambda: client.why("a9-5"),
+            "why": lambda: client.why("a9-6"),
+            "host list": client.hosts,
+            "a scrape": lambda: httpx.get(f"{system.up.url}/metrics", timeout=600),
+        }
+        print("; ".join(f"{name} {timed(call)}" for name, call in calls.items()), flush=True)
+        assert client.get("a0-16385").state == "ACTIVE", "the first that waited has the chips that were released"
+        print(megabytes(system))
+        for service in ("provisioner", "status"):
+            print(f"{service}'s restore: {seconds_to_restore(system, service):.0f} s", flush=True)
+
+
 def churn() -> None:
     with rig() as system:
         at, have = system.new_location(recordRetentionSeconds=1), 0
@@ -59,6 +92,6 @@ def churn() -> None:
 
 
 if __name__ == "__main__":
-    for benchmark in (live, churn):
+    for benchmark in (live, churn, million):
         if not sys.argv[1:] or benchmark.__name__ in sys.argv[1:]:
             benchmark()

@@ -1,6 +1,6 @@
 """How the cost of a decision changes with the queue, the fleet and what is asked for, as ratios from one run.
 
-    python -m benchmarks.scaling [size|tree|awkward|spread]
+    python -m benchmarks.scaling [size|million|tree|awkward|spread]
 
 The pool is full, in racks of 16 and blocks of 256. Each step ends one running request and brings a new one.
 """
@@ -102,6 +102,18 @@ def size() -> None:
         print(f"{title}: {base:.0f} us; 100,000 waiting / 1,000: {queue:.2f}; 16,384 hosts / 1,600: {fleet:.2f}")
 
 
+def million() -> None:
+    """Ten arrays of 100,000, beside 1,000 other requests. The two take turns."""
+    short, long = FullPool(1600, 1000), FullPool(1600, 1000)
+    for _ in range(10):
+        long.create(array="1-100000")
+    assert long.location.unfinished_count > 1_000_000
+    rounds = [(microseconds_a_decision(short), microseconds_a_decision(long)) for _ in range(3)]
+    base, cost = map(sum, zip(*rounds, strict=True))
+    each = ", ".join(f"{cost / base:.2f}" for base, cost in rounds)
+    print(f"1,000 waiting: {base / 3:.0f} us; a million more: {cost / base:.2f} ({each})")
+
+
 def tree() -> None:
     """4 groups of 5 groups of 5 projects of 10 owners. The two take turns, so that both meet the same machine."""
     flat, deep = FullPool(1600, 100_000), FullPool(1600, 100_000, tree=True)
@@ -149,6 +161,6 @@ def spread() -> None:
 
 
 if __name__ == "__main__":
-    for benchmark in (size, tree, awkward, spread):
+    for benchmark in (size, million, tree, awkward, spread):
         if not sys.argv[1:] or benchmark.__name__ in sys.argv[1:]:
             benchmark()

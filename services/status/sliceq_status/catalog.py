@@ -40,6 +40,7 @@ class Catalog:
         self._tasks: dict[str, Tasks] = {}
         self._heartbeats: Counter[tuple[str, Millis]] = Counter()
         self._by_location: dict[str, Changes] = defaultdict(dict)
+        self._placed: dict[str, dict[str, Resource]] = defaultdict(dict)
         self._terms: dict[str, Terms] = {}
         self._waiters: dict[Key, set[asyncio.Event]] = {}
 
@@ -60,6 +61,9 @@ class Catalog:
     def snapshot(self, location: str) -> Changes:
         """Its records but for answers. Only references are copied, and a thread may go through them."""
         return self._by_location[location].copy()
+
+    def record_count(self, location: str) -> int:
+        return len(self._by_location[location])
 
     def resource(self, name: str) -> Resource | None:
         resource = self.table.get(resource_key(name))
@@ -120,7 +124,7 @@ class Catalog:
 
     def hosts(self, location: str, only: str | None = None) -> list[HostView]:
         fleet, calendar, time = self.fleet(location), self._terms[location].calendar, now()
-        placed = [resource for resource in self.resources(location) if resource.placement]
+        placed = sorted(self._placed[location].values(), key=lambda resource: resource.first_seq)
         held, holders = held_by_host(placed), defaultdict(list)
         in_use = {(part.host, chip) for resource in placed for part in resource.placement for chip in part.chips}
         for resource in placed:
@@ -214,6 +218,10 @@ class Catalog:
             waiter.set()
 
     def _index(self, key: Key, old: Resource | None, new: Resource | None) -> None:
+        if new and new.placement:
+            self._placed[key.location][key.id] = new
+        elif old and old.placement:
+            del self._placed[key.location][key.id]
         is_another = (old and old.uid) != (new and new.uid)
         for resource, change in ((new, 1), (old, -1)):
             if resource and is_another:
@@ -227,12 +235,11 @@ class Catalog:
                     del self._heartbeats[entry]
 
     def _list(self, location: str, resource: Resource, change: Callable[[Any, Any], None]) -> None:
-        place = resource.first_seq, resource.name
-        change(self._by_creation, (location, *place))
+        change(self._by_creation, place := (location, resource.first_seq, resource.name))
         if task := resource.spec.task:
-            change((self._tasks.get(task.array) or self._tasks.setdefault(task.array, Tasks())).by_creation, place)
+            change((self._tasks.get(task.array) or self._tasks.setdefault(task.array, Tasks())).by_creation, place[1:])
         else:
-            change(self._wholes, (location, *place))
+            change(self._wholes, place)
 
     def _count_task(self, array: str, task: Resource, change: int) -> None:
         self._tasks[array].count(task, change)

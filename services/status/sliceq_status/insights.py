@@ -10,7 +10,7 @@ from sliceq.client.share_views import PoolSharesView
 from sliceq.core.index.location import Location
 from sliceq.explain.activities import dry_run, explain, with_forecast
 from sliceq.explain.forecast import Forecast, ForwardRun
-from sliceq.explain.reasons import Overview, Standing, overview
+from sliceq.explain.reasons import Overview, Standing, overview, standings
 from sliceq.explain.shares import shares
 from sliceq.model import limits
 from sliceq.model.commands import Create
@@ -23,8 +23,8 @@ from sliceq_status.throttled import PATIENCE_SECONDS, Throttled
 
 T = TypeVar("T")
 
-_MOST_PENDING = 2 * limits.RECORDS_PER_LOCATION
-"""A mirror that nobody uses would collect the key of every request that comes and goes."""
+_MOST_PENDING = limits.FINISHED_PER_LOCATION
+"""Beyond the live records. A mirror that nobody uses would collect the key of every request that comes and goes."""
 _FRESH_FOR: Millis = 30 * SECOND
 """With no event at all, a result still ages: running work outlasts its guess, and gaps get shorter."""
 
@@ -45,6 +45,7 @@ class _Mirror:
             return await forecast(await self.use(ForwardRun))
 
         self.overview = Throttled(lambda: self.use(overview), self._version)
+        self.standings = Throttled(lambda: self.use(standings), self._version)
         self.shares = Throttled(lambda: self.use(shares), self._version)
         self.forecast = Throttled(run_forward, self._version)
 
@@ -75,8 +76,7 @@ class Insights:
         self, location: str, must_have: bool = False, patience: float = PATIENCE_SECONDS
     ) -> dict[str, Standing]:
         """On a very long queue they may be some seconds old, and at first missing unless `must_have`."""
-        found = await self._mirror(location).overview.get(must_have, patience)
-        return found.standings if found else {}
+        return await self._mirror(location).standings.get(must_have, patience) or {}
 
     async def overviews(self) -> dict[str, Overview]:
         """Of each location that has one ready within a second."""
@@ -115,5 +115,5 @@ class Insights:
     def _on_change(self, key: Key, _old: Record | None, new: Record | None) -> None:
         if (mirror := self._mirrors.get(key.location)) and key.kind is not Kind.ANSWER:
             mirror.pending[key] = new
-            if len(mirror.pending) > _MOST_PENDING:
+            if len(mirror.pending) > self._catalog.record_count(key.location) + _MOST_PENDING:
                 del self._mirrors[key.location]

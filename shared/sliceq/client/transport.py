@@ -1,6 +1,7 @@
 """The client's HTTP: retries, and errors as exceptions.
 
 It uses httpcore, the engine of httpx, since httpx itself takes as long to load as all the rest of a short command.
+The services import this file and call nobody, so httpcore waits for its first use.
 """
 
 import base64
@@ -11,17 +12,17 @@ import ssl
 import time
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 from urllib.parse import SplitResult, quote, unquote, urlencode, urlsplit
-
-import httpcore
 
 from sliceq.client.logins import Session
 from sliceq.model.errors import Code, Refused, SliceqError, Unavailable
 
+if TYPE_CHECKING:
+    import httpcore
+
 _CONNECT_SECONDS, _READ_SECONDS = 5, 30
 _FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.1, 1
-_NO_ANSWER = (httpcore.NetworkError, httpcore.TimeoutException, httpcore.ProtocolError, httpcore.ProxyError)
 
 
 class ServerSentEvent(NamedTuple):
@@ -60,10 +61,18 @@ def _login(url: SplitResult) -> tuple[bytes, bytes] | None:
     return None if url.username is None else (unquote(url.username).encode(), unquote(url.password or "").encode())
 
 
-def _proxy_for(url: SplitResult) -> httpcore.Proxy | None:
+def _no_answer() -> tuple[type[Exception], ...]:
+    import httpcore
+
+    return httpcore.NetworkError, httpcore.TimeoutException, httpcore.ProtocolError, httpcore.ProxyError
+
+
+def _proxy_for(url: SplitResult) -> "httpcore.Proxy | None":
     if not any(name.lower().endswith("_proxy") for name in os.environ):  # spares the import
         return None
     from urllib.request import getproxies, proxy_bypass
+
+    import httpcore
 
     proxies = getproxies()
     if not (found := proxies.get(url.scheme) or proxies.get("all")) or proxy_bypass(_address(url)):
@@ -85,6 +94,8 @@ class Transport:
     """A `path` is below `/sliceq/v1/`, and already quoted. A parameter that is None is left out."""
 
     def __init__(self, url: str, token: str | None, retry_seconds: float, trust: ssl.SSLContext | None) -> None:
+        import httpcore
+
         self.url = base_url(url)
         self.trust = trust
         self._parts = _split(url)
@@ -126,7 +137,7 @@ class Transport:
         with self._open(self.url_of(path, **params), patience=patience) as response:
             try:
                 yield from response.iter_stream()
-            except _NO_ANSWER:
+            except _no_answer():
                 raise Unavailable(f"The answer from sliceq at {self.url} was cut short; ask again.") from None
 
     def stream(self, path: str, **params: Any) -> Iterator[ServerSentEvent]:
@@ -143,7 +154,7 @@ class Transport:
     @contextlib.contextmanager
     def _open(
         self, url: str, body: bytes | None = None, patience: float | None = _READ_SECONDS, as_nobody: bool = False
-    ) -> Iterator[httpcore.Response]:
+    ) -> "Iterator[httpcore.Response]":
         headers = {"host": _address(self._parts), **({} if as_nobody else self.authorization)}
         headers |= {} if body is None else {"content-type": "application/json"}
         timeout = {"connect": _CONNECT_SECONDS, "read": patience, "write": _READ_SECONDS, "pool": _READ_SECONDS}
@@ -155,7 +166,7 @@ class Transport:
                 if not 200 <= response.status < 300:
                     raise self.refusal(response.status, response.read())
                 yield response
-        except _NO_ANSWER as error:
+        except _no_answer() as error:
             raise self.unreachable(error) from None
 
     def _call(self, url: str, body: bytes | None = None) -> bytes:

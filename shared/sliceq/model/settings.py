@@ -5,10 +5,15 @@ from dataclasses import dataclass
 from sliceq.model import limits
 from sliceq.model.times import DAY, Millis
 
+SESSION_SECONDS = 3
+"""Of a worker in its consumer group. Most of a failover is the wait for this."""
+
 
 @dataclass(frozen=True, slots=True)
 class Settings:
     request_id_retention: Millis = DAY
     records_per_location: int = limits.RECORDS_PER_LOCATION
+    """In all. Finished ones give way to new ones."""
+    finished_per_location: int = limits.FINISHED_PER_LOCATION
     record_bytes: int = limits.STORED_RECORD_BYTES
     """The largest record that the topics take."""

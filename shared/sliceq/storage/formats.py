@@ -1,5 +1,6 @@
 """The records of the internal topics, `admitted` and `state`. Each says in `v` which format is needed to read it."""
 
+from sys import intern
 from typing import Annotated, Any, NamedTuple
 
 import msgspec
@@ -8,8 +9,10 @@ from sliceq.model.commands import Command, RaiseFormat
 from sliceq.model.errors import quoted
 from sliceq.model.formats import FIRST, LATEST, needed_for
 from sliceq.model.records import RECORD_TYPES, Key, Kind, Record
+from sliceq.model.resource import Resource
 from sliceq.model.times import Millis
 from sliceq.model.value import Value
+from sliceq.storage.interning import share_parts
 from sliceq.storage.migrations import ADMITTED, POSITION, TICK, migrate
 from sliceq.storage.unknown import TooNew, check_format, decode_what_is_known, decode_wholly
 
@@ -72,6 +75,7 @@ class _Versioned(msgspec.Struct):
 _TYPES: dict[str, type] = {ADMITTED: Admitted, POSITION: Position, TICK: Tick}
 _TYPES.update(RECORD_TYPES.items())
 _KINDS = {type_: kind for kind, type_ in _TYPES.items()}
+_KINDS_BY_WORD = {kind.value: kind for kind in Kind}
 _DECODERS: dict[str, msgspec.json.Decoder[Any]] = {kind: msgspec.json.Decoder(type_) for kind, type_ in _TYPES.items()}
 
 _encode = msgspec.json.Encoder().encode
@@ -142,19 +146,27 @@ def decode_record(kind: Kind, record: bytes) -> Record:
 
 def decode_entry(raw_key: bytes, record: bytes | None, *, strict: bool) -> tuple[Key, Record | None] | None:
     """A record of `state` with its key. Unless `strict`, an unknown kind is None, and so is a record past reading."""
-    location, kind, id_ = raw_key.decode().split("/", 2)
     name = _state_record(raw_key)
-    if kind in RECORD_TYPES:
-        return Key(location, Kind(kind), id_), None if record is None else _decode(kind, record, name, strict=strict)
+    if key := decode_key(raw_key):
+        value = None if record is None else _decode(key.kind, record, name, strict=strict)
+        if isinstance(value, Resource):
+            share_parts(value, key.id)
+        return key, value
     if record is not None:
         check_format(name, format_of(record))
         if strict:
-            raise TooNew(name, f"is of the unknown kind {quoted(kind)}")
+            raise TooNew(name, f"is of the unknown kind {quoted(raw_key.decode().split('/')[1])}")
     return None
 
 
 def _state_record(raw_key: bytes) -> str:
     return f"The state record {raw_key[:600].decode(errors='replace')!r}"
+
+
+def decode_key(raw_key: bytes) -> Key | None:
+    """None for an unknown kind."""
+    location, word, id_ = raw_key.decode().split("/", 2)
+    return Key(intern(location), kind, id_) if (kind := _KINDS_BY_WORD.get(word)) else None
 
 
 def encode_key(key: Key) -> bytes:

@@ -154,3 +154,29 @@ def test_a_new_locations_log_says_its_level_right_after_its_first_fleet():
     bench.admit([RaiseFormat(2)], "admin", 0)
     events = bench.send({"applyFleet": {"locations": {"late": location()}}})
     assert [event["type"] for event in events] == ["sliceq.fleet-applied.v1", "sliceq.format-raised.v1"]
+
+
+def test_a_reader_that_decodes_as_it_goes_gives_the_same_and_forgives_damage_that_was_replaced(monkeypatch):
+    bench = Bench()
+    for document in (create("a"), create("gone"), verb("delete", "gone", force=True), create("b")):
+        bench.send(document)
+    expected = bench.changelog().take()
+    of_a = next(record for record in bench.log if record.key.endswith(b"/a"))
+    bench.log = [of_a._replace(value=b"{"), of_a._replace(key=b"junk"), bench.log[-1], *bench.log]
+    monkeypatch.setattr("sliceq.storage.changelog._MOST_UNDECODED", 0)
+    with pytest.raises(SliceqError, match="damaged at the key 'junk'"):
+        bench.changelog().take()
+
+    bench.log[3:3] = [of_a._replace(key=b"junk", value=None)]
+    assert bench.changelog().take() == expected
+
+
+def test_the_tasks_of_an_array_share_their_request_once_they_are_read():
+    bench = Bench()
+    bench.shard.admit(Admitted(None, RaiseFormat(2)), 0)
+    bench.send(create("t", array="0-1"))
+    written = dict(bench.shard.locations["lab"].resources)
+    bench.restart()
+    first, second = (read := bench.shard.locations["lab"].resources).values()
+    assert read == written
+    assert first.queued_resource is second.queued_resource

@@ -23,8 +23,8 @@ class Location(LocationState):
     def __init__(self, name: str, level: int = formats.FIRST) -> None:
         super().__init__(name, level)
         self.pools: dict[str, PoolIndex] = {}
-        self.node_users: dict[tuple[str, str], str] = {}
-        """The unfinished request that uses each (project, node id)."""
+        self.node_users: dict[str, dict[str, str]] = {}
+        """By project, the unfinished request that uses each node id."""
         self.next_reservation_change: Millis | None = None
         self.owners = Owners()
         self._limits_owners = False
@@ -39,7 +39,7 @@ class Location(LocationState):
 
     def catch_up(self, seq: int, time: Millis, changes: Changes) -> None:
         """Takes over records that were folded elsewhere. Old versions go first, or a chip could have two holders."""
-        self.seq, self.time = seq, time
+        self.seq, self.time, self._is_catching_up = seq, time, True
         for key in changes:
             if key.kind is Kind.RESOURCE and key.id in self.resources:
                 self.put_resource(key.id, None)
@@ -56,7 +56,7 @@ class Location(LocationState):
             self.put_resource(resource.name, resource)
         for pool in self.pools.values():
             pool.capacity_changed = False  # whoever folded them has made the pass that followed
-        self.take_changes()
+        self._changes, self._is_catching_up = {}, False
 
     def _put_minor_record(self, key: Key, record: Record | None) -> None:
         match key.kind:
@@ -147,11 +147,14 @@ class Location(LocationState):
         still_is = new is not None and new.state not in OVER
         if still_is == (old is not None and old.state not in OVER):
             return
+        users = self.node_users.setdefault(either.project, {})
         for node in either.spec.nodes:
             if still_is:
-                self.node_users[either.project, node.id] = either.name
+                users[node.id] = either.name
             else:
-                del self.node_users[either.project, node.id]
+                del users[node.id]
+        if not users:
+            del self.node_users[either.project]
 
     def _index(self, old: Resource | None, new: Resource | None) -> None:
         either = new or old

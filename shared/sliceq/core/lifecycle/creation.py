@@ -109,8 +109,10 @@ def _task_spec(array: str, spec: Spec, index: int) -> Spec:
 
 def _make_room(decision: Decision, coming: int) -> None:
     """Finished records give way. One does for each new request, so a lowered limit is reached by degrees."""
-    location = decision.location
-    for _ in range(min(max(coming, 1), len(location.resources) + coming - decision.settings.records_per_location)):
+    location, settings = decision.location, decision.settings
+    too_many = len(location.resources) + coming - settings.records_per_location
+    too_many_finished = len(location.resources) - location.unfinished_count - settings.finished_per_location
+    for _ in range(min(max(coming, 1), max(too_many, too_many_finished))):
         if removal := location.next_removal():
             attempts.remove(decision, location.resources[removal[1]], Reason.RETENTION_OVER)
 
@@ -176,8 +178,9 @@ def _check_name(location: Location, name: str) -> None:
 
 
 def _check_nodes(location: Location, project: str, spec: Spec) -> None:
+    users = location.node_users.get(project, {})
     for node in spec.nodes:
-        if user := location.node_users.get((project, node.id)):
+        if user := users.get(node.id):
             message = f"node {node.id} already exists, in {user}; choose another id"
             raise Refused(Code.ALREADY_EXISTS, f"create.queuedResource.tpu.nodeSpec.nodeId: {message}")
 

@@ -68,7 +68,8 @@ class LocationState:
 
         self.usage_ids = lru_cache(_PATHS_KEPT)(self._usage_ids)
 
-        self._changes: Changes = {}
+        self._changes: dict[tuple[Kind, str], Record | None] = {}
+        self._is_catching_up = False
         self._before_trial: Changes | None = None
 
     def _tables(self) -> dict[Kind, dict[str, Any]]:
@@ -97,7 +98,7 @@ class LocationState:
     def take_changes(self) -> Changes:
         """The records that have changed since the last call."""
         changes, self._changes = self._changes, {}
-        return changes
+        return {Key(self.name, kind, id_): record for (kind, id_), record in changes.items()}
 
     def host_state(self, host: str) -> HostState:
         return self.hosts[host].state if host in self.hosts else HostState.UP
@@ -134,7 +135,7 @@ class LocationState:
         """A reservation has begun or ended. No record changes, but indexes do."""
 
     def put_fleet(self, fleet: Fleet) -> None:
-        self._note_change(Key(self.name, Kind.FLEET), self.fleet, fleet)
+        self._note_change(Kind.FLEET, "", self.fleet, fleet)
         self.fleet = fleet
         self.usage_ids.cache_clear()
         self.retention = from_seconds(fleet.record_retention_seconds)
@@ -211,13 +212,14 @@ class LocationState:
         """For indexes."""
 
     def _store(self, kind: Kind, records: dict[str, R], id_: str, new: R | None) -> None:
-        self._note_change(Key(self.name, kind, id_), records.get(id_), new)
+        self._note_change(kind, id_, records.get(id_), new)
         if new is None:
             records.pop(id_, None)
         else:
             records[id_] = new
 
-    def _note_change(self, key: Key, old: Record | None, new: Record | None) -> None:
-        self._changes[key] = new
+    def _note_change(self, kind: Kind, id_: str, old: Record | None, new: Record | None) -> None:
+        if not self._is_catching_up:
+            self._changes[kind, id_] = new
         if self._before_trial is not None:
-            self._before_trial.setdefault(key, old)
+            self._before_trial.setdefault(Key(self.name, kind, id_), old)
