@@ -10,6 +10,7 @@ import click
 
 from sliceq.model import names
 from sliceq.model.limits import MIB
+from sliceq.model.settings import SESSION_SECONDS, Settings
 from sliceq.model.times import from_seconds
 from sliceq.runtime.ports import GRPC_PORT, LOOPBACK, listen
 from sliceq_cli.exposure import Exposure, with_exposure
@@ -76,6 +77,12 @@ def _check_targets(_context: click.Context, _parameter: click.Parameter, file: P
     return file
 
 
+def _check_session(_context: click.Context, _parameter: click.Parameter, seconds: float) -> float:
+    if not 1 <= seconds <= 1800:
+        raise click.BadParameter("use 1s to 30m")
+    return seconds
+
+
 notify_targets_option = functools.partial(
     setting,
     "--notify-targets",
@@ -85,6 +92,13 @@ notify_targets_option = functools.partial(
 )
 _worker_options = together(
     setting("--worker-id", help="Unique to this worker. Restarted under the same id, it takes over at once."),
+    setting(
+        "--session-timeout",
+        type=Duration(),
+        default=f"{SESSION_SECONDS}s",
+        help="A worker that is silent for this long is replaced.",
+        callback=_check_session,
+    ),
     setting("--skip-expired", is_flag=True, help="Go on although input expired before it was read."),
 )
 
@@ -164,14 +178,19 @@ def serve() -> None:
 @_worker_options
 @_job_key_option
 def admission(
-    cluster: "Cluster", listener: socket.socket, worker_id: str | None, skip_expired: bool, job_key: Path | None
+    cluster: "Cluster",
+    listener: socket.socket,
+    worker_id: str | None,
+    session_timeout: float,
+    skip_expired: bool,
+    job_key: Path | None,
 ) -> None:
     """Check what producers publish, and route it by location."""
     from sliceq.kafka.group import WorkerOptions
     from sliceq.runtime.service import run_service
     from sliceq_admission.service import admission_service
 
-    options = WorkerOptions(worker_id, skip_expired)
+    options = WorkerOptions(worker_id, skip_expired, session_timeout)
     run_service("admission", lambda: admission_service(cluster, options, job_key), listener)
 
 
@@ -183,17 +202,17 @@ def provisioner(
     cluster: "Cluster",
     listener: socket.socket,
     worker_id: str | None,
+    session_timeout: float,
     skip_expired: bool,
     drivers: Path | None,
     request_id_retention: float,
 ) -> None:
     """Decide who gets which chips, and run the drivers."""
     from sliceq.kafka.group import WorkerOptions
-    from sliceq.model.settings import Settings
     from sliceq.runtime.service import run_service
     from sliceq_provisioner.service import provisioner_service
 
-    options = WorkerOptions(worker_id, skip_expired)
+    options = WorkerOptions(worker_id, skip_expired, session_timeout)
     settings = Settings(request_id_retention=from_seconds(max(request_id_retention, 1)))
     run_service("provisioner", lambda: provisioner_service(cluster, options, settings, drivers), listener)
 

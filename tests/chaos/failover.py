@@ -31,11 +31,16 @@ def failover_seconds(folder, records, kills, log=print):
             urls = (site.urls[name] for name in ("status1", "status2"))
             return all(time.sleep(2) or metric(url, "sliceq_resources") == records for url in urls)
 
+        def has_a_warm_standby():
+            seq = metric(site.urls["status1"], "sliceq_table_seq")
+            return time.sleep(1) or any(metric(site.urls[name], "sliceq_standby_seq") == seq for name in PROVISIONERS)
+
         site.until(have_all, "the records were not created", 600)
         times = []
         for _ in range(kills):
             site.until(site.workers_are_ready, "the services were not ready")
             client.renew("j0")
+            site.until(has_a_warm_standby, "no standby caught up")
             (owner,) = (name for name in PROVISIONERS if metric(site.urls[name], "sliceq_location_owned"))
             began = time.monotonic()
             site.strike(owner, signal.SIGKILL)

@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import sys
 import threading
 
 import httpx
@@ -16,17 +15,10 @@ from sliceq.kafka.topics import with_admin
 from sliceq.runtime.ports import free_ports
 from sliceq_cli.stack.children import Child
 from tests.support.builders import create, location
-from tests.support.processes import eventually, is_ready, metric
+from tests.support.processes import SLICEQ, eventually, is_ready, metric
 from tests.support.system import System
 
 LOCATIONS = ("lab-a", "lab-d")
-SLICEQ_WITH_LONG_SESSIONS = """
-from unittest.mock import patch
-from sliceq_cli.main import main
-
-with patch("sliceq.kafka.group._SESSION_TIMEOUT_MS", 30 * 60 * 1000):
-    main()
-"""
 
 
 @pytest.fixture
@@ -37,7 +29,7 @@ def system(kafka, tmp_path):
 
 def launch(system, name, service, *flags):
     (port,) = free_ports(1)
-    command = [sys.executable, "-c", SLICEQ_WITH_LONG_SESSIONS, "serve", service, "--port", str(port), *flags]
+    command = [SLICEQ, "serve", service, "--port", str(port), "--session-timeout=30m", *flags]
     command += ["--kafka", system.cluster.bootstrap, "--topic-prefix", system.cluster.prefix]
     system.workers[name] = Child(name, command, system.folder / f"{name}.log")
     system.urls[name] = f"http://127.0.0.1:{port}"
@@ -70,7 +62,6 @@ def test_sigterm_hands_partitions_over_at_once_with_or_without_a_worker_id(syste
 
 
 def test_a_worker_leaves_even_in_a_long_step_and_then_takes_no_partition(system, monkeypatch):
-    monkeypatch.setattr("sliceq.kafka.group._SESSION_TIMEOUT_MS", 30 * 60 * 1000)
     monkeypatch.setattr("sliceq.kafka.group._LAST_STEP_SECONDS", 0.1)
     cluster, deciding, decided, taken = system.cluster, threading.Event(), threading.Event(), []
 
@@ -88,7 +79,7 @@ def test_a_worker_leaves_even_in_a_long_step_and_then_takes_no_partition(system,
             return []
 
     async def members_after_leaving():
-        member = GroupMember(cluster, "slow", [Topic.ADMIN], Slow, WorkerOptions("named"))
+        member = GroupMember(cluster, "slow", [Topic.ADMIN], Slow, WorkerOptions("named", session_seconds=1800))
         running = asyncio.create_task(member.run())
         try:
             assert await asyncio.to_thread(deciding.wait, 60)

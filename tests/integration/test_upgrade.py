@@ -9,7 +9,8 @@ import pytest
 from aiokafka.coordinator.assignors.roundrobin import RoundRobinPartitionAssignor
 
 from sliceq import Code, Refused
-from sliceq.kafka.announcements import AnnouncingAssignor, read_roster
+from sliceq.kafka.announcements import read_roster
+from sliceq.kafka.assignment import StickyAssignor
 from sliceq.kafka.cluster import partition_of
 from sliceq.kafka.levels import read_levels
 from sliceq.storage import formats
@@ -139,7 +140,7 @@ def test_a_worker_that_comes_back_under_its_id_is_taken_for_the_release_that_it_
                 await member.getmany(timeout_ms=50)
             return [each.reads for each in (await read_roster(cluster, 30)).services]
 
-    releases = RoundRobinPartitionAssignor, AnnouncingAssignor, RoundRobinPartitionAssignor
+    releases = RoundRobinPartitionAssignor, StickyAssignor(), RoundRobinPartitionAssignor
     assert [asyncio.run(reads_after_joining_with(each)) for each in releases] == [[1], [2], [1]]
 
 

@@ -64,13 +64,14 @@ def stored(state):
 
 
 class CoreMachine(RuleBasedStateMachine):
-    """A twin is restored from stored records now and then, and must go on deciding the same."""
+    """A twin is restored now and then, from stored records or from a standby, and must go on deciding the same."""
 
     def __init__(self):
         super().__init__()
         self.now, self.is_sound = 0, False
         self.state, self.twin, self.folded = Location(LOCATION), Location(LOCATION), Location(LOCATION)
         self.changelog = {}
+        self.standby, self.restores = Location(LOCATION), 0
         self.may_have_stopped, self.kept_until = set(), {}
         self.auditor = Auditor()
 
@@ -96,7 +97,9 @@ class CoreMachine(RuleBasedStateMachine):
                 rb'"cause"|"stopTimeout"|"counters"|windows-changed.*"counter"', record
             )
             self.check_event(event)
-        self.changelog.update(self.state.take_changes())
+        self.changelog.update(changes := self.state.take_changes())
+        self.standby.format = self.state.format
+        self.standby.catch_up(self.state.seq, self.state.time, changes)
         self.is_sound = True
         return events
 
@@ -182,8 +185,11 @@ class CoreMachine(RuleBasedStateMachine):
     @rule()
     def restore_the_twin(self):
         old, self.twin = self.twin, stored(self.state)
+        if (restores := self.restores) % 2 == 0:
+            self.twin, self.standby = self.standby, self.twin
+        self.restores = restores + 1
         self.twin.heartbeats, self.twin.silences = old.heartbeats, old.silences
-        for index in self.state.pools.values():
+        for index in (*self.state.pools.values(), *self.twin.pools.values()):
             index.queue.all_awake = True
         moves = [event for event in self.decide(Wake()) if isinstance(event.data, StateChanged)]
         assert moves == [], "a pass over every shape finds nothing that the last one slept through"

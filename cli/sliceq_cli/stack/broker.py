@@ -32,6 +32,7 @@ _SETTINGS: dict[str, object] = {
     "log.cleaner.dedupe.buffer.size": 32 * 1024 * 1024,
     "auto.create.topics.enable": "false",  # a producer that comes early must not create one with wrong settings
     "group.initial.rebalance.delay.ms": 0,
+    "group.min.session.timeout.ms": 1000,
     "offsets.topic.num.partitions": 1,
     "offsets.topic.replication.factor": 1,
     "transaction.state.log.num.partitions": 1,

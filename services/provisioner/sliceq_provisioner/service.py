@@ -15,7 +15,7 @@ from sliceq.kafka.announcements import PROVISIONER
 from sliceq.kafka.cluster import Cluster, Topic
 from sliceq.kafka.group import WorkerOptions
 from sliceq.kafka.partition_loop import Processor
-from sliceq.kafka.reading import place_of, read_state
+from sliceq.kafka.reading import place_of
 from sliceq.kafka.topics import Partitions
 from sliceq.kafka.transactions import Outgoing
 from sliceq.kafka.worker import Worker
@@ -33,6 +33,7 @@ from sliceq_provisioner.drivers import Drivers, start_failures_at_zero
 from sliceq_provisioner.event_lines import log_events
 from sliceq_provisioner.fresh_start import StartingLevel, check_has_no_log
 from sliceq_provisioner.shard import Shard
+from sliceq_provisioner.standby import Standby
 
 OWNED = Gauge("sliceq_location_owned", "1 for each location that this provisioner owns", ["location"])
 SEQ = Gauge("sliceq_location_seq", "The last event committed for a location that it owns", ["location"])
@@ -54,28 +55,46 @@ class Provisioner(Processor):
         self._cluster = cluster
         self._partition = partition
         self._starting_level = starting_level
+        self._settings = settings
         self._shard = Shard(partition, settings)
+        self._standby: Standby | None = None
         self._stored_level: int | None = None
         self._drivers = Drivers(drivers_folder, self.ownership, self._deliver)
         self._reports: deque[Report | Exception] = deque()
         self._uncommitted: Changes = {}
         self._uncommitted_events: list[Event] = []
 
+    async def stand_by(self) -> None:
+        self._standby = self._new_standby()
+        await self._standby.follow()
+
+    def _new_standby(self) -> Standby:
+        return Standby(self._cluster, self._partition, Shard(self._partition, self._settings))
+
+    async def _read_state(self, warm: Standby | None, group_offset: int | None) -> Standby:
+        if warm:
+            await warm.read_to_the_end()
+            # Every transaction has both. If they differ, `state` may not be the topic that it has followed.
+            if warm.position and warm.position.offset == group_offset:
+                return warm
+        await (cold := self._new_standby()).read_to_the_end()
+        return cold
+
     async def restore(self, group_offset: int | None) -> int | None:
-        changelog = await read_state(self._cluster, self._partition, strict=True)
-        restored = await asyncio.to_thread(changelog.take)
-        if restored is None or not restored[1].clocks:
+        warm, self._standby = self._standby, None
+        restored = await self._read_state(warm, group_offset)
+        self._shard, position = restored.shard, restored.position
+        if position is None or not position.clocks:
             await check_has_no_log(self._cluster, self._partition)
-        if restored is None:
+        if position is None:
             if group_offset:
                 raise lost_state(self._partition)
             self._shard.level = await self._starting_level()
             return None
-        records, position = restored
         self._stored_level = position.format
-        await asyncio.to_thread(self._shard.restore, records, position)
-        self._uncommitted = records  # so that the orders in them are picked up again
-        _log.info("restored", partition=self._partition, locations=list(position.clocks), records=len(records))
+        self._uncommitted = await asyncio.to_thread(self._shard.fleets_and_orders)
+        found = {"locations": list(position.clocks), "records": position.keys, "warm": restored is warm}
+        _log.info("restored", partition=self._partition, **found)
         return position.offset
 
     def process(self, records: list[ConsumerRecord]) -> list[Outgoing]:

@@ -1,5 +1,6 @@
 """The locations that share one partition: what their input becomes, with no I/O."""
 
+from collections import defaultdict
 from typing import NamedTuple
 
 from sliceq.core.decide import decide, no_room_for_location, unknown_location
@@ -12,7 +13,7 @@ from sliceq.model.errors import Error
 from sliceq.model.events import Event
 from sliceq.model.formats import FIRST, refusal_at
 from sliceq.model.names import split_name
-from sliceq.model.records import Changes, Key, Record
+from sliceq.model.records import Changes, Key, Kind
 from sliceq.model.settings import Settings
 from sliceq.model.times import Millis, earliest
 from sliceq.storage import formats
@@ -38,13 +39,25 @@ class Shard:
         self._output = Output([], [], {})
 
     def restore(self, records: Changes, position: Position) -> None:
-        by_location: dict[str, list[tuple[Key, Record]]] = {name: [] for name in position.clocks}
+        """From all of `state`, or from what has changed there since the last call."""
+        by_location: defaultdict[str, Changes] = defaultdict(dict)
         for key, record in records.items():
-            assert record is not None
-            by_location[key.location].append((key, record))
-        for name, (seq, time) in position.clocks.items():
-            self.locations[name] = Location.restore(name, seq, time, by_location[name], position.format)
+            by_location[key.location][key] = record
+        self.locations = {name: self.locations.get(name) or Location(name) for name in position.clocks}
+        for name, location in self.locations.items():
+            location.format = position.format
+            location.catch_up(*position.clocks[name], by_location[name])
+            for pool in location.pools.values():
+                pool.queue.all_awake = True  # which lines slept is not stored
         self._marks, self.level = dict(position.marks), position.format
+
+    def fleets_and_orders(self) -> Changes:
+        """What a new owner must act on, as if it had just committed it."""
+        records = Changes()
+        for name, location in self.locations.items():
+            records[Key(name, Kind.FLEET)] = location.fleet
+            records |= {Key(name, Kind.RESOURCE, id_): each for id_, each in location.resources.items() if each.order}
+        return records
 
     def next_wake(self) -> Millis | None:
         return earliest(*(location.next_wake() for location in self.locations.values()))

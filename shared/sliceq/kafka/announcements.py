@@ -10,12 +10,10 @@ import re
 import socket
 import time
 import uuid
-from collections.abc import Iterable
 from functools import partial
 from typing import NamedTuple
 
 from aiokafka.admin import AIOKafkaAdminClient
-from aiokafka.coordinator.assignors.roundrobin import RoundRobinPartitionAssignor
 from aiokafka.coordinator.protocol import ConsumerProtocolMemberMetadata
 from aiokafka.errors import GroupAuthorizationFailedError, for_code
 
@@ -26,17 +24,9 @@ from sliceq.model.formats import FIRST, LATEST
 
 ADMISSION, PROVISIONER, STATUS = "admission", "provisioner", "status"
 
-_ANNOUNCEMENT = f"+format-{LATEST}"
+ANNOUNCEMENT = f"+format-{LATEST}"
 _ANNOUNCED = re.compile(r"\+format-([0-9]{1,9})$")
 _POLL_SECONDS = 0.5
-
-
-class AnnouncingAssignor(RoundRobinPartitionAssignor):  # type: ignore[misc]
-    """It keeps its parent's name, so it shares a group with workers that announce nothing."""
-
-    @classmethod
-    def metadata(cls, topics: Iterable[str]) -> ConsumerProtocolMemberMetadata:
-        return ConsumerProtocolMemberMetadata(cls.version, list(topics), _ANNOUNCEMENT.encode())
 
 
 def process_name() -> str:
@@ -44,7 +34,7 @@ def process_name() -> str:
 
 
 def status_client_id() -> str:
-    return process_name() + _ANNOUNCEMENT
+    return process_name() + ANNOUNCEMENT
 
 
 def new_status_group(cluster: Cluster) -> str:

@@ -1,22 +1,33 @@
 """Shares a service's input partitions among its workers."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine
 from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass
 
+import structlog
 from aiokafka import AIOKafkaConsumer, ConsumerRebalanceListener, TopicPartition
-from aiokafka.errors import KafkaError
+from aiokafka.errors import InvalidSessionTimeoutError, KafkaError
 
 from sliceq.kafka.aiokafka_internals import stop_and_leave_group
-from sliceq.kafka.announcements import AnnouncingAssignor, process_name
+from sliceq.kafka.announcements import process_name
+from sliceq.kafka.assignment import StickyAssignor
 from sliceq.kafka.cluster import Cluster, Topic
 from sliceq.kafka.partition_loop import PartitionLoop, Processor
+from sliceq.model.errors import SliceqError
+from sliceq.model.settings import SESSION_SECONDS
 
-_SESSION_TIMEOUT_MS = 8000
+_SESSIONS_THAT_BROKERS_TAKE = (6, 8)
+"""Kafka's least unless it is told otherwise, and that of the first release."""
+_HEARTBEATS_PER_SESSION = 8
+"""A heartbeat is also how a worker learns that another has gone."""
+_REBALANCE_MS = 8000
+"""How long the group waits for a worker that is in a step."""
 _PROBE_SECONDS = 2
 _LAST_STEP_SECONDS = 5
 """How long a worker that leaves waits for a transaction. The next owner aborts one that is still open."""
+
+_log = structlog.get_logger()
 
 
 @dataclass(frozen=True)
@@ -24,6 +35,8 @@ class WorkerOptions:
     worker_id: str | None = None
     """A worker that comes back under the same id takes over at once, without waiting for a time-out."""
     skip_expired: bool = False
+    session_seconds: float = SESSION_SECONDS
+    """A worker that is silent for this long is replaced."""
 
 
 async def broker_answers(consumer: AIOKafkaConsumer, topic: str) -> bool:
@@ -55,15 +68,10 @@ class GroupMember(ConsumerRebalanceListener):  # type: ignore[misc]
         self._topics = {cluster.name(topic): topic for topic in topics}
         self._new_processor = new_processor
         self._options = options
-        self._consumer = cluster.consumer(
-            client_id=options.worker_id or process_name(),  # `doctor` shows it
-            group_id=self._group,
-            group_instance_id=options.worker_id,
-            session_timeout_ms=_SESSION_TIMEOUT_MS,
-            heartbeat_interval_ms=1000,
-            partition_assignment_strategy=[AnnouncingAssignor],
-        )
+        self._session_seconds = options.session_seconds
+        self._consumer = self._new_consumer()
         self._owned: dict[TopicPartition, tuple[PartitionLoop, asyncio.Task[None]]] = {}
+        self._standbys: dict[TopicPartition, tuple[Processor, asyncio.Task[None]]] = {}
         self._pauses = AsyncExitStack()
         self._rebalancing = asyncio.Lock()
         self._assigned = self._leaving = False
@@ -71,8 +79,7 @@ class GroupMember(ConsumerRebalanceListener):  # type: ignore[misc]
 
     async def run(self) -> None:
         """Until a partition's loop fails."""
-        self._consumer.subscribe(list(self._topics), listener=self)
-        await self._consumer.start()
+        await self._join()
         while not self._failure.done():
             # Its partitions are paused. Polling keeps it in the group, and raises the group's errors.
             poll = asyncio.create_task(self._consumer.getmany(timeout_ms=5000))
@@ -83,12 +90,47 @@ class GroupMember(ConsumerRebalanceListener):  # type: ignore[misc]
             for future in done:
                 future.result()
 
+    def _new_consumer(self) -> AIOKafkaConsumer:
+        session_ms = round(self._session_seconds * 1000)
+        return self._cluster.consumer(
+            client_id=self._options.worker_id or process_name(),  # `doctor` shows it
+            group_id=self._group,
+            group_instance_id=self._options.worker_id,
+            session_timeout_ms=session_ms,
+            heartbeat_interval_ms=min(1000, session_ms // _HEARTBEATS_PER_SESSION),
+            rebalance_timeout_ms=_REBALANCE_MS,
+            partition_assignment_strategy=[StickyAssignor()],
+        )
+
+    async def _join(self) -> None:
+        while True:
+            self._consumer.subscribe(list(self._topics), listener=self)
+            try:
+                await self._consumer.start()
+            except InvalidSessionTimeoutError:
+                await self._try_a_longer_session()
+            else:
+                return
+
+    async def _try_a_longer_session(self) -> None:
+        refused = f"Kafka refuses a session time-out of {self._session_seconds:g} s"
+        longer = [seconds for seconds in _SESSIONS_THAT_BROKERS_TAKE if seconds > self._session_seconds]
+        if not longer:
+            bounds = "group.min.session.timeout.ms and group.max.session.timeout.ms"
+            raise SliceqError(f"{refused}; give a --session-timeout between the brokers' {bounds}.")
+        _log.warning(f"{refused}, so a failover takes over {longer[0]} s; see its group.min.session.timeout.ms")
+        await self._consumer.stop()
+        self._session_seconds = longer[0]
+        self._consumer = self._new_consumer()
+
     async def leave(self) -> None:
         """Hands every partition over, between two transactions."""
         self._leaving = True
         with suppress(TimeoutError):
             await asyncio.wait_for(self.on_partitions_revoked(set(self._owned)), _LAST_STEP_SECONDS)
         await asyncio.gather(*map(self._drop, list(self._owned)))
+        for _, following in self._standbys.values():
+            following.cancel()
         await stop_and_leave_group(self._consumer)
 
     async def not_ready(self) -> str | None:
@@ -118,15 +160,33 @@ class GroupMember(ConsumerRebalanceListener):  # type: ignore[misc]
         await asyncio.gather(*map(self._drop, self._owned.keys() - assigned))
         await self._pauses.aclose()
         for source in assigned - self._owned.keys():
-            self._take(source)
+            await self._take(source)
+        for topic in self._topics:
+            for source in (TopicPartition(topic, n) for n in self._consumer.partitions_for_topic(topic) or ()):
+                if source not in self._owned and source not in self._standbys:
+                    processor = self._processor_for(source)
+                    self._standbys[source] = processor, self._start(processor.stand_by())
         self._assigned = True
 
-    def _take(self, source: TopicPartition) -> None:
+    def _processor_for(self, source: TopicPartition) -> Processor:
         processor = self._new_processor(self._topics[source.topic], source.partition)
-        loop = PartitionLoop(self._cluster, self._group, source, processor, self._options.skip_expired)
-        task = asyncio.create_task(loop.run())
+        processor.ownership.session_seconds = self._session_seconds
+        return processor
+
+    def _start(self, work: Coroutine[None, None, None]) -> asyncio.Task[None]:
+        task = asyncio.create_task(work)
         task.add_done_callback(lambda task: None if task.cancelled() else self._fail(task.exception()))
-        self._owned[source] = loop, task
+        return task
+
+    async def _take(self, source: TopicPartition) -> None:
+        if source in self._standbys:
+            processor, following = self._standbys.pop(source)
+            following.cancel()
+            await asyncio.wait([following])
+        else:
+            processor = self._processor_for(source)
+        loop = PartitionLoop(self._cluster, self._group, source, processor, self._options.skip_expired)
+        self._owned[source] = loop, self._start(loop.run())
 
     async def _drop(self, source: TopicPartition) -> None:
         loop, task = self._owned.pop(source)

@@ -44,6 +44,9 @@ class Processor(ABC):
         """Set it to have `process` called without input."""
         self.ownership = Ownership(self.woken)
 
+    async def stand_by(self) -> None:  # noqa: B027
+        """Runs while another worker owns the partition, and is cancelled before `restore`."""
+
     @abstractmethod
     async def restore(self, group_offset: int | None) -> int | None:
         """Called once the last owner is fenced. Gives the next input offset, or None for the first."""

@@ -1,0 +1,90 @@
+"""A provisioner that dies is replaced by one that has followed its locations."""
+
+import asyncio
+import contextlib
+import json
+
+import httpx
+import pytest
+
+from sliceq import SliceqError
+from sliceq.kafka.cluster import Topic
+from sliceq.kafka.group import GroupMember, WorkerOptions
+from sliceq.model.settings import Settings
+from sliceq.storage.formats import POSITION_KEY, Position, encode
+from sliceq_provisioner.service import Provisioner
+from tests.support.builders import create, location, pool, verb
+from tests.support.processes import eventually, metric
+from tests.support.system import System, new_cluster
+
+PROVISIONERS = ("provisioner1", "provisioner2")
+
+
+def last_states(system):
+    moves = (event for event in system.events("lab") if "to" in event["data"])
+    return {event["subject"].rpartition("/")[2]: event["data"]["to"] for event in moves}
+
+
+def test_a_standby_goes_on_with_the_queue_and_the_orders_of_an_owner_that_was_killed(kafka, tmp_path):
+    with System(kafka, tmp_path) as system:
+        b_starts_when_told = 'case "$1 $SLICEQ_NAME" in start*/b) until [ -e go ]; do sleep 0.1; done; esac'
+        driver = system.add_driver("slow", b_starts_when_told)
+        system.start("admission", *PROVISIONERS)
+        system.publish({"applyFleet": {"locations": {"lab": location({"gpu": pool(2, driver=driver)})}}}, topic="admin")
+        eventually(lambda: system.events("lab"))
+        system.publish(create("a"), create("b"), create("c"))
+        before = {"a": "ACTIVE", "b": "PROVISIONING", "c": "WAITING_FOR_RESOURCES"}
+        eventually(lambda: last_states(system) == before)
+
+        def warm_standby():
+            seq = system.events("lab")[-1]["data"]["seq"]
+            with contextlib.suppress(httpx.TransportError):
+                return next((n for n in PROVISIONERS if metric(system.urls[n], "sliceq_standby_seq") == seq), None)
+
+        standby = eventually(warm_standby)
+        system.kill(next(name for name in PROVISIONERS if name != standby))
+        (tmp_path / "go").touch()
+        system.publish(verb("release", "a"))
+
+        eventually(lambda: last_states(system) == {"a": "SUSPENDED", "b": "ACTIVE", "c": "ACTIVE"})
+        seqs = [event["data"]["seq"] for event in system.events("lab")]
+        assert seqs == list(range(1, len(seqs) + 1))
+        assert metric(system.urls[standby], "sliceq_standby_seq") is None
+        lines = [json.loads(line) for line in system.workers[standby].log.read_text().splitlines()]
+        assert [line["warm"] for line in lines if line["event"] == "restored" and line["locations"]][-1] is True
+
+
+@pytest.mark.parametrize(("group_offset", "is_warm"), [(7, True), (8, False)])
+def test_a_standbys_copy_is_used_only_if_it_is_where_the_group_is(kafka, group_offset, is_warm):
+    cluster = new_cluster(kafka)
+
+    async def uses_its_copy():
+        async with cluster.producer() as producer:
+            await producer.send_and_wait(cluster.name("state"), encode(Position(7, 0, {}, {}, 2)), POSITION_KEY, 0)
+        provisioner = Provisioner(cluster, 0, Settings(), None, None)
+        following = asyncio.create_task(provisioner.stand_by())
+        await asyncio.sleep(0)
+        copy = provisioner._standby.shard
+        following.cancel()
+        await asyncio.wait([following])
+        assert await provisioner.restore(group_offset) == 7
+        return provisioner._shard is copy
+
+    assert asyncio.run(uses_its_copy()) == is_warm
+
+
+def test_a_session_that_is_too_short_for_the_brokers_gives_way_to_a_longer_one_and_a_long_one_is_an_error(kafka):
+    cluster = new_cluster(kafka)
+
+    async def session_after_asking_for(seconds):
+        member = GroupMember(cluster, "any", [Topic.ADMIN], None, WorkerOptions(session_seconds=seconds))
+        member._leaving = True  # it takes no partition
+        try:
+            await asyncio.wait_for(member._join(), 60)
+        finally:
+            await member.leave()
+        return member._session_seconds
+
+    assert asyncio.run(session_after_asking_for(0.5)) == 6
+    with pytest.raises(SliceqError, match=r"group\.max\.session\.timeout\.ms"):
+        asyncio.run(session_after_asking_for(7200))
