@@ -31,7 +31,9 @@ class LevelCheck:
 
     def refusal_of(self, command: Command) -> Error | None:
         needed, field = formats.needed_for(command)
-        if needed > self._level and not self._has_looked:
+        if needed <= self._level:
+            return None
+        if not self._has_looked:
             self._look()
         if needed > self._level and self._missing_acl:
             problem = f"{field}: needs format {needed}, and admission cannot tell whether this system has it"

@@ -51,6 +51,11 @@ class EventFeed:
                 batch.append((record, self.cursor))
         return batch
 
+    async def values(self, most: int) -> list[bytes]:
+        """The same, for one who needs no cursor."""
+        fetched = await self.consumer.getmany(timeout_ms=_QUIET_MILLIS, max_records=most)
+        return [record.value for records in fetched.values() for record in records]
+
     async def close(self) -> None:
         await self.consumer.stop()
 

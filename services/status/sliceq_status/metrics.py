@@ -105,8 +105,8 @@ async def observe_transitions(feed: EventFeed) -> None:
     """The feed starts at the log's end, so a restart observes nothing again."""
     histogram = cache(TRANSITIONS.labels)
     while True:
-        for record, _ in await feed.batch(1000):
-            envelope = decode_envelope(record.value)
+        for value in await feed.values(1000):
+            envelope = decode_envelope(value)
             if envelope.type == StateChanged.TYPE and (stay := _decode_stay(envelope.data)).elapsed_millis is not None:
                 histogram(location_of(envelope), stay.source, stay.to).observe(stay.elapsed_millis / SECOND)
                 if stay.outcome and stay.to in FINISHED:

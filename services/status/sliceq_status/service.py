@@ -2,8 +2,8 @@
 
 import asyncio
 
+import aiohttp
 import grpc
-import httpx
 from prometheus_client import REGISTRY
 from starlette.types import ASGIApp
 
@@ -48,6 +48,7 @@ from sliceq_status.writes import Writes
 _NOTICE_SECONDS = 1
 """From the moment that readiness fails, new calls are still taken for this long."""
 _GRPC_GRACE_SECONDS = 8
+_NEIGHBOUR_SECONDS = 5
 
 
 class StatusService:
@@ -55,7 +56,7 @@ class StatusService:
         self._cluster = cluster
         self._options = options
         self._ready_with = options.ready_with
-        self._http = httpx.AsyncClient(trust_env=False)
+        self._http = aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(_NEIGHBOUR_SECONDS))
         self._partitions: Partitions = {}
         self._publisher = Publisher(cluster)
         self._catalog = Catalog(cluster)
@@ -98,7 +99,7 @@ class StatusService:
 
     async def _work(self) -> None:
         self._grpc = await start_grpc(self._google, self._gate, self._not_ready, self._options)
-        self._partitions = await prepare_topics(self._cluster)
+        self._partitions = self._writes.partitions = await prepare_topics(self._cluster)
         self._writes.record_bytes = await read_record_bytes(self._cluster)
         self._transitions = self._new_feed()
         await self._transitions.open(None)
@@ -133,7 +134,7 @@ class StatusService:
         if self._ready_with is None:
             return None
         try:
-            response = await self._http.get(self._ready_with)
-        except httpx.HTTPError:
+            async with self._http.get(self._ready_with) as response:
+                return None if response.ok else (await response.text()).strip()
+        except (aiohttp.ClientError, TimeoutError):
             return f"{self._ready_with} does not answer"
-        return None if response.is_success else response.text.strip()

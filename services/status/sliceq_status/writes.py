@@ -12,8 +12,9 @@ from sliceq.agents.job_key import JobKey
 from sliceq.client.fleet_views import fleets_json, for_released_clients
 from sliceq.client.views import FleetView, HostView, ResourceView, resource_view
 from sliceq.core.decide import no_room_for_location
-from sliceq.kafka.cluster import Cluster, partition_of
+from sliceq.kafka.cluster import Cluster, Topic, partition_of
 from sliceq.kafka.denials import denial
+from sliceq.kafka.topics import Partitions
 from sliceq.model import formats, limits
 from sliceq.model.commands import (
     AgentReports,
@@ -53,6 +54,7 @@ class Writes:
         self._catalog = catalog
         self.record_bytes = limits.STORED_RECORD_BYTES
         """The topics' own, once the service has read it."""
+        self.partitions: Partitions = {}
 
     async def submit(self, body: bytes, caller: Caller) -> ResourceView | HostView | FleetView:
         document = records.load(body, Channel.ADMIN)
@@ -89,7 +91,7 @@ class Writes:
         assert first.retry is not None
         try:
             async with asyncio.timeout(ANSWER_SECONDS):
-                await self._publisher.send(self._cluster.name(channel), record, first.subject.encode())
+                await self._publish(Topic(channel), record, first)
                 answers = [await self._answer_to(command) for command in commands]
         except MessageSizeTooLargeError:
             problem = (
@@ -108,6 +110,11 @@ class Writes:
             ) from None
         _raise_refusals(commands, answers)
         return commands, answers
+
+    async def _publish(self, topic: Topic, record: bytes, command: Command) -> None:
+        """By location: admission commits each partition apart, and a transaction costs far more than a record."""
+        partition = partition_of(command.location, self.partitions[topic])
+        await self._publisher.send(self._cluster.name(topic), record, command.subject.encode(), partition)
 
     def check(self, command: Command, caller: Caller) -> None:
         """What only status can judge: the caller's rights, and the notifications' targets."""

@@ -10,6 +10,7 @@ from aiokafka.admin import AIOKafkaAdminClient
 from aiokafka.cluster import ClusterMetadata
 from aiokafka.consumer import fetcher
 from aiokafka.errors import KafkaConnectionError, KafkaError, ProducerClosed
+from aiokafka.producer import sender
 from aiokafka.protocol.metadata import MetadataRequest
 from aiokafka.record.default_records import DefaultRecordBatch, _DefaultRecordBatchPy
 from aiokafka.record.memory_records import _MemoryRecordsPy
@@ -33,8 +34,8 @@ class Producer(AIOKafkaProducer):  # type: ignore[misc]
                 await super().stop()
                 return
         self._message_accumulator.fail_all(ProducerClosed())
-        while (sender := self._sender.sender_task) and sender.cancel():  # it takes the first as a hint
-            await asyncio.wait([sender], timeout=0.1)
+        while (task := self._sender.sender_task) and task.cancel():  # it takes the first as a hint
+            await asyncio.wait([task], timeout=0.1)
         await self.client.close()
 
 
@@ -89,6 +90,11 @@ def tolerate_empty_control_batches() -> None:
             return False
 
     fetcher.PartitionRecords._contains_abort_marker = contains_abort_marker
+
+
+def begin_transactions_promptly() -> None:
+    """A transaction waits for the markers of the last. They take a few milliseconds, and aiokafka sleeps for 20."""
+    sender.BACKOFF_OVERRIDE = 0.003
 
 
 def read_header_keys_leniently() -> None:

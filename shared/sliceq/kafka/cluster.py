@@ -8,7 +8,12 @@ from typing import Any
 from aiokafka import AIOKafkaConsumer
 from aiokafka.admin import AIOKafkaAdminClient
 
-from sliceq.kafka.aiokafka_internals import Producer, return_to_bootstrap_addresses, tolerate_empty_control_batches
+from sliceq.kafka.aiokafka_internals import (
+    Producer,
+    begin_transactions_promptly,
+    return_to_bootstrap_addresses,
+    tolerate_empty_control_batches,
+)
 from sliceq.kafka.security import Security
 from sliceq.model import limits
 
@@ -88,5 +93,6 @@ def partition_of(location: str, partitions: int) -> int:
     return zlib.crc32(location.encode()) % partitions
 
 
+begin_transactions_promptly()
 return_to_bootstrap_addresses()
 tolerate_empty_control_batches()

@@ -1,5 +1,7 @@
 """Format levels. A system at one level stores nothing that a release which reads only that level could not."""
 
+from itertools import compress
+from operator import attrgetter
 from typing import assert_never
 
 from msgspec import to_builtins
@@ -13,6 +15,7 @@ from sliceq.model.commands import (
     Delete,
     Release,
     Renew,
+    RequestCommand,
     Requeue,
     Reset,
     SetHost,
@@ -21,7 +24,7 @@ from sliceq.model.commands import (
 )
 from sliceq.model.errors import Code, Error
 from sliceq.model.fleet import Fleet
-from sliceq.model.names import ids_in, is_address
+from sliceq.model.names import is_address, split_name
 
 FIRST = 1
 LATEST = 2
@@ -39,6 +42,7 @@ JOBS = 2
 SHARING = 2
 
 _SPEC_FOR_SHARING = ("borrow", "resumable", "paused", "alternatives")
+_sharing_of = attrgetter(*_SPEC_FOR_SHARING)
 _FLEET_FOR_SHARING = {
     *("usageHalfLifeSeconds", "groups", "maintenance"),
     *("defaultRunSeconds", "minRunSeconds", "turnSeconds", "lendSeconds", "cost"),
@@ -48,7 +52,7 @@ _FLEET_FOR_SHARING = {
 
 def needed_for(command: Command) -> tuple[int, str]:
     """The lowest level at which it can be stored, and the field that asks for that."""
-    if address := next(filter(is_address, _projects_in(command)), None):
+    for address in filter(is_address, _projects_in(command)):
         return ADDRESSES_AS_PROJECTS, f"{command.verb}: the name of project {address}"
     if field := _field_for_jobs(command):
         return JOBS, field
@@ -85,7 +89,7 @@ def _field_for_jobs(command: Command) -> str | None:
         fields = {"setHost.chips": command.chips}
     elif isinstance(command, ApplyFleet):
         fields = _fleet_fields_for_jobs(command.fleet)
-    return next((field for field, value in fields.items() if value), None)
+    return next(compress(fields, fields.values()), None)
 
 
 def _fleet_fields_for_jobs(fleet: Fleet) -> dict[str, object]:
@@ -100,8 +104,8 @@ def _field_for_sharing(command: Command) -> str | None:
     if command.as_admin:
         return "asAdmin"
     if isinstance(command, Create):
-        given = (field for field in _SPEC_FOR_SHARING if getattr(command.spec, field))
-        return next((f"create.queuedResource.scheduling.{field}" for field in given), None)
+        field = next(compress(_SPEC_FOR_SHARING, _sharing_of(command.spec)), None)
+        return field and f"create.queuedResource.scheduling.{field}"
     if isinstance(command, ApplyFleet):
         fleet = command.fleet
         parts = (fleet, *fleet.pools.values(), *(fleet.projects or {}).values())
@@ -113,10 +117,12 @@ def _field_for_sharing(command: Command) -> str | None:
 def _projects_in(command: Command) -> list[str]:
     if isinstance(command, ApplyFleet):
         return [*(command.fleet.projects or ()), *(each.project for each in command.fleet.reservations.values())]
-    return [ids_in(command.subject).get("projects", "")]
+    return [split_name(command.name).project] if isinstance(command, RequestCommand) else []
 
 
 def refusal_at(level: int, command: Command) -> Error | None:
+    if level == LATEST:
+        return None
     needed, field = needed_for(command)
     if needed <= level:
         return None

@@ -52,6 +52,9 @@ def suggest(word: str, known: Iterable[str]) -> str:
     return f"did you mean {close[0]!r}?" if close else f"use one of: {', '.join(choices[:20]) or '(none)'}"
 
 
+_key_of = cache(to_camel)
+
+
 class Document(BaseModel):
     """Takes camelCase and snake_case keys, reads null as absent, and refuses keys it does not know."""
 
@@ -68,12 +71,19 @@ class Document(BaseModel):
         aliases = {name: field.alias or name for name, field in cls.model_fields.items()}
         return {cls.spelling(key): alias for name, alias in aliases.items() for key in (name, alias)}
 
+    @classmethod
+    @cache
+    def _aliases(cls) -> frozenset[str]:
+        return frozenset(cls._keys().values())
+
     @model_validator(mode="before")
     @classmethod
     def _normalize_keys(cls, data: Any) -> Any:
         if not isinstance(data, dict):
             return data
         keys = cls._keys()
+        if data.keys() <= cls._aliases() and None not in data.values():
+            return data
         normalized = {}
         for key, value in data.items():
             alias = keys.get(cls.spelling(key))
@@ -90,7 +100,7 @@ class Document(BaseModel):
 
     def given(self, *fields: str) -> list[str]:
         """The keys of those fields that are present."""
-        return [to_camel(field) for field in fields if getattr(self, field) is not None]
+        return [_key_of(field) for field in fields if getattr(self, field) is not None]
 
     def at_most_one_of(self, *fields: str) -> None:
         given = self.given(*fields)

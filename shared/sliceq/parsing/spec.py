@@ -21,6 +21,7 @@ _METADATA = (*_NODE_SPECS, 0, "node", "metadata")
 METADATA_PREFIX = "sliceq-"
 _METADATA_KEYS = [METADATA_PREFIX + key for key in ("priority", "requeue", "tags", "placement")]
 _ANY_RESERVATION = "-"
+_NO_SCHEDULING = Scheduling.model_construct()
 
 
 def to_spec(document: QueuedResourceDocument, resource_id: str, arrival: Millis) -> Spec:
@@ -146,8 +147,8 @@ def _window(policy: QueueingPolicy | None, arrival: Millis) -> tuple[Millis | No
 def _scheduling(document: QueuedResourceDocument) -> Scheduling:
     """`scheduling`, with what it leaves out taken from the first node's metadata."""
     fallback = _scheduling_in(document.tpu.node_spec[0].node.metadata or {})
-    if document.scheduling is None:
-        return fallback
+    if document.scheduling is None or fallback is _NO_SCHEDULING:
+        return document.scheduling or fallback
     return fallback.model_copy(update={key: value for key, value in document.scheduling if value is not None})
 
 
@@ -166,6 +167,6 @@ def _scheduling_in(metadata: dict[str, str]) -> Scheduling:
         else:
             values[field] = text
     try:
-        return validate(Scheduling, values)
+        return validate(Scheduling, values) if values else _NO_SCHEDULING
     except Invalid as error:
         raise Invalid((*_METADATA, f"{METADATA_PREFIX}{error.path[0]}"), error.problem, error.flaw) from None

@@ -2,6 +2,7 @@
 
 import re
 from abc import abstractmethod
+from functools import cache
 from typing import Annotated, Any, Self
 
 import msgspec
@@ -185,8 +186,9 @@ class CommandDocument(Document):
     )
 
     @classmethod
-    def verbs(cls) -> list[str]:
-        return [name for name in cls.model_fields if name not in ("owner", "as_admin")]
+    @cache
+    def verbs(cls) -> tuple[str, ...]:
+        return tuple(name for name in cls.model_fields if name not in ("owner", "as_admin"))
 
     @model_validator(mode="after")
     def _has_one_verb(self) -> Self:
