@@ -29,7 +29,9 @@ class Guard(NamedTuple):
 
 GUARDS = {
     "the agent ignores a replica that is behind": Guard(Calls, "_take", "orders.seq < self._seq", "False", 4),
-    "the agent remembers what it has started": Guard(Host, "_take_up", "files.record.exists()", "False", 1),
+    "the agent remembers what it has started": Guard(
+        Host, "_take_up", "files.record.exists() or files.ending.exists()", "False", 1
+    ),
     "the agent clears before it starts": Guard(Host, "_take_up", "not (is_clearing or holders)", "True", 18),
     "status says its news until the table shows it": Guard(
         Reporter,

@@ -223,7 +223,7 @@ class _Keeper:
             self._hang_up()
             return
         if isinstance(message, Deadlines) and (message.kill is not None or self._told == inf):
-            self._deadlines = message
+            self._deadlines = stopping.renewed(self._deadlines, message)
             if message.kill is not None:
                 self._told = min(self._told, time.monotonic())
             self._has_news.set()
