@@ -42,13 +42,15 @@ def _files(line: Line) -> list[str]:
 
 
 class GresConf:
-    def __init__(self, lines: list[Line]) -> None:
+    def __init__(self, lines: list[Line], all_hosts: int = 1) -> None:
         self._lines: dict[str, list[Line]] = {}
         for line in lines:
             if not {"name", "autodetect"} & line.keys():
                 raise next(iter(line.values())).wrong("a line here needs Name or AutoDetect")
             if value_of(line, "name").lower() == "gpu":
-                for host in line["nodename"].hosts() if "nodename" in line else [_EVERY_HOST]:
+                hosts = line["nodename"].hosts() if "nodename" in line else [_EVERY_HOST]
+                line["name"].count_facts(facts_in(line) * (len(hosts) if "nodename" in line else all_hosts))
+                for host in hosts:
                     self._lines.setdefault(host, []).append(line)
 
     def gpus_of(self, host: str, node: Line, omissions: Omissions) -> Gpus:
@@ -59,7 +61,6 @@ class GresConf:
             return declared
         found, files = Gpus(), []
         for line in lines:
-            line["name"].count_facts(facts_in(line))
             own = _files(line)
             found[value_of(line, "type").lower()] += line["count"].whole() if "count" in line else len(own) or 1
             files += own

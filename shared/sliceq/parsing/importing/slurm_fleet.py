@@ -40,7 +40,8 @@ def import_fleet(conf: Path, topology: Path | None, gres: Path | None, cpu_cores
     cluster = read_cluster(read_lines(conf), omissions)
     name = value_of(cluster.settings, "clustername").lower()
     places = read_places(read_lines(topology, name), omissions) if topology else None
-    drafts = draft_pools(cluster, GresConf(read_lines(gres, name) if gres else []), cpu_cores, omissions)
+    gres_conf = GresConf(read_lines(gres, name) if gres else [], len(cluster.nodes))
+    drafts = draft_pools(cluster, gres_conf, cpu_cores, omissions)
     if not drafts:
         why = "; ".join(omissions.lines()) or "it needs NodeName and PartitionName lines"
         raise SliceqError(f"{conf}: no host can be carried over: {why}")
