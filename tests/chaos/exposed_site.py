@@ -32,10 +32,11 @@ class ExposedSite(Site):
     def __init__(self, folder, mutation=None):
         super().__init__(folder, mutation)
         self.network = Network(lambda: {name: child.process.pid for name, child in list(self.children.items())})
-        self._fronts = {name: self.network.front(name, self._ports[name]) for name in BROKERS}
-        self._controller_fronts = {name: self.network.front(name, self._second_ports[name]) for name in BROKERS}
+        self._fronts = {name: self._front(name, self._ports[name]) for name in BROKERS}
+        self._controller_fronts = {name: self._front(name, self._second_ports[name]) for name in BROKERS}
         self.kafka = ",".join(f"{LOOPBACK}:{port}" for port in self._fronts.values())
         self.api_urls = self._urls_for(CLIENT)
+        self._agents_urls = {name: ",".join(self._urls_for(name).values()) for name in AGENTS}
         for name in (*BROKERS, *AGENTS):
             (folder / name).mkdir()
             mount("-t", "tmpfs", "-o", f"size={_DISK_BYTES},mode=700", "tmpfs", folder / name)
@@ -46,8 +47,11 @@ class ExposedSite(Site):
         for name in (*BROKERS, *AGENTS):
             mount("--lazy", self.folder / name, program="umount")
 
+    def _front(self, name, port, caller=None):
+        return self.network.front(name, port, caller, next(self._spare_ports))
+
     def _urls_for(self, caller):
-        return {name: f"http://{LOOPBACK}:{self.network.front(name, self._ports[name], caller)}" for name in REPLICAS}
+        return {name: f"http://{LOOPBACK}:{self._front(name, self._ports[name], caller)}" for name in REPLICAS}
 
     def _settings(self, name):
         fronts = self._controller_fronts
@@ -80,7 +84,7 @@ class ExposedSite(Site):
 
     def start_agents(self):
         for name in AGENTS:
-            flags = {"url": ",".join(self._urls_for(name).values()), "location": AGENTS_LOCATION, "host": name}
+            flags = {"url": self._agents_urls[name], "location": AGENTS_LOCATION, "host": name}
             flags |= {"data": self.folder / name, "user": getpass.getuser(), "containment": "subreaper"}
             command = [*self._program(sys.executable), "agent", "--allow-root", "--no-nvml"]
             command += [f"--{flag}={value}" for flag, value in flags.items()]

@@ -112,7 +112,7 @@ class Network:
         self._thread.join()
         self.loop.close()
 
-    def front(self, name, port, caller=None):
+    def front(self, name, port, caller=None, at=0):
         """A port that leads to this one of `name`'s. Kafka gives every caller one address, so those are looked up."""
 
         async def join(near):
@@ -128,7 +128,7 @@ class Network:
             near.pass_on()
             far.pass_on()
 
-        self._servers.append(server := self._do(self.loop.create_server(lambda: _Caller(self, join), LOOPBACK, 0)))
+        self._servers.append(server := self._do(self.loop.create_server(lambda: _Caller(self, join), LOOPBACK, at)))
         return server.sockets[0].getsockname()[1]
 
     @contextlib.contextmanager

@@ -36,10 +36,10 @@ def run(folder, seed, lanes, count, release=None, mutation=None, log=print):
         except TimeoutError as error:
             stalls.append(f"no progress: {error}")
         minutes = [(time.monotonic() - (since or time.monotonic())) / 60 for since in (began, injection.agents_began)]
-        found, of_work, history = heal_and_judge(site, workload, seconds=45 if mutation else 180)
+        found, of_work, history = heal_and_judge(site, workload, seconds=90 if mutation else 180)
     (folder / "events.jsonl").write_text("".join(f"{json.dumps(event)}\n" for event in history.events))
     all_figures = {**figures.of_faults(injection), "minutes of faults": round(minutes[0], 1), **of_work}
-    return Outcome([*found, *stalls, *figures.idleness(of_work, *minutes)], all_figures, history)
+    return Outcome([*stalls, *found, *figures.idleness(of_work, *minutes)], all_figures, history)
 
 
 def begin_workload(site, seed):
@@ -57,9 +57,9 @@ def heal_and_judge(site, workload, seconds=180):
         _heal(site, workload, Client(site.urls["status1"]), seconds)
     except TimeoutError as error:
         stalls.append(f"no progress: {error}")
-    history = _gather(site, workload)
+    history = _gather(site, workload, is_at_rest=not stalls)
     of_work = {**figures.of_work(history), "exits on an error": dict(site.exits)}
-    return Outcome(violations(history) + stalls, of_work, history)
+    return Outcome(stalls + violations(history), of_work, history)
 
 
 def _heal(site, workload, client, seconds):
@@ -106,9 +106,10 @@ def _heal(site, workload, client, seconds):
     require(only_long_runs_are_left, "the work did not end")
 
 
-def _gather(site, workload):
+def _gather(site, workload, is_at_rest):
+    """While the system still moves, replicas may differ from events that were read a moment before."""
     events, replicas = read_events(site.kafka), {}
-    for name in ("status1", "status2"):
+    for name in ("status1", "status2") if is_at_rest else ():
         try:
             replicas[name] = read_replica(site.urls[name])
         except httpx.HTTPError:

@@ -41,7 +41,7 @@ class Site:
         self._held_down, self._being_replaced = set(), set()
         self._lock = threading.Lock()
         self._mutation = mutation
-        ports = iter(free_ports(16))
+        ports = self._spare_ports = iter(free_ports(32))  # all at once, so that no two are the same
         self._ports = {name: next(ports) for name in (*BROKERS, *WORKERS)}
         self._second_ports = {name: next(ports) for name in (*BROKERS, "status1", "status2")}
         self.kafka = ",".join(f"127.0.0.1:{self._ports[name]}" for name in brokers)
