@@ -36,7 +36,7 @@ def ranges(numbers: Iterable[str]) -> str:
 
 
 def node_list(hosts: Iterable[str]) -> str:
-    """Unlike ClusterShell's, it keeps the order, since frameworks take the first host for rank 0.
+    """It keeps the order, since frameworks take the first host for rank 0.
 
     It also has one pair of brackets to a name, and never one number in them: submitit and JAX read no more.
     """
