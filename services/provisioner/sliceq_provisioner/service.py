@@ -98,14 +98,14 @@ class Provisioner(Processor):
         return position.offset
 
     def process(self, records: list[ConsumerRecord]) -> list[Outgoing]:
-        self._shard.wake(now())
+        self._shard.wake(time := now())
         while self._reports:
             report = self._reports.popleft()
             if isinstance(report, Exception):
                 raise report
-            self._shard.report(report, now())
+            self._shard.report(report, time)
         for record in records:
-            self._shard.admit(decode_admitted(record.value, place_of(record)), now())
+            self._shard.admit(decode_admitted(record.value, place_of(record)), time)
         output = self._shard.take_output()
         self._uncommitted.update(output.changes)
         self._uncommitted_events += output.events

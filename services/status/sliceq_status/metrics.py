@@ -26,7 +26,7 @@ from sliceq.model.jobs import OutcomeStatus
 from sliceq.model.lifecycle import FINISHED, QUEUED, State
 from sliceq.model.lifecycle import TRANSITIONS as LEGAL_TRANSITIONS
 from sliceq.model.maintenance import Calendar
-from sliceq.model.records import Changes
+from sliceq.model.records import Changes, by_id
 from sliceq.model.resource import Resource, Tier
 from sliceq.model.shares import Usage
 from sliceq.model.times import SECOND, Millis, from_seconds
@@ -159,11 +159,9 @@ def _families(snapshots: list[_Snapshot], now: Millis) -> list[GaugeMetricFamily
     for each in snapshots:
         _start_counts_at_zero(each.location)
         resources = [record for record in each.records.values() if isinstance(record, Resource)]
-        not_up = {key.id: record for key, record in each.records.items() if isinstance(record, HostStatus)}
-        drained = {key.id: record for key, record in each.records.items() if isinstance(record, DrainedChips)}
-        samples = location_samples(each.fleet, resources, not_up, drained, now)
-        usage = {key.id: record for key, record in each.records.items() if isinstance(record, Usage)}
-        samples |= share_samples(each.fleet, resources, usage, now)
+        others = {key: record for key, record in each.records.items() if not isinstance(record, Resource)}
+        samples = location_samples(each.fleet, resources, by_id(others, HostStatus), by_id(others, DrainedChips), now)
+        samples |= share_samples(each.fleet, resources, by_id(others, Usage), now)
         if each.overview:
             samples |= reason_samples(each.overview)
         samples["sliceq_table_seq"] = {(): each.seq}

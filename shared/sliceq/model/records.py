@@ -1,7 +1,7 @@
 """The records that a location's state consists of, and their keys."""
 
 from enum import StrEnum
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from sliceq.model.agents import Agent, DrainedChips
 from sliceq.model.arrays import Array
@@ -95,3 +95,10 @@ class Key(NamedTuple):
 
 Changes = dict[Key, Record | None]
 """Records by key; None deletes one."""
+
+R = TypeVar("R", bound=Record)
+
+
+def by_id(records: Changes, type_: type[R]) -> dict[str, R]:
+    """Those of one type, among the records of one location."""
+    return {key.id: record for key, record in records.items() if isinstance(record, type_)}

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import ctypes
 import gc
 import os
 import resource
@@ -17,6 +18,7 @@ from starlette.types import ASGIApp
 
 from sliceq.model import formats
 from sliceq.model.errors import SliceqError
+from sliceq.model.limits import KIB
 from sliceq.runtime.logs import STANDARD_ERROR, configure_logs
 from sliceq.runtime.stopping import STOPPING
 from sliceq.runtime.tls import Tls
@@ -27,6 +29,9 @@ _ALLOCATIONS_PER_COLLECTION = 20_000
 """A batch makes thousands of objects and next to no cycles. At Python's 700, the collector would scan it often."""
 _THREAD_TURN_SECONDS = 0.0005
 """While a thread decides, the event loop waits this long after each system call. Python's own is ten times as much."""
+_M_MMAP_THRESHOLD = -3
+_OWN_MAPPING_BYTES = 512 * KIB
+"""glibc would raise this by itself, and then keep every large buffer and outgrown table that has been freed."""
 
 ROLE = Gauge("sliceq_service_info", "1, with the service that this process runs", ["role"])
 READABLE = Gauge("sliceq_format_readable", "The highest format that this process reads")
@@ -54,6 +59,8 @@ def run_service(
     with contextlib.suppress(ValueError):
         resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
     sys.setswitchinterval(_THREAD_TURN_SECONDS)
+    if set_option := getattr(ctypes.CDLL(None), "mallopt", None):
+        set_option(_M_MMAP_THRESHOLD, _OWN_MAPPING_BYTES)
     gc.freeze()
     gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
     asyncio.run(_live(new_service, listener, tls))

@@ -2,7 +2,6 @@
 
 import asyncio
 import time
-from collections import defaultdict
 from collections.abc import Callable, Hashable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache
@@ -13,7 +12,7 @@ import msgspec
 from sliceq.model.agents import DrainedChips
 from sliceq.model.arrays import Array
 from sliceq.model.fleet import HostStatus
-from sliceq.model.records import Key, Kind, Record
+from sliceq.model.records import by_id
 from sliceq.model.resource import Resource
 from sliceq.runtime.clock import now
 from sliceq_status.catalog import Catalog
@@ -72,17 +71,10 @@ class Boards:
     def __init__(self, catalog: Catalog, insights: Insights) -> None:
         self._catalog = catalog
         self._insights = insights
-        self._resources: dict[str, dict[str, Resource]] = defaultdict(dict)
-        self._hosts: dict[str, dict[str, HostStatus]] = defaultdict(dict)
-        self._drained: dict[str, dict[str, DrainedChips]] = defaultdict(dict)
-        self._arrays: dict[str, dict[str, Array]] = defaultdict(dict)
         self._editions: dict[str, _Edition] = {}
         self._renewals: dict[str, asyncio.Task[None]] = {}
         self._quiet: dict[str, _Quiet] = {}
         self._thread = ThreadPoolExecutor(1)
-        for key, record in catalog.table.records():
-            self._on_change(key, None, record)
-        catalog.listeners.append(self._on_change)
 
     async def answer(self, location: str, view: View, *arguments: Hashable) -> Reply:
         edition = await self._edition(location)
@@ -127,27 +119,12 @@ class Boards:
             if is_current and _is_same(board.standings, standings) and _is_same(board.forecast, forecast):
                 last.checked_at = time.monotonic()
                 return
-        resources, hosts = list(self._resources[location].values()), dict(self._hosts[location])
-        fleet, drained = self._catalog.fleet(location), dict(self._drained[location])
-        arrays = dict(self._arrays[location])
-        board = Board(seq, now(), fleet, resources, hosts, standings, forecast, drained, arrays, changed_at)
-        self._editions[location] = _Edition(board)
+        records, fleet, at = self._catalog.snapshot(location), self._catalog.fleet(location), now()
 
-    def _on_change(self, key: Key, _old: Record | None, new: Record | None) -> None:
-        """Copying these is one quick call, where a walk of the table would hold up the event loop."""
-        if isinstance(new, Resource):
-            self._resources[key.location][key.id] = new
-        elif isinstance(new, HostStatus):
-            self._hosts[key.location][key.id] = new
-        elif isinstance(new, DrainedChips):
-            self._drained[key.location][key.id] = new
-        elif isinstance(new, Array):
-            self._arrays[key.location][key.id] = new
-        elif key.kind is Kind.ARRAY:
-            del self._arrays[key.location][key.id]
-        elif key.kind is Kind.CHIPS:
-            del self._drained[key.location][key.id]
-        elif key.kind is Kind.RESOURCE:
-            del self._resources[key.location][key.id]
-        elif key.kind is Kind.HOST:
-            self._hosts[key.location].pop(key.id, None)
+        def new_board() -> Board:
+            resources = [each for each in records.values() if isinstance(each, Resource)]
+            hosts, drained = by_id(records, HostStatus), by_id(records, DrainedChips)
+            arrays = by_id(records, Array)
+            return Board(seq, at, fleet, resources, hosts, standings, forecast, drained, arrays, changed_at)
+
+        self._editions[location] = _Edition(await asyncio.to_thread(new_board))

@@ -33,18 +33,16 @@ def rank_of(resource: Resource) -> Rank:
     return Rank(-resource.spec.priority, resource.spec.arrival, resource.first_seq, resource.name)
 
 
-class _OtherOrders:
-    """A line's ranks by age, by run limit and by termination time."""
+class _ByEnd:
+    """A line's ranks by run limit and by termination time."""
 
     def __init__(self, pool: Pool) -> None:
-        self.by_age: SortedList[tuple[tuple[Millis, int], Rank]] = SortedList()
         self.by_limit: SortedList[tuple[Millis, Rank]] = SortedList()
         self.by_termination: SortedList[tuple[Millis, Rank]] = SortedList()
         self._pool = pool
 
     def change(self, rank: Rank, spec: Spec, add: bool) -> None:
         change = SortedList.add if add else SortedList.remove
-        change(self.by_age, (rank.age, rank))
         if (limit := run_limit(spec, self._pool)) is not None:
             change(self.by_limit, (limit, rank))
         if spec.terminate_at is not None:
@@ -60,25 +58,35 @@ class Line:
         self.stand_ins: dict[str, Resource] = {}
         self.ranks: SortedList[Rank] = SortedList()
         self._pool = pool
-        self._others: _OtherOrders | None = None
+        self._by_age: SortedList[tuple[tuple[Millis, int], Rank]] | None = None
+        """Only once priorities differ: until then, `ranks` is that order."""
+        self._by_end: _ByEnd | None = None
         self._unsorted: dict[Rank, Spec] = {}
-        """Not yet in `_others`. Many a request starts before those are needed."""
+        """Not yet in `_by_end`. Many a request starts before that is needed."""
 
     def add(self, resource: Resource) -> None:
         self.ranks.add(rank := rank_of(resource))
-        self._unsorted[rank] = resource.spec
+        if self._by_age is not None:
+            self._by_age.add((rank.age, rank))
+        if self._has_an_end(resource.spec):
+            self._unsorted[rank] = resource.spec
 
     def remove(self, resource: Resource) -> None:
         self.ranks.remove(rank := rank_of(resource))
-        if not self._unsorted.pop(rank, None):
+        if self._by_age is not None:
+            self._by_age.remove((rank.age, rank))
+        if self._has_an_end(resource.spec) and not self._unsorted.pop(rank, None):
             self._sorted().change(rank, resource.spec, add=False)
 
-    def _sorted(self) -> _OtherOrders:
-        others = self._others = self._others or _OtherOrders(self._pool)
+    def _has_an_end(self, spec: Spec) -> bool:
+        return spec.terminate_at is not None or run_limit(spec, self._pool) is not None
+
+    def _sorted(self) -> _ByEnd:
+        by_end = self._by_end = self._by_end or _ByEnd(self._pool)
         for rank, spec in self._unsorted.items():
-            others.change(rank, spec, add=True)
+            by_end.change(rank, spec, add=True)
         self._unsorted.clear()
-        return others
+        return by_end
 
     def preference(self, rank: Rank) -> tuple[bool, int]:
         """Orders the lines that one request waits in: its own, its alternatives', and then those where it borrows."""
@@ -86,13 +94,17 @@ class Line:
         return self.shape.borrows, stand_in.spec.chosen if stand_in else -1
 
     def oldest(self) -> Rank:
-        return self._sorted().by_age[0][1]
+        if self._by_age is None:
+            if self.ranks[0].negated_priority == self.ranks[-1].negated_priority:
+                return self.ranks[0]
+            self._by_age = SortedList((rank.age, rank) for rank in self.ranks)
+        return self._by_age[0][1]
 
     def first(self, now: Millis, done_by: Millis | None = None) -> Rank | None:
         """The first in order; with `done_by`, of those whose chips would be free again by then."""
         if done_by is None:
             return self.ranks[0] if self.ranks else None
-        others, (start, stop) = self._sorted(), driver_times(self._pool.driver)
-        short = others.by_limit.irange(maximum=(done_by - now - start - stop + 1,))  # type: ignore[arg-type]
-        early = others.by_termination.irange(maximum=(done_by - stop + 1,))  # type: ignore[arg-type]
+        by_end, (start, stop) = self._sorted(), driver_times(self._pool.driver)
+        short = by_end.by_limit.irange(maximum=(done_by - now - start - stop + 1,))  # type: ignore[arg-type]
+        early = by_end.by_termination.irange(maximum=(done_by - stop + 1,))  # type: ignore[arg-type]
         return min((t for _, t in chain(islice(short, BACKFILL_DEPTH), islice(early, BACKFILL_DEPTH))), default=None)

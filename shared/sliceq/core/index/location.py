@@ -7,24 +7,37 @@ from typing import assert_never
 from sliceq.core.index.pool import PoolIndex
 from sliceq.core.index.shares import Owners, is_charged
 from sliceq.core.index.stand_ins import makeup_of, stand_ins_of
-from sliceq.core.state.location_state import NO_FLEET, LocationState
+from sliceq.core.state.location_state import NO_FLEET, LocationState, is_unfinished
 from sliceq.model import formats
 from sliceq.model.agents import Agent, DrainedChips
 from sliceq.model.arrays import Array
 from sliceq.model.fleet import Fleet, HostStatus
-from sliceq.model.lifecycle import OVER, QUEUED
+from sliceq.model.lifecycle import QUEUED
 from sliceq.model.records import Answer, Changes, HoldCount, Key, Kind, OpportunityCounter, Record
 from sliceq.model.resource import Resource
 from sliceq.model.shares import ShareKind, ShareName, Usage
 from sliceq.model.times import Millis, earliest
+
+_NodeUsers = dict[str, dict[str, str]]
+
+
+def _note_nodes(by_project: _NodeUsers, resource: Resource, are_in_use: bool) -> None:
+    users = by_project.setdefault(resource.project, {})
+    for node in resource.spec.nodes:
+        if are_in_use:
+            users[node.id] = resource.name
+        else:
+            del users[node.id]
+    if not users:
+        del by_project[resource.project]
 
 
 class Location(LocationState):
     def __init__(self, name: str, level: int = formats.FIRST) -> None:
         super().__init__(name, level)
         self.pools: dict[str, PoolIndex] = {}
-        self.node_users: dict[str, dict[str, str]] = {}
-        """By project, the unfinished request that uses each node id."""
+        self._node_users: _NodeUsers | None = None
+        """Only a `create` needs them, so most copies of a location never work them out."""
         self.next_reservation_change: Millis | None = None
         self.owners = Owners()
         self._limits_owners = False
@@ -95,6 +108,14 @@ class Location(LocationState):
                 self.update_reservations()
             self._before_trial = outer
 
+    def node_users(self, project: str) -> dict[str, str]:
+        """The unfinished request that uses each of a project's node ids."""
+        if self._node_users is None:
+            self._node_users = {}
+            for resource in filter(is_unfinished, self.resources.values()):
+                _note_nodes(self._node_users, resource, True)
+        return self._node_users.get(project, {})
+
     def holders_of(self, host: str) -> list[str]:
         pool = self.pools[self.pool_of_host[host]]
         return sorted(each.name for each in pool.occupancy.on(pool.layout.numbers[host]) if each.placement)
@@ -141,20 +162,11 @@ class Location(LocationState):
                 pool.queue.wake(pool.queue.line_of(first))
 
     def _resource_changed(self, old: Resource | None, new: Resource | None) -> None:
-        either = new or old
-        assert either is not None
         self._index(old, new)
-        still_is = new is not None and new.state not in OVER
-        if still_is == (old is not None and old.state not in OVER):
-            return
-        users = self.node_users.setdefault(either.project, {})
-        for node in either.spec.nodes:
-            if still_is:
-                users[node.id] = either.name
-            else:
-                del users[node.id]
-        if not users:
-            del self.node_users[either.project]
+        if self._node_users is not None and is_unfinished(old) != is_unfinished(new):
+            either = new or old
+            assert either is not None
+            _note_nodes(self._node_users, either, is_unfinished(new))
 
     def _index(self, old: Resource | None, new: Resource | None) -> None:
         either = new or old

@@ -178,7 +178,7 @@ def _check_name(location: Location, name: str) -> None:
 
 
 def _check_nodes(location: Location, project: str, spec: Spec) -> None:
-    users = location.node_users.get(project, {})
+    users = location.node_users(project)
     for node in spec.nodes:
         if user := users.get(node.id):
             message = f"node {node.id} already exists, in {user}; choose another id"

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from functools import lru_cache
-from typing import Any, TypeVar
+from typing import Any
 
 from sliceq.core.state.arrays import Tasks
 from sliceq.core.state.timers import Timers
@@ -12,12 +12,10 @@ from sliceq.model.agents import Agent, DrainedChips, hosts_of
 from sliceq.model.arrays import Array
 from sliceq.model.fleet import JOB_RETENTION_SECONDS, Fleet, HostState, HostStatus
 from sliceq.model.lifecycle import FINISHED, OVER
-from sliceq.model.records import Answer, Changes, HoldCount, Key, Kind, OpportunityCounter, Record
+from sliceq.model.records import Answer, Changes, HoldCount, Key, Kind, OpportunityCounter, R, Record
 from sliceq.model.resource import Resource, Tier
 from sliceq.model.shares import Usage, path_of
 from sliceq.model.times import Millis, earliest, from_seconds
-
-R = TypeVar("R", bound=Record)
 
 NO_FLEET = Fleet(record_retention_seconds=0, pools={})
 _PATHS_KEPT = 8192
