@@ -159,7 +159,7 @@ def _families(snapshots: list[_Snapshot], now: Millis) -> list[GaugeMetricFamily
     for each in snapshots:
         _start_counts_at_zero(each.location)
         resources = [record for record in each.records.values() if isinstance(record, Resource)]
-        others = {key: record for key, record in each.records.items() if not isinstance(record, Resource)}
+        others: Changes = {key: record for key, record in each.records.items() if not isinstance(record, Resource)}
         samples = location_samples(each.fleet, resources, by_id(others, HostStatus), by_id(others, DrainedChips), now)
         samples |= share_samples(each.fleet, resources, by_id(others, Usage), now)
         if each.overview:
