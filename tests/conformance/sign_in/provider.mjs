@@ -1,5 +1,5 @@
 // node provider.mjs PORT REDIRECT_URI: oidc-provider on loopback, with a new signing key at each start.
-// Any password is right. The client `sliceq` is set up as docs/sign-in.md says, and the others each have one fault.
+// Any password is right. The client `sliceq` is set up as docs/access.md says, and the others each have one fault.
 
 import { generateKeyPairSync, randomUUID } from "node:crypto";
 import Provider from "oidc-provider";
