@@ -2,7 +2,7 @@ PYTHON ?= python3
 TRACES ?= $(wildcard ../shared/traces)
 SLURM ?= $(wildcard ../shared/peers/slurm/run)
 SEED ?= 1
-FAULTS ?= 200
+FAULTS ?= 1000
 CHECKS ?= tests/conformance
 BIN := .venv/bin
 # Each worker has a broker of its own. Tests of one file share a system, so they stay together.
@@ -15,7 +15,7 @@ CONDA_PACKAGES := docker-compose=5.5.1 etcd=3.4.16 firefox=157.0 geckodriver=0.3
 # Tests and benchmarks start sliceq hundreds of times, and each start would compile it again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint conformance sabotage chaos bench dashboards schemas pins java
+.PHONY: demo test lint conformance sabotage fuzz chaos bench dashboards schemas pins java
 
 demo: $(READY) java
 	$(BIN)/sliceq demo
@@ -40,6 +40,10 @@ conformance: $(READY) java
 sabotage: $(READY)
 	$(BIN)/python -m tests.sabotage
 
+fuzz: $(READY)
+	$(BIN)/python -m tests.fuzz --seed $(SEED) --rounds 20
+	$(BIN)/python -m tests.protocol $(SEED)000 300
+
 chaos: $(READY) java
 	@scripts/need faketime:faketime git:git unshare:util-linux
 	$(BIN)/python -m tests.chaos faults --seed $(SEED) --count $(FAULTS)
@@ -50,7 +54,7 @@ chaos: $(READY) java
 
 # Slurm and the traces are left out if they are not there.
 bench: $(READY) java
-	@scripts/need wrk:wrk $(if $(SLURM),gcc:gcc ip:iproute2 slurmctld:slurmctld slurmd:slurmd scontrol:slurm-client)
+	@scripts/need wrk:wrk git:git $(if $(SLURM),gcc:gcc ip:iproute2 slurmctld:slurmctld slurmd:slurmd scontrol:slurm-client)
 	@$(if $(SLURM),test -e /usr/include/slurm/slurm.h || scripts/need slurm.h:libslurm-dev)
 	$(BIN)/python -m benchmarks.speed $(SLURM)
 	$(BIN)/python -m benchmarks.jobs $(if $(SLURM),$(SLURM)-jobs)

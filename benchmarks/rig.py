@@ -4,6 +4,7 @@ import json
 import tempfile
 import time
 import uuid
+from collections import Counter
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from confluent_kafka import Consumer, Producer, TopicPartition
 from sliceq import Client
 from tests.chaos.history import QUIET
 from tests.support.builders import create, location, pool
+from tests.support.processes import SLICEQ
 from tests.support.system import SERVICES
 from tests.support.up import Up
 
@@ -58,6 +60,10 @@ class Rig:
     def processes(self) -> dict:
         return {name: self.up.child(name) for name in SERVICES}
 
+    def cpu_seconds(self) -> Counter:
+        processes = {**self.processes(), "Kafka": self.up.child("kafka.Kafka")}
+        return Counter({name: sum(process.cpu_times()[:2]) for name, process in processes.items()})
+
 
 def creates(at: str, numbers: range, **options: object) -> list[tuple[str, bytes]]:
     """Of 1, 2, 4 and 8 hosts in turn."""
@@ -65,6 +71,6 @@ def creates(at: str, numbers: range, **options: object) -> list[tuple[str, bytes
 
 
 @contextmanager
-def rig():
-    with tempfile.TemporaryDirectory() as folder, Up(Path(folder), {"lab": location()}) as up:
+def rig(program: str = SLICEQ):
+    with tempfile.TemporaryDirectory() as folder, Up(Path(folder), {"lab": location()}, program=program) as up:
         yield Rig(up)

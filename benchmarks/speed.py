@@ -1,4 +1,5 @@
-"""Grants a second and the latency of a lone request, beside Slurm and a bare relay; then the API, and idling.
+"""Grants a second and the latency of a lone request, beside Slurm and a bare relay; then the API, idling,
+and the CPU of a grant beside the first release's.
 
     python -m benchmarks.speed [SLURM]
 
@@ -12,6 +13,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections import Counter
 from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
@@ -19,9 +21,12 @@ from pathlib import Path
 from confluent_kafka.admin import AdminClient, NewTopic
 
 from benchmarks.rig import ACTIVE, Rig, creates, rig
+from tests.conformance.released.install import FIRST_RELEASE, install
 from tests.support.builders import create, name_of
+from tests.support.processes import SLICEQ
 
 REQUESTS, ROUNDS, LONE = 4000, 5, 200
+LOAD_SECONDS = 10
 PAUSE_SECONDS = 0.1
 """Between lone requests: a transaction that follows another at once waits for the first one's markers."""
 
@@ -69,28 +74,56 @@ def rates_and_latencies(system: Rig) -> tuple[dict[str, list[float]], dict[str, 
 
 
 def wrk(url: str, *flags: str) -> subprocess.Popen:
-    return subprocess.Popen(["wrk", "--threads=1", "--duration=10s", "--latency", *flags, url], stdout=-1, text=True)
+    command = ["wrk", "--threads=1", f"--duration={LOAD_SECONDS}s", "--latency", *flags, url]
+    return subprocess.Popen(command, stdout=subprocess.PIPE, text=True)
 
 
-def figures(load: subprocess.Popen) -> str:
+def figures(load: subprocess.Popen) -> tuple[float, str]:
     output = load.communicate()[0]
     assert "Non-2xx" not in output and "Socket errors" not in output, output  # noqa: PT018
     rate, p50, p99 = (re.search(rf"{label}\s+(\S+)", output)[1] for label in ("Requests/sec:", " 50%", " 99%"))
-    return f"{float(rate):,.0f} a second, p50 {p50}, p99 {p99}"
+    return float(rate), f"{float(rate):,.0f} a second, p50 {p50}, p99 {p99}"
 
 
-def api(system: Rig) -> None:
-    at, base = system.new_location(), f"{system.up.url}/sliceq/v1"
+def each_costs(seconds: Counter, requests: float) -> str:
+    return "CPU for each, in ms: " + ", ".join(f"{name} {1000 * s / requests:.2f}" for name, s in seconds.items())
+
+
+def bursts(system: Rig) -> str:
+    """With nothing else running, so that all the CPU is theirs."""
+    rates, used = [], Counter()
+    with system.listening("sliceq.events") as events:
+        for _ in range(ROUNDS):
+            records = creates(system.new_location(), range(REQUESTS))
+            time.sleep(1)
+            before = system.cpu_seconds()
+            rates.append(REQUESTS / system.round_trip("sliceq.requests", records, events, ACTIVE))
+            time.sleep(1)
+            used += system.cpu_seconds() - before
+    return f"{statistics.median(rates):,.0f} a second; {each_costs(used, ROUNDS * REQUESTS)}"
+
+
+def api_creates(system: Rig) -> float:
+    """The rate depends on how the connections fall into batches, so it is a median."""
+    rates, before = [], system.cpu_seconds()
+    for _ in range(ROUNDS):
+        with tempfile.NamedTemporaryFile("w", buffering=1) as script:
+            body = json.dumps(create("a%d", "gpu-1", at=system.new_location()))
+            script.write(
+                f"n = 0 function request() n = n + 1 return wrk.format('POST', nil, nil, ([[{body}]]):format(n)) end\n"
+            )
+            rate, words = figures(wrk(f"{system.up.url}/sliceq/v1/requests", "--connections=64", "-s", script.name))
+        rates.append(rate)
+        print("API creates, 64 connections:", words)
+    print(f"  {each_costs(system.cpu_seconds() - before, sum(rates) * LOAD_SECONDS)}")
+    return statistics.median(rates)
+
+
+def api_reads(system: Rig) -> None:
+    at = system.new_location()
     system.client.submit(create("one", at=at))
-    one = f"{base}/{name_of('one', at=at)}"
-    print("API reads, 32 connections:", figures(wrk(one, "--connections=32")))
-    with tempfile.NamedTemporaryFile("w") as script:
-        body = json.dumps(create("a%d", "gpu-1", at=at))
-        script.write(
-            f"n = 0 function request() n = n + 1 return wrk.format('POST', nil, nil, ([[{body}]]):format(n)) end"
-        )
-        script.flush()
-        print("API creates, 64 connections:", figures(wrk(f"{base}/requests", "--connections=64", "-s", script.name)))
+    one = f"{system.up.url}/sliceq/v1/{name_of('one', at=at)}"
+    print("API reads, 32 connections:", figures(wrk(one, "--connections=32"))[1])
     with system.listening("sliceq.events") as events:
         load = wrk(one, "--connections=1")
         for start in count(step=REQUESTS):
@@ -99,15 +132,14 @@ def api(system: Rig) -> None:
             system.round_trip(
                 "sliceq.requests", creates(at, range(start, start + REQUESTS)), events, b'"to":"ACCEPTED"'
             )
-        print("get, 1 connection, during bursts:", figures(load))
+        print("get, 1 connection, during bursts:", figures(load)[1])
 
 
 def idle(system: Rig, seconds: int = 20) -> None:
     time.sleep(5)
-    processes = {**system.processes(), "Kafka": system.up.child("kafka.Kafka")}
-    before = {name: sum(process.cpu_times()[:2]) for name, process in processes.items()}
+    before = system.cpu_seconds()
     time.sleep(seconds)
-    used = {name: (sum(process.cpu_times()[:2]) - before[name]) / seconds for name, process in processes.items()}
+    used = {name: spent / seconds for name, spent in (system.cpu_seconds() - before).items()}
     print("Idle, in shares of a core:", ", ".join(f"{name} {share:.1%}" for name, share in used.items()))
 
 
@@ -126,8 +158,13 @@ def main(slurm: str | None = None) -> None:
         print(
             f"p50, sliceq / relay: {statistics.median(latencies['sliceq']) / statistics.median(latencies['relay']):.2f}"
         )
-        api(system)
+        rate = api_creates(system)
+        print(f"  median {rate:,.0f}" + (f"; sliceq / Slurm: {rate / baseline:.2f}" if baseline else ""))
+        api_reads(system)
         idle(system)
+    for name, program in {"today": SLICEQ, "the first release": install(FIRST_RELEASE).sliceq}.items():
+        with rig(program) as system:
+            print(f"Bursts alone, {name}: {bursts(system)}")
 
 
 if __name__ == "__main__":
