@@ -8,14 +8,14 @@ import uuid
 import pytest
 from aiokafka.coordinator.assignors.roundrobin import RoundRobinPartitionAssignor
 
-from sliceq import Code, Refused
+from sliceq import Client, Code, Refused, Unavailable
 from sliceq.kafka.announcements import read_roster
 from sliceq.kafka.assignment import StickyAssignor
 from sliceq.kafka.cluster import partition_of
 from sliceq.kafka.levels import read_levels
 from sliceq.storage import formats
 from sliceq.storage.formats import POSITION_KEY, Position
-from tests.support.builders import location
+from tests.support.builders import location, pool
 from tests.support.processes import eventually, metric, sliceq
 from tests.support.system import SERVICES, System, new_cluster, read_topic
 from tests.support.up import Up
@@ -76,6 +76,19 @@ def test_a_new_system_starts_at_the_latest_format_on_every_partition(system):
 def test_a_new_system_starts_at_what_its_oldest_service_reads(fresh):
     beside_an_older_status(fresh.cluster, lambda: fresh.start("provisioner"))
     assert levels(fresh.cluster) == [1, 1]
+
+
+def test_a_new_system_with_no_provisioner_yet_says_so_and_is_not_taken_for_an_old_one(fresh):
+    fleet = {"locations": {"lab": location({"gpu": pool(driver={"kind": "agent"})})}}
+    fresh.start("admission", "status")
+    with pytest.raises(Unavailable, match="no provisioner has started"):
+        Client(fresh.url, retry_seconds=0).apply_fleet(fleet)
+    fresh.publish({"applyFleet": fleet}, topic="admin")
+    (refusal,) = eventually(fresh.events)
+    assert "no provisioner has started" in refusal["data"]["error"]["message"]
+
+    fresh.start("provisioner")
+    assert list(fresh.client("lab").apply_fleet(fleet).locations) == ["lab"]
 
 
 def test_an_old_system_keeps_its_format_until_every_service_reads_the_next_and_an_operator_says_so(fresh):

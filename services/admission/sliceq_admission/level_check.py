@@ -21,7 +21,7 @@ class LevelCheck:
     def __init__(self, cluster: Cluster, partitions: int) -> None:
         self._cluster = cluster
         self._partitions = partitions
-        self._level = formats.FIRST
+        self._level: int | None = None
         self._missing_acl: str | None = None
         self._has_looked = False
 
@@ -31,11 +31,11 @@ class LevelCheck:
 
     def refusal_of(self, command: Command) -> Error | None:
         needed, field = formats.needed_for(command)
-        if needed <= self._level:
+        if needed <= (self._level or formats.FIRST):
             return None
         if not self._has_looked:
             self._look()
-        if needed > self._level and self._missing_acl:
+        if self._missing_acl:
             problem = f"{field}: needs format {needed}, and admission cannot tell whether this system has it"
             return Error(Code.FAILED_PRECONDITION, f"{problem}: {self._missing_acl}")
         return formats.refusal_at(self._level, command)

@@ -84,9 +84,7 @@ class Writes:
         records.check_size(len(record), channel)
         records.check_fits(commands, self.record_bytes)
         for command in commands:
-            if refusal := formats.refusal_at(self._catalog.table.level or formats.FIRST, command) or self._no_room(
-                command
-            ):
+            if refusal := formats.refusal_at(self._catalog.table.level, command) or self._no_room(command):
                 raise Refused(refusal.code, refusal.message)
         assert first.retry is not None
         try:

@@ -120,12 +120,17 @@ def _projects_in(command: Command) -> list[str]:
     return [split_name(command.name).project] if isinstance(command, RequestCommand) else []
 
 
-def refusal_at(level: int, command: Command) -> Error | None:
+def refusal_at(level: int | None, command: Command) -> Error | None:
+    """A new system has no level until its first provisioner has started."""
     if level == LATEST:
         return None
     needed, field = needed_for(command)
-    if needed <= level:
+    if needed <= (level or FIRST):
         return None
+    if level is None:
+        return Error(
+            Code.UNAVAILABLE, f"{field}: no provisioner has started on this system yet; try again once one has"
+        )
     cure = "once every service is updated, an operator runs `sliceq upgrade`"
     return Error(
         Code.FAILED_PRECONDITION, f"{field}: needs format {needed}, but this system is at format {level}; {cure}"
