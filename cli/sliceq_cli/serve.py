@@ -96,7 +96,7 @@ _worker_options = together(
         "--session-timeout",
         type=Duration(),
         default=f"{SESSION_SECONDS}s",
-        help="A worker that is silent for this long is replaced.",
+        help="A worker that is silent for this long, from 1s to 30m, is replaced.",
         callback=_check_session,
     ),
     setting("--skip-expired", is_flag=True, help="Go on although input expired before it was read."),

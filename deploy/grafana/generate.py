@@ -223,6 +223,13 @@ def health() -> Dashboard:
                 },
             ),
             graph(
+                "Standbys behind the owner",
+                "In events. A location with no line has no standby, so a failover must first read all of its state.",
+                {
+                    "{{location}}": f"clamp_min({committed} - max by (location) (sliceq_standby_seq{{{LOCATION}}}), 0)",
+                },
+            ),
+            graph(
                 "Driver failures a minute",
                 "Failed starts, stops and resets.",
                 {"{{location}} {{pool}} {{action}}": per_minute("driver_failures", POOL, "location, pool, action")},

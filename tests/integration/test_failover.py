@@ -8,7 +8,7 @@ import httpx
 import pytest
 
 from sliceq import SliceqError
-from sliceq.kafka.cluster import Topic
+from sliceq.kafka.cluster import Topic, partition_of
 from sliceq.kafka.group import GroupMember, WorkerOptions
 from sliceq.model.settings import Settings
 from sliceq.storage.formats import POSITION_KEY, Position, encode
@@ -23,6 +23,11 @@ PROVISIONERS = ("provisioner1", "provisioner2")
 def last_states(system):
     moves = (event for event in system.events("lab") if "to" in event["data"])
     return {event["subject"].rpartition("/")[2]: event["data"]["to"] for event in moves}
+
+
+def were_warm(system, name):
+    lines = [json.loads(line) for line in system.workers[name].log.read_text().splitlines()]
+    return [line["warm"] for line in lines if line["event"] == "restored" and line["locations"]]
 
 
 def test_a_standby_goes_on_with_the_queue_and_the_orders_of_an_owner_that_was_killed(kafka, tmp_path):
@@ -50,8 +55,20 @@ def test_a_standby_goes_on_with_the_queue_and_the_orders_of_an_owner_that_was_ki
         seqs = [event["data"]["seq"] for event in system.events("lab")]
         assert seqs == list(range(1, len(seqs) + 1))
         assert metric(system.urls[standby], "sliceq_standby_seq") is None
-        lines = [json.loads(line) for line in system.workers[standby].log.read_text().splitlines()]
-        assert [line["warm"] for line in lines if line["event"] == "restored" and line["locations"]][-1] is True
+        assert were_warm(system, standby)[-1] is True
+
+
+def test_a_provisioner_that_joins_takes_a_location_only_once_it_has_read_its_state(kafka, tmp_path):
+    with System(kafka, tmp_path) as system:
+        system.start("admission", "provisioner1")
+        on_each_partition = {"lab": location(), "lab-d": location()}
+        assert {partition_of(name, 2) for name in on_each_partition} == {0, 1}
+        system.publish({"applyFleet": {"locations": on_each_partition}}, topic="admin")
+        eventually(lambda: all(map(system.events, on_each_partition)))
+
+        system.start("provisioner2")
+
+        assert were_warm(system, "provisioner2") == [True]
 
 
 @pytest.mark.parametrize(("group_offset", "is_warm"), [(7, True), (8, False)])
@@ -62,7 +79,7 @@ def test_a_standbys_copy_is_used_only_if_it_is_where_the_group_is(kafka, group_o
         async with cluster.producer() as producer:
             await producer.send_and_wait(cluster.name("state"), encode(Position(7, 0, {}, {}, 2)), POSITION_KEY, 0)
         provisioner = Provisioner(cluster, 0, Settings(), None, None)
-        following = asyncio.create_task(provisioner.stand_by())
+        following = asyncio.create_task(provisioner.stand_by(asyncio.Event()))
         await asyncio.sleep(0)
         copy = provisioner._standby.shard
         following.cancel()

@@ -64,9 +64,9 @@ class Provisioner(Processor):
         self._uncommitted: Changes = {}
         self._uncommitted_events: list[Event] = []
 
-    async def stand_by(self) -> None:
+    async def stand_by(self, caught_up: asyncio.Event) -> None:
         self._standby = self._new_standby()
-        await self._standby.follow()
+        await self._standby.follow(caught_up)
 
     def _new_standby(self) -> Standby:
         return Standby(self._cluster, self._partition, Shard(self._partition, self._settings))

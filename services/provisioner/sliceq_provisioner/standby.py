@@ -27,20 +27,23 @@ class Standby:
         self._changelog = Changelog(strict=True)
         self._applying: asyncio.Future[None] | None = None
 
-    async def follow(self) -> None:
+    async def follow(self, caught_up: asyncio.Event) -> None:
         """Until it is cancelled."""
         source = TopicPartition(self._cluster.name(Topic.STATE), self._partition)
         try:
             async with self._cluster.consumer() as consumer:
                 consumer.assign([source])
+                if not (await consumer.end_offsets([source]))[source]:
+                    caught_up.set()  # Kafka would keep a fetch waiting
                 while True:
-                    for records in (await consumer.getmany(timeout_ms=5000)).values():
+                    for records in (await consumer.getmany(timeout_ms=5000 if caught_up.is_set() else 100)).values():
                         self._feed(records)
                     end = consumer.last_stable_offset(source)
                     if end is not None and await consumer.position(source) >= end:
                         await self._apply()
                         for name, location in self.shard.locations.items():
                             SEQ.labels(name).set(location.seq)
+                        caught_up.set()
                         await asyncio.sleep(_REST_SECONDS)
         finally:
             for name in list(self.shard.locations):

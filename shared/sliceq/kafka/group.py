@@ -14,6 +14,7 @@ from sliceq.kafka.announcements import process_name
 from sliceq.kafka.assignment import StickyAssignor
 from sliceq.kafka.cluster import Cluster, Topic
 from sliceq.kafka.partition_loop import PartitionLoop, Processor
+from sliceq.kafka.topics import Partitions
 from sliceq.model.errors import SliceqError
 from sliceq.model.settings import SESSION_SECONDS
 
@@ -23,6 +24,8 @@ _HEARTBEATS_PER_SESSION = 8
 """A heartbeat is also how a worker learns that another has gone."""
 _REBALANCE_MS = 8000
 """How long the group waits for a worker that is in a step."""
+_WARM_UP_SECONDS = 60
+"""After that it joins all the same, since it may be the only worker."""
 _PROBE_SECONDS = 2
 _LAST_STEP_SECONDS = 5
 """How long a worker that leaves waits for a transaction. The next owner aborts one that is still open."""
@@ -76,6 +79,15 @@ class GroupMember(ConsumerRebalanceListener):  # type: ignore[misc]
         self._rebalancing = asyncio.Lock()
         self._assigned = self._leaving = False
         self._failure: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+
+    async def warm_up(self, partitions: Partitions) -> None:
+        """Before `run`: a partition that moved here sooner would go unanswered while its state is read."""
+        sources = [TopicPartition(name, n) for name, topic in self._topics.items() for n in range(partitions[topic])]
+        warm = asyncio.gather(*(self._stand_by(source).wait() for source in sources))
+        await asyncio.wait([warm, self._failure], timeout=_WARM_UP_SECONDS, return_when="FIRST_COMPLETED")
+        warm.cancel()
+        if self._failure.done():
+            self._failure.result()
 
     async def run(self) -> None:
         """Until a partition's loop fails."""
@@ -135,7 +147,7 @@ class GroupMember(ConsumerRebalanceListener):  # type: ignore[misc]
 
     async def not_ready(self) -> str | None:
         if not self._assigned:
-            return "joining its consumer group"
+            return "joining its consumer group" if self._consumer.subscription() else "catching up"
         if not all(loop.caught_up for loop, _ in self._owned.values()):
             return "catching up"
         return None if await broker_answers(self._consumer, next(iter(self._topics))) else "Kafka does not answer"
@@ -157,21 +169,22 @@ class GroupMember(ConsumerRebalanceListener):  # type: ignore[misc]
 
     async def _own_only(self, assigned: set[TopicPartition]) -> None:
         self._consumer.pause(*assigned)
-        await asyncio.gather(*map(self._drop, self._owned.keys() - assigned))
+        lost = self._owned.keys() - assigned
+        await asyncio.gather(*map(self._drop, lost))
         await self._pauses.aclose()
         for source in assigned - self._owned.keys():
             await self._take(source)
-        for topic in self._topics:
-            for source in (TopicPartition(topic, n) for n in self._consumer.partitions_for_topic(topic) or ()):
-                if source not in self._owned and source not in self._standbys:
-                    processor = self._processor_for(source)
-                    self._standbys[source] = processor, self._start(processor.stand_by())
+        for source in lost:
+            self._stand_by(source)
         self._assigned = True
 
+    def _stand_by(self, source: TopicPartition) -> asyncio.Event:
+        processor, caught_up = self._processor_for(source), asyncio.Event()
+        self._standbys[source] = processor, self._start(processor.stand_by(caught_up))
+        return caught_up
+
     def _processor_for(self, source: TopicPartition) -> Processor:
-        processor = self._new_processor(self._topics[source.topic], source.partition)
-        processor.ownership.session_seconds = self._session_seconds
-        return processor
+        return self._new_processor(self._topics[source.topic], source.partition)
 
     def _start(self, work: Coroutine[None, None, None]) -> asyncio.Task[None]:
         task = asyncio.create_task(work)
@@ -185,6 +198,7 @@ class GroupMember(ConsumerRebalanceListener):  # type: ignore[misc]
             await asyncio.wait([following])
         else:
             processor = self._processor_for(source)
+        processor.ownership.session_seconds = self._session_seconds
         loop = PartitionLoop(self._cluster, self._group, source, processor, self._options.skip_expired)
         self._owned[source] = loop, self._start(loop.run())
 

@@ -44,8 +44,9 @@ class Processor(ABC):
         """Set it to have `process` called without input."""
         self.ownership = Ownership(self.woken)
 
-    async def stand_by(self) -> None:  # noqa: B027
+    async def stand_by(self, caught_up: asyncio.Event) -> None:
         """Runs while another worker owns the partition, and is cancelled before `restore`."""
+        caught_up.set()
 
     @abstractmethod
     async def restore(self, group_offset: int | None) -> int | None:

@@ -39,6 +39,7 @@ class Worker:
         self._partitions = await prepare_topics(self._cluster)
         self._record_bytes = await read_record_bytes(self._cluster)
         with naming_denials(self._cluster):
+            await self._member.warm_up(self._partitions)
             await self._member.run()
 
     async def leave(self) -> None:
