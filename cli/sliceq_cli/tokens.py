@@ -68,12 +68,13 @@ def create(
     if any(map(is_address, projects)):
         note("Warning: a status that reads only format 1 takes @ or : in a project for a broken file; update it first.")
     if newer := next((key for key, value in {**settings, "admin": admin, "expires": until}.items() if value), None):
-        note(f"Note: a status that reads only format 1 takes `{newer}` for a broken file; update it first.")
+        note(f"If any status service is of an older release, update it first: it takes `{newer}` for a broken file.")
     if as_json:
         print_json({"user": user, "token": secret, "id": token_id(digest)} | ({"expires": until} if until else {}))
     else:
         click.echo(secret)
-        note(f"It cannot be shown again. {user} uses it as SLICEQ_TOKEN. Its id is {token_id(digest)}.")
+        use = "Agents read it from their --token-file" if settings["hosts"] else f"{user} uses it as SLICEQ_TOKEN"
+        note(f"It cannot be shown again. {use}. Its id is {token_id(digest)}.")
 
 
 def _merged(*lists: str) -> str:

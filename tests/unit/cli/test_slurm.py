@@ -253,4 +253,8 @@ def test_an_installed_command_loads_no_slow_library(tmp_path, command):
     python = (tmp_path / command).read_text().split()[0].removeprefix("#!")
     result = subprocess.run([python, "-ISv", tmp_path / command, "--help"], capture_output=True, text=True)
     loaded = {line.split("'")[1] for line in result.stderr.splitlines() if line.startswith("import '")}
-    assert (result.stdout.startswith(f"Usage: {command}"), "sliceq.client" in loaded, loaded & SLOW) == (True, True, set())
+    assert (result.stdout.startswith(f"Usage: {command}"), "sliceq.client" in loaded, loaded & SLOW) == (
+        True,
+        True,
+        set(),
+    )
