@@ -51,6 +51,7 @@ chaos: $(READY) java
 	$(BIN)/python -m tests.chaos mutations --seed $(SEED)
 	$(BIN)/python -m tests.chaos divergence
 	$(BIN)/python -m tests.chaos failover
+	$(BIN)/python -m tests.chaos lost-commit 4.2.2 4.4.0
 
 # Slurm and the traces are left out if they are not there.
 bench: $(READY) java

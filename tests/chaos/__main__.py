@@ -1,4 +1,4 @@
-"""python -m tests.chaos faults|mutations|divergence|failover. docs/guarantees.md says what each shows."""
+"""python -m tests.chaos faults|mutations|divergence|failover|lost-commit. docs/guarantees.md says what each shows."""
 
 import statistics
 import sys
@@ -13,6 +13,7 @@ from tests.chaos import namespace
 from tests.chaos.divergence import discard_its_copy, diverge_and_cure, rebuild_state
 from tests.chaos.failover import failover_seconds
 from tests.chaos.faults import EVERYTHING, HOSTS_GIVEN_UP, PROVISIONERS_ONLY, WORKERS_ONLY
+from tests.chaos.lost_commit import keeps_a_commit
 from tests.chaos.mutations import MUTATIONS
 from tests.chaos.run import run
 from tests.conformance.released.install import FIRST_RELEASE, install
@@ -86,6 +87,16 @@ def failover(records, kills):
     times = failover_seconds(folder := scratch(), records, kills, log)
     rmtree(folder)
     log(f"shortest {min(times):.1f}s, median {statistics.median(times):.1f}s, longest {max(times):.1f}s")
+
+
+@chaos.command()
+@click.argument("versions", nargs=-1, required=True)
+def lost_commit(versions):
+    """Says of each version of Kafka whether it finishes a commit on a partition that had no leader just then."""
+    for version in versions:
+        is_sound = keeps_a_commit(folder := scratch(), version)
+        rmtree(folder)
+        log(f"Kafka {version}: {'sound' if is_sound else 'LOSES THE COMMIT'}")
 
 
 chaos()

@@ -20,6 +20,8 @@ from tests.support.processes import is_ready
 BROKERS = ("broker1", "broker2", "broker3")
 WORKERS = tuple(f"{service}{n}" for service in ("admission", "provisioner", "status") for n in (1, 2))
 REPLICAS = WORKERS[-2:]
+SOUND_KAFKA = "4.2.2"
+"""Not the embedded one, which can lose a commit in a cluster. See lost_commit.py."""
 
 _REPLICATED = {
     "offsets.topic.replication.factor": 3,
@@ -32,8 +34,9 @@ _EAGER = {"segment.ms": 1000, "min.compaction.lag.ms": 0, "min.cleanable.dirty.r
 
 
 class Site:
-    def __init__(self, folder, mutation=None, brokers=BROKERS):
+    def __init__(self, folder, mutation=None, brokers=BROKERS, kafka_version=SOUND_KAFKA):
         self.folder = folder
+        self._kafka_version = kafka_version
         self._brokers = brokers
         self.children = {}
         self.exits = Counter()
@@ -63,14 +66,7 @@ class Site:
 
         The workers run the sliceq that `python` has installed, and it is they who create the topics.
         """
-        cluster, replication = uuid.uuid4(), _REPLICATED if len(self._brokers) > 1 else {}
-        for node, name in enumerate(self._brokers, 1):
-            settings = {**_EVERY_BROKER, **replication, "node.id": node, **self._settings(name)}
-            command = prepare_broker(self.folder / name, self._ports[name], self._second_ports[name], settings, cluster)
-            log, environment = self.folder / f"{name}.log", self._environment(name)
-            self.children[name] = Child(name, command, log, self.folder / name, environment)
-        self.admin = AdminClient({"bootstrap.servers": self.kafka, **QUIET})
-        self.until(self.brokers_are_in_sync, "the brokers did not start")
+        self.start_brokers()
         self._start_workers(WORKERS, python)
         self.until(self.workers_are_ready, "the services did not start")
         if tombstone_seconds is not None:
@@ -78,6 +74,17 @@ class Site:
             entries = [ConfigEntry(k, str(v), incremental_operation=AlterConfigOpType.SET) for k, v in eager.items()]
             state = ConfigResource("topic", "sliceq.state", incremental_configs=entries)
             self.admin.incremental_alter_configs([state])[state].result(60)
+
+    def start_brokers(self):
+        cluster, replication = uuid.uuid4(), _REPLICATED if len(self._brokers) > 1 else {}
+        for node, name in enumerate(self._brokers, 1):
+            settings = {**_EVERY_BROKER, **replication, "node.id": node, **self._settings(name)}
+            ports = self._ports[name], self._second_ports[name]
+            command = prepare_broker(self.folder / name, *ports, settings, cluster, self._kafka_version)
+            log, environment = self.folder / f"{name}.log", self._environment(name)
+            self.children[name] = Child(name, command, log, self.folder / name, environment)
+        self.admin = AdminClient({"bootstrap.servers": self.kafka, **QUIET})
+        self.until(self.brokers_are_in_sync, "the brokers did not start")
 
     def _settings(self, _name):
         voters = (f"{n}@127.0.0.1:{self._second_ports[name]}" for n, name in enumerate(self._brokers, 1))

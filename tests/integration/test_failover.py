@@ -8,6 +8,7 @@ import httpx
 import pytest
 
 from sliceq import SliceqError
+from sliceq.kafka import reading
 from sliceq.kafka.cluster import Topic, partition_of
 from sliceq.kafka.group import GroupMember, WorkerOptions
 from sliceq.model.settings import Settings
@@ -88,6 +89,19 @@ def test_a_standbys_copy_is_used_only_if_it_is_where_the_group_is(kafka, group_o
         return provisioner._shard is copy
 
     assert asyncio.run(uses_its_copy()) == is_warm
+
+
+def test_a_restore_that_an_open_transaction_holds_up_names_it(kafka, monkeypatch):
+    cluster = new_cluster(kafka)
+    monkeypatch.setattr(reading, "DEADLINE_SECONDS", 5)
+
+    async def restore():
+        async with cluster.producer("another") as producer, producer.transaction():
+            await producer.send_and_wait(cluster.name("state"), b"{}", b"key", 0)
+            await reading.read_state(cluster, 0, strict=True)
+
+    with pytest.raises(SliceqError, match=r"still open at offset 0 of \S+state/0"):
+        asyncio.run(restore())
 
 
 def test_a_session_that_is_too_short_for_the_brokers_gives_way_to_a_longer_one_and_a_long_one_is_an_error(kafka):

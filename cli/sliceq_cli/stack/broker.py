@@ -10,7 +10,7 @@ from sliceq import SliceqError
 from sliceq.kafka.security import Sasl, Security
 from sliceq.runtime.ports import LOOPBACK
 from sliceq_cli.stack.credentials import write_privately
-from sliceq_cli.stack.kafka_install import find_java, kafka_jars
+from sliceq_cli.stack.kafka_install import KAFKA_VERSION, find_java, kafka_jars
 
 _JVM_OPTIONS = [
     "-Xmx1g",
@@ -65,10 +65,15 @@ def asking_for(password: str) -> dict[str, object]:
 
 
 def prepare_broker(
-    folder: Path, port: int, controller_port: int, extra: Mapping[str, object] = {}, cluster: uuid.UUID | None = None
+    folder: Path,
+    port: int,
+    controller_port: int,
+    extra: Mapping[str, object] = {},
+    cluster: uuid.UUID | None = None,
+    version: str = KAFKA_VERSION,
 ) -> list[str]:
     """Formats `folder` if it is new, and gives the command that runs the broker in it."""
-    java = [find_java(), *_JVM_OPTIONS, "-cp", f"{kafka_jars()}/*"]
+    java = [find_java(), *_JVM_OPTIONS, "-cp", f"{kafka_jars(version)}/*"]
     settings = {
         **_SETTINGS,
         "listeners": f"PLAINTEXT://{LOOPBACK}:{port},CONTROLLER://{LOOPBACK}:{controller_port}",

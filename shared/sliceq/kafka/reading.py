@@ -6,6 +6,7 @@ from collections.abc import Callable
 from aiokafka import ConsumerRecord, TopicPartition
 
 from sliceq.kafka.cluster import DEADLINE_SECONDS, Cluster, Topic
+from sliceq.model.errors import SliceqError
 from sliceq.storage.changelog import Changelog
 
 
@@ -21,16 +22,26 @@ async def read_partition(
     consumer = cluster.consumer(fetch_max_wait_ms=50)
     # A commit may be settled although a read_committed reader does not see its end yet.
     prober = cluster.consumer(isolation_level="read_uncommitted")
-    async with asyncio.timeout(DEADLINE_SECONDS) as deadline, consumer, prober:
-        consumer.assign([source])
-        end = (await prober.end_offsets([source]))[source]
-        first: int = await consumer.position(source)
-        if start > first:
-            consumer.seek(source, start)
-        while await consumer.position(source) < end:
-            for records in (await consumer.getmany(timeout_ms=50)).values():
-                take(records, end)
-                deadline.reschedule(loop.time() + DEADLINE_SECONDS)
+    open_from: int | None = None
+    try:
+        async with asyncio.timeout(DEADLINE_SECONDS) as deadline, consumer, prober:
+            consumer.assign([source])
+            end = (await prober.end_offsets([source]))[source]
+            first: int = await consumer.position(source)
+            if start > first:
+                consumer.seek(source, start)
+            while (position := await consumer.position(source)) < end:
+                open_from = position if position == consumer.last_stable_offset(source) else None
+                for records in (await consumer.getmany(timeout_ms=50)).values():
+                    take(records, end)
+                    deadline.reschedule(loop.time() + DEADLINE_SECONDS)
+    except TimeoutError:
+        if open_from is None:
+            raise
+        raise SliceqError(
+            f"A transaction is still open at offset {open_from} of {source.topic}/{partition}. Kafka should end it "
+            "within five minutes; if it does not, see docs/repair.md#a-transaction-that-never-ends."
+        ) from None
     return first
 
 

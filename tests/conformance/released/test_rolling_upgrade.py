@@ -8,6 +8,7 @@ import sys
 import httpx
 import pytest
 
+from sliceq_cli.stack.kafka_install import KAFKA_VERSION
 from tests.chaos.run import begin_workload, heal_and_judge
 from tests.chaos.site import BROKERS, Site
 from tests.chaos.workload import LOCATIONS
@@ -60,7 +61,7 @@ def down_with_a_cause(workload, at):
 
 @pytest.mark.timeout(1200)
 def test_a_system_under_load_is_upgraded_rolled_back_and_upgraded_again_and_breaks_no_guarantee(release, tmp_path):
-    with Site(tmp_path, brokers=BROKERS[:1]) as site:
+    with Site(tmp_path, brokers=BROKERS[:1], kafka_version=KAFKA_VERSION) as site:
         site.start(tombstone_seconds=120, python=release.python)
         workload = begin_workload(site, seed=1)
         with workload.running():
