@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Callable, Coroutine
 from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass
+from typing import Any
 
 import structlog
 from aiokafka import AIOKafkaConsumer, ConsumerRebalanceListener, TopicPartition
@@ -83,7 +84,7 @@ class GroupMember(ConsumerRebalanceListener):  # type: ignore[misc]
     async def warm_up(self, partitions: Partitions) -> None:
         """Before `run`: a partition that moved here sooner would go unanswered while its state is read."""
         sources = [TopicPartition(name, n) for name, topic in self._topics.items() for n in range(partitions[topic])]
-        warm = asyncio.gather(*(self._stand_by(source).wait() for source in sources))
+        warm: asyncio.Future[Any] = asyncio.gather(*(self._stand_by(source).wait() for source in sources))
         await asyncio.wait([warm, self._failure], timeout=_WARM_UP_SECONDS, return_when="FIRST_COMPLETED")
         warm.cancel()
         if self._failure.done():
