@@ -215,18 +215,12 @@ def health() -> Dashboard:
                 {"{{topic}}": "sum by (topic) (max by (topic, partition) (sliceq_consumer_lag))"},
             ),
             graph(
-                "Status behind the provisioner",
+                "Status and standbys behind the provisioner",
                 "In events. Scrapes are not simultaneous, so only a figure that stays up or grows is a fault.",
                 {
                     "{{instance}}": "sum by (instance) "
-                    f"(clamp_min({committed} - on (location) group_right () sliceq_table_seq, 0))"
-                },
-            ),
-            graph(
-                "Standbys behind the owner",
-                "In events. A location with no line has no standby, so a failover must first read all of its state.",
-                {
-                    "{{location}}": f"clamp_min({committed} - max by (location) (sliceq_standby_seq{{{LOCATION}}}), 0)",
+                    f"(clamp_min({committed} - on (location) group_right () sliceq_table_seq, 0))",
+                    "standby of {{location}}": f"clamp_min({committed} - max by (location) (sliceq_standby_seq), 0)",
                 },
             ),
             graph(

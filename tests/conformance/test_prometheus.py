@@ -20,8 +20,8 @@ STATUS_METRIC = re.compile(
 
 
 def panel(title, **variables):
-    (query,) = (query for (own, _), query in panel_queries(**variables).items() if own == title)
-    return query
+    """The query of its first line."""
+    return next(query for (own, _), query in panel_queries(**variables).items() if own == title)
 
 
 @pytest.fixture(scope="module")
@@ -99,7 +99,7 @@ def test_the_variables_offer_each_location_and_its_pools(prometheus):
         ("Ready: provisioner", {}, [2]),
         ("Locations with no provisioner", {}, [0]),
         ("Lag", {}, [0, 0, 0]),
-        ("Status behind the provisioner", {}, [0, 0]),
+        ("Status and standbys behind the provisioner", {}, [0, 0]),
     ],
 )
 def test_panels_show_the_true_figure(prometheus, title, variables, values):
