@@ -41,7 +41,10 @@ def own_system(kafka, tmp_path_factory):
     ("settings", "flags"),
     [
         pytest.param(
-            '[parameters]\n"query.waitSeconds" = 0\n', ["--phases=fuzzing", "--max-examples=10"], id="any-names"
+            '[parameters]\n"query.waitSeconds" = 0\n',
+            ["--phases=fuzzing", "--max-examples=10"],
+            id="any-names",
+            marks=pytest.mark.slow,
         ),
         pytest.param(REAL_NAMES, ["--phases=examples,fuzzing", "--max-examples=25"], id="real-names"),
     ],

@@ -20,6 +20,9 @@ SLICEQ = str(Path(sys.executable).with_name("sliceq"))
 WITH_A_DAEMON = "echo $$ $(setsid sleep 600 >/dev/null 2>&1 & echo $!); exec sleep 600"
 """A script that prints its own pid, and that of an orphan in another session."""
 
+# `httpx.get` loads every trusted certificate on each call, so polling with it would take a core from what is awaited.
+_poller = httpx.Client(limits=httpx.Limits(max_keepalive_connections=0), timeout=10)
+
 
 def eventually(probe, seconds=60):
     """The probe's first true result."""
@@ -32,15 +35,16 @@ def eventually(probe, seconds=60):
 
 def is_ready(url):
     with contextlib.suppress(httpx.TransportError):
-        return httpx.get(f"{url}/readyz", timeout=10).is_success
+        return _poller.get(f"{url}/readyz").is_success
     return False
 
 
 def metric(url, name, **labels):
     """The sum of the samples that have these labels; None if there is none."""
+    lines = [line for line in _poller.get(f"{url}/metrics").text.splitlines() if line.startswith(name)]
     values = [
         sample.value
-        for family in text_string_to_metric_families(httpx.get(f"{url}/metrics").text)
+        for family in text_string_to_metric_families("\n".join(lines))
         for sample in family.samples
         if sample.name == name and labels.items() <= sample.labels.items()
     ]
