@@ -6,7 +6,8 @@ FAULTS ?= 1000
 CHECKS ?= tests/conformance
 BIN := .venv/bin
 # Each worker has a broker of its own. Tests of one file share a system, so they stay together.
-IN_PARALLEL := --numprocesses 2 --dist loadfile
+# Reordered by their number of tests, the files of one long test would come last and leave a core idle.
+IN_PARALLEL := --numprocesses 2 --dist loadfile --no-loadscope-reorder
 READY := .venv/.ready
 CONDA_PACKAGES := docker-compose=5.5.1 etcd=3.4.16 firefox=157.0 geckodriver=0.37.1 \
 	google-cloud-sdk=588.0.0 kubernetes-client=1.34.3 kubernetes-server=1.34.3 \

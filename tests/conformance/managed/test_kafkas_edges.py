@@ -155,6 +155,7 @@ def test_a_command_gives_up_on_a_send_that_kafka_keeps_putting_off(system, monke
         publish_again(system.cluster, [Redrive(Channel.REQUESTS, "subject", b"{}")])
 
 
+@pytest.mark.slow
 def test_status_finds_brokers_that_have_moved_and_writes_and_ticks_again(brokers, system):
     def ticks():
         async def end():

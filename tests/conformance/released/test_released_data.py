@@ -11,7 +11,7 @@ from tests.support.builders import location
 from tests.support.processes import SLICEQ, sliceq
 from tests.support.up import Up
 
-pytestmark = pytest.mark.timeout(900)
+pytestmark = [pytest.mark.slow, pytest.mark.timeout(900)]
 
 SEED = {"seed": location()}
 DOWN_WITH_A_CAUSE = {"setHost": {"location": "seed", "host": "h1", "state": "DOWN", "cause": "ECC"}}
@@ -70,7 +70,6 @@ def test_with_keep_format_each_release_opens_what_the_other_wrote(release, relea
         check_the_log_agrees(up, release.sliceq)
 
 
-@pytest.mark.slow
 def test_up_raises_the_format_and_the_release_then_stops_and_harms_nothing(release, released_views, tmp_path):
     with Up(tmp_path, SEED) as up:
         BusyLocation(up.url, "old").check_shows(released_views)
