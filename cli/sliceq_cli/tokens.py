@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING
 import click
 
 from sliceq import SliceqError
-from sliceq.model.names import is_address
 from sliceq.model.times import from_seconds, to_rfc3339
 from sliceq.runtime.clock import now
 from sliceq_cli.options import FILE, Duration, json_flag, setting
@@ -65,10 +64,6 @@ def create(
             settings["hosts"] = _merged(as_host_list(entry["hosts"]), settings["hosts"])
         entry.update({key: value for key, value in settings.items() if value is not None})
         entry["tokens"] = [*as_list(entry.get("tokens")), {"hash": digest, "expires": until} if until else digest]
-    if any(map(is_address, projects)):
-        note("Warning: a status that reads only format 1 takes @ or : in a project for a broken file; update it first.")
-    if newer := next((key for key, value in {**settings, "admin": admin, "expires": until}.items() if value), None):
-        note(f"If any status service is of an older release, update it first: it takes `{newer}` for a broken file.")
     if as_json:
         print_json({"user": user, "token": secret, "id": token_id(digest)} | ({"expires": until} if until else {}))
     else:

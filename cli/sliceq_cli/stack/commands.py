@@ -38,7 +38,6 @@ def _warn_of_missing_programs(fleets: dict[str, Fleet], drivers: Path | None) ->
 @setting("--kafka-port", type=PORT, default=9092, help="For the embedded Kafka, on loopback.")
 @setting("--kafka", metavar="HOST:PORT", help="Use this cluster, not an embedded Kafka.")
 @click.option("--restore", type=FILE, help="First restore this export of `replay --export`, onto an empty system.")
-@setting("--keep-format", is_flag=True, help="Do not raise the format level, so that the last release can come back.")
 @setting("--job-key", type=FILE, help="The key that seals jobs; it is made if missing. Default: job.key in --data.")
 @notify_targets_option()
 @bind_option

@@ -18,7 +18,6 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple, Self
 
-import click
 import httpx
 from filelock import FileLock, Timeout
 
@@ -27,21 +26,16 @@ from sliceq.agents.job_key import make_job_key, read_job_key
 from sliceq.client.fleet_views import fleets_json
 from sliceq.client.local import LocalSystem, announced
 from sliceq.kafka.cluster import Cluster, NewTopics
-from sliceq.kafka.levels import system_level
-from sliceq.kafka.once import run_once
 from sliceq.kafka.security import Security
 from sliceq.kafka.topics import prepare_topics
 from sliceq.model.fleet import Fleet
-from sliceq.model.formats import LATEST
 from sliceq.parsing.tokens import hash_token
 from sliceq.repair.restore import Restore
-from sliceq.repair.upgrade import partition_levels, raise_level
 from sliceq.runtime.environment import inheritable_environment
 from sliceq.runtime.ports import LOOPBACK, free_ports, listen
 from sliceq_cli.exposure import Exposure
 from sliceq_cli.fleet_changes import fleet_changes
 from sliceq_cli.kafka_options import service_environment
-from sliceq_cli.on_call.upgrade import raised_line
 from sliceq_cli.output import note, progress_bar
 from sliceq_cli.stack.broker import asking_for, login, prepare_broker
 from sliceq_cli.stack.children import Child, stop_together
@@ -74,7 +68,6 @@ class StackSettings:
     new_topics: NewTopics = field(default_factory=NewTopics)
     provisioner_flags: tuple[str, ...] = ()
     restore: Path | None = None
-    keep_format: bool = False
     exposure: Exposure = field(default_factory=Exposure)
     security: Security = field(default_factory=Security)
     job_key: Path | None = None
@@ -158,7 +151,6 @@ class Stack:
         self.keep_running(
             until=lambda: self._workers_not_ready() is None and self._answers(f"{self.url}/sliceq/v1/fleet")
         )
-        self._see_to_format()
         differences = self._seed(fleets)
         if settings.agents:
             self._start_agents(settings.agents)
@@ -285,18 +277,6 @@ class Stack:
 
     def _identity(self) -> str:
         return uuid.uuid5(uuid.NAMESPACE_URL, f"{socket.gethostname()}{self._settings.data.resolve()}").hex
-
-    def _see_to_format(self) -> None:
-        """On our own broker every service is ours, so its groups are not asked: they may list a killed `up`'s."""
-        levels = run_once(self.cluster, partition_levels(self.cluster))
-        level = system_level(levels) or LATEST
-        if level == LATEST:
-            return
-        if self._settings.kafka or self._settings.keep_format:
-            click.echo(f"This system stays at format {level}. An upgrade is available: see `sliceq upgrade --help`.")
-            return
-        run_once(self.cluster, raise_level(self.cluster, levels))
-        click.echo(raised_line(level))
 
     def _seed(self, fleets: dict[str, Fleet]) -> list[str]:
         differences: list[str] = []
