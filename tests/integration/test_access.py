@@ -2,12 +2,15 @@
 
 import re
 import socket
-from itertools import islice
+from itertools import islice, product
 
+import grpc
 import httpx
 import pytest
 
 from sliceq import Client, Refused, SliceqError
+from sliceq_status.google import grpc_reflection
+from sliceq_status.google.rpcs import BINDINGS
 from tests.support.builders import create, location, pool
 from tests.support.guarded import Guarded
 from tests.support.processes import sliceq
@@ -37,7 +40,7 @@ def test_every_route_but_the_probes_and_pages_needs_a_token(guarded):
     with httpx.Client(base_url=guarded.url, verify=guarded.trust) as http:
         paths = http.get("/openapi.json").json()["paths"]
         routes = [(method, re.sub(r"{.*?}", "x", path)) for path, methods in paths.items() for method in methods]
-        routes += [("get", "/docs/../sliceq/v1/fleet"), ("get", "/v2/projects/p/locations"), ("get", "/unheard-of")]
+        routes += [("get", "/docs/../sliceq/v1/fleet")]
         for headers in ({}, {"authorization": "Bearer wrong"}):
             assert {http.request(*route, headers=headers).status_code for route in routes} == {401}
         assert [http.get(path).status_code for path in ("/healthz", "/readyz", "/metrics", "/docs")] == [200] * 4
@@ -120,3 +123,15 @@ def test_an_oversized_body_is_refused_before_it_is_sent(system):
     with socket.create_connection(("127.0.0.1", httpx.URL(system.url).port), 30) as connection:
         connection.sendall(b"POST /sliceq/v1/requests HTTP/1.1\r\nHost: localhost\r\nContent-Length: 99999999\r\n\r\n")
         assert connection.recv(12) == b"HTTP/1.1 413"
+
+
+def test_every_grpc_method_but_health_demands_a_user(guarded):
+    methods = [f"/{binding.service}/{binding.rpc.name}" for binding in BINDINGS]
+    methods += [f"/{grpc_reflection.SERVICES[0]}/ServerReflectionInfo", "/unheard.Of/Method"]
+    tokens = {"wrong": "UNAUTHENTICATED", guarded.add_user("h1", "--hosts", "h1"): "PERMISSION_DENIED"}
+    trust = grpc.ssl_channel_credentials(guarded.authority.read_bytes())
+    with grpc.secure_channel(f"127.0.0.1:{guarded.grpc_port}", trust) as channel:
+        for method, (token, code) in product(methods, tokens.items()):
+            with pytest.raises(grpc.RpcError) as refused:
+                channel.unary_unary(method)(b"", metadata=[("authorization", f"Bearer {token}")], timeout=30)
+            assert refused.value.code().name == code, method

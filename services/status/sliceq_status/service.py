@@ -4,6 +4,7 @@ import asyncio
 
 import aiohttp
 import grpc
+from fastapi import FastAPI
 from prometheus_client import REGISTRY
 from starlette.types import ASGIApp
 
@@ -17,7 +18,6 @@ from sliceq.parsing.notify_targets import Targets, read_targets_file
 from sliceq.runtime.web import probe_routes
 from sliceq_status.access.gate import Gate
 from sliceq_status.access.job_tokens import JobTokens
-from sliceq_status.access.middleware import Guard
 from sliceq_status.access.provider import Provider
 from sliceq_status.access.sign_in import sign_in_routes
 from sliceq_status.agents.cluster_hub import ClusterHub
@@ -28,6 +28,7 @@ from sliceq_status.agents.reporter import Reporter
 from sliceq_status.agents.routes import agent_routes
 from sliceq_status.api.app import build_app
 from sliceq_status.api.notify_targets import notify_target_routes
+from sliceq_status.api.screening import Screening
 from sliceq_status.api.unread_bodies import UnreadBodies
 from sliceq_status.catalog import Catalog
 from sliceq_status.event_feed import EventFeed
@@ -80,6 +81,10 @@ class StatusService:
         REGISTRY.register(self._collector)
 
     def app(self) -> ASGIApp:
+        screened = Screening(self.routes(), not self._gate.is_open, any_host_name=self._options.allow_unauthenticated)
+        return UnreadBodies(screened)
+
+    def routes(self) -> FastAPI:
         probes = probe_routes(self._not_ready, self._collector.prepare)
         switchboard = Switchboard(self._gate, self._peers)
         further = (
@@ -91,7 +96,7 @@ class StatusService:
         app = build_app(self._catalog, self._insights, self._writes, self._new_feed, self._gate, probes, *further)
         app.include_router(google_routes(self._google))
         app.include_router(sign_in_routes(self._provider, self._gate))
-        return UnreadBodies(Guard(app, self._gate, any_host_name=self._options.allow_unauthenticated))
+        return app
 
     async def run(self) -> None:
         with naming_denials(self._cluster):

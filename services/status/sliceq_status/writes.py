@@ -67,6 +67,7 @@ class Writes:
 
     async def carry_out(self, document: JsonObject, caller: Caller) -> tuple[list[Command], list[Answer]]:
         """One command and answer for each location that it concerns. Raises `Refused` if any was refused."""
+        caller.require_may_address(document)
         document = with_request_id({**document, "owner": caller.name} if caller.name else document)
         channel = records.channel_of(document)
         records.check_size(len(msgspec.json.encode(document)), channel)

@@ -31,8 +31,12 @@ class Channel(StrEnum):
         return limits.ADMIN_BYTES if self is Channel.ADMIN else limits.REQUEST_BYTES
 
 
+def admin_verbs_in(document: JsonObject) -> frozenset[str]:
+    return _ADMIN_VERBS.intersection(document)
+
+
 def channel_of(document: JsonObject) -> Channel:
-    return Channel.REQUESTS if _ADMIN_VERBS.isdisjoint(document) else Channel.ADMIN
+    return Channel.ADMIN if admin_verbs_in(document) else Channel.REQUESTS
 
 
 def check_size(size: int, channel: Channel) -> None:

@@ -32,7 +32,8 @@ def test_streams_that_are_behind_share_one_pace_however_many_they_are():
 
     async def follow():
         app = FastAPI()
-        app.include_router(watch.watch_routes(EndlessLog, Gate(None, None)))
+        app.state.gate = Gate(None)
+        app.include_router(watch.watch_routes(EndlessLog, app.state.gate))
         async with httpx.AsyncClient(transport=httpx.ASGITransport(app), base_url="http://status") as http:
             streams = [asyncio.create_task(http.get("/watch?name=none")) for _ in range(STREAMS)]
             await enough.wait()

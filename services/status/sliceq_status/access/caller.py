@@ -18,6 +18,8 @@ from sliceq.model.fleet import EVERY_OTHER_PROJECT
 from sliceq.model.jobs import SignedIn
 from sliceq.model.names import ids_in, split_name
 from sliceq.model.resource import Resource
+from sliceq.parsing import records
+from sliceq.parsing.request_ids import JsonObject
 from sliceq_status.access.redaction import public_event, public_view
 
 
@@ -46,14 +48,27 @@ class Caller:
             own = f"use one of: {some(sorted(self.projects))}" if self.projects else "ask an operator to add one"
             raise Refused(Code.PERMISSION_DENIED, f"{self.name} is not in the project {quoted(project)}; {own}")
 
+    def require_operator(self, what: str) -> None:
+        if not self.is_operator:
+            raise Refused(Code.PERMISSION_DENIED, f"{what} is for operators, and {self.name} is not one")
+
+    def require_may_address(self, document: JsonObject) -> None:
+        """What shows before a command is parsed. A few bytes can ask for much work, such as a fleet's host lists."""
+        if self.has_lapsed and "renew" not in document:
+            raise sign_in_expired()
+        if verbs := records.admin_verbs_in(document):
+            self.require_operator(min(verbs))
+        elif subject := records.identify(document).subject:
+            self.require(split_name(subject).project)
+
     def require_may_send(self, command: Command) -> None:
         if self.has_lapsed and not isinstance(command, Renew):
             raise sign_in_expired()
         if command.as_admin and not self.administers(ids_in(command.subject).get("projects", "")):
             problem = f"asAdmin is for the project's admins and operators, and {self.name} is neither"
             raise Refused(Code.PERMISSION_DENIED, problem)
-        if isinstance(command, Update) and command.force and not self.is_operator:
-            raise Refused(Code.PERMISSION_DENIED, f"update.force is for operators, and {self.name} is not one")
+        if isinstance(command, Update) and command.force:
+            self.require_operator("update.force")
         if isinstance(command, RequestCommand):
             self.require(split_name(command.name).project)
             return
@@ -61,9 +76,7 @@ class Caller:
             case AgentReports():
                 raise Refused(Code.PERMISSION_DENIED, f"{command.verb} is status's own")
             case ApplyFleet() | SetHost():
-                if not self.is_operator:
-                    problem = f"{command.verb} is for operators, and {self.name} is not one"
-                    raise Refused(Code.PERMISSION_DENIED, problem)
+                self.require_operator(command.verb)
             case _:
                 assert_never(command)
 

@@ -14,6 +14,7 @@ import msgspec
 from fastapi import APIRouter, Depends, Request, Response
 
 from sliceq.model.errors import Code, Refused
+from sliceq_status.access.demands import anyone
 from sliceq_status.access.gate import Gate
 from sliceq_status.access.provider import Provider
 from sliceq_status.api.bodies import read_body
@@ -144,7 +145,8 @@ class _Flows:
 
 
 def sign_in_routes(provider: Provider | None, gate: Gate) -> APIRouter:
-    router = APIRouter(prefix="/sliceq/v1/signIn", include_in_schema=False, dependencies=[Depends(_never_stored)])
+    for_each_step = [Depends(anyone), Depends(_never_stored)]
+    router = APIRouter(prefix="/sliceq/v1/signIn", include_in_schema=False, dependencies=for_each_step)
 
     @router.get("")
     async def offered() -> Json:

@@ -10,6 +10,7 @@ from sliceq.agents.messages import Call
 from sliceq.agents.relay import agent_path
 from sliceq.model import names
 from sliceq.model.errors import Code, Refused
+from sliceq_status.access.demands import ControllersPools, OwnAgent
 from sliceq_status.agents.cluster_hub import ClusterHub
 from sliceq_status.agents.hub import Hub
 from sliceq_status.api.bodies import read_body
@@ -32,15 +33,15 @@ def agent_routes(hub: Hub, clusters: ClusterHub) -> APIRouter:
     router = APIRouter(include_in_schema=False)
 
     @router.post("/" + agent_path("{location}", "{host}"))
-    async def call(request: Request, location: str, host: str) -> Response:
+    async def call(_: OwnAgent, request: Request, location: str, host: str) -> Response:
         refuse_if_stopping()
         orders = await hub.answer(location, host, _call_in(await read_body(request), Call))
         return Response(msgspec.json.encode(orders), media_type="application/json")
 
     @router.post("/" + cluster_path("{location}"))
-    async def cluster_call(request: Request, location: str) -> Response:
+    async def cluster_call(pools: ControllersPools, request: Request, location: str) -> Response:
         refuse_if_stopping()
-        orders = await clusters.answer(location, request.auth, _call_in(await read_body(request), ClusterCall))
+        orders = await clusters.answer(location, pools, _call_in(await read_body(request), ClusterCall))
         return Response(msgspec.json.encode(orders), media_type="application/json")
 
     return router

@@ -16,7 +16,7 @@ from sliceq.model.names import ANY, Name
 from sliceq.parsing import records
 from sliceq.parsing.records import Channel
 from sliceq.runtime.clock import now
-from sliceq_status.access.middleware import Who
+from sliceq_status.access.demands import Member, Operator, User
 from sliceq_status.api.bodies import COMMAND_BODY, read_body
 from sliceq_status.catalog import Catalog
 from sliceq_status.insights import Insights
@@ -39,8 +39,7 @@ def activity_routes(catalog: Catalog, insights: Insights, writes: Writes) -> API
         operation_id="getActivities",
         summary="Explain a request",
     )
-    async def of_request(caller: Who, project: str, location: str, id: str, group_by: GroupBy = None) -> ActivitiesView:
-        caller.require(project)
+    async def of_request(_: Member, project: str, location: str, id: str, group_by: GroupBy = None) -> ActivitiesView:
         return await insights.activities(location, str(Name(project, location, id)), _is_grouped(group_by))
 
     @router.get(
@@ -48,7 +47,7 @@ def activity_routes(catalog: Catalog, insights: Insights, writes: Writes) -> API
         operation_id="getProjectActivities",
         summary="Explain a project's queue",
     )
-    async def of_project(project: str, location: str, group_by: GroupBy = None) -> QueueActivitiesView:
+    async def of_project(_: User, project: str, location: str, group_by: GroupBy = None) -> QueueActivitiesView:
         """Waiting requests by reason, largest group first. A project or location of `-` means all."""
         _is_grouped(group_by)
         found = [
@@ -58,18 +57,18 @@ def activity_routes(catalog: Catalog, insights: Insights, writes: Writes) -> API
         return await asyncio.to_thread(by_reason, ((r, why) for r, why in waiting if r and project in (ANY, r.project)))
 
     @router.get("/locations/{location}/activities", operation_id="getLocationActivities", summary="Explain a queue")
-    async def of_location(location: str, group_by: GroupBy = None) -> QueueActivitiesView:
+    async def of_location(caller: User, location: str, group_by: GroupBy = None) -> QueueActivitiesView:
         """The same, for all projects."""
-        return await of_project(ANY, location, group_by)
+        return await of_project(caller, ANY, location, group_by)
 
     @router.get("/locations/{location}/shares", operation_id="getShares", summary="Get the tree of shares")
-    async def shares(_: Who, location: str) -> SharesView:
+    async def shares(_: User, location: str) -> SharesView:
         """One tree for each pool. A location of `-` means all."""
         locations = list(catalog.fleets()) if location == ANY else [location]
         return SharesView(pools=[pool for each in locations for pool in await insights.shares(each, must_have=True)])
 
     @router.post("/fleet:dryRun", operation_id="dryRunFleet", summary="Try a fleet", openapi_extra=COMMAND_BODY)
-    async def dry_run_fleet(caller: Who, request: Request) -> FleetTrialView:
+    async def dry_run_fleet(caller: Operator, request: Request) -> FleetTrialView:
         """The running work that the maintenance windows of an `applyFleet` would end. Nothing is applied."""
         document, time, ended = records.load(await read_body(request), Channel.ADMIN), now(), []
         for command in records.to_commands_for(catalog.fleets, document, Channel.ADMIN, time):
@@ -84,10 +83,11 @@ def activity_routes(catalog: Catalog, insights: Insights, writes: Writes) -> API
         return FleetTrialView(ended_by_maintenance=ended)
 
     @router.post("/requests:dryRun", operation_id="dryRun", summary="Try a create", openapi_extra=COMMAND_BODY)
-    async def dry_run(caller: Who, request: Request) -> ActivitiesView:
+    async def dry_run(caller: User, request: Request) -> ActivitiesView:
         """What would become of a `create`, or its refusal. Nothing is queued."""
         body = await read_body(request)
         document = records.load(body, Channel.REQUESTS)
+        caller.require_may_address(document)
         create, *_ = records.to_commands_for(catalog.fleets, document, Channel.REQUESTS, now())
         if not isinstance(create, Create):
             raise Refused(Code.INVALID_ARGUMENT, f"{create.verb}: only a create can be tried")

@@ -8,8 +8,8 @@ from fastapi_offline import FastAPIOffline
 from starlette.routing import Route
 
 from sliceq.client.views import FleetView, HostView, ResourceView
+from sliceq_status.access.demands import Sender
 from sliceq_status.access.gate import Gate
-from sliceq_status.access.middleware import Who
 from sliceq_status.api.activities import activity_routes
 from sliceq_status.api.batches import batch_routes
 from sliceq_status.api.bodies import COMMAND_BODY, describe_commands, read_body
@@ -40,7 +40,7 @@ def build_app(
     router = APIRouter(prefix="/sliceq/v1", responses=ERROR_RESPONSES, dependencies=[Depends(require_caught_up)])
 
     @router.post("/requests", operation_id="submit", summary="Send a command", openapi_extra=COMMAND_BODY)
-    async def submit(caller: Who, request: Request) -> ResourceView | HostView | FleetView:
+    async def submit(caller: Sender, request: Request) -> ResourceView | HostView | FleetView:
         """Takes one record of the requests or admin topic, and gives its subject as it then stands."""
         return await writes.submit(await read_body(request), caller)
 
@@ -54,6 +54,7 @@ def build_app(
         router.include_router(each)
 
     app = FastAPIOffline(title="sliceq", version=version("sliceq"), redoc_url=None, routes=[*probes])
+    app.state.gate = gate
     app.include_router(router)
     add_console_files(app)
     add_error_handlers(app)

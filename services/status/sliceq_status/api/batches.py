@@ -13,7 +13,7 @@ from sliceq.parsing.documents import Invalid
 from sliceq.parsing.records import Channel
 from sliceq.parsing.request_ids import JsonObject
 from sliceq_status.access.caller import Caller
-from sliceq_status.access.middleware import Who
+from sliceq_status.access.demands import User
 from sliceq_status.api.bodies import read_body
 from sliceq_status.writes import Writes
 
@@ -50,7 +50,7 @@ def batch_routes(writes: Writes) -> APIRouter:
     router = APIRouter()
 
     @router.post("/requests:batch", operation_id="submitBatch", summary="Send many commands", openapi_extra=_BODY)
-    async def batch(caller: Who, request: Request) -> BatchView:
+    async def batch(caller: User, request: Request) -> BatchView:
         """Each is carried out or refused on its own, in no set order. After a 503, send all again with the same ids."""
         commands = _commands_in(records.load(await read_body(request), Channel.ADMIN))
         results = await asyncio.gather(*(_result(writes, each, caller) for each in commands))

@@ -4,7 +4,7 @@ from fastapi import APIRouter
 
 from sliceq.client.views import NotifyTargetList, NotifyTargetView
 from sliceq.parsing.notify_targets import Targets
-from sliceq_status.access.middleware import Who
+from sliceq_status.access.demands import Member
 
 
 def notify_target_routes(targets: Targets) -> APIRouter:
@@ -13,8 +13,7 @@ def notify_target_routes(targets: Targets) -> APIRouter:
     @router.get(
         "/projects/{project}/notifyTargets", operation_id="listNotifyTargets", summary="List notification targets"
     )
-    async def of_project(caller: Who, project: str) -> NotifyTargetList:
-        caller.require(project)
+    async def of_project(_: Member, project: str) -> NotifyTargetList:
         offered = targets.open_to(project).items()
         return NotifyTargetList(
             targets=[NotifyTargetView(name=name, kind=each.kind, default=each.default) for name, each in offered]

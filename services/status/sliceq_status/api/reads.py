@@ -18,7 +18,7 @@ from sliceq.model.names import ANY, Name, parse_name, split_name
 from sliceq.model.resource import Resource
 from sliceq.runtime.stopping import wait_unless_stopping
 from sliceq_status.access.caller import Caller
-from sliceq_status.access.middleware import Who
+from sliceq_status.access.demands import User
 from sliceq_status.api.errors import refuse_if_stopping
 from sliceq_status.catalog import Catalog, Cursor, array_key, resource_key
 
@@ -87,7 +87,7 @@ async def _until_another_seq(catalog: Catalog, name: str, seq: int) -> None:
         await catalog.until(resource_key(name), lambda new: not isinstance(new, Resource) or new.last_seq != seq)
 
 
-async def _who(caller: Who) -> CallerView:
+async def _who(caller: User) -> CallerView:
     return CallerView(
         name=caller.name, projects=sorted(caller.projects), operator=caller.is_operator, admin=sorted(caller.admin_of)
     )
@@ -99,7 +99,7 @@ def read_routes(catalog: Catalog) -> APIRouter:
 
     @router.get(_COLLECTION + "/{id}", operation_id="getQueuedResource", summary="Get a request")
     async def get(
-        caller: Who,
+        caller: User,
         project: str,
         location: str,
         id: str,
@@ -117,7 +117,7 @@ def read_routes(catalog: Catalog) -> APIRouter:
 
     @router.get(_COLLECTION, operation_id="listQueuedResources", summary="List requests", response_model=ResourcePage)
     async def list_(
-        caller: Who,
+        caller: User,
         project: str,
         location: str,
         state: Annotated[list[str], Query(description="Only these states; repeat it, or use commas")] = [],  # noqa: B006
@@ -136,11 +136,11 @@ def read_routes(catalog: Catalog) -> APIRouter:
         return Response(_page(catalog, caller, found, size), media_type="application/json")
 
     @router.get("/fleet", operation_id="getFleet", summary="Get the fleet")
-    async def fleet(_: Who) -> FleetView:
+    async def fleet(_: User) -> FleetView:
         return FleetView(locations=for_released_clients(fleets_json(catalog.fleets())))
 
     @router.get("/locations/{location}/hosts", operation_id="listHosts", summary="List hosts")
-    async def hosts(_: Who, location: str) -> HostList:
+    async def hosts(_: User, location: str) -> HostList:
         """A location of `-` means all."""
         locations = catalog.fleets() if location == ANY else [location]
         return HostList(hosts=[host for name in locations for host in catalog.hosts(name)])

@@ -17,7 +17,7 @@ from sliceq.model.names import split_name
 from sliceq.model.records import Changes, Key, Kind
 from sliceq.model.resource import Resource
 from sliceq_status.access.caller import Caller
-from sliceq_status.access.middleware import Who
+from sliceq_status.access.demands import User
 from sliceq_status.catalog import Catalog
 from sliceq_status.insights import Insights
 from sliceq_status.summaries import Summariser, pool_summaries
@@ -67,7 +67,7 @@ def summary_routes(catalog: Catalog, insights: Insights) -> APIRouter:
 
     @router.get("/locations/{location}/summaries", operation_id="listSummaries", summary="List requests in short")
     async def requests(
-        caller: Who,
+        caller: User,
         location: str,
         number: Annotated[list[int], Query(description="Only those with these numbers in their `uid`")] = [],  # noqa: B006
         index: Annotated[int | None, Query(description="Of the arrays with those numbers, only this task")] = None,
@@ -98,7 +98,7 @@ def summary_routes(catalog: Catalog, insights: Insights) -> APIRouter:
         return await asyncio.to_thread(page, records.values(), summariser)
 
     @router.get("/locations/{location}/pools", operation_id="listPools", summary="List pools in short")
-    async def pools(_: Who, location: str) -> Response:
+    async def pools(_: User, location: str) -> Response:
         """With the cores and memory that go with a host's chips."""
         return _json(pools=pool_summaries(catalog.fleet(location), partial(catalog.agent, location)))
 

@@ -14,6 +14,7 @@ from starlette.types import Receive, Scope, Send
 from sliceq.model.errors import Code, Refused
 from sliceq.model.names import ANY, ids_in
 from sliceq.runtime.stopping import STOPPING
+from sliceq_status.access.demands import User
 from sliceq_status.access.gate import Gate
 from sliceq_status.api.errors import refuse_if_stopping
 from sliceq_status.event_feed import EventFeed
@@ -50,6 +51,7 @@ def watch_routes(new_feed: Callable[[], EventFeed], gate: Gate) -> APIRouter:
     behind = asyncio.Lock()
 
     async def open_feed(
+        _: User,
         after: Annotated[str | None, Query(description="An `id` from this stream, or `start`")] = None,
         last_event_id: Annotated[str | None, Header(description="The same; it wins over `after`")] = None,
     ) -> AsyncIterator[EventFeed]:

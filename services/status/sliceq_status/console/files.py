@@ -4,6 +4,7 @@ from pathlib import Path
 
 from fastapi import FastAPI, HTTPException, Request, Response
 
+from sliceq_status.access.demands import Anyone
 from sliceq_status.console.answers import Reply, respond
 
 _FOLDER = Path(__file__).with_name("static")
@@ -31,11 +32,11 @@ def add_console_files(app: FastAPI) -> None:
     }
 
     @app.get("/console/{path:path}", include_in_schema=False)
-    async def file(request: Request, path: str) -> Response:
+    async def file(_: Anyone, request: Request, path: str) -> Response:
         if path not in files:
             raise HTTPException(404)
         return respond(request, *files[path], _HEADERS)
 
     @app.api_route("/", methods=["GET", "HEAD"], include_in_schema=False)
-    async def page(request: Request) -> Response:
-        return await file(request, "index.html")
+    async def page(_: Anyone, request: Request) -> Response:
+        return await file(None, request, "index.html")

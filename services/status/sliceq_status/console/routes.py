@@ -7,7 +7,7 @@ from fastapi import APIRouter, Query, Request, Response
 
 from sliceq.runtime.clock import now
 from sliceq_status.access.caller import Caller
-from sliceq_status.access.middleware import Who
+from sliceq_status.access.demands import User
 from sliceq_status.catalog import Catalog
 from sliceq_status.console import details, fleet_map, host_details, listing, schedule, usage
 from sliceq_status.console.answers import respond
@@ -30,28 +30,28 @@ class _Routes:
         answer = await self._boards.answer(request.path_params["location"], view, *arguments)
         return respond(request, answer, "application/json", {"Cache-Control": "no-store"})
 
-    async def summary(self, request: Request) -> Response:
+    async def summary(self, request: Request, _: User) -> Response:
         return await self._show(request, usage.summary)
 
-    async def requests(self, request: Request, caller: Who, filters: Annotated[listing.Filters, Query()]) -> Response:
+    async def requests(self, request: Request, caller: User, filters: Annotated[listing.Filters, Query()]) -> Response:
         return await self._show(request, listing.requests, filters, _reader(caller))
 
-    async def request(self, request: Request, caller: Who, name: str) -> Response:
+    async def request(self, request: Request, caller: User, name: str) -> Response:
         return await self._show(request, details.request, name, _reader(caller))
 
-    async def projects(self, request: Request, caller: Who, search: Annotated[Search, Query()]) -> Response:
+    async def projects(self, request: Request, caller: User, search: Annotated[Search, Query()]) -> Response:
         return await self._show(request, usage.projects, search, _reader(caller))
 
-    async def map(self, request: Request, pool: str) -> Response:
+    async def map(self, request: Request, _: User, pool: str) -> Response:
         return await self._show(request, fleet_map.pool_map, pool)
 
-    async def host(self, request: Request, name: str) -> Response:
+    async def host(self, request: Request, _: User, name: str) -> Response:
         return await self._show(request, host_details.host, name)
 
-    async def hosts(self, request: Request, search: Annotated[Search, Query()]) -> Response:
+    async def hosts(self, request: Request, _: User, search: Annotated[Search, Query()]) -> Response:
         return await self._show(request, fleet_map.find_hosts, search)
 
-    async def schedule(self, request: Request) -> Response:
+    async def schedule(self, request: Request, _: User) -> Response:
         return await self._show(request, schedule.periods)
 
 
@@ -60,7 +60,7 @@ def console_routes(catalog: Catalog, insights: Insights) -> APIRouter:
     it = _Routes(Boards(catalog, insights))
 
     @router.get("")
-    async def locations() -> Json:
+    async def locations(_: User) -> Json:
         return {"locations": list(catalog.fleets()), "now": now()}
 
     for route in (it.summary, it.requests, it.request, it.projects, it.map, it.host, it.hosts, it.schedule):

@@ -11,7 +11,7 @@ from sliceq.model import names
 from sliceq.parsing import records
 from sliceq.parsing.documents import Invalid
 from sliceq.parsing.request_ids import JsonObject
-from sliceq_status.access.middleware import Who
+from sliceq_status.access.demands import User
 from sliceq_status.api.bodies import read_body
 from sliceq_status.api.errors import ERROR_RESPONSES
 from sliceq_status.google.messages import Version
@@ -35,7 +35,7 @@ def google_routes(service: TpuService) -> APIRouter:
         # These go first, or `{id}` would take in their `:verb`.
         for name, route in UNIMPLEMENTED_ROUTES.items():
             method, path = route.split()
-            router.add_route(f"/{version}/{path}", _refusing(name), [method], include_in_schema=False)
+            router.add_api_route(f"/{version}/{path}", _refusing(name), methods=[method], include_in_schema=False)
         for rpc in RPCS:
             route_ = _ROUTE.fullmatch(rpc.route)
             assert route_ is not None
@@ -53,8 +53,8 @@ def google_routes(service: TpuService) -> APIRouter:
     return router
 
 
-def _refusing(name: str) -> Callable[[Request], Awaitable[Response]]:
-    async def refuse(_: Request) -> Response:
+def _refusing(name: str) -> Callable[..., Awaitable[Response]]:
+    async def refuse(_: User) -> Response:
         raise unimplemented(name)
 
     return refuse
@@ -63,7 +63,7 @@ def _refusing(name: str) -> Callable[[Request], Awaitable[Response]]:
 def _endpoint(service: TpuService, rpc: Rpc, version: Version, subject: str) -> Callable[..., Awaitable[Response]]:
     subject_field = "parent" if "parent" in rpc.request.model_fields else "name"
 
-    async def endpoint(caller: Who, request: Request) -> Response:
+    async def endpoint(caller: User, request: Request) -> Response:
         fields: JsonObject = {
             key: value
             for key, value in request.query_params.items()

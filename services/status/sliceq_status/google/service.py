@@ -56,7 +56,7 @@ class TpuService:
         self._operations = Operations(catalog)
 
     async def create_queued_resource(self, call: Call, request: Create) -> JsonObject:
-        location_path("parent", request.parent)
+        call.caller.require(location_path("parent", request.parent).project)
         request_id = request.request_id or new_request_id(call.version)
         return await self._write(call, "create", create_body(request, request_id), request_id)
 

@@ -1,4 +1,4 @@
-"""The sockets that agents open. The guard has checked that each is its host's."""
+"""The sockets that agents open."""
 
 from contextlib import aclosing
 
@@ -8,6 +8,7 @@ from sliceq.agents.relay import relay_path, stream_path
 from sliceq.model import names
 from sliceq.model.errors import Code, Refused
 from sliceq.parsing.hostlists import check_host
+from sliceq_status.access.demands import OwnAgent
 from sliceq_status.api.errors import refuse_if_stopping
 from sliceq_status.relay.peers import FORWARDED, Peers
 from sliceq_status.relay.sockets import Incoming, Outgoing, pipe
@@ -18,7 +19,7 @@ def agent_socket_routes(switchboard: Switchboard, peers: Peers) -> APIRouter:
     router = APIRouter()
 
     @router.websocket("/" + relay_path("{location}", "{host}"))
-    async def line(websocket: WebSocket, location: str, host: str) -> None:
+    async def line(_: OwnAgent, websocket: WebSocket, location: str, host: str) -> None:
         refuse_if_stopping()
         await websocket.accept()
         socket = Incoming(websocket)
@@ -27,7 +28,7 @@ def agent_socket_routes(switchboard: Switchboard, peers: Peers) -> APIRouter:
                 pass
 
     @router.websocket("/" + stream_path("{location}", "{host}", "{stream}"))
-    async def stream(websocket: WebSocket, location: str, host: str, stream: str) -> None:
+    async def stream(_: OwnAgent, websocket: WebSocket, location: str, host: str, stream: str) -> None:
         socket = Incoming(websocket)
         if awaited := switchboard.claim((location, host), stream):
             await websocket.accept()

@@ -14,8 +14,8 @@ from sliceq.client.use_views import ChipUseView, HostUseView, UseView
 from sliceq.model.errors import Code, Refused
 from sliceq.model.names import Name
 from sliceq.runtime.stopping import STOPPING
+from sliceq_status.access.demands import Member, User
 from sliceq_status.access.gate import Gate
-from sliceq_status.access.middleware import Who
 from sliceq_status.agents.launches import Launches
 from sliceq_status.api.errors import refuse_if_stopping
 from sliceq_status.catalog import Catalog
@@ -49,10 +49,9 @@ class _Routes:
         self._launches = launches
         self._switchboard = switchboard
 
-    async def job(self, caller: Who, project: str, location: str, id: str) -> dict[str, Any]:
+    async def job(self, caller: Member, project: str, location: str, id: str) -> dict[str, Any]:
         """With `env` and `script`, so only for the owner whom status vouched for."""
         name = str(Name(project, location, id))
-        caller.require(project)
         subject = self._catalog.array(name) or find(self._catalog, name)
         job, owner = self._launches.open(subject)
         if owner is None:
@@ -66,7 +65,7 @@ class _Routes:
     async def logs(
         self,
         request: Request,
-        _: Who,
+        _: Member,
         project: str,
         location: str,
         id: str,
@@ -86,11 +85,10 @@ class _Routes:
         return LogStream(opened, wish.attempt, partial(self._until_denied, request, project))
 
     async def use(
-        self, request: Request, caller: Who, project: str, location: str, id: str, rank: _CountOrNone = None
+        self, request: Request, _: Member, project: str, location: str, id: str, rank: _CountOrNone = None
     ) -> UseView:
         """As its hosts' agents measure it now."""
         name = str(Name(project, location, id))
-        caller.require(project)
         hosts = len(running_hosts(find(self._catalog, name)))
         ranks = range(min(hosts, _HOSTS_MEASURED)) if rank is None else [rank]
         wishes = [Wish(kind="use", name=name, rank=each) for each in ranks]
@@ -110,9 +108,8 @@ class _Routes:
         chips = [ChipUseView(**msgspec.structs.asdict(chip)) for chip in use.chips]
         return host(chips=chips, idle_seconds=use.idle_seconds)
 
-    async def exec(self, websocket: WebSocket, project: str, location: str, id: str, rank: int = 0) -> None:
+    async def exec(self, _: Member, websocket: WebSocket, project: str, location: str, id: str, rank: int = 0) -> None:
         wish, user = Wish(kind="exec", name=str(Name(project, location, id)), rank=rank), Incoming(websocket)
-        websocket.user.require(project)
         await until_started(self._catalog, wish.name)
         self._target(websocket, wish)
         await websocket.accept()
@@ -125,7 +122,7 @@ class _Routes:
             await user.send(frame(Channel.ERROR, refused.message.encode()))
         await user.close()
 
-    async def for_a_peer(self, websocket: WebSocket) -> None:
+    async def for_a_peer(self, _: User, websocket: WebSocket) -> None:
         await websocket.accept()
         peer = Incoming(websocket)
         with suppress(Refused):
