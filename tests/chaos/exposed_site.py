@@ -86,7 +86,7 @@ class ExposedSite(Site):
         for name in AGENTS:
             flags = {"url": self._agents_urls[name], "location": AGENTS_LOCATION, "host": name}
             flags |= {"data": self.folder / name, "user": getpass.getuser(), "containment": "subreaper"}
-            command = [*self._program(sys.executable), "agent", "--allow-root", "--no-nvml"]
+            command = [*self._program(sys.executable), "agent", "--allow-root", "--allow-unauthenticated", "--no-nvml"]
             command += [f"--{flag}={value}" for flag, value in flags.items()]
             self.children[name] = Child(name, command, self.folder / f"{name}.log", None, self._environment(name))
 

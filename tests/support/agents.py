@@ -198,12 +198,13 @@ class Agent:
         self.status, self.data, self.output = status, folder / "data", folder / "agent.log"
         self.command = [sys.executable, "-m", "sliceq_agent", "--url", status.url, "--location", "here"]
         self.command += ["--host", "h1", "--data", self.data, *(["--user", user] if user else []), *map(str, flags)]
-        self._env = {**os.environ, "SLICEQ_TOKEN": TOKEN, "SLICEQ_ALLOW_ROOT": "1", **(env or {})}
+        allowed = {"SLICEQ_ALLOW_ROOT": "1", "SLICEQ_ALLOW_UNAUTHENTICATED": "1"}
+        self.env = {**os.environ, "SLICEQ_TOKEN": TOKEN, **allowed, **(env or {})}
         self.start()
 
     def start(self):
         with self.output.open("ab") as output:
-            self.process = subprocess.Popen(self.command, env=self._env, stdout=output, stderr=output)
+            self.process = subprocess.Popen(self.command, env=self.env, stdout=output, stderr=output)
 
     def kill(self, number=signal.SIGKILL):
         self.process.send_signal(number)

@@ -24,7 +24,7 @@ class Hosts:
     def __init__(self, client, url, folder, *flags):
         self.client, self.folder, self.agents = client, folder, {}
         self._command = [sys.executable, "-m", "sliceq_agent", "--url", url, "--location", client.location]
-        self._command += ["--user", ME, "--allow-root", "--no-nvml", *map(str, flags)]
+        self._command += ["--user", ME, "--allow-root", "--allow-unauthenticated", "--no-nvml", *map(str, flags)]
 
     def __enter__(self):
         for machine in dict.fromkeys(machine_of(host.host) for host in self.client.hosts()):

@@ -46,6 +46,7 @@ def _check_name(_context: click.Context, _parameter: click.Parameter, name: str)
 @click.option("--token", help="The host token. The variable or a file keeps it out of `ps`.")
 @click.option("--token-file", type=_FILE, help="A file with the host token.")
 @click.option("--tls-ca", type=_FILE, help="Trust this authority's certificate, for an https URL.")
+@click.option("--allow-unauthenticated", is_flag=True, help="As root, take orders over plain HTTP all the same.")
 @click.option("--user", metavar="ACCOUNT", help="Runs the jobs whose owner has no account.")
 @click.option("--allow-root", is_flag=True, help="Let jobs run as uid 0.")
 @click.option(

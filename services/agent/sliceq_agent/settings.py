@@ -13,6 +13,7 @@ class Settings(Struct, frozen=True, kw_only=True):
     data: Path
     token: str | None
     tls_ca: Path | None
+    allow_unauthenticated: bool
     user: str | None
     allow_root: bool
     containment: str | None
