@@ -2,6 +2,7 @@
 
 import json
 import sys
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,13 +12,12 @@ from sliceq import Client, Ended, ResourceView, SliceqError, State
 from sliceq.client.asking import queued_resource
 from sliceq.model.jobs import OutcomeStatus
 from sliceq.model.lifecycle import OVER
-from sliceq.parsing.request_ids import with_request_id
 from sliceq_cli.asking import after_options, array_option, ask_options, to_ask
 from sliceq_cli.describe import event_line, filters_in_words, print_resources
 from sliceq_cli.options import FILE, Duration, is_typed, json_flag, note_no_effect, request_id_option, with_client
 from sliceq_cli.output import console, note, print_json
 from sliceq_cli.selection import chosen_owner, mine_option, report, states_option
-from sliceq_cli.slow_answers import patiently
+from sliceq_cli.slow_answers import after, answer_to, through_outages
 from sliceq_cli.waiting import await_state
 from sliceq_cli.why.words import print_activities
 
@@ -101,11 +101,11 @@ def create(
     if dry_run:
         try_out(client, command, as_json)
         return
-    resource = ResourceView.model_validate(patiently(lambda id_: client.submit(with_request_id(command, id_)), None))
+    resource = ResourceView.model_validate(answer_to(client, command, note, after(timeout if then_wait else None)))
     if resource.state is State.DELETING and not _is_repeatable(command):
         raise Ended(f"{resource.name} ended at once, and its location keeps no finished records; --dry-run says why")
     if then_wait and resource.state is not State.FAILED:
-        resource = await_state(client, resource.name, State.ACTIVE, timeout)
+        resource = through_outages(partial(await_state, client, resource.name, State.ACTIVE, timeout), after(timeout))
     report(resource, as_json)
     if resource.state is State.FAILED and resource.error:
         raise Ended(resource.error.message)

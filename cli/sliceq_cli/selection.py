@@ -86,7 +86,7 @@ def act_on_each(
 
 
 def _answers(client: Client, commands: list[Json]) -> list[Json | Refused]:
-    return patiently(lambda _: client.submit_batch(commands), None)  # each has an id of its own already
+    return patiently(lambda: client.submit_batch(commands), note, "The commands may still be carried out.")
 
 
 def result_line(resource: ResourceView) -> str:

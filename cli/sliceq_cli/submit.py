@@ -7,6 +7,7 @@ import re
 import shutil
 import stat
 import sys
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -25,7 +26,7 @@ from sliceq_cli.exported import exported_as_text
 from sliceq_cli.job_words import exit_status
 from sliceq_cli.options import Duration, WithCommandLine, json_flag, request_id_option, with_connection
 from sliceq_cli.output import note, print_json
-from sliceq_cli.slow_answers import patiently
+from sliceq_cli.slow_answers import after, answer_to, through_outages
 from sliceq_cli.usual_type import usual_type
 
 
@@ -211,7 +212,8 @@ def submit(
 
         try_out(sliceq.Client.over(connection), connection.create_command(name, body, request_id), as_json)
         return
-    resource = patiently(lambda id_: connection.submit(connection.create_command(name, body, id_)), request_id)
+    command = connection.create_command(name, body, request_id)
+    resource = answer_to(connection, command, note, after(timeout if then_wait else None))
     if resource["state"] == State.FAILED and resource.get("error"):
         if as_json:
             print_json(resource)
@@ -229,9 +231,9 @@ def _await_end(connection: Connection, name: str, timeout: float | None, as_json
     from sliceq_cli.waiting import await_end
 
     try:
-        resource = await_end(sliceq.Client.over(connection), name, timeout)
+        resource = through_outages(partial(await_end, sliceq.Client.over(connection), name, timeout), after(timeout))
     except KeyboardInterrupt:
-        note(f"The job goes on; `sliceq release {split_name(name).id}` ends it.")
+        note(f"The job goes on; `sliceq release {name}` ends it.")
         raise
     if as_json:
         print_json(resource.model_dump(mode="json"))

@@ -11,6 +11,7 @@ from sliceq.client.asking import changes
 from sliceq.client.connection import Json
 from sliceq_cli.describe import terms_line
 from sliceq_cli.options import Decorator, is_typed, json_flag, request_id_option, together, with_client
+from sliceq_cli.output import note
 from sliceq_cli.selection import (
     Words,
     act_on_each,
@@ -22,7 +23,7 @@ from sliceq_cli.selection import (
     select,
     states_option,
 )
-from sliceq_cli.slow_answers import patiently
+from sliceq_cli.slow_answers import answer_to
 from sliceq_cli.time_types import Limit
 
 _MANY = "Without a NAME, --mine, --owner and --state choose. An array's name stands for all of its tasks."
@@ -35,7 +36,8 @@ def _on_one(verb: str, summary: str) -> click.Command:
     @json_flag
     @with_client
     def command(client: Client, name: str, request_id: str | None, as_json: bool) -> None:
-        report(getattr(client, verb)(name, request_id=request_id), as_json)
+        answer = answer_to(client, {verb: {"name": client.full_name(name), "requestId": request_id}}, note)
+        report(ResourceView.model_validate(answer), as_json)
 
     return command
 
@@ -66,7 +68,7 @@ def _on_many(
             return command_for(name, own_id)
 
         if is_one(names, mine, states):
-            answer = patiently(lambda id_: client.submit(command_for(names[0], id_)), request_id)
+            answer = answer_to(client, command_for(names[0], request_id), note)
             report(ResourceView.model_validate(answer), as_json, words)
             return
         chosen = select(client, names, mine, states, only_live=verb != "delete")

@@ -14,7 +14,7 @@ from typing import Any
 import click
 
 from sliceq import Client, Ended, Refused, ResourceView
-from sliceq.client.asking import Options
+from sliceq.client.asking import Options, queued_resource
 from sliceq.client.fleet_views import hardware_of
 from sliceq.client.views import FleetView
 from sliceq.model.accelerators import parse_type, type_name
@@ -31,6 +31,7 @@ from sliceq_cli.run import patience
 from sliceq_cli.run.job import Job
 from sliceq_cli.run.remote import RemotePart
 from sliceq_cli.run.session import Interrupted, Session
+from sliceq_cli.slow_answers import after, answer_to
 from sliceq_cli.usual_type import usual_type
 
 _NOT_RUNNABLE, _NOT_FOUND = 126, 127
@@ -64,15 +65,15 @@ def _create_once(create: Callable[..., ResourceView], options: Options, request_
 
 
 def _create(
-    client: Client, name: str, accelerator_type: str, stop_timeout: float, request_id: str | None, options: Options
+    client: Client,
+    name: str,
+    accelerator_type: str,
+    request_id: str | None,
+    gives_up: Callable[[], bool],
+    options: Options,
 ) -> ResourceView:
-    with_timeout: Options = {**options, "stop_timeout": stop_timeout}
-    try:
-        return client.create(name, accelerator_type, request_id=request_id, **with_timeout)
-    except Refused as refused:
-        if "scheduling.stopTimeout" not in refused.message:
-            raise
-    return client.create(name, accelerator_type, request_id=request_id, **options)  # the system is at format 1
+    command = client.create_command(name, queued_resource(accelerator_type, **options), request_id)
+    return ResourceView.model_validate(answer_to(client, command, note, gives_up))
 
 
 def _notice(fleet: FleetView, resource: ResourceView) -> float:
@@ -162,9 +163,13 @@ def run(
         _exit_unless_runnable((ssh_command or command)[0])
     can_be_preempted = flags["spot"] or flags["borrow"] or flags["resumable"]
     session = Session(client)
-    create = functools.partial(
-        _create, client, name, accelerator_type, patience.stop_timeout(heartbeat_timeout), request_id
-    )
+    options["stop_timeout"], is_late = patience.stop_timeout(heartbeat_timeout), after(timeout)
+
+    def gives_up() -> bool:
+        session.exit_if_interrupted()
+        return is_late()
+
+    create = functools.partial(_create, client, name, accelerator_type, request_id, gives_up)
     session.attach(_create_once(create, options, request_id), heartbeat_timeout)
     attempt = 0
     try:

@@ -6,6 +6,7 @@ import math
 import os
 import queue
 import signal
+import sys
 import threading
 import time
 from collections.abc import Callable
@@ -49,9 +50,14 @@ class Session:
             if signal.getsignal(number) is not signal.SIG_IGN:  # as under nohup
                 signal.signal(number, lambda number, _: self._inbox.put(signal.Signals(number)))
 
+    def exit_if_interrupted(self) -> None:
+        """While the create has no answer. Should the request still be made, it ends for lack of a heartbeat."""
+        while not self._inbox.empty():
+            if isinstance(number := self._inbox.get(), signal.Signals) and number in _ENDING:
+                sys.exit(128 + number)
+
     def attach(self, resource: ResourceView, heartbeat_timeout: float) -> None:
         self.resource = resource
-        self._has_stop_timeout = "stopTimeout" in resource.queued_resource.get("scheduling", {})
         for work in (self._follow, lambda: self._renew(heartbeat_timeout / patience.RENEWALS_PER_TIMEOUT)):
             threading.Thread(target=self._in_background, args=(work,), daemon=True).start()
 
@@ -203,7 +209,7 @@ class Session:
     def hand_over(self) -> None:
         """Says that nothing of ours is left on chips that wait for that. If this is lost, their deadline frees them."""
         resource = self.resource
-        if self._has_stop_timeout and resource.deadline and resource.attempt != self._unconfirmed_attempt:
+        if resource.deadline and resource.attempt != self._unconfirmed_attempt:
             with contextlib.suppress(Unavailable, Refused):
                 self._client.release(resource.name, stopped_attempt=resource.attempt)
 

@@ -14,11 +14,12 @@ from sliceq.client.connection import Json
 from sliceq.client.summaries import RequestSummary
 from sliceq.model.lifecycle import OVER, QUEUED
 from sliceq.model.slurm import job_variables
+from sliceq_cli.slow_answers import after, through_outages
 from sliceq_cli.slurm.cluster import number_of
-from sliceq_cli.slurm.errors import Failure
+from sliceq_cli.slurm.errors import Failure, say
 from sliceq_cli.slurm.reading import values
 from sliceq_cli.slurm.reading.variables import Variables
-from sliceq_cli.slurm.submitting import Submission, say
+from sliceq_cli.slurm.submitting import Submission
 
 _HEARTBEAT_SECONDS = 120
 _HOLD = """trap 'rm -f "$0"' EXIT; trap 'exit 143' TERM; mkfifo -m 600 "$0" && read -r status <"$0" && exit $status"""
@@ -53,8 +54,15 @@ class Allocation:
         try:
             return self._await_start(time.monotonic() + patience)
         except BaseException:
-            self._cluster.send("release", self._resource["name"])
+            self._release()
             raise
+
+    def _release(self) -> None:
+        """An outage must neither hold up the exit nor change its status. The missing heartbeat then ends the job."""
+        try:
+            self._cluster.connection.submit({"release": {"name": self._resource["name"]}})
+        except SliceqError as error:
+            say(f"warning: job {number_of(self._resource)} could not be released: {error}")
 
     def _await_start(self, deadline: float) -> RequestSummary:
         number, had_to_wait = number_of(self._resource), self._resource["state"] in QUEUED
@@ -64,8 +72,8 @@ class Allocation:
             left = deadline - time.monotonic() if self._resource["state"] in QUEUED else math.inf
             if left <= 0:
                 raise Failure("Unable to allocate resources: Requested nodes are busy")
-            self._resource = self._cluster.next_change(self._resource, min(left, 20))
-        job = self._cluster.job(number)
+            self._resource = self._cluster.next_change(self._resource, min(left, 20), after(left))
+        job = through_outages(lambda: self._cluster.job(number))
         if job is None or self._resource["state"] in OVER:
             why = f": {job.message}" if job and job.message else ""
             raise Failure(f"Job allocation {number} has been revoked{why}")
@@ -76,7 +84,7 @@ class Allocation:
     def _renew(self) -> None:
         while not self._is_over.wait(_HEARTBEAT_SECONDS / 4):
             with contextlib.suppress(SliceqError):
-                self._cluster.send("renew", self._resource["name"])
+                self._cluster.connection.submit({"renew": {"name": self._resource["name"]}})
 
     def variables(self, job: RequestSummary) -> Variables:
         project = job.name.split("/")[1]
@@ -98,7 +106,8 @@ class Allocation:
             start = {"command": ["/bin/sh", "-c", _END, self._pipe, str(status)]}
             with contextlib.suppress(SliceqError), self._cluster.connection.enter(name, 0, start) as told:
                 told.communicate()
-            while self._resource["state"] == "ACTIVE" and (left := deadline - time.monotonic()) > 0:
-                self._resource = self._cluster.next_change(self._resource, left)
+            with contextlib.suppress(SliceqError):
+                while self._resource["state"] == "ACTIVE" and (left := deadline - time.monotonic()) > 0:
+                    self._resource = self._cluster.next_change(self._resource, left, after(left))
         if self._resource["state"] == "ACTIVE":
-            self._cluster.send("release", name)
+            self._release()

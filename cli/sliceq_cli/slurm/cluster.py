@@ -2,7 +2,8 @@
 
 import getpass
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Any
 
 import msgspec
@@ -11,7 +12,8 @@ from sliceq import Code, Refused
 from sliceq.client.connection import Connection, Json
 from sliceq.client.summaries import PoolSummary, RequestSummary
 from sliceq.model.lifecycle import OVER
-from sliceq_cli.slurm.errors import unsupported
+from sliceq_cli.slow_answers import answer_to, never, through_outages
+from sliceq_cli.slurm.errors import say, unsupported
 from sliceq_cli.slurm.reading.arguments import Options
 from sliceq_cli.slurm.reading.ids import JobId
 
@@ -87,12 +89,16 @@ class Cluster:
         return next((job for job in self.jobs(number=number) if job.number == number), None)
 
     def send(self, verb: str, name: str, **fields: object) -> Json:
-        return self.connection.submit({verb: {"name": name, **fields}})
+        return self.submit({verb: {"name": name, **fields}})
 
-    def next_change(self, resource: Json, seconds: float = 20) -> Json:
-        """The request once it has changed, or after so long."""
+    def submit(self, command: Json) -> Json:
+        return answer_to(self.connection, command, say)
+
+    def next_change(self, resource: Json, seconds: float = 20, gives_up: Callable[[], bool] = never) -> Json:
+        """The request once it has changed, or after so long. It waits out sliceq's outages."""
+        look = partial(self.connection.read, resource["name"], seq=resource.get("seq", 0), waitSeconds=seconds)
         try:
-            return self.connection.read(resource["name"], seq=resource.get("seq", 0), waitSeconds=seconds)
+            return through_outages(look, gives_up)
         except Refused as refused:
             if refused.code is not Code.NOT_FOUND:
                 raise

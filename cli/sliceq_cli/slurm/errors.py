@@ -1,6 +1,13 @@
 """Slurm's commands say `NAME: error: …`, and exit with 255 for an option that they cannot read."""
 
+import sys
+from pathlib import Path
+
 from sliceq import SliceqError
+
+
+def say(text: str) -> None:
+    print(f"{Path(sys.argv[0]).name}: {text}", file=sys.stderr, flush=True)
 
 
 class Failure(SliceqError):

@@ -12,17 +12,13 @@ from sliceq import Refused
 from sliceq.client.connection import Json
 from sliceq_cli.exported import exported_as_text
 from sliceq_cli.slurm.cluster import Cluster, names_of
-from sliceq_cli.slurm.errors import Failure
+from sliceq_cli.slurm.errors import Failure, say
 from sliceq_cli.slurm.reading import mail, request, variables
 from sliceq_cli.slurm.reading.arguments import Options
 from sliceq_cli.slurm.reading.partitions import pools_for
 from sliceq_cli.slurm.reading.sizing import sizes_in
 
 _USUAL_PATH = "/usr/local/bin:/usr/bin:/bin"
-
-
-def say(text: str) -> None:
-    print(f"{Path(sys.argv[0]).name}: {text}", file=sys.stderr, flush=True)
 
 
 def current_folder() -> Path:
@@ -77,7 +73,7 @@ class Submission:
     def submit(self, command: Json) -> Json:
         """A job that only its dependency dooms counts as submitted, as in Slurm."""
         try:
-            resource = self.send(self.cluster.connection.submit, command)
+            resource = self.send(self.cluster.submit, command)
         except Refused as refused:
             raise Failure(request.in_slurms_words(refused.message, self.options)) from None
         if resource["state"] == "FAILED" and resource.get("error") and resource.get("cause") != "DEPENDENCY":

@@ -13,7 +13,7 @@ from sliceq import Refused, SliceqError, Unavailable
 from sliceq.agents.relay import SECONDS_TO_RESUME
 from sliceq.client.connection import Json
 from sliceq_cli.run.relay import in_thread
-from sliceq_cli.slurm.submitting import say
+from sliceq_cli.slurm.errors import say
 
 if TYPE_CHECKING:
     from sliceq.client.execution import Execution

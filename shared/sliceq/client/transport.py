@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from urllib.parse import SplitResult, quote, unquote, urlencode, urlsplit
 
 from sliceq.client.logins import Session
-from sliceq.model.errors import Code, Refused, SliceqError, Unavailable
+from sliceq.model.errors import NO_ANSWER_YET, Code, Refused, SliceqError, Unanswered, Unavailable
 
 if TYPE_CHECKING:
     import httpcore
@@ -65,6 +65,14 @@ def _no_answer() -> tuple[type[Exception], ...]:
     import httpcore
 
     return httpcore.NetworkError, httpcore.TimeoutException, httpcore.ProtocolError, httpcore.ProxyError
+
+
+def _was_never_sent(error: Exception) -> bool:
+    import httpcore
+
+    return isinstance(
+        error, httpcore.ConnectError | httpcore.ConnectTimeout | httpcore.PoolTimeout | httpcore.ProxyError
+    )
 
 
 def _proxy_for(url: SplitResult) -> "httpcore.Proxy | None":
@@ -167,17 +175,21 @@ class Transport:
                     raise self.refusal(response.status, response.read())
                 yield response
         except _no_answer() as error:
-            raise self.unreachable(error) from None
+            if body is None or _was_never_sent(error):
+                raise self.unreachable(error) from None
+            raise Unanswered(f"sliceq at {self.url} gave no answer ({str(error) or type(error).__name__}).") from None
 
     def _call(self, url: str, body: bytes | None = None) -> bytes:
         deadline, pause = time.monotonic() + self._retry_seconds, _FIRST_PAUSE_SECONDS
+        unanswered: Unanswered | None = None
         while True:
             try:
                 with self._open(url, body) as response:
                     return response.read()
-            except Unavailable:
+            except Unavailable as error:
+                unanswered = error if isinstance(error, Unanswered) else unanswered
                 if time.monotonic() + pause >= deadline:
-                    raise
+                    raise unanswered or error from None
             time.sleep(pause)
             pause = min(2 * pause, _LONGEST_PAUSE_SECONDS)
 
@@ -192,8 +204,10 @@ class Transport:
             error = json.loads(body)["error"]
             code, message = Code.__members__.get(error["status"], Code.UNKNOWN), str(error["message"])
         except (ValueError, LookupError, TypeError):
-            failure = Unavailable if status >= 500 else SliceqError
+            failure = Unanswered if status >= 500 else SliceqError  # a proxy may have passed the call on
             return failure(f"{self.url} answered {status}, and not as sliceq does.")
         if code is Code.UNAUTHENTICATED and self.session and self.session.outage:
             return Unavailable(f"Your sign-in has expired, and cannot be renewed yet: {self.session.outage}")
-        return Unavailable(message) if code is Code.UNAVAILABLE else Refused(code, message)
+        if code is Code.UNAVAILABLE:
+            return Unanswered(message) if message.startswith(NO_ANSWER_YET) else Unavailable(message)
+        return Refused(code, message)

@@ -53,6 +53,10 @@ class Unavailable(SliceqError):
     """No answer came. A write may have been carried out all the same; its `requestId` makes a retry safe."""
 
 
+class Unanswered(Unavailable):
+    """The call may have reached sliceq, so only an answer can tell whether it was carried out."""
+
+
 class TimedOut(SliceqError, TimeoutError):
     """A wait ran out of time. The request is untouched."""
 

@@ -7,13 +7,10 @@ from pathlib import Path
 import click
 import pytest
 
-from sliceq import Unavailable
 from sliceq.client.connection import DEFAULT_URL, Connection
 from sliceq.client.local import LocalSystem, announced
-from sliceq.model.errors import NO_ANSWER_YET
 from sliceq_cli.exported import exported_as_text
 from sliceq_cli.job_words import exit_status
-from sliceq_cli.slow_answers import patiently
 from sliceq_cli.submit import Work, log_path, work_in
 
 
@@ -85,19 +82,6 @@ def test_tasks_may_have_a_file_each_or_none(path):
 def test_a_tilde_is_the_home_folder(monkeypatch):
     monkeypatch.setenv("HOME", "/home/ada")
     assert log_path("--output", "~/o", is_array=False) == "/home/ada/o"
-
-
-@pytest.mark.parametrize(("failure", "tries"), [(NO_ANSWER_YET, 8), ("Cannot reach sliceq", 1)])
-def test_only_a_write_that_status_has_taken_is_waited_for_and_under_one_request_id(failure, tries):
-    sent = []
-
-    def send(request_id):
-        sent.append(request_id)
-        raise Unavailable(failure)
-
-    with pytest.raises(Unavailable):
-        patiently(send, None)
-    assert sent == [sent[0]] * tries
 
 
 def test_a_variable_that_is_not_text_is_left_out_and_costs_no_other():

@@ -8,12 +8,13 @@ from pathlib import Path
 from sliceq.client.connection import Json
 from sliceq.model.lifecycle import OVER
 from sliceq.model.limits import REQUEST_BYTES
+from sliceq_cli.slow_answers import through_outages
 from sliceq_cli.slurm.cluster import Cluster, login_name, number_of
-from sliceq_cli.slurm.errors import Failure, unsupported
+from sliceq_cli.slurm.errors import Failure, say, unsupported
 from sliceq_cli.slurm.reading import file_names, job_options, scripts, variables
 from sliceq_cli.slurm.reading.arguments import Options
 from sliceq_cli.slurm.reading.ids import JobId
-from sliceq_cli.slurm.submitting import Submission, say
+from sliceq_cli.slurm.submitting import Submission
 
 
 def _read(path: str | None) -> str:
@@ -41,7 +42,7 @@ def _exit_status(cluster: Cluster, resource: Json) -> int:
     """The highest of an array's. It is 1 for a job that was killed, or stopped."""
     while resource["state"] not in OVER:
         resource = cluster.next_change(resource)
-    jobs = cluster.jobs_with([JobId(number_of(resource))])
+    jobs = through_outages(lambda: cluster.jobs_with([JobId(number_of(resource))]))
     return max((job.exit_code or int(job.status != "SUCCEEDED") for job in jobs), default=1)
 
 

@@ -122,7 +122,7 @@ def _update(cluster: Cluster, words: list[str]) -> None:
             raise unsupported(f"update State={given.get('state', '')}", "use DRAIN, DOWN or RESUME")
         for host in hosts_in(hosts):
             fields = {"location": cluster.name, "host": host, "state": state, "reason": given.get("reason")}
-            cluster.connection.submit({"setHost": fields})
+            cluster.submit({"setHost": fields})
     else:
         raise unsupported(f"update {' '.join(words)}", "it changes a job, or a node's State; see --help")
 

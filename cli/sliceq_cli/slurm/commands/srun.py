@@ -18,12 +18,12 @@ from sliceq_cli.run.relay import in_thread
 from sliceq_cli.run.terminal import raw_terminal
 from sliceq_cli.slurm.allocation import Allocation
 from sliceq_cli.slurm.cluster import Cluster, has_ended, login_name
-from sliceq_cli.slurm.errors import Failure, unsupported
+from sliceq_cli.slurm.errors import Failure, say, unsupported
 from sliceq_cli.slurm.reading import file_names, job_options, request, steps, times, values, variables
 from sliceq_cli.slurm.reading.arguments import Options
 from sliceq_cli.slurm.reading.ids import job_id
 from sliceq_cli.slurm.slots import Place, Slots
-from sliceq_cli.slurm.submitting import Submission, current_folder, say, with_our_commands
+from sliceq_cli.slurm.submitting import Submission, current_folder, with_our_commands
 from sliceq_cli.slurm.tasks import Launch, Sink, Tasks
 
 _PASSED_ON = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT, signal.SIGUSR1, signal.SIGUSR2)
