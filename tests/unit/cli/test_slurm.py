@@ -19,7 +19,7 @@ from sliceq_cli.slurm.reading.ids import hosts_in
 from sliceq_cli.slurm.reading.job_options import SBATCH, SRUN
 from sliceq_cli.slurm.reading.partitions import features_of, pools_called, pools_for
 from sliceq_cli.slurm.reading.sizing import sizes_in
-from sliceq_cli.slurm.showing import columns, queue
+from sliceq_cli.slurm.showing import accounting, columns, queue, records
 from sliceq_cli.slurm.showing.jobs import Line
 from sliceq_cli.slurm.showing.states import reason_of, state_of
 from sliceq_status.summaries import pool_summaries
@@ -235,6 +235,33 @@ def test_states_and_reasons(fields, expected):
 def test_a_name_cannot_break_a_line_or_steer_a_terminal():
     line = Line(job(state="ACTIVE", slurm=SlurmJob(name="a\n\x1b[2Jé")), 0)
     assert [*columns.table(columns.by_letters("%j|%i", queue.FIELDS), [line], False)] == ["a??[2Jé|1"]
+
+
+def named(text):
+    return Line(job(state="ACTIVE", owner=text, workdir=text, slurm=SlurmJob(name=text, comment=text)), 0)
+
+
+@pytest.mark.parametrize("delimiter", ["|", ",", ";", "||", "?", "\t", "\x1e"])
+@pytest.mark.parametrize("text", ["a{}b", "{}", "a|", "a\nb\r\u2028"])
+def test_free_text_shifts_no_column(delimiter, text):
+    line, titles = named(text.format(delimiter)), ["JobName", "Comment", "User", "WorkDir", "State"]
+    row = [accounting.FIELDS[title][1](line) for title in titles]
+    options = {"parsable2": "", "noheader": "", "delimiter": delimiter}
+    (of_sacct,) = accounting.table([accounting.Column(title, 1) for title in titles], [row], options)
+    (of_squeue,) = columns.table(
+        columns.by_letters(delimiter.join(["%j", "%k", "%u", "%Z", "%T"]), queue.FIELDS), [line], False
+    )
+    for printed in (of_sacct, of_squeue):
+        assert printed.split(delimiter)[4:] == ["RUNNING"]
+
+
+def test_only_what_would_be_misread_is_masked():
+    line = named("a-b/c d,e JobState=FAILED lr=1")
+    assert [*columns.table(columns.by_letters("%Z/%i-%j %t", queue.FIELDS), [line], False)] == [
+        f"{line.name}/1-{line.name} R"
+    ]
+    shown = records.text_of(records.of_job(line), on_one_line=True)
+    assert (shown.count("JobState="), "JobName=a-b/c d,e JobState?FAILED lr=1 " in shown) == (1, True)
 
 
 def test_install_replaces_only_its_own_programs(tmp_path):

@@ -9,7 +9,7 @@ from sliceq_cli.slurm.reading.arguments import Options
 from sliceq_cli.slurm.showing.jobs import Line
 from sliceq_cli.slurm.showing.queue import tres
 from sliceq_cli.slurm.showing.states import reason_of
-from sliceq_cli.slurm.showing.words import duration, memory, moment, plain
+from sliceq_cli.slurm.showing.words import FreeText, cell, duration, memory, moment
 
 USUAL = "JobID,JobName,Partition,Account,AllocCPUS,State,ExitCode"
 BRIEF = "JobID,State,ExitCode"
@@ -35,7 +35,7 @@ FIELDS: dict[str, tuple[int, Callable[[Line], object]]] = {
     "AllocNodes": (10, lambda it: _held(it, it.job.host_count, 0)),
     "AllocTRES": (10, lambda it: _held(it, tres(it), "")),
     "Cluster": (10, lambda it: it.cluster),
-    "Comment": (14, lambda it: it.job.slurm.comment or ""),
+    "Comment": (14, lambda it: FreeText(it.job.slurm.comment or "")),
     "CPUTime": (10, lambda it: duration(it.cores * it.elapsed, True)),
     "CPUTimeRAW": (10, lambda it: it.cores * it.elapsed),
     "DerivedExitCode": (15, lambda it: it.exit_code),
@@ -62,8 +62,8 @@ FIELDS: dict[str, tuple[int, Callable[[Line], object]]] = {
     "Submit": (19, lambda it: moment(it.job.created, "Unknown")),
     "Timelimit": (10, lambda it: duration(it.limit, True) if it.limit else "UNLIMITED"),
     "TimelimitRaw": (10, lambda it: it.limit // 60 if it.limit else "UNLIMITED"),
-    "User": (9, lambda it: it.job.owner or ""),
-    "WorkDir": (20, lambda it: it.job.workdir or ""),
+    "User": (9, lambda it: FreeText(it.job.owner or "")),
+    "WorkDir": (20, lambda it: FreeText(it.job.workdir or "")),
     **dict.fromkeys(_NOT_MEASURED.split(), (10, lambda _: "")),
 }
 """Each with its width. A negative one aligns it to the left."""
@@ -96,8 +96,10 @@ def table(columns: Sequence[Column], rows: Sequence[Sequence[object]], options: 
     delimiter, header = options.get("delimiter", "|"), [[column.title for column in columns]]
     if "parsable" in options or "parsable2" in options:
         for row in [*header * ("noheader" not in options), *rows]:
-            yield delimiter.join(plain(str(cell)) for cell in row) + delimiter * ("parsable2" not in options)
+            yield delimiter.join(cell(value, filter(None, [delimiter])) for value in row) + delimiter * (
+                "parsable2" not in options
+            )
         return
     header = [[column.title[: abs(column.width)] for column in columns], ["-" * abs(each.width) for each in columns]]
     for row in [*header * ("noheader" not in options), *rows]:
-        yield "".join(f"{_fitted(plain(str(cell)), each.width)} " for cell, each in zip(row, columns, strict=True))
+        yield "".join(f"{_fitted(cell(value), each.width)} " for value, each in zip(row, columns, strict=True))

@@ -5,12 +5,13 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Generic, NamedTuple, TypeVar
 
 from sliceq_cli.slurm.errors import Failure, unsupported
-from sliceq_cli.slurm.showing.words import plain
+from sliceq_cli.slurm.showing.words import cell
 
 T = TypeVar("T")
 
 _LETTER = re.compile(r"%(\.?)(#|-?[0-9]{0,4})([^%]?)((?:[^%]|%%)*)")
 _NAMED = re.compile(r"([^:]*)(?::(\.?)([0-9]{0,4})(.*))?")
+_PART_OF_A_NAME = re.compile(r"[\w./-]*")
 _USUAL_WIDTH = 20
 AS_WIDE_AS_NEEDED = -1
 _NARROWEST = 9
@@ -59,13 +60,19 @@ def by_names(text: str, fields: Sequence[Field[T]]) -> list[Column[T]]:
     return columns
 
 
+def _delimiters(columns: Sequence[Column[T]]) -> list[str]:
+    """What the format puts between its fields. Spaces only align them, and `%Z/%j-%i.out` spells a path."""
+    between = (text.strip(" ") for column in columns for text in (column.prefix, column.suffix))
+    return sorted({text for text in between if not _PART_OF_A_NAME.fullmatch(text)})
+
+
 def table(columns: Sequence[Column[T]], rows: Sequence[T], has_header: bool) -> Iterable[str]:
-    printed = []
+    printed, delimiters = [], _delimiters(columns)
     for column in columns:
-        cells = [column.field.title] * has_header + [plain(str(column.field.text(row))) for row in rows]
+        cells = [column.field.title] * has_header + [cell(column.field.text(row), delimiters) for row in rows]
         width = max(_NARROWEST, *map(len, cells), 0) if column.width == AS_WIDE_AS_NEEDED else column.width
         if width:
             pad = str.rjust if column.is_right else str.ljust
-            cells = [pad(cell[:width], width) for cell in cells]
-        printed.append([f"{column.prefix}{cell}{column.suffix}" for cell in cells])
+            cells = [pad(text[:width], width) for text in cells]
+        printed.append([f"{column.prefix}{text}{column.suffix}" for text in cells])
     return map("".join, zip(*printed, strict=True))

@@ -9,6 +9,7 @@ from sliceq.model.slurm import node_list, ranges
 from sliceq.model.times import SECOND, Millis
 from sliceq_cli.slurm.reading.arguments import Options, listed
 from sliceq_cli.slurm.showing.states import state_of
+from sliceq_cli.slurm.showing.words import FreeText
 
 
 class Line:
@@ -35,11 +36,11 @@ class Line:
 
     @property
     def name(self) -> str:
-        return self.job.slurm.name or self.job.name.rpartition("/")[2]
+        return FreeText(self.job.slurm.name or self.job.name.rpartition("/")[2])
 
     @property
     def account(self) -> str:
-        return self.job.name.split("/")[1]
+        return FreeText(self.job.name.split("/")[1])
 
     @property
     def cluster(self) -> str:
@@ -91,7 +92,7 @@ class Line:
         job = self.job
         values = {"n": job.name.rpartition("/")[2], "a": job.attempt, "r": 0, "j": job.number}
         values |= {"i": job.index or 0, "A": job.array or job.number, "h": job.hosts[0] if job.hosts else "%N"}
-        return str(PurePosixPath(job.workdir or "") / log_paths.fill_in(pattern, values))
+        return FreeText(PurePosixPath(job.workdir or "") / log_paths.fill_in(pattern, values))
 
 
 def folded(lines: Iterable[Line]) -> list[Line]:

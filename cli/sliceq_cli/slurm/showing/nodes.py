@@ -8,7 +8,7 @@ from sliceq.model.agents import machine_of
 from sliceq.model.slurm import node_list
 from sliceq_cli.slurm.reading.partitions import default_partition, features_of, gpu_type_of
 from sliceq_cli.slurm.showing.columns import Column, Field
-from sliceq_cli.slurm.showing.words import duration
+from sliceq_cli.slurm.showing.words import FreeText, duration
 
 USUAL = "%#P %.5a %.10l %.6D %.6t %N"
 LONG = "%#P %.5a %.10l %.6D %.11T %N"
@@ -100,7 +100,7 @@ FIELDS: list[Field[list[Node]]] = [
     Field("", "gresused", "GRES_USED", lambda it: it[0].gres(it[0].host["heldChips"])),
     Field("f", "features", "AVAIL_FEATURES", lambda it: it[0].features),
     Field("b", "features_act", "ACTIVE_FEATURES", lambda it: it[0].features),
-    Field("E", "reason", "REASON", lambda it: it[0].reason),
+    Field("E", "reason", "REASON", lambda it: FreeText(it[0].reason)),
     Field("V", "cluster", "CLUSTER", lambda it: it[0].host["location"]),
     Field("u", "user", "USER", lambda _: "Unknown"),
     Field("H", "timestamp", "TIMESTAMP", lambda _: "Unknown"),

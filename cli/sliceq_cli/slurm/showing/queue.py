@@ -7,7 +7,7 @@ from sliceq_cli.slurm.errors import unsupported
 from sliceq_cli.slurm.showing.columns import Field
 from sliceq_cli.slurm.showing.jobs import Line
 from sliceq_cli.slurm.showing.states import CODES, reason_of
-from sliceq_cli.slurm.showing.words import duration, memory, moment
+from sliceq_cli.slurm.showing.words import FreeText, duration, memory, moment
 
 USUAL = "%.18i %.9P %.8j %.8u %.2t %.10M %.6D %R"
 LONG = "%.18i %.9P %.8j %.8u %.8T %.10M %.9l %.6D %R"
@@ -38,11 +38,11 @@ FIELDS: list[Field[Line]] = [
     Field("F", "arrayjobid", "ARRAY_JOB_ID", lambda it: it.job.array or it.number),
     Field("K", "arraytaskid", "ARRAY_TASK_ID", lambda it: it.task or "N/A"),
     Field("j", "name", "NAME", lambda it: it.name),
-    Field("u", "username", "USER", lambda it: it.job.owner or "nobody"),
+    Field("u", "username", "USER", lambda it: FreeText(it.job.owner or "nobody")),
     Field("a", "account", "ACCOUNT", lambda it: it.account),
     Field("P", "partition", "PARTITION", lambda it: it.job.pool),
     Field("q", "qos", "QOS", lambda it: it.qos),
-    Field("k", "comment", "COMMENT", lambda it: it.job.slurm.comment or _NULL),
+    Field("k", "comment", "COMMENT", lambda it: FreeText(it.job.slurm.comment or _NULL)),
     Field("T", "state", "STATE", lambda it: it.state),
     Field("t", "statecompact", "ST", lambda it: CODES[it.state]),
     Field("r", "reason", "REASON", lambda it: reason_of(it.job)),
@@ -66,8 +66,8 @@ FIELDS: list[Field[Line]] = [
     Field("Q", "prioritylong", "PRIORITY", lambda it: it.job.priority),
     Field("p", "priority", "PRIORITY", lambda it: it.job.priority),
     Field("y", "nice", "NICE", lambda it: -it.job.priority),
-    Field("o", "command", "COMMAND", lambda it: it.job.slurm.script or _NULL),
-    Field("Z", "workdir", "WORK_DIR", lambda it: it.job.workdir or _NULL),
+    Field("o", "command", "COMMAND", lambda it: FreeText(it.job.slurm.script or _NULL)),
+    Field("Z", "workdir", "WORK_DIR", lambda it: FreeText(it.job.workdir or _NULL)),
     Field("v", "reservation", "RESERVATION", lambda it: it.job.reservation or _NULL),
     Field("Y", "schednodes", "SCHEDNODES", lambda _: _NULL),
     Field("n", "reqnodes", "REQ_NODES", lambda _: ""),

@@ -1,5 +1,7 @@
 """What `scontrol show` prints: for each thing, lines of NAME=VALUE."""
 
+import re
+
 from sliceq.model.slurm import node_list
 from sliceq_cli.slurm.showing.jobs import Line
 from sliceq_cli.slurm.showing.nodes import Node, time_limit
@@ -74,6 +76,12 @@ def of_partition(nodes: list[Node]) -> Record:
 
 
 def text_of(record: Record, on_one_line: bool) -> str:
-    lines = (" ".join(f"{key}={value}" for key, value in line.items() if value is not None) for line in record)
-    kept = [plain(line) for line in lines if line]
+    """Free text, such as a job's name, cannot pass for one of the record's keys."""
+    a_key = re.compile(rf"\b({'|'.join(key for line in record for key in line)})=")
+
+    def pair(key: str, value: object) -> str:
+        return f"{key}=" + a_key.sub(r"\1?", plain(str(value)))
+
+    lines = (" ".join(pair(*each) for each in line.items() if each[1] is not None) for line in record)
+    kept = [line for line in lines if line]
     return " ".join(kept) if on_one_line else "\n   ".join(kept) + "\n"

@@ -1,6 +1,7 @@
 """Times, sizes and users' text, as Slurm prints them."""
 
 import time
+from collections.abc import Iterable
 
 from sliceq.model.times import Millis
 
@@ -24,6 +25,21 @@ def memory(mib: int | None) -> str:
     return "0"
 
 
+class FreeText(str):
+    """Text that a user chose, such as a job's name. It may hold anything."""
+
+
 def plain(text: str) -> str:
     """A name may be any text, and must not break a line or steer a terminal."""
     return text if text.isprintable() else "".join(each if each.isprintable() else "?" for each in text)
+
+
+def cell(value: object, delimiters: Iterable[str] = ()) -> str:
+    """Slurm's listings have no quoting, so a delimiter in free text is masked, or it would shift the columns."""
+    text = plain(str(value))
+    for delimiter in delimiters if isinstance(value, FreeText) else ():
+        mask = "_" if "?" in delimiter else "?"
+        text = text.replace("?", mask).replace(delimiter, mask * len(delimiter))
+        if (text + delimiter).index(delimiter) < len(text):  # as `a|` before `||`
+            text = text[:-1] + mask
+    return text
