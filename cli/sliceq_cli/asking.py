@@ -29,7 +29,7 @@ ask_options = together(
         "--resumable", is_flag=True, help="It saves itself within a notice, so it can requeue and take turns."
     ),
     click.option("--paused", is_flag=True, help="Do not start before `update --resume`."),
-    click.option("--valid-after", type=Moment(), help="Start no sooner: a time, or a duration from now."),
+    click.option("--valid-after", type=Moment(is_later=True), help="Start no sooner: a time, or a duration from now."),
     click.option("--valid-until", type=Moment(), help="Give up if not started by then."),
     click.option("--tag", "tags", multiple=True, help="A tag that its hosts carry. Repeatable."),
     click.option("--placement", help="A constraint on its hosts, such as fabric=ib."),

@@ -8,7 +8,8 @@ import click
 
 from sliceq.model.errors import quoted
 from sliceq.model.times import Millis, from_datetime, from_seconds, span
-from sliceq.parsing.typed_times import NO_LIMIT, Unreadable, is_in_a_clock_change, moment_in, next_moment_in, seconds_in
+from sliceq.parsing.local_times import clock_change_note, local_instant
+from sliceq.parsing.typed_times import NO_LIMIT, Unreadable, moment_in, next_moment_in, seconds_in
 from sliceq.runtime.clock import now
 from sliceq_cli.options import Duration
 from sliceq_cli.output import note
@@ -42,17 +43,21 @@ class _Time(Duration):
     name = "time"
     forms: str
 
+    def __init__(self, is_later: bool = False) -> None:
+        """`is_later` chooses the second of a time that comes twice."""
+        self._is_later = is_later
+
     def _zoned(
         self, moment: datetime | None, value: Any, param: click.Parameter | None, ctx: click.Context | None
     ) -> datetime:
         if moment is None:
             self.fail(f"{quoted(value)} is not a time such as {self.forms}", param, ctx)
         try:
-            zoned, is_doubtful = moment.astimezone(), is_in_a_clock_change(moment)
-        except (ValueError, OverflowError):
+            zoned, doubt = local_instant(moment, self._is_later), clock_change_note(moment, self._is_later)
+        except (ValueError, OverflowError, OSError):
             self.fail(f"{quoted(value)} is out of range", param, ctx)
-        if is_doubtful:
-            _tell(param, value, f"falls in a change of the clocks, and means {_shown(zoned)}; add an offset to choose")
+        if doubt:
+            _tell(param, value, f"{doubt}; add an offset to choose")
         return zoned
 
 

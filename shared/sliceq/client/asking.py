@@ -11,6 +11,7 @@ from sliceq.model.errors import Code, Refused, quoted
 from sliceq.model.notify import Occasion
 from sliceq.model.resource import Tier
 from sliceq.model.times import from_datetime, from_seconds, to_duration_text, to_rfc3339
+from sliceq.parsing.local_times import local_instant
 
 _SAME_RACK_TAG = "same-rack"
 
@@ -64,8 +65,10 @@ def _duration(span: Span | None) -> str | None:
     return None if span is None else to_duration_text(from_seconds(_delta(span).total_seconds()))
 
 
-def _timestamp(moment: datetime | None) -> str | None:
-    return None if moment is None else to_rfc3339(from_datetime(moment.astimezone(UTC)))
+def _timestamp(moment: datetime | None, is_a_start: bool = False) -> str | None:
+    if moment is None:
+        return None
+    return to_rfc3339(from_datetime(moment if moment.tzinfo else local_instant(moment, is_later=is_a_start)))
 
 
 def _present(**fields: Any) -> dict[str, Any] | None:
@@ -77,10 +80,10 @@ def _queueing_policy(after: datetime | Span | None, until: datetime | Span | Non
         # Google's policy has no form for two durations, so these count from the caller's clock.
         now = datetime.now(UTC)
         start, end = (when if isinstance(when, datetime) else now + _delta(when) for when in (after, until))
-        return {"validInterval": {"startTime": _timestamp(start), "endTime": _timestamp(end)}}
+        return {"validInterval": {"startTime": _timestamp(start, is_a_start=True), "endTime": _timestamp(end)}}
     key, when = ("validAfter", after) if after is not None else ("validUntil", until)
     if isinstance(when, datetime):
-        return {f"{key}Time": _timestamp(when)}
+        return {f"{key}Time": _timestamp(when, is_a_start=after is not None)}
     return _present(**{f"{key}Duration": _duration(when)})
 
 

@@ -1,12 +1,13 @@
 """Durations and local times as people type them, in sliceq's, Slurm's and ISO 8601's spellings."""
 
 import re
-from datetime import UTC, date, datetime, time, timedelta
+from datetime import date, datetime, time, timedelta
 
 import pytimeparse2
 
 from sliceq.model import limits
 from sliceq.model.errors import SliceqError, quoted
+from sliceq.parsing.local_times import local_instant
 
 NO_LIMIT = ("unlimited", "infinite")
 
@@ -61,9 +62,8 @@ def next_moment_in(text: str, now: datetime) -> datetime | None:
     """The same, but as in Slurm a time of day that has passed is tomorrow's. `now` is local."""
     first, second = (moment_in(text, now.date() + timedelta(days=days)) for days in (0, 1))
     names_its_day = any(word in _NAMED_DAYS for word in text.lower().split())
-    return first if first is None or names_its_day or first == second or first.astimezone() > now else second
-
-
-def is_in_a_clock_change(moment: datetime) -> bool:
-    """Whether this local time comes twice, or never."""
-    return moment.replace(fold=0).astimezone(UTC) != moment.replace(fold=1).astimezone(UTC)
+    return (
+        first
+        if first is None or names_its_day or first == second or local_instant(first, is_later=True) > now
+        else second
+    )

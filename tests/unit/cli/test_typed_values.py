@@ -7,10 +7,12 @@ import click
 import pytest
 from click.testing import CliRunner
 
+from sliceq.client.asking import queued_resource
 from sliceq.parsing.typed_times import next_moment_in
 from sliceq_cli.asking import ask_options, to_ask
 from sliceq_cli.kafka_options import stack_kafka
 from sliceq_cli.main import cli
+from sliceq_cli.slurm.reading import times
 from sliceq_cli.stack.commands import up
 from sliceq_cli.time_types import PastTime
 
@@ -84,7 +86,6 @@ def test_a_time_is_local_and_one_of_day_is_the_next(text, expected):
         ("--for", "90", "max_run", 90, "--for 90 means 90 seconds, not minutes"),
         ("--valid-after", "16:00:00", "valid_after", 16 * HOUR, "means 16h from now"),
         ("--valid-after", "now+1hour", "valid_after", HOUR, ""),
-        ("--valid-until", "2027-10-31T02:30", "valid_until", datetime.fromisoformat("2027-10-31T00:30Z"), "clocks"),
         ("-t", "gpu:h100:8", "type", "h100-8", ""),
         ("-t", "v4:8", "type", "v4:8", ""),
     ],
@@ -109,6 +110,31 @@ def test_a_choice_between_readings_is_told(flag, text, key, value, words):
 def test_what_has_no_safe_reading_is_refused(line, words):
     asked, said = ask(*line.split())
     assert (asked, words in said) == ({}, True)
+
+
+@pytest.mark.parametrize(
+    ("text", "start", "end", "words"),
+    [
+        ("2030-03-31T02:30", "2030-03-31T01:30", "2030-03-31T01:30", "skipped"),
+        ("2030-10-27T02:30", "2030-10-27T01:30", "2030-10-27T00:30", "twice"),
+    ],
+)
+def test_on_the_night_that_the_clocks_change_nothing_starts_too_soon(text, start, end, words, capsys):
+    now = datetime.now().astimezone()
+    for key, slurms, expected in (("after", "begin", start), ("until", "deadline", end)):
+        asked, said = ask(f"--valid-{key}", text)
+        assert asked[f"valid_{key}"] == times.moment(text, slurms, now) == datetime.fromisoformat(f"{expected}Z")
+        assert (words in said, words in capsys.readouterr().err) == (True, True)
+        from_python = queued_resource("gpu-1", **{f"valid_{key}": datetime.fromisoformat(text)})
+        assert [*from_python["queueingPolicy"].values()] == [f"{expected}:00.000Z"]
+    assert PastTime().convert(text, None, None) == datetime.fromisoformat(f"{end}Z").timestamp() * 1000
+
+
+def test_a_day_whose_midnight_is_skipped_is_still_that_day(monkeypatch):
+    monkeypatch.setenv("TZ", "CST5CDT,M3.2.0/0,M11.1.0/1")
+    time.tzset()
+    begin = times.moment("2030-03-10T09:00", "begin", datetime.now().astimezone())
+    assert begin == datetime.fromisoformat("2030-03-10T09:00-04:00")
 
 
 def test_of_a_repeated_flag_or_key_the_last_counts_and_that_is_told():
