@@ -15,7 +15,7 @@ import aiohttp
 from sliceq_agent import service
 from sliceq_agent.keeping import stopping, talk
 from sliceq_agent.keeping.processes import MARK
-from sliceq_agent.keeping.talk import Deadlines, Gone, Started
+from sliceq_agent.keeping.talk import Deadlines, Forked, Gone, Started
 from sliceq_agent.settings import Settings
 from tests.support.builders import LOCATION
 
@@ -121,6 +121,9 @@ class Host:
         """As the zygote."""
         self.keepers.append(_Keeper(self, keep, listener.dup()))
 
+    def kill(self):
+        raise AssertionError("no start hangs here")
+
     async def _run_agent(self, pause):
         await asyncio.sleep(pause)
         _HOST.set(self)
@@ -130,6 +133,7 @@ class Host:
             "host": self.name,
             "memory_bytes": 2**30,
             "seconds_to_die": 30,
+            "start_seconds": 300,
         }
         await service._run(Settings(**settings), f"agent-of-{self.name}")
 
@@ -180,6 +184,8 @@ class _Keeper:
         self._deadlines, self._told, self._agent = keep.deadlines, inf, None
         self._loop, self._has_news = asyncio.get_running_loop(), asyncio.Event()
         self._has_started = False
+        self._accept()
+        self._tell(Forked(keeper=1))
         self._loop.add_reader(listener, self._accept)
         self.task = host.world.spawn(self._run())
         self.task.add_done_callback(self._close)

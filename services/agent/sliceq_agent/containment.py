@@ -7,12 +7,11 @@ from pathlib import Path
 
 from sliceq.model.errors import SliceqError
 from sliceq_agent.keeping import device_filter
-from sliceq_agent.keeping.cgroups import Cgroup, Share
+from sliceq_agent.keeping.cgroups import NULL_DEVICE, Cgroup
 
 SUBREAPER = "subreaper"
 
 _CONTROLLERS = ("memory", "cpuset", "devices", "pids")
-_NULL_DEVICE = (1, 3)
 
 
 def name_of(parent: Cgroup | None) -> str:
@@ -28,7 +27,7 @@ def find_parent(wanted: str | None, probe_name: str) -> Cgroup | None:
         with contextlib.suppress(OSError):
             parent = find(own, probe_name)
             if parent and wanted in (None, name_of(parent)):
-                _try_out(parent.child(probe_name))
+                parent.child(probe_name).try_out()
                 return parent
     if wanted:
         raise SliceqError(f"This host gives the agent no {wanted}; run it as root, or leave out --containment.")
@@ -69,15 +68,7 @@ def _version_2(own: dict[str, tuple[Path, Path]], probe_name: str) -> Cgroup | N
     able = {"", *{"memory", "cpuset"}.intersection((parent / "cgroup.subtree_control").read_text().split())}
     (probe := parent / probe_name).mkdir(exist_ok=True)
     with contextlib.suppress(OSError):
-        device_filter.deny(probe, [_NULL_DEVICE])
+        device_filter.deny(probe, [NULL_DEVICE])
         able.add("devices")
     probe.rmdir()
     return Cgroup(version=2, folders=dict.fromkeys(able, str(parent)))
-
-
-def _try_out(probe: Cgroup) -> None:
-    probe.remove()
-    try:
-        probe.create(Share(cores=tuple(os.sched_getaffinity(0)), memory_bytes=2**30, closed_devices=(_NULL_DEVICE,)))
-    finally:
-        probe.remove()

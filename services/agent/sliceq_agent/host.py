@@ -7,13 +7,17 @@ import time
 from collections.abc import Callable, Iterator
 
 import structlog
+from msgspec.structs import replace
 
 from sliceq.agents.messages import BadChip, Ending, Orders, Work, WorkState
 from sliceq.model.causes import Cause
 from sliceq_agent import store
+from sliceq_agent.keeping import host_faults
+from sliceq_agent.keeping.accounts import Cannot
 from sliceq_agent.keeping.stopping import lost
 from sliceq_agent.keeping.talk import Deadlines, Gone, write_whole
 from sliceq_agent.kept import Kept
+from sliceq_agent.room import Room
 from sliceq_agent.starter import Starter
 from sliceq_agent.store import Files, Record
 
@@ -21,19 +25,20 @@ _log = structlog.get_logger()
 
 _SECONDS_FOR_AN_ORDER = 2
 """At a run limit, sliceq may give a later deadline than the notice does."""
+_HELD = "a process that will not die holds its chips"
 
 
 class Host:
     def __init__(
-        self, starter: Starter, tasks: asyncio.TaskGroup, seconds_to_die: float, changed: Callable[[], None]
+        self, starter: Starter, room: Room, tasks: asyncio.TaskGroup, seconds_to_die: float, changed: Callable[[], None]
     ) -> None:
         self._starter, self._tasks, self._seconds_to_die, self._changed = starter, tasks, seconds_to_die, changed
+        self._room = room
         self.orders: Orders | None = None
         self.has_orders = asyncio.Event()
         self.ordered: dict[str, Work] = {}
         self.kept: dict[str, Kept] = {}
         """What may have a process."""
-        self.disk_problem: str | None = None
         self.released_at: dict[int, float] = {}
         """When work was last gone from each accelerator."""
         self.on_gone: Callable[[Files], None] = lambda _: None
@@ -49,8 +54,6 @@ class Host:
         self.orders, self._ordered_at = orders, time.monotonic()
         self.ordered = {work.id: work for work in orders.work}
         self.has_orders.set()
-        if self.disk_problem and store.can_be_written():
-            self.disk_problem = None
         self._settle()
 
     def waiting(self) -> list[Work]:
@@ -98,24 +101,33 @@ class Host:
         holders = [kept for kept in self.kept.values() if _share_chips(work, kept.record)]
         if work.has_started or files.record.exists() or files.ending.exists():
             gone = store.load(files.ending, Gone) or Gone(ending=lost("its host has lost track of it"))
-            self._gone[work.id] = gone.ending
+            self._note_gone(work.id, work.name, gone.ending)
         elif work.kill_in_seconds is not None:
             self._never_start(work, files, None)
         elif any(kept.stuck for kept in holders):
-            self._never_start(work, files, lost("a process that will not die holds its chips"))
+            self._never_start(work, files, host_faults.given_back(Cause.UNKILLABLE, _HELD))
         elif not (is_clearing or holders):
             try:
                 self._watch(self._starter.start(work, orders, self._deadlines(work), self._heard))
-            except OSError as error:
-                self.disk_problem = f"the agent cannot write its data: {error.strerror}"
-                self._never_start(work, files, lost(self.disk_problem))
+            except Cannot as error:
+                with contextlib.suppress(OSError):
+                    files.socket.unlink()
+                self._never_start(work, files, error.ending)
 
     def _never_start(self, work: Work, files: Files, ending: Ending | None) -> None:
         """On disk too: after a restart, a replica that is behind may order it again."""
         with contextlib.suppress(OSError):
             files.record.parent.mkdir(exist_ok=True)
             write_whole(files.ending, Gone(ending=ending))
-        self._gone[work.id] = ending
+        self._note_gone(work.id, work.name, ending)
+
+    def _note_gone(self, work: str, name: str, ending: Ending | None) -> None:
+        if ending and (fault := ending.fault):
+            _log.warning("the host cannot start work", name=name, cause=fault.cause, problem=ending.message)
+            if self._room.problem and not fault.lasting:
+                ending = replace(ending, fault=replace(fault, is_known=True))
+            self._room.note(fault)
+        self._gone[work] = ending
 
     def _deadlines(self, work: Work) -> Deadlines:
         def after(seconds: float | None) -> float | None:
@@ -141,7 +153,7 @@ class Host:
 
     async def _until_gone(self, kept: Kept) -> None:
         record = kept.record
-        ending = self._gone[record.id] = await kept.run(self._seconds_to_die)
+        self._note_gone(record.id, record.name, ending := await kept.run(self._seconds_to_die))
         del self.kept[record.id]
         if not record.is_cpu:
             self.released_at.update(dict.fromkeys(record.chips, time.monotonic()))

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import select
 import shutil
 import signal
 import socket
@@ -10,13 +11,14 @@ from collections.abc import Callable
 
 from sliceq.agents.messages import Ending
 from sliceq_agent import store, threads
-from sliceq_agent.keeping import processes, talk
+from sliceq_agent.keeping import host_faults, processes, talk
 from sliceq_agent.keeping.stopping import lost
-from sliceq_agent.keeping.talk import Deadlines, Gone, Said, Started, Stuck
+from sliceq_agent.keeping.talk import Deadlines, Forked, Gone, Said, Started, Stuck
 from sliceq_agent.store import Files, Record
 
 _SAME_MOMENT_SECONDS = 0.5
 _LOST = lost("its host was restarted, or the process that kept it was killed")
+_NO_KEEPER = host_faults.ending_for(host_faults.lasting("cannot start a keeper; see keepers.log in the agent's data"))
 
 
 class Kept:
@@ -33,6 +35,9 @@ class Kept:
         self.is_idle = False
         self.gone = asyncio.Event()
         self._changed, self._deadlines = changed, deadlines
+        self._forked: int | None = None
+        self._if_it_vanishes = _LOST if self.has_started else _NO_KEEPER
+        self._start_timer: asyncio.TimerHandle | None = None
         self._connection = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET | socket.SOCK_NONBLOCK)
         self._has_keeper = self._connection.connect_ex(str(self.files.socket)) == 0
 
@@ -47,13 +52,36 @@ class Kept:
         if (self._deadlines is None or _differ(self._deadlines, deadlines)) and self.tell(deadlines):
             self._deadlines = deadlines
 
+    def give_up_after(self, seconds: float, kill_zygote: Callable[[], None]) -> None:
+        """Unless it has started by then. A file server or an account's lookup may hang for good."""
+
+        def give_up() -> None:
+            poll = select.poll()
+            poll.register(self._connection, select.POLLIN)
+            if poll.poll(0):  # it is the agent that was slow
+                self._start_timer = asyncio.get_running_loop().call_later(_SAME_MOMENT_SECONDS, give_up)
+                return
+            reason = f"a start hung for {seconds:g}s; look for a file server or a directory that does not answer"
+            self._if_it_vanishes = host_faults.ending_for(host_faults.lasting(reason))
+            if self._forked:
+                processes.send([self._forked], signal.SIGKILL)
+            else:
+                kill_zygote()
+
+        self._start_timer = asyncio.get_running_loop().call_later(seconds, give_up)
+
+    def _stop_start_timer(self) -> None:
+        if self._start_timer:
+            self._start_timer.cancel()
+
     async def run(self, seconds_to_die: float) -> Ending | None:
         with self._connection:
             gone = await self._listen() if self._has_keeper else None
+        self._stop_start_timer()
         gone = gone or store.load(self.files.ending, Gone)
         if gone is None:
             await self._clear_up(seconds_to_die)
-            gone = Gone(ending=_LOST)
+            gone = Gone(ending=self._if_it_vanishes)
         self.files.socket.unlink(missing_ok=True)
         return gone.ending
 
@@ -67,7 +95,11 @@ class Kept:
                     match message := talk.hear(self._connection)[0]:
                         case Gone():
                             return message
+                        case Forked():
+                            self._forked, self._if_it_vanishes = message.keeper, _LOST
+                            continue
                         case Started():
+                            self._stop_start_timer()
                             self.keeper, self.has_started = message.keeper, True
                             self.began_at = time.monotonic()
                         case Stuck():
@@ -85,7 +117,7 @@ class Kept:
         while (left := await threads.call(self._kill_what_is_left)) or (cgroup and not cgroup.remove()):
             seconds = time.monotonic() - began
             if seconds > seconds_to_die and self.stuck is None:
-                self.stuck = Stuck(processes=tuple(sorted(left)[:10]), ending=_LOST)
+                self.stuck = Stuck(processes=tuple(sorted(left)[:10]), ending=self._if_it_vanishes)
                 self._changed()
             await asyncio.sleep(min(1, 0.01 + seconds / 10))
         shutil.rmtree(self.record.script_folder, ignore_errors=True)

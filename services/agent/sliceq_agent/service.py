@@ -13,8 +13,10 @@ from sliceq_agent.calls import Calls
 from sliceq_agent.faults import Faults
 from sliceq_agent.host import Host
 from sliceq_agent.keeping import processes
+from sliceq_agent.keeping.host_faults import NO_ROOM
 from sliceq_agent.nvml import Gpus
 from sliceq_agent.retention import Retention
+from sliceq_agent.room import Room
 from sliceq_agent.sampling import Sampler
 from sliceq_agent.settings import Settings
 from sliceq_agent.site_check import SiteCheck
@@ -44,7 +46,8 @@ async def _run(settings: Settings, agent: str) -> None:
     in_force = containment.name_of(parent)
     async with asyncio.TaskGroup() as tasks:
         starter = Starter(settings, gpus, parent, zygote)
-        host = Host(starter, tasks, settings.seconds_to_die, changed.set)
+        room = Room(zygote, starter.scripts, parent and parent.child(f"sliceq-{agent}"), changed.set)
+        host = Host(starter, room, tasks, settings.seconds_to_die, changed.set)
         sampler = Sampler(host, gpus, faults, settings.sample_seconds, changed.set)
         retention = Retention(host, settings.all_logs_bytes)
         check = SiteCheck(settings.health, settings.health_seconds, changed.set)
@@ -53,7 +56,8 @@ async def _run(settings: Settings, agent: str) -> None:
             return Health(
                 accelerators=None if gpus.found is None else len(gpus.found),
                 bad_chips=(*faults.bad_chips(), *host.bad_chips()),
-                problem=host.disk_problem or sampler.problem or check.problem,
+                problem=room.problem or sampler.problem or check.problem,
+                cause=NO_ROOM if room.problem else None,
             )
 
         def what_is() -> Call:
@@ -74,7 +78,7 @@ async def _run(settings: Settings, agent: str) -> None:
         seq = max((kept.record.seq for kept in host.kept.values()), default=0)
         calls = Calls(settings, what_is, host.youngest_age, obey, changed, seq)
         streams = Streams(settings, host, zygote, sampler.use_of, tasks)
-        for loop in (sampler.run(), check.run(), retention.run()):
+        for loop in (sampler.run(), check.run(), retention.run(), room.run()):
             tasks.create_task(loop)
         for url in settings.urls:
             tasks.create_task(streams.listen(url, calls.is_back))

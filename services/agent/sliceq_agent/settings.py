@@ -19,6 +19,7 @@ class Settings(Struct, frozen=True, kw_only=True):
     containment: str | None
     memory_bytes: int | None
     seconds_to_die: float
+    start_seconds: float
     log_bytes: int
     all_logs_bytes: int
     nvml: bool

@@ -1,12 +1,14 @@
 """From an order to a keeper."""
 
+import os
 import secrets
 import socket
-import tempfile
 from collections.abc import Callable
+from pathlib import Path
 
 from sliceq.agents.messages import Job, Orders, Work
 from sliceq_agent import discovery, shares
+from sliceq_agent.keeping.accounts import trying_to
 from sliceq_agent.keeping.cgroups import Cgroup
 from sliceq_agent.keeping.processes import MARK
 from sliceq_agent.keeping.talk import Deadlines, Keep, Who, write_whole
@@ -25,21 +27,28 @@ class Starter:
         self._way_to_sliceq = {"SLICEQ_URL": settings.urls[0]}
         if settings.tls_ca:
             self._way_to_sliceq["SLICEQ_TLS_CA"] = str(settings.tls_ca)
+        # Not `tempfile`'s choice: with a full /tmp it falls back on the agent's data, which no job can read.
+        self.scripts = str(Path("/", os.environ.get("TMPDIR") or "/tmp"))
         self.cores = discovery.cores()
         self.memory_bytes = settings.memory_bytes or int(discovery.memory_bytes() * _MEMORY_FOR_JOBS)
 
     def start(self, work: Work, orders: Orders, deadlines: Deadlines, changed: Callable[[], None]) -> Kept:
-        """Raises OSError, with nothing started, if the agent's data cannot be written."""
+        """Raises `Cannot`, with nothing started, for a fault of the host's."""
         files, record = Files.of(work.name, work.uid, work.id), self._record(work, orders.seq)
-        files.record.parent.mkdir(exist_ok=True)
-        write_whole(files.record, record)
+        with trying_to("write to the agent's data", is_hosts=True):
+            files.record.parent.mkdir(exist_ok=True)
+            write_whole(files.record, record)
         # Made here, so that from now on a connection to it fails only if there is no keeper, and never will be.
-        with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as listener:
+        with (
+            trying_to("start a keeper", is_hosts=True),
+            socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as listener,
+        ):
             files.socket.unlink(missing_ok=True)
             listener.bind(str(files.socket))
             listener.listen()
             kept = Kept(record, changed, deadlines)
             self._zygote.hand(self._keep(work, orders, deadlines, record, files), listener)
+        kept.give_up_after(self._settings.start_seconds, self._zygote.kill)
         return kept
 
     def _record(self, work: Work, seq: int) -> Record:
@@ -55,7 +64,7 @@ class Starter:
             seq=seq,
             label=label,
             cgroup=self._parent and self._parent.child(label),
-            script_folder=f"{tempfile.gettempdir()}/sliceq-{secrets.token_hex(8)}",
+            script_folder=f"{self.scripts}/sliceq-{secrets.token_hex(8)}",
             account=work.account or self._settings.user,
             workdir=job.workdir,
             output=job.output,

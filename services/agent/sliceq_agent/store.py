@@ -117,15 +117,8 @@ def unfinished() -> list[Files]:
 
 def never_ran(files: Files) -> bool:
     gone = load(files.ending, Gone)
-    return bool(gone and gone.ending and gone.ending.message and gone.ending.status == OutcomeStatus.FAILED)
-
-
-def can_be_written() -> bool:
-    try:
-        write_whole(Path("probe"), " " * 8192)
-    except OSError:
-        return False
-    return True
+    ending = gone and gone.ending
+    return bool(ending and (ending.fault or (ending.message and ending.status == OutcomeStatus.FAILED)))
 
 
 def records_of(name: str, uid: str) -> list[Record]:

@@ -20,5 +20,8 @@ def call(function: Callable[..., _Result], *arguments: object) -> asyncio.Future
             except Exception as error:
                 result.set_exception(error)
 
-    threading.Thread(target=run, daemon=True).start()
+    try:
+        threading.Thread(target=run, daemon=True).start()
+    except RuntimeError:  # the host has no process ids left, and its jobs would be lost with its agent
+        run()
     return asyncio.wrap_future(result)

@@ -7,7 +7,9 @@ import sys
 from pathlib import Path
 
 from sliceq_agent.keeping import talk
-from sliceq_agent.keeping.talk import Keep, Read
+from sliceq_agent.keeping.talk import CheckRoom, Keep, Read
+
+_SECONDS_TO_TAKE_A_TASK = 10
 
 
 def without_our_settings() -> dict[str, str]:
@@ -20,7 +22,8 @@ class Zygote:
         self._start()
 
     def _start(self) -> None:
-        self._connection, theirs = talk.pair()
+        ours, theirs = talk.pair()
+        ours.settimeout(_SECONDS_TO_TAKE_A_TASK)
         # Keepers outlive the agent, so they must not hold its own output open.
         with theirs, Path("keepers.log").open("ab") as log:
             self._process = subprocess.Popen(
@@ -31,12 +34,18 @@ class Zygote:
                 env=without_our_settings(),
                 start_new_session=True,
             )
+        self._connection = ours
 
-    def hand(self, task: Keep | Read, passed: socket.socket) -> None:
+    def hand(self, task: Keep | Read | CheckRoom, passed: socket.socket) -> None:
         try:
             talk.say(self._connection, task, passed)
-        except ConnectionError:
-            self._connection.close()
-            self._process.wait()
-            self._start()
+        except (ConnectionError, TimeoutError):
+            self.kill()
+            old = self._connection
+            self._start()  # if this fails, the next task tries again
+            old.close()
             talk.say(self._connection, task, passed)
+
+    def kill(self) -> None:
+        """The tasks that it has not taken are dropped, and the next one gets a new zygote."""
+        self._process.kill()

@@ -42,6 +42,8 @@ class Work(Message, frozen=True, kw_only=True):
     name: str
     uid: str
     attempt: int
+    false_starts: int = 0
+    """How many of the earlier attempts a host could not start."""
     rank: int
     chips: tuple[int, ...]
     is_cpu: bool = False
@@ -88,12 +90,25 @@ class Orders(Message, frozen=True, kw_only=True):
     work: tuple[Work, ...] = ()
 
 
+class Fault(Message, frozen=True, kw_only=True):
+    """Why a host could not start some work, which was no fault of the work's. Nothing of it has run there."""
+
+    cause: str
+    reason: str
+    """For everyone to read."""
+    lasting: bool = False
+    """The host stays drained until an operator resumes it. Any other is in `Health` for as long as it lasts."""
+    is_known: bool = False
+    """The host was on its way out of service before this work came, so the work cannot have caused that."""
+
+
 class Ending(Message, frozen=True, kw_only=True):
     status: str
     """SUCCEEDED, FAILED or OUT_OF_MEMORY; CANCELLED once the agent has told it to stop; or HOST_LOST."""
     exit_code: int | None = None
     signal: int | None = None
     message: str | None = None
+    fault: Fault | None = None
 
 
 class WorkState(Message, frozen=True, kw_only=True):

@@ -56,8 +56,8 @@ def test_a_full_disk_stops_new_work_and_not_what_runs(small_disk, tmp_path):
             (small_disk / "filler").write_bytes(bytes(2**20))
         (tmp_path / "go").touch()
         assert status.ending(each).exit_code == 3
-        assert status.run(work("true")).status == "HOST_LOST"
+        assert status.run(work("true")).fault.cause == "NO_ROOM"
         assert "No space left" in status.calls[-1].health.problem
         (small_disk / "filler").unlink()
         assert status.run(work("true")).status == "SUCCEEDED"
-        assert status.calls[-1].health.problem is None
+        eventually(lambda: status.calls[-1].health.problem is None)

@@ -7,17 +7,33 @@ import os
 import pwd
 import signal
 import socket
+from pathlib import Path
 
-from sliceq_agent.keeping import launching, processes, reader, talk
+from sliceq_agent.keeping import host_faults, launching, processes, reader, room_check, talk
 from sliceq_agent.keeping.keeper import Keeper
-from sliceq_agent.keeping.talk import Keep, Read, Said
+from sliceq_agent.keeping.talk import CheckRoom, Gone, Keep, Read, Said
 
 
 def _run(task: Said | None, passed: socket.socket) -> None:
     if isinstance(task, Keep):
-        Keeper(task, passed).run()
+        try:
+            keeper = Keeper(task, passed)
+        except OSError as error:
+            _give_back(task, error)
+        else:
+            keeper.run()
+    elif isinstance(task, CheckRoom):
+        room_check.run(task, passed)
     elif isinstance(task, Read):
         reader.run(task, passed)
+
+
+def _give_back(task: Said | None, error: OSError) -> None:
+    """The agent sees the socket close, and then looks on disk."""
+    if isinstance(task, Keep):
+        ending = host_faults.ending_for(host_faults.of_hosts_step("start a keeper", error))
+        with contextlib.suppress(OSError):
+            talk.write_whole(Path(task.ending), Gone(ending=ending))
 
 
 def _main() -> None:
@@ -34,8 +50,11 @@ def _main() -> None:
         while True:
             task, passed = talk.hear(agent)
             if passed:
-                with passed, contextlib.suppress(OSError):  # the agent sees the socket close
-                    processes.fork(functools.partial(_run, task, passed), [passed.fileno()])
+                with passed:
+                    try:
+                        processes.fork(functools.partial(_run, task, passed), [passed.fileno()])
+                    except OSError as error:
+                        _give_back(task, error)
 
 
 _main()

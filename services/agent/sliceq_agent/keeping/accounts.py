@@ -5,22 +5,38 @@ import os
 import pwd
 from collections.abc import Iterator
 
+from sliceq.agents.messages import Ending, Fault
 from sliceq.model.errors import quoted
+from sliceq.model.jobs import OutcomeStatus
+from sliceq_agent.keeping import host_faults
 from sliceq_agent.keeping.talk import Who
 
 Account = pwd.struct_passwd
 
 
 class Cannot(Exception):
-    """Its message is for the user."""
+    """Its message is for the user. With a fault, the host is to blame."""
+
+    def __init__(self, message: str, fault: Fault | None = None, errno: int | None = None) -> None:
+        super().__init__(message)
+        self.fault, self.errno = fault, errno
+
+    @property
+    def ending(self) -> Ending:
+        """Of a job that could not start because of this."""
+        if self.fault:
+            return host_faults.ending_for(self.fault, str(self))
+        return Ending(status=OutcomeStatus.FAILED, message=str(self))
 
 
 @contextlib.contextmanager
-def trying_to(what: str) -> Iterator[None]:
+def trying_to(what: str, is_hosts: bool = False) -> Iterator[None]:
+    """`is_hosts` marks a step in which the job has no say, so that any failure of it is the host's."""
     try:
         yield
     except OSError as error:
-        raise Cannot(f"cannot {what}: {error.strerror}") from None
+        fault = host_faults.of_hosts_step(what, error) if is_hosts else host_faults.of_jobs_step(error)
+        raise Cannot(f"cannot {what}: {error.strerror or error}", fault, error.errno) from None
     except ValueError:  # its text could quote a secret
         raise Cannot(f"cannot {what}: it was given text that the system does not take") from None
 
@@ -45,7 +61,7 @@ def look_up(who: Who) -> Account:
 
 def become(account: Account) -> None:
     if os.geteuid() == 0:
-        with trying_to(f"become {quoted(account.pw_name)}"):
+        with trying_to(f"become {quoted(account.pw_name)}", is_hosts=True):
             os.initgroups(account.pw_name, account.pw_gid)
             os.setresgid(account.pw_gid, account.pw_gid, account.pw_gid)
             os.setresuid(account.pw_uid, account.pw_uid, account.pw_uid)
@@ -56,8 +72,12 @@ def enter_folder(account: Account, workdir: str | None) -> None:
     """Only after `become`, since root may enter what the account may not."""
     if workdir is None:
         os.chdir("/")
-        with contextlib.suppress(OSError):
-            os.chdir(account.pw_dir)
+        try:
+            with trying_to(f"enter the home of {account.pw_name}"):
+                os.chdir(account.pw_dir)
+        except Cannot as error:
+            if error.fault:
+                raise
         return
     with trying_to(f"enter the folder {shown(workdir)} as {account.pw_name}"):
         os.chdir(workdir)

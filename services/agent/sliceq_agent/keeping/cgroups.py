@@ -9,6 +9,8 @@ from msgspec import Struct
 
 from sliceq_agent.keeping import device_filter, processes
 
+NULL_DEVICE = (1, 3)
+
 
 class Share(Struct, frozen=True, kw_only=True):
     """Of the machine."""
@@ -46,6 +48,14 @@ class Cgroup(Struct, frozen=True, kw_only=True):
             self._write("memory", "memory.memsw.limit_in_bytes", share.memory_bytes)
         for major, minor in share.closed_devices:
             self._write("devices", "devices.deny", f"c {major}:{minor} rwm")
+
+    def try_out(self) -> None:
+        """Raises OSError unless it can be made, with every kind of limit."""
+        self.remove()
+        try:
+            self.create(Share(cores=tuple(os.sched_getaffinity(0)), memory_bytes=2**30, closed_devices=(NULL_DEVICE,)))
+        finally:
+            self.remove()
 
     def enter(self) -> None:
         """For a process of one thread. Moving only that thread spares the wait for a lock on all processes."""
@@ -102,6 +112,6 @@ class Cgroup(Struct, frozen=True, kw_only=True):
 def _remove(folder: Path) -> bool:
     try:
         folder.rmdir()
-    except OSError as error:
-        return isinstance(error, FileNotFoundError)
+    except OSError:
+        return not os.access(folder, os.F_OK)  # a read-only mount refuses even one that was never made
     return True

@@ -18,7 +18,7 @@ from sliceq.model.jobs import OutcomeStatus
 from sliceq_agent.keeping import launching, processes, session, stopping, talk
 from sliceq_agent.keeping.accounts import Account, Cannot, trying_to
 from sliceq_agent.keeping.job_log import JobLog
-from sliceq_agent.keeping.talk import Deadlines, Enter, Gone, Keep, Note, Said, Started, Stuck
+from sliceq_agent.keeping.talk import Deadlines, Enter, Forked, Gone, Keep, Note, Said, Started, Stuck
 
 _SECONDS_FOR_LEFTOVERS = 0.25
 """So that a `tee` behind the job can write the last of its output."""
@@ -49,6 +49,8 @@ class Keeper:
         processes.call_self("sliceq-keeper")
         processes.adopt_orphans()
         signal.signal(signal.SIGTERM, self._on_shutdown)
+        self._accept()  # the agent has connected before it handed the work over
+        self._tell(Forked(keeper=os.getpid()))
         self._begin()
         while not self._is_gone():
             self._wait(self._act(time.monotonic()))
@@ -62,12 +64,13 @@ class Keeper:
 
     def _begin(self) -> None:
         try:
-            with trying_to("set the host up for it"):
+            with trying_to("write to the agent's data", is_hosts=True):
                 _sync(Path(self._keep.ending).parent)  # so that not even a power cut lets it start twice
-                if self._keep.cgroup:
+            if self._keep.cgroup:
+                with trying_to("make a cgroup", is_hosts=True):
                     self._keep.cgroup.create(self._keep.share)
         except Cannot as error:
-            self._fail(stopping.lost(str(error)))
+            self._fail(error.ending)
             return
         if self._keep.work.job is None:
             self._tell(Started(keeper=os.getpid()))
@@ -81,7 +84,7 @@ class Keeper:
             )
             self._account = account
         except Cannot as error:
-            self._fail(Ending(status=OutcomeStatus.FAILED, message=str(error)))
+            self._fail(error.ending)
 
     def _fail(self, failure: Ending) -> None:
         self._failure, self._account = failure, None
@@ -183,7 +186,7 @@ class Keeper:
         if self._complaints is not None:
             complaint, self._complaints = launching.complaint_on(self._complaints), None
             if complaint:
-                self._fail(Ending(status=OutcomeStatus.FAILED, message=complaint))
+                self._fail(complaint)
             else:
                 self._tell(Started(keeper=os.getpid()))
 

@@ -1,5 +1,6 @@
 """From a fork to the first instruction of a job, or of a command that `exec` runs within it."""
 
+import contextlib
 import errno
 import os
 import signal
@@ -7,8 +8,10 @@ import warnings  # noqa: F401 - `os.execvpe` imports it
 from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 
-from sliceq.agents.messages import Job
-from sliceq_agent.keeping import accounts, processes
+import msgspec
+
+from sliceq.agents.messages import Ending, Job
+from sliceq_agent.keeping import accounts, host_faults, processes, room_check
 from sliceq_agent.keeping.accounts import Account, Cannot, shown, trying_to
 from sliceq_agent.keeping.talk import Keep
 
@@ -45,18 +48,23 @@ def launch(
     `connect` sets up its standard streams from `descriptors`, as the account and in its folder.
     """
     job = keep.work.job or Job()
-    complaints, complain = os.pipe()
+    with trying_to("start a process", is_hosts=True):
+        complaints, complain = os.pipe()
 
     def run() -> None:
         try:
-            with trying_to("enter its share of the host"):
+            with trying_to("enter its share of the host", is_hosts=True):
                 if keep.cgroup:
                     keep.cgroup.enter()
                 os.sched_setaffinity(0, keep.share.cores)
             accounts.become(account)
             processes.die_with_parent()
+            if job.script is not None and any(word.startswith(keep.script_folder) for word in command):
+                with trying_to(f"read scripts in {Path(keep.script_folder).parent} as a job's account", is_hosts=True):
+                    Path(keep.script_folder).stat()
             accounts.enter_folder(account, workdir or job.workdir)
-            connect()
+            with trying_to("connect its output"):
+                connect()
             for number in (signal.SIGPIPE, signal.SIGXFSZ):
                 signal.signal(number, signal.SIG_DFL)
             with trying_to(f"run {shown(command[0])}"):
@@ -65,14 +73,25 @@ def launch(
                 environment = {**_basics(account), **inherited, **(env or {}), **folder, **keep.variables}
                 _execute(command, environment)
         except Cannot as error:
-            os.write(complain, str(error).encode(errors="replace"))
+            os.write(complain, msgspec.json.encode(_blamed(error, keep).ending))
             os._exit(1)
 
     try:
-        with trying_to("start a process"):
+        with trying_to("start a process", is_hosts=True):
             return processes.fork(run, [complain, *descriptors]), complaints
     finally:
         os.close(complain)
+
+
+def _blamed(error: Cannot, keep: Keep) -> Cannot:
+    """A job's own files may well be on the disk that has the host's temporary folder."""
+    if error.errno == errno.ENOSPC and not error.fault:
+        folder = str(Path(keep.script_folder).parent)
+        with contextlib.suppress(OSError):
+            if room_check.is_nearly_full(folder):
+                full = OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+                return Cannot(str(error), host_faults.of_hosts_step(f"keep files in {folder}", full))
+    return error
 
 
 def _execute(command: Sequence[str], environment: dict[str, str]) -> None:
@@ -97,9 +116,9 @@ def _execute(command: Sequence[str], environment: dict[str, str]) -> None:
         os.execve("/bin/sh", ["sh", "-c", 'exec "$0" "$@"', *command], environment)  # a script that has no #! line
 
 
-def complaint_on(pipe: int) -> str | None:
+def complaint_on(pipe: int) -> Ending | None:
     with os.fdopen(pipe, "rb") as file:
-        return file.read().decode(errors="replace") or None
+        return msgspec.json.decode(said, type=Ending) if (said := file.read()) else None
 
 
 def shell_of(account: Account) -> str:
@@ -128,7 +147,7 @@ def command_of(job: Job, script_folder: Path, account: Account) -> list[str]:
             raise Cannot("it has neither a command nor a script")
         return list(job.command)
     script = script_folder / "script"
-    with trying_to(f"write its script to {script_folder}"):
+    with trying_to(f"write a script to {script_folder.parent}", is_hosts=True):
         script_folder.mkdir()
         script.write_text(job.script, encoding="utf-8")
         script.chmod(0o500)
@@ -144,4 +163,5 @@ def command_of(job: Job, script_folder: Path, account: Account) -> list[str]:
 def give(descriptor: int, account: Account) -> None:
     """Otherwise it could not open a pipe or terminal of ours by name, as in `echo > /dev/stderr`."""
     if os.geteuid() == 0:
-        os.fchown(descriptor, account.pw_uid, -1)
+        with trying_to("hand over its output", is_hosts=True):
+            os.fchown(descriptor, account.pw_uid, -1)

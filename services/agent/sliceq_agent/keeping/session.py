@@ -85,7 +85,7 @@ class _Session:
         for descriptor in (self._input, *self._outputs):
             os.set_blocking(descriptor, False)
         if complaint := launching.complaint_on(complaints):
-            raise Cannot(complaint)
+            raise Cannot(complaint.message or "it could not start")
 
     def _open_terminal(self, window: Window, account: Account) -> list[int]:
         self._input, theirs = os.openpty()

@@ -14,7 +14,7 @@ from sliceq.agents.messages import Ending, Work
 from sliceq.agents.relay import Exec
 from sliceq_agent.keeping.cgroups import Cgroup, Share
 
-_INLINE_BYTES = 32 * 1024
+INLINE_BYTES = 32 * 1024
 
 
 class Tagged(msgspec.Struct, frozen=True, kw_only=True, tag=True):
@@ -65,6 +65,13 @@ class Read(Tagged, frozen=True, kw_only=True):
     follow: bool = False
 
 
+class CheckRoom(Tagged, frozen=True, kw_only=True):
+    """For the zygote, with a stream on which a `Note` answers."""
+
+    folders: tuple[str, ...]
+    cgroup: Cgroup | None
+
+
 class Enter(Tagged, frozen=True, kw_only=True):
     """For a keeper, with a stream."""
 
@@ -75,6 +82,12 @@ class Note(Tagged, frozen=True, kw_only=True):
     """A line for the job's log."""
 
     text: str
+
+
+class Forked(Tagged, frozen=True, kw_only=True):
+    """A keeper's first word. Until it has said this, nothing of the job can have run."""
+
+    keeper: int
 
 
 class Started(Tagged, frozen=True, kw_only=True):
@@ -94,7 +107,7 @@ class Gone(Tagged, frozen=True, kw_only=True):
     ending: Ending | None = None
 
 
-Said = Keep | Read | Deadlines | Enter | Note | Started | Stuck | Gone
+Said = Keep | Read | CheckRoom | Deadlines | Enter | Note | Forked | Started | Stuck | Gone
 _decode = msgspec.json.Decoder(Said).decode
 
 
@@ -113,7 +126,7 @@ def say(connection: socket.socket, message: Said, passed: socket.socket | None =
 def hear(connection: socket.socket) -> tuple[Said | None, socket.socket | None]:
     """Raises EOFError once the other end has closed. The message is None if this release does not know it."""
     try:
-        body, descriptors, _, _ = socket.recv_fds(connection, _INLINE_BYTES, 2)
+        body, descriptors, _, _ = socket.recv_fds(connection, INLINE_BYTES, 2)
     except ConnectionResetError:
         # The other end left something unread. What it had said before is still to come.
         return None, None
@@ -124,12 +137,18 @@ def hear(connection: socket.socket) -> tuple[Said | None, socket.socket | None]:
         body = os.pread(descriptors[0], os.fstat(descriptors[0]).st_size, 0)
         os.close(descriptors[0])
         passed = socket.socket(fileno=descriptors[1])
-    try:
-        return _decode(body), passed
-    except msgspec.ValidationError:
-        if passed:
-            passed.close()
+    if (message := decode(body)) is None and passed:
+        passed.close()
         return None, None
+    return message, passed
+
+
+def decode(body: bytes) -> Said | None:
+    try:
+        message: Said = _decode(body)
+    except msgspec.ValidationError:
+        return None
+    return message
 
 
 def pair() -> tuple[socket.socket, socket.socket]:
