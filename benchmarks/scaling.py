@@ -15,7 +15,6 @@ from itertools import count
 from sliceq.client.asking import queued_resource
 from sliceq.core.decide import decide
 from sliceq.core.index.location import Location
-from sliceq.model import formats
 from sliceq.model.commands import Command, Stimulus
 from sliceq.model.events import StateChanged
 from sliceq.model.lifecycle import State
@@ -44,7 +43,7 @@ class FullPool:
         self, hosts: int, waiting: int, each: Options = lambda _: {}, tree: bool = False, **options: object
     ) -> None:
         """`each` is for every request, and each of `options` for three in ten."""
-        self.location, self.now, self.events = Location("lab", formats.LATEST), 0, 0
+        self.location, self.now, self.events = Location("lab"), 0, 0
         self._chance, self._numbers, self._each, self._options = random.Random(1), count(), each, options
         self._running: list[str] = []
         racks = {f"r{n}": {"hosts": f"r{n}h[1-16]", "block": f"b{n // 16}"} for n in range(hosts // 16)}

@@ -41,7 +41,6 @@ _COMMANDS = {
     "logout": ("login:logout", "Forget your login, and have the provider end it."),
     "token": ("tokens:token", "Make, list and revoke bearer tokens."),
     "doctor": ("on_call.doctor:doctor", "Check the system, and say what to do."),
-    "upgrade": ("on_call.upgrade:upgrade", "Raise the system's format level."),
     "replay": ("on_call.replay.command:replay", "Show, verify, export or republish the event log."),
     "audit": ("on_call.audit:audit", "Show who held which chips, from the event log."),
     "dead-letters": ("on_call.dead_letters:dead_letters", "See refused records, and publish them again."),

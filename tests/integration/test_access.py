@@ -98,7 +98,7 @@ def test_revoking_a_token_ends_its_open_stream(guarded, clients):
     seer = clients[0]
     leaver = Client(guarded.url, token=guarded.add_user("leaver"), location=seer.location, tls_ca=guarded.authority)
     events = leaver.watch(from_start=True)
-    assert [next(events).type, next(events).type] == ["sliceq.fleet-applied.v1", "sliceq.format-raised.v1"]
+    assert next(events).type == "sliceq.fleet-applied.v1"
     guarded.token("revoke", "leaver")
     seer.create("a", "gpu-8")
     assert refusal(next, events) == 16

@@ -13,7 +13,7 @@ from aiokafka.record.memory_records import MemoryRecords
 from sliceq import SliceqError
 from sliceq.kafka.topics import with_admin
 from sliceq.model.fleet import HostState, HostStatus
-from sliceq.model.formats import LATEST
+from sliceq.model.formats import CURRENT
 from sliceq.model.records import Key, Kind
 from sliceq.storage import formats
 from sliceq.storage.formats import POSITION_KEY, Position
@@ -50,7 +50,7 @@ async def write(producer, cluster, keys=None, **reasons):
         await producer.send_and_wait(cluster.name("state"), value, formats.encode_key(Key("l", Kind.HOST, host)), 0)
     if keys is not None:
         await producer.send_and_wait(
-            cluster.name("state"), formats.encode(Position(0, keys, {}, {}, LATEST)), POSITION_KEY, 0
+            cluster.name("state"), formats.encode(Position(0, keys, {}, {}, CURRENT)), POSITION_KEY, 0
         )
 
 

@@ -13,7 +13,6 @@ from sliceq.agents.messages import Call
 from sliceq.core.decide import decide
 from sliceq.core.index.location import Location
 from sliceq.kafka.cluster import DEADLINE_SECONDS
-from sliceq.model import formats
 from sliceq.model.cloudevents import encode_event
 from sliceq.model.commands import AgentReports
 from sliceq.model.errors import Code, Refused
@@ -34,7 +33,7 @@ _STATUS_OF = {Code.ALREADY_EXISTS: HTTPStatus.CONFLICT, Code.NOT_FOUND: HTTPStat
 
 class Core:
     def __init__(self, observe):
-        self.location = Location(LOCATION, formats.LATEST)
+        self.location = Location(LOCATION)
         self.transactions = []
         """Each is the changed records, and the location's clock after them."""
         self.followers = []

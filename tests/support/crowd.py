@@ -10,7 +10,7 @@ import random
 from msgspec.structs import replace
 
 from sliceq.kafka.cluster import Topic, partition_of
-from sliceq.model.formats import LATEST
+from sliceq.model.formats import CURRENT
 from sliceq.model.records import Key, Kind
 from sliceq.parsing import records
 from sliceq.runtime.clock import now
@@ -50,7 +50,7 @@ def _crowd(requests):
         spec = replace(model.spec, nodes=(replace(model.spec.nodes[0], id=f"job-{n}"),))
         copy = replace(model, name=name, uid=f"{LOCATION}/{seq}", first_seq=seq, last_seq=seq, spec=spec)
         found[Key(LOCATION, Kind.RESOURCE, name)] = copy
-    return found, Position(0, len(found), {LOCATION: (state.seq + requests, state.time)}, {}, LATEST)
+    return found, Position(0, len(found), {LOCATION: (state.seq + requests, state.time)}, {}, CURRENT)
 
 
 def write_crowd(cluster, requests):

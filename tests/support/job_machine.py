@@ -27,7 +27,6 @@ class JobMachine(CoreMachine):
     @initialize(fleet=fleets().map(with_agents))
     def begin_with_some_work(self, fleet):
         self.gone_from, self.held = set(), {}
-        self.upgrade()
         self.apply_fleet(fleet)
         self.bring_agents_back()
 

@@ -3,7 +3,6 @@
 import json
 
 from sliceq.explain.activities import explain
-from sliceq.model import formats
 from sliceq.model.cloudevents import encode_event
 from sliceq.model.commands import Report
 from sliceq.parsing import records
@@ -26,10 +25,10 @@ class _HandDriven(Simulator):
 class Lab:
     """With `by_hand`, drivers report only when the test says so."""
 
-    def __init__(self, fleet=None, *, by_hand=False, settings=None, level=formats.LATEST, **pool):
+    def __init__(self, fleet=None, *, by_hand=False, settings=None, **pool):
         self.events = []
         self.auditor = Auditor()
-        self.simulator = (_HandDriven if by_hand else Simulator)({}, self._observe, settings, level)
+        self.simulator = (_HandDriven if by_hand else Simulator)({}, self._observe, settings)
         self._projects = {}
         driver = {"driver": COMMAND_DRIVER} if by_hand else {}
         (answer, *_) = self.apply(fleet or builders.location({"gpu": builders.pool(**{**driver, **pool})}))

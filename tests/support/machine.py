@@ -1,7 +1,6 @@
 """Random commands, reports, faults and restores, with the invariants checked after every step."""
 
 import json
-import re
 
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
@@ -10,9 +9,8 @@ from sliceq.core.decide import decide
 from sliceq.core.index.location import Location
 from sliceq.core.state.fold import fold
 from sliceq.model.cloudevents import decode_event, encode_event
-from sliceq.model.commands import RaiseFormat, RenewalsDelivered, Report, Wake
+from sliceq.model.commands import RenewalsDelivered, Report, Wake
 from sliceq.model.events import StateChanged
-from sliceq.model.formats import LATEST
 from sliceq.model.lifecycle import ALLOCATED
 from sliceq.model.settings import Settings
 from sliceq.model.times import to_rfc3339
@@ -60,7 +58,7 @@ def fleets(draw):
 def stored(state):
     """The location as a provisioner would restore it from the state topic."""
     decoded = [(key, formats.decode_record(key.kind, formats.encode(record))) for key, record in state.records()]
-    return Location.restore(LOCATION, state.seq, state.time, reversed(decoded), state.format)
+    return Location.restore(LOCATION, state.seq, state.time, reversed(decoded))
 
 
 class CoreMachine(RuleBasedStateMachine):
@@ -75,13 +73,9 @@ class CoreMachine(RuleBasedStateMachine):
         self.may_have_stopped, self.kept_until = set(), {}
         self.auditor = Auditor()
 
-    @initialize(
-        fleet=fleets(), tiers=st.lists(st.sampled_from(["spot", "spot", "on-demand"]), max_size=6), is_new=st.booleans()
-    )
-    def begin_with_some_work(self, fleet, tiers, is_new):
+    @initialize(fleet=fleets(), tiers=st.lists(st.sampled_from(["spot", "spot", "on-demand"]), max_size=6))
+    def begin_with_some_work(self, fleet, tiers):
         self.apply_fleet(fleet)
-        if is_new:
-            self.upgrade()
         for id_, tier in zip("mznypx", tiers, strict=False):
             self.create(id_, "gpu", [4], {"tier": tier, "requeue": True}, {})
 
@@ -93,12 +87,8 @@ class CoreMachine(RuleBasedStateMachine):
             record = encode_event(event)
             self.auditor.check(json.loads(record))
             fold(self.folded, decode_event(record))
-            assert self.folded.format > 1 or not re.search(
-                rb'"cause"|"stopTimeout"|"counters"|windows-changed.*"counter"', record
-            )
             self.check_event(event)
         self.changelog.update(changes := self.state.take_changes())
-        self.standby.format = self.state.format
         self.standby.catch_up(self.state.seq, self.state.time, changes)
         self.is_sound = True
         return events
@@ -176,11 +166,6 @@ class CoreMachine(RuleBasedStateMachine):
     def time_passes(self, seconds):
         self.now = max(0, self.now + seconds * 1000)
         self.decide(RenewalsDelivered(self.now))
-
-    @precondition(lambda self: self.state.format < LATEST and self.now > 20_000)
-    @rule()
-    def upgrade(self):
-        self.decide(RaiseFormat(LATEST))
 
     @rule()
     def restore_the_twin(self):

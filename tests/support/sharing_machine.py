@@ -71,7 +71,6 @@ _ASKS = st.tuples(ids, st.sampled_from([1, 2, 4, 4, 8, 12]), st.sampled_from(["a
 class SharingMachine(CoreMachine):
     @initialize(fleet=sharing_fleets(), asks=st.lists(_ASKS, max_size=10))
     def begin_with_some_work(self, fleet, asks):
-        self.upgrade()
         self.apply_fleet(fleet)
         for ask in asks:
             self.ask(ask)

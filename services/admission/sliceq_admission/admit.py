@@ -1,6 +1,5 @@
 """What becomes of one published record."""
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import msgspec
@@ -13,7 +12,7 @@ from sliceq.kafka.transactions import Outgoing, outgoing_event
 from sliceq.model import limits
 from sliceq.model.cloudevents import encode_unsequenced_refusal
 from sliceq.model.commands import Command, Create
-from sliceq.model.errors import Error, SliceqError
+from sliceq.model.errors import SliceqError
 from sliceq.model.times import Millis
 from sliceq.parsing import records
 from sliceq.parsing.documents import Flaw, Invalid
@@ -41,20 +40,11 @@ class Outcome(NamedTuple):
     identity: Identity | None = None
 
 
-class _NotYetTaken(Invalid):
-    """It is counted as an unknown key, which is what an older admission beside this one makes of it."""
-
-    def __init__(self, error: Error) -> None:
-        super().__init__((), error.message, Flaw.UNKNOWN_KEY)
-        self.code = error.code
-
-
 def admit(
     record: Published,
     channel: Channel,
     now: Millis,
     partitions: int,
-    refusal_of: Callable[[Command], Error | None],
     record_bytes: int = limits.STORED_RECORD_BYTES,
     key: JobKey | None = None,
 ) -> Outcome:
@@ -69,8 +59,6 @@ def admit(
                 _with_secrets_sealed(each, document, key) for each in records.to_commands(document, channel, now)
             ]
             records.check_fits(commands, record_bytes)
-            for error in filter(None, map(refusal_of, commands)):
-                raise _NotYetTaken(error)
     except Invalid as cause:
         identity = records.identify(document)
         letter = dead_letter(
@@ -83,7 +71,7 @@ def admit(
                 Topic.ADMITTED,
                 partition_of(command.location, partitions),
                 command.location.encode(),
-                formats.encode_admitted(Admitted(Origin(channel, record.partition, record.offset, part), command)),
+                formats.encode(Admitted(Origin(channel, record.partition, record.offset, part), command)),
             )
             for part, command in enumerate(commands)
         ]

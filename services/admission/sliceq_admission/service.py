@@ -11,8 +11,7 @@ from prometheus_client import Counter
 
 from sliceq.agents.job_key import JobKey, read_job_key
 from sliceq.kafka.aiokafka_internals import read_header_keys_leniently
-from sliceq.kafka.announcements import ADMISSION
-from sliceq.kafka.cluster import Cluster, Topic
+from sliceq.kafka.cluster import ADMISSION, Cluster, Topic
 from sliceq.kafka.group import WorkerOptions
 from sliceq.kafka.partition_loop import Processor
 from sliceq.kafka.topics import Partitions
@@ -22,7 +21,6 @@ from sliceq.parsing.documents import Flaw
 from sliceq.parsing.records import Channel
 from sliceq.runtime.clock import now
 from sliceq_admission.admit import Outcome, Published, admit
-from sliceq_admission.level_check import LevelCheck
 
 DEAD_LETTERS = Counter("sliceq_dead_letters", "Records that admission refused", ["cause"])
 
@@ -34,20 +32,13 @@ class Admission(Processor):
     """Taking turns, the first batch reaches the provisioner while the others are still being parsed."""
 
     def __init__(
-        self,
-        cluster: Cluster,
-        key: JobKey | None,
-        topic: Topic,
-        partition: int,
-        partitions: Partitions,
-        record_bytes: int,
+        self, key: JobKey | None, topic: Topic, partition: int, partitions: Partitions, record_bytes: int
     ) -> None:
         super().__init__()
         self._key = key
         self._record_bytes = record_bytes
         self._channel = Channel(topic)
         self._partitions = partitions[Topic.ADMITTED]
-        self._level_check = LevelCheck(cluster, partitions[Topic.STATE])
         self._refused: dict[Flaw, list[Outcome]] = {}
 
     async def restore(self, group_offset: int | None) -> int | None:
@@ -55,18 +46,9 @@ class Admission(Processor):
 
     def process(self, records: list[ConsumerRecord]) -> list[Outgoing]:
         outgoing = []
-        self._level_check.begin_batch()
         for r in records:
             published = Published(r.topic, r.partition, r.offset, r.key, r.value, dict(r.headers))
-            outcome = admit(
-                published,
-                self._channel,
-                now(),
-                self._partitions,
-                self._level_check.refusal_of,
-                self._record_bytes,
-                self._key,
-            )
+            outcome = admit(published, self._channel, now(), self._partitions, self._record_bytes, self._key)
             outgoing += outcome.outgoing
             if outcome.cause:
                 self._refused.setdefault(outcome.cause.flaw, []).append(outcome)
@@ -91,4 +73,4 @@ def admission_service(cluster: Cluster, options: WorkerOptions, job_key: Path | 
     read_header_keys_leniently()
     for flaw in Flaw:
         DEAD_LETTERS.labels(flaw)
-    return Worker(cluster, ADMISSION, [Topic.REQUESTS, Topic.ADMIN], partial(Admission, cluster, key), options)
+    return Worker(cluster, ADMISSION, [Topic.REQUESTS, Topic.ADMIN], partial(Admission, key), options)

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import deque
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -11,8 +11,7 @@ import structlog
 from aiokafka import ConsumerRecord
 from prometheus_client import Counter, Gauge
 
-from sliceq.kafka.announcements import PROVISIONER
-from sliceq.kafka.cluster import Cluster, Topic
+from sliceq.kafka.cluster import PROVISIONER, Cluster, Topic
 from sliceq.kafka.group import WorkerOptions
 from sliceq.kafka.partition_loop import Processor
 from sliceq.kafka.reading import place_of
@@ -31,7 +30,7 @@ from sliceq.storage.changelog import lost_state
 from sliceq.storage.formats import decode_admitted
 from sliceq_provisioner.drivers import Drivers, start_failures_at_zero
 from sliceq_provisioner.event_lines import log_events
-from sliceq_provisioner.fresh_start import StartingLevel, check_has_no_log
+from sliceq_provisioner.fresh_start import check_has_no_log
 from sliceq_provisioner.shard import Shard
 from sliceq_provisioner.standby import Standby
 
@@ -43,22 +42,13 @@ _log = structlog.get_logger()
 
 
 class Provisioner(Processor):
-    def __init__(
-        self,
-        cluster: Cluster,
-        partition: int,
-        settings: Settings,
-        drivers_folder: Path | None,
-        starting_level: Callable[[], Awaitable[int]],
-    ) -> None:
+    def __init__(self, cluster: Cluster, partition: int, settings: Settings, drivers_folder: Path | None) -> None:
         super().__init__()
         self._cluster = cluster
         self._partition = partition
-        self._starting_level = starting_level
         self._settings = settings
         self._shard = Shard(partition, settings)
         self._standby: Standby | None = None
-        self._stored_level: int | None = None
         self._drivers = Drivers(drivers_folder, self.ownership, self._deliver)
         self._reports: deque[Report | Exception] = deque()
         self._uncommitted: Changes = {}
@@ -89,9 +79,7 @@ class Provisioner(Processor):
         if position is None:
             if group_offset:
                 raise lost_state(self._partition)
-            self._shard.level = await self._starting_level()
             return None
-        self._stored_level = position.format
         self._uncommitted = await asyncio.to_thread(self._shard.fleets_and_orders)
         found = {"locations": list(position.clocks), "records": position.keys, "warm": restored is warm}
         _log.info("restored", partition=self._partition, **found)
@@ -117,9 +105,6 @@ class Provisioner(Processor):
     def closing_records(self, next_offset: int) -> list[Outgoing]:
         return [self._shard.position_record(next_offset)]
 
-    def must_commit(self) -> bool:
-        return self._shard.level != self._stored_level
-
     def seconds_to_timer(self) -> float | None:
         wake = self._shard.next_wake()
         return None if wake is None else max(0, wake - now()) / SECOND
@@ -127,7 +112,7 @@ class Provisioner(Processor):
     def seal(self) -> Callable[[], None]:
         seqs = {name: location.seq for name, location in self._shard.locations.items()}
         when_durable = partial(self._act_on, self._uncommitted, self._uncommitted_events, seqs)
-        self._uncommitted, self._uncommitted_events, self._stored_level = {}, [], self._shard.level
+        self._uncommitted, self._uncommitted_events = {}, []
         return when_durable
 
     def _act_on(self, changes: Changes, events: list[Event], seqs: dict[str, int]) -> None:
@@ -160,10 +145,7 @@ class Provisioner(Processor):
 def provisioner_service(
     cluster: Cluster, options: WorkerOptions, settings: Settings, drivers_folder: Path | None
 ) -> Worker:
-    starting_level = StartingLevel(cluster)
-
-    def new_processor(_topic: Topic, partition: int, partitions: Partitions, record_bytes: int) -> Provisioner:
-        level = partial(starting_level.get, partitions[Topic.STATE])
-        return Provisioner(cluster, partition, replace(settings, record_bytes=record_bytes), drivers_folder, level)
+    def new_processor(_topic: Topic, partition: int, _partitions: Partitions, record_bytes: int) -> Provisioner:
+        return Provisioner(cluster, partition, replace(settings, record_bytes=record_bytes), drivers_folder)
 
     return Worker(cluster, PROVISIONER, [Topic.ADMITTED], new_processor, options)

@@ -8,16 +8,16 @@ from sliceq.core.index.location import Location
 from sliceq.kafka.cluster import Topic
 from sliceq.kafka.transactions import Outgoing, outgoing_event
 from sliceq.model.cloudevents import encode_event, encode_unsequenced_refusal
-from sliceq.model.commands import AgentReports, ApplyFleet, Command, RaiseFormat, Renew, Report, Stimulus, Wake
+from sliceq.model.commands import AgentReports, ApplyFleet, Command, Renew, Report, Stimulus, Wake
 from sliceq.model.errors import Error
 from sliceq.model.events import Event
-from sliceq.model.formats import FIRST, refusal_at
+from sliceq.model.formats import CURRENT
 from sliceq.model.names import split_name
 from sliceq.model.records import Changes, Key, Kind
 from sliceq.model.settings import Settings
 from sliceq.model.times import Millis, earliest
 from sliceq.storage import formats
-from sliceq.storage.formats import POSITION_KEY, Admitted, Origin, Position, Tick
+from sliceq.storage.formats import POSITION_KEY, Admitted, Origin, Position, RaiseFormat, Tick
 from sliceq_provisioner.ticks import AgentTickWatch, TickWatch
 
 
@@ -28,8 +28,7 @@ class Output(NamedTuple):
 
 
 class Shard:
-    def __init__(self, partition: int, settings: Settings, level: int = FIRST) -> None:
-        self.level = level
+    def __init__(self, partition: int, settings: Settings) -> None:
         self.locations: dict[str, Location] = {}
         self._partition = partition
         self._settings = settings
@@ -49,7 +48,7 @@ class Shard:
             location.catch_up(*position.clocks[name], by_location[name])
             for pool in location.pools.values():
                 pool.queue.all_awake = True  # which lines slept is not stored
-        self._marks, self.level = dict(position.marks), position.format
+        self._marks = dict(position.marks)
 
     def fleets_and_orders(self) -> Changes:
         """What a new owner must act on, as if it had just committed it."""
@@ -64,13 +63,7 @@ class Shard:
 
     def admit(self, admitted: Admitted, now: Millis) -> None:
         origin, command = admitted.origin, admitted.command
-        if isinstance(command, RaiseFormat):
-            self.level = max(self.level, command.format)
-            for each in self.locations.values():
-                self._decide(each, command, now)
-            return
-        assert origin is not None
-        if not formats.raise_mark(self._marks, origin):
+        if isinstance(command, RaiseFormat) or not (origin and formats.raise_mark(self._marks, origin)):
             return
         location = self.locations.get(command.location)
         if isinstance(command, Tick | AgentReports):
@@ -87,6 +80,7 @@ class Shard:
         self._decide(self.locations[split_name(report.name).location], report, now)
 
     def wake(self, now: Millis) -> None:
+        """First in every batch, so that each log is marked as of this format before the position says so."""
         for location in self.locations.values():
             self._decide(location, Wake(), now)
 
@@ -96,7 +90,7 @@ class Shard:
         for location in self.locations.values():
             output.changes.update(location.take_changes())
         for key, record in output.changes.items():
-            value = None if record is None else formats.encode(record, self.level)
+            value = None if record is None else formats.encode(record)
             output.records.append(Outgoing(Topic.STATE, self._partition, formats.encode_key(key), value))
         return output
 
@@ -106,9 +100,9 @@ class Shard:
             keys=sum(location.record_count() for location in self.locations.values()),
             clocks={name: (location.seq, location.time) for name, location in self.locations.items()},
             marks=self._marks,
-            format=self.level,
+            format=CURRENT,
         )
-        return Outgoing(Topic.STATE, self._partition, POSITION_KEY, formats.encode(position, self.level))
+        return Outgoing(Topic.STATE, self._partition, POSITION_KEY, formats.encode(position))
 
     def _decide(self, location: Location, stimulus: Stimulus, now: Millis) -> None:
         for event in decide(location, [stimulus], now, self._settings):
@@ -125,14 +119,11 @@ class Shard:
             self._decide(location, agent_watch.receive(tick, now), now)
 
     def _add_location(self, origin: Origin, first_fleet: ApplyFleet, now: Millis) -> None:
-        no_room = no_room_for_location(first_fleet.location, len(self.locations), self._settings.record_bytes)
-        if error := no_room or refusal_at(self.level, first_fleet):  # there is no location without a fleet
+        if error := no_room_for_location(first_fleet.location, len(self.locations), self._settings.record_bytes):
             self._refuse_outside_any_log(origin, first_fleet, error, now)
             return
-        location = self.locations[first_fleet.location] = Location(first_fleet.location, self.level)
+        location = self.locations[first_fleet.location] = Location(first_fleet.location)
         self._decide(location, first_fleet, now)
-        location.format = FIRST  # consumers learn every level above that from a public event
-        self._decide(location, RaiseFormat(self.level), now)
 
     def _refuse_outside_any_log(self, origin: Origin, command: Command, error: Error, now: Millis) -> None:
         event = encode_unsequenced_refusal(

@@ -37,7 +37,7 @@ class _Mirror:
     ) -> None:
         self.pending = catalog.snapshot(name)
         self._location = Location(name)
-        self._clocks, self._levels = catalog.table.clocks, catalog.table.levels
+        self._clocks = catalog.table.clocks
         self._thread = ThreadPoolExecutor(1)
         """The only one that touches `_location`."""
 
@@ -54,10 +54,8 @@ class _Mirror:
 
     async def use(self, work: Callable[[Location, Millis], T]) -> T:
         changes, self.pending, (seq, time) = self.pending, {}, self._clocks[self._location.name]
-        level = self._levels[self._location.name]
 
         def catch_up_and_work() -> T:
-            self._location.format = level
             self._location.catch_up(seq, time, changes)
             return work(self._location, max(now(), time))
 

@@ -149,8 +149,6 @@ class TableCollector(Collector):
         yield GaugeMetricFamily("sliceq_table_ready", "1 once the table has caught up", is_ready)
         if not is_ready:
             return  # half a table would show an empty queue
-        if table.level:
-            yield GaugeMetricFamily("sliceq_format_level", "The system's format level", table.level)
         yield from self._families
 
 

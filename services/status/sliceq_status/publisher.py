@@ -13,7 +13,7 @@ from sliceq.kafka.cluster import Cluster
 from sliceq.kafka.denials import denial
 from sliceq.kafka.writable import why_not_writable
 from sliceq.model.names import ANY
-from sliceq.storage.formats import TICK_HEADER, Tick, encode_tick
+from sliceq.storage.formats import TICK_HEADER, Tick, encode
 
 _PUBLISH_SECONDS = 5
 _VERDICT_SECONDS = 1
@@ -67,7 +67,7 @@ class Publisher:
             raise
 
     async def send_tick(self, topic: str, tick: Tick, path: int) -> None:
-        await self.send(topic, encode_tick(tick), partition=path, headers=[(TICK_HEADER, b"")])
+        await self.send(topic, encode(tick), partition=path, headers=[(TICK_HEADER, b"")])
 
     async def not_ready(self) -> str | None:
         if self._verdict is None or (self._verdict.done() and time.monotonic() - self._judged_at > _VERDICT_SECONDS):

@@ -7,6 +7,7 @@ offset that is a transaction's marker. This file replaces those parts of its aio
 import asyncio
 import tempfile
 import time
+import uuid
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from typing import Any, cast
@@ -18,9 +19,7 @@ from faust.transport.drivers import aiokafka as driver
 from faust.types import TP
 
 from sliceq.kafka.aiokafka_internals import raise_group_error
-from sliceq.kafka.announcements import new_status_group, status_client_id
 from sliceq.kafka.cluster import DEADLINE_SECONDS, Cluster, Topic
-from sliceq.kafka.levels import system_level
 from sliceq.model.errors import SliceqError
 from sliceq.model.records import Key, Record
 from sliceq.model.times import Millis
@@ -42,9 +41,6 @@ class StateTable:
         self.cluster = cluster
         self.clocks: dict[str, tuple[int, Millis]] = {}
         """The `seq` and time of each location's last event."""
-        self.levels: dict[str, int] = {}
-        """The format level of each location."""
-        self._partition_levels: dict[int, int] = {}
         self._on_change = on_change
         self._changelogs: dict[int, Changelog] = {}
         self._behind: dict[int, int] | None = None
@@ -81,11 +77,6 @@ class StateTable:
     @property
     def caught_up(self) -> bool:
         return self._behind == {} and not self._unreadable
-
-    @property
-    def level(self) -> int | None:
-        """The system's. None until a provisioner has run."""
-        return system_level(self._partition_levels.values())
 
     @property
     def partitions(self) -> int:
@@ -190,8 +181,6 @@ class StateTable:
                 continue
             changes, position = taken
             self.clocks |= position.clocks
-            self.levels |= dict.fromkeys(position.clocks, position.format)
-            self._partition_levels[partition] = position.format
             for key, new in changes.items():
                 old = store.get(key)
                 if old is None and new is None:
@@ -213,7 +202,6 @@ class _ConsumerThread(driver.AIOKafkaConsumerThread):
     def _create_worker_consumer(self, transport: driver.Transport) -> AIOKafkaConsumer:
         self._assignor = self.app.assignor
         return cast(_App, self.app).state_table.new_consumer(
-            client_id=status_client_id(),
             group_id=self.app.conf.id,
             partition_assignment_strategy=[self._assignor],
             session_timeout_ms=10_000,
@@ -262,7 +250,7 @@ class _App(faust.App):
     def __init__(self, state: StateTable) -> None:
         self.state_table = state
         super().__init__(
-            new_status_group(state.cluster),
+            state.cluster.name(f"status.{uuid.uuid4().hex}"),  # a group of its own gives it every partition
             broker="kafka://unused",  # `Cluster` builds the one consumer
             store="memory://",
             Table=_Table,

@@ -153,7 +153,7 @@ class Client(Connection):
     def release(self, name: str, *, request_id: str | None = None, stopped_attempt: int | None = None) -> ResourceView:
         """Gives the chips back, or leaves the queue. The record stays.
 
-        `stopped_attempt` ends only that attempt, and says that its work has stopped. It needs format 2.
+        `stopped_attempt` ends only that attempt, and says that its work has stopped.
         """
         fields = {} if stopped_attempt is None else {"stoppedAttempt": stopped_attempt}
         return self._act("release", name, request_id, **fields)
@@ -165,7 +165,7 @@ class Client(Connection):
         return self._act("reset", name, request_id)
 
     def requeue(self, name: str, *, request_id: str | None = None) -> ResourceView:
-        """Ends the attempt that is running, and queues the request again. It needs format 2."""
+        """Ends the attempt that is running, and queues the request again."""
         return self._act("requeue", name, request_id)
 
     def update(
@@ -179,14 +179,14 @@ class Client(Connection):
         force: bool = False,
         request_id: str | None = None,
     ) -> ResourceView:
-        """It keeps its place and its chips. `extend` adds to its run limit. It needs format 2.
+        """It keeps its place and its chips. `extend` adds to its run limit.
 
         With an operator's `force`, a longer limit may pass the pool's maximum, and break promises to others.
         """
         return self._act("update", name, request_id, **changes(priority, max_run, extend, paused, force))
 
     def checkpoint(self, name: str, *, request_id: str | None = None) -> ResourceView:
-        """Says that its work so far is saved. It needs format 2."""
+        """Says that its work so far is saved."""
         return self._act("checkpoint", name, request_id)
 
     def delete(self, name: str, *, force: bool = False, request_id: str | None = None) -> ResourceView:
@@ -414,7 +414,7 @@ class Client(Connection):
     ) -> HostView:
         """`reason` is for people, and `cause` an upper-case word for programs.
 
-        With `chips`, only those are drained or resumed. `cause` and `chips` need format 2.
+        With `chips`, only those are drained or resumed.
         """
         body: dict[str, Any] = {
             "location": location or self.one_location(),

@@ -69,7 +69,7 @@ class StepView(View):
     reason: Tolerant[Reason] | None = None
     cause: OptionalCause = None
     actor: str | None = Field(
-        None, description="Whose release or delete took it here. Needs format 2", exclude_if=lambda actor: actor is None
+        None, description="Whose release or delete took it here", exclude_if=lambda actor: actor is None
     )
 
 

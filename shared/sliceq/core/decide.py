@@ -8,7 +8,7 @@ from sliceq.core.lifecycle import admin, attempts, creation, deadlines, dependen
 from sliceq.core.lifecycle.decision import Decision
 from sliceq.core.policy.passes import is_pass_due, run_pass
 from sliceq.core.policy.updates import update
-from sliceq.model import formats, limits
+from sliceq.model import limits
 from sliceq.model.commands import (
     AgentReports,
     ApplyFleet,
@@ -19,7 +19,6 @@ from sliceq.model.commands import (
     HeartbeatOutage,
     HeartbeatsDelivered,
     Outage,
-    RaiseFormat,
     Release,
     Renew,
     RenewalsDelivered,
@@ -54,6 +53,7 @@ def decide(location: Location, stimuli: list[Stimulus], now: Millis, settings: S
     Timers that are due fire first, and one scheduling pass follows all of the stimuli.
     """
     decision = Decision(location, now, settings)
+    admin.mark_format(decision)
     deadlines.fire_due(decision)
     for stimulus in stimuli:
         _act_on(decision, stimulus)
@@ -106,8 +106,6 @@ def _act_on(decision: Decision, stimulus: Stimulus) -> None:
             deadlines.end_silent(decision, stimulus.until)
         case Outage():
             verbs.restart_heartbeats(decision)
-        case RaiseFormat():
-            admin.raise_format(decision, stimulus)
         case _:
             assert_never(stimulus)
 
@@ -126,8 +124,6 @@ def _answer(decision: Decision, command: _Answered) -> None:
     elif not isinstance(command, Renew):
         decision.answer_with_next_event(command)
     try:
-        if error := formats.refusal_at(decision.location.format, command):
-            raise Refused(error.code, error.message)
         _carry_out(decision, command)
     except Refused as refused:
         decision.emit(command.subject, Refusal(refused.error))

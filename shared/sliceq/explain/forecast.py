@@ -32,7 +32,6 @@ class ForwardRun:
             name: [location.resources[each] for each in Lineup(location, pool, now).names()]
             for name, pool in location.pools.items()
         }
-        self._level = location.format
         self._records: Changes = dict(
             location.records(Kind.HOST, Kind.CHIPS, Kind.HOLDS, Kind.OPPORTUNITIES, Kind.ARRAY, Kind.USAGE)
         )
@@ -59,7 +58,7 @@ class ForwardRun:
         return self._starts
 
     def _simulator(self, resources: list[Resource]) -> Simulator:
-        location, run_times = Location(self._name, self._level), RunTimes(self._fleet, self._resources, self._now)
+        location, run_times = Location(self._name), RunTimes(self._fleet, self._resources, self._now)
         ever = limits.DURATION_SECONDS  # deleting records is idle work
         fleet = replace(self._fleet, record_retention_seconds=ever, job_retention_seconds=ever)
         records = {Key(self._name, Kind.RESOURCE, resource.name): resource for resource in resources}

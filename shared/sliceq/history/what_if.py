@@ -81,7 +81,7 @@ class WhatIf:
             ):
                 pass
             case FleetApplied() | FormatRaised() | AgentChanged() | ChipsChanged():
-                pass  # the other fleet stands throughout, at the latest format and with all of its chips
+                pass  # the other fleet stands throughout, with all of its chips
             case _:
                 assert_never(fact)
 

@@ -6,8 +6,6 @@ from aiokafka import TopicPartition
 from aiokafka.cluster import ClusterMetadata
 from aiokafka.coordinator.protocol import ConsumerProtocolMemberAssignment, ConsumerProtocolMemberMetadata
 
-from sliceq.kafka.announcements import ANNOUNCEMENT
-
 Shares = dict[str, list[TopicPartition]]
 
 
@@ -26,17 +24,16 @@ def share_out(partitions: Sequence[TopicPartition], owned: Mapping[str, Sequence
 
 
 class StickyAssignor:
-    """One member's. aiokafka's own keeps what a member has in its class, and would not say which format we read."""
+    """One member's. aiokafka's own keeps what a member has in its class."""
 
-    name = "roundrobin"
-    """That of the first release, whose workers can only share a group with members that offer it."""
+    name = "sliceq-sticky"
 
     def __init__(self) -> None:
         self._owned: list[TopicPartition] = []
 
     def metadata(self, topics: Sequence[str]) -> ConsumerProtocolMemberMetadata:
-        owned = "".join(f"{topic}/{partition} " for topic, partition in self._owned)
-        return ConsumerProtocolMemberMetadata(0, list(topics), (owned + ANNOUNCEMENT).encode())
+        owned = " ".join(f"{topic}/{partition}" for topic, partition in self._owned)
+        return ConsumerProtocolMemberMetadata(0, list(topics), owned.encode())
 
     def assign(
         self, cluster: ClusterMetadata, members: Mapping[str, ConsumerProtocolMemberMetadata]
@@ -55,4 +52,4 @@ class StickyAssignor:
 
 def _owned_by(member: ConsumerProtocolMemberMetadata) -> list[TopicPartition]:
     words = (word.rpartition("/") for word in (member.user_data or b"").decode().split())
-    return [TopicPartition(topic, int(number)) for topic, _, number in words if topic]
+    return [TopicPartition(topic, int(number)) for topic, _, number in words]

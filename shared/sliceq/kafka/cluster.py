@@ -22,6 +22,9 @@ DEADLINE_SECONDS = 30
 _TRANSACTION_SECONDS = 300
 """One instant can end every request of a location. If that could not be committed, it would fail at each restart."""
 
+ADMISSION, PROVISIONER = "admission", "provisioner"
+"""The services that share their work through a consumer group of that name."""
+
 
 class Topic(StrEnum):
     REQUESTS = "requests"

@@ -1,6 +1,8 @@
 """Shares a service's input partitions among its workers."""
 
 import asyncio
+import os
+import socket
 from collections.abc import Callable, Coroutine
 from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass
@@ -8,10 +10,9 @@ from typing import Any
 
 import structlog
 from aiokafka import AIOKafkaConsumer, ConsumerRebalanceListener, TopicPartition
-from aiokafka.errors import InvalidSessionTimeoutError, KafkaError
+from aiokafka.errors import InconsistentGroupProtocolError, InvalidSessionTimeoutError, KafkaError
 
 from sliceq.kafka.aiokafka_internals import stop_and_leave_group
-from sliceq.kafka.announcements import process_name
 from sliceq.kafka.assignment import StickyAssignor
 from sliceq.kafka.cluster import Cluster, Topic
 from sliceq.kafka.partition_loop import PartitionLoop, Processor
@@ -20,7 +21,7 @@ from sliceq.model.errors import SliceqError
 from sliceq.model.settings import SESSION_SECONDS
 
 _SESSIONS_THAT_BROKERS_TAKE = (6, 8)
-"""Kafka's least unless it is told otherwise, and that of the first release."""
+"""Kafka's least unless it is told otherwise, and a longer one for brokers that ask for more."""
 _HEARTBEATS_PER_SESSION = 8
 """A heartbeat is also how a worker learns that another has gone."""
 _REBALANCE_MS = 8000
@@ -106,7 +107,7 @@ class GroupMember(ConsumerRebalanceListener):  # type: ignore[misc]
     def _new_consumer(self) -> AIOKafkaConsumer:
         session_ms = round(self._session_seconds * 1000)
         return self._cluster.consumer(
-            client_id=self._options.worker_id or process_name(),  # `doctor` shows it
+            client_id=self._options.worker_id or f"{socket.gethostname()}-{os.getpid()}",  # `doctor` shows it
             group_id=self._group,
             group_instance_id=self._options.worker_id,
             session_timeout_ms=session_ms,
@@ -122,6 +123,8 @@ class GroupMember(ConsumerRebalanceListener):  # type: ignore[misc]
                 await self._consumer.start()
             except InvalidSessionTimeoutError:
                 await self._try_a_longer_session()
+            except InconsistentGroupProtocolError:
+                await self._wait_for_older_workers()
             else:
                 return
 
@@ -134,6 +137,13 @@ class GroupMember(ConsumerRebalanceListener):  # type: ignore[misc]
         _log.warning(f"{refused}, so a failover takes over {longer[0]} s; see its group.min.session.timeout.ms")
         await self._consumer.stop()
         self._session_seconds = longer[0]
+        self._consumer = self._new_consumer()
+
+    async def _wait_for_older_workers(self) -> None:
+        """One that was killed stays in the group until its session times out."""
+        _log.warning("workers of an older release are still in the group; this one starts once they have stopped")
+        await self._consumer.stop()
+        await asyncio.sleep(_PROBE_SECONDS)
         self._consumer = self._new_consumer()
 
     async def leave(self) -> None:

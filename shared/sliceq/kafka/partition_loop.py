@@ -63,10 +63,6 @@ class Processor(ABC):
     def closing_records(self, next_offset: int) -> list[Outgoing]:
         return []
 
-    def must_commit(self) -> bool:
-        """Whether the closing records say something that cannot wait, even if the batch has no other output."""
-        return False
-
     def seconds_to_timer(self) -> float | None:
         return None
 
@@ -82,7 +78,6 @@ class _Batch(NamedTuple):
     outgoing: list[Outgoing]
     closing: list[Outgoing]
     next_offset: int
-    is_urgent: bool
     when_durable: Callable[[], None]
 
 
@@ -173,8 +168,7 @@ class PartitionLoop:
             while True:
                 outgoing, rest = await in_thread(processor.threads, self._process_some, rest)
                 next_offset = rest[0].offset if rest else self._offset
-                closing, is_urgent = processor.closing_records(next_offset), bool(outgoing) or processor.must_commit()
-                batch = _Batch(outgoing, closing, next_offset, is_urgent, processor.seal())
+                batch = _Batch(outgoing, processor.closing_records(next_offset), next_offset, processor.seal())
                 if self._committing:
                     await self._committing
                 self._committing = tasks.create_task(self._finish(batch))
@@ -204,7 +198,7 @@ class PartitionLoop:
     async def _commit_if_due(self, batch: _Batch) -> None:
         patience = _KEEP_ALIVE_SECONDS if batch.next_offset == self._committed_offset else _OFFSET_ONLY_SECONDS
         ownership, began = self._processor.ownership, time.monotonic()
-        if batch.is_urgent or ownership.needs_proof or began - self._committed_at >= patience:
+        if batch.outgoing or ownership.needs_proof or began - self._committed_at >= patience:
             with COMMIT_SECONDS.time():
                 await self._writer.commit(batch.outgoing + batch.closing, batch.next_offset)
             self._committed_offset, self._committed_at = batch.next_offset, time.monotonic()

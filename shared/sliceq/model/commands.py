@@ -163,10 +163,4 @@ class HeartbeatOutage(Struct, frozen=True):
     """The same as `Outage`, for agents."""
 
 
-class RaiseFormat(Value, frozen=True, tag_field="verb", tag="raiseFormat"):
-    """Every running service reads this format, so the system may write it."""
-
-    format: int
-
-
-Stimulus = Command | RaiseFormat | Wake | Report | RenewalsDelivered | Outage | HeartbeatsDelivered | HeartbeatOutage
+Stimulus = Command | Wake | Report | RenewalsDelivered | Outage | HeartbeatsDelivered | HeartbeatOutage

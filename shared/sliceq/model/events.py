@@ -147,8 +147,8 @@ class FleetApplied(_Fact, frozen=True):
     TYPE = "sliceq.fleet-applied.v1"
 
     fleet: Fleet
-    format: int = 1
-    """On a log's first event: the level at which it begins."""
+    format: int | None = None
+    """On a log's first event: the format in which it begins. The first format did not say."""
 
 
 class HostChanged(_Fact, frozen=True):
@@ -178,7 +178,7 @@ class AgentChanged(_Fact, frozen=True):
 
 
 class FormatRaised(_Fact, frozen=True):
-    """What follows in this log may need that format to be read."""
+    """What follows in this log is of that format."""
 
     TYPE = "sliceq.format-raised.v1"
 

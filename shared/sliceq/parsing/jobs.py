@@ -80,7 +80,7 @@ class SlurmDocument(Document):
 
 
 class JobDocument(Document):
-    """What to run on the chips. Needs format 2, and a pool with agents."""
+    """What to run on the chips. It needs a pool with agents."""
 
     command: Annotated[list[_Text], Field(min_length=1)] | None = Field(None, description="Run with no shell")
     script: Annotated[str, Field(min_length=1), AfterValidator(_check_script)] | None = None
@@ -152,7 +152,7 @@ def _check_indexes(text: str) -> str:
 
 
 class ArrayDocument(Document):
-    """Makes a request ID-N for each index N. Needs format 2."""
+    """Makes a request ID-N for each index N."""
 
     indexes: Annotated[str, AfterValidator(_check_indexes)] = Field(examples=["0-999", "1,3,10-20:2"])
     parallel: Annotated[Whole, Field(ge=1, le=limits.TASKS_PER_ARRAY)] | None = Field(

@@ -237,23 +237,23 @@ class Scheduling(Document):
     requeue: StrictBool | None = None
     heartbeat_timeout: PositiveDuration | None = None
     stop_timeout: Annotated[PositiveDuration, AfterValidator(_check_stop_timeout)] | None = Field(
-        None, description="How long its chips wait for a release with `stoppedAttempt`, once it ends. Needs format 2"
+        None, description="How long its chips wait for a release with `stoppedAttempt`, once it ends"
     )
     tags: (
         Annotated[list[Annotated[str, AfterValidator(_check_tag)]], Field(max_length=limits.TAGS_PER_REQUEST)] | None
     ) = None
     placement: Annotated[str, AfterValidator(_check_constraint)] | None = None
     after: Annotated[list[DependencyDocument], Field(max_length=limits.DEPENDENCIES)] | None = Field(
-        None, description="It waits until all of these are met. Needs format 2"
+        None, description="It waits until all of these are met"
     )
-    notify: NotifyDocument | None = Field(None, description="What its owner is told of, and where. Needs format 2")
-    borrow: StrictBool | None = Field(None, description="Over quota it may start as spot work would. Needs format 2")
+    notify: NotifyDocument | None = Field(None, description="What its owner is told of, and where")
+    borrow: StrictBool | None = Field(None, description="Over quota it may start as spot work would")
     resumable: StrictBool | None = Field(
-        None, description="It saves itself during a notice, and takes turns. Implies `requeue`. Needs format 2"
+        None, description="It saves itself during a notice, and takes turns. Implies `requeue`"
     )
-    paused: StrictBool | None = Field(None, description="It waits until an `update` resumes it. Needs format 2")
+    paused: StrictBool | None = Field(None, description="It waits until an `update` resumes it")
     alternatives: Annotated[list[AlternativeDocument], Field(max_length=limits.ALTERNATIVES)] | None = Field(
-        None, description="Other types that would do, in order of preference. Needs format 2"
+        None, description="Other types that would do, in order of preference"
     )
 
     @model_validator(mode="after")

@@ -106,7 +106,7 @@ class ReleaseBody(NameBody):
     stopped_attempt: Annotated[Whole, Field(ge=1, lt=2**31)] | None = Field(
         None,
         description="Says that this attempt's work has stopped, so its chips are free at once. "
-        "No other attempt is ended, nor a requeue. Needs format 2",
+        "No other attempt is ended, nor a requeue",
     )
 
 
@@ -164,11 +164,9 @@ class SetHostBody(_Verb):
     host: Annotated[str, AfterValidator(_check_host_or_its_cores)]
     state: Annotated[HostState, BeforeValidator(upper)]
     reason: Annotated[str, Field(max_length=limits.REASON_LENGTH)] | None = None
-    cause: _Cause | None = Field(
-        None, description="A word for programs, which the host's lost work gets too. Needs format 2"
-    )
+    cause: _Cause | None = Field(None, description="A word for programs, which the host's lost work gets too")
     chips: Annotated[list[Annotated[Whole, Field(ge=0, lt=limits.CORES_PER_HOST)]], Field(min_length=1)] | None = Field(
-        None, description="Drains or resumes only these, and not the host. Needs format 2"
+        None, description="Drains or resumes only these, and not the host"
     )
 
     @model_validator(mode="after")
@@ -182,7 +180,7 @@ class CommandDocument(Document):
     owner: Annotated[_Printable, Field(max_length=limits.OWNER_LENGTH)] | None = None
     # Left out of the digest: status adds it, by rights that may change between tries.
     as_admin: StrictBool | None = Field(
-        None, exclude=True, description="The owner may change others' requests, under `ownersOnly`. Needs format 2"
+        None, exclude=True, description="The owner may change others' requests, under `ownersOnly`"
     )
 
     @classmethod
@@ -218,11 +216,11 @@ class RequestDocument(CommandDocument):
     release: ReleaseBody | None = None
     renew: NameBody | None = None
     reset: NameBody | None = None
-    requeue: NameBody | None = Field(None, description="Ends a running attempt, and queues it again. Needs format 2")
-    update: UpdateBody | None = Field(None, description="Needs format 2")
-    checkpoint: NameBody | None = Field(None, description="Says that its work so far is saved. Needs format 2")
+    requeue: NameBody | None = Field(None, description="Ends a running attempt, and queues it again")
+    update: UpdateBody | None = None
+    checkpoint: NameBody | None = Field(None, description="Says that its work so far is saved")
     delete: DeleteBody | None = None
-    update_node: UpdateNodeBody | None = Field(None, description="Needs format 2")
+    update_node: UpdateNodeBody | None = None
 
     def to_commands(self, arrival: Millis) -> list[Command]:
         if self.create:

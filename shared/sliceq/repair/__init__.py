@@ -1,1 +1,1 @@
-"""Finding out what is wrong with a system, rewriting its state from the events, and raising its format level."""
+"""Finding out what is wrong with a system, rewriting its state from the events, and restoring an export."""

@@ -6,13 +6,11 @@ from typing import NamedTuple
 
 from sliceq.kafka.cluster import Cluster, Topic, partition_of
 from sliceq.kafka.creation import TOMBSTONE_RETENTION
-from sliceq.kafka.levels import system_level
 from sliceq.kafka.topics import WRITTEN_BY_WORKERS, fatal_flaws
 from sliceq.model import limits
 from sliceq.model.causes import with_cause
 from sliceq.model.errors import some
 from sliceq.model.fleet import HostState, HostStatus
-from sliceq.model.formats import FIRST, LATEST
 from sliceq.model.lifecycle import State
 from sliceq.model.names import split_name
 from sliceq.model.records import Kind
@@ -56,7 +54,6 @@ def diagnose(survey: Survey, cluster: Cluster, now: Millis, stuck_after: Millis)
         ("replicas", _replicas(survey, cluster), "every topic can lose a broker"),
         ("records", _records(survey, cluster), "every limit is at its highest"),
         ("state", (Finding("state", Severity.PROBLEM, error) for error in survey.state_errors), "it can be read"),
-        ("format", _formats(survey), "no provisioner has run yet"),
         ("owners", _owners(survey, cluster), "no location has a fleet yet"),
         ("lag", _lag(survey, cluster, now), f"no record has waited {_LAGGING // SECOND}s"),
         ("drivers", _drivers(survey, now, stuck_after), "none is stuck"),
@@ -128,27 +125,6 @@ def _records(survey: Survey, cluster: Cluster) -> Iterator[Finding]:
     if followed < limits.STORED_RECORD_BYTES:
         text = f"topics take {followed // limits.KIB:,} KiB, which lowers the limits of fleets and large requests"
         yield Finding("records", Severity.OK, text)
-
-
-def _formats(survey: Survey) -> Iterator[Finding]:
-    highest = max(survey.levels, default=FIRST)
-    if level := system_level(survey.levels):
-        text = f"the system is at format {level}"
-        if level < highest:
-            advice = "Run `sliceq upgrade` to finish the upgrade."
-            yield Finding("format", Severity.WARNING, f"{text}, but some partitions are at {highest}", advice)
-        else:
-            advice = f"Once every service reads format {LATEST}, `sliceq upgrade` raises it."
-            yield Finding("format", Severity.OK, text, advice if level < LATEST else None)
-    for service in survey.roster.services:
-        if service.reads is None:
-            yield Finding("format", Severity.OK, f"{service} is in a handover, and does not tell what it reads")
-        elif service.reads < highest:
-            yield Finding("format", Severity.PROBLEM, f"{service} reads only format {service.reads}", "Update it.")
-        else:
-            yield Finding("format", Severity.OK, f"{service} reads format {service.reads}")
-    for sentence in survey.roster.missing_acls:
-        yield Finding("format", Severity.WARNING, "some services cannot be seen", sentence)
 
 
 def _owners(survey: Survey, cluster: Cluster) -> Iterator[Finding]:

@@ -14,12 +14,11 @@ from tenacity import retry, retry_if_exception_type, stop_after_attempt
 
 from sliceq.history.replay import Replay
 from sliceq.history.sources import check_nothing_expired, feed_record
-from sliceq.kafka.announcements import PROVISIONER
-from sliceq.kafka.cluster import Cluster, Topic
+from sliceq.kafka.cluster import PROVISIONER, Cluster, Topic
 from sliceq.kafka.reading import group_offsets, place_of, read_partition
 from sliceq.kafka.transactions import Outgoing, Writer
 from sliceq.model.errors import SliceqError
-from sliceq.model.formats import FIRST
+from sliceq.model.formats import CURRENT
 from sliceq.model.records import Key, Record
 from sliceq.model.times import Millis
 from sliceq.repair.differences import Difference, RawRecords, differences, raw_records, stored_position
@@ -49,15 +48,6 @@ class PartitionRebuild:
         self._marks: dict[str, tuple[int, int]] = {}
         self._read_up_to = dict.fromkeys(Topic, 0)
 
-    @property
-    def level(self) -> int | None:
-        """By what has been read. None if neither a log nor a position tells."""
-        levels = [location.format for location in self._replay.locations.values()]
-        # A restored log keeps its own level, even on an empty system that has started at a higher one.
-        if (position := stored_position(self._stored)) and not (levels and self._is_restore):
-            levels.append(position.format)
-        return max(levels, default=None)
-
     async def preview(self) -> list[Difference]:
         """It disturbs nothing. Records that a live provisioner changes while it reads are left out."""
         await self._read_events()
@@ -65,38 +55,39 @@ class PartitionRebuild:
         earlier = self._clocks()
         await self._read_state()
         await self._read_events()
-        level, later = self.level or FIRST, self._clocks()
-        wanted = raw_records(self._records(), level)
-        unchanged = raw_records(before, level)
-        found = [each for each in differences(self._stored, wanted, level) if unchanged.get(each.key) == each.wanted]
+        later = self._clocks()
+        wanted = raw_records(self._records())
+        unchanged = raw_records(before)
+        found = [each for each in differences(self._stored, wanted) if unchanged.get(each.key) == each.wanted]
         position = stored_position(self._stored)
         if position and earlier != later:
             return found
         if position:
-            is_sound = (position.clocks, position.keys, position.format) == (later, len(wanted), level)
+            is_sound = (position.clocks, position.keys) == (later, len(wanted))
         else:
             is_sound = not (wanted or self._stored or await self._group_offset())
         self._check_log_is_not_behind(position)
         return found if is_sound else [*found, Difference(POSITION_KEY, self._stored.get(POSITION_KEY), b"")]
 
-    async def rewrite(self, system_level: int | None) -> None:
-        """A partition that does not tell its own level takes the system's."""
+    async def rewrite(self) -> None:
         try:
-            await self._try_to_rewrite(system_level or FIRST)
+            await self._try_to_rewrite()
         except ProducerFenced:
             raise SliceqError("A provisioner keeps taking the partition back; stop it, and try again.") from None
 
     @retry(retry=retry_if_exception_type(KafkaError), stop=stop_after_attempt(_TRIES), reraise=True)
-    async def _try_to_rewrite(self, system_level: int) -> None:
+    async def _try_to_rewrite(self) -> None:
         async with sole_writer(self._cluster, self._partition) as writer:
             await self._read_state()
             await self._read_events()
-            level = self.level or system_level
-            wanted = raw_records(self._records(), level)
-            position = Position(await self._next_input(), len(wanted), self._clocks(), self._marks, level)
-            changed = [(each.key, each.wanted) for each in differences(self._stored, wanted, level)]
-            changed.append((POSITION_KEY, formats.encode(position, level)))
+            wanted = raw_records(self._records())
+            position = Position(await self._next_input(), len(wanted), self._clocks(), self._marks, self._format())
+            changed = [(each.key, each.wanted) for each in differences(self._stored, wanted)]
+            changed.append((POSITION_KEY, formats.encode(position)))
             await writer.commit([Outgoing(Topic.STATE, self._partition, *each) for each in changed], position.offset)
+
+    def _format(self) -> int:
+        return min((location.format for location in self._replay.locations.values()), default=CURRENT)
 
     def _records(self) -> dict[Key, Record]:
         return {key: record for location in self._replay.locations.values() for key, record in location.records()}

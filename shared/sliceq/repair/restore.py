@@ -9,7 +9,6 @@ from typing import Any
 from sliceq.history.replay import Replay
 from sliceq.history.sources import Progress, read_events_topic, read_file, records_in
 from sliceq.kafka.cluster import Cluster, Topic
-from sliceq.kafka.levels import system_level
 from sliceq.kafka.once import run_once
 from sliceq.kafka.topics import prepare_topics
 from sliceq.kafka.transactions import Outgoing, routed_event
@@ -56,11 +55,10 @@ class Restore:
         read_events_topic(self._cluster, self._present.add, lambda _: None)
         self._check_is_same_history()
         run_once(self._cluster, self._publish(progress))
-        level = system_level(location.format for location in self.replay.locations.values())
         for partition in range(self._partitions):
             rebuild = PartitionRebuild(self._cluster, partition, is_restore=True)
             if run_once(self._cluster, rebuild.preview()):
-                run_once(self._cluster, rebuild.rewrite(level))
+                run_once(self._cluster, rebuild.rewrite())
 
     def _check_is_same_history(self) -> None:
         present, expected = self._present, _Present()

@@ -11,8 +11,7 @@ from aiokafka.admin import AIOKafkaAdminClient
 from aiokafka.coordinator.protocol import ConsumerProtocolMemberAssignment
 from aiokafka.errors import KafkaError, TopicAuthorizationFailedError
 
-from sliceq.kafka.announcements import ADMISSION, PROVISIONER, Roster, read_roster
-from sliceq.kafka.cluster import DEADLINE_SECONDS, Cluster, Topic
+from sliceq.kafka.cluster import ADMISSION, DEADLINE_SECONDS, PROVISIONER, Cluster, Topic
 from sliceq.kafka.creation import check_is_not_hidden
 from sliceq.kafka.reading import group_offsets, read_state
 from sliceq.kafka.topics import Unreachable, count_partitions, read_configs, with_admin
@@ -51,9 +50,6 @@ class Survey:
     records: Changes = field(default_factory=dict)
     state_errors: list[str] = field(default_factory=list)
     events_have_expired: bool = False
-    levels: list[int] = field(default_factory=list)
-    """Of the partitions that have a position."""
-    roster: Roster = field(default_factory=lambda: Roster([], []))
     kafkas_own: dict[str, TopicFacts] = field(default_factory=dict)
     """Kafka's topics for groups and transactions, if we may see them."""
     not_writable: str | None = None
@@ -85,7 +81,6 @@ async def take_survey(cluster: Cluster) -> Survey:
 
 async def _read(cluster: Cluster, survey: Survey) -> None:
     await with_admin(cluster, lambda admin: _find_owners(admin, cluster, survey))
-    survey.roster = await read_roster(cluster, patience_seconds=0)
     offsets = {
         (topic, partition): offset
         for topic, service in INPUTS.items()
@@ -97,7 +92,6 @@ async def _read(cluster: Cluster, survey: Survey) -> None:
         try:
             if taken := (await read_state(cluster, partition, strict=True)).take():
                 survey.records.update(taken[0])
-                survey.levels.append(taken[1].format)
                 offsets[Topic.ADMITTED, partition] = taken[1].offset  # its group's offset may have been moved by hand
             elif offsets.get((Topic.ADMITTED, partition)):
                 raise lost_state(partition)

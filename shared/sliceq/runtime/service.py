@@ -16,7 +16,6 @@ import structlog
 from prometheus_client import Gauge
 from starlette.types import ASGIApp
 
-from sliceq.model import formats
 from sliceq.model.errors import SliceqError
 from sliceq.model.limits import KIB
 from sliceq.runtime.logs import STANDARD_ERROR, configure_logs
@@ -34,7 +33,6 @@ _OWN_MAPPING_BYTES = 512 * KIB
 """glibc would raise this by itself, and then keep every large buffer and outgrown table that has been freed."""
 
 ROLE = Gauge("sliceq_service_info", "1, with the service that this process runs", ["role"])
-READABLE = Gauge("sliceq_format_readable", "The highest format that this process reads")
 
 _log = structlog.get_logger()
 
@@ -54,7 +52,6 @@ def run_service(
 ) -> NoReturn:
     configure_logs(name)
     ROLE.labels(name).set(1)
-    READABLE.set(formats.LATEST)
     # Each running driver and each watcher holds descriptors, and the usual soft limit is 1,024.
     with contextlib.suppress(ValueError):
         resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from sliceq.core.decide import decide, unknown_location
 from sliceq.core.index.location import Location
-from sliceq.model import formats, limits
+from sliceq.model import limits
 from sliceq.model.causes import Cause
 from sliceq.model.commands import ApplyFleet, Command, Release, Renew, RenewalsDelivered, Report, Stimulus
 from sliceq.model.errors import Refused
@@ -39,14 +39,12 @@ class Simulator:
         fleets: dict[str, Fleet],
         observe: Callable[[Event], None],
         settings: Settings | None = None,
-        level: int = formats.LATEST,
         restart: Millis = RESTART,
     ) -> None:
         """A resumable request keeps its progress, and each of its restarts first costs `restart`."""
         self.now: Millis = 0
         self.locations: dict[str, Location] = {}
         self._observe = observe
-        self._level = level
         self._settings = settings or Settings()
         self._pending: list[_Pending] = []
         self._numbers = count()
@@ -65,7 +63,7 @@ class Simulator:
         Raises `Refused` for an unknown location, which has no log to refuse it in.
         """
         if isinstance(command, ApplyFleet) and command.location not in self.locations:
-            self.locations[command.location] = Location(command.location, self._level)
+            self.locations[command.location] = Location(command.location)
         if command.location not in self.locations:
             if isinstance(command, Renew) and command.retry is None:
                 return

@@ -4,7 +4,7 @@ import msgspec
 
 from sliceq.model.cloudevents import FACT_DECODERS, decode_envelope, event_of, location_of
 from sliceq.model.errors import SliceqError, quoted
-from sliceq.model.events import Event, FormatRaised
+from sliceq.model.events import Event, FleetApplied, FormatRaised
 from sliceq.storage.unknown import TooNew, check_format, decode_known_values, decode_wholly
 
 
@@ -18,7 +18,7 @@ def read_event(record: bytes, where: str, *, strict: bool = False) -> Event | No
         if envelope.type not in FACT_DECODERS:
             raise TooNew(name, f"has the type {quoted(envelope.type)}")
         fact = (decode_wholly if strict else decode_known_values)(FACT_DECODERS[envelope.type], envelope.data, name)
-        if isinstance(fact, FormatRaised):
+        if isinstance(fact, FleetApplied | FormatRaised) and fact.format:
             check_format(name, fact.format)
         return event_of(location, envelope, fact)
     except (msgspec.DecodeError, ValueError, RecursionError) as error:

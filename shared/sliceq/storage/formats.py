@@ -5,9 +5,9 @@ from typing import Annotated, Any, NamedTuple
 
 import msgspec
 
-from sliceq.model.commands import Command, RaiseFormat
+from sliceq.model.commands import Command
 from sliceq.model.errors import quoted
-from sliceq.model.formats import FIRST, LATEST, needed_for
+from sliceq.model.formats import CURRENT, FIRST
 from sliceq.model.records import RECORD_TYPES, Key, Kind, Record
 from sliceq.model.resource import Resource
 from sliceq.model.times import Millis
@@ -37,9 +37,15 @@ class Origin(NamedTuple):
     part: int
 
 
+class RaiseFormat(Value, frozen=True, tag_field="verb", tag="raiseFormat"):
+    """Format 2 stored these in `admitted`. They mean nothing now."""
+
+    format: int
+
+
 class Admitted(Value, frozen=True):
     origin: Origin | None
-    """None for what `upgrade` writes, which does no harm if it comes again."""
+    """None for a `RaiseFormat`."""
     command: Command | Tick | RaiseFormat
 
 
@@ -55,7 +61,7 @@ class Position(Value, frozen=True):
     marks: dict[str, tuple[int, int]]
     """The highest origin seen, as offset and part, from each `TOPIC/PARTITION`."""
     format: int
-    """The partition's level, which all of its locations share."""
+    """That of the last events of all of its locations."""
 
 
 def raise_mark(marks: dict[str, tuple[int, int]], origin: Origin) -> bool:
@@ -74,7 +80,6 @@ class _Versioned(msgspec.Struct):
 
 _TYPES: dict[str, type] = {ADMITTED: Admitted, POSITION: Position, TICK: Tick}
 _TYPES.update(RECORD_TYPES.items())
-_KINDS = {type_: kind for kind, type_ in _TYPES.items()}
 _KINDS_BY_WORD = {kind.value: kind for kind in Kind}
 _DECODERS: dict[str, msgspec.json.Decoder[Any]] = {kind: msgspec.json.Decoder(type_) for kind, type_ in _TYPES.items()}
 
@@ -82,26 +87,8 @@ _encode = msgspec.json.Encoder().encode
 _decode_versioned = msgspec.json.Decoder(_Versioned).decode
 
 
-def encode(value: Admitted | Position | Record | Tick, level: int = LATEST) -> bytes:
-    data = _encode(value)
-    if level != LATEST:
-        data = bytes(migrate(_KINDS[type(value)], msgspec.Raw(data), LATEST, level))
-    return b'{"v":%d,"data":%b}' % (level, data)
-
-
-def encode_admitted(admitted: Admitted) -> bytes:
-    """In the lowest format that holds it, so that admission need not know the system's level."""
-    match command := admitted.command:
-        case Tick():
-            return encode(admitted, FIRST)
-        case RaiseFormat():
-            return encode(admitted, command.format)
-        case _:
-            return encode(admitted, needed_for(command)[0])
-
-
-def encode_tick(tick: Tick) -> bytes:
-    return encode(tick, FIRST)
+def encode(value: Admitted | Position | Record | Tick) -> bytes:
+    return b'{"v":%d,"data":%b}' % (CURRENT, _encode(value))
 
 
 def format_of(record: bytes) -> int:
@@ -111,7 +98,7 @@ def format_of(record: bytes) -> int:
 def _decode(kind: str, record: bytes, name: str, *, strict: bool) -> Any:
     versioned = _decode_versioned(record)
     check_format(name, versioned.v)
-    data = migrate(kind, versioned.data, versioned.v, LATEST)
+    data = migrate(kind, versioned.data, versioned.v)
     if not strict:
         return decode_what_is_known(_DECODERS[kind], data)
     if len(record) != len(versioned.data) + len(f'{{"v":{versioned.v},"data":}}'):
@@ -120,10 +107,7 @@ def _decode(kind: str, record: bytes, name: str, *, strict: bool) -> Any:
 
 
 def decode_admitted(record: bytes, where: str = "an unknown offset") -> Admitted:
-    name = f"The admitted record at {where}"
-    admitted: Admitted = _decode(ADMITTED, record, name, strict=True)
-    if isinstance(admitted.command, RaiseFormat):
-        check_format(name, admitted.command.format)
+    admitted: Admitted = _decode(ADMITTED, record, f"The admitted record at {where}", strict=True)
     return admitted
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 
 from sliceq.model.errors import SliceqError, quoted
-from sliceq.model.formats import LATEST
+from sliceq.model.formats import CURRENT
 
 # How msgspec words an enum's value, or a union's tag, that it does not know.
 _UNKNOWN_VALUE = re.compile(r"Invalid (?:enum )?value (?P<value>.*) - at `\$\.?(?P<path>[^`]*)`", re.DOTALL)
@@ -22,8 +22,8 @@ class TooNew(SliceqError):
 
 
 def check_format(record: str, needed: int) -> None:
-    if needed > LATEST:
-        raise TooNew(record, f"needs format version {needed}, above {LATEST}")
+    if needed > CURRENT:
+        raise TooNew(record, f"needs format version {needed}, above {CURRENT}")
 
 
 def decode_known_values(decoder: msgspec.json.Decoder[Any], data: msgspec.Raw, record: str) -> Any:

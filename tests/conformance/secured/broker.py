@@ -23,7 +23,7 @@ PASSWORD = "hunter2 é,=$x"
 MARK = "hunter2"
 """The part of it that no escaping would change."""
 USERS = ["admission", "provisioner", "status", "notifier", "up"]
-USERS += ["producer", "on-call", "doctor", "upgrade", "redrive", "republish", "rebuild"]
+USERS += ["producer", "on-call", "doctor", "redrive", "republish", "rebuild"]
 
 _PROTOCOLS = {
     "open": "PLAINTEXT",  # the test's own way in, as a super user

@@ -102,7 +102,7 @@ class Services:
 
 @pytest.fixture(scope="module")
 def system(broker, tmp_path_factory):
-    roles = *SERVICES, "notifier", "producer", "on-call", "doctor", "upgrade", "redrive", "republish", "rebuild"
+    roles = *SERVICES, "notifier", "producer", "on-call", "doctor", "redrive", "republish", "rebuild"
     with Services(broker, tmp_path_factory.mktemp("acls"), documented(*roles)) as running:
         assert eventually(lambda: running.last_words() or running.are_ready(), 120) is True
         running.client = Client(running.urls["status"], project="vision", location="lab", retry_seconds=30)
@@ -163,15 +163,6 @@ def test_redriving_and_republishing_take_their_own_roles(system, tmp_path):
     assert "Published 0 records" in system.output("redrive", "dead-letters", "redrive")
     eventually(lambda: name_of("redriven") in [each.name for each in system.client.list()])
     assert "Published" in system.output("republish", *republish)
-
-
-def test_an_upgrade_sees_every_service_or_says_what_hides_one(system, broker):
-    seen = json.loads(system.output("upgrade", "upgrade", "--json"))["services"]
-    assert [each["service"] for each in seen] == list(SERVICES)
-    broker.grant(system.prefix, [acl for acl in documented("upgrade") if "status" not in acl.name], "republish")
-    blind = system.command("republish", "upgrade")
-    assert blind.exit_code == 1
-    assert f"describe the group {system.prefix}.status.*" in blind.stderr
 
 
 def test_admission_that_may_not_read_the_level_says_so_and_keeps_running(broker, tmp_path):

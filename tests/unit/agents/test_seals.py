@@ -37,7 +37,7 @@ def opened(command, key=KEY):
 
 def admitted(record, key=KEY):
     value = record if isinstance(record, bytes) else json.dumps(record).encode()
-    return admit(Published("t", 0, 0, None, value, {}), Channel.REQUESTS, 0, 1, lambda _: None, key=key)
+    return admit(Published("t", 0, 0, None, value, {}), Channel.REQUESTS, 0, 1, key=key)
 
 
 def test_what_is_sealed_opens_whole_and_a_later_retry_is_the_same_command():

@@ -117,7 +117,6 @@ class ExplainingMachine(CoreMachine):
         events = super().decide(stimulus)
         self.mirror = self.mirror or stored(self.state)
         changes = {key: record for key, record in self.changelog.items() if record is not before.get(key)}
-        self.mirror.format = self.state.format
         self.mirror.catch_up(self.state.seq, self.state.time, changes)
         return events
 

@@ -1,7 +1,6 @@
 import random
 
 from aiokafka import TopicPartition
-from aiokafka.coordinator.assignors.roundrobin import RoundRobinPartitionAssignor
 
 from sliceq.kafka.assignment import StickyAssignor, share_out
 
@@ -27,17 +26,16 @@ def test_a_partition_that_two_members_name_goes_to_one():
     assert share_out([first, second], {"a": [first], "b": [first]}) == {"a": [first], "b": [second]}
 
 
-def test_a_member_keeps_what_it_was_given_when_one_of_the_first_release_joins():
+def test_a_member_keeps_what_it_was_given_when_another_joins():
     class Metadata:
         def partitions_for_topic(self, topic):
             return {"requests": {0, 1, 2}, "admin": {0}}[topic]
 
     ours, topics = StickyAssignor(), ["requests", "admin"]
-    older = RoundRobinPartitionAssignor.metadata(topics)
-    given = ours.assign(Metadata(), {"a": older, "b": older, "c": older, "z": ours.metadata(topics)})["z"]
+    new = StickyAssignor().metadata(topics)
+    given = ours.assign(Metadata(), {"a": new, "b": new, "c": new, "z": ours.metadata(topics)})["z"]
     ours.on_assignment(given)
 
-    shares = ours.assign(Metadata(), {"a": older, "z": ours.metadata(topics)})
+    shares = ours.assign(Metadata(), {"a": new, "z": ours.metadata(topics)})
     assert [len(each.partitions()) for each in shares.values()] == [2, 2]
     assert {*given.partitions()} < {*shares["z"].partitions()}
-    assert ours.name == RoundRobinPartitionAssignor.name

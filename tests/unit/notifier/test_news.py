@@ -11,8 +11,7 @@ from sliceq.parsing.notify_targets import Targets
 from sliceq_notifier.intake import Intake
 from sliceq_notifier.store import Store
 from sliceq_notifier.words import in_words
-from tests.support.builders import create
-from tests.support.lab import Lab, refusal
+from tests.support.lab import Lab
 
 ALL = ["start", "end", "preempt"]
 SLACK = {"slack": {"url": "http://127.0.0.1/never-called"}}
@@ -124,7 +123,3 @@ def test_a_second_notifier_cannot_share_a_store(file):
     with pytest.raises(SliceqError, match="another notifier"):
         Store(file)
     first.close()
-
-
-def test_asking_for_news_needs_format_2():
-    assert "scheduling.notify: needs format 2" in refusal(Lab(level=1).send(create("a", notify="end")))[1]

@@ -1,6 +1,5 @@
 import copy
 import json
-from functools import partial
 from pathlib import Path
 
 import jsonschema
@@ -9,7 +8,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sliceq.kafka.cluster import Topic
-from sliceq.model.formats import LATEST, refusal_at
 from sliceq.parsing import records
 from sliceq.parsing.documents import Invalid
 from sliceq.parsing.records import Channel
@@ -19,7 +17,6 @@ from sliceq_admission.admit import Published, admit
 from tests.support.builders import create, location, node_specs, verb
 
 ROOT = Path(__file__).parents[3]
-AT_LATEST = partial(refusal_at, LATEST)
 
 
 def parse(record):
@@ -161,9 +158,7 @@ def test_a_forged_tick_is_a_dead_letter():
     forged = b'{"v":1,"data":' + b"[" * 5000 + b"]" * 5000 + b"}"
     assert (
         "sliceq-tick"
-        in admit(
-            Published("t", 0, 0, None, forged, {"sliceq-tick": b""}), Channel.REQUESTS, 0, 4, AT_LATEST
-        ).cause.message
+        in admit(Published("t", 0, 0, None, forged, {"sliceq-tick": b""}), Channel.REQUESTS, 0, 4).cause.message
     )
 
 
@@ -204,12 +199,12 @@ def test_whatever_a_field_holds_admission_gives_a_readable_command_or_a_refusal(
     channel, document = records.channel_of(document), copy.deepcopy(document)
     parent, key = data.draw(st.sampled_from(list(places(document))))
     parent[key] = junk
-    outcome = admit(Published("t", 0, 0, None, json.dumps(document).encode(), {}), channel, 0, 4, AT_LATEST)
+    outcome = admit(Published("t", 0, 0, None, json.dumps(document).encode(), {}), channel, 0, 4)
     if outcome.cause:
         assert [record.topic for record in outcome.outgoing] == [Topic.EVENTS, Topic.DEAD_LETTERS]
     else:
         (admitted,) = outcome.outgoing
-        assert formats.encode_admitted(formats.decode_admitted(admitted.value)) == admitted.value
+        assert formats.encode(formats.decode_admitted(admitted.value)) == admitted.value
 
 
 @pytest.mark.parametrize("name", MODELS)

@@ -6,7 +6,6 @@ import pytest
 
 from sliceq import SliceqError
 from sliceq.kafka.cluster import Topic, partition_of
-from sliceq.model.commands import RaiseFormat
 from sliceq.model.settings import Settings
 from sliceq.parsing import records
 from sliceq.storage.changelog import Changelog
@@ -129,33 +128,6 @@ def test_a_missed_tombstone_stops_the_reader():
         bench.changelog().take()
 
 
-def formats_in(log):
-    return {json.loads(record.value)["v"] for record in log if record.value}
-
-
-def test_raising_the_level_is_in_each_locations_log_once_and_outlasts_a_restart():
-    bench = Bench()
-    bench.send(create("a"))
-    assert formats_in(bench.log) == {1}
-    before, events = len(bench.log), bench.admit([RaiseFormat(2)], "admin", 0)
-    assert [(event["type"], event["subject"], event["data"]["format"]) for event in events] == [
-        ("sliceq.format-raised.v1", f"locations/{name}", 2) for name in ("lab", "other")
-    ]
-    bench.restart()
-    assert bench.admit([RaiseFormat(2)], "admin", 0) == []
-    (changed, lost, _) = bench.send({"setHost": {"location": "lab", "host": "h1", "state": "DOWN", "cause": "ECC"}})
-    assert changed["data"]["cause"] == lost["data"]["cause"] == "ECC"
-    assert formats_in(bench.log[before:]) == {2}
-
-
-def test_a_new_locations_log_says_its_level_right_after_its_first_fleet():
-    bench = Bench()
-    assert len(bench.send({"applyFleet": {"locations": {"early": location()}}})) == 1
-    bench.admit([RaiseFormat(2)], "admin", 0)
-    events = bench.send({"applyFleet": {"locations": {"late": location()}}})
-    assert [event["type"] for event in events] == ["sliceq.fleet-applied.v1", "sliceq.format-raised.v1"]
-
-
 def test_a_reader_that_decodes_as_it_goes_gives_the_same_and_forgives_damage_that_was_replaced(monkeypatch):
     bench = Bench()
     for document in (create("a"), create("gone"), verb("delete", "gone", force=True), create("b")):
@@ -173,7 +145,6 @@ def test_a_reader_that_decodes_as_it_goes_gives_the_same_and_forgives_damage_tha
 
 def test_the_tasks_of_an_array_share_their_request_once_they_are_read():
     bench = Bench()
-    bench.shard.admit(Admitted(None, RaiseFormat(2)), 0)
     bench.send(create("t", array="0-1"))
     written = dict(bench.shard.locations["lab"].resources)
     bench.restart()

@@ -2,7 +2,6 @@
 
 import pytest
 
-from sliceq.kafka.announcements import RunningService
 from sliceq.kafka.cluster import Cluster, Topic
 from sliceq.repair.findings import diagnose
 from sliceq.repair.survey import INPUTS, Backlog, Survey, TopicFacts
@@ -20,9 +19,7 @@ CONFIGS = {
 def survey_of(lab):
     topics = {topic: TopicFacts(1, 3, 0, dict(CONFIGS)) for topic in Topic}
     topics[Topic.STATE].configs.update({"cleanup.policy": "compact", "delete.retention.ms": "86400000"})
-    return Survey(
-        3, topics, {(topic, 0): "worker" for topic in INPUTS}, records=dict(lab.location.records()), levels=[2]
-    )
+    return Survey(3, topics, {(topic, 0): "worker" for topic in INPUTS}, records=dict(lab.location.records()))
 
 
 def complaints(survey, now=100_000):
@@ -48,9 +45,6 @@ def complaints(survey, now=100_000):
         (lambda s: s.owners.pop((Topic.ADMIN, 0)), "problem", "no admission reads sliceq.admin"),
         (lambda s: s.backlogs.update({(Topic.ADMITTED, 0): Backlog(7, 0, False)}), "problem", "7 offsets and 100s"),
         (lambda s: s.backlogs.update({(Topic.ADMITTED, 0): Backlog(0, None, True)}), "problem", "expired unread"),
-        (lambda s: s.levels.append(1), "warning", "at format 1, but some partitions are at 2"),
-        (lambda s: s.roster.services.append(RunningService("status", "s", 1)), "problem", "s reads only format 1"),
-        (lambda s: s.roster.missing_acls.append("no ACL"), "warning", "cannot be seen"),
     ],
 )
 def test_each_fault_is_named_once(harm, level, words):

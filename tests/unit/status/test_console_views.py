@@ -4,6 +4,7 @@ import json
 import msgspec
 import pytest
 import yaml
+from msgspec.structs import replace
 
 from sliceq.explain.reasons import standings
 from sliceq.model.errors import Refused
@@ -215,9 +216,10 @@ def test_attempts_keep_their_numbers_once_the_history_is_cut():
     assert [each[0] for each in story(lab, "a")] == list(range(7, 32))
 
 
-def test_at_the_first_format_only_the_present_hosts_are_known():
-    lab = Lab(hosts=1, level=1)
+def test_of_a_record_of_the_first_format_only_the_present_hosts_are_known():
+    lab = Lab(hosts=1)
     lab.ask("a")
+    lab.location.put_resource(lab.name("a"), replace(lab["a"], ran_on=()))
     assert (story(lab, "a")[0][1], lab["a"].ran_on) == ("h1", ())
 
 

@@ -7,9 +7,9 @@ import pytest
 
 from sliceq import SliceqError
 from sliceq.history.replay import Replay
-from sliceq.model.formats import LATEST
+from sliceq.model.formats import CURRENT
 from sliceq.model.records import Key, Kind
-from sliceq.repair.differences import differences, stored_position
+from sliceq.repair.differences import differences, raw_records, stored_position
 from sliceq.storage import formats, migrations
 from sliceq.storage.changelog import Changelog
 from sliceq.storage.unknown import TooNew
@@ -26,6 +26,10 @@ def lines(name):
 
 def state():
     return {key: value for key, _, value in (line.partition(b"\t") for line in lines("state.tsv")) if value}
+
+
+def rewritten():
+    return raw_records(take(state(), strict=True))
 
 
 def edited(record, old, new):
@@ -53,8 +57,8 @@ def take(records, strict):
 
 
 HIGHER_FORMATS = {
-    "format version 3": state_with(LOST, b'"v":2', b'"v":3'),
-    "format version 4": state_with(b"position", b'"format":2', b'"format":4'),
+    "format version 98": state_with(LOST, b'"v":2', b'"v":98'),
+    "format version 99": state_with(b"position", b'"format":2', b'"format":99'),
 }
 NOVELTIES = {
     "field 'colour'": state_with(LOST, b'"data":{', b'"data":{"colour":1,'),
@@ -72,7 +76,7 @@ NOVELTIES = {
 @pytest.mark.parametrize("words", HIGHER_FORMATS | NOVELTIES)
 def test_the_provisioner_and_a_rebuild_stop_on_state_that_they_do_not_wholly_understand(words):
     records = (HIGHER_FORMATS | NOVELTIES)[words]
-    for read in (lambda: take(records, strict=True), lambda: [*differences(records, {}, 2), stored_position(records)]):
+    for read in (lambda: take(records, strict=True), lambda: [*differences(records, {}), stored_position(records)]):
         with pytest.raises(TooNew, match=r"^The state record '.+upgrade sliceq") as raised:
             read()
         assert words in str(raised.value)
@@ -110,20 +114,18 @@ def test_damage_is_not_taken_for_a_newer_format():
     for strict in (True, False):
         with pytest.raises(SliceqError, match="damaged at the key"):
             take(records, strict)
-    assert [each.key for each in differences(records, state(), 2)] == [LOST]
+    assert [each.key for each in differences(records, rewritten())] == [LOST]
 
 
 def test_a_record_that_is_merely_of_an_older_format_is_no_difference():
     old = state_with(LOST, b'"v":2', b'"v":1')
-    assert list(differences(old, state(), 2)) == []
-    assert [each.key for each in differences(state(), old, 1)] == [LOST]
+    assert list(differences(old, rewritten())) == []
 
 
 @pytest.mark.parametrize(
     ("old", "new", "words"),
     [
-        (b'"v":2', b'"v":3', "format version 3"),
-        (b'"format":2', b'"format":3', "format version 3"),
+        (b'"v":2', b'"v":99', "format version 99"),
         (b'"verb":"setHost"', b'"verb":"suspend"', "value 'suspend' at command.verb"),
         (b'"state":"DOWN"', b'"state":"ASLEEP"', "value 'ASLEEP'"),
         (b'"spec":{', b'"spec":{"after":[],', "field 'command.spec.after'"),
@@ -139,7 +141,7 @@ def test_the_provisioner_stops_on_a_command_that_it_does_not_wholly_understand(o
 @pytest.mark.parametrize(
     ("old", "new", "stops_every_replay"),
     [
-        (b'"format":2', b'"format":3', True),
+        (b'"format":2', b'"format":99', True),
         (b"sliceq.host-changed.v1", b"sliceq.host-painted.v1", True),
         (b'"HOST_LOST"', b'"MELTED"', True),
         (b'"spec":{', b'"spec":{"after":[],', False),
@@ -157,6 +159,5 @@ def test_state_is_never_rebuilt_from_an_event_that_is_not_wholly_understood(old,
         replay(strict=False)
 
 
-def test_each_format_after_the_first_has_a_step_that_goes_both_ways():
-    assert list(migrations.STEP_TO) == list(range(2, LATEST + 1))
-    assert all(step.up.keys() == step.down.keys() for step in migrations.STEP_TO.values())
+def test_each_format_after_the_first_has_a_step():
+    assert list(migrations.STEP_TO) == list(range(2, CURRENT + 1))

@@ -8,29 +8,38 @@ import pytest
 from sliceq.client.views import resource_view
 from sliceq.core.index.location import Location
 from sliceq.core.state.fold import fold
-from sliceq.model.cloudevents import decode_event
-from sliceq.model.formats import LATEST
+from sliceq.history.replay import Replay
+from sliceq.model.cloudevents import decode_event, encode_event
+from sliceq.model.events import FormatRaised
+from sliceq.model.formats import CURRENT
 from sliceq.model.settings import Settings
+from sliceq.parsing import records
 from sliceq.storage import formats
 from sliceq.storage.changelog import Changelog
+from sliceq.storage.formats import Admitted, Origin
 from sliceq_provisioner.shard import Shard
+from tests.support.builders import create, name_of, verb
 
 FIXTURES = Path(__file__).parents[2] / "fixtures"
 
-pytestmark = pytest.mark.parametrize("folder", [FIXTURES / f"format-{n}" for n in range(1, LATEST + 1)])
+pytestmark = pytest.mark.parametrize("folder", [FIXTURES / f"format-{n}" for n in range(1, CURRENT)])
 
 
 def lines(path):
     return path.read_bytes().splitlines()
 
 
-def restored(folder):
+def shard_of(folder):
     changelog, shard = Changelog(), Shard(0, Settings())
     for offset, line in enumerate(lines(folder / "state.tsv")):
         key, _, value = line.partition(b"\t")
         changelog.feed(offset, key, value or None)
     shard.restore(*changelog.take())
-    return shard.locations["lab"]
+    return shard
+
+
+def restored(folder):
+    return shard_of(folder).locations["lab"]
 
 
 def test_stored_state_shows_as_it_did(folder):
@@ -48,14 +57,37 @@ def test_stored_events_fold_to_the_stored_state(folder):
     assert dict(location.records()) == dict(restored(folder).records())
 
 
-def test_admitted_commands_are_written_as_they_were(folder):
+def data_of(record):
+    return json.loads(record)["data"]
+
+
+def test_admitted_commands_lose_nothing(folder):
     for line in lines(folder / "admitted.jsonl"):
-        assert formats.encode_admitted(formats.decode_admitted(line)) == line
+        assert data_of(formats.encode(formats.decode_admitted(line))) == data_of(line)
 
 
-def test_state_is_written_as_it_was_at_each_records_own_level(folder):
+def test_state_loses_nothing_when_it_is_written_again(folder):
     for key, _, value in (line.partition(b"\t") for line in lines(folder / "state.tsv")):
-        if key == formats.POSITION_KEY:
-            assert formats.encode(formats.decode_position(value), formats.format_of(value)) == value
-        elif value:
-            assert formats.encode(formats.decode_entry(key, value, strict=True)[1], formats.format_of(value)) == value
+        if value and key != formats.POSITION_KEY:
+            assert data_of(formats.encode(formats.decode_entry(key, value, strict=True)[1])) == data_of(value)
+
+
+def test_a_provisioner_goes_on_from_it_and_the_whole_log_folds_to_what_it_then_has(folder):
+    shard = shard_of(folder)
+    location = shard.locations["lab"]
+    now = location.time + 1
+    shard.wake(now)
+    for number, document in enumerate([create("later", "gpu-1"), {**verb("release", "later"), "owner": "ops"}]):
+        (command,) = records.to_commands(document, records.Channel.REQUESTS, now)
+        shard.admit(Admitted(Origin("requests", 9, number, 0), command), now)
+    shard.wake(now + 3_600_000)
+    output = shard.take_output()
+    assert [event.data.format for event in output.events if isinstance(event.data, FormatRaised)] == [CURRENT]
+    assert {formats.format_of(each.value) for each in output.records if each.topic == "state" and each.value} == {
+        CURRENT
+    }
+    replay = Replay(strict=True)
+    for record in [*lines(folder / "events.jsonl"), *map(encode_event, output.events)]:
+        replay.feed(record, "here")
+    assert dict(replay.locations["lab"].records()) == dict(location.records())
+    assert location.resources[name_of("later")].history[-1].state == "SUSPENDED"

@@ -8,7 +8,6 @@ from pathlib import Path
 import click
 
 from sliceq.kafka.cluster import Cluster, Topic
-from sliceq.kafka.levels import system_level
 from sliceq.kafka.once import run_once
 from sliceq.kafka.topics import count_partitions, prepare_topics
 from sliceq.model.errors import some
@@ -33,21 +32,20 @@ def rebuild_state(log: Log, partitions: int, dry_run: bool, yes: bool, as_json: 
 def _rebuild(cluster: Cluster, may_write: Callable[[], bool], as_json: bool) -> None:
     partitions = run_once(cluster, count_partitions(cluster, Topic.EVENTS))
     run_once(cluster, prepare_topics(dataclasses.replace(cluster, new_partitions=partitions)))  # `state` may be gone
-    changes, damaged, levels = [], [], []
+    changes, damaged = [], []
     with progress_bar("Reading the log") as progress:
         for partition in range(partitions):
             rebuild = PartitionRebuild(cluster, partition)
             if found := run_once(cluster, rebuild.preview()):
                 damaged.append(rebuild)
                 changes += [(partition, each.action, each.key.decode(errors="replace")) for each in found]
-            levels.append(rebuild.level)
             progress((partition + 1) / partitions)
     if changes and not as_json:
         print_table(["PARTITION", "CHANGE", "KEY"], changes[:_CHANGES_SHOWN])
         click.echo(f"{len(changes):,} records of the state topic differ from the log.")
     if rewritten := bool(damaged and may_write()):
         for rebuild in damaged:
-            run_once(cluster, rebuild.rewrite(system_level(levels)))
+            run_once(cluster, rebuild.rewrite())
     if as_json:
         listed = [dict(zip(("partition", "change", "key"), change, strict=True)) for change in changes]
         print_json({"changes": listed, "rewritten": rewritten})

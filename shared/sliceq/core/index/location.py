@@ -8,7 +8,6 @@ from sliceq.core.index.pool import PoolIndex
 from sliceq.core.index.shares import Owners, is_charged
 from sliceq.core.index.stand_ins import makeup_of, stand_ins_of
 from sliceq.core.state.location_state import NO_FLEET, LocationState, is_unfinished
-from sliceq.model import formats
 from sliceq.model.agents import Agent, DrainedChips
 from sliceq.model.arrays import Array
 from sliceq.model.fleet import Fleet, HostStatus
@@ -33,8 +32,8 @@ def _note_nodes(by_project: _NodeUsers, resource: Resource, are_in_use: bool) ->
 
 
 class Location(LocationState):
-    def __init__(self, name: str, level: int = formats.FIRST) -> None:
-        super().__init__(name, level)
+    def __init__(self, name: str) -> None:
+        super().__init__(name)
         self.pools: dict[str, PoolIndex] = {}
         self._node_users: _NodeUsers | None = None
         """Only a `create` needs them, so most copies of a location never work them out."""
@@ -43,10 +42,8 @@ class Location(LocationState):
         self._limits_owners = False
 
     @classmethod
-    def restore(
-        cls, name: str, seq: int, time: Millis, records: Iterable[tuple[Key, Record]], level: int = formats.FIRST
-    ) -> "Location":
-        location = cls(name, level)
+    def restore(cls, name: str, seq: int, time: Millis, records: Iterable[tuple[Key, Record]]) -> "Location":
+        location = cls(name)
         location.catch_up(seq, time, {Key(name, Kind.FLEET): NO_FLEET, **dict(records)})
         return location
 

@@ -6,7 +6,7 @@ from sliceq.core.lifecycle import attempts, deadlines, hosts, maintenance
 from sliceq.core.lifecycle.decision import Decision
 from sliceq.core.state.location_state import is_unfinished
 from sliceq.model import formats
-from sliceq.model.commands import ApplyFleet, RaiseFormat
+from sliceq.model.commands import ApplyFleet
 from sliceq.model.errors import Code, Refused, some
 from sliceq.model.events import FleetApplied, FormatRaised
 from sliceq.model.fleet import Fleet, Pool
@@ -44,7 +44,7 @@ def apply_fleet(decision: Decision, command: ApplyFleet) -> None:
     location = decision.location
     in_use = {member.host for resource in location.resources.values() for member in resource.placement}
     check_spares_work(location.name, location.fleet, command.fleet, in_use)
-    decision.emit(command.subject, FleetApplied(command.fleet, formats.FIRST if location.seq else location.format))
+    decision.emit(command.subject, FleetApplied(command.fleet, None if location.seq else formats.CURRENT))
     hosts.follow_fleet(decision)
     for resource in sorted(filter(is_unfinished, location.resources.values()), key=lambda each: each.first_seq):
         deadlines.review_standing(decision, resource)
@@ -52,6 +52,7 @@ def apply_fleet(decision: Decision, command: ApplyFleet) -> None:
     attempts.fail_the_impossible(decision)
 
 
-def raise_format(decision: Decision, command: RaiseFormat) -> None:
-    if command.format > decision.location.format:
-        decision.emit(location_subject(decision.location.name), FormatRaised(command.format))
+def mark_format(decision: Decision) -> None:
+    """Says in an older release's log where this release's events begin, so that they fold by today's rules."""
+    if decision.location.format < formats.CURRENT:
+        decision.emit(location_subject(decision.location.name), FormatRaised(formats.CURRENT))

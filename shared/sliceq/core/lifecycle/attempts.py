@@ -9,7 +9,7 @@ from sliceq.core.lifecycle.decision import Decision
 from sliceq.core.placement.search import Search
 from sliceq.core.state.progress import has_job_stopped, have_pods_gone
 from sliceq.core.state.timing import known_end, run_end, time_to_stop
-from sliceq.model import formats, limits
+from sliceq.model import limits
 from sliceq.model.agents import WorkReport, machine_of
 from sliceq.model.causes import Cause
 from sliceq.model.commands import Report
@@ -54,10 +54,10 @@ def preempt(decision: Decision, preemptor: Resource, placement: Placement, victi
                 decision, victim, notice_ends, None if is_of_lower_tier else Cause.TURN, preemptor.name
             )
         start = max(start, known_end(victim, pool) or start)
-    names = tuple(victim.name for victim in victims)
-    if decision.location.format >= formats.ABRIDGED_CLAIMS:
-        index = decision.location.pools[preemptor.spec.pool]
-        names = sizes.victims_that_fit(names, preemptor, index, decision.settings.record_bytes)
+    index = decision.location.pools[preemptor.spec.pool]
+    names = sizes.victims_that_fit(
+        tuple(each.name for each in victims), preemptor, index, decision.settings.record_bytes
+    )
     claim = Claim(placement, names, decision.now, start)
     decision.note(preemptor, ClaimChanged(preemptor.uid, claim))
 
@@ -224,8 +224,7 @@ def _on_failed_stop(decision: Decision, resource: Resource, report: Report, erro
     reason = f"{STOP_TRIES} stops of {resource.name} failed: {report.public_message}"[: limits.REASON_LENGTH]
     for host in hosts:
         decision.emit(
-            host_subject(decision.location.name, host),
-            HostChanged(host, HostState.DOWN, reason, decision.storable(Cause.STOP_FAILED)),
+            host_subject(decision.location.name, host), HostChanged(host, HostState.DOWN, reason, Cause.STOP_FAILED)
         )
     _on_torn_down(decision, resource)
     for host in hosts:

@@ -10,7 +10,6 @@ from sliceq.core.lifecycle.endings import Ending, outcome_of
 from sliceq.core.lifecycle.milestones import Milestones, milestones_of
 from sliceq.core.state.fold import fold
 from sliceq.core.state.standing import standing_on_entering
-from sliceq.model import formats
 from sliceq.model.commands import Command
 from sliceq.model.events import Acknowledged, Event, Fact, Receipt, StateChanged
 from sliceq.model.lifecycle import OVER, Reason, State
@@ -52,9 +51,6 @@ class Decision:
         self.emit(resource.name, fact)
         return self.location.resources[resource.name]
 
-    def storable(self, cause: str | None) -> str | None:
-        return cause if self.location.format >= formats.CAUSES else None
-
     def move(
         self, resource: Resource, to: State, reason: Reason | None = None, cause: str | None = None, **details: Any
     ) -> Resource:
@@ -72,7 +68,7 @@ class Decision:
             elapsed_millis=self.now - resource.since,
             attempt=(resource.attempt + (to is State.PROVISIONING)) or None,
             reason=reason,
-            cause=cause and self.storable(cause),
+            cause=cause,
             initiator=reason.initiator if reason and to in _SUSPENSION else None,
             **details,
         )

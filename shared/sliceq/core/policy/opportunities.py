@@ -12,7 +12,6 @@ from sliceq.core.lifecycle.decision import Decision
 from sliceq.core.lifecycle.sizes import in_events
 from sliceq.core.state.opportunities import with_own_misses
 from sliceq.core.state.windows import after_misses, relaxed_by_misses
-from sliceq.model import formats
 from sliceq.model.events import OpportunityMissed, WindowsChanged
 from sliceq.model.lifecycle import QUEUED
 from sliceq.model.names import location_subject
@@ -68,7 +67,7 @@ class Opportunities:
                 decision.note(resource, WindowsChanged(resource.uid, after_misses(resource, 1), offer, counter))
 
     def _counter_to_join(self, resource: Resource, group: OpportunityGroup | None) -> str | None:
-        if group is None or self._location.format < formats.OPPORTUNITY_COUNTERS:
+        if group is None:
             return None
         return min(group.by_counter, default=f"{self._pool.name}/{resource.last_seq}")
 

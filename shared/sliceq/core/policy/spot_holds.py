@@ -11,7 +11,6 @@ from sliceq.core.placement.shortlist import on_best_hosts, shortlists
 from sliceq.core.policy.limits import HostLimits
 from sliceq.core.policy.quota import Quota
 from sliceq.core.policy.verdicts import Hold, Withdraw
-from sliceq.model import formats
 from sliceq.model.resource import Resource, chips_by_host
 
 
@@ -27,12 +26,7 @@ class SpotHoldRules:
     def is_on_offer(self) -> bool:
         """Only while chips are free, since only then can anything pass a request."""
         pool = self._pool
-        return (
-            not pool.spot_holds
-            and pool.capacity.free_chips > 0
-            and pool.config.backfill
-            and self._location.format >= formats.SHARING
-        )
+        return not pool.spot_holds and pool.capacity.free_chips > 0 and pool.config.backfill
 
     def could_serve(self, shape: Shape, hosts: HostSet) -> bool:
         return not (shape.borrows or shape.level) and self._without_spot(shape, hosts) is not None

@@ -96,7 +96,8 @@ def _change_subject(location: LocationState, event: Event) -> None:
 def _change_location(location: LocationState, fact: _LocationFact) -> None:
     match fact:
         case FleetApplied():
-            location.format = max(location.format, fact.format)
+            if location.seq == 1:
+                location.format = fact.format or formats.FIRST
             _apply_fleet(location, fact.fleet)
             usage.recount(location)
         case HostChanged():
@@ -262,7 +263,7 @@ def _moved(location: LocationState, event: Event, fact: StateChanged) -> Resourc
 def _step(location: LocationState, event: Event, fact: StateChanged) -> Step:
     """Events have always named their actor, but records of the first format do not."""
     is_by_a_user = fact.reason is not None and fact.reason.initiator is Initiator.USER
-    actor = fact.actor if is_by_a_user and location.format >= formats.WHO_ENDED_IT else None
+    actor = fact.actor if is_by_a_user and location.format > formats.FIRST else None
     return Step(fact.to, event.time, fact.reason, fact.cause, actor)
 
 

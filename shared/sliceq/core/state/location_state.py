@@ -28,9 +28,10 @@ def is_unfinished(resource: Resource | None) -> bool:
 class LocationState:
     """Only `fold` and a restore call the `put_` methods. `index.Location` extends them to keep its indexes."""
 
-    def __init__(self, name: str, level: int = formats.FIRST) -> None:
+    def __init__(self, name: str) -> None:
         self.name = name
-        self.format = level
+        self.format = formats.CURRENT
+        """Lower only while an older release's log is folded, which must give the records that it gave then."""
         self.seq = 0
         self.time: Millis = 0
 
@@ -108,7 +109,8 @@ class LocationState:
 
     @property
     def half_life(self) -> Millis:
-        return from_seconds(self.fleet.usage_half_life_seconds) if self.format >= formats.SHARING else 0
+        """The first format keeps no use."""
+        return from_seconds(self.fleet.usage_half_life_seconds) if self.format > formats.FIRST else 0
 
     def _usage_ids(self, pool: str, tier: Tier, project: str, owner: str | None) -> tuple[str, ...]:
         return tuple(share.usage_id(pool, tier) for share in path_of(self.fleet, project, owner))

@@ -13,7 +13,7 @@ from sliceq.model.resource import Resource, hosts_in
 
 def after(location: LocationState, resource: Resource, fact: StateChanged) -> tuple[RanOn, ...]:
     ran_on = resource.ran_on
-    if fact.to is State.PROVISIONING and location.format >= formats.PAST_ATTEMPTS:
+    if fact.to is State.PROVISIONING and location.format > formats.FIRST:  # the first format remembers none
         return _with_attempt(ran_on, RanOn(fact.attempt or 0, tuple(hosts_in(fact.placement))))
     if not (ran_on and resource.placement):
         return ran_on

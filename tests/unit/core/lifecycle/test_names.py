@@ -7,7 +7,6 @@ import pytest
 from sliceq.core.index.location import Location
 from sliceq.core.state.fold import fold
 from sliceq.model.cloudevents import decode_event
-from sliceq.model.commands import RaiseFormat
 from tests.support.builders import create, location, pool, verb
 from tests.support.lab import Lab, refusal
 
@@ -38,19 +37,15 @@ def test_a_type_that_fits_two_pools_or_half_a_chip_is_refused(typed):
         lambda lab: lab.apply(location(reservations={"r": {"project": "vision@gpu", "hosts": "h1"}})),
     ],
 )
-def test_a_project_that_the_first_release_would_refuse_needs_format_2(send):
-    code, message = refusal(send(Lab(level=1)))
-    assert (code, "needs format 2" in message) == (9, True)
-    assert send(Lab(level=2))[0]["type"] != "sliceq.refused.v1"
+def test_a_project_may_be_named_like_an_address(send):
+    assert send(Lab())[0]["type"] != "sliceq.refused.v1"
 
 
-@pytest.mark.parametrize(("level", "actors"), [(1, []), (2, [("SUSPENDING", "ops")])])
-def test_who_released_a_request_is_kept_from_format_2(level, actors):
-    lab = Lab(level=1)
-    lab.simulator._decide(lab.location, [RaiseFormat(level)])
+def test_who_released_a_request_is_kept():
+    lab = Lab()
     lab.send({"owner": "ci", **create("a")})
     lab.send({"owner": "ops", **verb("release", "a")})
-    assert [(step.state, step.actor) for step in lab["a"].history if step.actor] == actors
+    assert [(step.state, step.actor) for step in lab["a"].history if step.actor] == [("SUSPENDING", "ops")]
     folded = Location("lab")
     for event in lab.events:
         fold(folded, decode_event(json.dumps(event).encode()))

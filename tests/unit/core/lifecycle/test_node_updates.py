@@ -1,7 +1,7 @@
 import pytest
 
 from sliceq.client.views import resource_view
-from sliceq.model import formats, limits
+from sliceq.model import limits
 from sliceq.parsing.documents import Invalid
 from tests.support.builders import node_specs
 from tests.support.lab import Lab, refusal
@@ -65,13 +65,6 @@ def test_the_updates_of_one_request_have_one_limit():
     for _ in range(2):
         assert update(lab, "a", "a-0", metadata=half)[0]["type"] == "sliceq.node-updated.v1"
     assert "limit of 64 KiB" in refusal(update(lab, "a", "a-1", metadata=half))[1]
-
-
-def test_at_the_first_format_an_update_is_refused_with_the_cure():
-    lab = Lab(level=formats.FIRST)
-    lab.ask("a")
-    code, message = refusal(update(lab, "a", description="x"))
-    assert (code, "`sliceq upgrade`" in message, lab["a"].node_updates) == (9, True, None)
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,7 @@
 import pytest
 
 from sliceq.core.state.timing import free_again, known_end
-from tests.support.lab import Lab, refusal
+from tests.support.lab import Lab
 
 WAITING = "WAITING_FOR_RESOURCES"
 ENDINGS = {
@@ -80,10 +80,3 @@ def test_the_known_end_counts_the_wait(tier, free_at):
     assert known_end(lab["a"], pool) == free_again(lab["a"].spec, pool, 0) == free_at
     lab.at(1000)
     assert lab["a"].since == free_at
-
-
-def test_format_1_refuses_both_fields():
-    lab = Lab(level=1)
-    lab.ask("a")
-    assert "scheduling.stopTimeout: needs format 2" in refusal(lab.ask("b", stop_timeout=5))[1]
-    assert "stoppedAttempt: needs format 2" in refusal(lab.do("release", "a", stoppedAttempt=1))[1]

@@ -16,9 +16,9 @@ RACKS = {
 }
 
 
-@pytest.fixture(params=[1, 2], ids="format-{}".format)
-def lab(request):
-    return Lab(racks=RACKS, level=request.param)
+@pytest.fixture
+def lab():
+    return Lab(racks=RACKS)
 
 
 @pytest.fixture

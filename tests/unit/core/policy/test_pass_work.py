@@ -5,7 +5,6 @@ import pytest
 from sliceq.core.placement.search import Search
 from sliceq.core.policy import passes
 from sliceq.explain.activities import explain
-from sliceq.model.commands import RaiseFormat
 from tests.support.builders import node_specs
 from tests.support.lab import Lab
 
@@ -42,29 +41,17 @@ def test_freed_chips_are_one_event_for_all_that_miss_them():
     assert [event["type"] for event in lab.do("release", "brief")][2:] == ["sliceq.opportunity-missed.v1"]
 
 
-@pytest.mark.parametrize("upgraded_at", [0, 15, 1000])
-def test_requests_that_share_a_counter_each_get_their_own_number_of_misses(upgraded_at):
-    lab = Lab(level=1)
+def test_requests_that_share_a_counter_each_get_their_own_number_of_misses():
+    lab = Lab()
     for id_, misses in (("a", 2), ("b", 5)):
         lab.ask(id_, "gpu-1", placement=f"timed,{misses},OPPORTUNITIES,fabric=x")
     for second in range(101):
         lab.at(second)
-        if second == upgraded_at:
-            lab.simulator._decide(lab.location, [RaiseFormat(2)])
         if second == 30:
             lab.ask("c", "gpu-1", placement="timed,3,OPPORTUNITIES,fabric=y")
         if second == 41:
             left = [explain(lab.location, lab.name(id_), 41_000).windows[0].opportunities_left for id_ in "bc"]
     assert ([lab.started(id_) for id_ in "abc"], left, lab.location.opportunities) == ([20, 50, 60], [0, 1], {})
-
-
-def test_at_format_1_a_miss_is_a_request_s_own_event_and_nobody_else_s_work(searches):
-    lab = Lab(level=1)
-    picky(lab, 100)
-    events, searches[:] = len(lab.events), []
-    lab.at(11)
-    assert {event["type"] for event in lab.events[events:]} == {"sliceq.windows-changed.v1"}
-    assert len(searches) < 100 * 10
 
 
 @pytest.mark.parametrize("constraint", ["in,rack,{}", "in,rack,all/{}", "notin,rack,not-self/{}"])
