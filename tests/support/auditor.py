@@ -35,8 +35,8 @@ class Auditor:
             assert event["type"] == "sliceq.refused.v1"
             return
         seq, time = self._last.get(event["source"], (0, ""))
-        assert data["seq"] == seq + 1, "seq rises by exactly one"
-        assert event["time"] >= time, "time never falls"
+        assert data.get("afterSeq", data["seq"] - 1) == seq, "seq rises by exactly one, but at a restore"
+        assert event["time"] >= time or event["type"] == "sliceq.clock-set-back.v1", "time never falls unsaid"
         self._last[event["source"]] = data["seq"], event["time"]
         if event["type"] == "sliceq.state-changed.v1":
             self._check_move(event["source"], name, data)

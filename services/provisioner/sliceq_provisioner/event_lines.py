@@ -11,6 +11,7 @@ from sliceq.model.events import (
     ArrayCreated,
     Checkpointed,
     ChipsChanged,
+    ClockSetBack,
     Deleted,
     Event,
     FleetApplied,
@@ -19,6 +20,7 @@ from sliceq.model.events import (
     InternalFact,
     NodeUpdated,
     Refusal,
+    Restored,
     StateChanged,
     StoppedBorrowing,
     Updated,
@@ -46,7 +48,7 @@ def _line(event: Event) -> EventDict | None:
             said = {"reason": fact.reason, "event": fact.to}
         case Refusal():
             said = {"cause": fact.error.message, "event": "refused"}
-        case FleetApplied() | HostChanged() | FormatRaised() | NodeUpdated():
+        case FleetApplied() | HostChanged() | FormatRaised() | NodeUpdated() | ClockSetBack() | Restored():
             said = {"event": fact.TYPE}
         case AgentChanged() | ChipsChanged() | ArrayCreated() | Updated():
             said = {"event": fact.TYPE}

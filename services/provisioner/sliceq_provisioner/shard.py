@@ -8,17 +8,20 @@ from sliceq.core.index.location import Location
 from sliceq.kafka.cluster import Topic
 from sliceq.kafka.transactions import Outgoing, outgoing_event
 from sliceq.model.cloudevents import encode_event, encode_unsequenced_refusal
-from sliceq.model.commands import AgentReports, ApplyFleet, Command, Renew, Report, Stimulus, Wake
+from sliceq.model.commands import AgentReports, ApplyFleet, Command, Renew, Report, SetClockBack, Stimulus, Wake
 from sliceq.model.errors import Error
 from sliceq.model.events import Event
 from sliceq.model.formats import CURRENT
 from sliceq.model.names import split_name
 from sliceq.model.records import Changes, Key, Kind
 from sliceq.model.settings import Settings
-from sliceq.model.times import Millis, earliest
+from sliceq.model.times import SECOND, Millis, earliest
 from sliceq.storage import formats
 from sliceq.storage.formats import POSITION_KEY, Admitted, Origin, Position, RaiseFormat, Tick
 from sliceq_provisioner.ticks import AgentTickWatch, TickWatch
+
+_CLOCK_SLACK: Millis = 30 * SECOND
+"""Workers' clocks differ a little. For so long, a location's time stands still instead of falling."""
 
 
 class Output(NamedTuple):
@@ -82,7 +85,12 @@ class Shard:
     def wake(self, now: Millis) -> None:
         """First in every batch, so that each log is marked as of this format before the position says so."""
         for location in self.locations.values():
-            self._decide(location, Wake(), now)
+            if now < location.time - _CLOCK_SLACK:
+                self._ticks.pop(location.name, None)
+                self._agent_ticks.pop(location.name, None)
+                self._decide(location, SetClockBack(now), now)
+            else:
+                self._decide(location, Wake(), now)
 
     def take_output(self) -> Output:
         """The events since the last call, then one `state` record for each thing that they changed."""

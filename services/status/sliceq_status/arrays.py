@@ -68,7 +68,7 @@ def array_view(array: Array, tasks: Tasks, task: ResourceView) -> ResourceView:
         return ResourceView.model_validate(whole)
     own = {"name": array.name, **without_secrets(array.queued_resource), "state": {"state": tasks.state}}
     whole["queued_resource"] = task.queued_resource | own
-    whole |= {"paused": task.paused, "max_run_duration": task.max_run_duration}
+    whole |= {"paused": task.paused, "pause_cause": task.pause_cause, "max_run_duration": task.max_run_duration}
     whole["awaits"] = [DependencyView(name=each.name, on=each.on) for each in array.awaits]
     if tasks.state in OVER:
         whole |= {"reason": task.reason, "cause": task.cause, "error": task.error, "outcome": _outcome(array, task)}

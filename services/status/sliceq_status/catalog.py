@@ -18,7 +18,7 @@ from sliceq.model.chip_counts import held_by_host
 from sliceq.model.errors import Code, Refused
 from sliceq.model.fleet import Fleet, HostState, HostStatus
 from sliceq.model.names import ANY, split_name
-from sliceq.model.records import Changes, Key, Kind, Record
+from sliceq.model.records import Changes, Gap, Key, Kind, Record
 from sliceq.model.resource import Resource, hosts_in
 from sliceq.model.times import Millis
 from sliceq.runtime.clock import now
@@ -42,6 +42,7 @@ class Catalog:
         self._by_location: dict[str, Changes] = defaultdict(dict)
         self._placed: dict[str, dict[str, Resource]] = defaultdict(dict)
         self._terms: dict[str, Terms] = {}
+        self._gaps: dict[str, list[Gap]] = defaultdict(list)
         self._waiters: dict[Key, set[asyncio.Event]] = {}
 
     def require_caught_up(self) -> None:
@@ -163,6 +164,10 @@ class Catalog:
         agent = self.table.get(Key(location, Kind.AGENT, machine))
         return agent if isinstance(agent, Agent) else None
 
+    def was_lost_in_a_restore(self, location: str, seq: int) -> bool:
+        """Whether that event came after an export from which this system was restored."""
+        return any(gap.after_seq < seq < gap.until_seq for gap in self._gaps[location])
+
     def drained(self, location: str, host: str) -> tuple[DrainedChip, ...]:
         drained = self.table.get(Key(location, Kind.CHIPS, host))
         return drained.chips if isinstance(drained, DrainedChips) else ()
@@ -194,6 +199,8 @@ class Catalog:
             self._index_fleet(key.location, new)
         if key.kind is Kind.RESOURCE:
             self._index(key, old if isinstance(old, Resource) else None, new if isinstance(new, Resource) else None)
+        if isinstance(new, Gap):
+            self._gaps[key.location].append(new)
         if key.kind is Kind.ARRAY:
             for array, change in ((old, self._wholes.remove), (new, self._wholes.add)):
                 if isinstance(array, Array):

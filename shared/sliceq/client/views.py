@@ -141,6 +141,7 @@ class ResourceView(View):
     tasks: TasksView | None = _unless_empty(None, "Set if this stands for a whole array")
     borrowing: bool = Field(False, description="It runs beyond its quota, and can be preempted as spot is")
     paused: bool = Field(False, description="It will not start, or start again, until it is resumed")
+    pause_cause: str | None = _unless_empty(None, "Why it is paused, if it was sliceq that paused it. The set is open")
     accelerator_type: str | None = _unless_empty(None, "Of a request with alternatives: the type that it got")
     checkpoint_time: Time | None = _unless_empty(None, "Its last checkpoint in this attempt")
     max_run_duration: str | None = _unless_empty(None, "The run limit that applies now: its own, or its pool's")
@@ -334,6 +335,7 @@ def resource_view(resource: Resource) -> ResourceView:
         index=spec.task and spec.task.index,
         borrowing=resource.borrowing,
         paused=spec.paused,
+        pause_cause=resource.pause_cause,
         accelerator_type=_type_it_got(resource),
         checkpoint_time=optional_time(resource.checkpoint),
     )

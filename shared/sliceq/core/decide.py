@@ -27,6 +27,7 @@ from sliceq.model.commands import (
     Requeue,
     Reset,
     Retry,
+    SetClockBack,
     SetHost,
     Stimulus,
     Update,
@@ -106,6 +107,8 @@ def _act_on(decision: Decision, stimulus: Stimulus) -> None:
             deadlines.end_silent(decision, stimulus.until)
         case Outage():
             verbs.restart_heartbeats(decision)
+        case SetClockBack():
+            admin.set_clock_back(decision, stimulus.to)
         case _:
             assert_never(stimulus)
 

@@ -35,6 +35,9 @@ _LIMITS = {
     Cause.OWNER_CHIPS: "{who} has {used}, and its project allows each owner {most}",
     Cause.OWNER_RUNNING: "{who} has {used} running, and its project allows each owner {most}",
 }
+_PAUSES: dict[str | None, str] = {
+    Cause.RESTORED: "sliceq was restored from a backup, and it may have run after that was taken",
+}
 
 
 def _count(number: int, noun: str) -> str:
@@ -108,7 +111,8 @@ def _why(scheduler: Scheduler, resource: Resource, wait: Wait) -> str:
 
 def _not_yet(scheduler: Scheduler, resource: Resource) -> str:
     if resource.spec.paused:
-        return "it is paused, until `sliceq update --resume`"
+        since = f" since {_PAUSES[resource.pause_cause]}" if resource.pause_cause in _PAUSES else ""
+        return f"it is paused{since}, until `sliceq update --resume`"
     if not resource.blocked:
         spec, left = resource.spec, lapse((resource.not_before or 0) - scheduler.now)
         if spec.alternatives and resource.not_before == spec.arrival + (own := spec.alternatives[spec.chosen]).after:

@@ -15,6 +15,7 @@ from sliceq.model.events import (
     Amendment,
     ArrayCreated,
     ChipsChanged,
+    ClockSetBack,
     Deleted,
     Event,
     FleetApplied,
@@ -23,6 +24,7 @@ from sliceq.model.events import (
     InternalFact,
     NodeUpdated,
     Refusal,
+    Restored,
     StateChanged,
 )
 from sliceq.model.fleet import Fleet
@@ -80,7 +82,7 @@ class WhatIf:
                 StateChanged() | HostChanged() | Deleted() | Acknowledged() | Refusal() | NodeUpdated() | ArrayCreated()
             ):
                 pass
-            case FleetApplied() | FormatRaised() | AgentChanged() | ChipsChanged():
+            case FleetApplied() | FormatRaised() | AgentChanged() | ChipsChanged() | ClockSetBack() | Restored():
                 pass  # the other fleet stands throughout, with all of its chips
             case _:
                 assert_never(fact)

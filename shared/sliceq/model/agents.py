@@ -101,5 +101,7 @@ class WorkReport(Value, frozen=True):
     idle: bool = False
     outcome: Outcome | None = None
     """Of a job that is gone. CANCELLED if its agent ended it, and HOST_LOST if its agent has lost track of it."""
+    time_over: bool = False
+    """By its keeper's count, it has had all of its run limit."""
     failure: str | None = None
     """Why it will not start there. The attempt is torn down, as after any failed start."""

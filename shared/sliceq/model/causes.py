@@ -28,6 +28,8 @@ class Cause(StrEnum):
     OWNER_CHIPS = "OWNER_CHIPS"
     OWNER_RUNNING = "OWNER_RUNNING"
 
+    # sliceq has paused a request.
+    RESTORED = "RESTORED"
     # A request waits, or an attempt has ended.
     MAINTENANCE = "MAINTENANCE"
 

@@ -163,4 +163,10 @@ class HeartbeatOutage(Struct, frozen=True):
     """The same as `Outage`, for agents."""
 
 
-Stimulus = Command | Wake | Report | RenewalsDelivered | Outage | HeartbeatsDelivered | HeartbeatOutage
+class SetClockBack(Struct, frozen=True):
+    """The provisioner's clock is well behind the location's last event, whose time must have been wrong."""
+
+    to: Millis
+
+
+Stimulus = Command | SetClockBack | Wake | Report | RenewalsDelivered | Outage | HeartbeatsDelivered | HeartbeatOutage

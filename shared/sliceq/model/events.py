@@ -118,6 +118,7 @@ class Updated(_Fact, frozen=True, kw_only=True):
     max_run: Millis | None = None
     limit_is_forced: bool = False
     ends_at: str | None = None
+    pause_cause: str | None = None
 
 
 class Checkpointed(_Fact, frozen=True):
@@ -183,6 +184,22 @@ class FormatRaised(_Fact, frozen=True):
     TYPE = "sliceq.format-raised.v1"
 
     format: int
+
+
+class ClockSetBack(_Fact, frozen=True):
+    """The only event whose time is before that of the last one."""
+
+    TYPE = "sliceq.clock-set-back.v1"
+
+    by_millis: Millis
+
+
+class Restored(_Fact, frozen=True):
+    """From an export, whose last event had `after_seq`. The only event whose `seq` jumps. It pauses every job."""
+
+    TYPE = "sliceq.restored.v1"
+
+    after_seq: int
 
 
 # The rest are for the fold alone; consumers ignore them.
@@ -357,6 +374,8 @@ Fact = (
     | AgentChanged
     | ArrayCreated
     | FormatRaised
+    | ClockSetBack
+    | Restored
     | InternalFact
 )
 

@@ -58,6 +58,13 @@ class OpportunityCounter(Value, frozen=True):
     """None while an offer is due."""
 
 
+class Gap(Value, frozen=True):
+    """The numbers that a restore skipped. The lost system may have used any between these two."""
+
+    after_seq: int
+    until_seq: int
+
+
 class Kind(StrEnum):
     FLEET = "fleet"
     HOST = "host"
@@ -69,9 +76,12 @@ class Kind(StrEnum):
     CHIPS = "chips"
     ARRAY = "array"
     USAGE = "usage"
+    GAP = "gap"
 
 
-Record = Fleet | HostStatus | Resource | Answer | HoldCount | OpportunityCounter | Agent | DrainedChips | Array | Usage
+Record = (
+    Fleet | HostStatus | Resource | Answer | HoldCount | OpportunityCounter | Agent | DrainedChips | Array | Usage | Gap
+)
 
 RECORD_TYPES: dict[Kind, type[Record]] = {
     Kind.FLEET: Fleet,
@@ -84,6 +94,7 @@ RECORD_TYPES: dict[Kind, type[Record]] = {
     Kind.CHIPS: DrainedChips,
     Kind.ARRAY: Array,
     Kind.USAGE: Usage,
+    Kind.GAP: Gap,
 }
 
 

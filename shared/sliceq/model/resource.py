@@ -217,6 +217,8 @@ class Resource(Value, frozen=True):
     """Those that are not met yet."""
     blocked: bool = False
     """It is out of the running until its dependencies, or its array's, are met and its array has room."""
+    pause_cause: str | None = None
+    """Why it is paused, if it was sliceq that paused it."""
     not_before: Millis | None = None
     """While set it is out of the running: not yet valid, or backing off."""
     was_active: bool = False
@@ -307,12 +309,20 @@ class Resource(Value, frozen=True):
         return self.state is State.ACTIVE and self.order is not None
 
 
+def attempt_limit(resource: Resource) -> Millis | None:
+    """How long its present attempt may run in all. Unlike `ends_at`, that does not depend on any clock."""
+    if resource.ends_at is None:
+        return None
+    active = next(step for step in reversed(resource.history) if step.state is State.ACTIVE)
+    return max(0, resource.ends_at - active.time)
+
+
 def last_run(resource: Resource, now: Millis) -> Millis | None:
     """How long its last attempt was ACTIVE, or has been so far. None if that attempt never was."""
     end = now
     for step in reversed(resource.history):
         if step.state is State.ACTIVE:
-            return end - step.time
+            return max(0, end - step.time)
         if step.state not in (State.SUSPENDING, State.SUSPENDED):
             break
         end = step.time

@@ -31,6 +31,14 @@ def first_reports(location: Location) -> AgentReports:
     return AgentReports(location=location.name, interval=0, hosts=reports)
 
 
+def time_over_of(location: Location, resource: Resource) -> AgentReports:
+    """What an agent says once the run limit has passed."""
+    progress = resource.progress
+    assert progress is not None
+    work = tuple(WorkReport(resource.name, progress.order, host, time_over=True) for host in progress.running[:1])
+    return AgentReports(location=location.name, interval=0, work=work)
+
+
 def success_of(location: Location, resource: Resource) -> AgentReports:
     """What a job's agents say once it has done its work."""
     progress, outcome = resource.progress, Outcome(OutcomeStatus.SUCCEEDED, exit_code=0)

@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 from sliceq.core.decide import decide, unknown_location
 from sliceq.core.index.location import Location
+from sliceq.core.state.timers import Timers
+from sliceq.core.state.timing import is_timed_by_keeper
 from sliceq.model import limits
 from sliceq.model.causes import Cause
 from sliceq.model.commands import ApplyFleet, Command, Release, Renew, RenewalsDelivered, Report, Stimulus
@@ -14,10 +16,11 @@ from sliceq.model.errors import Refused
 from sliceq.model.events import Event, StateChanged
 from sliceq.model.fleet import Fleet, SimulatedDriver
 from sliceq.model.lifecycle import OVER, State
+from sliceq.model.names import split_name
 from sliceq.model.resource import Resource
 from sliceq.model.settings import Settings
 from sliceq.model.times import SECOND, Millis, earliest
-from sliceq.simulation.driver import first_reports, simulated_outcome, success_of
+from sliceq.simulation.driver import first_reports, simulated_outcome, success_of, time_over_of
 
 RESTART: Millis = 120 * SECOND
 _ENDLESS_TURNS = 10_000
@@ -47,6 +50,8 @@ class Simulator:
         self._observe = observe
         self._settings = settings or Settings()
         self._pending: list[_Pending] = []
+        self._limits = Timers()
+        """The ends of the run limits that keepers would count."""
         self._numbers = count()
         self._durations: dict[str, Millis] = {}
         self._restart = restart
@@ -81,6 +86,7 @@ class Simulator:
         self.now, self.locations[location.name] = now, location
         self._durations |= durations
         for name, resource in location.resources.items():
+            self._count_limit(resource)
             if resource.spec.resumable:
                 self._progress[resource.uid] = None
             if resource.state is State.ACTIVE and name in durations:
@@ -120,13 +126,18 @@ class Simulator:
         return self.next_instant() != self._next_at_any_time()
 
     def _next_at_any_time(self) -> Millis | None:
-        instant = self._pending[0].at if self._pending else None
+        instant = earliest(self._pending[0].at if self._pending else None, self._limits.next_instant)
         for location in self.locations.values():
             instant = earliest(instant, location.next_wake(), location.heartbeats.next_instant)
         return instant
 
     def _take_due(self) -> dict[str, list[Stimulus]]:
         due: dict[str, list[Stimulus]] = {}
+        while name := self._limits.due(self.now):
+            self._limits.set(name, None)
+            home = self.locations[split_name(name).location]
+            if (timed := home.resources.get(name)) and timed.progress:
+                due.setdefault(home.name, []).append(time_over_of(home, timed))
         while self._pending and self._pending[0].at <= self.now:
             _, _, location, stimulus, attempt = heapq.heappop(self._pending)
             resource = self.locations[location].resources.get(stimulus.name)
@@ -143,7 +154,14 @@ class Simulator:
             self._observe(event)
             if isinstance(event.data, StateChanged):
                 self._follow_work(location, event.subject, event.data)
-        self._start_drivers(location, location.take_changes().values(), first_seq)
+        changed = [record for record in location.take_changes().values() if isinstance(record, Resource)]
+        for resource in changed:
+            self._count_limit(resource)
+        self._start_drivers(location, changed, first_seq)
+
+    def _count_limit(self, resource: Resource) -> None:
+        is_counted = resource.state is State.ACTIVE and is_timed_by_keeper(resource)
+        self._limits.set(resource.name, resource.ends_at if is_counted else None)
 
     def _follow_work(self, location: Location, name: str, fact: StateChanged) -> None:
         self._idle_turns += fact.cause == Cause.TURN and fact.source is State.ACTIVE and name not in self._durations
@@ -167,9 +185,9 @@ class Simulator:
         if (reports := first_reports(location)).hosts:
             self._decide(location, [reports])
 
-    def _start_drivers(self, location: Location, changed: Iterable[object], first_seq: int) -> None:
+    def _start_drivers(self, location: Location, changed: Iterable[Resource], first_seq: int) -> None:
         for record in changed:
-            if isinstance(record, Resource) and record.order and record.order.seq >= first_seq:
+            if record.order and record.order.seq >= first_seq:
                 self._start_driver(location, record)
 
     def _start_driver(self, location: Location, resource: Resource, elapsed: Millis = 0) -> None:

@@ -124,7 +124,7 @@ def test_a_missed_tombstone_stops_the_reader():
     bench.send(create("a"))
     bench.send(verb("delete", "a", force=True))
     bench.log = [record for record in bench.log if record.value is not None]
-    with pytest.raises(SliceqError, match="3 live keys where its writer counted 2"):
+    with pytest.raises(SliceqError, match="4 live keys where its writer counted 2"):
         bench.changelog().take()
 
 

@@ -1,20 +1,19 @@
 """A location's records, with the indexes that are derived from them."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from typing import assert_never
+from typing import Any
 
 from sliceq.core.index.pool import PoolIndex
 from sliceq.core.index.shares import Owners, is_charged
 from sliceq.core.index.stand_ins import makeup_of, stand_ins_of
 from sliceq.core.state.location_state import NO_FLEET, LocationState, is_unfinished
-from sliceq.model.agents import Agent, DrainedChips
-from sliceq.model.arrays import Array
+from sliceq.model.agents import DrainedChips
 from sliceq.model.fleet import Fleet, HostStatus
 from sliceq.model.lifecycle import QUEUED
-from sliceq.model.records import Answer, Changes, HoldCount, Key, Kind, OpportunityCounter, Record
+from sliceq.model.records import Changes, Key, Kind, OpportunityCounter, Record
 from sliceq.model.resource import Resource
-from sliceq.model.shares import ShareKind, ShareName, Usage
+from sliceq.model.shares import ShareKind, ShareName
 from sliceq.model.times import Millis, earliest
 
 _NodeUsers = dict[str, dict[str, str]]
@@ -49,6 +48,7 @@ class Location(LocationState):
 
     def catch_up(self, seq: int, time: Millis, changes: Changes) -> None:
         """Takes over records that were folded elsewhere. Old versions go first, or a chip could have two holders."""
+        was_set_back = time < self.time and seq > self.seq
         self.seq, self.time, self._is_catching_up = seq, time, True
         for key in changes:
             if key.kind is Kind.RESOURCE and key.id in self.resources:
@@ -57,10 +57,9 @@ class Location(LocationState):
                 self.put_array(key.id, None)
         if isinstance(fleet := changes.get(Key(self.name, Kind.FLEET)), Fleet):
             self.put_fleet(fleet)
-        elif self.next_reservation_change is not None and self.next_reservation_change <= time:
+        elif was_set_back or (self.next_reservation_change is not None and self.next_reservation_change <= time):
             self.update_reservations()
-        for key, record in changes.items():
-            self._put_minor_record(key, record)
+        self._put_minor_records(changes)
         resources = [record for record in changes.values() if isinstance(record, Resource)]
         for resource in sorted(resources, key=lambda resource: resource.first_seq):
             self.put_resource(resource.name, resource)
@@ -68,28 +67,21 @@ class Location(LocationState):
             pool.capacity_changed = False  # whoever folded them has made the pass that followed
         self._changes, self._is_catching_up = {}, False
 
-    def _put_minor_record(self, key: Key, record: Record | None) -> None:
-        match key.kind:
-            case Kind.RESOURCE | Kind.FLEET:
-                pass
-            case Kind.HOST:
-                self.put_host(key.id, record if isinstance(record, HostStatus) else None)
-            case Kind.ANSWER:
-                self.put_answer(key.id, record if isinstance(record, Answer) else None)
-            case Kind.HOLDS:
-                self.put_hold_count(key.id, record if isinstance(record, HoldCount) else None)
-            case Kind.OPPORTUNITIES:
-                self.put_opportunities(key.id, record if isinstance(record, OpportunityCounter) else None)
-            case Kind.AGENT:
-                self.put_agent(key.id, record if isinstance(record, Agent) else None)
-            case Kind.CHIPS:
-                self.put_drained(key.id, record if isinstance(record, DrainedChips) else None)
-            case Kind.ARRAY:
-                self.put_array(key.id, record if isinstance(record, Array) else None)
-            case Kind.USAGE:
-                self.put_usage(key.id, record if isinstance(record, Usage) else None)
-            case _:
-                assert_never(key.kind)
+    def _put_minor_records(self, changes: Changes) -> None:
+        put: dict[Kind, Callable[[str, Any], None]] = {
+            Kind.HOST: self.put_host,
+            Kind.ANSWER: self.put_answer,
+            Kind.HOLDS: self.put_hold_count,
+            Kind.OPPORTUNITIES: self.put_opportunities,
+            Kind.AGENT: self.put_agent,
+            Kind.CHIPS: self.put_drained,
+            Kind.ARRAY: self.put_array,
+            Kind.USAGE: self.put_usage,
+            Kind.GAP: self.put_gap,
+        }
+        for key, record in changes.items():
+            if key.kind not in (Kind.RESOURCE, Kind.FLEET):
+                put[key.kind](key.id, record)
 
     @contextmanager
     def trial(self) -> Iterator[None]:

@@ -2,15 +2,16 @@
 
 from collections.abc import Collection
 
-from sliceq.core.lifecycle import attempts, deadlines, hosts, maintenance
+from sliceq.core.lifecycle import attempts, deadlines, hosts, maintenance, verbs
 from sliceq.core.lifecycle.decision import Decision
 from sliceq.core.state.location_state import is_unfinished
 from sliceq.model import formats
 from sliceq.model.commands import ApplyFleet
 from sliceq.model.errors import Code, Refused, some
-from sliceq.model.events import FleetApplied, FormatRaised
+from sliceq.model.events import ClockSetBack, FleetApplied, FormatRaised
 from sliceq.model.fleet import Fleet, Pool
 from sliceq.model.names import location_subject
+from sliceq.model.times import Millis
 
 
 def check_spares_work(location: str, old: Fleet, new: Fleet, hosts_in_use: Collection[str]) -> None:
@@ -50,6 +51,13 @@ def apply_fleet(decision: Decision, command: ApplyFleet) -> None:
         deadlines.review_standing(decision, resource)
     maintenance.clear_hosts(decision)
     attempts.fail_the_impossible(decision)
+
+
+def set_clock_back(decision: Decision, to: Millis) -> None:
+    location, decision.now = decision.location, to
+    decision.emit(location_subject(location.name), ClockSetBack(location.time - to))
+    verbs.restart_heartbeats(decision)
+    hosts.restart_silences(decision)
 
 
 def mark_format(decision: Decision) -> None:

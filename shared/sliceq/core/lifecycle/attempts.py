@@ -8,7 +8,7 @@ from sliceq.core.lifecycle.checks import impossibility
 from sliceq.core.lifecycle.decision import Decision
 from sliceq.core.placement.search import Search
 from sliceq.core.state.progress import has_job_stopped, have_pods_gone
-from sliceq.core.state.timing import known_end, run_end, time_to_stop
+from sliceq.core.state.timing import is_timed_by_keeper, known_end, run_end, time_to_stop
 from sliceq.model import limits
 from sliceq.model.agents import WorkReport, machine_of
 from sliceq.model.causes import Cause
@@ -67,6 +67,8 @@ def give_notice(
 ) -> Resource:
     pool = decision.location.fleet.pools[victim.spec.pool]
     time_over = victim.ends_at if victim.ends_at is not None and victim.ends_at <= until else None
+    if time_over and time_over < decision.now and is_timed_by_keeper(victim):
+        time_over = None  # its keeper has not said so, so it is this clock that is wrong
     deadline = min(time_over + time_to_stop(victim.spec, pool), until) if time_over else until
     return decision.move(
         victim,
@@ -167,6 +169,10 @@ def on_work_report(decision: Decision, report: WorkReport) -> None:
     if report.failure:
         if resource.order and resource.order.action is not Action.STOP:
             on_report(decision, Report(resource.name, resource.order.seq, (host,), report.failure))
+        return
+    if report.time_over and not report.gone:
+        if resource.state is State.ACTIVE:
+            suspend(decision, resource, Reason.RUN_TIME_OVER)
         return
     idle = report.idle and not report.gone
     if report.gone or host in progress.starting or idle != (host in progress.idle):

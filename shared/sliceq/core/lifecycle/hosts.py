@@ -65,7 +65,7 @@ def on_agents(decision: Decision, stimulus: AgentReports | HeartbeatsDelivered |
         case HeartbeatsDelivered():
             _judge_silences(decision, stimulus.until)
         case HeartbeatOutage():
-            _restart_silences(decision)
+            restart_silences(decision)
         case _:
             assert_never(stimulus)
 
@@ -100,7 +100,7 @@ def _on_host_report(decision: Decision, report: HostReport) -> None:
         attempts.lose_work_on(decision, report.host, Cause.NODE_NOT_READY)
 
 
-def _restart_silences(decision: Decision) -> None:
+def restart_silences(decision: Decision) -> None:
     for machine in decision.location.agents:
         _restart_silence(decision, machine)
 
@@ -145,7 +145,7 @@ def follow_fleet(decision: Decision) -> None:
     for host, pool in location.pool_of_host.items():
         if host in location.hosts or location.fleet.pools[pool].has_agents:
             _follow_agent(decision, host)
-    _restart_silences(decision)
+    restart_silences(decision)
 
 
 def _change_agent(decision: Decision, machine: str, agent: Agent) -> None:

@@ -57,6 +57,7 @@ def _updated(location: Location, resource: Resource, command: Update, now: Milli
         uid=resource.uid,
         priority=spec.priority if command.priority is None else command.priority,
         paused=spec.paused if command.paused is None else command.paused,
+        pause_cause=resource.pause_cause if command.paused is None else None,
         max_run=spec.max_run,
         limit_is_forced=spec.limit_is_forced,
         ends_at=None if ends_at is None else to_rfc3339(ends_at),

@@ -4,7 +4,7 @@ from typing import Any, assert_never
 
 from msgspec.structs import replace
 
-from sliceq.core.state import past_attempts, progress, usage
+from sliceq.core.state import clock, past_attempts, progress, restores, usage
 from sliceq.core.state.location_state import LocationState
 from sliceq.core.state.notes import amended, noted
 from sliceq.core.state.opportunities import leave_counter
@@ -19,6 +19,7 @@ from sliceq.model.events import (
     ArrayCreated,
     Checkpointed,
     ChipsChanged,
+    ClockSetBack,
     Deleted,
     DependenciesChanged,
     Event,
@@ -32,6 +33,7 @@ from sliceq.model.events import (
     Receipt,
     Refusal,
     ReservationsChanged,
+    Restored,
     StateChanged,
     StoppedBorrowing,
     Updated,
@@ -45,7 +47,16 @@ from sliceq.model.times import Millis, from_rfc3339
 
 _HALF_LIVES_KEPT = 10
 
-_LocationFact = FleetApplied | HostChanged | AgentChanged | ChipsChanged | FormatRaised | ReservationsChanged
+_LocationFact = (
+    FleetApplied
+    | HostChanged
+    | AgentChanged
+    | ChipsChanged
+    | FormatRaised
+    | ReservationsChanged
+    | ClockSetBack
+    | Restored
+)
 
 
 class BrokenLog(Exception):
@@ -54,11 +65,11 @@ class BrokenLog(Exception):
 
 def fold(location: LocationState, event: Event) -> None:
     fact = event.data
-    if fact.seq != location.seq + 1:
+    if fact.seq != location.seq + 1 and not _is_a_restore(location, fact):
         raise BrokenLog(f"seq {fact.seq} cannot follow seq {location.seq}")
-    if event.time < location.time:
+    if event.time < location.time and not isinstance(fact, ClockSetBack):
         raise BrokenLog("its time is before that of the event before it")
-    location.seq, location.time = location.seq + 1, event.time
+    location.seq, location.time = fact.seq or 0, event.time
     _change_subject(location, event)
     while location.answers and (expired := location.answer_expiries.due(event.time)):
         location.put_answer(expired, None)
@@ -68,6 +79,10 @@ def fold(location: LocationState, event: Event) -> None:
         location.put_usage(faded, None)
     if fact.request_id and fact.receipt:
         location.put_answer(answer_id(event.subject, fact.request_id), _answer(event, fact, fact.receipt))
+
+
+def _is_a_restore(location: LocationState, fact: Fact) -> bool:
+    return isinstance(fact, Restored) and fact.after_seq == location.seq < (fact.seq or 0)
 
 
 def _change_subject(location: LocationState, event: Event) -> None:
@@ -87,7 +102,7 @@ def _change_subject(location: LocationState, event: Event) -> None:
             _change_dependencies(location, event.subject, fact)
         case OpportunityMissed() | OfferDue():
             _count_opportunities(location, fact)
-        case FleetApplied() | HostChanged() | AgentChanged() | ChipsChanged() | FormatRaised() | ReservationsChanged():
+        case _ if isinstance(fact, _LocationFact):
             _change_location(location, fact)
         case _:
             location.put_resource(event.subject, noted(location, location.resources[event.subject], fact))
@@ -112,6 +127,10 @@ def _change_location(location: LocationState, fact: _LocationFact) -> None:
             usage.recount(location)
         case ReservationsChanged():
             location.update_reservations()
+        case ClockSetBack():
+            clock.set_back(location, fact.by_millis)
+        case Restored():
+            restores.restored(location, fact)
         case _:
             assert_never(fact)
 

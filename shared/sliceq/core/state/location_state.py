@@ -12,7 +12,7 @@ from sliceq.model.agents import Agent, DrainedChips, hosts_of
 from sliceq.model.arrays import Array
 from sliceq.model.fleet import JOB_RETENTION_SECONDS, Fleet, HostState, HostStatus
 from sliceq.model.lifecycle import FINISHED, OVER
-from sliceq.model.records import Answer, Changes, HoldCount, Key, Kind, OpportunityCounter, R, Record
+from sliceq.model.records import Answer, Changes, Gap, HoldCount, Key, Kind, OpportunityCounter, R, Record
 from sliceq.model.resource import Resource, Tier
 from sliceq.model.shares import Usage, path_of
 from sliceq.model.times import Millis, earliest, from_seconds
@@ -46,6 +46,7 @@ class LocationState:
         self.drained: dict[str, DrainedChips] = {}
         self.arrays: dict[str, Array] = {}
         self.usage: dict[str, Usage] = {}
+        self.gaps: dict[str, Gap] = {}
 
         self.retention: Millis = 0
         self.job_retention: Millis = 0
@@ -83,6 +84,7 @@ class LocationState:
             Kind.CHIPS: self.drained,
             Kind.ARRAY: self.arrays,
             Kind.USAGE: self.usage,
+            Kind.GAP: self.gaps,
         }
 
     def records(self, *kinds: Kind) -> Iterator[tuple[Key, Record]]:
@@ -167,6 +169,9 @@ class LocationState:
     def put_usage(self, id_: str, usage: Usage | None) -> None:
         self._store(Kind.USAGE, self.usage, id_, usage)
         self.unused_since.set(id_, usage.time if usage and not usage.held else None)
+
+    def put_gap(self, id_: str, gap: Gap | None) -> None:
+        self._store(Kind.GAP, self.gaps, id_, gap)
 
     def put_hold_count(self, id_: str, count: HoldCount | None) -> None:
         self._store(Kind.HOLDS, self.hold_counts, id_, count)

@@ -91,6 +91,11 @@ def amended(location: LocationState, resource: Resource, fact: Amendment | NodeU
             assert_never(fact)
 
 
+def paused(location: LocationState, resource: Resource, cause: str) -> Resource:
+    resource, spec = leave_counter(location, resource), replace(resource.spec, paused=True)
+    return replace(resource, last_seq=location.seq, spec=spec, pause_cause=cause, hold=None, claim=None)
+
+
 def _updated(resource: Resource, fact: Updated) -> Resource:
     spec = replace(
         resource.spec,
@@ -99,7 +104,8 @@ def _updated(resource: Resource, fact: Updated) -> Resource:
         max_run=fact.max_run,
         limit_is_forced=fact.limit_is_forced,
     )
-    updated = replace(resource, spec=spec, ends_at=from_rfc3339(fact.ends_at) if fact.ends_at else None)
+    ends_at = from_rfc3339(fact.ends_at) if fact.ends_at else None
+    updated = replace(resource, spec=spec, ends_at=ends_at, pause_cause=fact.pause_cause)
     return replace(updated, hold=None, claim=None) if fact.paused else updated
 
 

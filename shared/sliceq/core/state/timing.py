@@ -1,7 +1,7 @@
 """The instants at which something happens to a request by itself."""
 
 from sliceq.core.state.windows import next_relaxation
-from sliceq.model.fleet import Driver, Pool, SimulatedDriver
+from sliceq.model.fleet import AgentDriver, Driver, KubernetesDriver, Pool, SimulatedDriver
 from sliceq.model.lifecycle import QUEUED, State
 from sliceq.model.resource import Resource, Spec, Tier
 from sliceq.model.times import Millis, earliest, from_seconds
@@ -76,6 +76,11 @@ def known_end(resource: Resource, pool: Pool) -> Millis | None:
     return None if resource.ends_at is None else resource.ends_at + time_to_stop(resource.spec, pool) + stop
 
 
+def is_timed_by_keeper(resource: Resource) -> bool:
+    """Its host says when its run limit is over. The keeper there knows how long it has run, whatever the date is."""
+    return isinstance(resource.driver, AgentDriver) and not isinstance(resource.driver, KubernetesDriver)
+
+
 def expiry(resource: Resource) -> Millis | None:
     """When it stops being worth starting."""
     return earliest(None if resource.was_active else resource.spec.valid_until, resource.spec.terminate_at)
@@ -101,7 +106,7 @@ def _next_in_lifecycle(resource: Resource) -> Millis | None:
             return resource.not_before
         return earliest(resource.not_before, expiry(resource), next_relaxation(resource), resource.next_offer)
     if resource.state is State.ACTIVE:
-        return resource.ends_at
+        return None if is_timed_by_keeper(resource) else resource.ends_at
     if resource.state is State.SUSPENDING and resource.order is None:
         return resource.deadline
     return None

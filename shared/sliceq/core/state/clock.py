@@ -1,0 +1,74 @@
+"""The part of the fold for a clock that was ahead: times that now lie in the future are moved back.
+
+It may be the new time that is wrong, as after a boot with no date, so nothing is moved that could then end work or
+delete a record early: not the records of finished requests, nor a run limit that only this clock counts.
+"""
+
+from itertools import accumulate
+
+from msgspec import json
+from msgspec.structs import replace
+
+from sliceq.core.state.location_state import LocationState, is_unfinished
+from sliceq.core.state.timing import is_timed_by_keeper
+from sliceq.model.lifecycle import QUEUED
+from sliceq.model.resource import Resource, Spec
+from sliceq.model.times import Millis
+
+
+def set_back(location: LocationState, by: Millis) -> None:
+    now = location.time
+    location.update_reservations()
+    for id_, counter in list(location.opportunities.items()):
+        if counter.next_offer is not None:
+            location.put_opportunities(id_, replace(counter, next_offer=now))
+    for id_, usage in list(location.usage.items()):
+        if usage.time > now:  # its chips were not really held during the jump
+            location.put_usage(id_, replace(usage, time=now, chip_millis=max(0, usage.chip_millis - usage.held * by)))
+    for name, array in list(location.arrays.items()):
+        if array.arrival > now and location.tasks[name].unfinished:
+            location.put_array(name, replace(array, arrival=min(now, array.arrival - by)))
+    for resource in list(filter(is_unfinished, location.resources.values())):
+        if (corrected := _corrected(resource, now, by)) != resource:
+            location.put_resource(resource.name, replace(corrected, last_seq=location.seq))
+
+
+def _corrected(resource: Resource, now: Millis, by: Millis) -> Resource:
+    def past(time: Millis) -> Millis:
+        """Of something that has happened."""
+        return time if time <= now else min(now, time - by)
+
+    times = list(accumulate((past(step.time) for step in resource.history), max))
+    moved, claim, standing = resource.since - times[-1], resource.claim, resource.standing
+    spec = _arrived_at(resource, past(resource.spec.arrival))
+    is_limit_moved = is_timed_by_keeper(resource) and resource.ends_at != spec.terminate_at
+    return replace(
+        resource,
+        spec=spec,
+        history=tuple(replace(step, time=time) for step, time in zip(resource.history, times, strict=True)),
+        not_before=_not_before(resource, spec, moved, now),
+        ends_at=resource.ends_at - moved if resource.ends_at and is_limit_moved else resource.ends_at,
+        deadline=resource.deadline and resource.deadline - moved,
+        checkpoint=resource.checkpoint and past(resource.checkpoint),
+        claim=claim and replace(claim, time=past(claim.time), start=claim.start - claim.time + past(claim.time)),
+        windows=tuple(replace(window, since=past(window.since)) for window in resource.windows),
+        # These two fall due, and are then worked out afresh.
+        next_offer=resource.next_offer and now,
+        standing=standing and replace(standing, until=standing.until and now),
+    )
+
+
+def _arrived_at(resource: Resource, arrival: Millis) -> Spec:
+    spec = resource.spec
+    if arrival == spec.arrival:
+        return spec
+    if spec.valid_after and "validAfterDuration" in json.decode(resource.queued_resource)["queueingPolicy"]:
+        return replace(spec, arrival=arrival, valid_after=spec.valid_after - spec.arrival + arrival)
+    return replace(spec, arrival=arrival)
+
+
+def _not_before(resource: Resource, spec: Spec, moved: Millis, now: Millis) -> Millis | None:
+    """A time to start that seemed to have come may be ahead again."""
+    if resource.state in QUEUED and spec.valid_after and spec.valid_after > now and not resource.claim:
+        return None if resource.hold is not None else spec.valid_after
+    return resource.not_before and resource.not_before - moved
