@@ -170,9 +170,9 @@ def on_work_report(decision: Decision, report: WorkReport) -> None:
         if resource.order and resource.order.action is not Action.STOP:
             on_report(decision, Report(resource.name, resource.order.seq, (host,), report.failure))
         return
-    if report.time_over and not report.gone:
-        if resource.state is State.ACTIVE:
-            suspend(decision, resource, Reason.RUN_TIME_OVER)
+    if report.time_over and resource.state in RUNNING and not resource.is_torn_down:
+        suspend(decision, resource, Reason.RUN_TIME_OVER)
+        on_work_report(decision, replace(report, time_over=False))
         return
     idle = report.idle and not report.gone
     if report.gone or host in progress.starting or idle != (host in progress.idle):
