@@ -2,3 +2,7 @@
 
 FIRST = 1
 CURRENT = 3
+
+
+def refusal_at(_level: int, _command: object) -> None:
+    return None
