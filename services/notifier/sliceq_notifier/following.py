@@ -1,20 +1,22 @@
 """Which events are news to someone. Only a request's first event says who wants to know, so that is remembered."""
 
+from collections.abc import Iterator
 from typing import Protocol
 
 import msgspec
 
 from sliceq.model.causes import Cause
-from sliceq.model.events import Event, StateChanged
+from sliceq.model.events import Event, StateChanged, Updated
 from sliceq.model.jobs import Outcome, OutcomeStatus
 from sliceq.model.lifecycle import OVER, Reason, State
-from sliceq.model.notify import Notify, Occasion
+from sliceq.model.notify import PERCENT_OF_LIMIT, Notify, Occasion
 from sliceq.model.resource import hosts_in
-from sliceq.model.times import Millis
+from sliceq.model.times import Millis, from_rfc3339, to_rfc3339
 
 _FAILURES_NAMED = 10
 _BY_ITS_OWN_WISH = (Cause.RETRY, Cause.REQUEUED)
-_NO_FAILURE = (OutcomeStatus.SUCCEEDED, Reason.RELEASED)
+_NO_FAILURE = (OutcomeStatus.SUCCEEDED, OutcomeStatus.CANCELLED, Reason.RELEASED, Reason.DELETED)
+_KINDS_OF_END = {Occasion.FAIL, Occasion.TIME_LIMIT, Occasion.INVALID_DEPEND}
 
 
 class Tally(msgspec.Struct, rename="camel"):
@@ -39,6 +41,27 @@ class Followed(msgspec.Struct, omit_defaults=True):
     ran: Millis = 0
     is_retrying: bool = False
     tally: Tally | None = None
+    happened: set[Occasion] = set()
+    """To any task of an array."""
+
+
+class Run(msgspec.Struct, omit_defaults=True):
+    """A running attempt whose owner wants to be warned as it nears its limit. It is stored."""
+
+    uid: str
+    key: str
+    """Of its `Followed`, which may be its array."""
+    attempt: int | None
+    since: Millis
+    ends_at: Millis | None
+    warnings: list[Occasion]
+    """Those still to come, in order."""
+
+    @property
+    def due(self) -> Millis | None:
+        if self.ends_at is None or not self.warnings:
+            return None
+        return self.since + (self.ends_at - self.since) * PERCENT_OF_LIMIT[self.warnings[0]] // 100
 
 
 class Notice(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, rename="camel"):
@@ -73,11 +96,18 @@ class Memory(Protocol):
     def follow(self, key: str, followed: Followed) -> None: ...
     def follow_task(self, uid: str, array: str) -> None: ...
     def forget(self, key: str) -> None: ...
+    def run(self, uid: str) -> Run | None: ...
+    def run_due(self, now: Millis) -> Run | None: ...
+    def keep_run(self, run: Run) -> None: ...
+    def forget_run(self, uid: str) -> None: ...
 
 
 def news_in(event: Event, memory: Memory) -> Notice | None:
     fact = event.data
-    assert isinstance(fact, StateChanged)
+    if isinstance(fact, Updated) and (run := memory.run(fact.uid)):
+        memory.keep_run(msgspec.structs.replace(run, ends_at=_end_of_run(fact)))
+    if not isinstance(fact, StateChanged):
+        return None
     if fact.source is None:
         _begin(event, fact, memory)
         return None
@@ -87,6 +117,7 @@ def news_in(event: Event, memory: Memory) -> Notice | None:
     array = memory.array_of(fact.uid)
     if (followed := memory.followed(key := array or fact.uid)) is None:
         return None
+    _note_run(followed, key, event, fact, memory)
     is_news = _note_task(followed, event, fact) if array else _note_request(followed, event, fact)
     if occasion is Occasion.END:
         memory.forget(fact.uid)
@@ -94,14 +125,57 @@ def news_in(event: Event, memory: Memory) -> Notice | None:
         memory.forget(key)
     else:
         memory.follow(key, followed)
-    return _notice(followed, event, fact, occasion) if occasion and is_news and occasion in followed.notify.on else None
+    if occasion is None or not is_news:
+        return None
+    kinds = {occasion}
+    if occasion is Occasion.END:
+        kinds |= followed.happened & _KINDS_OF_END if array else _kinds_of_end(fact)
+    return None if kinds.isdisjoint(followed.notify.on) else _notice(followed, event, fact, occasion)
+
+
+def warnings_due(now: Millis, memory: Memory) -> Iterator[Notice]:
+    """No event marks a part of a run limit. Call it only once the log is read to its end, or the run may be over."""
+    while run := memory.run_due(now):
+        due, occasion, followed = run.due, run.warnings.pop(0), memory.followed(run.key)
+        assert due is not None
+        assert followed is not None
+        memory.keep_run(run)
+        if occasion in followed.happened:
+            continue
+        if followed.tally:
+            followed.happened.add(occasion)
+            memory.follow(run.key, followed)
+        yield Notice(
+            id=f"{run.uid}/{run.attempt}/{occasion}",
+            time=due,
+            notify=followed.notify,
+            occasion=occasion,
+            name=followed.name,
+            owner=followed.owner,
+            attempt=run.attempt,
+            hosts=followed.hosts,
+            ends_at=to_rfc3339(run.ends_at) if run.ends_at else None,
+            array=followed.tally,
+        )
+
+
+def _end_of_run(fact: StateChanged | Updated) -> Millis | None:
+    return from_rfc3339(fact.ends_at) if fact.ends_at else None
+
+
+def _note_run(followed: Followed, key: str, event: Event, fact: StateChanged, memory: Memory) -> None:
+    warnings = [each for each in PERCENT_OF_LIMIT if each in followed.notify.on]
+    if warnings and fact.to is State.ACTIVE:
+        memory.keep_run(Run(fact.uid, key, fact.attempt, event.time, _end_of_run(fact), warnings))
+    elif warnings:
+        memory.forget_run(fact.uid)
 
 
 def _begin(event: Event, fact: StateChanged, memory: Memory) -> None:
     assert fact.spec is not None
     if (notify := fact.spec.notify) is None:
         return
-    if (task := fact.spec.task) is None:
+    if (task := fact.spec.task) is None or Occasion.ARRAY_TASKS in notify.on:
         memory.follow(fact.uid, Followed(event.subject, fact.owner, notify, event.time))
         return
     array = memory.followed(task.array) or Followed(task.array, fact.owner, notify, event.time, tally=Tally())
@@ -116,7 +190,23 @@ def _occasion(fact: StateChanged) -> Occasion | None:
         return Occasion.START
     if fact.to is State.SUSPENDING and fact.reason is Reason.PREEMPTED and fact.cause not in _BY_ITS_OWN_WISH:
         return Occasion.PREEMPT
+    if fact.source is State.SUSPENDING and fact.to is State.WAITING_FOR_RESOURCES:
+        return Occasion.REQUEUE
     return Occasion.END if fact.to in OVER and fact.source not in OVER else None
+
+
+def _kinds_of_end(fact: StateChanged) -> set[Occasion]:
+    """As in Slurm, work that was cancelled has not failed, nor has work whose dependency can never be met."""
+    if fact.cause == Cause.DEPENDENCY:
+        return {Occasion.INVALID_DEPEND}
+    if _ending(fact) in _NO_FAILURE:
+        return set()
+    has_reached_its_limit = fact.reason is Reason.RUN_TIME_OVER and fact.cause != Cause.IDLE
+    return {Occasion.FAIL, Occasion.TIME_LIMIT} if has_reached_its_limit else {Occasion.FAIL}
+
+
+def _ending(fact: StateChanged) -> str:
+    return str(fact.outcome.status if fact.outcome else fact.reason)
 
 
 def _note_request(request: Followed, event: Event, fact: StateChanged) -> bool:
@@ -134,7 +224,7 @@ def _note_request(request: Followed, event: Event, fact: StateChanged) -> bool:
 
 
 def _note_task(array: Followed, event: Event, fact: StateChanged) -> bool:
-    """Says whether it is news: the array's first start, first preemption or last end."""
+    """Says whether it is news: the array's first start, preemption or requeue, or its last end."""
     tally, occasion = array.tally, _occasion(fact)
     assert tally is not None
     if occasion is Occasion.START and array.active_since is None:
@@ -143,8 +233,12 @@ def _note_task(array: Followed, event: Event, fact: StateChanged) -> bool:
     if occasion is Occasion.PREEMPT:
         tally.preemptions += 1
         return tally.preemptions == 1
+    if occasion is Occasion.REQUEUE and occasion not in array.happened:
+        array.happened.add(occasion)
+        return True
     if occasion is Occasion.END:
-        how = str(fact.outcome.status if fact.outcome else fact.reason)
+        array.happened |= _kinds_of_end(fact)
+        how = _ending(fact)
         tally.ended[how] = tally.ended.get(how, 0) + 1
         if how not in _NO_FAILURE and len(tally.first_failures) < _FAILURES_NAMED:
             tally.first_failures.append(event.subject.rpartition("/")[2])

@@ -8,18 +8,18 @@ from aiokafka import ConsumerRecord
 from prometheus_client import Counter
 
 from sliceq.kafka.reading import place_of
-from sliceq.model.events import StateChanged
+from sliceq.model.events import StateChanged, Updated
 from sliceq.model.names import split_name
 from sliceq.model.times import Millis
 from sliceq.parsing.notify_targets import Targets
 from sliceq.storage.events import read_event
 from sliceq_notifier.delivery import KEPT
-from sliceq_notifier.following import Notice, news_in
+from sliceq_notifier.following import Notice, news_in, warnings_due
 from sliceq_notifier.store import Place, Store
 
 UNROUTED = Counter("sliceq_notifications_unrouted", "Notifications for no target that is there and reaches the owner")
 
-_CHANGE_OF_STATE = StateChanged.TYPE.encode()
+_TYPES_READ = (StateChanged.TYPE.encode(), Updated.TYPE.encode())
 
 _log = structlog.get_logger()
 
@@ -40,12 +40,18 @@ class Intake:
         last, woken = records[-1], set[str]()
         stale = max(now - KEPT, self._told_until.get(last.partition, 0))
         for record in records:
-            event = read_event(record.value, place_of(record)) if _CHANGE_OF_STATE in (record.value or b"") else None
-            if event and isinstance(event.data, StateChanged):
+            is_read = any(each in (record.value or b"") for each in _TYPES_READ)
+            if is_read and (event := read_event(record.value, place_of(record))):
                 self._times[last.partition] = event.time
                 if (notice := news_in(event, self._store)) and notice.time > stale:
                     woken.update(self._route(notice))
         self._store.move(last.partition, Place(last.offset, checksum(last), self._times.get(last.partition, 0)))
+        self._store.commit()
+        return woken
+
+    def warn(self, now: Millis) -> set[str]:
+        """Of runs that near their limits. Gives the targets that are owed more."""
+        woken = {target for notice in warnings_due(now, self._store) for target in self._route(notice)}
         self._store.commit()
         return woken
 

@@ -67,10 +67,20 @@ class NotifierService:
                 await self._find_its_place([TopicPartition(self._topic, each) for each in range(partitions)])
             intake, self._is_reading = Intake(self._targets, self._store), True
             while True:
-                for records in (await self._consumer.getmany(timeout_ms=5000, max_records=_BATCH)).values():
+                for records in (await self._consumer.getmany(timeout_ms=1000, max_records=_BATCH)).values():
                     for target in intake.take(records, now()):
                         self._deliveries[target].wake()
+                for target in intake.warn(now()) if await self._is_at_the_end() else ():
+                    self._deliveries[target].wake()
                 await asyncio.sleep(0)  # a long catch-up would starve the deliveries and the probes
+
+    async def _is_at_the_end(self) -> bool:
+        """As of the last fetch."""
+        for source in self._consumer.assignment():
+            end = self._consumer.last_stable_offset(source)
+            if end is None or await self._consumer.position(source) < end:
+                return False
+        return True
 
     async def _find_its_place(self, sources: list[TopicPartition]) -> None:
         self._consumer.assign(sources)

@@ -9,9 +9,9 @@ import msgspec
 from sliceq.model.errors import SliceqError
 from sliceq.model.times import Millis
 from sliceq.storage.unknown import TooNew
-from sliceq_notifier.following import Followed, Notice
+from sliceq_notifier.following import Followed, Notice, Run
 
-_VERSION = 1
+_VERSION = 2
 _TABLES = f"""
 CREATE TABLE IF NOT EXISTS places (partition INTEGER PRIMARY KEY, offset INTEGER, checksum INTEGER, time INTEGER);
 CREATE TABLE IF NOT EXISTS followed (key TEXT PRIMARY KEY, json BLOB, array TEXT) WITHOUT ROWID;
@@ -19,6 +19,8 @@ CREATE TABLE IF NOT EXISTS outbox (
     number INTEGER PRIMARY KEY AUTOINCREMENT, target TEXT, due INTEGER, time INTEGER, json BLOB
 );
 CREATE INDEX IF NOT EXISTS outbox_by_target ON outbox (target, number);
+CREATE TABLE IF NOT EXISTS runs (uid TEXT PRIMARY KEY, due INTEGER, json BLOB) WITHOUT ROWID;
+CREATE INDEX IF NOT EXISTS runs_by_due ON runs (due);
 CREATE TABLE IF NOT EXISTS told (partition INTEGER PRIMARY KEY, until INTEGER);
 PRAGMA user_version = {_VERSION};
 """
@@ -77,6 +79,7 @@ class Store:
         )
         self._db.execute("DELETE FROM places")
         self._db.execute("DELETE FROM followed")
+        self._db.execute("DELETE FROM runs")
 
     def told_until(self) -> dict[int, Millis]:
         return dict(self._db.execute("SELECT * FROM told"))
@@ -97,6 +100,20 @@ class Store:
 
     def forget(self, key: str) -> None:
         self._db.execute("DELETE FROM followed WHERE key = ?", (key,))
+
+    def run(self, uid: str) -> Run | None:
+        row = self._db.execute("SELECT json FROM runs WHERE uid = ?", (uid,)).fetchone()
+        return msgspec.json.decode(row[0], type=Run) if row else None
+
+    def run_due(self, now: Millis) -> Run | None:
+        row = self._db.execute("SELECT json FROM runs WHERE due <= ? ORDER BY due LIMIT 1", (now,)).fetchone()
+        return msgspec.json.decode(row[0], type=Run) if row else None
+
+    def keep_run(self, run: Run) -> None:
+        self._db.execute("REPLACE INTO runs VALUES (?, ?, ?)", (run.uid, run.due, msgspec.json.encode(run)))
+
+    def forget_run(self, uid: str) -> None:
+        self._db.execute("DELETE FROM runs WHERE uid = ?", (uid,))
 
     def owe(self, target: str, notice: Notice) -> None:
         self._db.execute(

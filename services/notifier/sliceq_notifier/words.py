@@ -5,7 +5,7 @@ from urllib.parse import urlencode
 
 from sliceq.model.causes import with_cause
 from sliceq.model.names import split_name
-from sliceq.model.notify import Occasion
+from sliceq.model.notify import PERCENT_OF_LIMIT, Occasion
 from sliceq.model.times import SECOND, span, to_rfc3339
 from sliceq.parsing import host_ranges
 from sliceq_notifier.following import Notice, Tally
@@ -52,6 +52,10 @@ def _of_a_request(notice: Notice) -> str:
         return "has started"
     if notice.occasion is Occasion.PREEMPT:
         return "is being preempted"
+    if notice.occasion is Occasion.REQUEUE:
+        return "is queued again"
+    if notice.occasion in PERCENT_OF_LIMIT:
+        return f"has used {PERCENT_OF_LIMIT[notice.occasion]}% of its run limit"
     return (
         f"has ended: {notice.outcome.status if notice.outcome else _one_line(with_cause(notice.reason, notice.cause))}"
     )
@@ -62,6 +66,10 @@ def _of_an_array(occasion: Occasion, tally: Tally) -> str:
         return f"has started the first of its {tally.tasks:,} tasks"
     if occasion is Occasion.PREEMPT:
         return "has had a task preempted"
+    if occasion is Occasion.REQUEUE:
+        return "has had a task queued again"
+    if occasion in PERCENT_OF_LIMIT:
+        return f"has a task that has used {PERCENT_OF_LIMIT[occasion]}% of its run limit"
     counts = sorted(tally.ended.items(), key=lambda pair: -pair[1])
     return f"has ended: {', '.join(f'{count:,} {how}' for how, count in counts)}"
 

@@ -118,9 +118,10 @@ def _listed(words: Names) -> list[str]:
 
 
 def _notify(occasions: Names, targets: Names) -> dict[str, Any] | None:
-    on, to = _listed([each.upper() for each in _listed(occasions)]), _listed(targets)
+    on, to = _listed([each.upper().replace("-", "_") for each in _listed(occasions)]), _listed(targets)
     if unknown := [each for each in on if each not in Occasion.__members__]:
-        raise Refused(Code.INVALID_ARGUMENT, f"notify: {quoted(unknown[0].lower())} is none of start, end and preempt")
+        known = ", ".join(Occasion).lower().replace("_", "-")
+        raise Refused(Code.INVALID_ARGUMENT, f"notify: {quoted(unknown[0].lower())} is no occasion; use any of {known}")
     if to and not on:
         raise Refused(Code.INVALID_ARGUMENT, "notify_to says where the news of notify goes; give both")
     return _present(on=on or None, targets=to or None)
@@ -180,7 +181,7 @@ def queued_resource(
     """A request for `nodes` slices of one type, such as `h100-16`. A time with no zone is local.
 
     `array` is a range, or indexes such as `0-999`; `0-999%20` is short for those with `parallel=20`.
-    `notify` has any of `start`, `end` and `preempt`, and `notify_to` names the operator's targets.
+    `notify` has occasions such as `start`, `end` and `fail`, and `notify_to` names the operator's targets.
     Each of `alternatives` is another type that would do, or that with how long after its arrival.
     """
     node = _present(

@@ -129,9 +129,9 @@ def test_a_job_is_warned_that_it_takes_more_gpus_than_it_asked_for(line, count):
 @pytest.mark.parametrize(
     ("types", "occasions", "unmatched"),
     [
-        ("END,fail", ["END"], []),
-        ("ALL", ["START", "PREEMPT", "END"], []),
-        ("BEGIN,TIME_LIMIT_90", ["START"], ["TIME_LIMIT_90"]),
+        ("fail,STAGE_OUT", ["FAIL"], []),
+        ("ALL", ["START", "END", "FAIL", "INVALID_DEPEND", "REQUEUE"], []),
+        ("BEGIN,TIME_LIMIT_90,array_tasks,FAILED", ["START", "TIME_LIMIT_90", "ARRAY_TASKS"], ["FAILED"]),
         ("NONE", [], []),
     ],
 )

@@ -103,6 +103,72 @@ def test_a_requeue_is_no_preemption(file):
     assert headlines(lab, file) == ["a has started", "a has started"]
 
 
+@pytest.mark.parametrize(
+    ("notify", "told"),
+    [
+        ("end,fail", "cancelled doomed huge late lost ok"),
+        ("fail", "huge late lost"),
+        ("time-limit", "late"),
+        ("invalid_depend", "doomed"),
+    ],
+)
+def test_each_kind_of_end_is_told_only_to_those_who_asked_and_once(file, notify, told):
+    lab, asked = Lab(driver={"kind": "agent"}), {"notify": notify, "body": {"job": {"command": ["work"]}}}
+    lab.at(1)
+    lab.ask("ok", lasting=5, **asked)
+    lab.ask("late", max_run=10, **asked)
+    lab.ask("doomed", after="late", **asked)
+    for name, type_ in (("lost", "gpu-8"), ("cancelled", "gpu-8"), ("huge", "gpu-64")):
+        lab.ask(name, type_, **asked)
+    lab.at(2)
+    lab.do("release", "cancelled")
+    lab.set_host(*lab.hosts("lost"), "DOWN")
+    lab.at(1000)
+    assert sorted(line.split()[0] for line in headlines(lab, file)) == told.split()
+
+
+def test_an_array_fails_if_any_task_does_and_its_tasks_are_told_of_only_if_asked(file):
+    lab, job = Lab(driver={"kind": "agent"}), {"job": {"command": ["work"]}}
+    lab.at(1)
+    for name, notify in (("good", "fail"), ("bad", "fail"), ("each", "fail,array-tasks")):
+        lab.ask(name, "gpu-1", array="0-2", lasting=50, notify=notify, body=job)
+    for task in ("bad-0", "each-1"):
+        lab.do("update", task, maxRunDuration="5s")
+    lab.at(1000)
+    assert sorted(headlines(lab, file)) == ["bad has ended: 2 SUCCEEDED, 1 TIMED_OUT", "each-1 has ended: TIMED_OUT"]
+
+
+def test_a_requeue_is_told_whatever_its_cause_and_a_preemption_that_ends_it_is_none(file):
+    lab = Lab(hosts=2)
+    lab.at(1)
+    lab.ask("again", tier="spot", requeue=True, notify="requeue")
+    lab.ask("once", tier="spot", notify="requeue")
+    lab.do("requeue", "again")
+    lab.at(100)
+    lab.ask("urgent", "gpu-16")
+    lab.at(1000)
+    assert headlines(lab, file) == ["again is queued again"] * 2
+
+
+def test_warnings_follow_the_limit_as_it_changes_and_end_with_the_run(file):
+    lab, store = Lab(), Store(file)
+
+    def warned_by(seconds):
+        lab.at(seconds)
+        lab.do("update", "endless", priority=1)
+        read(lab, store)
+        Intake(TARGETS, store).warn(seconds * 1000)
+        return sorted(in_words(notice, None).headline.removeprefix("vision/") for notice in owed(store))
+
+    for name, options in (("a", {}), ("short", {"lasting": 40}), ("tasks", {"array": "0-1"})):
+        lab.ask(name, "gpu-1", max_run=100, notify="time-limit-90,time-limit-50", **options)
+    lab.ask("endless", "gpu-1", notify="time-limit-50")
+    assert warned_by(49) == []
+    assert warned_by(50) == ["a has used 50% of its run limit", "tasks has a task that has used 50% of its run limit"]
+    lab.do("update", "a", extendBy="100s")
+    assert (warned_by(179), warned_by(180), warned_by(199)) == ([], ["a has used 90% of its run limit"], [])
+
+
 def test_a_log_that_is_read_afresh_repeats_no_news_and_old_news_is_none(file, tmp_path):
     lab, store, late = Lab(hosts=1), Store(file), Store(tmp_path / "late")
     lab.at(1)

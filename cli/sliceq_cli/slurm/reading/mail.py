@@ -8,19 +8,18 @@ from sliceq_cli.slurm.reading.arguments import Options, listed
 from sliceq_cli.slurm.reading.values import invalid
 
 _OCCASIONS = {
+    **{each.lower(): [each] for each in Occasion if each not in (Occasion.START, Occasion.PREEMPT)},
     "begin": [Occasion.START],
-    "requeue": [Occasion.PREEMPT],
-    "all": [Occasion.START, Occasion.PREEMPT, Occasion.END],
+    "all": [Occasion.START, Occasion.END, Occasion.FAIL, Occasion.INVALID_DEPEND, Occasion.REQUEUE],
     "none": [],
-    **{word: [Occasion.END] for word in ("end", "fail", "time_limit", "invalid_depend")},
+    "stage_out": [],  # there are no burst buffers, so it never happens
 }
-_WITH_NO_LIKE = ("time_limit_50", "time_limit_80", "time_limit_90", "array_tasks", "stage_out")
 
 
 def occasions(options: Options) -> tuple[list[Occasion], list[str]]:
-    """With the types that have no effect."""
+    """With the words that are no type. Slurm passes over those, unless there is no other."""
     words = [word.lower() for word in listed(options, "mail-type")]
-    if words and not any(word in _OCCASIONS or word in _WITH_NO_LIKE for word in words):
+    if words and not any(word in _OCCASIONS for word in words):
         raise invalid("mail-type")
     found = [] if "none" in words else [each for word in words for each in _OCCASIONS.get(word, ())]
     return [*dict.fromkeys(found)], [word.upper() for word in words if word not in _OCCASIONS]
