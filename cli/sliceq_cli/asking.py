@@ -6,7 +6,6 @@ from typing import Any, cast
 import click
 
 from sliceq.client.asking import Options
-from sliceq.model.accelerators import counts_cores
 from sliceq.model.errors import quoted
 from sliceq.model.resource import Tier
 from sliceq_cli.options import Pair, together
@@ -35,7 +34,13 @@ ask_options = together(
     click.option("--placement", help="A constraint on its hosts, such as fabric=ib."),
     click.option("--same-rack", is_flag=True, help="All of its hosts in one rack."),
     click.option("--relax-after", type=Limit(), help="With --same-rack: take any racks after waiting this long."),
-    click.option("--notify", metavar="WHEN", multiple=True, help="Be told of any of start,end,preempt."),
+    click.option(
+        "--notify",
+        metavar="WHEN",
+        multiple=True,
+        help="Be told of any of start, end, fail, time-limit, invalid-depend, preempt, requeue and time-limit-50, -80 "
+        "or -90; with array-tasks, for each task.",
+    ),
     click.option("--notify-to", metavar="TARGET", multiple=True, help="Where, of `notify-targets`. Repeatable."),
     click.option("--runtime-version", help="Passed on to the driver."),
     click.option("--label", "labels", type=Pair(), multiple=True, help="Stored with each node. Repeatable."),
@@ -88,11 +93,10 @@ def _alternatives(types: tuple[str, ...], waits: tuple[float | None, ...]) -> li
 
 
 def _type(text: str, flag: str = "-t") -> str:
-    """Takes Slurm's `gpu:h100:8` and SkyPilot's `H100:8`, except where the number could be chips or cores."""
+    """Slurm's `gpu:h100:8` is `h100:8`."""
     if re.fullmatch(r"([0-9]+-)?[0-9]+(:[0-9]+)+|[0-9]+", text):
         raise click.UsageError(f"{flag} is a type such as h100-8, not {text}; a time limit is --for.")
-    match = re.fullmatch(r"(?:gpu:)?([^:]+):([0-9]+)", text)
-    return f"{match[1]}-{match[2]}" if match and not counts_cores(match[1].lower()) else text
+    return text.removeprefix("gpu:") if text.count(":") == 2 else text
 
 
 def _table(flag: str, pairs: tuple[tuple[str, str], ...]) -> dict[str, str]:

@@ -7,6 +7,7 @@ from sliceq.model.accelerators import type_name
 from sliceq.model.errors import some
 from sliceq.model.fleet import CPU
 from sliceq.model.names import split_name
+from sliceq.parsing.written_types import exact_type
 
 
 def usual_type(connection: Connection, name: str, driver: str = "agent") -> str | None:
@@ -16,7 +17,7 @@ def usual_type(connection: Connection, name: str, driver: str = "agent") -> str 
     running = {name: pool for name, pool in pools.items() if pool["driver"].get("actual", {}).get("kind") == driver}
     for choice in ([*running], [name for name, pool in running.items() if pool.get("chip") == CPU]):
         if len(choice) == 1:
-            return type_name(choice[0], 1)
+            return exact_type(choice[0], 1)
     if not running:
         return None
     raise click.UsageError(f"Missing option '--type', such as {some([type_name(name, 1) for name in running])}.")

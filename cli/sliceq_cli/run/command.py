@@ -22,6 +22,7 @@ from sliceq.model.agents import machine_of
 from sliceq.model.errors import quoted
 from sliceq.model.names import split_name
 from sliceq.model.variables import variables_by_host
+from sliceq.parsing.written_types import usual_spelling
 from sliceq_cli.asking import after_options, ask_options, to_ask
 from sliceq_cli.describe import one_line
 from sliceq_cli.exported import exported, exported_as_text
@@ -81,7 +82,7 @@ def _notice(fleet: FleetView, resource: ResourceView) -> float:
 
 
 def _has_agents(fleet: FleetView, name: str, accelerator_type: str) -> bool:
-    location, size = fleet.locations.get(split_name(name).location), parse_type(accelerator_type)
+    location, size = fleet.locations.get(split_name(name).location), parse_type(usual_spelling(accelerator_type))
     pool = location and size and hardware_of(location).pool_named(size[0])
     return bool(location and pool and location["pools"][pool]["driver"]["kind"] == "agent")
 

@@ -15,6 +15,7 @@ from sliceq.parsing.constraint import parse_constraint
 from sliceq.parsing.documents import Document, Flaw, Invalid
 from sliceq.parsing.fields import Duration, Id, PositiveDuration, Timestamp, Whole
 from sliceq.parsing.jobs import ArrayDocument, DependencyDocument, JobDocument
+from sliceq.parsing.written_types import usual_spelling
 
 # AcceleratorConfig.Type: Python's client sends the number, gcloud the name.
 _TPU_FAMILIES: dict[str | int, str] = {
@@ -29,9 +30,9 @@ _EmptyIsAbsent = BeforeValidator(lambda value: None if value == "" else value)
 
 
 def _check_type(text: str) -> str:
-    if parse_type(text) is None:
+    if parse_type(usual_spelling(text)) is None:
         raise Invalid((), f"{quoted(text)} is not a type; write the pool and a size, such as h100-16 or v4-8")
-    return text
+    return usual_spelling(text)
 
 
 def _check_tag(tag: str) -> str:

@@ -8,13 +8,15 @@ import jiter
 import msgspec
 
 from sliceq.model import limits, names
-from sliceq.model.commands import Command
+from sliceq.model.accelerators import type_name
+from sliceq.model.commands import Command, Create
 from sliceq.model.fleet import Fleet
 from sliceq.model.times import Millis
 from sliceq.parsing import agent_reports
 from sliceq.parsing.documents import Flaw, Invalid, validate
 from sliceq.parsing.request_ids import JsonObject, verb_body
 from sliceq.parsing.verbs import AdminDocument, RequestDocument
+from sliceq.parsing.written_types import ambiguity, types_in
 
 _ADMIN_VERBS = frozenset({"applyFleet", "apply_fleet", "setHost", "set_host", agent_reports.VERB})
 _REQUEST_VERBS = frozenset({*RequestDocument.verbs(), "updateNode"})
@@ -86,12 +88,23 @@ def to_commands_for(
 ) -> list[Command]:
     """For those who know the fleets, as admission does not: what is no type is refused with the types there are."""
     try:
-        return to_commands(document, channel, arrival)
+        commands = to_commands(document, channel, arrival)
     except Invalid as error:
         if error.path[-1:] == ("acceleratorType",) and (fleet := fleets().get(identify(document).location or "")):
             problem = f"{error.problem}; the types here are: {fleet.types_in_words()}"
             raise Invalid(error.path, problem, error.flaw) from None
         raise
+    if isinstance(commands[0], Create) and (fleet := fleets().get(commands[0].location)):
+        _refuse_ambiguous_types(fleet, commands[0], document)
+    return commands
+
+
+def _refuse_ambiguous_types(fleet: Fleet, create: Create, document: JsonObject) -> None:
+    """Only the document shows how a type was spelt, and it is searched only if that matters."""
+    asked = {type_name(spec.pool, node.chips) for spec in create.spec.variants() for node in spec.nodes}
+    if any(map(fleet.pool_named, asked)):
+        for problem in filter(None, (ambiguity(fleet, text) for text in types_in(document))):
+            raise Invalid(("create", "queuedResource", "acceleratorType"), problem)
 
 
 def _refuse_strays(document: JsonObject, verbs: frozenset[str], home: Channel) -> None:

@@ -86,7 +86,7 @@ def test_a_time_is_local_and_one_of_day_is_the_next(text, expected):
         ("--for", "90", "max_run", 90, "--for 90 means 90 seconds, not minutes"),
         ("--valid-after", "16:00:00", "valid_after", 16 * HOUR, "means 16h from now"),
         ("--valid-after", "now+1hour", "valid_after", HOUR, ""),
-        ("-t", "gpu:h100:8", "type", "h100-8", ""),
+        ("-t", "gpu:h100:8", "type", "h100:8", ""),
         ("-t", "v4:8", "type", "v4:8", ""),
     ],
 )
@@ -161,9 +161,9 @@ def test_a_typed_kafka_port_beats_the_variable_that_names_a_cluster(monkeypatch,
 @pytest.mark.parametrize(
     ("waits", "alternatives"),
     [
-        ([], ["a100-8", "v100-16"]),
-        (["10m"], [("a100-8", 600), ("v100-16", 600)]),
-        (["0s", "1h"], ["a100-8", ("v100-16", HOUR)]),
+        ([], ["a100:8", "v100-16"]),
+        (["10m"], [("a100:8", 600), ("v100-16", 600)]),
+        (["0s", "1h"], ["a100:8", ("v100-16", HOUR)]),
     ],
 )
 def test_or_after_is_for_all_alternatives_or_for_each(waits, alternatives):

@@ -6,8 +6,8 @@ from typing import Any
 
 from sliceq.client import asking
 from sliceq.model import limits
-from sliceq.model.accelerators import type_name
 from sliceq.model.resource import Tier
+from sliceq.parsing.written_types import exact_type
 from sliceq_cli.slurm.errors import Failure, unsupported
 from sliceq_cli.slurm.reading import times, values
 from sliceq_cli.slurm.reading.arguments import Options
@@ -156,10 +156,10 @@ def queued_resource(options: Options, sizes: list[Size], after: list[Json], now:
         "array": _array(options),
         **_timing(options, now),
     }
-    body = asking.queued_resource(type_name(size.pool.name, size.chips), **asked)
+    body = asking.queued_resource(exact_type(size.pool.name, size.chips), **asked)
     further = {
         "after": after,
         "paused": "hold" in options,
-        "alternatives": [{"acceleratorType": type_name(each.pool.name, each.chips)} for each in others],
+        "alternatives": [{"acceleratorType": exact_type(each.pool.name, each.chips)} for each in others],
     }
     return body | {"scheduling": body.get("scheduling", {}) | {key: value for key, value in further.items() if value}}
