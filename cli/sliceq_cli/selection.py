@@ -24,6 +24,9 @@ mine_option = click.option("--mine", is_flag=True, help="Only your own requests.
 states_option = click.option(
     "--state", "states", type=STATE, multiple=True, metavar="STATE", help="Only this state. Repeatable."
 )
+paused_by_option = click.option(
+    "--paused-by", type=str.upper, metavar="CAUSE", help="Only those that sliceq paused for this, such as RESTORED."
+)
 
 
 def chosen_owner(client: Client, mine: bool) -> str | None:
@@ -39,22 +42,29 @@ def chosen_owner(client: Client, mine: bool) -> str | None:
 
 
 def select(
-    client: Client, names: Sequence[str], mine: bool, states: Sequence[str] = (), only_live: bool = True
+    client: Client,
+    names: Sequence[str],
+    mine: bool,
+    states: Sequence[str] = (),
+    only_live: bool = True,
+    paused_by: str | None = None,
 ) -> list[list[str]]:
     """Names, in rounds: those that hold no chips come first, so that none starts on what the others give back."""
-    if names and not (mine or states):
+    if names and not (mine or states or paused_by):
         return [list(dict.fromkeys(names))]
-    if not (mine or states or is_typed("owner")):
+    if not (mine or states or paused_by or is_typed("owner")):
         raise click.UsageError("Give a NAME, or choose with --mine or --owner.")
     owner, named = chosen_owner(client, mine), set(map(client.full_name, names))
     found = [
         each
-        for each in client.list(states, owner=owner, whole_arrays=not states)
-        if not (each.redacted or (only_live and each.state in OVER)) and (not named or named & {each.name, each.array})
+        for each in client.list(states, owner=owner, whole_arrays=not (states or paused_by))
+        if not (each.redacted or (only_live and each.state in OVER))
+        and (not named or named & {each.name, each.array})
+        and paused_by in (None, each.pause_cause)
     ]
     if not found:
         only = filters_in_words(project=client.project, location=client.location, owner=owner, state="/".join(states))
-        note(f"No {'live ' * only_live}requests{only}.")
+        note(f"No {'live ' * only_live}requests{f' paused by {paused_by}' if paused_by else ''}{only}.")
     return [[each.name for each in found if (each.state in ALLOCATED) is holds] for holds in (False, True)]
 
 

@@ -17,6 +17,7 @@ from sliceq_cli.selection import (
     act_on_each,
     is_one,
     mine_option,
+    paused_by_option,
     report,
     report_each,
     result_line,
@@ -26,7 +27,7 @@ from sliceq_cli.selection import (
 from sliceq_cli.slow_answers import answer_to
 from sliceq_cli.time_types import Limit
 
-_MANY = "Without a NAME, --mine, --owner and --state choose. An array's name stands for all of its tasks."
+_MANY = "Without a NAME, --mine, --owner, --state and --paused-by choose. An array's name stands for all of its tasks."
 
 
 def _on_one(verb: str, summary: str) -> click.Command:
@@ -47,13 +48,14 @@ def _on_many(
 ) -> click.Command:
     @click.command(verb, help=f"{summary}\n\n{_MANY}")
     @click.argument("names", metavar="[NAME]...", nargs=-1)
-    @together(*options, mine_option, states_option, request_id_option, json_flag)
+    @together(*options, mine_option, states_option, paused_by_option, request_id_option, json_flag)
     @with_client
     def command(
         client: Client,
         names: tuple[str, ...],
         mine: bool,
         states: tuple[str, ...],
+        paused_by: str | None,
         request_id: str | None,
         as_json: bool,
         **arguments: Any,
@@ -67,11 +69,11 @@ def _on_many(
             own_id = request_id and str(uuid.uuid5(uuid.NAMESPACE_URL, f"{request_id} {client.full_name(name)}"))
             return command_for(name, own_id)
 
-        if is_one(names, mine, states):
+        if is_one(names, mine, states, paused_by):
             answer = answer_to(client, command_for(names[0], request_id), note)
             report(ResourceView.model_validate(answer), as_json, words)
             return
-        chosen = select(client, names, mine, states, only_live=verb != "delete")
+        chosen = select(client, names, mine, states, only_live=verb != "delete", paused_by=paused_by)
         report_each(act_on_each(client, one_of_many, chosen), as_json, words)
 
     return command

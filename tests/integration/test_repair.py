@@ -27,16 +27,27 @@ def lab():
 
 @pytest.fixture
 def system(kafka, tmp_path, lab):
-    """Restored from an export, by a restore that was interrupted once."""
+    """Restored from an export, by a restore that was interrupted once, and then run twice."""
     with System(kafka, tmp_path) as restored:
-        for events in (lab.events[:5], lab.events):
+        asyncio.run(publish_events(restored.cluster, lab.events[:5]))
+        for events in (lab.events, lab.events):
             assert restore(restored, events).exit_code == 0
         restored.start(*SERVICES)
         yield restored
 
 
+async def publish_events(cluster, events):
+    async with cluster.producer() as producer:
+        for event in events:
+            await producer.send_and_wait(cluster.name("events"), compact(event), partition=partition_of("lab", 2))
+
+
+def compact(event):
+    return json.dumps(event, separators=(",", ":")).encode()
+
+
 def restore(system, events):
-    (system.folder / "export").write_text("".join(json.dumps(e, separators=(",", ":")) + "\n" for e in events))
+    (system.folder / "export").write_bytes(b"".join(compact(event) + b"\n" for event in events))
     return system.command("replay", "--rebuild-state", "--events", system.folder / "export")
 
 
@@ -46,7 +57,8 @@ def assert_all_agree(system):
 
 
 def test_a_restored_system_goes_on_where_the_export_ended_and_takes_no_other_history(system, lab):
-    assert system.events("lab") == lab.events
+    *exported, mark = system.events("lab")
+    assert (exported, mark["type"]) == (lab.events, "sliceq.restored.v1")
     client = system.client("lab")
     assert client.submit(create("a", request_id="a"))["state"] == "ACTIVE"
     client.release("a")

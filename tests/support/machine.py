@@ -9,7 +9,7 @@ from sliceq.core.decide import decide
 from sliceq.core.index.location import Location
 from sliceq.core.state.fold import fold
 from sliceq.model.cloudevents import decode_event, encode_event
-from sliceq.model.commands import RenewalsDelivered, Report, Wake
+from sliceq.model.commands import RenewalsDelivered, Report, SetClockBack, Wake
 from sliceq.model.events import StateChanged
 from sliceq.model.lifecycle import ALLOCATED
 from sliceq.model.settings import Settings
@@ -166,6 +166,12 @@ class CoreMachine(RuleBasedStateMachine):
     def time_passes(self, seconds):
         self.now = max(0, self.now + seconds * 1000)
         self.decide(RenewalsDelivered(self.now))
+
+    @precondition(lambda self: self.state.time > 60_000)
+    @rule(seconds=st.sampled_from([1, 31, 60]))
+    def clock_is_set_back(self, seconds):
+        self.now = self.state.time - seconds * 1000
+        self.decide(SetClockBack(self.now))
 
     @rule()
     def restore_the_twin(self):

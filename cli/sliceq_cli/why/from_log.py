@@ -6,7 +6,7 @@ from sliceq.explain.activities import by_reason, explain, with_forecast
 from sliceq.explain.forecast import ForwardRun
 from sliceq.explain.reasons import standings
 from sliceq.explain.story import what_happened
-from sliceq.history.replay import Replay
+from sliceq.history.replay import replay_until
 from sliceq.model.errors import some
 from sliceq.model.events import Event
 from sliceq.model.lifecycle import QUEUED
@@ -33,8 +33,7 @@ def explain_from_log(
             if resource and resource.state is not State.DELETING:
                 last_seen[event.subject] = resource
 
-    replay = Replay(at, observe)
-    log.read(replay.feed)
+    replay = replay_until(log.read, at, observe)
     end = max((location.time for location in replay.locations.values()), default=0)
     moment = at if at is not None else end if log.file else now()
     if name is None:

@@ -4,8 +4,10 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from sliceq.core.index.location import Location
-from sliceq.model.events import Event, FleetApplied, StateChanged
+from sliceq.model.events import ClockSetBack, Event, FleetApplied, StateChanged
 from sliceq.model.fleet import Fleet
 from sliceq.model.lifecycle import ALLOCATED, State
 from sliceq.model.names import split_name
@@ -34,15 +36,17 @@ class Audit:
     """Gives each tenure to `take` as it ends, and those that have not on `finish`."""
 
     def __init__(self, take: Callable[[Tenure], None]) -> None:
-        self.last_time: Millis = 0
+        self._last_times: dict[str, Millis] = {}
         self.known: dict[str, set[str]] = {"location": set(), "host": set(), "group": set()}
         """The names that any fleet has had."""
         self._take = take
         self._open: dict[str, tuple[Resource, Fleet]] = {}
 
     def observe(self, event: Event, location: Location) -> None:
-        self.last_time = max(self.last_time, event.time)
-        if isinstance(fact := event.data, FleetApplied):
+        self._last_times[event.location] = event.time
+        if isinstance(fact := event.data, ClockSetBack):
+            self._correct_starts(location)
+        elif isinstance(fact, FleetApplied):
             self.known["location"].add(event.location)
             self.known["host"].update(fact.fleet.pool_of_hosts())
             self.known["group"].update(fact.fleet.groups)
@@ -51,6 +55,16 @@ class Audit:
                 self._open[event.subject] = location.resources[event.subject], location.fleet
             elif fact.source in ALLOCATED and fact.to not in ALLOCATED:
                 self._close(*self._open.pop(event.subject), event.time)
+
+    @property
+    def last_time(self) -> Millis:
+        return max(self._last_times.values(), default=0)
+
+    def _correct_starts(self, location: Location) -> None:
+        for name in self._open.keys() & location.resources.keys():
+            (held, fleet), history = self._open[name], location.resources[name].history
+            placed = next(step for step in reversed(history) if step.state is State.PROVISIONING)
+            self._open[name] = replace(held, history=(placed,)), fleet
 
     def finish(self) -> None:
         for resource, fleet in self._open.values():

@@ -25,12 +25,9 @@ class Incomplete(SliceqError):
 class Replay:
     """It holds live state only, however long the log is."""
 
-    def __init__(
-        self, until: Millis | None = None, observe: Observer = lambda *_: None, *, strict: bool = False
-    ) -> None:
+    def __init__(self, observe: Observer = lambda *_: None, *, strict: bool = False) -> None:
         self.locations: dict[str, Location] = {}
         self.events = 0
-        self._until = until
         self._strict = strict
         self._observe = observe
 
@@ -44,7 +41,7 @@ class Replay:
                 raise Incomplete.beginning_with(event)
             self.locations[event.location] = Location(event.location)
         location = self.locations[event.location]
-        if self._until is not None and event.time > self._until:
+        if not self._wants(event, location):
             return
         try:
             fold(location, event)
@@ -54,3 +51,36 @@ class Replay:
         location.take_changes()
         self.events += 1
         self._observe(event, location)
+
+    def _wants(self, event: Event, location: Location) -> bool:
+        return True
+
+
+class _Until(Replay):
+    def __init__(self, observe: Observer, until: Millis, last_seqs: dict[str, int]) -> None:
+        super().__init__(observe)
+        self.last_seqs = last_seqs
+        """Of the last event in each log whose time is not after `until`."""
+        self._until = until
+        self._has_stopped: set[str] = set()
+
+    def _wants(self, event: Event, location: Location) -> bool:
+        seq = event.data.seq or 0
+        if event.time <= self._until:
+            self.last_seqs[location.name] = max(seq, self.last_seqs.get(location.name, 0))
+        if seq > self.last_seqs.get(location.name, 0):
+            self._has_stopped.add(location.name)
+        return location.name not in self._has_stopped
+
+
+def replay_until(
+    read: Callable[[Callable[[bytes, str], None]], None], until: Millis | None, observe: Observer = lambda *_: None
+) -> Replay:
+    """Where a clock was ahead and was then set back, events that seem too late come first. That takes two readings."""
+    if until is None:
+        read((whole := Replay(observe)).feed)
+        return whole
+    read((folded := _Until(observe, until, {})).feed)
+    if any(seq > folded.locations[name].seq for name, seq in folded.last_seqs.items()):
+        read((folded := _Until(observe, until, folded.last_seqs)).feed)
+    return folded

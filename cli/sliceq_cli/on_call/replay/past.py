@@ -5,7 +5,7 @@ import click
 from sliceq.client.fleet_views import fleets_json
 from sliceq.client.views import resource_view
 from sliceq.explain.terms import Terms
-from sliceq.history.replay import Replay
+from sliceq.history.replay import replay_until
 from sliceq.model.causes import with_cause
 from sliceq.model.chip_counts import count_chips, drained_and_unheld, held_by_host
 from sliceq.model.lifecycle import FINISHED
@@ -17,8 +17,7 @@ from sliceq_cli.output import host_ranges, local_time, print_json, print_table, 
 
 
 def show_past(log: Log, until: Millis | None, as_json: bool) -> None:
-    folded = Replay(until)
-    log.read(folded.feed)
+    folded = replay_until(log.read, until)
     locations = {name: location for name, location in sorted(folded.locations.items()) if location.seq}
     time = max((each.time for each in locations.values()), default=0) if until is None else until
     resources = [

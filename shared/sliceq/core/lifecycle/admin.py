@@ -8,10 +8,14 @@ from sliceq.core.state.location_state import is_unfinished
 from sliceq.model import formats
 from sliceq.model.commands import ApplyFleet
 from sliceq.model.errors import Code, Refused, some
-from sliceq.model.events import ClockSetBack, FleetApplied, FormatRaised
+from sliceq.model.events import ClockSetBack, FleetApplied, FormatRaised, Restored
 from sliceq.model.fleet import Fleet, Pool
 from sliceq.model.names import location_subject
-from sliceq.model.times import Millis
+from sliceq.model.times import SECOND, Millis
+
+_LEAST_JUMP = 10_000_000
+_MOST_EVENTS_A_SECOND = 1000
+"""On average since the export. Since the jump grows with time, a second restore lands past the first as well."""
 
 
 def check_spares_work(location: str, old: Fleet, new: Fleet, hosts_in_use: Collection[str]) -> None:
@@ -58,6 +62,14 @@ def set_clock_back(decision: Decision, to: Millis) -> None:
     decision.emit(location_subject(location.name), ClockSetBack(location.time - to))
     verbs.restart_heartbeats(decision)
     hosts.restart_silences(decision)
+
+
+def mark_restore(decision: Decision) -> None:
+    """The lost system went on after its export, so `seq` jumps past all that it can have used since."""
+    location = decision.location
+    mark_format(decision)
+    seq = location.seq + _LEAST_JUMP + (decision.now - location.time) * _MOST_EVENTS_A_SECOND // SECOND
+    decision.state(location_subject(location.name), Restored(location.seq, seq=seq))
 
 
 def mark_format(decision: Decision) -> None:

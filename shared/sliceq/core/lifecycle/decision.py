@@ -37,9 +37,10 @@ class Decision:
             self._answer = {"request_id": request_id, "receipt": receipt, "actor": command.actor}
 
     def emit(self, subject: str, fact: Fact) -> None:
-        self._state(subject, replace(fact, seq=self.location.seq + 1))
+        self.state(subject, replace(fact, seq=self.location.seq + 1))
 
-    def _state(self, subject: str, fact: Fact) -> None:
+    def state(self, subject: str, fact: Fact) -> None:
+        """A fact that has its `seq` already."""
         if self._answer:
             fact, self._answer = replace(fact, **self._answer), {}
         event = Event(self.location.name, self.now, subject, fact)
@@ -72,7 +73,7 @@ class Decision:
             initiator=reason.initiator if reason and to in _SUSPENSION else None,
             **details,
         )
-        self._state(resource.name, fact)
+        self.state(resource.name, fact)
         if ends or to is State.ACTIVE:
             if resource.name in self.location.dependants:
                 self._note_news(resource.name)

@@ -30,6 +30,7 @@ def set_back(location: LocationState, by: Millis) -> None:
             location.put_array(name, replace(array, arrival=min(now, array.arrival - by)))
     for resource in list(filter(is_unfinished, location.resources.values())):
         if (corrected := _corrected(resource, now, by)) != resource:
+            location.put_resource(resource.name, None)  # indexes take it that these times never change
             location.put_resource(resource.name, replace(corrected, last_seq=location.seq))
 
 
