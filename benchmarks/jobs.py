@@ -93,7 +93,10 @@ def cpu_seconds(*arguments: str) -> float:
 
 
 def main(slurm: str | None = None) -> None:
-    with tempfile.TemporaryDirectory() as name, Up(Path(name), {"lab": fleet_with_agents(["h1"], chips=8)}) as up:
+    with (
+        tempfile.TemporaryDirectory() as name,
+        Up(Path(name), {"lab": fleet_with_agents(["h1"], chips=8)}, "--allow-unauthenticated") as up,
+    ):
         client = Client(up.url, project="vision", location="lab")
         with Hosts(client, up.url, Path(name)) as hosts:
             bench = Bench(up.url, client, Path(name))

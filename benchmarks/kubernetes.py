@@ -93,7 +93,7 @@ def main(jobs: int = 2000) -> None:
     pool = {"chipsPerHost": 8, "driver": {"kind": "kubernetes"}, "racks": {"all": {"hosts": nodes}}}
     with (
         filled_cluster(nodes, jobs) as (cluster, kubeconfig),
-        Up(cluster.folder, {"lab": {"pools": {"h100": pool}}}) as up,
+        Up(cluster.folder, {"lab": {"pools": {"h100": pool}}}, "--allow-unauthenticated") as up,
     ):
         urls = []
         ours = rate_of_binding(cluster, jobs, lambda: urls.append(cluster.start_sliceq("c", up.url, "lab", kubeconfig)))

@@ -72,5 +72,8 @@ def creates(at: str, numbers: range, **options: object) -> list[tuple[str, bytes
 
 @contextmanager
 def rig(program: str = SLICEQ):
-    with tempfile.TemporaryDirectory() as folder, Up(Path(folder), {"lab": location()}, program=program) as up:
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        Up(Path(folder), {"lab": location()}, "--allow-unauthenticated", program=program) as up,
+    ):
         yield Rig(up)

@@ -48,7 +48,7 @@ def fill(client: Client, jobs: int) -> None:
 
 def main(jobs: int = 10_000, tries: int = 11) -> None:
     fleet = location({"cpu": agents_pool(["h1"], 8, chip="cpu")})
-    with tempfile.TemporaryDirectory() as name, Up(Path(name), {"lab": fleet}) as up:
+    with tempfile.TemporaryDirectory() as name, Up(Path(name), {"lab": fleet}, "--allow-unauthenticated") as up:
         client = Client(up.url, project="vision", location="lab", owner="ada", retry_seconds=120)
         shell = shell_for(client, up.url, Path(name))
         with Hosts(client, up.url, Path(name)):

@@ -3,6 +3,7 @@
 import copy
 import json
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 
 import httpx
 import pytest
@@ -10,6 +11,7 @@ from websockets.exceptions import InvalidStatus
 
 from sliceq import Client, Refused, Unavailable
 from sliceq.agents.relay import Channel, frame
+from sliceq_status.api.watch import WATCHES_PER_CALLER
 from tests.support.builders import create, location, name_of, pool
 from tests.support.guarded import Guarded
 from tests.support.processes import eventually, metric
@@ -117,7 +119,7 @@ def test_a_producer_runs_nothing_as_someone_else_even_by_copying_a_real_request(
     for id_ in ("a", "renamed", "unsealed", "altered"):
         work = agent.work(name_of(id_, at=at))
         assert (work.job, work.account, "SLICEQ_TOKEN" in work.variables) == (None, None, False)
-        assert "seal does not fit" in work.refusal
+        assert work.kill_in_seconds is not None
         assert refusal(ada.job, id_) == DENIED
     assert refusal(ada.submit, copied("through-status", seal=None)) == 3
 
@@ -225,3 +227,41 @@ def test_where_only_owners_may_change_a_request_admins_and_operators_may_too_but
         assert refusal(outsider.submit, {"release": {"name": a}, "asAdmin": True}) == DENIED
     assert (lead.release(a).state, ops.release(b).state) == ("SUSPENDED", "SUSPENDED")
     assert [delete_as_googles_clients_do(user) for user in ("other-lead", "lead")] == [403, 200]
+
+
+def test_no_view_or_event_has_an_agents_id(guarded, at, ada):
+    ScriptedAgent(guarded.url, at, "h1", guarded.tokens["h1"], guarded.trust, id_=SECRET).come_up()
+    for client in (ada, guarded.client("ops", at)):
+        client.project = None
+        event = next(each for each in client.watch(from_start=True) if each.type == "sliceq.agent-changed.v1")
+        assert event.data["agent"] == {"containment": "cgroup"}
+        views = [client.read(f"locations/{at}/{path}") for path in ("hosts", "pools")]
+        views += [client.read(f"console/locations/{at}/{path}", name="h1", pool="gpu") for path in ("host", "map")]
+        assert SECRET not in repr(views)
+
+
+def test_waiting_for_another_projects_request_tells_nothing_of_its_outcome(guarded, at, agent, ada):
+    for id_, status in (("good", "SUCCEEDED"), ("bad", "FAILED")):
+        agent.end(agent.start(submit(ada, id_)), status)
+    speaker = guarded.client("speaker", at)
+
+    def waiting(id_, on):
+        after = {"scheduling": {"after": [{"name": name_of(id_, at=at), "on": on}]}}
+        return create(f"{id_}-{on}".lower(), "gpu-1", project="speech", at=at, body=after)
+
+    for id_ in ("good", "bad"):
+        for send in (speaker.submit, speaker.submit_dry_run):
+            assert refusal(send, waiting(id_, "SUCCESS")) == refusal(send, waiting(id_, "FAILURE")) == DENIED
+        assert speaker.submit(waiting(id_, "END"))["state"] == "PROVISIONING"
+
+
+def test_one_user_cannot_take_all_event_streams(guarded, at, ada):
+    def watch(user):
+        headers = {"authorization": f"Bearer {guarded.tokens[user]}"}
+        return streams.enter_context(http.stream("GET", f"{guarded.urls[1]}/sliceq/v1/watch", headers=headers))
+
+    with httpx.Client(verify=guarded.trust, timeout=60) as http, ExitStack() as streams:
+        codes = [watch("seer").status_code for _ in range(WATCHES_PER_CALLER + 1)]
+        assert (codes, watch("speaker").status_code) == ([200] * WATCHES_PER_CALLER + [429], 200)
+        streams.close()
+        eventually(lambda: watch("seer").status_code == 200)

@@ -10,7 +10,7 @@ from tests.support.up import Up
 
 @pytest.fixture(scope="module")
 def up(tmp_path_factory):
-    with Up(tmp_path_factory.mktemp("up"), {"lab": fleet_with_agents(["h1"])}) as running:
+    with Up(tmp_path_factory.mktemp("up"), {"lab": fleet_with_agents(["h1"])}, "--allow-unauthenticated") as running:
         yield running
 
 

@@ -60,7 +60,7 @@ class System:
             worker.process.kill()
         stop_together(list(self.workers.values()))
 
-    def start(self, *names):
+    def start(self, *names, status_flags=("--allow-unauthenticated",)):
         """A name is a service, with a digit after it for a further worker."""
         ports = iter(free_ports(2 * len(names)))
         for name in names:
@@ -72,7 +72,7 @@ class System:
             command += ["--worker-id", name] if name in ("admission", "provisioner") else []
             if service == "status":
                 address = self.grpc_addresses.setdefault(name, f"127.0.0.1:{next(ports)}")
-                command += ["--grpc-port", address.rpartition(":")[2]]
+                command += ["--grpc-port", address.rpartition(":")[2], *status_flags]
             self.workers[name] = Child(name, command, self.folder / f"{name}.log")
         for name in names:
             eventually(lambda name=name: is_ready(self.urls[name]) or self._fail_if_dead(name))

@@ -65,10 +65,11 @@ class StatusService:
         job_tokens = JobTokens(key, self._catalog) if key else None
         self._provider = Provider(options.oidc) if options.oidc else None
         self._gate = Gate(options.tokens, options.operator_hash, job_tokens, self._provider)
-        self._launches = Launches(self._catalog, self._gate, key, job_tokens)
+        runs_jobs = options.tokens is not None or options.allow_unauthenticated
+        self._launches = Launches(self._catalog, self._gate, key, job_tokens, runs_jobs)
         self._insights = Insights(self._catalog)
         self._targets = read_targets_file(options.notify_targets) if options.notify_targets else Targets()
-        self._writes = Writes(cluster, self._publisher, self._catalog, key, self._targets)
+        self._writes = Writes(cluster, self._publisher, self._catalog, key, self._targets, runs_jobs)
         machines = Machines(self._catalog)
         reporter = Reporter(self._publisher, cluster.name(Topic.ADMIN), self._catalog, machines)
         self._hub = Hub(self._catalog, machines, self._launches, reporter)

@@ -15,7 +15,7 @@ from sliceq.core.decide import no_room_for_location
 from sliceq.kafka.cluster import Cluster, Topic, partition_of
 from sliceq.kafka.denials import denial
 from sliceq.kafka.topics import Partitions
-from sliceq.model import formats, limits
+from sliceq.model import limits
 from sliceq.model.commands import (
     AgentReports,
     ApplyFleet,
@@ -33,6 +33,7 @@ from sliceq.parsing.notify_targets import Targets
 from sliceq.parsing.records import Channel
 from sliceq.parsing.request_ids import JsonObject, with_request_id
 from sliceq.runtime.clock import now
+from sliceq_status.access import no_jobs
 from sliceq_status.access.caller import Caller
 from sliceq_status.catalog import Catalog
 from sliceq_status.publisher import Publisher
@@ -45,8 +46,15 @@ _log = structlog.get_logger()
 
 class Writes:
     def __init__(
-        self, cluster: Cluster, publisher: Publisher, catalog: Catalog, key: JobKey | None, targets: Targets
+        self,
+        cluster: Cluster,
+        publisher: Publisher,
+        catalog: Catalog,
+        key: JobKey | None,
+        targets: Targets,
+        runs_jobs: bool,
     ) -> None:
+        self._runs_jobs = runs_jobs
         self._targets = targets
         self._key = key
         self._cluster = cluster
@@ -73,7 +81,8 @@ class Writes:
         records.check_size(len(msgspec.json.encode(document)), channel)
         commands = records.to_commands_for(self._catalog.fleets, document, channel, now())
         first = commands[0]
-        self.check(first, caller)
+        for command in commands:
+            self.check(command, caller)
         if not isinstance(first, ApplyFleet):
             self._catalog.fleet(first.location)
         if isinstance(first, Create):
@@ -85,7 +94,7 @@ class Writes:
         records.check_size(len(record), channel)
         records.check_fits(commands, self.record_bytes)
         for command in commands:
-            if refusal := formats.refusal_at(self._catalog.table.level, command) or self._no_room(command):
+            if refusal := self._no_room(command):
                 raise Refused(refusal.code, refusal.message)
         assert first.retry is not None
         try:
@@ -116,13 +125,15 @@ class Writes:
         await self._publisher.send(self._cluster.name(topic), record, command.subject.encode(), partition)
 
     def check(self, command: Command, caller: Caller) -> None:
-        """What only status can judge: the caller's rights, and the notifications' targets."""
+        """What only status can judge: the caller's rights, whether jobs run here, and the notifications' targets."""
         caller.require_may_send(command)
+        if not self._runs_jobs:
+            no_jobs.refuse_work_for_agents(command, self._catalog.fleets())
         if isinstance(command, Create) and command.spec.notify:
             self._targets.check(command.spec.notify, split_name(command.name).project, caller.name or command.owner)
 
     def _is_an_admins(self, command: Command, caller: Caller) -> bool:
-        """Only where `ownersOnly` asks, since older formats cannot store it. With no tokens, nobody is known as one."""
+        """Only where `ownersOnly` asks. With no tokens, nobody is known as one."""
         if not (isinstance(command, RequestCommand) and caller.name):
             return False
         project = split_name(command.name).project

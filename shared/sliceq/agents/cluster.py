@@ -66,6 +66,8 @@ class Request(Message, frozen=True, kw_only=True):
     work: dict[str, Work] = {}
     """By each host where it is still ordered, in rank order. Empty while it waits."""
     ready_by: float = 0
+    is_withheld: bool = False
+    """Nothing may be started for it, and its jobs are empty. What runs already goes on."""
 
 
 class Explanation(Message, frozen=True, kw_only=True):

@@ -13,6 +13,7 @@ from sliceq_kubernetes.deciding.objects import NAMESPACE, NODE, POD, chips_of
 from sliceq_kubernetes.deciding.plans import PATIENCE_SECONDS, Facts
 from sliceq_kubernetes.deciding.submitted import plan_submitted
 from sliceq_kubernetes.deciding.world import World
+from tests.support.builders import name_of
 from tests.support.kubernetes import manifests
 from tests.support.kubernetes.cluster import GPU
 
@@ -277,3 +278,23 @@ def test_nodes_are_imported_as_pools_by_their_chips_and_as_blocks_by_their_label
         "v5p": {"slice-1": {"hosts": "tpu1", "block": "slice-1"}},
     }
     assert [remark.partition(":")[0] for remark in imported.left_out] == ["shared1", "web1"]
+
+
+@pytest.mark.parametrize("job", [Job(), None])
+def test_nothing_is_made_or_reported_for_a_request_that_is_withheld(job):
+    work = Work(id="w1", name=name_of("run"), uid="u", attempt=1, rank=0, chips=(0,), job=job)
+    request = Request(
+        name=work.name, pool="h100", places=(("n1", 1),), work={"n1": work}, ready_by=100, is_withheld=True
+    )
+    orders = ClusterOrders(
+        seq=1,
+        version="",
+        leads=True,
+        time=0,
+        silence_seconds=60,
+        log_retention_seconds=60,
+        pools={"h100": POOL},
+        requests={},
+    )
+    plan = plan_submitted("team/run", None, [], request, None, Facts("lab", 0, orders, {}, {}, {}))
+    assert (plan.writes, plan.reports) == ([], [])

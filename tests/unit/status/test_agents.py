@@ -46,7 +46,7 @@ class Replica:
         orders = self.orders(machine, agent)
         version = orders.version if is_current else None
         call = Call(agent=agent, containment="cgroup", version=version, work=work, health=Health(**health))
-        return news_in(call, self.machines.get(LOCATION, machine), orders)
+        return news_in(call, self.machines.get(LOCATION, machine), orders, self._launches.of)
 
     def call(self, *arguments, **options):
         """Its news goes to the core as status would publish it."""

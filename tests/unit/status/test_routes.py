@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+from contextlib import ExitStack
 
 import pytest
 from fastapi import routing
@@ -13,6 +14,8 @@ from sliceq.kafka.cluster import Cluster
 from sliceq.parsing.tokens import hash_token
 from sliceq.runtime.oidc import Oidc
 from sliceq_status.access.demands import DEMANDS
+from sliceq_status.access.gate import CALLS_PER_CALLER
+from sliceq_status.api.screening import Screening
 from sliceq_status.options import StatusOptions
 from sliceq_status.service import StatusService
 
@@ -130,3 +133,23 @@ def test_rights_are_checked_before_a_command_is_parsed(app, route, command):
             for token in ("outsider", "operator")
         ]
     assert codes == [403, 400]
+
+
+def test_a_callers_open_calls_are_limited_and_each_is_given_back(app):
+    def code(token):
+        return http.get("/sliceq/v1/caller", headers={"authorization": f"Bearer {token}"}).status_code
+
+    with TestClient(app) as http, ExitStack() as held:
+        for _ in range(CALLS_PER_CALLER - 1):
+            held.enter_context(app.state.gate.open_calls.holding("member"))
+        assert [code("member"), code("member")] == [200, 200]
+        held.enter_context(app.state.gate.open_calls.holding("member"))
+        assert [code("member"), code("outsider")] == [429, 200]
+
+
+@pytest.mark.parametrize(("any_host_name", "code"), [(False, 403), (True, 200)])
+def test_with_no_tokens_a_site_cannot_point_its_own_name_at_status(app, any_host_name, code):
+    http = TestClient(Screening(app, has_tokens=False, any_host_name=any_host_name), "http://rebound.example")
+    assert [http.get("/", headers=headers).status_code for headers in ({}, {"origin": "http://rebound.example"})] == [
+        code
+    ] * 2

@@ -35,7 +35,7 @@ def plan_submitted(
     """`failure` is why the API server refused to make what it needs."""
     plan, namespace = Plan(), key.partition("/")[0]
     by_rank = {number_in(pod.labels.get(marks.COMPLETION_INDEX)): pod for pod in sorted(pods, key=_is_let_through)}
-    runners = {host: work for host, work in (request.work if request else {}).items() if work.job or work.refusal}
+    runners = {host: work for host, work in (request.work if request else {}).items() if work.job}
     if request and not namespace:
         failure = f"no namespace lists {split_name(request.name).project} in its annotation {marks.PROJECTS}"
     elif failure and "cannot create resource" in failure:  # RBAC's words, unlike a quota's or a policy's
@@ -45,8 +45,10 @@ def plan_submitted(
         going = {host: work for host, work in runners.items() if not endings[host]}
         if going:
             _run(plan, namespace, job, by_rank, request, going, facts)
+        if request.is_withheld:
+            plan.writes.clear()
         plan.reports += [(h, WorkState(id=runners[h].id, gone=True, ending=e)) for h, e in endings.items() if e]
-        if not runners:
+        if not (runners or request.is_withheld):
             plan.report_starts(request)
         return plan
     deadline = kill_time(request) if request else None
@@ -121,8 +123,8 @@ def _ending(work: Work, pod: Pod | None, job: Workload | None, failure: str | No
         return None
     if pod and pod.is_finished:
         return _ending_of(pod)
-    if message := work.refusal or failure:
-        return Ending(status=OutcomeStatus.FAILED, message=message)
+    if failure:
+        return Ending(status=OutcomeStatus.FAILED, message=failure)
     has_vanished = work.has_started or (job is not None and job.is_over)
     return Ending(status=OutcomeStatus.HOST_LOST) if has_vanished and work.kill_in_seconds is None else None
 

@@ -8,6 +8,7 @@ from sliceq.model.commands import (
     AgentReports,
     ApplyFleet,
     Command,
+    Create,
     Renew,
     RequestCommand,
     SetHost,
@@ -15,12 +16,12 @@ from sliceq.model.commands import (
 )
 from sliceq.model.errors import Code, Refused, quoted, some
 from sliceq.model.fleet import EVERY_OTHER_PROJECT
-from sliceq.model.jobs import SignedIn
+from sliceq.model.jobs import Condition, SignedIn
 from sliceq.model.names import ids_in, split_name
 from sliceq.model.resource import Resource
 from sliceq.parsing import records
 from sliceq.parsing.request_ids import JsonObject
-from sliceq_status.access.redaction import public_event, public_view
+from sliceq_status.access.redaction import fleets_event, public_event, public_view
 
 
 @dataclass(frozen=True)
@@ -69,6 +70,8 @@ class Caller:
             raise Refused(Code.PERMISSION_DENIED, problem)
         if isinstance(command, Update) and command.force:
             self.require_operator("update.force")
+        if isinstance(command, Create):
+            self._require_may_await(command)
         if isinstance(command, RequestCommand):
             self.require(split_name(command.name).project)
             return
@@ -79,6 +82,16 @@ class Caller:
                 self.require_operator(command.verb)
             case _:
                 assert_never(command)
+
+    def _require_may_await(self, create: Create) -> None:
+        """That another project's request has started or ended is no secret. How it ended is."""
+        for each in create.after:
+            project = split_name(each.name).project
+            if each.on in (Condition.SUCCESS, Condition.FAILURE) and not self.may_use(project):
+                problem = (
+                    f"{self.name} is not in the project {quoted(project)}, so may wait only for an END or a START there"
+                )
+                raise Refused(Code.PERMISSION_DENIED, f"create.queuedResource.scheduling.after: {problem}")
 
     def require_may_enter(self, name: str, vouched_owner: str | None) -> None:
         """Whoever is within a request can read its secrets, and act as its account."""
@@ -97,7 +110,9 @@ class Caller:
     def view_of_event(self, subject: str, event: bytes) -> bytes | None:
         """The fleet's are everyone's. A refusal with no subject could be anyone's, so only operators see it."""
         project = ids_in(subject).get("projects")
-        sees_details = self.may_use(project) if project else (subject or self.is_operator)
+        if subject and not project:
+            return fleets_event(event)
+        sees_details = self.may_use(project) if project else self.is_operator
         return event if sees_details else public_event(event)
 
 

@@ -3,6 +3,8 @@
 A demand reads the very parameters that its handler gets, so no spelling of a path can part the two.
 """
 
+from collections.abc import AsyncIterator
+from contextlib import AbstractContextManager, nullcontext
 from typing import Annotated
 
 from fastapi import Depends
@@ -33,24 +35,34 @@ async def anyone() -> None:
     """For what holds no data, and what a browser needs before it has a token."""
 
 
-async def user(connection: HTTPConnection, authorization: _Authorization) -> Caller:
-    return await _gate(connection).admit(authorization)
+def _counted(connection: HTTPConnection, caller: Caller) -> AbstractContextManager[None]:
+    """Streams to hosts have limits of their own."""
+    return _gate(connection).open_calls.holding(caller.name) if connection.scope["type"] == "http" else nullcontext()
 
 
-async def sender(connection: HTTPConnection, authorization: _Authorization) -> Caller:
+async def user(connection: HTTPConnection, authorization: _Authorization) -> AsyncIterator[Caller]:
+    caller = await _gate(connection).admit(authorization)
+    with _counted(connection, caller):
+        yield caller
+
+
+async def sender(connection: HTTPConnection, authorization: _Authorization) -> AsyncIterator[Caller]:
     """A user, whose sign-in may have lapsed while the provider is down."""
-    return await _gate(connection).admit(authorization, for_a_command=True)
+    caller = await _gate(connection).admit(authorization, for_a_command=True)
+    with _counted(connection, caller):
+        yield caller
 
 
-async def member(connection: HTTPConnection, authorization: _Authorization) -> Caller:
+User = Annotated[Caller, Depends(user)]
+
+
+async def member(connection: HTTPConnection, caller: User) -> Caller:
     """Of the path's project."""
-    caller = await user(connection, authorization)
     caller.require(connection.path_params["project"])
     return caller
 
 
-async def operator(connection: HTTPConnection, authorization: _Authorization) -> Caller:
-    caller = await user(connection, authorization)
+async def operator(caller: User) -> Caller:
     caller.require_operator("this call")
     return caller
 
@@ -70,7 +82,6 @@ async def controller(connection: HTTPConnection) -> frozenset[str] | None:
 DEMANDS = (anyone, user, sender, member, operator, own_agent, controller)
 
 Anyone = Annotated[None, Depends(anyone)]
-User = Annotated[Caller, Depends(user)]
 Sender = Annotated[Caller, Depends(sender)]
 Member = Annotated[Caller, Depends(member)]
 Operator = Annotated[Caller, Depends(operator)]

@@ -17,6 +17,7 @@ from sliceq_status.access.caller import UNRESTRICTED, Caller, sign_in_expired
 from sliceq_status.access.directory import Directory, Hosts, Member
 from sliceq_status.access.job_tokens import JobTokens
 from sliceq_status.access.oidc_tokens import CLOCK_SKEW
+from sliceq_status.access.open_calls import OpenCalls
 from sliceq_status.access.provider import Provider
 
 FILE_IS_BROKEN = Gauge(
@@ -25,6 +26,9 @@ FILE_IS_BROKEN = Gauge(
 
 _LONGEST_LAPSE = 24 * HOUR
 """A provider's token lasts minutes. For this long after, it keeps up what it began: a stream, or heartbeats."""
+
+CALLS_PER_CALLER = 4096
+"""At once, on one replica. Most that last are waits for a request to change."""
 
 _log = structlog.get_logger()
 
@@ -45,6 +49,7 @@ class Gate:
         self._job_tokens = job_tokens
         self._provider = provider
         self._clock = clock
+        self.open_calls = OpenCalls(CALLS_PER_CALLER, "calls", "wait for some to end")
         self._version = _version(file) if file else None
         self._directory = Directory(read_tokens_file(file) if file else TokensDocument())
 

@@ -8,9 +8,9 @@ from typing import Any
 import msgspec
 
 from sliceq.client.views import ResourceView, error_json
-from sliceq.model.cloudevents import decode_envelope
+from sliceq.model.cloudevents import Envelope, decode_envelope
 from sliceq.model.errors import Code, Error
-from sliceq.model.events import Deleted, StateChanged
+from sliceq.model.events import AgentChanged, Deleted, StateChanged
 from sliceq.model.lifecycle import State
 from sliceq.model.resource import Resource
 
@@ -44,5 +44,19 @@ def public_event(event: bytes) -> bytes | None:
     envelope = decode_envelope(event)
     if envelope.type not in _PUBLIC_EVENTS:
         return None
-    data = {key: value for key, value in msgspec.json.decode(envelope.data).items() if key in _PUBLIC_EVENT_FIELDS}
+    data = msgspec.json.decode(envelope.data)
+    return _with_data(envelope, {key: value for key, value in data.items() if key in _PUBLIC_EVENT_FIELDS})
+
+
+def fleets_event(event: bytes) -> bytes:
+    """For every caller. With an agent's id and a host token, one could speak as that agent while it runs."""
+    envelope = decode_envelope(event)
+    if envelope.type != AgentChanged.TYPE:
+        return event
+    data = msgspec.json.decode(envelope.data)
+    del data["agent"]["id"]
+    return _with_data(envelope, data)
+
+
+def _with_data(envelope: Envelope, data: dict[str, Any]) -> bytes:
     return msgspec.json.encode(msgspec.structs.replace(envelope, data=msgspec.Raw(msgspec.json.encode(data))))

@@ -33,12 +33,14 @@ from sliceq.parsing import records
 from sliceq.parsing.request_ids import JsonObject
 from sliceq.runtime.clock import now
 from sliceq.runtime.stopping import wait_unless_stopping
+from sliceq_status.access import no_jobs
 from sliceq_status.access.caller import UNRESTRICTED
 from sliceq_status.agents.cluster_orders import OWNER_PREFIX, request_for, workload_of
 from sliceq_status.agents.hub import was_restored
 from sliceq_status.agents.launches import Launches
 from sliceq_status.agents.machines import Machines
 from sliceq_status.agents.news import news_in
+from sliceq_status.agents.orders import Launch
 from sliceq_status.agents.reporter import Reporter
 from sliceq_status.catalog import Catalog
 from sliceq_status.insights import Insights
@@ -107,8 +109,13 @@ class ClusterHub:
             if said := call.hosts.get(machine.name):
                 if machine.agent and machine.agent.id == call.agent:
                     self._reporter.hear(location, machine.name)
-                news += news_in(replace(said, agent=call.agent), machine, None)
+                said = said if self._launches.runs_jobs else no_jobs.as_unfit(said)
+                news += news_in(replace(said, agent=call.agent), machine, None, self._launch_of)
         self._reporter.offer(location, news, heartbeat)
+
+    def _launch_of(self, resource: Resource) -> Launch:
+        """What a workload runs is the cluster's to say."""
+        return Launch() if workload_of(resource) else self._launches.of(resource)
 
     def _orders(self, location: str, allowed: frozenset[str] | None, agent: str) -> ClusterOrders:
         pools, retention = self._pools(location, allowed), self._catalog.fleet(location).job_retention_seconds
@@ -144,7 +151,7 @@ class ClusterHub:
         for name in told.changed:
             resource = self._catalog.resource(name)
             is_live = resource is not None and resource.spec.pool == pool and is_unfinished(resource)
-            if resource and is_live and (request := request_for(resource, fleet, self._launches.of)):
+            if resource and is_live and (request := request_for(resource, fleet, self._launch_of)):
                 told.requests[name] = Raw(msgspec.json.encode(request))
             else:
                 told.requests.pop(name, None)

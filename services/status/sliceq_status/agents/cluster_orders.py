@@ -6,7 +6,8 @@ import msgspec
 from msgspec.structs import replace
 
 from sliceq.agents.cluster import WORKLOAD_KEY, Request
-from sliceq.agents.messages import Work
+from sliceq.agents.messages import Job, Work
+from sliceq.core.state.progress import runs_job_on
 from sliceq.model.fleet import Fleet, KubernetesDriver
 from sliceq.model.lifecycle import State
 from sliceq.model.resource import Resource
@@ -33,8 +34,10 @@ def request_for(resource: Resource, fleet: Fleet, launch_of: Callable[[Resource]
     waiting = Request(name=resource.name, pool=resource.spec.pool, workload=workload, attempt=resource.attempt)
     if progress is None or not isinstance(resource.driver, KubernetesDriver):
         return waiting if workload else None
-    launch = launch_of(resource) if resource.spec.job else Launch()
+    launch = launch_of(resource)
     work = {host: work_of(Share(resource, host), fleet, launch) for host in progress.running}
+    if launch.is_withheld:  # the controller must still know which hosts' pods to follow
+        work = {host: replace(each, job=Job() if runs_job_on(resource, host) else None) for host, each in work.items()}
     ready_by = progress.time / SECOND + resource.driver.ready_seconds
     order = {node.id: number for number, node in enumerate(resource.spec.nodes)}
     return replace(
@@ -42,6 +45,7 @@ def request_for(resource: Resource, fleet: Fleet, launch_of: Callable[[Resource]
         places=tuple((each.host, len(each.chips)) for each in sorted(resource.placement, key=lambda a: order[a.node])),
         work={host: _for_pods(each, resource, ready_by) for host, each in work.items()},
         ready_by=ready_by,
+        is_withheld=launch.is_withheld,
     )
 
 

@@ -12,10 +12,11 @@ from sliceq.model.agents import HEARTBEATS_PER_SILENCE
 from sliceq.model.errors import Code, Refused, quoted
 from sliceq.model.times import span
 from sliceq.runtime.stopping import STOPPING
+from sliceq_status.access import no_jobs
 from sliceq_status.agents.launches import Launches
 from sliceq_status.agents.location_times import LocationTimes
 from sliceq_status.agents.machines import Machine, Machines
-from sliceq_status.agents.news import news_in
+from sliceq_status.agents.news import News, news_in
 from sliceq_status.agents.orders import orders_for
 from sliceq_status.agents.reporter import Reporter
 from sliceq_status.catalog import Catalog
@@ -44,7 +45,7 @@ class Hub:
         orders = self._orders(location, machine, call)
         if is_restored:
             return replace(orders, is_restored=True)
-        news, heartbeat = news_in(call, machine, orders), orders.silence_seconds / HEARTBEATS_PER_SILENCE
+        news, heartbeat = self._news(call, machine, orders), orders.silence_seconds / HEARTBEATS_PER_SILENCE
         self._reporter.offer(location, news, heartbeat)
         if orders.version != call.version:
             return orders
@@ -56,7 +57,7 @@ class Hub:
                     machine = self._machine(location, name, call)
                     orders = self._orders(location, machine, call)
                     # By now the call may be out of date, so the agent is asked again before anything is reported.
-                    if orders.version != call.version or not set(news_in(call, machine, orders)).issubset(news):
+                    if orders.version != call.version or not set(self._news(call, machine, orders)).issubset(news):
                         return orders
         return self._orders(location, self._machine(location, name, call), call)
 
@@ -64,7 +65,12 @@ class Hub:
         return self._catalog.table.clocks[location][0]
 
     def _orders(self, location: str, machine: Machine, call: Call) -> Orders:
-        return orders_for(machine, call.agent, self._seq(location), self._launches.of, self._times.now(location))
+        seq, now, present = self._seq(location), self._times.now(location), {state.id for state in call.work}
+        return orders_for(machine, call.agent, seq, self._launches.of, now, present)
+
+    def _news(self, call: Call, machine: Machine, orders: Orders) -> list[News]:
+        said = call if self._launches.runs_jobs else no_jobs.as_unfit(call)
+        return news_in(said, machine, orders, self._launches.of)
 
     def _machine(self, location: str, name: str, call: Call) -> Machine:
         machine = self._machines.get(location, name)

@@ -16,7 +16,10 @@ _OPENED_KEPT = 1024
 
 
 class Launches:
-    def __init__(self, catalog: Catalog, gate: Gate, key: JobKey | None, tokens: JobTokens | None) -> None:
+    def __init__(
+        self, catalog: Catalog, gate: Gate, key: JobKey | None, tokens: JobTokens | None, runs_jobs: bool = True
+    ) -> None:
+        self.runs_jobs = runs_jobs
         self._catalog = catalog
         self._gate = gate
         self._tokens = tokens
@@ -28,6 +31,8 @@ class Launches:
         return self._unseal(made.name, made.owner, made.seal, bytes(made.queued_resource))
 
     def of(self, resource: Resource) -> Launch:
+        if not self.runs_jobs:
+            return Launch(must_wait=True)
         try:
             job, owner = self.open(resource)
         except Refused as refused:

@@ -1,14 +1,15 @@
 """What an agent's call says that the table does not. Nothing here has I/O, and nothing in a call is trusted to fit."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from sliceq.agents.messages import BadChip, Call, Ending, Orders
 from sliceq.model import limits
 from sliceq.model.agents import Agent, DrainedChip, HostReport, WorkReport
 from sliceq.model.fleet import Pool
 from sliceq.model.jobs import Outcome, OutcomeStatus
+from sliceq.model.resource import Action, Resource
 from sliceq_status.agents.machines import Machine
-from sliceq_status.agents.orders import may_speak_for
+from sliceq_status.agents.orders import Launch, may_speak_for
 from sliceq_status.agents.work_ids import work_id
 
 News = HostReport | WorkReport
@@ -18,11 +19,11 @@ _CHIP_REASON_BYTES = 200
 _MOST_CHIPS = 2**16
 
 
-def news_in(call: Call, machine: Machine, orders: Orders | None) -> list[News]:
+def news_in(call: Call, machine: Machine, orders: Orders | None, launch_of: Callable[[Resource], Launch]) -> list[News]:
     """A controller gives no `orders` to be checked against: it reports what is not ordered as bad chips."""
     is_trusted = machine.agent is not None and not (machine.agent.silent or machine.agent.cut_off)
     of_hosts = _of_hosts(call, machine) if is_trusted or orders is None or _is_clean(call, orders) else ()
-    return [*of_hosts, *(_of_work(call, machine) if call.work and may_speak_for(machine, call.agent) else ())]
+    return [*of_hosts, *(_of_work(call, machine, launch_of) if may_speak_for(machine, call.agent) else ())]
 
 
 def _of_hosts(call: Call, machine: Machine) -> Iterator[HostReport]:
@@ -59,19 +60,27 @@ def _chips_to_report(bad: tuple[BadChip, ...], pool: Pool, known: tuple[DrainedC
     return tuple(chips[number] for number in sorted(chips))
 
 
-def _of_work(call: Call, machine: Machine) -> Iterator[WorkReport]:
+def _of_work(call: Call, machine: Machine, launch_of: Callable[[Resource], Launch]) -> Iterator[WorkReport]:
     states = {state.id: state for state in call.work}
     for resource, host in machine.shares:
         state, progress = states.get(work_id(resource) or ""), resource.progress
-        if state is None or progress is None:
+        if progress is None:
             continue
-        if state.gone:
+        if state is None:
+            if host in progress.starting and (refusal := _refusal_to_start(resource, launch_of)):
+                yield WorkReport(resource.name, progress.order, host, failure=_cut(refusal, limits.REASON_LENGTH))
+        elif state.gone:
             outcome = _outcome(state.ending, machine.name) if state.ending else None
             yield WorkReport(resource.name, progress.order, host, gone=True, outcome=outcome)
         elif state.failure:
             yield WorkReport(resource.name, progress.order, host, failure=_cut(state.failure, limits.REASON_LENGTH))
         elif host in progress.starting or state.idle != (host in progress.idle):
             yield WorkReport(resource.name, progress.order, host, idle=state.idle)
+
+
+def _refusal_to_start(resource: Resource, launch_of: Callable[[Resource], Launch]) -> str | None:
+    """Status's own news, since the agent is never told of such work. It is reported until the attempt is torn down."""
+    return launch_of(resource).refusal if resource.order and resource.order.action is not Action.STOP else None
 
 
 def _outcome(ending: Ending, machine: str) -> Outcome:

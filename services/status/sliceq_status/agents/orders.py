@@ -1,7 +1,7 @@
 """What should be on a machine. Nothing here has I/O."""
 
 import hashlib
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -35,16 +35,43 @@ class Launch(NamedTuple):
     refusal: str | None = None
     definition: str = ""
     """The `uid` of its array, or else its own."""
+    must_wait: bool = False
+    """It may not start now, but may later."""
+
+    @property
+    def is_withheld(self) -> bool:
+        return self.must_wait or self.refusal is not None
 
 
 def may_speak_for(machine: Machine, agent: str) -> bool:
     return machine.agent is None or machine.agent.id == agent
 
 
-def orders_for(machine: Machine, agent: str, seq: int, launch_of: Callable[[Resource], Launch], now: Millis) -> Orders:
-    """An agent that is about to replace another starts nothing until it has: a third might be trying too."""
-    work = [work_of(share, machine.fleet, launch_of(share.resource)) for share in machine.shares]
-    work = [each for each in work if each.has_started or may_speak_for(machine, agent)]
+def _ordered_work(
+    machine: Machine, agent: str, launch_of: Callable[[Resource], Launch], present: Collection[str]
+) -> Iterator[Work]:
+    """An agent that is about to replace another starts nothing until it has: a third might be trying too.
+
+    Work that is withheld is ordered only where that cannot start it. Left out, what runs would be killed.
+    """
+    for share in machine.shares:
+        launch = launch_of(share.resource)
+        work = work_of(share, machine.fleet, launch)
+        may_be_told = not launch.is_withheld or work.id in present or work.kill_in_seconds is not None
+        if work.has_started or (may_be_told and may_speak_for(machine, agent)):
+            yield work
+
+
+def orders_for(
+    machine: Machine,
+    agent: str,
+    seq: int,
+    launch_of: Callable[[Resource], Launch],
+    now: Millis,
+    present: Collection[str] = (),
+) -> Orders:
+    """`present` has the ids of the work that the agent says it has."""
+    work = list(_ordered_work(machine, agent, launch_of, present))
     fleet, pools = machine.fleet, machine.pools.values()
     timeless = Orders(
         seq=0,
@@ -91,7 +118,6 @@ def work_of(share: Share, fleet: Fleet, launch: Launch) -> Work:
         variables=variables | _further_variables(resource, launch.token),
         account=launch.account,
         job=_job(job, share, rank, launch.definition, () if is_cpu else chips) if job and runs_here else None,
-        refusal=launch.refusal,
         has_started=host not in resource.progress.starting,
         ends_in_seconds=resource.ends_at and resource.ends_at / SECOND,
         ends_at=resource.ends_at,

@@ -16,10 +16,12 @@ from sliceq.model.names import ANY, ids_in
 from sliceq.runtime.stopping import STOPPING
 from sliceq_status.access.demands import User
 from sliceq_status.access.gate import Gate
+from sliceq_status.access.open_calls import OpenCalls
 from sliceq_status.api.errors import refuse_if_stopping
 from sliceq_status.event_feed import EventFeed
 
 MOST_WATCHERS = 200
+WATCHES_PER_CALLER = 32
 
 # Streams that are behind take turns, with a rest after each. So all together get only a share of the event loop.
 _EVENTS_PER_TURN = 200
@@ -48,25 +50,27 @@ def _concerns(subject: str, project: str, location: str, name: str | None) -> bo
 def watch_routes(new_feed: Callable[[], EventFeed], gate: Gate) -> APIRouter:
     router = APIRouter()
     watchers: set[EventFeed] = set()
+    of_callers = OpenCalls(WATCHES_PER_CALLER, "event streams", "one can follow all of their requests")
     behind = asyncio.Lock()
 
     async def open_feed(
-        _: User,
+        caller: User,
         after: Annotated[str | None, Query(description="An `id` from this stream, or `start`")] = None,
         last_event_id: Annotated[str | None, Header(description="The same; it wins over `after`")] = None,
     ) -> AsyncIterator[EventFeed]:
         refuse_if_stopping()
         if len(watchers) >= MOST_WATCHERS:
             raise Refused(Code.RESOURCE_EXHAUSTED, f"{MOST_WATCHERS} streams are open; read the events topic instead")
-        feed = new_feed()
-        watchers.add(feed)
-        try:
-            await feed.open(last_event_id or after)
-            yield feed
-        finally:
-            watchers.remove(feed)
-            with anyio.CancelScope(shield=True):
-                await feed.close()
+        with of_callers.holding(caller.name):
+            feed = new_feed()
+            watchers.add(feed)
+            try:
+                await feed.open(last_event_id or after)
+                yield feed
+            finally:
+                watchers.remove(feed)
+                with anyio.CancelScope(shield=True):
+                    await feed.close()
 
     @router.get("/watch", operation_id="watch", summary="Follow events", response_class=EventSourceResponse)
     async def watch(

@@ -51,7 +51,8 @@ class Dispatcher(grpc.aio.ServerInterceptor):
 
     async def _answer(self, binding: Binding, caller: Caller, request: bytes, context: _Context) -> bytes:
         try:
-            reply = await binding.rpc.answer(self._service, Call(caller, binding.version), _read(binding, request))
+            with self._gate.open_calls.holding(caller.name):
+                reply = await binding.rpc.answer(self._service, Call(caller, binding.version), _read(binding, request))
         except Refused as refused:
             await _abort(refused, context)
         return to_message(binding.reply_type, reply).SerializeToString()

@@ -16,11 +16,14 @@ SERVICE: str = health_pb2.DESCRIPTOR.services_by_name["Health"].full_name
 
 _KNOWN = {"", SERVICE, *(binding.service for binding in BINDINGS)}
 _WATCH_SECONDS = 1
+_MOST_WATCHES = 256
+"""They need no token, and each asks Kafka at every look."""
 
 
 class _Health(health_pb2_grpc.HealthServicer):
     def __init__(self, not_ready: NotReady) -> None:
         self._not_ready = not_ready
+        self._watches = asyncio.Semaphore(_MOST_WATCHES)
 
     async def Check(self, request: HealthCheckRequest, context: Any) -> HealthCheckResponse:
         if request.service not in _KNOWN:
@@ -32,12 +35,15 @@ class _Health(health_pb2_grpc.HealthServicer):
         return health_pb2.HealthListResponse(statuses=dict.fromkeys(_KNOWN, status))  # type: ignore[attr-defined]
 
     async def Watch(self, request: HealthCheckRequest, context: Any) -> AsyncIterator[HealthCheckResponse]:
+        if self._watches.locked():
+            await context.abort(grpc.StatusCode.RESOURCE_EXHAUSTED, f"{_MOST_WATCHES} watches are open; use Check")
         last, is_last_look = None, False
-        while not is_last_look:
-            is_last_look = STOPPING.is_set()
-            if (status := await self._status(request)) != last:
-                yield (last := status)
-            await asyncio.sleep(0 if is_last_look else _WATCH_SECONDS)
+        async with self._watches:
+            while not is_last_look:
+                is_last_look = STOPPING.is_set()
+                if (status := await self._status(request)) != last:
+                    yield (last := status)
+                await asyncio.sleep(0 if is_last_look else _WATCH_SECONDS)
 
     async def _status(self, request: HealthCheckRequest) -> HealthCheckResponse:
         if request.service not in _KNOWN:
