@@ -93,22 +93,28 @@ delete = _on_many(
 
 
 def _changes(
-    max_run: float | None, extend: float | None, priority: int | None, paused: bool | None, force: bool
+    max_run: float | None,
+    extend: float | None,
+    priority: int | None,
+    paused: bool | None,
+    force: bool,
+    **loosening: Any,
 ) -> Json:
     if (max_run is None and is_typed("max_run")) or (extend is None and is_typed("extend")):
         raise click.UsageError("A run limit cannot be lifted; give a duration.")
     if max_run is not None and extend is not None:
         raise click.UsageError("--for and --extend exclude each other.")
-    if (max_run, extend, priority, paused) == (None,) * 4:
-        raise click.UsageError("Say what to change: --priority, --for, --extend, --pause or --resume.")
+    if (max_run, extend, priority, paused) == (None,) * 4 and not any(loosening.values()):
+        raise click.UsageError("Say what to change, such as --priority, --for, --extend, --pause, --resume or --spot.")
     if force and max_run is None and extend is None:
         raise click.UsageError("--force goes with --for or --extend.")
-    return changes(priority, max_run, extend, paused, force)
+    return changes(priority, max_run, extend, paused, force, **loosening)
 
 
 update = _on_many(
     "update",
-    "Change a request's priority or run limit, or pause it. It keeps its place and its chips.",
+    "Change a request's priority or run limit, or pause it. While it waits, it may also ask for less, as `why` "
+    "suggests. It keeps its place, its chips, its job and whatever depends on it.",
     click.option("--priority", type=int, help="Higher goes first, within the project."),
     click.option("--for", "max_run", type=Limit(), help="A new run limit, counted from ACTIVE."),
     click.option("--extend", type=Limit(), help="Add this to its run limit."),
@@ -118,6 +124,13 @@ update = _on_many(
     click.option(
         "--force", is_flag=True, help="For operators: a limit may pass the pool's maximum, and break promises."
     ),
+    click.option("--spot", "tier", flag_value="spot", default=None, help="Wait as spot work instead."),
+    click.option("--on-demand", "tier", flag_value="on-demand", default=None, help="Wait as on-demand work instead."),
+    click.option("--borrow", is_flag=True, help="Let it start beyond its quota."),
+    click.option("--nodes", type=click.IntRange(1), help="Keep only so many of its nodes."),
+    click.option("--type", "accelerator_type", help="A smaller type of its pool, for each node."),
+    click.option("--no-placement", "drop_placement", is_flag=True, help="Drop its constraint, or --same-rack."),
+    click.option("--no-valid-after", "drop_valid_after", is_flag=True, help="Drop its valid-after time."),
     fields=_changes,
     words=terms_line,
 )

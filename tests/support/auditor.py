@@ -40,7 +40,7 @@ class Auditor:
         self._last[event["source"]] = data["seq"], event["time"]
         if event["type"] == "sliceq.state-changed.v1":
             self._check_move(event["source"], name, data)
-        elif event["type"] == "sliceq.alternative-chosen.v1":
+        elif event["type"] in ("sliceq.alternative-chosen.v1", "sliceq.updated.v1") and "spec" in data:
             assert self.states[name] in _QUEUED
             self._asked[name] = {node["id"]: node["chips"] for node in data["spec"]["nodes"]}
         elif event["type"] == "sliceq.deleted.v1":

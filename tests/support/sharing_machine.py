@@ -95,6 +95,21 @@ class SharingMachine(CoreMachine):
         name = data.draw(st.sampled_from(list(self.state.resources)))
         self.send({"update": {"name": name, **change}} if change else {"checkpoint": {"name": name}})
 
+    @precondition(lambda self: self.state.resources)
+    @rule(
+        data=st.data(),
+        change=st.sampled_from(
+            [
+                *({"tier": tier} for tier in ("spot", "on-demand")),
+                *({key: True} for key in ("borrow", "dropPlacement", "dropValidAfter")),
+                {"nodeCount": 1},
+                {"acceleratorType": "gpu-1"},
+            ]
+        ),
+    )
+    def loosen(self, data, change):
+        self.send({"update": {"name": data.draw(st.sampled_from(list(self.state.resources))), **change}})
+
     @rule()
     def explain_everything(self):
         mirror = stored(self.state)

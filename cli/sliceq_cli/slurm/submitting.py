@@ -104,14 +104,11 @@ class Submission:
     def _after(self) -> list[Json]:
         after = []
         for condition, id_ in request.dependencies(self.options.get("dependency", "")):
-            if id_ is None:
-                jobs = self.cluster.jobs(name=self.name, owner=self.cluster.me(), live=True)
-                names = names_of(jobs, (job.array for job in jobs if job.array))
-            elif jobs := self.cluster.jobs_with([id_]):
-                names = names_of(jobs, [] if id_.indexes else [id_.number])
-            else:
+            if id_ is None:  # the scheduler finds a singleton's namesakes, so that none comes in between
+                continue
+            if not (jobs := self.cluster.jobs_with([id_])):
                 raise Failure(f"Job dependency problem: --dependency names {id_.number}, and there is no such job")
-            after += [{"name": name, "on": condition} for name in names]
+            after += [{"name": name, "on": condition} for name in names_of(jobs, [] if id_.indexes else [id_.number])]
         return after
 
 

@@ -47,9 +47,10 @@ def print_activities(view: ActivitiesView, is_dry_run: bool = False) -> None:
     ]
     print_table(None, rows_)
     if view.suggestions:
-        click.echo("\nIt would start now:" if is_dry_run else "\nDeleted and asked for again, it would start now:")
+        click.echo("\nIt would start now:" if is_dry_run else "\nChanged in its place, it would start now:")
         for suggestion in view.suggestions:
-            click.echo(f"  {suggestion.text}" + f" ({suggestion.flags})" * bool(suggestion.flags))
+            how = suggestion.flags if is_dry_run else f"sliceq update {view.name} {suggestion.update_flags}"
+            click.echo(f"  {suggestion.text}" + f" ({how})" * bool(how))
 
 
 def _facts(view: ActivitiesView) -> list[tuple[str, str]]:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 import msgspec
 from msgspec.structs import replace
 
-from sliceq.client.summaries import PoolSummary, RequestSummary, SlurmJob
+from sliceq.client.summaries import SINGLETON, PoolSummary, RequestSummary, SlurmJob
 from sliceq.core.policy.scheduler import not_yet
 from sliceq.core.state.timing import run_limit
 from sliceq.explain.reasons import Standing
@@ -133,7 +133,11 @@ class Summariser:
             exit_code=outcome and outcome.exit_code,
             signal=outcome and outcome.signal,
             message=resource.error.message if resource.error else outcome and outcome.message,
-            awaits=tuple((each.on, other.first_seq) for each in awaits if (other := self._subject(each.name))),
+            awaits=tuple(
+                (SINGLETON if each.singleton else each.on, other.first_seq)
+                for each in awaits
+                if (other := self._subject(each.name))
+            ),
             workdir=job.workdir,
             output=job.output,
             error=job.error,

@@ -47,6 +47,7 @@ class SuggestionView(View):
     kind: str
     text: str
     flags: str = Field(description="For `sliceq create`; empty where something is to be left out")
+    update_flags: str = Field("", description="For `sliceq update`, which makes the change in place")
 
 
 class ActivitiesView(View):
@@ -65,7 +66,7 @@ class ActivitiesView(View):
     blockers: list[BlockerView] = Field([], description="The first ten that have what it needs")
     blocker_count: int = 0
     windows: list[WindowView] = []
-    suggestions: list[SuggestionView] = Field([], description="Deleted and asked for like this, it would start now")
+    suggestions: list[SuggestionView] = Field([], description="Changed like this, it would start now")
     groups: list[GroupView] | None = Field(None, description="With groupBy", exclude_if=lambda value: value is None)
     hosts: list[HostActivityView] | None = Field(None, description="Without it", exclude_if=lambda value: value is None)
 

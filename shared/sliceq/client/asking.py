@@ -216,12 +216,46 @@ def queued_resource(
     return {"tpu": {"nodeSpec": [node_spec]}, **(rest or {})}
 
 
+class Loosening(TypedDict, total=False):
+    """The keyword arguments of an `update` by which a request that waits asks for less."""
+
+    tier: Tier | str | None
+    borrow: bool
+    nodes: int | None
+    accelerator_type: str | None
+    drop_placement: bool
+    drop_valid_after: bool
+
+
 def changes(
-    priority: int | None, max_run: Span | None, extend: Span | None, paused: bool | None, force: bool
+    priority: int | None,
+    max_run: Span | None,
+    extend: Span | None,
+    paused: bool | None,
+    force: bool,
+    *,
+    tier: Tier | str | None = None,
+    borrow: bool = False,
+    nodes: int | None = None,
+    accelerator_type: str | None = None,
+    drop_placement: bool = False,
+    drop_valid_after: bool = False,
 ) -> dict[str, Any]:
     """The fields of an `update`."""
-    durations = {"maxRunDuration": _duration(max_run), "extendBy": _duration(extend)}
-    return _present(priority=priority, **durations, paused=paused, force=force or None) or {}
+    fields = _present(
+        priority=priority,
+        maxRunDuration=_duration(max_run),
+        extendBy=_duration(extend),
+        paused=paused,
+        force=force or None,
+        tier=tier,
+        borrow=borrow or None,
+        nodeCount=nodes,
+        acceleratorType=accelerator_type,
+        dropPlacement=drop_placement or None,
+        dropValidAfter=drop_valid_after or None,
+    )
+    return fields or {}
 
 
 def _words(command: Sequence[str]) -> list[str] | None:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Unpack
 from urllib.parse import quote
 
 from sliceq.client.activity_views import ActivitiesView, QueueActivitiesView
-from sliceq.client.asking import Options, Span, changes, execution, job, queued_resource
+from sliceq.client.asking import Loosening, Options, Span, changes, execution, job, queued_resource
 from sliceq.client.connection import Connection
 from sliceq.client.deadline import within
 from sliceq.client.fleet_views import fleets_json, with_actual_drivers
@@ -178,12 +178,14 @@ class Client(Connection):
         paused: bool | None = None,
         force: bool = False,
         request_id: str | None = None,
+        **loosening: Unpack[Loosening],
     ) -> ResourceView:
         """It keeps its place and its chips. `extend` adds to its run limit.
 
         With an operator's `force`, a longer limit may pass the pool's maximum, and break promises to others.
+        While it waits, it may also ask for less: another `tier`, fewer `nodes`, a smaller type, and so on.
         """
-        return self._act("update", name, request_id, **changes(priority, max_run, extend, paused, force))
+        return self._act("update", name, request_id, **changes(priority, max_run, extend, paused, force, **loosening))
 
     def checkpoint(self, name: str, *, request_id: str | None = None) -> ResourceView:
         """Says that its work so far is saved."""

@@ -3,6 +3,9 @@
 from sliceq.agents.messages import Message
 from sliceq.model.times import Millis
 
+SINGLETON = "SINGLETON"
+"""In place of a condition: it waits for all of its namesakes, and for that one first."""
+
 
 class SlurmJob(Message, frozen=True, kw_only=True):
     """As `job.slurm` of a `queuedResource`."""

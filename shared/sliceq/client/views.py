@@ -142,7 +142,7 @@ class ResourceView(View):
     borrowing: bool = Field(False, description="It runs beyond its quota, and can be preempted as spot is")
     paused: bool = Field(False, description="It will not start, or start again, until it is resumed")
     pause_cause: str | None = _unless_empty(None, "Why it is paused, if it was sliceq that paused it. The set is open")
-    accelerator_type: str | None = _unless_empty(None, "Of a request with alternatives: the type that it got")
+    accelerator_type: str | None = _unless_empty(None, "The type that it got, if it has alternatives or was resized")
     checkpoint_time: Time | None = _unless_empty(None, "Its last checkpoint in this attempt")
     max_run_duration: str | None = _unless_empty(None, "The run limit that applies now: its own, or its pool's")
     maintenance: MaintenanceView | None = _unless_empty(None, "The window that will end it, if it still runs then")
@@ -284,7 +284,7 @@ def maintenance_view(outage: Outage, now: Millis) -> MaintenanceView:
 
 def _type_it_got(resource: Resource) -> str | None:
     spec = resource.spec
-    has_got_one = spec.alternatives and resource.attempt and resource.state not in QUEUED
+    has_got_one = resource.attempt and resource.state not in QUEUED if spec.alternatives else spec.is_resized
     return type_name(spec.pool, spec.nodes[0].chips) if has_got_one else None
 
 

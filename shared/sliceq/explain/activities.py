@@ -188,7 +188,10 @@ def _one_by_one(groups: list[GroupView]) -> list[HostActivityView]:
 def _advice(location: Location, resource: Resource, now: Millis) -> list[SuggestionView]:
     return [
         SuggestionView(
-            kind=s.kind, text=s.text + ", once the spot work that it preempts has left" * s.preempts, flags=s.flags
+            kind=s.kind,
+            text=s.text + ", once the spot work that it preempts has left" * s.preempts,
+            flags=s.flags,
+            update_flags=s.update_flags,
         )
         for s in suggestions(location, resource, now)
     ]

@@ -1,10 +1,8 @@
-"""What would let a request start now. The core itself proves each: the request is deleted and asked for anew."""
+"""What would let a request start now. The core itself proves each, by trying it as an `update`."""
 
 from bisect import bisect_left
 from collections.abc import Iterator
-from typing import NamedTuple
-
-from msgspec.structs import replace
+from typing import Any, NamedTuple
 
 from sliceq.core.decide import decide
 from sliceq.core.index.location import Location
@@ -12,20 +10,26 @@ from sliceq.core.index.shape import shape_of
 from sliceq.core.policy.limits import HostLimits
 from sliceq.core.state.timing import driver_times
 from sliceq.model.accelerators import type_name
-from sliceq.model.commands import Create, Delete
+from sliceq.model.commands import Loosening, Update
 from sliceq.model.lifecycle import QUEUED
-from sliceq.model.resource import Resource, Spec, Tier
+from sliceq.model.resource import Resource, Tier
 from sliceq.model.settings import Settings
 from sliceq.model.times import DAY, HOUR, MINUTE, SECOND, Millis, span
+
+_ONLY_FOR_UPDATE = ("--no-valid-after", "--on-demand", "--no-placement")
 
 
 class Suggestion(NamedTuple):
     kind: str
     text: str
-    flags: str
-    """What to add to `sliceq create`. Empty where something is to be left out."""
-    spec: Spec
+    update_flags: str
+    update: Update
     preempts: bool = False
+
+    @property
+    def flags(self) -> str:
+        """What to add to `sliceq create`. Empty where something is to be left out."""
+        return "" if self.update_flags in _ONLY_FOR_UPDATE else self.update_flags
 
 
 def suggestions(location: Location, resource: Resource, now: Millis) -> list[Suggestion]:
@@ -34,8 +38,7 @@ def suggestions(location: Location, resource: Resource, now: Millis) -> list[Sug
         current = location.resources.get(resource.name)
         if current is None or current.state not in QUEUED or current.claim:
             return []
-        decide(location, [Delete(location=location.name, name=resource.name)], now, Settings())
-        return list(_Ideas(location, resource, now).run())
+        return list(_Ideas(location, current, now).run())
 
 
 class _Ideas:
@@ -43,12 +46,10 @@ class _Ideas:
         self._location = location
         self._resource = resource
         self._now = now
-        self._spec = replace(resource.spec, arrival=now, alternatives=(), chosen=0, task=None)
+        self._spec = resource.spec
         self._pool = location.pools[resource.spec.pool]
 
     def run(self) -> Iterator[Suggestion]:
-        if self._prove(Suggestion("unchanged", "", "", self._spec)):
-            return  # then no change would be what helps
         for ideas in (
             self._sooner(),
             self._borrowing(),
@@ -60,56 +61,55 @@ class _Ideas:
             if proved := next(filter(None, map(self._prove, ideas)), None):
                 yield proved
 
+    def _update(self, **changes: Any) -> Update:
+        return Update(location=self._location.name, name=self._resource.name, **changes)
+
+    def _idea(self, kind: str, text: str, flags: str, loosening: Loosening) -> Suggestion:
+        return Suggestion(kind, text, flags, self._update(loosening=loosening))
+
     def _prove(self, idea: Suggestion) -> Suggestion | None:
-        location, name = self._location, self._resource.name
-        create = Create(
-            location=location.name,
-            name=name,
-            spec=idea.spec,
-            queued_resource=self._resource.queued_resource,
-            owner=self._resource.owner,
-        )
-        with location.trial():
-            decide(location, [create], self._now, Settings())
-            result = location.resources.get(name)
+        with self._location.trial():
+            decide(self._location, [idea.update], self._now, Settings())
+            result = self._location.resources.get(self._resource.name)
         return idea._replace(preempts=bool(result.claim)) if result and (result.placement or result.claim) else None
 
     def _sooner(self) -> Iterator[Suggestion]:
         if (self._spec.valid_after or 0) > self._now:
-            yield Suggestion("sooner", "without its valid-after time", "", replace(self._spec, valid_after=None))
+            yield self._idea(
+                "sooner", "without its valid-after time", "--no-valid-after", Loosening(drop_valid_after=True)
+            )
 
     def _borrowing(self) -> Iterator[Suggestion]:
         if self._spec.tier is Tier.ON_DEMAND and not self._spec.borrow:
-            yield Suggestion("borrow", "by borrowing beyond its quota", "--borrow", replace(self._spec, borrow=True))
+            yield self._idea("borrow", "by borrowing beyond its quota", "--borrow", Loosening(borrow=True))
 
     def _other_tiers(self) -> Iterator[Suggestion]:
         if self._spec.tier is Tier.RESERVED:
-            yield Suggestion(
-                "on-demand", "as on-demand", "", replace(self._spec, tier=Tier.ON_DEMAND, reservation=None)
-            )
+            yield self._idea("on-demand", "as on-demand", "--on-demand", Loosening(tier=Tier.ON_DEMAND))
         if self._spec.tier is not Tier.SPOT:
-            yield Suggestion(
-                "spot", "as spot", "--spot", replace(self._spec, tier=Tier.SPOT, reservation=None, borrow=False)
-            )
+            yield self._idea("spot", "as spot", "--spot", Loosening(tier=Tier.SPOT))
 
     def _unconstrained(self) -> Iterator[Suggestion]:
         if self._spec.constraint:
-            yield Suggestion("unconstrained", "without its constraint", "", replace(self._spec, constraint=None))
+            yield self._idea(
+                "unconstrained", "without its constraint", "--no-placement", Loosening(drop_placement=True)
+            )
 
     def _smaller(self) -> Iterator[Suggestion]:
         """The largest that starts: fewer nodes, or else one smaller node."""
-        nodes, whole = self._spec.nodes, self._pool.config.chips_per_host
+        nodes, pool, whole = self._spec.nodes, self._spec.pool, self._pool.config.chips_per_host
         chips = nodes[0].chips
         sizes = [*range(chips - whole, whole, -whole), *range(min(whole, chips - 1), 0, -1)]
 
         def idea(rung: int) -> Suggestion:
             if (count := len(nodes) - 1 - rung) > 0:
                 text = f"with {count} of its {len(nodes)} nodes"
-                return Suggestion("smaller", text, f"--nodes {count}", replace(self._spec, nodes=nodes[:count]))
-            node = replace(nodes[0], chips=sizes[-count])
-            type_ = type_name(self._spec.pool, node.chips)
+                return self._idea("smaller", text, f"--nodes {count}", Loosening(node_count=count))
+            type_ = type_name(pool, sizes[-count])
             flags = f"--type {type_}" + " --nodes 1" * (len(nodes) > 1)
-            return Suggestion("smaller", f"as one {type_}", flags, replace(self._spec, nodes=(node,)))
+            return self._idea(
+                "smaller", f"as one {type_}", flags, Loosening(node_count=1, pool=pool, chips=sizes[-count])
+            )
 
         rungs = range(len(nodes) - 1 + len(sizes))
         first = bisect_left(rungs, True, key=lambda rung: self._prove(idea(rung)) is not None)
@@ -124,9 +124,7 @@ class _Ideas:
             limit = _rounded_down(gap)
             if 0 < limit < (self._spec.max_run or gap + 1):
                 text = span(limit / SECOND)
-                yield Suggestion(
-                    "shorter", f"with a limit of {text}", f"--for {text}", replace(self._spec, max_run=limit)
-                )
+                yield Suggestion("shorter", f"with a limit of {text}", f"--for {text}", self._update(max_run=limit))
 
 
 def _rounded_down(gap: Millis) -> Millis:

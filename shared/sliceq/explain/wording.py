@@ -112,14 +112,16 @@ def _why(scheduler: Scheduler, resource: Resource, wait: Wait) -> str:
 def _not_yet(scheduler: Scheduler, resource: Resource) -> str:
     if resource.spec.paused:
         since = f" since {_PAUSES[resource.pause_cause]}" if resource.pause_cause in _PAUSES else ""
-        return f"it is paused{since}, until `sliceq update --resume`"
+        return f"it is paused{since}, until `sliceq update {resource.name} --resume`"
     if not resource.blocked:
         spec, left = resource.spec, lapse((resource.not_before or 0) - scheduler.now)
         if spec.alternatives and resource.not_before == spec.arrival + (own := spec.alternatives[spec.chosen]).after:
             return f"it can start only as its alternative {type_name(own.pool, max(own.sizes))}, which opens in {left}"
         return f"it asked not to start for another {left}"
     if awaits := awaited_by(scheduler.location, resource):
-        return f"it waits for {some([f'{split_name(each.name).id} to {_CONDITIONS[each.on]}' for each in awaits])}"
+        awaited = some([f"{split_name(each.name).id} to {_CONDITIONS[each.on]}" for each in awaits])
+        others = ", and for its owner's other jobs of the same name" * any(each.singleton for each in awaits)
+        return f"it waits for {awaited}{others}"
     assert resource.spec.task is not None
     parallel = scheduler.location.arrays[resource.spec.task.array].parallel or 0
     return f"its array lets {_count(parallel, 'task')} run at once, and earlier ones have not ended"

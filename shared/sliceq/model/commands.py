@@ -6,7 +6,7 @@ from sliceq.model.agents import HostReport, WorkReport
 from sliceq.model.fleet import Fleet, HostState
 from sliceq.model.jobs import ArraySpec, Dependency, Seal
 from sliceq.model.names import host_subject, location_subject
-from sliceq.model.resource import NodeFields, Spec
+from sliceq.model.resource import NodeFields, Spec, Tier
 from sliceq.model.times import Millis
 from sliceq.model.value import Value
 
@@ -44,6 +44,7 @@ class Create(_OnResource, frozen=True, kw_only=True, tag="create"):
     owner: str | None = None
     seal: Seal | None = None
     after: tuple[Dependency, ...] = ()
+    singleton: bool = False
     array: ArraySpec | None = None
 
 
@@ -63,12 +64,26 @@ class Requeue(_OnResource, frozen=True, tag="requeue"):
     pass
 
 
+class Loosening(Value, frozen=True):
+    """What a request that waits gives up, so as to start sooner."""
+
+    tier: Tier | None = None
+    borrow: bool = False
+    node_count: int | None = None
+    pool: str | None = None
+    chips: int | None = None
+    """Of each node, in that pool."""
+    drop_placement: bool = False
+    drop_valid_after: bool = False
+
+
 class Update(_OnResource, frozen=True, kw_only=True, tag="update"):
     priority: int | None = None
     max_run: Millis | None = None
     extend_by: Millis | None = None
     paused: bool | None = None
     force: bool = False
+    loosening: Loosening | None = None
 
 
 class Checkpoint(_OnResource, frozen=True, tag="checkpoint"):

@@ -116,3 +116,8 @@ def walk(constraint: Constraint) -> Iterator[Constraint]:
     elif isinstance(constraint, DelayedOr):
         for step in constraint.steps:
             yield from walk(step.constraint)
+
+
+def counts_opportunities(constraint: Constraint) -> bool:
+    delayed = (part for part in walk(constraint) if isinstance(part, DelayedOr))
+    return any(step.delay is not None and step.unit is Unit.OPPORTUNITIES for part in delayed for step in part.steps)

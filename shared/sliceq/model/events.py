@@ -118,6 +118,8 @@ class Updated(_Fact, frozen=True, kw_only=True):
     max_run: Millis | None = None
     limit_is_forced: bool = False
     ends_at: str | None = None
+    spec: Spec | None = None
+    """If its tier, size, constraint or valid-after time has changed."""
     pause_cause: str | None = None
 
 

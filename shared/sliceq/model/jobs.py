@@ -2,6 +2,8 @@
 
 from enum import StrEnum
 
+from msgspec import Raw, Struct, json
+
 from sliceq.model.times import Millis
 from sliceq.model.value import Value
 
@@ -12,6 +14,24 @@ class JobSpec(Value, frozen=True):
     each_host: bool = False
     retries: int = 0
     image: str | None = None
+
+
+class _Slurm(Struct):
+    name: str | None = None
+
+
+class _Job(Struct):
+    slurm: _Slurm | None = None
+
+
+class _QueuedResource(Struct):
+    job: _Job | None = None
+
+
+def slurm_name_in(queued_resource: Raw) -> str | None:
+    """None unless one of Slurm's commands made it."""
+    job = json.decode(queued_resource, type=_QueuedResource).job
+    return (job.slurm.name or "") if job and job.slurm else None
 
 
 class SignedIn(Value, frozen=True):
@@ -63,6 +83,8 @@ class Condition(StrEnum):
 class Dependency(Value, frozen=True):
     name: str
     on: Condition
+    singleton: bool = False
+    """`name` stands for all namesakes that must end first. When it ends, another of them takes its place."""
 
 
 class ArraySpec(Value, frozen=True):

@@ -78,6 +78,8 @@ class Spec(Value, frozen=True):
     paused: bool = False
     limit_is_forced: bool = False
     """An operator has let `max_run` pass the pool's maximum."""
+    is_resized: bool = False
+    """An `update` has made it smaller than its `queuedResource` says."""
     alternatives: tuple[Alternative, ...] = ()
     """In order of preference, with the type that it asked for first."""
     chosen: int = 0

@@ -35,6 +35,9 @@ def _check_type(text: str) -> str:
     return usual_spelling(text)
 
 
+TypeName = Annotated[str, AfterValidator(_check_type)]
+
+
 def _check_tag(tag: str) -> str:
     if not _TAG.fullmatch(tag):
         raise Invalid((), f"{quoted(tag)} is not a tag; use 1 to {limits.ID_LENGTH} letters, digits and _.+-")
@@ -106,7 +109,7 @@ class SchedulingConfig(_Echoed):
 
 
 class NodeTemplate(_Echoed):
-    accelerator_type: Annotated[Annotated[str, AfterValidator(_check_type)] | None, _EmptyIsAbsent] = None
+    accelerator_type: Annotated[TypeName | None, _EmptyIsAbsent] = None
     accelerator_config: AcceleratorConfig | None = None
     runtime_version: str | None = None
     scheduling_config: SchedulingConfig | None = None
@@ -217,7 +220,7 @@ class RunDuration(Document):
 
 
 class AlternativeDocument(Document):
-    accelerator_type: Annotated[str, AfterValidator(_check_type)] = Field(description="For each of its nodes")
+    accelerator_type: TypeName = Field(description="For each of its nodes")
     after: Duration | None = Field(None, description="From so long after its arrival on")
 
 
@@ -246,6 +249,9 @@ class Scheduling(Document):
     placement: Annotated[str, AfterValidator(_check_constraint)] | None = None
     after: Annotated[list[DependencyDocument], Field(max_length=limits.DEPENDENCIES)] | None = Field(
         None, description="It waits until all of these are met"
+    )
+    singleton: StrictBool | None = Field(
+        None, description="It waits for the end of its owner's earlier requests with the same `job.slurm.name`"
     )
     notify: NotifyDocument | None = Field(None, description="What its owner is told of, and where")
     borrow: StrictBool | None = Field(None, description="Over quota it may start as spot work would")

@@ -2,7 +2,7 @@
 
 from sliceq.model import limits
 from sliceq.model.accelerators import parse_type
-from sliceq.model.constraint import Constraint, DelayedOr, Unit, walk
+from sliceq.model.constraint import counts_opportunities
 from sliceq.model.resource import Alternative, Node, Spec, Tier
 from sliceq.model.times import Millis
 from sliceq.parsing.constraint import parse_constraint
@@ -35,7 +35,7 @@ def to_spec(document: QueuedResourceDocument, resource_id: str, arrival: Millis)
     if scheduling.borrow and tier is not Tier.ON_DEMAND:
         raise Invalid((*_HERE, "scheduling", "borrow"), f"is for on-demand requests, and this one is {tier}; remove it")
     constraint = parse_constraint(scheduling.placement) if scheduling.placement else None
-    if constraint and (scheduling.borrow or scheduling.alternatives) and _counts_opportunities(constraint):
+    if constraint and (scheduling.borrow or scheduling.alternatives) and counts_opportunities(constraint):
         problem = "cannot count OPPORTUNITIES for a request that may borrow or has alternatives; use MILLISECONDS"
         raise Invalid((*_HERE, "scheduling", "placement"), problem)
     return Spec(
@@ -63,11 +63,6 @@ def to_spec(document: QueuedResourceDocument, resource_id: str, arrival: Millis)
         paused=scheduling.paused or False,
         alternatives=_alternatives(scheduling, pool, nodes) if scheduling.alternatives else (),
     )
-
-
-def _counts_opportunities(constraint: Constraint) -> bool:
-    delayed = (part for part in walk(constraint) if isinstance(part, DelayedOr))
-    return any(step.delay is not None and step.unit is Unit.OPPORTUNITIES for part in delayed for step in part.steps)
 
 
 def _alternatives(scheduling: Scheduling, pool: str, nodes: tuple[Node, ...]) -> tuple[Alternative, ...]:

@@ -3,12 +3,13 @@
 import re
 from abc import abstractmethod
 from functools import cache
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 import msgspec
 from pydantic import AfterValidator, BeforeValidator, Field, StrictBool, WithJsonSchema, model_validator
 
 from sliceq.model import limits, names
+from sliceq.model.accelerators import parse_type
 from sliceq.model.agents import machine_of
 from sliceq.model.commands import (
     ApplyFleet,
@@ -16,6 +17,7 @@ from sliceq.model.commands import (
     Command,
     Create,
     Delete,
+    Loosening,
     Release,
     Renew,
     Requeue,
@@ -27,7 +29,7 @@ from sliceq.model.commands import (
 )
 from sliceq.model.errors import quoted
 from sliceq.model.fleet import HostState
-from sliceq.model.resource import NodeFields
+from sliceq.model.resource import NodeFields, Tier
 from sliceq.model.times import Millis
 from sliceq.parsing.digest import digest_of
 from sliceq.parsing.documents import Document, Flaw, Invalid
@@ -35,7 +37,7 @@ from sliceq.parsing.fields import Id, PositiveDuration, Whole, upper
 from sliceq.parsing.fleet import FleetDocument
 from sliceq.parsing.hostlists import check_host
 from sliceq.parsing.jobs import SealDocument
-from sliceq.parsing.queued_resource import QueuedResourceDocument
+from sliceq.parsing.queued_resource import QueuedResourceDocument, TypeName
 from sliceq.parsing.spec import METADATA_PREFIX, to_spec
 
 _ID_RULES = f"each id being {names.ID_RULE} (a project may also have @ and :)"
@@ -118,12 +120,31 @@ class UpdateBody(NameBody):
     extend_by: PositiveDuration | None = Field(None, description="Adds this to its run limit")
     paused: StrictBool | None = None
     force: StrictBool = Field(False, description="For operators: a longer limit may break promises")
+    tier: Literal["spot", "on-demand"] | None = Field(None, description="This and the rest only while it waits")
+    borrow: Literal[True] | None = None
+    node_count: Annotated[Whole, Field(ge=1, le=limits.NODES_PER_REQUEST)] | None = Field(None, description="Fewer")
+    accelerator_type: TypeName | None = Field(None, description="A smaller one of its pool, for each node")
+    drop_placement: Literal[True] | None = None
+    drop_valid_after: Literal[True] | None = None
+
+    def to_loosening(self) -> Loosening | None:
+        pool, chips = (self.accelerator_type and parse_type(self.accelerator_type)) or (None, None)
+        loosening = Loosening(
+            tier=Tier(self.tier) if self.tier else None,
+            borrow=bool(self.borrow),
+            node_count=self.node_count,
+            pool=pool,
+            chips=chips,
+            drop_placement=bool(self.drop_placement),
+            drop_valid_after=bool(self.drop_valid_after),
+        )
+        return None if loosening == Loosening() else loosening
 
     @model_validator(mode="after")
     def _changes_something(self) -> Self:
         self.at_most_one_of("max_run_duration", "extend_by")
-        if not self.given("priority", "max_run_duration", "extend_by", "paused"):
-            problem = "changes nothing; give one of: priority, maxRunDuration, extendBy, paused"
+        if not (self.given("priority", "max_run_duration", "extend_by", "paused") or self.to_loosening()):
+            problem = "changes nothing; give one of: priority, maxRunDuration, extendBy, paused, tier, nodeCount, …"
             raise Invalid((), problem, Flaw.MISSING_FIELD)
         return self
 
@@ -242,6 +263,7 @@ class RequestDocument(CommandDocument):
                     extend_by=change.extend_by,
                     paused=change.paused,
                     force=change.force,
+                    loosening=change.to_loosening(),
                     **envelope,
                 )
             ]
@@ -268,6 +290,7 @@ class RequestDocument(CommandDocument):
             queued_resource=msgspec.Raw(body.queued_resource.model_dump_json(by_alias=True, exclude_unset=True)),
             seal=body.seal.to_seal(body.request_id) if body.seal else None,
             after=tuple(dict.fromkeys(after)),
+            singleton=bool(scheduling and scheduling.singleton),
             array=array.to_spec() if array else None,
         )
 

@@ -43,6 +43,7 @@ def test_times_are_local_and_its_metadata_is_shown(page, client, system):
 def test_a_suggestion_is_copied_over_plain_http_and_runs_as_pasted(page, client, system):
     options = {"max_run": 90.5, "priority": -2, "requeue": True, "tags": ["t"], "placement": "NOTIN,NODE,other"}
     before = client.create("wide", "gpu-8", nodes=3, metadata={"a": MARKUP}, valid_until=3600, **options)
+    client.create("next", "gpu-1", after="wide")
     client.delete("big")
     host = system.url.removeprefix("http://")
     # With no tokens, status answers only to an address.
@@ -58,7 +59,8 @@ def test_a_suggestion_is_copied_over_plain_http_and_runs_as_pasted(page, client,
     subprocess.run(["sh", "-c", line], env={**os.environ, "PATH": path}, check=True, timeout=120)
     after = client.wait("wide", timeout=60)
     assert after.node_chips == [8, 8]
-    assert _unchanged_parts(after) == _unchanged_parts(before)
+    assert (after.uid, _unchanged_parts(after)) == (before.uid, _unchanged_parts(before))
+    assert client.get("next").state == "ACCEPTED"
 
 
 def _at(text):

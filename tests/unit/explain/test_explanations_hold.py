@@ -14,7 +14,7 @@ from sliceq.explain.activities import explain
 from sliceq.explain.promise import latest_start
 from sliceq.explain.reasons import standings
 from sliceq.explain.suggestions import suggestions
-from sliceq.model.commands import ApplyFleet, Create, Delete, Report, Wake
+from sliceq.model.commands import ApplyFleet, Report, Wake
 from sliceq.model.fleet import Project, Rack
 from sliceq.model.lifecycle import QUEUED
 from sliceq.model.records import Key, Kind
@@ -101,9 +101,7 @@ def check_reason(state, resource, view, now):
 
 def check_suggestion(state, resource, suggestion, now):
     name = resource.name
-    decide(state, [Delete(location=LOCATION, name=name)], now, SETTINGS)
-    again = Create(location=LOCATION, name=name, spec=suggestion.spec, queued_resource=resource.queued_resource)
-    decide(state, [again], now, SETTINGS)
+    decide(state, [suggestion.update], now, SETTINGS)
     assert state.resources[name].claim if suggestion.preempts else state.resources[name].placement
 
 

@@ -7,7 +7,7 @@ from sliceq.model.notify import Occasion
 from sliceq_cli.slurm.reading.arguments import Options, listed
 from sliceq_cli.slurm.reading.values import invalid
 
-_OCCASIONS = {
+_OCCASIONS: dict[str, list[Occasion]] = {
     **{each.lower(): [each] for each in Occasion if each not in (Occasion.START, Occasion.PREEMPT)},
     "begin": [Occasion.START],
     "all": [Occasion.START, Occasion.END, Occasion.FAIL, Occasion.INVALID_DEPEND, Occasion.REQUEUE],

@@ -159,6 +159,7 @@ def queued_resource(options: Options, sizes: list[Size], after: list[Json], now:
     body = asking.queued_resource(exact_type(size.pool.name, size.chips), **asked)
     further = {
         "after": after,
+        "singleton": any(id_ is None for _, id_ in dependencies(options.get("dependency", ""))),
         "paused": "hold" in options,
         "alternatives": [{"acceleratorType": exact_type(each.pool.name, each.chips)} for each in others],
     }

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable
 from pathlib import PurePosixPath
 
-from sliceq.client.summaries import RequestSummary
+from sliceq.client.summaries import SINGLETON, RequestSummary
 from sliceq.model import log_paths
 from sliceq.model.slurm import node_list, ranges
 from sliceq.model.times import SECOND, Millis
@@ -84,7 +84,10 @@ class Line:
     @property
     def dependency(self) -> str:
         kinds = {"SUCCESS": "afterok", "END": "afterany", "FAILURE": "afternotok", "START": "after"}
-        return ",".join(f"{kinds.get(on, on)}:{number}(unfulfilled)" for on, number in self.job.awaits)
+        awaited = (
+            "singleton" if on == SINGLETON else f"{kinds.get(on, on)}:{number}" for on, number in self.job.awaits
+        )
+        return ",".join(f"{each}(unfulfilled)" for each in awaited)
 
     def file(self, pattern: str | None) -> str:
         if pattern is None:

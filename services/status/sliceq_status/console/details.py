@@ -35,6 +35,7 @@ def request(board: Board, name: str, reader: Caller) -> Json:
     dependents = _dependents(reader, board, name)
     return row | {
         "attempts": [] if name in board.tasks else attempts(resource),
+        "hasConstraint": spec.constraint is not None,
         "validAfter": spec.valid_after,
         "validUntil": spec.valid_until,
         "paused": any(each.spec.paused for each in board.tasks.get(name, [resource])),

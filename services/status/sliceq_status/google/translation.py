@@ -70,16 +70,22 @@ def queued_resource(resource: Resource, version: Version, *, details: bool) -> J
     if not details:
         return outline
     asked = _expand(bytes(resource.queued_resource))
-    _add_templates(specs, asked.node_specs)
-    for spec, each in zip(specs, resource.spec.nodes, strict=True) if resource.spec.alternatives else ():
+    _add_templates(specs, asked.node_specs[: len(specs)])
+    for spec, each in zip(specs, resource.spec.nodes, strict=True) if _may_differ(resource.spec) else ():
         spec["node"] = _of_another_type(spec["node"]) | _size(resource, each)
+    echoed = [key for key in _ECHOED if key != "reservationName" or resource.spec.tier is Tier.RESERVED]
     return {
         **outline,
         "createTime": to_rfc3339(resource.spec.arrival),
-        **{key: asked.document[key] for key in _ECHOED if asked.document.get(key)},
+        **{key: asked.document[key] for key in echoed if asked.document.get(key)},
         **_tier(resource, asked.document, version),
         **_queueing_policy(resource.spec, asked.document),
     }
+
+
+def _may_differ(spec: Spec) -> bool:
+    """Whether its nodes may be of another type than their templates say."""
+    return bool(spec.alternatives) or spec.is_resized
 
 
 def _of_another_type(template: JsonObject) -> JsonObject:
@@ -121,7 +127,9 @@ def _tier(resource: Resource, document: JsonObject, version: Version) -> JsonObj
         return {"bestEffort" if best_effort else "spot": {}}
     tier: JsonObject = {}
     if "guaranteed" in document:
-        in_version = ("minDuration", "reserved") if version is Version.ALPHA else ("minDuration",)
+        in_version = (
+            ("minDuration", "reserved") if version is Version.ALPHA and spec.tier is Tier.RESERVED else ("minDuration",)
+        )
         tier["guaranteed"] = {key: value for key in in_version if (value := document["guaranteed"].get(key))}
     if spec.tier is Tier.RESERVED and not (document.get("reservationName") or "reserved" in tier.get("guaranteed", ())):
         tier["reservationName"] = f"{parent_of(resource)}/reservations/{spec.reservation or '-'}"
@@ -165,7 +173,7 @@ def node(resource: Resource, index: int, version: Version, *, details: bool) -> 
     identity = hashlib.blake2b(f"{resource.uid}/{resource.attempt}/{index}".encode(), digest_size=7)
     return {
         **({"acceleratorConfig": configs[0]} if configs else {}),
-        **(_of_another_type(template) if spec.alternatives else template),
+        **(_of_another_type(template) if _may_differ(spec) else template),
         **outline,
         "id": str(int(identity.hexdigest(), 16)),
         "createTime": to_rfc3339(began),

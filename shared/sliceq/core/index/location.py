@@ -4,15 +4,17 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from sliceq.core.index.namesakes import Namesakes
 from sliceq.core.index.pool import PoolIndex
 from sliceq.core.index.shares import Owners, is_charged
 from sliceq.core.index.stand_ins import makeup_of, stand_ins_of
 from sliceq.core.state.location_state import NO_FLEET, LocationState, is_unfinished
 from sliceq.model.agents import DrainedChips
+from sliceq.model.arrays import Array
 from sliceq.model.fleet import Fleet, HostStatus
 from sliceq.model.lifecycle import QUEUED
 from sliceq.model.records import Changes, Key, Kind, OpportunityCounter, Record
-from sliceq.model.resource import Resource
+from sliceq.model.resource import Resource, Spec
 from sliceq.model.shares import ShareKind, ShareName
 from sliceq.model.times import Millis, earliest
 
@@ -30,12 +32,20 @@ def _note_nodes(by_project: _NodeUsers, resource: Resource, are_in_use: bool) ->
         del by_project[resource.project]
 
 
+def _form_of(spec: Spec) -> object:
+    """The indexes take this as fixed. A request whose form an `update` changes leaves them, and enters anew."""
+    sizes = len(spec.nodes) if spec.alternatives else spec.nodes  # a choice of alternative is followed by itself
+    return spec.tier, spec.borrow, spec.constraint, sizes
+
+
 class Location(LocationState):
     def __init__(self, name: str) -> None:
         super().__init__(name)
         self.pools: dict[str, PoolIndex] = {}
         self._node_users: _NodeUsers | None = None
         """Only a `create` needs them, so most copies of a location never work them out."""
+        self._namesakes: Namesakes | None = None
+        """Likewise, only a singleton needs these."""
         self.next_reservation_change: Millis | None = None
         self.owners = Owners()
         self._limits_owners = False
@@ -105,6 +115,12 @@ class Location(LocationState):
                 _note_nodes(self._node_users, resource, True)
         return self._node_users.get(project, {})
 
+    @property
+    def namesakes(self) -> Namesakes:
+        if self._namesakes is None:
+            self._namesakes = Namesakes(self)
+        return self._namesakes
+
     def holders_of(self, host: str) -> list[str]:
         pool = self.pools[self.pool_of_host[host]]
         return sorted(each.name for each in pool.occupancy.on(pool.layout.numbers[host]) if each.placement)
@@ -144,6 +160,11 @@ class Location(LocationState):
         if host in self.pool_of_host:
             self.pools[self.pool_of_host[host]].set_drained(host, chips)
 
+    def put_array(self, name: str, array: Array | None) -> None:
+        super().put_array(name, array)
+        if self._namesakes:
+            self._namesakes.refresh(name)
+
     def put_opportunities(self, id_: str, counter: OpportunityCounter | None) -> None:
         super().put_opportunities(id_, counter)
         for pool in self.pools.values() if counter and counter.next_offer is None else ():
@@ -151,11 +172,17 @@ class Location(LocationState):
                 pool.queue.wake(pool.queue.line_of(first))
 
     def _resource_changed(self, old: Resource | None, new: Resource | None) -> None:
+        if old and new and old.spec is not new.spec and _form_of(old.spec) != _form_of(new.spec):
+            self._resource_changed(old, None)
+            self._resource_changed(None, new)
+            return
         self._index(old, new)
+        either = new or old
+        assert either is not None
         if self._node_users is not None and is_unfinished(old) != is_unfinished(new):
-            either = new or old
-            assert either is not None
             _note_nodes(self._node_users, either, is_unfinished(new))
+        if self._namesakes:
+            self._namesakes.refresh(either.spec.task.array if either.spec.task else either.name)
 
     def _index(self, old: Resource | None, new: Resource | None) -> None:
         either = new or old

@@ -8,6 +8,7 @@ from sliceq.core.lifecycle import attempts, dependencies, sizes
 from sliceq.core.lifecycle.checks import as_the_fleet_spells_it, misfit, priority_refusal, refusal
 from sliceq.core.lifecycle.decision import Decision
 from sliceq.core.lifecycle.verbs import restart_heartbeat
+from sliceq.core.state.location_state import is_unfinished
 from sliceq.model import limits
 from sliceq.model.arrays import task_name
 from sliceq.model.commands import Create
@@ -30,7 +31,7 @@ def create(decision: Decision, command: Create) -> None:
         return
     _check_nodes(location, split_name(command.name).project, spec)
     _check_room(decision, command, 1)
-    after = dependencies.open_dependencies(location, command.after) if command.after else ()
+    after = dependencies.open_dependencies(location, command) if command.after or command.singleton else ()
     first = StateChanged(
         uid=_next_uid(location),
         to=State.CREATING,
@@ -59,7 +60,7 @@ def _create_array(decision: Decision, command: Create, array: ArraySpec, spec: S
     for task, task_spec in tasks.items():
         _check_name(location, task)
         _check_nodes(location, project, task_spec)
-    after, create_time = dependencies.open_dependencies(location, command.after), to_rfc3339(spec.arrival)
+    after, create_time = dependencies.open_dependencies(location, command), to_rfc3339(spec.arrival)
     created = ArrayCreated(
         uid=_next_uid(location),
         queued_resource=command.queued_resource,
@@ -171,9 +172,9 @@ def _check_array(name: str, spec: Spec, indexes: list[int], own_copy: Raw) -> No
 def _check_name(location: Location, name: str) -> None:
     namesake = location.resources.get(name)
     if namesake or name in location.arrays:
-        message = (
-            f"{name} already exists ({namesake.state if namesake else 'an array'}); delete it, or choose another id"
-        )
+        is_live = is_unfinished(namesake) if namesake else location.tasks[name].unfinished
+        cure = "choose another id" if is_live else "delete it, or choose another id"
+        message = f"{name} already exists ({namesake.state if namesake else 'an array'}); {cure}"
         raise Refused(Code.ALREADY_EXISTS, f"create.queuedResourceId: {message}")
 
 

@@ -1,9 +1,12 @@
 """Lets a request into the running once what it waits for has happened, and its array has room."""
 
+from sliceq.core.index.location import Location
+from sliceq.core.index.namesakes import group_of
 from sliceq.core.lifecycle.decision import Decision
 from sliceq.core.lifecycle.milestones import Milestones, milestones_of
 from sliceq.core.state.location_state import LocationState, is_unfinished
 from sliceq.model.causes import Cause
+from sliceq.model.commands import Create
 from sliceq.model.errors import Code, Error, Refused
 from sliceq.model.events import DependenciesChanged, Unblocked
 from sliceq.model.jobs import Condition, Dependency
@@ -21,21 +24,30 @@ def awaited_by(location: LocationState, resource: Resource) -> tuple[Dependency,
     return location.arrays[resource.spec.task.array].awaits if resource.spec.task else resource.awaits
 
 
-def open_dependencies(location: LocationState, after: tuple[Dependency, ...]) -> tuple[Dependency, ...] | Error:
+def open_dependencies(location: Location, command: Create) -> tuple[Dependency, ...] | Error:
     """Those of a new request that are not met yet, or why one never can be."""
-    found = {each: milestones_of(location, each.name) for each in after}
+    found = {each: milestones_of(location, each.name) for each in command.after}
     for dependency, milestones in found.items():
         if milestones is None:
             message = f"{dependency.name} was not found; create it first, or check the name"
             raise Refused(Code.NOT_FOUND, f"create.queuedResource.scheduling.after: {message}")
-    return _still_open(after, {each.name: each for each in found.values() if each})
+    awaits = _still_open(command.after, {each.name: each for each in found.values() if each})
+    if isinstance(awaits, Error) or not command.singleton:
+        return awaits
+    group = group_of(command.owner, command.name, command.queued_resource)
+    return awaits + _behind(location.namesakes.last_of(group))
+
+
+def _behind(namesake: str | None) -> tuple[Dependency, ...]:
+    """A singleton waits for one namesake at a time, so each job costs the same however long the chain is."""
+    return (Dependency(namesake, Condition.END, singleton=True),) if namesake else ()
 
 
 def _still_open(awaits: tuple[Dependency, ...], known: dict[str, Milestones]) -> tuple[Dependency, ...] | Error:
     still_open = []
     for dependency in awaits:
         milestones = known.get(dependency.name)
-        if milestones is None or (is_met := milestones.meets(dependency.on)) is None:
+        if milestones is None or dependency.singleton or (is_met := milestones.meets(dependency.on)) is None:
             still_open.append(dependency)
         elif not is_met:
             what = "can never start itself" if milestones.doomed else _WHAT_HAPPENED[dependency.on]
@@ -61,6 +73,8 @@ def _tell(decision: Decision, name: str, milestones: Milestones) -> None:
     location = decision.location
     dependant = location.arrays.get(name) or location.resources[name]
     awaits = _still_open(dependant.awaits, {milestones.name: milestones})
+    if not isinstance(awaits, Error) and milestones.ended and _behind(milestones.name)[0] in awaits:
+        awaits = tuple(each for each in awaits if not each.singleton) + _behind(location.namesakes.ahead_of(name))
     if isinstance(awaits, Error):
         for each in location.tasks[name].in_order() if name in location.arrays else [name]:
             if is_unfinished(location.resources[each]):

@@ -4,9 +4,10 @@ from msgspec.structs import replace
 
 from sliceq.core.index.location import Location
 from sliceq.core.index.occupancy import footprint
-from sliceq.core.lifecycle import attempts, verbs
-from sliceq.core.lifecycle.checks import priority_refusal
+from sliceq.core.lifecycle import attempts, deadlines, verbs
+from sliceq.core.lifecycle.checks import impossibility, priority_refusal
 from sliceq.core.lifecycle.decision import Decision
+from sliceq.core.policy.loosening import loosened, those_to_loosen
 from sliceq.core.policy.promises import latest_end
 from sliceq.core.policy.scheduler import Scheduler
 from sliceq.core.state.location_state import is_unfinished
@@ -31,17 +32,40 @@ def update(decision: Decision, command: Update) -> None:
         location.fleet, named[0].project, command.priority, "update.priority"
     ):
         raise Refused(error.code, error.message)
+    if command.loosening:
+        resources = those_to_loosen(location, resources, command.loosening)
     facts = [_updated(location, resource, command, decision.now) for resource in resources]
+    for resource, fact in zip(resources, facts, strict=True):
+        if resource.state in QUEUED and _asks_anew(resource, fact):
+            _check_possible(location, resource, fact)
     if is_array:
         verbs.acknowledge_array(decision, command.name)
     for resource, fact in zip(resources, facts, strict=True):
         updated = decision.note(resource, fact)
-        if updated.state in QUEUED and fact.max_run != resource.spec.max_run:
-            attempts.fail_if_impossible(decision, updated)
+        if fact.spec:
+            deadlines.review_standing(decision, updated)  # its tier decides whether it can be protected
+            updated = location.resources[updated.name]
+        if updated.spec.alternatives and updated.state in QUEUED and _asks_anew(resource, fact):
+            attempts.fail_if_impossible(decision, updated)  # this only drops the alternatives that could never start
+
+
+def _asks_anew(resource: Resource, fact: Updated) -> bool:
+    return fact.spec is not None or fact.max_run != resource.spec.max_run
+
+
+def _check_possible(location: Location, resource: Resource, fact: Updated) -> None:
+    """An update must not fail the request, and with it all that depend on it."""
+    spec = replace(fact.spec or resource.spec, max_run=fact.max_run, limit_is_forced=fact.limit_is_forced)
+    windows = resource.windows if spec.constraint else ()
+    errors = [impossibility(location, replace(resource, spec=each, windows=windows)) for each in spec.variants()]
+    if errors[0] and all(errors):
+        raise Refused(Code.FAILED_PRECONDITION, f"update: the request could then never start: {errors[0].message}")
 
 
 def _updated(location: Location, resource: Resource, command: Update, now: Millis) -> Updated:
     spec, pool, ends_at = resource.spec, location.fleet.pools[resource.spec.pool], resource.ends_at
+    if command.loosening:
+        spec = loosened(location, spec, command.loosening)
     if limit := command.max_run or (command.extend_by and _limit_to_extend(spec, pool) + command.extend_by):
         spec = replace(spec, max_run=min(limit, limits.DURATION_SECONDS * SECOND), limit_is_forced=command.force)
         ends_at = run_end(spec, pool, resource.since) if resource.state is State.ACTIVE else ends_at
@@ -61,6 +85,7 @@ def _updated(location: Location, resource: Resource, command: Update, now: Milli
         max_run=spec.max_run,
         limit_is_forced=spec.limit_is_forced,
         ends_at=None if ends_at is None else to_rfc3339(ends_at),
+        spec=spec if command.loosening else None,
     )
 
 

@@ -29,8 +29,8 @@ from sliceq.model.events import (
     WorkReported,
 )
 from sliceq.model.records import HoldCount
-from sliceq.model.resource import Action, Order, Resource
-from sliceq.model.times import from_rfc3339
+from sliceq.model.resource import Action, Order, Resource, Spec
+from sliceq.model.times import Millis, from_rfc3339
 
 _AttemptNote = DriverReported | DriverOrdered | WorkReported | EndRequested
 
@@ -78,7 +78,7 @@ def amended(location: LocationState, resource: Resource, fact: Amendment | NodeU
         case NodeUpdated():
             return with_node_updated(resource, fact)
         case Updated():
-            return _updated(resource, fact)
+            return _updated(_loosened(resource, fact.spec, location.time) if fact.spec else resource, fact)
         case Checkpointed():
             return replace(resource, checkpoint=location.time)
         case StoppedBorrowing():
@@ -94,6 +94,17 @@ def amended(location: LocationState, resource: Resource, fact: Amendment | NodeU
 def paused(location: LocationState, resource: Resource, cause: str) -> Resource:
     resource, spec = leave_counter(location, resource), replace(resource.spec, paused=True)
     return replace(resource, last_seq=location.seq, spec=spec, pause_cause=cause, hold=None, claim=None)
+
+
+def _loosened(resource: Resource, spec: Spec, now: Millis) -> Resource:
+    """A hold or claim was for what it asked for before. The next pass makes one anew."""
+    loosened = replace(resource, spec=spec, hold=None, claim=None)
+    if spec.constraint is None:
+        loosened = replace(loosened, windows=(), next_offer=None)
+    if spec.valid_after is None and resource.not_before == resource.spec.valid_after:
+        opens_at = spec.arrival + (spec.alternatives[spec.chosen].after if spec.alternatives else 0)
+        loosened = replace(loosened, not_before=opens_at if opens_at > now else None)
+    return loosened
 
 
 def _updated(resource: Resource, fact: Updated) -> Resource:

@@ -20,32 +20,21 @@ function copy({ currentTarget: button }) {
 }
 
 /** It names this system, so that a pasted command cannot reach another. */
-function spelt(words) {
-  const end = words.includes("--") ? words.indexOf("--") : words.length;
-  const word = (each) => [" ", h("span", quoted(each))];
-  return [
-    h("span", "sliceq"),
-    words.slice(0, end).map(word),
-    " ",
-    h("span.muted", quoted(`--url=${baseUrl}`)),
-    words.slice(end).map(word),
-  ];
-}
+const spelt = (words) => [
+  h("span", "sliceq"),
+  words.map((each) => [" ", h("span", quoted(each))]),
+  " ",
+  h("span.muted", quoted(`--url=${baseUrl}`)),
+];
 
-/** Each runs only if the one before it has succeeded. */
-export const commandChain = (label, ...chain) =>
+export const command = (label, ...words) =>
   h(
     "div.command",
     { "data-key": label },
     h("span.label", label),
     h(
       "div.line",
-      h(
-        "code",
-        chain.map((words, index) => [index > 0 && " && ", spelt(words)]),
-      ),
+      h("code", spelt(words)),
       h("button", { type: "button", "data-unmanaged": true, "aria-label": `Copy the command: ${label}`, onclick: copy }, "Copy"),
     ),
   );
-
-export const command = (label, ...words) => commandChain(label, words);

@@ -7,9 +7,11 @@ import { number } from "../../words.js";
 
 const CONDITIONS = { SUCCESS: "succeed", END: "end", FAILURE: "end without success", START: "start" };
 
-function dependencyItems({ name: own, queuedResource, attempt }, { awaited = {}, phase, cause }) {
+function dependencyItems({ name: own, queuedResource, attempt, awaits = [] }, { awaited = {}, phase, cause }) {
   const { project, location } = partsOf(own);
-  return (queuedResource.scheduling?.after ?? []).map(({ name: written, on }) => {
+  const { after = [], singleton } = queuedResource.scheduling ?? {};
+  const namesake = singleton ? awaits.filter(({ name }) => !after?.some((each) => each.name === name)) : [];
+  return [...(after ?? []), ...namesake].map(({ name: written, on }) => {
     const name = written.includes("/") ? written : `projects/${project}/locations/${location}/queuedResources/${written}`;
     const isMet = !(name in awaited) && (phase !== "finished" || (attempt > 0 && cause !== "DEPENDENCY"));
     const note = awaited[name] ? stateBadge(awaited[name]) : isMet && h("span.badge", { "data-state": "SUCCEEDED" }, "Met");

@@ -39,7 +39,7 @@ export function details(resource, row) {
       ["Run limit", resource.maxRunDuration && duration(resource.maxRunDuration)],
       ["Ends", ends && moment(ends)],
       ["Checkpoint", resource.checkpointTime && clock(resource.checkpointTime)],
-      ["Constraint", scheduling?.placement && h("code", scheduling.placement)],
+      ["Constraint", row.hasConstraint && scheduling?.placement && h("code", scheduling.placement)],
       ["Created", clock(resource.createTime)],
       ...(job ? jobFacts(job) : []),
     ]),
@@ -71,13 +71,14 @@ export function metadata({ queuedResource, nodeUpdates = {} }) {
   });
 }
 
-export function commands({ name, state, isJob, tasks, attempt }, { phase }) {
+export function commands({ name, state, isJob, tasks, attempt }, { phase, dependentCount }) {
   const [holdsChips, isWaiting] = [phase === "running", phase === "waiting"];
   return card(
     "Commands",
     isWaiting && command("Explain it in a terminal", "why", name),
     isWaiting && command("Wait until it starts", "wait", name),
     isJob && !tasks && attempt > 0 && command("Read all of its log", "logs", name),
+    !isOver(state) && dependentCount > 0 && h("p.muted", "Ending it also fails the requests that need it to start or succeed."),
     !isOver(state) && command(holdsChips ? "Give the chips back" : "Leave the queue", "release", name),
     state === "ACTIVE" && !tasks && command("Restart its nodes", "reset", name),
     holdsChips

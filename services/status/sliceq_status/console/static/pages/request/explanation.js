@@ -1,11 +1,10 @@
 // Why a request waits, when it should start, and what would let it start now.
 
-import { commandChain } from "../../commands.js";
+import { command } from "../../commands.js";
 import { h } from "../../dom.js";
 import { card, facts, meter, requestName, swatch, table } from "../../parts.js";
 import { clock, guess, inLocalTime, until } from "../../time.js";
 import { DIAGNOSTICS, count, inWords, number, reasonInWords, sentence, sum } from "../../words.js";
-import { askingAgain } from "./suggested.js";
 
 function forecast({ estimatedStart: { expected, latest }, position, queueLength }) {
   const tile = (label, value, note) => h("div.card.tile", h("span.muted", label), h("strong", value), h("span.muted", note));
@@ -74,14 +73,10 @@ function hosts({ groups }) {
   );
 }
 
-function suggestions(why, resource, row) {
-  const item = (suggestion) => {
-    const [label, words] = [sentence(suggestion.text), askingAgain(resource, row, suggestion)];
-    if (words) return commandChain(label, ["delete", resource.name], words);
-    return h("p", `${label}: delete it, and ask as you did before`, suggestion.flags && [" with ", h("code", suggestion.flags)]);
-  };
-  const cost = `It loses its place and any hold${resource.isJob ? ", and gets the variables of the shell that you paste into" : ""}.`;
-  return card("Deleted and asked for again, it would start now", h("div.stack", why.suggestions.map(item), h("p.muted", cost)));
+function suggestions(why, { name }) {
+  const item = ({ text, updateFlags }) => command(sentence(text), "update", name, ...updateFlags.split(" "));
+  const note = "It gives up any hold. It keeps its place, its job, all else that it asked for, and whatever waits for it.";
+  return card("Changed like this, it would start now", h("div.stack", why.suggestions.map(item), h("p.muted", note)));
 }
 
 const heading = ({ reason, cause }) => (reason === "NOT_YET_VALID" ? reasonInWords({ reason, cause }) : inWords(reason));
@@ -96,9 +91,9 @@ export const whyItWaits = (why) =>
       facts([["Kept for it", why.hold && h("span.mono.ranges", why.hold)], ...why.windows.map(delayWindow)]),
   );
 
-export const prospects = (why, resource, row) => [
+export const prospects = (why, resource) => [
   forecast(why),
-  why.suggestions.length > 0 && suggestions(why, resource, row),
+  why.suggestions.length > 0 && suggestions(why, resource),
   why.blockers.length > 0 && blockers(why),
   why.groups.length > 0 && hosts(why),
 ];

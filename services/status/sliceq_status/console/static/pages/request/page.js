@@ -102,7 +102,7 @@ export function view({ isGone, isPrivate, resource, row, why, use, tasks }, { pa
         why.reason ? whyItWaits(why) : !tasks && standing(resource, why),
         attemptsCard(row),
         dependencyCards(resource, row),
-        why.reason && prospects(why, resource, row),
+        why.reason && prospects(why, resource),
         logCard(resource, row, parameters),
         use && useCard(use),
         timeline(resource),
