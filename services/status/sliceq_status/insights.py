@@ -27,6 +27,8 @@ _MOST_PENDING = limits.FINISHED_PER_LOCATION
 """Beyond the live records. A mirror that nobody uses would collect the key of every request that comes and goes."""
 _FRESH_FOR: Millis = 30 * SECOND
 """With no event at all, a result still ages: running work outlasts its guess, and gaps get shorter."""
+_LARGE_TRIAL = 100
+"""The tasks of an array from which its dry run gets indexes and a thread apart, so as to hold up no other answer."""
 
 
 class _Mirror:
@@ -67,7 +69,8 @@ class Insights:
     def __init__(self, catalog: Catalog) -> None:
         self._catalog = catalog
         self._mirrors: dict[str, _Mirror] = {}
-        self._forecaster = ThreadPoolExecutor(1)
+        self._for_large_trials: dict[str, _Mirror] = {}
+        self._forecaster, self._trials_forecaster = ThreadPoolExecutor(1), ThreadPoolExecutor(1)
         catalog.listeners.append(self._on_change)
 
     async def standings(
@@ -98,20 +101,28 @@ class Insights:
         return await self._mirror(location).use(lambda state, time: explain(state, name, time))
 
     async def dry_run(self, create: Create) -> ActivitiesView:
-        view, forward = await self._mirror(create.location).use(lambda state, time: dry_run(state, create, time))
-        return with_forecast(view, await self._run_forward(forward)) if forward else view
+        is_large = create.array is not None and create.array.size() >= _LARGE_TRIAL
+        mirror = self._mirror_among(self._for_large_trials if is_large else self._mirrors, create.location)
+        view, forward = await mirror.use(lambda state, time: dry_run(state, create, time))
+        if forward is None:
+            return view
+        return with_forecast(view, await asyncio.wrap_future(self._trials_forecaster.submit(forward.run)))
 
     def _run_forward(self, forward: ForwardRun) -> "asyncio.Future[Forecast]":
         return asyncio.wrap_future(self._forecaster.submit(forward.run))
 
     def _mirror(self, location: str) -> _Mirror:
+        return self._mirror_among(self._mirrors, location)
+
+    def _mirror_among(self, mirrors: dict[str, _Mirror], location: str) -> _Mirror:
         self._catalog.fleet(location)
-        if location not in self._mirrors:
-            self._mirrors[location] = _Mirror(location, self._catalog, self._run_forward)
-        return self._mirrors[location]
+        if location not in mirrors:
+            mirrors[location] = _Mirror(location, self._catalog, self._run_forward)
+        return mirrors[location]
 
     def _on_change(self, key: Key, _old: Record | None, new: Record | None) -> None:
-        if (mirror := self._mirrors.get(key.location)) and key.kind is not Kind.ANSWER:
-            mirror.pending[key] = new
-            if len(mirror.pending) > self._catalog.record_count(key.location) + _MOST_PENDING:
-                del self._mirrors[key.location]
+        for mirrors in (self._mirrors, self._for_large_trials):
+            if (mirror := mirrors.get(key.location)) and key.kind is not Kind.ANSWER:
+                mirror.pending[key] = new
+                if len(mirror.pending) > self._catalog.record_count(key.location) + _MOST_PENDING:
+                    del mirrors[key.location]

@@ -1,7 +1,8 @@
 """Sealing a create, and opening what it made.
 
 `env` and `script` are encrypted into `job.sealed`. The seal's `mac` covers the owner, the name, the request id, its own
-time, whether the owner is vouched for, what a provider said of them, and all of `queuedResource`.
+time, whether the owner is vouched for, what a provider said of them, what they submitted with, and all of
+`queuedResource`.
 """
 
 from typing import Any, NamedTuple
@@ -12,7 +13,7 @@ from msgspec.structs import replace
 from sliceq.agents.job_key import JobKey
 from sliceq.model.commands import Create
 from sliceq.model.errors import Code, Refused
-from sliceq.model.jobs import Seal, SignedIn
+from sliceq.model.jobs import Credential, Seal, SignedIn
 from sliceq.model.times import to_rfc3339
 from sliceq.parsing import records
 from sliceq.parsing.documents import Invalid, validate
@@ -47,7 +48,12 @@ def no_key(service: str) -> Invalid:
 
 
 def seal(
-    key: JobKey, document: JsonObject, create: Create, vouched: bool, signed_in: SignedIn | None = None
+    key: JobKey,
+    document: JsonObject,
+    create: Create,
+    vouched: bool,
+    signed_in: SignedIn | None = None,
+    credential: Credential | None = None,
 ) -> tuple[JsonObject, Create]:
     """`create` is what `document` says. It must have a request id, by which a replay is known."""
     refuse_if_sealed(create)
@@ -60,15 +66,31 @@ def seal(
         (parsed,) = records.to_commands({**document, "create": body}, Channel.REQUESTS, time)
         assert isinstance(parsed, Create)
         create = parsed
-    unsigned = Seal(time, request_id, vouched, "", signed_in)
+    unsigned = Seal(time, request_id, vouched, "", signed_in, credential)
     mac = key.sign(_PURPOSE, _covered(create.name, create.owner, unsigned, msgspec.json.decode(create.queued_resource)))
-    said = {"signedIn": msgspec.to_builtins(signed_in)} if signed_in else {}
+    facts = {"signedIn": signed_in, "credential": credential}
+    said = {key: msgspec.to_builtins(fact) for key, fact in facts.items() if fact}
     body = {**body, "seal": {"time": to_rfc3339(time), "vouched": vouched, "mac": mac, **said}}
     return {**document, "create": body}, replace(create, seal=replace(unsigned, mac=mac))
 
 
 def _covered(name: str, owner: str | None, seal: Seal, queued_resource: JsonObject) -> list[object]:
-    return [owner, name, seal.request_id, seal.time, seal.vouched, queued_resource, *filter(None, [seal.signed_in])]
+    further = filter(None, [seal.signed_in, seal.credential])
+    return [owner, name, seal.request_id, seal.time, seal.vouched, queued_resource, *further]
+
+
+class Submitter(NamedTuple):
+    """Whom a seal vouches for."""
+
+    name: str
+    signed_in: SignedIn | None
+    credential: Credential
+
+
+def submitter_of(vouched_owner: str, seal: Seal | None) -> Submitter:
+    """Of a seal that `unseal` has opened. Those of earlier releases name no credential."""
+    assert seal is not None
+    return Submitter(vouched_owner, seal.signed_in, seal.credential or Credential(seal.time))
 
 
 class Opened(NamedTuple):

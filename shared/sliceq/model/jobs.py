@@ -42,6 +42,16 @@ class SignedIn(Value, frozen=True):
     account: str | None = None
 
 
+class Credential(Value, frozen=True):
+    """What a person or a program submitted with. The jobs that its job submits have the same one."""
+
+    time: Millis
+    """When it was shown."""
+    token: str | None = None
+    """Its id in the tokens file. None for a sign-in."""
+    expires: Millis | None = None
+
+
 class Seal(Value, frozen=True):
     """Says that this create came through a holder of the job key. Only they can check `mac`, which covers the rest."""
 
@@ -52,6 +62,8 @@ class Seal(Value, frozen=True):
     mac: str
     signed_in: SignedIn | None = None
     """So that its job needs no word from the provider."""
+    credential: Credential | None = None
+    """So that revoking it reaches the job."""
 
 
 class OutcomeStatus(StrEnum):
@@ -91,6 +103,10 @@ class ArraySpec(Value, frozen=True):
     ranges: tuple[tuple[int, int, int], ...]
     """Each is a first index, a last one and a step."""
     parallel: int | None = None
+
+    def size(self) -> int:
+        """At the most: its ranges may overlap."""
+        return sum((last - first) // step + 1 for first, last, step in self.ranges)
 
     def indexes(self) -> list[int]:
         return sorted({index for first, last, step in self.ranges for index in range(first, last + 1, step)})

@@ -7,7 +7,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, StrictBool, model_v
 
 from sliceq.model import limits, log_paths, names
 from sliceq.model.errors import quoted
-from sliceq.model.jobs import ArraySpec, Condition, Dependency, JobSpec, Seal, SignedIn
+from sliceq.model.jobs import ArraySpec, Condition, Credential, Dependency, JobSpec, Seal, SignedIn
 from sliceq.parsing.documents import Document, FieldPath, Flaw, Invalid, suggest
 from sliceq.parsing.fields import Duration, Timestamp, Whole, upper
 
@@ -176,9 +176,18 @@ class DependencyDocument(Document):
         return Dependency(str(name), self.on)
 
 
+_Millis = Annotated[Whole, Field(ge=0, lt=2**63)]
+
+
 class SignedInDocument(Document):
     groups: list[Annotated[str, Field(max_length=limits.OWNER_LENGTH)]] = []
     account: Annotated[str, Field(max_length=limits.OWNER_LENGTH)] | None = None
+
+
+class CredentialDocument(Document):
+    time: _Millis
+    token: Annotated[str, Field(max_length=limits.ID_LENGTH)] | None = None
+    expires: _Millis | None = None
 
 
 class SealDocument(Document):
@@ -188,8 +197,10 @@ class SealDocument(Document):
     vouched: StrictBool
     mac: Annotated[str, Field(max_length=limits.ID_LENGTH)]
     signed_in: SignedInDocument | None = None
+    credential: CredentialDocument | None = None
 
     def to_seal(self, request_id: str | None) -> Seal:
         """The request id is the create's, so a copy under another one fails its check."""
         signed_in = SignedIn(tuple(self.signed_in.groups), self.signed_in.account) if self.signed_in else None
-        return Seal(self.time, request_id or "", self.vouched, self.mac, signed_in)
+        credential = Credential(**dict(self.credential)) if self.credential else None
+        return Seal(self.time, request_id or "", self.vouched, self.mac, signed_in, credential)

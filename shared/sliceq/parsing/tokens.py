@@ -93,6 +93,10 @@ class Rights(Document):
 
 class UserDocument(Rights):
     tokens: Annotated[list[Annotated[TokenDocument, BeforeValidator(as_token)]], BeforeValidator(as_list)] = []
+    revoked: Annotated[list[str], BeforeValidator(as_list)] = []
+    """The ids of revoked tokens. Once one has expired, its absence alone would not tell."""
+    revoked_at: Timestamp | None = None
+    """When all that this user had submitted with was last revoked."""
     oidc: _UserName | None = None
     """The provider's user of this name is this user."""
     account: Annotated[str, AfterValidator(_check_account)] | None = None

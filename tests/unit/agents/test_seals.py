@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from sliceq import Refused, SliceqError
 from sliceq.agents.job_key import JobKey, make_job_key, read_job_key
 from sliceq.agents.seals import seal, unseal
+from sliceq.model.jobs import Credential
 from sliceq.parsing import records
 from sliceq.parsing.records import Channel
 from sliceq.storage.formats import decode_admitted
@@ -28,7 +29,7 @@ def parsed(document, now=0):
 
 
 def sealed(document, now=0):
-    return seal(KEY, document, parsed(document, now), vouched=True)
+    return seal(KEY, document, parsed(document, now), vouched=True, credential=Credential(now, "0123abcd", 9000))
 
 
 def opened(command, key=KEY):
@@ -61,6 +62,8 @@ CHANGES = {
     "request id": lambda c: replace(c, seal=replace(c.seal, request_id="r2")),
     "time": lambda c: replace(c, seal=replace(c.seal, time=1)),
     "vouched": lambda c: replace(c, seal=replace(c.seal, vouched=False)),
+    "token": lambda c: replace(c, seal=replace(c.seal, credential=replace(c.seal.credential, token="ffff0000"))),
+    "no credential": lambda c: replace(c, seal=replace(c.seal, credential=None)),
     "mac": lambda c: replace(c, seal=replace(c.seal, mac="\N{SNOWMAN}")),
     "no seal": lambda c: replace(c, seal=None),
     "job": lambda c: with_body(c, lambda body: body["job"].update(output="/home/ada/.ssh/authorized_keys")),

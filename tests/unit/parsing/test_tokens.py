@@ -6,11 +6,13 @@ import pytest
 from click.testing import CliRunner
 
 from sliceq import Refused, SliceqError
+from sliceq.agents.seals import Submitter
+from sliceq.model.jobs import Credential
 from sliceq.parsing.tokens import hash_token
 from sliceq.runtime.clock import now
 from sliceq_cli.main import cli
 from sliceq_status.access.gate import Gate
-from tests.support.builders import create, verb
+from tests.support.builders import create, name_of, verb
 from tests.support.lab import Lab
 
 
@@ -110,7 +112,8 @@ def test_a_host_token_is_for_its_hosts_in_its_location_and_is_no_users(file):
     for at, host in (("lab", "gpu03"), ("other", "gpu01")):
         with pytest.raises(Refused, match="no host token"):
             gate.authenticate_host(bearer, at, host)
-    assert gate.user("rack") is None
+    with pytest.raises(Refused, match="no longer a user"):
+        gate.owner_of(name_of("a"), Submitter("rack", None, Credential(0)))
     for flags in (["--operator"], ["--account", "ada"], ["--hosts", "gpu[2-1]"]):
         assert token(file, "create", "rack", *flags).exit_code == 1
     assert token(file, "create", "nobody", "--hosts", "").exit_code == 1

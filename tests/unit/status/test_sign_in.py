@@ -8,11 +8,13 @@ from joserfc import jwt
 from joserfc.jwk import ECKey, KeySet, OctKey
 
 from sliceq import Refused
+from sliceq.agents.seals import Submitter
 from sliceq.model.jobs import SignedIn
 from sliceq.runtime.oidc import Oidc
 from sliceq_cli.main import cli
 from sliceq_status.access.gate import Gate
 from sliceq_status.access.provider import Provider
+from tests.support.builders import name_of
 
 KEY, ANOTHER_KEY = (ECKey.generate_key(parameters={"kid": "one"}) for _ in range(2))
 NOW = 1_000_000
@@ -51,6 +53,10 @@ def bearer(key=KEY, alg="ES256", **claims):
     return "Bearer " + jwt.encode({"alg": alg, "kid": "one"}, given, key)
 
 
+def owner_of_a_job(gate, caller):
+    return gate.owner_of(name_of("a"), Submitter(caller.name, caller.signed_in, caller.credential))
+
+
 def test_rights_are_those_of_all_groups_and_never_those_of_a_namesake(file):
     caller = gate_of(file).authenticate(bearer(groups=["team", "leads", "choir"], unix="root"))
     assert (caller.name, caller.projects, caller.admin_of) == ("oidc:ada", {"vision", "speech"}, {"speech"})
@@ -60,12 +66,14 @@ def test_rights_are_those_of_all_groups_and_never_those_of_a_namesake(file):
 def test_the_file_can_say_which_user_a_person_is_and_its_account_wins(file):
     gate = gate_of(file, account_claim="unix")
     callers = [gate.authenticate(bearer(preferred_username=name, unix="claimed")) for name in ("ghopper", "grace")]
-    assert [(each.name, each.projects, gate.user(each.name, each.signed_in).account) for each in callers] == [
+    assert [(each.name, each.projects, owner_of_a_job(gate, each).account) for each in callers] == [
         ("grace", {"compilers", "vision"}, "grace"),
         ("oidc:grace", {"vision"}, "claimed"),
     ]
     file.write_text("users: {grace: {}}")
-    assert [gate.user(each.name, each.signed_in) for each in callers] == [None, None]
+    for each in callers:
+        with pytest.raises(Refused, match="no longer a user"):
+            owner_of_a_job(gate, each)
 
 
 @pytest.mark.parametrize(

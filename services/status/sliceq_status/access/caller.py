@@ -16,7 +16,7 @@ from sliceq.model.commands import (
 )
 from sliceq.model.errors import Code, Refused, quoted, some
 from sliceq.model.fleet import EVERY_OTHER_PROJECT
-from sliceq.model.jobs import Condition, SignedIn
+from sliceq.model.jobs import Condition, Credential, SignedIn
 from sliceq.model.names import ids_in, split_name
 from sliceq.model.resource import Resource
 from sliceq.parsing import records
@@ -35,6 +35,8 @@ class Caller:
     admin_of: frozenset[str] = frozenset()
     signed_in: SignedIn | None = None
     """For a provider's user, and for their jobs."""
+    credential: Credential | None = None
+    """For the seals of what it submits."""
     has_lapsed: bool = False
     """The provider's token has expired."""
 

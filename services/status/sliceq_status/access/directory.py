@@ -28,6 +28,9 @@ class Member(NamedTuple):
     """On the hosts."""
 
 
+_NO_ENTRY = UserDocument()
+
+
 class Directory:
     def __init__(self, document: TokensDocument) -> None:
         self._groups = document.groups
@@ -54,13 +57,15 @@ class Directory:
         account = (user and user.account) or signed_in.account
         return Member(_caller(name, rights, signed_in), account) if rights else None
 
-    def has_a_live_token(self, name: str, now: Millis) -> bool:
-        return any(token.is_live(now) for token in self._users[name].tokens)
+    def entry(self, name: str) -> UserDocument:
+        """An empty one for a provider's user who has none."""
+        return self._users.get(name, _NO_ENTRY)
 
     def caller_for(self, person: Person) -> Caller:
         name = self._linked.get(person.name, PROVIDERS_USER + person.name)
         if person.name not in self._linked and name in self._names:
-            raise Refused(Code.PERMISSION_DENIED, f"{name} is another user in the tokens file; ask an operator")
+            problem = "has been revoked" if self.entry(name).revoked_at else "is another user in the tokens file"
+            raise Refused(Code.PERMISSION_DENIED, f"{name} {problem}; ask an operator")
         known = tuple(sorted(self._groups.keys() & person.groups))
         if member := self.member(name, SignedIn(known, person.account)):
             return member.caller

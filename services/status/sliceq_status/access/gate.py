@@ -7,18 +7,20 @@ from pathlib import Path
 import structlog
 from prometheus_client import Gauge
 
+from sliceq.agents.seals import Submitter
 from sliceq.model.errors import Code, Refused, SliceqError, quoted
-from sliceq.model.jobs import SignedIn
-from sliceq.model.resource import Resource
-from sliceq.model.times import HOUR, Millis, to_rfc3339
-from sliceq.parsing.tokens import TokensDocument, hash_token, read_tokens_file
+from sliceq.model.jobs import Credential
+from sliceq.model.names import split_name
+from sliceq.model.times import HOUR, MINUTE, Millis, to_rfc3339
+from sliceq.parsing.tokens import TokensDocument, hash_token, read_tokens_file, token_id
 from sliceq.runtime.clock import now
 from sliceq_status.access.caller import UNRESTRICTED, Caller, sign_in_expired
 from sliceq_status.access.directory import Directory, Hosts, Member
-from sliceq_status.access.job_tokens import JobTokens
+from sliceq_status.access.job_tokens import Holder, JobTokens
 from sliceq_status.access.oidc_tokens import CLOCK_SKEW
 from sliceq_status.access.open_calls import OpenCalls
 from sliceq_status.access.provider import Provider
+from sliceq_status.access.revocations import is_revoked
 
 FILE_IS_BROKEN = Gauge(
     "sliceq_tokens_file_broken", "1 while the tokens file cannot be read, and its last version holds"
@@ -27,6 +29,8 @@ FILE_IS_BROKEN = Gauge(
 _LONGEST_LAPSE = 24 * HOUR
 """A provider's token lasts minutes. For this long after, it keeps up what it began: a stream, or heartbeats."""
 
+_FILE_LAG = 2 * MINUTE
+"""For a change to reach every replica's copy of the file."""
 CALLS_PER_CALLER = 4096
 """At once, on one replica. Most that last are waits for a request to change."""
 
@@ -52,6 +56,9 @@ class Gate:
         self.open_calls = OpenCalls(CALLS_PER_CALLER, "calls", "wait for some to end")
         self._version = _version(file) if file else None
         self._directory = Directory(read_tokens_file(file) if file else TokensDocument())
+        self._read_at = clock()
+        self._left_live: dict[str | None, bool] = {}
+        """By the id of each token that this replica saw leave the file: whether it was still good."""
 
     @property
     def is_open(self) -> bool:
@@ -95,9 +102,21 @@ class Gate:
             raise Refused(Code.PERMISSION_DENIED, f"{problem}; make one with `sliceq token create NAME --pools LIST`")
         return bearer.pools
 
-    def user(self, name: str, signed_in: SignedIn | None = None) -> Member | None:
+    def owner_of(self, request: str, submitter: Submitter) -> Member:
+        """For a request to start, and for its job's token. Raises `Refused` once nothing may be done in their name."""
         self._reload()
-        return self._directory.member(name, signed_in)
+        (name, signed_in, credential), project, time = submitter, split_name(request).project, self._clock()
+        if (member := self._directory.member(name, signed_in)) is None:
+            problem = f"its owner, {name}, is no longer a user in status's tokens file"
+        elif is_revoked(submitter, self._directory.entry(name), time, self._left_live.get(credential.token)):
+            problem = f"the access with which {name} submitted it has been revoked"
+        elif not member.caller.may_use(project):
+            problem = f"its owner, {name}, is no longer in the project {project}"
+        else:
+            return member
+        if self._read_at < credential.time and abs(time - credential.time) < _FILE_LAG:
+            raise Refused(Code.UNAVAILABLE, "this status replica's tokens file is older than the job; try again")
+        raise Refused(Code.UNAUTHENTICATED, problem)
 
     def _bearer(self, authorization: str | None) -> Caller | Hosts:
         if self._file is None:
@@ -112,7 +131,9 @@ class Gate:
             if expires is not None and expires <= time:
                 problem = f"the token expired at {to_rfc3339(expires)}; ask an operator for a new one"
                 raise Refused(Code.UNAUTHENTICATED, problem)
-            return bearer
+            if isinstance(bearer, Hosts):
+                return bearer
+            return replace(bearer, credential=Credential(time, token_id(digest), expires))
         if digest == self._operator_hash:
             return UNRESTRICTED
         if self._job_tokens and (job := self._job_tokens.holder(token)):
@@ -120,17 +141,17 @@ class Gate:
         if self._provider and (person := self._provider.person(token, time)):
             if person.expires + _LONGEST_LAPSE <= time:
                 raise sign_in_expired()
-            return replace(self._directory.caller_for(person), has_lapsed=person.expires + CLOCK_SKEW <= time)
+            has_lapsed = person.expires + CLOCK_SKEW <= time
+            return replace(self._directory.caller_for(person), credential=Credential(time), has_lapsed=has_lapsed)
         raise Refused(Code.UNAUTHENTICATED, "the token is not known here; ask an operator for a new one")
 
-    def _on_behalf_of(self, job: Resource) -> Caller:
-        assert self._job_tokens is not None
-        owner, signed_in = job.owner or "", self._job_tokens.signed_in(job)
-        member = self._directory.member(owner, signed_in)
-        can_sign_in = member and (signed_in or self._directory.has_a_live_token(owner, self._clock()))
-        if not (member and can_sign_in and member.caller.may_use(job.project)):
-            raise Refused(Code.UNAUTHENTICATED, f"the token is a job's, whose owner has lost access to {job.project}")
-        return Caller(owner, frozenset({job.project}), job=job.name, signed_in=signed_in)
+    def _on_behalf_of(self, job: Holder) -> Caller:
+        try:
+            self.owner_of(job.name, job.submitter)
+        except Refused as refused:
+            raise Refused(refused.code, f"the token is that of {job.name}, and {refused.message}") from None
+        (name, signed_in, credential), project = job.submitter, split_name(job.name).project
+        return Caller(name, frozenset({project}), job=job.name, signed_in=signed_in, credential=credential)
 
     def _reload(self) -> None:
         """A slip in the file must not lock everyone out: their heartbeats would stop, and with them their jobs."""
@@ -138,13 +159,20 @@ class Gate:
             return
         self._version = version
         try:
-            self._directory = Directory(read_tokens_file(self._file))
+            self._take(Directory(read_tokens_file(self._file)))
         except SliceqError as error:
             FILE_IS_BROKEN.set(1)
             _log.error("the tokens file is broken, so its last version still holds", cause=str(error))
         else:
             FILE_IS_BROKEN.set(0)
             _log.info("read the tokens file", tokens=len(self._directory.bearers))
+
+    def _take(self, directory: Directory) -> None:
+        self._read_at = self._clock()
+        for digest, (_, expires) in self._directory.bearers.items():
+            if digest not in directory.bearers:
+                self._left_live[token_id(digest)] = expires is None or self._read_at < expires
+        self._directory = directory
 
 
 def _token_in(authorization: str | None) -> str:

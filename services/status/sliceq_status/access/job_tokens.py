@@ -1,12 +1,17 @@
-"""A job's SLICEQ_TOKEN. Nothing is stored: it names one attempt, and is good while the table has that attempt."""
+"""A job's SLICEQ_TOKEN. Nothing is stored: it names one attempt, and is good while the table has that attempt.
+
+It signs all that its rights come from, so a record that was rewritten in Kafka cannot make it someone else's.
+"""
 
 import base64
+from typing import NamedTuple
 
 import msgspec
 
 from sliceq.agents.job_key import JobKey
+from sliceq.agents.seals import Submitter, submitter_of, unseal
+from sliceq.model.arrays import task_name
 from sliceq.model.errors import Code, Refused
-from sliceq.model.jobs import SignedIn
 from sliceq.model.names import split_name
 from sliceq.model.resource import Resource
 from sliceq_status.agents.work_ids import work_id
@@ -17,32 +22,49 @@ PREFIX = "sliceq.job."
 _PURPOSE = "a job's token"
 
 
+class _Claims(msgspec.Struct, array_like=True):
+    name: str
+    """With its project."""
+    work: str | None
+    order: int
+    submitter: Submitter | None = None
+    """None in the token of an attempt that an earlier release started."""
+
+
+class Holder(NamedTuple):
+    name: str
+    submitter: Submitter
+
+
 class JobTokens:
     def __init__(self, key: JobKey, catalog: Catalog) -> None:
         self._key = key
         self._catalog = catalog
 
-    def issue(self, resource: Resource) -> str:
-        """Only for a request whose owner is vouched for. Every replica gives the same one."""
+    def issue(self, resource: Resource, submitter: Submitter) -> str:
+        """Every replica gives the same one."""
         assert resource.progress is not None
-        claims = msgspec.json.encode([resource.name, work_id(resource), resource.progress.order])
+        claims = msgspec.json.encode(_Claims(resource.name, work_id(resource), resource.progress.order, submitter))
         text = base64.urlsafe_b64encode(claims).decode().rstrip("=")
         return f"{PREFIX}{text}.{self._key.sign(_PURPOSE, [text])}"
 
-    def holder(self, token: str) -> Resource | None:
+    def holder(self, token: str) -> Holder | None:
         """None if it is not one of these tokens."""
         text, _, signature = token.removeprefix(PREFIX).partition(".")
         if not (token.startswith(PREFIX) and token.isascii() and self._key.has_signed(_PURPOSE, [text], signature)):
             return None
-        name, work, order = msgspec.json.decode(base64.urlsafe_b64decode(text + "=="))
+        claims = msgspec.json.decode(base64.urlsafe_b64decode(text + "=="), type=_Claims)
+        name = claims.name
         self._catalog.require_caught_up()
-        if (resource := self._catalog.resource(name)) and work_id(resource) == work:
-            return resource
-        if self._catalog.table.clocks.get(split_name(name).location, (0, 0))[0] < order:
+        if (resource := self._catalog.resource(name)) and work_id(resource) == claims.work:
+            return Holder(name, claims.submitter or self._by_its_seal(name, resource))
+        if self._catalog.table.clocks.get(split_name(name).location, (0, 0))[0] < claims.order:
             raise Refused(Code.UNAVAILABLE, "this status replica has not heard of the token's job yet; try again")
         raise Refused(Code.UNAUTHENTICATED, f"the token was that of an attempt of {name}, and has ended with it")
 
-    def signed_in(self, holder: Resource) -> SignedIn | None:
-        """Its seal was checked before its token was issued."""
-        seal = self._catalog.definition_of(holder).seal
-        return seal.signed_in if seal else None
+    def _by_its_seal(self, name: str, resource: Resource) -> Submitter:
+        made, task = self._catalog.definition_of(resource), resource.spec.task
+        owner = unseal(self._key, made.name, made.owner, made.seal, bytes(made.queued_resource)).vouched_owner
+        if owner is None or name != (task_name(made.name, task.index) if task else made.name):
+            raise Refused(Code.UNAUTHENTICATED, f"the token is that of {name}, whose record has been altered")
+        return submitter_of(owner, made.seal)

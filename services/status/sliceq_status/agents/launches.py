@@ -3,9 +3,9 @@
 from functools import lru_cache, partial
 
 from sliceq.agents.job_key import JobKey
-from sliceq.agents.seals import Opened, unseal
+from sliceq.agents.seals import Opened, submitter_of, unseal
 from sliceq.model.arrays import Array
-from sliceq.model.errors import Refused
+from sliceq.model.errors import Code, Refused
 from sliceq.model.resource import Resource
 from sliceq_status.access.gate import Gate
 from sliceq_status.access.job_tokens import JobTokens
@@ -33,14 +33,15 @@ class Launches:
     def of(self, resource: Resource) -> Launch:
         if not self.runs_jobs:
             return Launch(must_wait=True)
+        made = self._catalog.definition_of(resource)
         try:
             job, owner = self.open(resource)
+            if owner is None:
+                return Launch(job, definition=made.uid)
+            submitter = submitter_of(owner, made.seal)
+            account = self._gate.owner_of(resource.name, submitter).account
         except Refused as refused:
-            return Launch(refusal=refused.message)
-        uid = self._catalog.definition_of(resource).uid
-        if owner is None:
-            return Launch(job, definition=uid)
-        seal = self._catalog.definition_of(resource).seal
-        if (user := self._gate.user(owner, seal.signed_in if seal else None)) is None:
-            return Launch(refusal=f"its owner, {owner}, is no longer a user in status's tokens file")
-        return Launch(job, user.account, self._tokens.issue(resource) if self._tokens else None, definition=uid)
+            return Launch(must_wait=True) if refused.code is Code.UNAVAILABLE else Launch(refusal=refused.message)
+        return Launch(
+            job, account, self._tokens.issue(resource, submitter) if self._tokens else None, definition=made.uid
+        )

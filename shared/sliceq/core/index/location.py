@@ -1,5 +1,6 @@
 """A location's records, with the indexes that are derived from them."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -49,6 +50,7 @@ class Location(LocationState):
         self.next_reservation_change: Millis | None = None
         self.owners = Owners()
         self._limits_owners = False
+        self.unfinished_by_owner = Counter[str | None]()
 
     @classmethod
     def restore(cls, name: str, seq: int, time: Millis, records: Iterable[tuple[Key, Record]]) -> "Location":
@@ -179,8 +181,12 @@ class Location(LocationState):
         self._index(old, new)
         either = new or old
         assert either is not None
-        if self._node_users is not None and is_unfinished(old) != is_unfinished(new):
-            _note_nodes(self._node_users, either, is_unfinished(new))
+        if by := is_unfinished(new) - is_unfinished(old):
+            self.unfinished_by_owner[either.owner] += by
+            if not self.unfinished_by_owner[either.owner]:
+                del self.unfinished_by_owner[either.owner]
+            if self._node_users is not None:
+                _note_nodes(self._node_users, either, by > 0)
         if self._namesakes:
             self._namesakes.refresh(either.spec.task.array if either.spec.task else either.name)
 

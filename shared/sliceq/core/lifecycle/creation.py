@@ -145,7 +145,7 @@ def _check_request(decision: Decision, command: Create, spec: Spec) -> None:
         raise Refused(error.code, error.message)
     size = max(sizes.largest_record(each, command.queued_resource, location.pools[each.pool]) for each in variants)
     size += len(json.encode(command.after)) if command.after else 0
-    size += len(json.encode(command.seal)) if command.seal and command.seal.signed_in else 0
+    size += len(json.encode(command.seal)) if command.seal and command.seal.vouched else 0
     if problem := sizes.size_problem(size, decision.settings.record_bytes):
         raise Refused(Code.INVALID_ARGUMENT, f"create.queuedResource: {problem}")
     # Its request id is remembered for twice as long, whatever the clocks say, so a copy is never taken as new.
@@ -195,6 +195,11 @@ def _check_room(decision: Decision, command: Create, coming: int) -> None:
             problem = f"project {project} lets each owner queue {most} requests (perOwner.queued)"
             has = f"{command.owner or 'an owner with no name'} has {queued} and asks for {coming} more"
             raise Refused(Code.RESOURCE_EXHAUSTED, f"create.parent: {problem}; {has}")
+    most = decision.settings.records_per_owner
+    if command.owner and (own := location.unfinished_by_owner[command.owner]) + coming > most:
+        problem = f"each owner may have {most} unfinished requests in {location.name}"
+        has = f"{command.owner} has {own} and asks for {coming} more; ask again once some have ended"
+        raise Refused(Code.RESOURCE_EXHAUSTED, f"create.parent: {problem}; {has}")
     if location.unfinished_count + coming > limit:
         where = "is at" if coming == 1 else f"would with these {coming} tasks pass"
         message = f"{location.name} {where} its limit of {limit} unfinished requests; ask again once some have ended"
