@@ -15,7 +15,7 @@ import aiohttp
 from sliceq_agent import service
 from sliceq_agent.keeping import stopping, talk
 from sliceq_agent.keeping.processes import MARK
-from sliceq_agent.keeping.talk import Deadlines, Forked, Gone, Started
+from sliceq_agent.keeping.talk import Deadlines, Forked, Gone, Keep, Started
 from sliceq_agent.settings import Settings
 from tests.support.builders import LOCATION
 
@@ -24,6 +24,7 @@ _HOST = ContextVar("host")
 _STRAY = 0.2
 """The chance that an answer to an abandoned call is taken for the answer to the open one."""
 _SECONDS_TO_DIE = 1.5
+_ABSENT = ("Sampler", "Retention", "SiteCheck", "Streams", "Watchdog")
 
 
 class _Folder:
@@ -59,15 +60,16 @@ class _Absent:
 def played_machines(seed):
     """The agents' data goes into the current folder."""
 
-    async def here(function):
-        return function()
+    async def here(function, *arguments):
+        return function(*arguments)
 
     dice = random.Random(f"{seed} pauses")
     stand_ins = {
         "sliceq_agent.store.WORK": _Folder("work"),
         "sliceq_agent.store.KEEPERS": _Folder("keepers"),
         "sliceq_agent.service.Zygote": _HOST.get,
-        **{f"sliceq_agent.service.{part}": _Absent for part in ("Sampler", "Retention", "SiteCheck", "Streams")},
+        **{f"sliceq_agent.service.{part}": _Absent for part in _ABSENT},
+        "sliceq_agent.strays.find": lambda _: [],
         "sliceq_agent.containment.find_parent": lambda *_: None,
         "sliceq_agent.discovery.cores": lambda: [0, 1, 2, 3],
         "sliceq_agent.threads.call": here,
@@ -119,7 +121,8 @@ class Host:
 
     def hand(self, keep, listener):
         """As the zygote."""
-        self.keepers.append(_Keeper(self, keep, listener.dup()))
+        if isinstance(keep, Keep):
+            self.keepers.append(_Keeper(self, keep, listener.dup()))
 
     def kill(self):
         raise AssertionError("no start hangs here")
@@ -229,7 +232,7 @@ class _Keeper:
             self._hang_up()
             return
         if isinstance(message, Deadlines) and (message.kill is not None or self._told == inf):
-            self._deadlines = stopping.renewed(self._deadlines, message)
+            self._deadlines = stopping.renewed(self._deadlines, message, time.monotonic())
             if message.kill is not None:
                 self._told = min(self._told, time.monotonic())
             self._has_news.set()

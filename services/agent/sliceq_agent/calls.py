@@ -38,12 +38,13 @@ class Calls:
         settings: Settings,
         what_is: Callable[[], Call],
         youngest_age: Callable[[], float],
-        obey: Callable[[Orders], None],
+        is_urgent: Callable[[], bool],
+        obey: Callable[[Orders, float], None],
         changed: asyncio.Event,
         seq: int,
     ) -> None:
         self._settings, self._what_is, self._obey, self._changed = settings, what_is, obey, changed
-        self._youngest_age = youngest_age
+        self._youngest_age, self._is_urgent = youngest_age, is_urgent
         self._seq, self._tls = seq, trust(settings.urls, settings.tls_ca)
         self._orders: Orders | None = None
         self.answered_at: float | None = None
@@ -71,23 +72,24 @@ class Calls:
                     failures, problem = 0, None
 
     async def _call(self, http: aiohttp.ClientSession, url: str, may_be_held: bool) -> None:
-        said = self._what_is()
-        version = self._orders.version if self._orders and may_be_held else None
+        said, asked_at = self._what_is(), time.monotonic()
+        version = self._orders.version if self._orders and may_be_held and not self._is_urgent() else None
         call = msgspec.structs.replace(said, seq=self._seq, version=version)
-        answer, news = asyncio.create_task(self._post(http, url, call)), asyncio.create_task(self._news_since(said))
+        answer = asyncio.create_task(self._post(http, url, call))
+        news = asyncio.create_task(self._news_since(said, is_held=version is not None))
         try:
             await asyncio.wait([answer, news], return_when=asyncio.FIRST_COMPLETED)
             if answer.done():
-                self._take(answer.result())
+                self._take(answer.result(), asked_at)
             else:
                 news.result()
         finally:
             answer.cancel()
             news.cancel()
 
-    async def _news_since(self, said: Call) -> None:
+    async def _news_since(self, said: Call, is_held: bool) -> None:
         await asyncio.sleep(_GATHER_SECONDS)
-        while self._what_is() == said:
+        while self._what_is() == said and not (is_held and self._is_urgent()):
             await self._change()
         latest = time.monotonic() + _LONGEST_WAIT_SECONDS
         while (seconds := min(_YOUNG_SECONDS - self._youngest_age(), latest - time.monotonic())) > 0:
@@ -120,8 +122,8 @@ class Calls:
         except msgspec.DecodeError:
             raise _NoOrders("the answer is not sliceq's") from None
 
-    def _take(self, orders: Orders) -> None:
+    def _take(self, orders: Orders, asked_at: float) -> None:
         if orders.seq < self._seq and not orders.is_restored:
             raise _NoOrders("this replica is behind")
         self._seq, self._orders, self.answered_at = orders.seq, orders, time.time()
-        self._obey(orders)
+        self._obey(orders, asked_at)

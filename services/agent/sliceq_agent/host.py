@@ -5,27 +5,33 @@ import contextlib
 import math
 import time
 from collections.abc import Callable, Iterator
+from functools import partial
 
 import structlog
 from msgspec.structs import replace
 
 from sliceq.agents.messages import BadChip, Ending, Orders, Work, WorkState
 from sliceq.model.causes import Cause
+from sliceq.model.jobs import OutcomeStatus
 from sliceq_agent import store
 from sliceq_agent.keeping import host_faults
 from sliceq_agent.keeping.accounts import Cannot
 from sliceq_agent.keeping.stopping import lost
-from sliceq_agent.keeping.talk import Deadlines, Gone, write_whole
+from sliceq_agent.keeping.talk import Current, Deadlines, Gone, write_whole
 from sliceq_agent.kept import Kept
 from sliceq_agent.room import Room
 from sliceq_agent.starter import Starter
 from sliceq_agent.store import Files, Record
+from sliceq_agent.strays import Stray
 
 _log = structlog.get_logger()
 
 _SECONDS_FOR_AN_ORDER = 2
 """At a run limit, sliceq may give a later deadline than the notice does."""
 _HELD = "a process that will not die holds its chips"
+_UNKNOWN_WORK = "UNKNOWN_WORK"
+_HELD_BY_UNKNOWN_WORK = "work from before a restore holds its chips"
+_NO_LONGER_ORDERED = Deadlines(kill=0, why="sliceq no longer has it on this host")
 
 
 class Host:
@@ -42,6 +48,8 @@ class Host:
         self.released_at: dict[int, float] = {}
         """When work was last gone from each accelerator."""
         self.on_gone: Callable[[Files], None] = lambda _: None
+        self.strays: list[Stray] = []
+        """They are ended only once status has taken this agent for the host's, and given it orders."""
         self._ordered_at = 0.0
         self._gone: dict[str, Ending | None] = {}
         for files in store.unfinished():
@@ -50,11 +58,36 @@ class Host:
             else:
                 files.socket.unlink()
 
-    def obey(self, orders: Orders) -> None:
+    def obey(self, orders: Orders, asked_at: float) -> None:
+        goes_down = orders.is_down and self.orders is not None and not self.orders.is_down
         self.orders, self._ordered_at = orders, time.monotonic()
         self.ordered = {work.id: work for work in orders.work}
         self.has_orders.set()
+        for kept in self.kept.values():
+            self._judge(kept, orders, asked_at, goes_down)
+        while self.strays:
+            record, keeper = self.strays.pop()
+            _log.warning("ending work that the agent's data does not have", name=record.name)
+            self._watch(kept := Kept(record, self._heard))
+            kept.stray_keeper = keeper
         self._settle()
+
+    def _judge(self, kept: Kept, orders: Orders, asked_at: float, goes_down: bool) -> None:
+        is_ordered = kept.record.id in self.ordered
+        if kept.record.is_unknown:
+            if is_ordered:
+                kept.amend(is_unknown=False)
+            elif goes_down:
+                kept.hold_to(_NO_LONGER_ORDERED)
+        elif not is_ordered and _was_lost_in_a_restore(kept.record, orders):
+            _log.warning("sliceq was restored, and does not know this work; it goes on", name=kept.record.name)
+            kept.amend(is_unknown=True)
+        if kept.is_unsure and (is_ordered or kept.record.is_unknown):
+            kept.tell(Current(at=asked_at))
+        kept.is_unsure = False
+
+    def needs_orders_now(self) -> bool:
+        return any(kept.is_unsure for kept in self.kept.values())
 
     def waiting(self) -> list[Work]:
         return [work for work in self.ordered.values() if work.id not in self.kept and work.id not in self._gone]
@@ -64,10 +97,12 @@ class Host:
         for work, kept in self.kept.items():
             if kept.stuck:
                 yield WorkState(id=work, gone=True, ending=kept.stuck.ending)
-            elif kept.has_started or work not in self.ordered:
-                yield WorkState(id=work, idle=kept.is_idle)
+            elif (kept.has_started or work not in self.ordered) and not kept.record.is_unknown:
+                yield WorkState(id=work, idle=kept.is_idle, time_over=kept.is_time_over)
         for work, ending in self._gone.items():
-            yield WorkState(id=work, gone=True, ending=ending)
+            yield WorkState(
+                id=work, gone=True, ending=ending, time_over=_ended_at_limit(self.ordered.get(work), ending)
+            )
 
     def youngest_age(self) -> float:
         return time.monotonic() - max((kept.began_at for kept in self.kept.values()), default=-math.inf)
@@ -80,6 +115,12 @@ class Host:
                     yield BadChip(
                         chip=chip, is_cpu=kept.record.is_cpu, cause=Cause.UNKILLABLE, reason=reason, lasting=True
                     )
+            elif kept.record.is_unknown:
+                name = kept.record.name.rpartition("/")[2]
+                cure = f"; `kill {kept.keeper}` on the host ends it" if kept.keeper else ""
+                reason = f"{name}, which began after the export that was restored, still runs{cure}"
+                for chip in kept.record.chips:
+                    yield BadChip(chip=chip, is_cpu=kept.record.is_cpu, cause=_UNKNOWN_WORK, reason=reason)
 
     def _settle(self) -> None:
         if self.orders is None:
@@ -88,9 +129,12 @@ class Host:
         is_clearing = False
         for kept in self.kept.values():
             if work := self.ordered.get(kept.record.id):
-                kept.hold_to(self._deadlines(work))
-            else:
-                kept.hold_to(Deadlines(kill=0, why="sliceq no longer has it on this host"))
+                if kept.record.began is None:
+                    self._starter.take_on(kept, work)
+                if kept.record.began is not None or work.kill_in_seconds is not None:
+                    kept.hold_to(self._deadlines(work, kept.record))
+            elif not kept.record.is_unknown:
+                kept.hold_to(_NO_LONGER_ORDERED)
                 is_clearing |= kept.stuck is None
         for work in self.waiting():
             self._take_up(work, self.orders, is_clearing)
@@ -106,9 +150,11 @@ class Host:
             self._never_start(work, files, None)
         elif any(kept.stuck for kept in holders):
             self._never_start(work, files, host_faults.given_back(Cause.UNKILLABLE, _HELD))
+        elif any(kept.record.is_unknown for kept in holders):
+            self._never_start(work, files, host_faults.given_back(_UNKNOWN_WORK, _HELD_BY_UNKNOWN_WORK))
         elif not (is_clearing or holders):
             try:
-                self._watch(self._starter.start(work, orders, self._deadlines(work), self._heard))
+                self._watch(self._starter.start(work, orders, partial(self._deadlines, work), self._heard))
             except Cannot as error:
                 with contextlib.suppress(OSError):
                     files.socket.unlink()
@@ -129,22 +175,22 @@ class Host:
             self._room.note(fault)
         self._gone[work] = ending
 
-    def _deadlines(self, work: Work) -> Deadlines:
-        def after(seconds: float | None) -> float | None:
-            return None if seconds is None else self._ordered_at + seconds
-
+    def _deadlines(self, work: Work, record: Record) -> Deadlines:
+        limit = None if work.run_seconds is None or record.began is None else record.began + work.run_seconds
+        if work.ends_in_seconds is not None:
+            limit = self._ordered_at + work.ends_in_seconds
         return Deadlines(
-            limit=after(work.ends_in_seconds),
-            ends_at=work.ends_at,
+            limit=limit,
             notice_seconds=max(work.notice_seconds, _SECONDS_FOR_AN_ORDER),
-            kill=after(work.kill_in_seconds),
+            kill=None if work.kill_in_seconds is None else self._ordered_at + work.kill_in_seconds,
             why=work.why_it_stops and work.why_it_stops[:1000],
             is_unwarned=work.stops_unwarned,
         )
 
     def _heard(self) -> None:
-        if any(kept.stuck is not None for kept in self.kept.values()):
-            self._settle()  # other work need wait for it no longer
+        # Other work need wait for stuck work no longer, and a keeper of an older release may have said who it is.
+        if any(kept.stuck is not None or kept.record.began is None for kept in self.kept.values()):
+            self._settle()
         self._changed()
 
     def _watch(self, kept: Kept) -> None:
@@ -155,6 +201,8 @@ class Host:
         record = kept.record
         self._note_gone(record.id, record.name, ending := await kept.run(self._seconds_to_die))
         del self.kept[record.id]
+        if record.id not in self.ordered:
+            self._starter.give_receipt(kept.record)
         if not record.is_cpu:
             self.released_at.update(dict.fromkeys(record.chips, time.monotonic()))
         kept.gone.set()
@@ -162,6 +210,17 @@ class Host:
         self.on_gone(kept.files)
         self._settle()
         self._changed()
+
+
+def _was_lost_in_a_restore(record: Record, orders: Orders) -> bool:
+    is_in_a_gap = any(after < record.seq < until for after, until in orders.gaps)
+    return is_in_a_gap or (orders.is_restored and record.seq > orders.seq)
+
+
+def _ended_at_limit(work: Work | None, ending: Ending | None) -> bool:
+    """Its keeper stopped it, which it does unasked only at the limit."""
+    was_stopped = ending is None or ending.status == OutcomeStatus.CANCELLED
+    return was_stopped and work is not None and work.run_seconds is not None and work.kill_in_seconds is None
 
 
 def _share_chips(work: Work, record: Record) -> bool:

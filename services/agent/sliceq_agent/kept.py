@@ -9,11 +9,13 @@ import socket
 import time
 from collections.abc import Callable
 
+from msgspec.structs import replace
+
 from sliceq.agents.messages import Ending
 from sliceq_agent import store, threads
 from sliceq_agent.keeping import host_faults, processes, talk
 from sliceq_agent.keeping.stopping import lost
-from sliceq_agent.keeping.talk import Deadlines, Forked, Gone, Said, Started, Stuck
+from sliceq_agent.keeping.talk import Deadlines, Forked, Gone, Said, Started, Stuck, TimeOver, Unsure
 from sliceq_agent.store import Files, Record
 
 _SAME_MOMENT_SECONDS = 0.5
@@ -32,10 +34,14 @@ class Kept:
         """When it started, or until then when it was told to."""
         self.keeper: int | None = None
         self.stuck: Stuck | None = None
-        self.is_idle = False
+        self.is_idle = self.is_time_over = False
+        self.is_unsure = False
+        """Its keeper wants to hear that sliceq still orders it."""
+        self.stray_keeper: int | None = None
+        """One that the agent cannot talk to."""
         self.gone = asyncio.Event()
         self._changed, self._deadlines = changed, deadlines
-        self._forked: int | None = None
+        self.forked: int | None = None
         self._if_it_vanishes = _LOST if self.has_started else _NO_KEEPER
         self._start_timer: asyncio.TimerHandle | None = None
         self._connection = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET | socket.SOCK_NONBLOCK)
@@ -52,6 +58,11 @@ class Kept:
         if (self._deadlines is None or _differ(self._deadlines, deadlines)) and self.tell(deadlines):
             self._deadlines = deadlines
 
+    def amend(self, **fields: object) -> None:
+        self.record = replace(self.record, **fields)
+        with contextlib.suppress(OSError):
+            talk.write_whole(self.files.record, self.record)
+
     def give_up_after(self, seconds: float, kill_zygote: Callable[[], None]) -> None:
         """Unless it has started by then. A file server or an account's lookup may hang for good."""
 
@@ -63,8 +74,8 @@ class Kept:
                 return
             reason = f"a start hung for {seconds:g}s; look for a file server or a directory that does not answer"
             self._if_it_vanishes = host_faults.ending_for(host_faults.lasting(reason))
-            if self._forked:
-                processes.send([self._forked], signal.SIGKILL)
+            if self.forked:
+                processes.send([self.forked], signal.SIGKILL)
             else:
                 kill_zygote()
 
@@ -96,12 +107,16 @@ class Kept:
                         case Gone():
                             return message
                         case Forked():
-                            self._forked, self._if_it_vanishes = message.keeper, _LOST
+                            self.forked, self._if_it_vanishes = message.keeper, _LOST
                             continue
                         case Started():
                             self._stop_start_timer()
                             self.keeper, self.has_started = message.keeper, True
                             self.began_at = time.monotonic()
+                        case TimeOver():
+                            self.is_time_over = True
+                        case Unsure():
+                            self.is_unsure = True
                         case Stuck():
                             self.stuck = message
                     self._changed()
@@ -123,16 +138,24 @@ class Kept:
         shutil.rmtree(self.record.script_folder, ignore_errors=True)
 
     def _kill_what_is_left(self) -> set[int]:
+        return self.kill_processes(self.stray_keeper)
+
+    def kill_processes(self, keeper: int | None) -> set[int]:
+        """Gives those that it found. It blocks."""
         if cgroup := self.record.cgroup:
             cgroup.kill()
             return cgroup.members()
-        left = processes.marked(self.record.label)
+        tree, left = processes.Tree(), processes.marked(self.record.label)
+        ancestors = [*left, *([keeper] if keeper and processes.state_of_keeper(keeper) else ())]
+        left.update(*map(tree.below, ancestors))
         processes.send(left, signal.SIGKILL)
+        if keeper:
+            processes.send({keeper}.intersection(ancestors), signal.SIGCONT)  # so that it reaps them
         return left
 
 
 def _differ(old: Deadlines, new: Deadlines) -> bool:
-    return (old.notice_seconds, old.ends_at) != (new.notice_seconds, new.ends_at) or any(
+    return old.notice_seconds != new.notice_seconds or any(
         a != b if a is None or b is None else abs(a - b) > _SAME_MOMENT_SECONDS
         for a, b in ((old.limit, new.limit), (old.kill, new.kill))
     )

@@ -3,12 +3,13 @@
 import asyncio
 import contextlib
 import signal
+from functools import partial
 
 import structlog
 
 from sliceq.agents.messages import Call, Health, Orders
 from sliceq.runtime.logs import configure_logs
-from sliceq_agent import containment, store
+from sliceq_agent import containment, store, strays, threads
 from sliceq_agent.calls import Calls
 from sliceq_agent.faults import Faults
 from sliceq_agent.host import Host
@@ -22,6 +23,7 @@ from sliceq_agent.settings import Settings
 from sliceq_agent.site_check import SiteCheck
 from sliceq_agent.starter import Starter
 from sliceq_agent.streams import Streams
+from sliceq_agent.watchdog import Watchdog
 from sliceq_agent.zygote import Zygote
 
 _SECONDS_FOR_A_FIRST_CHECK = 5
@@ -32,7 +34,7 @@ def serve(settings: Settings) -> None:
     configure_logs("agent")
     try:
         with contextlib.suppress(asyncio.CancelledError, KeyboardInterrupt):
-            asyncio.run(_run(settings, store.take_over(settings.data)))
+            asyncio.run(_run(settings, store.take_over(settings.data, partial(strays.call_keepers_over, settings))))
     except ExceptionGroup as group:
         raise group.exceptions[0] from None
 
@@ -45,7 +47,7 @@ async def _run(settings: Settings, agent: str) -> None:
     parent = containment.find_parent(settings.containment, f"sliceq-{agent}")
     in_force = containment.name_of(parent)
     async with asyncio.TaskGroup() as tasks:
-        starter = Starter(settings, gpus, parent, zygote)
+        starter = Starter(settings, agent, gpus, parent, zygote)
         room = Room(zygote, starter.scripts, parent and parent.child(f"sliceq-{agent}"), changed.set)
         host = Host(starter, room, tasks, settings.seconds_to_die, changed.set)
         sampler = Sampler(host, gpus, faults, settings.sample_seconds, changed.set)
@@ -70,15 +72,15 @@ async def _run(settings: Settings, agent: str) -> None:
                 work=tuple(host.states()),
             )
 
-        def obey(orders: Orders) -> None:
-            host.obey(orders)
+        def obey(orders: Orders, asked_at: float) -> None:
+            host.obey(orders, asked_at)
             retention.keep_for(orders.log_retention_seconds)
             faults.forget(orders.drained_chips)
 
         seq = max((kept.record.seq for kept in host.kept.values()), default=0)
-        calls = Calls(settings, what_is, host.youngest_age, obey, changed, seq)
+        calls = Calls(settings, what_is, host.youngest_age, host.needs_orders_now, obey, changed, seq)
         streams = Streams(settings, host, zygote, sampler.use_of, tasks)
-        for loop in (sampler.run(), check.run(), retention.run(), room.run()):
+        for loop in (sampler.run(), check.run(), retention.run(), room.run(), Watchdog(host).run()):
             tasks.create_task(loop)
         for url in settings.urls:
             tasks.create_task(streams.listen(url, calls.is_back))
@@ -86,6 +88,7 @@ async def _run(settings: Settings, agent: str) -> None:
             from sliceq_agent.metrics import Metrics
 
             tasks.create_task(Metrics(settings, host, sampler, calls, health).serve(settings.metrics_port))
+        host.strays = await threads.call(strays.find, settings)
         # The first call must not say that a bad host is well, or that a good one has no chips.
         await sampler.has_run.wait()
         with contextlib.suppress(TimeoutError):

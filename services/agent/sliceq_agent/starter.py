@@ -1,17 +1,23 @@
 """From an order to a keeper."""
 
+import contextlib
 import os
 import secrets
 import socket
+import time
 from collections.abc import Callable
 from pathlib import Path
 
+import msgspec
+from msgspec.structs import replace
+
 from sliceq.agents.messages import Job, Orders, Work
-from sliceq_agent import discovery, shares
+from sliceq_agent import discovery, shares, store, strays
+from sliceq_agent.keeping import capped_log, processes, talk
 from sliceq_agent.keeping.accounts import trying_to
 from sliceq_agent.keeping.cgroups import Cgroup
 from sliceq_agent.keeping.processes import MARK
-from sliceq_agent.keeping.talk import Deadlines, Keep, Who, write_whole
+from sliceq_agent.keeping.talk import Deadlines, GiveReceipt, Home, Keep, Watch, Who, write_whole
 from sliceq_agent.kept import Kept
 from sliceq_agent.nvml import Gpus
 from sliceq_agent.settings import Settings
@@ -22,8 +28,9 @@ _MEMORY_FOR_JOBS = 0.95
 
 
 class Starter:
-    def __init__(self, settings: Settings, gpus: Gpus, parent: Cgroup | None, zygote: Zygote) -> None:
+    def __init__(self, settings: Settings, agent: str, gpus: Gpus, parent: Cgroup | None, zygote: Zygote) -> None:
         self._settings, self._gpus, self._parent, self._zygote = settings, gpus, parent, zygote
+        self._agent, self._boot = agent, Path("/proc/sys/kernel/random/boot_id").read_text().strip()
         self._way_to_sliceq = {"SLICEQ_URL": settings.urls[0]}
         if settings.tls_ca:
             self._way_to_sliceq["SLICEQ_TLS_CA"] = str(settings.tls_ca)
@@ -32,12 +39,19 @@ class Starter:
         self.cores = discovery.cores()
         self.memory_bytes = settings.memory_bytes or int(discovery.memory_bytes() * _MEMORY_FOR_JOBS)
 
-    def start(self, work: Work, orders: Orders, deadlines: Deadlines, changed: Callable[[], None]) -> Kept:
+    def start(
+        self, work: Work, orders: Orders, deadlines_from: Callable[[Record], Deadlines], changed: Callable[[], None]
+    ) -> Kept:
         """Raises `Cannot`, with nothing started, for a fault of the host's."""
         files, record = Files.of(work.name, work.uid, work.id), self._record(work, orders.seq)
         with trying_to("write to the agent's data", is_hosts=True):
+            if earlier := _before_a_reset(work, files):  # it is the same attempt, so its log and its limit go on
+                capped_log.carry_over(Files.of(earlier.name, earlier.uid, earlier.id).log, files.log)
+                work = replace(work, job=work.job and replace(work.job, append=True))
+                record = replace(record, began=earlier.began) if earlier.boot == self._boot else record
             files.record.parent.mkdir(exist_ok=True)
             write_whole(files.record, record)
+        deadlines = deadlines_from(record)
         # Made here, so that from now on a connection to it fails only if there is no keeper, and never will be.
         with (
             trying_to("start a keeper", is_hosts=True),
@@ -50,6 +64,28 @@ class Starter:
             self._zygote.hand(self._keep(work, orders, deadlines, record, files), listener)
         kept.give_up_after(self._settings.start_seconds, self._zygote.kill)
         return kept
+
+    def take_on(self, kept: Kept, work: Work) -> None:
+        """Work whose keeper is of a release that had no fences, and did not count run limits from the start."""
+        if kept.keeper and (began := processes.start_of_keeper(kept.keeper)) is not None:
+            kept.amend(began=began, boot=self._boot, fence=work.fence)
+            if work.fence:
+                record = kept.record
+                self._hand(Watch(fence=work.fence, who=self._who(record), keeper=kept.keeper, label=record.label))
+
+    def give_receipt(self, record: Record) -> None:
+        """Tells a later attempt, if one waits, that this one is gone, and clears its fence away."""
+        if record.fence and record.fence.has_one_host:
+            self._hand(GiveReceipt(fence=record.fence, who=self._who(record)))
+
+    def _hand(self, task: Watch | GiveReceipt) -> None:
+        with contextlib.suppress(OSError):
+            ours, theirs = talk.pair()
+            with ours, theirs:
+                self._zygote.hand(task, theirs)
+
+    def _who(self, record: Record) -> Who:
+        return Who(name=record.account, allow_root=self._settings.allow_root)
 
     def _record(self, work: Work, seq: int) -> Record:
         job, label = work.job or Job(), f"sliceq-{secrets.token_hex(8)}"
@@ -69,6 +105,9 @@ class Starter:
             workdir=job.workdir,
             output=job.output,
             error=job.error,
+            fence=work.fence,
+            began=time.monotonic(),
+            boot=self._boot,
         )
 
     def _keep(self, work: Work, orders: Orders, deadlines: Deadlines, record: Record, files: Files) -> Keep:
@@ -77,7 +116,7 @@ class Starter:
         for_gpus = shares.gpu_variables(work, gpus, closes_devices, self._gpus.some_are_lost)
         return Keep(
             work=work,
-            who=Who(name=record.account, allow_root=self._settings.allow_root),
+            who=self._who(record),
             variables={**self._way_to_sliceq, **work.variables, **for_gpus, MARK: record.label},
             deadlines=deadlines,
             share=shares.share_of(work, orders, shares.Hardware(self.cores, self.memory_bytes, gpus)),
@@ -87,4 +126,19 @@ class Starter:
             ending=str(files.ending),
             script_folder=record.script_folder,
             seconds_to_die=self._settings.seconds_to_die,
+            home=Home(
+                address=strays.address_of(self._settings, record.label),
+                agent=self._agent,
+                urls=self._settings.urls,
+                data=str(self._settings.data),
+                socket=str(files.socket),
+                record_file=str(files.record),
+                record=msgspec.json.encode(record),
+            ),
+            handed_at=time.monotonic(),
         )
+
+
+def _before_a_reset(work: Work, files: Files) -> Record | None:
+    records = store.records_of(work.name, work.uid) if files.record.parent.exists() else ()
+    return max((each for each in records if each.attempt == work.attempt), key=lambda each: each.seq, default=None)

@@ -1,6 +1,6 @@
 """The agent's data, which is its working folder: a socket's path must be short.
 
-    id                          made up once
+    id                          made up once, or taken from the keepers of an earlier folder
     work/REQUEST/WORK.json      written before the work starts, so it never starts twice
     work/REQUEST/WORK.ending    written by its keeper, or by the agent if it is never to start
     work/REQUEST/WORK.log.N     its log, from byte N on
@@ -14,11 +14,13 @@ import hashlib
 import os
 import secrets
 import stat
+from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 import msgspec
 
+from sliceq.agents.messages import Fence
 from sliceq.model.errors import SliceqError
 from sliceq.model.jobs import OutcomeStatus
 from sliceq_agent.keeping.cgroups import Cgroup
@@ -47,6 +49,13 @@ class Record(msgspec.Struct, frozen=True, kw_only=True):
     workdir: str | None
     output: str | None
     error: str | None
+    fence: Fence | None = None
+    began: float | None = None
+    """When its attempt first began on this host, by `time.monotonic`."""
+    boot: str | None = None
+    """The one that `began` is of."""
+    is_unknown: bool = False
+    """sliceq was restored from before it began."""
 
 
 class Files(NamedTuple):
@@ -83,7 +92,7 @@ def _digest(*words: str) -> str:
     return hashlib.sha256("\0".join(words).encode()).hexdigest()[:24]
 
 
-def take_over(data: Path) -> str:
+def take_over(data: Path, call_keepers_over: Callable[[], str | None]) -> str:
     """Locks the folder for this process's life, and enters it. Gives the agent's id."""
     try:
         data.mkdir(0o700, parents=True, exist_ok=True)
@@ -94,8 +103,9 @@ def take_over(data: Path) -> str:
         fcntl.flock(os.open("lock", os.O_WRONLY | os.O_CREAT), fcntl.LOCK_EX | fcntl.LOCK_NB)
         WORK.mkdir(exist_ok=True)
         KEEPERS.mkdir(exist_ok=True)
+        theirs = call_keepers_over()
         if not (agent := load(Path("id"), str)):
-            write_whole(Path("id"), agent := secrets.token_hex(8))
+            write_whole(Path("id"), agent := theirs or secrets.token_hex(8))
     except BlockingIOError:
         raise SliceqError(f"Another agent is using {data}; stop it, or give this one another --data.") from None
     except OSError as error:

@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 from sliceq_agent.keeping import talk
-from sliceq_agent.keeping.talk import CheckRoom, Keep, Read
+from sliceq_agent.keeping.talk import Task
 
 _SECONDS_TO_TAKE_A_TASK = 10
 
@@ -36,7 +36,7 @@ class Zygote:
             )
         self._connection = ours
 
-    def hand(self, task: Keep | Read | CheckRoom, passed: socket.socket) -> None:
+    def hand(self, task: Task, passed: socket.socket) -> None:
         try:
             talk.say(self._connection, task, passed)
         except (ConnectionError, TimeoutError):

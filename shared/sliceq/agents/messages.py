@@ -34,6 +34,20 @@ class ExecWarning(Message, frozen=True, kw_only=True):
     before_seconds: float
 
 
+class Fence(Message, frozen=True, kw_only=True):
+    """How attempts of one request shut each other out, through files in folders that they share."""
+
+    secret: str
+    """The name of the file that ends this attempt is made from it."""
+    earlier: tuple[str, ...] = ()
+    """The secrets of earlier attempts that may still be running. It shuts them out before it starts."""
+    folders: tuple[str, ...] = ()
+    """Relative to the account's home."""
+    has_one_host: bool = False
+    wait_seconds: float = 10
+    """Once its fence has stood so long, an attempt has been killed or paused. All attempts must agree on this."""
+
+
 class Work(Message, frozen=True, kw_only=True):
     """One attempt's share of this machine. It is ordered until sliceq knows that it is gone, or gives up on it."""
 
@@ -58,9 +72,9 @@ class Work(Message, frozen=True, kw_only=True):
     has_started: bool = False
     """sliceq has been told so. If the agent does not know it, it is lost, and must not be started again."""
     ends_in_seconds: float | None = None
-    """Its run limit. Times are relative, since clocks differ."""
     ends_at: int | None = None
-    """The same limit by the location's clock, only to tell one that was moved from one that was reckoned afresh."""
+    run_seconds: float | None = None
+    """Its whole run limit. The host counts it from the attempt's start there, so no wrong clock can shorten it."""
     kill_in_seconds: float | None = None
     """Set once it must stop: SIGTERM now, and SIGKILL then."""
     why_it_stops: str | None = None
@@ -69,6 +83,7 @@ class Work(Message, frozen=True, kw_only=True):
     exec_warning: ExecWarning | None = None
     notice_seconds: float = 0
     idle_seconds: float | None = None
+    fence: Fence | None = None
 
 
 class Orders(Message, frozen=True, kw_only=True):
@@ -87,6 +102,10 @@ class Orders(Message, frozen=True, kw_only=True):
     """Those that stay drained until an operator resumes them."""
     log_retention_seconds: float | None = None
     """For how long the logs of work that is gone are kept. None is 30 days."""
+    gaps: tuple[tuple[int, int], ...] = ()
+    """Each restore lost the events between two `seq`s. Work that began then is unknown to sliceq, and goes on."""
+    is_down: bool = False
+    """An operator has set the host DOWN, which ends such work too."""
     work: tuple[Work, ...] = ()
 
 
@@ -118,6 +137,8 @@ class WorkState(Message, frozen=True, kw_only=True):
     gone: bool = False
     idle: bool = False
     """It was warned of its idleness a notice ago, and is idle still."""
+    time_over: bool = False
+    """It has had all of its run limit."""
     ending: Ending | None = None
     """Of a job that is gone, unless it was stopped before its start."""
     failure: str | None = None

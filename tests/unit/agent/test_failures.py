@@ -1,6 +1,7 @@
 """What a job and its result outlive."""
 
 import os
+import shutil
 import signal
 import subprocess
 
@@ -83,6 +84,38 @@ def test_after_a_reboot_a_job_is_lost_and_does_not_start_again(agent, status, tm
     agent.start()
     assert status.ending(each).status == "HOST_LOST"
     assert status.log(each) == f"{keeper}\n"
+
+
+@pytest.mark.parametrize("loss", ["wiped", "moved"])
+def test_jobs_go_on_when_the_agents_data_is_lost(agent, status, tmp_path, loss):
+    each = status.start(gated(tmp_path, "go"))
+    status.logs(each, follow=True).until(b"\n")
+    first_call = status.calls[-1]
+    agent.kill()
+    if loss == "wiped":
+        shutil.rmtree(agent.data)
+    else:
+        agent.data.rename(tmp_path / "old-data")
+    status.calls.clear()
+    status.order(changed(each, has_started=True), rival := work("true"))
+    agent.start()
+    status.obeyed()
+    assert (status.calls[-1].agent, status.state(each).gone, status.state(rival)) == (first_call.agent, False, None)
+    (tmp_path / "go").touch()
+    assert status.ending(each).exit_code == 3
+    assert status.log(each).endswith("done\n")
+
+
+def test_what_is_left_of_a_job_that_the_agents_data_does_not_have_is_ended_before_anything_starts(agent, status):
+    each = status.start(work(WITH_A_DAEMON, variables={"SLICEQ_LOCATION": "here", "SLICEQ_HOST": "h1"}))
+    leader, daemon = (int(pid) for pid in status.logs(each, follow=True).until(b"\n").stdout.split())
+    agent.kill()
+    psutil.Process(leader).parent().kill()
+    shutil.rmtree(agent.data)
+    status.order(next_one := work(f"! grep -qs 'State:.[RS]' /proc/{daemon}/status"))
+    assert not is_gone(daemon)
+    agent.start()
+    assert status.ending(next_one).status == "SUCCEEDED"
 
 
 def test_jobs_start_after_the_zygote_was_killed(agent, status):

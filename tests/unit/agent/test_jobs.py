@@ -141,4 +141,6 @@ def test_an_answer_from_a_replica_that_lags_changes_nothing_unless_it_was_restor
     status.order(seq=highest - 1, is_restored=True)
     eventually(lambda: not status.calls[-1].work)
     assert status.calls[-1].seq == highest - 1
-    status.order(is_restored=False)
+    assert [bad.cause for bad in status.calls[-1].health.bad_chips] == ["UNKNOWN_WORK"]
+    status.order(each, is_restored=False)
+    status.started(each)

@@ -1,5 +1,6 @@
 """Notices, limits, and that nothing of a job is left."""
 
+import time
 from math import inf
 
 import pytest
@@ -51,20 +52,47 @@ def test_what_is_no_longer_ordered_is_gone_before_anything_starts(status):
 
 def test_the_run_limit_holds_with_no_order_to_stop(status):
     ready(status, each := work(f"trap 'echo warned' USR1; {WAITS}", {"signal": "USR1", "signal_before_seconds": 3600}))
-    status.order(changed(each, ends_in_seconds=1, notice_seconds=60))
+    status.order(changed(each, run_seconds=1, notice_seconds=60))
     assert status.ending(each) == Ending(status="CANCELLED", signal=15)
     assert status.log(each) == "ready\nwarned\nsliceq: it has reached its run limit\n"
 
 
-@pytest.mark.parametrize(("limit", "ends_at", "kept"), [(900, 7, 100), (90, 7, 90), (900, 8, 900), (None, None, None)])
-def test_a_limit_gets_later_only_if_it_was_moved(limit, ends_at, kept):
-    assert renewed(Deadlines(limit=100, ends_at=7), Deadlines(limit=limit, ends_at=ends_at)).limit == kept
+@pytest.mark.parametrize(("old", "new", "kept"), [(100, 900, 900), (100, 20, 50), (None, 20, 50), (30, 20, 30)])
+def test_a_limit_that_is_moved_into_the_past_leaves_the_notice(old, new, kept):
+    assert renewed(Deadlines(limit=old), Deadlines(limit=new), now=50).limit == kept
 
 
-def test_a_replica_that_overstates_the_time_left_does_not_put_off_the_limit(status):
-    each = status.start(work(WAITS, ends_in_seconds=2, ends_at=7))
-    status.order(changed(each, ends_in_seconds=3600))
-    assert status.ending(each).status == "CANCELLED"
+def test_the_host_says_when_the_time_is_over_and_so_of_work_with_no_job(status):
+    job = work(f"trap '' TERM; {WAITS}", run_seconds=0.3, notice_seconds=60)
+    no_job = work(chips=[1], run_seconds=0.3)
+    status.order(job, no_job)
+    assert not eventually(lambda: (state := status.state(job)) and state.time_over and state).gone
+    assert status.ending(no_job) is None
+    assert status.state(no_job).time_over
+
+
+def test_a_reset_keeps_the_log(status, tmp_path):
+    in_log = work(f"echo run; {WAITS}")
+    in_file = work(f"echo run; {WAITS}", {"output": f"{tmp_path}/out"}, chips=[1])
+    status.order(in_log, in_file)
+    for each in (in_log, in_file):
+        status.logs(each, follow=True).until(b"ready")
+    status.order(*(again := [changed(each, id=f"{each.id}-reset") for each in (in_log, in_file)]))
+    for each in again:
+        status.started(each)
+        eventually(lambda each=each: status.log(each).count("run\nready\n") == 2)
+
+
+def test_a_reset_does_not_renew_the_limit(status):
+    each = status.start(work(WAITS))
+    time.sleep(0.7)
+    assert (
+        status.run(changed(each, id="after-a-reset", run_seconds=0.6, job=work("sleep 0.5").job)).status == "CANCELLED"
+    )
+
+
+def test_a_job_that_stops_its_keeper_does_not_outlive_its_limit(status):
+    assert status.run(work("kill -STOP $PPID; sleep 60", run_seconds=0.2)) == Ending(status="CANCELLED", signal=15)
 
 
 def test_a_warning_comes_before_the_sigterm_of_a_notice(status):

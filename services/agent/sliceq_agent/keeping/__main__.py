@@ -9,9 +9,9 @@ import signal
 import socket
 from pathlib import Path
 
-from sliceq_agent.keeping import host_faults, launching, processes, reader, room_check, talk
+from sliceq_agent.keeping import host_faults, launching, processes, reader, room_check, talk, watcher
 from sliceq_agent.keeping.keeper import Keeper
-from sliceq_agent.keeping.talk import CheckRoom, Gone, Keep, Read, Said
+from sliceq_agent.keeping.talk import CheckRoom, GiveReceipt, Gone, Keep, Read, Said, Watch
 
 
 def _run(task: Said | None, passed: socket.socket) -> None:
@@ -26,6 +26,10 @@ def _run(task: Said | None, passed: socket.socket) -> None:
         room_check.run(task, passed)
     elif isinstance(task, Read):
         reader.run(task, passed)
+    elif isinstance(task, Watch):
+        watcher.run(task, passed)
+    elif isinstance(task, GiveReceipt):
+        watcher.give_receipt(task)
 
 
 def _give_back(task: Said | None, error: OSError) -> None:

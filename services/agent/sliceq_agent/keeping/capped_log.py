@@ -11,6 +11,13 @@ def pieces_of(log: Path) -> list[tuple[int, Path]]:
     return sorted((int(piece.suffix[1:]), piece) for piece in log.parent.glob(f"{log.name}.*"))
 
 
+def carry_over(earlier: Path, log: Path) -> None:
+    """Makes a new log begin with an earlier one, which its readers keep."""
+    for start, piece in pieces_of(earlier):
+        with contextlib.suppress(FileExistsError):
+            log.with_name(f"{log.name}.{start}").hardlink_to(piece)
+
+
 class CappedLog:
     def __init__(self, log: Path, most_bytes: int) -> None:
         self._log, self._piece_bytes = log, max(1, most_bytes // _PIECES)
@@ -20,6 +27,8 @@ class CappedLog:
 
     def write(self, data: bytes) -> None:
         """What a full disk refuses is dropped, since the job must not wait for its log."""
+        if not self._is_in_place():
+            self._go_on_after_what_is_there()
         end = self._position + len(data)
         try:
             while data:
@@ -30,6 +39,24 @@ class CappedLog:
         except OSError:
             self._position, self._room = end, 0
 
+    def _is_in_place(self) -> bool:
+        try:
+            return self._descriptor is not None and os.path.samestat(
+                os.fstat(self._descriptor), self._pieces[-1].stat()
+            )
+        except OSError:
+            return False
+
+    def _go_on_after_what_is_there(self) -> None:
+        """Pieces may have been carried over from before a reset, and the agent's data may have moved or been wiped."""
+        if self._descriptor is not None:
+            os.close(self._descriptor)
+        self._descriptor, self._pieces = None, []
+        with contextlib.suppress(OSError):
+            for start, piece in pieces_of(self._log):
+                self._pieces.append(piece)
+                self._position = max(self._position, start + piece.stat().st_size)
+
     def _next_piece(self) -> int:
         if self._descriptor is not None:
             is_empty = not os.fstat(self._descriptor).st_size
@@ -37,7 +64,7 @@ class CappedLog:
             self._descriptor = None
             if is_empty:
                 self._pieces.pop().unlink()
-        if len(self._pieces) == _PIECES:
+        if len(self._pieces) >= _PIECES:
             with contextlib.suppress(FileNotFoundError):
                 self._pieces.pop(1).unlink()
         piece = self._log.with_name(f"{self._log.name}.{self._position}")

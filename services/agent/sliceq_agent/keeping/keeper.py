@@ -12,27 +12,52 @@ from math import inf
 from pathlib import Path
 from typing import Any
 
+from msgspec.structs import replace
+
 from sliceq.agents.messages import Ending, Job
 from sliceq.agents.relay import Exec, Signal
 from sliceq.model.jobs import OutcomeStatus
-from sliceq_agent.keeping import launching, processes, session, stopping, talk
+from sliceq_agent.keeping import fence, launching, processes, session, stopping, talk
 from sliceq_agent.keeping.accounts import Account, Cannot, trying_to
+from sliceq_agent.keeping.guard import Guard
 from sliceq_agent.keeping.job_log import JobLog
-from sliceq_agent.keeping.talk import Deadlines, Enter, Forked, Gone, Keep, Note, Said, Started, Stuck
+from sliceq_agent.keeping.moving import Mover
+from sliceq_agent.keeping.talk import (
+    Current,
+    Deadlines,
+    Enter,
+    Forked,
+    Gone,
+    Keep,
+    MayStart,
+    Note,
+    Said,
+    ShutOut,
+    Started,
+    Stuck,
+    TimeOver,
+    Unsure,
+)
 
 _SECONDS_FOR_LEFTOVERS = 0.25
 """So that a `tee` behind the job can write the last of its output."""
 _SECONDS_FOR_SESSIONS = 1
 """To tell their users how their commands ended."""
 _LONGEST_SLEEP = 3600
+_SHUT_OUT = "a later attempt has taken its place"
+_UNFENCED = (
+    "an earlier attempt may still be running, and this account can write to no folder that would tell it to stop"
+)
 
 
 class Keeper:
     def __init__(self, keep: Keep, listener: socket.socket) -> None:
         self._keep, self._job, self._listener = keep, keep.work.job or Job(), listener
         self._children, self._log = processes.Children(), JobLog(keep)
+        self._guard, self._mover = Guard(keep), Mover(keep.home)
         self._agent: socket.socket | None = None
-        self._news: Started | Stuck | None = None
+        self._news: dict[type, Said] = {}
+        """What each agent that calls must hear."""
         self._account: Account | None = None
         self._leader: int | None = None
         self._complaints: int | None = None
@@ -42,11 +67,14 @@ class Keeper:
         self._deadlines, self._began = keep.deadlines, time.monotonic()
         self._told = self._killing_since = self._leader_ended = inf
         self._has_warned = self._has_terminated = self._ended_by_itself = self._ran_out_of_memory = False
+        self._is_waiting = self._is_shut_out = self._is_empty = False
+        self._paused_at: float | None = None
+        self._seconds_to_start = 0.0
         self._code: int | None = None
         self._failure: Ending | None = None
 
     def run(self) -> None:
-        processes.call_self("sliceq-keeper")
+        processes.call_self(processes.KEEPER)
         processes.adopt_orphans()
         signal.signal(signal.SIGTERM, self._on_shutdown)
         self._accept()  # the agent has connected before it handed the work over
@@ -72,27 +100,47 @@ class Keeper:
         except Cannot as error:
             self._fail(error.ending)
             return
+        self._is_waiting = self._guard.must_shut_out
+        if not self._is_waiting:
+            self._launch()
+
+    def _launch(self) -> None:
+        self._is_waiting, self._seconds_to_start = False, time.monotonic() - self._keep.handed_at
         if self._keep.work.job is None:
-            self._tell(Started(keeper=os.getpid()))
+            self._has_started()
             return
         try:
             account = launching.account_of(self._keep)
             command = launching.command_of(self._job, Path(self._keep.script_folder), account)
             launching.give(self._log.inlet, account)
             self._leader, self._complaints = launching.launch(
-                self._keep, account, command, lambda: self._log.connect(account), [self._log.inlet]
+                self._keep, account, command, partial(self._connect, account), [self._log.inlet]
             )
             self._account = account
         except Cannot as error:
             self._fail(error.ending)
 
+    def _connect(self, account: Account) -> None:
+        """In the job's process. An agent that was frozen may be obeying an order that is long out of date."""
+        if self._keep.work.fence and fence.is_shut_out(self._keep.work.fence, account):
+            raise Cannot(_SHUT_OUT)
+        self._log.connect(account)
+
+    def _has_started(self) -> None:
+        self._began = time.monotonic()
+        self._seconds_to_start = self._began - self._keep.handed_at
+        self._tell(Started(keeper=os.getpid()))
+
     def _fail(self, failure: Ending) -> None:
-        self._failure, self._account = failure, None
+        self._failure, self._account, self._is_waiting = failure, None, False
         self._leader_ended, self._ended_by_itself = time.monotonic(), True
         self._note(f"it could not start: {failure.message}")
 
     def _is_gone(self) -> bool:
         ended = self._children.reap()
+        self._hear_the_watcher()  # first, since it may be what killed the job
+        if self._guard.watcher in ended:
+            self._guard.watcher = None
         self._sessions -= ended.keys()
         for key in [key for key, (pid, _) in self._resumable.items() if pid in ended]:
             self._resumable.pop(key)[1].close()
@@ -100,7 +148,9 @@ class Keeper:
             self._hear_of_the_start()
             self._code, self._leader, self._leader_ended = ended[self._leader], None, time.monotonic()
             self._ended_by_itself |= not self._is_stopping()
-        if not (self._children.are_gone and (self._ended_by_itself or self._is_stopping())):
+        if self._ended_by_itself or (ended and self._has_terminated and self._has_only_its_watcher()):
+            self._guard.dismiss()
+        if not ((self._children.are_gone or self._is_empty) and (self._ended_by_itself or self._is_stopping())):
             return False
         if cgroup := self._keep.cgroup:
             self._ran_out_of_memory |= self._code != 0 and cgroup.ran_out_of_memory()
@@ -109,13 +159,19 @@ class Keeper:
                 return False
         return True
 
+    def _has_only_its_watcher(self) -> bool:
+        return self._guard.watcher is not None and self._leader is None and not self._everyone()
+
     def _is_stopping(self) -> bool:
         return self._told < inf or self._has_terminated
 
     def _act(self, now: float) -> float:
         """Gives the seconds until there may be more to do."""
+        self._follow_the_guard(now)
         warning, warning_seconds = (None, None) if self._deadlines.is_unwarned else self._warning()
-        due = stopping.schedule(self._deadlines, self._began, self._told, warning_seconds)
+        limit = self._deadlines.limit
+        limit = None if limit is None or self._is_waiting else limit + self._seconds_to_start
+        due = stopping.schedule(replace(self._deadlines, limit=limit), self._began, self._told, warning_seconds)
         if now < due.warn:
             self._has_warned = False  # its limit may have been moved
         elif warning and not self._has_warned:
@@ -127,7 +183,34 @@ class Keeper:
         kill = min(due.kill, self._leader_ended + _SECONDS_FOR_LEFTOVERS) if self._ended_by_itself else due.kill
         if now >= min(kill, self._killing_since):
             return self._kill(now)
-        return min(moment - now for moment in (due.warn, due.terminate, kill, now + _LONGEST_SLEEP) if moment > now)
+        moments = due.warn, due.terminate, kill, self._guard.next_moment(now), now + _LONGEST_SLEEP
+        return min(moment - now for moment in moments if moment > now)
+
+    def _follow_the_guard(self, now: float) -> None:
+        self._guard.keep_watch(now)
+        if self._is_waiting and not (self._guard.must_shut_out or self._is_stopping()):
+            self._launch()
+        if self._guard.must_ask(now):
+            self._tell(Unsure())
+        if self._guard.must_pause(now):  # again and again, since a process may have forked meanwhile
+            self._paused_at = self._paused_at or now
+            processes.send(self._everyone(), signal.SIGSTOP)
+        elif self._paused_at and self._guard.is_on_duty:
+            processes.send(reversed(self._everyone()), signal.SIGCONT)
+            seconds, self._paused_at = now - self._paused_at, None
+            self._note(f"it was paused for {seconds:.0f}s, while its host reached neither its folder nor sliceq")
+
+    def _hear_the_watcher(self) -> None:
+        for message in self._guard.news():
+            if isinstance(message, ShutOut):
+                self._is_shut_out, self._failure, self._told = True, stopping.lost(_SHUT_OUT), time.monotonic()
+                self._kill(self._told)
+                self._log.note(f"it was killed: {_SHUT_OUT}", None)  # its own files are the later attempt's now
+            elif isinstance(message, MayStart) and self._is_waiting:
+                if message.problem:
+                    self._fail(Cannot(message.problem).ending)
+                elif not message.is_fenced:
+                    self._note(_UNFENCED)
 
     def _warning(self) -> tuple[Signal | None, float | None]:
         """With the seconds by which it comes before the limit."""
@@ -147,32 +230,38 @@ class Keeper:
 
     def _terminate(self) -> None:
         if not (self._is_stopping() or self._ended_by_itself):
+            self._tell(TimeOver())
             self._note("it has reached its run limit")
         self._has_terminated = True
-        everyone = dict.fromkeys([*processes.Tree().parents_first(os.getpid()), *self._in_the_cgroup()])
+        if not (everyone := self._everyone()):
+            self._guard.dismiss()
         processes.send(everyone, signal.SIGTERM)
-        processes.send(everyone, signal.SIGCONT)
+        if not self._paused_at:
+            processes.send(everyone, signal.SIGCONT)
 
     def _kill(self, now: float) -> float:
         self._killing_since = min(self._killing_since, now)
         seconds = now - self._killing_since
+        self._guard.dismiss()
         if self._keep.cgroup:
             self._keep.cgroup.kill()
-        left = self._everyone() - (self._sessions if seconds < _SECONDS_FOR_SESSIONS else set())
+        left = set(self._everyone()) - (self._sessions if seconds < _SECONDS_FOR_SESSIONS else set())
         processes.send(left, signal.SIGKILL)
-        if seconds > self._keep.seconds_to_die and not isinstance(self._news, Stuck):
+        # A watcher that a file server will not let die holds no chips.
+        self._is_empty = not left and seconds > _SECONDS_FOR_SESSIONS and self._guard.watcher is not None
+        if seconds > self._keep.seconds_to_die and Stuck not in self._news:
             self._tell(Stuck(processes=tuple(sorted(left)[:10]), ending=self._ending()))
         return min(1, 0.01 + seconds / 10)
 
-    def _everyone(self) -> set[int]:
-        return processes.Tree().below(os.getpid()) | self._in_the_cgroup()
-
-    def _in_the_cgroup(self) -> set[int]:
-        return self._keep.cgroup.members() if self._keep.cgroup else set()
+    def _everyone(self) -> list[int]:
+        """Of the job, with parents first."""
+        in_the_cgroup = self._keep.cgroup.members() if self._keep.cgroup else ()
+        found = dict.fromkeys([*processes.Tree().parents_first(os.getpid()), *in_the_cgroup])
+        return [pid for pid in found if pid != self._guard.watcher]
 
     def _wait(self, seconds: float) -> None:
-        sources: list[Any] = [self._children, self._listener, self._log.pipe, self._agent, self._complaints]
-        ready = select.select([source for source in sources if source is not None], [], [], seconds)[0]
+        callers = self._listener, self._mover.listener, self._agent, self._guard.connection
+        ready = _readable([self._children, self._log.pipe, self._complaints, *callers], seconds)
         if self._log.pipe in ready:
             self._log.pump()
         if self._complaints in ready:
@@ -181,6 +270,8 @@ class Keeper:
             self._hear(self._agent)
         if self._listener in ready:
             self._accept()
+        elif self._mover.listener in ready:
+            self._move()
 
     def _hear_of_the_start(self) -> None:
         if self._complaints is not None:
@@ -188,14 +279,19 @@ class Keeper:
             if complaint:
                 self._fail(complaint)
             else:
-                self._tell(Started(keeper=os.getpid()))
+                self._has_started()
 
     def _accept(self) -> None:
         if self._agent:
             self._agent.close()
         self._agent = self._listener.accept()[0]
-        if self._news:
-            self._tell(self._news)
+        for message in list(self._news.values()):
+            self._tell(message)
+
+    def _move(self) -> None:
+        if listener := self._mover.answer(has_agent=self._agent is not None):
+            self._listener.close()
+            self._listener = listener
 
     def _hear(self, agent: socket.socket) -> None:
         try:
@@ -206,11 +302,13 @@ class Keeper:
             return
         match message:
             case Deadlines() if message.kill is not None or self._told == inf:
-                self._deadlines = stopping.renewed(self._deadlines, message)
+                self._deadlines = stopping.renewed(self._deadlines, message, time.monotonic() - self._seconds_to_start)
                 if message.kill is not None and self._told == inf:
                     self._told = time.monotonic()
                     if self._leader and not self._has_terminated:
                         self._note(f"it is being stopped: {message.why}" if message.why else "it is being stopped")
+            case Current():
+                self._guard.confirm(message.at)
             case Note():
                 self._note(message.text)
             case Enter() if stream:
@@ -221,6 +319,8 @@ class Keeper:
         try:
             if self._killing_since < inf or self._ended_by_itself:
                 raise Cannot("it is ending")
+            if self._is_waiting:
+                raise Cannot("it has not started yet")
             if enter.exec.signal:
                 self._signal(enter.exec.signal)
                 session.answer(stream, 0)
@@ -253,14 +353,14 @@ class Keeper:
         self._log.note(text, self._account)
 
     def _tell(self, message: Said) -> None:
-        if isinstance(message, Started | Stuck):
-            self._news = message
+        if isinstance(message, Forked | Started | TimeOver | Stuck):
+            self._news[type(message)] = message
         if self._agent:
             with contextlib.suppress(OSError):
                 talk.say(self._agent, message)
 
     def _ending(self) -> Ending | None:
-        if self._failure or self._keep.work.job is None:
+        if self._failure or self._is_waiting or self._keep.work.job is None:
             return self._failure
         code = -signal.SIGKILL if self._code is None else self._code
         return stopping.ending_of(code, not self._ended_by_itself, self._ran_out_of_memory)
@@ -277,11 +377,28 @@ class Keeper:
         except OSError:
             self._accept_if_alone()
         self._tell(Gone(ending=ending))
+        if self._is_shut_out:
+            self._guard.give_receipt()
 
     def _accept_if_alone(self) -> None:
         """With a full disk, only this process knows how the work ended."""
-        if self._agent is None or select.select([self._listener], [], [], 0)[0]:
-            self._accept()
+        while self._listener not in (
+            ready := _readable([self._listener, self._mover.listener], 0 if self._agent else 1)
+        ):
+            if self._agent:
+                return
+            if ready:
+                self._move()
+        self._accept()
+
+
+def _readable(sources: list[Any], seconds: float) -> list[Any]:
+    """Unlike `select`, this takes descriptors past 1023. Those that are None are passed over."""
+    by_descriptor = {each if isinstance(each, int) else each.fileno(): each for each in sources if each is not None}
+    poll = select.poll()
+    for descriptor in by_descriptor:
+        poll.register(descriptor, select.POLLIN)
+    return [by_descriptor[descriptor] for descriptor, _ in poll.poll(seconds * 1000)]
 
 
 def _sync(folder: Path) -> None:

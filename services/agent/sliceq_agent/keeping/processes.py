@@ -5,6 +5,7 @@ import ctypes
 import os
 import signal
 import socket
+import time
 import traceback
 from collections.abc import Callable, Collection, Iterable, Iterator
 from pathlib import Path
@@ -12,6 +13,7 @@ from pathlib import Path
 LIBC = ctypes.CDLL(None, use_errno=True)
 MARK = "SLICEQ_WORK"
 """The variable by which a work's processes are found if its keeper was killed, and it has no cgroup."""
+KEEPER = "sliceq-keeper"
 
 _PR_SET_PDEATHSIG, _PR_SET_DUMPABLE, _PR_SET_NAME, _PR_SET_CHILD_SUBREAPER = 1, 4, 15, 36
 
@@ -115,6 +117,14 @@ class Tree:
             found |= dict.fromkeys(parents)
         return [*found]
 
+    def keeper_above(self, pid: int) -> int | None:
+        seen = set()
+        while pid in self._fields and pid not in seen:
+            seen.add(pid)
+            if state_of_keeper(pid := int(self._fields[pid][1])):
+                return pid
+        return None
+
     def cpu_seconds_below(self, ancestor: int) -> float:
         """With that of those that have ended, which their parents inherit."""
         ticks = sum(map(int, self._fields.get(ancestor, [])[13:15]))
@@ -127,6 +137,36 @@ class Tree:
 
 def marked(label: str) -> set[int]:
     return {pid for pid, environ in _each("environ") if f"{MARK}={label}".encode() in environ.split(b"\0")}
+
+
+def variables_of_the_marked() -> Iterator[tuple[int, dict[str, str]]]:
+    for pid, environ in _each("environ"):
+        variables = dict(each.partition("=")[::2] for each in environ.decode(errors="replace").split("\0"))
+        if MARK in variables:
+            yield pid, variables
+
+
+def _fields_of_keeper(pid: int) -> list[bytes]:
+    """Empty unless it is a keeper of this account's."""
+    with contextlib.suppress(OSError):
+        name, _, fields = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")
+        is_ours = f"\nUid:\t{os.geteuid()}\t".encode() in Path(f"/proc/{pid}/status").read_bytes()
+        if is_ours and name.endswith(f"({KEEPER}".encode()):
+            return fields.split()
+    return []
+
+
+def state_of_keeper(pid: int) -> str | None:
+    """Such as T for stopped. None if that is no living keeper."""
+    fields = _fields_of_keeper(pid)
+    return fields[0].decode() if fields and fields[0] != b"Z" else None
+
+
+def start_of_keeper(pid: int) -> float | None:
+    """On the clock of `time.monotonic`."""
+    if not (fields := _fields_of_keeper(pid)):
+        return None
+    return time.monotonic() - time.clock_gettime(time.CLOCK_BOOTTIME) + int(fields[19]) / os.sysconf("SC_CLK_TCK")
 
 
 def send(pids: Iterable[int], number: int) -> None:

@@ -31,11 +31,11 @@ def schedule(deadlines: Deadlines, began: float, told: float, warning_seconds: f
     return Schedule(told, min(limit, told + min(warning_seconds, max(0, kill - told) / 2)), kill)
 
 
-def renewed(old: Deadlines, new: Deadlines) -> Deadlines:
-    """Status may overstate the time that is left, but never understates it. So of one limit the earliest is truest."""
-    if old.ends_at is None or old.ends_at != new.ends_at or old.limit is None or new.limit is None:
+def renewed(old: Deadlines, new: Deadlines, now: float) -> Deadlines:
+    """A limit that is moved into the past takes effect now, so that the job still has its notice."""
+    if new.limit is None or new.limit >= now:
         return new
-    return replace(new, limit=min(old.limit, new.limit))
+    return replace(new, limit=now if old.limit is None else min(old.limit, now))
 
 
 def ending_of(code: int, was_stopped: bool, ran_out_of_memory: bool) -> Ending:

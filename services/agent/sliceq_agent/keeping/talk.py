@@ -10,7 +10,7 @@ from pathlib import Path
 
 import msgspec
 
-from sliceq.agents.messages import Ending, Work
+from sliceq.agents.messages import Ending, Fence, Work
 from sliceq.agents.relay import Exec
 from sliceq_agent.keeping.cgroups import Cgroup, Share
 
@@ -28,13 +28,24 @@ class Who(msgspec.Struct, frozen=True, kw_only=True):
 
 class Deadlines(Tagged, frozen=True, kw_only=True):
     limit: float | None = None
+    """The keeper adds the time that it took to start the job."""
     notice_seconds: float = 0
     kill: float | None = None
     """Set once it must stop."""
     why: str | None = None
     is_unwarned: bool = False
-    ends_at: int | None = None
-    """As in `Work`."""
+
+
+class Home(msgspec.Struct, frozen=True, kw_only=True):
+    """What a keeper needs to make its part of the agent's data anew, in another folder."""
+
+    address: str
+    agent: str
+    urls: tuple[str, ...]
+    data: str
+    socket: str
+    record_file: str
+    record: bytes
 
 
 class Keep(Tagged, frozen=True, kw_only=True):
@@ -52,6 +63,8 @@ class Keep(Tagged, frozen=True, kw_only=True):
     ending: str
     script_folder: str
     seconds_to_die: float
+    home: Home
+    handed_at: float
 
 
 class Read(Tagged, frozen=True, kw_only=True):
@@ -70,6 +83,55 @@ class CheckRoom(Tagged, frozen=True, kw_only=True):
 
     folders: tuple[str, ...]
     cgroup: Cgroup | None
+
+
+class Watch(Tagged, frozen=True, kw_only=True):
+    """What a fence's watcher is told. The zygote gets it for a keeper that cannot start one."""
+
+    fence: Fence
+    who: Who
+    keeper: int
+    label: str
+
+
+class GiveReceipt(Tagged, frozen=True, kw_only=True):
+    """For the zygote: the attempt that has this fence is gone."""
+
+    fence: Fence
+    who: Who
+
+
+class MayStart(Tagged, frozen=True, kw_only=True):
+    """From a watcher: earlier attempts are shut out, unless there is a problem."""
+
+    is_fenced: bool = False
+    problem: str | None = None
+
+
+class ShutOut(Tagged, frozen=True, kw_only=True):
+    """From a watcher: a later attempt has put up the fence."""
+
+
+class Unsure(Tagged, frozen=True, kw_only=True):
+    """From a keeper that cannot look at its fence, and wants sliceq's word instead."""
+
+
+class Current(Tagged, frozen=True, kw_only=True):
+    """For a keeper: at that time, its attempt was still the current one."""
+
+    at: float
+
+
+class Move(Tagged, frozen=True, kw_only=True):
+    """For a keeper, from an agent that does not have it in its data."""
+
+    data: str
+    urls: tuple[str, ...]
+
+
+class Moved(Tagged, frozen=True, kw_only=True):
+    agent: str
+    """The id of the agent that started it."""
 
 
 class Enter(Tagged, frozen=True, kw_only=True):
@@ -94,6 +156,10 @@ class Started(Tagged, frozen=True, kw_only=True):
     keeper: int
 
 
+class TimeOver(Tagged, frozen=True, kw_only=True):
+    """It has reached its run limit."""
+
+
 class Stuck(Tagged, frozen=True, kw_only=True):
     """SIGKILL has not ended them. They can run no more of the job, but may hold its chips."""
 
@@ -107,7 +173,9 @@ class Gone(Tagged, frozen=True, kw_only=True):
     ending: Ending | None = None
 
 
-Said = Keep | Read | CheckRoom | Deadlines | Enter | Note | Forked | Started | Stuck | Gone
+Task = Keep | Read | CheckRoom | Watch | GiveReceipt
+_OfFences = MayStart | ShutOut | Unsure | Current
+Said = Task | _OfFences | Move | Moved | Deadlines | Enter | Note | Forked | Started | TimeOver | Stuck | Gone
 _decode = msgspec.json.Decoder(Said).decode
 
 
