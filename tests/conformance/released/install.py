@@ -12,6 +12,8 @@ from filelock import FileLock
 
 ROOT = Path(__file__).parents[3]
 FIRST_RELEASE = "e95f7b79c0908a4800349093283bba0d61bd393c"
+LAST_RELEASE = "9d543b8b34af8bdc8b6fc8562673269e5e533c24"
+RELEASES = (FIRST_RELEASE, LAST_RELEASE)
 
 
 class Release(NamedTuple):

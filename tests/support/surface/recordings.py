@@ -5,6 +5,9 @@ from pathlib import Path
 
 import yaml
 
+from tests.support.surface.comparison import breaks
+from tests.support.surface.intended_breaks import INTENDED_BREAKS
+
 FOLDER = Path(__file__).parents[2] / "fixtures/released"
 RELEASES = sorted(path.parent.name for path in FOLDER.glob("*/python.yaml"))
 
@@ -14,6 +17,13 @@ _WORTH_SHARING = 200
 
 def recorded(release, section):
     return yaml.safe_load((FOLDER / release / f"{section}.yaml").read_text())
+
+
+def surprises(section, today):
+    """What `today` breaks of any release without intent, and the intended breaks that it does not have."""
+    found = {each for release in RELEASES for each in breaks(recorded(release, section), today)}
+    intended = set(INTENDED_BREAKS.get(section, ()))
+    return sorted(found - intended) + [f"listed as intended, but untrue: {each}" for each in sorted(intended - found)]
 
 
 def record(release, section, surface):

@@ -11,13 +11,16 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from sliceq import Client, Refused
 from tests.chaos.history import QUIET, read_events
-from tests.support.builders import location, pool
+from tests.support.builders import location, pool, verb
 from tests.support.surface.json_schemas import as_input, as_output
 
-_LOCATION = "surface"
-_PUBLIC_EVENTS = ("state-changed", "deleted", "acknowledged", "refused", "fleet-applied", "host-changed")
-_INTERNAL_FIELDS = {"driver", "lostChipMillis", "receipt", "spec"}
-"""Consumers are told to ignore these, and the other types."""
+_LOCATION, _SECOND_LOCATION = "surface", "surface-2"
+_INTERNAL_FIELDS = {
+    "sliceq.state-changed.v1": {"driver", "spec"},
+    "sliceq.array-created.v1": {"spec"},
+    "sliceq.fleet-applied.v1": {"format"},
+}
+"""Consumers are told to ignore these, although the docs use the same words for other things."""
 
 
 def routes(url):
@@ -62,7 +65,7 @@ def topics(kafka, prefix):
 
 
 def exercise(url):
-    """Brings about every public event with each of its fields, and a sample of every metric."""
+    """Brings about every public event of the first release with each of its fields, and a sample of every metric."""
     with Client(url, project="vision", location=_LOCATION, owner="ada", retry_seconds=60) as client:
         failing = {"kind": "simulated", "startSeconds": 0, "stopSeconds": 0, "failureRate": 1}
         pools = {"gpu": pool(2, noticeSeconds=0.1), "bad": pool(racks={"r": {"hosts": "b1"}}, driver=failing)}
@@ -82,19 +85,43 @@ def exercise(url):
             client.delete("urgent")
 
 
+def exercise_jobs_and_sharing(url):
+    """The same for what the second release added."""
+    with Client(url, project="vision", location=_SECOND_LOCATION, owner="ada", retry_seconds=60) as client:
+        pools = {
+            "gpu": pool(3),
+            "big": pool(racks={"r": {"hosts": "b1"}}),
+            "run": pool(racks={"r": {"hosts": "a1"}}, driver={"kind": "agent"}),
+        }
+        projects = {"vision": {"quota": {"gpu": 8}}}
+        client.apply_fleet({"locations": {_SECOND_LOCATION: location(pools, projects=projects)}})
+        client.create("within", "gpu-8", max_run=3600, resumable=True)
+        client.create("borrower", "gpu-8", borrow=True)
+        client.create("either", "gpu-8", alternatives=["big-8"])
+        client.update("within", priority=1, extend=60, paused=True)
+        client.checkpoint("within")
+        client.submit(verb("updateNode", "within", at=_SECOND_LOCATION, nodeId="within", node={"description": "new"}))
+        client.submit({"setHost": {"location": _SECOND_LOCATION, "host": "h3", "state": "DRAINING", "chips": [0]}})
+        client.release("within")
+        client.submit({"setHost": {"location": _SECOND_LOCATION, "host": "b1", "state": "DOWN", "cause": "ECC"}})
+        client.submit_job("tasks", "run-1", ["true"], array=range(2))
+        client.release("tasks")
+
+
 def events(kafka, prefix):
-    """The fields of each type, after `exercise`."""
-    surface = {f"sliceq.{name}.v1": {} for name in _PUBLIC_EVENTS}
+    """The fields of each type, after the exercises."""
+    surface, sources = {}, [f"/locations/{name}" for name in (_LOCATION, _SECOND_LOCATION)]
     for event in read_events(kafka, prefix):
-        if event["source"] == f"/locations/{_LOCATION}" and event["type"] in surface:
-            fields = surface[event["type"]]
+        if event["source"] in sources:
+            fields = surface.setdefault(event["type"], {})
             fields["envelope"] = sorted({*fields.get("envelope", ()), *event})
-            fields["data"] = sorted({*fields.get("data", ()), *event["data"]} - _INTERNAL_FIELDS)
+            public = event["data"].keys() - _INTERNAL_FIELDS.get(event["type"], set())
+            fields["data"] = sorted({*fields.get("data", ()), *public})
     return surface
 
 
 def metrics(urls):
-    """Of each service, after `exercise`. Python's own are left out."""
+    """Of each service, after the exercises. Python's own are left out."""
     return {
         service: {
             family.name: {"type": family.type, "labels": sorted({name for s in family.samples for name in s.labels})}

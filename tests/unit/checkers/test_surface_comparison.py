@@ -9,8 +9,9 @@ from pydantic import Field, create_model
 
 from tests.support.surface import command_line, python_api
 from tests.support.surface.comparison import breaks
+from tests.support.surface.documented import Docs
 from tests.support.surface.json_schemas import as_input, as_output
-from tests.support.surface.recordings import recorded
+from tests.support.surface.recordings import recorded, surprises
 
 
 def holds(verdict, found):
@@ -140,7 +141,7 @@ def test_a_command_may_only_gain_what_is_optional(parameters, verdict):
 @pytest.mark.parametrize(
     ("section", "path", "value"),
     [
-        ("python", ["sliceq", "Client", "full_name"], None),
+        ("python", ["sliceq", "Client", "why"], None),
         ("python", ["sliceq", "Client", "create", "same_rack"], None),
         ("python", ["sliceq", "TimedOut", "bases"], ["SliceqError", "Exception", "BaseException"]),
         ("python", ["sliceq", "HostState", "closed"], ["UP", "DRAINING", "DOWN", "MAINTENANCE"]),
@@ -161,3 +162,19 @@ def test_one_change_to_a_recording_is_found_where_it_was_made(section, path, val
     part |= {path[-1]: value} if value else {}
     (found,) = breaks(recorded("e95f7b7", section), today)
     assert found.startswith(" > ".join(path))
+
+
+def test_only_what_the_user_docs_show_is_recorded(tmp_path):
+    (tmp_path / "docs").mkdir()
+    (tmp_path / "README.md").write_text("Run `sliceq get --max-run 1h` to close it.\n```\nSLICEQ_URL=x\n```")
+    (tmp_path / "docs/architecture.md").write_text("`full_name` and `--inner`")
+    shown = {"--max-run": {}, "--url": {"variables": ["SLICEQ_URL"]}, ".maxRun": {}, "name": {"required": True}}
+    hidden = {"--inner": {}, "close": {}, "full_name": {}, "GET /sliceq/v1/{name}/secret": {}}
+    assert Docs(tmp_path).shown({"get": shown | hidden, **hidden}) == {"get": shown}
+
+
+def test_an_intended_break_passes_only_while_it_is_one():
+    unchanged = recorded("9d543b8", "commands")
+    assert "listed as intended, but untrue: sliceq > upgrade is gone" in surprises("commands", unchanged)
+    del unchanged["sliceq"]["upgrade"], unchanged["sliceq"]["get"]
+    assert [each for each in surprises("commands", unchanged) if "untrue" not in each] == ["sliceq > get is gone"]

@@ -1,0 +1,17 @@
+"""Where today's surface breaks a release's on purpose. CHANGELOG.md gives the upgrade step for each.
+
+By section, as `comparison.breaks` words them. The tests fail for a break that is not here, and for an entry that
+is no break.
+"""
+
+INTENDED_BREAKS = {
+    # Format levels.
+    "commands": ["sliceq > upgrade is gone", "sliceq > up > --keep-format is gone"],
+    "events": ["sliceq.format-raised.v1 is gone"],  # from a new system's log; an older log still gets one
+    "metrics": [
+        "admission > sliceq_format_readable is gone",
+        "provisioner > sliceq_format_readable is gone",
+        "status > sliceq_format_readable is gone",
+        "status > sliceq_format_level is gone",
+    ],
+}
