@@ -45,9 +45,7 @@ _SECONDS_FOR_SESSIONS = 1
 """To tell their users how their commands ended."""
 _LONGEST_SLEEP = 3600
 _SHUT_OUT = "a later attempt has taken its place"
-_UNFENCED = (
-    "an earlier attempt may still be running, and this account can write to no folder that would tell it to stop"
-)
+_UNFENCED = "an earlier attempt may still be running, and this account has no folder in which to put up a fence"
 
 
 class Keeper:
@@ -205,7 +203,7 @@ class Keeper:
             if isinstance(message, ShutOut):
                 self._is_shut_out, self._failure, self._told = True, stopping.lost(_SHUT_OUT), time.monotonic()
                 self._kill(self._told)
-                self._log.note(f"it was killed: {_SHUT_OUT}", None)  # its own files are the later attempt's now
+                self._note(f"it was killed: {_SHUT_OUT}")
             elif isinstance(message, MayStart) and self._is_waiting:
                 if message.problem:
                     self._fail(Cannot(message.problem).ending)
@@ -350,7 +348,9 @@ class Keeper:
             session.answer(stream, 1, "the command is gone, and how it ended was lost with its connection")
 
     def _note(self, text: str) -> None:
-        self._log.note(text, self._account)
+        """The job's own files may be a later attempt's by now, and the note then goes to the agent's."""
+        may_be_replaced = self._is_shut_out or self._paused_at or self._deadlines.kill == 0
+        self._log.note(text, None if may_be_replaced else self._account)
 
     def _tell(self, message: Said) -> None:
         if isinstance(message, Forked | Started | TimeOver | Stuck):
@@ -382,14 +382,10 @@ class Keeper:
 
     def _accept_if_alone(self) -> None:
         """With a full disk, only this process knows how the work ended."""
-        while self._listener not in (
-            ready := _readable([self._listener, self._mover.listener], 0 if self._agent else 1)
-        ):
-            if self._agent:
-                return
-            if ready:
-                self._move()
-        self._accept()
+        while self._agent is None and self._listener not in _readable([self._listener, self._mover.listener], -1):
+            self._move()
+        if _readable([self._listener], 0):
+            self._accept()
 
 
 def _readable(sources: list[Any], seconds: float) -> list[Any]:
