@@ -8,12 +8,12 @@ import msgspec
 from sliceq.agents.cluster import WANTED_BYTES, WORKLOAD_KEY, ClusterPool, Wanted
 from sliceq.client.asking import queued_resource
 from sliceq.model import limits
-from sliceq.model.accelerators import type_name
 from sliceq.model.errors import Code, Refused, quoted, some
 from sliceq.model.fleet import EVERY_OTHER_PROJECT
 from sliceq.model.resource import Tier
 from sliceq.parsing.documents import suggest
 from sliceq.parsing.typed_times import Unreadable, seconds_in
+from sliceq.parsing.written_types import exact_type
 from sliceq_kubernetes.deciding import marks
 from sliceq_kubernetes.deciding.workloads import Workload
 
@@ -36,7 +36,7 @@ def wanted_by(workload: Workload, location: str, pools: Mapping[str, ClusterPool
     pool = _pool(workload, settings.get("pool"), pools)
     nodes = _nodes(workload, pool, pools[pool], _flag(settings, "any-block"))
     body = queued_resource(
-        type_name(pool, nodes[0][0]),
+        exact_type(pool, nodes[0][0]),
         nodes=nodes[0][1],
         tier=_tier(settings.get("tier", Tier.ON_DEMAND)),
         reservation=settings.get("reservation"),
@@ -51,7 +51,7 @@ def wanted_by(workload: Workload, location: str, pools: Mapping[str, ClusterPool
         metadata={WORKLOAD_KEY: workload.key},
     )
     for chips, count in nodes[1:]:
-        body["tpu"]["nodeSpec"] += queued_resource(type_name(pool, chips), nodes=count)["tpu"]["nodeSpec"]
+        body["tpu"]["nodeSpec"] += queued_resource(exact_type(pool, chips), nodes=count)["tpu"]["nodeSpec"]
     if len(msgspec.json.encode(body)) > WANTED_BYTES:
         raise _wrong(f"its request is past {WANTED_BYTES // limits.KIB} KiB; shorten its sliceq annotations")
     return Wanted(name=workload.request_in(location), namespace=meta.namespace, queued_resource=body)
