@@ -35,7 +35,7 @@ class Exposure:
             )
         if self.oidc and not self.tokens:
             raise SliceqError("--oidc-issuer needs --tokens FILE, whose `groups` say who may do what.")
-        if self.tokens:
+        if self.tokens and self.tokens.exists():  # `up` may have yet to make its own
             from sliceq.parsing.tokens import read_tokens_file
 
             read_tokens_file(self.tokens)
@@ -94,7 +94,7 @@ def with_exposure(command: Command) -> Command:
     @setting(
         "--tokens", type=_EXISTING_FILE, help="Admit only the users in this file. It is read again when it changes."
     )
-    @setting("--allow-unauthenticated", is_flag=True, help="With no --tokens, still serve beyond loopback.")
+    @setting("--allow-unauthenticated", is_flag=True, help="With no tokens, still run jobs and serve beyond loopback.")
     @setting("--tls-cert", type=_EXISTING_FILE, help="Serve HTTP and gRPC over TLS, with this PEM certificate chain.")
     @setting("--tls-key", type=_EXISTING_FILE, help="The certificate's key.")
     @_oidc_options
@@ -106,7 +106,7 @@ def with_exposure(command: Command) -> Command:
             raise click.UsageError("--tls-cert and --tls-key go together.")
         tls = Tls(tls_cert, tls_key) if tls_cert and tls_key else None
         exposure = Exposure(tokens, allow_unauthenticated, tls, _take_oidc(rest))
-        if not rest.get("this_host"):  # which adds tokens of its own, and then checks
+        if "this_host" not in rest:  # `up` may add tokens of its own, and then checks
             exposure.check(rest["bind"])
         return command(exposure=exposure, **rest)
 

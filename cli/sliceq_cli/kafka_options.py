@@ -112,17 +112,28 @@ def stack_security(kafka: str | None, flags: SecurityFlags) -> Security:
     if kafka:
         return flags.security
     if typed := [name.replace("_", "-") for name in _NAMES if _is_typed(name)]:
-        raise click.UsageError(f"--kafka-{typed[0]} goes with --kafka: the embedded broker has no TLS or SASL.")
+        raise click.UsageError(f"--kafka-{typed[0]} goes with --kafka: `up` secures the embedded broker by itself.")
     return Security()
 
 
-def service_environment(security: Security) -> dict[str, str]:
-    """Ours, with exactly these settings, for a `sliceq serve` child: anyone can read a command line."""
+def flags_of(security: Security) -> dict[str, str]:
+    """The fields of `SecurityFlags` that give it, from any working folder."""
     tls, sasl = security.tls, security.sasl
-    values: dict[str, object] = dict.fromkeys(_NAMES)
+    flags: dict[str, str] = {}
     if tls:
-        values |= {"tls": "true", "ca": tls.ca, "cert": tls.cert, "key": tls.key}
+        files = {"ca": tls.ca, "cert": tls.cert, "key": tls.key}
+        flags |= {"tls": "true", **{name: str(file.absolute()) for name, file in files.items() if file}}
     if sasl:
-        values |= {"sasl_mechanism": sasl.mechanism, "user": sasl.user, "password": sasl.password}
-    variables = {**os.environ, **{f"SLICEQ_KAFKA_{name.upper()}": value for name, value in values.items()}}
-    return {name: str(value) for name, value in variables.items() if value is not None}
+        flags |= {"sasl_mechanism": sasl.mechanism, "user": sasl.user, "password": sasl.password}
+    return flags
+
+
+def parse_flags(flags: dict[str, str]) -> SecurityFlags:
+    kinds = {"tls": bool, "ca": Path, "cert": Path, "key": Path, "password_file": Path}
+    return SecurityFlags(**{name: kinds.get(name, str)(value) for name, value in flags.items()})
+
+
+def service_environment(flags: dict[str, str]) -> dict[str, str]:
+    """Ours, with exactly these settings, for a `sliceq serve` child: anyone can read a command line."""
+    variables = {**os.environ, **{f"SLICEQ_KAFKA_{name.upper()}": flags.get(name) for name in _NAMES}}
+    return {name: value for name, value in variables.items() if value is not None}

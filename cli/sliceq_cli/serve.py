@@ -142,6 +142,7 @@ def _service(command: Command) -> Command:
 
     @setting("--kafka", required=True, metavar="HOST:PORT", help="Brokers, separated by commas.")
     @setting("--port", type=PORT, required=True, help="For HTTP: /metrics, /healthz and /readyz.")
+    @click.option("--held-ports", is_flag=True, hidden=True)
     @bind_option
     @topic_options
     @setting("--connect-timeout", type=Duration(), default="10s", help="How long to wait for Kafka at the start.")
@@ -152,6 +153,7 @@ def _service(command: Command) -> Command:
         kafka: str,
         kafka_flags: SecurityFlags,
         port: int,
+        held_ports: bool,
         bind: str,
         topic_prefix: str,
         partitions: int,
@@ -159,7 +161,7 @@ def _service(command: Command) -> Command:
         connect_timeout: float,
         **rest: Any,
     ) -> None:
-        listener = listen(bind, port, "--port")
+        listener = listen(bind, port, "--port", shared=held_ports)
         from sliceq.kafka.cluster import Cluster
 
         cluster = Cluster(kafka, topic_prefix, partitions, connect_timeout, kafka_flags.security, new_topics)
@@ -252,7 +254,8 @@ def status(cluster: "Cluster", listener: socket.socket, exposure: Exposure, **se
     from sliceq_status.options import StatusOptions
     from sliceq_status.service import StatusService
 
-    options = StatusOptions(bind=listener.getsockname()[0], **vars(exposure), **settings)
+    held_ports = bool(listener.getsockopt(socket.SOL_SOCKET, socket.SO_REUSEPORT))
+    options = StatusOptions(bind=listener.getsockname()[0], held_ports=held_ports, **vars(exposure), **settings)
     run_service("status", lambda: StatusService(cluster, options), listener, exposure.tls)
 
 

@@ -1,6 +1,11 @@
 """`sliceq token`. It edits the file, and needs no running system."""
 
+import contextlib
+import os
 import secrets
+import stat
+import sys
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -15,6 +20,7 @@ from sliceq_cli.output import note, print_json, print_table
 if TYPE_CHECKING:
     from sliceq.parsing.tokens import UserDocument
 
+_OUT = click.Path(dir_okay=False, readable=False, path_type=Path)
 _file_option = setting("--tokens", "file", type=FILE, required=True, help="The file that status is started with.")
 
 
@@ -34,6 +40,7 @@ def token() -> None:
 @click.option("--pools", metavar="LIST", help="Make a token for these pools' Kubernetes controller, and nothing else.")
 @click.option("--location", help="With --hosts or --pools: only in this location.")
 @click.option("--expires", type=Duration(), help="How long the token lasts, such as 30d. Default: for ever.")
+@click.option("--out", type=_OUT, help="Write the token to this file, which only you can read, and do not print it.")
 @json_flag
 def create(
     user: str,
@@ -42,6 +49,7 @@ def create(
     admin: tuple[str, ...],
     operator: bool,
     expires: float | None,
+    out: Path | None,
     as_json: bool,
     **settings: str | None,
 ) -> None:
@@ -53,7 +61,7 @@ def create(
     if expires is not None and expires < 1:
         raise click.BadParameter("must be at least 1s; leave it out for a token that lasts", param_hint="--expires")
     digest, until = hash_token(secret), expires and to_rfc3339(now() + from_seconds(expires))
-    with editing_users(file) as users:
+    with _kept_in(out, secret, file), editing_users(file) as users:
         entry = users.setdefault(user, {})
         for right, added in {"projects": projects, "admin": admin}.items():
             if added:
@@ -64,12 +72,41 @@ def create(
             settings["hosts"] = _merged(as_host_list(entry["hosts"]), settings["hosts"])
         entry.update({key: value for key, value in settings.items() if value is not None})
         entry["tokens"] = [*as_list(entry.get("tokens")), {"hash": digest, "expires": until} if until else digest]
+    if not out:
+        _hide_standard_output()
     if as_json:
-        print_json({"user": user, "token": secret, "id": token_id(digest)} | ({"expires": until} if until else {}))
-    else:
+        where = {"file": str(out)} if out else {"token": secret}
+        print_json({"user": user, **where, "id": token_id(digest)} | ({"expires": until} if until else {}))
+        return
+    if not out:
         click.echo(secret)
-        use = "Agents read it from their --token-file" if settings["hosts"] else f"{user} uses it as SLICEQ_TOKEN"
-        note(f"It cannot be shown again. {use}. Its id is {token_id(digest)}.")
+    use = "Agents read it from their --token-file" if settings["hosts"] else f"{user} uses it as SLICEQ_TOKEN"
+    note(f"{f'It is in {out}' if out else 'It cannot be shown again'}. {use}. Its id is {token_id(digest)}.")
+
+
+@contextlib.contextmanager
+def _kept_in(out: Path | None, secret: str, tokens: Path) -> Iterator[None]:
+    """No token is added that cannot be kept, and no file is replaced for one that is refused."""
+    from sliceq_cli.private_files import replacing
+
+    if out is None:
+        yield
+        return
+    if out.resolve() == tokens.resolve():
+        raise click.BadParameter("that is the tokens file; name another", param_hint="--out")
+    if str(out) == "-" or (os.path.lexists(out) and not stat.S_ISREG(out.lstat().st_mode)):
+        raise click.BadParameter("name a plain file, or leave it out to print the token", param_hint="--out")
+    with replacing(out) as draft:
+        draft.write_text(f"{secret}\n")
+        yield
+
+
+def _hide_standard_output() -> None:
+    """After `> FILE`, the shell has made a file that all can read."""
+    with contextlib.suppress(OSError):
+        mode = os.fstat(sys.stdout.fileno()).st_mode
+        if stat.S_ISREG(mode):
+            os.fchmod(sys.stdout.fileno(), mode & stat.S_IRWXU)
 
 
 def _merged(*lists: str) -> str:

@@ -6,6 +6,8 @@ import signal
 from confluent_kafka import Consumer, KafkaException, Producer, TopicPartition
 from confluent_kafka.admin import NewTopic
 
+from scripts.pin_kafka import jars_of
+from sliceq_cli.stack.kafka_install import cache_folder
 from tests.chaos.history import QUIET
 from tests.chaos.site import Site
 
@@ -14,7 +16,7 @@ _TOPIC, _NO_LEADER = "on-one-broker", -1
 
 def keeps_a_commit(folder, kafka_version):
     """Nothing of sliceq's takes part."""
-    with Site(folder, kafka_version=kafka_version) as site:
+    with Site(folder, jars=jars_of(kafka_version, cache_folder() / "maven")) as site:
         site.start_brokers()
         site.admin.create_topics([NewTopic(_TOPIC, 1, replica_assignment=[[3]], config={"min.insync.replicas": 1})])
         site.until(lambda: _leader(site) == 3, "the topic was not made")

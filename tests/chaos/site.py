@@ -20,8 +20,6 @@ from tests.support.processes import is_ready
 BROKERS = ("broker1", "broker2", "broker3")
 WORKERS = tuple(f"{service}{n}" for service in ("admission", "provisioner", "status") for n in (1, 2))
 REPLICAS = WORKERS[-2:]
-SOUND_KAFKA = "4.2.2"
-"""Not the embedded one, which can lose a commit in a cluster. See lost_commit.py."""
 
 _REPLICATED = {
     "offsets.topic.replication.factor": 3,
@@ -34,9 +32,9 @@ _EAGER = {"segment.ms": 1000, "min.compaction.lag.ms": 0, "min.cleanable.dirty.r
 
 
 class Site:
-    def __init__(self, folder, mutation=None, brokers=BROKERS, kafka_version=SOUND_KAFKA):
+    def __init__(self, folder, mutation=None, brokers=BROKERS, jars=None):
         self.folder = folder
-        self._kafka_version = kafka_version
+        self._jars = jars
         self._brokers = brokers
         self.children = {}
         self.exits = Counter()
@@ -80,7 +78,7 @@ class Site:
         for node, name in enumerate(self._brokers, 1):
             settings = {**_EVERY_BROKER, **replication, "node.id": node, **self._settings(name)}
             ports = self._ports[name], self._second_ports[name]
-            command = prepare_broker(self.folder / name, *ports, settings, cluster, self._kafka_version)
+            command = prepare_broker(self.folder / name, *ports, settings, cluster, self._jars)
             log, environment = self.folder / f"{name}.log", self._environment(name)
             self.children[name] = Child(name, command, log, self.folder / name, environment)
         self.admin = AdminClient({"bootstrap.servers": self.kafka, **QUIET})

@@ -12,15 +12,18 @@ import subprocess
 
 import httpx
 import pytest
+from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
 from aiokafka.conn import create_conn
-from aiokafka.errors import KafkaError
+from aiokafka.errors import GroupAuthorizationFailedError, KafkaError, TopicAuthorizationFailedError
 from aiokafka.protocol.admin import DescribeConfigsRequest
 from click.testing import CliRunner
 
 from sliceq import Client
-from sliceq.client.local import local_system
+from sliceq.client.local import local_kafkas, local_system
+from sliceq.kafka.cluster import partition_of
 from sliceq_agent.discovery import this_machine
 from sliceq_cli.main import cli
+from tests.support.builders import create
 from tests.support.processes import SLICEQ, eventually, sliceq
 from tests.support.up import Up
 
@@ -30,9 +33,8 @@ ONE_CHIP = f"{this_machine().pool}-1"
 @pytest.fixture(scope="module")
 def up(tmp_path_factory):
     with Up(tmp_path_factory.mktemp("this-host"), None, "--this-host") as running:
-        running.data = running.arguments[2]
         yield running
-    assert local_system() is None
+    assert (local_system(), local_kafkas()) == (None, [])
 
 
 @pytest.fixture(autouse=True)
@@ -175,5 +177,50 @@ def test_status_and_both_of_the_brokers_ports_serve_nobody_without_credentials(u
         )
         with pytest.raises(KafkaError):
             asyncio.run(settings(port))
-    for name in ("token", "agent-token", "tokens.yaml", "job.key", "kafka-password", "kafka"):
-        assert (up.data / name).stat().st_mode & 0o077 == 0
+
+
+def test_others_can_read_nothing_in_the_data_folder_but_the_addresses_of_the_metrics(up):
+    entries = [*up.data.iterdir(), *(up.data / "kafka" / "log").iterdir(), *(up.data / "logs").iterdir()]
+    assert [each.name for each in entries if each.stat().st_mode & 0o077] == ["targets.json"]
+
+
+def test_a_producer_can_write_requests_and_read_events_and_no_more(up, client):
+    login = {
+        "bootstrap_servers": up.kafka,
+        "security_protocol": "SASL_PLAINTEXT",
+        "sasl_mechanism": "SCRAM-SHA-512",
+        "sasl_plain_username": "producer",
+        "sasl_plain_password": up.secret("producer-password"),
+    }
+
+    async def write(topic):
+        record = create("by-kafka", ONE_CHIP, at="local", project="default") | {"owner": client.whoami()}
+        async with AIOKafkaProducer(**login, enable_idempotence=True) as producer:
+            await producer.send_and_wait(f"sliceq.{topic}", json.dumps(record).encode())
+
+    async def read(topic, group="mine"):
+        async with AIOKafkaConsumer(**login, group_id=group, auto_offset_reset="earliest") as consumer:
+            consumer.assign([source := TopicPartition(f"sliceq.{topic}", partition_of("local", 4))])
+            await consumer.commit({source: 0})
+            return await consumer.getone()
+
+    asyncio.run(write("requests"))
+    eventually(lambda: list(client.list()))
+    assert asyncio.run(read("events"))
+    for topic in ("admin", "admitted", "events", "state", "dead-letters"):
+        with pytest.raises(TopicAuthorizationFailedError):
+            asyncio.run(write(topic))
+    for topic in ("requests", "state"):
+        with pytest.raises(TopicAuthorizationFailedError):
+            asyncio.run(read(topic))
+    with pytest.raises(GroupAuthorizationFailedError):
+        asyncio.run(read("events", "sliceq.provisioner"))
+
+
+def test_on_call_commands_find_the_broker_and_their_password(up):
+    assert [each.address for each in local_kafkas()] == [up.kafka]
+    assert f"1 answering at {up.kafka}" in command("doctor").stdout
+    as_released = f"--kafka-user sliceq --kafka-sasl-mechanism PLAIN --kafka-password-file {up.data}/kafka-password"
+    for line in ("audit", "replay --verify", "why --at now", "dead-letters list", f"dead-letters list {as_released}"):
+        result = command(line)
+        assert result.exit_code == 0, result.stderr

@@ -16,7 +16,8 @@ class Up:
         port, grpc_port, kafka_port = free_ports(3)
         self.grpc_address = f"127.0.0.1:{grpc_port}"
         self.url, self.kafka, self.log = f"http://127.0.0.1:{port}", f"127.0.0.1:{kafka_port}", folder / "up.log"
-        self.arguments = ["up", "--data", folder / "data", *flags]
+        self.data = folder / "data"
+        self.arguments = ["up", "--data", self.data, *flags]
         if locations:
             (folder / "fleet.yaml").write_text(json.dumps({"locations": locations}))
             self.arguments += ["--fleet", folder / "fleet.yaml"]
@@ -31,6 +32,17 @@ class Up:
             self.__exit__()
             raise
         return self
+
+    def refusal(self):
+        """What it says last, where it must not start."""
+        try:
+            assert self.process.wait(180) == 1
+        finally:
+            self.process.kill()
+        return self.log.read_text().splitlines()[-1]
+
+    def secret(self, name):
+        return (self.data / name).read_text().strip()
 
     def _has_started(self):
         assert self.process.poll() is None, self.log.read_text()

@@ -7,9 +7,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
+from click.core import ParameterSource
 
+from sliceq import SliceqError
+from sliceq.client.local import LocalKafka, local_kafkas
 from sliceq.model.times import Millis
-from sliceq_cli.kafka_options import SecurityFlags, security_options
+from sliceq_cli.kafka_options import SecurityFlags, parse_flags, security_options
 from sliceq_cli.options import FILE, Command, setting, together
 from sliceq_cli.output import progress_bar
 from sliceq_cli.serve import topic_prefix_option
@@ -18,9 +21,12 @@ if TYPE_CHECKING:
     from sliceq.kafka.cluster import Cluster
 
 _UNSECURED = SecurityFlags()
+_USUAL = "127.0.0.1:9092"
 
 kafka_options = together(
-    setting("--kafka", default="127.0.0.1:9092", metavar="HOST:PORT", help="Brokers, separated by commas."),
+    setting(
+        "--kafka", default=_USUAL, metavar="HOST:PORT", help="Brokers, separated by commas, unless your `up` runs."
+    ),
     topic_prefix_option,
     security_options,
 )
@@ -29,7 +35,27 @@ kafka_options = together(
 def cluster_of(kafka: str, topic_prefix: str, flags: SecurityFlags = _UNSECURED) -> "Cluster":
     from sliceq.kafka.cluster import Cluster
 
+    if local := _local_kafka(kafka, topic_prefix):
+        kafka, topic_prefix = local.address, topic_prefix if _is_given("topic_prefix") else local.topic_prefix
+        flags = parse_flags(local.flags) if flags == _UNSECURED else flags
     return Cluster(kafka, topic_prefix, connect_seconds=3, security=flags.security)
+
+
+def _is_given(name: str) -> bool:
+    context = click.get_current_context(silent=True)
+    return context is None or context.get_parameter_source(name) is not ParameterSource.DEFAULT
+
+
+def _local_kafka(kafka: str, topic_prefix: str) -> LocalKafka | None:
+    """That of an `up` of the caller's. Its credentials go to its own address alone."""
+    running = local_kafkas()
+    there = [each for each in running if each.address in (kafka, kafka.replace("localhost:", "127.0.0.1:"))]
+    meant = there if there or _is_given("kafka") else running
+    meant = [each for each in meant if each.topic_prefix == topic_prefix] or meant
+    if len(meant) > 1 and not (_is_given("kafka") and _is_given("topic_prefix")):
+        choices = " or ".join(f"--kafka {each.address} --topic-prefix {each.topic_prefix}" for each in meant)
+        raise SliceqError(f"Several systems of yours are running; say which, with {choices}.")
+    return meant[0] if meant else None
 
 
 @dataclass(frozen=True)

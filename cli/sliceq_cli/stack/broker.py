@@ -7,16 +7,16 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from sliceq import SliceqError
-from sliceq.kafka.security import Sasl, Security
 from sliceq.runtime.ports import LOOPBACK
 from sliceq_cli.stack.credentials import write_privately
-from sliceq_cli.stack.kafka_install import KAFKA_VERSION, find_java, kafka_jars
+from sliceq_cli.stack.kafka_install import class_path, find_java, kafka_jars
 
 _JVM_OPTIONS = [
     "-Xmx1g",
     "-XX:+UseSerialGC",
     "-XX:TieredStopAtLevel=1",  # starts sooner, and the Python side is the slower one
     "-XX:+ExitOnOutOfMemoryError",
+    "-XX:+DisableAttachMechanism",
     "-Djava.net.preferIPv4Stack=true",
     "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn",
     "-Dorg.slf4j.simpleLogger.showDateTime=true",
@@ -42,26 +42,33 @@ _SETTINGS: dict[str, object] = {
     "share.coordinator.state.topic.min.isr": 1,
 }
 _PROPERTIES = "server.properties"
-_USER = "sliceq"
 
+USER = "sliceq"
+PASSWORD_VARIABLE = "SLICEQ_BROKERS_PASSWORD"
 
-def login(password: str) -> Security:
-    return Security(sasl=Sasl("PLAIN", _USER, password))
-
-
-def asking_for(password: str) -> dict[str, object]:
-    """Settings for `extra`. The controller's port asks too: it takes changes to the broker's settings."""
-    users = f'username="{_USER}" password="{password}" user_{_USER}="{password}"'
-    jaas = f"org.apache.kafka.common.security.plain.PlainLoginModule required {users};"
-    return {
-        "listener.security.protocol.map": "PLAINTEXT:SASL_PLAINTEXT,CONTROLLER:SASL_PLAINTEXT",
-        "inter.broker.listener.name": "PLAINTEXT",
-        "sasl.enabled.mechanisms": "PLAIN",
-        "sasl.mechanism.inter.broker.protocol": "PLAIN",
-        "sasl.mechanism.controller.protocol": "PLAIN",
-        "listener.name.plaintext.plain.sasl.jaas.config": jaas,
-        "listener.name.controller.plain.sasl.jaas.config": jaas,
-    }
+_PASSWORD = f"${{env:{PASSWORD_VARIABLE}}}"
+_LOGIN = (
+    "org.apache.kafka.common.security.plain.PlainLoginModule required "
+    f'username="{USER}" password="{_PASSWORD}" user_{USER}="{_PASSWORD}";'
+)
+SECURED: dict[str, object] = {
+    "config.providers": "env",
+    "config.providers.env.class": "org.apache.kafka.common.config.provider.EnvVarConfigProvider",
+    "listener.security.protocol.map": "PLAINTEXT:SASL_PLAINTEXT,CONTROLLER:SASL_PLAINTEXT",
+    "inter.broker.listener.name": "PLAINTEXT",
+    "sasl.enabled.mechanisms": "PLAIN",
+    "sasl.mechanism.inter.broker.protocol": "PLAIN",
+    "sasl.mechanism.controller.protocol": "PLAIN",
+    "listener.name.controller.plain.sasl.jaas.config": _LOGIN,
+    "listener.name.plaintext.sasl.enabled.mechanisms": "PLAIN,SCRAM-SHA-512",
+    "listener.name.plaintext.plain.sasl.jaas.config": _LOGIN,
+    "listener.name.plaintext.scram-sha-512.sasl.jaas.config": (
+        "org.apache.kafka.common.security.scram.ScramLoginModule required;"
+    ),
+    "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
+    "super.users": f"User:{USER}",
+}
+"""Settings for `extra`. The controller's port asks too: it takes changes to the broker's settings."""
 
 
 def prepare_broker(
@@ -70,10 +77,10 @@ def prepare_broker(
     controller_port: int,
     extra: Mapping[str, object] = {},
     cluster: uuid.UUID | None = None,
-    version: str = KAFKA_VERSION,
+    jars: list[Path] | None = None,
 ) -> list[str]:
     """Formats `folder` if it is new, and gives the command that runs the broker in it."""
-    java = [find_java(), *_JVM_OPTIONS, "-cp", f"{kafka_jars(version)}/*"]
+    java = [find_java(), *_JVM_OPTIONS, "-cp", class_path(jars or kafka_jars())]
     settings = {
         **_SETTINGS,
         "listeners": f"PLAINTEXT://{LOOPBACK}:{port},CONTROLLER://{LOOPBACK}:{controller_port}",
@@ -86,7 +93,7 @@ def prepare_broker(
     if not (folder / "log" / "meta.properties").exists():
         cluster_id = base64.urlsafe_b64encode((cluster or uuid.uuid4()).bytes).decode().rstrip("=")
         formatting = [*java, "kafka.tools.StorageTool", "format", f"--cluster-id={cluster_id}", "-c", _PROPERTIES]
-        result = subprocess.run(formatting, cwd=folder, capture_output=True, text=True, check=False)
+        result = subprocess.run(formatting, cwd=folder, capture_output=True, text=True, check=False, umask=0o077)
         if result.returncode != 0:
             raise SliceqError(f"Kafka could not format {folder}: {(result.stderr + result.stdout).strip()[:300]}")
     return [*java, "kafka.Kafka", _PROPERTIES]

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from sliceq.runtime.reaper import dying_with_us, signal_group
+from sliceq_cli.stack.data_folder import privately
 from sliceq_cli.stack.pulse import Pulse
 
 _STOP_SECONDS = 20
@@ -24,6 +25,7 @@ class Child:
         folder: Path | None = None,
         environment: dict[str, str] | None = None,
         answers: Callable[[], bool] | None = None,
+        umask: int = -1,
     ) -> None:
         self.name = name
         self.log = log
@@ -31,13 +33,14 @@ class Child:
         self._folder = folder
         self._environment = environment
         self._answers = answers
+        self._umask = umask
         self._pause = 0.0
         self._restart_at: float | None = None
         self._guard = contextlib.ExitStack()
         self._start()
 
     def _start(self) -> None:
-        with self.log.open("ab") as log:
+        with open(self.log, "ab", opener=privately) as log:
             # In a session of its own, so that Ctrl-C reaches only us and we stop things in order.
             self.process = subprocess.Popen(
                 self._command,
@@ -47,6 +50,7 @@ class Child:
                 stdout=log,
                 stderr=log,
                 start_new_session=True,
+                umask=self._umask,
             )
         self._guard.enter_context(dying_with_us(self.process.pid))
         self._started_at = time.monotonic()
@@ -59,6 +63,13 @@ class Child:
         self._pulse = None
         signal_group(self.process.pid, signal.SIGKILL)
         return True
+
+    def halt(self) -> None:
+        """Kills it. The next `keep_running` starts it again."""
+        if self._restart_at is None:
+            signal_group(self.process.pid, signal.SIGKILL)
+            self.await_end()
+            self._restart_at = time.monotonic()
 
     def keep_running(self) -> int | None:
         """Gives its exit status when it is first found dead. One that keeps dying waits longer each time."""

@@ -7,8 +7,6 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from sliceq.client.connection import DEFAULT_PROJECT
-from sliceq.client.local import LocalSystem
 from sliceq.model.fleet import CommandDriver, Fleet
 from sliceq.runtime.ports import free_ports
 from sliceq_cli.exposure import with_exposure
@@ -18,7 +16,8 @@ from sliceq_cli.output import note
 from sliceq_cli.serve import bind_option, grpc_port_option, notify_targets_option, provisioner_options, topic_options
 
 if TYPE_CHECKING:
-    from sliceq_cli.stack.stack import Stack, StackSettings
+    from sliceq_cli.stack.settings import StackSettings
+    from sliceq_cli.stack.stack import Stack
 
 
 def _warn_of_missing_programs(fleets: dict[str, Fleet], drivers: Path | None) -> None:
@@ -38,7 +37,7 @@ def _warn_of_missing_programs(fleets: dict[str, Fleet], drivers: Path | None) ->
 @setting("--kafka-port", type=PORT, default=9092, help="For the embedded Kafka, on loopback.")
 @setting("--kafka", metavar="HOST:PORT", help="Use this cluster, not an embedded Kafka.")
 @click.option("--restore", type=FILE, help="First restore this export of `replay --export`, onto an empty system.")
-@setting("--job-key", type=FILE, help="The key that seals jobs; it is made if missing. Default: job.key in --data.")
+@setting("--job-key", type=FILE, help="The key that seals jobs; made for a new system. Default: job.key in --data.")
 @notify_targets_option()
 @bind_option
 @with_exposure
@@ -55,8 +54,9 @@ def up(
 ) -> None:
     """Run Kafka and the three services until SIGINT or SIGTERM; with --this-host, this machine's agent too."""
     from sliceq.parsing.files import read_fleet_file
-    from sliceq_cli.stack.stack import Stack, StackSettings, make_data_folder
-    from sliceq_cli.stack.this_host import has_machine_changed, with_this_host, write_fleet
+    from sliceq_cli.stack.settings import StackSettings
+    from sliceq_cli.stack.stack import Stack
+    from sliceq_cli.stack.this_host import has_machine_changed, own_agent, write_fleet
 
     if not (fleet or this_host):
         raise click.UsageError("Give --this-host to run jobs on this machine, or --fleet FILE.")
@@ -66,40 +66,41 @@ def up(
         )
     given["kafka"] = stack_kafka(given["kafka"])
     flags = ("--request-id-retention", f"{request_id_retention}s", *(("--drivers", str(drivers)) if drivers else ()))
-    settings = StackSettings(provisioner_flags=flags, security=stack_security(given["kafka"], kafka_flags), **given)
-    if this_host:
-        make_data_folder(settings.data)
-    is_own_file = fleet is not None
-    fleet = fleet or write_fleet(settings.data)
-    fleets, location, token = read_fleet_file(fleet), "", None
+    security, is_own_file = stack_security(given["kafka"], kafka_flags), fleet is not None
+    fleet = fleet or write_fleet(given["data"])
+    fleets = read_fleet_file(fleet)
     _warn_of_missing_programs(fleets, drivers)
-    if this_host:
-        settings, location, token = with_this_host(settings, fleets)
+    agents = own_agent(fleets) if this_host else None
+    settings = StackSettings(provisioner_flags=flags, security=security, agents=agents, is_announced=True, **given)
     with Stack(settings) as stack:
-        local = LocalSystem(stack.url, token, DEFAULT_PROJECT, location, os.getpid()) if token else None
-        differences = stack.start(fleets, local)
+        differences = stack.start(fleets)
         if differences and (is_own_file or has_machine_changed(differences)):
             note(f"{fleet} differs from the running fleet, and was not applied; `sliceq fleet apply` would apply it:")
             for difference in differences:
                 note(f"  {difference}")
         _print_addresses(stack, settings)
-        if token:
-            click.echo(f"  Token        {settings.data / 'token'}  (for the console; your `sliceq` finds it by itself)")
-            click.echo(
-                f"Types: {fleets[location].types_in_words()}. Try: sliceq submit hello -- echo hi; sliceq logs -f hello"
-            )
+        if agents and stack.token:
+            types = fleets[agents.location].types_in_words()
+            click.echo(f"Types: {types}. Try: sliceq submit hello -- echo hi; sliceq logs -f hello")
         stack.keep_running()
 
 
 def _print_addresses(stack: "Stack", settings: "StackSettings") -> None:
+    from sliceq_cli.stack.producers import MECHANISM, PRODUCER
+
     click.echo(f"sliceq is ready. Ctrl-C stops it{', but not its jobs' if settings.agents else ''}.")
     click.echo(f"  API          {stack.url}  (see /docs and /metrics)")
-    click.echo(f"  gRPC         {stack.grpc_address()}")
-    login = f"  (SASL PLAIN, as sliceq, with {settings.data / 'kafka-password'})" if settings.broker_password else ""
+    click.echo(f"  gRPC         {stack.grpc_address}")
+    password = stack.producers_password
+    login = f"  (for producers: SASL {MECHANISM}, as {PRODUCER}, with {password})" if password else ""
     click.echo(f"  Kafka        {stack.kafka}{login}")
     for name, url in stack.worker_urls.items():
         click.echo(f"  {name:<13}{url}/metrics")
     click.echo(f"  Logs         {stack.logs}")
+    if stack.token:
+        use = "" if settings.exposure.tls else "; your `sliceq` finds it by itself"
+        click.echo(f"  Token        {settings.data / 'token'}  (an operator's, for the console{use})")
+        click.echo(f"  Users        {stack.tokens}  (add people and hosts with `sliceq token create`)")
 
 
 @click.command()
@@ -112,7 +113,8 @@ def demo(kafka: str | None, keep: bool, kafka_flags: SecurityFlags) -> None:
     from sliceq_cli.stack import demo_script
     from sliceq_cli.stack.demo import play
     from sliceq_cli.stack.demo_keep import play_for_ever
-    from sliceq_cli.stack.stack import Stack, StackSettings
+    from sliceq_cli.stack.settings import StackSettings
+    from sliceq_cli.stack.stack import Stack
 
     security = stack_security(kafka, kafka_flags)
     port, grpc_port, kafka_port = free_ports(3)

@@ -7,37 +7,41 @@ from pathlib import Path
 
 from sliceq import SliceqError
 from sliceq.parsing.tokens import as_list, hash_token
+from sliceq_cli.private_files import replacing
 from sliceq_cli.tokens_editor import editing_users
 
 
 def write_privately(file: Path, text: str) -> None:
-    draft = file.with_name(f"{file.name}.new")
-    try:
-        draft.unlink(missing_ok=True)
-        draft.touch(0o600, exist_ok=False)
+    with replacing(file) as draft:
         draft.write_text(text)
-        draft.replace(file)
-    except OSError as error:
-        raise SliceqError(f"Cannot write {file}: {error.strerror}.") from None
 
 
-def kept_secret(file: Path) -> str:
+def _secret_in(file: Path) -> str | None:
     try:
-        if file.exists() and (secret := file.read_text().strip()):
-            return secret
+        return file.read_text().strip() if file.exists() else None
     except OSError as error:
         raise SliceqError(f"Cannot read {file}: {error.strerror}. Did another user start sliceq there?") from None
+
+
+def _new_secret(file: Path) -> str:
     secret = f"sliceq_{secrets.token_urlsafe(32)}"
     write_privately(file, f"{secret}\n")
     return secret
 
 
+def kept_secret(file: Path) -> str:
+    return _secret_in(file) or _new_secret(file)
+
+
 def _kept_token(tokens: Path, file: Path, user: str, **rights: str) -> str:
-    token = kept_secret(file)
+    """One that was revoked is not brought back: the user gets another."""
     with editing_users(tokens) as users:
         entry = users.setdefault(user, {})
-        others = [each for each in as_list(entry.get("tokens")) if each != hash_token(token)]
-        entry.update(rights, tokens=[*others, hash_token(token)])
+        token, held = _secret_in(file), as_list(entry.get("tokens"))
+        if not token or hash_token(token) not in held:
+            token = _new_secret(file)
+            entry["tokens"] = [*held, hash_token(token)]
+        entry.update(rights)
     return token
 
 

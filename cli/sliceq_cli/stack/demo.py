@@ -18,11 +18,10 @@ from sliceq.kafka.cluster import Cluster
 from sliceq.model.lifecycle import FINISHED
 from sliceq.parsing.files import read_fleet_file
 from sliceq_cli.describe import event_line, print_resources
-from sliceq_cli.exposure import Exposure
 from sliceq_cli.output import console, print_table
-from sliceq_cli.stack.credentials import host_token_file, own_token
 from sliceq_cli.stack.demo_jobs import play_jobs
-from sliceq_cli.stack.stack import Agents, Stack, StackSettings
+from sliceq_cli.stack.settings import Agents, StackSettings
+from sliceq_cli.stack.stack import Stack
 
 _LOCATION = "lab-a"
 _FLEET = Path(__file__).with_name("demo_fleet.yaml")
@@ -40,14 +39,13 @@ _MISSPELT = {"relaese": {"name": "projects/vision/locations/lab-a/queuedResource
 
 def play(settings: StackSettings) -> None:
     """With tokens, since whoever can submit a job runs it as us."""
-    fleets, tokens = read_fleet_file(_FLEET), settings.data / "tokens.yaml"
-    hosts, token = fleets[_LOCATION].pools["cpu"].hosts, own_token(tokens, settings.data)
-    agents = Agents(_LOCATION, hosts, host_token_file(tokens, settings.data, _LOCATION, hosts))
-    with Stack(dataclasses.replace(settings, exposure=Exposure(tokens), agents=agents)) as stack:
+    fleets = read_fleet_file(_FLEET)
+    agents = Agents(_LOCATION, fleets[_LOCATION].pools["cpu"].hosts)
+    with Stack(dataclasses.replace(settings, agents=agents)) as stack:
         click.echo("Starting Kafka, admission, the provisioner, status and two agents ...")
         stack.start(fleets)
         click.echo(f"Ready at {stack.url}.")
-        client = Client(stack.url, token=token)
+        client = Client(stack.url, token=stack.token)
         client.project = client.location = None  # the user's own settings do not apply to the demo
         _play_requests(stack, client)
         client.project, client.location = "vision", _LOCATION

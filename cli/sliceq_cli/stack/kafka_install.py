@@ -1,24 +1,36 @@
-"""Java, and Apache Kafka's jars, fetched once."""
+"""Java, and Apache Kafka's jars: fetched once, and checked at each start."""
 
+import hashlib
 import os
 import re
 import shutil
 import subprocess
 import tempfile
-from pathlib import Path
+from pathlib import Path, PurePosixPath
+from typing import NamedTuple
 
 import platformdirs
-from filelock import FileLock
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
+from rich.progress import track
 
 from sliceq import SliceqError
 from sliceq_cli.output import console, note
 
-KAFKA_VERSION = "4.4.0"
+KAFKA_VERSION = "4.2.2"
+"""4.3.0 to 4.4.0 lose commits. scripts/pin_kafka.py writes the sums of a version."""
 
-_ARTIFACTS = ["org.apache.kafka:kafka_2.13:{kafka}", "org.slf4j:slf4j-simple:1.7.36"]
+_PINS = Path(__file__).with_name("kafka.sha256")
+_MIRROR = "SLICEQ_MAVEN_MIRROR"
 _OLDEST_JAVA = 17
 _CURE = f"install Java {_OLDEST_JAVA} or later (Debian: default-jre-headless), or use your own Kafka with --kafka"
+
+
+class _Pin(NamedTuple):
+    sha256: str
+    path: PurePosixPath
+    """In a Maven repository."""
+
+    def matches(self, jar: Path) -> bool:
+        return jar.is_file() and hashlib.sha256(jar.read_bytes()).hexdigest() == self.sha256
 
 
 def find_java() -> str:
@@ -34,38 +46,43 @@ def find_java() -> str:
     return java
 
 
-def kafka_jars(version: str = KAFKA_VERSION) -> Path:
-    """The folder appears only once it is whole, so an interrupted download leaves nothing behind."""
-    cache = Path(os.environ.get("SLICEQ_CACHE") or platformdirs.user_cache_dir("sliceq")).resolve()
-    jars = cache / f"kafka-{version}"
-    if jars.is_dir():
-        return jars
+def cache_folder() -> Path:
+    return Path(os.environ.get("SLICEQ_CACHE") or platformdirs.user_cache_dir("sliceq")).resolve()
+
+
+def kafka_jars() -> list[Path]:
+    """One that is missing or has changed is fetched. Whatever else is in their folder is left out."""
+    folder = cache_folder() / f"kafka-{KAFKA_VERSION}"
+    pins = [_Pin(sha256, PurePosixPath(path)) for sha256, path in map(str.split, _PINS.read_text().splitlines())]
     try:
-        cache.mkdir(parents=True, exist_ok=True)
-        with FileLock(cache / "lock"), tempfile.TemporaryDirectory(dir=cache) as scratch:
-            if not jars.is_dir():
-                _download(Path(scratch), version).rename(jars)
+        if wanted := [pin for pin in pins if not pin.matches(folder / pin.path.name)]:
+            _download(wanted, folder)
     except (OSError, RuntimeError) as error:
-        cause = str(error).splitlines()[0][:200]
-        raise SliceqError(f"Could not fetch Apache Kafka into {cache} ({cause}); try again, or use --kafka.") from None
-    return jars
+        cause = re.sub(r"//[^/]*@", "//", str(error).splitlines()[0])[:200]  # a mirror's URL may hold a password
+        raise SliceqError(
+            f"Could not fetch Apache Kafka into {folder} ({cause}); try again, set {_MIRROR}, or use --kafka."
+        ) from None
+    return [folder / pin.path.name for pin in pins]
 
 
-def _download(scratch: Path, version: str) -> Path:
+def _download(pins: list[_Pin], folder: Path) -> None:
+    """Each jar appears whole and checked, so two starts at once need no lock."""
     from jgo.maven import MavenContext
 
-    jars = scratch / "jars"
-    jars.mkdir()
-    maven = MavenContext(repo_cache=scratch / "maven")
-    note(f"Fetching Apache Kafka {version}, once.")
-    columns = TextColumn("{task.description}"), BarColumn(), MofNCompleteColumn(), TimeElapsedColumn()
-    with Progress(*columns, console=console(stderr=True)) as progress:
-        task = progress.add_task("Resolving", total=None)
-        wanted = [maven.create_dependency(artifact.format(kafka=version)) for artifact in _ARTIFACTS]
-        direct, indirect = maven.resolver.resolve(wanted)
-        needed = [*direct, *(each for each in indirect if each.scope in ("compile", "runtime"))]
-        progress.update(task, description="Downloading", total=len(needed))
-        for dependency in needed:
-            shutil.copy(dependency.artifact.resolve(), jars)
-            progress.advance(task)
-    return jars
+    folder.parent.mkdir(0o755, parents=True, exist_ok=True)
+    folder.mkdir(0o755, exist_ok=True)
+    mirror = os.environ.get(_MIRROR, "").rstrip("/")
+    note(f"Fetching Apache Kafka {KAFKA_VERSION}, once.")
+    with tempfile.TemporaryDirectory(dir=folder) as scratch:
+        maven = MavenContext(repo_cache=Path(scratch), remote_repos={"mirror": mirror} if mirror else None)
+        for pin in track(pins, "Downloading", console=console(stderr=True), transient=True):
+            *group, artifact, version, name = pin.path.parts
+            jar = maven.project(".".join(group), artifact).at_version(version).artifact().resolve()
+            if not pin.matches(jar):
+                raise RuntimeError(f"{name} does not have its pinned SHA-256 sum")
+            jar.chmod(0o644)
+            jar.replace(folder / name)
+
+
+def class_path(jars: list[Path]) -> str:
+    return os.pathsep.join(map(str, jars))

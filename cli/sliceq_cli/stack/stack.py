@@ -2,9 +2,9 @@
 
 import asyncio
 import contextlib
+import dataclasses
 import json
 import os
-import re
 import secrets
 import signal
 import socket
@@ -13,70 +13,43 @@ import threading
 import time
 import uuid
 from collections.abc import Callable
-from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import Self
 
 import httpx
-from filelock import FileLock, Timeout
 
 from sliceq import Client, SliceqError, Unavailable
 from sliceq.agents.job_key import make_job_key, read_job_key
+from sliceq.client.connection import DEFAULT_PROJECT
 from sliceq.client.fleet_views import fleets_json
-from sliceq.client.local import LocalSystem, announced
-from sliceq.kafka.cluster import Cluster, NewTopics
-from sliceq.kafka.security import Security
+from sliceq.client.local import LocalKafka, LocalSystem, announced
+from sliceq.kafka.cluster import Cluster, Topic
+from sliceq.kafka.once import run_once
 from sliceq.kafka.topics import prepare_topics
 from sliceq.model.fleet import Fleet
+from sliceq.model.records import Kind
 from sliceq.parsing.tokens import hash_token
 from sliceq.repair.restore import Restore
 from sliceq.runtime.environment import inheritable_environment
-from sliceq.runtime.ports import LOOPBACK, free_ports, listen
-from sliceq_cli.exposure import Exposure
+from sliceq.runtime.ports import GRPC_PORT, LOOPBACK
 from sliceq_cli.fleet_changes import fleet_changes
-from sliceq_cli.kafka_options import service_environment
+from sliceq_cli.kafka_options import flags_of, service_environment
 from sliceq_cli.output import note, progress_bar
-from sliceq_cli.stack.broker import asking_for, login, prepare_broker
+from sliceq_cli.stack import data_folder
 from sliceq_cli.stack.children import Child, stop_together
+from sliceq_cli.stack.credentials import host_token_file, kept_secret, own_token
 from sliceq_cli.stack.disk import full_disk
+from sliceq_cli.stack.embedded import EmbeddedBroker
+from sliceq_cli.stack.held_ports import HeldPort, api_port, usual_or_any
+from sliceq_cli.stack.producers import admit_producers
 from sliceq_cli.stack.readiness import serve_readiness
+from sliceq_cli.stack.settings import Agents, StackSettings
+from sliceq_cli.stack.stored import Stored, in_export, read_stored
 
 _WORKERS = ("admission", "provisioner")
 _BROKER_START_SECONDS = 300
 _AGENT_START_SECONDS = 30
-
-
-class Agents(NamedTuple):
-    """To be run on this machine."""
-
-    location: str
-    hosts: list[str]
-    token_file: Path
-
-
-@dataclass(frozen=True, kw_only=True)
-class StackSettings:
-    data: Path
-    port: int
-    kafka_port: int
-    grpc_port: int | None = None
-    kafka: str | None = None
-    bind: str = LOOPBACK
-    topic_prefix: str = Cluster.prefix
-    partitions: int = Cluster.new_partitions
-    new_topics: NewTopics = field(default_factory=NewTopics)
-    provisioner_flags: tuple[str, ...] = ()
-    restore: Path | None = None
-    exposure: Exposure = field(default_factory=Exposure)
-    security: Security = field(default_factory=Security)
-    job_key: Path | None = None
-    """None is one in `data`."""
-    notify_targets: Path | None = None
-    """With one, the notifier runs too."""
-    agents: Agents | None = None
-    broker_password: str | None = field(default=None, repr=False)
-    """With one, the embedded broker serves nobody who lacks it."""
 
 
 class Stopped(Exception):
@@ -87,21 +60,20 @@ class Stack:
     def __init__(self, settings: StackSettings) -> None:
         self._settings = settings
         self.kafka = settings.kafka or f"{LOOPBACK}:{settings.kafka_port}"
-        self.cluster = Cluster(
-            self.kafka,
-            settings.topic_prefix,
-            settings.partitions,
-            security=login(settings.broker_password) if settings.broker_password else settings.security,
-            new_topics=settings.new_topics,
-        )
         host = {"0.0.0.0": LOOPBACK, "::": "::1"}.get(settings.bind, settings.bind)
         self.url = str(httpx.URL(scheme="https" if settings.exposure.tls else "http", host=host, port=settings.port))
         self.logs = settings.data / "logs"
         self.worker_urls: dict[str, str] = {}
-        self._brokers: list[Child] = []
+        self.tokens: Path | None = None
+        self.token: str | None = None
+        """Its starter's, unless there are no tokens or the users come from their own file."""
+        self.producers_password: Path | None = None
+        self._broker: EmbeddedBroker | None = None
         self._services: list[Child] = []
-        self._announcement, self._cleanup = contextlib.ExitStack(), contextlib.ExitStack()
-        # We call only our own children, on this machine, by an address that their certificate need not name.
+        self._agents: list[Child] = []
+        self._ports: dict[str, HeldPort] = {}
+        self._announcements, self._cleanup = contextlib.ExitStack(), contextlib.ExitStack()
+        # We call only our own children, on ports that we hold, by an address that their certificate need not name.
         self._trust_all = httpx.create_ssl_context(verify=False)
         self._http = httpx.Client(trust_env=False, verify=self._trust_all)
         self._token = secrets.token_urlsafe(32)
@@ -113,49 +85,47 @@ class Stack:
         return self
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> bool:
-        self._announcement.close()
+        self._announcements.close()
         # Agents and status go first: calls in flight need the workers' answers.
-        stop_together([child for child in self._services if child.name not in _WORKERS])
+        stop_together([*self._agents, *(child for child in self._services if child.name not in _WORKERS)])
         stop_together([child for child in self._services if child.name in _WORKERS])
-        stop_together(self._brokers)
+        stop_together([self._broker] if self._broker else [])
         self._cleanup.close()
         return kind is Stopped
 
-    def start(self, fleets: dict[str, Fleet], local: LocalSystem | None = None) -> list[str]:
-        """Returns once all is ready. Gives the ways in which `fleets` differs from a fleet applied earlier.
-
-        `local` is announced for as long as the port is ours.
-        """
+    @property
+    def cluster(self) -> Cluster:
         settings = self._settings
-        self._lock_data_folder()
+        security = self._broker.security if self._broker else settings.security
+        prefix, partitions = settings.topic_prefix, settings.partitions
+        return Cluster(self.kafka, prefix, partitions, security=security, new_topics=settings.new_topics)
+
+    @property
+    def grpc_address(self) -> str:
+        return httpx.URL(self.url).copy_with(scheme="grpc", port=self._ports["grpc"].number).netloc.decode()
+
+    def start(self, fleets: dict[str, Fleet]) -> list[str]:
+        """Returns once all is ready. Gives the ways in which `fleets` differs from a fleet applied earlier."""
+        settings = self._settings
+        self.tokens = settings.tokens(runs_jobs=Stored.of(fleets.values()).runs_jobs)
+        dataclasses.replace(settings.exposure, tokens=self.tokens).check(settings.bind)
+        self._cleanup.enter_context(data_folder.taken(settings.data))
         if cause := full_disk(settings.data):
             raise SliceqError(f"Cannot start: {cause}.")
-        make_job_key(self._job_key)
-        read_job_key(self._job_key)
-        with listen(settings.bind, settings.port, "--port"), contextlib.ExitStack() as other_ports:
-            if settings.grpc_port:
-                other_ports.enter_context(listen(settings.bind, settings.grpc_port, "--grpc-port"))
-            if settings.kafka is None:
-                other_ports.enter_context(listen(LOOPBACK, settings.kafka_port, "--kafka-port"))
-            workers = [*_WORKERS, *["notifier"] * (settings.notify_targets is not None)]
-            controller_port, *worker_ports = free_ports(1 + len(workers))
-        if settings.kafka is None:
-            self._start_broker(controller_port)
-        asyncio.run(prepare_topics(self.cluster))
-        if settings.restore:
-            restore = Restore(self.cluster, settings.restore)
-            with progress_bar("Restoring") as progress:
-                restore.check_export(progress)
-                restore.run(progress)
-        self._start_services(dict(zip(workers, worker_ports, strict=True)))
+        if self._job_key.exists():
+            read_job_key(self._job_key)
+        self._hold_ports()
+        self._start_broker()
+        self._open_the_system()
+        self._start_services()
         self.keep_running(
             until=lambda: self._workers_not_ready() is None and self._answers(f"{self.url}/sliceq/v1/fleet")
         )
         differences = self._seed(fleets)
         if settings.agents:
             self._start_agents(settings.agents)
-        if local:
-            self._announcement.enter_context(announced(local))
+        if settings.is_announced:
+            self._announce()
         self._is_set_up = True
         self.keep_running(until=lambda: self._answers(f"{self.url}/readyz"))
         self._started = True
@@ -164,17 +134,30 @@ class Stack:
     def keep_running(self, until: Callable[[], bool] = lambda: False) -> None:
         """Raises `Stopped` on a signal."""
         while not until():
-            for child in (*self._brokers, *self._services):
-                if child.kill_if_frozen():
-                    note(f"{child.name} is frozen: it no longer answers /healthz; killing it")
-                status = child.keep_running()
-                if status is not None and status > 0 and not self._started:
-                    cause = full_disk(self._settings.data) or _last_words(child.log)
-                    raise SliceqError(f"{child.name} could not start: {cause} (see {child.log})")
-                if status is not None:
-                    self._report_exit(child, status)
+            may_call_kafka = self._broker is None or self._see_to_broker(self._broker)
+            for child in (*self._agents, *(self._services if may_call_kafka else ())):
+                self._see_to(child)
             if self._stop.wait(0.1):
                 raise Stopped
+
+    def _see_to_broker(self, broker: EmbeddedBroker) -> bool:
+        """Whether the services may run. They stop before a new start opens its ports to strangers."""
+        is_safe = broker.password_file is None or broker.is_serving()
+        if not is_safe:
+            for child in self._services:
+                child.halt()
+        self._see_to(broker)
+        return is_safe
+
+    def _see_to(self, child: Child) -> None:
+        if child.kill_if_frozen():
+            note(f"{child.name} is frozen: it no longer answers /healthz; killing it")
+        status = child.keep_running()
+        if status is not None and status > 0 and not self._started:
+            cause = full_disk(self._settings.data) or _last_words(child.log)
+            raise SliceqError(f"{child.name} could not start: {cause} (see {child.log})")
+        if status is not None:
+            self._report_exit(child, status)
 
     def _report_exit(self, child: Child, status: int) -> None:
         with contextlib.suppress(OSError):  # our own output may be on the disk that is full
@@ -182,20 +165,21 @@ class Stack:
             if cause := full_disk(self._settings.data):
                 note(f"  The likely cause: {cause}.")
 
-    def grpc_address(self) -> str:
-        """Status picks the port as it binds: one picked here could be taken while Kafka starts."""
-        port = re.findall(rb'"grpcPort": (\d+)', (self.logs / "status.log").read_bytes())[-1]
-        return httpx.URL(self.url).copy_with(scheme="grpc", port=int(port)).netloc.decode()
-
-    def _lock_data_folder(self) -> None:
-        data = self._settings.data
-        make_data_folder(data)
-        try:
-            self._cleanup.enter_context(FileLock(data / "lock", timeout=0))
-        except Timeout:
-            raise SliceqError(f"The data folder {data} is in use by another sliceq; stop it, or use another.") from None
-        except OSError as error:
-            raise SliceqError(f"Cannot use the data folder {data}: {error.strerror}.") from None
+    def _hold_ports(self) -> None:
+        settings, hold, agents = self._settings, self._cleanup.enter_context, self._settings.agents
+        folders = [settings.data / agents.name_of(host) for host in agents.hosts] if agents else []
+        self._ports["status"] = hold(api_port(settings.bind, settings.port, settings.data, folders))
+        if settings.kafka is None:
+            self._ports["kafka"] = hold(HeldPort(LOOPBACK, settings.kafka_port, "--kafka-port"))
+        if settings.grpc_port:
+            grpc = HeldPort(settings.bind, settings.grpc_port, "--grpc-port")
+        else:
+            grpc = usual_or_any(settings.bind, GRPC_PORT, "--grpc-port")
+        self._ports["grpc"] = hold(grpc).share_with_own_account()
+        self._ports["controller"] = hold(HeldPort(LOOPBACK, None, "start"))
+        for name in (*_WORKERS, *["notifier"] * (settings.notify_targets is not None)):
+            self._ports[name] = hold(HeldPort(LOOPBACK, None, "start")).share_with_own_account()
+            self.worker_urls[name] = f"http://{LOOPBACK}:{self._ports[name].number}"
 
     def _stop_on_signals(self) -> None:
         """From the first child on. Before that there is nothing to stop, and a download should end at once."""
@@ -203,58 +187,121 @@ class Stack:
             if number is not signal.SIGHUP or signal.getsignal(number) is not signal.SIG_IGN:  # as under nohup
                 signal.signal(number, lambda *_: self._stop.set())
 
-    def _start_broker(self, controller_port: int) -> None:
-        folder, port = self._settings.data / "kafka", self._settings.kafka_port
-        password = self._settings.broker_password
-        command = prepare_broker(folder, port, controller_port, asking_for(password) if password else {})
-        if password:
-            folder.chmod(0o700)
-            self.logs.chmod(0o700)
+    def _start_broker(self) -> None:
+        if self._settings.kafka:
+            return
+        ports = self._ports["kafka"], self._ports["controller"]
+        broker = self._broker = EmbeddedBroker(self._settings.data, *ports, is_secured=self.tokens is not None)
         self._stop_on_signals()
-        self._brokers.append(Child("kafka", command, self.logs / "kafka.log", folder))
         deadline = time.monotonic() + _BROKER_START_SECONDS
-        self.keep_running(until=lambda: accepts_connections(port) or time.monotonic() > deadline)
+        self.keep_running(until=lambda: broker.is_serving() or time.monotonic() > deadline)
+        if not broker.is_serving():
+            raise SliceqError(f"kafka has not started in {_BROKER_START_SECONDS} seconds (see {broker.log})")
 
-    def _start_services(self, worker_ports: dict[str, int]) -> None:
+    def _open_the_system(self) -> None:
+        """Nothing is made or restored until it is known that the system's jobs lose nothing by it."""
         settings = self._settings
-        self.worker_urls = {name: f"http://{LOOPBACK}:{port}" for name, port in worker_ports.items()}
+        stored = self._look_at_records()
+        if not self._job_key.exists():
+            stored.check_key_may_be_made(self._job_key)
+        tokens = self.tokens or settings.tokens(runs_jobs=stored.runs_jobs)
+        if tokens and not tokens.exists() and not settings.agents:
+            stored.check_tokens_may_be_made(tokens)
+        make_job_key(self._job_key)
+        if tokens and not settings.exposure.tokens:
+            self.token = own_token(tokens, settings.data)
+        if tokens != self.tokens:
+            self.tokens = tokens
+            stop_together([self._broker] if self._broker else [])
+            self._start_broker()
+        if self._broker and tokens:
+            self.producers_password = settings.data / "producer-password"
+            run_once(self.cluster, admit_producers(self.cluster, kept_secret(self.producers_password)))
+        if settings.restore:
+            restore = Restore(self.cluster, settings.restore)
+            with progress_bar("Restoring") as progress:
+                restore.check_export(progress)
+                restore.run(progress)
+            if advice := restore.advice():
+                note(advice)
+
+    def _look_at_records(self) -> Stored:
+        """Only as far as it matters: most starts have nothing to make."""
+        settings = self._settings
+        partitions = asyncio.run(prepare_topics(self.cluster))[Topic.STATE]
+
+        def read(*kinds: Kind) -> Stored:
+            if settings.restore:
+                return in_export(settings.restore)
+            return run_once(self.cluster, read_stored(self.cluster, partitions, set(kinds)))
+
+        may_be_open = self.tokens is None and not settings.exposure.allow_unauthenticated
+        tokens = self.tokens or settings.tokens(runs_jobs=may_be_open and read(Kind.FLEET).runs_jobs)
+        if self._job_key.exists() and (tokens is None or tokens.exists()):
+            return Stored()
+        return read(Kind.FLEET, Kind.RESOURCE, Kind.ARRAY)
+
+    def _kafka_flags(self) -> dict[str, str]:
+        flags = flags_of(self.cluster.security)
+        if self._broker and self._broker.password_file:  # read at each start, since it changes
+            del flags["password"]
+            flags["password_file"] = str(self._broker.password_file)
+        return flags
+
+    def _announce(self) -> None:
+        settings = self._settings
+        if self.token and not settings.exposure.tls:
+            location = settings.agents.location if settings.agents else None
+            self._announcements.enter_context(announced(LocalSystem(self.url, self.token, DEFAULT_PROJECT, location)))
+        try:
+            kafka = LocalKafka(self.kafka, settings.topic_prefix, self._kafka_flags())
+            self._announcements.enter_context(announced(kafka))
+        except SliceqError as error:
+            note(f"Warning: `sliceq doctor` and the like will need --kafka and its credentials. {error}")
+
+    def _start_services(self) -> None:
+        settings, ports = self._settings, {name: str(port.number) for name, port in self._ports.items()}
+        exposure = dataclasses.replace(settings.exposure, tokens=self.tokens)
         # A worker that comes back under its id need not wait for the group to miss it.
         worker = ["--bind", LOOPBACK, "--worker-id", f"up-{self._identity()}"]
         flags = {
-            "admission": ["--port", str(worker_ports["admission"]), *worker, "--job-key", str(self._job_key)],
-            "provisioner": ["--port", str(worker_ports["provisioner"]), *worker, *settings.provisioner_flags],
-            "status": ["--port", str(settings.port), "--bind", settings.bind],
+            "admission": ["--port", ports["admission"], *worker, "--job-key", str(self._job_key)],
+            "provisioner": ["--port", ports["provisioner"], *worker, *settings.provisioner_flags],
+            "status": ["--port", str(settings.port), "--grpc-port", ports["grpc"], "--bind", settings.bind],
         }
-        flags["status"] += ["--ready-with", serve_readiness(self._not_ready), *settings.exposure.flags()]
+        flags["status"] += ["--ready-with", serve_readiness(self._not_ready), *exposure.flags()]
         flags["status"] += ["--operator-hash", hash_token(self._token), "--job-key", str(self._job_key)]
-        flags["status"] += ["--grpc-port", str(settings.grpc_port)] if settings.grpc_port else []
         if settings.notify_targets:
             targets = ["--notify-targets", str(settings.notify_targets)]
             flags["status"] += targets
-            flags["notifier"] = ["--port", str(worker_ports["notifier"]), "--bind", LOOPBACK, *targets]
+            flags["notifier"] = ["--port", ports["notifier"], "--bind", LOOPBACK, *targets]
             flags["notifier"] += ["--data", str(settings.data / "notifier")]
         common = ["--kafka", self.kafka, "--topic-prefix", settings.topic_prefix, "--connect-timeout", "60s"]
-        environment = service_environment(self.cluster.security)
+        environment = service_environment(self._kafka_flags())
         self._write_targets()
         self._stop_on_signals()
         for name, own in flags.items():
-            command = [sys.executable, "-P", "-m", "sliceq", "serve", name, *common, *own]
+            command = [sys.executable, "-P", "-m", "sliceq", "serve", name, "--held-ports", *common, *own]
             answers = partial(self._answers, f"{self.worker_urls.get(name, self.url)}/healthz")
             log = self.logs / f"{name}.log"
             self._services.append(Child(name, command, log, environment=environment, answers=answers))
 
     def _start_agents(self, agents: Agents) -> None:
         """Returns once they have reported, so that the first job need not wait."""
+        assert self.tokens
+        token_file = host_token_file(self.tokens, self._settings.data, agents.location, agents.hosts)
+        # Plain HTTP is safe for them: the port is ours for as long as they live.
+        environment = {**inheritable_environment(), "SLICEQ_ALLOW_UNAUTHENTICATED": "true"}
         for host in agents.hosts:
-            name = "agent" if len(agents.hosts) == 1 else f"agent-{host}"
+            name = agents.name_of(host)
             command = [sys.executable, "-P", "-m", "sliceq_agent", "--url", self.url, "--location", agents.location]
             command += ["--host", host, "--data", str(self._settings.data / name)]
-            command += ["--token-file", str(agents.token_file), *["--allow-root"] * (os.geteuid() == 0)]
-            self._services.append(Child(name, command, self.logs / f"{name}.log", None, inheritable_environment()))
+            command += ["--token-file", str(token_file), *["--allow-root"] * (os.geteuid() == 0)]
+            self._agents.append(Child(name, command, self.logs / f"{name}.log", None, environment))
         deadline = time.monotonic() + _AGENT_START_SECONDS
         self.keep_running(until=lambda: self._have_reported(agents) or time.monotonic() > deadline)
         if not self._have_reported(agents):
-            note(f"Warning: the agent has not reported yet; see {self._services[-1].log}.")
+            note(f"Warning: the agent has not reported yet; see {self._agents[-1].log}.")
 
     def _have_reported(self, agents: Agents) -> bool:
         with contextlib.suppress(Unavailable), self._client(agents.location) as client:
@@ -308,13 +355,6 @@ class Stack:
 
     def _not_ready(self) -> str | None:
         return self._workers_not_ready() or (None if self._is_set_up else "waiting for the fleet")
-
-
-def make_data_folder(data: Path) -> None:
-    try:
-        (data / "logs").mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise SliceqError(f"Cannot use the data folder {data}: {error.strerror}.") from None
 
 
 def accepts_connections(port: int) -> bool:

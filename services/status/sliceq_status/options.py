@@ -13,6 +13,8 @@ class StatusOptions:
     bind: str = LOOPBACK
     grpc_port: int | None = None
     """None is the usual port, or a free one if that is taken."""
+    held_ports: bool = False
+    """Whether `up` holds the ports, and shares them with us."""
     tokens: Path | None = None
     operator_hash: str | None = None
     """Of a token that is not in the file: `up` makes one for itself."""

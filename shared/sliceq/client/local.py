@@ -1,10 +1,15 @@
-"""How a user's clients find the system that they started with `sliceq up --this-host`."""
+"""How a user's commands and clients find the systems that they started with `sliceq up`.
+
+An announcement counts only while its `up` has it locked. After that the port may be anyone's, and must be sent nothing.
+"""
 
 import contextlib
+import fcntl
 import json
 import os
 import socket
 import tempfile
+import zlib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -18,23 +23,38 @@ class LocalSystem(NamedTuple):
     url: str
     token: str
     project: str
-    location: str
-    pid: int
-    """Of its `up`. Once that is gone the port may be anyone's, and must not be sent the token."""
+    location: str | None
 
 
-def _file() -> Path:
-    return user_state_path("sliceq") / f"{socket.gethostname()}.json"  # machines may share a home
+class LocalKafka(NamedTuple):
+    address: str
+    topic_prefix: str
+    flags: dict[str, Any]
+    """For TLS and SASL."""
+
+
+def _file(ending: str = "json") -> Path:
+    return user_state_path("sliceq") / f"{socket.gethostname()}.{ending}"  # machines may share a home
+
+
+def _read_if_locked(file: Path) -> dict[str, Any] | None:
+    with contextlib.suppress(OSError, ValueError), file.open("rb") as opened:
+        try:
+            fcntl.flock(opened, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except BlockingIOError:
+            fields: dict[str, Any] = json.load(opened)
+            return fields
+    return None
 
 
 def local_system() -> LocalSystem | None:
-    try:
-        fields = json.loads(_file().read_bytes())
-        found = LocalSystem(*map(fields.get, LocalSystem._fields))
-        os.kill(found.pid, 0)
-    except (OSError, ValueError):
-        return None
-    return found
+    fields = _read_if_locked(_file())
+    return LocalSystem._make(map(fields.get, LocalSystem._fields)) if fields else None
+
+
+def local_kafkas() -> list[LocalKafka]:
+    found = filter(None, map(_read_if_locked, sorted(_file("kafka").glob("*.json"))))
+    return [LocalKafka._make(map(fields.get, LocalKafka._fields)) for fields in found]
 
 
 def write_privately(file: Path, fields: dict[str, Any]) -> None:
@@ -48,12 +68,17 @@ def write_privately(file: Path, fields: dict[str, Any]) -> None:
 
 
 @contextlib.contextmanager
-def announced(system: LocalSystem) -> Iterator[None]:
-    """Of two at once, the later one is found."""
+def announced(what: LocalSystem | LocalKafka) -> Iterator[None]:
+    """Of two systems at once, the later one is found. Each Kafka is."""
     file = _file()
-    write_privately(file, system._asdict())
-    try:
-        yield
-    finally:
-        if local_system() == system:
-            file.unlink()
+    if isinstance(what, LocalKafka):
+        file = _file("kafka") / f"{zlib.crc32(f'{what.address} {what.topic_prefix}'.encode()):08x}.json"
+    write_privately(file, {**what._asdict(), "pid": os.getpid()})
+    with file.open("r+b") as held:
+        fcntl.flock(held, fcntl.LOCK_EX)
+        try:
+            yield
+        finally:
+            with contextlib.suppress(FileNotFoundError):
+                if os.path.samestat(file.stat(), os.fstat(held.fileno())):
+                    file.unlink()

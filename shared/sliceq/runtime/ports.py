@@ -12,10 +12,11 @@ GRPC_PORT = 8081
 _UNSENT_BYTES = 64 * 1024
 
 
-def listen(address: str, port: int, flag: str) -> socket.socket:
+def listen(address: str, port: int, flag: str, *, shared: bool = False) -> socket.socket:
+    """`shared` is for a port that `up` holds. Linux shares it only within one account."""
     try:
         family = socket.AF_INET6 if ":" in address else socket.AF_INET
-        listener = socket.create_server((address, port), family=family, backlog=2048)
+        listener = socket.create_server((address, port), family=family, backlog=2048, reuse_port=shared)
     except OSError as error:
         if error.errno == errno.EADDRINUSE:
             raise SliceqError(f"Port {port} is in use; stop what listens there, or choose another {flag}.") from None

@@ -12,7 +12,7 @@ import yaml
 from sliceq import Client
 from sliceq.kafka.cluster import Cluster
 from sliceq.runtime.ports import free_ports
-from sliceq_cli.stack.kafka_install import find_java, kafka_jars
+from sliceq_cli.stack.kafka_install import class_path, find_java, kafka_jars
 from tests.conformance.deploy.machine import DEPLOY, ENTRYPOINT, Machine, edited_copy, output_of, run
 from tests.support.system import SERVICES, read_topic
 
@@ -109,7 +109,7 @@ class Project:
 
     def _kafka_command(self):
         """The image turns its variables into a formatted broker with this class, which is in Kafka's jars."""
-        java, folder = [find_java(), "-XX:TieredStopAtLevel=1", "-cp", f"{kafka_jars()}/*"], self.machine.folder
+        java, folder = [find_java(), "-XX:TieredStopAtLevel=1", "-cp", class_path(kafka_jars())], self.machine.folder
         setup = ["kafka.docker.KafkaDockerWrapper", "setup", "-D", f"{folder}/no", "-M", f"{folder}/no"]
         variables = self.services["kafka"]["environment"]
         output_of(self.machine.run([*java, *setup, "-F", str(folder)], variables, self.places("kafka")))

@@ -5,7 +5,7 @@ import pytest
 
 from sliceq import Client
 from sliceq.runtime.ports import free_ports
-from sliceq_cli.stack.kafka_install import kafka_jars
+from sliceq_cli.stack.kafka_install import cache_folder
 from tests.conformance.conftest import ROOT
 from tests.conformance.deploy.machine import DEPLOY, Machine, moved, output_of, run
 from tests.support.processes import SLICEQ, is_ready
@@ -41,10 +41,11 @@ def test_what_the_unit_starts_grants_a_request_and_stops_on_sigterm(tmp_path):
     service = unit["Service"]
     ports = dict(zip(["SLICEQ_PORT", "SLICEQ_GRPC_PORT", "SLICEQ_KAFKA_PORT"], map(str, free_ports(3)), strict=True))
     variables = dict(pair.split("=", 1) for pair in shlex.split(service["Environment"])) | ports
+    variables["HOME"] = f"/var/lib/{service['StateDirectory']}"  # as the docs make its user
     places = PROGRAM | {
         "/etc/sliceq/fleet.yaml": ROOT / "examples/fleet.yaml",
         f"/var/lib/{service['StateDirectory']}": tmp_path / "state",
-        f"/var/cache/{service['CacheDirectory']}": kafka_jars().parent,
+        f"/var/cache/{service['CacheDirectory']}": cache_folder(),
     }
     words, url = shlex.split(service["ExecStart"]), f"http://127.0.0.1:{ports['SLICEQ_PORT']}"
     assert not [word for word in (*words, *variables.values()) if word.startswith("/") and moved(word, places) == word]

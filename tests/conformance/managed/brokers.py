@@ -7,7 +7,7 @@ from pathlib import Path
 from sliceq.runtime.ports import free_ports
 from sliceq_cli.stack.broker import prepare_broker
 from sliceq_cli.stack.children import Child
-from sliceq_cli.stack.kafka_install import kafka_jars
+from sliceq_cli.stack.kafka_install import class_path, kafka_jars
 from sliceq_cli.stack.stack import accepts_connections
 from tests.support.processes import eventually
 
@@ -27,7 +27,7 @@ class Brokers:
         self.ports = {1: first, 2: second}
         self.bootstrap = ",".join(f"127.0.0.1:{port}" for port in (first, second, self.spare_port))
         policy = Path(__file__).with_name("SmallRecords.java")
-        subprocess.run(["javac", "-proc:none", "-cp", f"{kafka_jars()}/*", "-d", folder, policy], check=True)
+        subprocess.run(["javac", "-proc:none", "-cp", class_path(kafka_jars()), "-d", folder, policy], check=True)
 
     def start(self, node):
         folder, port, settings = self._folder / str(node), self.ports[node], {**_SETTINGS, "node.id": node}

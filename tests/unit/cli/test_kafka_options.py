@@ -6,10 +6,14 @@ import trustme
 from click.testing import CliRunner
 from cryptography.hazmat.primitives import serialization
 
+from sliceq import SliceqError
+from sliceq.client.local import LocalKafka, announced
 from sliceq.kafka.security import Sasl, Security, Tls
+from sliceq_cli import kafka_options
 from sliceq_cli.kafka_options import security_options, service_environment
 from sliceq_cli.main import cli
 from sliceq_cli.on_call.options import cluster_of
+from sliceq_cli.on_call.options import kafka_options as on_call_options
 
 
 @pytest.fixture(autouse=True)
@@ -57,8 +61,9 @@ def test_a_child_gets_the_same_settings_whatever_variables_we_have(tmp_path, mon
     monkeypatch.setenv("SLICEQ_KAFKA_PASSWORD_FILE", "empty")
     monkeypatch.setenv("SLICEQ_KAFKA_TLS", "true")
     full = Security(Tls(tmp_path / "ca", tmp_path / "cert", tmp_path / "key"), Sasl("PLAIN", "ada", " hunter2 "))
-    environments = {security: service_environment(security) for security in (full, Security(Tls()), Security())}
-    for security, environment in environments.items():
+    for security in (full, Security(Tls()), Security()):
+        environment = service_environment(kafka_options.flags_of(security))
+        assert kafka_options.parse_flags(kafka_options.flags_of(security)).security == security
         ours = dict.fromkeys(("SLICEQ_KAFKA_PASSWORD_FILE", "SLICEQ_KAFKA_TLS"))
         assert flags_of(env=ours | environment).security == security
 
@@ -99,3 +104,36 @@ def test_the_embedded_broker_does_not_pretend_to_be_secured(command):
     result = CliRunner().invoke(cli, [*command.split(), "--kafka-tls"])
     assert result.exit_code == 2
     assert "--kafka-tls goes with --kafka" in result.stderr
+
+
+def local(address, prefix="sliceq"):
+    return announced(LocalKafka(address, prefix, {"user": "sliceq", "password": f"for {address}"}))
+
+
+def reached(line=""):
+    """Where an on-call command would go, and with which password."""
+    found = []
+
+    @click.command()
+    @on_call_options
+    def command(kafka, topic_prefix, kafka_flags):
+        found.append(cluster_of(kafka, topic_prefix, kafka_flags))
+
+    CliRunner().invoke(command, line.split(), catch_exceptions=False)
+    return found[0].bootstrap, found[0].prefix, found[0].security.sasl and found[0].security.sasl.password
+
+
+def test_the_password_of_a_local_broker_goes_only_to_that_broker_while_it_runs():
+    with local("127.0.0.1:1", "lab"):
+        assert reached() == reached("--kafka localhost:1") == ("127.0.0.1:1", "lab", "for 127.0.0.1:1")
+        for other in ("127.0.0.1:2", "127.0.0.1:1,127.0.0.1:2", "elsewhere:1"):
+            assert reached(f"--kafka {other}") == (other, "sliceq", None)
+        assert reached("--kafka-user me --kafka-password mine --topic-prefix p") == ("127.0.0.1:1", "p", "mine")
+    assert reached() == ("127.0.0.1:9092", "sliceq", None)
+
+
+def test_of_several_local_systems_none_is_guessed():
+    with local("127.0.0.1:1"), local("127.0.0.1:2"):
+        assert reached("--kafka 127.0.0.1:2")[2] == "for 127.0.0.1:2"
+        with pytest.raises(SliceqError, match="Several systems"):
+            reached()

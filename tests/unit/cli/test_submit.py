@@ -1,11 +1,11 @@
 """What `submit` makes of its words, and how a job's end becomes an exit status."""
 
 import os
-import subprocess
 from pathlib import Path
 
 import click
 import pytest
+from platformdirs import user_state_path
 
 from sliceq.client.connection import DEFAULT_URL, Connection
 from sliceq.client.local import LocalSystem, announced
@@ -93,12 +93,12 @@ def test_the_local_token_goes_only_to_the_local_system_and_only_while_that_runs(
         transport = Connection(url, **settings)._transport
         return transport.url, transport.authorization.get("authorization")
 
-    local = LocalSystem("http://127.0.0.1:81", "secret", "default", "local", os.getpid())
+    local = LocalSystem("http://127.0.0.1:81", "secret", "default", "local")
     with announced(local):
         assert called() == called("localhost:81") == (local.url, "Bearer secret")
         assert called(token="other") == (local.url, "Bearer other")
         assert called("http://127.0.0.1:82") == ("http://127.0.0.1:82", None)
-    with subprocess.Popen(["true"]) as gone:
-        pass
-    with announced(local._replace(pid=gone.pid)):
-        assert called() == (DEFAULT_URL, None)
+        file = next(user_state_path("sliceq").glob("*.json"))
+        left_by_a_crash = file.read_bytes()
+    file.write_bytes(left_by_a_crash)
+    assert called() == (DEFAULT_URL, None)

@@ -74,9 +74,9 @@ def test_a_hash_is_not_a_token(file):
         assert refused.value.code == 16
 
 
-@pytest.mark.parametrize("command", [["serve", "status", "--kafka", "x"], ["up", "--fleet", "x", "--data", "x"]])
+@pytest.mark.parametrize("command", ["serve status --kafka x", "up --fleet examples/fleet.yaml --data x"])
 def test_serving_beyond_loopback_with_no_tokens_must_be_asked_for(command):
-    result = CliRunner().invoke(cli, [*command, "--port", "1", "--bind", "192.0.2.1"])
+    result = CliRunner().invoke(cli, [*command.split(), "--port", "1", "--bind", "192.0.2.1"])
     assert (result.exit_code, "--allow-unauthenticated" in result.stderr) == (1, True)
 
 

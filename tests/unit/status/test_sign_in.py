@@ -128,4 +128,6 @@ def test_an_open_stream_outlasts_its_token_by_a_day(file):
     ],
 )
 def test_a_sign_in_that_could_not_be_safe_is_refused_at_the_start(flags, words):
-    assert words in CliRunner().invoke(cli, ["up", "--data", "x", *flags.split()]).stderr
+    assert (
+        words in CliRunner().invoke(cli, ["up", "--data", "x", "--fleet", "examples/fleet.yaml", *flags.split()]).stderr
+    )

@@ -14,16 +14,15 @@ from sliceq_status.google.grpc_reflection import add_reflection
 from sliceq_status.google.service import TpuService
 from sliceq_status.options import StatusOptions
 
-_SETTINGS = [
-    ("grpc.so_reuseport", 0),  # or two systems could share a port, and each other's calls
-    ("grpc.max_receive_message_length", limits.ADMIN_BYTES),
-]
-
 _log = structlog.get_logger()
 
 
 async def start_grpc(service: TpuService, gate: Gate, not_ready: NotReady, options: StatusOptions) -> grpc.aio.Server:
-    server = grpc.aio.server(interceptors=[Dispatcher(service, gate)], options=_SETTINGS)
+    settings = [
+        ("grpc.so_reuseport", int(options.held_ports)),  # or two systems could share a port, and each other's calls
+        ("grpc.max_receive_message_length", limits.ADMIN_BYTES),
+    ]
+    server = grpc.aio.server(interceptors=[Dispatcher(service, gate)], options=settings)
     add_health(server, not_ready)
     add_reflection(server)
     try:
@@ -34,12 +33,12 @@ async def start_grpc(service: TpuService, gate: Gate, not_ready: NotReady, optio
         port = _bind(server, options, 0)
         _log.warning(f"port {GRPC_PORT} is taken, so gRPC gets a free one; choose one with --grpc-port")
     await server.start()
-    _log.info("serving gRPC", grpcPort=port)  # `up` reads this line
+    _log.info("serving gRPC", grpcPort=port)
     return server
 
 
 def _bind(server: grpc.aio.Server, options: StatusOptions, port: int) -> int:
-    listen(options.bind, port, "--grpc-port").close()  # gRPC would not say what is wrong
+    listen(options.bind, port, "--grpc-port", shared=options.held_ports).close()  # gRPC would not say what is wrong
     address = f"[{options.bind}]:{port}" if ":" in options.bind else f"{options.bind}:{port}"
     try:
         if options.tls is None:

@@ -1,0 +1,54 @@
+"""The data folder of `up`: one `up` at a time, and only its own account can read or replace what is in it."""
+
+import contextlib
+import fcntl
+import os
+import stat
+from collections.abc import Iterator
+from pathlib import Path
+
+from sliceq import SliceqError
+
+_OTHERS = stat.S_IRWXG | stat.S_IRWXO
+_PRIVATE = ("kafka", "logs", "notifier")
+"""An agent sees to its own folder, and every secret is private from its making."""
+
+
+@contextlib.contextmanager
+def taken(data: Path) -> Iterator[None]:
+    with contextlib.ExitStack() as cleanup:
+        try:
+            data.mkdir(0o755, parents=True, exist_ok=True)
+            _keep_writers_out(data)
+            lock = cleanup.enter_context(open(data / "lock", "ab", opener=privately))
+            os.fchmod(lock.fileno(), 0o600)  # whoever can read a file can lock it
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            for name in _PRIVATE:
+                (data / name).mkdir(0o700, exist_ok=True)
+                _make_private(data / name)
+        except BlockingIOError:
+            raise SliceqError(f"The data folder {data} is in use by another sliceq; stop it, or use another.") from None
+        except OSError as error:
+            raise SliceqError(f"Cannot use the data folder {data}: {error.strerror}.") from None
+        yield
+
+
+def privately(path: str, flags: int) -> int:
+    """An `opener`."""
+    return os.open(path, flags, 0o600)
+
+
+def _keep_writers_out(data: Path) -> None:
+    """The folder itself stays open to readers, since Prometheus reads `targets.json` in it."""
+    status = data.stat()
+    if status.st_uid == os.geteuid() and not status.st_mode & stat.S_ISVTX:
+        data.chmod(stat.S_IMODE(status.st_mode) & ~(stat.S_IWGRP | stat.S_IWOTH))
+    elif status.st_mode & stat.S_IWOTH:
+        raise SliceqError(f"Every account can write to {data}; give --data a folder of its own.")
+
+
+def _make_private(folder: Path) -> None:
+    """All the way down: a process that is inside already is not stopped at the top."""
+    for path in (folder, *(each for each in folder.rglob("*") if not each.is_symlink())):
+        if (mode := stat.S_IMODE(path.stat().st_mode)) & _OTHERS:
+            path.chmod(mode & ~_OTHERS)
