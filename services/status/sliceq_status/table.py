@@ -37,8 +37,6 @@ _POLL_SECONDS = 0.01
 class StateTable:
     """Every replica holds all of it."""
 
-    level = 3
-
     def __init__(self, cluster: Cluster, on_change: OnChange) -> None:
         self.cluster = cluster
         self.clocks: dict[str, tuple[int, Millis]] = {}

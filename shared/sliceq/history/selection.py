@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from sliceq.history.replay import Incomplete
 from sliceq.model.cloudevents import decode_envelope
 from sliceq.model.errors import SliceqError
-from sliceq.model.events import Event, jumps_from
+from sliceq.model.events import Event, Restored
 from sliceq.model.names import ids_in
 from sliceq.model.times import Millis, from_rfc3339
 from sliceq.storage.events import read_event
@@ -41,7 +41,8 @@ class Selection:
     def _check_follows(self, event: Event, where: str) -> None:
         last, seq = self._seqs.get(event.location), event.data.seq or 0
         self._seqs[event.location] = seq
-        if seq == (last or 0) + 1 or jumps_from(last or 0, event.data) or event.time < (self.since or 0):
+        before = event.data.after_seq if isinstance(event.data, Restored) else seq - 1
+        if before == (last or 0) or event.time < (self.since or 0):
             return
         if last is None:
             raise Incomplete.beginning_with(event)

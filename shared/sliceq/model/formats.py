@@ -2,7 +2,3 @@
 
 FIRST = 1
 CURRENT = 3
-
-
-def refusal_at(_level: int, _command: object) -> None:
-    return None
