@@ -6,10 +6,11 @@ from typing import Any
 
 import click
 
-from sliceq import Client, HostView, ResourceView, SliceqError
-from sliceq.client.fleet_views import fleets_json, hardware_of
+from sliceq import Client, HostView, Refused, ResourceView, SliceqError
+from sliceq.client.fleet_views import fleets_json
+from sliceq.client.views import AffectedView, FleetTrialView
 from sliceq.model import limits
-from sliceq.model.fleet import Fleet
+from sliceq.model.errors import Code
 from sliceq.model.names import split_name
 from sliceq_cli.fleet_changes import fleet_changes
 from sliceq_cli.options import FILE, json_flag, note_no_effect, with_client
@@ -141,35 +142,60 @@ def import_(
 @fleet.command()
 @click.argument("file", type=FILE)
 @click.option("--dry-run", is_flag=True, help="Show what would change, and whether it would be refused.")
+@click.option("--force", is_flag=True, help="Apply it even if that fails waiting requests.")
 @json_flag
 @with_client
-def apply(client: Client, file: Path, dry_run: bool, as_json: bool) -> None:
-    """Apply a fleet file to the locations that it names. It evicts nobody, but lists what maintenance will end."""
+def apply(client: Client, file: Path, dry_run: bool, force: bool, as_json: bool) -> None:
+    """Apply a fleet file to the locations that it names.
+
+    It evicts nobody, and fails no waiting request unless it is forced. It lists the work that it affects.
+    """
     from sliceq.parsing.files import read_fleet_file
 
     note_no_effect("location", "project")
     wanted = read_fleet_file(file)
-    applied = client.fleet().locations
-    changes = fleet_changes(applied, wanted)
+    changes = fleet_changes(client.fleet().locations, wanted)
     locations = fleets_json(wanted)
-    has_windows = any(each.maintenance for each in wanted.values())  # an older status knows of none
-    ended = client.ended_by_maintenance({"locations": locations}) if has_windows else []
-    if dry_run:
-        _check_spares_work(client, applied, wanted)
-    else:
-        locations = client.apply_fleet({"locations": locations}).locations
+    trial = client.try_fleet({"locations": locations}, force=force)
+    if is_applied := not (dry_run or trial.refusal):
+        locations = client.apply_fleet({"locations": locations}, force=force).locations
     if as_json:
-        print_json(
-            {
-                "locations": locations,
-                "changes": changes,
-                **({"endedByMaintenance": [each.model_dump(mode="json") for each in ended]} if has_windows else {}),
-            }
-        )
+        print_json({"locations": locations, "changes": changes, **trial.model_dump(mode="json", exclude_defaults=True)})
     else:
-        verdict = "Nothing was applied." if dry_run else f"Applied to {', '.join(wanted)}."
+        verdict = f"Applied to {', '.join(wanted)}." if is_applied else "Nothing was applied."
         click.echo("\n".join([*map(printable, changes or ["No difference."]), verdict]))
-        _print_ended(ended, dry_run)
+        _print_affected(trial, is_applied)
+        _print_ended(trial.ended_by_maintenance, not is_applied)
+    if trial.refusal:
+        raise Refused(Code(trial.refusal.code), trial.refusal.message)
+
+
+def _print_affected(trial: FleetTrialView, is_applied: bool) -> None:
+    if trial.failed:
+        click.echo(f"\nIt {'has failed' if is_applied else 'would fail'} this waiting work:")
+        _print_requests(trial.failed)
+        if more := trial.failed_count - sum(each.tasks or 1 for each in trial.failed):
+            click.echo(f"and {more:,} more")
+    if trial.cannot_start_again:
+        click.echo(f"\nThis work goes on, but {'will' if is_applied else 'would'} fail if it is queued again:")
+        _print_requests(trial.cannot_start_again)
+    if trial.deleted_count:
+        verb = "has deleted" if is_applied else "would delete"
+        click.echo(f"\nIts shorter retention {verb} {trial.deleted_count:,} of the finished requests, with their logs.")
+
+
+def _print_requests(affected: Sequence[AffectedView]) -> None:
+    rows = [
+        (
+            f"{name.project}/{name.id}" + (f"[{each.tasks}]" if each.tasks else ""),
+            name.location,
+            each.owner,
+            each.message,
+        )
+        for each in affected
+        for name in [split_name(each.name)]
+    ]
+    print_table(["REQUEST", "LOCATION", "OWNER", "WHY"], rows)
 
 
 def _print_ended(resources: Sequence[ResourceView], is_dry_run: bool) -> None:
@@ -182,13 +208,3 @@ def _print_ended(resources: Sequence[ResourceView], is_dry_run: bool) -> None:
     if rows:
         click.echo(f"\nMaintenance {'would' if is_dry_run else 'will'} end this work, if it still runs then:")
         print_table(["REQUEST", "OWNER", "HOSTS", "WINDOW", "AT"], rows)
-
-
-def _check_spares_work(client: Client, applied: dict[str, Any], wanted: dict[str, Fleet]) -> None:
-    from sliceq.core.lifecycle.admin import check_spares_work
-
-    client.location = None
-    hosts = client.hosts()
-    for location in wanted.keys() & applied.keys():
-        in_use = [host.host for host in hosts if host.location == location and host.holders]
-        check_spares_work(location, hardware_of(applied[location]), wanted[location], in_use)

@@ -56,8 +56,8 @@ class Lab:
     def do(self, verb, id_, **more):
         return self.send(builders.verb(verb, id_, project=self._projects.get(id_, "vision"), **more))
 
-    def apply(self, fleet):
-        return self.send({"applyFleet": {"locations": {LOCATION: fleet}}})
+    def apply(self, fleet, **more):
+        return self.send({"applyFleet": {"locations": {LOCATION: fleet}, **more}})
 
     def set_host(self, host, state, **more):
         return self.send({"setHost": {"location": LOCATION, "host": host, "state": state, **more}})

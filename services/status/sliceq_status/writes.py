@@ -33,6 +33,7 @@ from sliceq.parsing.notify_targets import Targets
 from sliceq.parsing.records import Channel
 from sliceq.parsing.request_ids import JsonObject, with_request_id
 from sliceq.runtime.clock import now
+from sliceq_status import fleet_trials
 from sliceq_status.access import no_jobs
 from sliceq_status.access.caller import Caller
 from sliceq_status.catalog import Catalog
@@ -96,6 +97,8 @@ class Writes:
         for command in commands:
             if refusal := self._no_room(command):
                 raise Refused(refusal.code, refusal.message)
+        fleets = [each for each in commands if isinstance(each, ApplyFleet)]
+        await fleet_trials.check_all_locations(self._catalog, fleets, self.record_bytes)
         assert first.retry is not None
         try:
             async with asyncio.timeout(ANSWER_SECONDS):

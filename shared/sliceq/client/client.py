@@ -65,12 +65,12 @@ def _fleet_view(answer: dict[str, Any]) -> FleetView:
     return FleetView(locations=with_actual_drivers(answer["locations"]))
 
 
-def _apply_command(fleet: Path | str | Mapping[str, Any]) -> dict[str, Any]:
+def _apply_command(fleet: Path | str | Mapping[str, Any], force: bool) -> dict[str, Any]:
     if isinstance(fleet, Path | str):
         from sliceq.parsing.files import read_fleet_file  # YAML and the models are slow to load
 
         fleet = {"locations": fleets_json(read_fleet_file(Path(fleet)))}
-    return {"applyFleet": dict(fleet)}
+    return {"applyFleet": {**fleet, "force": True} if force else dict(fleet)}
 
 
 class Client(Connection):
@@ -386,14 +386,17 @@ class Client(Connection):
     def fleet(self) -> FleetView:
         return _fleet_view(self.read("fleet"))
 
-    def apply_fleet(self, fleet: Path | str | Mapping[str, Any]) -> FleetView:
-        """Applies a fleet file, or its content as `{"locations": ...}`."""
-        return _fleet_view(self.submit(_apply_command(fleet)))
+    def apply_fleet(self, fleet: Path | str | Mapping[str, Any], *, force: bool = False) -> FleetView:
+        """Applies a fleet file, or its content as `{"locations": ...}`. It needs `force` to fail waiting requests."""
+        return _fleet_view(self.submit(_apply_command(fleet, force)))
+
+    def try_fleet(self, fleet: Path | str | Mapping[str, Any], *, force: bool = False) -> FleetTrialView:
+        """The work that this fleet would fail or end, and its refusal if it would get one. Nothing is applied."""
+        return FleetTrialView.model_validate_json(self._transport.post("fleet:dryRun", _apply_command(fleet, force)))
 
     def ended_by_maintenance(self, fleet: Path | str | Mapping[str, Any]) -> Sequence[ResourceView]:
         """The running work that this fleet's maintenance windows would end. Nothing is applied."""
-        body = self._transport.post("fleet:dryRun", _apply_command(fleet))
-        return FleetTrialView.model_validate_json(body).ended_by_maintenance
+        return self.try_fleet(fleet).ended_by_maintenance
 
     def shares(self) -> Sequence[PoolSharesView]:
         """For each pool, the tree of groups, projects and owners: what each has had, and who goes next."""

@@ -210,8 +210,22 @@ class FleetView(View):
     locations: dict[str, dict[str, Any]] = Field(description="As in a fleet file, with host lists written out")
 
 
+class AffectedView(View):
+    """A request, or an array, that could never start on a new fleet."""
+
+    name: str
+    owner: str | None = None
+    tasks: int | None = _unless_empty(None, "Of an array: how many of its tasks")
+    message: str = Field(description="Why")
+
+
 class FleetTrialView(View):
     ended_by_maintenance: list[ResourceView] = Field(description="Running work, each with its `maintenance`")
+    refusal: ErrorView | None = Field(None, description="What the command would be told, if it would be refused")
+    failed: list[AffectedView] = Field([], description="Waiting work that it would fail with `force`; 10,000 at most")
+    failed_count: int = Field(0, description="How many requests those are, with each task counted")
+    cannot_start_again: list[AffectedView] = Field([], description="Running work that would fail if queued again")
+    deleted_count: int = Field(0, description="How many finished requests a shorter retention would delete")
 
 
 class CallerView(View):

@@ -7,6 +7,7 @@ from sliceq.core.index.layout import HostSet
 from sliceq.core.index.shape import loosest_as_written
 from sliceq.core.placement.constraint_filter import ConstraintFilter, OtherTags
 from sliceq.core.policy.scheduler import Scheduler
+from sliceq.model.causes import Cause
 from sliceq.model.fleet import HostState
 from sliceq.model.resource import Resource
 from sliceq.model.waiting import Diagnostic
@@ -32,7 +33,8 @@ def _candidates(scheduler: Scheduler, resource: Resource) -> Iterator[HostGroup]
     pool, shape = scheduler.pool, scheduler.pool.queue.shape_of(resource)
     out_of_service: dict[tuple[HostState, str | None], list[str]] = {}
     for host, status in sorted(scheduler.location.hosts.items()):
-        out_of_service.setdefault((status.state, status.cause if status.automatic else None), []).append(host)
+        cause = status.cause if status.automatic or status.cause == Cause.START_FAILED else None
+        out_of_service.setdefault((status.state, cause), []).append(host)
     for (state, cause), names in out_of_service.items():
         yield HostGroup(Diagnostic(state), cause, pool.layout.set_of(names))
     yield HostGroup(Diagnostic.DRAINING, "drained chips", ~pool.empty.with_room(shape.sizes[-1]))

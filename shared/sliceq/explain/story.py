@@ -24,6 +24,7 @@ _ENDINGS_BY_CAUSE: dict[str | None, str] = {
     Cause.REQUEUED: "was sent back to the queue",
     Cause.TURN: "gave up its turn",
     Cause.MAINTENANCE: "was ended for maintenance",
+    Cause.HOST_FAULT: "met a host that could not start it",
     Cause.IDLE: "was ended for leaving its chips idle",
 }
 

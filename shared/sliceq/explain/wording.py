@@ -27,6 +27,8 @@ _TROUBLES = {
     Cause.POOL_SILENT: "the network seems to have cut off",
     Cause.CHIPS_MISSING: "chips are missing on",
     Cause.HEALTH_CHECK: "the health check fails on",
+    Cause.NO_ROOM: "there is no room to start jobs on",
+    Cause.START_FAILED: "jobs cannot be started on",
 }
 _LIMITS = {
     Cause.PROJECT_QUOTA: "{who} uses {used} of its quota of {most}",
@@ -36,6 +38,7 @@ _LIMITS = {
     Cause.OWNER_RUNNING: "{who} has {used} running, and its project allows each owner {most}",
 }
 _PAUSES: dict[str | None, str] = {
+    Cause.HOST_FAULT: "three hosts could not start it, or its array",
     Cause.RESTORED: "sliceq was restored from a backup, and it may have run after that was taken",
 }
 
@@ -57,7 +60,10 @@ def why_it_waits(scheduler: Scheduler, resource: Resource, wait: Wait) -> str:
     text = _why(scheduler, resource, wait)
     if is_queued and resource.standing and resource.standing.level:
         text += "; it has had its turn, and takes another only from work that has had much more"
-    return text + _alternatives(scheduler, resource) * is_queued
+    text += _alternatives(scheduler, resource) * is_queued
+    if resource.cause == Cause.HOST_FAULT and resource.error:
+        text += f"; in its last attempt, {resource.error.message}"
+    return text
 
 
 def not_yet_preemptible(scheduler: Scheduler, resource: Resource, wait: Wait, in_the_way: list[Resource]) -> str:
@@ -130,7 +136,11 @@ def _not_yet(scheduler: Scheduler, resource: Resource) -> str:
 def _out_of_service(scheduler: Scheduler) -> str:
     """What agents, or the lack of them, keep from the pool."""
     pool, hosts = scheduler.pool, scheduler.location.hosts
-    causes = Counter(status.cause for host, status in hosts.items() if status.automatic and host in pool.layout.numbers)
+    causes = Counter(
+        status.cause
+        for host, status in hosts.items()
+        if (status.automatic or status.cause == Cause.START_FAILED) and host in pool.layout.numbers
+    )
     parts = [f"; {text} {_count(causes[cause], 'host')}" for cause, text in _TROUBLES.items() if cause in causes]
     if drained := sum(chips.bit_count() for chips in pool.capacity.drained):
         parts.append(f"; {_count(drained, 'chip')} {'is' if drained == 1 else 'are'} drained")

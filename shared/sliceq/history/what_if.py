@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from sliceq.core.index.location import Location
 from sliceq.core.state.location_state import is_unfinished
 from sliceq.model.commands import Create, Release, SetHost
+from sliceq.model.errors import Code
 from sliceq.model.events import (
     Acknowledged,
     AgentChanged,
@@ -28,7 +29,7 @@ from sliceq.model.events import (
     StateChanged,
 )
 from sliceq.model.fleet import Fleet
-from sliceq.model.lifecycle import State
+from sliceq.model.lifecycle import Reason, State
 from sliceq.model.names import split_name
 from sliceq.model.resource import Node, Resource, last_run
 from sliceq.model.times import Millis
@@ -50,6 +51,8 @@ class WhatIf:
         self.recorded = Summary()
         self.without_run_time = 0
         """Requests that ended, or still wait, in the queue. They are withdrawn at that same moment."""
+        self.turned_away: dict[str, str] = {}
+        """Why, for each request that the other fleet refuses, or fails as impossible."""
         self._fleets = fleets
         self._hosts = {name: fleet.pool_of_hosts() for name, fleet in fleets.items()}
         self._steps: list[_TimedCommand] = []
@@ -111,7 +114,16 @@ class WhatIf:
             running = resource.state is State.ACTIVE
             self._steps += self._steps_of(resource, self._end + running, resource.last_seq)
         summary = Summary()
-        simulator = Simulator(self._fleets, summary.observe)
+
+        def observe(event: Event) -> None:
+            summary.observe(event)
+            match event.data:
+                case Refusal(error=error) if error.code is not Code.NOT_FOUND:  # that is the release of such a one
+                    self.turned_away[event.subject] = error.message
+                case StateChanged(reason=Reason.UNSATISFIABLE, error=why) if why:
+                    self.turned_away[event.subject] = why.message
+
+        simulator = Simulator(self._fleets, observe)
         for done, (at, _, command, run_time) in enumerate(sorted(self._steps, key=lambda step: step[:2])):
             progress(done / len(self._steps))
             simulator.advance(at)

@@ -68,6 +68,10 @@ class Progress(Value, frozen=True):
     idle: tuple[str, ...] = ()
     outcome: Outcome | None = None
     """The first that is not a success, or else the last."""
+    fault: str | None = None
+    """Why the first host that could not start it could not."""
+    faulty: tuple[str, ...] = ()
+    """The machines whose faults count towards `limits.FAULTY_HOSTS`."""
 
 
 class RanOn(Value, frozen=True):
@@ -91,6 +95,18 @@ class HostReport(Value, frozen=True):
     chips: tuple[DrainedChip, ...] = ()
 
 
+class HostFault(Value, frozen=True):
+    """A host could not start an attempt, through no fault of the work's."""
+
+    cause: str
+    reason: str
+    """For everyone to read. The outcome's message may say more."""
+    lasting: bool = False
+    """The host stays drained until an operator resumes it."""
+    is_known: bool = False
+    """The host was on its way out of service already, so this work cannot have caused it."""
+
+
 class WorkReport(Value, frozen=True):
     """An attempt has started on a host, or is gone from it."""
 
@@ -103,5 +119,7 @@ class WorkReport(Value, frozen=True):
     """Of a job that is gone. CANCELLED if its agent ended it, and HOST_LOST if its agent has lost track of it."""
     time_over: bool = False
     """By its keeper's count, it has had all of its run limit."""
+    fault: HostFault | None = None
+    """With `gone`."""
     failure: str | None = None
     """Why it will not start there. The attempt is torn down, as after any failed start."""

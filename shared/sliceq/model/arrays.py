@@ -27,6 +27,8 @@ class Array(Value, frozen=True):
     """Whether any task has ended without success. Like `was_active`, it outlasts that task's record."""
     is_doomed: bool = False
     """A dependency of its own can never be met."""
+    faulty_hosts: tuple[str, ...] = ()
+    """The machines that its tasks have drained, since one last started."""
 
 
 def task_name(array: str, index: int) -> str:

@@ -32,6 +32,7 @@ class Cause(StrEnum):
     RESTORED = "RESTORED"
     # A request waits, or an attempt has ended.
     MAINTENANCE = "MAINTENANCE"
+    HOST_FAULT = "HOST_FAULT"
 
     # An attempt has ended.
     JOB_ENDED = "JOB_ENDED"
@@ -47,6 +48,8 @@ class Cause(StrEnum):
     POOL_SILENT = "POOL_SILENT"
     CHIPS_MISSING = "CHIPS_MISSING"
     HEALTH_CHECK = "HEALTH_CHECK"
+    NO_ROOM = "NO_ROOM"
+    START_FAILED = "START_FAILED"
     NODE_CORDONED = "NODE_CORDONED"
     NODE_NOT_READY = "NODE_NOT_READY"
 
@@ -70,4 +73,5 @@ def with_cause(reason: str | None, cause: str | None) -> str | None:
 
 def why_words(reason: str | None, cause: str | None) -> str | None:
     """The same, less a reason that the cause has only borrowed, which would mislead."""
-    return cause if cause in (Cause.JOB_ENDED, Cause.RETRY, Cause.REQUEUED) else with_cause(reason, cause)
+    is_borrowed = cause in (Cause.JOB_ENDED, Cause.RETRY, Cause.REQUEUED, Cause.HOST_FAULT)
+    return cause if is_borrowed else with_cause(reason, cause)

@@ -101,6 +101,8 @@ class UpdateNode(_OnResource, frozen=True, kw_only=True, tag="updateNode"):
 
 class ApplyFleet(_Published, frozen=True, kw_only=True, tag="applyFleet"):
     fleet: Fleet
+    force: bool = False
+    """Even if it fails waiting requests."""
 
     @property
     def subject(self) -> str:

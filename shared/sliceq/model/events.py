@@ -4,7 +4,7 @@ from typing import ClassVar, get_args
 
 from msgspec import Raw, Struct, field
 
-from sliceq.model.agents import Agent, DrainedChip
+from sliceq.model.agents import Agent, DrainedChip, HostFault
 from sliceq.model.errors import Error
 from sliceq.model.fleet import Driver, Fleet, HostState
 from sliceq.model.jobs import Dependency, Outcome, Seal
@@ -245,6 +245,7 @@ class WorkReported(_Fact, frozen=True):
     gone: bool = False
     idle: bool = False
     outcome: Outcome | None = None
+    fault: HostFault | None = None
 
 
 class DependenciesChanged(_Fact, frozen=True):

@@ -50,6 +50,8 @@ ARRAY_BYTES = 64 * MIB
 """Of what each task has a copy of, all but the job, times their number."""
 DEPENDENCIES = 256
 RETRIES = 100
+FAULTY_HOSTS = 3
+"""A request is paused once so many hosts have failed to start it."""
 REMEMBERED_HOSTS = 100
 REMEMBERED_ENDINGS = 20
 PATH_LENGTH = 4096

@@ -226,6 +226,10 @@ class Resource(Value, frozen=True):
     was_active: bool = False
     failed_starts: int = 0
     failed_hosts: tuple[str, ...] = ()
+    faulty_hosts: tuple[str, ...] = ()
+    """The machines whose agents could not start it, since it last started or was paused for that."""
+    false_starts: int = 0
+    """How many of its attempts ended so. They do not count as runs."""
     hold: dict[str, int] | None = None
     """The hosts that are being emptied for it, and the chips it needs of each. Empty while it must move."""
     claim: Claim | None = None

@@ -177,7 +177,7 @@ class UpdateNodeBody(NameBody):
 
 
 class ApplyFleetBody(FleetDocument, _Verb):
-    pass
+    force: StrictBool = Field(False, description="Even if it fails waiting requests")
 
 
 class SetHostBody(_Verb):
@@ -318,4 +318,5 @@ class AdminDocument(CommandDocument):
         assert self.apply_fleet is not None
         envelope = self._envelope(self.apply_fleet)
         fleets = self.apply_fleet.to_fleets(("applyFleet",))
-        return [ApplyFleet(location=name, fleet=fleet, **envelope) for name, fleet in fleets.items()]
+        force = self.apply_fleet.force
+        return [ApplyFleet(location=name, fleet=fleet, force=force, **envelope) for name, fleet in fleets.items()]

@@ -38,9 +38,14 @@ def compare_with(log: Log, path: Path, as_json: bool) -> None:
     with progress_bar("Simulating") as progress:
         sides = {"recorded": _figures(what_if.recorded), "whatIf": _figures(what_if.run(progress))}
     if as_json:
-        print_json({**sides, "withoutRunTime": what_if.without_run_time})
+        print_json({**sides, "withoutRunTime": what_if.without_run_time, "turnedAway": len(what_if.turned_away)})
         return
     _print(*sides.values())
+    if first := next(iter(what_if.turned_away.items()), None):
+        count, (name, why) = len(what_if.turned_away), first
+        note(
+            f"This fleet would refuse or fail {count:,} of the requests, which are in no wait above. For {name}, {why}."
+        )
     if what_if.without_run_time:
         note(f"{what_if.without_run_time:,} requests have no recorded run time; each is withdrawn when it was.")
 

@@ -2,9 +2,9 @@
 
 from collections.abc import Callable, Iterator
 
-from sliceq.agents.messages import BadChip, Call, Ending, Orders
+from sliceq.agents.messages import BadChip, Call, Ending, Fault, Orders
 from sliceq.model import limits
-from sliceq.model.agents import Agent, DrainedChip, HostReport, WorkReport
+from sliceq.model.agents import Agent, DrainedChip, HostFault, HostReport, WorkReport
 from sliceq.model.fleet import Pool
 from sliceq.model.jobs import Outcome, OutcomeStatus
 from sliceq.model.resource import Action, Resource
@@ -71,7 +71,8 @@ def _of_work(call: Call, machine: Machine, launch_of: Callable[[Resource], Launc
                 yield WorkReport(resource.name, progress.order, host, failure=_cut(refusal, limits.REASON_LENGTH))
         elif state.gone:
             outcome = _outcome(state.ending, machine.name) if state.ending else None
-            yield WorkReport(resource.name, progress.order, host, gone=True, outcome=outcome)
+            fault = _fault(state.ending.fault) if state.ending and state.ending.fault else None
+            yield WorkReport(resource.name, progress.order, host, gone=True, outcome=outcome, fault=fault)
         elif state.failure:
             yield WorkReport(resource.name, progress.order, host, failure=_cut(state.failure, limits.REASON_LENGTH))
         elif host in progress.starting or state.idle != (host in progress.idle):
@@ -91,6 +92,11 @@ def _outcome(ending: Ending, machine: str) -> Outcome:
         machine,
         _cut(ending.message, limits.REASON_LENGTH) if ending.message else None,
     )
+
+
+def _fault(fault: Fault) -> HostFault:
+    cause, reason = _cut(fault.cause, limits.CAUSE_LENGTH), _cut(fault.reason, limits.REASON_LENGTH)
+    return HostFault(cause, reason, fault.lasting, fault.is_known)
 
 
 def _within(number: int | None, most: int) -> int | None:

@@ -112,6 +112,7 @@ def work_of(share: Share, fleet: Fleet, launch: Launch) -> Work:
         name=resource.name,
         uid=resource.uid,
         attempt=resource.attempt,
+        false_starts=resource.false_starts,
         rank=rank,
         chips=chips,
         is_cpu=is_cpu,
@@ -177,11 +178,12 @@ def _slurm_variables(share: Share, definition: str, gpus: tuple[int, ...]) -> Va
     """They are not the grant's, since `srun` changes some for each task."""
     resource, name = share.resource, split_name(share.resource.name)
     hosts, task = [*map(machine_of, hosts_in(resource.placement))], resource.spec.task
+    restarts = resource.attempt - resource.false_starts - 1
     return {
         **job_variables(resource.first_seq, name.location, name.project, resource.spec.pool, hosts),
         "SLURMD_NODENAME": machine_of(share.host),
         **({"SLURM_JOB_USER": resource.owner} if resource.owner else {}),
-        **({"SLURM_RESTART_COUNT": str(resource.attempt - 1)} if resource.attempt > 1 else {}),
+        **({"SLURM_RESTART_COUNT": str(restarts)} if restarts else {}),
         **({"SLURM_ARRAY_JOB_ID": number_in(definition), "SLURM_ARRAY_TASK_ID": str(task.index)} if task else {}),
         **({"SLURM_JOB_GPUS": ",".join(map(str, gpus)), "SLURM_GPUS_ON_NODE": str(len(gpus))} if gpus else {}),
     }

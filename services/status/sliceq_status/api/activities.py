@@ -16,6 +16,7 @@ from sliceq.model.names import ANY, Name
 from sliceq.parsing import records
 from sliceq.parsing.records import Channel
 from sliceq.runtime.clock import now
+from sliceq_status import fleet_trials
 from sliceq_status.access.demands import Member, Operator, User
 from sliceq_status.api.bodies import COMMAND_BODY, read_body
 from sliceq_status.catalog import Catalog
@@ -69,18 +70,20 @@ def activity_routes(catalog: Catalog, insights: Insights, writes: Writes) -> API
 
     @router.post("/fleet:dryRun", operation_id="dryRunFleet", summary="Try a fleet", openapi_extra=COMMAND_BODY)
     async def dry_run_fleet(caller: Operator, request: Request) -> FleetTrialView:
-        """The running work that the maintenance windows of an `applyFleet` would end. Nothing is applied."""
+        """The work that an `applyFleet` would fail or end, and whether it would be refused. Nothing is applied."""
         document, time, ended = records.load(await read_body(request), Channel.ADMIN), now(), []
+        commands = []
         for command in records.to_commands_for(catalog.fleets, document, Channel.ADMIN, time):
             if not isinstance(command, ApplyFleet):
                 raise Refused(Code.INVALID_ARGUMENT, f"{command.verb}: only an applyFleet can be tried here")
+            commands.append(command)
             terms = Terms(command.fleet)
             ended += [
                 caller.view_of(resource).model_copy(update={"maintenance": window})
                 for resource in catalog.resources(command.location)
                 if (window := terms.maintenance_that_ends(resource, time))
             ]
-        return FleetTrialView(ended_by_maintenance=ended)
+        return await fleet_trials.trial_view(catalog, commands, writes.record_bytes, ended)
 
     @router.post("/requests:dryRun", operation_id="dryRun", summary="Try a create", openapi_extra=COMMAND_BODY)
     async def dry_run(caller: User, request: Request) -> ActivitiesView:

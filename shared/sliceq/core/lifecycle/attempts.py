@@ -3,14 +3,14 @@
 from msgspec.structs import replace
 
 from sliceq.core.index.preemptible import lost_work
-from sliceq.core.lifecycle import endings, sizes
-from sliceq.core.lifecycle.checks import impossibility
+from sliceq.core.lifecycle import endings, host_faults, sizes
+from sliceq.core.lifecycle.checks import impossibilities
 from sliceq.core.lifecycle.decision import Decision
 from sliceq.core.placement.search import Search
-from sliceq.core.state.progress import has_job_stopped, have_pods_gone
+from sliceq.core.state.progress import fault_message, has_job_stopped, have_pods_gone
 from sliceq.core.state.timing import is_timed_by_keeper, known_end, run_end, time_to_stop
 from sliceq.model import limits
-from sliceq.model.agents import WorkReport, machine_of
+from sliceq.model.agents import HostFault, WorkReport, machine_of
 from sliceq.model.causes import Cause
 from sliceq.model.commands import Report
 from sliceq.model.errors import Code, Error, some
@@ -32,7 +32,7 @@ from sliceq.model.resource import Action, Claim, Placement, Resource, Tier
 from sliceq.model.times import SECOND, Millis, from_seconds, to_rfc3339
 
 BACKOFFS = (3 * SECOND, 9 * SECOND)
-"""The pause after each failed start. One failure more than these makes a request FAILED."""
+"""The pause after each failed start. One failure more makes a request FAILED, once it has tried other hosts."""
 STOP_TRIES = 3
 
 
@@ -117,14 +117,7 @@ def remove(decision: Decision, resource: Resource, reason: Reason) -> None:
 
 def fail_if_impossible(decision: Decision, resource: Resource, search: Search | None = None) -> None:
     """Of a request with alternatives, it drops those that are impossible, until there is none left."""
-    spec = resource.spec
-    errors = [
-        impossibility(decision.location, each, search if each.spec.pool == spec.pool else None)
-        or _outgrown(decision, each)
-        for each in (
-            [replace(resource, spec=variant) for variant in spec.variants()] if spec.alternatives else [resource]
-        )
-    ]
+    spec, errors = resource.spec, impossibilities(decision.location, resource, decision.settings.record_bytes, search)
     if all(errors):
         decision.move(resource, State.FAILED, Reason.UNSATISFIABLE, error=errors[0])
     elif any(errors):
@@ -132,13 +125,6 @@ def fail_if_impossible(decision: Decision, resource: Resource, search: Search | 
         chosen = min(kept, key=lambda each: each.after) if errors[spec.chosen] else spec.alternatives[spec.chosen]
         fewer = replace(spec, alternatives=kept).as_alternative(kept.index(chosen))
         decision.note(resource, AlternativeChosen(resource.uid, fewer))
-
-
-def _outgrown(decision: Decision, resource: Resource) -> Error | None:
-    pool = decision.location.pools[resource.spec.pool]
-    size = sizes.largest_record_of(resource, pool)
-    problem = sizes.size_problem(size, decision.settings.record_bytes)
-    return Error(Code.FAILED_PRECONDITION, problem) if problem else None
 
 
 def fail_the_impossible(decision: Decision) -> None:
@@ -166,6 +152,9 @@ def on_work_report(decision: Decision, report: WorkReport) -> None:
     progress = resource.progress if resource else None
     if resource is None or progress is None or progress.order != report.order or host not in progress.running:
         return  # late, or said before
+    if report.fault:
+        _on_host_fault(decision, resource, report, report.fault)
+        return
     if report.failure:
         if resource.order and resource.order.action is not Action.STOP:
             on_report(decision, Report(resource.name, resource.order.seq, (host,), report.failure))
@@ -178,6 +167,20 @@ def on_work_report(decision: Decision, report: WorkReport) -> None:
     if report.gone or host in progress.starting or idle != (host in progress.idle):
         outcome = report.outcome if report.gone else None
         _follow_agents(decision, decision.note(resource, WorkReported(resource.uid, host, report.gone, idle, outcome)))
+
+
+def _on_host_fault(decision: Decision, resource: Resource, report: WorkReport, fault: HostFault) -> None:
+    """A start is torn down before it is noted as gone there, since it would otherwise count as ACTIVE."""
+    host, why = report.host, (report.outcome and report.outcome.message) or fault.reason
+    error = Error(Code.INTERNAL, fault_message(host, why))
+    host_faults.drain(decision, resource, host, fault)
+    if resource.state is State.PROVISIONING and not resource.is_torn_down:
+        resource = decision.note(resource, DriverReported(resource.uid, Action.START, (host,), error))
+    resource = decision.note(resource, WorkReported(resource.uid, host, gone=True, outcome=report.outcome, fault=fault))
+    if resource.state is State.ACTIVE:
+        suspend(decision, resource, Reason.HOST_LOST, Cause.HOST_FAULT, error)
+    else:
+        _follow_agents(decision, resource)
 
 
 def _follow_agents(decision: Decision, resource: Resource) -> None:
@@ -252,26 +255,43 @@ def lose_work_on(decision: Decision, host: str, cause: str | None) -> None:
 
 def _on_torn_down(decision: Decision, resource: Resource) -> None:
     ending = endings.final_ending(resource)
-    if resource.state is State.PROVISIONING:
+    if resource.state is State.PROVISIONING and host_faults.error_of(resource):
+        _after_host_fault(decision, resource)
+    elif resource.state is State.PROVISIONING:
         _after_failed_start(decision, resource)
     elif endings.queues_again(resource, ending):
         is_retry = ending.cause == Cause.RETRY
         not_before = to_rfc3339(decision.now + endings.retry_backoff(resource.retried)) if is_retry else None
-        fail_if_impossible(
-            decision, decision.move(resource, State.WAITING_FOR_RESOURCES, *ending, not_before=not_before)
-        )
+        _queue_again(decision, resource, ending, not_before, host_faults.error_of(resource))
     else:
         suspended = decision.move(resource, State.SUSPENDED, *ending, error=resource.error)
         if Reason.DELETED in (resource.reason, resource.ended_by):
             remove(decision, suspended, Reason.DELETED)
 
 
+def _after_host_fault(decision: Decision, resource: Resource) -> None:
+    """A job that runs on its first host alone may have succeeded there meanwhile."""
+    outcome = resource.progress and resource.progress.outcome
+    if outcome and outcome.status is OutcomeStatus.SUCCEEDED:
+        suspend(decision, resource, Reason.RELEASED, Cause.JOB_ENDED)
+    else:
+        ending = endings.Ending(Reason.DRIVER_FAILED, Cause.HOST_FAULT)
+        _queue_again(decision, resource, ending, None, host_faults.error_of(resource))
+
+
 def _after_failed_start(decision: Decision, resource: Resource) -> None:
-    if resource.failed_starts == len(BACKOFFS):
+    if resource.failed_starts >= len(BACKOFFS) and not host_faults.has_untried_hosts(decision.location, resource):
         decision.move(resource, State.FAILED, Reason.DRIVER_FAILED, error=resource.error)
         return
-    not_before = to_rfc3339(decision.now + BACKOFFS[resource.failed_starts])
-    waiting = decision.move(
-        resource, State.WAITING_FOR_RESOURCES, Reason.DRIVER_FAILED, error=resource.error, not_before=not_before
-    )
+    not_before = to_rfc3339(decision.now + BACKOFFS[min(resource.failed_starts, len(BACKOFFS) - 1)])
+    _queue_again(decision, resource, endings.Ending(Reason.DRIVER_FAILED), not_before, resource.error)
+
+
+def _queue_again(
+    decision: Decision, resource: Resource, ending: endings.Ending, not_before: str | None, error: Error | None
+) -> None:
+    resource = host_faults.pause_if_suspect(decision, resource)
+    waiting = decision.move(resource, State.WAITING_FOR_RESOURCES, *ending, not_before=not_before, error=error)
+    if ending.cause == Cause.HOST_FAULT:
+        host_faults.restore_place(decision, waiting)
     fail_if_impossible(decision, waiting)

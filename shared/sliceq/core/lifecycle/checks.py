@@ -8,6 +8,7 @@ from sliceq.core.index.location import Location
 from sliceq.core.index.pool import PoolIndex
 from sliceq.core.index.shape import final_shape_of
 from sliceq.core.index.shares import Limit
+from sliceq.core.lifecycle import sizes
 from sliceq.core.placement.search import Search
 from sliceq.core.state.timing import free_again, longest_limit, run_limit
 from sliceq.model import limits
@@ -39,8 +40,8 @@ def as_the_fleet_spells_it(fleet: Fleet, spec: Spec) -> Spec:
     pool = fleet.pool_named(spec.pool)
     if pool is None or pool == spec.pool:
         return spec
-    sizes = [parse_type(pool + type_name(spec.pool, node.chips)[len(spec.pool) :]) for node in spec.nodes]
-    nodes = tuple(replace(node, chips=size[1]) for node, size in zip(spec.nodes, sizes, strict=True) if size)
+    types = [parse_type(pool + type_name(spec.pool, node.chips)[len(spec.pool) :]) for node in spec.nodes]
+    nodes = tuple(replace(node, chips=size[1]) for node, size in zip(spec.nodes, types, strict=True) if size)
     return replace(spec, pool=pool, nodes=nodes) if len(nodes) == len(spec.nodes) else spec
 
 
@@ -104,6 +105,24 @@ def _run_time_problem(spec: Spec, pool: Pool) -> str | None:
             f"{to_duration_text(limit)}; ask for less"
         )
     return None
+
+
+def impossibilities(
+    location: Location, resource: Resource, record_bytes: int, search: Search | None = None
+) -> list[Error | None]:
+    """For each of its alternatives, or else for its one type."""
+    spec = resource.spec
+    variants = [replace(resource, spec=variant) for variant in spec.variants()] if spec.alternatives else [resource]
+    return [
+        impossibility(location, each, search if each.spec.pool == spec.pool else None)
+        or _outgrown(location, each, record_bytes)
+        for each in variants
+    ]
+
+
+def _outgrown(location: Location, resource: Resource, record_bytes: int) -> Error | None:
+    problem = sizes.size_problem(sizes.largest_record_of(resource, location.pools[resource.spec.pool]), record_bytes)
+    return Error(Code.FAILED_PRECONDITION, problem) if problem else None
 
 
 def impossibility(location: Location, resource: Resource, search: Search | None = None) -> Error | None:

@@ -22,6 +22,7 @@ _JOB_ENDED = Ending(Reason.RELEASED, Cause.JOB_ENDED)
 _RETRY = Ending(Reason.PREEMPTED, Cause.RETRY)
 _REQUEUED = Ending(Reason.PREEMPTED, Cause.REQUEUED)
 _VANISHED = Ending(Reason.HOST_LOST, Cause.JOB_VANISHED)
+_HOST_FAULT = Ending(Reason.HOST_LOST, Cause.HOST_FAULT)
 
 _BY_ITSELF = (OutcomeStatus.SUCCEEDED, OutcomeStatus.FAILED, OutcomeStatus.OUT_OF_MEMORY)
 _STATUS_FOR = {
@@ -64,6 +65,8 @@ def final_ending(resource: Resource) -> Ending:
     """Once its chips are free. What came while it was SUSPENDING may overrule why it began to be."""
     ending, outcome = Ending(resource.reason, resource.cause), resource.progress and resource.progress.outcome
     if outcome and ending in (_JOB_ENDED, _RETRY):
+        if _had_host_fault(resource) and outcome.status is not OutcomeStatus.SUCCEEDED:
+            return _HOST_FAULT  # its other hosts failed first, for want of that one
         is_lost = outcome.status is OutcomeStatus.HOST_LOST
         return Ending(Reason.HOST_LOST) if is_lost else _by_itself(resource, outcome)
     if outcome and _beat_the_order_to_stop(resource, outcome) and ending.reason is not Reason.DELETED:
@@ -81,8 +84,13 @@ def _beat_the_order_to_stop(resource: Resource, outcome: Outcome) -> bool:
 
 
 def queues_again(resource: Resource, ending: Ending) -> bool:
-    is_wanted = ending in (_RETRY, _REQUEUED) or (resource.spec.requeue and ending.reason in REQUEUE_REASONS)
+    may_requeue = resource.spec.requeue or _had_host_fault(resource)
+    is_wanted = ending in (_RETRY, _REQUEUED) or (may_requeue and ending.reason in REQUEUE_REASONS)
     return is_wanted and resource.ended_by is None
+
+
+def _had_host_fault(resource: Resource) -> bool:
+    return resource.progress is not None and resource.progress.fault is not None
 
 
 def outcome_of(resource: Resource, ending: Ending, error: Error | None) -> Outcome:

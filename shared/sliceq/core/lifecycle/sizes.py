@@ -21,6 +21,7 @@ _ENDING_BYTES = 3 * limits.ID_LENGTH + len(
 )
 _LISTS_FOR_AGENTS = 3
 """The hosts that are starting, running and idle."""
+_FAULTY_BYTES = 2 * limits.FAULTY_HOSTS * (limits.HOST_NAME_LENGTH + _LISTED_BYTES)
 
 
 @cache
@@ -39,7 +40,7 @@ def largest_record(spec: Spec, queued_resource: Raw, pool: PoolIndex, failed_hos
     failed = max(_FAILED_STARTS * host_list, len(json.encode(failed_hosts)) + host_list)
     size = _FIXED_BYTES + len(queued_resource) + len(json.encode(spec)) + placement + failed + host_list
     if config.has_agents:
-        size += _LISTS_FOR_AGENTS * host_list + limits.WORK_REPORT_BYTES
+        size += _LISTS_FOR_AGENTS * host_list + 2 * limits.WORK_REPORT_BYTES + _FAULTY_BYTES
     return size + host_list + _earlier_attempts_bytes(name)
 
 

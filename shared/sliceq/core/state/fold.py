@@ -9,7 +9,7 @@ from sliceq.core.state.location_state import LocationState
 from sliceq.core.state.notes import amended, noted
 from sliceq.core.state.opportunities import leave_counter
 from sliceq.model import formats, limits
-from sliceq.model.agents import DrainedChips
+from sliceq.model.agents import DrainedChips, machine_of
 from sliceq.model.arrays import Array
 from sliceq.model.causes import Cause
 from sliceq.model.events import (
@@ -37,6 +37,7 @@ from sliceq.model.events import (
     StateChanged,
     StoppedBorrowing,
     Updated,
+    WorkReported,
 )
 from sliceq.model.fleet import AgentDriver, Fleet, HostState, HostStatus
 from sliceq.model.lifecycle import OVER, QUEUED, TRANSITIONS, Initiator, Reason, State
@@ -106,6 +107,8 @@ def _change_subject(location: LocationState, event: Event) -> None:
             _change_location(location, fact)
         case _:
             location.put_resource(event.subject, noted(location, location.resources[event.subject], fact))
+            if isinstance(fact, WorkReported) and fact.fault and fact.fault.lasting:
+                _note_faulty_host(location, location.resources[event.subject], fact.host)
 
 
 def _change_location(location: LocationState, fact: _LocationFact) -> None:
@@ -181,6 +184,13 @@ def _array(location: LocationState, event: Event, fact: ArrayCreated) -> Array:
     )
 
 
+def _note_faulty_host(location: LocationState, resource: Resource, host: str) -> None:
+    if resource.spec.task:
+        array = location.arrays[resource.spec.task.array]
+        faulty_hosts = progress.with_faulty(array.faulty_hosts, machine_of(host))
+        location.put_array(array.name, replace(array, faulty_hosts=faulty_hosts))
+
+
 def _note_in_array(location: LocationState, array: Array, task: Resource) -> None:
     if task.state is State.ACTIVE or task.state in OVER:
         noted = replace(
@@ -188,6 +198,7 @@ def _note_in_array(location: LocationState, array: Array, task: Resource) -> Non
             was_active=array.was_active or task.has_started,
             has_failure=array.has_failure or (task.state in OVER and not task.has_succeeded),
             is_doomed=array.is_doomed or task.is_doomed,
+            faulty_hosts=() if task.state is State.ACTIVE else array.faulty_hosts,
             awaits=array.awaits if location.tasks[array.name].unfinished else (),
         )
         if noted != array:
@@ -286,6 +297,15 @@ def _step(location: LocationState, event: Event, fact: StateChanged) -> Step:
     return Step(fact.to, event.time, fact.reason, fact.cause, actor)
 
 
+def _after_host_fault(resource: Resource) -> dict[str, Any]:
+    """Once it has been paused for them, its faults are counted afresh."""
+    is_paused = resource.pause_cause == Cause.HOST_FAULT
+    return {
+        "faulty_hosts": () if is_paused else progress.faulty_hosts_of(resource),
+        "false_starts": resource.false_starts + (resource.state is State.PROVISIONING),
+    }
+
+
 def _on_entering(resource: Resource, fact: StateChanged, seq: int, time: Millis) -> dict[str, Any]:
     to = fact.to
     changes: dict[str, Any] = {"order": None}
@@ -300,13 +320,15 @@ def _on_entering(resource: Resource, fact: StateChanged, seq: int, time: Millis)
         if isinstance(fact.driver, AgentDriver):
             changes["progress"] = progress.begun(fact.placement, seq, time)
     elif to is State.ACTIVE:
-        changes |= {"was_active": True, "failed_starts": 0, "failed_hosts": ()}
+        changes |= {"was_active": True, "failed_starts": 0, "failed_hosts": (), "faulty_hosts": ()}
     elif to is State.SUSPENDING:
         changes["order"] = Order(seq, Action.STOP) if fact.deadline is None else None
     elif resource.placement:
-        failed_starts = resource.failed_starts + (fact.reason is Reason.DRIVER_FAILED)
+        failed_starts = resource.failed_starts + (fact.reason is Reason.DRIVER_FAILED and fact.cause is None)
         changes |= {"placement": (), "driver": None, "ended_by": None, "failed_starts": failed_starts}
         changes |= {"borrowing": False, "checkpoint": None}
         if resource.progress:
             changes |= {"progress": None, "retried": resource.retried + (fact.cause == Cause.RETRY)}
+        if resource.progress and resource.progress.fault:
+            changes |= _after_host_fault(resource)
     return changes

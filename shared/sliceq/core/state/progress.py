@@ -2,7 +2,8 @@
 
 from msgspec.structs import replace
 
-from sliceq.model.agents import Progress
+from sliceq.model import limits
+from sliceq.model.agents import Progress, machine_of
 from sliceq.model.events import WorkReported
 from sliceq.model.fleet import KubernetesDriver
 from sliceq.model.jobs import Outcome, OutcomeStatus
@@ -43,10 +44,27 @@ def after(resource: Resource, fact: WorkReported) -> Progress:
     progress = replace(progress, starting=others(progress.starting), idle=others(progress.idle) + (host,) * fact.idle)
     if not fact.gone:
         return progress
+    if fault := fact.fault:
+        machine, why = machine_of(host), (fact.outcome and fact.outcome.message) or fault.reason
+        faulty = progress.faulty if fault.is_known else with_faulty(progress.faulty, machine)
+        progress = replace(progress, fault=progress.fault or fault_message(host, why), faulty=faulty)
     outcome = progress.outcome
     if runs_job_on(resource, host):
         outcome = _weightier(outcome, fact.outcome or Outcome(OutcomeStatus.CANCELLED))
     return replace(progress, running=others(progress.running), outcome=outcome)
+
+
+def fault_message(host: str, why: str) -> str:
+    return f"{machine_of(host)} could not start it: {why}"
+
+
+def with_faulty(known: tuple[str, ...], *machines: str) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(known + machines))[: limits.FAULTY_HOSTS]
+
+
+def faulty_hosts_of(resource: Resource) -> tuple[str, ...]:
+    """With those of its present attempt."""
+    return with_faulty(resource.faulty_hosts, *resource.progress.faulty if resource.progress else ())
 
 
 def _weightier(earlier: Outcome | None, later: Outcome) -> Outcome:

@@ -180,9 +180,9 @@ def test_a_new_fleet_keeps_work_and_host_states_and_starts_what_now_fits():
     assert (lab.hosts("a"), lab.hosts("b"), lab.location.host_state("h2")) == (["h1"], ["h3"], "DOWN")
 
 
-def test_a_new_fleet_fails_the_queued_requests_that_it_makes_impossible():
+def test_a_forced_fleet_fails_the_queued_requests_that_it_makes_impossible():
     lab = Lab(hosts=2)
     lab.ask("a")
     lab.ask("b", "gpu-16")
-    lab.apply(location({"gpu": pool(1)}))
+    lab.apply(location({"gpu": pool(1)}), force=True)
     assert lab.story("b")[-1] == (0, "FAILED", "UNSATISFIABLE")

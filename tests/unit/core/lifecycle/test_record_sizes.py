@@ -40,7 +40,8 @@ def test_a_request_is_judged_by_its_pools_host_names_again_when_they_change():
     lab.ask("large", "gpu-16000")
     longer = fleet(2000, 10)
     longer["pools"]["gpu"]["racks"]["other"] = {"hosts": "h" * 200}
-    lab.apply(longer)
+    assert "limit of 1,024 KiB" in refusal(lab.apply(longer))[1]
+    lab.apply(longer, force=True)
     assert lab["large"].reason == "UNSATISFIABLE"
     code, message = refusal(lab.ask("again", "gpu-16000"))
     assert code == 3
