@@ -131,20 +131,33 @@ def key(file: Path) -> None:
 @_file_option
 @click.option("--id", "ids", multiple=True, help="End only this one, as `token list USER` names it. Repeatable.")
 def revoke(user: str, file: Path, ids: tuple[str, ...]) -> None:
-    """End all of USER's tokens, or some, at once. The user's projects stay in the file."""
-    from sliceq.parsing.tokens import as_list, as_token, token_id
+    """End all of USER's tokens, or some, at once. The user's projects stay in the file.
+
+    Jobs that were submitted with them no longer start, and those that run lose their SLICEQ_TOKEN.
+    USER may be one who signs in, such as oidc:ada.
+    """
+    from sliceq.parsing.tokens import PROVIDERS_USER, as_list, as_token, token_id
     from sliceq_cli.tokens_editor import editing_users
 
     with editing_users(file) as users:
-        if user not in users:
+        if user not in users and not user.startswith(PROVIDERS_USER):
             raise SliceqError(f"{file} has no user {user}.")
-        held = [(token_id(as_token(each)["hash"]), each) for each in as_list(users[user].get("tokens"))]
+        entry = users.setdefault(user, {})
+        held = [(token_id(as_token(each)["hash"]), each) for each in as_list(entry.get("tokens"))]
         if not set(ids) <= dict(held).keys():  # what was typed may be a token
             raise SliceqError(f"{user} has no token with that id; `sliceq token list {user}` shows the ids.")
-        users[user]["tokens"] = left = [each for id_, each in held if ids and id_ not in ids]
-        can_sign_in = bool(users[user].get("oidc"))
+        entry["tokens"] = left = [each for id_, each in held if ids and id_ not in ids]
+        is_a_user = not (entry.get("hosts") or entry.get("pools"))
+        if is_a_user and held:
+            entry["revoked"] = [*as_list(entry.get("revoked")), *(ids or dict(held))]
+        if is_a_user and not ids:
+            entry["revokedAt"] = to_rfc3339(now())
     note(f"{user} has {len(left) or 'no'} token{'s' * (len(left) != 1)} now.")
-    if can_sign_in and not ids:
+    if is_a_user:
+        note(
+            f"Their waiting jobs{' of that token' * bool(ids)} will fail. To end those that run, use `sliceq release`."
+        )
+    if entry.get("oidc") and not ids:
         note(f"Note: {user} can still sign in with the provider, until you remove `oidc` from the file.")
 
 

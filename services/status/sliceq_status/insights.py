@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
+from weakref import WeakValueDictionary
 
 from sliceq.client.activity_views import ActivitiesView
 from sliceq.client.share_views import PoolSharesView
@@ -71,6 +72,7 @@ class Insights:
         self._mirrors: dict[str, _Mirror] = {}
         self._for_large_trials: dict[str, _Mirror] = {}
         self._forecaster, self._trials_forecaster = ThreadPoolExecutor(1), ThreadPoolExecutor(1)
+        self._turns = WeakValueDictionary[tuple[object, str | None], asyncio.Lock]()
         catalog.listeners.append(self._on_change)
 
     async def standings(
@@ -92,21 +94,29 @@ class Insights:
     async def forecast(self, location: str) -> Forecast:
         return await self._mirror(location).forecast.get() or {}
 
-    async def activities(self, location: str, name: str, grouped: bool) -> ActivitiesView:
-        view = await self._mirror(location).use(lambda state, time: explain(state, name, time, grouped))
+    async def activities(self, location: str, name: str, grouped: bool, asker: str | None = None) -> ActivitiesView:
+        mirror = self._mirror(location)
+        async with self._turn(mirror, asker):
+            view = await mirror.use(lambda state, time: explain(state, name, time, grouped))
         return with_forecast(view, await self.forecast(location)) if view.state in QUEUED else view
 
     async def in_words(self, location: str, name: str) -> ActivitiesView:
         """With no forecast, which costs far more."""
         return await self._mirror(location).use(lambda state, time: explain(state, name, time))
 
-    async def dry_run(self, create: Create) -> ActivitiesView:
+    async def dry_run(self, create: Create, asker: str | None = None) -> ActivitiesView:
         is_large = create.array is not None and create.array.size() >= _LARGE_TRIAL
         mirror = self._mirror_among(self._for_large_trials if is_large else self._mirrors, create.location)
-        view, forward = await mirror.use(lambda state, time: dry_run(state, create, time))
+        async with self._turn(mirror, asker):
+            view, forward = await mirror.use(lambda state, time: dry_run(state, create, time))
         if forward is None:
             return view
-        return with_forecast(view, await asyncio.wrap_future(self._trials_forecaster.submit(forward.run)))
+        async with self._turn(self._trials_forecaster, asker):
+            return with_forecast(view, await asyncio.wrap_future(self._trials_forecaster.submit(forward.run)))
+
+    def _turn(self, worker: object, asker: str | None) -> asyncio.Lock:
+        """Each asker has one question at a time in a thread's line, so a thousand of theirs hold up nobody else's."""
+        return self._turns.setdefault((worker, asker), asyncio.Lock())
 
     def _run_forward(self, forward: ForwardRun) -> "asyncio.Future[Forecast]":
         return asyncio.wrap_future(self._forecaster.submit(forward.run))

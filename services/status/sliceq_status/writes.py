@@ -148,7 +148,7 @@ class Writes:
         seals.refuse_if_sealed(create)
         has_agents = any(pool.has_agents for pool in self._catalog.fleet(create.location).pools.values())
         if self._key and (create.spec.job or has_agents):
-            return seals.seal(self._key, document, create, caller.name is not None, caller.signed_in)
+            return seals.seal(self._key, document, create, caller.name is not None, caller.signed_in, caller.credential)
         if seals.has_secrets_in_clear(create) or (create.spec.job and caller.name):
             raise seals.no_key("status")
         return document, create

@@ -1,6 +1,7 @@
 """The tokens file, and the gate that reads it."""
 
 import json
+from contextlib import nullcontext
 
 import pytest
 from click.testing import CliRunner
@@ -117,6 +118,20 @@ def test_a_host_token_is_for_its_hosts_in_its_location_and_is_no_users(file):
     for flags in (["--operator"], ["--account", "ada"], ["--hosts", "gpu[2-1]"]):
         assert token(file, "create", "rack", *flags).exit_code == 1
     assert token(file, "create", "nobody", "--hosts", "").exit_code == 1
+
+
+@pytest.mark.parametrize(("revocation", "is_stopped"), [([], [True, True]), (["--id"], [True, False])])
+def test_a_revocation_still_reaches_a_tokens_jobs_once_it_would_have_expired(file, revocation, is_stopped):
+    made = [
+        json.loads(token(file, "create", "a", "-p", "vision", "--json", "--expires", "1d").stdout) for _ in range(2)
+    ]
+    callers = [Gate(file).authenticate(f"Bearer {each['token']}") for each in made]
+    token(file, "revoke", "a", *revocation, *[made[0]["id"]] * len(revocation))
+    token(file, "create", "a")
+    later = Gate(file, clock=lambda: now() + 2 * 86_400_000)
+    for caller, stopped in zip(callers, is_stopped, strict=True):
+        with pytest.raises(Refused, match="revoked") if stopped else nullcontext():
+            later.owner_of(name_of("job"), Submitter("a", None, caller.credential))
 
 
 def test_a_token_expires_and_is_revoked_by_itself(file):

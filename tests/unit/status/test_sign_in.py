@@ -1,6 +1,7 @@
 """Whom a provider's token stands for. tests/conformance/sign_in has a real provider."""
 
 import asyncio
+from contextlib import nullcontext
 
 import pytest
 from click.testing import CliRunner
@@ -131,3 +132,15 @@ def test_a_sign_in_that_could_not_be_safe_is_refused_at_the_start(flags, words):
     assert (
         words in CliRunner().invoke(cli, ["up", "--data", "x", "--fleet", "examples/fleet.yaml", *flags.split()]).stderr
     )
+
+
+@pytest.mark.parametrize(("name", "user"), [("ada", "oidc:ada"), ("ghopper", "grace")])
+def test_revoking_one_who_signs_in_stops_their_jobs(file, name, user):
+    gate = gate_of(file)
+    caller = gate.authenticate(bearer(preferred_username=name))
+    assert owner_of_a_job(gate, caller).caller.name == user
+    assert CliRunner().invoke(cli, ["token", "revoke", user, "--tokens", file]).exit_code == 0
+    with pytest.raises(Refused, match="has been revoked"):
+        owner_of_a_job(gate, caller)
+    with pytest.raises(Refused, match="has been revoked") if user == "oidc:ada" else nullcontext():
+        gate.authenticate(bearer(preferred_username=name))

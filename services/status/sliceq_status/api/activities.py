@@ -40,8 +40,10 @@ def activity_routes(catalog: Catalog, insights: Insights, writes: Writes) -> API
         operation_id="getActivities",
         summary="Explain a request",
     )
-    async def of_request(_: Member, project: str, location: str, id: str, group_by: GroupBy = None) -> ActivitiesView:
-        return await insights.activities(location, str(Name(project, location, id)), _is_grouped(group_by))
+    async def of_request(
+        caller: Member, project: str, location: str, id: str, group_by: GroupBy = None
+    ) -> ActivitiesView:
+        return await insights.activities(location, str(Name(project, location, id)), _is_grouped(group_by), caller.name)
 
     @router.get(
         "/projects/{project}/locations/{location}/activities",
@@ -95,6 +97,6 @@ def activity_routes(catalog: Catalog, insights: Insights, writes: Writes) -> API
         if not isinstance(create, Create):
             raise Refused(Code.INVALID_ARGUMENT, f"{create.verb}: only a create can be tried")
         writes.check(create, caller)
-        return await insights.dry_run(create)
+        return await insights.dry_run(create, caller.name)
 
     return router
