@@ -9,7 +9,7 @@ from typing import Any
 
 import click
 
-from sliceq import Code, Refused, SliceqError, TimedOut, Unavailable
+from sliceq import SliceqError, TimedOut, Unavailable
 from sliceq.client.connection import DEFAULT_URL
 from sliceq.client.logins import Session, forget_login, keep_login, kept_login
 from sliceq.client.transport import Transport, trusting
@@ -50,13 +50,8 @@ def login(url: str, tls_ca: Path | None, print_token: bool) -> None:
 
 
 def _require_a_provider(transport: Transport) -> None:
-    try:
-        if json.loads(transport.get("signIn"))["issuer"]:
-            return
-    except Refused as refused:
-        if refused.code not in (Code.NOT_FOUND, Code.UNAUTHENTICATED):  # as an older status answers
-            raise
-    raise SliceqError(f"{transport.url} has no sign-in provider; if it needs a token, ask an operator for one.")
+    if not json.loads(transport.get("signIn"))["issuer"]:
+        raise SliceqError(f"{transport.url} has no sign-in provider; if it needs a token, ask an operator for one.")
 
 
 def _await_approval(transport: Transport, begun: dict[str, Any]) -> dict[str, Any]:

@@ -14,7 +14,7 @@ def usual_type(connection: Connection, name: str, driver: str = "agent") -> str 
     """One chip of the only pool that runs jobs, or else one core. None if no pool runs jobs."""
     location = split_name(name).location
     pools = connection.read("fleet")["locations"].get(location, {}).get("pools", {})
-    running = {name: pool for name, pool in pools.items() if pool["driver"].get("actual", {}).get("kind") == driver}
+    running = {name: pool for name, pool in pools.items() if pool["driver"]["kind"] == driver}
     for choice in ([*running], [name for name, pool in running.items() if pool.get("chip") == CPU]):
         if len(choice) == 1:
             return exact_type(choice[0], 1)

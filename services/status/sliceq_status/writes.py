@@ -9,7 +9,7 @@ from aiokafka.errors import KafkaError, MessageSizeTooLargeError
 
 from sliceq.agents import seals
 from sliceq.agents.job_key import JobKey
-from sliceq.client.fleet_views import fleets_json, for_released_clients
+from sliceq.client.fleet_views import fleets_json
 from sliceq.client.views import FleetView, HostView, ResourceView, resource_view
 from sliceq.core.decide import no_room_for_location
 from sliceq.kafka.cluster import Cluster, Topic, partition_of
@@ -183,7 +183,7 @@ class Writes:
         match first:
             case ApplyFleet():
                 fleets = {command.location: self._catalog.fleet(command.location) for command in commands}
-                return FleetView(locations=for_released_clients(fleets_json(fleets)))
+                return FleetView(locations=fleets_json(fleets))
             case SetHost():
                 if not (found := self._catalog.hosts(first.location, only=first.host)):
                     raise Refused(Code.NOT_FOUND, f"setHost.host: {first.host} has left the fleet since")

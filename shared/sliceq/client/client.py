@@ -13,7 +13,7 @@ from sliceq.client.activity_views import ActivitiesView, QueueActivitiesView
 from sliceq.client.asking import Loosening, Options, Span, changes, execution, job, queued_resource
 from sliceq.client.connection import Connection
 from sliceq.client.deadline import within
-from sliceq.client.fleet_views import fleets_json, with_actual_drivers
+from sliceq.client.fleet_views import fleets_json
 from sliceq.client.share_views import PoolSharesView, SharesView
 from sliceq.client.views import (
     EventView,
@@ -59,10 +59,6 @@ def _last_started_attempt(resource: ResourceView) -> int:
     states = [step.state for step in resource.history]
     since_placed = takewhile(lambda state: state is not State.PROVISIONING, reversed(states))
     return resource.attempt if {State.ACTIVE, State.SUSPENDING} & {*since_placed} else 0
-
-
-def _fleet_view(answer: dict[str, Any]) -> FleetView:
-    return FleetView(locations=with_actual_drivers(answer["locations"]))
 
 
 def _apply_command(fleet: Path | str | Mapping[str, Any], force: bool) -> dict[str, Any]:
@@ -217,8 +213,7 @@ class Client(Connection):
                 f"{parent}/queuedResources", **only, arrays="whole" if whole_arrays else None, pageToken=token
             )
             page = ResourcePage.model_validate_json(body)
-            # An older status passes over `owner`.
-            yield from (each for each in page.queued_resources if owner in (None, each.owner))
+            yield from page.queued_resources
             token = page.next_page_token
 
     def follow(self, name: str, *, timeout: float | None = None) -> Iterator[ResourceView]:
@@ -384,11 +379,11 @@ class Client(Connection):
                 time.sleep(_RECONNECT_SECONDS)
 
     def fleet(self) -> FleetView:
-        return _fleet_view(self.read("fleet"))
+        return FleetView.model_validate(self.read("fleet"))
 
     def apply_fleet(self, fleet: Path | str | Mapping[str, Any], *, force: bool = False) -> FleetView:
         """Applies a fleet file, or its content as `{"locations": ...}`. It needs `force` to fail waiting requests."""
-        return _fleet_view(self.submit(_apply_command(fleet, force)))
+        return FleetView.model_validate(self.submit(_apply_command(fleet, force)))
 
     def try_fleet(self, fleet: Path | str | Mapping[str, Any], *, force: bool = False) -> FleetTrialView:
         """The work that this fleet would fail or end, and its refusal if it would get one. Nothing is applied."""
@@ -426,9 +421,8 @@ class Client(Connection):
             "host": host,
             "state": state,
             "reason": reason,
+            "cause": cause,
         }
-        if cause is not None:  # an older status refuses the key, even with null
-            body["cause"] = cause
         if chips is not None:
             body["chips"] = [*chips]
         return HostView.model_validate(self.submit({"setHost": body}))

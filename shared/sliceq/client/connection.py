@@ -102,21 +102,10 @@ class Connection:
     def submit_batch(self, commands: Sequence[Mapping[str, Any]]) -> list[Json | Refused]:
         """Up to 256 records of the requests topic, in no set order. Gives the answer or the refusal of each."""
         signed = [*map(self._signed, commands)]
-        try:
-            results = json.loads(self._transport.post("requests:batch", {"commands": signed}))["results"]
-        except Refused as refused:
-            if refused.code not in (Code.NOT_FOUND, Code.UNIMPLEMENTED):
-                raise
-            return [*map(self._answer_or_refusal, signed)]  # an older status
+        results = json.loads(self._transport.post("requests:batch", {"commands": signed}))["results"]
         return [
             each.get("resource") or Refused(Code(each["error"]["code"]), each["error"]["message"]) for each in results
         ]
-
-    def _answer_or_refusal(self, command: Json) -> Json | Refused:
-        try:
-            return self.submit(command)
-        except Refused as refused:
-            return refused
 
     def _signed(self, command: Mapping[str, Any]) -> Json:
         return with_request_id({**({"owner": self.owner} if self.owner else {}), **command})
@@ -139,15 +128,7 @@ class Connection:
 
     def whoami(self) -> str | None:
         """The owner that the client's requests get: its token's user, or else `owner`."""
-        return self._caller().get("name") or self.owner
-
-    def _caller(self) -> Json:
-        try:
-            return self.read("caller")
-        except Refused as refused:
-            if refused.code is Code.NOT_FOUND:  # an older status
-                return {}
-            raise
+        return self.read("caller").get("name") or self.owner
 
     def _one_project(self) -> str:
         if self.project:
@@ -158,7 +139,7 @@ class Connection:
 
     def _only_project(self) -> str | None:
         """The one in which the token may act, if it may in no other."""
-        caller = self._caller()
+        caller = self.read("caller")
         projects = caller.get("projects", [])
         has_one = len(projects) == 1 and not caller["operator"] and projects != [EVERY_OTHER_PROJECT]
         return projects[0] if has_one else None

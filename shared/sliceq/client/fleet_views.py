@@ -1,6 +1,6 @@
 """A fleet's public JSON: a fleet file, with defaults and host lists written out."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any, assert_never
 
 from sliceq.model.agents import machine_of
@@ -24,33 +24,10 @@ from sliceq.model.fleet import (
 
 Json = dict[str, Any]
 
-_RELEASED_DRIVERS = ("lease", "command", "simulated")
-
 
 def fleets_json(fleets: Mapping[str, Fleet]) -> dict[str, Json]:
     """By location."""
     return {location: _fleet(fleet) for location, fleet in fleets.items()}
-
-
-def for_released_clients(locations: dict[str, Json]) -> dict[str, Json]:
-    """Their `fleet show` refuses a driver that it does not know, so a newer one is a lease with the true one inside."""
-    return _with_drivers(
-        locations, lambda driver: driver if driver["kind"] in _RELEASED_DRIVERS else {"kind": "lease", "actual": driver}
-    )
-
-
-def with_actual_drivers(locations: dict[str, Json]) -> dict[str, Json]:
-    return _with_drivers(locations, lambda driver: driver.get("actual", driver))
-
-
-def _with_drivers(locations: dict[str, Json], change: Callable[[Json], Json]) -> dict[str, Json]:
-    return {
-        location: {
-            **fleet,
-            "pools": {name: {**pool, "driver": change(pool["driver"])} for name, pool in fleet["pools"].items()},
-        }
-        for location, fleet in locations.items()
-    }
 
 
 def _present(fields: Json) -> Json:

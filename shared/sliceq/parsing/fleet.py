@@ -108,12 +108,6 @@ class DriverDocument(_Typed):
     resource: Annotated[str, AfterValidator(_check_resource)] = "nvidia.com/gpu"
     ready_seconds: PositiveSeconds = 1800
 
-    @model_validator(mode="before")
-    @classmethod
-    def _as_it_actually_is(cls, data: Any) -> Any:
-        """The API shows a newer driver as a lease, for released clients, with the true one inside."""
-        return data["actual"] if isinstance(data, dict) and data.keys() == {"kind", "actual"} else data
-
     @model_validator(mode="after")
     def _keys_fit_kind(self) -> Self:
         foreign = self.given(*sorted(self.model_fields_set - _DRIVER_KEYS[self.kind] - {"kind"}))

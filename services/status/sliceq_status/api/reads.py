@@ -8,7 +8,7 @@ from typing import Annotated, Literal
 import msgspec
 from fastapi import APIRouter, Query, Response
 
-from sliceq.client.fleet_views import fleets_json, for_released_clients
+from sliceq.client.fleet_views import fleets_json
 from sliceq.client.views import CallerView, FleetView, HostList, ResourcePage, ResourceView
 from sliceq.model import limits
 from sliceq.model.arrays import Array
@@ -137,7 +137,7 @@ def read_routes(catalog: Catalog) -> APIRouter:
 
     @router.get("/fleet", operation_id="getFleet", summary="Get the fleet")
     async def fleet(_: User) -> FleetView:
-        return FleetView(locations=for_released_clients(fleets_json(catalog.fleets())))
+        return FleetView(locations=fleets_json(catalog.fleets()))
 
     @router.get("/locations/{location}/hosts", operation_id="listHosts", summary="List hosts")
     async def hosts(_: User, location: str) -> HostList:
