@@ -32,7 +32,7 @@ lint: $(READY)
 
 # Checks that need outside programs, or the traces and references in ../shared.
 conformance: $(READY) java
-	@scripts/need chromium:chromium gcc:gcc kcat:kcat git:git openssl:openssl \
+	@scripts/need chromium:chromium faketime:faketime gcc:gcc kcat:kcat git:git openssl:openssl \
 		systemd-analyze:systemd ip:iproute2 unshare:util-linux javac:default-jdk-headless node:nodejs npm:npm go:golang-go
 	@[ "$$(id -u)" != 0 ] || scripts/need slurmctld:slurmctld slurmd:slurmd sbatch:slurm-client
 	programs=$$(scripts/need-conda $(CONDA_PACKAGES)) && prometheus=$$(scripts/need-unpacked prometheus) && \
