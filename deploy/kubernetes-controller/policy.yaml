@@ -1,4 +1,4 @@
-# A labelled workload is made suspended, and only the controller lets it go.
+# A labelled workload is made suspended, and only the controller lets it go or suspends it again.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata: {name: sliceq-suspend}
@@ -25,10 +25,17 @@ spec:
       expression: >-
         request.kind.kind == 'Job' &&
           object.spec.template.spec.?schedulingGates.orValue([]).exists(gate, gate.name == 'sliceq/grant')
+    - name: isPartOfAnother # whose controller suspends it with the whole
+      expression: >-
+        object.metadata.?ownerReferences.orValue([]).exists(owner, owner.kind in ['JobSet', 'PyTorchJob', 'RayJob'])
   validations:
     - expression: variables.suspended[0] || variables.wasLetGo || variables.makesGatedPods
       message: >-
         a workload with the label sliceq/project must have suspend: true, and sliceq lets it go when its turn comes
+    - expression: "!(variables.wasLetGo && variables.suspended[0]) || variables.isPartOfAnother"
+      message: >-
+        sliceq has started this workload, and suspend: true, as in a manifest that is applied again, would restart its pods;
+        leave that field as it is, or delete the workload to stop it
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding

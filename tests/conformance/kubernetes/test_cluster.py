@@ -274,6 +274,15 @@ def test_the_policy_lets_nothing_labelled_start_ahead_of_its_grant(site):
             change()
 
 
+def test_a_manifest_that_is_applied_again_restarts_nothing(site):
+    site.create(manifest := job("again"))
+    site.request("again", State.ACTIVE)
+    with pytest.raises(httpx.HTTPStatusError, match="would restart its pods"):
+        site.patch("jobs", "again", manifest)
+    site.patch("jobs", "again", {"metadata": {"annotations": {"note": "other changes pass"}}})
+    assert not site.get("jobs", "again")["spec"]["suspend"]
+
+
 def test_a_job_that_has_run_before_it_was_labelled_can_be_queued(site):
     old = job("old", annotations={"never-ready": ""})
     labels, old["spec"]["suspend"] = old["metadata"].pop("labels"), False
