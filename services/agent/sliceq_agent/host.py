@@ -29,8 +29,7 @@ _log = structlog.get_logger()
 _SECONDS_FOR_AN_ORDER = 2
 """At a run limit, sliceq may give a later deadline than the notice does."""
 _HELD = "a process that will not die holds its chips"
-_UNKNOWN_WORK = "UNKNOWN_WORK"
-_HELD_BY_UNKNOWN_WORK = "work from before a restore holds its chips"
+_HELD_BY_UNKNOWN_WORK = "work that sliceq forgot in a restore holds its chips"
 _NO_LONGER_ORDERED = Deadlines(kill=0, why="sliceq no longer has it on this host")
 
 
@@ -120,7 +119,7 @@ class Host:
                 cure = f"; `kill {kept.keeper}` on the host ends it" if kept.keeper else ""
                 reason = f"{name}, which began after the export that was restored, still runs{cure}"
                 for chip in kept.record.chips:
-                    yield BadChip(chip=chip, is_cpu=kept.record.is_cpu, cause=_UNKNOWN_WORK, reason=reason)
+                    yield BadChip(chip=chip, is_cpu=kept.record.is_cpu, cause=Cause.UNKNOWN_WORK, reason=reason)
 
     def _settle(self) -> None:
         if self.orders is None:
@@ -129,7 +128,7 @@ class Host:
         is_clearing = False
         for kept in self.kept.values():
             if work := self.ordered.get(kept.record.id):
-                if kept.record.began is None:
+                if kept.record.began is None and work.fence:
                     self._starter.take_on(kept, work)
                 if kept.record.began is not None or work.kill_in_seconds is not None:
                     kept.hold_to(self._deadlines(work, kept.record))
@@ -144,14 +143,16 @@ class Host:
         files = Files.of(work.name, work.uid, work.id)
         holders = [kept for kept in self.kept.values() if _share_chips(work, kept.record)]
         if work.has_started or files.record.exists() or files.ending.exists():
-            gone = store.load(files.ending, Gone) or Gone(ending=lost("its host has lost track of it"))
-            self._note_gone(work.id, work.name, gone.ending)
+            if gone := store.load(files.ending, Gone):
+                self._note_gone(work.id, work.name, gone.ending)
+            elif not is_clearing:  # it may be a stray, which must be gone before its next attempt starts
+                self._note_gone(work.id, work.name, lost("its host has lost track of it"))
         elif work.kill_in_seconds is not None:
             self._never_start(work, files, None)
         elif any(kept.stuck for kept in holders):
             self._never_start(work, files, host_faults.given_back(Cause.UNKILLABLE, _HELD))
         elif any(kept.record.is_unknown for kept in holders):
-            self._never_start(work, files, host_faults.given_back(_UNKNOWN_WORK, _HELD_BY_UNKNOWN_WORK))
+            self._never_start(work, files, host_faults.given_back(Cause.UNKNOWN_WORK, _HELD_BY_UNKNOWN_WORK))
         elif not (is_clearing or holders):
             try:
                 self._watch(self._starter.start(work, orders, partial(self._deadlines, work), self._heard))
@@ -177,8 +178,6 @@ class Host:
 
     def _deadlines(self, work: Work, record: Record) -> Deadlines:
         limit = None if work.run_seconds is None or record.began is None else record.began + work.run_seconds
-        if work.ends_in_seconds is not None:
-            limit = self._ordered_at + work.ends_in_seconds
         return Deadlines(
             limit=limit,
             notice_seconds=max(work.notice_seconds, _SECONDS_FOR_AN_ORDER),

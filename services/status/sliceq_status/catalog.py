@@ -164,9 +164,14 @@ class Catalog:
         agent = self.table.get(Key(location, Kind.AGENT, machine))
         return agent if isinstance(agent, Agent) else None
 
-    def was_lost_in_a_restore(self, location: str, seq: int) -> bool:
-        """Whether that event came after an export from which this system was restored."""
-        return any(gap.after_seq < seq < gap.until_seq for gap in self._gaps[location])
+    def gaps(self, location: str) -> tuple[tuple[int, int], ...]:
+        """For each restore, the `seq`s between which the events were lost."""
+        return tuple(sorted({(gap.after_seq, gap.until_seq) for gap in self._gaps[location]}))
+
+    def was_set_down(self, location: str, host: str) -> bool:
+        """By an operator."""
+        status = self._host_status(location, host)
+        return status.state is HostState.DOWN and not status.automatic
 
     def drained(self, location: str, host: str) -> tuple[DrainedChip, ...]:
         drained = self.table.get(Key(location, Kind.CHIPS, host))

@@ -71,8 +71,6 @@ class Work(Message, frozen=True, kw_only=True):
     """Why nothing may run for it. Its job fails with this message."""
     has_started: bool = False
     """sliceq has been told so. If the agent does not know it, it is lost, and must not be started again."""
-    ends_in_seconds: float | None = None
-    ends_at: int | None = None
     run_seconds: float | None = None
     """Its whole run limit. The host counts it from the attempt's start there, so no wrong clock can shorten it."""
     kill_in_seconds: float | None = None
@@ -105,7 +103,7 @@ class Orders(Message, frozen=True, kw_only=True):
     gaps: tuple[tuple[int, int], ...] = ()
     """Each restore lost the events between two `seq`s. Work that began then is unknown to sliceq, and goes on."""
     is_down: bool = False
-    """An operator has set the host DOWN, which ends such work too."""
+    """There are gaps, and an operator has set the host DOWN, which ends such work too."""
     work: tuple[Work, ...] = ()
 
 

@@ -59,6 +59,7 @@ class Cause(StrEnum):
     CHIP_LOST = "CHIP_LOST"
     FOREIGN_PROCESS = "FOREIGN_PROCESS"
     UNKILLABLE = "UNKILLABLE"
+    UNKNOWN_WORK = "UNKNOWN_WORK"
 
 
 def is_preemption(reason: str | None, cause: str | None) -> bool:

@@ -222,6 +222,8 @@ class DriverOrdered(_Fact, frozen=True):
 
     uid: str
     action: Action
+    abandons: bool = False
+    """Of a reset: no agent will say when the work from before it is gone."""
 
 
 class DriverReported(_Fact, frozen=True):
@@ -246,6 +248,8 @@ class WorkReported(_Fact, frozen=True):
     idle: bool = False
     outcome: Outcome | None = None
     fault: HostFault | None = None
+    abandons: bool = False
+    """Its host is DOWN, so the work only counts as gone. It may still run there."""
 
 
 class DependenciesChanged(_Fact, frozen=True):

@@ -252,6 +252,8 @@ class Resource(Value, frozen=True):
     """A release, delete, silence or run limit that came while it was SUSPENDING already."""
     progress: Progress | None = None
     """While an agent has its attempt."""
+    abandoned: tuple[int, ...] = ()
+    """The orders of earlier work that no agent has said is gone. Its next start must shut that work out."""
     ran_on: tuple[RanOn, ...] = ()
     """Its latest attempt, and earlier ones within `limits.REMEMBERED_HOSTS`."""
     retried: int = 0

@@ -1,6 +1,8 @@
 """The key under which each attribute of a `Value` is stored. Rename an attribute on the left; never change a key."""
 
 STORED_KEYS = {
+    "abandoned": "abandoned",
+    "abandons": "abandons",
     "accelerators": "accelerators",
     "account": "account",
     "action": "action",

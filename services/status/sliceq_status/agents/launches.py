@@ -3,12 +3,16 @@
 from functools import lru_cache, partial
 
 from sliceq.agents.job_key import JobKey
+from sliceq.agents.messages import Fence
 from sliceq.agents.seals import Opened, submitter_of, unseal
 from sliceq.model.arrays import Array
 from sliceq.model.errors import Code, Refused
+from sliceq.model.names import split_name
 from sliceq.model.resource import Resource
+from sliceq.parsing.jobs import JobDocument
 from sliceq_status.access.gate import Gate
 from sliceq_status.access.job_tokens import JobTokens
+from sliceq_status.agents.fences import fence_of
 from sliceq_status.agents.orders import Launch
 from sliceq_status.catalog import Catalog
 
@@ -22,7 +26,7 @@ class Launches:
         self.runs_jobs = runs_jobs
         self._catalog = catalog
         self._gate = gate
-        self._tokens = tokens
+        self._key, self._tokens = key, tokens
         self._unseal = lru_cache(_OPENED_KEPT)(partial(unseal, key))
 
     def open(self, subject: Resource | Array) -> Opened:
@@ -37,11 +41,13 @@ class Launches:
         try:
             job, owner = self.open(resource)
             if owner is None:
-                return Launch(job, definition=made.uid)
+                return Launch(job, definition=made.uid, fence=self._fence(resource, job))
             submitter = submitter_of(owner, made.seal)
             account = self._gate.owner_of(resource.name, submitter).account
         except Refused as refused:
             return Launch(must_wait=True) if refused.code is Code.UNAVAILABLE else Launch(refusal=refused.message)
-        return Launch(
-            job, account, self._tokens.issue(resource, submitter) if self._tokens else None, definition=made.uid
-        )
+        token = self._tokens.issue(resource, submitter) if self._tokens else None
+        return Launch(job, account, token, definition=made.uid, fence=self._fence(resource, job))
+
+    def _fence(self, resource: Resource, job: JobDocument | None) -> Fence | None:
+        return fence_of(resource, job, self._key, partial(self._catalog.agent, split_name(resource.name).location))

@@ -32,6 +32,9 @@ class Machine(NamedTuple):
     """By the same names."""
     agent: Agent | None
     shares: list[Share]
+    gaps: tuple[tuple[int, int], ...]
+    is_down: bool
+    """These two are as in `Orders`."""
 
     def has_another_agent_than(self, agent: str) -> bool:
         return self.agent is not None and self.agent.id != agent and not (self.agent.silent or self.agent.cut_off)
@@ -71,6 +74,8 @@ class Machines:
                 for request, host in sorted(self._ordered[location].get(name, {}).items())
                 if (resource := self._catalog.resource(request))
             ],
+            gaps := self._catalog.gaps(location),
+            bool(gaps) and any(self._catalog.was_set_down(location, host) for host in pools),
         )
 
     def shortest_silence(self, location: str) -> float | None:
@@ -105,7 +110,7 @@ class Machines:
             before, after = (each if isinstance(each, Resource) and each.progress else None for each in (old, new))
             if before or after:
                 self._work_changed(key, before, after)
-        elif key.kind in (Kind.AGENT, Kind.CHIPS):
+        elif key.kind in (Kind.AGENT, Kind.CHIPS, Kind.HOST):
             self._wake(key.location, [key.id])
         elif key.kind is Kind.FLEET:
             self._pools[key.location] = _pools_by_machine(new) if isinstance(new, Fleet) else {}

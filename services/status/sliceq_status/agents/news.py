@@ -7,6 +7,7 @@ from sliceq.model import limits
 from sliceq.model.agents import Agent, DrainedChip, HostFault, HostReport, WorkReport
 from sliceq.model.fleet import Pool
 from sliceq.model.jobs import Outcome, OutcomeStatus
+from sliceq.model.lifecycle import RUNNING
 from sliceq.model.resource import Action, Resource
 from sliceq_status.agents.machines import Machine
 from sliceq_status.agents.orders import Launch, may_speak_for
@@ -66,17 +67,20 @@ def _of_work(call: Call, machine: Machine, launch_of: Callable[[Resource], Launc
         state, progress = states.get(work_id(resource) or ""), resource.progress
         if progress is None:
             continue
+        time_over = state is not None and state.time_over and resource.state in RUNNING and not resource.is_torn_down
         if state is None:
             if host in progress.starting and (refusal := _refusal_to_start(resource, launch_of)):
                 yield WorkReport(resource.name, progress.order, host, failure=_cut(refusal, limits.REASON_LENGTH))
         elif state.gone:
             outcome = _outcome(state.ending, machine.name) if state.ending else None
             fault = _fault(state.ending.fault) if state.ending and state.ending.fault else None
-            yield WorkReport(resource.name, progress.order, host, gone=True, outcome=outcome, fault=fault)
+            yield WorkReport(
+                resource.name, progress.order, host, gone=True, outcome=outcome, fault=fault, time_over=time_over
+            )
         elif state.failure:
             yield WorkReport(resource.name, progress.order, host, failure=_cut(state.failure, limits.REASON_LENGTH))
-        elif host in progress.starting or state.idle != (host in progress.idle):
-            yield WorkReport(resource.name, progress.order, host, idle=state.idle)
+        elif time_over or host in progress.starting or state.idle != (host in progress.idle):
+            yield WorkReport(resource.name, progress.order, host, idle=state.idle, time_over=time_over)
 
 
 def _refusal_to_start(resource: Resource, launch_of: Callable[[Resource], Launch]) -> str | None:

@@ -8,14 +8,15 @@ from typing import NamedTuple
 import msgspec
 from msgspec.structs import replace
 
-from sliceq.agents.messages import ExecWarning, Job, Orders, Work
+from sliceq.agents.messages import ExecWarning, Fence, Job, Orders, Work
+from sliceq.core.state.timing import run_limit
 from sliceq.model.agents import CPU_SUFFIX, machine_of
 from sliceq.model.causes import is_preemption, why_words
 from sliceq.model.fleet import Fleet, Pool
 from sliceq.model.lifecycle import Reason, State
 from sliceq.model.log_paths import fill_in
 from sliceq.model.names import split_name
-from sliceq.model.resource import Placement, Resource, chips_by_host, hosts_in
+from sliceq.model.resource import Placement, Resource, attempt_limit, chips_by_host, hosts_in
 from sliceq.model.slurm import job_variables
 from sliceq.model.times import SECOND, Millis
 from sliceq.model.variables import Variables, variables_by_host
@@ -24,6 +25,7 @@ from sliceq_status.agents.machines import Machine, Share
 from sliceq_status.agents.work_ids import number_in, work_id
 
 _SIGNAL_BEFORE: Millis = 60 * SECOND
+_START = (State.PROVISIONING, State.ACTIVE)
 
 
 class Launch(NamedTuple):
@@ -37,6 +39,7 @@ class Launch(NamedTuple):
     """The `uid` of its array, or else its own."""
     must_wait: bool = False
     """It may not start now, but may later."""
+    fence: Fence | None = None
 
     @property
     def is_withheld(self) -> bool:
@@ -81,6 +84,8 @@ def orders_for(
         cores=sum(pool.chips_per_host for pool in pools if pool.is_cpu),
         drained_chips=tuple(each.chip for each in machine.drained.get(machine.name, ()) if each.lasting),
         log_retention_seconds=fleet.job_retention_seconds,
+        gaps=machine.gaps,
+        is_down=machine.is_down,
         work=tuple(work),
     )
     version = hashlib.blake2b(msgspec.json.encode(timeless), digest_size=12).hexdigest()
@@ -88,14 +93,12 @@ def orders_for(
 
 
 def _counted_from(now: Millis, work: Work) -> Work:
-    ends, kill = (
-        None if at is None else max(0, at - now / SECOND) for at in (work.ends_in_seconds, work.kill_in_seconds)
-    )
-    return replace(work, ends_in_seconds=ends, kill_in_seconds=kill)
+    kill = work.kill_in_seconds
+    return work if kill is None else replace(work, kill_in_seconds=max(0, kill - now / SECOND))
 
 
 def work_of(share: Share, fleet: Fleet, launch: Launch) -> Work:
-    """Its times are counted from the epoch."""
+    """Its `kill_in_seconds` is counted from the epoch."""
     resource, host = share
     assert resource.progress is not None
     pool: Pool | None = fleet.pools.get(resource.spec.pool)
@@ -107,6 +110,7 @@ def work_of(share: Share, fleet: Fleet, launch: Launch) -> Work:
     runs_here = resource.spec.job is not None and (rank == 0 or resource.spec.job.each_host)
     must_stop = resource.state is State.SUSPENDING or resource.is_torn_down
     deadline = (resource.order is None and resource.deadline) or 0
+    limit = _run_limit(share, pool)
     return Work(
         id=work_id(resource) or "",
         name=resource.name,
@@ -120,15 +124,31 @@ def work_of(share: Share, fleet: Fleet, launch: Launch) -> Work:
         account=launch.account,
         job=_job(job, share, rank, launch.definition, () if is_cpu else chips) if job and runs_here else None,
         has_started=host not in resource.progress.starting,
-        ends_in_seconds=resource.ends_at and resource.ends_at / SECOND,
-        ends_at=resource.ends_at,
+        run_seconds=None if limit is None else limit / SECOND,
         kill_in_seconds=deadline / SECOND if must_stop else None,
         stops_unwarned=must_stop and is_slurms and _was_asked_for(resource),
         exec_warning=_exec_warning(signal) if signal and signal.to == "exec" else None,
         why_it_stops=_why_it_stops(resource) if must_stop else None,
         notice_seconds=pool.notice_seconds if pool else 0,
         idle_seconds=pool.idle_seconds if pool else None,
+        fence=launch.fence,
     )
+
+
+def _run_limit(share: Share, pool: Pool | None) -> Millis | None:
+    """A host counts it from its own start, which comes before ACTIVE. That must not end the job early.
+
+    So where it is not simply the length of that host's own run, the host also gets the time that the start took.
+    """
+    resource, spec = share.resource, share.resource.spec
+    hosts = resource.placement[:1] if spec.job and not spec.job.each_host else resource.placement
+    is_its_own = spec.terminate_at is None and all(each.host == share.host for each in hosts)
+    if resource.state is State.PROVISIONING:  # its agent may lose touch before it hears of ACTIVE
+        return run_limit(spec, pool) if pool and is_its_own else None
+    if (limit := attempt_limit(resource)) is None or is_its_own:
+        return limit
+    placed, active = ([step.time for step in resource.history if step.state is state][-1] for state in _START)
+    return limit + max(0, active - placed)
 
 
 def _was_asked_for(resource: Resource) -> bool:

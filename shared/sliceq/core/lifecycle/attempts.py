@@ -246,7 +246,8 @@ def lose_work_on(decision: Decision, host: str, cause: str | None) -> None:
         resource = decision.location.resources[name]
         if resource.progress and host in resource.progress.running:
             lost = Outcome(OutcomeStatus.HOST_LOST, host=machine_of(host))
-            resource = decision.note(resource, WorkReported(resource.uid, host, gone=True, outcome=lost))
+            fact = WorkReported(resource.uid, host, gone=True, outcome=lost, abandons=is_timed_by_keeper(resource))
+            resource = decision.note(resource, fact)
         if resource.state in RUNNING:
             suspend(decision, resource, Reason.HOST_LOST, cause)
         elif resource.progress:
@@ -260,11 +261,12 @@ def _on_torn_down(decision: Decision, resource: Resource) -> None:
     elif resource.state is State.PROVISIONING:
         _after_failed_start(decision, resource)
     elif endings.queues_again(resource, ending):
-        is_retry = ending.cause == Cause.RETRY
-        not_before = to_rfc3339(decision.now + endings.retry_backoff(resource.retried)) if is_retry else None
+        pause = endings.pause_before_next(resource, ending)
+        not_before = to_rfc3339(decision.now + pause) if pause else None
         _queue_again(decision, resource, ending, not_before, host_faults.error_of(resource))
     else:
-        suspended = decision.move(resource, State.SUSPENDED, *ending, error=resource.error)
+        error = resource.error or endings.keeps_vanishing(resource, ending)
+        suspended = decision.move(resource, State.SUSPENDED, *ending, error=error)
         if Reason.DELETED in (resource.reason, resource.ended_by):
             remove(decision, suspended, Reason.DELETED)
 

@@ -1,14 +1,16 @@
 """How an attempt ends, from what was asked of it and what its agents say; and the outcome that a job then has."""
 
+from itertools import takewhile
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from sliceq.core.state.progress import has_job_stopped, runs_job_on
+from sliceq.core.state.timing import is_timed_by_keeper
 from sliceq.model.causes import Cause
-from sliceq.model.errors import Error
+from sliceq.model.errors import Code, Error
 from sliceq.model.jobs import Outcome, OutcomeStatus
-from sliceq.model.lifecycle import REQUEUE_REASONS, Reason
+from sliceq.model.lifecycle import REQUEUE_REASONS, Reason, State
 from sliceq.model.resource import Resource, hosts_in
 from sliceq.model.times import MINUTE, SECOND, Millis
 
@@ -24,6 +26,8 @@ _REQUEUED = Ending(Reason.PREEMPTED, Cause.REQUEUED)
 _VANISHED = Ending(Reason.HOST_LOST, Cause.JOB_VANISHED)
 _HOST_FAULT = Ending(Reason.HOST_LOST, Cause.HOST_FAULT)
 
+_MOST_VANISHINGS = 4
+
 _BY_ITSELF = (OutcomeStatus.SUCCEEDED, OutcomeStatus.FAILED, OutcomeStatus.OUT_OF_MEMORY)
 _STATUS_FOR = {
     Reason.PREEMPTED: OutcomeStatus.PREEMPTED,
@@ -37,6 +41,31 @@ _STATUS_FOR = {
 
 def retry_backoff(retried: int) -> Millis:
     return min(2 * SECOND << retried, 5 * MINUTE)
+
+
+def pause_before_next(resource: Resource, ending: Ending) -> Millis:
+    if ending == _RETRY:
+        return retry_backoff(resource.retried)
+    vanishings = _vanishings(resource, ending)
+    return retry_backoff(vanishings - 2) if vanishings > 1 else 0
+
+
+def keeps_vanishing(resource: Resource, ending: Ending) -> Error | None:
+    """A job can kill its own keeper, or crash its host, and would then be queued again for ever."""
+    if _vanishings(resource, ending) < _MOST_VANISHINGS:
+        return None
+    why = "the job may be killing the process that keeps it, or crashing its hosts"
+    return Error(
+        Code.FAILED_PRECONDITION, f"{_MOST_VANISHINGS} attempts in a row vanished, so it is not queued again; {why}"
+    )
+
+
+def _vanishings(resource: Resource, ending: Ending) -> int:
+    """In a row, up to this attempt. A pod that is evicted vanishes too, but not by its own doing."""
+    if ending != _VANISHED or not is_timed_by_keeper(resource):
+        return 0
+    ends = (step for step in reversed(resource.history) if step.state is State.SUSPENDING)
+    return len(list(takewhile(lambda step: step.cause == Cause.JOB_VANISHED, ends)))
 
 
 def reported_ending(resource: Resource) -> Ending | None:
@@ -86,7 +115,7 @@ def _beat_the_order_to_stop(resource: Resource, outcome: Outcome) -> bool:
 def queues_again(resource: Resource, ending: Ending) -> bool:
     may_requeue = resource.spec.requeue or _had_host_fault(resource)
     is_wanted = ending in (_RETRY, _REQUEUED) or (may_requeue and ending.reason in REQUEUE_REASONS)
-    return is_wanted and resource.ended_by is None
+    return is_wanted and resource.ended_by is None and not keeps_vanishing(resource, ending)
 
 
 def _had_host_fault(resource: Resource) -> bool:

@@ -7,6 +7,7 @@ from sliceq.core.lifecycle import attempts, sizes
 from sliceq.core.lifecycle.decision import Decision
 from sliceq.core.state.location_state import is_unfinished
 from sliceq.core.state.node_updates import with_node_updated
+from sliceq.core.state.timing import is_timed_by_keeper
 from sliceq.model import limits
 from sliceq.model.causes import Cause
 from sliceq.model.commands import Checkpoint, Delete, Release, Renew, RequestCommand, Requeue, Reset, UpdateNode
@@ -111,7 +112,8 @@ def reset(decision: Decision, command: Reset) -> None:
         message = f"ResetQueuedResource is not supported when state is {resource.state} (must be one of [ACTIVE])"
         raise Refused(Code.FAILED_PRECONDITION, f"reset.name: {message}")
     decision.acknowledge(resource)
-    attempts.carry_on(decision, decision.note(resource, DriverOrdered(resource.uid, Action.RESET)))
+    order = DriverOrdered(resource.uid, Action.RESET, abandons=is_timed_by_keeper(resource))
+    attempts.carry_on(decision, decision.note(resource, order))
 
 
 def requeue(decision: Decision, command: Requeue) -> None:

@@ -129,11 +129,12 @@ def _of_attempt(location: LocationState, resource: Resource, fact: _AttemptNote)
             return {
                 "order": Order(seq, fact.action),
                 "progress": progress.begun(resource.placement, seq, location.time),
+                "abandoned": progress.with_abandoned(resource) if fact.abandons else resource.abandoned,
             }
         case DriverOrdered():
             return {"order": Order(seq, fact.action)}
         case WorkReported():
-            return {"progress": progress.after(resource, fact)}
+            return {"progress": progress.after(resource, fact), "abandoned": progress.abandoned_after(resource, fact)}
         case EndRequested() if resource.spec.stop_timeout or resource.spec.job:  # its work may still be running
             return {"ended_by": fact.reason}
         case EndRequested():

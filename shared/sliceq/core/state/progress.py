@@ -10,6 +10,8 @@ from sliceq.model.jobs import Outcome, OutcomeStatus
 from sliceq.model.resource import Placement, Resource, hosts_in
 from sliceq.model.times import Millis
 
+_MOST_ABANDONED = 8
+
 
 def begun(placement: Placement, order: int, time: Millis) -> Progress:
     hosts = tuple(hosts_in(placement))
@@ -52,6 +54,22 @@ def after(resource: Resource, fact: WorkReported) -> Progress:
     if runs_job_on(resource, host):
         outcome = _weightier(outcome, fact.outcome or Outcome(OutcomeStatus.CANCELLED))
     return replace(progress, running=others(progress.running), outcome=outcome)
+
+
+def with_abandoned(resource: Resource) -> tuple[int, ...]:
+    """The first is always kept: it is the last that is known to have started."""
+    assert resource.progress is not None
+    first, *later = dict.fromkeys((*resource.abandoned, resource.progress.order))
+    return first, *later[1 - _MOST_ABANDONED :]
+
+
+def abandoned_after(resource: Resource, fact: WorkReported) -> tuple[int, ...]:
+    """A keeper starts its work only once it has shut out all that came before."""
+    if fact.abandons:
+        return with_abandoned(resource)
+    outcome, progress = fact.outcome, resource.progress
+    has_run = not fact.gone or (outcome is not None and (outcome.exit_code, outcome.signal) != (None, None))
+    return tuple(each for each in resource.abandoned if not has_run or (progress and each == progress.order))
 
 
 def fault_message(host: str, why: str) -> str:
