@@ -246,6 +246,7 @@ def notifier(cluster: "Cluster", listener: socket.socket, notify_targets: Path, 
 )
 @notify_targets_option()
 @setting("--peer-ca", type=_EXISTING_FILE, help="Trust this authority's certificate, for an https --peer.")
+@setting("--refuse-jobs", is_flag=True, help="With --allow-unauthenticated and no tokens, still run no jobs.")
 @setting("--ready-with", metavar="URL", help="/readyz passes only while this URL answers 200.")
 @click.option("--operator-hash", hidden=True)
 def status(cluster: "Cluster", listener: socket.socket, exposure: Exposure, **settings: Any) -> None:

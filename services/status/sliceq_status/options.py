@@ -20,6 +20,7 @@ class StatusOptions:
     """Of a token that is not in the file: `up` makes one for itself."""
     job_key: Path | None = None
     allow_unauthenticated: bool = False
+    refuse_jobs: bool = False
     tls: Tls | None = None
     oidc: Oidc | None = None
     notify_targets: Path | None = None

@@ -65,7 +65,7 @@ class StatusService:
         job_tokens = JobTokens(key, self._catalog) if key else None
         self._provider = Provider(options.oidc) if options.oidc else None
         self._gate = Gate(options.tokens, options.operator_hash, job_tokens, self._provider)
-        runs_jobs = options.tokens is not None or options.allow_unauthenticated
+        runs_jobs = options.tokens is not None or (options.allow_unauthenticated and not options.refuse_jobs)
         self._launches = Launches(self._catalog, self._gate, key, job_tokens, runs_jobs)
         self._insights = Insights(self._catalog)
         self._targets = read_targets_file(options.notify_targets) if options.notify_targets else Targets()
