@@ -12,7 +12,7 @@ from sliceq import Code, Refused
 from sliceq.client.connection import Connection, Json
 from sliceq.client.summaries import PoolSummary, RequestSummary
 from sliceq.model.lifecycle import OVER
-from sliceq_cli.slow_answers import answer_to, never, through_outages
+from sliceq_cli.slow_answers import answer_to, never, patiently, through_outages
 from sliceq_cli.slurm.errors import say, unsupported
 from sliceq_cli.slurm.reading.arguments import Options
 from sliceq_cli.slurm.reading.ids import JobId
@@ -30,7 +30,9 @@ def login_name() -> str:
 
 
 class Cluster:
-    def __init__(self, options: Options, project: str | None = None) -> None:
+    def __init__(self, options: Options, project: str | None = None, is_to_act: bool = False) -> None:
+        """A command that is to act on the jobs that it finds must miss none that is still on its way."""
+        self._is_to_act = is_to_act
         named = options.get("clusters") or options.get("cluster") or "all"
         if "," in named:
             raise unsupported(f"--clusters={named}", "a command speaks to one location")
@@ -65,6 +67,15 @@ class Cluster:
         return hosts
 
     def jobs(self, **filters: Any) -> list[RequestSummary]:
+        if not self._is_to_act:
+            return self._listing(**filters)
+        if numbers := filters.get("number"):  # mostly they are there, which spares the wait
+            jobs = self._listing(**filters)
+            if {number for job in jobs for number in (job.number, job.array)}.issuperset(numbers):
+                return jobs
+        return patiently(lambda: self._listing(**filters, current=True), say)
+
+    def _listing(self, **filters: Any) -> list[RequestSummary]:
         jobs: list[RequestSummary] = []
         page: Json = {"next": 0}
         while "next" in page:
@@ -86,7 +97,7 @@ class Cluster:
         return [found[number] for number in sorted(found)]
 
     def job(self, number: int) -> RequestSummary | None:
-        return next((job for job in self.jobs(number=number) if job.number == number), None)
+        return next((job for job in self.jobs(number=[number]) if job.number == number), None)
 
     def send(self, verb: str, name: str, **fields: object) -> Json:
         return self.submit({verb: {"name": name, **fields}})

@@ -38,7 +38,7 @@ class Submission:
     def __init__(self, options: Options, usual_name: str) -> None:
         self.options, self.name = options, options.get("job-name") or usual_name
         request.check_job(options)
-        self.cluster = Cluster(options, project=options.get("account"))
+        self.cluster = Cluster(options, project=options.get("account"), is_to_act=True)
         self._sizes = sizes_in(pools_for(options, self.cluster.pools()), options)
         self.size, folder = self._sizes[0], current_folder()
         for warning in request.surprises(options, self.size):

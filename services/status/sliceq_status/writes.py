@@ -23,6 +23,7 @@ from sliceq.model.commands import (
     Create,
     RequestCommand,
     SetHost,
+    Sync,
 )
 from sliceq.model.errors import NO_ANSWER_YET, Code, Error, Refused
 from sliceq.model.lifecycle import State
@@ -99,6 +100,20 @@ class Writes:
                 raise Refused(refusal.code, refusal.message)
         fleets = [each for each in commands if isinstance(each, ApplyFleet)]
         await fleet_trials.check_all_locations(self._catalog, fleets, self.record_bytes)
+        return commands, await self._answers_to(commands, channel, record)
+
+    async def sync(self, location: str) -> None:
+        """Returns once the table has the effect of all that any replica has published for the location so far.
+
+        Those commands share one path, so one that is sent after them is answered after them.
+        """
+        self._catalog.fleet(location)
+        document = with_request_id({"sync": {"location": location}})
+        commands = records.to_commands(document, Channel.REQUESTS, now())
+        await self._answers_to(commands, Channel.REQUESTS, msgspec.json.encode(document))
+
+    async def _answers_to(self, commands: list[Command], channel: Channel, record: bytes) -> list[Answer]:
+        first = commands[0]
         assert first.retry is not None
         try:
             async with asyncio.timeout(ANSWER_SECONDS):
@@ -120,7 +135,7 @@ class Writes:
                 f"a retry with the same requestId, {first.retry.id}, is safe",
             ) from None
         _raise_refusals(commands, answers)
-        return commands, answers
+        return answers
 
     async def _publish(self, topic: Topic, record: bytes, command: Command) -> None:
         """By location: admission commits each partition apart, and a transaction costs far more than a record."""
@@ -174,7 +189,7 @@ class Writes:
 
     def _outcome(self, commands: list[Command], answer: Answer) -> ResourceView | HostView | FleetView:
         first = commands[0]
-        assert not isinstance(first, AgentReports)  # no caller may send one
+        assert not isinstance(first, AgentReports | Sync)  # no caller may send one
         if isinstance(first, RequestCommand):
             subject = self._catalog.subject(first.name)
             if subject and subject.uid == answer.uid:

@@ -30,6 +30,7 @@ from sliceq.model.commands import (
     SetClockBack,
     SetHost,
     Stimulus,
+    Sync,
     Update,
     UpdateNode,
     Wake,
@@ -44,7 +45,7 @@ from sliceq.model.times import MINUTE, Millis
 # Renewing twice does no harm, and a day of every heartbeat's answer would dwarf all other state.
 _RENEWAL_MEMORY = 5 * MINUTE
 
-_Answered = RequestCommand | ApplyFleet | SetHost
+_Answered = RequestCommand | ApplyFleet | SetHost | Sync
 _OnExisting = Release | Renew | Reset | Requeue | Update | Checkpoint | Delete | UpdateNode
 
 
@@ -122,7 +123,7 @@ def _answer(decision: Decision, command: _Answered) -> None:
             _answer_again(decision, command, retry, earlier)
             return
         keep = decision.settings.request_id_retention
-        keep = min(keep, _RENEWAL_MEMORY) if isinstance(command, Renew) else keep
+        keep = min(keep, _RENEWAL_MEMORY) if isinstance(command, Renew | Sync) else keep
         decision.answer_with_next_event(command, Receipt(command.verb, retry.digest, keep))
     elif not isinstance(command, Renew):
         decision.answer_with_next_event(command)
@@ -154,6 +155,8 @@ def _carry_out(decision: Decision, command: _Answered) -> None:
             admin.apply_fleet(decision, command)
         case SetHost():
             hosts.set_host(decision, command)
+        case Sync():
+            decision.emit(command.subject, Acknowledged())
         case _:
             verbs.check_may_change(decision.location, command)
             _change_request(decision, command)

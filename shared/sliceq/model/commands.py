@@ -136,9 +136,17 @@ class AgentReports(_Published, frozen=True, kw_only=True, tag="agentReports"):
         return location_subject(self.location)
 
 
+class Sync(_Published, frozen=True, tag="sync"):
+    """Status's own. It changes nothing, and is answered after all that status published before it."""
+
+    @property
+    def subject(self) -> str:
+        return location_subject(self.location)
+
+
 RequestCommand = Create | Release | Renew | Reset | Requeue | Update | Checkpoint | Delete | UpdateNode
 
-Command = RequestCommand | ApplyFleet | SetHost | AgentReports
+Command = RequestCommand | ApplyFleet | SetHost | AgentReports | Sync
 """What is published. Each of a producer's or an operator's gets exactly one answer."""
 
 

@@ -24,6 +24,7 @@ from sliceq.model.commands import (
     Reset,
     Retry,
     SetHost,
+    Sync,
     Update,
     UpdateNode,
 )
@@ -176,6 +177,10 @@ class UpdateNodeBody(NameBody):
     node: NodeChanges
 
 
+class SyncBody(_Verb):
+    location: Id
+
+
 class ApplyFleetBody(FleetDocument, _Verb):
     force: StrictBool = Field(False, description="Even if it fails waiting requests")
 
@@ -242,8 +247,11 @@ class RequestDocument(CommandDocument):
     checkpoint: NameBody | None = Field(None, description="Says that its work so far is saved")
     delete: DeleteBody | None = None
     update_node: UpdateNodeBody | None = None
+    sync: SyncBody | None = Field(None, description="sliceq's own. It changes nothing")
 
     def to_commands(self, arrival: Millis) -> list[Command]:
+        if self.sync:
+            return [Sync(location=self.sync.location, **self._envelope(self.sync))]
         if self.create:
             return [self._to_create(self.create, arrival)]
         body: NameBody = next(filter(None, (getattr(self, verb) for verb in self.verbs())))

@@ -1,12 +1,16 @@
 """Usage: scancel [OPTION]... [JOB]..."""
 
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
-from sliceq import SliceqError
+from sliceq import Refused, SliceqError
 from sliceq.client.summaries import RequestSummary
+from sliceq.model.limits import COMMANDS_PER_BATCH
+from sliceq.parsing.request_ids import with_request_id
+from sliceq_cli.slow_answers import patiently
 from sliceq_cli.slurm.cluster import Cluster, names_of
-from sliceq_cli.slurm.errors import Failure, unsupported
+from sliceq_cli.slurm.errors import Failure, say, unsupported
 from sliceq_cli.slurm.listing import lines_of
 from sliceq_cli.slurm.reading import values
 from sliceq_cli.slurm.reading.arguments import Grammar, Options, listed
@@ -21,13 +25,15 @@ _GRAMMAR = Grammar(
 _AT_ONCE = 16
 
 
-def _cancel(cluster: Cluster, name: str) -> str | None:
+def _cancel(cluster: Cluster, names: list[str]) -> Iterator[str]:
     """Gives what went wrong."""
-    try:
-        cluster.send("release", name)
-    except SliceqError as error:
-        return f"Kill job error on {name.rpartition('/')[2]}: {error}"
-    return None
+    for start in range(0, len(names), COMMANDS_PER_BATCH):
+        some = names[start : start + COMMANDS_PER_BATCH]
+        commands = [with_request_id({"release": {"name": name}}) for name in some]
+        answers = patiently(partial(cluster.connection.submit_batch, commands), say, "The jobs may still be cancelled.")
+        for name, answer in zip(some, answers, strict=True):
+            if isinstance(answer, Refused):
+                yield f"Kill job error on {name.rpartition('/')[2]}: {answer}"
 
 
 def _signal(cluster: Cluster, name: str, options: Options, job: RequestSummary) -> str | None:
@@ -55,19 +61,21 @@ def run(arguments: list[str]) -> None:
         raise Failure(f"Unknown job signal: {options['signal']}")
     if not (ids or filters & {"user", "account"}):
         options["me"] = ""
-    cluster, states = Cluster(options), states_named(listed(options, "state"))
+    cluster, states = Cluster(options, is_to_act=True), states_named(listed(options, "state"))
     lines = [line for line in lines_of(cluster, ids or None, options, live=True) if not states or line.state in states]
-    with ThreadPoolExecutor(_AT_ONCE) as threads:
-        if signal == "KILL":
-            whole = [each.number for each in ids if each.indexes is None] if ids else [it.job.array for it in lines]
-            whole = [] if filters & {"state", "nodelist", "partition"} else whole
-            names = names_of((line.job for line in lines), filter(None, whole))
-            problems = [*threads.map(partial(_cancel, cluster), names)]
-        else:
-            running = [line.job for line in lines if line.state != "PENDING"]
+    problems: list[str | None]
+    if signal == "KILL":
+        whole = [each.number for each in ids if each.indexes is None] if ids else [it.job.array for it in lines]
+        whole = [] if filters & {"state", "nodelist", "partition"} else whole
+        # Those that wait go first, the newest first, so that none starts because another has been cancelled.
+        jobs = sorted((line.job for line in lines), key=lambda job: (bool(job.hosts), -job.number))
+        problems = [*_cancel(cluster, names_of(jobs, filter(None, whole)))]
+    else:
+        running = [line.job for line in lines if line.state != "PENDING"]
+        with ThreadPoolExecutor(_AT_ONCE) as threads:
             problems = [*threads.map(partial(_signal, cluster, signal, options), running)]
-            reached = {number for job in running for number in (job.number, job.array)}
-            missed = [each.number for each in ids if each.number not in reached and "quiet" not in options]
-            problems += [f"Kill job error on job id {number}: Invalid job id specified" for number in missed]
+        reached = {number for job in running for number in (job.number, job.array)}
+        missed = [each.number for each in ids if each.number not in reached and "quiet" not in options]
+        problems += [f"Kill job error on job id {number}: Invalid job id specified" for number in missed]
     if any(problems):
         raise Failure("\n".join(filter(None, problems)))

@@ -133,11 +133,11 @@ def run(arguments: list[str]) -> None:
     if verb == "show":
         _show(options, rest)
     elif verb == "requeue":
-        _requeue(Cluster(options), rest)
+        _requeue(Cluster(options, is_to_act=True), rest)
     elif verb == "update":
-        _update(Cluster(options), rest)
+        _update(Cluster(options, is_to_act=True), rest)
     elif verb in ("hold", "uhold", "release"):
-        cluster = Cluster(options)
+        cluster = Cluster(options, is_to_act=True)
         for job in _live_jobs(cluster, rest):
             if state_of(job) == "PENDING":
                 cluster.send("update", job.name, paused=verb != "release")

@@ -12,6 +12,7 @@ from sliceq.model.commands import (
     Renew,
     RequestCommand,
     SetHost,
+    Sync,
     Update,
 )
 from sliceq.model.errors import Code, Refused, quoted, some
@@ -78,7 +79,7 @@ class Caller:
             self.require(split_name(command.name).project)
             return
         match command:
-            case AgentReports():
+            case AgentReports() | Sync():
                 raise Refused(Code.PERMISSION_DENIED, f"{command.verb} is status's own")
             case ApplyFleet() | SetHost():
                 self.require_operator(command.verb)

@@ -45,9 +45,9 @@ def build_app(
         return await writes.submit(await read_body(request), caller)
 
     router.include_router(batch_routes(writes))
-    router.include_router(read_routes(catalog))
+    router.include_router(read_routes(catalog, writes))
     router.include_router(activity_routes(catalog, insights, writes))
-    router.include_router(summary_routes(catalog, insights))
+    router.include_router(summary_routes(catalog, insights, writes))
     router.include_router(watch_routes(new_feed, gate))
     router.include_router(console_routes(catalog, insights))
     for each in further:

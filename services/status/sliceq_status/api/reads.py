@@ -1,5 +1,6 @@
 """Routes that read the table."""
 
+import asyncio
 import re
 from collections.abc import Iterable
 from functools import partial
@@ -21,6 +22,11 @@ from sliceq_status.access.caller import Caller
 from sliceq_status.access.demands import User
 from sliceq_status.api.errors import refuse_if_stopping
 from sliceq_status.catalog import Catalog, Cursor, array_key, resource_key
+from sliceq_status.writes import Writes
+
+Current = Annotated[
+    bool, Query(description="First wait until all commands that are on their way have been carried out")
+]
 
 _DEFAULT_PAGE = 1000
 _LARGEST_PAGE = 10_000
@@ -93,7 +99,7 @@ async def _who(caller: User) -> CallerView:
     )
 
 
-def read_routes(catalog: Catalog) -> APIRouter:
+def read_routes(catalog: Catalog, writes: Writes) -> APIRouter:
     router = APIRouter()
     router.add_api_route("/caller", _who, operation_id="getCaller", summary="Get your own name and rights")
 
@@ -126,10 +132,13 @@ def read_routes(catalog: Catalog) -> APIRouter:
         array: Annotated[str | None, Query(description="Only the tasks of the array with this full name")] = None,
         page_size: Annotated[int, Query(alias="pageSize", ge=0)] = _DEFAULT_PAGE,
         page_token: Annotated[str, Query(alias="pageToken")] = "",
+        current: Current = False,
     ) -> Response:
         """By location, then in order of creation. A project or location of `-` means all."""
         if location != ANY:
             catalog.fleet(location)
+        if current:
+            await asyncio.gather(*map(writes.sync, catalog.fleets() if location == ANY else [location]))
         size = min(page_size or _DEFAULT_PAGE, _LARGEST_PAGE)
         is_wanted = partial(_is_wanted, catalog, _states(state), project, owner)
         found = filter(is_wanted, _listed(catalog, location, _cursor(page_token), arrays == "whole", array))

@@ -18,9 +18,11 @@ from sliceq.model.records import Changes, Key, Kind
 from sliceq.model.resource import Resource
 from sliceq_status.access.caller import Caller
 from sliceq_status.access.demands import User
+from sliceq_status.api.reads import Current
 from sliceq_status.catalog import Catalog
 from sliceq_status.insights import Insights
 from sliceq_status.summaries import Summariser, pool_summaries
+from sliceq_status.writes import Writes
 
 _SECONDS_FOR_REASONS = 0.25
 _PAGE = 50_000
@@ -62,7 +64,7 @@ def _page(
     return _json(summaries=rows)
 
 
-def summary_routes(catalog: Catalog, insights: Insights) -> APIRouter:
+def summary_routes(catalog: Catalog, insights: Insights, writes: Writes) -> APIRouter:
     router = APIRouter()
 
     @router.get("/locations/{location}/summaries", operation_id="listSummaries", summary="List requests in short")
@@ -77,8 +79,11 @@ def summary_routes(catalog: Catalog, insights: Insights) -> APIRouter:
         live: Annotated[bool, Query(description="Only those that have not ended")] = False,
         reasons: Annotated[bool, Query(description="Say why each waits")] = False,
         after: Annotated[int, Query(description="The last page's `next`")] = 0,
+        current: Current = False,
     ) -> Response:
         """In order of creation. Those of other projects are left out once they have ended."""
+        if current:
+            await writes.sync(location)
         fleet, owners = catalog.fleet(location), set(owner)
         standings: dict[str, Standing] = {}
         if reasons and (not number or any(r.state in QUEUED for r in _numbered(catalog, location, number, index))):
