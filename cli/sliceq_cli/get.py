@@ -95,7 +95,7 @@ def _fields(resource: Json) -> dict[str, object]:
         "Borrowing": resource.get("borrowing") and "yes: it can be preempted until its quota has room",
         "Paused": resource.get("paused")
         and resource["state"] not in OVER
-        and f"yes: `sliceq update {resource['name']} --resume` lets it start",
+        and f"{resource.get('pauseCause') or 'yes'}: `sliceq update {resource['name']} --resume` lets it start",
         "Owner": resource.get("owner"),
         "Priority": resource.get("priority"),
         "Attempt": resource.get("attempt"),

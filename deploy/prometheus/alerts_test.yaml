@@ -212,6 +212,8 @@ tests:
       - {series: 'sliceq_hosts{instance="s2", location="lab", pool="gpu", cause="POOL_SILENT"}', values: 12x40}
       - {series: 'sliceq_hosts{instance="s1", location="lab", pool="gpu", cause="AGENT_SILENT"}', values: 1x6 0x9 2x23}
       - {series: 'sliceq_hosts{instance="s1", location="lab", pool="gpu", cause="REPAIR"}', values: 3x40}
+      - {series: 'sliceq_hosts{instance="s1", location="lab", pool="gpu", cause="NO_ROOM"}', values: 1x4 0x35}
+      - {series: 'sliceq_hosts{instance="s1", location="lab", pool="gpu", cause="START_FAILED"}', values: 0x15 1x24}
     alert_rule_test:
       - {alertname: SliceqPoolSilent, eval_time: 8m, exp_alerts: []}
       - alertname: SliceqPoolSilent
@@ -229,6 +231,10 @@ tests:
           - exp_labels: {severity: warning, location: lab, pool: gpu, cause: AGENT_SILENT}
             exp_annotations:
               summary: "2 hosts of lab/gpu take no work: AGENT_SILENT."
+              runbook: docs/runbook.md#sliceqhostsout
+          - exp_labels: {severity: warning, location: lab, pool: gpu, cause: START_FAILED}
+            exp_annotations:
+              summary: "1 hosts of lab/gpu take no work: START_FAILED."
               runbook: docs/runbook.md#sliceqhostsout
 
   - name: a faulty chip is told of, and one that is only in use outside sliceq is not

@@ -1,6 +1,7 @@
 """Hosts that run the real agent, with its real files and sockets. Only keepers and their processes are played."""
 
 import asyncio
+import errno
 import random
 import time
 from contextlib import ExitStack, asynccontextmanager, contextmanager, suppress
@@ -13,9 +14,9 @@ from unittest.mock import patch
 import aiohttp
 
 from sliceq_agent import service
-from sliceq_agent.keeping import stopping, talk
+from sliceq_agent.keeping import host_faults, stopping, talk
 from sliceq_agent.keeping.processes import MARK
-from sliceq_agent.keeping.talk import Deadlines, Forked, Gone, Keep, Started
+from sliceq_agent.keeping.talk import CheckRoom, Deadlines, Forked, Gone, Keep, Note, Started
 from sliceq_agent.settings import Settings
 from tests.support.builders import LOCATION
 
@@ -90,6 +91,7 @@ class Host:
         self.calls, self.answers = world.link("call", name), world.link("answer", name)
         self.keepers, self._orphans = [], {}
         self._agent = None
+        self._error, self._error_until = None, 0
         for folder in ("work", "keepers"):
             Path(name, folder).mkdir(parents=True)
         self.restart_agent(0)
@@ -119,10 +121,21 @@ class Host:
             process.is_alive = False
         return set()
 
-    def hand(self, keep, listener):
+    def fail_starts(self, is_shortage, seconds):
+        self._error = OSError(errno.ENOSPC if is_shortage else errno.EROFS, "it is played")
+        self._error_until = time.monotonic() + seconds
+
+    def hand(self, task, passed):
         """As the zygote."""
-        if isinstance(keep, Keep):
-            self.keepers.append(_Keeper(self, keep, listener.dup()))
+        error = self._error if time.monotonic() < self._error_until else None
+        if isinstance(task, CheckRoom):
+            talk.say(passed, Note(text="short" if error else ""))
+        elif isinstance(task, Keep) and error:
+            self.world.judge.could_not_start(self.name, task.work)
+            ending = host_faults.ending_for(host_faults.of_hosts_step("start a keeper", error))
+            talk.write_whole(Path(task.ending), Gone(ending=ending))
+        elif isinstance(task, Keep):
+            self.keepers.append(_Keeper(self, task, passed.dup()))
 
     def kill(self):
         raise AssertionError("no start hangs here")

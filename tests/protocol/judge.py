@@ -38,6 +38,8 @@ class _Attempt:
     processes: dict = field(default_factory=dict)
     given_up: set = field(default_factory=set)
     """Hosts that went DOWN under it. Nothing waits for those."""
+    faulty: set = field(default_factory=set)
+    """Hosts that could not start it."""
     is_wanted: bool = True
     outcome: str | None = None
 
@@ -72,6 +74,11 @@ class Judge:
         self._processes.append(attempt.processes.setdefault(host, Process(attempt, host, set(work.chips))))
         return self._processes[-1]
 
+    def could_not_start(self, host, work):
+        attempt = self.jobs[work.name].attempts[work.attempt - 1]
+        self.tell(f"{host} cannot start {attempt.label}")
+        attempt.faulty.add(host)
+
     def stopped(self, process):
         _require(not process.attempt.is_wanted, "no agent stops what is still wanted", process.attempt.label)
 
@@ -82,6 +89,11 @@ class Judge:
         self.tell(" ".join(map(str, [kind, event["subject"].rpartition("/")[2], *filter(None, words)])))
         if kind == "state-changed":
             self._moved(event["subject"], data)
+        elif kind == "driver-reported":
+            self._open[event["subject"]].is_wanted = False
+        elif kind == "updated" and data["paused"]:
+            faulty = {host for attempt in self.jobs[event["subject"]].attempts for host in attempt.faulty}
+            _require(len(faulty) >= 3, "a job is paused only after faults on three hosts", event["subject"])
         elif kind == "host-changed":
             (self._down.discard if data["state"] == "UP" else self._down.add)(data["host"])
             for attempt in self._open.values():
@@ -99,7 +111,7 @@ class Judge:
         elif data["to"] == "SUSPENDING":
             self._open[name].is_wanted = False
         elif data["to"] != "ACTIVE" and name in self._open:
-            self._ended(job, self._open.pop(name), data["outcome"])
+            self._ended(job, self._open.pop(name), data)
         elif data["to"] in ("SUSPENDED", "FAILED"):
             is_true = job.is_released and data["outcome"]["status"] == "CANCELLED"
             _require(is_true, "an outcome is what happened", short)
@@ -107,7 +119,11 @@ class Judge:
             _require(job.outcome is None, "a job has one outcome", short)
             job.outcome = data["outcome"]["status"]
 
-    def _ended(self, job, attempt, outcome):
+    def _ended(self, job, attempt, data):
+        outcome = {"status": "HOST_FAULT"} if data.get("cause") == "HOST_FAULT" else data["outcome"]
+        if outcome["status"] in ("HOST_FAULT", "HOST_LOST", "FAILED") and attempt.faulty - attempt.given_up:
+            is_given_back = data["to"] == "WAITING_FOR_RESOURCES" and data.get("cause") != "RETRY"
+            _require(is_given_back or job.is_released, "a host's fault is never the job's", attempt.label)
         attempt.outcome, attempt.is_wanted = outcome["status"], False
         self.outcomes[attempt.outcome] += 1
         for host, process in attempt.processes.items():
@@ -134,6 +150,7 @@ def _true_outcomes(job, attempt):
         return own
     causes = {
         "HOST_LOST": is_lost,
+        "HOST_FAULT": attempt.faulty,
         "CANCELLED": job.is_released,
         "PREEMPTED": job.is_spot,
         "TIMED_OUT": job.limit and time.monotonic() >= attempt.placed_at + job.limit,

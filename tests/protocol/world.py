@@ -75,6 +75,7 @@ class World:
             if time.monotonic() > _SECONDS_TO_SETTLE:
                 raise Violation("in calm, all ends and every host is free and UP", ", ".join(self.judge.unsettled()))
             await asyncio.sleep(1)
+            self._mend()
         if error := next(iter(self._errors), None):
             while isinstance(error, ExceptionGroup):
                 error = error.exceptions[0]
@@ -102,6 +103,16 @@ class World:
         self.judge.jobs[builders.name_of(id_)].is_released = True
         self.core.send(builders.verb("release", id_))
 
+    def _mend(self):
+        """As an operator and the jobs' owners would, sooner or later."""
+        if self._dice.random() < 0.2:
+            for host, status in [*self.core.location.hosts.items()]:
+                if status.cause == "START_FAILED":
+                    self.core.send({"setHost": {"location": LOCATION, "host": host, "state": "UP"}})
+            for name, resource in [*self.core.location.resources.items()]:
+                if resource.pause_cause:
+                    self.core.send({"update": {"name": name, "paused": False}})
+
     def _take_down(self, host, seconds):
         for delay, state in ((0, "DOWN"), (seconds, "UP")):
             self.after(delay, self.core.send, {"setHost": {"location": LOCATION, "host": host.name, "state": state}})
@@ -118,6 +129,9 @@ class World:
             *[("agent restarted", host.name, lambda: host.restart_agent(short))] * 6,
             ("host rebooted", host.name, lambda: host.reboot(short)),
             ("keeper killed", host.name, host.kill_a_keeper),
+            ("host short of room", host.name, lambda: host.fail_starts(True, long)),
+            ("host broken", host.name, lambda: host.fail_starts(False, long)),
+            ("starts fail", "all hosts", lambda: [each.fail_starts(True, long) for each in self.hosts]),
             *[("host taken down", host.name, lambda: self._take_down(host, short))] * 3,
             *[("status restarted", url, lambda: replica.restart(short))] * 2,
             *[("status behind", url, lambda: replica.fall_behind(long))] * 3,

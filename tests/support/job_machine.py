@@ -3,7 +3,7 @@
 from hypothesis import strategies as st
 from hypothesis.stateful import initialize, invariant, precondition, rule
 
-from sliceq.model.agents import Agent, DrainedChip, HostReport, WorkReport
+from sliceq.model.agents import Agent, DrainedChip, HostFault, HostReport, WorkReport
 from sliceq.model.commands import AgentReports, HeartbeatOutage, HeartbeatsDelivered
 from sliceq.model.events import AgentChanged, HostChanged
 from sliceq.model.jobs import Outcome, OutcomeStatus
@@ -85,6 +85,14 @@ class JobMachine(CoreMachine):
         on = data.draw(st.lists(st.sampled_from([part.host for part in resource.placement]), min_size=1, max_size=3))
         self.say(resource, on, gone=gone, idle=idle, outcome=outcome)
 
+    @precondition(lambda self: any(r.progress and r.progress.starting for r in self.state.resources.values()))
+    @rule(data=st.data(), lasting=st.booleans())
+    def fail_to_start(self, data, lasting):
+        starting = [r for r in self.state.resources.values() if r.progress and r.progress.starting]
+        resource = data.draw(st.sampled_from(starting))
+        fault, lost = HostFault("ANY", "why", lasting), Outcome(OutcomeStatus.HOST_LOST)
+        self.say(resource, resource.progress.starting[:1], gone=True, outcome=lost, fault=fault)
+
     def say(self, resource, on, **report):
         self.gone_from |= {(resource.name, host) for host in on if report.get("gone")}
         self.tell(work=tuple(WorkReport(resource.name, resource.progress.order, host, **report) for host in on))
@@ -121,6 +129,8 @@ class JobMachine(CoreMachine):
         self.bring_agents_back()
         for host in list(self.state.pool_of_host):
             self.set_host(host, "UP")
+        for name in [name for name, each in self.state.resources.items() if each.pause_cause]:
+            self.send({"update": {"name": name, "paused": False}})
 
     @invariant()
     def every_job_that_has_ended_has_an_outcome_and_no_other(self):

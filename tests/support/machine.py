@@ -10,7 +10,7 @@ from sliceq.core.index.location import Location
 from sliceq.core.state.fold import fold
 from sliceq.model.cloudevents import decode_event, encode_event
 from sliceq.model.commands import RenewalsDelivered, Report, SetClockBack, Wake
-from sliceq.model.events import StateChanged
+from sliceq.model.events import FleetApplied, Refusal, StateChanged
 from sliceq.model.lifecycle import ALLOCATED
 from sliceq.model.settings import Settings
 from sliceq.model.times import to_rfc3339
@@ -111,12 +111,25 @@ class CoreMachine(RuleBasedStateMachine):
 
     def send(self, document):
         (command,) = records.to_commands(document, records.channel_of(document), self.now)
-        answers = [event for event in self.decide(command) if event.data.request_id]
+        events = self.decide(command)
+        answers = [event for event in events if event.data.request_id]
+        self.failed = [each for each in events if getattr(each.data, "reason", None) == "UNSATISFIABLE"]
         assert len(answers) == (command.retry is not None), "every command gets exactly one answer"
+        return events
 
     @rule(fleet=fleets())
     def apply_fleet(self, fleet):
-        self.send({"applyFleet": {"locations": {LOCATION: fleet}}})
+        """It is refused for the sake of waiting work exactly when forcing it fails some."""
+        self.decide(Wake())
+        answer = self.send({"applyFleet": {"locations": {LOCATION: fleet}}})[0].data
+        is_refused = isinstance(answer, Refusal) and "would fail" in answer.error.message
+        assert not (isinstance(answer, FleetApplied) and self.failed), "an unforced fleet fails nothing"
+        if is_refused:
+            is_on_its_way = any(
+                each.state == "SUSPENDING" or each.is_torn_down for each in self.state.resources.values()
+            )
+            self.send({"applyFleet": {"locations": {LOCATION: fleet}, "force": True}})
+            assert self.failed or is_on_its_way, "a fleet is refused only for what it would fail"
 
     @rule(
         id_=ids,

@@ -9,9 +9,9 @@ from pathlib import Path
 import structlog
 
 from sliceq.agents.messages import Fault
+from sliceq.model.causes import Cause
 from sliceq_agent.keeping import talk
 from sliceq_agent.keeping.cgroups import Cgroup
-from sliceq_agent.keeping.host_faults import NO_ROOM
 from sliceq_agent.keeping.talk import CheckRoom, Note
 from sliceq_agent.zygote import Zygote
 
@@ -33,7 +33,7 @@ class Room:
         self._calm_seconds, self._short_at, self._back_at = _SHORTEST_CALM, -inf, -inf
 
     def note(self, fault: Fault) -> None:
-        if fault.cause == NO_ROOM:
+        if fault.cause == Cause.NO_ROOM:
             self.problem, self._short_at = self.problem or fault.reason, time.monotonic()
             self._is_short.set()
 

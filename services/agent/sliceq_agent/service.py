@@ -8,13 +8,13 @@ from functools import partial
 import structlog
 
 from sliceq.agents.messages import Call, Health, Orders
+from sliceq.model.causes import Cause
 from sliceq.runtime.logs import configure_logs
 from sliceq_agent import containment, store, strays, threads
 from sliceq_agent.calls import Calls
 from sliceq_agent.faults import Faults
 from sliceq_agent.host import Host
 from sliceq_agent.keeping import processes
-from sliceq_agent.keeping.host_faults import NO_ROOM
 from sliceq_agent.nvml import Gpus
 from sliceq_agent.retention import Retention
 from sliceq_agent.room import Room
@@ -59,7 +59,7 @@ async def _run(settings: Settings, agent: str) -> None:
                 accelerators=None if gpus.found is None else len(gpus.found),
                 bad_chips=(*faults.bad_chips(), *host.bad_chips()),
                 problem=room.problem or sampler.problem or check.problem,
-                cause=NO_ROOM if room.problem else None,
+                cause=Cause.NO_ROOM if room.problem else None,
             )
 
         def what_is() -> Call:

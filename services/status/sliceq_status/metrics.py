@@ -49,6 +49,7 @@ TRANSITIONS = Histogram(
 )
 JOBS_ENDED = CounterMetric("sliceq_jobs_ended", "Jobs that have ended, by their outcome", ["location", "status"])
 PREEMPTIONS = CounterMetric("sliceq_preemptions", "Attempts that were given notice, by cause", ["location", "cause"])
+HOST_FAULTS = CounterMetric("sliceq_host_faults", "Attempts that a host could not start", ["location"])
 
 _SHARE_LABELS = ["location", "pool", "tier", "kind", "share"]
 _GAUGES = {
@@ -80,6 +81,8 @@ _OF_AGENTS = (
     (HostState.DRAINING, Cause.POOL_SILENT),
     (HostState.DRAINING, Cause.CHIPS_MISSING),
     (HostState.DRAINING, Cause.HEALTH_CHECK),
+    (HostState.DRAINING, Cause.NO_ROOM),
+    (HostState.DRAINING, Cause.START_FAILED),
 )
 
 
@@ -113,6 +116,8 @@ async def observe_transitions(feed: EventFeed) -> None:
                     JOBS_ENDED.labels(location_of(envelope), stay.outcome.status).inc()
                 if stay.to == State.SUSPENDING and is_preemption(stay.reason, stay.cause):
                     PREEMPTIONS.labels(location_of(envelope), stay.cause or _NO_CAUSE).inc()
+                if stay.to == State.WAITING_FOR_RESOURCES and stay.cause == Cause.HOST_FAULT:
+                    HOST_FAULTS.labels(location_of(envelope)).inc()
 
 
 class _Snapshot(NamedTuple):
@@ -178,6 +183,7 @@ def _start_counts_at_zero(location: str) -> None:
         JOBS_ENDED.labels(location, status)
     for cause in (_NO_CAUSE, Cause.TURN, Cause.MAINTENANCE):
         PREEMPTIONS.labels(location, cause)
+    HOST_FAULTS.labels(location)
 
 
 def location_samples(

@@ -116,6 +116,7 @@ class Summariser:
             index=spec.task.index if spec.task else None,
             parallel=array.parallel if array else None,
             position=standing and standing.position,
+            pause_cause=resource.pause_cause,
         )
 
     def whole(self, resource: Resource) -> RequestSummary:

@@ -47,6 +47,8 @@ class RequestSummary(Message, frozen=True, kw_only=True):
     index: int | None = None
     parallel: int | None = None
     position: int | None = None
+    pause_cause: str | None = None
+    """If it was sliceq that paused it."""
 
     slurm: SlurmJob = SlurmJob()
     priority: int = 0

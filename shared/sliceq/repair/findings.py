@@ -8,7 +8,7 @@ from sliceq.kafka.cluster import Cluster, Topic, partition_of
 from sliceq.kafka.creation import TOMBSTONE_RETENTION
 from sliceq.kafka.topics import WRITTEN_BY_WORKERS, fatal_flaws
 from sliceq.model import limits
-from sliceq.model.causes import with_cause
+from sliceq.model.causes import Cause, with_cause
 from sliceq.model.errors import some
 from sliceq.model.fleet import HostState, HostStatus
 from sliceq.model.lifecycle import State
@@ -171,12 +171,15 @@ def _drivers(survey: Survey, now: Millis, stuck_after: Millis) -> Iterator[Findi
 
 
 def _hosts(survey: Survey) -> Iterator[Finding]:
-    down: dict[tuple[str, str | None], list[str]] = {}
+    out: dict[tuple[str, HostState, str | None], list[str]] = {}
     for key, status in survey.records.items():
-        if isinstance(status, HostStatus) and status.state is HostState.DOWN:
-            down.setdefault((key.location, with_cause(status.reason, status.cause)), []).append(key.id)
-    for (location, reason), hosts in down.items():
+        if isinstance(status, HostStatus) and (status.state is HostState.DOWN or status.cause == Cause.START_FAILED):
+            out.setdefault((key.location, status.state, with_cause(status.reason, status.cause)), []).append(key.id)
+    for (location, state, reason), hosts in out.items():
         advice = f"Once repaired: sliceq host resume '{compact(hosts)}' --location {location}"
         yield Finding(
-            "hosts", Severity.WARNING, f"DOWN in {location}: {compact(hosts)} ({reason or 'no reason given'})", advice
+            "hosts",
+            Severity.WARNING,
+            f"{state} in {location}: {compact(hosts)} ({reason or 'no reason given'})",
+            advice,
         )

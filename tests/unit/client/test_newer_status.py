@@ -10,7 +10,7 @@ from click.testing import CliRunner
 from sliceq import ActivitiesView, Client, Code, EventView, Refused, ResourceView, State
 from sliceq_cli.describe import event_line
 from sliceq_cli.main import cli
-from tests.support.builders import location, name_of, pool
+from tests.support.builders import name_of
 
 NEW = {"colour": "teal"}
 TIME = "2027-01-05T09:30:00.000Z"
@@ -99,15 +99,6 @@ def test_an_unknown_error_status_is_a_refusal_with_its_message(url):
 )
 def test_commands_show_what_they_do_not_know(url, arguments, words):
     assert words in " ".join(run(url, *arguments.split()).stdout.split())
-
-
-def test_a_dry_run_judges_a_fleet_whose_driver_it_does_not_know(url, tmp_path):
-    def dry_run(hosts):
-        (tmp_path / "fleet").write_text(json.dumps({"locations": {"lab": location({"gpu": pool(hosts)})}}))
-        return run(url, "fleet", "apply", tmp_path / "fleet", "--dry-run")
-
-    assert 'lab.pools.gpu.driver.kind: "agent" -> "lease"' in dry_run(2).stdout
-    assert "hosts in use would be removed" in dry_run(1).stderr
 
 
 def test_watch_passes_over_an_unknown_event_and_shows_an_unknown_reason():

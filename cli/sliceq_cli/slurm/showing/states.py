@@ -79,6 +79,8 @@ def state_of(job: RequestSummary) -> str:
 
 def reason_of(job: RequestSummary) -> str:
     if (state := state_of(job)) == "PENDING":
+        if job.pause_cause:
+            return "launch failed requeued held" if job.pause_cause == "HOST_FAULT" else "JobHeldAdmin"
         return _WAITS.get(job.cause or "") or _WAITS.get(job.reason or "") or "None"
     if job.cause == "DEPENDENCY":
         return "DependencyNeverSatisfied"

@@ -19,6 +19,7 @@ def _run(task: Said | None, passed: socket.socket) -> None:
         try:
             keeper = Keeper(task, passed)
         except OSError as error:
+            os.close(0)  # so that there is a descriptor with which to say so
             _give_back(task, error)
         else:
             keeper.run()

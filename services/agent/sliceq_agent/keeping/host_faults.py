@@ -3,9 +3,8 @@
 import errno
 
 from sliceq.agents.messages import Ending, Fault
+from sliceq.model.causes import Cause
 from sliceq.model.jobs import OutcomeStatus
-
-NO_ROOM, START_FAILED = "NO_ROOM", "START_FAILED"
 
 _SHORTAGES = frozenset({errno.ENOMEM, errno.EMFILE, errno.ENFILE, errno.ENOBUFS})
 _LIMITS = frozenset({errno.ENOSPC, errno.EDQUOT, errno.EAGAIN})
@@ -15,7 +14,7 @@ _BROKEN_MOUNTS = frozenset({errno.ESTALE, errno.EIO, errno.ENOTCONN, errno.EHOST
 
 def of_hosts_step(what: str, error: OSError) -> Fault:
     reason = f"cannot {what}: {error.strerror or error}"
-    return Fault(cause=NO_ROOM, reason=reason) if error.errno in _SHORTAGES | _LIMITS else lasting(reason)
+    return Fault(cause=Cause.NO_ROOM, reason=reason) if error.errno in _SHORTAGES | _LIMITS else lasting(reason)
 
 
 def of_jobs_step(error: OSError) -> Fault | None:
@@ -26,7 +25,7 @@ def of_jobs_step(error: OSError) -> Fault | None:
 
 
 def lasting(reason: str) -> Fault:
-    return Fault(cause=START_FAILED, reason=reason, lasting=True)
+    return Fault(cause=Cause.START_FAILED, reason=reason, lasting=True)
 
 
 def ending_for(fault: Fault, message: str | None = None) -> Ending:

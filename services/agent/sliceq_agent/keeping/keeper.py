@@ -70,12 +70,12 @@ class Keeper:
         self._seconds_to_start = 0.0
         self._code: int | None = None
         self._failure: Ending | None = None
+        self._accept()  # the agent has connected before it handed the work over
 
     def run(self) -> None:
         processes.call_self(processes.KEEPER)
         processes.adopt_orphans()
         signal.signal(signal.SIGTERM, self._on_shutdown)
-        self._accept()  # the agent has connected before it handed the work over
         self._tell(Forked(keeper=os.getpid()))
         self._begin()
         while not self._is_gone():

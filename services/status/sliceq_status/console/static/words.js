@@ -29,6 +29,7 @@ const CAUSES = {
   JOB_ENDED: "Its job ended",
   RETRY: "Failed",
   REQUEUED: "Sent back to the queue",
+  HOST_FAULT: "A host could not start it",
   TURN: "Gave up its turn",
   MAINTENANCE: "Maintenance",
   IDLE: "Left its chips idle",
