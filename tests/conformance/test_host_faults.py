@@ -1,15 +1,14 @@
 """Hosts that cannot start jobs, with real services, tokens and agents, as users and operators see them."""
 
-import json
-
 import pytest
+from playwright.sync_api import expect
 
 from tests.conformance.agent.conftest import needs_root
 from tests.conformance.console.conftest import visit, visit_request
 from tests.support import mounts
 from tests.support.browser import chromium, watched_page
 from tests.support.hosts import Hosts, fleet_with_agents
-from tests.support.processes import eventually, metric
+from tests.support.processes import SLICEQ, eventually, metric
 from tests.support.slurm import agents_pool, lab
 
 pytestmark = needs_root
@@ -39,7 +38,7 @@ def test_one_full_tmp_fails_no_task_and_its_host_comes_back(shell, system, tmp_p
         assert [(folder / f"{index}.out").read_text() for index in range(40)] == ["0\n"] * 40
         assert hosts.state("h1") == ("DRAINING", "NO_ROOM")
         assert "No space left" in shell.output("sinfo -R -h -o '%N %E' | grep h1")
-        assert "NO_ROOM" in shell.output("sliceq host list | grep h1")
+        assert "NO_ROOM" in shell.output(f"{SLICEQ} host list | grep h1")
         assert metric(system.url, "sliceq_hosts", location=client.location, cause="NO_ROOM") == 1
         eventually(lambda: metric(system.url, "sliceq_host_faults_total", location=client.location) >= 1)
 
@@ -60,10 +59,10 @@ def test_a_job_that_no_host_can_start_is_paused_after_three_and_runs_once_mended
         assert [each.cause for each in client.hosts()].count("START_FAILED") == 3
         assert shell.output(f"squeue -h -j {number} -o '%T %R'") == "PENDING (launch failed requeued held)\n"
         for command in ("get", "why"):
-            said = " ".join(shell.output(f"sliceq {command} {job.name}").split())
+            said = " ".join(shell.output(f"{SLICEQ} {command} {job.name}").split())
             assert "not connected" in said
             assert "--resume" in said
-        assert "project" not in shell.output("sliceq host list | sed 's/projects//'")
+        assert str(link) not in shell.output(f"{SLICEQ} host list")
     link.unlink()
     link.mkdir()
     shell.output(f"scontrol release {number}")
@@ -72,17 +71,14 @@ def test_a_job_that_no_host_can_start_is_paused_after_three_and_runs_once_mended
     assert [each.cause for each in client.hosts()].count("START_FAILED") == 3
 
 
-def test_a_job_of_several_hosts_waits_again_and_the_console_says_why(system, tmp_path, monkeypatch):
-    from playwright.sync_api import expect
-
+def test_a_job_of_several_hosts_waits_again_and_the_console_says_why(system, tmp_path):
     client = system.add_location(fleet_with_agents(["h1", "h2"]))
     with Hosts(client, system.url, tmp_path) as hosts:
-        restart_with_tmp(hosts, "h2", tmp_path / "missing", monkeypatch)
-        script = f"[ -e {tmp_path}/missing ] || exec sleep 600"
-        client.submit_job("wide", "gpu-4", script=script, each_host=True)
+        (work := tmp_path / "h2" / "work").rmdir()
+        hosts.sh("wide", f"[ -e {work} ] || exec sleep 600", "gpu-4", each_host=True)
         eventually(lambda: client.get("wide").state == "WAITING_FOR_RESOURCES")
         assert [hosts.state("h1"), hosts.state("h2")] == [("UP", None), ("DRAINING", "START_FAILED")]
-        findings = json.dumps(system.command("doctor", "--url", system.url).stdout)
+        findings = system.command("doctor", "--url", system.url).stdout
         assert f"DRAINING in {client.location}: h2" in findings
         with chromium() as browser, watched_page(browser) as page:
             visit_request(page, client, system, "wide")
@@ -90,7 +86,7 @@ def test_a_job_of_several_hosts_waits_again_and_the_console_says_why(system, tmp
             expect(page.locator("main")).to_contain_text("A host could not start it. It queued again.")
             visit(page, client, system, "fleet?host=h2")
             expect(page.locator("main")).to_contain_text("START_FAILED")
-        (tmp_path / "missing").mkdir()
+        work.mkdir()
         client.set_host("h2", "UP")
         assert hosts.outcome("wide") == ("SUCCEEDED", 0)
     assert system.command("replay", "--verify", "--url", system.url).exit_code == 0

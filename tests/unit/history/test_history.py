@@ -219,6 +219,12 @@ def test_what_if_shows_what_more_hosts_or_less_quota_would_do_to_waits(run, tmp_
     assert ["Longest", "wait", "1h", "3h"] in rows
 
 
+def test_what_if_says_when_the_other_fleet_shuts_requests_out(run, tmp_path):
+    sides = what_if(run, tmp_path, pools={"gpu": pool(3)}, projects={"speech": {}})
+    assert sides["turnedAway"] == sides["recorded"]["byProject"]["vision"]["jobs"] > 0
+    assert "project vision may not use" in run("replay", "--what-if", tmp_path / "other.json").stderr
+
+
 def test_a_range_is_picked_by_time_project_and_name_and_must_be_whole(run, lab):
     def count(*flags, events=None):
         result = run("replay", "--to-topic", "copy", "--dry-run", "--json", *flags, events=events)
