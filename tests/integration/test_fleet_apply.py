@@ -41,7 +41,7 @@ def test_the_command_lists_what_it_would_fail_and_needs_force(user, tmp_path):
 def test_the_admin_topic_needs_force_too(user, system):
     command = {"locations": {user.client.location: ONLY_SPEECH}}
     system.publish({"applyFleet": {**command, "requestId": "plain"}}, topic="admin")
-    events = (lambda: [e for e in system.events(user.client.location) if e["data"].get("requestId") == "plain"])
+    events = lambda: [e for e in system.events(user.client.location) if e["data"].get("requestId") == "plain"]
     assert eventually(events)[0]["data"]["error"]["code"] == 9
     system.publish({"applyFleet": {**command, "force": True}}, topic="admin")
     eventually(lambda: states(user) == ["ACTIVE", *["FAILED"] * 3])
