@@ -41,8 +41,8 @@ def test_the_command_lists_what_it_would_fail_and_needs_force(user, tmp_path):
 def test_the_admin_topic_needs_force_too(user, system):
     command = {"locations": {user.client.location: ONLY_SPEECH}}
     system.publish({"applyFleet": {**command, "requestId": "plain"}}, topic="admin")
-    events = lambda: [e for e in system.events(user.client.location) if e["data"].get("requestId") == "plain"]
-    assert eventually(events)[0]["data"]["error"]["code"] == 9
+    (answer,) = eventually(lambda: [e["data"] for e in system.events(user.client.location) if "error" in e["data"]])
+    assert (answer["requestId"], answer["error"]["code"]) == ("plain", 9)
     system.publish({"applyFleet": {**command, "force": True}}, topic="admin")
     eventually(lambda: states(user) == ["ACTIVE", *["FAILED"] * 3])
 
@@ -50,7 +50,7 @@ def test_the_admin_topic_needs_force_too(user, system):
 def test_a_file_of_several_locations_is_not_half_applied_and_a_retry_gets_its_first_answer(user, system):
     idle = User(system).client
     fleet = {"locations": {idle.location: ONLY_SPEECH, user.client.location: ONLY_SPEECH}}
-    with pytest.raises(Refused, match="would fail 3 waiting requests.*no location was changed"):
+    with pytest.raises(Refused, match=r"would fail 3 waiting requests.*no location was changed"):
         idle.apply_fleet(fleet)
     assert "projects" not in idle.fleet().locations[idle.location]
 
