@@ -15,6 +15,7 @@ from sliceq.model.errors import SliceqError, quoted
 from sliceq.model.events import Event
 from sliceq.model.names import split_name
 from sliceq.model.records import Changes, Key
+from sliceq.model.resource import Resource
 
 
 def _first_difference(ours: dict[str, Any], theirs: dict[str, Any]) -> str:
@@ -31,25 +32,30 @@ def _named(key: Key) -> str:
     return f"{key.kind} {key.id or key.location}"
 
 
+def _compare_view(view: ResourceView, resource: Resource | None) -> None:
+    if resource is None or resource.last_seq != view.seq:
+        raise SliceqError(f"Status shows {view.name} as no event of the log leaves it.")
+    ours, theirs = (each.model_dump(mode="json", exclude=ADDED_FIELDS) for each in (resource_view(resource), view))
+    if ours != theirs:
+        raise SliceqError(f"Status differs on {view.name}: {_first_difference(ours, theirs)} there.")
+
+
 class Comparison:
     def __init__(self, stored: Changes, seqs: dict[str, int], shown: Iterable[ResourceView] | None) -> None:
         self._stored = stored
         self._seqs = seqs
         self._shown = None if shown is None else {view.name: view for view in shown}
-        self._unmatched = dict(self._shown or {})
+        self._unmatched: dict[tuple[str, int], list[ResourceView]] = {}
+        """By location and `seq`, since an event such as a restore changes requests that it does not name."""
+        for name, view in (self._shown or {}).items():
+            self._unmatched.setdefault((split_name(name).location, view.seq), []).append(view)
         self._missing: dict[str, str] = {}
         """Requests that status did not show, by uid. Only a later deletion excuses that."""
 
     def observe(self, event: Event, location: Location) -> None:
-        view, resource = self._unmatched.get(event.subject), location.resources.get(event.subject)
-        if view and resource and view.seq == location.seq:
-            ours, theirs = (
-                each.model_dump(mode="json", exclude=ADDED_FIELDS) for each in (resource_view(resource), view)
-            )
-            if ours != theirs:
-                raise SliceqError(f"Status differs on {view.name}: {_first_difference(ours, theirs)} there.")
-            del self._unmatched[view.name]
-        if resource is None:
+        for view in self._unmatched.pop((location.name, location.seq), ()):
+            _compare_view(view, location.resources.get(view.name))
+        if event.subject not in location.resources:
             self._missing.pop(getattr(event.data, "uid", None) or "", None)
         if location.seq == self._seqs.get(location.name):
             self._compare_stored(location)
@@ -82,7 +88,7 @@ class Comparison:
                 raise SliceqError(f"The log of {name} ends at seq {reached}, but the state topic is at seq {seq}.")
         for name in locations.keys() - self._seqs.keys():
             raise SliceqError(f"The state topic lacks the location {name}.")
-        for name in self._unmatched:
-            raise SliceqError(f"Status shows {name} as no event of the log leaves it.")
+        for views in self._unmatched.values():
+            _compare_view(views[0], None)
         for name in self._missing.values():
             raise SliceqError(f"Status lacks {name}.")
