@@ -12,11 +12,11 @@ import click
 from tests.chaos import namespace
 from tests.chaos.divergence import discard_its_copy, diverge_and_cure, rebuild_state
 from tests.chaos.failover import failover_seconds
-from tests.chaos.faults import EVERYTHING, HOSTS_GIVEN_UP, PROVISIONERS_ONLY, WORKERS_ONLY
+from tests.chaos.faults import LANES
 from tests.chaos.lost_commit import keeps_a_commit
 from tests.chaos.mutations import MUTATIONS
 from tests.chaos.run import run
-from tests.conformance.released.install import FIRST_RELEASE, install
+from tests.conformance.released.install import LAST_RELEASE, install
 
 log = partial(print, flush=True)
 seed_option = click.option("--seed", default=1)
@@ -40,16 +40,16 @@ def chaos():
 @chaos.command()
 @seed_option
 @click.option("--count", default=200)
-@click.option("--workers-only", is_flag=True, help="Spare the brokers, so that tombstones can expire at once.")
-@click.option("--upgrade/--no-upgrade", default=True, help="Begin on the release, or else on today's code.")
+@click.option("--lanes", type=click.Choice(list(LANES)), default="everything", help="Inject only faults of this kind.")
+@click.option("--upgrade/--no-upgrade", default=True, help="Begin on the last release, or else on today's code.")
 @click.option("--keep", is_flag=True, help="Keep the logs even if there is no violation.")
-def faults(seed, count, workers_only, upgrade, keep):
+def faults(seed, count, lanes, upgrade, keep):
     """Exits 1 on a violation, and then keeps the logs."""
     namespace.enter()
-    lanes, release = WORKERS_ONLY if workers_only else EVERYTHING, install(FIRST_RELEASE) if upgrade else None
+    release = install(LAST_RELEASE) if upgrade else None
     folder = scratch()
     log(f"Logs are in {folder}")
-    report(outcome := run(folder, seed, lanes, count, release, log=log))
+    report(outcome := run(folder, seed, LANES[lanes], count, release, log=log))
     if outcome.violations:
         sys.exit(1)
     if not keep:
@@ -64,8 +64,8 @@ def mutations(seed, names):
     namespace.enter()
     for name in names or MUTATIONS:
         log(f"With {name}:")
-        lanes, count, words = (HOSTS_GIVEN_UP, 10, "two jobs used") if "agent" in name else (PROVISIONERS_ONLY, 5, "")
-        report(outcome := run(folder := scratch(), seed, lanes, count, mutation=name, log=log))
+        _, lanes, count, words = MUTATIONS[name]
+        report(outcome := run(folder := scratch(), seed, LANES[lanes], count, mutation=name, log=log))
         rmtree(folder)
         if not any(each.startswith(words) and not each.startswith("no progress") for each in outcome.violations):
             sys.exit(1)

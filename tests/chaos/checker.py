@@ -1,14 +1,18 @@
 """Judges a history. It shares no code with the product."""
 
 from collections import Counter
+from datetime import datetime, timedelta
 
 from tests.chaos.job_rules import JOB_RULES, job_events
 from tests.support.auditor import Auditor
 
+_CLOCK_SLACK = timedelta(seconds=30)
+"""By so much a location's time may be ahead of its provisioner's clock."""
+
 
 def violations(history):
     rules = (_one_answer_each, _sound_log, _drivers_act_on_commits, _stop_before_start, _replicas_agree, _work_survives)
-    return [violation for rule in (*rules, *JOB_RULES) for violation in rule(history)]
+    return [violation for rule in (*rules, _time_is_put_right, *JOB_RULES) for violation in rule(history)]
 
 
 def _moves(history):
@@ -33,6 +37,19 @@ def _sound_log(history):
             except (AssertionError, KeyError) as error:
                 broken.add(event["source"])
                 yield f"the event {event['id']} breaks the rule: {str(error) or 'it follows from the state before it'}"
+
+
+def _time_is_put_right(history):
+    """`_sound_log` lets time fall only at these events. They must come when they are needed, and only then."""
+    times = {}
+    for event in (event for event in history.events if "seq" in event["data"]):
+        time = datetime.fromisoformat(event["time"])
+        if event["type"] == "sliceq.clock-set-back.v1" and times[event["source"]] - time <= _CLOCK_SLACK:
+            yield f"the event {event['id']} sets the clock back, which was not over {_CLOCK_SLACK.seconds}s ahead"
+        times[event["source"]] = time
+    for source, time in times.items():
+        if history.read_at and time > history.read_at + _CLOCK_SLACK:
+            yield f"the time of {source} is still ahead, at {time}"
 
 
 def _drivers_act_on_commits(history):

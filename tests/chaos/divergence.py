@@ -1,5 +1,6 @@
 """A broker that is away for longer than tombstones are kept brings deleted keys back. Both cures must work."""
 
+import os
 import signal
 import subprocess
 import sys
@@ -8,7 +9,6 @@ from shutil import rmtree
 from confluent_kafka import Consumer, ElectionType, KafkaError, KafkaException, TopicPartition
 from tenacity import retry, retry_if_exception_type, stop_after_delay
 
-from sliceq import Client
 from sliceq.kafka.cluster import partition_of
 from tests.chaos.history import QUIET
 from tests.chaos.site import WORKERS, Site
@@ -32,7 +32,7 @@ def discard_its_copy(site, broker):
 def diverge_and_cure(folder, cure):
     with Site(folder) as site:
         site.start(tombstone_seconds=0)
-        client = Client(site.urls["status1"], project="vision", location=LOCATION, retry_seconds=120)
+        client = site.client(project="vision", location=LOCATION, retry_seconds=120)
         client.apply_fleet({"locations": {LOCATION: location()}})
         for name in ("kept", "ghost"):
             client.create(name, "gpu-8")
@@ -59,7 +59,8 @@ def diverge_and_cure(folder, cure):
 
 def _sliceq(site, *arguments):
     command = [sys.executable, "-m", "sliceq", *arguments, "--kafka", site.kafka]
-    return subprocess.run(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, text=True, check=False)
+    environment = {**os.environ, "SLICEQ_TOKEN": site.tokens.operator}
+    return subprocess.run(command, env=environment, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, text=True)
 
 
 @retry(retry=retry_if_exception_type(KafkaException), stop=stop_after_delay(60), reraise=True)

@@ -1,22 +1,15 @@
-"""A site with agents, in which every link can be cut, every clock set, and the disks of brokers and agents filled."""
+"""A site in which every link can be cut, every clock set, and the disks of brokers and hosts filled."""
 
 import contextlib
 import errno
-import getpass
-import os
 import shutil
-import sys
 from pathlib import Path
 
-from sliceq_cli.stack.children import Child
 from tests.chaos.namespace import mount
 from tests.chaos.network import CLIENT, LOOPBACK, Network
-from tests.chaos.site import BROKERS, REPLICAS, Site
+from tests.chaos.site import AGENTS, BROKERS, REPLICAS, Site
 
-AGENTS = ("agent1", "agent2", "agent3", "agent4")
-"""Each is named as its host is."""
-AGENTS_LOCATION = "lab-a"
-
+_DISKS = (*BROKERS, *AGENTS, *(f"{name}.tmp" for name in AGENTS))
 _DISK_BYTES = 2**32
 """Of memory, but only what is written is taken."""
 
@@ -37,14 +30,14 @@ class ExposedSite(Site):
         self.kafka = ",".join(f"{LOOPBACK}:{port}" for port in self._fronts.values())
         self.api_urls = self._urls_for(CLIENT)
         self._agents_urls = {name: ",".join(self._urls_for(name).values()) for name in AGENTS}
-        for name in (*BROKERS, *AGENTS):
+        for name in _DISKS:
             (folder / name).mkdir()
             mount("-t", "tmpfs", "-o", f"size={_DISK_BYTES},mode=700", "tmpfs", folder / name)
 
     def __exit__(self, *error):
         super().__exit__(*error)
         self.network.close()
-        for name in (*BROKERS, *AGENTS):
+        for name in _DISKS:
             mount("--lazy", self.folder / name, program="umount")
 
     def _front(self, name, port, caller=None):
@@ -63,9 +56,9 @@ class ExposedSite(Site):
             "num.io.threads": 3,
         }
 
-    def _command(self, name, python):
+    def _worker_command(self, name, python):
         """Each partition is a stream of transactions, and two cores must carry all of them through the proxy."""
-        return [*super()._command(name, python), "--partitions=2"]
+        return [*super()._worker_command(name, python), "--partitions=2"]
 
     def _environment(self, name):
         """Only the time of day is faked, as when a clock is set. Jobs get none of their agent's variables."""
@@ -73,7 +66,7 @@ class ExposedSite(Site):
         assert library, "install Debian's faketime"
         self.set_clock(name, 0)
         return {
-            **os.environ,
+            **super()._environment(name),
             "LD_PRELOAD": str(library),
             "FAKETIME_TIMESTAMP_FILE": str(self.folder / f"{name}.clock"),
             "FAKETIME_CACHE_DURATION": "1",
@@ -81,14 +74,6 @@ class ExposedSite(Site):
             "FAKETIME_FORCE_MONOTONIC_FIX": "0",  # with it, every timed wait in Java returns at once
             "NO_FAKE_STAT": "1",
         }
-
-    def start_agents(self):
-        for name in AGENTS:
-            flags = {"url": self._agents_urls[name], "location": AGENTS_LOCATION, "host": name}
-            flags |= {"data": self.folder / name, "user": getpass.getuser(), "containment": "subreaper"}
-            command = [*self._program(sys.executable), "agent", "--allow-root", "--allow-unauthenticated", "--no-nvml"]
-            command += [f"--{flag}={value}" for flag, value in flags.items()]
-            self.children[name] = Child(name, command, self.folder / f"{name}.log", None, self._environment(name))
 
     def set_clock(self, name, seconds_ahead):
         draft = self.folder / f"{name}.clock.new"
@@ -114,5 +99,5 @@ class ExposedSite(Site):
         try:
             yield
         finally:
-            (disk / "filler").unlink()
+            (disk / "filler").unlink(missing_ok=True)
             mount("-o", f"remount,size={_DISK_BYTES}", disk)

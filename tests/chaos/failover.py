@@ -6,7 +6,6 @@ import time
 
 from confluent_kafka import Producer
 
-from sliceq import Client
 from tests.chaos.history import QUIET
 from tests.chaos.site import Site
 from tests.support.builders import LOCATION, create, location, pool
@@ -19,7 +18,7 @@ def failover_seconds(folder, records, kills, log=print):
     """From SIGKILL until an API write is answered. All records are in one location, a sixth of 100,000 running."""
     with Site(folder) as site:
         site.start()
-        client = Client(site.urls["status1"], project="vision", location=LOCATION, retry_seconds=120)
+        client = site.client(project="vision", location=LOCATION, retry_seconds=120)
         racks = {f"r{n}": {"hosts": f"r{n}h[1-16]", "block": f"b{n // 16}"} for n in range(1024)}
         client.apply_fleet({"locations": {LOCATION: location({"gpu": pool(racks=racks)})}})
         producer = Producer({"bootstrap.servers": site.kafka, "queue.buffering.max.messages": 0, **QUIET})

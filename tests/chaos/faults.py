@@ -3,19 +3,23 @@
 Each fault lasts as long as its call, and says whether it was felt. One that was not does not count.
 """
 
+import errno
+import os
+import shutil
 import signal
 import time
 from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
-from tests.chaos.exposed_site import AGENTS, AGENTS_LOCATION
 from tests.chaos.network import CLIENT, Harm
-from tests.chaos.site import BROKERS, REPLICAS, WORKERS
+from tests.chaos.site import AGENTS, AGENTS_LOCATION, BROKERS, REPLICAS, WORKERS
 
 LONG = (11, 15)
 """Past every session, which lasts 10 seconds at most, and past twice the agents' silence."""
 _BLACKOUT_SECONDS = 60
+_DAY = 86_400
+_PROVISIONERS = ("provisioner1", "provisioner2")
 _CLIENT_CUT_SECONDS = 4
 """A client that is cut off from Kafka for its heartbeat timeout rightly loses its run."""
 
@@ -26,6 +30,8 @@ class Fault(NamedTuple):
     seconds: float
     inject: Callable
     """Takes the site and the workload."""
+    needs_the_upgrade: bool = False
+    """The last release does not withstand it."""
 
     @property
     def label(self):
@@ -38,7 +44,8 @@ class Lane(NamedTuple):
     """From a source of chance, and how many the lane has had, the next fault."""
     rest: tuple[float, float]
     waits_for: str | None = None
-    """`agents`; `calm` to be over, if its faults can stop all decisions; `brokers` to be in sync as well."""
+    """`calm` to be over, if its faults can stop all decisions; `brokers` to be in sync as well."""
+    harms_hosts: bool = False
 
 
 def _strike(number, targets, seconds, site, _workload):
@@ -47,6 +54,36 @@ def _strike(number, targets, seconds, site, _workload):
     for target in targets:
         site.heal(target)
     return all(were_alive)
+
+
+def _terminate(target, seconds, site, _workload):
+    was_running = site.strike(target, signal.SIGTERM)
+    site.children[target].await_end()
+    time.sleep(seconds)
+    site.heal(target)
+    return was_running
+
+
+def _wipe(host, seconds, site, _workload):
+    """Its jobs go on, and its next agent has no record of them."""
+    site.strike(host, signal.SIGKILL)
+    time.sleep(seconds)
+    had_jobs = any((site.folder / host).glob("keepers/*"))
+    shutil.rmtree(site.folder / host, ignore_errors=True)  # the folder itself is a mount, and stays
+    site.heal(host)
+    return had_jobs
+
+
+def _fill_tmp(host, seconds, site, _workload):
+    with (site.folder / f"{host}.log").open() as log:
+        log.seek(0, os.SEEK_END)
+        with site.disk_filled(f"{host}.tmp"):
+            time.sleep(seconds)
+        return os.strerror(errno.ENOSPC) in log.read()
+
+
+def _harm_a_keeper(how, _site, workload):
+    return workload.harm_a_keeper(how)
 
 
 def _fill_disk(target, seconds, site, workload):
@@ -100,6 +137,8 @@ def _seconds(chance, share_of_long, short=(0.3, 1.5)):
 def _of_a_process(kind, target, seconds):
     if kind == "full disk":
         return Fault(kind, (target,), seconds, partial(_fill_disk, target, seconds))
+    if kind == "terminate":
+        return Fault(kind, (target,), seconds, partial(_terminate, target, seconds))
     number = signal.SIGSTOP if kind == "pause" else signal.SIGKILL
     return Fault(kind, (target,), seconds, partial(_strike, number, [target], seconds))
 
@@ -119,7 +158,7 @@ def _of_links(chance, near, others, seconds):
     return Fault(kind, (near, *far), seconds, partial(_spoil, harm, seconds))
 
 
-def _worker(chance, _number, targets=(*WORKERS, "provisioner1", "provisioner2"), share_of_long=0.25):
+def _worker(chance, _number, targets=(*WORKERS, *_PROVISIONERS), share_of_long=0.25):
     return _of_a_process(chance.choice(["kill", "pause"]), chance.choice(targets), _seconds(chance, share_of_long))
 
 
@@ -128,7 +167,7 @@ def _broker(chance, number):
         return Fault(
             "blackout", BROKERS, _BLACKOUT_SECONDS, partial(_strike, signal.SIGKILL, BROKERS, _BLACKOUT_SECONDS)
         )
-    kind = ("kill", "full disk", "pause")[number % 3]
+    kind = ("terminate", "kill", "full disk", "pause")[number % 4]
     return _of_a_process(kind, chance.choice(BROKERS), _seconds(chance, 0.4, (1, 4)))
 
 
@@ -154,17 +193,35 @@ def _given_up_host(chance, _number):
     return Fault("pause, down and up", (host,), seconds, partial(_take_down, host, seconds))
 
 
+def _host(chance, number):
+    kind, host = ("full /tmp", "wiped data", "stop", "kill")[number % 4], chance.choice(AGENTS)
+    if kind in ("stop", "kill"):
+        return Fault(kind, ("keeper",), 0, partial(_harm_a_keeper, kind), needs_the_upgrade=True)
+    inject, seconds = (_wipe, chance.uniform(0.5, 2)) if kind == "wiped data" else (_fill_tmp, chance.uniform(5, 10))
+    return Fault(kind, (host,), seconds, partial(inject, host, seconds), needs_the_upgrade=True)
+
+
 def _agent_link(chance, _number):
     return _of_links(chance, chance.choice(AGENTS), REPLICAS, _seconds(chance, 0.2, (0.5, 3)))
 
 
 def _clock(targets, chance, _number):
     target, seconds, way = chance.choice(targets), _seconds(chance, 0.1, (2, 4)), chance.choice([1, -1])
-    # Neither a location's time nor a broker's timers go back, so after a jump ahead they stand still for as long.
-    is_felt_for_long = target in BROKERS or (target.startswith("provisioner") and way > 0)
-    ahead = way * chance.choice([2, 5, 15] if is_felt_for_long else [2, 30, 1800, 86_400])
-    kind = "clock ahead" if way > 0 else "clock behind"
-    return Fault(kind, (target,), seconds, partial(_set_clock, target, ahead, seconds))
+    # A broker's timers do not go back, so after a jump ahead they stand still for as long.
+    ahead = way * chance.choice([2, 5, 15] if target in BROKERS else [2, 15, 30, 1800, _DAY])
+    kind, inject = "clock ahead" if way > 0 else "clock behind", partial(_set_clock, target, ahead, seconds)
+    return Fault(kind, (target,), seconds, inject, needs_the_upgrade=target in _PROVISIONERS and ahead > 15)
+
+
+def _date(chance, _number):
+    target, seconds, days = chance.choice(_PROVISIONERS), _seconds(chance, 0.25, (3, 6)), chance.choice([2, 40])
+    inject = partial(_set_clock, target, days * _DAY, seconds)
+    return Fault("days ahead", (target,), seconds, inject, needs_the_upgrade=True)
+
+
+def _clock_or_date(targets, chance, number):
+    """In one lane, so that neither puts right what the other has set."""
+    return _date(chance, number) if number % 5 == 1 else _clock(targets, chance, number)
 
 
 def _other(chance, number):
@@ -172,20 +229,25 @@ def _other(chance, number):
     return Fault("flood", (), 0, _flood) if number % 2 else Fault("hang", ("driver",), seconds, partial(_hang, seconds))
 
 
-EVERYTHING = (
-    Lane(_worker, (2, 6), "calm"),
-    Lane(_broker, (15, 25), "brokers"),
-    Lane(_kafka_link, (0.5, 2.5), "calm"),
-    Lane(partial(_clock, (*WORKERS, *BROKERS)), (2, 5), "calm"),
-    Lane(_client_link, (3, 8)),
-    Lane(_other, (15, 30)),
-    Lane(_agent, (1, 4), "agents"),
-    Lane(_agent_link, (0.5, 3), "agents"),
-    Lane(partial(_clock, AGENTS), (4, 10), "agents"),
-)
-WORKERS_ONLY = (Lane(partial(_worker, share_of_long=0.8), (1, 1)),)
-PROVISIONERS_ONLY = (Lane(partial(_worker, targets=("provisioner1", "provisioner2"), share_of_long=1), (1, 1)),)
-HOSTS_GIVEN_UP = (Lane(_given_up_host, (2, 4), "agents"),)
+LANES = {
+    "everything": (
+        Lane(_worker, (2, 6), "calm"),
+        Lane(_broker, (15, 25), "brokers"),
+        Lane(_kafka_link, (0.5, 2.5), "calm"),
+        Lane(partial(_clock_or_date, (*WORKERS, *BROKERS)), (2, 5), "calm"),
+        Lane(_client_link, (3, 8)),
+        Lane(_other, (15, 30)),
+        Lane(_agent, (1, 4), harms_hosts=True),
+        Lane(_agent_link, (0.5, 3), harms_hosts=True),
+        Lane(partial(_clock, AGENTS), (4, 10)),
+        Lane(_host, (4, 10), harms_hosts=True),
+    ),
+    "workers": (Lane(partial(_worker, share_of_long=0.8), (1, 1)),),
+    "provisioners": (Lane(partial(_worker, targets=_PROVISIONERS, share_of_long=1), (1, 1)),),
+    "hosts": (Lane(_host, (1, 3), harms_hosts=True), Lane(_given_up_host, (8, 12), harms_hosts=True)),
+    "hosts-given-up": (Lane(_given_up_host, (2, 4), harms_hosts=True),),
+    "dates": (Lane(_date, (3, 6)), Lane(partial(_clock, (*REPLICAS, "admission1", "admission2", *AGENTS)), (4, 8))),
+}
 
 
 def tombstone_seconds(lanes):

@@ -2,6 +2,7 @@
 
 import json
 import time
+from datetime import datetime
 from typing import NamedTuple
 
 import httpx
@@ -22,7 +23,10 @@ class Call(NamedTuple):
 
 
 class Note(NamedTuple):
-    """A line of the jobs' journal, in the order of writing. The run adds when a host's disk is `full` or has `room`."""
+    """A line of the jobs' journal, in the order of writing.
+
+    The run adds lines for the job `-`: a host's disk is `full` or has `room`; agents are the `release`'s or `upgraded`.
+    """
 
     word: str
     job: str
@@ -31,6 +35,7 @@ class Note(NamedTuple):
     chips: tuple[int, ...]
     number: int = 0
     """The code of an `exit`, or the chip of a `clash`."""
+    uptime: float = 0
 
 
 class History(NamedTuple):
@@ -42,6 +47,7 @@ class History(NamedTuple):
     notes: list[Note]
     ended: set[str]
     """The ids that were sent a release or a delete."""
+    read_at: datetime | None = None
 
 
 def read_events(kafka, prefix="sliceq"):
@@ -73,16 +79,17 @@ def read_calls(path):
 def read_notes(path):
     lines = map(str.split, path.read_text().splitlines() if path.exists() else [])
     return [
-        Note(word, job, int(attempt), host, tuple(map(int, chips.split(","))), int(number))
-        for word, job, attempt, host, chips, number in lines
+        Note(word, job, int(attempt), host, tuple(map(int, chips.split(","))), int(number), float(uptime))
+        for word, job, attempt, host, chips, number, uptime in lines
     ]
 
 
-def read_replica(url, **filters):
+def read_replica(url, headers, **filters):
     resources, token = [], None
     while token != "":
         parameters = {"pageToken": token or "", **filters}
-        response = httpx.get(f"{url}/sliceq/v1/projects/-/locations/-/queuedResources", params=parameters, timeout=30)
+        path = "/sliceq/v1/projects/-/locations/-/queuedResources"
+        response = httpx.get(url + path, params=parameters, headers=headers, timeout=30)
         page = response.raise_for_status().json()
         resources, token = resources + page["queuedResources"], page["nextPageToken"]
     return resources

@@ -6,6 +6,10 @@ python -m tests.chaos.mutations NAME serve|agent ...
 import asyncio
 import sys
 import uuid
+from collections.abc import Callable
+from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from sliceq.kafka.cluster import Cluster, Topic
 from sliceq.kafka.transactions import Writer
@@ -43,8 +47,27 @@ def no_agent_fencing():
     Kept.hold_to = lambda self, deadlines: deadlines.kill == 0 or hold_to(self, deadlines)
 
 
-MUTATIONS = {"no-fencing": no_fencing, "no-atomic-commit": no_atomic_commit, "no-agent-fencing": no_agent_fencing}
+def no_folder_fence():
+    """An attempt starts without shutting out the one before it."""
+    take_up = host.Host._take_up
+    host.Host._take_up = lambda self, work, *more: take_up(self, replace(work, fence=None), *more)
+
+
+class Mutation(NamedTuple):
+    apply: Callable[[], None]
+    lanes: str
+    faults: int
+    violation: str = ""
+    """How the one that it must cause begins."""
+
+
+MUTATIONS = {
+    "no-fencing": Mutation(no_fencing, "provisioners", 5),
+    "no-atomic-commit": Mutation(no_atomic_commit, "provisioners", 5),
+    "no-agent-fencing": Mutation(no_agent_fencing, "hosts-given-up", 10, "two jobs used"),
+    "no-folder-fence": Mutation(no_folder_fence, "hosts-given-up", 10, "two attempts of"),
+}
 
 if __name__ == "__main__":
-    MUTATIONS[sys.argv.pop(1)]()
+    MUTATIONS[sys.argv.pop(1)].apply()
     main()

@@ -1,6 +1,8 @@
-"""Three brokers and two workers of each service, on loopback, restarted when they exit."""
+"""Three brokers, two workers of each service and four agents, on loopback and with tokens, restarted when they exit."""
 
 import contextlib
+import getpass
+import os
 import signal
 import sys
 import threading
@@ -11,15 +13,20 @@ from collections import Counter
 from confluent_kafka import KafkaException
 from confluent_kafka.admin import AdminClient, AlterConfigOpType, ConfigEntry, ConfigResource
 
+from sliceq import Client
 from sliceq.runtime.ports import free_ports
 from sliceq_cli.stack.broker import prepare_broker
 from sliceq_cli.stack.children import Child, stop_together
 from tests.chaos.history import QUIET
+from tests.chaos.tokens import Tokens
 from tests.support.processes import is_ready
 
 BROKERS = ("broker1", "broker2", "broker3")
 WORKERS = tuple(f"{service}{n}" for service in ("admission", "provisioner", "status") for n in (1, 2))
 REPLICAS = WORKERS[-2:]
+AGENTS = ("agent1", "agent2", "agent3", "agent4")
+"""Each is named as its host is."""
+AGENTS_LOCATION = "lab-a"
 
 _REPLICATED = {
     "offsets.topic.replication.factor": 3,
@@ -48,6 +55,7 @@ class Site:
         self.kafka = ",".join(f"127.0.0.1:{self._ports[name]}" for name in brokers)
         self.urls = {name: f"http://127.0.0.1:{self._ports[name]}" for name in WORKERS}
         self.api_urls = {name: self.urls[name] for name in REPLICAS}
+        self._agents_urls = dict.fromkeys(AGENTS, ",".join(self.api_urls.values()))
         self.drivers = folder / "drivers"
         self.drivers.mkdir(parents=True)
 
@@ -65,7 +73,8 @@ class Site:
         The workers run the sliceq that `python` has installed, and it is they who create the topics.
         """
         self.start_brokers()
-        self._start_workers(WORKERS, python)
+        self.tokens = Tokens(self.folder, python, AGENTS_LOCATION, AGENTS)
+        self.start_from(python, WORKERS)
         self.until(self.workers_are_ready, "the services did not start")
         if tombstone_seconds is not None:
             eager = {**_EAGER, "delete.retention.ms": 1000 * tombstone_seconds}
@@ -88,32 +97,41 @@ class Site:
         voters = (f"{n}@127.0.0.1:{self._second_ports[name]}" for n, name in enumerate(self._brokers, 1))
         return {"controller.quorum.voters": ",".join(voters)}
 
-    def _environment(self, _name):
-        return None
+    def _environment(self, name):
+        return {**os.environ, **({"TMPDIR": str(self.folder / f"{name}.tmp")} if name in AGENTS else {})}
 
-    def replace(self, names, python):
-        """Stops these workers as a deployment would, and starts them from another installation."""
+    def stop(self, names):
+        """As a deployment would. They stay down until `start_from`."""
         with self._lock:
             self._being_replaced.update(names)
         stop_together([self.children[name] for name in names])
-        self._start_workers(names, python)
-        self._being_replaced.difference_update(names)
-        self.until(self.workers_are_ready, "the services did not start")
 
-    def _start_workers(self, names, python):
+    def start_from(self, python, names):
+        """Starts these workers or agents from the sliceq that `python` has installed."""
         for name in names:
-            log, environment = self.folder / f"{name}.log", self._environment(name)
-            self.children[name] = Child(name, self._command(name, python), log, None, environment)
+            command = (self._agent_command if name in AGENTS else self._worker_command)(name, python)
+            self.children[name] = Child(name, command, self.folder / f"{name}.log", None, self._environment(name))
+        self._being_replaced.difference_update(names)
 
     def _program(self, python):
         return [python, "-m", *(["tests.chaos.mutations", self._mutation] if self._mutation else ["sliceq"])]
 
-    def _command(self, name, python):
+    def _agent_command(self, name, python):
+        (self.folder / f"{name}.tmp").mkdir(exist_ok=True)
+        flags = {"url": self._agents_urls[name], "location": AGENTS_LOCATION, "host": name, "data": self.folder / name}
+        flags |= {"token-file": self.tokens.file_of(name), "user": getpass.getuser(), "containment": "subreaper"}
+        over_http = ["--allow-unauthenticated"] if python == sys.executable else []  # the release has no such flag
+        switches = ["--allow-root", "--no-nvml", *over_http]
+        return [*self._program(python), "agent", *switches, *(f"--{k}={v}" for k, v in flags.items())]
+
+    def _worker_command(self, name, python):
         service = name[:-1]
         flags = {"kafka": self.kafka, "port": self._ports[name], "connect-timeout": "120s"}
         flags |= {"drivers": self.drivers} if service == "provisioner" else {}
         flags |= {"grpc-port": self._second_ports[name]} if service == "status" else {}
         flags |= {"worker-id": name} if name in ("admission1", "provisioner1") else {}  # both kinds of member
+        flags |= {"tokens": self.tokens.file} if service == "status" else {}
+        flags |= {"job-key": self.tokens.job_key} if service != "provisioner" else {}
         return [*self._program(python), "serve", service, *(f"--{k}={v}" for k, v in flags.items())]
 
     def brokers_are_in_sync(self):
@@ -129,7 +147,11 @@ class Site:
         with self._lock:
             spared = self._held_down | self._being_replaced
             for name, child in list(self.children.items()):
-                if name not in spared and (status := child.keep_running()) not in (None, -signal.SIGKILL):
+                if name not in spared and (status := child.keep_running()) not in (
+                    None,
+                    -signal.SIGKILL,
+                    128 + signal.SIGTERM,
+                ):
                     self.exits[name.rstrip("1234")] += status != 0
 
     def until(self, probe, failure, seconds=180):
@@ -139,6 +161,14 @@ class Site:
                 raise TimeoutError(f"{failure} within {seconds}s")
             self.supervise()
             time.sleep(0.25)
+
+    def wait(self, seconds):
+        end = time.monotonic() + seconds
+        self.until(lambda: time.monotonic() > end, "time did not pass")
+
+    def client(self, **options):
+        """An operator's."""
+        return Client(self.urls["status1"], token=self.tokens.operator, **options)
 
     def strike(self, name, number):
         """It stays dead or paused until `heal`. Gives whether it was running."""

@@ -13,18 +13,21 @@ from pathlib import Path
 import httpx
 from confluent_kafka import Producer
 
-from tests.chaos.exposed_site import AGENTS, AGENTS_LOCATION
 from tests.chaos.history import QUIET
+from tests.chaos.site import AGENTS, AGENTS_LOCATION
+from tests.chaos.tokens import bearer
 from tests.support.builders import create, location, pool, verb
 
 LOCATIONS = ("lab-a", "lab-b", "lab-c", "lab-d", "lab-e")
 _COMMANDS_A_SECOND = 8
 _JOBS_A_SECOND = 1.5
 _HEARTBEAT_SECONDS = 15
-_SILENCE_SECONDS = 5
+SILENCE_SECONDS = 5
 _RETENTION_SECONDS = 20
 _IMPATIENT = {"request.timeout.ms": 2000, "socket.timeout.ms": 3000, "topic.metadata.refresh.interval.ms": 2000}
 """Renewals must leave a broker that is cut off as soon as status's ticks do, or the run is rightly lost."""
+_KEEPER_FAULT_SECONDS = 15
+"""How long a job that harms its keeper may take to start."""
 _JOB = Path(__file__).with_name("job.sh")
 
 _DRIVER = """#!/bin/sh
@@ -44,56 +47,58 @@ class Workload:
         self._numbers = count()
         self._recent = []
         self._next_command = self._next_renewal = self._next_job = 0
-        self._has_agents = False
         self._jobs, self._job_chance = [], random.Random(f"{seed}/jobs")
         self._callers = ThreadPoolExecutor(8)
-        self._http = httpx.Client(timeout=20)
+        self._http = httpx.Client(timeout=20, headers=bearer(site.tokens.user))
         self._producer = Producer({"bootstrap.servers": site.kafka, "enable.idempotence": True, **_IMPATIENT, **QUIET})
         self.journal.parent.mkdir()
+        self.journal.touch()
         os.mkfifo(f"{self.journal}.never")
         (site.drivers / "logging").write_text(_DRIVER)
         (site.drivers / "logging").chmod(0o755)
 
     def begin(self, retention_seconds=_RETENTION_SECONDS):
-        """In each location, one pool has the driver and one has leases, on which a run renews all along."""
-        for at in LOCATIONS:
-            self._apply_fleet(at, retention_seconds, self._has_agents and at == AGENTS_LOCATION)
+        """In each location, one pool has the driver and one has leases, on which a run renews all along.
 
-    def _apply_fleet(self, at, retention_seconds, with_agents):
+        One location also has a pool with agents.
+        """
+        for at in LOCATIONS:
+            self._apply_fleet(at, retention_seconds)
+
+    def _apply_fleet(self, at, retention_seconds):
         driver = {"kind": "command", "program": "logging", "timeoutSeconds": 3}
         pools = {
             "gpu": pool(chips=4, racks={"r": {"hosts": f"{at}-g[1-4]"}}, driver=driver, noticeSeconds=1),
             "tpu": pool(chips=4, racks={"r": {"hosts": f"{at}-t[1-4]"}}, noticeSeconds=1),
         }
         settings = {"recordRetentionSeconds": retention_seconds}
-        if with_agents:
-            driver = {"kind": "agent", "silenceSeconds": _SILENCE_SECONDS}
+        if at == AGENTS_LOCATION:
+            driver = {"kind": "agent", "silenceSeconds": SILENCE_SECONDS}
             pools["npu"] = pool(chips=4, racks={"r": {"hosts": list(AGENTS)}}, driver=driver, noticeSeconds=1)
             settings["jobRetentionSeconds"] = retention_seconds
         self.publish({"applyFleet": {"locations": {at: location(pools, **settings)}}}, "admin")
 
-    def add_agents(self):
-        """Gives one location a pool with agents, and jobs from then on. It needs format 2."""
-
+    def await_hosts(self):
         def are_up():
+            self.renew()
             with contextlib.suppress(httpx.HTTPError):
                 url = f"{self._site.urls['status1']}/sliceq/v1/locations/{AGENTS_LOCATION}/hosts"
                 hosts = self._http.get(url).raise_for_status().json()["hosts"]
-                return set(AGENTS) <= {each["host"] for each in hosts if each["state"] == "UP"}
+                seen.update(each["host"] for each in hosts if each["state"] == "UP")
+            return set(AGENTS) <= seen
 
-        self._apply_fleet(AGENTS_LOCATION, _RETENTION_SECONDS, with_agents=True)
+        seen = set()
         self._site.until(are_up, "the agents' hosts were not UP")
-        self._has_agents = True
+
+    def note(self, word, host="-"):
+        with self.journal.open("a") as journal:
+            journal.write(f"{word} - 0 {host} 0 0 0\n")
 
     @contextlib.contextmanager
     def noting_a_full_disk(self, host):
-        def note(word):
-            with self.journal.open("a") as journal:
-                journal.write(f"{word} - 0 {host} 0 0\n")
-
-        note("full")
+        self.note("full", host)
         yield
-        note("room")
+        self.note("room", host)
 
     def start_long_runs(self):
         for at in LOCATIONS:
@@ -132,16 +137,16 @@ class Workload:
     def step(self):
         if time.monotonic() >= self._next_command:
             self._next_command = time.monotonic() + 1 / _COMMANDS_A_SECOND
-            self._send(self._command(), self._chance)
-        if self._has_agents and time.monotonic() >= self._next_job:
+            self._send(self._command(), self._chance, share_by_api=0.1)
+        if time.monotonic() >= self._next_job:
             self._next_job = time.monotonic() + 1 / _JOBS_A_SECOND
-            self._send(self._job(), self._job_chance)
+            self._send(self._job(), self._job_chance, share_by_api=0.3)
             if self._job_chance.random() < 0.1:
-                self._send(self._end_of_a_job(), self._job_chance)
+                self._send(self._end_of_a_job(), self._job_chance, share_by_api=0.1)
 
-    def _send(self, command, chance):
-        replica = chance.choice([None] * 18 + ["status1", "status2"])
-        if replica:
+    def _send(self, command, chance, share_by_api):
+        if chance.random() < share_by_api:
+            replica = chance.choice(["status1", "status2"])
             self._callers.submit(self._post, self._site.api_urls[replica], command, self._identify(command))
         else:
             self.publish(command)
@@ -181,13 +186,37 @@ class Workload:
         choose = self._job_chance.choice
         self._jobs.append(id_ := f"job{len(self._jobs)}")
         tenths, code = choose([1, 1, 3, 3, 10, 10, 10, 20, 30, 250]), choose([0, 0, 0, 0, 3])
-        manner = choose(["plain", "plain", "stubborn", "daemon"])
-        command = ["bash", *map(str, (_JOB, self.journal, tenths, code, manner))]
-        job = {"command": command, "eachHost": True, "retries": choose([0, 1])}
-        options = {"tier": choose(["spot", "on-demand", "on-demand"]), "max_run": choose([None, 600, 600, 600, 2])}
+        job = self._job_of(tenths, code, choose(["plain", "plain", "stubborn", "daemon"]), choose([True, False]))
+        job |= {"eachHost": True, "retries": choose([0, 1])}
+        options = {"tier": choose(["spot", "on-demand", "on-demand"]), "max_run": choose([None, 600, 600, 8, 2])}
         options |= {"valid_until": 45, "requeue": choose([True, False])}
         chips = choose([1, 1, 2] if tenths > 30 else [1, 1, 1, 1, 2, 2, 2, 4, 8])
         return create(id_, f"npu-{chips}", at=AGENTS_LOCATION, body={"job": job}, **options)
+
+    def _job_of(self, tenths, code, manner, is_script=False):
+        """It finds the journal by a sealed variable. A script needs room in its host's temporary folder."""
+        words = [str(tenths), str(code), manner]
+        what = (
+            {"script": _JOB.read_text(), "arguments": words} if is_script else {"command": ["bash", str(_JOB), *words]}
+        )
+        return {**what, "env": {"JOURNAL": str(self.journal)}, "workdir": str(self.journal.parent)}
+
+    def submit(self, id_, seconds, manner="plain", **options):
+        """A job beside the seeded ones, ahead of them in the queue."""
+        job = self._job_of(10 * seconds, 0, manner)
+        self.publish(create(id_, "npu-1", at=AGENTS_LOCATION, body={"job": job}, priority=1, **options))
+
+    def harm_a_keeper(self, how):
+        """Submits a job that would run far past its limit, and will `stop` or `kill` its keeper. Gives if it did."""
+        id_, deadline = f"{how}s{next(self._numbers)}", time.monotonic() + _KEEPER_FAULT_SECONDS
+        with self.journal.open() as journal:
+            journal.seek(0, os.SEEK_END)
+            self.submit(id_, 90, f"{how}s-keeper", max_run=2, requeue=True, valid_until=_KEEPER_FAULT_SECONDS)
+            while f"{how} {id_} " not in journal.read():
+                if time.monotonic() > deadline:
+                    return False
+                time.sleep(0.2)
+        return True
 
     def _end_of_a_job(self):
         self.ended.add(id_ := self._job_chance.choice(self._jobs[-5:]))

@@ -7,7 +7,7 @@ from sliceq import Client, Code, Refused
 from sliceq.placement import attribute, delayed, window
 from tests.support.builders import create, location, pool
 
-_OPPORTUNITIES = 120
+_OPPORTUNITIES = 60
 """One passes by itself every 10 seconds that the system runs, so half of them outlast any test."""
 _EXPLAINED = ("owner-of-hold", "waiting", "preemptor")
 
@@ -25,9 +25,10 @@ _FLEET = location(
 
 
 class BusyLocation:
-    def __init__(self, url, name):
+    def __init__(self, url, name, token=None):
         self._url, self._name = url, name
-        self.client = Client(url, project="vision", location=name, owner="ada", retry_seconds=60)
+        self._headers = {"authorization": f"Bearer {token}"} if token else {}
+        self.client = Client(url, project="vision", location=name, owner="ada", token=token, retry_seconds=60)
 
     def _commands_with_ids(self):
         """Each with another body, for which its id must not do."""
@@ -138,7 +139,7 @@ class BusyLocation:
         return {each.name.rpartition("/")[2]: each.state for each in self.client.list()}
 
     def _get(self, path):
-        return httpx.get(f"{self._url}/sliceq/v1/{path}", timeout=60).raise_for_status().json()
+        return httpx.get(f"{self._url}/sliceq/v1/{path}", headers=self._headers, timeout=60).raise_for_status().json()
 
 
 def released_fields(view, released):

@@ -1,4 +1,4 @@
-"""A program written against the first release, whose interpreter runs it. SLICEQ_* name a location with a lost run."""
+"""A program written against the first release. SLICEQ_* name a location with a lost run."""
 
 from itertools import takewhile
 

@@ -1,4 +1,4 @@
-"""The release's Python client and command line, against today's status at the highest format."""
+"""Each release's Python client and command line, against today's status."""
 
 import json
 import os

@@ -3,6 +3,7 @@
 import copy
 import subprocess
 import sys
+from datetime import datetime, timedelta
 
 import pytest
 
@@ -56,6 +57,25 @@ def test_each_rule_can_fail(history, harm, words):
     assert violations(history) == []
     harm(history)
     assert any(words in violation for violation in violations(history))
+
+
+@pytest.mark.parametrize(
+    ("type_", "seconds", "words"),
+    [("clock-set-back", 31, None), ("clock-set-back", 30, "was not over 30s ahead"), ("other", 31, "time never falls")],
+)
+def test_time_falls_only_where_a_clock_was_far_ahead_and_the_log_says_so(history, type_, seconds, words):
+    last = history.events[-1]
+    time = datetime.fromisoformat(last["time"]) - timedelta(seconds=seconds)
+    fall = {"type": f"sliceq.{type_}.v1", "time": time.isoformat(), "data": {"seq": last["data"]["seq"] + 1}}
+    history.events.append({**last, **fall})
+    assert [words in each for each in violations(history)] == ([True] if words else [])
+
+
+def test_a_location_may_not_stay_ahead(history):
+    last = datetime.fromisoformat(history.events[-1]["time"])
+    assert violations(history._replace(read_at=last)) == []
+    (found,) = violations(history._replace(read_at=last - timedelta(days=2)))
+    assert "still ahead" in found
 
 
 def test_it_shares_no_code_with_the_product():
