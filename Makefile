@@ -48,7 +48,8 @@ fuzz: $(READY)
 chaos: $(READY) java
 	@scripts/need faketime:faketime git:git unshare:util-linux
 	$(BIN)/python -m tests.chaos faults --seed $(SEED) --count $(FAULTS)
-	$(BIN)/python -m tests.chaos faults --seed $(SEED) --count 30 --workers-only --no-upgrade
+	$(BIN)/python -m tests.chaos faults --seed $(SEED) --count 30 --lanes workers --no-upgrade
+	$(BIN)/python -m tests.chaos faults --seed $(SEED) --count 30 --lanes dates --no-upgrade
 	$(BIN)/python -m tests.chaos mutations --seed $(SEED)
 	$(BIN)/python -m tests.chaos divergence
 	$(BIN)/python -m tests.chaos failover
