@@ -17,6 +17,10 @@ services:
     # A new volume takes its owner from the image, in which only this folder is sliceq's.
     command: [serve, notifier, --bind=0.0.0.0, --port=8080, --data=/home/sliceq]
     environment:
+      # For compose.jobs.yaml.
+      SLICEQ_KAFKA_USER: ${SLICEQ_KAFKA_PASSWORD:+sliceq}
+      SLICEQ_KAFKA_PASSWORD: ${SLICEQ_KAFKA_PASSWORD:-}
+      SLICEQ_KAFKA_SASL_MECHANISM: ${SLICEQ_KAFKA_PASSWORD:+PLAIN}
       SLICEQ_NOTIFY_TARGETS: /etc/sliceq/targets.yaml
     volumes: [*targets, "notifier:/home/sliceq"]
     depends_on:

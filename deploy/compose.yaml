@@ -26,8 +26,18 @@ x-service: &service
     start_period: 2m
 
 services:
+  # Moves a volume that Kafka 4.4.0 made to this version, and otherwise does nothing.
+  kafka-move:
+    <<: *sliceq
+    user: "1000:1000" # that of Kafka's image
+    entrypoint: [python, -m, sliceq_cli.stack.move]
+    command: [/var/lib/kafka/data]
+    volumes: ["kafka:/var/lib/kafka/data:nocopy"]
+
   kafka:
-    image: apache/kafka:4.4.0
+    image: apache/kafka:4.2.2 # 4.3.0 to 4.4.0 lose commits
+    depends_on:
+      kafka-move: {condition: service_completed_successfully}
     restart: unless-stopped
     stop_grace_period: 30s
     ports: ["127.0.0.1:9092:9092"]
@@ -74,6 +84,7 @@ services:
     environment:
       <<: *settings
       SLICEQ_ALLOW_UNAUTHENTICATED: "true" # its ports are published on loopback only
+      SLICEQ_REFUSE_JOBS: "true" # they need compose.jobs.yaml
     ports: ["127.0.0.1:8080:8080", "127.0.0.1:8081:8081"]
 
   # Applies the fleet file on each `up`, and ends.

@@ -12,10 +12,9 @@ import psutil
 import pytest
 
 from sliceq.runtime.ports import free_ports
-from sliceq_cli.stack.stack import accepts_connections
 from tests.conformance.conftest import ROOT
 from tests.support.builders import location, pool
-from tests.support.processes import SLICEQ, WITH_A_DAEMON, eventually, is_gone
+from tests.support.processes import SLICEQ, WITH_A_DAEMON, accepts_connections, eventually, is_gone
 
 
 class Sshd:

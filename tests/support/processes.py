@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import socket
 import subprocess
 import sys
 import time
@@ -14,7 +15,6 @@ from prometheus_client.parser import text_string_to_metric_families
 from sliceq.runtime.ports import free_ports
 from sliceq_cli.stack.broker import prepare_broker
 from sliceq_cli.stack.children import Child, stop_together
-from sliceq_cli.stack.stack import accepts_connections
 
 SLICEQ = str(Path(sys.executable).with_name("sliceq"))
 WITH_A_DAEMON = "echo $$ $(setsid sleep 600 >/dev/null 2>&1 & echo $!); exec sleep 600"
@@ -31,6 +31,11 @@ def eventually(probe, seconds=60):
         assert time.monotonic() < deadline, f"still {result!r} after {seconds}s"
         time.sleep(0.05)
     return result
+
+
+def accepts_connections(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
 def is_ready(url):

@@ -12,8 +12,9 @@ from tests.support.processes import SLICEQ, eventually, is_gone, is_ready
 class Up:
     """Each start has new ports."""
 
-    def __init__(self, folder, locations, *flags, program=SLICEQ):
-        port, grpc_port, kafka_port = free_ports(3)
+    def __init__(self, folder, locations, *flags, program=SLICEQ, port=None):
+        free_port, grpc_port, kafka_port = free_ports(3)
+        port = port or free_port
         self.grpc_address = f"127.0.0.1:{grpc_port}"
         self.url, self.kafka, self.log = f"http://127.0.0.1:{port}", f"127.0.0.1:{kafka_port}", folder / "up.log"
         self.data = folder / "data"

@@ -78,6 +78,8 @@ def up(
             note(f"{fleet} differs from the running fleet, and was not applied; `sliceq fleet apply` would apply it:")
             for difference in differences:
                 note(f"  {difference}")
+        if stack.tokens and settings.kafka and not (security.sasl or (security.tls and security.tls.cert)):
+            note(f"Warning: Kafka at {settings.kafka} asks for no login, so tokens keep out nobody who can reach it.")
         _print_addresses(stack, settings)
         if agents and stack.token:
             types = fleets[agents.location].types_in_words()

@@ -4,14 +4,16 @@ import contextlib
 import fcntl
 import os
 import stat
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from sliceq import SliceqError
 
 _OTHERS = stat.S_IRWXG | stat.S_IRWXO
 _PRIVATE = ("kafka", "logs", "notifier")
-"""An agent sees to its own folder, and every secret is private from its making."""
+"""An agent sees to its own folder."""
+_SECRETS = ("job.key", "tokens.yaml*", "*token", "*-password")
+"""Private from their making, but they may have been copied from a backup."""
 
 
 @contextlib.contextmanager
@@ -25,7 +27,9 @@ def taken(data: Path) -> Iterator[None]:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
             for name in _PRIVATE:
                 (data / name).mkdir(0o700, exist_ok=True)
-                _make_private(data / name)
+                # All the way down: a process that is inside already is not stopped at the top.
+                _make_private([(data / name).resolve(), *(data / name).rglob("*")])
+            _make_private(file for pattern in _SECRETS for file in data.glob(pattern))
         except BlockingIOError:
             raise SliceqError(f"The data folder {data} is in use by another sliceq; stop it, or use another.") from None
         except OSError as error:
@@ -47,8 +51,8 @@ def _keep_writers_out(data: Path) -> None:
         raise SliceqError(f"Every account can write to {data}; give --data a folder of its own.")
 
 
-def _make_private(folder: Path) -> None:
-    """All the way down: a process that is inside already is not stopped at the top."""
-    for path in (folder, *(each for each in folder.rglob("*") if not each.is_symlink())):
-        if (mode := stat.S_IMODE(path.stat().st_mode)) & _OTHERS:
-            path.chmod(mode & ~_OTHERS)
+def _make_private(paths: Iterable[Path]) -> None:
+    for path in paths:
+        status = path.lstat()
+        if status.st_mode & _OTHERS and not stat.S_ISLNK(status.st_mode) and os.geteuid() in (0, status.st_uid):
+            path.chmod(stat.S_IMODE(status.st_mode) & ~_OTHERS)

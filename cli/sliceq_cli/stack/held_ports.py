@@ -13,17 +13,15 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from sliceq import SliceqError
-from sliceq.runtime.ports import free_ports, listen
+from sliceq.runtime.ports import LOOPBACK, listen
 from sliceq_cli.stack import port_keeper
 from sliceq_cli.stack.data_folder import privately
 
 
 class HeldPort(contextlib.AbstractContextManager["HeldPort"]):
-    def __init__(self, address: str, port: int | None, flag: str, *, is_ours_already: bool = False) -> None:
-        """None is any port. It is then bound by its number: Linux takes back one that it chose itself."""
-        self.number = port or free_ports(1)[0]
-        self.socket = listen(address, self.number, flag, shared=is_ours_already)
-        self.socket.shutdown(socket.SHUT_RD)
+    def __init__(self, bound: socket.socket) -> None:
+        self.socket = bound
+        self.number: int = bound.getsockname()[1]
         self.close_to_others()
 
     def __exit__(self, *_: object) -> None:
@@ -43,11 +41,24 @@ class HeldPort(contextlib.AbstractContextManager["HeldPort"]):
         self.socket.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 0)
 
 
+def this_port(address: str, port: int, flag: str, *, is_ours_already: bool = False) -> HeldPort:
+    """It listens for a moment, since only that shows that nobody else has the port."""
+    listener = listen(address, port, flag, shared=is_ours_already)
+    listener.shutdown(socket.SHUT_RD)
+    return HeldPort(listener)
+
+
+def any_port(address: str = LOOPBACK) -> HeldPort:
+    bound = socket.socket(socket.AF_INET6 if ":" in address else socket.AF_INET)
+    bound.bind((address, 0))
+    return HeldPort(bound)
+
+
 def usual_or_any(address: str, usual: int, flag: str) -> HeldPort:
     try:
-        return HeldPort(address, usual, flag)
+        return this_port(address, usual, flag)
     except SliceqError:
-        return HeldPort(address, None, flag)
+        return any_port(address)
 
 
 @contextlib.contextmanager
@@ -60,7 +71,7 @@ def api_port(address: str, port: int, data: Path, agent_folders: list[Path]) -> 
         except BlockingIOError:
             has_keeper = True
         fcntl.flock(mark, fcntl.LOCK_SH)
-        with HeldPort(address, port, "--port", is_ours_already=has_keeper) as held:
+        with this_port(address, port, "--port", is_ours_already=has_keeper) as held:
             held.share_with_own_account()
             ended, alive = os.pipe()
             with os.fdopen(ended, "rb") as ours_has_ended, os.fdopen(alive, "wb"):

@@ -41,7 +41,7 @@ from sliceq_cli.stack.children import Child, stop_together
 from sliceq_cli.stack.credentials import host_token_file, kept_secret, own_token
 from sliceq_cli.stack.disk import full_disk
 from sliceq_cli.stack.embedded import EmbeddedBroker
-from sliceq_cli.stack.held_ports import HeldPort, api_port, usual_or_any
+from sliceq_cli.stack.held_ports import HeldPort, any_port, api_port, this_port, usual_or_any
 from sliceq_cli.stack.producers import admit_producers
 from sliceq_cli.stack.readiness import serve_readiness
 from sliceq_cli.stack.settings import Agents, StackSettings
@@ -170,15 +170,16 @@ class Stack:
         folders = [settings.data / agents.name_of(host) for host in agents.hosts] if agents else []
         self._ports["status"] = hold(api_port(settings.bind, settings.port, settings.data, folders))
         if settings.kafka is None:
-            self._ports["kafka"] = hold(HeldPort(LOOPBACK, settings.kafka_port, "--kafka-port"))
+            self._ports["kafka"] = hold(this_port(LOOPBACK, settings.kafka_port, "--kafka-port"))
         if settings.grpc_port:
-            grpc = HeldPort(settings.bind, settings.grpc_port, "--grpc-port")
+            grpc = this_port(settings.bind, settings.grpc_port, "--grpc-port")
         else:
             grpc = usual_or_any(settings.bind, GRPC_PORT, "--grpc-port")
         self._ports["grpc"] = hold(grpc).share_with_own_account()
-        self._ports["controller"] = hold(HeldPort(LOOPBACK, None, "start"))
+        if settings.kafka is None:
+            self._ports["controller"] = hold(any_port())
         for name in (*_WORKERS, *["notifier"] * (settings.notify_targets is not None)):
-            self._ports[name] = hold(HeldPort(LOOPBACK, None, "start")).share_with_own_account()
+            self._ports[name] = hold(any_port()).share_with_own_account()
             self.worker_urls[name] = f"http://{LOOPBACK}:{self._ports[name].number}"
 
     def _stop_on_signals(self) -> None:
@@ -355,11 +356,6 @@ class Stack:
 
     def _not_ready(self) -> str | None:
         return self._workers_not_ready() or (None if self._is_set_up else "waiting for the fleet")
-
-
-def accepts_connections(port: int) -> bool:
-    with socket.socket() as probe:
-        return probe.connect_ex((LOOPBACK, port)) == 0
 
 
 def _last_words(log: Path) -> str:

@@ -31,9 +31,7 @@ class Stored(NamedTuple):
     def of(cls, records: Iterable[Record | None]) -> "Stored":
         runs_jobs = has_running_jobs = has_sealed_jobs = False
         for record in records:
-            runs_jobs |= isinstance(record, Fleet) and any(
-                p.has_agents or p.is_kubernetes for p in record.pools.values()
-            )
+            runs_jobs |= isinstance(record, Fleet) and any(pool.has_agents for pool in record.pools.values())
             has_running_jobs |= isinstance(record, Resource) and record.progress is not None
             has_sealed_jobs |= isinstance(record, Resource | Array) and record.seal is not None
         return cls(runs_jobs, has_running_jobs, has_sealed_jobs)

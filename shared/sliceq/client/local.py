@@ -12,7 +12,7 @@ import tempfile
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import IO, Any, NamedTuple
 
 from platformdirs import user_state_path
 
@@ -57,14 +57,26 @@ def local_kafkas() -> list[LocalKafka]:
     return [LocalKafka._make(map(fields.get, LocalKafka._fields)) for fields in found]
 
 
-def write_privately(file: Path, fields: dict[str, Any]) -> None:
-    try:
-        file.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.NamedTemporaryFile("w", dir=file.parent, delete=False) as draft:  # only its owner can read it
+@contextlib.contextmanager
+def _written(file: Path, fields: dict[str, Any]) -> Iterator[IO[str]]:
+    """Only its owner can read it, and it is locked from before it appears until the block ends."""
+    with contextlib.ExitStack() as cleanup:
+        try:
+            file.parent.mkdir(parents=True, exist_ok=True)
+            draft = cleanup.enter_context(tempfile.NamedTemporaryFile("w", dir=file.parent, delete=False))
             json.dump(fields, draft)
-        Path(draft.name).replace(file)
-    except OSError as error:
-        raise SliceqError(f"Cannot write {file}: {error.strerror}. Set XDG_STATE_HOME to a folder of yours.") from None
+            draft.flush()
+            fcntl.flock(draft, fcntl.LOCK_EX)
+            Path(draft.name).replace(file)
+        except OSError as error:
+            cure = "Set XDG_STATE_HOME to a folder of yours."
+            raise SliceqError(f"Cannot write {file}: {error.strerror}. {cure}") from None
+        yield draft
+
+
+def write_privately(file: Path, fields: dict[str, Any]) -> None:
+    with _written(file, fields):
+        pass
 
 
 @contextlib.contextmanager
@@ -73,12 +85,10 @@ def announced(what: LocalSystem | LocalKafka) -> Iterator[None]:
     file = _file()
     if isinstance(what, LocalKafka):
         file = _file("kafka") / f"{zlib.crc32(f'{what.address} {what.topic_prefix}'.encode()):08x}.json"
-    write_privately(file, {**what._asdict(), "pid": os.getpid()})
-    with file.open("r+b") as held:
-        fcntl.flock(held, fcntl.LOCK_EX)
+    with _written(file, {**what._asdict(), "pid": os.getpid()}) as ours:
         try:
             yield
         finally:
             with contextlib.suppress(FileNotFoundError):
-                if os.path.samestat(file.stat(), os.fstat(held.fileno())):
+                if os.path.samestat(file.stat(), os.fstat(ours.fileno())):
                     file.unlink()

@@ -8,10 +8,9 @@ from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
 
 from sliceq.runtime.ports import free_ports
-from sliceq_cli.stack.stack import accepts_connections
 from tests.conformance.console.conftest import ONE_DAY, act, card, fleet, names, visit
 from tests.support.hosts import Hosts, fleet_with_agents
-from tests.support.processes import eventually
+from tests.support.processes import accepts_connections, eventually
 
 PHONE = {"width": 390, "height": 700}
 LONG = "x" * 120

@@ -1,3 +1,4 @@
+import asyncio
 import contextlib
 import functools
 import json
@@ -9,16 +10,20 @@ import httpx
 import pytest
 import yaml
 
-from sliceq import Client
+from sliceq import Client, Refused, SliceqError
 from sliceq.kafka.cluster import Cluster
+from sliceq.kafka.topics import prepare_topics
 from sliceq.runtime.ports import free_ports
 from sliceq_cli.stack.kafka_install import class_path, find_java, kafka_jars
 from tests.conformance.deploy.machine import DEPLOY, ENTRYPOINT, Machine, edited_copy, output_of, run
+from tests.support.builders import location, pool
 from tests.support.system import SERVICES, read_topic
 
+WITH_AGENTS = {"locations": {"jobs": location({"gpu": pool(driver={"kind": "agent"})})}}
 
-def config(file):
-    return run("docker-compose", "--file", file, "config", "--format", "json")
+
+def config(*files):
+    return run("docker-compose", *(f"--file={file}" for file in files), "config", "--format", "json")
 
 
 @pytest.fixture(scope="module")
@@ -47,7 +52,7 @@ def test_the_optional_notifier_gets_the_same_targets_as_status_and_a_volume(monk
     notifier, status = services["notifier"], services["status"]
     targets, data = notifier["volumes"]
     assert (status["volumes"], notifier["environment"]["SLICEQ_NOTIFY_TARGETS"]) == ([targets], targets["target"])
-    assert notifier["environment"].items() <= status["environment"].items()
+    assert {pair for pair in notifier["environment"].items() if pair[1]} <= status["environment"].items()
     assert f"--data={data['target']}" in notifier["command"]
 
 
@@ -68,11 +73,15 @@ class Project:
         self.addresses = {f"{name}:8080": f"127.0.0.1:{self.ports[name]}" for name in SERVICES}
         self.addresses["kafka:19092"] = f"127.0.0.1:{self.ports[19092]}"
         self.mounts = {
-            name: {v["target"]: v["source"] for v in each.get("volumes", []) if v["type"] == "bind"}
+            name: {volume["target"]: self._source(volume) for volume in each.get("volumes", [])}
             for name, each in services.items()
         }
-        self.mounts["kafka"]["/var/lib/kafka/data"] = machine.folder / "kafka"
-        self.mounts["prometheus"]["/prometheus"] = machine.folder / "prometheus"
+
+    def _source(self, volume):
+        if volume["type"] == "bind":
+            return volume["source"]
+        (folder := self.machine.folder / volume["source"]).mkdir(exist_ok=True)
+        return folder
 
     def places(self, name):
         own = {f":{port}": f":{self.ports[port]}" for port in (19092, 9092, 9093)} | {"/19092": f"/{self.ports[19092]}"}
@@ -87,8 +96,11 @@ class Project:
                 continue
             service = self.services[name]
             for needed, how in service.get("depends_on", {}).items():
-                assert how["condition"] == "service_healthy"
-                self.machine.until(functools.partial(self.is_healthy, needed))
+                if "restart" in self.services[needed]:
+                    assert how["condition"] == "service_healthy"
+                    self.machine.until(functools.partial(self.is_healthy, needed))
+                else:
+                    assert how["condition"] == "service_completed_successfully"
             launch = (self.command(name), service.get("environment", {}), self.places(name))
             if "restart" in service:
                 self.machine.start(name, *launch)
@@ -105,7 +117,8 @@ class Project:
             return self._kafka_command()
         if name == "prometheus":
             self._resolve_prometheus_targets()
-        return [*(["prometheus"] if name == "prometheus" else ENTRYPOINT), *self.services[name]["command"]]
+        program = self.services[name].get("entrypoint") or (["prometheus"] if name == "prometheus" else ENTRYPOINT)
+        return [word.replace("$$", "$") for word in (*program, *self.services[name]["command"])]
 
     def _kafka_command(self):
         """The image turns its variables into a formatted broker with this class, which is in Kafka's jars."""
@@ -145,8 +158,28 @@ def test_what_compose_starts_grants_a_request_and_is_scraped(services, tmp_path)
         with Client(project.addresses["status:8080"]) as client:
             client.create("a", "h100-16")
             assert client.wait("a", timeout=60).state == "ACTIVE"
+            with pytest.raises(Refused, match="runs no jobs"):
+                client.apply_fleet(WITH_AGENTS)
         assert read_topic(Cluster(f"127.0.0.1:{project.ports[9092]}"), "admin"), "the published listener works"
         jobs = {f"sliceq-{name}": project.addresses[f"{name}:8080"] for name in SERVICES}
         machine.until(lambda: project.jobs_that_are_up() == jobs)
         assert machine.stop(*SERVICES) == {0}
         assert list(machine.read_only.iterdir()) == []
+
+
+@pytest.mark.slow
+def test_with_the_file_for_jobs_status_and_kafka_ask_who_calls(tmp_path, monkeypatch):
+    files = DEPLOY / "compose.yaml", DEPLOY / "compose.jobs.yaml"
+    assert "SLICEQ_KAFKA_PASSWORD" in config(*files).stderr
+    monkeypatch.setenv("SLICEQ_KAFKA_PASSWORD", "hunter2")
+    with Machine(tmp_path) as machine:
+        project = Project(json.loads(output_of(config(*files)))["services"], machine)
+        project.up()
+        url = project.addresses["status:8080"]
+        assert httpx.get(f"http://{url}/sliceq/v1/fleet").status_code == 401
+        with Client(url, token=(tmp_path / "secrets/token").read_text(), location="jobs") as client:
+            client.apply_fleet(WITH_AGENTS)
+            client.submit_job("sealed", "gpu-1", ["true"], env={"A": "1"})
+        for port in (9092, 19092):
+            with pytest.raises(SliceqError, match="requires SASL"):
+                asyncio.run(prepare_topics(Cluster(f"127.0.0.1:{project.ports[port]}")))

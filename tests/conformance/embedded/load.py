@@ -19,9 +19,10 @@ TOPIC, PARTITIONS, PRODUCERS = "load", 4, 8
 
 
 @contextlib.contextmanager
-def broker_in(folder, jars=None):
+def broker_in(folder, jars=None, settings=None):
     port, controller_port = free_ports(2)
-    broker = Child("kafka", prepare_broker(folder, port, controller_port, jars=jars), folder / "kafka.log", folder)
+    command = prepare_broker(folder, port, controller_port, settings or {}, jars=jars)
+    broker = Child("kafka", command, folder / "kafka.log", folder)
     broker.clients = {"bootstrap.servers": f"127.0.0.1:{port}", "log_level": 0}
     try:
         eventually(lambda: accepts_connections(port), 120)

@@ -8,8 +8,7 @@ from sliceq.runtime.ports import free_ports
 from sliceq_cli.stack.broker import prepare_broker
 from sliceq_cli.stack.children import Child
 from sliceq_cli.stack.kafka_install import class_path, kafka_jars
-from sliceq_cli.stack.stack import accepts_connections
-from tests.support.processes import eventually
+from tests.support.processes import accepts_connections, eventually
 
 _SETTINGS = {
     "message.max.bytes": 1 << 20,

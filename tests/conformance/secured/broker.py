@@ -15,9 +15,8 @@ from cryptography.hazmat.primitives import serialization
 from sliceq.runtime.ports import free_ports
 from sliceq_cli.stack.broker import prepare_broker
 from sliceq_cli.stack.children import Child, stop_together
-from sliceq_cli.stack.stack import accepts_connections
 from tests.conformance.secured.acls import OPERATIONS, RESOURCES
-from tests.support.processes import eventually
+from tests.support.processes import accepts_connections, eventually
 
 PASSWORD = "hunter2 é,=$x"
 MARK = "hunter2"

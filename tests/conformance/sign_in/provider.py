@@ -8,8 +8,7 @@ from pathlib import Path
 import httpx
 
 from sliceq.runtime.ports import free_ports
-from sliceq_cli.stack.stack import accepts_connections
-from tests.support.processes import eventually
+from tests.support.processes import accepts_connections, eventually
 
 
 class Provider:

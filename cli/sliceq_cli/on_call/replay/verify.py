@@ -12,6 +12,7 @@ from sliceq.history.replay import Replay
 from sliceq.history.sources import read_state_topic
 from sliceq_cli.on_call.options import Log
 from sliceq_cli.output import note, print_json
+from sliceq_cli.private_files import replacing
 
 
 def check_log(log: Log, compare: bool, export: Path | None, url: str | None, client: Client, as_json: bool) -> None:
@@ -45,19 +46,12 @@ def _comparison(log: Log, client: Client | None) -> Comparison:
 
 @contextlib.contextmanager
 def _exporting(path: Path | None) -> Iterator[Callable[[bytes], object]]:
-    """The file appears only once it is whole, so a failed export never replaces a good one."""
+    """A failed export never replaces a good one. It is private, since it has every project's metadata."""
     if path is None:
         yield lambda _: None
         return
-    unfinished = path.with_name(f"{path.name}.unfinished")
-    try:
-        with unfinished.open("wb") as file:
-            yield lambda record: file.write(record + b"\n")
-        unfinished.replace(path)
-    except OSError as error:
-        raise SliceqError(f"{path}: {error.strerror}") from None
-    finally:
-        unfinished.unlink(missing_ok=True)
+    with replacing(path) as draft, draft.open("wb") as file:
+        yield lambda record: file.write(record + b"\n")
 
 
 def _print_verdict(folded: Replay, compared: list[str], export: Path | None, as_json: bool) -> None:
