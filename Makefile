@@ -34,7 +34,7 @@ lint: $(READY)
 conformance: $(READY) java
 	@scripts/need chromium:chromium faketime:faketime gcc:gcc kcat:kcat git:git openssl:openssl \
 		systemd-analyze:systemd ip:iproute2 unshare:util-linux javac:default-jdk-headless node:nodejs npm:npm go:golang-go
-	@[ "$$(id -u)" != 0 ] || scripts/need slurmctld:slurmctld slurmd:slurmd sbatch:slurm-client
+	@[ "$$(id -u)" != 0 ] || scripts/need slurmctld:slurmctld slurmd:slurmd sbatch:slurm-client bindfs:bindfs
 	programs=$$(scripts/need-conda $(CONDA_PACKAGES)) && prometheus=$$(scripts/need-unpacked prometheus) && \
 		PATH="$$prometheus:$$programs:$$PATH" $(BIN)/pytest $(IN_PARALLEL) $(CHECKS)
 

@@ -4,7 +4,9 @@ import contextlib
 import os
 import pwd
 import secrets
+import signal
 import subprocess
+from pathlib import Path
 
 import psutil
 import pytest
@@ -58,6 +60,12 @@ def start(status, old):
 
 def watcher_of(keeper):
     return eventually(lambda: next((each for each in keeper.children() if each.name() == "sliceq-fence"), None))
+
+
+def is_paused(process):
+    """One that hangs in a file system has yet to take the signal."""
+    pending = Path(f"/proc/{process.pid}/status").read_text().partition("ShdPnd:")[2].split()[0]
+    return process.status() == psutil.STATUS_STOPPED or int(pending, 16) >> (signal.SIGSTOP - 1) & 1
 
 
 def last_line(folder):
@@ -134,6 +142,30 @@ def test_a_job_is_ended_although_its_agent_and_its_keeper_are_frozen(agent, stat
         finally:
             for each in frozen:
                 each.resume()
+
+
+def test_a_host_that_is_cut_off_from_sliceq_and_its_file_server_writes_no_more_on_its_return(status, folder, tmp_path):
+    """Only that host sees the folder through a file server, which is a FUSE daemon in its own mount namespace."""
+    old, new = attempts(folder)
+    mount = f"bindfs -f {folder} {folder} & echo $! > {tmp_path}/server; until mountpoint -q {folder}; do :; done"
+    with running_agent(tmp_path, user=OWNER.pw_name) as cut_off:
+        cut_off.kill()
+        cut_off.command[:0] = ["unshare", "--mount", "sh", "-c", f'{mount}; exec "$@"', "sh"]
+        cut_off.start()
+        job, keeper = start(cut_off.status, old)
+        server = psutil.Process(int((tmp_path / "server").read_text()))
+        try:
+            watcher_of(keeper)
+            cut_off.status.refuse(503)
+            server.suspend()
+            assert status.run(new).status == "SUCCEEDED"
+            assert is_paused(job)
+            server.resume()
+            eventually(lambda: is_gone(job.pid))
+            assert (folder / "journal").read_text().partition("new\n")[2] in ("", "old\n")  # one was under way
+            eventually(lambda: not list(folder.glob(".sliceq-*")))
+        finally:
+            server.kill()
 
 
 def test_a_job_that_keeps_stopping_its_keeper_is_ended(tmp_path):
