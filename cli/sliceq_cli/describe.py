@@ -186,8 +186,14 @@ def event_line(event: EventView) -> Text | None:
             what, details = "format-raised", [f"to {data['format']}"]
         case "updated.v1" | "alternative-chosen.v1" as kind:
             what, details = kind.removesuffix(".v1"), [_amendment_words(data)]
-        case "deleted.v1" | "fleet-applied.v1" | "checkpointed.v1" | "stopped-borrowing.v1" as kind:
-            what, details = kind.removesuffix(".v1"), []
+        case (
+            "deleted.v1"
+            | "fleet-applied.v1"
+            | "checkpointed.v1"
+            | "stopped-borrowing.v1"
+            | "sign-in-changed.v1" as kind
+        ):
+            what, details = kind.removesuffix(".v1"), [data.get("name")]
         case _:
             return None
     subject = "/".join((event.subject or "").split("/")[1::2]) or "-"

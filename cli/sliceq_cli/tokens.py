@@ -1,4 +1,4 @@
-"""`sliceq token`. It edits the file, and needs no running system."""
+"""`sliceq token`. All but `unbind` work on files, and need no running system."""
 
 import contextlib
 import os
@@ -14,10 +14,11 @@ import click
 from sliceq import SliceqError
 from sliceq.model.times import from_seconds, to_rfc3339
 from sliceq.runtime.clock import now
-from sliceq_cli.options import FILE, Duration, json_flag, setting
+from sliceq_cli.options import FILE, Duration, json_flag, setting, with_connection
 from sliceq_cli.output import note, print_json, print_table
 
 if TYPE_CHECKING:
+    from sliceq.client.connection import Connection
     from sliceq.parsing.tokens import UserDocument
 
 _OUT = click.Path(dir_okay=False, readable=False, path_type=Path)
@@ -159,6 +160,23 @@ def revoke(user: str, file: Path, ids: tuple[str, ...]) -> None:
         )
     if entry.get("oidc") and not ids:
         note(f"Note: {user} can still sign in with the provider, until you remove `oidc` from the file.")
+
+
+@token.command()
+@click.argument("names", metavar="NAME...", nargs=-1, required=True)
+@with_connection
+def unbind(connection: "Connection", names: tuple[str, ...]) -> None:
+    """Free a sign-in's NAME, as the provider gives it, for the next person who signs in with it. For operators.
+
+    That person gets the name's requests, and its entry in the tokens file.
+    """
+    from sliceq.parsing.tokens import PROVIDERS_USER
+
+    locations = connection.read("fleet")["locations"]
+    for name in (each.removeprefix(PROVIDERS_USER) for each in names):
+        for location in locations:
+            connection.submit({"setSignIn": {"location": location, "name": name}})
+        note(f"The name {name} is free.")
 
 
 @token.command("list")

@@ -21,6 +21,7 @@ from sliceq.model.events import (
     NodeUpdated,
     Refusal,
     Restored,
+    SignInChanged,
     StateChanged,
     StoppedBorrowing,
     Updated,
@@ -50,7 +51,7 @@ def _line(event: Event) -> EventDict | None:
             said = {"cause": fact.error.message, "event": "refused"}
         case FleetApplied() | HostChanged() | FormatRaised() | NodeUpdated() | ClockSetBack() | Restored():
             said = {"event": fact.TYPE}
-        case AgentChanged() | ChipsChanged() | ArrayCreated() | Updated():
+        case AgentChanged() | SignInChanged() | ChipsChanged() | ArrayCreated() | Updated():
             said = {"event": fact.TYPE}
         case StateChanged() | Deleted() | Acknowledged():
             return None

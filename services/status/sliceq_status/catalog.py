@@ -18,7 +18,7 @@ from sliceq.model.chip_counts import held_by_host
 from sliceq.model.errors import Code, Refused
 from sliceq.model.fleet import Fleet, HostState, HostStatus
 from sliceq.model.names import ANY, split_name
-from sliceq.model.records import Changes, Gap, Key, Kind, Record
+from sliceq.model.records import Changes, Gap, Key, Kind, Record, SignIn
 from sliceq.model.resource import Resource, hosts_in
 from sliceq.model.times import Millis
 from sliceq.runtime.clock import now
@@ -172,6 +172,11 @@ class Catalog:
         """By an operator."""
         status = self._host_status(location, host)
         return status.state is HostState.DOWN and not status.automatic
+
+    def subs_of(self, name: str) -> set[str]:
+        """Whom a sign-in's name is bound to, in any location."""
+        found = (self.table.get(Key(location, Kind.SIGN_IN, name)) for location in self._locations)
+        return {each.sub for each in found if isinstance(each, SignIn)}
 
     def drained(self, location: str, host: str) -> tuple[DrainedChip, ...]:
         drained = self.table.get(Key(location, Kind.CHIPS, host))

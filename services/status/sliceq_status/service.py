@@ -20,6 +20,7 @@ from sliceq_status.access.gate import Gate
 from sliceq_status.access.job_tokens import JobTokens
 from sliceq_status.access.provider import Provider
 from sliceq_status.access.sign_in import sign_in_routes
+from sliceq_status.access.sign_in_names import SignInNames
 from sliceq_status.agents.cluster_hub import ClusterHub
 from sliceq_status.agents.hub import Hub
 from sliceq_status.agents.launches import Launches
@@ -64,12 +65,13 @@ class StatusService:
         key = read_job_key(options.job_key) if options.job_key else None
         job_tokens = JobTokens(key, self._catalog) if key else None
         self._provider = Provider(options.oidc) if options.oidc else None
-        self._gate = Gate(options.tokens, options.operator_hash, job_tokens, self._provider)
         runs_jobs = options.tokens is not None or (options.allow_unauthenticated and not options.refuse_jobs)
-        self._launches = Launches(self._catalog, self._gate, key, job_tokens, runs_jobs)
         self._insights = Insights(self._catalog)
         self._targets = read_targets_file(options.notify_targets) if options.notify_targets else Targets()
         self._writes = Writes(cluster, self._publisher, self._catalog, key, self._targets, runs_jobs)
+        names = SignInNames(self._catalog, self._writes)
+        self._gate = Gate(options.tokens, options.operator_hash, job_tokens, self._provider, names)
+        self._launches = Launches(self._catalog, self._gate, key, job_tokens, runs_jobs)
         machines = Machines(self._catalog)
         reporter = Reporter(self._publisher, cluster.name(Topic.ADMIN), self._catalog, machines)
         self._hub = Hub(self._catalog, machines, self._launches, reporter)

@@ -10,7 +10,7 @@ from aiokafka.errors import KafkaError, MessageSizeTooLargeError
 from sliceq.agents import seals
 from sliceq.agents.job_key import JobKey
 from sliceq.client.fleet_views import fleets_json
-from sliceq.client.views import FleetView, HostView, ResourceView, resource_view
+from sliceq.client.views import FleetView, HostView, ResourceView, SignInView, resource_view
 from sliceq.core.decide import no_room_for_location
 from sliceq.kafka.cluster import Cluster, Topic, partition_of
 from sliceq.kafka.denials import denial
@@ -23,6 +23,7 @@ from sliceq.model.commands import (
     Create,
     RequestCommand,
     SetHost,
+    SetSignIn,
     Sync,
 )
 from sliceq.model.errors import NO_ANSWER_YET, Code, Error, Refused
@@ -42,6 +43,8 @@ from sliceq_status.publisher import Publisher
 
 ANSWER_SECONDS = 15
 """Long enough for a provisioner to fail over."""
+
+Outcome = ResourceView | HostView | FleetView | SignInView
 
 _log = structlog.get_logger()
 
@@ -66,12 +69,12 @@ class Writes:
         """The topics' own, once the service has read it."""
         self.partitions: Partitions = {}
 
-    async def submit(self, body: bytes, caller: Caller) -> ResourceView | HostView | FleetView:
+    async def submit(self, body: bytes, caller: Caller) -> Outcome:
         document = records.load(body, Channel.ADMIN)
         records.check_size(len(body), records.channel_of(document))
         return await self.outcome_of(document, caller)
 
-    async def outcome_of(self, document: JsonObject, caller: Caller) -> ResourceView | HostView | FleetView:
+    async def outcome_of(self, document: JsonObject, caller: Caller) -> Outcome:
         commands, answers = await self.carry_out(document, caller)
         return self._outcome(commands, answers[0])
 
@@ -187,7 +190,7 @@ class Writes:
         assert isinstance(answer, Answer)
         return answer
 
-    def _outcome(self, commands: list[Command], answer: Answer) -> ResourceView | HostView | FleetView:
+    def _outcome(self, commands: list[Command], answer: Answer) -> Outcome:
         first = commands[0]
         assert not isinstance(first, AgentReports | Sync)  # no caller may send one
         if isinstance(first, RequestCommand):
@@ -199,6 +202,8 @@ class Writes:
             case ApplyFleet():
                 fleets = {command.location: self._catalog.fleet(command.location) for command in commands}
                 return FleetView(locations=fleets_json(fleets))
+            case SetSignIn():
+                return SignInView(name=first.name, sub=min(self._catalog.subs_of(first.name), default=None))
             case SetHost():
                 if not (found := self._catalog.hosts(first.location, only=first.host)):
                     raise Refused(Code.NOT_FOUND, f"setHost.host: {first.host} has left the fleet since")

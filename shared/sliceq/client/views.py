@@ -176,6 +176,11 @@ class DrainedChipView(View):
     held: bool = _unless_empty(False, "Work still has it")
 
 
+class SignInView(View):
+    name: str
+    sub: str | None
+
+
 class HostView(View):
     location: str
     host: str

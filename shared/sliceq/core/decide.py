@@ -29,6 +29,7 @@ from sliceq.model.commands import (
     Retry,
     SetClockBack,
     SetHost,
+    SetSignIn,
     Stimulus,
     Sync,
     Update,
@@ -45,7 +46,7 @@ from sliceq.model.times import MINUTE, Millis
 # Renewing twice does no harm, and a day of every heartbeat's answer would dwarf all other state.
 _RENEWAL_MEMORY = 5 * MINUTE
 
-_Answered = RequestCommand | ApplyFleet | SetHost | Sync
+_Answered = RequestCommand | ApplyFleet | SetHost | SetSignIn | Sync
 _OnExisting = Release | Renew | Reset | Requeue | Update | Checkpoint | Delete | UpdateNode
 
 
@@ -153,6 +154,8 @@ def _carry_out(decision: Decision, command: _Answered) -> None:
             creation.create(decision, command)
         case ApplyFleet():
             admin.apply_fleet(decision, command)
+        case SetSignIn():
+            admin.set_sign_in(decision, command)
         case SetHost():
             hosts.set_host(decision, command)
         case Sync():

@@ -26,6 +26,7 @@ from sliceq.model.events import (
     NodeUpdated,
     Refusal,
     Restored,
+    SignInChanged,
     StateChanged,
 )
 from sliceq.model.fleet import Fleet
@@ -82,7 +83,14 @@ class WhatIf:
                 command = SetHost(location=event.location, host=fact.host, state=fact.state, cause=fact.cause)
                 self._steps.append((event.time, location.seq, command, None))
             case (
-                StateChanged() | HostChanged() | Deleted() | Acknowledged() | Refusal() | NodeUpdated() | ArrayCreated()
+                StateChanged()
+                | HostChanged()
+                | Deleted()
+                | Acknowledged()
+                | Refusal()
+                | NodeUpdated()
+                | ArrayCreated()
+                | SignInChanged()
             ):
                 pass
             case FleetApplied() | FormatRaised() | AgentChanged() | ChipsChanged() | ClockSetBack() | Restored():

@@ -122,6 +122,16 @@ class SetHost(_Published, frozen=True, kw_only=True, tag="setHost"):
         return host_subject(self.location, self.host)
 
 
+class SetSignIn(_Published, frozen=True, kw_only=True, tag="setSignIn"):
+    name: str
+    sub: str | None = None
+    """It is bound to this one unless it is bound already. None frees it."""
+
+    @property
+    def subject(self) -> str:
+        return location_subject(self.location)
+
+
 class AgentReports(_Published, frozen=True, kw_only=True, tag="agentReports"):
     """Status's own, and never answered. Each replica sends one at least every `interval`, so each is a tick too."""
 
@@ -146,7 +156,7 @@ class Sync(_Published, frozen=True, tag="sync"):
 
 RequestCommand = Create | Release | Renew | Reset | Requeue | Update | Checkpoint | Delete | UpdateNode
 
-Command = RequestCommand | ApplyFleet | SetHost | AgentReports | Sync
+Command = RequestCommand | ApplyFleet | SetHost | SetSignIn | AgentReports | Sync
 """What is published. Each of a producer's or an operator's gets exactly one answer."""
 
 

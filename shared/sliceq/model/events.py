@@ -180,6 +180,13 @@ class AgentChanged(_Fact, frozen=True):
     agent: Agent
 
 
+class SignInChanged(_Fact, frozen=True):
+    TYPE = "sliceq.sign-in-changed.v1"
+
+    name: str
+    sub: str | None = None
+
+
 class FormatRaised(_Fact, frozen=True):
     """What follows in this log is of that format."""
 
@@ -379,6 +386,7 @@ Fact = (
     | HostChanged
     | ChipsChanged
     | AgentChanged
+    | SignInChanged
     | ArrayCreated
     | FormatRaised
     | ClockSetBack

@@ -65,6 +65,12 @@ class Gap(Value, frozen=True):
     until_seq: int
 
 
+class SignIn(Value, frozen=True):
+    """Whose a name at the sign-in provider is. It counts in all locations, whichever has it."""
+
+    sub: str
+
+
 class Kind(StrEnum):
     FLEET = "fleet"
     HOST = "host"
@@ -77,10 +83,22 @@ class Kind(StrEnum):
     ARRAY = "array"
     USAGE = "usage"
     GAP = "gap"
+    SIGN_IN = "signIn"
 
 
 Record = (
-    Fleet | HostStatus | Resource | Answer | HoldCount | OpportunityCounter | Agent | DrainedChips | Array | Usage | Gap
+    Fleet
+    | HostStatus
+    | Resource
+    | Answer
+    | HoldCount
+    | OpportunityCounter
+    | Agent
+    | DrainedChips
+    | Array
+    | Usage
+    | Gap
+    | SignIn
 )
 
 RECORD_TYPES: dict[Kind, type[Record]] = {
@@ -95,6 +113,7 @@ RECORD_TYPES: dict[Kind, type[Record]] = {
     Kind.ARRAY: Array,
     Kind.USAGE: Usage,
     Kind.GAP: Gap,
+    Kind.SIGN_IN: SignIn,
 }
 
 

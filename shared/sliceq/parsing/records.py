@@ -18,7 +18,9 @@ from sliceq.parsing.request_ids import JsonObject, verb_body
 from sliceq.parsing.verbs import AdminDocument, RequestDocument
 from sliceq.parsing.written_types import ambiguity, types_in
 
-_ADMIN_VERBS = frozenset({"applyFleet", "apply_fleet", "setHost", "set_host", agent_reports.VERB})
+_ADMIN_VERBS = frozenset(
+    {"applyFleet", "apply_fleet", "setHost", "set_host", "setSignIn", "set_sign_in", agent_reports.VERB}
+)
 _REQUEST_VERBS = frozenset({*RequestDocument.verbs(), "updateNode"})
 
 

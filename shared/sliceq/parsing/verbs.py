@@ -24,6 +24,7 @@ from sliceq.model.commands import (
     Reset,
     Retry,
     SetHost,
+    SetSignIn,
     Sync,
     Update,
     UpdateNode,
@@ -202,6 +203,16 @@ class SetHostBody(_Verb):
         return self
 
 
+class SetSignInBody(_Verb):
+    location: Id
+    name: Annotated[_Printable, Field(min_length=1, max_length=limits.OWNER_LENGTH)] = Field(
+        description="As the sign-in provider gives it"
+    )
+    sub: Annotated[str, Field(min_length=1, max_length=limits.OWNER_LENGTH)] | None = Field(
+        None, description="Binds the name to this person, unless it is bound. Left out, it frees the name"
+    )
+
+
 class CommandDocument(Document):
     owner: Annotated[_Printable, Field(max_length=limits.OWNER_LENGTH)] | None = None
     # Left out of the digest: status adds it, by rights that may change between tries.
@@ -308,8 +319,11 @@ class AdminDocument(CommandDocument):
 
     apply_fleet: ApplyFleetBody | None = None
     set_host: SetHostBody | None = None
+    set_sign_in: SetSignInBody | None = None
 
     def to_commands(self, arrival: Millis) -> list[Command]:
+        if body := self.set_sign_in:
+            return [SetSignIn(location=body.location, name=body.name, sub=body.sub, **self._envelope(body))]
         if host := self.set_host:
             envelope = self._envelope(host)
             return [

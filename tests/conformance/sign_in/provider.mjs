@@ -1,5 +1,6 @@
 // node provider.mjs PORT REDIRECT_URI: oidc-provider on loopback, with a new signing key at each start.
-// Any password is right. The client `sliceq` is set up as docs/access.md says, and the others each have one fault.
+// Any password is right, and the accounts `NAME.1` and `NAME.2` both call themselves NAME.
+// The client `sliceq` is set up as docs/access.md says, and the others each have one fault.
 
 import { generateKeyPairSync, randomUUID } from "node:crypto";
 import Provider from "oidc-provider";
@@ -21,8 +22,8 @@ const provider = new Provider(`http://127.0.0.1:${port}`, {
   issueRefreshToken: () => true,
   ttl: { AccessToken: (_, token) => SECONDS[token.accountId] ?? 600 },
   extraTokenClaims: (_, { accountId }) => ({
-    preferred_username: accountId,
-    groups: GROUPS[accountId === "brief" ? "ada" : accountId],
+    preferred_username: accountId.split(".")[0],
+    groups: GROUPS[accountId] ?? (accountId === "stranger" ? undefined : GROUPS.ada),
     unix: `${accountId}-unix`,
   }),
   features: {

@@ -21,6 +21,7 @@ from tests.support.browser import chromium
 from tests.support.builders import location, pool
 from tests.support.processes import SLICEQ, eventually, is_ready, metric, sliceq
 from tests.support.scripted_agent import ScriptedAgent
+from tests.support.system import SERVICES, System
 
 TOKENS = f"""
 users:
@@ -67,6 +68,7 @@ def lab(system, tmp_path_factory):
             provider=provider,
             log=status.log,
             at=at,
+            access_flags=list(map(str, flags[4:])),
             brief=provider.token("brief"),  # so that it expires while other tests run
             client=lambda token=None: Client(url, location=at, token=token, retry_seconds=0),
         )
@@ -108,6 +110,27 @@ def test_groups_give_rights_and_a_matching_name_gives_none(lab):
         list_nodes = channel.unary_unary("/google.cloud.tpu.v2.Tpu/ListNodes")
         assert list_nodes(bytes([10, len(parent)]) + parent, metadata=[("authorization", f"Bearer {token}")]) == b""
     assert token not in lab.log.read_text()
+
+
+def test_a_name_stays_with_its_first_person_also_after_a_restore_until_an_operator_frees_it(
+    lab, system, kafka, tmp_path
+):
+    first, second = (lab.provider.token(f"pat.{number}") for number in (1, 2))
+    assert lab.client(first).whoami() == "oidc:pat"
+    system.add_location(location(), "a-location-that-sorts-first")
+    assert "token unbind pat" in refusal(lab.client(second).fleet).message
+    assert refusal(lab.client(first).submit, {"setSignIn": {"location": lab.at, "name": "pat"}}).code == 7
+
+    assert system.command("replay", "--export", tmp_path / "export").exit_code == 0
+    with System(kafka, tmp_path) as restored:
+        assert restored.command("replay", "--rebuild-state", "--events", tmp_path / "export").exit_code == 0
+        restored.start(*SERVICES, status_flags=lab.access_flags)
+        assert refusal(Client(restored.url, token=second).fleet).code == 7
+        assert Client(restored.url, token=first).whoami() == "oidc:pat"
+
+    assert sliceq("token", "unbind", "oidc:pat", "--url", lab.url, env={"SLICEQ_TOKEN": "own"}).returncode == 0
+    assert lab.client(second).whoami() == "oidc:pat"
+    assert refusal(lab.client(first).fleet).code == 7
 
 
 def test_a_login_serves_commands_renews_itself_and_ends_with_logout(lab):

@@ -153,3 +153,18 @@ def test_a_rewritten_record_does_not_make_a_jobs_token_someone_elses(site):
     assert (caller.name, caller.projects) == ("ada", {"vision"})
     with pytest.raises(Refused, match="seal does not fit"):
         site.gate.authenticate(f"Bearer {released}")
+
+
+def test_a_containers_token_submits_no_job_that_would_run_under_a_hosts_account(site):
+    site.submit("a", "lasting")
+    job = site.lab["a"]
+    token = site.launches.of(replace(job, spec=replace(job.spec, job=replace(job.spec.job, image="train")))).token
+
+    def send(**job):
+        document = create("child", body={"job": {"command": ["id"], **job}})
+        (command,) = records.to_commands(document, records.Channel.REQUESTS, 0)
+        site.gate.authenticate(f"Bearer {token}").require_may_send(command)
+
+    send(image="train")
+    with pytest.raises(Refused, match="a container's"):
+        send()

@@ -1,7 +1,9 @@
 """Whom a provider's token stands for. tests/conformance/sign_in has a real provider."""
 
 import asyncio
+import json
 from contextlib import nullcontext
+from types import SimpleNamespace
 
 import pytest
 from click.testing import CliRunner
@@ -15,7 +17,10 @@ from sliceq.runtime.oidc import Oidc
 from sliceq_cli.main import cli
 from sliceq_status.access.gate import Gate
 from sliceq_status.access.provider import Provider
-from tests.support.builders import name_of
+from sliceq_status.access.sign_in_names import SignInNames
+from tests.support.builders import LOCATION, name_of
+from tests.support.lab import Lab
+from tests.unit.status.test_agents import Replica
 
 KEY, ANOTHER_KEY = (ECKey.generate_key(parameters={"kid": "one"}) for _ in range(2))
 NOW = 1_000_000
@@ -36,10 +41,10 @@ def file(tmp_path):
     return tmp_path / "tokens.yaml"
 
 
-def gate_of(file, **settings):
+def gate_of(file, names=None, **settings):
     provider = Provider(Oidc(issuer="http://127.0.0.1/lab", audience="api", **settings))
     provider._keys = KeySet([KEY])
-    return Gate(file, provider=provider, clock=lambda: NOW * 1000)
+    return Gate(file, provider=provider, names=names, clock=lambda: NOW * 1000)
 
 
 def bearer(key=KEY, alg="ES256", **claims):
@@ -48,6 +53,7 @@ def bearer(key=KEY, alg="ES256", **claims):
         "aud": ["api"],
         "exp": NOW + 60,
         "preferred_username": "ada",
+        "sub": "1",
         "groups": ["team"],
     }
     given = {name: value for name, value in {**usual, **claims}.items() if value is not None}
@@ -88,6 +94,7 @@ def test_the_file_can_say_which_user_a_person_is_and_its_account_wins(file):
         ({"exp": NOW - 10}, "expired"),
         ({"nbf": NOW + 60}, "nbf"),
         ({"preferred_username": "a\nb"}, "has no name"),
+        ({"sub": None}, "no `sub`"),
         ({"preferred_username": "taken"}, "another user"),
         ({"groups": ["choir"]}, r"groups \(choir\)"),
         ({"unix": "../root"}, "no account's name"),
@@ -144,3 +151,32 @@ def test_revoking_one_who_signs_in_stops_their_jobs(file, name, user):
         owner_of_a_job(gate, caller)
     with pytest.raises(Refused, match="has been revoked") if user == "oidc:ada" else nullcontext():
         gate.authenticate(bearer(preferred_username=name))
+
+
+def test_a_name_is_its_first_persons_even_on_a_replica_that_has_yet_to_hear_of_that(file):
+    lab = Lab()
+
+    def new_gate():
+        async def carry_out(command, _):
+            lab.send(command)
+            replica.catch_up()
+
+        replica = Replica(lab)
+        replica.catalog.require_caught_up = lambda: None
+        replica.catch_up()
+        return gate_of(file, SignInNames(replica.catalog, SimpleNamespace(carry_out=carry_out)))
+
+    one, behind = new_gate(), new_gate()
+    with pytest.raises(Refused, match="has rights here"):
+        asyncio.run(one.admit(bearer(sub="squatter", groups=["choir"])))
+    caller = asyncio.run(one.admit(bearer(sub="1")))
+    with pytest.raises(Refused, match="another person has signed in as ada"):
+        asyncio.run(behind.admit(bearer(sub="2")))
+    (bound,) = (event for event in lab.events if event["type"] == "sliceq.sign-in-changed.v1")
+    assert caller.view_of_event(bound["subject"], json.dumps(bound).encode()) is None
+
+    lab.send({"setSignIn": {"location": LOCATION, "name": "ada"}})
+    later = new_gate()
+    assert asyncio.run(later.admit(bearer(sub="2"))).name == "oidc:ada"
+    with pytest.raises(Refused, match="another person"):
+        later.authenticate(bearer(sub="1"))  # as for a stream that is open

@@ -12,6 +12,7 @@ from sliceq.model.commands import (
     Renew,
     RequestCommand,
     SetHost,
+    SetSignIn,
     Sync,
     Update,
 )
@@ -22,6 +23,7 @@ from sliceq.model.names import ids_in, split_name
 from sliceq.model.resource import Resource
 from sliceq.parsing import records
 from sliceq.parsing.request_ids import JsonObject
+from sliceq_status.access.oidc_tokens import Person
 from sliceq_status.access.redaction import fleets_event, public_event, public_view
 
 
@@ -38,6 +40,10 @@ class Caller:
     """For a provider's user, and for their jobs."""
     credential: Credential | None = None
     """For the seals of what it submits."""
+    person: Person | None = None
+    """Who has signed in. None for their jobs."""
+    is_a_container: bool = False
+    """Its job has an image."""
     has_lapsed: bool = False
     """The provider's token has expired."""
 
@@ -75,13 +81,18 @@ class Caller:
             self.require_operator("update.force")
         if isinstance(command, Create):
             self._require_may_await(command)
+            if self.is_a_container and command.spec.job and not command.spec.job.image:
+                problem = (
+                    "the token is a container's, which others may read, so it runs nothing under a host's accounts"
+                )
+                raise Refused(Code.PERMISSION_DENIED, f"create.queuedResource.job: {problem}; give an image")
         if isinstance(command, RequestCommand):
             self.require(split_name(command.name).project)
             return
         match command:
             case AgentReports() | Sync():
                 raise Refused(Code.PERMISSION_DENIED, f"{command.verb} is status's own")
-            case ApplyFleet() | SetHost():
+            case ApplyFleet() | SetHost() | SetSignIn():
                 self.require_operator(command.verb)
             case _:
                 assert_never(command)
@@ -114,7 +125,7 @@ class Caller:
         """The fleet's are everyone's. A refusal with no subject could be anyone's, so only operators see it."""
         project = ids_in(subject).get("projects")
         if subject and not project:
-            return fleets_event(event)
+            return fleets_event(event, self.is_operator)
         sees_details = self.may_use(project) if project else self.is_operator
         return event if sees_details else public_event(event)
 

@@ -17,10 +17,11 @@ from sliceq.runtime.clock import now
 from sliceq_status.access.caller import UNRESTRICTED, Caller, sign_in_expired
 from sliceq_status.access.directory import Directory, Hosts, Member
 from sliceq_status.access.job_tokens import Holder, JobTokens
-from sliceq_status.access.oidc_tokens import CLOCK_SKEW
+from sliceq_status.access.oidc_tokens import CLOCK_SKEW, Person
 from sliceq_status.access.open_calls import OpenCalls
 from sliceq_status.access.provider import Provider
 from sliceq_status.access.revocations import is_revoked
+from sliceq_status.access.sign_in_names import SignInNames
 
 FILE_IS_BROKEN = Gauge(
     "sliceq_tokens_file_broken", "1 while the tokens file cannot be read, and its last version holds"
@@ -46,12 +47,14 @@ class Gate:
         operator_hash: str | None = None,
         job_tokens: JobTokens | None = None,
         provider: Provider | None = None,
+        names: SignInNames | None = None,
         clock: Callable[[], Millis] = now,
     ) -> None:
         self._file = file
         self._operator_hash = operator_hash
         self._job_tokens = job_tokens
         self._provider = provider
+        self._names = names
         self._clock = clock
         self.open_calls = OpenCalls(CALLS_PER_CALLER, "calls", "wait for some to end")
         self._version = _version(file) if file else None
@@ -75,6 +78,8 @@ class Gate:
                 await provider.fetch()
             if not (for_a_command and provider.problem):
                 raise sign_in_expired()
+        elif self._names and caller.person:
+            await self._names.bind(caller.person)
         return caller
 
     def authenticate(self, authorization: str | None) -> Caller:
@@ -139,11 +144,16 @@ class Gate:
         if self._job_tokens and (job := self._job_tokens.holder(token)):
             return self._on_behalf_of(job)
         if self._provider and (person := self._provider.person(token, time)):
-            if person.expires + _LONGEST_LAPSE <= time:
-                raise sign_in_expired()
-            has_lapsed = person.expires + CLOCK_SKEW <= time
-            return replace(self._directory.caller_for(person), credential=Credential(time), has_lapsed=has_lapsed)
+            return self._signed_in(person, time)
         raise Refused(Code.UNAUTHENTICATED, "the token is not known here; ask an operator for a new one")
+
+    def _signed_in(self, person: Person, time: Millis) -> Caller:
+        if person.expires + _LONGEST_LAPSE <= time:
+            raise sign_in_expired()
+        if self._names:
+            self._names.check(person)
+        caller, has_lapsed = self._directory.caller_for(person), person.expires + CLOCK_SKEW <= time
+        return replace(caller, person=person, credential=Credential(time), has_lapsed=has_lapsed)
 
     def _on_behalf_of(self, job: Holder) -> Caller:
         try:
@@ -151,7 +161,14 @@ class Gate:
         except Refused as refused:
             raise Refused(refused.code, f"the token is that of {job.name}, and {refused.message}") from None
         (name, signed_in, credential), project = job.submitter, split_name(job.name).project
-        return Caller(name, frozenset({project}), job=job.name, signed_in=signed_in, credential=credential)
+        return Caller(
+            name,
+            frozenset({project}),
+            job=job.name,
+            signed_in=signed_in,
+            credential=credential,
+            is_a_container=job.is_a_container,
+        )
 
     def _reload(self) -> None:
         """A slip in the file must not lock everyone out: their heartbeats would stop, and with them their jobs."""

@@ -29,11 +29,17 @@ class _Claims(msgspec.Struct, array_like=True):
     order: int
     submitter: Submitter | None = None
     """None in the token of an attempt that an earlier release started."""
+    is_a_container: bool = False
 
 
 class Holder(NamedTuple):
     name: str
     submitter: Submitter
+    is_a_container: bool
+
+
+def _has_image(resource: Resource) -> bool:
+    return bool(resource.spec.job and resource.spec.job.image)
 
 
 class JobTokens:
@@ -44,8 +50,8 @@ class JobTokens:
     def issue(self, resource: Resource, submitter: Submitter) -> str:
         """Every replica gives the same one."""
         assert resource.progress is not None
-        claims = msgspec.json.encode(_Claims(resource.name, work_id(resource), resource.progress.order, submitter))
-        text = base64.urlsafe_b64encode(claims).decode().rstrip("=")
+        claims = _Claims(resource.name, work_id(resource), resource.progress.order, submitter, _has_image(resource))
+        text = base64.urlsafe_b64encode(msgspec.json.encode(claims)).decode().rstrip("=")
         return f"{PREFIX}{text}.{self._key.sign(_PURPOSE, [text])}"
 
     def holder(self, token: str) -> Holder | None:
@@ -57,7 +63,11 @@ class JobTokens:
         name = claims.name
         self._catalog.require_caught_up()
         if (resource := self._catalog.resource(name)) and work_id(resource) == claims.work:
-            return Holder(name, claims.submitter or self._by_its_seal(name, resource))
+            return Holder(
+                name,
+                claims.submitter or self._by_its_seal(name, resource),
+                claims.is_a_container or _has_image(resource),
+            )
         if self._catalog.table.clocks.get(split_name(name).location, (0, 0))[0] < claims.order:
             raise Refused(Code.UNAVAILABLE, "this status replica has not heard of the token's job yet; try again")
         raise Refused(Code.UNAUTHENTICATED, f"the token was that of an attempt of {name}, and has ended with it")

@@ -20,6 +20,8 @@ _LONGEST_NAME = limits.OWNER_LENGTH - len(PROVIDERS_USER)
 
 class Person(NamedTuple):
     name: str
+    sub: str
+    """The provider's lasting id for them. Their name may change, or pass to another."""
     groups: tuple[str, ...]
     account: str | None
     expires: Millis
@@ -52,7 +54,8 @@ def person_in(token: str, keys: KeySet, oidc: Oidc, now: Millis) -> Person:
         ).validate(claims)
     except ClaimError as error:
         raise _refused(_wrong_claim(error, claims, oidc)) from None
-    return Person(_name(claims, oidc), _groups(claims, oidc), _account(claims, oidc), int(expires * SECOND))
+    name, sub = _name(claims, oidc), _sub(claims)
+    return Person(name, sub, _groups(claims, oidc), _account(claims, oidc), int(expires * SECOND))
 
 
 def _wrong_claim(error: ClaimError, claims: dict[str, Any], oidc: Oidc) -> str:
@@ -70,6 +73,13 @@ def _name(claims: dict[str, Any], oidc: Oidc) -> str:
     if oidc.name_claim == "email" and claims.get("email_verified") is not True:
         raise _refused(f"has the address {name}, which the provider has not verified")
     return name
+
+
+def _sub(claims: dict[str, Any]) -> str:
+    sub = claims.get("sub")
+    if not (isinstance(sub, str) and sub.isprintable() and 0 < len(sub) <= limits.OWNER_LENGTH):
+        raise _refused("has no `sub` claim, to which its name must be bound; have the provider add it")
+    return sub
 
 
 def _groups(claims: dict[str, Any], oidc: Oidc) -> tuple[str, ...]:

@@ -10,7 +10,7 @@ import msgspec
 from sliceq.client.views import ResourceView, error_json
 from sliceq.model.cloudevents import Envelope, decode_envelope
 from sliceq.model.errors import Code, Error
-from sliceq.model.events import AgentChanged, Deleted, StateChanged
+from sliceq.model.events import AgentChanged, Deleted, SignInChanged, StateChanged
 from sliceq.model.lifecycle import State
 from sliceq.model.resource import Resource
 
@@ -48,9 +48,11 @@ def public_event(event: bytes) -> bytes | None:
     return _with_data(envelope, {key: value for key, value in data.items() if key in _PUBLIC_EVENT_FIELDS})
 
 
-def fleets_event(event: bytes) -> bytes:
-    """For every caller. With an agent's id and a host token, one could speak as that agent while it runs."""
+def fleets_event(event: bytes, for_an_operator: bool) -> bytes | None:
+    """Nobody sees an agent's id: with that and a host token, one could speak as that agent while it runs."""
     envelope = decode_envelope(event)
+    if envelope.type == SignInChanged.TYPE and not for_an_operator:
+        return None
     if envelope.type != AgentChanged.TYPE:
         return event
     data = msgspec.json.decode(envelope.data)

@@ -7,7 +7,6 @@ from fastapi import APIRouter, Depends, FastAPI, Request
 from fastapi_offline import FastAPIOffline
 from starlette.routing import Route
 
-from sliceq.client.views import FleetView, HostView, ResourceView
 from sliceq_status.access.demands import Sender
 from sliceq_status.access.gate import Gate
 from sliceq_status.api.activities import activity_routes
@@ -22,7 +21,7 @@ from sliceq_status.console.files import add_console_files
 from sliceq_status.console.routes import console_routes
 from sliceq_status.event_feed import EventFeed
 from sliceq_status.insights import Insights
-from sliceq_status.writes import Writes
+from sliceq_status.writes import Outcome, Writes
 
 
 def build_app(
@@ -40,7 +39,7 @@ def build_app(
     router = APIRouter(prefix="/sliceq/v1", responses=ERROR_RESPONSES, dependencies=[Depends(require_caught_up)])
 
     @router.post("/requests", operation_id="submit", summary="Send a command", openapi_extra=COMMAND_BODY)
-    async def submit(caller: Sender, request: Request) -> ResourceView | HostView | FleetView:
+    async def submit(caller: Sender, request: Request) -> Outcome:
         """Takes one record of the requests or admin topic, and gives its subject as it then stands."""
         return await writes.submit(await read_body(request), caller)
 

@@ -90,6 +90,7 @@ class Location(LocationState):
             Kind.ARRAY: self.put_array,
             Kind.USAGE: self.put_usage,
             Kind.GAP: self.put_gap,
+            Kind.SIGN_IN: self.put_sign_in,
         }
         for key, record in changes.items():
             if key.kind not in (Kind.RESOURCE, Kind.FLEET):

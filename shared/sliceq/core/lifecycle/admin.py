@@ -4,8 +4,8 @@ from sliceq.core.lifecycle import attempts, deadlines, fleet_checks, hosts, main
 from sliceq.core.lifecycle.decision import Decision
 from sliceq.core.state.location_state import is_unfinished
 from sliceq.model import formats
-from sliceq.model.commands import ApplyFleet
-from sliceq.model.events import ClockSetBack, FleetApplied, FormatRaised, Restored
+from sliceq.model.commands import ApplyFleet, SetSignIn
+from sliceq.model.events import Acknowledged, ClockSetBack, FleetApplied, FormatRaised, Restored, SignInChanged
 from sliceq.model.names import location_subject
 from sliceq.model.times import SECOND, Millis
 
@@ -23,6 +23,12 @@ def apply_fleet(decision: Decision, command: ApplyFleet) -> None:
         deadlines.review_standing(decision, resource)
     maintenance.clear_hosts(decision)
     attempts.fail_the_impossible(decision)
+
+
+def set_sign_in(decision: Decision, command: SetSignIn) -> None:
+    is_bound = command.name in decision.location.sign_ins
+    changes = is_bound if command.sub is None else not is_bound
+    decision.emit(command.subject, SignInChanged(command.name, command.sub) if changes else Acknowledged())
 
 
 def set_clock_back(decision: Decision, to: Millis) -> None:

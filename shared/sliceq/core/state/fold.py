@@ -34,6 +34,7 @@ from sliceq.model.events import (
     Refusal,
     ReservationsChanged,
     Restored,
+    SignInChanged,
     StateChanged,
     StoppedBorrowing,
     Updated,
@@ -42,7 +43,7 @@ from sliceq.model.events import (
 from sliceq.model.fleet import AgentDriver, Fleet, HostState, HostStatus
 from sliceq.model.lifecycle import OVER, QUEUED, TRANSITIONS, Initiator, Reason, State
 from sliceq.model.names import split_name
-from sliceq.model.records import Answer, answer_id
+from sliceq.model.records import Answer, SignIn, answer_id
 from sliceq.model.resource import Action, Order, Resource, Step
 from sliceq.model.times import Millis, from_rfc3339
 
@@ -55,6 +56,7 @@ _LocationFact = (
     | ChipsChanged
     | FormatRaised
     | ReservationsChanged
+    | SignInChanged
     | ClockSetBack
     | Restored
 )
@@ -118,13 +120,10 @@ def _change_location(location: LocationState, fact: _LocationFact) -> None:
                 location.format = fact.format or formats.FIRST
             _apply_fleet(location, fact.fleet)
             usage.recount(location)
-        case HostChanged():
-            status = HostStatus(fact.state, fact.reason, fact.cause, fact.automatic)
-            location.put_host(fact.host, None if fact.state is HostState.UP else status)
-        case AgentChanged():
-            location.put_agent(fact.host, fact.agent)
-        case ChipsChanged():
-            location.put_drained(fact.host, DrainedChips(fact.chips) if fact.chips else None)
+        case HostChanged() | AgentChanged() | ChipsChanged():
+            _change_host(location, fact)
+        case SignInChanged():
+            location.put_sign_in(fact.name, SignIn(fact.sub) if fact.sub else None)
         case FormatRaised():
             location.format = fact.format
             usage.recount(location)
@@ -134,6 +133,19 @@ def _change_location(location: LocationState, fact: _LocationFact) -> None:
             clock.set_back(location, fact.by_millis)
         case Restored():
             restores.restored(location, fact)
+        case _:
+            assert_never(fact)
+
+
+def _change_host(location: LocationState, fact: HostChanged | AgentChanged | ChipsChanged) -> None:
+    match fact:
+        case HostChanged():
+            status = HostStatus(fact.state, fact.reason, fact.cause, fact.automatic)
+            location.put_host(fact.host, None if fact.state is HostState.UP else status)
+        case AgentChanged():
+            location.put_agent(fact.host, fact.agent)
+        case ChipsChanged():
+            location.put_drained(fact.host, DrainedChips(fact.chips) if fact.chips else None)
         case _:
             assert_never(fact)
 

@@ -12,7 +12,7 @@ from sliceq.model.agents import Agent, DrainedChips, hosts_of
 from sliceq.model.arrays import Array
 from sliceq.model.fleet import JOB_RETENTION_SECONDS, Fleet, HostState, HostStatus
 from sliceq.model.lifecycle import FINISHED, OVER
-from sliceq.model.records import Answer, Changes, Gap, HoldCount, Key, Kind, OpportunityCounter, R, Record
+from sliceq.model.records import Answer, Changes, Gap, HoldCount, Key, Kind, OpportunityCounter, R, Record, SignIn
 from sliceq.model.resource import Resource, Tier
 from sliceq.model.shares import Usage, path_of
 from sliceq.model.times import Millis, earliest, from_seconds
@@ -47,6 +47,7 @@ class LocationState:
         self.arrays: dict[str, Array] = {}
         self.usage: dict[str, Usage] = {}
         self.gaps: dict[str, Gap] = {}
+        self.sign_ins: dict[str, SignIn] = {}
 
         self.retention: Millis = 0
         self.job_retention: Millis = 0
@@ -85,6 +86,7 @@ class LocationState:
             Kind.ARRAY: self.arrays,
             Kind.USAGE: self.usage,
             Kind.GAP: self.gaps,
+            Kind.SIGN_IN: self.sign_ins,
         }
 
     def records(self, *kinds: Kind) -> Iterator[tuple[Key, Record]]:
@@ -169,6 +171,9 @@ class LocationState:
     def put_usage(self, id_: str, usage: Usage | None) -> None:
         self._store(Kind.USAGE, self.usage, id_, usage)
         self.unused_since.set(id_, usage.time if usage and not usage.held else None)
+
+    def put_sign_in(self, name: str, sign_in: SignIn | None) -> None:
+        self._store(Kind.SIGN_IN, self.sign_ins, name, sign_in)
 
     def put_gap(self, id_: str, gap: Gap | None) -> None:
         self._store(Kind.GAP, self.gaps, id_, gap)
