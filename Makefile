@@ -46,7 +46,7 @@ fuzz: $(READY)
 	$(BIN)/python -m tests.protocol $(SEED)000 300
 
 chaos: $(READY) java
-	@scripts/need faketime:faketime git:git unshare:util-linux
+	@scripts/need faketime:faketime gcc:gcc git:git unshare:util-linux
 	$(BIN)/python -m tests.chaos faults --seed $(SEED) --count $(FAULTS)
 	$(BIN)/python -m tests.chaos faults --seed $(SEED) --count 30 --lanes workers --no-upgrade
 	$(BIN)/python -m tests.chaos faults --seed $(SEED) --count 30 --lanes dates --no-upgrade

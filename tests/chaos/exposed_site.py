@@ -3,6 +3,7 @@
 import contextlib
 import errno
 import shutil
+import subprocess
 from pathlib import Path
 
 from tests.chaos.namespace import mount
@@ -30,6 +31,9 @@ class ExposedSite(Site):
         self.kafka = ",".join(f"{LOOPBACK}:{port}" for port in self._fronts.values())
         self.api_urls = self._urls_for(CLIENT)
         self._agents_urls = {name: ",".join(self._urls_for(name).values()) for name in AGENTS}
+        self._true_sleep = folder / "true_sleep.so"
+        source = Path(__file__).with_name("true_sleep.c")
+        subprocess.run(["gcc", "-shared", "-fPIC", "-o", self._true_sleep, source], check=True)
         for name in _DISKS:
             (folder / name).mkdir()
             mount("-t", "tmpfs", "-o", f"size={_DISK_BYTES},mode=700", "tmpfs", folder / name)
@@ -37,6 +41,8 @@ class ExposedSite(Site):
     def __exit__(self, *error):
         super().__exit__(*error)
         self.network.close()
+        for log in self.folder.glob("*/keepers.log"):
+            shutil.copy(log, self.folder / f"{log.parent.name}-keepers.log")
         for name in _DISKS:
             mount("--lazy", self.folder / name, program="umount")
 
@@ -67,7 +73,7 @@ class ExposedSite(Site):
         self.set_clock(name, 0)
         return {
             **super()._environment(name),
-            "LD_PRELOAD": str(library),
+            "LD_PRELOAD": f"{self._true_sleep}:{library}",
             "FAKETIME_TIMESTAMP_FILE": str(self.folder / f"{name}.clock"),
             "FAKETIME_CACHE_DURATION": "1",
             "FAKETIME_DONT_FAKE_MONOTONIC": "1",
