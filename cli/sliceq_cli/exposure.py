@@ -58,7 +58,7 @@ _oidc_options = together(
     setting("--oidc-audience", metavar="NAME", help="The `aud` that its access tokens must have."),
     setting("--oidc-client-id", default=Oidc.client_id, help="sliceq's public client there."),
     setting("--oidc-scope", default=Oidc.scope, help="What a sign-in asks for."),
-    setting("--oidc-name-claim", default=Oidc.name_claim, help="Names a user. Users must be unable to choose it."),
+    setting("--oidc-name-claim", default=Oidc.name_claim, help="Names a user. A name stays with its first `sub`."),
     setting("--oidc-groups-claim", default=Oidc.groups_claim, help="Lists a user's groups."),
     setting("--oidc-account-claim", help="Names the account on the hosts that a user's jobs run as."),
     setting("--oidc-ca", type=_EXISTING_FILE, help="Trust this authority's certificate, for the provider."),

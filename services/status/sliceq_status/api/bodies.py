@@ -1,5 +1,6 @@
 """Commands as HTTP bodies. Routes parse them as admission does, so FastAPI must be told of their models."""
 
+from functools import cache
 from typing import Any
 
 from fastapi import FastAPI, Request
@@ -41,6 +42,7 @@ async def read_body(request: Request) -> bytes:
 def describe_commands(app: FastAPI) -> None:
     generate = app.openapi
 
+    @cache  # anyone may ask for it, and making it holds up the event loop
     def openapi() -> dict[str, Any]:
         document = generate()
         _, schemas = models_json_schema(
