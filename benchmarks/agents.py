@@ -16,7 +16,7 @@ import aiohttp
 import msgspec
 
 from benchmarks.rig import Rig, rig
-from sliceq.agents.messages import Call, Ending, Orders, WorkState
+from sliceq.agents.messages import PROTOCOL, Call, Ending, Orders, WorkState
 from sliceq.agents.relay import agent_path, relay_path
 from sliceq.model.agents import HEARTBEATS_PER_SILENCE
 from tests.support.builders import location, pool
@@ -44,7 +44,7 @@ class Agents:
 
     async def _call(self, host: str) -> None:
         """Any work succeeds at once."""
-        call = Call(agent=host, containment="subreaper")
+        call = Call(agent=host, protocol=PROTOCOL, containment="subreaper")
         while True:
             url = f"{self._url}/{agent_path(self._at, host)}"
             async with self._http.post(url, data=msgspec.json.encode(call), raise_for_status=True) as answer:

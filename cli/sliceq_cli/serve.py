@@ -268,6 +268,7 @@ def status(cluster: "Cluster", listener: socket.socket, exposure: Exposure, **se
 @setting("--kubeconfig", type=_EXISTING_FILE, show_default="the pod's service account", help="The cluster.")
 @setting("--token", help="From `sliceq token create NAME --pools LIST`. The variable keeps it out of `ps`.")
 @setting("--tls-ca", type=_EXISTING_FILE, help="Trust this authority's certificate, for an https URL.")
+@setting("--allow-unauthenticated", is_flag=True, help="Take orders over plain HTTP from outside the cluster too.")
 @setting(
     "--worker-id",
     callback=_check_id,

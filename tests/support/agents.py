@@ -43,7 +43,7 @@ class Stream:
     def __init__(self, run):
         self._run, self.frames, self.socket = run, queue.Queue(), None
         self.stdout = self.stderr = b""
-        self.exit = self.error = None
+        self.exit = self.error = self.cursor = None
 
     def send(self, channel, payload=b""):
         self._run(self.socket.send_bytes(frame(channel, payload)))
@@ -69,6 +69,8 @@ class Stream:
             self.stderr += payload
         elif channel is Channel.EXIT:
             self.exit = msgspec.json.decode(payload, type=Exit)
+        elif channel is Channel.CURSOR:
+            self.cursor = payload.decode()
         elif channel is Channel.ERROR:
             self.error = payload.decode()
         return channel is not None
@@ -173,12 +175,12 @@ class MockStatus:
         self.order(changed(each, kill_in_seconds=seconds, has_started=True, **fields))
         return self.ending(each)
 
-    def ask(self, **fields):
+    def ask(self, waits=True, **fields):
         name, stream = f"s{next(_numbers)}", Stream(self._run)
         self._streams[name] = stream
         eventually(lambda: self._relay is not None)
         self._run(self._relay.send_bytes(msgspec.json.encode(Ask(stream=name, **fields))))
-        eventually(lambda: stream.socket is not None)
+        eventually(lambda: stream.socket is not None or not waits)
         return stream
 
     def logs(self, each, **fields):

@@ -11,7 +11,7 @@ from anyio.from_thread import start_blocking_portal
 from websockets.asyncio.client import connect
 
 from sliceq.agents import relay
-from sliceq.agents.messages import Call, Ending, Orders, WorkState
+from sliceq.agents.messages import PROTOCOL, Call, Ending, Orders, WorkState
 from tests.support.processes import eventually
 
 
@@ -19,10 +19,12 @@ class ScriptedAgent:
     def __init__(self, url, location, host, token=None, trust=None, id_="one"):
         self.url, self.location, self.host, self.id, self._trust = url, location, host, id_, trust
         self._headers = {"authorization": f"Bearer {token}"} if token else {}
+        self._headers[relay.PROTOCOL_HEADER] = str(PROTOCOL)
         self.states = {}
 
     def post(self, timeout=30, **call):
-        body = msgspec.json.encode(Call(agent=self.id, containment="cgroup", work=tuple(self.states.values()), **call))
+        call = Call(agent=self.id, protocol=PROTOCOL, containment="cgroup", work=tuple(self.states.values()), **call)
+        body = msgspec.json.encode(call)
         url = f"{self.url}/sliceq/v1/{relay.agent_path(self.location, self.host)}"
         return httpx.post(url, content=body, headers=self._headers, verify=self._trust or False, timeout=timeout)
 

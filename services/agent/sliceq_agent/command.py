@@ -44,7 +44,7 @@ def _check_name(_context: click.Context, _parameter: click.Parameter, name: str)
     help="For jobs' results and logs. On a local disk.",
 )
 @click.option("--token", help="The host token. The variable or a file keeps it out of `ps`.")
-@click.option("--token-file", type=_FILE, help="A file with the host token.")
+@click.option("--token-file", type=_FILE, help="A file with the host token. As root, only root may read it.")
 @click.option("--tls-ca", type=_FILE, help="Trust this authority's certificate, for an https URL.")
 @click.option("--allow-unauthenticated", is_flag=True, help="As root, take orders over plain HTTP all the same.")
 @click.option("--user", metavar="ACCOUNT", help="Runs the jobs whose owner has no account.")
@@ -70,6 +70,7 @@ def agent(
     url: str,
     token: str | None,
     token_file: Path | None,
+    allow_unauthenticated: bool,
     memory_mib: int | None,
     kill_seconds: float,
     log_mib: int,
@@ -84,12 +85,18 @@ def agent(
         raise click.ClickException("The agent runs only on Linux.")
     # structlog loads rich if it can, for a style that is not used here. That would cost every host 5 MB.
     sys.modules.setdefault("rich", None)  # type: ignore[arg-type]
-    from sliceq_agent.service import serve
+    from sliceq_agent import safety
+    from sliceq_agent.service import raise_open_files, serve
 
+    urls = tuple((each if "://" in each else f"http://{each}").rstrip("/") for each in url.split(","))
+    if token:
+        safety.hide_from_ps(token)
     try:
         settings = Settings(
-            urls=tuple((each if "://" in each else f"http://{each}").rstrip("/") for each in url.split(",")),
+            urls=urls,
             token=_token(token, token_file),
+            unsafe=safety.problem_with(urls, token_file, allow_unauthenticated),
+            open_files=raise_open_files(),
             memory_bytes=memory_mib and memory_mib * MIB,
             seconds_to_die=kill_seconds,
             log_bytes=min(log_mib, all_logs_mib) * MIB,

@@ -62,10 +62,10 @@ def _version_2(own: dict[str, tuple[Path, Path]], probe_name: str) -> Cgroup | N
     parent = folder if folder == mount else folder.parent
     if not os.access(parent / "cgroup.procs", os.W_OK):
         return None
-    for controller in ("memory", "cpuset"):
+    for controller in ("memory", "cpuset", "pids"):
         with contextlib.suppress(OSError):
             (parent / "cgroup.subtree_control").write_text(f"+{controller}")
-    able = {"", *{"memory", "cpuset"}.intersection((parent / "cgroup.subtree_control").read_text().split())}
+    able = {"", *{"memory", "cpuset", "pids"}.intersection((parent / "cgroup.subtree_control").read_text().split())}
     (probe := parent / probe_name).mkdir(exist_ok=True)
     with contextlib.suppress(OSError):
         device_filter.deny(probe, [NULL_DEVICE])

@@ -51,5 +51,9 @@ def _place_of(core: int) -> tuple[int, ...]:
         return 0, 0
 
 
+def process_ids() -> int:
+    return min(int(Path("/proc/sys/kernel", name).read_text()) for name in ("pid_max", "threads-max"))
+
+
 def memory_bytes() -> int:
     return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")

@@ -54,6 +54,14 @@ class Kept:
             return False
         return True
 
+    def has_room(self) -> bool:
+        """False while its keeper has much to read. The rest of the socket's buffer is then left for deadlines."""
+        poll = select.poll()
+        if self._connection.fileno() < 0:
+            return True
+        poll.register(self._connection, select.POLLOUT)
+        return bool(poll.poll(0))
+
     def hold_to(self, deadlines: Deadlines) -> None:
         if (self._deadlines is None or _differ(self._deadlines, deadlines)) and self.tell(deadlines):
             self._deadlines = deadlines

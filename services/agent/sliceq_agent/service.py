@@ -2,15 +2,17 @@
 
 import asyncio
 import contextlib
+import os
+import resource
 import signal
 from functools import partial
 
 import structlog
 
-from sliceq.agents.messages import Call, Health, Orders
+from sliceq.agents.messages import PROTOCOL, Call, Health, Orders
 from sliceq.model.causes import Cause
 from sliceq.runtime.logs import configure_logs
-from sliceq_agent import containment, store, strays, threads
+from sliceq_agent import containment, safety, store, strays, threads
 from sliceq_agent.calls import Calls
 from sliceq_agent.faults import Faults
 from sliceq_agent.host import Host
@@ -29,12 +31,24 @@ from sliceq_agent.zygote import Zygote
 _SECONDS_FOR_A_FIRST_CHECK = 5
 
 
+def raise_open_files() -> int:
+    """Gives the soft limit that it had. Each stream takes descriptors, here and in a keeper."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
+    return soft
+
+
 def serve(settings: Settings) -> None:
     processes.hide_memory()
     configure_logs("agent")
+    is_new = not os.access(settings.data / store.ID, os.F_OK)
     try:
         with contextlib.suppress(asyncio.CancelledError, KeyboardInterrupt):
-            asyncio.run(_run(settings, store.take_over(settings.data, partial(strays.call_keepers_over, settings))))
+            agent = store.take_over(settings.data, partial(strays.call_keepers_over, settings))
+            if settings.unsafe and is_new and not (store.unfinished() or strays.find(settings)):
+                store.ID.unlink()  # so that the next try is refused at once too
+                raise safety.refusal(settings.unsafe)
+            asyncio.run(_run(settings, agent))
     except ExceptionGroup as group:
         raise group.exceptions[0] from None
 
@@ -58,13 +72,14 @@ async def _run(settings: Settings, agent: str) -> None:
             return Health(
                 accelerators=None if gpus.found is None else len(gpus.found),
                 bad_chips=(*faults.bad_chips(), *host.bad_chips()),
-                problem=room.problem or sampler.problem or check.problem,
-                cause=Cause.NO_ROOM if room.problem else None,
+                problem=settings.unsafe or room.problem or sampler.problem or check.problem,
+                cause=Cause.AGENT_UNSAFE if settings.unsafe else Cause.NO_ROOM if room.problem else None,
             )
 
         def what_is() -> Call:
             return Call(
                 agent=agent,
+                protocol=PROTOCOL,
                 containment=in_force,
                 cores=len(starter.cores),
                 memory_mib=starter.memory_bytes >> 20,
@@ -89,6 +104,10 @@ async def _run(settings: Settings, agent: str) -> None:
 
             tasks.create_task(Metrics(settings, host, sampler, calls, health).serve(settings.metrics_port))
         host.strays = await threads.call(strays.find, settings)
+        if settings.unsafe:
+            structlog.get_logger().error("the set-up is unsafe, so no job or command starts", problem=settings.unsafe)
+            if not (host.kept or host.strays):
+                tasks.create_task(safety.refuse_once_idle(settings.unsafe, host))
         # The first call must not say that a bad host is well, or that a good one has no chips.
         await sampler.has_run.wait()
         with contextlib.suppress(TimeoutError):

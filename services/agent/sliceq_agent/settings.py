@@ -13,7 +13,10 @@ class Settings(Struct, frozen=True, kw_only=True):
     data: Path
     token: str | None
     tls_ca: Path | None
-    allow_unauthenticated: bool
+    unsafe: str | None
+    """What is wrong with its set-up. It then keeps the work that it has, and starts nothing."""
+    open_files: int
+    """The soft limit that it was started with, which jobs get. It raises its own, for streams."""
     user: str | None
     allow_root: bool
     containment: str | None

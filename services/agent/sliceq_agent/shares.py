@@ -8,11 +8,16 @@ from sliceq.model.machine_parts import memory_for_accelerators
 from sliceq_agent.keeping.cgroups import Share
 from sliceq_agent.nvml import Gpu
 
+_FEWEST_PROCESSES = 4096
+"""Enough for 1,024 tasks of `srun`, however small the job."""
+
 
 class Hardware(NamedTuple):
     cores: Sequence[int]
     memory_bytes: int
     gpus: Sequence[Gpu]
+    processes: int
+    """The most that one account may have, with threads."""
 
 
 def share_of(work: Work, orders: Orders, hardware: Hardware) -> Share:
@@ -28,10 +33,12 @@ def share_of(work: Work, orders: Orders, hardware: Hardware) -> Share:
         bounds = [(chip * len(rest) // count, (chip + 1) * len(rest) // count) for chip in work.chips]
         own = {core for first, end in bounds for core in rest[first : max(end, first + 1)]}
         part = (for_accelerators or 1) * len(work.chips) / count
+    part = part or len(own) / len(cores)
     others = [gpu for chip, gpu in enumerate(hardware.gpus) if work.is_cpu or chip not in work.chips]
     return Share(
         cores=tuple(sorted(own)),
-        memory_bytes=int(hardware.memory_bytes * (part or len(own) / len(cores))),
+        memory_bytes=int(hardware.memory_bytes * part),
+        processes=min(hardware.processes, max(_FEWEST_PROCESSES, int(hardware.processes * part))),
         closed_devices=tuple(gpu.device for gpu in others if gpu.device),
     )
 

@@ -11,13 +11,14 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
-from sliceq.agents.messages import Job, Orders, Work
+from sliceq.agents.messages import PROTOCOL, Fault, Job, Orders, Work
+from sliceq.model.causes import Cause
 from sliceq_agent import discovery, shares, store, strays
 from sliceq_agent.keeping import capped_log, processes, talk
-from sliceq_agent.keeping.accounts import trying_to
+from sliceq_agent.keeping.accounts import Cannot, trying_to
 from sliceq_agent.keeping.cgroups import Cgroup
 from sliceq_agent.keeping.processes import MARK
-from sliceq_agent.keeping.talk import Deadlines, GiveReceipt, Home, Keep, Watch, Who, write_whole
+from sliceq_agent.keeping.talk import Deadlines, GiveReceipt, Home, Keep, Limits, Watch, Who, write_whole
 from sliceq_agent.kept import Kept
 from sliceq_agent.nvml import Gpus
 from sliceq_agent.settings import Settings
@@ -25,6 +26,7 @@ from sliceq_agent.store import Files, Record
 from sliceq_agent.zygote import Zygote
 
 _MEMORY_FOR_JOBS = 0.95
+_PROCESSES_FOR_AN_ACCOUNT = 0.5
 
 
 class Starter:
@@ -36,6 +38,7 @@ class Starter:
             self._way_to_sliceq["SLICEQ_TLS_CA"] = str(settings.tls_ca)
         # Not `tempfile`'s choice: with a full /tmp it falls back on the agent's data, which no job can read.
         self.scripts = str(Path("/", os.environ.get("TMPDIR") or "/tmp"))
+        self._processes = int(discovery.process_ids() * _PROCESSES_FOR_AN_ACCOUNT)
         self.cores = discovery.cores()
         self.memory_bytes = settings.memory_bytes or int(discovery.memory_bytes() * _MEMORY_FOR_JOBS)
 
@@ -43,6 +46,8 @@ class Starter:
         self, work: Work, orders: Orders, deadlines_from: Callable[[Record], Deadlines], changed: Callable[[], None]
     ) -> Kept:
         """Raises `Cannot`, with nothing started, for a fault of the host's."""
+        if unsafe := self._settings.unsafe:
+            raise Cannot(unsafe, Fault(cause=Cause.AGENT_UNSAFE, reason=unsafe, is_known=True))
         files, record = Files.of(work.name, work.uid, work.id), self._record(work, orders.seq)
         with trying_to("write to the agent's data", is_hosts=True):
             if earlier := _before_a_reset(work, files):  # it is the same attempt, so its log and its limit go on
@@ -67,11 +72,12 @@ class Starter:
 
     def take_on(self, kept: Kept, work: Work) -> None:
         """Work whose keeper is of a release that had no fences, and did not count run limits from the start."""
-        if kept.keeper and (began := processes.start_of_keeper(kept.keeper)) is not None:
-            kept.amend(began=began, boot=self._boot, fence=work.fence)
-            if work.fence:
-                record = kept.record
-                self._hand(Watch(fence=work.fence, who=self._who(record), keeper=kept.keeper, label=record.label))
+        if kept.keeper and kept.record.began is None:
+            kept.amend(began=processes.start_of_keeper(kept.keeper), boot=self._boot)
+        if kept.keeper and work.fence and kept.record.fence is None:
+            kept.amend(fence=work.fence)
+            record = kept.record
+            self._hand(Watch(fence=work.fence, who=self._who(record), keeper=kept.keeper, label=record.label))
 
     def give_receipt(self, record: Record) -> None:
         """Tells a later attempt, if one waits, that this one is gone, and clears its fence away."""
@@ -105,6 +111,7 @@ class Starter:
             workdir=job.workdir,
             output=job.output,
             error=job.error,
+            protocol=PROTOCOL,
             fence=work.fence,
             began=time.monotonic(),
             boot=self._boot,
@@ -119,11 +126,13 @@ class Starter:
             who=self._who(record),
             variables={**self._way_to_sliceq, **work.variables, **for_gpus, MARK: record.label},
             deadlines=deadlines,
-            share=shares.share_of(work, orders, shares.Hardware(self.cores, self.memory_bytes, gpus)),
+            share=shares.share_of(work, orders, shares.Hardware(self.cores, self.memory_bytes, gpus, self._processes)),
+            limits=Limits(open_files=self._settings.open_files, processes=self._processes),
             cgroup=record.cgroup,
             log=str(files.log),
             log_bytes=self._settings.log_bytes,
             ending=str(files.ending),
+            outputs=str(files.outputs),
             script_folder=record.script_folder,
             seconds_to_die=self._settings.seconds_to_die,
             home=Home(

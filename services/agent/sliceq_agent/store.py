@@ -4,6 +4,8 @@
     work/REQUEST/WORK.json      written before the work starts, so it never starts twice
     work/REQUEST/WORK.ending    written by its keeper, or by the agent if it is never to start
     work/REQUEST/WORK.log.N     its log, from byte N on
+    work/REQUEST/WORK.outputs   which files it opened as its `output` and `error`
+    slots                       locked in part by each process that serves `logs` or `exec`
     keepers/REQUEST.WORK        its keeper's socket, until the work is known to be gone
 
 REQUEST and WORK are digests. Nothing here holds a job's variables or script.
@@ -20,13 +22,14 @@ from typing import NamedTuple, TypeVar
 
 import msgspec
 
-from sliceq.agents.messages import Fence
+from sliceq.agents.messages import FIRST_PROTOCOL, Fence
 from sliceq.model.errors import SliceqError
 from sliceq.model.jobs import OutcomeStatus
+from sliceq_agent.keeping import slots
 from sliceq_agent.keeping.cgroups import Cgroup
 from sliceq_agent.keeping.talk import Gone, write_whole
 
-WORK, KEEPERS = Path("work"), Path("keepers")
+ID, WORK, KEEPERS = Path("id"), Path("work"), Path("keepers")
 
 _Stored = TypeVar("_Stored")
 
@@ -49,6 +52,8 @@ class Record(msgspec.Struct, frozen=True, kw_only=True):
     workdir: str | None
     output: str | None
     error: str | None
+    protocol: int = FIRST_PROTOCOL
+    """Of the agent that started its keeper."""
     fence: Fence | None = None
     began: float | None = None
     """When its attempt first began on this host, by `time.monotonic`."""
@@ -79,6 +84,10 @@ class Files(NamedTuple):
         return self.record.with_suffix(".log")
 
     @property
+    def outputs(self) -> Path:
+        return self.record.with_suffix(".outputs")
+
+    @property
     def removed_log(self) -> Path:
         """Left in place of a log that was removed to make room."""
         return self.record.with_suffix(".removed")
@@ -103,9 +112,10 @@ def take_over(data: Path, call_keepers_over: Callable[[], str | None]) -> str:
         fcntl.flock(os.open("lock", os.O_WRONLY | os.O_CREAT), fcntl.LOCK_EX | fcntl.LOCK_NB)
         WORK.mkdir(exist_ok=True)
         KEEPERS.mkdir(exist_ok=True)
+        Path(slots.FILE).touch()  # now, since the disk may fill
         theirs = call_keepers_over()
-        if not (agent := load(Path("id"), str)):
-            write_whole(Path("id"), agent := theirs or secrets.token_hex(8))
+        if not (agent := load(ID, str)):
+            write_whole(ID, agent := theirs or secrets.token_hex(8))
     except BlockingIOError:
         raise SliceqError(f"Another agent is using {data}; stop it, or give this one another --data.") from None
     except OSError as error:

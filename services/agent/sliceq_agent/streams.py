@@ -4,7 +4,9 @@ import asyncio
 import contextlib
 import socket
 import time
+from collections import Counter
 from collections.abc import Callable
+from functools import partial
 
 import msgspec
 import structlog
@@ -12,9 +14,10 @@ from websockets.asyncio.client import ClientConnection, connect
 from websockets.exceptions import WebSocketException
 
 from sliceq.agents.calling import credentials, pause_after, trust
-from sliceq.agents.messages import Work
+from sliceq.agents.messages import FIRST_PROTOCOL, PROTOCOL, Work
 from sliceq.agents.relay import (
     MAX_PAYLOAD,
+    PROTOCOL_HEADER,
     Ask,
     Channel,
     Exec,
@@ -26,12 +29,14 @@ from sliceq.agents.relay import (
     stream_path,
     unframe,
 )
+from sliceq.agents.stream_limit import STREAMS_ON_A_HOST, StreamLimit, room_for_streams
+from sliceq.model.errors import Refused
 from sliceq_agent import store
 from sliceq_agent.host import Host
 from sliceq_agent.keeping import talk
 from sliceq_agent.keeping.accounts import Cannot
 from sliceq_agent.keeping.session import FRAME_BYTES
-from sliceq_agent.keeping.talk import Enter, Read, Who
+from sliceq_agent.keeping.talk import Enter, Outputs, Read, Who
 from sliceq_agent.kept import Kept
 from sliceq_agent.settings import Settings
 from sliceq_agent.store import Files, Record
@@ -39,7 +44,8 @@ from sliceq_agent.zygote import Zygote
 
 _log = structlog.get_logger()
 
-_MOST_STREAMS = 256
+_STREAMS_FOR_A_FIRST_KEEPER = 256
+"""A keeper that an earlier release started would run out of descriptors, and its job would be lost."""
 _ASK_BYTES = 16 * 1024 * 1024
 _SECONDS_FOR_ORDERS = 1
 _SECONDS_FOR_A_START = 30
@@ -52,12 +58,14 @@ class Streams:
     ) -> None:
         self._settings, self._host, self._zygote, self._use_of, self._tasks = settings, host, zygote, use_of, tasks
         self._tls = trust(settings.urls, settings.tls_ca)
-        self._open = 0
+        self._limit = StreamLimit(STREAMS_ON_A_HOST, room_for_streams())
+        self._entered: Counter[str] = Counter()
+        """The open streams of `exec`, by work."""
 
     def _connect(self, url: str, path: str, max_size: int, ping_timeout: float | None) -> connect:
         return connect(
             f"ws{url.removeprefix('http')}/sliceq/v1/{path}",
-            additional_headers=credentials(self._settings.token),
+            additional_headers={**credentials(self._settings.token), PROTOCOL_HEADER: str(PROTOCOL)},
             ssl=self._tls if url.startswith("https:") else None,
             compression=None,
             proxy=None,
@@ -84,40 +92,41 @@ class Streams:
 
     async def _serve(self, url: str, ask: Ask) -> None:
         path = stream_path(*self._settings.address, ask.stream)
-        self._open += 1
         # No timeouts: a reader may pause for as long as they like, and pongs and the close wait behind what is unread.
         with contextlib.suppress(*_CONNECTION_ERRORS):
             async with self._connect(url, path, 16 * FRAME_BYTES, ping_timeout=None) as user:
                 try:
-                    await self._answer(ask, user)
-                except Cannot as error:
+                    with self._limit.holding(ask.caller):
+                        await self._answer(ask, user)
+                except (Cannot, Refused) as error:
                     await user.send(frame(Channel.ERROR, f"On {self._settings.host}: {error}.".encode()))
-        self._open -= 1
 
     async def _answer(self, ask: Ask, user: ClientConnection) -> None:
-        if self._open > _MOST_STREAMS:
-            raise Cannot(f"{_MOST_STREAMS} streams of logs and exec are open already; close some")
         if ask.logs:
-            await self._logs(ask.logs, user)
+            await self._logs(ask.logs, ask.caller, user)
         elif ask.exec:
-            await self._exec(ask.exec, user)
+            await self._exec(ask.exec, ask.caller, user)
         elif ask.use:
             await user.send(frame(Channel.STDOUT, msgspec.json.encode(self._use_of(ask.use))))
             await user.send(frame(Channel.EXIT, msgspec.json.encode(Exit(exit_code=0))))
         else:
             raise Cannot("the agent is too old for this; upgrade it")
 
-    async def _exec(self, request: Exec, user: ClientConnection) -> None:
+    async def _exec(self, request: Exec, caller: str, user: ClientConnection) -> None:
+        if self._settings.unsafe and not (request.resume or request.signal):
+            raise Cannot(f"its agent starts nothing until an operator mends its set-up: {self._settings.unsafe}")
         await self._until_taken_up(lambda work: work.id == request.work)
-        kept = self._host.kept.get(request.work)
-        ours, theirs = talk.pair()
-        with ours:
-            with theirs:
-                if not (kept and kept.tell(Enter(exec=request), theirs)):
-                    raise Cannot("it is not running here")
-            await _carry(ours, user, "it ended while this command ran")
+        if (kept := self._host.kept.get(request.work)) is None:
+            raise Cannot("it is not running here")
+        if kept.record.protocol == FIRST_PROTOCOL and self._entered[request.work] >= _STREAMS_FOR_A_FIRST_KEEPER:
+            raise Cannot(f"it began before an upgrade, so it takes only {_STREAMS_FOR_A_FIRST_KEEPER} commands at once")
+        self._entered[request.work] += 1
+        try:
+            await _enter(kept, Enter(exec=request, caller=caller), user)
+        finally:
+            self._entered -= Counter([request.work])
 
-    async def _logs(self, logs: Logs, user: ClientConnection) -> None:
+    async def _logs(self, logs: Logs, caller: str, user: ClientConnection) -> None:
         if _record_for(logs) is None:
             await self._until_taken_up(lambda work: _is_meant(work, logs))
         if (record := _record_for(logs)) is None:
@@ -127,22 +136,29 @@ class Streams:
         ours, theirs = talk.pair()
         with ours:
             with theirs:
-                self._zygote.hand(self._read(logs, record), theirs)
+                self._zygote.hand(self._read(logs, caller, record), theirs)
             ending = asyncio.create_task(_shut_once_gone(ours, kept))
             try:
                 await _carry(ours, user, "its log could not be read to the end", takes_input=False)
             finally:
                 ending.cancel()
 
-    def _read(self, logs: Logs, record: Record) -> Read:
+    def _read(self, logs: Logs, caller: str, record: Record) -> Read:
         files = Files.of(record.name, record.uid, record.id)
+        read = partial(Read, caller=caller, tail=logs.tail, follow=logs.follow, after=logs.after)
         path = (logs.stderr and record.error) or record.output
         if path is None or store.never_ran(files):  # why it could not start is in the agent's own file
             if files.removed_log.exists():
                 raise Cannot("its log was removed to make room for newer ones; `output` keeps a log for good")
-            return Read(path=str(files.log), tail=logs.tail, follow=logs.follow)
-        who = Who(name=record.account, allow_root=self._settings.allow_root)
-        return Read(path=path, who=who, workdir=record.workdir, tail=logs.tail, follow=logs.follow)
+            return read(path=str(files.log))
+        outputs = store.load(files.outputs, Outputs) or Outputs()
+        return read(
+            path=path,
+            who=Who(name=record.account, allow_root=self._settings.allow_root),
+            workdir=record.workdir,
+            opened=outputs.error if logs.stderr else outputs.output,
+            for_owner=logs.for_owner and not self._settings.unsafe,  # it may not be status that asks
+        )
 
     async def _until_taken_up(self, is_meant: Callable[[Work], bool]) -> None:
         """An ask can overtake the orders for its work, and those can wait for other work to be gone."""
@@ -154,6 +170,16 @@ async def _until(is_so: Callable[[], bool], seconds: float) -> None:
     deadline = time.monotonic() + seconds
     while not is_so() and time.monotonic() < deadline:
         await asyncio.sleep(0.02)
+
+
+async def _enter(kept: Kept, enter: Enter, user: ClientConnection) -> None:
+    await _until(kept.has_room, _SECONDS_FOR_A_START)  # the tasks of an `srun` come faster than a keeper starts them
+    ours, theirs = talk.pair()
+    with ours:
+        with theirs:
+            if not kept.tell(enter, theirs):
+                raise Cannot("it is not running here")
+        await _carry(ours, user, "it ended while this command ran")
 
 
 def _is_meant(each: Work | Record, logs: Logs) -> bool:

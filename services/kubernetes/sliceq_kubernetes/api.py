@@ -87,11 +87,14 @@ class Api:
         return None
 
     async def log(self, pod: Pod, tail: int | None, follow: bool) -> AsyncIterator[str]:
+        """Each line begins with its time."""
         name, namespace = pod.meta.name, pod.meta.namespace
         if follow:  # lightkube raises a proper error only when it does not follow
             async for _ in self._client.log(name, namespace=namespace, container="job", tail_lines=0):
                 pass
-        async for line in self._client.log(name, namespace=namespace, container="job", tail_lines=tail, follow=follow):
+        async for line in self._client.log(
+            name, namespace=namespace, container="job", tail_lines=tail, follow=follow, timestamps=True
+        ):
             yield line
 
 

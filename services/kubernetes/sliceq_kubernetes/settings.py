@@ -1,7 +1,13 @@
 """What the controller is started with."""
 
+import re
 from dataclasses import dataclass, field
 from pathlib import Path
+
+from sliceq.agents.calling import plain_http_problem
+from sliceq.model.errors import SliceqError
+
+_OF_A_SERVICE = re.compile(r"http://[a-z0-9-]+\.[a-z0-9-]+\.svc(\.cluster\.local)?(:[0-9]+)?")
 
 
 @dataclass(frozen=True)
@@ -12,3 +18,10 @@ class Settings:
     token: str | None = field(repr=False)
     tls_ca: Path | None
     kubeconfig: Path | None
+    allow_unauthenticated: bool
+
+    def __post_init__(self) -> None:
+        """The cluster itself decides which pods answer to a Service's name."""
+        outside = [url for url in self.urls if not _OF_A_SERVICE.fullmatch(url)]
+        if not self.allow_unauthenticated and (problem := plain_http_problem(outside)):
+            raise SliceqError(f"The controller will not run like this: {problem}.")

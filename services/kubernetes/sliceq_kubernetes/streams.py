@@ -9,11 +9,14 @@ from websockets.asyncio.client import ClientConnection, connect
 from websockets.exceptions import WebSocketException
 
 from sliceq.agents.calling import credentials, pause_after, trust
-from sliceq.agents.relay import MAX_PAYLOAD, Ask, Channel, Exit, Logs, Use, frame, relay_path, stream_path
+from sliceq.agents.relay import Ask, Channel, Exit, Logs, Use, frame, relay_path, stream_path
+from sliceq.agents.stream_limit import StreamLimit
 from sliceq.model.agents import CONTROLLER_SUFFIX
+from sliceq.model.errors import Refused
 from sliceq_kubernetes import api
 from sliceq_kubernetes.controller import Controller
 from sliceq_kubernetes.deciding import marks
+from sliceq_kubernetes.pod_logs import pieces_after
 from sliceq_kubernetes.settings import Settings
 
 _MOST_STREAMS = 64
@@ -32,7 +35,7 @@ class Streams:
     def __init__(self, settings: Settings, server: api.Api, controller: Controller, tasks: asyncio.TaskGroup) -> None:
         self._settings, self._server, self._controller, self._tasks = settings, server, controller, tasks
         self._tls = trust(settings.urls, settings.tls_ca)
-        self._open = 0
+        self._limit = StreamLimit(_MOST_STREAMS, _MOST_STREAMS)
 
     async def run(self) -> None:
         """Keeps a line to each status for each pool."""
@@ -68,7 +71,6 @@ class Streams:
             await asyncio.sleep(pause_after(failures := failures + 1))
 
     async def _serve(self, url: str, host: str, ask: Ask) -> None:
-        self._open += 1
         with contextlib.suppress(*_CONNECTION_ERRORS):
             async with self._connect(url, stream_path(self._settings.location, host, ask.stream), None) as user:
                 ways = [asyncio.create_task(each) for each in (self._answer(ask, user), user.wait_closed())]
@@ -77,13 +79,14 @@ class Streams:
                     task.cancel()
                 for task in done:
                     task.result()
-        self._open -= 1
 
     async def _answer(self, ask: Ask, user: ClientConnection) -> None:
-        if self._open > _MOST_STREAMS:
-            await user.send(_error(f"{_MOST_STREAMS} logs of this cluster are being read already; close some."))
-        elif ask.logs:
-            await user.send(await self._log(ask.logs, user))
+        if ask.logs:
+            try:
+                with self._limit.holding(ask.caller):
+                    await user.send(await self._log(ask.logs, user))
+            except Refused as refused:
+                await user.send(_error(f"In this cluster, {refused}."))
         elif ask.use:
             await user.send(frame(Channel.STDOUT, msgspec.json.encode(Use())))
             await user.send(_DONE)
@@ -99,10 +102,10 @@ class Streams:
         if not pods:
             return _error("There is no log of it: it had no pod there, or its pod has been deleted.")
         try:
-            async for line in self._server.log(pods[-1], logs.tail, logs.follow):
-                text = line.encode()
-                for start in range(0, len(text), MAX_PAYLOAD):
-                    await user.send(frame(Channel.STDOUT, text[start : start + MAX_PAYLOAD]))
+            lines = self._server.log(pods[-1], None if logs.after else logs.tail, logs.follow)
+            async for cursor, piece in pieces_after(logs.after, lines):
+                await user.send(frame(Channel.CURSOR, cursor.encode()))
+                await user.send(frame(Channel.STDOUT, piece))
         except api.ERRORS as error:
             return _error(f"The log of pod {pods[-1].meta.name} cannot be read: {api.in_words(error)}.")
         return _DONE

@@ -79,6 +79,8 @@ _OF_AGENTS = (
     (HostState.DOWN, Cause.NO_AGENT),
     (HostState.DOWN, Cause.AGENT_SILENT),
     (HostState.DRAINING, Cause.POOL_SILENT),
+    (HostState.DRAINING, Cause.AGENT_TOO_OLD),
+    (HostState.DRAINING, Cause.AGENT_UNSAFE),
     (HostState.DRAINING, Cause.CHIPS_MISSING),
     (HostState.DRAINING, Cause.HEALTH_CHECK),
     (HostState.DRAINING, Cause.NO_ROOM),

@@ -19,6 +19,13 @@ def trust(urls: Iterable[str], authority: Path | None) -> ssl.SSLContext | None:
         raise SliceqError(f"{authority} is not a PEM certificate ({error.strerror}).") from None
 
 
+def plain_http_problem(urls: Iterable[str]) -> str | None:
+    """Only a certificate shows that orders come from status, and not from whoever has got its port."""
+    if (url := next((url for url in urls if not url.startswith("https://")), None)) is None:
+        return None
+    return f"{url} is not HTTPS, so whoever holds that port can give it orders; use HTTPS, or --allow-unauthenticated"
+
+
 def credentials(token: str | None) -> dict[str, str]:
     return {"authorization": f"Bearer {token}"} if token else {}
 

@@ -5,6 +5,9 @@ An agent posts a `Call` to `locations/L/hosts/H/agent`, and gets `Orders`. Both 
 
 from msgspec import Struct
 
+FIRST_PROTOCOL, PROTOCOL = 1, 2
+"""Status gives no new work to an agent whose protocol is lower than its own."""
+
 
 class Message(Struct, frozen=True, kw_only=True, omit_defaults=True, rename="camel"):
     pass
@@ -165,6 +168,7 @@ class Health(Message, frozen=True, kw_only=True):
 class Call(Message, frozen=True, kw_only=True):
     agent: str
     """Made up once, and kept in the agent's data."""
+    protocol: int = FIRST_PROTOCOL
     containment: str
     cores: int | None = None
     memory_mib: int | None = None

@@ -15,6 +15,8 @@ from sliceq.agents.messages import Message
 
 MAX_PAYLOAD = 64 * 1024
 SECONDS_TO_RESUME = 300
+PROTOCOL_HEADER = "sliceq-protocol"
+"""On `relay_path`: as `Call.protocol`."""
 
 
 def agent_path(location: str, host: str) -> str:
@@ -46,6 +48,10 @@ class Logs(Message, frozen=True, kw_only=True):
     """Only so many of the last lines."""
     follow: bool = False
     """Until that attempt is gone from this machine."""
+    after: str | None = None
+    """A CURSOR of an earlier stream, to go on from. One that is of another file gives this file from its start."""
+    for_owner: bool = False
+    """The caller has all the rights of the job's account."""
 
 
 class Window(Message, frozen=True, kw_only=True):
@@ -95,6 +101,8 @@ class Ask(Message, frozen=True, kw_only=True):
 
     stream: str
     """Unguessable, and safe in a URL's path."""
+    caller: str = ""
+    """Whose limit on streams it counts against."""
     logs: Logs | None = None
     exec: Exec | None = None
     use: str | None = None
@@ -138,6 +146,8 @@ class Channel(IntEnum):
     """An `Exit` as JSON."""
     ERROR = 7
     """A sentence for the user, in UTF-8."""
+    CURSOR = 8
+    """Before each STDOUT frame of a log: the `Logs.after` that goes on after that frame."""
 
 
 def frame(channel: Channel, payload: bytes = b"") -> bytes:

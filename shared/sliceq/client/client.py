@@ -3,7 +3,6 @@
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
-from itertools import takewhile
 from pathlib import Path
 from subprocess import CompletedProcess
 from typing import TYPE_CHECKING, Any, Unpack
@@ -14,6 +13,7 @@ from sliceq.client.asking import Loosening, Options, Span, changes, execution, j
 from sliceq.client.connection import Connection
 from sliceq.client.deadline import within
 from sliceq.client.fleet_views import fleets_json
+from sliceq.client.log_following import LogFollower
 from sliceq.client.share_views import PoolSharesView, SharesView
 from sliceq.client.views import (
     EventView,
@@ -52,13 +52,6 @@ def has_succeeded(resource: ResourceView) -> bool:
     return (
         resource.state in OVER and resource.outcome is not None and resource.outcome.status == OutcomeStatus.SUCCEEDED
     )
-
-
-def _last_started_attempt(resource: ResourceView) -> int:
-    """0 if its latest attempt has not got as far as having a log."""
-    states = [step.state for step in resource.history]
-    since_placed = takewhile(lambda state: state is not State.PROVISIONING, reversed(states))
-    return resource.attempt if {State.ACTIVE, State.SUSPENDING} & {*since_placed} else 0
 
 
 def _apply_command(fleet: Path | str | Mapping[str, Any], force: bool) -> dict[str, Any]:
@@ -314,25 +307,16 @@ class Client(Connection):
         """A job's output, in pieces. `stderr` reads the file of its `error`.
 
         `follow` waits for it to start, and goes on until it is over: through later attempts, unless one is named.
+        It waits out restarts of sliceq, and loses and repeats nothing.
         """
         path = f"{quote(self.full_name(name))}/logs"
-        read = partial(self._transport.chunks, path, rank=rank, stream="stderr" if stderr else None)
+        which: dict[str, Any] = {"rank": rank, "stream": "stderr" if stderr else None}
         if not follow:
-            yield from read(attempt=attempt, tail=tail)
+            yield from self._transport.chunks(path, attempt=attempt, tail=tail, **which)
             return
-        shown = 0
-        for resource in self.follow(name):
-            if on_change:
-                on_change(resource)
-            started = _last_started_attempt(resource)
-            if not resource.is_job or resource.tasks or (resource.state in OVER and not shown):
-                yield from read(attempt=attempt, tail=tail)  # or status says why there is nothing to read
-                return
-            if started > shown and started >= (attempt or 0):
-                yield from read(attempt=attempt or started, tail=None if shown else tail, follow="true", patience=None)
-                shown = started
-            if resource.state in OVER or (attempt and shown):
-                return
+        events = partial(self._transport.stream, path, follow="true", **which)
+        follower = LogFollower(events, partial(self.get, name), tail)
+        yield from follower.follow(self.follow(name), attempt, on_change)
 
     def open_exec(
         self,

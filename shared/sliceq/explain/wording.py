@@ -25,6 +25,8 @@ _TROUBLES = {
     Cause.NO_AGENT: "no agent has ever reported from",
     Cause.AGENT_SILENT: "the agent is silent on",
     Cause.POOL_SILENT: "the network seems to have cut off",
+    Cause.AGENT_TOO_OLD: "the agent must be upgraded on",
+    Cause.AGENT_UNSAFE: "the agent's set-up must be mended on",
     Cause.CHIPS_MISSING: "chips are missing on",
     Cause.HEALTH_CHECK: "the health check fails on",
     Cause.NO_ROOM: "there is no room to start jobs on",

@@ -12,8 +12,10 @@ def test_orders_and_logs_go_over_tls_with_a_token_from_a_file(tmp_path):
     authority.issue_cert("127.0.0.1").configure_cert(tls)
     authority.cert_pem.write_to_path(tmp_path / "ca.pem")
     (tmp_path / "token").write_text(f"{TOKEN}\n")
+    (tmp_path / "token").chmod(0o600)
     flags = "--tls-ca", tmp_path / "ca.pem", "--token-file", tmp_path / "token"
-    with running_agent(tmp_path, *flags, tls=tls, env={"SLICEQ_TOKEN": ""}) as agent:
+    variables = {"SLICEQ_TOKEN": "", "SLICEQ_ALLOW_UNAUTHENTICATED": "0"}
+    with running_agent(tmp_path, *flags, tls=tls, env=variables) as agent:
         agent.status.run(each := work("echo $SLICEQ_TLS_CA"))
         assert agent.status.log(each) == f"{tmp_path}/ca.pem\n"
 
@@ -45,7 +47,7 @@ def test_an_agent_that_cannot_work_says_why(tmp_path, flags, says):
     status.refuse(401, "that token is not known")
     given = {"--url": status.url, "--location": "here", "--host": "h1", "--data": tmp_path, "--token": TOKEN}
     given |= dict(zip(flags[::2], flags[1::2], strict=True))
-    result = sliceq("agent", *(word for pair in given.items() for word in pair))
+    result = sliceq("agent", *(word for pair in given.items() for word in pair), "--allow-unauthenticated")
     status.close()
     assert result.returncode != 0
     assert says in result.stderr.splitlines()[-1]

@@ -150,6 +150,7 @@ class Cluster:
         """Gives its URL."""
         (port,) = free_ports(1)
         where = ["--url", url, "--location", location, "--kubeconfig", kubeconfig, "--port", port]
+        where = [*where, "--allow-unauthenticated"]
         self.start(name, [*program, "serve", "kubernetes", *where, "--worker-id", name, *flags])
         return f"http://127.0.0.1:{port}"
 

@@ -4,6 +4,7 @@ A pod's annotations steer it: with `never-ready` it never is, and with `lingers`
 """
 
 import base64
+import itertools
 import os
 import re
 import ssl
@@ -141,11 +142,16 @@ class Kubelets:
                 self.send_response(200)
                 self.end_headers()
                 with kubelets._log_of(namespace, name).open("rb") as log, suppress(OSError):
-                    lines = log.readlines()
+                    stamps = (f"2027-01-01T00:00:00.{number:09}Z ".encode() for number in itertools.count())
+
+                    def new_lines():
+                        return [next(stamps) * ("timestamps" in query) + line for line in log]
+
+                    lines = new_lines()
                     self.wfile.writelines(lines[max(0, len(lines) - int(query.get("tailLines", [len(lines)])[0])) :])
                     while "follow" in query:
                         is_over = process.poll() is not None
-                        self.wfile.write(log.read())
+                        self.wfile.writelines(new_lines())
                         if is_over:
                             break
                         time.sleep(0.05)

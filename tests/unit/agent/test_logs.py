@@ -28,6 +28,8 @@ def test_a_long_log_keeps_its_beginning_and_its_end(status):
     assert tail.endswith("last\n")
     assert len(head) + len(tail) <= 2**20
     assert len(head) + int(dropped) + len(tail) == 20_000_011
+    cut = status.logs(each).until(b"were dropped\n")
+    assert cut.stdout.decode() + status.log(each, after=cut.cursor) == status.log(each)
 
 
 def test_output_and_error_go_where_the_job_says(status, tmp_path):
@@ -56,8 +58,19 @@ def test_an_output_that_is_no_plain_file_is_not_read(status):
     assert "no plain file" in status.logs(each).end().error
 
 
-def test_a_job_whose_output_never_opens_can_be_stopped(status, tmp_path):
+def test_a_job_whose_output_is_a_pipe_that_nobody_reads_fails(status, tmp_path):
     status.run(work(f"mkfifo {tmp_path}/fifo"))
-    status.order(each := work("true", {"output": f"{tmp_path}/fifo"}))
-    status.obeyed()
-    assert status.stop(each, 0.1).status == "CANCELLED"
+    ending = status.run(work("true", {"output": f"{tmp_path}/fifo"}))
+    assert (ending.status, "cannot write to" in ending.message) == ("FAILED", True)
+
+
+@pytest.mark.parametrize("in_a_file", [False, True])
+def test_a_log_goes_on_after_a_cursor_and_another_log_starts_afresh(status, tmp_path, in_a_file):
+    job = {"workdir": str(tmp_path), "output": "out" if in_a_file else None}
+    each = status.start(work("echo one; echo two; until [ -e go ]; do sleep 0.02; done; echo three", job))
+    status.logs(each, follow=True).until(b"two").close()
+    cursor = status.logs(each, tail=0).end().cursor
+    (tmp_path / "go").touch()
+    assert status.log(each, follow=True, after=cursor) == "three\n"
+    status.run(later := changed(work("echo four", job, attempt=2), name=each.name, uid=each.uid))
+    assert status.log(later, after=cursor) == ("three\nfour\n" if in_a_file else "four\n")

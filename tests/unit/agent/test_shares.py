@@ -27,7 +27,7 @@ GPUS = [Gpu(uuid=f"GPU-{chip}", device=(195, 3 - chip)) for chip in range(4)]
 )
 def test_cores_and_memory_go_with_chips(accelerators, cores, is_cpu, chips, own, memory):
     orders = Orders(seq=1, version="", silence_seconds=60, accelerators=accelerators, cores=cores)
-    share = share_of(work(chips=chips, is_cpu=is_cpu), orders, Hardware(range(16), 1600, []))
+    share = share_of(work(chips=chips, is_cpu=is_cpu), orders, Hardware(range(16), 1600, [], 16384))
     assert (list(share.cores), share.memory_bytes) == (own, memory)
 
 

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import msgspec
 import pytest
 
-from sliceq.agents.messages import BadChip, Call, Ending, Health, WorkState
+from sliceq.agents.messages import PROTOCOL, BadChip, Call, Ending, Health, WorkState
 from sliceq.kafka.cluster import Cluster
 from sliceq.model import limits
 from sliceq.model.agents import HostReport, WorkReport
@@ -45,7 +45,9 @@ class Replica:
     def news(self, machine, *work, agent="one", is_current=True, **health):
         orders = self.orders(machine, agent)
         version = orders.version if is_current else None
-        call = Call(agent=agent, containment="cgroup", version=version, work=work, health=Health(**health))
+        call = Call(
+            agent=agent, protocol=PROTOCOL, containment="cgroup", version=version, work=work, health=Health(**health)
+        )
         return news_in(call, self.machines.get(LOCATION, machine), orders, self._launches.of)
 
     def call(self, *arguments, **options):
@@ -83,7 +85,9 @@ def test_time_passes_without_changing_the_version_and_a_stop_changes_it(lab, rep
     before = replica.orders("h1")
     lab.at(40)
     after = replica.orders("h1")
-    assert (after.version, after.work[0].ends_in_seconds, after.work[0].kill_in_seconds) == (before.version, 60, None)
+    assert (after.version, after.work[0].run_seconds, after.work[0].kill_in_seconds) == (before.version, 100, None)
+    lab.at(100)
+    replica.call("h1", WorkState(id=after.work[0].id, time_over=True))
     lab.at(110)
     warned = replica.orders("h1")
     assert (warned.version != before.version, warned.work[0].kill_in_seconds) == (True, NOTICE - 10)
@@ -96,12 +100,13 @@ def test_the_time_left_is_by_the_locations_clock_and_not_by_the_replicas(lab, re
     catalog, machines, uptime = replica.catalog, replica.machines, [5]
     monkeypatch.setattr("sliceq_status.agents.location_times.time", SimpleNamespace(monotonic=lambda: uptime[0]))
     hub = Hub(catalog, machines, replica._launches, Reporter(None, "admin", catalog, machines))
-    lab.submit("a", max_run=100)
+    lab.submit("a")
+    lab.work("a", time_over=True)
     catalog.table.clocks[LOCATION] = lab.location.seq, lab.location.time
     replica.catch_up()
-    uptime[0] += 40
-    (work,) = asyncio.run(hub.answer(LOCATION, "h1", Call(agent="one", containment="cgroup"))).work
-    assert (work.ends_in_seconds, work.ends_at) == (60, 100_000)
+    uptime[0] += 10
+    (work,) = asyncio.run(hub.answer(LOCATION, "h1", Call(agent="one", protocol=PROTOCOL, containment="cgroup"))).work
+    assert work.kill_in_seconds == NOTICE - 10
 
 
 def test_each_thing_is_reported_until_the_table_shows_it(lab, replica):

@@ -17,6 +17,8 @@ class Share(Struct, frozen=True, kw_only=True):
 
     cores: tuple[int, ...]
     memory_bytes: int
+    processes: int | None = None
+    """With threads."""
     closed_devices: tuple[tuple[int, int], ...] = ()
 
 
@@ -31,6 +33,7 @@ class Cgroup(Struct, frozen=True, kw_only=True):
     def create(self, share: Share) -> None:
         for folder in self._distinct():
             folder.mkdir()
+        self._write("pids", "pids.max", share.processes or "max")
         cores = ",".join(map(str, share.cores))
         if self.version == 2:
             self._write("cpuset", "cpuset.cpus", cores)

@@ -2,15 +2,17 @@
 
 import contextlib
 import os
-import select
 import signal
+from functools import partial
 from pathlib import Path
 
+import msgspec
+
 from sliceq.agents.messages import Job
-from sliceq_agent.keeping import accounts, launching, processes
-from sliceq_agent.keeping.accounts import Account, Cannot
+from sliceq_agent.keeping import accounts, output_files, processes
+from sliceq_agent.keeping.accounts import Account, Cannot, trying_to
 from sliceq_agent.keeping.capped_log import CappedLog
-from sliceq_agent.keeping.talk import Keep
+from sliceq_agent.keeping.talk import Keep, Outputs
 
 _READ_BYTES = 1024 * 1024
 _SECONDS_FOR_A_NOTE = 1
@@ -23,13 +25,27 @@ class JobLog:
         self._ends_a_line = True
         self.pipe, self.inlet = os.pipe()
         os.set_blocking(self.pipe, False)
+        self._outputs = Path(keep.outputs)
+        self._record: int | None = None
+
+    def for_the_job(self) -> list[int]:
+        """The descriptors that `connect` needs. The job's account could not open the agent's files itself."""
+        if not (self._job.output or self._job.error):
+            return [self.inlet]
+        with trying_to("write to the agent's data", is_hosts=True):
+            self._record = os.open(self._outputs, os.O_WRONLY | os.O_CREAT, 0o600)
+        return [self.inlet, self._record]
 
     def connect(self, account: Account) -> None:
         """In the job's process. Later attempts, and several hosts, add to a file that they may share."""
-        is_alone = self._work.attempt <= 1 and self._work.variables.get("NNODES", "1") == "1"
-        flags = os.O_TRUNC if is_alone and not self._job.append else 0
-        output = launching.open_output(self._job.output, account, flags) if self._job.output else self.inlet
-        error = launching.open_output(self._job.error, account, flags) if self._job.error else output
+        is_alone = self._work.attempt - self._work.false_starts <= 1 and self._work.variables.get("NNODES", "1") == "1"
+        job, replace = self._job, is_alone and not self._job.append
+        open_ = partial(output_files.open_for_the_job, workdir=job.workdir, account=account, replace=replace)
+        output, as_output = open_(job.output) if job.output else (self.inlet, None)
+        error, as_error = open_(job.error) if job.error else (output, as_output)
+        if self._record is not None:
+            with contextlib.suppress(OSError):  # then `logs` trusts no link
+                os.write(self._record, msgspec.json.encode(Outputs(output=as_output, error=as_error)))
         os.dup2(output, 1)
         os.dup2(error, 2)
 
@@ -49,15 +65,17 @@ class JobLog:
             return
 
         def append() -> None:
-            with contextlib.suppress(Cannot, OSError):
+            with contextlib.suppress(Cannot, OSError, msgspec.DecodeError):
+                opened = msgspec.json.decode(self._outputs.read_bytes(), type=Outputs).error
                 accounts.become(account)
                 accounts.enter_folder(account, self._job.workdir)
-                os.write(launching.open_output(path, account, os.O_NONBLOCK), line)
+                if opened:
+                    output_files.append_note(path, opened, line)
 
         with contextlib.suppress(OSError):
             done, running = os.pipe()
             writer = processes.fork(append, [running])
             os.close(running)
-            if not select.select([done], [], [], _SECONDS_FOR_A_NOTE)[0]:  # a file server may hang
+            if not processes.readable([done], _SECONDS_FOR_A_NOTE):  # a file server may hang
                 os.kill(writer, signal.SIGKILL)
             os.close(done)

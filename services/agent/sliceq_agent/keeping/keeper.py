@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import select
 import shutil
 import signal
 import socket
@@ -10,12 +9,11 @@ import time
 from functools import partial
 from math import inf
 from pathlib import Path
-from typing import Any
 
 from msgspec.structs import replace
 
 from sliceq.agents.messages import Ending, Job
-from sliceq.agents.relay import Exec, Signal
+from sliceq.agents.relay import Signal
 from sliceq.model.jobs import OutcomeStatus
 from sliceq_agent.keeping import fence, launching, processes, session, stopping, talk
 from sliceq_agent.keeping.accounts import Account, Cannot, trying_to
@@ -112,7 +110,7 @@ class Keeper:
             command = launching.command_of(self._job, Path(self._keep.script_folder), account)
             launching.give(self._log.inlet, account)
             self._leader, self._complaints = launching.launch(
-                self._keep, account, command, partial(self._connect, account), [self._log.inlet]
+                self._keep, account, command, partial(self._connect, account), self._log.for_the_job()
             )
             self._account = account
         except Cannot as error:
@@ -259,7 +257,7 @@ class Keeper:
 
     def _wait(self, seconds: float) -> None:
         callers = self._listener, self._mover.listener, self._agent, self._guard.connection
-        ready = _readable([self._children, self._log.pipe, self._complaints, *callers], seconds)
+        ready = processes.readable([self._children, self._log.pipe, self._complaints, *callers], seconds)
         if self._log.pipe in ready:
             self._log.pump()
         if self._complaints in ready:
@@ -326,14 +324,14 @@ class Keeper:
                 self._resume(enter.exec.resume, stream)
             else:
                 with trying_to("start a process"):
-                    self._start_session(enter.exec, stream)
+                    self._start_session(enter, stream)
         except Cannot as error:
             session.refuse(stream, error)
 
-    def _start_session(self, request: Exec, stream: socket.socket) -> None:
-        ours, theirs = talk.pair()
+    def _start_session(self, enter: Enter, stream: socket.socket) -> None:
+        request, (ours, theirs) = enter.exec, talk.pair()
         with theirs:
-            run = partial(session.run, self._keep, request, stream, theirs if request.key else None)
+            run = partial(session.run, self._keep, enter, stream, theirs if request.key else None)
             self._sessions.add(pid := processes.fork(run, [stream.fileno(), theirs.fileno()]))
         if request.key and request.key not in self._resumable:
             ours.setblocking(False)
@@ -382,19 +380,12 @@ class Keeper:
 
     def _accept_if_alone(self) -> None:
         """With a full disk, only this process knows how the work ended."""
-        while self._agent is None and self._listener not in _readable([self._listener, self._mover.listener], -1):
+        while self._agent is None and self._listener not in processes.readable(
+            [self._listener, self._mover.listener], -1
+        ):
             self._move()
-        if _readable([self._listener], 0):
+        if processes.readable([self._listener], 0):
             self._accept()
-
-
-def _readable(sources: list[Any], seconds: float) -> list[Any]:
-    """Unlike `select`, this takes descriptors past 1023. Those that are None are passed over."""
-    by_descriptor = {each if isinstance(each, int) else each.fileno(): each for each in sources if each is not None}
-    poll = select.poll()
-    for descriptor in by_descriptor:
-        poll.register(descriptor, select.POLLIN)
-    return [by_descriptor[descriptor] for descriptor, _ in poll.poll(seconds * 1000)]
 
 
 def _sync(folder: Path) -> None:

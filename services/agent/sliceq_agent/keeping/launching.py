@@ -3,6 +3,7 @@
 import contextlib
 import errno
 import os
+import resource
 import signal
 import warnings  # noqa: F401 - `os.execvpe` imports it
 from collections.abc import Callable, Collection, Sequence
@@ -13,7 +14,7 @@ import msgspec
 from sliceq.agents.messages import Ending, Job
 from sliceq_agent.keeping import accounts, host_faults, processes, room_check
 from sliceq_agent.keeping.accounts import Account, Cannot, shown, trying_to
-from sliceq_agent.keeping.talk import Keep
+from sliceq_agent.keeping.talk import Keep, Limits
 
 _PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 _SIGNALS = [int(each) for each in signal.Signals if each not in (signal.SIGKILL, signal.SIGSTOP)]
@@ -71,6 +72,7 @@ def launch(
                 folder = {"PWD": workdir or job.workdir or str(Path.cwd())}
                 inherited = {} if without_job_env else job.env
                 environment = {**_basics(account), **inherited, **(env or {}), **folder, **keep.variables}
+                _hold_to(keep.limits)
                 _execute(command, environment)
         except Cannot as error:
             os.write(complain, msgspec.json.encode(_blamed(error, keep).ending))
@@ -81,6 +83,16 @@ def launch(
             return processes.fork(run, [complain, *descriptors]), complaints
     finally:
         os.close(complain)
+
+
+def _hold_to(limits: Limits) -> None:
+    """Only after the change of account, so that someone who is at the limit can still start a command to mend that."""
+    resource.setrlimit(resource.RLIMIT_NOFILE, (limits.open_files, resource.getrlimit(resource.RLIMIT_NOFILE)[1]))
+    soft, hard = (
+        limits.processes if each == resource.RLIM_INFINITY else min(each, limits.processes)
+        for each in resource.getrlimit(resource.RLIMIT_NPROC)
+    )
+    resource.setrlimit(resource.RLIMIT_NPROC, (soft, hard))
 
 
 def _blamed(error: Cannot, keep: Keep) -> Cannot:
@@ -128,16 +140,6 @@ def shell_of(account: Account) -> str:
 def _basics(account: Account) -> dict[str, str]:
     name = account.pw_name
     return {"PATH": _PATH, "HOME": account.pw_dir, "USER": name, "LOGNAME": name, "SHELL": shell_of(account)}
-
-
-def open_output(path: str, account: Account, flags: int = 0) -> int:
-    with trying_to(f"write to {shown(path)} as {account.pw_name}"):
-        flags |= os.O_WRONLY | os.O_CREAT | os.O_APPEND | os.O_NOCTTY
-        try:
-            return os.open(path, flags, 0o666)
-        except FileNotFoundError:
-            Path(path).parent.mkdir(parents=True, exist_ok=True)
-            return os.open(path, flags, 0o666)
 
 
 def command_of(job: Job, script_folder: Path, account: Account) -> list[str]:

@@ -3,12 +3,14 @@
 import contextlib
 import ctypes
 import os
+import select
 import signal
 import socket
 import time
 import traceback
 from collections.abc import Callable, Collection, Iterable, Iterator
 from pathlib import Path
+from typing import Any
 
 LIBC = ctypes.CDLL(None, use_errno=True)
 MARK = "SLICEQ_WORK"
@@ -42,6 +44,8 @@ def call_self(name: str) -> None:
 
 def fork(run: Callable[[], object], keeping: Collection[int]) -> int:
     """The child has a session of its own, and of the descriptors above 2 only those named."""
+    # Listed here, so that with a full table of descriptors the caller gets the error.
+    unwanted = {int(each.name) for each in Path("/proc/self/fd").iterdir()} - {0, 1, 2, *keeping}
     if pid := os.fork():
         return pid
     try:
@@ -49,7 +53,7 @@ def fork(run: Callable[[], object], keeping: Collection[int]) -> int:
         signal.signal(signal.SIGCHLD, signal.SIG_DFL)
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
         os.setsid()
-        for descriptor in {int(each.name) for each in Path("/proc/self/fd").iterdir()} - {0, 1, 2, *keeping}:
+        for descriptor in unwanted:
             with contextlib.suppress(OSError):  # the listing's own
                 os.close(descriptor)
         run()
@@ -57,6 +61,15 @@ def fork(run: Callable[[], object], keeping: Collection[int]) -> int:
         traceback.print_exc()
         os._exit(1)
     os._exit(0)
+
+
+def readable(sources: list[Any], seconds: float) -> list[Any]:
+    """Unlike `select`, this takes descriptors past 1023. Those that are None are passed over."""
+    by_descriptor = {each if isinstance(each, int) else each.fileno(): each for each in sources if each is not None}
+    poll = select.poll()
+    for descriptor in by_descriptor:
+        poll.register(descriptor, select.POLLIN)
+    return [by_descriptor[descriptor] for descriptor, _ in poll.poll(seconds * 1000)]
 
 
 class Children:

@@ -1,18 +1,19 @@
 """Sends one log as the frames of a stream."""
 
 import contextlib
+import hashlib
 import os
-import select
+import re
 import socket
-import stat
 from collections.abc import Callable
 from pathlib import Path
+from typing import NamedTuple
 
 import msgspec
 
 from sliceq.agents.relay import MAX_PAYLOAD, Channel, Exit, frame
-from sliceq_agent.keeping import accounts, processes, session
-from sliceq_agent.keeping.accounts import Cannot, shown, trying_to
+from sliceq_agent.keeping import accounts, output_files, processes, session, slots
+from sliceq_agent.keeping.accounts import Cannot
 from sliceq_agent.keeping.capped_log import pieces_of
 from sliceq_agent.keeping.talk import Read
 
@@ -22,27 +23,42 @@ _Pieces = list[tuple[int, int]]
 """Where in the whole each begins, and its descriptor."""
 
 
+class _Log(NamedTuple):
+    id: str
+    """Tells it from any other, in a cursor."""
+    open_pieces: Callable[[], _Pieces]
+    first: int = 0
+    """The first byte that this reader may have."""
+
+
 def run(read: Read, stream: socket.socket) -> None:
     processes.call_self("sliceq-logs")
     stream.setblocking(True)
     try:
+        slots.take(read.caller)
         with contextlib.suppress(ConnectionError):
-            _send(read, stream, _users_file(read) if read.who else lambda: _own_pieces(Path(read.path)))
+            _send(read, stream, _users_file(read) if read.who else _own_log(Path(read.path)))
     except Cannot as error:
         session.refuse(stream, error)
 
 
-def _users_file(read: Read) -> Callable[[], _Pieces]:
+def _users_file(read: Read) -> _Log:
     assert read.who
     account = accounts.look_up(read.who)
     accounts.become(account)
-    if not read.path.startswith("/"):
-        accounts.enter_folder(account, read.workdir)
-    with trying_to(f"read {shown(read.path)} as {account.pw_name}"):
-        descriptor = os.open(read.path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY)
-    if not stat.S_ISREG(os.fstat(descriptor).st_mode):
-        raise Cannot(f"its output went to {shown(read.path)}, which is no plain file")
-    return lambda: [(0, os.dup(descriptor))]
+    if read.workdir is None:
+        accounts.enter_folder(account, None)
+    path = Path(read.workdir or Path.cwd(), read.path)
+    descriptor, first = output_files.open_for_logs(path, read.opened, account, read.for_owner)
+    return _Log(_digest(output_files.id_of(descriptor)), lambda: [(0, os.dup(descriptor))], first)
+
+
+def _own_log(log: Path) -> _Log:
+    return _Log(_digest(str(log)), lambda: _own_pieces(log))
+
+
+def _digest(value: object) -> str:
+    return hashlib.sha256(msgspec.json.encode(value)).hexdigest()[:16]
 
 
 def _own_pieces(log: Path) -> _Pieces:
@@ -53,27 +69,36 @@ def _own_pieces(log: Path) -> _Pieces:
     return pieces
 
 
-def _send(read: Read, stream: socket.socket, open_pieces: Callable[[], _Pieces]) -> None:
-    position, is_last_round = None, not read.follow
+def _send(read: Read, stream: socket.socket, log: _Log) -> None:
+    def send(data: bytes, end: int) -> int:
+        stream.send(frame(Channel.CURSOR, f"{log.id}-{end}".encode()))
+        stream.send(frame(Channel.STDOUT, data))
+        return end
+
+    pieces, is_last_round = log.open_pieces(), not read.follow
+    position = send(b"", max(log.first, _start(read, log.id, pieces)))
     while True:
-        pieces = open_pieces()
-        if position is None:
-            position = 0 if read.tail is None else _start_of_last_lines(pieces, read.tail)
         for start, descriptor in pieces:
-            if start > position:
-                stream.send(
-                    frame(Channel.STDOUT, b"\nsliceq: %d bytes of this log were dropped\n" % (start - position))
-                )
-                position = start
             end = start + os.fstat(descriptor).st_size
+            if start > position:
+                position = send(b"\nsliceq: %d bytes of this log were dropped\n" % (start - position), start)
+            elif read.who and end < position:  # it was emptied, as by `echo > /dev/stdout`
+                position = log.first if log.first <= end else 0
             while position < end and (data := os.pread(descriptor, MAX_PAYLOAD, position - start)):
-                stream.send(frame(Channel.STDOUT, data))
-                position += len(data)
+                position = send(data, position + len(data))
             os.close(descriptor)
         if is_last_round:
             stream.send(frame(Channel.EXIT, msgspec.json.encode(Exit(exit_code=0))))
             return
-        is_last_round = bool(select.select([stream], [], [], _POLL_SECONDS)[0])
+        is_last_round = bool(processes.readable([stream], _POLL_SECONDS))
+        pieces = log.open_pieces()
+
+
+def _start(read: Read, log_id: str, pieces: _Pieces) -> int:
+    if read.after is not None:
+        cursor = re.fullmatch(rf"{log_id}-([0-9]{{1,18}})", read.after)
+        return int(cursor[1]) if cursor else 0
+    return 0 if read.tail is None else _start_of_last_lines(pieces, read.tail)
 
 
 def _start_of_last_lines(pieces: _Pieces, lines: int) -> int:

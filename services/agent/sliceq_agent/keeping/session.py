@@ -12,9 +12,9 @@ import time
 import msgspec
 
 from sliceq.agents.relay import MAX_PAYLOAD, SECONDS_TO_RESUME, Channel, Exec, Exit, Window, frame, unframe
-from sliceq_agent.keeping import launching, processes, talk
+from sliceq_agent.keeping import launching, processes, slots, talk
 from sliceq_agent.keeping.accounts import Account, Cannot, trying_to
-from sliceq_agent.keeping.talk import Keep
+from sliceq_agent.keeping.talk import Enter, Keep
 
 FRAME_BYTES = MAX_PAYLOAD + 1
 
@@ -35,7 +35,7 @@ def answer(stream: socket.socket, exit_code: int, complaint: str = "") -> None:
         stream.send(frame(Channel.EXIT, msgspec.json.encode(Exit(exit_code=exit_code))))
 
 
-def run(keep: Keep, request: Exec, stream: socket.socket, successors: socket.socket | None) -> None:
+def run(keep: Keep, enter: Enter, stream: socket.socket, successors: socket.socket | None) -> None:
     """Streams that resume the command arrive on `successors`."""
     processes.call_self("sliceq-exec")
     processes.adopt_orphans()
@@ -43,7 +43,8 @@ def run(keep: Keep, request: Exec, stream: socket.socket, successors: socket.soc
     stream.setblocking(True)
     children = processes.Children()
     try:
-        _Session(keep, request, stream, successors, children).carry()
+        slots.take(enter.caller)
+        _Session(keep, enter.exec, stream, successors, children).carry()
     except Cannot as error:
         refuse(stream, error)
     except (EOFError, ConnectionError):
@@ -121,7 +122,7 @@ class _Session:
                 self._await_successor()
 
     def _await_successor(self) -> None:
-        if not (self._successors and select.select([self._successors], [], [], SECONDS_TO_RESUME)[0]):
+        if not (self._successors and processes.readable([self._successors], SECONDS_TO_RESUME)):
             raise EOFError
         if stream := talk.hear(self._successors)[1]:
             self._stream.close()

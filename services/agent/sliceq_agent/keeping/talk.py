@@ -36,6 +36,14 @@ class Deadlines(Tagged, frozen=True, kw_only=True):
     is_unwarned: bool = False
 
 
+class Limits(msgspec.Struct, frozen=True, kw_only=True):
+    """For a job's processes, in place of the keeper's own."""
+
+    open_files: int
+    processes: int
+    """With threads, for the whole account."""
+
+
 class Home(msgspec.Struct, frozen=True, kw_only=True):
     """What a keeper needs to make its part of the agent's data anew, in another folder."""
 
@@ -57,14 +65,35 @@ class Keep(Tagged, frozen=True, kw_only=True):
     """Over the job's own."""
     deadlines: Deadlines
     share: Share
+    limits: Limits
     cgroup: Cgroup | None
     log: str
     log_bytes: int
     ending: str
+    outputs: str
     script_folder: str
     seconds_to_die: float
     home: Home
     handed_at: float
+
+
+class FileId(msgspec.Struct, frozen=True, kw_only=True):
+    inode: int
+    handle: str | None
+    """The file system's own, if it gives them. Unlike an inode's number, it never passes to a later file."""
+
+
+class Opened(msgspec.Struct, frozen=True, kw_only=True):
+    id: FileId
+    shared_from: int | None
+    """The first byte that others than the job's owner may read. None is none."""
+
+
+class Outputs(msgspec.Struct, frozen=True, kw_only=True):
+    """The user's files that a job opened for its two streams. They may be one."""
+
+    output: Opened | None = None
+    error: Opened | None = None
 
 
 class Read(Tagged, frozen=True, kw_only=True):
@@ -74,8 +103,12 @@ class Read(Tagged, frozen=True, kw_only=True):
     who: Who | None = None
     """None for a log in the agent's data."""
     workdir: str | None = None
+    opened: Opened | None = None
+    for_owner: bool = False
+    caller: str = ""
     tail: int | None = None
     follow: bool = False
+    after: str | None = None
 
 
 class CheckRoom(Tagged, frozen=True, kw_only=True):
@@ -138,6 +171,7 @@ class Enter(Tagged, frozen=True, kw_only=True):
     """For a keeper, with a stream."""
 
     exec: Exec
+    caller: str = ""
 
 
 class Note(Tagged, frozen=True, kw_only=True):

@@ -1,18 +1,20 @@
 """Answers an agent's call: takes its news, and holds it open until its orders change."""
 
 import asyncio
+import math
 import time
 from contextlib import suppress
 
 from aiokafka.errors import KafkaError
 from msgspec.structs import replace
 
-from sliceq.agents.messages import Call, Orders
+from sliceq.agents.messages import PROTOCOL, Call, Orders
 from sliceq.model.agents import HEARTBEATS_PER_SILENCE
 from sliceq.model.errors import Code, Refused, quoted
 from sliceq.model.times import span
 from sliceq.runtime.stopping import STOPPING
 from sliceq_status.access import no_jobs
+from sliceq_status.agents import old_agents
 from sliceq_status.agents.launches import Launches
 from sliceq_status.agents.location_times import LocationTimes
 from sliceq_status.agents.machines import Machine, Machines
@@ -20,6 +22,8 @@ from sliceq_status.agents.news import News, news_in
 from sliceq_status.agents.orders import orders_for
 from sliceq_status.agents.reporter import Reporter
 from sliceq_status.catalog import Catalog
+
+_SECONDS_BETWEEN_TELLINGS = 600
 
 
 class Hub:
@@ -29,6 +33,8 @@ class Hub:
         self._launches = launches
         self._reporter = reporter
         self._times = LocationTimes(catalog)
+        self._told_at: dict[tuple[str, str], float] = {}
+        """When each machine's agent last heard that it is too old."""
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as group:
@@ -37,6 +43,16 @@ class Hub:
             self._machines.wake_all()
 
     async def answer(self, location: str, name: str, call: Call) -> Orders:
+        if call.protocol >= PROTOCOL:
+            return await self._answer(location, name, call)
+        is_due = time.monotonic() - self._told_at.get((location, name), -math.inf) > _SECONDS_BETWEEN_TELLINGS
+        orders = await self._answer(location, name, replace(call, version=None) if is_due else call)
+        if is_due:  # it logs a refusal, and calls again at once
+            self._told_at[location, name] = time.monotonic()
+            raise Refused(Code.FAILED_PRECONDITION, f"{name} takes no new jobs: {old_agents.PROBLEM}")
+        return old_agents.orders_for(orders, self._machines.get(location, name), self._times.now(location))
+
+    async def _answer(self, location: str, name: str, call: Call) -> Orders:
         if (known := self._machines.get(location, name).agent) and known.id == call.agent:
             self._reporter.hear(location, name)
         # Before any refusal: a replica that is behind could take the host's agent for a second one.
@@ -45,7 +61,7 @@ class Hub:
         orders = self._orders(location, machine, call)
         if is_restored:
             return replace(orders, is_restored=True)
-        news, heartbeat = self._news(call, machine, orders), orders.silence_seconds / HEARTBEATS_PER_SILENCE
+        news, heartbeat = self._news(location, call, machine, orders), orders.silence_seconds / HEARTBEATS_PER_SILENCE
         self._reporter.offer(location, news, heartbeat)
         if orders.version != call.version:
             return orders
@@ -57,7 +73,8 @@ class Hub:
                     machine = self._machine(location, name, call)
                     orders = self._orders(location, machine, call)
                     # By now the call may be out of date, so the agent is asked again before anything is reported.
-                    if orders.version != call.version or not set(self._news(call, machine, orders)).issubset(news):
+                    is_old_news = set(self._news(location, call, machine, orders)) <= set(news)
+                    if orders.version != call.version or not is_old_news:
                         return orders
         return self._orders(location, self._machine(location, name, call), call)
 
@@ -68,7 +85,9 @@ class Hub:
         seq, now, present = self._seq(location), self._times.now(location), {state.id for state in call.work}
         return orders_for(machine, call.agent, seq, self._launches.of, now, present)
 
-    def _news(self, call: Call, machine: Machine, orders: Orders) -> list[News]:
+    def _news(self, location: str, call: Call, machine: Machine, orders: Orders) -> list[News]:
+        if call.protocol < PROTOCOL:
+            call = old_agents.as_if_it_knew(call, machine, self._times.now(location))
         said = call if self._launches.runs_jobs else no_jobs.as_unfit(call)
         return news_in(said, machine, orders, self._launches.of)
 

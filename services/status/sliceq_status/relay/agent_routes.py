@@ -1,10 +1,12 @@
 """The sockets that agents open."""
 
 from contextlib import aclosing
+from typing import Annotated
 
-from fastapi import APIRouter, WebSocket
+from fastapi import APIRouter, Header, WebSocket
 
-from sliceq.agents.relay import relay_path, stream_path
+from sliceq.agents.messages import FIRST_PROTOCOL
+from sliceq.agents.relay import PROTOCOL_HEADER, relay_path, stream_path
 from sliceq.model import names
 from sliceq.model.errors import Code, Refused
 from sliceq.parsing.hostlists import check_host
@@ -19,11 +21,17 @@ def agent_socket_routes(switchboard: Switchboard, peers: Peers) -> APIRouter:
     router = APIRouter()
 
     @router.websocket("/" + relay_path("{location}", "{host}"))
-    async def line(_: OwnAgent, websocket: WebSocket, location: str, host: str) -> None:
+    async def line(
+        _: OwnAgent,
+        websocket: WebSocket,
+        location: str,
+        host: str,
+        protocol: Annotated[int, Header(alias=PROTOCOL_HEADER)] = FIRST_PROTOCOL,
+    ) -> None:
         refuse_if_stopping()
         await websocket.accept()
         socket = Incoming(websocket)
-        with switchboard.holding((location, host), socket, websocket.headers.get("authorization")):
+        with switchboard.holding((location, host), socket, websocket.headers.get("authorization"), protocol):
             while await socket.receive() is not None:
                 pass
 

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import msgspec
 
+from sliceq.agents.stream_limit import StreamLimit, room_for_streams
 from sliceq.model.errors import Code, Refused
 from sliceq_status.access.gate import Gate
 from sliceq_status.agents.machines import Address
@@ -21,7 +22,7 @@ PEER_PATH = "relay"
 """A replica sends a `Wish` there. The other says `OPEN` and pipes the agent's stream, or else closes."""
 OPEN = "open"
 
-MOST_STREAMS = 10_000
+_STREAMS_FOR_A_CALLER = 10_000
 ANSWER_SECONDS = 5
 """For an agent to open the stream that it is asked for."""
 _RECONNECT_SECONDS = 3
@@ -33,6 +34,7 @@ class _Line(NamedTuple):
 
     socket: Socket
     authorization: str | None
+    protocol: int
 
 
 @dataclass
@@ -50,11 +52,11 @@ class Switchboard:
         self._peers = peers
         self._lines: dict[Address, list[_Line]] = {}
         self._awaited: dict[str, Awaited] = {}
-        self._streams = 0
+        self.limit = StreamLimit(_STREAMS_FOR_A_CALLER, room_for_streams())
 
     @contextmanager
-    def holding(self, address: Address, socket: Socket, authorization: str | None) -> Iterator[None]:
-        line = _Line(socket, authorization)
+    def holding(self, address: Address, socket: Socket, authorization: str | None, protocol: int) -> Iterator[None]:
+        line = _Line(socket, authorization, protocol)
         self._lines.setdefault(address, []).append(line)
         try:
             yield
@@ -86,22 +88,22 @@ class Switchboard:
 
     @asynccontextmanager
     async def stream_from_here(self, target: Target) -> AsyncIterator[Socket | None]:
-        if self._streams >= MOST_STREAMS:
-            raise Refused(Code.RESOURCE_EXHAUSTED, f"{MOST_STREAMS:,} streams to hosts are open; try again later")
         id_, awaited = secrets.token_urlsafe(24), Awaited((target.location, target.machine))
+        line = self._line(awaited.address)
+        if line and line.protocol < target.least_protocol:
+            problem = f"the agent of {target.machine} is too old to show this log to anyone but the job's owner"
+            raise Refused(Code.PERMISSION_DENIED, f"{problem}; ask an operator to upgrade it")
         self._awaited[id_] = awaited
-        self._streams += 1
         try:
             ask = msgspec.json.encode(msgspec.structs.replace(target.ask, stream=id_)).decode()
             with suppress(TimeoutError):
                 async with asyncio.timeout(ANSWER_SECONDS):
-                    if (line := self._line(awaited.address)) and await line.socket.send(ask):
+                    if line and await line.socket.send(ask):
                         await asyncio.wait([awaited.opened])
             self._awaited.pop(id_, None)  # an agent that comes later is turned away, and runs nothing
             yield awaited.opened.result() if awaited.opened.done() else None
         finally:
             self._awaited.pop(id_, None)
-            self._streams -= 1
             awaited.finished.set()
 
     def _line(self, address: Address) -> _Line | None:

@@ -1,7 +1,8 @@
 """The routes by which users reach a job, and the one by which another replica does so for them."""
 
 import asyncio
-from contextlib import suppress
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
 from functools import partial
 from typing import Annotated, Any, Literal, TypeVar
 
@@ -10,6 +11,7 @@ from fastapi import APIRouter, Query, Request, Response, WebSocket
 from starlette.requests import HTTPConnection
 
 from sliceq.agents.relay import Channel, Use, frame
+from sliceq.client.log_events import CURSOR_PATTERN, START
 from sliceq.client.use_views import ChipUseView, HostUseView, UseView
 from sliceq.model.errors import Code, Refused
 from sliceq.model.names import Name
@@ -19,10 +21,19 @@ from sliceq_status.access.gate import Gate
 from sliceq_status.agents.launches import Launches
 from sliceq_status.api.errors import refuse_if_stopping
 from sliceq_status.catalog import Catalog
-from sliceq_status.relay.log_stream import LogStream, next_output
+from sliceq_status.relay.log_stream import LogStream, next_piece
 from sliceq_status.relay.sockets import Incoming, Socket, pipe, until_the_first_ends
 from sliceq_status.relay.switchboard import ANSWER_SECONDS, OPEN, PEER_PATH, Switchboard
-from sliceq_status.relay.wishes import Command, Target, Wish, find, running_hosts, target_of, until_started
+from sliceq_status.relay.wishes import (
+    Command,
+    Target,
+    Wish,
+    find,
+    refuse_if_unsafe,
+    running_hosts,
+    target_of,
+    until_started,
+)
 
 T = TypeVar("T")
 
@@ -74,15 +85,26 @@ class _Routes:
         tail: _CountOrNone = None,
         follow: bool = False,
         stream: Literal["stdout", "stderr"] = "stdout",
+        after: Annotated[str | None, Query(pattern=CURSOR_PATTERN)] = None,
     ) -> Response:
-        """From the host's own files. A reply that lacks its last chunk was cut."""
+        """From the host's own files. A reply that lacks its last chunk was cut.
+
+        With `after`, which is `start` or an event's id, it comes as server-sent events that can be resumed.
+        """
         name, stderr = str(Name(project, location, id)), stream == "stderr"
         wish = Wish(kind="logs", name=name, rank=rank, attempt=attempt, tail=tail, follow=follow, stderr=stderr)
+        wish = msgspec.structs.replace(wish, after=None if after == START else after)
         target = self._target(request, wish)
         assert target.ask.logs is not None
         wish = msgspec.structs.replace(wish, attempt=target.ask.logs.attempt)
-        opened = self._switchboard.stream(target, wish, request.headers.get("authorization"))
-        return LogStream(opened, wish.attempt, partial(self._until_denied, request, project))
+        until_denied = partial(self._until_denied, request, project)
+        return LogStream(self._counted_stream(request, target, wish), wish.attempt, after is not None, until_denied)
+
+    @asynccontextmanager
+    async def _counted_stream(self, request: Request, target: Target, wish: Wish) -> AsyncIterator[Socket]:
+        with self._switchboard.limit.holding(target.ask.caller):
+            async with self._switchboard.stream(target, wish, request.headers.get("authorization")) as socket:
+                yield socket
 
     async def use(
         self, request: Request, _: Member, project: str, location: str, id: str, rank: _CountOrNone = None
@@ -98,9 +120,9 @@ class _Routes:
     async def _use_of(self, request: Request, target: Target, wish: Wish) -> HostUseView:
         host = partial(HostUseView, host=target.machine, rank=wish.rank)
         try:
-            async with self._switchboard.stream(target, wish, request.headers.get("authorization")) as socket:
-                figures = await asyncio.wait_for(next_output(socket), ANSWER_SECONDS)
-            use = msgspec.json.decode(figures or b"", type=Use)
+            async with self._counted_stream(request, target, wish) as socket:
+                figures = await asyncio.wait_for(next_piece(socket), ANSWER_SECONDS)
+            use = msgspec.json.decode(figures.data if figures else b"", type=Use)
         except Refused as refused:
             return host(error=refused.message)
         except (msgspec.DecodeError, TimeoutError):
@@ -108,10 +130,27 @@ class _Routes:
         chips = [ChipUseView(**msgspec.structs.asdict(chip)) for chip in use.chips]
         return host(chips=chips, idle_seconds=use.idle_seconds)
 
-    async def exec(self, _: Member, websocket: WebSocket, project: str, location: str, id: str, rank: int = 0) -> None:
-        wish, user = Wish(kind="exec", name=str(Name(project, location, id)), rank=rank), Incoming(websocket)
-        await until_started(self._catalog, wish.name)
-        self._target(websocket, wish)
+    async def exec(
+        self,
+        caller: Member,
+        websocket: WebSocket,
+        project: str,
+        location: str,
+        id: str,
+        rank: int = 0,
+        starts: bool = False,
+    ) -> None:
+        """`starts` says that the first message will start a command."""
+        wish = Wish(kind="exec", name=str(Name(project, location, id)), rank=rank)
+        with self._switchboard.limit.holding(caller.name or ""):
+            await until_started(self._catalog, wish.name)
+            target = self._target(websocket, wish)
+            if starts:
+                refuse_if_unsafe(target, self._catalog)
+            await self._exec(websocket, project, wish)
+
+    async def _exec(self, websocket: WebSocket, project: str, wish: Wish) -> None:
+        user = Incoming(websocket)
         await websocket.accept()
         try:
             wish = msgspec.structs.replace(wish, command=await _first_message(user, Command))
@@ -122,7 +161,11 @@ class _Routes:
             await user.send(frame(Channel.ERROR, refused.message.encode()))
         await user.close()
 
-    async def for_a_peer(self, _: User, websocket: WebSocket) -> None:
+    async def for_a_peer(self, caller: User, websocket: WebSocket) -> None:
+        with self._switchboard.limit.holding(caller.name or ""):
+            await self._serve_peer(websocket)
+
+    async def _serve_peer(self, websocket: WebSocket) -> None:
         await websocket.accept()
         peer = Incoming(websocket)
         with suppress(Refused):
@@ -156,7 +199,7 @@ def job_routes(catalog: Catalog, gate: Gate, launches: Launches, switchboard: Sw
         operation_id="getLogs",
         summary="Read a job's log",
         response_class=Response,
-        responses={200: {"content": {"application/octet-stream": {}}}},
+        responses={200: {"content": {"application/octet-stream": {}, "text/event-stream": {}}}},
     )
     router.add_api_route(_NAME + "/use", routes.use, operation_id="getUse", summary="Measure a request's chips")
     router.add_api_websocket_route(_NAME + "/exec", routes.exec)

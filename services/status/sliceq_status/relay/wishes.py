@@ -1,12 +1,14 @@
 """What a user wants of a request's host, and whether they may have it. Every replica on the way decides for itself."""
 
+from contextlib import suppress
 from typing import Literal, NamedTuple
 
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
-from sliceq.agents.messages import Message
+from sliceq.agents.messages import FIRST_PROTOCOL, PROTOCOL, Message
 from sliceq.agents.relay import Ask, Exec, Logs, Signal, Window
 from sliceq.model.agents import CONTROLLER_SUFFIX, machine_of
+from sliceq.model.causes import Cause
 from sliceq.model.errors import Code, Refused
 from sliceq.model.lifecycle import OVER
 from sliceq.model.names import parse_name, split_name
@@ -43,6 +45,7 @@ class Wish(Message, frozen=True, kw_only=True):
     stderr: bool = False
     tail: int | None = None
     follow: bool = False
+    after: str | None = None
     command: Command = Command()
 
 
@@ -51,6 +54,8 @@ class Target(NamedTuple):
     machine: str
     ask: Ask
     """It has no stream yet."""
+    least_protocol: int = FIRST_PROTOCOL
+    """An older agent must not be asked."""
 
 
 def find(catalog: Catalog, name: str) -> Resource:
@@ -65,7 +70,7 @@ def target_of(wish: Wish, caller: Caller, catalog: Catalog, launches: Launches) 
     resource = find(catalog, wish.name)
     caller.require(resource.project)
     if wish.kind == "logs":
-        host, ask = _logs(wish, resource)
+        host, ask = _logs(wish, resource, caller)
     elif wish.kind == "use":
         host, ask = _host_at(wish.rank, running_hosts(resource)), Ask(stream="", use=work_id(resource))
     else:
@@ -75,8 +80,43 @@ def target_of(wish: Wish, caller: Caller, catalog: Catalog, launches: Launches) 
         host, ask = _exec(wish, resource)
     location = split_name(resource.name).location
     pool = catalog.fleet(location).pools.get(resource.spec.pool)
-    machine = resource.spec.pool + CONTROLLER_SUFFIX if pool and pool.is_kubernetes else machine_of(host)
-    return Target(location, machine, ask)
+    ask = replace(ask, caller=caller.name or "")
+    if pool and pool.is_kubernetes:
+        return Target(location, resource.spec.pool + CONTROLLER_SUFFIX, ask)
+    if ask.logs is None:
+        return Target(location, machine_of(host), ask)
+    may_leak = not ask.logs.for_owner and _has_own_files(resource, launches)
+    machine = _name_now(catalog, location, machine_of(host))
+    return Target(location, machine, ask, PROTOCOL if may_leak else FIRST_PROTOCOL)
+
+
+def refuse_if_unsafe(target: Target, catalog: Catalog) -> None:
+    """Its agent would refuse too, but this tells `srun` to wait, so that a running job's next step does not fail."""
+    agent = catalog.agent(target.location, target.machine)
+    if agent and agent.cause == Cause.AGENT_UNSAFE:
+        raise Refused(Code.UNAVAILABLE, f"{target.machine} starts nothing until its set-up is mended: {agent.problem}")
+
+
+def _has_own_files(resource: Resource, launches: Launches) -> bool:
+    """The first agents serve whatever is at such a path now, with the owner's rights."""
+    with suppress(Refused):
+        job = launches.open(resource).job
+        return bool(job and (job.output or job.error))
+    return True
+
+
+def _name_now(catalog: Catalog, location: str, machine: str) -> str:
+    """Logs stay in an agent's folder, and so does its id, when its machine gets another name."""
+    if (agent := catalog.agent(location, machine)) is None:
+        return machine
+    pools = catalog.fleet(location).pools.values()
+    machines = dict.fromkeys(machine_of(host) for pool in pools if pool.has_agents for host in pool.hosts)
+    if machine in machines and not (agent.silent or agent.cut_off):
+        return machine
+    for name in machines:
+        if (other := catalog.agent(location, name)) and other.id == agent.id and not (other.silent or other.cut_off):
+            return name
+    return machine
 
 
 async def until_started(catalog: Catalog, name: str) -> None:
@@ -102,7 +142,7 @@ def _host_at(rank: int, hosts: list[str] | tuple[str, ...]) -> str:
     return hosts[rank]
 
 
-def _logs(wish: Wish, resource: Resource) -> tuple[str, Ask]:
+def _logs(wish: Wish, resource: Resource, caller: Caller) -> tuple[str, Ask]:
     if workload_of(resource):
         raise Refused(Code.NOT_FOUND, f"{resource.name} is a Kubernetes workload; read its pods with `kubectl logs`")
     if resource.spec.job is None:
@@ -125,6 +165,8 @@ def _logs(wish: Wish, resource: Resource) -> tuple[str, Ask]:
         stderr=wish.stderr,
         tail=wish.tail,
         follow=wish.follow,
+        after=wish.after,
+        for_owner=caller.name in (None, resource.owner) and caller.job in (None, resource.name),
     )
     return host, Ask(stream="", logs=logs)
 
