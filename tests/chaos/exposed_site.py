@@ -58,6 +58,7 @@ class ExposedSite(Site):
             "advertised.listeners": f"PLAINTEXT://{LOOPBACK}:{self._fronts[name]},CONTROLLER://{LOOPBACK}:{fronts[name]}",
             "controller.quorum.voters": ",".join(f"{n}@{LOOPBACK}:{fronts[each]}" for n, each in enumerate(BROKERS, 1)),
             "log.cleaner.dedupe.buffer.size": 2**21,  # it is wiped for every compaction, which is every second
+            "log.message.timestamp.after.max.ms": 2**62,  # or a provisioner whose date is wrong could write nothing
             "num.network.threads": 1,
             "num.io.threads": 3,
         }

@@ -10,6 +10,8 @@ _LEAST_GRANTS_A_MINUTE = 60
 """The workload asks for over 300."""
 _LEAST_SUCCESSES_A_MINUTE = 6
 """Of 90 jobs."""
+_DATES_TO_NOTICE = 5
+"""A provisioner may own no location while its date is wrong, but hardly so often."""
 
 
 def _tally(names):
@@ -74,3 +76,5 @@ def idleness(figures, minutes):
         yield f"no progress: only {figures['grants']} grants in {minutes:.1f} minutes"
     if (successes := figures["outcomes"].get("SUCCEEDED", 0)) < _LEAST_SUCCESSES_A_MINUTE * minutes:
         yield f"no progress: only {successes} jobs succeeded in {minutes:.1f} minutes"
+    if figures.get("faults by kind", {}).get("days ahead", 0) >= _DATES_TO_NOTICE and not figures["clocks set back"]:
+        yield "no progress: no wrong date reached a location's log"

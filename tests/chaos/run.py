@@ -47,7 +47,7 @@ def run(folder, seed, lanes, count, release=None, mutation=None, log=print):
     if not any(lane.harms_hosts for lane in lanes):
         found += no_job_is_lost(history)
     all_figures = {**figures.of_faults(injection), "minutes of faults": round(minutes, 1), **of_work}
-    return Outcome([*stalls, *found, *figures.idleness(of_work, minutes)], all_figures, history)
+    return Outcome([*stalls, *found, *figures.idleness(all_figures, minutes)], all_figures, history)
 
 
 def begin_workload(site, seed, is_release):
