@@ -49,6 +49,26 @@ def test_one_full_tmp_fails_no_task_and_its_host_comes_back(shell, system, tmp_p
         restart_with_tmp(hosts, "h1", tmp_path, monkeypatch)
 
 
+@pytest.mark.parametrize(
+    "line",
+    [
+        "srun -G 1 sh -c 'echo on $SLICEQ_HOST'",
+        f"{SLICEQ} submit followed -t gpu-1 -- sh -c 'echo on $SLICEQ_HOST' && {SLICEQ} logs -f followed",
+    ],
+    ids=["srun", "logs"],
+)
+def test_a_command_that_waits_for_its_work_follows_it_to_the_next_host(shell, line):
+    hosts, work = shell.hosts, shell.hosts.folder / "h1" / "work"
+    work.rename(aside := work.with_name("aside"))
+    try:
+        assert shell.output(line).endswith("on h2\n")
+        assert hosts.state("h1") == ("DRAINING", "START_FAILED")
+    finally:
+        aside.rename(work)
+        hosts.client.set_host("h1", "UP")
+        eventually(lambda: not any(each.holders for each in hosts.client.hosts()))
+
+
 def test_a_job_that_no_host_can_start_is_paused_after_three_and_runs_once_mended(shell, tmp_path):
     hosts, client = shell.hosts, shell.hosts.client
     with mounts.broken_mount(tmp_path / "nfs") as mount:

@@ -66,6 +66,7 @@ def test_a_host_with_a_full_tmp_returns_only_with_room_to_spare_and_later_each_t
 
 
 def test_what_the_job_has_chosen_is_its_own_fault(tmp_path):
+    os.mkfifo(tmp_path / "unread")
     with mounts.small_disk(tmp_path / "own") as disk, running_agent(tmp_path) as agent:
         for job in (
             {"command": ("no-such-program",)},
@@ -73,6 +74,7 @@ def test_what_the_job_has_chosen_is_its_own_fault(tmp_path):
             {"command": ("true",), "workdir": "/no/such/folder"},
             {"command": ("true",), "output": "/proc/log"},
             {"command": ("true",), "output": f"{disk}/{'a/' * 300}log"},
+            {"command": ("true",), "output": str(tmp_path / "unread")},
             {"command": ("true", "x" * 200_000)},
         ):
             ending = agent.status.run(work(job=job))
