@@ -21,10 +21,13 @@ def shell(system, tmp_path_factory):
 
 
 def restart_with_tmp(hosts, host, folder, monkeypatch):
+    log = hosts.folder / f"{host}.log"
+    starts = log.read_text().count('"started"')
     with monkeypatch.context() as patch:
         patch.setenv("TMPDIR", str(folder))
         hosts.kill(host)
         hosts.start(host)
+    eventually(lambda: log.read_text().count('"started"') > starts)
 
 
 def test_one_full_tmp_fails_no_task_and_its_host_comes_back(shell, system, tmp_path, monkeypatch):
