@@ -4,6 +4,7 @@ import contextlib
 import itertools
 import os
 import shutil
+import time
 
 import pytest
 from confluent_kafka import Consumer, Producer, TopicPartition
@@ -13,13 +14,14 @@ from scripts.pin_kafka import jars_of
 from sliceq import SliceqError
 from sliceq_cli.stack.kafka_install import cache_folder
 from sliceq_cli.stack.move import metadata, move_if_needed
-from sliceq_cli.stack.move.batches import CONTROL, batches, segments
+from sliceq_cli.stack.move.batches import CONTROL, batches, encode, segments
 from tests.conformance.embedded.load import broker_in, commit_until_sigterm, unreadable
 from tests.support.processes import eventually
 
 pytestmark = pytest.mark.timeout(600)
 
 _OFTEN_SNAPSHOTS = {"metadata.log.max.record.bytes.between.snapshots": 1000}
+TOPICS = {"committed", "aborted", "open", "followed", "half-open", "half-aborted"}
 _GROUP = {"group.id": "a-reader", "enable.auto.commit": False}
 
 
@@ -27,12 +29,19 @@ def kafka_4_4():
     return jars_of("4.4.0", cache_folder() / "maven")
 
 
-def transact(broker, topic, value):
-    producer = Producer({**broker.clients, "transactional.id": topic})
+def transact(broker, value, *topics):
+    """Gives the producer, with the transaction still open."""
+    producer = Producer({**broker.clients, "transactional.id": topics[0]})
     producer.init_transactions(60)
-    producer.list_topics(topic, 60)
+    producer.list_topics(timeout=60)
+    return go_on(producer, value, *topics)
+
+
+def go_on(producer, value, *topics):
+    time.sleep(0.002)  # a batch is told from the last transaction's by its time, in milliseconds
     producer.begin_transaction()
-    producer.produce(topic, value, partition=0)
+    for topic in topics:
+        producer.produce(topic, value, partition=0)
     assert producer.flush(60) == 0
     return producer
 
@@ -44,34 +53,39 @@ def committed(broker, topic, count):
         return [(record.offset(), record.value()) for record in consumer.consume(count, 60)]
 
 
-def lose_the_marker(partition):
-    """Leaves what KAFKA-20734 leaves, which only a race brings about."""
-    *_, last = batches(segments(partition))
-    assert last.header.attributes & CONTROL
-    os.truncate(last.file, last.position)
+def cut_at(partition, offset):
+    """Losing a marker leaves what KAFKA-20734 leaves, which only a race brings about."""
+    batch = next(each for each in batches(segments(partition)) if each.header.offset == offset)
+    assert batch.header.attributes & CONTROL
+    os.truncate(batch.file, batch.position)
 
 
 @pytest.fixture(scope="module")
 def damaged(tmp_path_factory):
-    """Of a broker that was killed. Each topic is named for how its one transaction ended."""
+    """Of a broker that was killed. Each topic is named for what became of its first transaction."""
     folder = tmp_path_factory.mktemp("damaged")
     with broker_in(folder, kafka_4_4(), _OFTEN_SNAPSHOTS) as broker:
         admin = AdminClient(broker.clients)
-        topics = [NewTopic(name, 1, config={"retention.ms": "-1"}) for name in ("committed", "aborted", "open")]
-        for made in admin.create_topics(topics).values():
+        for made in admin.create_topics([NewTopic(name, 1, config={"retention.ms": "-1"}) for name in TOPICS]).values():
             made.result(60)
-        transact(broker, "committed", b"old").commit_transaction(60)
-        transact(broker, "aborted", b"old").abort_transaction(60)
-        still_open = transact(broker, "open", b"old")
+        transact(broker, b"old", "committed").commit_transaction(60)
+        transact(broker, b"old", "aborted").abort_transaction(60)
+        (followed := transact(broker, b"old", "followed")).commit_transaction(60)
+        transact(broker, b"old", "half-open", "half-aborted").commit_transaction(60)
+        still_open = transact(broker, b"old", "open"), go_on(followed, b"next", "followed")
         with contextlib.closing(Consumer({**broker.clients, **_GROUP})) as consumer:
             consumer.commit(offsets=[TopicPartition("committed", 0, 1)], asynchronous=False)
-            for topic in ("committed", "aborted"):
-                eventually(lambda topic=topic: consumer.get_watermark_offsets(TopicPartition(topic, 0))[1] == 2)
+            for topic in TOPICS - {"open"}:
+                eventually(lambda topic=topic: consumer.get_watermark_offsets(TopicPartition(topic, 0))[1] >= 2)
         eventually(lambda: len([*(folder / "log" / metadata.FOLDER).glob("*.checkpoint")]) > 1)
         broker.process.kill()
         del still_open
-    for topic in ("committed", "aborted"):
-        lose_the_marker(folder / "log" / f"{topic}-0")
+    half_aborted = folder / "log" / "half-aborted-0"
+    _, marker = batches(segments(half_aborted))
+    for topic in TOPICS - {"open"}:
+        cut_at(folder / "log" / f"{topic}-0", 1)
+    with marker.file.open("ab") as segment:  # as the end of its producer's next transaction would
+        segment.write(encode(marker.header, [(bytes(4), bytes(6))]))
     with segments(folder / "log" / "committed-0")[-1].open("ab") as segment:
         segment.write(b"a write that was torn")
     return folder
@@ -90,10 +104,12 @@ def test_a_moved_folder_has_its_commits_offsets_and_settings_and_keeps_commits_t
     move_if_needed(folder / "log")
     with broker_in(folder) as broker:
         assert committed(broker, "committed", 1) == [(0, b"old")]
-        for topic in ("committed", "aborted", "open"):
-            transact(broker, topic, b"new").commit_transaction(60)
+        for topic in TOPICS:
+            transact(broker, b"new", topic).commit_transaction(60)
         assert committed(broker, "committed", 2) == [(0, b"old"), (2, b"new")]
-        assert committed(broker, "aborted", 1) == committed(broker, "open", 1) == [(2, b"new")]
+        assert committed(broker, "followed", 2) == [(0, b"old"), (3, b"new")]
+        for topic in ("aborted", "open", "half-open", "half-aborted"):
+            assert committed(broker, topic, 1) == [(2, b"new")]
         with contextlib.closing(Consumer({**broker.clients, **_GROUP})) as consumer:
             assert consumer.committed([TopicPartition("committed", 0)], 60)[0].offset == 1
         admin = AdminClient(broker.clients)
@@ -143,16 +159,16 @@ def test_a_folder_whose_metadata_lacks_a_partition_is_left_as_it_is(damaged, tmp
 
 @pytest.mark.slow
 def test_the_commits_that_4_4_0_really_loses_come_back_and_no_more_are_lost(tmp_path):
-    acknowledged = set()
-    for _ in range(10):
-        with broker_in(tmp_path, kafka_4_4()) as broker:
+    for attempt in range(10):
+        with broker_in(folder := tmp_path / str(attempt), kafka_4_4()) as broker:
+            acknowledged = commit_until_sigterm(broker)
+        with broker_in(shutil.copytree(folder, tmp_path / f"unmoved-{attempt}"), kafka_4_4()) as broker:
             if unreadable(broker, acknowledged, seconds=20):
                 break
-            acknowledged |= commit_until_sigterm(broker)
     else:
         pytest.fail("this load no longer makes 4.4.0 lose a commit, so it shows nothing")
-    move_if_needed(tmp_path / "log")
+    move_if_needed(folder / "log")
     for _ in range(4):
-        with broker_in(tmp_path) as broker:
+        with broker_in(folder) as broker:
             assert unreadable(broker, acknowledged) == set()
             acknowledged |= commit_until_sigterm(broker)
