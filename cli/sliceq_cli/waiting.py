@@ -62,7 +62,7 @@ def wait(
         reached = [one(names[0], timeout)]
         report(reached[0], as_json)
     else:
-        chosen = [name for some in reversed(select(client, names, mine)) for name in some]
+        chosen = [name for some in reversed(select(client, names, mine, timeout=timeout)) for name in some]
         reached = report_each(map(partial(attempt, in_the_time_left), chosen), as_json)
     if end and any(map(_has_failed, reached)):
         sys.exit(1)

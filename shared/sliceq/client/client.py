@@ -193,14 +193,16 @@ class Client(Connection):
         owner: str | None = None,
         array: str | None = None,
         whole_arrays: bool = False,
+        current: bool = False,
     ) -> Iterator[ResourceView]:
         """The requests of the client's project and location; of all, where it has none.
 
         With `array` they are its tasks. With `whole_arrays`, one entry stands for all the tasks of an array.
+        With `current`, it first waits for the commands that are on their way, such as a large array's create.
         """
         array = array and self.full_name(array)
         parent, token = quote(array.rpartition("/queuedResources/")[0]) if array else self._listed_parent(), None
-        only = {"state": ",".join(states) or None, "owner": owner, "array": array}
+        only = {"state": ",".join(states) or None, "owner": owner, "array": array, "current": current or None}
         while token != "":
             body = self._transport.get(
                 f"{parent}/queuedResources", **only, arrays="whole" if whole_arrays else None, pageToken=token
