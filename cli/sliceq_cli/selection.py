@@ -3,6 +3,7 @@
 import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 
 import click
 
@@ -14,7 +15,7 @@ from sliceq.parsing.request_ids import with_request_id
 from sliceq_cli.describe import ending_line, filters_in_words, one_line
 from sliceq_cli.options import is_typed, login_name
 from sliceq_cli.output import note, print_json
-from sliceq_cli.slow_answers import patiently
+from sliceq_cli.slow_answers import after, patiently
 
 STATE = click.Choice([state.value for state in State], case_sensitive=False)
 
@@ -48,6 +49,7 @@ def select(
     states: Sequence[str] = (),
     only_live: bool = True,
     paused_by: str | None = None,
+    timeout: float | None = None,
 ) -> list[list[str]]:
     """Names, in rounds: those that hold no chips come first, so that none starts on what the others give back."""
     if names and not (mine or states or paused_by):
@@ -55,9 +57,10 @@ def select(
     if not (mine or states or paused_by or is_typed("owner")):
         raise click.UsageError("Give a NAME, or choose with --mine or --owner.")
     owner, named = chosen_owner(client, mine), set(map(client.full_name, names))
+    listed = partial(client.list, states, owner=owner, whole_arrays=not (states or paused_by), current=True)
     found = [
         each
-        for each in client.list(states, owner=owner, whole_arrays=not (states or paused_by))
+        for each in patiently(lambda: [*listed()], note, gives_up=after(timeout))
         if not (each.redacted or (only_live and each.state in OVER))
         and (not named or named & {each.name, each.array})
         and paused_by in (None, each.pause_cause)

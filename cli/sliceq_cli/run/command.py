@@ -14,7 +14,7 @@ from typing import Any
 import click
 
 from sliceq import Client, Ended, Refused, ResourceView
-from sliceq.client.asking import Options, queued_resource
+from sliceq.client.asking import Options, execution, queued_resource
 from sliceq.client.fleet_views import hardware_of
 from sliceq.client.views import FleetView
 from sliceq.model.accelerators import parse_type, type_name
@@ -92,16 +92,11 @@ def _start_by_agents(
 ) -> None:
     """Through `env`, so that a program that is missing there gives 127, as it does here."""
     hosts = resource.hosts if each_host else resource.hosts[:1]
-    start = functools.partial(
-        client.open_exec,
-        resource.name,
-        ["/usr/bin/env", *command],
-        env=exported_as_text(os.environ),
-        workdir=Path.cwd(),
-    )
+    start = execution(["/usr/bin/env", *command], exported_as_text(os.environ), Path.cwd(), None)
     for rank, host in enumerate(hosts):
         mark = f"{rank}: ".encode() * (len(hosts) > 1)
-        job.parts.append(RemotePart(machine_of(host), functools.partial(start, rank=rank), mark, not each_host))
+        enter = functools.partial(client.enter_resumably, resource.name, rank, start, note)
+        job.parts.append(RemotePart(machine_of(host), enter, mark, not each_host))
 
 
 def _way_to_sliceq() -> dict[str, str]:

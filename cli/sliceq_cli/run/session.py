@@ -24,6 +24,7 @@ from sliceq_cli.run.job import Job, Part
 from sliceq_cli.run.remote import RemotePart
 
 _POLL_SECONDS = 0.05
+_SECONDS_OF_DOUBT, _SECONDS_FOR_WORD = 3, 1
 _ENDING = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
 _PASSED_ON = (*_ENDING, signal.SIGUSR1, signal.SIGUSR2, signal.SIGALRM, signal.SIGURG, signal.SIGWINCH)
 
@@ -147,14 +148,25 @@ class Session:
                 note(f"sliceq: no word from {host_ranges(unheard)} that the command has stopped")
         self._refresh()
         if job.is_with_agents and self._explained_attempt != attempt:
+            self._await_word_of_its_limit(attempt)
             self._explain_early_end(attempt, status)
         return status or (128 + signal.SIGTERM if job.is_with_agents and self._has_lost(attempt) else 0)
+
+    def _is_at_its_limit(self) -> bool:
+        """A host counts the limit from the start there, which is a little before the request is ACTIVE."""
+        ends_at = self.resource.ends_at
+        return ends_at is not None and (ends_at - datetime.now(UTC)).total_seconds() < _SECONDS_OF_DOUBT
+
+    def _await_word_of_its_limit(self, attempt: int) -> None:
+        deadline = time.monotonic() + _SECONDS_FOR_WORD
+        while self._is_at_its_limit() and not self._has_lost(attempt) and time.monotonic() < deadline:
+            self._next()
 
     def _explain_early_end(self, attempt: int, status: int) -> None:
         """An agent can end the command before the news reaches us, and holds it to its limit by its own clock."""
         if self._has_lost(attempt):
             note(f"sliceq: {self._ending()}")
-        elif status and self.resource.ends_at and self.resource.ends_at <= datetime.now(UTC):
+        elif status in (128 + signal.SIGTERM, 128 + signal.SIGKILL) and self._is_at_its_limit():
             note(f"sliceq: {split_name(self.resource.name).id} has reached its run limit")
 
     def _watch(self, job: Job, attempt: int) -> int:

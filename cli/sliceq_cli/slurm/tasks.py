@@ -5,12 +5,10 @@ import os
 import queue
 import signal
 import threading
-import time
 from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple
 
-from sliceq import Refused, SliceqError, Unavailable
-from sliceq.agents.relay import SECONDS_TO_RESUME
+from sliceq import SliceqError
 from sliceq.client.connection import Json
 from sliceq_cli.run.relay import in_thread
 from sliceq_cli.slurm.errors import say
@@ -20,7 +18,6 @@ if TYPE_CHECKING:
 
 _LONGEST_LINE = 65536
 _CANNOT_START = 2
-_SECONDS_BETWEEN_TRIES = 1
 _one_write_at_a_time = threading.Lock()
 
 
@@ -51,7 +48,7 @@ class Sink:
 
 class Launch(NamedTuple):
     title: str
-    enter: Callable[[Json], "Execution"]
+    enter: Callable[[Json, Callable[[str], None]], "Execution"]
     start: Json
     sinks: dict[int, Sink]
     takes_input: bool
@@ -64,8 +61,6 @@ class Tasks:
         self._settled = [threading.Event() for _ in launches]
         """Each is set once its task has started, or cannot."""
         self._ended: queue.SimpleQueue[int] = queue.SimpleQueue()
-        self._is_killed = self._has_input = self._input_has_ended = False
-        self._cut_at: dict[int, float] = {}
 
     def run(self, grace_after: Callable[[int], float | None]) -> int:
         """Gives the highest exit status. `grace_after` says how long the others may outlive one with a status."""
@@ -98,45 +93,20 @@ class Tasks:
             self._ended.put(status)
 
     def _follow(self, rank: int) -> int:
-        """Through restarts of status and of its agent. Gives its exit code, or the negative of its signal."""
-        launch, key = self._launches[rank], os.urandom(16).hex()
+        """Gives its exit code, or the negative of its signal."""
+        launch = self._launches[rank]
         try:
-            while True:
-                try:
-                    return self._carry(rank, {"resume": key} if rank in self._cut_at else launch.start | {"key": key})
-                except SliceqError as error:
-                    if not self._may_resume(rank, error):
-                        raise
-                time.sleep(_SECONDS_BETWEEN_TRIES)
+            with launch.enter(launch.start, lambda loss: say(f"warning: {launch.title}: {loss}")) as execution:
+                self._running[rank] = execution
+                self._settled[rank].set()
+                if not launch.takes_input:
+                    execution.close_input()
+                for descriptor, data in execution.output():
+                    launch.sinks[descriptor].write(data)
+            return execution.returncode or 0
         finally:
             for sink in launch.sinks.values():
                 sink.flush()
-
-    def _may_resume(self, rank: int, error: SliceqError) -> bool:
-        if rank not in self._cut_at and rank in self._running and isinstance(error, Unavailable):
-            say(f"warning: {self._launches[rank].title}: the connection was cut, and some output may be lost")
-            self._cut_at[rank] = time.monotonic()
-        is_in_time = time.monotonic() < self._cut_at.get(rank, -SECONDS_TO_RESUME) + SECONDS_TO_RESUME
-        return is_in_time and not isinstance(error, Refused)
-
-    def _carry(self, rank: int, start: Json) -> int:
-        launch = self._launches[rank]
-        with launch.enter(start) as execution:
-            self._running[rank] = execution
-            self._settled[rank].set()
-            may_lack_input = "resume" in start and launch.takes_input and self._has_input
-            if self._is_killed or (may_lack_input and "terminal" not in launch.start):
-                execution.send_signal(signal.SIGKILL)
-            if self._input_has_ended or not launch.takes_input:
-                execution.close_input()
-            try:
-                for descriptor, data in execution.output():
-                    self._cut_at.pop(rank, None)
-                    launch.sinks[descriptor].write(data)
-            except OSError:
-                execution.send_signal(signal.SIGKILL)
-                raise
-        return execution.returncode or 0
 
     def _all(self) -> list["Execution"]:
         for each in self._settled:
@@ -148,10 +118,8 @@ class Tasks:
         readers = [rank for rank in self._running if self._launches[rank].takes_input]
         with contextlib.suppress(OSError):
             while readers and (data := os.read(self._source, _LONGEST_LINE)):
-                self._has_input = True
                 for rank in readers:
                     self._running[rank].write(data)
-        self._input_has_ended = True
         for rank in readers:
             self._running[rank].close_input()
 
@@ -164,10 +132,6 @@ class Tasks:
             execution.resize(size.lines, size.columns)
 
     def kill_in(self, seconds: float) -> None:
-        def kill() -> None:
-            self._is_killed = True
-            self.send(signal.SIGKILL)
-
-        timer = threading.Timer(seconds, kill)
+        timer = threading.Timer(seconds, self.send, [signal.SIGKILL])
         timer.daemon = True
         timer.start()

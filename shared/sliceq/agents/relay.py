@@ -149,6 +149,14 @@ class Channel(IntEnum):
     CURSOR = 8
     """Before each STDOUT frame of a log: the `Logs.after` that goes on after that frame."""
 
+    # For a command with a `key`, so that a cut loses nothing. `sliceq.agents.resending` has the rules.
+    RECEIVED = 9
+    """Either way: how many frames have arrived, in decimal."""
+    RESUMED = 10
+    """First on a resumed stream: that count for the command, a space, and how many it sent before the next."""
+    ENDED = 11
+    """An `Exit` as JSON. EXIT follows once this has been received."""
+
 
 def frame(channel: Channel, payload: bytes = b"") -> bytes:
     return bytes([channel]) + payload

@@ -4,7 +4,7 @@ import json
 import os
 import re
 import ssl
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 from urllib.parse import quote
@@ -120,6 +120,14 @@ class Connection:
         from sliceq.client.execution import Execution  # WebSockets are slow to load
 
         return Execution(self._transport, f"{quote(self.full_name(name))}/exec", rank, start)
+
+    def enter_resumably(
+        self, name: str, rank: int, start: Mapping[str, Any], warn: Callable[[str], None]
+    ) -> "Execution":
+        """The same, for a command that must outlast restarts. `warn` is told if a cut has lost some output."""
+        from sliceq.client.resumable_execution import ResumableExecution
+
+        return ResumableExecution(self._transport, f"{quote(self.full_name(name))}/exec", rank, start, warn)
 
     def create_command(self, name: str, body: Mapping[str, Any], request_id: str | None = None) -> Json:
         """The record that `create_from` sends."""

@@ -41,6 +41,16 @@ async def _open(transport: Transport, url: str, start: Mapping[str, Any]) -> Cli
     return socket
 
 
+async def send_quietly(socket: ClientConnection, message: bytes) -> None:
+    with contextlib.suppress(ConnectionClosed, OSError):  # whoever reads learns of the end
+        await socket.send(message)
+
+
+def returncode_in(exit_: bytes) -> int:
+    end = json.loads(exit_)
+    return int(-end["signal"] if end.get("signal") else end.get("exitCode", 0))
+
+
 class Output(NamedTuple):
     descriptor: int
     """1 or 2."""
@@ -54,13 +64,21 @@ class Execution:
         self.returncode: int | None = None
         """Once `output` has ended. As in `subprocess`, a signal is negative."""
         self._loop = _loop_of(os.getpid())
-        url = "ws" + transport.url_of(path, rank=rank).removeprefix("http")
+        self._transport, self._path, self._rank = transport, path, rank
+        self._begin(start)
+
+    def _begin(self, start: Mapping[str, Any]) -> None:
+        self._socket = self._connect(start)
+
+    def _connect(self, start: Mapping[str, Any]) -> ClientConnection:
+        starts = None if start.keys() & {"resume", "signal"} else "true"
+        url = "ws" + self._transport.url_of(self._path, rank=self._rank, starts=starts).removeprefix("http")
         try:
-            self._socket = self._await(_open(transport, url, start))
+            return self._await(_open(self._transport, url, start))
         except InvalidStatus as refused:
-            raise transport.refusal(refused.response.status_code, bytes(refused.response.body)) from None
+            raise self._transport.refusal(refused.response.status_code, bytes(refused.response.body)) from None
         except (OSError, WebSocketException) as error:
-            raise transport.unreachable(error) from None
+            raise self._transport.unreachable(error) from None
 
     def _await(self, work: Coroutine[Any, Any, T]) -> T:
         return asyncio.run_coroutine_threadsafe(work, self._loop).result()
@@ -92,8 +110,7 @@ class Execution:
         self._send(Channel.RESIZE, json.dumps({"rows": rows, "columns": columns}).encode())
 
     def _send(self, channel: Channel, payload: bytes = b"") -> None:
-        with contextlib.suppress(ConnectionClosed, OSError):  # `output` tells of the end
-            self._await(self._socket.send(frame(channel, payload)))
+        self._await(send_quietly(self._socket, frame(channel, payload)))
 
     def communicate(self, input: bytes = b"") -> tuple[int, bytes, bytes]:
         """Gives it all of its input, and gives back its `returncode`, output and errors."""
@@ -116,8 +133,7 @@ class Execution:
                     case (Channel.STDOUT | Channel.STDERR as channel, data):
                         yield Output(channel.value, data)
                     case Channel.EXIT, data:
-                        end = json.loads(data)
-                        self.returncode = -end["signal"] if end.get("signal") else end.get("exitCode", 0)
+                        self.returncode = returncode_in(data)
                         return
                     case Channel.ERROR, data:
                         raise SliceqError(data.decode(errors="replace"))

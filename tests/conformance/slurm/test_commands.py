@@ -63,7 +63,7 @@ def test_tasks_outlive_a_restart_of_their_agent(gpus, tmp_path):
     gpus.hosts.start("127.0.0.3")
     script = f"a={number}await is_in $a FAILED; cat out; sacct -nP -j $a -o exitcode"
     assert gpus.output(script, tmp_path) == "done\ndone\n3:0\n"
-    assert "task 1: the connection was cut" in (tmp_path / "err").read_text()
+    assert "lost" not in (tmp_path / "err").read_text()
 
 
 def test_an_operator_drains_a_node_and_sinfo_shows_it(gpus):

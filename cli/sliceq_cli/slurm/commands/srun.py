@@ -16,6 +16,7 @@ from sliceq.model.slurm import job_variables
 from sliceq_cli.exported import as_text, exported
 from sliceq_cli.run.relay import in_thread
 from sliceq_cli.run.terminal import raw_terminal
+from sliceq_cli.slow_answers import through_outages
 from sliceq_cli.slurm.allocation import Allocation
 from sliceq_cli.slurm.cluster import Cluster, has_ended, login_name
 from sliceq_cli.slurm.errors import Failure, say, unsupported
@@ -94,7 +95,7 @@ class _Step:
         }
         readers = options.get("input", "0" if "pty" in options else "all")
         takes_input = readers == str(task.rank) if readers.isdigit() else readers != "none"
-        enter = partial(self._cluster.connection.enter, self._job.name, self._job.hosts.index(task.host))
+        enter = partial(self._cluster.connection.enter_resumably, self._job.name, self._job.hosts.index(task.host))
         return Launch(f"{task.host}: task {task.rank}", enter, start, sinks, takes_input)
 
     def _source(self) -> int:
@@ -146,7 +147,8 @@ class _Step:
 
 def _within(number: str, options: Options, command: list[str]) -> int:
     cluster, id_ = Cluster(options), job_id(number)
-    jobs = cluster.jobs_with([id_])
+    find = partial(cluster.jobs_with, [id_])
+    jobs = through_outages(find) if "SLICEQ_NAME" in os.environ else find()  # an outage must not fail a job's next step
     if len(jobs) != 1 or has_ended(jobs[0]) or not jobs[0].hosts:
         raise Failure(f"Unable to confirm allocation for job {number}: Invalid job id specified, or it does not run")
     # On the job's own host, all that is set is meant for its tasks too.

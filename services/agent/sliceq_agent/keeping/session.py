@@ -12,6 +12,7 @@ import time
 import msgspec
 
 from sliceq.agents.relay import MAX_PAYLOAD, SECONDS_TO_RESUME, Channel, Exec, Exit, Window, frame, unframe
+from sliceq.agents.resending import Ledger
 from sliceq_agent.keeping import launching, processes, slots, talk
 from sliceq_agent.keeping.accounts import Account, Cannot, trying_to
 from sliceq_agent.keeping.talk import Enter, Keep
@@ -19,6 +20,7 @@ from sliceq_agent.keeping.talk import Enter, Keep
 FRAME_BYTES = MAX_PAYLOAD + 1
 
 _UNREAD_INPUT_BYTES = 1024 * 1024
+_OUTPUT_BYTES_WHILE_CUT = 4 * 1024 * 1024
 _END_OF_INPUT = b"\x04"
 
 
@@ -67,6 +69,7 @@ class _Session:
         self._successors = successors
         self._stream, self._children, self._is_terminal = stream, children, request.terminal is not None
         self._unread, self._input_has_ended = b"", False
+        self._ledger, self._is_cut, self._is_killed = Ledger(), False, False
         account = launching.account_of(keep)
         with trying_to("connect its input and output"):
             theirs = self._open_terminal(request.terminal, account) if request.terminal else self._open_pipes(account)
@@ -111,29 +114,56 @@ class _Session:
                 if not self._send_output(descriptor):
                     break
         ending = Exit(exit_code=code) if code >= 0 else Exit(signal=-code)
+        if self._ledger.is_answered and not self._is_killed:  # a user who kills it may not stay to hear
+            self._await_receipt_of(ending)
         self._send(frame(Channel.EXIT, msgspec.json.encode(ending)))
 
+    def _await_receipt_of(self, ending: Exit) -> None:
+        self._outputs, self._unread, self._input_has_ended = {}, b"", True
+        self._send_counted(frame(Channel.ENDED, msgspec.json.encode(ending)))
+        while self._ledger.kept_bytes:
+            self._children.reap()
+            self._step()
+
+    def _send_counted(self, message: bytes) -> None:
+        if self._successors:
+            self._ledger.keep(message)
+        self._send(message)
+
     def _send(self, message: bytes) -> None:
-        while True:
+        while not self._is_cut:
             try:
                 self._stream.send(message)
                 return
             except ConnectionError:
-                self._await_successor()
+                self._lose_stream()
 
-    def _await_successor(self) -> None:
-        if not (self._successors and processes.readable([self._successors], SECONDS_TO_RESUME)):
+    def _lose_stream(self) -> None:
+        """With a user who counts frames, the command goes on for as long as its job does, through any outage."""
+        self._receive_the_rest()
+        if self._ledger.is_answered:
+            self._is_cut = True
+        elif self._successors and processes.readable([self._successors], SECONDS_TO_RESUME):
+            self._take_successor(self._successors)
+        else:
             raise EOFError
-        if stream := talk.hear(self._successors)[1]:
-            self._stream.close()
-            self._stream = stream
-            stream.setblocking(True)
-            with contextlib.suppress(ConnectionError):
-                stream.send(frame(Channel.STDOUT))
+
+    def _take_successor(self, successors: socket.socket) -> None:
+        if (stream := talk.hear(successors)[1]) is None:
+            return
+        self._stream.close()
+        self._stream, self._is_cut, ledger = stream, False, self._ledger
+        stream.setblocking(True)
+        resumed = frame(Channel.RESUMED, b"%d %d" % (ledger.received, ledger.first_kept))
+        with contextlib.suppress(ConnectionError):
+            for message in [resumed, *ledger.unconfirmed()] if ledger.is_answered else [frame(Channel.STDOUT)]:
+                stream.send(message)
 
     def _step(self) -> None:
-        events = dict.fromkeys([self._children.fileno(), *self._outputs], select.POLLIN)
-        events[self._stream.fileno()] = select.POLLIN if len(self._unread) < _UNREAD_INPUT_BYTES else 0
+        has_room = not self._is_cut or self._ledger.kept_bytes < _OUTPUT_BYTES_WHILE_CUT
+        events = dict.fromkeys([self._children.fileno(), *(self._outputs if has_room else ())], select.POLLIN)
+        if not self._is_cut:
+            events[self._stream.fileno()] = select.POLLIN if len(self._unread) < _UNREAD_INPUT_BYTES else 0
         if self._unread:
             events[self._input] = events.get(self._input, 0) | select.POLLOUT
         if self._successors:
@@ -143,10 +173,9 @@ class _Session:
             poll.register(descriptor, wanted)
         ready = dict(poll.poll())
         if self._successors and self._successors.fileno() in ready:
-            self._await_successor()
+            self._take_successor(self._successors)
         elif ready.get(self._stream.fileno(), 0) & select.POLLHUP:
-            self._receive_the_rest()
-            self._await_successor()
+            self._lose_stream()
         elif self._stream.fileno() in ready:
             with contextlib.suppress(ConnectionResetError):
                 self._receive()
@@ -162,7 +191,7 @@ class _Session:
         except OSError:  # how a terminal says that nobody has it open
             data = b""
         if data:
-            self._send(frame(self._outputs[descriptor], data))
+            self._send_counted(frame(self._outputs[descriptor], data))
         else:
             del self._outputs[descriptor]
         return bool(data)
@@ -176,6 +205,8 @@ class _Session:
 
     def _receive(self) -> bool:
         channel, payload = unframe(message := self._stream.recv(FRAME_BYTES))
+        if channel is not None and self._successors:
+            self._count(channel, payload)
         if channel is Channel.STDIN and not self._input_has_ended:
             self._unread += payload
         elif channel is Channel.STDIN_CLOSED and self._is_terminal:
@@ -186,9 +217,22 @@ class _Session:
             with contextlib.suppress(msgspec.DecodeError):
                 self._resize(msgspec.json.decode(payload, type=Window))
         elif channel is Channel.SIGNAL:
+            self._is_killed |= payload == b"KILL"
             with contextlib.suppress(KeyError, ProcessLookupError):
                 os.killpg(self._command, signal.Signals[f"SIG{payload.decode(errors='replace')}"])
         return bool(message)
+
+    def _count(self, channel: Channel, payload: bytes) -> None:
+        ledger = self._ledger
+        if channel is not Channel.RECEIVED:
+            is_receipt_due = ledger.count_one() and ledger.is_answered
+        else:
+            is_receipt_due = not ledger.is_answered
+            with contextlib.suppress(ValueError):
+                ledger.confirm(int(payload))
+        if is_receipt_due:
+            with contextlib.suppress(ConnectionError):  # the next step notices
+                self._stream.send(ledger.receipt())
 
     def _feed(self) -> None:
         try:
