@@ -73,6 +73,8 @@ class Host:
 
     def _judge(self, kept: Kept, orders: Orders, asked_at: float, goes_down: bool) -> None:
         is_ordered = kept.record.id in self.ordered
+        if is_ordered and _has_new_limit(work := self.ordered[kept.record.id], kept.record, orders):
+            kept.amend(run_seconds=work.run_seconds, run_seconds_seq=orders.seq)
         if kept.record.is_unknown:
             if is_ordered:
                 kept.amend(is_unknown=False)
@@ -119,7 +121,13 @@ class Host:
                 cure = f"; `kill {kept.keeper}` on the host ends it" if kept.keeper else ""
                 reason = f"{name}, which began after the export that was restored, still runs{cure}"
                 for chip in kept.record.chips:
-                    yield BadChip(chip=chip, is_cpu=kept.record.is_cpu, cause=Cause.UNKNOWN_WORK, reason=reason)
+                    yield BadChip(
+                        chip=chip,
+                        is_cpu=kept.record.is_cpu,
+                        cause=Cause.UNKNOWN_WORK,
+                        reason=reason,
+                        uid=kept.record.uid,
+                    )
 
     def _settle(self) -> None:
         if self.orders is None:
@@ -128,8 +136,7 @@ class Host:
         is_clearing = False
         for kept in self.kept.values():
             if work := self.ordered.get(kept.record.id):
-                if kept.record.began is None and work.fence:
-                    self._starter.take_on(kept, work)
+                self._starter.take_on(kept, work)
                 if kept.record.began is not None or work.kill_in_seconds is not None:
                     kept.hold_to(self._deadlines(work, kept.record))
             elif not kept.record.is_unknown:
@@ -177,7 +184,7 @@ class Host:
         self._gone[work] = ending
 
     def _deadlines(self, work: Work, record: Record) -> Deadlines:
-        limit = None if work.run_seconds is None or record.began is None else record.began + work.run_seconds
+        limit = None if record.run_seconds is None or record.began is None else record.began + record.run_seconds
         return Deadlines(
             limit=limit,
             notice_seconds=max(work.notice_seconds, _SECONDS_FOR_AN_ORDER),
@@ -212,8 +219,18 @@ class Host:
 
 
 def _was_lost_in_a_restore(record: Record, orders: Orders) -> bool:
-    is_in_a_gap = any(after < record.seq < until for after, until in orders.gaps)
-    return is_in_a_gap or (orders.is_restored and record.seq > orders.seq)
+    return _is_in_a_gap(record.seq, orders) or (orders.is_restored and record.seq > orders.seq)
+
+
+def _is_in_a_gap(seq: int, orders: Orders) -> bool:
+    return any(after < seq < until for after, until in orders.gaps)
+
+
+def _has_new_limit(work: Work, record: Record, orders: Orders) -> bool:
+    """A restore does not take back an extension, which could end the job at once."""
+    if work.run_seconds is None or work.run_seconds == record.run_seconds:
+        return False
+    return work.run_seconds > (record.run_seconds or 0) or not _is_in_a_gap(record.run_seconds_seq, orders)
 
 
 def _ended_at_limit(work: Work | None, ending: Ending | None) -> bool:

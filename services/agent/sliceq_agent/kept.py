@@ -154,7 +154,7 @@ class Kept:
             cgroup.kill()
             return cgroup.members()
         tree, left = processes.Tree(), processes.marked(self.record.label)
-        ancestors = [*left, *([keeper] if keeper and processes.state_of_keeper(keeper) else ())]
+        ancestors = [*left, *([keeper] if keeper and processes.is_keeper(keeper) else ())]
         left.update(*map(tree.below, ancestors))
         processes.send(left, signal.SIGKILL)
         if keeper:

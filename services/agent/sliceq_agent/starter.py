@@ -115,6 +115,7 @@ class Starter:
             fence=work.fence,
             began=time.monotonic(),
             boot=self._boot,
+            run_seconds=work.run_seconds,
         )
 
     def _keep(self, work: Work, orders: Orders, deadlines: Deadlines, record: Record, files: Files) -> Keep:

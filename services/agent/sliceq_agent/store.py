@@ -59,6 +59,9 @@ class Record(msgspec.Struct, frozen=True, kw_only=True):
     """When its attempt first began on this host, by `time.monotonic`."""
     boot: str | None = None
     """The one that `began` is of."""
+    run_seconds: float | None = None
+    run_seconds_seq: int = 0
+    """Of the orders that last changed its run limit."""
     is_unknown: bool = False
     """sliceq was restored from before it began."""
 

@@ -39,7 +39,11 @@ class Watchdog:
 
 def _stopped_keepers(all_kept: list[Kept]) -> dict[Kept, int]:
     keepers = {kept: kept.keeper or kept.forked or _find_keeper(kept) for kept in all_kept}
-    return {kept: keeper for kept, keeper in keepers.items() if keeper and processes.state_of_keeper(keeper) == "T"}
+    return {
+        kept: keeper
+        for kept, keeper in keepers.items()
+        if keeper and processes.is_stopped(keeper) and processes.is_keeper(keeper)
+    }
 
 
 def _find_keeper(kept: Kept) -> int | None:

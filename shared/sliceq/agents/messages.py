@@ -153,6 +153,8 @@ class BadChip(Message, frozen=True, kw_only=True):
     reason: str
     lasting: bool = False
     """Such a one is reported until it is among `Orders.drained_chips`."""
+    uid: str | None = None
+    """Of the request whose work holds it, where a restore has lost that attempt."""
 
 
 class Health(Message, frozen=True, kw_only=True):

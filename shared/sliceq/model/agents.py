@@ -47,6 +47,8 @@ class DrainedChip(Value, frozen=True):
     cause: str | None = None
     lasting: bool = False
     """Until an operator resumes it. Any other is back in use once its agent stops reporting it."""
+    uid: str | None = None
+    """Of the request whose work holds it, where a restore has lost that attempt."""
 
 
 class DrainedChips(Value, frozen=True):

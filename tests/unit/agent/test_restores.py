@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.agents import work
+from tests.support.agents import changed, work
 from tests.support.processes import eventually
 
 JUMP = 1000
@@ -48,4 +48,13 @@ def test_its_run_limit_holds(status):
     restore(status, export_seq)
     eventually(lambda: any(call.health.bad_chips for call in status.calls if call.seq == export_seq + JUMP))
     eventually(lambda: not chips_out(status))
+    status.order(gaps=())
+
+
+def test_work_that_ran_at_the_export_keeps_an_extension_that_came_since(status):
+    each, export_seq = status.start(work("sleep 1", run_seconds=60)), status.orders.seq
+    status.order(changed(each, run_seconds=120))
+    status.obeyed()
+    restore(status, export_seq, changed(each, run_seconds=0.1))
+    assert status.ending(each).status == "SUCCEEDED"
     status.order(gaps=())

@@ -2,8 +2,9 @@
 
 import pytest
 
-from sliceq.agents.messages import Ending, WorkState
+from sliceq.agents.messages import BadChip, Ending, WorkState
 from tests.support.agent_lab import AgentLab
+from tests.support.lab import refusal
 from tests.unit.status.test_agents import Replica
 
 
@@ -123,3 +124,12 @@ def test_a_job_that_keeps_vanishing_waits_longer_and_then_ends(lab, replica):
     assert starts == [0, 1, 3, 7]
     assert lab.ending("a") == ("SUSPENDED", "HOST_LOST", "JOB_VANISHED", "HOST_LOST")
     assert "4 attempts in a row vanished" in lab["a"].error.message
+
+
+def test_a_job_that_a_restore_forgot_had_begun_cannot_be_resumed_while_it_runs(lab, replica):
+    lab.submit("a", paused=True)
+    replica.call("h1", bad_chips=(BadChip(chip=0, cause="UNKNOWN_WORK", reason="a", uid=lab["a"].uid),))
+    assert "still runs on h1" in str(refusal(lab.do("update", "a", paused=False)))
+    replica.call("h1")
+    lab.do("update", "a", paused=False)
+    assert lab["a"].state == "PROVISIONING"

@@ -134,7 +134,7 @@ class Tree:
         seen = set()
         while pid in self._fields and pid not in seen:
             seen.add(pid)
-            if state_of_keeper(pid := int(self._fields[pid][1])):
+            if is_keeper(pid := int(self._fields[pid][1])):
                 return pid
         return None
 
@@ -169,10 +169,17 @@ def _fields_of_keeper(pid: int) -> list[bytes]:
     return []
 
 
-def state_of_keeper(pid: int) -> str | None:
-    """Such as T for stopped. None if that is no living keeper."""
+def is_stopped(pid: int) -> bool:
+    try:
+        return Path(f"/proc/{pid}/stat").read_bytes().rpartition(b") ")[2].startswith(b"T")
+    except OSError:
+        return False
+
+
+def is_keeper(pid: int) -> bool:
+    """And alive."""
     fields = _fields_of_keeper(pid)
-    return fields[0].decode() if fields and fields[0] != b"Z" else None
+    return bool(fields) and fields[0] != b"Z"
 
 
 def start_of_keeper(pid: int) -> float | None:

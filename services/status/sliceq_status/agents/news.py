@@ -17,6 +17,7 @@ News = HostReport | WorkReport
 
 _CHIP_REASON_BYTES = 200
 """A host may have a thousand bad chips, and all go in one record."""
+_UID_BYTES = limits.ID_LENGTH + len(f"/{2**64}")
 _MOST_CHIPS = 2**16
 
 
@@ -57,7 +58,8 @@ def _chips_to_report(bad: tuple[BadChip, ...], pool: Pool, known: tuple[DrainedC
     for each in sorted(bad, key=lambda each: not each.lasting):
         if each.is_cpu == pool.is_cpu and 0 <= each.chip < pool.chips_per_host and each.chip not in settled:
             reason, cause = _cut(each.reason, _CHIP_REASON_BYTES), _cut(each.cause, limits.CAUSE_LENGTH)
-            chips.setdefault(each.chip, DrainedChip(each.chip, reason, cause, each.lasting))
+            uid = each.uid and _cut(each.uid, _UID_BYTES)
+            chips.setdefault(each.chip, DrainedChip(each.chip, reason, cause, each.lasting, uid))
     return tuple(chips[number] for number in sorted(chips))
 
 

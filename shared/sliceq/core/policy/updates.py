@@ -13,6 +13,7 @@ from sliceq.core.policy.scheduler import Scheduler
 from sliceq.core.state.location_state import is_unfinished
 from sliceq.core.state.timing import known_end, longest_limit, run_end, run_limit
 from sliceq.model import limits
+from sliceq.model.agents import machine_of
 from sliceq.model.commands import Update
 from sliceq.model.errors import Code, Refused
 from sliceq.model.events import Updated
@@ -34,6 +35,8 @@ def update(decision: Decision, command: Update) -> None:
         raise Refused(error.code, error.message)
     if command.loosening:
         resources = those_to_loosen(location, resources, command.loosening)
+    if command.paused is False and location.drained:
+        _check_none_still_runs(location, resources)
     facts = [_updated(location, resource, command, decision.now) for resource in resources]
     for resource, fact in zip(resources, facts, strict=True):
         if resource.state in QUEUED and _asks_anew(resource, fact):
@@ -47,6 +50,16 @@ def update(decision: Decision, command: Update) -> None:
             updated = location.resources[updated.name]
         if updated.spec.alternatives and updated.state in QUEUED and _asks_anew(resource, fact):
             attempts.fail_if_impossible(decision, updated)  # this only drops the alternatives that could never start
+
+
+def _check_none_still_runs(location: Location, resources: list[Resource]) -> None:
+    """A job that began after the export of a restore comes back paused. Resuming it would run it twice at once."""
+    hosts = {each.uid: host for host, drained in location.drained.items() for each in drained.chips}
+    for resource in resources:
+        if resource.spec.paused and (host := hosts.get(resource.uid)):
+            problem = f"{resource.name} began after the export that was restored, and still runs on {machine_of(host)}"
+            cure = "once `sliceq host list` no longer shows it, release it, or resume it to run it again"
+            raise Refused(Code.FAILED_PRECONDITION, f"update.paused: {problem}; {cure}")
 
 
 def _asks_anew(resource: Resource, fact: Updated) -> bool:
