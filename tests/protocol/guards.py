@@ -41,7 +41,7 @@ GUARDS = {
         0,
     ),
     "a peer's failure does not hide a host's fault": Guard(
-        endings, "final_ending", "_had_host_fault(resource)", "False", 0
+        endings, "final_ending", "_had_host_fault(resource)", "False", 170
     ),
     "the core ignores an earlier attempt": Guard(
         attempts, "on_work_report", "progress.order != report.order", "False", 21

@@ -33,7 +33,7 @@ class Agent(Value, frozen=True):
     """What the site's own check says."""
     silent: bool = False
     cut_off: bool = False
-    """It fell silent with most of its pool, so its work is left alone."""
+    """It fell silent with most of its pool, or was too old, so its work is left alone."""
     cores: int | None = None
     memory_mib: int | None = None
     """For all jobs together."""

@@ -119,7 +119,8 @@ def _judge_silences(decision: Decision, until: Millis) -> None:
     touched = {pool for each in pools.values() for pool in each}
     unreachable = {pool for pool in touched if _is_mostly_quiet(location, location.pools[pool], until)}
     for machine in due:
-        is_cut_off = not unreachable.isdisjoint(pools[machine])
+        # An old agent may only be away for its upgrade, and no fence could shut out the jobs that it started.
+        is_cut_off = not unreachable.isdisjoint(pools[machine]) or location.agents[machine].cause == Cause.AGENT_TOO_OLD
         _change_agent(decision, machine, replace(location.agents[machine], silent=not is_cut_off, cut_off=is_cut_off))
         _restart_silence(decision, machine)
     for machine in due:
@@ -177,7 +178,7 @@ def _automatic_status(location: Location, host: str) -> HostStatus | None:
         state, cause, reason = HostState.DOWN, agent.cause, (agent.problem or "")[: limits.REASON_LENGTH]
     elif agent.cut_off and pool.is_kubernetes:
         cause, reason = Cause.POOL_SILENT, "its controller is silent, or cannot reach the API server"
-    elif agent.cut_off:
+    elif agent.cut_off and agent.cause != Cause.AGENT_TOO_OLD:
         cause, reason = Cause.POOL_SILENT, "most of its pool fell silent at once; check the network"
     elif agent.problem:
         cause, reason = agent.cause or Cause.HEALTH_CHECK, agent.problem[: limits.REASON_LENGTH]

@@ -35,8 +35,7 @@ def update(decision: Decision, command: Update) -> None:
         raise Refused(error.code, error.message)
     if command.loosening:
         resources = those_to_loosen(location, resources, command.loosening)
-    if command.paused is False and location.drained:
-        _check_none_still_runs(location, resources)
+    _check_may_resume(location, resources, command)
     facts = [_updated(location, resource, command, decision.now) for resource in resources]
     for resource, fact in zip(resources, facts, strict=True):
         if resource.state in QUEUED and _asks_anew(resource, fact):
@@ -52,8 +51,10 @@ def update(decision: Decision, command: Update) -> None:
             attempts.fail_if_impossible(decision, updated)  # this only drops the alternatives that could never start
 
 
-def _check_none_still_runs(location: Location, resources: list[Resource]) -> None:
+def _check_may_resume(location: Location, resources: list[Resource], command: Update) -> None:
     """A job that began after the export of a restore comes back paused. Resuming it would run it twice at once."""
+    if command.paused is not False:
+        return
     hosts = {each.uid: host for host, drained in location.drained.items() for each in drained.chips}
     for resource in resources:
         if resource.spec.paused and (host := hosts.get(resource.uid)):

@@ -182,3 +182,14 @@ def test_hosts_that_are_switched_off_for_maintenance_do_not_hide_another_ones_de
     lab = AgentLab(location({"gpu": pool(5, driver=AGENT_DRIVER)}, maintenance={"power": window}))
     lab.heartbeats(60, "h5")
     assert lab.host("h4") == ("DOWN", "AGENT_SILENT")
+
+
+def test_the_jobs_of_an_agent_that_is_too_old_are_not_given_up_when_it_falls_silent():
+    lab = AgentLab()
+    lab.submit("a", requeue=True)
+    (host,) = lab.hosts("a")
+    lab.agent(host, problem="too old", cause="AGENT_TOO_OLD")
+    lab.heartbeats(300, *set(lab.location.pool_of_host) - {host})
+    assert (lab["a"].state, lab["a"].attempt, lab.host(host)) == ("ACTIVE", 1, ("DRAINING", "AGENT_TOO_OLD"))
+    lab.agent(host)
+    assert (lab["a"].attempt, lab.host(host)) == (1, "UP")
