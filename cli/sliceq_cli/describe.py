@@ -55,9 +55,9 @@ def one_line(resource: ResourceView) -> str:
 def _conditions(resource: ResourceView) -> list[str]:
     if resource.state in OVER:
         return []
-    window = resource.maintenance
+    window, paused = resource.maintenance, f"paused ({resource.pause_cause})" if resource.pause_cause else "paused"
     ending = [f"until maintenance {window.name} at {local_time(window.start)}"] if window else []
-    return ["borrowing"] * resource.borrowing + ["paused"] * resource.paused + ending
+    return ["borrowing"] * resource.borrowing + [paused] * resource.paused + ending
 
 
 def terms_line(resource: ResourceView) -> str:
@@ -182,13 +182,14 @@ def event_line(event: EventView) -> Text | None:
             what, details = "refused", [data["error"]["message"]]
         case "host-changed.v1":
             what, details = data["state"], [_why_of(event)]
-        case "format-raised.v1":
-            what, details = "format-raised", [f"to {data['format']}"]
         case "updated.v1" | "alternative-chosen.v1" as kind:
             what, details = kind.removesuffix(".v1"), [_amendment_words(data)]
         case (
             "deleted.v1"
             | "fleet-applied.v1"
+            | "format-raised.v1"
+            | "restored.v1"
+            | "clock-set-back.v1"
             | "checkpointed.v1"
             | "stopped-borrowing.v1"
             | "sign-in-changed.v1" as kind

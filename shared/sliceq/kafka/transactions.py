@@ -5,11 +5,12 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple, cast
 
 from aiokafka import AIOKafkaProducer, TopicPartition
-from aiokafka.errors import IllegalOperation, InvalidTxnState
+from aiokafka.errors import IllegalOperation, InvalidTimestampError, InvalidTxnState
 from aiokafka.producer.message_accumulator import BatchBuilder
 
 from sliceq.kafka.cluster import DEADLINE_SECONDS, Cluster, Topic, partition_of
 from sliceq.model.cloudevents import CONTENT_TYPE, decode_envelope, location_of
+from sliceq.model.errors import SliceqError
 from sliceq.model.names import ids_in
 
 _EVENT_HEADERS = [("content-type", CONTENT_TYPE.encode())]
@@ -76,6 +77,8 @@ class Writer:
                     await (await self._producer.send_batch(batch, self._cluster.name(topic), partition=partition))
         except (InvalidTxnState, IllegalOperation) as error:
             return cast(Exception, error)
+        except InvalidTimestampError:
+            raise SliceqError("Kafka refuses this machine's time; put its clock right, or the broker's.") from None
         return None
 
     def _batches(self, records: list[Outgoing]) -> Iterator[BatchBuilder]:
