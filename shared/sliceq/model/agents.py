@@ -125,3 +125,5 @@ class WorkReport(Value, frozen=True):
     """With `gone`."""
     failure: str | None = None
     """Why it will not start there. The attempt is torn down, as after any failed start."""
+    refusal: str | None = None
+    """Why status will not launch it, there or anywhere. The attempt is torn down, and is the last."""

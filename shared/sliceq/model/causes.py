@@ -40,6 +40,7 @@ class Cause(StrEnum):
     REQUEUED = "REQUEUED"
     IDLE = "IDLE"
     TURN = "TURN"
+    LAUNCH_REFUSED = "LAUNCH_REFUSED"
     JOB_VANISHED = "JOB_VANISHED"
 
     # A host takes no work, because of its agent.
@@ -52,6 +53,7 @@ class Cause(StrEnum):
     HEALTH_CHECK = "HEALTH_CHECK"
     NO_ROOM = "NO_ROOM"
     START_FAILED = "START_FAILED"
+    NO_TOKENS = "NO_TOKENS"
     NODE_CORDONED = "NODE_CORDONED"
     NODE_NOT_READY = "NODE_NOT_READY"
 
@@ -76,5 +78,5 @@ def with_cause(reason: str | None, cause: str | None) -> str | None:
 
 def why_words(reason: str | None, cause: str | None) -> str | None:
     """The same, less a reason that the cause has only borrowed, which would mislead."""
-    is_borrowed = cause in (Cause.JOB_ENDED, Cause.RETRY, Cause.REQUEUED, Cause.HOST_FAULT)
+    is_borrowed = cause in (Cause.JOB_ENDED, Cause.RETRY, Cause.REQUEUED, Cause.LAUNCH_REFUSED, Cause.HOST_FAULT)
     return cause if is_borrowed else with_cause(reason, cause)

@@ -5,11 +5,11 @@ from collections.abc import Mapping
 from msgspec.structs import replace
 
 from sliceq.agents.messages import Call
+from sliceq.model.causes import Cause
 from sliceq.model.commands import ApplyFleet, Command, Create
 from sliceq.model.errors import Code, Refused
 from sliceq.model.fleet import Fleet
 
-_CAUSE = "NO_TOKENS"
 WHY_NOT = (
     "status has no tokens, so it runs no jobs; start it with --tokens FILE and --job-key FILE (see `sliceq token`), "
     "or with --allow-unauthenticated if all who can reach it may run anything on the hosts"
@@ -33,4 +33,4 @@ def as_unfit(call: Call) -> Call:
     """Its host is then drained with the cause. It keeps its work, and is still heard."""
     if call.health.problem:
         return call
-    return replace(call, health=replace(call.health, problem=WHY_NOT, cause=_CAUSE))
+    return replace(call, health=replace(call.health, problem=WHY_NOT, cause=Cause.NO_TOKENS))

@@ -72,7 +72,7 @@ def _of_work(call: Call, machine: Machine, launch_of: Callable[[Resource], Launc
         time_over = state is not None and state.time_over and resource.state in RUNNING and not resource.is_torn_down
         if state is None:
             if host in progress.starting and (refusal := _refusal_to_start(resource, launch_of)):
-                yield WorkReport(resource.name, progress.order, host, failure=_cut(refusal, limits.REASON_LENGTH))
+                yield WorkReport(resource.name, progress.order, host, refusal=_cut(refusal, limits.REASON_LENGTH))
         elif state.gone:
             outcome = _outcome(state.ending, machine.name) if state.ending else None
             fault = _fault(state.ending.fault) if state.ending and state.ending.fault else None

@@ -34,6 +34,8 @@ from sliceq.model.times import SECOND, Millis, from_seconds, to_rfc3339
 BACKOFFS = (3 * SECOND, 9 * SECOND)
 """The pause after each failed start. One failure more makes a request FAILED, once it has tried other hosts."""
 STOP_TRIES = 3
+_REFUSED = Code.PERMISSION_DENIED
+"""Of the error of a start that status has refused. No other failed start has it."""
 
 
 def start(decision: Decision, resource: Resource, placement: Placement, borrowing: bool = False) -> None:
@@ -155,9 +157,8 @@ def on_work_report(decision: Decision, report: WorkReport) -> None:
     if report.fault:
         _on_host_fault(decision, resource, report, report.fault)
         return
-    if report.failure:
-        if resource.order and resource.order.action is not Action.STOP:
-            on_report(decision, Report(resource.name, resource.order.seq, (host,), report.failure))
+    if problem := report.refusal or report.failure:
+        _on_not_started(decision, resource, report, problem)
         return
     if report.time_over and resource.state in RUNNING and not resource.is_torn_down:
         suspend(decision, resource, Reason.RUN_TIME_OVER)
@@ -167,6 +168,16 @@ def on_work_report(decision: Decision, report: WorkReport) -> None:
     if report.gone or host in progress.starting or idle != (host in progress.idle):
         outcome = report.outcome if report.gone else None
         _follow_agents(decision, decision.note(resource, WorkReported(resource.uid, host, report.gone, idle, outcome)))
+
+
+def _on_not_started(decision: Decision, resource: Resource, report: WorkReport, problem: str) -> None:
+    if resource.order is None or resource.order.action is Action.STOP:
+        return
+    if report.refusal and resource.order.action is Action.START:
+        error = Error(_REFUSED, f"it may not start: {problem}")
+        decision.note(resource, DriverReported(resource.uid, Action.START, error=error))
+    else:
+        on_report(decision, Report(resource.name, resource.order.seq, (report.host,), problem))
 
 
 def _on_host_fault(decision: Decision, resource: Resource, report: WorkReport, fault: HostFault) -> None:
@@ -282,6 +293,9 @@ def _after_host_fault(decision: Decision, resource: Resource) -> None:
 
 
 def _after_failed_start(decision: Decision, resource: Resource) -> None:
+    if resource.error and resource.error.code is _REFUSED:
+        decision.move(resource, State.FAILED, Reason.DRIVER_FAILED, Cause.LAUNCH_REFUSED, error=resource.error)
+        return
     if resource.failed_starts >= len(BACKOFFS) and not host_faults.has_untried_hosts(decision.location, resource):
         decision.move(resource, State.FAILED, Reason.DRIVER_FAILED, error=resource.error)
         return
