@@ -68,7 +68,7 @@ def test_a_command_that_waits_for_its_work_follows_it_to_the_next_host(shell, li
         assert hosts.state("h1") == ("DRAINING", "START_FAILED")
     finally:
         aside.rename(work)
-        hosts.client.set_host("h1", "UP")
+        shell.guarded.client("ops", hosts.client.location).set_host("h1", "UP")
         eventually(lambda: not any(each.holders for each in hosts.client.hosts()))
 
 
