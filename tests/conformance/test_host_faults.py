@@ -61,13 +61,13 @@ def test_one_full_tmp_fails_no_task_and_its_host_comes_back(shell, system, tmp_p
     ids=["srun", "logs"],
 )
 def test_a_command_that_waits_for_its_work_follows_it_to_the_next_host(shell, line):
-    hosts, work = shell.hosts, shell.hosts.folder / "h1" / "work"
-    work.rename(aside := work.with_name("aside"))
+    hosts, sockets = shell.hosts, shell.hosts.folder / "h1" / "keepers"
+    sockets.rmdir()
     try:
         assert shell.output(line).endswith("on h2\n")
         assert hosts.state("h1") == ("DRAINING", "START_FAILED")
     finally:
-        aside.rename(work)
+        sockets.mkdir()
         shell.guarded.client("ops", hosts.client.location).set_host("h1", "UP")
         eventually(lambda: not any(each.holders for each in hosts.client.hosts()))
 
@@ -97,8 +97,8 @@ def test_a_job_that_no_host_can_start_is_paused_after_three_and_runs_once_mended
 def test_a_job_of_several_hosts_waits_again_and_the_console_says_why(system, tmp_path):
     client = system.add_location(fleet_with_agents(["h1", "h2"]))
     with Hosts(client, system.url, tmp_path) as hosts:
-        (work := tmp_path / "h2" / "work").rmdir()
-        hosts.sh("wide", f"[ -e {work} ] || exec sleep 600", "gpu-4", each_host=True)
+        (sockets := tmp_path / "h2" / "keepers").rmdir()
+        hosts.sh("wide", f"[ -e {sockets} ] || exec sleep 600", "gpu-4", each_host=True)
         eventually(lambda: client.get("wide").state == "WAITING_FOR_RESOURCES")
         assert [hosts.state("h1"), hosts.state("h2")] == [("UP", None), ("DRAINING", "START_FAILED")]
         findings = system.command("doctor", "--url", system.url).stdout
@@ -109,7 +109,7 @@ def test_a_job_of_several_hosts_waits_again_and_the_console_says_why(system, tmp
             expect(page.locator("main")).to_contain_text("A host could not start it. It queued again.")
             visit(page, client, system, "fleet?host=h2")
             expect(page.locator("main")).to_contain_text("START_FAILED")
-        work.mkdir()
+        sockets.mkdir()
         client.set_host("h2", "UP")
         assert hosts.outcome("wide") == ("SUCCEEDED", 0)
     assert system.command("replay", "--verify", "--url", system.url).exit_code == 0

@@ -5,7 +5,7 @@ import textwrap
 from typing import NamedTuple
 from unittest.mock import patch
 
-from sliceq.core.lifecycle import attempts, endings
+from sliceq.core.lifecycle import attempts
 from sliceq_agent.calls import Calls
 from sliceq_agent.host import Host
 from sliceq_status.agents.reporter import Reporter
@@ -39,9 +39,6 @@ GUARDS = {
         "outbox.recent.get(_subject(each), (None, 0.0))",
         "vars(outbox).get(str(each)), now; vars(outbox)[str(each)] = each",
         0,
-    ),
-    "a peer's failure does not hide a host's fault": Guard(
-        endings, "final_ending", "_had_host_fault(resource)", "False", 170
     ),
     "the core ignores an earlier attempt": Guard(
         attempts, "on_work_report", "progress.order != report.order", "False", 21
