@@ -151,7 +151,8 @@ def test_its_own_client_and_commands_run_jobs(up, stored, last_release):
     def released(*words):
         return sliceq(*words, env=variables, program=last_release.sliceq, cwd=stored.work)
 
-    assert released("submit", "typed", "--wait", "--", "sh", "-c", "echo hi; exit 3").returncode == 3
+    # It needs --type now, since it found its default by a disguise of the fleet's that is gone.
+    assert released("submit", "typed", "--type=cpu-1", "--wait", "--", "sh", "-c", "echo hi; exit 3").returncode == 3
     assert released("logs", "typed").stdout == "hi\n"
     assert released("slurm", "install", stored.work / "bin").returncode == 0
 
