@@ -184,11 +184,12 @@ def test_others_can_read_nothing_in_the_data_folder_but_the_addresses_of_the_met
     assert [each.name for each in entries if each.stat().st_mode & 0o077] == ["targets.json"]
 
 
-def test_a_producer_can_write_requests_and_read_events_and_no_more(up, client):
+@pytest.mark.parametrize("mechanism", ["SCRAM-SHA-512", "PLAIN"])
+def test_a_producer_can_write_requests_and_read_events_and_no_more(up, client, mechanism):
     login = {
         "bootstrap_servers": up.kafka,
         "security_protocol": "SASL_PLAINTEXT",
-        "sasl_mechanism": "SCRAM-SHA-512",
+        "sasl_mechanism": mechanism,
         "sasl_plain_username": "producer",
         "sasl_plain_password": up.secret("producer-password"),
     }

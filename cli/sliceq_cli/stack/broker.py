@@ -43,14 +43,16 @@ _SETTINGS: dict[str, object] = {
 }
 _PROPERTIES = "server.properties"
 
-USER = "sliceq"
-PASSWORD_VARIABLE = "SLICEQ_BROKERS_PASSWORD"
+USER, PRODUCER = "sliceq", "producer"
+PASSWORD_VARIABLES = {USER: "SLICEQ_BROKERS_PASSWORD", PRODUCER: "SLICEQ_PRODUCERS_PASSWORD"}
 
-_PASSWORD = f"${{env:{PASSWORD_VARIABLE}}}"
-_LOGIN = (
-    "org.apache.kafka.common.security.plain.PlainLoginModule required "
-    f'username="{USER}" password="{_PASSWORD}" user_{USER}="{_PASSWORD}";'
-)
+
+def _plain_logins(*users: str) -> str:
+    passwords = {user: f'"${{env:{variable}}}"' for user, variable in PASSWORD_VARIABLES.items()}
+    own, admitted = f'username="{USER}" password={passwords[USER]}', (f"user_{u}={passwords[u]}" for u in users)
+    return f"org.apache.kafka.common.security.plain.PlainLoginModule required {own} {' '.join(admitted)};"
+
+
 SECURED: dict[str, object] = {
     "config.providers": "env",
     "config.providers.env.class": "org.apache.kafka.common.config.provider.EnvVarConfigProvider",
@@ -59,9 +61,9 @@ SECURED: dict[str, object] = {
     "sasl.enabled.mechanisms": "PLAIN",
     "sasl.mechanism.inter.broker.protocol": "PLAIN",
     "sasl.mechanism.controller.protocol": "PLAIN",
-    "listener.name.controller.plain.sasl.jaas.config": _LOGIN,
+    "listener.name.controller.plain.sasl.jaas.config": _plain_logins(USER),
     "listener.name.plaintext.sasl.enabled.mechanisms": "PLAIN,SCRAM-SHA-512",
-    "listener.name.plaintext.plain.sasl.jaas.config": _LOGIN,
+    "listener.name.plaintext.plain.sasl.jaas.config": _plain_logins(USER, PRODUCER),
     "listener.name.plaintext.scram-sha-512.sasl.jaas.config": (
         "org.apache.kafka.common.security.scram.ScramLoginModule required;"
     ),

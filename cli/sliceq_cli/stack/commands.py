@@ -88,7 +88,8 @@ def up(
 
 
 def _print_addresses(stack: "Stack", settings: "StackSettings") -> None:
-    from sliceq_cli.stack.producers import MECHANISM, PRODUCER
+    from sliceq_cli.stack.broker import PRODUCER
+    from sliceq_cli.stack.producers import MECHANISM
 
     click.echo(f"sliceq is ready. Ctrl-C stops it{', but not its jobs' if settings.agents else ''}.")
     click.echo(f"  API          {stack.url}  (see /docs and /metrics)")

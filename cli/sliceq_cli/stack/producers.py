@@ -1,6 +1,7 @@
 """The embedded broker's user for producers, who may write `requests`, read `events` and do nothing else.
 
-It logs in by SCRAM: a producer goes on calling while `up` is stopped, and PLAIN would tell a stranger its password.
+It should log in by SCRAM: a producer goes on calling while `up` is stopped, and PLAIN tells a stranger its password.
+PLAIN is offered too, since Kafka 4 refuses the SCRAM of older versions of librdkafka.
 """
 
 import hashlib
@@ -14,9 +15,8 @@ from aiokafka.protocol.types import CompactArray, CompactBytes, CompactString, I
 
 from sliceq.kafka.cluster import Cluster, Topic
 from sliceq.kafka.topics import with_admin
-from sliceq_cli.stack.broker import USER
+from sliceq_cli.stack.broker import PRODUCER, USER
 
-PRODUCER = "producer"
 MECHANISM = "SCRAM-SHA-512"
 
 _SCRAM_SHA_512, _ITERATIONS = 2, 4096

@@ -38,9 +38,9 @@ from sliceq_cli.kafka_options import flags_of, service_environment
 from sliceq_cli.output import note, progress_bar
 from sliceq_cli.stack import data_folder
 from sliceq_cli.stack.children import Child, stop_together
-from sliceq_cli.stack.credentials import host_token_file, kept_secret, own_token
+from sliceq_cli.stack.credentials import host_token_file, own_token
 from sliceq_cli.stack.disk import full_disk
-from sliceq_cli.stack.embedded import EmbeddedBroker
+from sliceq_cli.stack.embedded import PRODUCERS_FILE, EmbeddedBroker
 from sliceq_cli.stack.held_ports import HeldPort, any_port, api_port, this_port, usual_or_any
 from sliceq_cli.stack.producers import admit_producers
 from sliceq_cli.stack.readiness import serve_readiness
@@ -216,8 +216,8 @@ class Stack:
             stop_together([self._broker] if self._broker else [])
             self._start_broker()
         if self._broker and tokens:
-            self.producers_password = settings.data / "producer-password"
-            run_once(self.cluster, admit_producers(self.cluster, kept_secret(self.producers_password)))
+            self.producers_password = settings.data / PRODUCERS_FILE
+            run_once(self.cluster, admit_producers(self.cluster, self._broker.producers_password))
         if settings.restore:
             restore = Restore(self.cluster, settings.restore)
             with progress_bar("Restoring") as progress:

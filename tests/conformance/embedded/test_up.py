@@ -1,11 +1,14 @@
 """What `up` keeps from other accounts, and what it refuses to make."""
 
+import contextlib
+import itertools
 import os
 import shutil
 import signal
 import socket
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import httpx
 import pytest
@@ -14,7 +17,7 @@ from sliceq import Client
 from tests.conformance.agent.conftest import needs_root
 from tests.conformance.released.install import LAST_RELEASE, install
 from tests.support.agents import ME
-from tests.support.builders import location, pool
+from tests.support.builders import create, location, pool
 from tests.support.processes import SLICEQ, eventually, is_gone, is_ready, sliceq
 from tests.support.up import Up
 
@@ -138,3 +141,48 @@ def test_the_broker_is_secured_once_the_stored_fleet_is_found_to_run_jobs(tmp_pa
         assert httpx.get(f"{up.url}/sliceq/v1/fleet").status_code == 401
         stranger = sliceq("audit", "--kafka", up.kafka, env={"XDG_STATE_HOME": str(tmp_path)})
         assert "requires SASL" in stranger.stderr
+
+
+def create_until_the_broker_has_stopped(up, prefix):
+    """By SIGTERM. Gives the ids whose creation was acknowledged."""
+    acknowledged, broker = [], up.child("kafka.Kafka")
+
+    def keep_creating(number):
+        with contextlib.suppress(httpx.HTTPError), httpx.Client(timeout=3) as http:
+            for id_ in (f"{prefix}-{number}-{n}" for n in itertools.count()):
+                command = create(id_, at=f"lab{number % 8}")
+                http.post(f"{up.url}/sliceq/v1/requests", json=command).raise_for_status()
+                acknowledged.append(id_)
+                if is_gone(broker.pid):
+                    return
+
+    with ThreadPoolExecutor(16) as threads:
+        working = threads.map(keep_creating, range(16))
+        try:
+            eventually(lambda: len(acknowledged) > 200)
+        finally:
+            broker.terminate()
+        eventually(lambda: is_gone(broker.pid))
+        list(working)
+    return set(acknowledged)
+
+
+@pytest.mark.slow
+def test_nothing_acknowledged_is_lost_to_sigterm_under_load_before_or_after_the_upgrade(tmp_path):
+    fleet = {f"lab{n}": location() for n in range(8)}
+    with Up(tmp_path, fleet, program=install(LAST_RELEASE).sliceq) as up:
+        up.process.send_signal(signal.SIGSTOP)  # so the folder stays as that broker left it
+        try:
+            acknowledged = create_until_the_broker_has_stopped(up, "old")
+        finally:
+            children = up.children()
+            up.process.kill()
+            up.process.wait()
+        eventually(lambda: all(is_gone(child.pid) for child in children))
+    with Up(tmp_path, fleet) as up:
+        for round_ in ("a", "b", "c"):
+            acknowledged |= create_until_the_broker_has_stopped(up, round_)
+            for name in fleet:
+                Client(up.url, location=name, retry_seconds=120).create(f"after-{round_}", "gpu-8")
+        assert acknowledged <= {each.name.rpartition("/")[2] for each in Client(up.url).list()}
+        assert sliceq("replay", "--verify", "--url", up.url).returncode == 0
