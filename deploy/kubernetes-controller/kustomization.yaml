@@ -11,5 +11,5 @@ configMapGenerator:
   - name: settings
     namespace: sliceq-controller
     literals:
-      - SLICEQ_URL=http://sliceq.sliceq.svc:8080 # status, wherever it runs
+      - SLICEQ_URL=http://sliceq.sliceq.svc:8080 # status; use https if it runs outside the cluster
       - SLICEQ_LOCATION=cluster

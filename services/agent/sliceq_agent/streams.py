@@ -7,6 +7,7 @@ import time
 from collections import Counter
 from collections.abc import Callable
 from functools import partial
+from urllib.parse import quote
 
 import msgspec
 import structlog
@@ -16,6 +17,7 @@ from websockets.exceptions import WebSocketException
 from sliceq.agents.calling import credentials, pause_after, trust
 from sliceq.agents.messages import FIRST_PROTOCOL, PROTOCOL, Work
 from sliceq.agents.relay import (
+    FORMER_NAMES_HEADER,
     MAX_PAYLOAD,
     PROTOCOL_HEADER,
     Ask,
@@ -33,6 +35,7 @@ from sliceq.agents.stream_limit import STREAMS_ON_A_HOST, StreamLimit, room_for_
 from sliceq.model.errors import Refused
 from sliceq_agent import store
 from sliceq_agent.host import Host
+from sliceq_agent.host_names import former_names
 from sliceq_agent.keeping import talk
 from sliceq_agent.keeping.accounts import Cannot
 from sliceq_agent.keeping.session import FRAME_BYTES
@@ -58,6 +61,11 @@ class Streams:
     ) -> None:
         self._settings, self._host, self._zygote, self._use_of, self._tasks = settings, host, zygote, use_of, tasks
         self._tls = trust(settings.urls, settings.tls_ca)
+        self._former_names = former_names(settings.host)
+        self._headers = credentials(settings.token) | {
+            PROTOCOL_HEADER: str(PROTOCOL),
+            FORMER_NAMES_HEADER: ",".join(map(quote, self._former_names)),
+        }
         self._limit = StreamLimit(STREAMS_ON_A_HOST, room_for_streams())
         self._entered: Counter[str] = Counter()
         """The open streams of `exec`, by work."""
@@ -65,7 +73,7 @@ class Streams:
     def _connect(self, url: str, path: str, max_size: int, ping_timeout: float | None) -> connect:
         return connect(
             f"ws{url.removeprefix('http')}/sliceq/v1/{path}",
-            additional_headers={**credentials(self._settings.token), PROTOCOL_HEADER: str(PROTOCOL)},
+            additional_headers=self._headers,
             ssl=self._tls if url.startswith("https:") else None,
             compression=None,
             proxy=None,
@@ -76,7 +84,8 @@ class Streams:
 
     async def listen(self, url: str, status_is_back: asyncio.Event) -> None:
         path, failures = relay_path(*self._settings.address), 0
-        await self._host.has_orders.wait()  # a second agent for this host must not take the first one's place
+        if not self._former_names:  # one that was renamed has logs to serve before the fleet has its name
+            await self._host.has_orders.wait()  # a second agent for this host must not take the first one's place
         while True:
             try:
                 async with self._connect(url, path, _ASK_BYTES, ping_timeout=20) as relay:

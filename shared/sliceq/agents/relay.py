@@ -17,6 +17,8 @@ MAX_PAYLOAD = 64 * 1024
 SECONDS_TO_RESUME = 300
 PROTOCOL_HEADER = "sliceq-protocol"
 """On `relay_path`: as `Call.protocol`."""
+FORMER_NAMES_HEADER = "sliceq-former-names"
+"""On `relay_path`: other names that its host has had, and under which it may have logs. Commas separate them."""
 
 
 def agent_path(location: str, host: str) -> str:

@@ -2,11 +2,12 @@
 
 from contextlib import aclosing
 from typing import Annotated
+from urllib.parse import unquote
 
 from fastapi import APIRouter, Header, WebSocket
 
 from sliceq.agents.messages import FIRST_PROTOCOL
-from sliceq.agents.relay import PROTOCOL_HEADER, relay_path, stream_path
+from sliceq.agents.relay import FORMER_NAMES_HEADER, PROTOCOL_HEADER, relay_path, stream_path
 from sliceq.model import names
 from sliceq.model.errors import Code, Refused
 from sliceq.parsing.hostlists import check_host
@@ -14,7 +15,7 @@ from sliceq_status.access.demands import OwnAgent
 from sliceq_status.api.errors import refuse_if_stopping
 from sliceq_status.relay.peers import FORWARDED, Peers
 from sliceq_status.relay.sockets import Incoming, Outgoing, pipe
-from sliceq_status.relay.switchboard import Switchboard
+from sliceq_status.relay.switchboard import Line, Switchboard
 
 
 def agent_socket_routes(switchboard: Switchboard, peers: Peers) -> APIRouter:
@@ -27,11 +28,14 @@ def agent_socket_routes(switchboard: Switchboard, peers: Peers) -> APIRouter:
         location: str,
         host: str,
         protocol: Annotated[int, Header(alias=PROTOCOL_HEADER)] = FIRST_PROTOCOL,
+        former_names: Annotated[str, Header(alias=FORMER_NAMES_HEADER)] = "",
     ) -> None:
         refuse_if_stopping()
         await websocket.accept()
-        socket = Incoming(websocket)
-        with switchboard.holding((location, host), socket, websocket.headers.get("authorization"), protocol):
+        socket, former = Incoming(websocket), frozenset(map(unquote, former_names.split(",")))
+        with switchboard.holding(
+            Line((location, host), socket, websocket.headers.get("authorization"), protocol, former)
+        ):
             while await socket.receive() is not None:
                 pass
 

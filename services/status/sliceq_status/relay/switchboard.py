@@ -7,6 +7,7 @@ from collections.abc import AsyncIterator, Iterator
 from contextlib import AsyncExitStack, aclosing, asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import NamedTuple
+from weakref import WeakValueDictionary
 
 import msgspec
 
@@ -25,16 +26,20 @@ OPEN = "open"
 _STREAMS_FOR_A_CALLER = 10_000
 ANSWER_SECONDS = 5
 """For an agent to open the stream that it is asked for."""
+_OPENING_AT_ONCE = 16
+"""For one caller on one machine. The agent could not open all of a large `srun`'s streams in time."""
 _RECONNECT_SECONDS = 3
 """For an agent to come back, after its own restart or a replica's."""
 
 
-class _Line(NamedTuple):
+class Line(NamedTuple):
     """The socket on which an agent is asked."""
 
+    address: Address
     socket: Socket
     authorization: str | None
     protocol: int
+    former_names: frozenset[str]
 
 
 @dataclass
@@ -50,13 +55,14 @@ class Switchboard:
     def __init__(self, gate: Gate, peers: Peers) -> None:
         self._gate = gate
         self._peers = peers
-        self._lines: dict[Address, list[_Line]] = {}
+        self._lines: dict[Address, list[Line]] = {}
+        self._openings: WeakValueDictionary[tuple[str, str, str], asyncio.Semaphore] = WeakValueDictionary()
         self._awaited: dict[str, Awaited] = {}
         self.limit = StreamLimit(_STREAMS_FOR_A_CALLER, room_for_streams())
 
     @contextmanager
-    def holding(self, address: Address, socket: Socket, authorization: str | None, protocol: int) -> Iterator[None]:
-        line = _Line(socket, authorization, protocol)
+    def holding(self, line: Line) -> Iterator[None]:
+        address = line.address
         self._lines.setdefault(address, []).append(line)
         try:
             yield
@@ -73,32 +79,40 @@ class Switchboard:
     @asynccontextmanager
     async def stream(self, target: Target, wish: Wish, authorization: str | None) -> AsyncIterator[Socket]:
         async with AsyncExitStack() as stack:
-            give_up_at = time.monotonic() + _RECONNECT_SECONDS
-            while not (
-                socket := await stack.enter_async_context(self.stream_from_here(target))
-                or await self._from_a_peer(target, wish, authorization, stack)
-            ):
-                await stack.aclose()
-                if time.monotonic() >= give_up_at:
-                    cure = "" if self._peers else ", and that status has --peer if it has several replicas"
-                    problem = f"the agent of {target.machine} cannot be reached; check that it runs{cure}"
-                    raise Refused(Code.UNAVAILABLE, problem)
-                await asyncio.sleep(_RECONNECT_SECONDS / 10)
+            key = target.ask.caller, target.location, target.machine
+            async with self._openings.setdefault(key, asyncio.Semaphore(_OPENING_AT_ONCE)):
+                socket = await self._open(target, wish, authorization, stack)
             yield socket
+
+    async def _open(self, target: Target, wish: Wish, authorization: str | None, stack: AsyncExitStack) -> Socket:
+        give_up_at = time.monotonic() + _RECONNECT_SECONDS
+        while not (
+            socket := await stack.enter_async_context(self.stream_from_here(target))
+            or await self._from_a_peer(target, wish, authorization, stack)
+        ):
+            await stack.aclose()
+            if time.monotonic() >= give_up_at:
+                cure = "" if self._peers else ", and that status has --peer if it has several replicas"
+                problem = f"the agent of {target.machine} cannot be reached; check that it runs{cure}"
+                raise Refused(Code.UNAVAILABLE, problem)
+            await asyncio.sleep(_RECONNECT_SECONDS / 10)
+        return socket
 
     @asynccontextmanager
     async def stream_from_here(self, target: Target) -> AsyncIterator[Socket | None]:
-        id_, awaited = secrets.token_urlsafe(24), Awaited((target.location, target.machine))
-        line = self._line(awaited.address)
-        if line and line.protocol < target.least_protocol:
+        if (line := self._line(target)) is None:
+            yield None
+            return
+        if line.protocol < target.least_protocol:
             problem = f"the agent of {target.machine} is too old to show this log to anyone but the job's owner"
             raise Refused(Code.PERMISSION_DENIED, f"{problem}; ask an operator to upgrade it")
+        id_, awaited = secrets.token_urlsafe(24), Awaited(line.address)
         self._awaited[id_] = awaited
         try:
             ask = msgspec.json.encode(msgspec.structs.replace(target.ask, stream=id_)).decode()
             with suppress(TimeoutError):
                 async with asyncio.timeout(ANSWER_SECONDS):
-                    if line and await line.socket.send(ask):
+                    if await line.socket.send(ask):
                         await asyncio.wait([awaited.opened])
             self._awaited.pop(id_, None)  # an agent that comes later is turned away, and runs nothing
             yield awaited.opened.result() if awaited.opened.done() else None
@@ -106,11 +120,15 @@ class Switchboard:
             self._awaited.pop(id_, None)
             awaited.finished.set()
 
-    def _line(self, address: Address) -> _Line | None:
+    def _line(self, target: Target) -> Line | None:
         """The newest, since an older one may be dead and not know it. Its token must still be good."""
-        for line in reversed(self._lines.get(address, ())):
+        lines = self._lines.get((target.location, target.machine), [])
+        if not lines and target.may_be_renamed:
+            here = (line for (at, _), each in self._lines.items() if at == target.location for line in each)
+            lines = [line for line in here if target.machine in line.former_names]
+        for line in reversed(lines):
             with suppress(Refused):
-                self._gate.authenticate_host(line.authorization, *address)
+                self._gate.authenticate_host(line.authorization, *line.address)
                 return line
         return None
 

@@ -1,6 +1,7 @@
 """What a user wants of a request's host, and whether they may have it. Every replica on the way decides for itself."""
 
 from contextlib import suppress
+from itertools import islice
 from typing import Literal, NamedTuple
 
 from msgspec.structs import asdict, replace
@@ -10,6 +11,7 @@ from sliceq.agents.relay import Ask, Exec, Logs, Signal, Window
 from sliceq.model.agents import CONTROLLER_SUFFIX, machine_of
 from sliceq.model.causes import Cause
 from sliceq.model.errors import Code, Refused
+from sliceq.model.fleet import Fleet
 from sliceq.model.lifecycle import OVER
 from sliceq.model.names import parse_name, split_name
 from sliceq.model.records import Record
@@ -56,6 +58,8 @@ class Target(NamedTuple):
     """It has no stream yet."""
     least_protocol: int = FIRST_PROTOCOL
     """An older agent must not be asked."""
+    may_be_renamed: bool = False
+    """An agent that once had the machine's name will do."""
 
 
 def find(catalog: Catalog, name: str) -> Resource:
@@ -86,8 +90,10 @@ def target_of(wish: Wish, caller: Caller, catalog: Catalog, launches: Launches) 
     if ask.logs is None:
         return Target(location, machine_of(host), ask)
     may_leak = not ask.logs.for_owner and _has_own_files(resource, launches)
-    machine = _name_now(catalog, location, machine_of(host))
-    return Target(location, machine, ask, PROTOCOL if may_leak else FIRST_PROTOCOL)
+    machine, agent = machine_of(host), catalog.agent(location, machine_of(host))
+    if agent is None:  # it has left the fleet, and the first agents kept no record of their names
+        machine = _only_machine(catalog.fleet(location)) or machine
+    return Target(location, machine, ask, PROTOCOL if may_leak else FIRST_PROTOCOL, agent is None or agent.silent)
 
 
 def refuse_if_unsafe(target: Target, catalog: Catalog) -> None:
@@ -105,18 +111,10 @@ def _has_own_files(resource: Resource, launches: Launches) -> bool:
     return True
 
 
-def _name_now(catalog: Catalog, location: str, machine: str) -> str:
-    """Logs stay in an agent's folder, and so does its id, when its machine gets another name."""
-    if (agent := catalog.agent(location, machine)) is None:
-        return machine
-    pools = catalog.fleet(location).pools.values()
-    machines = dict.fromkeys(machine_of(host) for pool in pools if pool.has_agents for host in pool.hosts)
-    if machine in machines and not (agent.silent or agent.cut_off):
-        return machine
-    for name in machines:
-        if (other := catalog.agent(location, name)) and other.id == agent.id and not (other.silent or other.cut_off):
-            return name
-    return machine
+def _only_machine(fleet: Fleet) -> str | None:
+    hosts = (host for pool in fleet.pools.values() if pool.has_agents for host in pool.hosts)
+    machines = {*map(machine_of, islice(hosts, 3))}  # one machine may be two hosts
+    return machines.pop() if len(machines) == 1 else None
 
 
 async def until_started(catalog: Catalog, name: str) -> None:
