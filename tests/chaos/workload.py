@@ -48,7 +48,7 @@ class Workload:
         self._recent = []
         self._next_command = self._next_renewal = self._next_job = 0
         self._jobs, self._job_chance = [], random.Random(f"{seed}/jobs")
-        self._callers = ThreadPoolExecutor(8)
+        self._callers, self._calls = ThreadPoolExecutor(8), []
         self._http = httpx.Client(timeout=20, headers=bearer(site.tokens.user))
         self._producer = Producer({"bootstrap.servers": site.kafka, "enable.idempotence": True, **_IMPATIENT, **QUIET})
         self.journal.parent.mkdir()
@@ -147,7 +147,8 @@ class Workload:
     def _send(self, command, chance, share_by_api):
         if chance.random() < share_by_api:
             replica = chance.choice(["status1", "status2"])
-            self._callers.submit(self._post, self._site.api_urls[replica], command, self._identify(command))
+            url = self._site.api_urls[replica]
+            self._calls.append(self._callers.submit(self._post, url, command, self._identify(command)))
         else:
             self.publish(command)
 
@@ -229,5 +230,5 @@ class Workload:
             self._producer.produce("sliceq.requests", self._chance.randbytes(self._chance.randrange(200)))
 
     def is_flushed(self):
-        self._callers.shutdown()
-        return self._producer.flush(0.1) == 0
+        """It does not wait for slow calls, since renewals must go on."""
+        return all(call.done() for call in self._calls) and self._producer.flush(0.1) == 0

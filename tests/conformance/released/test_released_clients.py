@@ -112,7 +112,7 @@ def test_applying_what_the_released_fleet_show_prints_changes_nothing(released, 
 
 
 def test_the_released_host_commands_read_and_change_a_host_that_has_a_cause(released, today):
-    assert {"DOWN", "memory"} <= set(line_with("h1", released("host list")).split())
+    assert re.search("DOWN.*memory", line_with("h1", released("host list")))
     released("host resume h1")
     released("host drain h2 --reason fans")
     released("host down h3")
