@@ -85,6 +85,7 @@ _OF_AGENTS = (
     (HostState.DRAINING, Cause.HEALTH_CHECK),
     (HostState.DRAINING, Cause.NO_ROOM),
     (HostState.DRAINING, Cause.START_FAILED),
+    (HostState.DRAINING, Cause.NO_TOKENS),
 )
 
 

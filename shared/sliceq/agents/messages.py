@@ -70,8 +70,6 @@ class Work(Message, frozen=True, kw_only=True):
     """None is the agent's `--user`."""
     job: Job | None = None
     """None where only `exec` runs anything."""
-    refusal: str | None = None
-    """Why nothing may run for it. Its job fails with this message."""
     has_started: bool = False
     """sliceq has been told so. If the agent does not know it, it is lost, and must not be started again."""
     run_seconds: float | None = None

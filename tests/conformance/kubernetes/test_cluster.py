@@ -17,11 +17,12 @@ from sliceq_kubernetes.deciding.world import World
 from sliceq_kubernetes.watches import Watches
 from tests.conformance.conftest import ROOT
 from tests.conformance.kubernetes.conftest import NODES
+from tests.support.builders import create
 from tests.support.kubernetes import manifests
 from tests.support.kubernetes.cluster import path_of
 from tests.support.kubernetes.kubelets import MISSING_IMAGE
 from tests.support.kubernetes.manifests import job, pod
-from tests.support.processes import is_ready, metric
+from tests.support.processes import is_ready, metric, sliceq
 
 
 def expired():
@@ -360,6 +361,26 @@ def test_a_submitted_job_that_cannot_start_fails_and_says_why(site, project, ima
     site.client.submit_job(name, "h100-1", ["true"], image=image)
     outcome = site.client.wait_for_end(name, timeout=60).outcome
     assert (outcome.status, why in outcome.message) == ("FAILED", True), outcome
+
+
+def test_a_revoked_users_requests_fail_and_make_nothing_and_their_running_job_ends_as_it_would(site):
+    file = site.cluster.folder / "tokens.yaml"
+    token = sliceq("token", "create", "leaver", "--project", "vision", "--tokens", file).stdout.strip()
+    leaver = Client(site.up.url, project="vision", location="lab", token=token)
+    runs = leaver.submit_job("runs", "h100-16", ["sh", "-c", "sleep 6; exit 4"], image="train").name
+    leaver.wait(runs, timeout=60)
+    job = leaver.submit_job("refused", "h100-1", ["true"], image="train", after_any=runs).name
+    chips = leaver.submit(
+        create("chips", "h100-1", at="lab", body={"scheduling": {"after": [{"name": runs, "on": "END"}]}})
+    )
+    sliceq("token", "revoke", "leaver", "--tokens", file)
+    site.client.update(runs, priority=1)  # so that the controller is told of it afresh
+    assert site.client.wait_for_end(runs, timeout=60).outcome.exit_code == 4
+    for name in (job, chips["name"]):
+        ended = site.client.wait_for_end(name, timeout=60)
+        assert (ended.state, ended.cause, ended.attempt, ended.placement) == ("FAILED", "LAUNCH_REFUSED", 1, [])
+        assert "has been revoked" in ended.error.message
+    assert "refused" not in str([each["metadata"]["name"] for each in site.cluster.list("jobs", "team")])
 
 
 def test_a_controller_that_is_killed_after_each_step_makes_one_request_and_finishes_it(site):

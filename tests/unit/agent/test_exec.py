@@ -87,10 +87,6 @@ def test_work_with_no_job_is_gone_only_with_its_commands(status):
     assert "not running" in status.exec(each, "true").end().error
 
 
-def test_nothing_enters_work_that_was_refused(status):
-    assert "no seal" in status.exec(status.start(work(refusal="no seal")), "true").end().error
-
-
 def test_the_use_of_cores_is_measured(status):
     each = status.start(work("while :; do :; done", is_cpu=True))
 

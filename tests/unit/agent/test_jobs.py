@@ -76,7 +76,6 @@ def test_variables_larger_than_a_socket_takes_arrive(status):
         ({"env": {"V": "x" * 200_000}}, {}, "Argument list too long"),
         ({"env": {"A=B": "secret"}}, {}, "text that the system does not take"),
         ({}, {"account": "no-such-account"}, "this host has no account 'no-such-account'"),
-        ({}, {"refusal": "its seal is broken"}, "its seal is broken"),
     ],
 )
 def test_a_job_that_cannot_start_fails_and_says_why_in_its_log_too(status, job, fields, says):

@@ -15,7 +15,7 @@ from msgspec.structs import replace
 from sliceq.agents.messages import Ending, Job
 from sliceq.agents.relay import Signal
 from sliceq.model.jobs import OutcomeStatus
-from sliceq_agent.keeping import fence, launching, processes, session, stopping, talk
+from sliceq_agent.keeping import accounts, fence, launching, processes, session, stopping, talk
 from sliceq_agent.keeping.accounts import Account, Cannot, trying_to
 from sliceq_agent.keeping.guard import Guard
 from sliceq_agent.keeping.job_log import JobLog
@@ -106,7 +106,7 @@ class Keeper:
             self._has_started()
             return
         try:
-            account = launching.account_of(self._keep)
+            account = accounts.look_up(self._keep.who)
             command = launching.command_of(self._job, Path(self._keep.script_folder), account)
             launching.give(self._log.inlet, account)
             self._leader, self._complaints = launching.launch(

@@ -28,12 +28,6 @@ def forget_ignored_signals() -> None:
     signal.pthread_sigmask(signal.SIG_SETMASK, ())
 
 
-def account_of(keep: Keep) -> Account:
-    if keep.work.refusal is not None:
-        raise Cannot(keep.work.refusal)
-    return accounts.look_up(keep.who)
-
-
 def launch(
     keep: Keep,
     account: Account,

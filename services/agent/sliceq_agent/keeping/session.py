@@ -13,7 +13,7 @@ import msgspec
 
 from sliceq.agents.relay import MAX_PAYLOAD, SECONDS_TO_RESUME, Channel, Exec, Exit, Window, frame, unframe
 from sliceq.agents.resending import Ledger
-from sliceq_agent.keeping import launching, processes, slots, talk
+from sliceq_agent.keeping import accounts, launching, processes, slots, talk
 from sliceq_agent.keeping.accounts import Account, Cannot, trying_to
 from sliceq_agent.keeping.talk import Enter, Keep
 
@@ -70,7 +70,7 @@ class _Session:
         self._stream, self._children, self._is_terminal = stream, children, request.terminal is not None
         self._unread, self._input_has_ended = b"", False
         self._ledger, self._is_cut, self._is_killed = Ledger(), False, False
-        account = launching.account_of(keep)
+        account = accounts.look_up(keep.who)
         with trying_to("connect its input and output"):
             theirs = self._open_terminal(request.terminal, account) if request.terminal else self._open_pipes(account)
 

@@ -128,4 +128,6 @@ def outcome_of(resource: Resource, ending: Ending, error: Error | None) -> Outco
         return reported
     by_reason = _STATUS_FOR.get(ending.reason) if ending.reason and ending != _REQUEUED else None
     status = by_reason or OutcomeStatus.CANCELLED
+    if reported and error and ending.reason is Reason.DRIVER_FAILED:  # its hosts know only that it was called off
+        return replace(reported, status=status, message=reported.message or error.message)
     return replace(reported, status=status) if reported else Outcome(status, message=error.message if error else None)

@@ -18,7 +18,8 @@ def test_it_fails_for_good_once_its_hosts_are_clear_and_frees_their_chips(is_a_j
     lab.work("a", gone=True)
     assert lab.path("a")[-2:] == ["PROVISIONING", "FAILED"]
     assert (lab["a"].cause, lab["a"].error.message) == ("LAUNCH_REFUSED", "it may not start: its owner has left")
-    assert (lab["a"].outcome and lab["a"].outcome.status) == ("FAILED" if is_a_job else None)
+    outcome = lab["a"].outcome
+    assert (outcome and (outcome.status, outcome.message)) == (("FAILED", lab["a"].error.message) if is_a_job else None)
     assert lab["next"].state == "PROVISIONING"
 
 
