@@ -31,7 +31,7 @@ def test_a_resource_has_the_documented_shape(system, http):
     assert body == http.get(name_of("a%2Bb%2541", at=at)).json()
     assert {key: body[key] for key in ("name", "uid", "state", "tier", "owner", "attempt", "placement")} == {
         "name": name_of("a+b%41", at=at),
-        "uid": f"{at}/3",
+        "uid": f"{at}/2",
         "state": "ACTIVE",
         "tier": "on-demand",
         "owner": "researcher",
@@ -96,7 +96,7 @@ def test_watch_resumes_with_no_gap_and_no_repeat(system, http):
     resumed = {"params": {"location": client.location}, "headers": {"last-event-id": seen[-1].id}}
     with connect_sse(http, "GET", "watch", **resumed) as stream:
         seen += islice((message for message in stream.iter_sse() if message.data), 4)
-    assert [message.json() for message in seen] == system.events(client.location)[2:]
+    assert [message.json() for message in seen] == system.events(client.location)[1:]
 
 
 def test_wait_ends_with_the_state_with_the_end_or_with_the_time(system):
