@@ -49,6 +49,7 @@ class Host:
         self.on_gone: Callable[[Files], None] = lambda _: None
         self.strays: list[Stray] = []
         """They are ended only once status has taken this agent for the host's, and given it orders."""
+        self._has_inherited_its_id = store.INHERITED.exists()
         self._ordered_at = 0.0
         self._gone: dict[str, Ending | None] = {}
         for files in store.unfinished():
@@ -62,6 +63,8 @@ class Host:
         self.orders, self._ordered_at = orders, time.monotonic()
         self.ordered = {work.id: work for work in orders.work}
         self.has_orders.set()
+        if self._has_inherited_its_id:
+            self._mark_what_may_have_run()
         for kept in self.kept.values():
             self._judge(kept, orders, asked_at, goes_down)
         while self.strays:
@@ -70,6 +73,17 @@ class Host:
             self._watch(kept := Kept(record, self._heard))
             kept.stray_keeper = keeper
         self._settle()
+
+    def _mark_what_may_have_run(self) -> None:
+        """Work may have come and gone unreported before the data was lost. An empty record makes it count as lost."""
+        for work in self.waiting():
+            if not any(_share_chips(work, kept.record) for kept in self.kept.values()):
+                record = Files.of(work.name, work.uid, work.id).record
+                with contextlib.suppress(OSError):  # then it cannot start either
+                    record.parent.mkdir(exist_ok=True)
+                    record.touch()
+        store.INHERITED.unlink(missing_ok=True)
+        self._has_inherited_its_id = False
 
     def _judge(self, kept: Kept, orders: Orders, asked_at: float, goes_down: bool) -> None:
         is_ordered = kept.record.id in self.ordered

@@ -30,6 +30,8 @@ from sliceq_agent.keeping.cgroups import Cgroup
 from sliceq_agent.keeping.talk import Gone, write_whole
 
 ID, WORK, KEEPERS = Path("id"), Path("work"), Path("keepers")
+INHERITED = Path("inherited")
+"""The id came from keepers, so an earlier folder may have had work that this one lacks. It goes at the first orders."""
 
 _Stored = TypeVar("_Stored")
 
@@ -118,6 +120,8 @@ def take_over(data: Path, call_keepers_over: Callable[[], str | None]) -> str:
         Path(slots.FILE).touch()  # now, since the disk may fill
         theirs = call_keepers_over()
         if not (agent := load(ID, str)):
+            if theirs:
+                INHERITED.touch()
             write_whole(ID, agent := theirs or secrets.token_hex(8))
     except BlockingIOError:
         raise SliceqError(f"Another agent is using {data}; stop it, or give this one another --data.") from None

@@ -106,6 +106,22 @@ def test_jobs_go_on_when_the_agents_data_is_lost(agent, status, tmp_path, loss):
     assert status.log(each).endswith("done\n")
 
 
+def test_a_job_that_ended_unreported_does_not_run_again_when_the_agents_data_is_lost(agent, status, tmp_path):
+    going = status.start(gated(tmp_path, "go"))
+    status.order(going, short := work(f"echo ran >> {tmp_path}/runs", chips=[1]))
+    status.ending(short)
+    agent.kill()
+    shutil.rmtree(agent.data)
+    status.calls.clear()
+    agent.start()
+    assert status.ending(short).status == "HOST_LOST"
+    status.order(going, later := work("true", chips=[1]))
+    assert status.ending(later).status == "SUCCEEDED"
+    assert (tmp_path / "runs").read_text() == "ran\n"
+    (tmp_path / "go").touch()
+    assert status.ending(going).exit_code == 3
+
+
 def test_what_is_left_of_a_job_that_the_agents_data_does_not_have_is_ended_before_anything_starts(agent, status):
     each = status.start(work(WITH_A_DAEMON, variables={"SLICEQ_LOCATION": "here", "SLICEQ_HOST": "h1"}))
     leader, daemon = (int(pid) for pid in status.logs(each, follow=True).until(b"\n").stdout.split())
