@@ -119,13 +119,6 @@ def _resume(workload, hosts, requests):
     for request in requests:
         if request.get("pauseCause") == "HOST_FAULT":
             workload.publish({"update": {"name": request["name"], "paused": False}})
-        if "job" not in request["queuedResource"] and _ends_in_days(request):
-            workload.publish({"update": {"name": request["name"], "maxRunDuration": "1s"}})
-
-
-def _ends_in_days(request):
-    """It began under a wrong date. With no keeper to count its limit, that must be given afresh."""
-    return request.get("endsAt") and (datetime.fromisoformat(request["endsAt"]) - datetime.now(UTC)).days > 0
 
 
 def _read(site, replica, **filters):

@@ -190,6 +190,13 @@ class Standing(Value, frozen=True):
     until: Millis | None = None
 
 
+class Uncorrected(Value, frozen=True):
+    """The end of a run limit before the clock was set back from `time`. It holds again if the clock leaps there."""
+
+    time: Millis
+    ends_at: Millis
+
+
 class Step(Value, frozen=True):
     state: State
     time: Millis
@@ -246,6 +253,7 @@ class Resource(Value, frozen=True):
     """The driver that began this attempt also ends it, whatever the fleet says by then."""
     order: Order | None = None
     ends_at: Millis | None = None
+    uncorrected: Uncorrected | None = None
     deadline: Millis | None = None
     """The end of a preemption's notice, or of its stop timeout."""
     ended_by: Reason | None = None

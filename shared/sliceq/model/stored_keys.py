@@ -232,6 +232,7 @@ STORED_KEYS = {
     "turn_seconds": "turnSeconds",
     "type": "type",
     "uid": "uid",
+    "uncorrected": "uncorrected",
     "unit": "unit",
     "until": "until",
     "until_seq": "untilSeq",

@@ -133,6 +133,23 @@ def test_what_was_submitted_meanwhile_keeps_its_place_in_the_queue(site):
     assert (site["first"].state, site["second"].state) == ("ACTIVE", "WAITING_FOR_RESOURCES")
 
 
+@pytest.mark.parametrize("limit", [10, 7 * DAY])
+def test_a_lease_that_began_meanwhile_ends_at_its_limit(site, limit):
+    site.at(2 * DAY)
+    site.send(create("a", "lent-8", max_run=limit))
+    site.at(60)
+    while site["a"].state == "ACTIVE":
+        site.at(site.shard.next_wake() // 1000 - START)
+    assert (site["a"].reason, site.now // 1000 - START) == ("RUN_TIME_OVER", 60 + limit)
+
+
+def test_a_long_lease_loses_nothing_to_a_clock_that_was_behind_for_a_while(site):
+    site.send(create("a", "lent-8", max_run=7 * DAY))
+    site.at(-DAY)
+    site.at(60)
+    assert (site["a"].state, site["a"].ends_at // 1000 - START) == ("ACTIVE", 7 * DAY)
+
+
 def test_a_boot_with_no_date_ends_nothing_and_deletes_nothing(site):
     site.submit("job", max_run=HOUR)
     site.send(create("lease", "lent-8", max_run=HOUR))

@@ -14,11 +14,12 @@ from sliceq.model.events import (
     OfferDue,
     ReservationsChanged,
     StandingChanged,
+    Updated,
     WindowsChanged,
 )
 from sliceq.model.lifecycle import Reason, State
 from sliceq.model.names import location_subject
-from sliceq.model.resource import Resource
+from sliceq.model.resource import Resource, Uncorrected
 from sliceq.model.times import Millis, to_rfc3339
 
 
@@ -43,6 +44,8 @@ def _fire(decision: Decision, resource: Resource) -> None:
     expires = expiry(resource)
     if resource.standing and _is_due(resource.standing.until, decision):
         review_standing(decision, resource)
+    elif resource.uncorrected:
+        _settle_limit(decision, resource, resource.uncorrected)
     elif resource.state is State.ACTIVE:
         attempts.suspend(decision, resource, Reason.RUN_TIME_OVER)
     elif resource.state is State.SUSPENDING:
@@ -59,6 +62,21 @@ def _fire(decision: Decision, resource: Resource) -> None:
             resource,
             WindowsChanged(resource.uid, relaxed_by_time(with_own_misses(decision.location, resource), decision.now)),
         )
+
+
+def _settle_limit(decision: Decision, resource: Resource, uncorrected: Uncorrected) -> None:
+    """If the clock has leapt to where it was, it was wrong to set it back, and the limit ends when it did before."""
+    spec, ends_at = resource.spec, uncorrected.ends_at if decision.now >= uncorrected.time else resource.ends_at
+    settled = Updated(
+        uid=resource.uid,
+        priority=spec.priority,
+        paused=spec.paused,
+        pause_cause=resource.pause_cause,
+        max_run=spec.max_run,
+        limit_is_forced=spec.limit_is_forced,
+        ends_at=None if ends_at is None else to_rfc3339(ends_at),
+    )
+    decision.note(resource, settled)
 
 
 def _is_due(instant: Millis | None, decision: Decision) -> bool:

@@ -1,7 +1,7 @@
 """The part of the fold for a clock that was ahead: times that now lie in the future are moved back.
 
-It may be the new time that is wrong, as after a boot with no date, so nothing is moved that could then end work or
-delete a record early: not the records of finished requests, nor a run limit that only this clock counts.
+It may be the new time that is wrong, as after a boot with no date, so nothing may end or be deleted early for it.
+Finished requests are left alone, and a run limit that only this clock counts remembers where it ended before.
 """
 
 from itertools import accumulate
@@ -11,8 +11,8 @@ from msgspec.structs import replace
 
 from sliceq.core.state.location_state import LocationState, is_unfinished
 from sliceq.core.state.timing import is_timed_by_keeper
-from sliceq.model.lifecycle import QUEUED
-from sliceq.model.resource import Resource, Spec
+from sliceq.model.lifecycle import QUEUED, State
+from sliceq.model.resource import Resource, Spec, Uncorrected
 from sliceq.model.times import Millis
 
 
@@ -42,13 +42,18 @@ def _corrected(resource: Resource, now: Millis, by: Millis) -> Resource:
     times = list(accumulate((past(step.time) for step in resource.history), max))
     moved, claim, standing = resource.since - times[-1], resource.claim, resource.standing
     spec = _arrived_at(resource, past(resource.spec.arrival))
-    is_limit_moved = is_timed_by_keeper(resource) and resource.ends_at != spec.terminate_at
+    ends_at, uncorrected = resource.ends_at, resource.uncorrected
+    if moved and ends_at and ends_at != spec.terminate_at:
+        if resource.state is State.ACTIVE and not is_timed_by_keeper(resource):
+            uncorrected = uncorrected or Uncorrected(now + by, ends_at)
+        ends_at -= moved
     return replace(
         resource,
         spec=spec,
         history=tuple(replace(step, time=time) for step, time in zip(resource.history, times, strict=True)),
         not_before=_not_before(resource, spec, moved, now),
-        ends_at=resource.ends_at - moved if resource.ends_at and is_limit_moved else resource.ends_at,
+        ends_at=ends_at,
+        uncorrected=uncorrected,
         deadline=resource.deadline and resource.deadline - moved,
         checkpoint=resource.checkpoint and past(resource.checkpoint),
         claim=claim and replace(claim, time=past(claim.time), start=claim.start - claim.time + past(claim.time)),

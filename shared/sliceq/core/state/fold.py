@@ -294,6 +294,7 @@ def _moved(location: LocationState, event: Event, fact: StateChanged) -> Resourc
         error=fact.error,
         not_before=from_rfc3339(fact.not_before) if fact.not_before else None,
         ends_at=from_rfc3339(fact.ends_at) if fact.ends_at else None,
+        uncorrected=None,
         deadline=from_rfc3339(fact.deadline) if fact.deadline else None,
         blocked=fact.blocked,
         standing=fact.standing,

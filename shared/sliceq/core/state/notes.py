@@ -116,7 +116,7 @@ def _updated(resource: Resource, fact: Updated) -> Resource:
         limit_is_forced=fact.limit_is_forced,
     )
     ends_at = from_rfc3339(fact.ends_at) if fact.ends_at else None
-    updated = replace(resource, spec=spec, ends_at=ends_at, pause_cause=fact.pause_cause)
+    updated = replace(resource, spec=spec, ends_at=ends_at, pause_cause=fact.pause_cause, uncorrected=None)
     return replace(updated, hold=None, claim=None) if fact.paused else updated
 
 

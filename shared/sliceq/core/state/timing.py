@@ -4,7 +4,10 @@ from sliceq.core.state.windows import next_relaxation
 from sliceq.model.fleet import AgentDriver, Driver, KubernetesDriver, Pool, SimulatedDriver
 from sliceq.model.lifecycle import QUEUED, State
 from sliceq.model.resource import Resource, Spec, Tier
-from sliceq.model.times import Millis, earliest, from_seconds
+from sliceq.model.times import SECOND, Millis, earliest, from_seconds
+
+_BEFORE_A_LEAP: Millis = 10 * SECOND
+"""A clock that is seen this close below the time that it was set back from has come there by itself."""
 
 
 def takes_turns(spec: Spec, pool: Pool) -> bool:
@@ -106,6 +109,8 @@ def _next_in_lifecycle(resource: Resource) -> Millis | None:
             return resource.not_before
         return earliest(resource.not_before, expiry(resource), next_relaxation(resource), resource.next_offer)
     if resource.state is State.ACTIVE:
+        if resource.uncorrected:
+            return earliest(resource.ends_at, resource.uncorrected.time - _BEFORE_A_LEAP)
         return None if is_timed_by_keeper(resource) else resource.ends_at
     if resource.state is State.SUSPENDING and resource.order is None:
         return resource.deadline
