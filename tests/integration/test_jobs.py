@@ -86,7 +86,7 @@ def test_a_bad_folder_program_range_or_dependency_is_named_and_costs_nobody_else
     assert hosts.outcome("good") == ("SUCCEEDED", 0)
 
 
-def test_a_dead_hosts_job_moves_and_its_old_copy_is_gone_before_new_work_starts_there(system, tmp_path):
+def test_a_dead_hosts_job_moves_and_its_old_copy_is_gone_before_the_next_starts(system, tmp_path):
     client = system.add_location(fleet_with_agents(["h1", "h2"], silence=4))
     with Hosts(client, system.url, tmp_path) as hosts:
         hosts.sh("moved", "trap '' TERM; echo $$ > $SLICEQ_HOST.pid; exec sleep 600", "gpu-2", requeue=True)
@@ -94,7 +94,7 @@ def test_a_dead_hosts_job_moves_and_its_old_copy_is_gone_before_new_work_starts_
         hosts.kill("h1")
         eventually(lambda: hosts.state("h1") == ("DOWN", "AGENT_SILENT"))
         assert hosts.lines("h2.pid")
-        assert not is_gone(int(old_copy)), "a host that is cut off keeps its jobs"
+        assert is_gone(int(old_copy)), "the fence has ended it, although its agent is dead"
 
         hosts.sh("new", ANY_ALIVE.format("h1.pid"), "gpu-2")
         hosts.start("h1")
