@@ -16,8 +16,8 @@ import aiohttp
 import msgspec
 
 from benchmarks.rig import Rig, rig
-from sliceq.agents.messages import PROTOCOL, Call, Ending, Orders, WorkState
-from sliceq.agents.relay import agent_path, relay_path
+from sliceq.hosts.messages import PROTOCOL, Call, Ending, Orders, WorkState
+from sliceq.hosts.relay import agent_path, relay_path
 from sliceq.model.agents import HEARTBEATS_PER_SILENCE
 from tests.support.builders import location, pool
 from tests.support.processes import eventually, metric

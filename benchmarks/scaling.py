@@ -12,7 +12,7 @@ import time
 from collections.abc import Callable
 from itertools import count
 
-from sliceq.client.asking import queued_resource
+from sliceq.api.queued_resources import queued_resource
 from sliceq.core.decide import decide
 from sliceq.core.index.location import Location
 from sliceq.model.commands import Command, Stimulus

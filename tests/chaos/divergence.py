@@ -9,7 +9,7 @@ from shutil import rmtree
 from confluent_kafka import Consumer, ElectionType, KafkaError, KafkaException, TopicPartition
 from tenacity import retry, retry_if_exception_type, stop_after_delay
 
-from sliceq.kafka.cluster import partition_of
+from sliceq.log.kafka.cluster import partition_of
 from tests.chaos.history import QUIET
 from tests.chaos.site import WORKERS, Site
 from tests.support.builders import LOCATION, location

@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from sliceq.kafka.cluster import Cluster, Topic
-from sliceq.kafka.transactions import Writer
+from sliceq.log.kafka.cluster import Cluster, Topic
+from sliceq.log.kafka.transactions import Writer
 from sliceq_agent import host
 from sliceq_agent.kept import Kept
 from sliceq_cli.main import main

@@ -11,11 +11,11 @@ from pathlib import Path
 import pytest
 
 from sliceq.parsing.hostlists import expand
-from sliceq.parsing.importing.conf_lines import read_lines
-from sliceq.parsing.importing.gres import GresConf
-from sliceq.parsing.importing.omissions import Omissions
-from sliceq.parsing.importing.slurm_conf import cores_of, items_of, read_cluster
-from sliceq.parsing.importing.topology import read_places
+from sliceq_slurm.files.conf_lines import read_lines
+from sliceq_slurm.files.gres import GresConf
+from sliceq_slurm.files.omissions import Omissions
+from sliceq_slurm.files.slurm_conf import cores_of, items_of, read_cluster
+from sliceq_slurm.files.topology import read_places
 
 pytestmark = pytest.mark.skipif(
     os.geteuid() != 0 or not shutil.which("slurmctld"), reason="needs root, slurmctld and slurm-client"

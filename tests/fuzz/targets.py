@@ -16,13 +16,13 @@ from sliceq.parsing.documents import validate
 from sliceq.parsing.files import read_fleet_file
 from sliceq.parsing.fleet import FleetDocument
 from sliceq.parsing.host_ranges import compact
-from sliceq.parsing.importing.slurm_fleet import import_fleet
 from sliceq.parsing.jobs import ArrayDocument
-from sliceq.simulation.recording import read_recording
-from sliceq_cli.slurm.reading import file_names, ids, job_options, mail, request, scripts, steps, times, variables
-from sliceq_cli.slurm.reading.arguments import Answered
-from sliceq_cli.slurm.reading.partitions import pools_for
-from sliceq_cli.slurm.reading.sizing import sizes_in
+from sliceq_slurm.files.fleet import import_fleet
+from sliceq_slurm.history.workload import read_recording
+from sliceq_slurm.reading import file_names, ids, job_options, mail, request, scripts, steps, times, variables
+from sliceq_slurm.reading.arguments import Answered
+from sliceq_slurm.reading.partitions import pools_for
+from sliceq_slurm.reading.sizing import sizes_in
 from tests.unit.cli.test_slurm import NOW, POOLS
 
 EXAMPLE = Path(__file__).parents[2] / "examples/slurm"

@@ -6,7 +6,7 @@ import httpx
 import pytest
 
 from sliceq import Refused
-from sliceq.agents.messages import BadChip, Health
+from sliceq.hosts.messages import BadChip, Health
 from tests.support.builders import create, location, pool
 from tests.support.processes import eventually, metric
 from tests.support.scripted_agent import ScriptedAgent

@@ -8,11 +8,11 @@ import httpx
 import pytest
 
 from sliceq import SliceqError
-from sliceq.kafka import reading
-from sliceq.kafka.cluster import Topic, partition_of
-from sliceq.kafka.group import GroupMember, WorkerOptions
+from sliceq.log.kafka import reading
+from sliceq.log.kafka.cluster import Topic, partition_of
+from sliceq.log.kafka.group import GroupMember, WorkerOptions
+from sliceq.log.storage.formats import POSITION_KEY, Position, encode
 from sliceq.model.settings import Settings
-from sliceq.storage.formats import POSITION_KEY, Position, encode
 from sliceq_provisioner.service import Provisioner
 from tests.support.builders import create, location, pool, verb
 from tests.support.processes import eventually, metric

@@ -8,10 +8,10 @@ import httpx
 import pytest
 from aiokafka import TopicPartition
 
-from sliceq.kafka.cluster import Topic, partition_of
-from sliceq.kafka.group import GroupMember, WorkerOptions
-from sliceq.kafka.partition_loop import Processor
-from sliceq.kafka.topics import with_admin
+from sliceq.log.kafka.cluster import Topic, partition_of
+from sliceq.log.kafka.group import GroupMember, WorkerOptions
+from sliceq.log.kafka.partition_loop import Processor
+from sliceq.log.kafka.topics import with_admin
 from sliceq.runtime.ports import free_ports
 from sliceq_cli.stack.children import Child
 from tests.support.builders import create, location
@@ -62,7 +62,7 @@ def test_sigterm_hands_partitions_over_at_once_with_or_without_a_worker_id(syste
 
 
 def test_a_worker_leaves_even_in_a_long_step_and_then_takes_no_partition(system, monkeypatch):
-    monkeypatch.setattr("sliceq.kafka.group._LAST_STEP_SECONDS", 0.1)
+    monkeypatch.setattr("sliceq.log.kafka.group._LAST_STEP_SECONDS", 0.1)
     cluster, deciding, decided, taken = system.cluster, threading.Event(), threading.Event(), []
 
     class Slow(Processor):

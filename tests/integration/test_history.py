@@ -6,8 +6,8 @@ import json
 from aiokafka import TopicPartition
 from aiokafka.admin import RecordsToDelete
 
-from sliceq.kafka.dead_letters import dead_letter
-from sliceq.kafka.topics import with_admin
+from sliceq.log.kafka.dead_letters import dead_letter
+from sliceq.log.kafka.topics import with_admin
 from sliceq.model.times import to_rfc3339
 from sliceq.parsing.documents import Invalid
 from sliceq.runtime.clock import now

@@ -10,8 +10,8 @@ import pytest
 from websockets.exceptions import InvalidStatus
 
 from sliceq import Client, Refused, Unavailable
-from sliceq.agents.relay import Channel, frame
-from sliceq_status.api.watch import WATCHES_PER_CALLER
+from sliceq.hosts.relay import Channel, frame
+from sliceq_status.http.watch import WATCHES_PER_CALLER
 from tests.support.builders import create, location, name_of, pool
 from tests.support.guarded import Guarded
 from tests.support.processes import eventually, metric

@@ -5,9 +5,9 @@ from types import SimpleNamespace
 import pytest
 from aiokafka import TopicPartition
 
-from sliceq.kafka.cluster import Topic
-from sliceq.kafka.partition_loop import PartitionLoop, Processor
-from sliceq.kafka.transactions import Outgoing, Writer
+from sliceq.log.kafka.cluster import Topic
+from sliceq.log.kafka.partition_loop import PartitionLoop, Processor
+from sliceq.log.kafka.transactions import Outgoing, Writer
 from sliceq.model.errors import SliceqError
 from tests.support.system import new_cluster
 

@@ -6,8 +6,8 @@ import time
 
 import pytest
 
-from sliceq.kafka.cluster import partition_of
-from sliceq.kafka.topics import with_admin
+from sliceq.log.kafka.cluster import partition_of
+from sliceq.log.kafka.topics import with_admin
 from sliceq.runtime.ports import free_ports
 from tests.support.builders import create, name_of, verb
 from tests.support.lab import Lab

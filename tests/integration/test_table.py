@@ -11,13 +11,13 @@ from aiokafka.protocol.fetch import FetchRequest
 from aiokafka.record.memory_records import MemoryRecords
 
 from sliceq import SliceqError
-from sliceq.kafka.topics import with_admin
+from sliceq.log.kafka.topics import with_admin
+from sliceq.log.storage import formats
+from sliceq.log.storage.formats import POSITION_KEY, Position
 from sliceq.model.fleet import HostState, HostStatus
 from sliceq.model.formats import CURRENT
 from sliceq.model.records import Key, Kind
-from sliceq.storage import formats
-from sliceq.storage.formats import POSITION_KEY, Position
-from sliceq_status.table import StateTable
+from sliceq_status.store.table import StateTable
 from tests.support.system import new_cluster
 
 
@@ -130,11 +130,11 @@ def test_a_table_that_stands_still_while_kafka_has_more_ends_the_process(kafka, 
 
     async def stall():
         async with running_table(cluster) as (table, _):
-            monkeypatch.setattr("sliceq_status.table._Consumer._getmany", lambda *_: asyncio.sleep(0.05, {}))
+            monkeypatch.setattr("sliceq_status.store.table._Consumer._getmany", lambda *_: asyncio.sleep(0.05, {}))
             async with cluster.producer() as producer:
                 await write(producer, cluster, 1, h1="ECC")
             sources = [TopicPartition(cluster.name("state"), 0)]
-            monkeypatch.setattr("sliceq_status.table._LOOK_SECONDS", 0.01)
+            monkeypatch.setattr("sliceq_status.store.table._LOOK_SECONDS", 0.01)
             with pytest.raises(SliceqError, match="no longer follows"):
                 await asyncio.wait_for(table._fail_if_stalled(sources), 60)
 

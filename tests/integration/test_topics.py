@@ -6,8 +6,8 @@ import pytest
 from aiokafka.admin import NewTopic
 
 from sliceq import SliceqError
-from sliceq.kafka.cluster import Cluster
-from sliceq.kafka.topics import prepare_topics, with_admin
+from sliceq.log.kafka.cluster import Cluster
+from sliceq.log.kafka.topics import prepare_topics, with_admin
 from tests.support.auditor import Auditor
 from tests.support.builders import create, location, name_of, pool, verb
 from tests.support.processes import eventually, metric

@@ -4,10 +4,10 @@ import pytest
 from aiokafka import AIOKafkaProducer
 from aiokafka.errors import IllegalOperation, InvalidTxnState, MessageSizeTooLargeError
 
-from sliceq.kafka import transactions
-from sliceq.kafka.cluster import Topic
-from sliceq.kafka.transactions import Outgoing
-from sliceq.repair.rebuild import sole_writer
+from sliceq.log.kafka import transactions
+from sliceq.log.kafka.cluster import Topic
+from sliceq.log.kafka.transactions import Outgoing
+from sliceq.log.repair.rebuild import sole_writer
 from tests.support.processes import eventually
 from tests.support.system import new_cluster, read_topic
 

@@ -5,8 +5,8 @@ import json
 
 import pytest
 
-from sliceq.kafka.cluster import partition_of
-from sliceq.storage.formats import POSITION_KEY
+from sliceq.log.kafka.cluster import partition_of
+from sliceq.log.storage.formats import POSITION_KEY
 from tests.support.builders import location
 from tests.support.processes import eventually, metric
 from tests.support.system import SERVICES, System, read_topic

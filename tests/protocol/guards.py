@@ -8,7 +8,7 @@ from unittest.mock import patch
 from sliceq.core.lifecycle import attempts
 from sliceq_agent.calls import Calls
 from sliceq_agent.host import Host
-from sliceq_status.agents.reporter import Reporter
+from sliceq_status.hosts.reporter import Reporter
 
 
 class Guard(NamedTuple):

@@ -76,7 +76,7 @@ def played_machines(seed):
         "sliceq_agent.threads.call": here,
         "sliceq_agent.kept.Kept._kill_what_is_left": lambda kept: _HOST.get().kill_orphans(kept.record.label),
         "sliceq_agent.calls.random": dice,
-        "sliceq.agents.calling.random": dice,
+        "sliceq.hosts.calling.random": dice,
         "aiohttp.ClientSession": lambda **_: _Session(_HOST.get()),
     }
     with ExitStack() as stack:

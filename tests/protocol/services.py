@@ -9,10 +9,10 @@ from unittest.mock import patch
 import msgspec
 from aiokafka.errors import KafkaError
 
-from sliceq.agents.messages import Call
 from sliceq.core.decide import decide
 from sliceq.core.index.location import Location
-from sliceq.kafka.cluster import DEADLINE_SECONDS
+from sliceq.hosts.messages import Call
+from sliceq.log.kafka.cluster import DEADLINE_SECONDS
 from sliceq.model.cloudevents import encode_event
 from sliceq.model.commands import AgentReports
 from sliceq.model.errors import Code, Refused
@@ -21,11 +21,11 @@ from sliceq.parsing import records
 from sliceq.runtime.clock import now
 from sliceq_provisioner.ticks import AgentTickWatch
 from sliceq_status.access.gate import Gate
-from sliceq_status.agents.hub import Hub
-from sliceq_status.agents.launches import Launches
-from sliceq_status.agents.machines import Machines
-from sliceq_status.agents.reporter import Reporter
-from sliceq_status.catalog import Catalog
+from sliceq_status.hosts.hub import Hub
+from sliceq_status.hosts.launches import Launches
+from sliceq_status.hosts.machines import Machines
+from sliceq_status.hosts.reporter import Reporter
+from sliceq_status.store.catalog import Catalog
 from tests.support.builders import LOCATION
 
 _STATUS_OF = {Code.ALREADY_EXISTS: HTTPStatus.CONFLICT, Code.NOT_FOUND: HTTPStatus.NOT_FOUND}
@@ -112,7 +112,7 @@ class Replica:
 
     async def _run(self, pause):
         await asyncio.sleep(pause)
-        with patch("sliceq_status.catalog.StateTable", lambda _, on_change: _Table(self._core, on_change)):
+        with patch("sliceq_status.store.catalog.StateTable", lambda _, on_change: _Table(self._core, on_change)):
             catalog = self._catalog = Catalog(None)
         machines = Machines(catalog)
         reporter = Reporter(self, "admin", catalog, machines)

@@ -14,8 +14,8 @@ import threading
 import msgspec
 from aiohttp import web
 
-from sliceq.agents.messages import Call, Job, Orders, Work
-from sliceq.agents.relay import Ask, Channel, Exec, Exit, Logs, agent_path, frame, relay_path, stream_path, unframe
+from sliceq.hosts.messages import Call, Job, Orders, Work
+from sliceq.hosts.relay import Ask, Channel, Exec, Exit, Logs, agent_path, frame, relay_path, stream_path, unframe
 from sliceq.runtime.ports import LOOPBACK, listen
 from tests.support.processes import eventually
 

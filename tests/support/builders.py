@@ -1,6 +1,6 @@
 """Fleets and commands, in the form that users write them."""
 
-from sliceq.client.asking import queued_resource
+from sliceq.api.queued_resources import queued_resource
 
 LOCATION = "lab"
 

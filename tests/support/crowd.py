@@ -9,13 +9,13 @@ import random
 
 from msgspec.structs import replace
 
-from sliceq.kafka.cluster import Topic, partition_of
+from sliceq.log.kafka.cluster import Topic, partition_of
+from sliceq.log.storage.formats import POSITION_KEY, Position, encode, encode_key
 from sliceq.model.formats import CURRENT
 from sliceq.model.records import Key, Kind
 from sliceq.parsing import records
 from sliceq.runtime.clock import now
 from sliceq.simulation.simulator import Simulator
-from sliceq.storage.formats import POSITION_KEY, Position, encode, encode_key
 from tests.support.builders import LOCATION, create, location, name_of, pool
 
 _HOSTS, _RACK_HOSTS, _BLOCK_RACKS = 16_384, 16, 16

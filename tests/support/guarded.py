@@ -8,7 +8,7 @@ import trustme
 from click.testing import CliRunner
 
 from sliceq import Client
-from sliceq.agents.job_key import make_job_key
+from sliceq.hosts.job_key import make_job_key
 from sliceq.runtime.ports import free_ports
 from sliceq_cli.main import cli
 from sliceq_cli.stack.children import Child, stop_together

@@ -8,6 +8,7 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, pr
 from sliceq.core.decide import decide
 from sliceq.core.index.location import Location
 from sliceq.core.state.fold import fold
+from sliceq.log.storage import formats
 from sliceq.model.cloudevents import decode_event, encode_event
 from sliceq.model.commands import RenewalsDelivered, Report, SetClockBack, Wake
 from sliceq.model.events import FleetApplied, Refusal, StateChanged
@@ -15,7 +16,6 @@ from sliceq.model.lifecycle import ALLOCATED
 from sliceq.model.settings import Settings
 from sliceq.model.times import to_rfc3339
 from sliceq.parsing import records
-from sliceq.storage import formats
 from tests.support import builders
 from tests.support.auditor import Auditor
 from tests.support.builders import LOCATION, location, node_specs, pool

@@ -10,8 +10,8 @@ import msgspec
 from anyio.from_thread import start_blocking_portal
 from websockets.asyncio.client import connect
 
-from sliceq.agents import relay
-from sliceq.agents.messages import PROTOCOL, Call, Ending, Orders, WorkState
+from sliceq.hosts import relay
+from sliceq.hosts.messages import PROTOCOL, Call, Ending, Orders, WorkState
 from tests.support.processes import eventually
 
 

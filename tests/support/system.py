@@ -8,8 +8,8 @@ from aiokafka import AIOKafkaProducer, TopicPartition
 from click.testing import CliRunner
 
 from sliceq import Client
-from sliceq.kafka.cluster import Cluster
-from sliceq.kafka.topics import prepare_topics, with_admin
+from sliceq.log.kafka.cluster import Cluster
+from sliceq.log.kafka.topics import prepare_topics, with_admin
 from sliceq.runtime.ports import free_ports
 from sliceq_cli.main import cli
 from sliceq_cli.stack.children import Child, stop_together

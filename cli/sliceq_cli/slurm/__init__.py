@@ -1,1 +1,1 @@
-"""The commands of Slurm, as clients of the HTTP API. They load neither click nor pydantic unless they must."""
+"""`sliceq slurm install`, and what the installed commands call. The rest is in `sliceq_slurm`."""

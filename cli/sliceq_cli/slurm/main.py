@@ -5,8 +5,8 @@ import signal
 import sys
 
 from sliceq import SliceqError
-from sliceq_cli.slurm.errors import BadOption, Failure
-from sliceq_cli.slurm.reading.arguments import Answered
+from sliceq_slurm.errors import BadOption, Failure
+from sliceq_slurm.reading.arguments import Answered
 
 COMMANDS = ("sacct", "sacctmgr", "salloc", "sbatch", "scancel", "scontrol", "sinfo", "squeue", "srun")
 VERSION = "slurm 22.05.8"
@@ -16,7 +16,7 @@ _SUBMITTERS = ("salloc", "sbatch", "srun")
 
 
 def run(command: str, arguments: list[str]) -> int:
-    module = importlib.import_module(f"sliceq_cli.slurm.commands.{command}")
+    module = importlib.import_module(f"sliceq_slurm.commands.{command}")
     try:
         return module.run(arguments) or 0
     except Answered as asked:

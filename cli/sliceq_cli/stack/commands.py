@@ -9,11 +9,17 @@ import click
 
 from sliceq.model.fleet import CommandDriver, Fleet
 from sliceq.runtime.ports import free_ports
-from sliceq_cli.exposure import with_exposure
-from sliceq_cli.kafka_options import SecurityFlags, security_options, stack_kafka, stack_security
+from sliceq_cli.operate.exposure import with_exposure
+from sliceq_cli.operate.kafka_options import SecurityFlags, security_options, stack_kafka, stack_security
+from sliceq_cli.operate.serve import (
+    bind_option,
+    grpc_port_option,
+    notify_targets_option,
+    provisioner_options,
+    topic_options,
+)
 from sliceq_cli.options import FILE, FOLDER, PORT, setting
 from sliceq_cli.output import note
-from sliceq_cli.serve import bind_option, grpc_port_option, notify_targets_option, provisioner_options, topic_options
 
 if TYPE_CHECKING:
     from sliceq_cli.stack.settings import StackSettings

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from sliceq import SliceqError
 from sliceq.parsing.tokens import as_list, hash_token
-from sliceq_cli.private_files import replacing
-from sliceq_cli.tokens_editor import editing_users
+from sliceq_cli.access.private_files import replacing
+from sliceq_cli.access.tokens_editor import editing_users
 
 
 def write_privately(file: Path, text: str) -> None:

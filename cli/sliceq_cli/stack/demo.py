@@ -13,11 +13,11 @@ import httpx
 from prometheus_client.parser import text_string_to_metric_families
 
 from sliceq import Client
-from sliceq.client.asking import Options, queued_resource
-from sliceq.kafka.cluster import Cluster
+from sliceq.api.queued_resources import Options, queued_resource
+from sliceq.log.kafka.cluster import Cluster
 from sliceq.model.lifecycle import FINISHED
 from sliceq.parsing.files import read_fleet_file
-from sliceq_cli.describe import event_line, print_resources
+from sliceq_cli.jobs.describe import event_line, print_resources
 from sliceq_cli.output import console, print_table
 from sliceq_cli.stack.demo_jobs import play_jobs
 from sliceq_cli.stack.settings import Agents, StackSettings

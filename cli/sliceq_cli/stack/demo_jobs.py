@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from sliceq import Client
-from sliceq_cli.describe import ending_line
+from sliceq_cli.jobs.describe import ending_line
 
 _JOBS: list[tuple[str, str, str, dict[str, Any], str]] = [
     ("hello", "cpu-4", "--each-host", {"each_host": True}, "echo rank $NODE_RANK of $NNODES on $SLICEQ_HOST"),

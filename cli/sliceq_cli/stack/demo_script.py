@@ -5,7 +5,7 @@ from itertools import count
 from pathlib import Path
 from typing import Any, NamedTuple, Unpack
 
-from sliceq.client.asking import Options, queued_resource
+from sliceq.api.queued_resources import Options, queued_resource
 
 FLEET = Path(__file__).with_name("demo_keep_fleet.yaml")
 LOCATION = "lab-a"

@@ -9,7 +9,7 @@ from pathlib import Path
 import psutil
 
 from sliceq import SliceqError
-from sliceq.kafka.security import Sasl, Security
+from sliceq.log.kafka.security import Sasl, Security
 from sliceq_cli.stack.broker import PASSWORD_VARIABLES, PRODUCER, SECURED, USER, prepare_broker
 from sliceq_cli.stack.children import Child
 from sliceq_cli.stack.credentials import kept_secret, write_privately

@@ -13,8 +13,8 @@ from aiokafka.protocol.admin import CreateAclsRequest
 from aiokafka.protocol.api import Request, RequestStruct, Response
 from aiokafka.protocol.types import CompactArray, CompactBytes, CompactString, Int8, Int16, Int32, Schema, TaggedFields
 
-from sliceq.kafka.cluster import Cluster, Topic
-from sliceq.kafka.topics import with_admin
+from sliceq.log.kafka.cluster import Cluster, Topic
+from sliceq.log.kafka.topics import with_admin
 from sliceq_cli.stack.broker import PRODUCER, USER
 
 MECHANISM = "SCRAM-SHA-512"

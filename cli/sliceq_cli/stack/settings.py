@@ -4,10 +4,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from sliceq.kafka.cluster import Cluster, NewTopics
-from sliceq.kafka.security import Security
+from sliceq.log.kafka.cluster import Cluster, NewTopics
+from sliceq.log.kafka.security import Security
 from sliceq.runtime.ports import LOOPBACK
-from sliceq_cli.exposure import Exposure
+from sliceq_cli.operate.exposure import Exposure
 
 
 class Agents(NamedTuple):

@@ -20,21 +20,21 @@ from typing import Self
 import httpx
 
 from sliceq import Client, SliceqError, Unavailable
-from sliceq.agents.job_key import make_job_key, read_job_key
+from sliceq.api.fleets import fleets_json
 from sliceq.client.connection import DEFAULT_PROJECT
-from sliceq.client.fleet_views import fleets_json
 from sliceq.client.local import LocalKafka, LocalSystem, announced
-from sliceq.kafka.cluster import Cluster, Topic
-from sliceq.kafka.once import run_once
-from sliceq.kafka.topics import prepare_topics
+from sliceq.hosts.job_key import make_job_key, read_job_key
+from sliceq.log.kafka.cluster import Cluster, Topic
+from sliceq.log.kafka.once import run_once
+from sliceq.log.kafka.topics import prepare_topics
+from sliceq.log.repair.restore import Restore
 from sliceq.model.fleet import Fleet
 from sliceq.model.records import Kind
 from sliceq.parsing.tokens import hash_token
-from sliceq.repair.restore import Restore
 from sliceq.runtime.environment import inheritable_environment
 from sliceq.runtime.ports import GRPC_PORT, LOOPBACK
-from sliceq_cli.fleet_changes import fleet_changes
-from sliceq_cli.kafka_options import flags_of, service_environment
+from sliceq_cli.fleet.changes import fleet_changes
+from sliceq_cli.operate.kafka_options import flags_of, service_environment
 from sliceq_cli.output import note, progress_bar
 from sliceq_cli.stack import data_folder
 from sliceq_cli.stack.children import Child, stop_together

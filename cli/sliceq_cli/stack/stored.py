@@ -10,15 +10,15 @@ import msgspec
 from aiokafka import TopicPartition
 
 from sliceq import SliceqError
-from sliceq.history.replay import Replay
-from sliceq.history.sources import read_file
-from sliceq.kafka.cluster import DEADLINE_SECONDS, Cluster, Topic
+from sliceq.log.history.replay import Replay
+from sliceq.log.history.sources import read_file
+from sliceq.log.kafka.cluster import DEADLINE_SECONDS, Cluster, Topic
+from sliceq.log.storage.changelog import damaged_state
+from sliceq.log.storage.formats import decode_entry
 from sliceq.model.arrays import Array
 from sliceq.model.fleet import Fleet
 from sliceq.model.records import Kind, Record
 from sliceq.model.resource import Resource
-from sliceq.storage.changelog import damaged_state
-from sliceq.storage.formats import decode_entry
 from sliceq_cli.output import progress_bar
 
 

@@ -4,11 +4,13 @@ from typing import NamedTuple
 
 import msgspec
 
-from sliceq.agents import seals
-from sliceq.agents.job_key import JobKey
-from sliceq.kafka.cluster import Topic, partition_of
-from sliceq.kafka.dead_letters import dead_letter
-from sliceq.kafka.transactions import Outgoing, outgoing_event
+from sliceq.hosts import seals
+from sliceq.hosts.job_key import JobKey
+from sliceq.log.kafka.cluster import Topic, partition_of
+from sliceq.log.kafka.dead_letters import dead_letter
+from sliceq.log.kafka.transactions import Outgoing, outgoing_event
+from sliceq.log.storage import formats
+from sliceq.log.storage.formats import TICK_HEADER, Admitted, Origin, Tick
 from sliceq.model import limits
 from sliceq.model.cloudevents import encode_unsequenced_refusal
 from sliceq.model.commands import Command, Create
@@ -18,8 +20,6 @@ from sliceq.parsing import records
 from sliceq.parsing.documents import Flaw, Invalid
 from sliceq.parsing.records import Channel, Identity
 from sliceq.parsing.request_ids import JsonObject, with_request_id
-from sliceq.storage import formats
-from sliceq.storage.formats import TICK_HEADER, Admitted, Origin, Tick
 
 _TICK_BYTES = 400
 """Enough for any tick, and too few to nest past the decoder's depth."""

@@ -9,14 +9,14 @@ import structlog
 from aiokafka import ConsumerRecord
 from prometheus_client import Counter
 
-from sliceq.agents.job_key import JobKey, read_job_key
-from sliceq.kafka.aiokafka_internals import read_header_keys_leniently
-from sliceq.kafka.cluster import ADMISSION, Cluster, Topic
-from sliceq.kafka.group import WorkerOptions
-from sliceq.kafka.partition_loop import Processor
-from sliceq.kafka.topics import Partitions
-from sliceq.kafka.transactions import Outgoing
-from sliceq.kafka.worker import Worker
+from sliceq.hosts.job_key import JobKey, read_job_key
+from sliceq.log.kafka.aiokafka_internals import read_header_keys_leniently
+from sliceq.log.kafka.cluster import ADMISSION, Cluster, Topic
+from sliceq.log.kafka.group import WorkerOptions
+from sliceq.log.kafka.partition_loop import Processor
+from sliceq.log.kafka.topics import Partitions
+from sliceq.log.kafka.transactions import Outgoing
+from sliceq.log.kafka.worker import Worker
 from sliceq.parsing.documents import Flaw
 from sliceq.parsing.records import Channel
 from sliceq.runtime.clock import now

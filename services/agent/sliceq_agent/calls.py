@@ -11,9 +11,9 @@ import aiohttp
 import msgspec
 import structlog
 
-from sliceq.agents.calling import credentials, message_in, pause_after, trust
-from sliceq.agents.messages import Call, Orders
-from sliceq.agents.relay import agent_path
+from sliceq.hosts.calling import credentials, message_in, pause_after, trust
+from sliceq.hosts.messages import Call, Orders
+from sliceq.hosts.relay import agent_path
 from sliceq.model.errors import SliceqError
 from sliceq_agent.settings import Settings
 

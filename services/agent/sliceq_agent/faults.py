@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 
-from sliceq.agents.messages import BadChip
+from sliceq.hosts.messages import BadChip
 from sliceq.model.causes import Cause
 from sliceq_agent import store
 from sliceq_agent.keeping.talk import write_whole

@@ -10,7 +10,7 @@ from functools import partial
 import structlog
 from msgspec.structs import replace
 
-from sliceq.agents.messages import BadChip, Ending, Orders, Work, WorkState
+from sliceq.hosts.messages import BadChip, Ending, Orders, Work, WorkState
 from sliceq.model.causes import Cause
 from sliceq.model.jobs import OutcomeStatus
 from sliceq_agent import store

@@ -11,7 +11,7 @@ from collections.abc import Callable
 
 from msgspec.structs import replace
 
-from sliceq.agents.messages import Ending
+from sliceq.hosts.messages import Ending
 from sliceq_agent import store, threads
 from sliceq_agent.keeping import host_faults, processes, talk
 from sliceq_agent.keeping.stopping import lost

@@ -7,7 +7,7 @@ from aiohttp import web
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from prometheus_client.core import GaugeMetricFamily, Metric
 
-from sliceq.agents.messages import Health
+from sliceq.hosts.messages import Health
 from sliceq.runtime.ports import listen
 from sliceq_agent.calls import Calls
 from sliceq_agent.host import Host

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import structlog
 
-from sliceq.agents.messages import Fault
+from sliceq.hosts.messages import Fault
 from sliceq.model.causes import Cause
 from sliceq_agent.keeping import talk
 from sliceq_agent.keeping.cgroups import Cgroup

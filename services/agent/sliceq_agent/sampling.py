@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 from typing import NamedTuple
 
-from sliceq.agents.relay import Use
+from sliceq.hosts.relay import Use
 from sliceq_agent import threads
 from sliceq_agent.faults import Faults
 from sliceq_agent.host import Host

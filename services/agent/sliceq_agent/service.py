@@ -9,7 +9,7 @@ from functools import partial
 
 import structlog
 
-from sliceq.agents.messages import PROTOCOL, Call, Health, Orders
+from sliceq.hosts.messages import PROTOCOL, Call, Health, Orders
 from sliceq.model.causes import Cause
 from sliceq.runtime.logs import configure_logs
 from sliceq_agent import containment, safety, store, strays, threads

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from sliceq.agents.messages import Orders, Work
+from sliceq.hosts.messages import Orders, Work
 from sliceq.model.machine_parts import memory_for_accelerators
 from sliceq_agent.keeping.cgroups import Share
 from sliceq_agent.nvml import Gpu

@@ -11,7 +11,7 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
-from sliceq.agents.messages import PROTOCOL, Fault, Job, Orders, Work
+from sliceq.hosts.messages import PROTOCOL, Fault, Job, Orders, Work
 from sliceq.model.causes import Cause
 from sliceq_agent import discovery, shares, store, strays
 from sliceq_agent.keeping import capped_log, processes, talk

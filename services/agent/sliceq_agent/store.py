@@ -22,7 +22,7 @@ from typing import NamedTuple, TypeVar
 
 import msgspec
 
-from sliceq.agents.messages import FIRST_PROTOCOL, Fence
+from sliceq.hosts.messages import FIRST_PROTOCOL, Fence
 from sliceq.model.errors import SliceqError
 from sliceq.model.jobs import OutcomeStatus
 from sliceq_agent.keeping import slots

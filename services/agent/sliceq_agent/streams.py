@@ -14,9 +14,9 @@ import structlog
 from websockets.asyncio.client import ClientConnection, connect
 from websockets.exceptions import WebSocketException
 
-from sliceq.agents.calling import credentials, pause_after, trust
-from sliceq.agents.messages import FIRST_PROTOCOL, PROTOCOL, Work
-from sliceq.agents.relay import (
+from sliceq.hosts.calling import credentials, pause_after, trust
+from sliceq.hosts.messages import FIRST_PROTOCOL, PROTOCOL, Work
+from sliceq.hosts.relay import (
     FORMER_NAMES_HEADER,
     MAX_PAYLOAD,
     PROTOCOL_HEADER,
@@ -31,7 +31,7 @@ from sliceq.agents.relay import (
     stream_path,
     unframe,
 )
-from sliceq.agents.stream_limit import STREAMS_ON_A_HOST, StreamLimit, room_for_streams
+from sliceq.hosts.stream_limit import STREAMS_ON_A_HOST, StreamLimit, room_for_streams
 from sliceq.model.errors import Refused
 from sliceq_agent import store
 from sliceq_agent.host import Host

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from sliceq.agents.messages import Work
-from sliceq.agents.relay import ChipUse, Use
+from sliceq.hosts.messages import Work
+from sliceq.hosts.relay import ChipUse, Use
 from sliceq_agent.nvml import Reading
 
 _BUSY_CORES = 0.02

@@ -10,8 +10,8 @@ import msgspec
 import structlog
 from msgspec.structs import replace
 
-from sliceq.agents.calling import credentials, message_in, pause_after, trust
-from sliceq.agents.cluster import ClusterCall, ClusterOrders, cluster_path
+from sliceq.hosts.calling import credentials, message_in, pause_after, trust
+from sliceq.hosts.cluster import ClusterCall, ClusterOrders, cluster_path
 from sliceq.model.errors import SliceqError
 from sliceq_kubernetes import metrics
 from sliceq_kubernetes.controller import Controller

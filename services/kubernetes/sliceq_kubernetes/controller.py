@@ -8,8 +8,8 @@ from dataclasses import dataclass
 
 import structlog
 
-from sliceq.agents.cluster import MOST_WISHES, ClusterCall, ClusterOrders, ClusterPool
-from sliceq.agents.messages import Call, Health, WorkState
+from sliceq.hosts.cluster import MOST_WISHES, ClusterCall, ClusterOrders, ClusterPool
+from sliceq.hosts.messages import Call, Health, WorkState
 from sliceq_kubernetes import metrics
 from sliceq_kubernetes.api import Api
 from sliceq_kubernetes.deciding.objects import EVENT

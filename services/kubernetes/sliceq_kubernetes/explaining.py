@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from sliceq.agents.cluster import MOST_EXPLAINED, Explanation
+from sliceq.hosts.cluster import MOST_EXPLAINED, Explanation
 
 _FIRST_SECONDS = 1
 _LONGEST_SECONDS = 600

@@ -4,7 +4,7 @@ import re
 from collections.abc import AsyncIterable, AsyncIterator
 from datetime import datetime
 
-from sliceq.agents.relay import MAX_PAYLOAD
+from sliceq.hosts.relay import MAX_PAYLOAD
 
 _STAMP = re.compile(r"([0-9-]{10}T[0-9:]{8})\.([0-9]{9})(Z|[+-][0-9:]{5}) ")
 """As a kubelet writes it, in its Node's time zone."""

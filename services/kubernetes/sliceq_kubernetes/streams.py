@@ -8,9 +8,9 @@ import msgspec
 from websockets.asyncio.client import ClientConnection, connect
 from websockets.exceptions import WebSocketException
 
-from sliceq.agents.calling import credentials, pause_after, trust
-from sliceq.agents.relay import Ask, Channel, Exit, Logs, Use, frame, relay_path, stream_path
-from sliceq.agents.stream_limit import StreamLimit
+from sliceq.hosts.calling import credentials, pause_after, trust
+from sliceq.hosts.relay import Ask, Channel, Exit, Logs, Use, frame, relay_path, stream_path
+from sliceq.hosts.stream_limit import StreamLimit
 from sliceq.model.agents import CONTROLLER_SUFFIX
 from sliceq.model.errors import Refused
 from sliceq_kubernetes import api

@@ -7,12 +7,12 @@ import structlog
 from aiokafka import ConsumerRecord
 from prometheus_client import Counter
 
-from sliceq.kafka.reading import place_of
+from sliceq.log.kafka.reading import place_of
+from sliceq.log.storage.events import read_event
 from sliceq.model.events import StateChanged, Updated
 from sliceq.model.names import split_name
 from sliceq.model.times import Millis
 from sliceq.parsing.notify_targets import Targets
-from sliceq.storage.events import read_event
 from sliceq_notifier.delivery import KEPT
 from sliceq_notifier.following import Notice, news_in, warnings_due
 from sliceq_notifier.store import Place, Store

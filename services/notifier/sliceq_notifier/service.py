@@ -8,10 +8,10 @@ import structlog
 from aiokafka import TopicPartition
 from starlette.applications import Starlette
 
-from sliceq.kafka.cluster import DEADLINE_SECONDS, Cluster, Topic
-from sliceq.kafka.denials import naming_denials
-from sliceq.kafka.group import broker_answers
-from sliceq.kafka.topics import count_partitions
+from sliceq.log.kafka.cluster import DEADLINE_SECONDS, Cluster, Topic
+from sliceq.log.kafka.denials import naming_denials
+from sliceq.log.kafka.group import broker_answers
+from sliceq.log.kafka.topics import count_partitions
 from sliceq.model.errors import SliceqError
 from sliceq.parsing.notify_targets import read_targets_file
 from sliceq.runtime.clock import now

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import msgspec
 
+from sliceq.log.storage.unknown import TooNew
 from sliceq.model.errors import SliceqError
 from sliceq.model.times import Millis
-from sliceq.storage.unknown import TooNew
 from sliceq_notifier.following import Followed, Notice, Run
 
 _VERSION = 2

@@ -2,10 +2,10 @@
 
 from aiokafka import ConsumerRecord
 
-from sliceq.kafka.cluster import Cluster, Topic
-from sliceq.kafka.reading import read_partition
+from sliceq.log.kafka.cluster import Cluster, Topic
+from sliceq.log.kafka.reading import read_partition
+from sliceq.log.storage.changelog import lost_state
 from sliceq.model.cloudevents import decode_envelope, location_of
-from sliceq.storage.changelog import lost_state
 
 
 async def check_has_no_log(cluster: Cluster, partition: int) -> None:

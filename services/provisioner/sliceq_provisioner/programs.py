@@ -8,8 +8,8 @@ import tempfile
 import threading
 from pathlib import Path
 
-from sliceq.client.views import resource_view
-from sliceq.kafka.ownership import Ownership
+from sliceq.api.views import resource_view
+from sliceq.log.kafka.ownership import Ownership
 from sliceq.model.commands import Report
 from sliceq.model.fleet import CommandDriver
 from sliceq.model.lifecycle import State

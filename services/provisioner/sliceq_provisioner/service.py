@@ -11,13 +11,15 @@ import structlog
 from aiokafka import ConsumerRecord
 from prometheus_client import Counter, Gauge
 
-from sliceq.kafka.cluster import PROVISIONER, Cluster, Topic
-from sliceq.kafka.group import WorkerOptions
-from sliceq.kafka.partition_loop import Processor
-from sliceq.kafka.reading import place_of
-from sliceq.kafka.topics import Partitions
-from sliceq.kafka.transactions import Outgoing
-from sliceq.kafka.worker import Worker
+from sliceq.log.kafka.cluster import PROVISIONER, Cluster, Topic
+from sliceq.log.kafka.group import WorkerOptions
+from sliceq.log.kafka.partition_loop import Processor
+from sliceq.log.kafka.reading import place_of
+from sliceq.log.kafka.topics import Partitions
+from sliceq.log.kafka.transactions import Outgoing
+from sliceq.log.kafka.worker import Worker
+from sliceq.log.storage.changelog import lost_state
+from sliceq.log.storage.formats import decode_admitted
 from sliceq.model.commands import Report
 from sliceq.model.events import Event, StateChanged
 from sliceq.model.fleet import Fleet
@@ -26,8 +28,6 @@ from sliceq.model.resource import Resource
 from sliceq.model.settings import Settings
 from sliceq.model.times import SECOND
 from sliceq.runtime.clock import now
-from sliceq.storage.changelog import lost_state
-from sliceq.storage.formats import decode_admitted
 from sliceq_provisioner.drivers import Drivers, start_failures_at_zero
 from sliceq_provisioner.event_lines import log_events
 from sliceq_provisioner.fresh_start import check_has_no_log

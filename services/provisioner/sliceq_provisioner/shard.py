@@ -5,8 +5,10 @@ from typing import NamedTuple
 
 from sliceq.core.decide import decide, no_room_for_location, unknown_location
 from sliceq.core.index.location import Location
-from sliceq.kafka.cluster import Topic
-from sliceq.kafka.transactions import Outgoing, outgoing_event
+from sliceq.log.kafka.cluster import Topic
+from sliceq.log.kafka.transactions import Outgoing, outgoing_event
+from sliceq.log.storage import formats
+from sliceq.log.storage.formats import POSITION_KEY, Admitted, Origin, Position, RaiseFormat, Tick
 from sliceq.model.cloudevents import encode_event, encode_unsequenced_refusal
 from sliceq.model.commands import AgentReports, ApplyFleet, Command, Renew, Report, SetClockBack, Stimulus, Wake
 from sliceq.model.errors import Error
@@ -16,8 +18,6 @@ from sliceq.model.names import split_name
 from sliceq.model.records import Changes, Key, Kind
 from sliceq.model.settings import Settings
 from sliceq.model.times import SECOND, Millis, earliest
-from sliceq.storage import formats
-from sliceq.storage.formats import POSITION_KEY, Admitted, Origin, Position, RaiseFormat, Tick
 from sliceq_provisioner.ticks import AgentTickWatch, TickWatch
 
 _CLOCK_SLACK: Millis = 30 * SECOND

@@ -6,10 +6,10 @@ from contextlib import suppress
 from aiokafka import ConsumerRecord, TopicPartition
 from prometheus_client import Gauge
 
-from sliceq.kafka.cluster import Cluster, Topic
-from sliceq.kafka.reading import read_partition
-from sliceq.storage.changelog import Changelog
-from sliceq.storage.formats import Position
+from sliceq.log.kafka.cluster import Cluster, Topic
+from sliceq.log.kafka.reading import read_partition
+from sliceq.log.storage.changelog import Changelog
+from sliceq.log.storage.formats import Position
 from sliceq_provisioner.shard import Shard
 
 SEQ = Gauge("sliceq_standby_seq", "The last event in its copy of a location that another worker owns", ["location"])

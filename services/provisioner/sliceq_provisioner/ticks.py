@@ -1,8 +1,8 @@
 """Tells a request's or an agent's silence from an outage of our own, by ticks that travel the same paths."""
 
+from sliceq.log.storage.formats import Tick
 from sliceq.model.commands import AgentReports, HeartbeatOutage, HeartbeatsDelivered, Outage, RenewalsDelivered
 from sliceq.model.times import Millis
-from sliceq.storage.formats import Tick
 
 _SLACK: Millis = 500
 

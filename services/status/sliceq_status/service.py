@@ -8,12 +8,12 @@ from fastapi import FastAPI
 from prometheus_client import REGISTRY
 from starlette.types import ASGIApp
 
-from sliceq.agents.job_key import read_job_key
-from sliceq.kafka.cluster import DEADLINE_SECONDS, Cluster, Topic
-from sliceq.kafka.denials import naming_denials
-from sliceq.kafka.group import broker_answers
-from sliceq.kafka.topics import Partitions, prepare_topics, read_record_bytes
-from sliceq.kafka.writable import NO_BROKER
+from sliceq.hosts.job_key import read_job_key
+from sliceq.log.kafka.cluster import DEADLINE_SECONDS, Cluster, Topic
+from sliceq.log.kafka.denials import naming_denials
+from sliceq.log.kafka.group import broker_answers
+from sliceq.log.kafka.topics import Partitions, prepare_topics, read_record_bytes
+from sliceq.log.kafka.writable import NO_BROKER
 from sliceq.parsing.notify_targets import Targets, read_targets_file
 from sliceq.runtime.web import probe_routes
 from sliceq_status.access.gate import Gate
@@ -21,31 +21,31 @@ from sliceq_status.access.job_tokens import JobTokens
 from sliceq_status.access.provider import Provider
 from sliceq_status.access.sign_in import sign_in_routes
 from sliceq_status.access.sign_in_names import SignInNames
-from sliceq_status.agents.cluster_hub import ClusterHub
-from sliceq_status.agents.hub import Hub
-from sliceq_status.agents.launches import Launches
-from sliceq_status.agents.machines import Machines
-from sliceq_status.agents.reporter import Reporter
-from sliceq_status.agents.routes import agent_routes
-from sliceq_status.api.app import build_app
-from sliceq_status.api.notify_targets import notify_target_routes
-from sliceq_status.api.screening import Screening
-from sliceq_status.api.unread_bodies import UnreadBodies
-from sliceq_status.catalog import Catalog
-from sliceq_status.event_feed import EventFeed
 from sliceq_status.google.grpc_server import start_grpc
 from sliceq_status.google.rest import google_routes
 from sliceq_status.google.service import TpuService
-from sliceq_status.insights import Insights
-from sliceq_status.metrics import TableCollector, observe_transitions
+from sliceq_status.hosts.cluster_hub import ClusterHub
+from sliceq_status.hosts.hub import Hub
+from sliceq_status.hosts.launches import Launches
+from sliceq_status.hosts.machines import Machines
+from sliceq_status.hosts.relay.agent_routes import agent_socket_routes
+from sliceq_status.hosts.relay.peers import Peers
+from sliceq_status.hosts.relay.switchboard import Switchboard
+from sliceq_status.hosts.relay.user_routes import job_routes
+from sliceq_status.hosts.reporter import Reporter
+from sliceq_status.hosts.routes import agent_routes
+from sliceq_status.http.app import build_app
+from sliceq_status.http.metrics import TableCollector, observe_transitions
+from sliceq_status.http.notify_targets import notify_target_routes
+from sliceq_status.http.screening import Screening
+from sliceq_status.http.unread_bodies import UnreadBodies
 from sliceq_status.options import StatusOptions
-from sliceq_status.publisher import Publisher
-from sliceq_status.relay.agent_routes import agent_socket_routes
-from sliceq_status.relay.peers import Peers
-from sliceq_status.relay.switchboard import Switchboard
-from sliceq_status.relay.user_routes import job_routes
-from sliceq_status.ticks import send_ticks
-from sliceq_status.writes import Writes
+from sliceq_status.store.catalog import Catalog
+from sliceq_status.store.event_feed import EventFeed
+from sliceq_status.store.insights import Insights
+from sliceq_status.store.publisher import Publisher
+from sliceq_status.store.ticks import send_ticks
+from sliceq_status.store.writes import Writes
 
 _NOTICE_SECONDS = 1
 """From the moment that readiness fails, new calls are still taken for this long."""

@@ -1,13 +1,13 @@
-"""The Python client, and the JSON of the HTTP API. Names load on first use, so that `connection` needs no pydantic."""
+"""The Python client. Names load on first use, so that `connection` needs no pydantic."""
 
 import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from sliceq.client.activity_views import ActivitiesView, QueueActivitiesView
+    from sliceq.api.activities import ActivitiesView, QueueActivitiesView
+    from sliceq.api.views import EventView, FleetView, HostView, ResourceView
     from sliceq.client.client import Client
     from sliceq.client.connection import DEFAULT_PROJECT, DEFAULT_URL
-    from sliceq.client.views import EventView, FleetView, HostView, ResourceView
 
 __all__ = [
     "DEFAULT_PROJECT",

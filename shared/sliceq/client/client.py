@@ -8,14 +8,11 @@ from subprocess import CompletedProcess
 from typing import TYPE_CHECKING, Any, Unpack
 from urllib.parse import quote
 
-from sliceq.client.activity_views import ActivitiesView, QueueActivitiesView
-from sliceq.client.asking import Loosening, Options, Span, changes, execution, job, queued_resource
-from sliceq.client.connection import Connection
-from sliceq.client.deadline import within
-from sliceq.client.fleet_views import fleets_json
-from sliceq.client.log_following import LogFollower
-from sliceq.client.share_views import PoolSharesView, SharesView
-from sliceq.client.views import (
+from sliceq.api.activities import ActivitiesView, QueueActivitiesView
+from sliceq.api.fleets import fleets_json
+from sliceq.api.queued_resources import Loosening, Options, Span, changes, execution, job, queued_resource
+from sliceq.api.shares import PoolSharesView, SharesView
+from sliceq.api.views import (
     EventView,
     FleetTrialView,
     FleetView,
@@ -26,6 +23,9 @@ from sliceq.client.views import (
     ResourcePage,
     ResourceView,
 )
+from sliceq.client.connection import Connection
+from sliceq.client.deadline import within
+from sliceq.client.log_following import LogFollower
 from sliceq.model import names
 from sliceq.model.causes import with_cause
 from sliceq.model.errors import Code, Ended, Refused, TimedOut, Unavailable

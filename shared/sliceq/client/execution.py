@@ -13,8 +13,8 @@ from typing import Any, NamedTuple, Self, TypeVar
 from websockets.asyncio.client import ClientConnection, connect
 from websockets.exceptions import ConnectionClosed, InvalidStatus, WebSocketException
 
-from sliceq.agents.relay import MAX_PAYLOAD, Channel, frame, unframe
 from sliceq.client.transport import Transport
+from sliceq.hosts.relay import MAX_PAYLOAD, Channel, frame, unframe
 from sliceq.model.errors import SliceqError, Unavailable
 
 T = TypeVar("T")

@@ -13,10 +13,10 @@ from typing import Any
 from websockets.asyncio.client import ClientConnection
 from websockets.exceptions import ConnectionClosed
 
-from sliceq.agents.relay import Channel, frame, unframe
-from sliceq.agents.resending import Ledger
 from sliceq.client.execution import Execution, Output, returncode_in, send_quietly
 from sliceq.client.transport import Transport
+from sliceq.hosts.relay import Channel, frame, unframe
+from sliceq.hosts.resending import Ledger
 from sliceq.model.errors import Code, Refused, SliceqError, Unavailable
 
 _SECONDS_BETWEEN_TRIES = 1
@@ -27,7 +27,7 @@ _KILL = frame(Channel.SIGNAL, b"KILL")
 
 
 class ResumableExecution(Execution):
-    """The thread that reads `output` makes each new connection. `sliceq.agents.resending` has the protocol."""
+    """The thread that reads `output` makes each new connection. `sliceq.hosts.resending` has the protocol."""
 
     def __init__(
         self, transport: Transport, path: str, rank: int, start: Mapping[str, Any], warn: Callable[[str], None]

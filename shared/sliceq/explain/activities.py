@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from msgspec.structs import replace
 
-from sliceq.client.activity_views import (
+from sliceq.api.activities import (
     ActivitiesView,
     BlockerView,
     GroupView,
@@ -15,7 +15,7 @@ from sliceq.client.activity_views import (
     SuggestionView,
     WindowView,
 )
-from sliceq.client.views import optional_time
+from sliceq.api.views import optional_time
 from sliceq.core.decide import decide
 from sliceq.core.index.layout import numbers_in
 from sliceq.core.index.location import Location

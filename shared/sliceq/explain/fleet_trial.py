@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from sliceq.client.views import AffectedView
+from sliceq.api.views import AffectedView
 from sliceq.core.decide import decide
 from sliceq.core.index.location import Location
 from sliceq.core.lifecycle import fleet_checks

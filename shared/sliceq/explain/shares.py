@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
-from sliceq.client.share_views import PoolSharesView, ShareView
+from sliceq.api.shares import PoolSharesView, ShareView
 from sliceq.core.index.location import Location
 from sliceq.core.index.pool import PoolIndex
 from sliceq.core.index.shares import Share

@@ -1,6 +1,6 @@
 """What the fleet adds to the view of a request: its run limit, and the maintenance that will end it."""
 
-from sliceq.client.views import MaintenanceView, ResourceView, maintenance_view
+from sliceq.api.views import MaintenanceView, ResourceView, maintenance_view
 from sliceq.core.lifecycle.maintenance import is_in_the_way
 from sliceq.core.state.timing import run_limit
 from sliceq.model.fleet import Fleet

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from sliceq.client.asking import queued_resource
+from sliceq.api.queued_resources import queued_resource
 from sliceq.core.lifecycle.checks import refusal
 from sliceq.model import limits
 from sliceq.model.accelerators import type_name

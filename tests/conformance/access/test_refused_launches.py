@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 from sliceq import Client, Refused
-from sliceq.agents.job_key import make_job_key
+from sliceq.hosts.job_key import make_job_key
 from tests.support.hosts import ME, Hosts, fleet_with_agents
 from tests.support.processes import SLICEQ, eventually, sliceq
 from tests.support.system import System

@@ -5,7 +5,7 @@ import pwd
 
 import pytest
 
-from sliceq.agents.relay import Window
+from sliceq.hosts.relay import Window
 from tests.conformance.agent.conftest import needs_root
 from tests.support.agents import running_agent, work
 

@@ -10,7 +10,7 @@ import psutil
 import pytest
 
 from sliceq import SliceqError
-from sliceq.agents.messages import Ending
+from sliceq.hosts.messages import Ending
 from sliceq_agent.containment import find_parent
 from tests.conformance.agent.conftest import needs_root
 from tests.support.agents import changed, running_agent, work

@@ -11,7 +11,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from sliceq.agents.messages import Fence
+from sliceq.hosts.messages import Fence
 from tests.conformance.agent.conftest import needs_root
 from tests.conformance.released.install import LAST_RELEASE, install
 from tests.support.agents import changed, running_agent, work

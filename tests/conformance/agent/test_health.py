@@ -7,7 +7,7 @@ import sys
 import msgspec
 import pytest
 
-from sliceq.agents.relay import ChipUse, Use
+from sliceq.hosts.relay import ChipUse, Use
 from sliceq.runtime.ports import free_ports
 from tests.support.agents import TOKEN, running_agent, work
 from tests.support.processes import eventually, metric

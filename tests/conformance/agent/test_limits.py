@@ -6,8 +6,8 @@ import signal
 import psutil
 import pytest
 
-from sliceq.agents.relay import Channel, Exec, Logs
-from sliceq.agents.stream_limit import STREAMS_ON_A_HOST
+from sliceq.hosts.relay import Channel, Exec, Logs
+from sliceq.hosts.stream_limit import STREAMS_ON_A_HOST
 from sliceq_agent.discovery import process_ids
 from tests.conformance.agent.conftest import needs_root
 from tests.support.agents import changed, running_agent, work

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from sliceq.agents.relay import Signal
+from sliceq.hosts.relay import Signal
 from tests.conformance.agent.conftest import needs_root
 from tests.support.agents import TOKEN, changed, running_agent, work
 from tests.support.processes import eventually

@@ -11,8 +11,8 @@ import pytest
 import yaml
 
 from sliceq import Client, Refused, SliceqError
-from sliceq.kafka.cluster import Cluster
-from sliceq.kafka.topics import prepare_topics
+from sliceq.log.kafka.cluster import Cluster
+from sliceq.log.kafka.topics import prepare_topics
 from sliceq.runtime.ports import free_ports
 from sliceq_cli.stack.kafka_install import class_path, find_java, kafka_jars
 from tests.conformance.deploy.machine import DEPLOY, ENTRYPOINT, Machine, edited_copy, output_of, run

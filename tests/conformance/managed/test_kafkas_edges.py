@@ -10,13 +10,13 @@ from aiokafka import TopicPartition
 from aiokafka.errors import MessageSizeTooLargeError
 
 from sliceq import Refused, SliceqError
-from sliceq.history.dead_letters import Redrive
-from sliceq.history.publishing import publish_again
-from sliceq.kafka.cluster import Cluster, NewTopics
-from sliceq.kafka.topics import prepare_topics, read_record_bytes
+from sliceq.log.history.dead_letters import Redrive
+from sliceq.log.history.publishing import publish_again
+from sliceq.log.kafka.cluster import Cluster, NewTopics
+from sliceq.log.kafka.topics import prepare_topics, read_record_bytes
 from sliceq.model import limits
 from sliceq.parsing.records import Channel
-from sliceq_status.publisher import Publisher
+from sliceq_status.store.publisher import Publisher
 from tests.conformance.managed.brokers import Brokers
 from tests.support.builders import create, location, pool, verb
 from tests.support.processes import eventually, is_ready
@@ -149,8 +149,8 @@ def test_status_is_not_ready_while_too_few_replicas_are_in_sync(brokers, system)
 
 
 def test_a_command_gives_up_on_a_send_that_kafka_keeps_putting_off(system, monkeypatch):
-    monkeypatch.setattr("sliceq.history.publishing.DEADLINE_SECONDS", 0.5)
-    monkeypatch.setattr("sliceq.kafka.aiokafka_internals._FLUSH_SECONDS", 0.1)
+    monkeypatch.setattr("sliceq.log.history.publishing.DEADLINE_SECONDS", 0.5)
+    monkeypatch.setattr("sliceq.log.kafka.aiokafka_internals._FLUSH_SECONDS", 0.1)
     with pytest.raises(SliceqError, match="stopped answering"):
         publish_again(system.cluster, [Redrive(Channel.REQUESTS, "subject", b"{}")])
 

@@ -12,7 +12,7 @@ import pytest
 from click.testing import CliRunner
 
 from sliceq import Client
-from sliceq.kafka.cluster import Cluster
+from sliceq.log.kafka.cluster import Cluster
 from sliceq.runtime.ports import free_ports
 from sliceq_cli.main import cli
 from sliceq_cli.stack.children import Child, stop_together

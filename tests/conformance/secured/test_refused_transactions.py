@@ -5,10 +5,10 @@ import itertools
 import pytest
 from aiokafka import TopicPartition
 
-from sliceq.kafka.cluster import Cluster, Topic
-from sliceq.kafka.once import run_once
-from sliceq.kafka.security import Sasl, Security
-from sliceq.kafka.transactions import Outgoing, Writer
+from sliceq.log.kafka.cluster import Cluster, Topic
+from sliceq.log.kafka.once import run_once
+from sliceq.log.kafka.security import Sasl, Security
+from sliceq.log.kafka.transactions import Outgoing, Writer
 from sliceq.model.errors import SliceqError
 from tests.conformance.secured.acls import Acl, documented
 from tests.conformance.secured.broker import PASSWORD

@@ -11,8 +11,8 @@ import pytest
 from playwright.sync_api import expect
 
 from sliceq import Client, Code, Refused, Unavailable
-from sliceq.agents.job_key import make_job_key
 from sliceq.client.logins import forget_login, keep_login, kept_login
+from sliceq.hosts.job_key import make_job_key
 from sliceq.parsing.tokens import hash_token
 from sliceq.runtime.ports import free_ports
 from sliceq_cli.stack.children import Child, stop_together

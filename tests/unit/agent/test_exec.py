@@ -1,7 +1,7 @@
 import msgspec
 import pytest
 
-from sliceq.agents.relay import Channel, Exit, Signal, Use, Window
+from sliceq.hosts.relay import Channel, Exit, Signal, Use, Window
 from tests.support.agents import work
 from tests.support.processes import WITH_A_DAEMON, eventually, is_gone
 

@@ -8,7 +8,7 @@ import subprocess
 import psutil
 import pytest
 
-from sliceq.agents.messages import Ending
+from sliceq.hosts.messages import Ending
 from tests.support.agents import changed, running_agent, work
 from tests.support.processes import WITH_A_DAEMON, eventually, is_gone
 

@@ -6,7 +6,7 @@ import signal
 import psutil
 import pytest
 
-from sliceq.agents.messages import Ending, Fence
+from sliceq.hosts.messages import Ending, Fence
 from tests.support.agents import changed, work
 from tests.support.processes import eventually
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from sliceq.agents.messages import Ending
+from sliceq.hosts.messages import Ending
 from tests.support.agents import TOKEN, changed, work
 from tests.support.processes import eventually
 

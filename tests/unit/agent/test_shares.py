@@ -1,6 +1,6 @@
 import pytest
 
-from sliceq.agents.messages import Orders
+from sliceq.hosts.messages import Orders
 from sliceq_agent.discovery import pool_name
 from sliceq_agent.nvml import Gpu
 from sliceq_agent.shares import Hardware, gpu_variables, share_of

@@ -5,7 +5,7 @@ from math import inf
 
 import pytest
 
-from sliceq.agents.messages import Ending
+from sliceq.hosts.messages import Ending
 from sliceq_agent.keeping.stopping import renewed, schedule
 from sliceq_agent.keeping.talk import Deadlines
 from tests.support.agents import changed, work

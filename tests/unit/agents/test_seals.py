@@ -5,12 +5,12 @@ import pytest
 from msgspec.structs import replace
 
 from sliceq import Refused, SliceqError
-from sliceq.agents.job_key import JobKey, make_job_key, read_job_key
-from sliceq.agents.seals import seal, unseal
+from sliceq.hosts.job_key import JobKey, make_job_key, read_job_key
+from sliceq.hosts.seals import seal, unseal
+from sliceq.log.storage.formats import decode_admitted
 from sliceq.model.jobs import Credential
 from sliceq.parsing import records
 from sliceq.parsing.records import Channel
-from sliceq.storage.formats import decode_admitted
 from sliceq_admission.admit import Published, admit
 from tests.support.agent_lab import AgentLab
 from tests.support.builders import create, name_of, verb

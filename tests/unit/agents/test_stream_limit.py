@@ -3,7 +3,7 @@ from contextlib import ExitStack, suppress
 import pytest
 
 from sliceq import Refused
-from sliceq.agents.stream_limit import StreamLimit
+from sliceq.hosts.stream_limit import StreamLimit
 
 
 def take_all(stack, limit, caller):

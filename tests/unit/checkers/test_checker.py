@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 
 import pytest
 
-from sliceq.client.views import resource_view
+from sliceq.api.views import resource_view
 from tests.chaos.checker import violations
 from tests.chaos.history import Call, History
 from tests.support.lab import Lab

@@ -9,10 +9,10 @@ from click.testing import CliRunner
 
 from sliceq import SliceqError
 from sliceq.parsing.tokens import hash_token, read_tokens_file
+from sliceq_cli.access.tokens_editor import editing_users
 from sliceq_cli.main import cli
 from sliceq_cli.stack import data_folder
 from sliceq_cli.stack.credentials import own_token
-from sliceq_cli.tokens_editor import editing_users
 
 
 @pytest.fixture(autouse=True)

@@ -5,9 +5,10 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from sliceq import ResourceView
-from sliceq_cli.exported import exported
-from sliceq_cli.run import patience, relay
-from sliceq_cli.run.job import Job
+from sliceq_cli.jobs.exported import exported
+from sliceq_cli.jobs.run import relay
+from sliceq_cli.jobs.run import timeouts as patience
+from sliceq_cli.jobs.run.job import Job
 from tests.support.processes import eventually
 
 NOW = datetime(2027, 1, 5, tzinfo=UTC)

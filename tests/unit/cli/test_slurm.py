@@ -6,23 +6,23 @@ from datetime import datetime
 import pytest
 
 from sliceq import SliceqError
-from sliceq.client.summaries import PoolSummary, RequestSummary, SlurmJob
+from sliceq.api.summaries import PoolSummary, RequestSummary, SlurmJob
 from sliceq.model.log_paths import fill_in
 from sliceq.model.slurm import node_list
 from sliceq.parsing.files import read_fleet_file
-from sliceq.parsing.importing.slurm_fleet import import_fleet
 from sliceq.parsing.queued_resource import QueuedResourceDocument
 from sliceq_cli.slurm.install import install_in
 from sliceq_cli.slurm.main import COMMANDS
-from sliceq_cli.slurm.reading import file_names, mail, request, scripts, steps, times
-from sliceq_cli.slurm.reading.ids import hosts_in
-from sliceq_cli.slurm.reading.job_options import SBATCH, SRUN
-from sliceq_cli.slurm.reading.partitions import features_of, pools_called, pools_for
-from sliceq_cli.slurm.reading.sizing import sizes_in
-from sliceq_cli.slurm.showing import accounting, columns, queue, records
-from sliceq_cli.slurm.showing.jobs import Line
-from sliceq_cli.slurm.showing.states import reason_of, state_of
-from sliceq_status.summaries import pool_summaries
+from sliceq_slurm.files.fleet import import_fleet
+from sliceq_slurm.reading import file_names, mail, request, scripts, steps, times
+from sliceq_slurm.reading.ids import hosts_in
+from sliceq_slurm.reading.job_options import SBATCH, SRUN
+from sliceq_slurm.reading.partitions import features_of, pools_called, pools_for
+from sliceq_slurm.reading.sizing import sizes_in
+from sliceq_slurm.showing import accounting, columns, queue, records
+from sliceq_slurm.showing.jobs import Line
+from sliceq_slurm.showing.states import reason_of, state_of
+from sliceq_status.store.summaries import pool_summaries
 from tests.unit.cli.test_start_up import SLOW
 
 NOW = datetime(2027, 1, 5, 13, 0).astimezone()

@@ -9,9 +9,9 @@ from platformdirs import user_state_path
 
 from sliceq.client.connection import DEFAULT_URL, Connection
 from sliceq.client.local import LocalSystem, announced
-from sliceq_cli.exported import exported_as_text
-from sliceq_cli.job_words import exit_status
-from sliceq_cli.submit import Work, log_path, work_in
+from sliceq_cli.jobs.exported import exported_as_text
+from sliceq_cli.jobs.job_words import exit_status
+from sliceq_cli.jobs.submit import Work, log_path, work_in
 
 
 def work(line):

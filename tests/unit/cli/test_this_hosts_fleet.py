@@ -2,9 +2,9 @@
 
 import pytest
 
-from sliceq.client.fleet_views import fleets_json
+from sliceq.api.fleets import fleets_json
 from sliceq.parsing.files import read_fleet_file
-from sliceq_cli.fleet_changes import fleet_changes
+from sliceq_cli.fleet.changes import fleet_changes
 from sliceq_cli.stack.this_host import has_machine_changed
 
 CPU = "cpu: {chipsPerHost: 2, racks: {here: {hosts: vm}}}"

@@ -7,14 +7,14 @@ import click
 import pytest
 from click.testing import CliRunner
 
-from sliceq.client.asking import queued_resource
+from sliceq.api.queued_resources import queued_resource
 from sliceq.parsing.typed_times import next_moment_in
-from sliceq_cli.asking import ask_options, to_ask
-from sliceq_cli.kafka_options import stack_kafka
+from sliceq_cli.jobs.request_flags import ask_options, to_ask
 from sliceq_cli.main import cli
-from sliceq_cli.slurm.reading import times
+from sliceq_cli.operate.kafka_options import stack_kafka
 from sliceq_cli.stack.commands import up
 from sliceq_cli.time_types import PastTime
+from sliceq_slurm.reading import times
 
 HOUR = 3600
 

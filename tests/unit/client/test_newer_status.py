@@ -8,7 +8,7 @@ import pytest
 from click.testing import CliRunner
 
 from sliceq import ActivitiesView, Client, Code, EventView, Refused, ResourceView, State
-from sliceq_cli.describe import event_line
+from sliceq_cli.jobs.describe import event_line
 from sliceq_cli.main import cli
 from tests.support.builders import name_of
 

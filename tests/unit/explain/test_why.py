@@ -13,8 +13,8 @@ from sliceq.explain.forecast import ForwardRun
 from sliceq.explain.reasons import standings
 from sliceq.model.records import Kind
 from sliceq.parsing import records
+from sliceq_cli.jobs.why.words import print_activities
 from sliceq_cli.main import cli
-from sliceq_cli.why.words import print_activities
 from tests.support.builders import create, location, pool
 from tests.support.lab import Lab
 

@@ -9,11 +9,11 @@ import pytest
 from click.testing import CliRunner
 
 from sliceq import SliceqError
-from sliceq.client.views import EventView, resource_view
-from sliceq.history.comparison import Comparison
-from sliceq.history.replay import Replay
+from sliceq.api.views import EventView, resource_view
+from sliceq.log.history.comparison import Comparison
+from sliceq.log.history.replay import Replay
 from sliceq.model.records import Key, Kind
-from sliceq_cli.describe import event_line
+from sliceq_cli.jobs.describe import event_line
 from sliceq_cli.main import cli
 from sliceq_cli.time_types import PastTime
 from tests.support.builders import create, location, name_of, pool

@@ -2,7 +2,7 @@ import random
 
 from aiokafka import TopicPartition
 
-from sliceq.kafka.assignment import StickyAssignor, share_out
+from sliceq.log.kafka.assignment import StickyAssignor, share_out
 
 
 def test_shares_are_even_and_a_partition_moves_only_from_a_member_that_left_or_has_too_many():

@@ -5,8 +5,8 @@ import pytest
 import yaml
 from msgspec import Raw
 
-from sliceq.agents.cluster import ClusterOrders, ClusterPool, Request
-from sliceq.agents.messages import Job, Work
+from sliceq.hosts.cluster import ClusterOrders, ClusterPool, Request
+from sliceq.hosts.messages import Job, Work
 from sliceq_kubernetes.deciding.importing import Labels, fleet_of
 from sliceq_kubernetes.deciding.kinds import KINDS
 from sliceq_kubernetes.deciding.objects import NAMESPACE, NODE, POD, chips_of

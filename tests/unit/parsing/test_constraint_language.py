@@ -3,7 +3,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sliceq import Refused, placement
-from sliceq.client.asking import queued_resource
+from sliceq.api.queued_resources import queued_resource
 from sliceq.model.constraint import And, DelayedOr, Or, Timed, Unit
 
 words = st.sampled_from(["a", "in", "AND", "timed", "7", "x.y-z"])

@@ -3,7 +3,7 @@ import pytest
 
 from sliceq import SliceqError
 from sliceq.parsing.files import read_fleet_file
-from sliceq_cli.fleet_changes import fleet_changes
+from sliceq_cli.fleet.changes import fleet_changes
 
 TEMPLATE = """\
 locations:

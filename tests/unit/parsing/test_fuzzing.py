@@ -8,8 +8,8 @@ import pytest
 
 from sliceq import SliceqError
 from sliceq.parsing.host_ranges import compact
-from sliceq.parsing.importing import conf_lines
-from sliceq.parsing.importing.slurm_fleet import import_fleet
+from sliceq_slurm.files import conf_lines
+from sliceq_slurm.files.fleet import import_fleet
 from tests.fuzz.hard import HARD
 from tests.fuzz.targets import TARGETS
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from pydantic import Field
 
-from sliceq.client.fleet_views import fleets_json
+from sliceq.api.fleets import fleets_json
 from sliceq.parsing import records
 from sliceq.parsing.digest import digest_of
 from sliceq.parsing.documents import Document, Invalid

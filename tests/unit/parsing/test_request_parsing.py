@@ -7,12 +7,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from sliceq.kafka.cluster import Topic
+from sliceq.log.kafka.cluster import Topic
+from sliceq.log.storage import formats
 from sliceq.parsing import records
 from sliceq.parsing.documents import Invalid
 from sliceq.parsing.records import Channel
 from sliceq.parsing.schemas import MODELS, json_schema
-from sliceq.storage import formats
 from sliceq_admission.admit import Published, admit
 from tests.support.builders import create, location, node_specs, verb
 

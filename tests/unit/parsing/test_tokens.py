@@ -7,7 +7,7 @@ import pytest
 from click.testing import CliRunner
 
 from sliceq import Refused, SliceqError
-from sliceq.agents.seals import Submitter
+from sliceq.hosts.seals import Submitter
 from sliceq.model.jobs import Credential
 from sliceq.parsing.tokens import hash_token
 from sliceq.runtime.clock import now

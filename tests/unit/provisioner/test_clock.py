@@ -4,16 +4,16 @@ import json
 
 import pytest
 
-from sliceq.history.audit import Audit
-from sliceq.history.replay import Replay, replay_until
-from sliceq.kafka.cluster import Topic
+from sliceq.log.history.audit import Audit
+from sliceq.log.history.replay import Replay, replay_until
+from sliceq.log.kafka.cluster import Topic
+from sliceq.log.storage.formats import Admitted, Origin
 from sliceq.model.agents import Agent, HostReport, WorkReport
 from sliceq.model.commands import AgentReports
 from sliceq.model.resource import attempt_limit
 from sliceq.model.settings import Settings
 from sliceq.model.times import to_rfc3339
 from sliceq.parsing import records
-from sliceq.storage.formats import Admitted, Origin
 from sliceq_provisioner.shard import Shard
 from tests.support.agent_lab import AGENT_DRIVER, exited, job
 from tests.support.auditor import Auditor

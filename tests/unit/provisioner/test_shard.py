@@ -5,11 +5,11 @@ import json
 import pytest
 
 from sliceq import SliceqError
-from sliceq.kafka.cluster import Topic, partition_of
+from sliceq.log.kafka.cluster import Topic, partition_of
+from sliceq.log.storage.changelog import Changelog
+from sliceq.log.storage.formats import Admitted, Origin, Tick
 from sliceq.model.settings import Settings
 from sliceq.parsing import records
-from sliceq.storage.changelog import Changelog
-from sliceq.storage.formats import Admitted, Origin, Tick
 from sliceq_provisioner.shard import Shard
 from tests.support.builders import create, location, name_of, verb
 
@@ -135,7 +135,7 @@ def test_a_reader_that_decodes_as_it_goes_gives_the_same_and_forgives_damage_tha
     expected = bench.changelog().take()
     of_a = next(record for record in bench.log if record.key.endswith(b"/a"))
     bench.log = [of_a._replace(value=b"{"), of_a._replace(key=b"junk"), bench.log[-1], *bench.log]
-    monkeypatch.setattr("sliceq.storage.changelog._MOST_UNDECODED", 0)
+    monkeypatch.setattr("sliceq.log.storage.changelog._MOST_UNDECODED", 0)
     with pytest.raises(SliceqError, match="damaged at the key 'junk'"):
         bench.changelog().take()
 

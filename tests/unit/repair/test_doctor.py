@@ -2,9 +2,9 @@
 
 import pytest
 
-from sliceq.kafka.cluster import Cluster, Topic
-from sliceq.repair.findings import diagnose
-from sliceq.repair.survey import INPUTS, Backlog, Survey, TopicFacts
+from sliceq.log.kafka.cluster import Cluster, Topic
+from sliceq.log.repair.findings import diagnose
+from sliceq.log.repair.survey import INPUTS, Backlog, Survey, TopicFacts
 from tests.support.lab import Lab
 
 CONFIGS = {

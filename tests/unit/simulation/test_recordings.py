@@ -5,8 +5,8 @@ import pytest
 from click.testing import CliRunner
 
 from sliceq.parsing.files import read_fleet_file
-from sliceq.simulation.recording import read_recording
 from sliceq_cli.main import cli
+from sliceq_slurm.history.workload import read_recording
 
 EXAMPLE = Path(__file__).parents[3] / "examples/slurm"
 ROW = {

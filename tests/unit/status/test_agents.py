@@ -6,20 +6,20 @@ from types import SimpleNamespace
 import msgspec
 import pytest
 
-from sliceq.agents.messages import PROTOCOL, BadChip, Call, Ending, Health, WorkState
-from sliceq.kafka.cluster import Cluster
+from sliceq.hosts.messages import PROTOCOL, BadChip, Call, Ending, Health, WorkState
+from sliceq.log.kafka.cluster import Cluster
 from sliceq.model import limits
 from sliceq.model.agents import HostReport, WorkReport
 from sliceq.parsing import records
 from sliceq.parsing.agent_reports import to_record
 from sliceq_status.access.gate import Gate
-from sliceq_status.agents.hub import Hub
-from sliceq_status.agents.launches import Launches
-from sliceq_status.agents.machines import Machines
-from sliceq_status.agents.news import news_in
-from sliceq_status.agents.orders import orders_for
-from sliceq_status.agents.reporter import Reporter, batches
-from sliceq_status.catalog import Catalog
+from sliceq_status.hosts.hub import Hub
+from sliceq_status.hosts.launches import Launches
+from sliceq_status.hosts.machines import Machines
+from sliceq_status.hosts.orders import orders_for
+from sliceq_status.hosts.reporter import Reporter, batches
+from sliceq_status.hosts.reports import news_in
+from sliceq_status.store.catalog import Catalog
 from tests.support.agent_lab import AGENT_DRIVER, NOTICE, AgentLab
 from tests.support.builders import LOCATION, location, pool
 
@@ -98,7 +98,7 @@ def test_time_passes_without_changing_the_version_and_a_stop_changes_it(lab, rep
 def test_the_time_left_is_by_the_locations_clock_and_not_by_the_replicas(lab, replica, monkeypatch):
     """The lab's clock is at 1970, so this replica's is decades ahead."""
     catalog, machines, uptime = replica.catalog, replica.machines, [5]
-    monkeypatch.setattr("sliceq_status.agents.location_times.time", SimpleNamespace(monotonic=lambda: uptime[0]))
+    monkeypatch.setattr("sliceq_status.hosts.location_times.time", SimpleNamespace(monotonic=lambda: uptime[0]))
     hub = Hub(catalog, machines, replica._launches, Reporter(None, "admin", catalog, machines))
     lab.submit("a")
     lab.work("a", time_over=True)

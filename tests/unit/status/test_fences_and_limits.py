@@ -2,7 +2,7 @@
 
 import pytest
 
-from sliceq.agents.messages import BadChip, Ending, WorkState
+from sliceq.hosts.messages import BadChip, Ending, WorkState
 from tests.support.agent_lab import AgentLab
 from tests.support.lab import refusal
 from tests.unit.status.test_agents import Replica

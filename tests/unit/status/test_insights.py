@@ -4,7 +4,7 @@ import threading
 import pytest
 
 from sliceq.parsing import records
-from sliceq_status import insights
+from sliceq_status.store import insights
 from tests.support.builders import LOCATION, create, name_of
 from tests.support.lab import Lab
 from tests.unit.status.test_agents import Replica

@@ -8,8 +8,8 @@ from starlette.applications import Starlette
 from sliceq.explain.reasons import overview
 from sliceq.model.times import to_rfc3339
 from sliceq.runtime.web import probe_routes
-from sliceq_status.metrics import location_samples, reason_samples
-from sliceq_status.share_metrics import share_samples
+from sliceq_status.http.metrics import location_samples, reason_samples
+from sliceq_status.http.share_metrics import share_samples
 from tests.support.builders import location, pool
 from tests.support.lab import COMMAND_DRIVER, Lab
 

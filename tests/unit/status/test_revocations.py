@@ -7,16 +7,16 @@ import pytest
 from msgspec.structs import replace
 
 from sliceq import Refused
-from sliceq.agents.job_key import JobKey
-from sliceq.agents.seals import seal
+from sliceq.hosts.job_key import JobKey
+from sliceq.hosts.seals import seal
 from sliceq.model.times import DAY, to_rfc3339
 from sliceq.parsing import records
 from sliceq.parsing.tokens import hash_token, token_id
 from sliceq_status.access.gate import Gate
 from sliceq_status.access.job_tokens import PREFIX, JobTokens
-from sliceq_status.agents.launches import Launches
-from sliceq_status.agents.work_ids import work_id
-from sliceq_status.catalog import resource_key
+from sliceq_status.hosts.launches import Launches
+from sliceq_status.hosts.work_ids import work_id
+from sliceq_status.store.catalog import resource_key
 from tests.support.agent_lab import AgentLab
 from tests.support.builders import create, name_of
 from tests.unit.status.test_agents import Replica

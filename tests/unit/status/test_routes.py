@@ -10,12 +10,12 @@ from prometheus_client import REGISTRY
 from starlette.testclient import TestClient, WebSocketDenialResponse
 from starlette.websockets import WebSocketDisconnect
 
-from sliceq.kafka.cluster import Cluster
+from sliceq.log.kafka.cluster import Cluster
 from sliceq.parsing.tokens import hash_token
 from sliceq.runtime.oidc import Oidc
 from sliceq_status.access.demands import DEMANDS
 from sliceq_status.access.gate import CALLS_PER_CALLER
-from sliceq_status.api.screening import Screening
+from sliceq_status.http.screening import Screening
 from sliceq_status.options import StatusOptions
 from sliceq_status.service import StatusService
 

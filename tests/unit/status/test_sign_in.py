@@ -11,7 +11,7 @@ from joserfc import jwt
 from joserfc.jwk import ECKey, KeySet, OctKey
 
 from sliceq import Refused
-from sliceq.agents.seals import Submitter
+from sliceq.hosts.seals import Submitter
 from sliceq.model.jobs import SignedIn
 from sliceq.runtime.oidc import Oidc
 from sliceq_cli.main import cli

@@ -6,7 +6,7 @@ import httpx
 from fastapi import FastAPI
 
 from sliceq_status.access.gate import Gate
-from sliceq_status.api import watch
+from sliceq_status.http import watch
 
 STREAMS, TURNS = 20, 60
 

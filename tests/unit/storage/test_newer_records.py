@@ -6,13 +6,13 @@ from pathlib import Path
 import pytest
 
 from sliceq import SliceqError
-from sliceq.history.replay import Replay
+from sliceq.log.history.replay import Replay
+from sliceq.log.repair.differences import differences, raw_records, stored_position
+from sliceq.log.storage import formats, migrations
+from sliceq.log.storage.changelog import Changelog
+from sliceq.log.storage.unknown import TooNew
 from sliceq.model.formats import CURRENT
 from sliceq.model.records import Key, Kind
-from sliceq.repair.differences import differences, raw_records, stored_position
-from sliceq.storage import formats, migrations
-from sliceq.storage.changelog import Changelog
-from sliceq.storage.unknown import TooNew
 from tests.support.builders import name_of
 
 FIXTURE = Path(__file__).parents[2] / "fixtures" / "format-2"

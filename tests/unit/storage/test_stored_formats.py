@@ -5,18 +5,18 @@ from pathlib import Path
 
 import pytest
 
-from sliceq.client.views import resource_view
+from sliceq.api.views import resource_view
 from sliceq.core.index.location import Location
 from sliceq.core.state.fold import fold
-from sliceq.history.replay import Replay
+from sliceq.log.history.replay import Replay
+from sliceq.log.storage import formats
+from sliceq.log.storage.changelog import Changelog
+from sliceq.log.storage.formats import Admitted, Origin
 from sliceq.model.cloudevents import decode_event, encode_event
 from sliceq.model.events import FormatRaised
 from sliceq.model.formats import CURRENT
 from sliceq.model.settings import Settings
 from sliceq.parsing import records
-from sliceq.storage import formats
-from sliceq.storage.changelog import Changelog
-from sliceq.storage.formats import Admitted, Origin
 from sliceq_provisioner.shard import Shard
 from tests.support.builders import create, name_of, verb
 

@@ -9,8 +9,8 @@ import shutil
 from pathlib import Path
 
 from sliceq.model.errors import SliceqError
+from sliceq_cli.access.private_files import sync
 from sliceq_cli.output import note
-from sliceq_cli.private_files import sync
 from sliceq_cli.stack.move import markers, metadata
 
 

@@ -15,7 +15,7 @@ from typing import NamedTuple
 from aiokafka.protocol.types import CompactArray, CompactString, Int8, Int16, Int32, Int64, Schema, TaggedFields
 
 from sliceq.model.times import Millis
-from sliceq_cli.private_files import sync
+from sliceq_cli.access.private_files import sync
 from sliceq_cli.stack.move.batches import CONTROL, TRANSACTIONAL, Batch, Header, batches, encode, segments
 from sliceq_cli.stack.move.metadata import partitions
 

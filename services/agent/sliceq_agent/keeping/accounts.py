@@ -5,7 +5,7 @@ import os
 import pwd
 from collections.abc import Iterator
 
-from sliceq.agents.messages import Ending, Fault
+from sliceq.hosts.messages import Ending, Fault
 from sliceq.model.errors import quoted
 from sliceq.model.jobs import OutcomeStatus
 from sliceq_agent.keeping import host_faults

@@ -19,7 +19,7 @@ import time
 from collections.abc import Collection
 from pathlib import Path
 
-from sliceq.agents.messages import Fence
+from sliceq.hosts.messages import Fence
 from sliceq_agent.keeping.accounts import Account, Cannot, shown
 from sliceq_agent.keeping.processes import LIBC
 

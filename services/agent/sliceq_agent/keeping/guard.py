@@ -8,7 +8,7 @@ import time
 from functools import partial
 from math import inf
 
-from sliceq.agents.messages import Fence
+from sliceq.hosts.messages import Fence
 from sliceq_agent.keeping import accounts, processes, talk, watcher
 from sliceq_agent.keeping.accounts import Cannot
 from sliceq_agent.keeping.talk import Current, GiveReceipt, Keep, MayStart, Said, Watch

@@ -2,7 +2,7 @@
 
 import errno
 
-from sliceq.agents.messages import Ending, Fault
+from sliceq.hosts.messages import Ending, Fault
 from sliceq.model.causes import Cause
 from sliceq.model.jobs import OutcomeStatus
 

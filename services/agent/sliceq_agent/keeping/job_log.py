@@ -8,7 +8,7 @@ from pathlib import Path
 
 import msgspec
 
-from sliceq.agents.messages import Job
+from sliceq.hosts.messages import Job
 from sliceq_agent.keeping import accounts, output_files, processes
 from sliceq_agent.keeping.accounts import Account, Cannot, trying_to
 from sliceq_agent.keeping.capped_log import CappedLog

@@ -12,8 +12,8 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from sliceq.agents.messages import Ending, Job
-from sliceq.agents.relay import Signal
+from sliceq.hosts.messages import Ending, Job
+from sliceq.hosts.relay import Signal
 from sliceq.model.jobs import OutcomeStatus
 from sliceq_agent.keeping import accounts, fence, launching, processes, session, stopping, talk
 from sliceq_agent.keeping.accounts import Account, Cannot, trying_to

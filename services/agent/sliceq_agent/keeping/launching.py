@@ -11,7 +11,7 @@ from pathlib import Path
 
 import msgspec
 
-from sliceq.agents.messages import Ending, Job
+from sliceq.hosts.messages import Ending, Job
 from sliceq_agent.keeping import accounts, host_faults, processes, room_check
 from sliceq_agent.keeping.accounts import Account, Cannot, shown, trying_to
 from sliceq_agent.keeping.talk import Keep, Limits

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from sliceq.agents.relay import MAX_PAYLOAD, Channel, Exit, frame
+from sliceq.hosts.relay import MAX_PAYLOAD, Channel, Exit, frame
 from sliceq_agent.keeping import accounts, output_files, processes, session, slots
 from sliceq_agent.keeping.accounts import Cannot
 from sliceq_agent.keeping.capped_log import pieces_of

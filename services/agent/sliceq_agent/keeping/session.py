@@ -11,8 +11,8 @@ import time
 
 import msgspec
 
-from sliceq.agents.relay import MAX_PAYLOAD, SECONDS_TO_RESUME, Channel, Exec, Exit, Window, frame, unframe
-from sliceq.agents.resending import Ledger
+from sliceq.hosts.relay import MAX_PAYLOAD, SECONDS_TO_RESUME, Channel, Exec, Exit, Window, frame, unframe
+from sliceq.hosts.resending import Ledger
 from sliceq_agent.keeping import accounts, launching, processes, slots, talk
 from sliceq_agent.keeping.accounts import Account, Cannot, trying_to
 from sliceq_agent.keeping.talk import Enter, Keep

@@ -9,7 +9,7 @@ import fcntl
 import hashlib
 import os
 
-from sliceq.agents.stream_limit import STREAMS_ON_A_HOST
+from sliceq.hosts.stream_limit import STREAMS_ON_A_HOST
 from sliceq_agent.keeping.accounts import Cannot, trying_to
 
 FILE = "slots"

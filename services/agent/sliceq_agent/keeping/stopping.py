@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from sliceq.agents.messages import Ending
+from sliceq.hosts.messages import Ending
 from sliceq.model.jobs import OutcomeStatus
 from sliceq_agent.keeping.talk import Deadlines
 

@@ -10,8 +10,8 @@ from pathlib import Path
 
 import msgspec
 
-from sliceq.agents.messages import Ending, Fence, Work
-from sliceq.agents.relay import Exec
+from sliceq.hosts.messages import Ending, Fence, Work
+from sliceq.hosts.relay import Exec
 from sliceq_agent.keeping.cgroups import Cgroup, Share
 
 INLINE_BYTES = 32 * 1024

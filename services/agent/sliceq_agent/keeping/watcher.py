@@ -6,7 +6,7 @@ import signal
 import socket
 import time
 
-from sliceq.agents.messages import Fence
+from sliceq.hosts.messages import Fence
 from sliceq_agent.keeping import accounts, fence, processes, talk
 from sliceq_agent.keeping.accounts import Account, Cannot
 from sliceq_agent.keeping.talk import Current, GiveReceipt, MayStart, Said, ShutOut, Watch

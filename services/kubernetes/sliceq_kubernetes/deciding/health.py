@@ -3,8 +3,8 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping
 
-from sliceq.agents.cluster import ClusterPool
-from sliceq.agents.messages import BadChip, Health
+from sliceq.hosts.cluster import ClusterPool
+from sliceq.hosts.messages import BadChip, Health
 from sliceq.model.causes import Cause
 from sliceq_kubernetes.deciding.objects import Node, Pod
 

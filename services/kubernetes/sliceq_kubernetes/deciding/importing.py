@@ -12,7 +12,7 @@ from sliceq.model.errors import SliceqError
 from sliceq.parsing.documents import Invalid, validate
 from sliceq.parsing.fleet import FleetDocument
 from sliceq.parsing.host_ranges import compact
-from sliceq.parsing.importing.slurm_fleet import Imported
+from sliceq.parsing.imported import Imported
 from sliceq_kubernetes.deciding.objects import Json, chips_among
 
 RESOURCES = ("nvidia.com/gpu", "amd.com/gpu", "google.com/tpu")

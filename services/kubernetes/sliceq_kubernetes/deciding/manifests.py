@@ -3,8 +3,8 @@
 import re
 from collections.abc import Mapping
 
-from sliceq.agents.cluster import Request
-from sliceq.agents.messages import Job, Work
+from sliceq.hosts.cluster import Request
+from sliceq.hosts.messages import Job, Work
 from sliceq.model.names import split_name
 from sliceq_kubernetes.deciding import marks
 from sliceq_kubernetes.deciding.objects import Json, Meta, Namespace, digest

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import NamedTuple
 
-from sliceq.agents.cluster import ClusterOrders, Explanation, Request, Wanted
-from sliceq.agents.messages import Work, WorkState
+from sliceq.hosts.cluster import ClusterOrders, Explanation, Request, Wanted
+from sliceq.hosts.messages import Work, WorkState
 from sliceq_kubernetes.deciding import marks
 from sliceq_kubernetes.deciding.objects import Json, Meta, Namespace, Pod, Type
 

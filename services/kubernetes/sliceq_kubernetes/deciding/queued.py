@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from functools import reduce
 
-from sliceq.agents.cluster import Request
-from sliceq.agents.messages import WorkState
+from sliceq.hosts.cluster import Request
+from sliceq.hosts.messages import WorkState
 from sliceq.model.errors import Refused
 from sliceq_kubernetes.deciding import marks
 from sliceq_kubernetes.deciding.objects import Json, Pod

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from sliceq.agents.cluster import Request
+from sliceq.hosts.cluster import Request
 from sliceq_kubernetes.deciding import marks
 from sliceq_kubernetes.deciding.objects import Pod, number_in
 from sliceq_kubernetes.deciding.workloads import Workload

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from sliceq.agents.cluster import Request
-from sliceq.agents.messages import Ending, Work, WorkState
+from sliceq.hosts.cluster import Request
+from sliceq.hosts.messages import Ending, Work, WorkState
 from sliceq.model.jobs import OutcomeStatus
 from sliceq.model.names import split_name
 from sliceq_kubernetes.deciding import manifests, marks

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 
 import msgspec
 
-from sliceq.agents.cluster import WANTED_BYTES, WORKLOAD_KEY, ClusterPool, Wanted
-from sliceq.client.asking import queued_resource
+from sliceq.api.queued_resources import queued_resource
+from sliceq.hosts.cluster import WANTED_BYTES, WORKLOAD_KEY, ClusterPool, Wanted
 from sliceq.model import limits
 from sliceq.model.errors import Code, Refused, quoted, some
 from sliceq.model.fleet import EVERY_OTHER_PROJECT

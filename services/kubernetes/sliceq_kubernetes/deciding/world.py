@@ -7,8 +7,8 @@ from typing import Generic, TypeVar
 import msgspec
 from msgspec import Raw
 
-from sliceq.agents.cluster import ClusterPool, Request
-from sliceq.agents.messages import Health
+from sliceq.hosts.cluster import ClusterPool, Request
+from sliceq.hosts.messages import Health
 from sliceq.model.names import split_name
 from sliceq_kubernetes.deciding import manifests, marks, objects
 from sliceq_kubernetes.deciding.health import health_of

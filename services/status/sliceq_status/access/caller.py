@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import assert_never
 
-from sliceq.client.views import ResourceView, resource_view
+from sliceq.api.views import ResourceView, resource_view
 from sliceq.model.commands import (
     AgentReports,
     ApplyFleet,

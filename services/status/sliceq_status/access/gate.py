@@ -7,7 +7,7 @@ from pathlib import Path
 import structlog
 from prometheus_client import Gauge
 
-from sliceq.agents.seals import Submitter
+from sliceq.hosts.seals import Submitter
 from sliceq.model.errors import Code, Refused, SliceqError, quoted
 from sliceq.model.jobs import Credential
 from sliceq.model.names import split_name

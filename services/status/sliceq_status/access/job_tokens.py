@@ -8,14 +8,14 @@ from typing import NamedTuple
 
 import msgspec
 
-from sliceq.agents.job_key import JobKey
-from sliceq.agents.seals import Submitter, submitter_of, unseal
+from sliceq.hosts.job_key import JobKey
+from sliceq.hosts.seals import Submitter, submitter_of, unseal
 from sliceq.model.arrays import task_name
 from sliceq.model.errors import Code, Refused
 from sliceq.model.names import split_name
 from sliceq.model.resource import Resource
-from sliceq_status.agents.work_ids import work_id
-from sliceq_status.catalog import Catalog
+from sliceq_status.hosts.work_ids import work_id
+from sliceq_status.store.catalog import Catalog
 
 PREFIX = "sliceq.job."
 """No other token has a dot."""

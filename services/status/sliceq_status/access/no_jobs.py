@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from msgspec.structs import replace
 
-from sliceq.agents.messages import Call
+from sliceq.hosts.messages import Call
 from sliceq.model.causes import Cause
 from sliceq.model.commands import ApplyFleet, Command, Create
 from sliceq.model.errors import Code, Refused

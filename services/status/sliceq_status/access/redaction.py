@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from sliceq.client.views import ResourceView, error_json
+from sliceq.api.views import ResourceView, error_json
 from sliceq.model.cloudevents import Envelope, decode_envelope
 from sliceq.model.errors import Code, Error
 from sliceq.model.events import AgentChanged, Deleted, SignInChanged, StateChanged

@@ -1,6 +1,6 @@
 """Whether what a job was submitted with has been revoked. A token that has only expired has not."""
 
-from sliceq.agents.seals import Submitter
+from sliceq.hosts.seals import Submitter
 from sliceq.model.times import Millis
 from sliceq.parsing.tokens import UserDocument, token_id
 

@@ -17,7 +17,7 @@ from sliceq.model.errors import Code, Refused
 from sliceq_status.access.demands import anyone
 from sliceq_status.access.gate import Gate
 from sliceq_status.access.provider import Provider
-from sliceq_status.api.bodies import read_body
+from sliceq_status.http.bodies import read_body
 
 T = TypeVar("T")
 Json = dict[str, Any]

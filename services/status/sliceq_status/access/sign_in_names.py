@@ -3,8 +3,8 @@
 from sliceq.model.errors import Code, Refused
 from sliceq_status.access.caller import UNRESTRICTED
 from sliceq_status.access.oidc_tokens import Person
-from sliceq_status.catalog import Catalog
-from sliceq_status.writes import Writes
+from sliceq_status.store.catalog import Catalog
+from sliceq_status.store.writes import Writes
 
 
 class SignInNames:

@@ -15,10 +15,10 @@ from sliceq.model.fleet import HostStatus
 from sliceq.model.records import by_id
 from sliceq.model.resource import Resource
 from sliceq.runtime.clock import now
-from sliceq_status.catalog import Catalog
 from sliceq_status.console.answers import Reply
 from sliceq_status.console.board import Board, Json
-from sliceq_status.insights import Insights
+from sliceq_status.store.catalog import Catalog
+from sliceq_status.store.insights import Insights
 
 _REST_FACTOR = 5
 """A board is kept at least this many times as long as its answers took to work out."""

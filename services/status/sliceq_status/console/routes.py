@@ -8,13 +8,13 @@ from fastapi import APIRouter, Query, Request, Response
 from sliceq.runtime.clock import now
 from sliceq_status.access.caller import Caller
 from sliceq_status.access.demands import User
-from sliceq_status.catalog import Catalog
 from sliceq_status.console import details, fleet_map, host_details, listing, schedule, usage
 from sliceq_status.console.answers import respond
 from sliceq_status.console.board import Json
 from sliceq_status.console.boards import Boards, View
 from sliceq_status.console.search import Search
-from sliceq_status.insights import Insights
+from sliceq_status.store.catalog import Catalog
+from sliceq_status.store.insights import Insights
 
 
 def _reader(caller: Caller) -> Caller:

@@ -7,8 +7,8 @@ from sliceq.model.causes import Cause
 from sliceq.model.resource import Resource
 from sliceq.parsing.hostlists import abridged
 from sliceq_status.access.caller import Caller
-from sliceq_status.arrays import liveliest
 from sliceq_status.console.board import PHASES, Board, Json, Phase, hosts_of
+from sliceq_status.store.arrays import liveliest
 
 
 def _held_back_by(board: Board, resource: Resource) -> Cause | None:

@@ -8,8 +8,8 @@ from sliceq.model.fleet import EVERY_OTHER_PROJECT
 from sliceq.model.resource import Resource, Tier
 from sliceq_status.access.caller import Caller
 from sliceq_status.console.board import Board, Json, Phase
+from sliceq_status.console.free_chips import unheld_chips
 from sliceq_status.console.search import Search
-from sliceq_status.console.unheld import unheld_chips
 
 _PROJECTS_NAMED = 200
 

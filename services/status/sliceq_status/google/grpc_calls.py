@@ -13,11 +13,11 @@ from sliceq.parsing.documents import Invalid
 from sliceq.parsing.request_ids import JsonObject
 from sliceq_status.access.caller import Caller
 from sliceq_status.access.gate import Gate
-from sliceq_status.api.error_details import status_json
 from sliceq_status.google import grpc_health, grpc_reflection
 from sliceq_status.google.messages import message_class, to_message
 from sliceq_status.google.rpcs import BINDINGS, Binding, unimplemented
 from sliceq_status.google.service import Call, TpuService
+from sliceq_status.http.error_details import status_json
 
 _Context = grpc.aio.ServicerContext[Any, Any]
 

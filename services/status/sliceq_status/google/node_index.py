@@ -8,8 +8,8 @@ from sliceq.model.lifecycle import ALLOCATED, Reason, State
 from sliceq.model.names import ANY
 from sliceq.model.records import Key, Record
 from sliceq.model.resource import Resource
-from sliceq_status.catalog import Catalog
 from sliceq_status.google.requests import Path
+from sliceq_status.store.catalog import Catalog
 
 NodeKey = tuple[str, str, str]
 """Location, project and node id."""

@@ -10,11 +10,11 @@ from sliceq.model.records import Answer, Key, Kind, Record, answer_id
 from sliceq.model.resource import Resource
 from sliceq.model.times import Millis, to_rfc3339
 from sliceq.parsing.request_ids import JsonObject
-from sliceq_status.api.error_details import status_json
-from sliceq_status.catalog import Catalog
 from sliceq_status.google import translation
 from sliceq_status.google.messages import EMPTY, Version, packed
 from sliceq_status.google.requests import Path
+from sliceq_status.http.error_details import status_json
+from sliceq_status.store.catalog import Catalog
 
 _VERBS = {"create": "create", "delete": "delete", "reset": "reset", "release": "delete", "updateNode": "update"}
 """Google's word for each of ours. A release deletes the nodes."""

@@ -12,12 +12,12 @@ from sliceq.parsing import records
 from sliceq.parsing.documents import Invalid
 from sliceq.parsing.request_ids import JsonObject
 from sliceq_status.access.demands import User
-from sliceq_status.api.bodies import read_body
-from sliceq_status.api.errors import ERROR_RESPONSES
 from sliceq_status.google.messages import Version
 from sliceq_status.google.requests import Create, UpdateNode
 from sliceq_status.google.rpcs import RPCS, UNIMPLEMENTED_ROUTES, Rpc, unimplemented
 from sliceq_status.google.service import Call, TpuService
+from sliceq_status.http.bodies import read_body
+from sliceq_status.http.errors import ERROR_RESPONSES
 
 _IGNORED_PARAMETERS = frozenset(
     {"alt", "callback", "fields", "key", "prettyPrint", "quotaUser", "uploadType", "upload_protocol"}

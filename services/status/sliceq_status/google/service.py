@@ -8,9 +8,8 @@ from sliceq.model.names import ANY, Parent, split_name
 from sliceq.model.resource import Resource
 from sliceq.parsing.request_ids import JsonObject
 from sliceq_status.access.caller import Caller
-from sliceq_status.catalog import Catalog
 from sliceq_status.google import offerings, translation
-from sliceq_status.google.asking import create_body
+from sliceq_status.google.creates import create_body
 from sliceq_status.google.messages import Version
 from sliceq_status.google.node_index import NodeIndex
 from sliceq_status.google.node_updates import masked_fields, without_unchanged_scheduling
@@ -31,7 +30,8 @@ from sliceq_status.google.requests import (
     location_path,
     project_path,
 )
-from sliceq_status.writes import Writes
+from sliceq_status.store.catalog import Catalog
+from sliceq_status.store.writes import Writes
 
 
 class Call(NamedTuple):

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from sliceq.client.views import google_state, node_updates_json
+from sliceq.api.views import google_state, node_updates_json
 from sliceq.model.accelerators import type_name, workers_on_host
 from sliceq.model.causes import is_preemption
 from sliceq.model.lifecycle import State
@@ -15,12 +15,12 @@ from sliceq.model.resource import Node, Resource, Spec, Tier
 from sliceq.model.times import to_rfc3339
 from sliceq.parsing.request_ids import JsonObject
 from sliceq_status.access.redaction import public_google_state
-from sliceq_status.api.error_details import status_json
 from sliceq_status.google.messages import Version
 from sliceq_status.google.node_fields import readable_node
 from sliceq_status.google.node_updates import updated_template
 from sliceq_status.google.offerings import accelerator_configs
 from sliceq_status.google.paging import REPLY_BYTES
+from sliceq_status.http.error_details import status_json
 
 _WORKER_PORT = 8470
 _API_VERSIONS = {Version.V2: "V2", Version.ALPHA: "V2_ALPHA1"}

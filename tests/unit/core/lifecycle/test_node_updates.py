@@ -1,6 +1,6 @@
 import pytest
 
-from sliceq.client.views import resource_view
+from sliceq.api.views import resource_view
 from sliceq.model import limits
 from sliceq.parsing.documents import Invalid
 from tests.support.builders import node_specs

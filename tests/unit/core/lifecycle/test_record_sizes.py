@@ -1,11 +1,11 @@
 """No record outgrows its topic, even one of 1 MiB."""
 
+from sliceq.log.storage import formats
+from sliceq.log.storage.formats import Position
 from sliceq.model import limits
 from sliceq.model.cloudevents import encode_event
 from sliceq.model.events import Event, OpportunityMissed
 from sliceq.model.settings import Settings
-from sliceq.storage import formats
-from sliceq.storage.formats import Position
 from tests.support.builders import location, pool
 from tests.support.lab import COMMAND_DRIVER, Lab, refusal
 

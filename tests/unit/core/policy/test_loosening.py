@@ -3,8 +3,8 @@
 import pytest
 from click.testing import CliRunner
 
+from sliceq.api.views import resource_view
 from sliceq.client.connection import Connection
-from sliceq.client.views import resource_view
 from sliceq_cli.main import cli
 from sliceq_status.google import translation
 from sliceq_status.google.messages import Version

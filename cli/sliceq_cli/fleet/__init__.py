@@ -1,0 +1,1 @@
+"""The fleet and its hosts, and trying a workload on one."""

@@ -1,0 +1,109 @@
+"""`sliceq host`."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import click
+
+from sliceq import Client, HostState, HostView, SliceqError
+from sliceq.model.causes import with_cause
+from sliceq.model.errors import quoted, some
+from sliceq.model.names import split_name
+from sliceq_cli.jobs.describe import drained_words, filters_in_words, window_words
+from sliceq_cli.options import json_flag, note_no_effect, with_client
+from sliceq_cli.output import print_json, print_table, state_text
+
+
+@click.group()
+def host() -> None:
+    """List hosts, or take them out of service and back."""
+
+
+def _print_hosts(hosts: Sequence[HostView], as_json: bool) -> None:
+    if as_json:
+        print_json({"hosts": [each.model_dump(mode="json") for each in hosts]})
+        return
+    columns: dict[str, list[object]] = {
+        "HOST": [h.host for h in hosts],
+        "LOCATION": [h.location for h in hosts],
+        "POOL": [h.pool for h in hosts],
+        "RACK": [h.rack for h in hosts],
+        "STATE": [
+            state_text("MAINTENANCE" if h.state is HostState.UP and not h.takes_work else h.state) for h in hosts
+        ],
+        "HELD": [f"{h.held_chips}/{h.chips}" for h in hosts],
+        "BY": [some([split_name(name).id for name in h.holders], 8) for h in hosts],
+        "CONTAINMENT": [h.containment for h in hosts],
+        "REASON": [_reason(h) for h in hosts],
+    }
+    if not any(columns["CONTAINMENT"]):
+        del columns["CONTAINMENT"]
+    print_table(list(columns), zip(*columns.values(), strict=True))
+
+
+def _reason(host: HostView) -> str:
+    drained = drained_words([each.model_dump() for each in host.drained_chips])
+    window = window_words(host.maintenance) if host.maintenance else None
+    return "; ".join(filter(None, (with_cause(host.reason, host.cause), drained, window)))
+
+
+def _chips(_context: click.Context, _parameter: click.Parameter, text: str | None) -> list[int] | None:
+    if text is None:
+        return None
+    ranges = [re.fullmatch(r" *([0-9]{1,4})(?:-([0-9]{1,4}))? *", part) for part in text.split(",")]
+    chips = [range(int(each[1]), int(each[2] or each[1]) + 1) if each else range(0) for each in ranges]
+    if not all(chips):
+        raise click.BadParameter(f"{quoted(text)} is not a list of chips such as 2,3 or 0-3")
+    return sorted({chip for each in chips for chip in each})
+
+
+@host.command("list")
+@json_flag
+@with_client
+def list_(client: Client, as_json: bool) -> None:
+    """List hosts, their states and who holds their chips."""
+    note_no_effect("owner", "project")
+    _print_hosts(client.hosts(), as_json)
+
+
+def _locate(client: Client, names: list[str]) -> dict[str, str]:
+    """Each host's location. All are found before any is changed."""
+    homes: dict[str, list[str]] = {name: [] for name in names}
+    for each in client.hosts():
+        homes.get(each.host, []).append(each.location)
+    for name, locations in homes.items():
+        if not locations:
+            raise SliceqError(
+                f"There is no host {name}{filters_in_words(location=client.location)}; see `sliceq host list`."
+            )
+        if len(locations) > 1:
+            raise SliceqError(f"There is a host {name} in {some(locations)}; choose with --location.")
+    return {name: location for name, (location,) in homes.items()}
+
+
+def _add_command(verb: str, state: HostState, summary: str) -> None:
+    @host.command(verb, help=f"{summary} HOST may be a list such as gpu[01-04].")
+    @click.argument("hosts", metavar="HOST...", nargs=-1, required=True)
+    @click.option("--reason", help="Shown in `host list`, and kept in the event log.")
+    @json_flag
+    @with_client
+    def command(client: Client, hosts: tuple[str, ...], as_json: bool, **details: Any) -> None:
+        from sliceq.parsing.hostlists import expand_with_cores
+
+        names = [name for each in hosts for name in expand_with_cores(each)]
+        located = _locate(client, names)
+        changed = [client.set_host(h, state, location=at, **details) for h, at in located.items()]
+        _print_hosts(changed, as_json)
+
+    if state is not HostState.UP:
+        cause_help = "An upper-case word for programs, such as ECC. Work that is lost with the host gets it too."
+        command.params.insert(2, click.Option(["--cause"], help=cause_help))
+    if state is not HostState.DOWN:
+        chips_help = "Only these chips, such as 2,3. The host's own state stays."
+        command.params.insert(1, click.Option(["--chips"], metavar="LIST", callback=_chips, help=chips_help))
+
+
+_add_command("drain", HostState.DRAINING, "Keep a host's work, but give it no more.")
+_add_command("down", HostState.DOWN, "Mark a host as lost, with its work.")
+_add_command("resume", HostState.UP, "Put a host back in service.")

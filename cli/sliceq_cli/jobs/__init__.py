@@ -1,0 +1,1 @@
+"""The commands that make, show and change requests and their jobs."""

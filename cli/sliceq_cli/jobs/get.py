@@ -1,0 +1,151 @@
+"""`sliceq get`. It reads the API's plain JSON, since loading the views would double its time."""
+
+import contextlib
+from datetime import UTC, datetime
+
+import click
+
+from sliceq import SliceqError, State
+from sliceq.client.connection import Connection, Json
+from sliceq.model.accelerators import node_types, type_name
+from sliceq.model.causes import is_preemption, why_words, with_cause
+from sliceq.model.lifecycle import OVER, QUEUED
+from sliceq.model.limits import MIB
+from sliceq.model.names import split_name
+from sliceq.model.times import span
+from sliceq_cli.jobs.job_words import command_words, counts_words, duration_words, outcome_words
+from sliceq_cli.options import json_flag, with_connection
+from sliceq_cli.output import (
+    Styled,
+    host_ranges,
+    local_time,
+    note,
+    print_further_table,
+    print_json,
+    print_table,
+    printable,
+    state_text,
+)
+
+_CONDITIONS = {"SUCCESS": "to succeed", "END": "to end", "FAILURE": "to fail", "START": "to start"}
+
+
+@click.command()
+@click.argument("name")
+@json_flag
+@with_connection
+def get(connection: Connection, name: str, as_json: bool) -> None:
+    """Show a request or an array: its state, outcome, chips and history."""
+    resource = connection.read(connection.full_name(name))
+    if as_json:
+        print_json(resource)
+        return
+    print_table(None, [(label, value) for label, value in _fields(resource).items() if value])
+    if resource.get("redacted"):
+        note("The rest is shown only to members of its project.")
+        return
+    _print_placement(resource.get("placement", []))
+    if resource["state"] == State.ACTIVE and "tasks" not in resource:
+        with contextlib.suppress(SliceqError):  # only an agent knows, and it may be out of reach
+            _print_use(connection.read(f"{resource['name']}/use"))
+    steps = [
+        (_time(step["time"]), state_text(step["state"]), with_cause(step.get("reason"), step.get("cause")))
+        for step in resource.get("history", [])
+    ]
+    print_further_table(["TIME", "STATE", "REASON"], steps)
+
+
+def _time(text: str | None) -> str | None:
+    return text and local_time(datetime.fromisoformat(text))
+
+
+def _state(resource: Json) -> Styled:
+    why, history = why_words(resource.get("reason"), resource.get("cause")), resource.get("history")
+    text = resource["state"] + (f" ({printable(why)})" if why else "")
+    if history:
+        text += f" for {span((datetime.now(UTC) - datetime.fromisoformat(history[-1]['time'])).total_seconds())}"
+    return Styled(text + ", resetting" * resource.get("resetting", False), state_text(resource["state"]).colour)
+
+
+def _fields(resource: Json) -> dict[str, object]:
+    tasks, job = resource.get("tasks"), resource.get("queuedResource", {}).get("job", {})
+    error = (resource.get("error") or {}).get("message")
+    window = resource.get("maintenance")
+    has_notice = is_preemption(resource.get("reason"), resource.get("cause"))
+    awaited = [
+        f"{split_name(each['name']).id} {_CONDITIONS.get(each['on'], each['on'])}"
+        for each in resource.get("awaits", [])
+    ]
+    return {
+        "Name": resource["name"],
+        "State": _state(resource),
+        **{_deed(step): step["actor"] for step in resource.get("history", []) if step.get("actor")},
+        "Outcome": outcome_words(resource.get("outcome")),
+        "Error": error != (resource.get("outcome") or {}).get("message") and error,
+        "Waits for": ", ".join(awaited),
+        "Tasks": tasks and f"{tasks['total']:,}: {counts_words(tasks)}",
+        "Array": "array" in resource and f"{split_name(resource['array']).id}, index {resource.get('index')}",
+        "Command": job and command_words(job),
+        "Folder": job.get("workdir"),
+        "Output": job.get("output"),
+        "Errors to": job.get("error"),
+        "Type": node_types(resource.get("pool") or "", resource.get("nodeChips", [])),
+        "Or": resource["state"] in QUEUED and _alternatives(resource),
+        "Tier": resource.get("tier"),
+        "Borrowing": resource.get("borrowing") and "yes: it can be preempted until its quota has room",
+        "Paused": resource.get("paused")
+        and resource["state"] not in OVER
+        and f"{resource.get('pauseCause') or 'yes'}: `sliceq update {resource['name']} --resume` lets it start",
+        "Owner": resource.get("owner"),
+        "Priority": resource.get("priority"),
+        "Attempt": resource.get("attempt"),
+        "Checkpoint": _time(resource.get("checkpointTime")),
+        "Limit": resource.get("maxRunDuration") and duration_words(resource["maxRunDuration"]),
+        "Maintenance": window and f"{window['name']} ends it at {_time(window['from'])}",
+        "Ends": _time(resource.get("endsAt")),
+        "Notice ends" if has_notice else "Must stop by": _time(resource.get("deadline")),
+    }
+
+
+def _alternatives(resource: Json) -> str:
+    """All that it asked for, but for the type that it stands in line as."""
+    asked = resource.get("queuedResource", {})
+    if not (others := asked.get("scheduling", {}).get("alternatives")):
+        return ""
+    first = {"acceleratorType": asked["tpu"]["nodeSpec"][0]["node"].get("acceleratorType")}
+    current = type_name(resource["pool"], resource["nodeChips"][0]).casefold()
+    return ", ".join(
+        each["acceleratorType"] + (f" after {duration_words(each['after'])}" if each.get("after") else "")
+        for each in (first, *others)
+        if (each["acceleratorType"] or current).casefold() != current
+    )
+
+
+def _deed(step: Json) -> str:
+    return f"{why_words(step.get('reason'), step.get('cause'))} by".capitalize()
+
+
+def _print_placement(placement: list[Json]) -> None:
+    shares: dict[tuple[str, str], list[str]] = {}
+    for member in placement:
+        shares.setdefault((member["node"], ",".join(map(str, member["chips"]))), []).append(member["host"])
+    print_further_table(["NODE", "HOSTS", "CHIPS"], [(n, host_ranges(hosts), c) for (n, c), hosts in shares.items()])
+
+
+def _print_use(use: Json) -> None:
+    """Only what can be measured."""
+    rows = [
+        (
+            host["host"],
+            chip["chip"],
+            None if busy is None else f"{busy:.0%}",
+            memory and f"{memory / MIB:,.0f} MiB",
+            idle,
+        )
+        for host in use.get("hosts", [])
+        for idle in [span(host["idleSeconds"]) if host.get("idleSeconds") else None]
+        for chip in host.get("chips") or []
+        for busy, memory in [(chip.get("utilization"), chip.get("memoryBytes"))]
+        if busy is not None or memory is not None
+    ]
+    print_further_table(["HOST", "CHIP", "BUSY", "MEMORY", "IDLE FOR"], rows)

@@ -1,1 +1,0 @@
-"""Commands for whoever is on call."""

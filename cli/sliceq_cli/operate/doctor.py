@@ -1,0 +1,87 @@
+"""`sliceq doctor`."""
+
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+import httpx
+from rich.text import Text
+
+from sliceq import SliceqError
+from sliceq.client.transport import base_url, trusting
+from sliceq.model.times import from_seconds
+from sliceq.runtime.clock import now
+from sliceq_cli.operate.kafka_options import SecurityFlags
+from sliceq_cli.operate.options import cluster_of, kafka_options
+from sliceq_cli.options import Duration, json_flag, setting, tls_ca_option
+from sliceq_cli.output import console, print_json, printable
+
+if TYPE_CHECKING:
+    from sliceq.log.repair.findings import Finding
+
+_STYLES = {"ok": "green", "warning": "yellow", "problem": "red"}
+_SHOWN_PER_CHECK = 20
+
+
+@click.command()
+@setting("--url", help="Also check this status service.")
+@click.option("--stuck-after", type=Duration(), default="10m", help="How long a driver's start or stop may take.")
+@tls_ca_option
+@json_flag
+@kafka_options
+def doctor(
+    kafka: str,
+    topic_prefix: str,
+    kafka_flags: SecurityFlags,
+    url: str | None,
+    tls_ca: Path | None,
+    stuck_after: float,
+    as_json: bool,
+) -> None:
+    """Check the system, and say what to do. It exits 1 if it finds a problem."""
+    from sliceq.log.kafka.once import run_once
+    from sliceq.log.repair.findings import Finding, Severity, diagnose
+    from sliceq.log.repair.survey import take_survey
+
+    cluster, started = cluster_of(kafka, topic_prefix, kafka_flags), now()
+    try:
+        findings = diagnose(run_once(cluster, take_survey(cluster)), cluster, started, from_seconds(stuck_after))
+    except SliceqError as error:
+        findings = [Finding("broker", Severity.PROBLEM, str(error))]
+    if url:
+        reason, advice = (
+            _not_ready(url, tls_ca),
+            "Read its log. It exits on any error, so see that something restarts it.",
+        )
+        text = f"{url}: {reason or 'ready'}"
+        findings.append(
+            Finding("status", Severity.PROBLEM, text, advice) if reason else Finding("status", Severity.OK, text)
+        )
+    if as_json:
+        print_json([finding._asdict() for finding in findings])
+    else:
+        _print(findings)
+    sys.exit(any(finding.level is Severity.PROBLEM for finding in findings))
+
+
+def _not_ready(url: str, tls_ca: Path | None) -> str | None:
+    try:
+        response = httpx.get(f"{base_url(url)}/readyz", timeout=10, verify=trusting(tls_ca) or True)
+    except (httpx.HTTPError, httpx.InvalidURL) as error:
+        return f"no answer ({error})"
+    return None if response.is_success else response.text.strip()[:200]
+
+
+def _print(findings: list["Finding"]) -> None:
+    terminal = console()
+    for check in dict.fromkeys(finding.check for finding in findings):
+        own = sorted((finding for finding in findings if finding.check == check), key=lambda f: f.level == "ok")
+        for _, level, text, advice in own[:_SHOWN_PER_CHECK]:
+            terminal.print(
+                Text.assemble((f"{level:<9}", _STYLES[level]), f"{check:<9}{printable(text)}"), soft_wrap=True
+            )
+            if advice:
+                terminal.print(" " * 18 + printable(advice), soft_wrap=True)
+        if len(own) > _SHOWN_PER_CHECK:
+            terminal.print(f"{'':<18}and {len(own) - _SHOWN_PER_CHECK:,} more; --json has all")

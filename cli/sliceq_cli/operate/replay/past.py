@@ -1,0 +1,65 @@
+"""The queue and the fleet as they were."""
+
+import click
+
+from sliceq.api.fleets import fleets_json
+from sliceq.api.views import resource_view
+from sliceq.explain.terms import Terms
+from sliceq.log.history.replay import replay_until
+from sliceq.model.causes import with_cause
+from sliceq.model.chip_counts import count_chips, drained_and_unheld, held_by_host
+from sliceq.model.lifecycle import FINISHED
+from sliceq.model.maintenance import Calendar
+from sliceq.model.times import Millis, to_datetime
+from sliceq_cli.jobs.describe import print_resources
+from sliceq_cli.operate.options import Log
+from sliceq_cli.output import host_ranges, local_time, print_json, print_table, state_text
+
+
+def show_past(log: Log, until: Millis | None, as_json: bool) -> None:
+    folded = replay_until(log.read, until)
+    locations = {name: location for name, location in sorted(folded.locations.items()) if location.seq}
+    time = max((each.time for each in locations.values()), default=0) if until is None else until
+    resources = [
+        terms.added_to(resource_view(each), each, time)
+        for location in locations.values()
+        for terms in [Terms(location.fleet)]
+        for each in location.resources.values()
+    ]
+    not_up = [(name, host, status) for name, location in locations.items() for host, status in location.hosts.items()]
+    if as_json:
+        print_json(
+            {
+                "queuedResources": [resource.model_dump(mode="json") for resource in resources],
+                "locations": fleets_json({name: location.fleet for name, location in locations.items()}),
+                "hosts": [
+                    {"location": at, "host": h, "state": s.state, "reason": s.reason}
+                    | ({"cause": s.cause} if s.cause else {})
+                    for at, h, s in not_up
+                ],
+            }
+        )
+        return
+    moment = to_datetime(time)
+    unfinished = [resource for resource in resources if resource.state not in FINISHED]
+    finished = len(resources) - len(unfinished)
+    click.echo(f"At {local_time(moment)}: {len(unfinished):,} requests unfinished, and {finished:,} finished.\n")
+    pools = [
+        (at, name, chips.total, chips.held, chips.free, host_ranges(pool.hosts))
+        for at, location in locations.items()
+        for held in [held_by_host(location.resources.values())]
+        for drained in [drained_and_unheld(location.drained, location.resources.values())]
+        for out_of_service in [{*location.hosts, *Calendar(location.fleet).closed(time)}]
+        for name, pool in location.fleet.pools.items()
+        for chips in [count_chips(pool, held, out_of_service, drained)]
+    ]
+    print_table(["LOCATION", "POOL", "CHIPS", "HELD", "FREE", "HOSTS"], pools)
+    if not_up:
+        click.echo()
+        print_table(
+            ["LOCATION", "HOST", "STATE", "REASON"],
+            [(a, h, state_text(s.state), with_cause(s.reason, s.cause)) for a, h, s in not_up],
+        )
+    if unfinished:
+        click.echo()
+        print_resources(unfinished, moment)

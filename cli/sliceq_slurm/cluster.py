@@ -1,0 +1,130 @@
+"""The location that the commands speak to, which Slurm calls a cluster."""
+
+import getpass
+import os
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import Any
+
+import msgspec
+
+from sliceq import Code, Refused
+from sliceq.api.summaries import PoolSummary, RequestSummary
+from sliceq.client.connection import Connection, Json
+from sliceq.model.lifecycle import OVER
+from sliceq_cli.slow_answers import answer_to, never, patiently, through_outages
+from sliceq_slurm.errors import say, unsupported
+from sliceq_slurm.reading.arguments import Options
+from sliceq_slurm.reading.ids import JobId
+
+_NUMBERS_AT_ONCE = 500
+"""So that a URL stays short."""
+_SECONDS_FOR_A_RESTART = 30
+
+
+def login_name() -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):  # a container's user may have no name
+        return str(os.getuid())
+
+
+class Cluster:
+    def __init__(self, options: Options, project: str | None = None, is_to_act: bool = False) -> None:
+        """A command that is to act on the jobs that it finds must miss none that is still on its way."""
+        self._is_to_act = is_to_act
+        named = options.get("clusters") or options.get("cluster") or "all"
+        if "," in named:
+            raise unsupported(f"--clusters={named}", "a command speaks to one location")
+        self.connection = Connection(
+            project=project,
+            location=None if named == "all" else named,
+            owner=os.environ.get("SLICEQ_OWNER") or login_name(),
+            retry_seconds=_SECONDS_FOR_A_RESTART if "SLURM_JOB_ID" in os.environ else 5,
+        )
+
+    @property
+    def name(self) -> str:
+        return self.connection.one_location()
+
+    def me(self) -> str:
+        return self.connection.whoami() or login_name()
+
+    def owners(self, users: Iterable[str]) -> list[str]:
+        """`-u $USER` means one's own jobs, whatever name one's token has."""
+        return [self.me() if user in (login_name(), str(os.getuid())) else user for user in users]
+
+    def pools(self) -> list[PoolSummary]:
+        return msgspec.convert(self.connection.read(f"locations/{self.name}/pools")["pools"], list[PoolSummary])
+
+    def notify_targets(self) -> list[Json]:
+        project = self.connection.parent().split("/")[1]
+        targets: list[Json] = self.connection.read(f"projects/{project}/notifyTargets")["targets"]
+        return targets
+
+    def hosts(self) -> list[Json]:
+        hosts: list[Json] = self.connection.read(f"locations/{self.name}/hosts")["hosts"]
+        return hosts
+
+    def jobs(self, **filters: Any) -> list[RequestSummary]:
+        if not self._is_to_act:
+            return self._listing(**filters)
+        if numbers := filters.get("number"):  # mostly they are there, which spares the wait
+            jobs = self._listing(**filters)
+            if {number for job in jobs for number in (job.number, job.array)}.issuperset(numbers):
+                return jobs
+        return patiently(lambda: self._listing(**filters, current=True), say)
+
+    def _listing(self, **filters: Any) -> list[RequestSummary]:
+        jobs: list[RequestSummary] = []
+        page: Json = {"next": 0}
+        while "next" in page:
+            page = self.connection.read(f"locations/{self.name}/summaries", after=page["next"], **filters)
+            jobs += msgspec.convert(page["summaries"], list[RequestSummary])
+        return jobs
+
+    def jobs_with(self, ids: list[JobId], **filters: Any) -> list[RequestSummary]:
+        by_number: dict[int | None, list[JobId]] = {}
+        for each in ids:
+            by_number.setdefault(each.number, []).append(each)
+        if len(ids) == 1 and (indexes := ids[0].indexes) and sum(map(len, indexes)) == 1:
+            filters["index"] = indexes[0][0]
+        numbers, found = [*by_number], {}
+        for start in range(0, len(numbers), _NUMBERS_AT_ONCE):
+            for job in self.jobs(number=numbers[start : start + _NUMBERS_AT_ONCE], **filters):
+                if any(each.takes(job.index) for key in (job.number, job.array) for each in by_number.get(key, ())):
+                    found[job.number] = job
+        return [found[number] for number in sorted(found)]
+
+    def job(self, number: int) -> RequestSummary | None:
+        return next((job for job in self.jobs(number=[number]) if job.number == number), None)
+
+    def send(self, verb: str, name: str, **fields: object) -> Json:
+        return self.submit({verb: {"name": name, **fields}})
+
+    def submit(self, command: Json) -> Json:
+        return answer_to(self.connection, command, say)
+
+    def next_change(self, resource: Json, seconds: float = 20, gives_up: Callable[[], bool] = never) -> Json:
+        """The request once it has changed, or after so long. It waits out sliceq's outages."""
+        look = partial(self.connection.read, resource["name"], seq=resource.get("seq", 0), waitSeconds=seconds)
+        try:
+            return through_outages(look, gives_up)
+        except Refused as refused:
+            if refused.code is not Code.NOT_FOUND:
+                raise
+            return resource | {"state": "DELETING"}
+
+
+def has_ended(job: RequestSummary) -> bool:
+    return job.state in OVER
+
+
+def number_of(resource: Json) -> int:
+    return int(resource["uid"].rpartition("/")[2])
+
+
+def names_of(jobs: Iterable[RequestSummary], whole_arrays: Iterable[int]) -> list[str]:
+    """An array with one of those numbers stands for its tasks."""
+    whole = set(whole_arrays)
+    return [*dict.fromkeys(job.name.rpartition("-")[0] if job.array in whole else job.name for job in jobs)]

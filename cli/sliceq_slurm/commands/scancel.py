@@ -1,0 +1,81 @@
+"""Usage: scancel [OPTION]... [JOB]..."""
+
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+
+from sliceq import Refused, SliceqError
+from sliceq.api.summaries import RequestSummary
+from sliceq.model.limits import COMMANDS_PER_BATCH
+from sliceq.parsing.request_ids import with_request_id
+from sliceq_cli.slow_answers import patiently
+from sliceq_slurm.cluster import Cluster, names_of
+from sliceq_slurm.errors import Failure, say, unsupported
+from sliceq_slurm.listing import lines_of
+from sliceq_slurm.reading import values
+from sliceq_slurm.reading.arguments import Grammar, Options, listed
+from sliceq_slurm.reading.ids import job_ids
+from sliceq_slurm.showing.states import states_named
+
+_FILTERS = "account=/A me name=/n jobname= nodelist=/w partition=/p qos=/q reservation=/R state=/t user=/u"
+_GRAMMAR = Grammar(
+    f"{_FILTERS} batch/b clusters=/M ctld full/f hurry/H quiet/Q signal=/s verbose/v",
+    {"list the jobs with squeue first": "interactive/i", "it keeps no such key": "wckey= sibling="},
+)
+_AT_ONCE = 16
+
+
+def _cancel(cluster: Cluster, names: list[str]) -> Iterator[str]:
+    """Gives what went wrong."""
+    for start in range(0, len(names), COMMANDS_PER_BATCH):
+        some = names[start : start + COMMANDS_PER_BATCH]
+        commands = [with_request_id({"release": {"name": name}}) for name in some]
+        answers = patiently(partial(cluster.connection.submit_batch, commands), say, "The jobs may still be cancelled.")
+        for name, answer in zip(some, answers, strict=True):
+            if isinstance(answer, Refused):
+                yield f"Kill job error on {name.rpartition('/')[2]}: {answer}"
+
+
+def _signal(cluster: Cluster, name: str, options: Options, job: RequestSummary) -> str | None:
+    """With neither --batch nor --full it reaches only the tasks of srun."""
+    is_full, is_batch = "full" in options, "batch" in options
+    order = {"name": name, "toJob": is_full or is_batch, "toChildren": is_full, "toExecs": is_full or not is_batch}
+    try:
+        for rank in range(max(1, len(job.hosts)) if order["toExecs"] else 1):
+            with cluster.connection.enter(job.name, rank, {"signal": order}) as sent:
+                sent.communicate()
+    except SliceqError as error:
+        return f"Kill job error on job id {job.number}: {error}"
+    return None
+
+
+def run(arguments: list[str]) -> None:
+    options, words = _GRAMMAR.read(arguments, in_any_order=True)
+    options |= {"name": options["jobname"]} if "jobname" in options else {}
+    ids, filters = job_ids(*words), {word.partition("/")[0].rstrip("=") for word in _FILTERS.split()} & options.keys()
+    if not (ids or any(options[name] or name == "me" for name in filters)):
+        raise Failure("No job identification provided")
+    if any(each.step for each in ids):
+        raise unsupported("A step's id", "it keeps no record of steps; signal that srun instead")
+    if (signal := values.signal_name(options.get("signal", "KILL"))) is None:
+        raise Failure(f"Unknown job signal: {options['signal']}")
+    if not (ids or filters & {"user", "account"}):
+        options["me"] = ""
+    cluster, states = Cluster(options, is_to_act=True), states_named(listed(options, "state"))
+    lines = [line for line in lines_of(cluster, ids or None, options, live=True) if not states or line.state in states]
+    problems: list[str | None]
+    if signal == "KILL":
+        whole = [each.number for each in ids if each.indexes is None] if ids else [it.job.array for it in lines]
+        whole = [] if filters & {"state", "nodelist", "partition"} else whole
+        # Those that wait go first, the newest first, so that none starts because another has been cancelled.
+        jobs = sorted((line.job for line in lines), key=lambda job: (bool(job.hosts), -job.number))
+        problems = [*_cancel(cluster, names_of(jobs, filter(None, whole)))]
+    else:
+        running = [line.job for line in lines if line.state != "PENDING"]
+        with ThreadPoolExecutor(_AT_ONCE) as threads:
+            problems = [*threads.map(partial(_signal, cluster, signal, options), running)]
+        reached = {number for job in running for number in (job.number, job.array)}
+        missed = [each.number for each in ids if each.number not in reached and "quiet" not in options]
+        problems += [f"Kill job error on job id {number}: Invalid job id specified" for number in missed]
+    if any(problems):
+        raise Failure("\n".join(filter(None, problems)))

@@ -1,0 +1,145 @@
+"""Usage: scontrol show job|node|partition|hostnames|hostlist|config [NAME]
+scontrol requeue|hold|release JOB...
+scontrol update JobId=JOB [TimeLimit=[+]TIME] [Nice=N] [Priority=N]
+scontrol update NodeName=NODES State=DRAIN|DOWN|RESUME [Reason=TEXT]"""
+
+import os
+import signal
+from itertools import groupby
+
+from sliceq.api.summaries import RequestSummary
+from sliceq.model import limits
+from sliceq.model.slurm import node_list
+from sliceq_slurm.cluster import Cluster, has_ended
+from sliceq_slurm.errors import Failure, unsupported
+from sliceq_slurm.listing import MIN_JOB_AGE_SECONDS, lines_of, print_all, recently
+from sliceq_slurm.reading import times, values
+from sliceq_slurm.reading.arguments import Grammar, Options
+from sliceq_slurm.reading.ids import hosts_in, job_ids
+from sliceq_slurm.reading.partitions import pools_serving
+from sliceq_slurm.showing import records
+from sliceq_slurm.showing.jobs import folded
+from sliceq_slurm.showing.nodes import nodes_of
+from sliceq_slurm.showing.states import state_of
+
+_GRAMMAR = Grammar(
+    "all/a clusters=/M details/d hide local oneliner/o quiet/Q verbose/v", {"use `sliceq get --json`": "json yaml"}
+)
+_HOST_STATES = {"drain": "DRAINING", "down": "DOWN", "resume": "UP", "undrain": "UP", "idle": "UP"}
+_SECONDS_FOR_A_STOP = 10
+
+
+def _records(cluster: Cluster, kind: str, names: str) -> list[records.Record]:
+    if kind in ("job", "jobid"):
+        ids = job_ids(names) or None
+        lines = lines_of(cluster, ids, {}, reasons=True, endedAfter=0 if ids else recently())
+        if ids and not lines:
+            raise Failure("Invalid job id specified")
+        return [*map(records.of_job, folded(lines))]
+    pools = cluster.pools()
+    nodes, wanted = nodes_of(cluster.hosts(), pools), set(hosts_in(names))
+    if kind in ("node", "nodename"):
+        found = [records.of_node(node) for node in nodes if not wanted or node.name in wanted]
+    else:
+        meant = {pool.name for name in wanted for pool in pools_serving(pools, name)}
+        by_pool = groupby(nodes, lambda node: node.pool.name)
+        found = [records.of_partition([*own]) for name, own in by_pool if not wanted or name in meant]
+    if wanted and not found:
+        raise Failure(f"{kind.title()} {names} not found")
+    return found
+
+
+def _show(options: Options, words: list[str]) -> None:
+    typed, *names = [*words[0].split("=", 1), *words[1:]] if words else [""]
+    kind, text = typed.lower().removesuffix("s"), ",".join(names)
+    if kind == "hostname":
+        if not (text := text or os.environ.get("SLURM_JOB_NODELIST") or os.environ.get("SLURM_NODELIST", "")):
+            raise Failure("host list is empty")
+        print_all(hosts_in(text))
+    elif kind == "hostlist":
+        print(node_list(hosts_in(text)))
+    elif kind in ("config", "conf"):
+        settings = {"ClusterName": Cluster(options).name, "JobRequeue": 1, "MaxArraySize": limits.TASKS_PER_ARRAY}
+        print_all(
+            f"{key:<23} = {value}" for key, value in (settings | {"MinJobAge": f"{MIN_JOB_AGE_SECONDS} sec"}).items()
+        )
+    elif kind in ("job", "jobid", "node", "nodename", "partition", "partitionname", "part"):
+        shown = [records.text_of(each, "oneliner" in options) for each in _records(Cluster(options), kind, text)]
+        print_all(shown or ["No jobs in the system"] * kind.startswith("job"))
+    else:
+        raise unsupported(f"show {typed}", "it shows job, node, partition, hostnames, hostlist and config")
+
+
+def _live_jobs(cluster: Cluster, words: list[str]) -> list[RequestSummary]:
+    found = []
+    for id_ in job_ids(*(word.rpartition("=")[2] for word in words)):
+        if not (jobs := cluster.jobs_with([id_])):
+            raise Failure(f"Invalid job id specified for job {id_.number}")
+        if all(map(has_ended, jobs)):
+            raise Failure(f"Job has already finished for job {id_.number}")
+        found += [job for job in jobs if not has_ended(job)]
+    if not found:
+        raise Failure("No job identification provided")
+    return found
+
+
+def _requeue(cluster: Cluster, words: list[str]) -> None:
+    for job in _live_jobs(cluster, words):
+        if not job.requeue:
+            raise Failure(f"Requested operation is presently disabled for job {job.number}")
+        is_on_its_way = state_of(job) == "PENDING" or job.reason in ("PREEMPTED", "HOST_LOST")
+        if is_on_its_way:
+            continue
+        # A job that failed before its host had heard of the requeue would have ended for good.
+        is_own = os.environ.get("SLICEQ_NAME") == job.name
+        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM] * is_own)
+        cluster.send("requeue", job.name)
+        if is_own:
+            signal.sigtimedwait([signal.SIGTERM], _SECONDS_FOR_A_STOP)
+
+
+def _change(key: str, value: str) -> dict[str, object]:
+    if key == "timelimit" and (seconds := times.limit_seconds(value.removeprefix("+"))):
+        return {"extendBy" if value.startswith("+") else "maxRunDuration": f"{seconds}s"}
+    if key == "timelimit+":
+        return _change("timelimit", f"+{value}")
+    if key in ("nice", "priority"):
+        return {"priority": values.whole(value, key, 1 - 2**31) * (-1 if key == "nice" else 1)}
+    raise unsupported(
+        f"update {key}={value}", "a job's TimeLimit, to a finite one, its Nice and its Priority can change"
+    )
+
+
+def _update(cluster: Cluster, words: list[str]) -> None:
+    words = [f"{words[0]}={words[1]}", *words[2:]] if len(words) > 1 and "=" not in words[0] else words
+    given = {key.lower(): value for key, _, value in (word.partition("=") for word in words)}
+    if ids := given.pop("jobid", None) or given.pop("job", None):
+        changes = {name: change for key, value in given.items() for name, change in _change(key, value).items()}
+        for job in _live_jobs(cluster, [ids]):
+            cluster.send("update", job.name, **changes)
+    elif (hosts := given.pop("nodename", None) or given.pop("node", None)) and given.keys() <= {"state", "reason"}:
+        if (state := _HOST_STATES.get(given.get("state", "").lower())) is None:
+            raise unsupported(f"update State={given.get('state', '')}", "use DRAIN, DOWN or RESUME")
+        for host in hosts_in(hosts):
+            fields = {"location": cluster.name, "host": host, "state": state, "reason": given.get("reason")}
+            cluster.submit({"setHost": fields})
+    else:
+        raise unsupported(f"update {' '.join(words)}", "it changes a job, or a node's State; see --help")
+
+
+def run(arguments: list[str]) -> None:
+    options, words = _GRAMMAR.read(arguments, in_any_order=True)
+    verb, rest = words[0].lower() if words else "", words[1:]
+    if verb == "show":
+        _show(options, rest)
+    elif verb == "requeue":
+        _requeue(Cluster(options, is_to_act=True), rest)
+    elif verb == "update":
+        _update(Cluster(options, is_to_act=True), rest)
+    elif verb in ("hold", "uhold", "release"):
+        cluster = Cluster(options, is_to_act=True)
+        for job in _live_jobs(cluster, rest):
+            if state_of(job) == "PENDING":
+                cluster.send("update", job.name, paused=verb != "release")
+    else:
+        raise unsupported(verb or "A prompt", "it has show, requeue, hold, release and update")

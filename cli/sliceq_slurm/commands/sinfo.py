@@ -1,0 +1,57 @@
+"""Usage: sinfo [OPTION]..."""
+
+import os
+import time
+
+from sliceq_slurm.cluster import Cluster
+from sliceq_slurm.listing import print_all
+from sliceq_slurm.reading.arguments import Grammar, Options, listed
+from sliceq_slurm.reading.ids import hosts_in
+from sliceq_slurm.reading.partitions import pools_serving
+from sliceq_slurm.showing import columns, nodes
+
+_GRAMMAR = Grammar(
+    "all/a clusters=/M exact/e Format=/O format=/o hide list-reasons/R local long/l Node/N noconvert nodes=/n "
+    "noheader/h partition=/p states=/t summarize/s verbose/v",
+    {
+        "use `sliceq host list`": "json yaml dead/d responding/r",
+        "use `sliceq fleet show`": "reservation/T",
+        "use sort or watch": "sort=/S iterate=/i",
+    },
+)
+
+
+def _usual_format(options: Options) -> str:
+    if "list-reasons" in options:
+        return nodes.REASONS
+    if "summarize" in options:
+        return nodes.SUMMARY
+    if "Node" in options:
+        return nodes.BY_NODE_LONG if "long" in options else nodes.BY_NODE
+    return nodes.LONG if "long" in options else os.environ.get("SINFO_FORMAT") or nodes.USUAL
+
+
+def _is_in(node: nodes.Node, states: list[str]) -> bool:
+    words = {node.state, nodes.SHORT.get(node.state), "all", "drain" if node.state == "draining" else None}
+    return not states or any(state.lower() in words for state in states)
+
+
+def run(arguments: list[str]) -> None:
+    options = _GRAMMAR.only_options(arguments)
+    if "Format" in options:
+        shown = columns.by_names(options["Format"], nodes.FIELDS)
+    else:
+        shown = columns.by_letters(options.get("format") or _usual_format(options), nodes.FIELDS)
+    cluster, names, hosts = Cluster(options), listed(options, "partition"), set(hosts_in(options.get("nodes", "")))
+    states = listed(options, "states") or ["down", "drain"] * ("list-reasons" in options)
+    pools = cluster.pools()
+    wanted = {pool.name for name in names for pool in pools_serving(pools, name)}
+    found = [
+        node
+        for node in nodes.nodes_of(cluster.hosts(), pools)
+        if (not names or node.pool.name in wanted) and (not hosts or node.name in hosts) and _is_in(node, states)
+    ]
+    if "long" in options and "noheader" not in options:
+        print(time.asctime())
+    groups = [[node] for node in found] if "Node" in options else nodes.grouped(found, shown)
+    print_all(columns.table(shown, groups, "noheader" not in options))

@@ -1,0 +1,1 @@
+"""From slurm.conf, gres.conf and topology.conf to a fleet file."""

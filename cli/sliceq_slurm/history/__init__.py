@@ -1,0 +1,1 @@
+"""A cluster's recorded jobs, as a workload to simulate."""

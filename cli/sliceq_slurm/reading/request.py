@@ -1,0 +1,166 @@
+"""A job's options as a `queuedResource`."""
+
+import re
+from datetime import datetime, timedelta
+from typing import Any
+
+from sliceq.api import queued_resources as asking
+from sliceq.model import limits
+from sliceq.model.resource import Tier
+from sliceq.parsing.written_types import exact_type
+from sliceq_slurm.errors import Failure, unsupported
+from sliceq_slurm.reading import times, values
+from sliceq_slurm.reading.arguments import Options
+from sliceq_slurm.reading.ids import JobId, job_ids, ranges_in
+from sliceq_slurm.reading.job_options import require_one_of
+from sliceq_slurm.reading.partitions import mixes_gpus, placement_in
+from sliceq_slurm.reading.sizing import Size, divided_up, gpus_asked, gpus_on_each
+
+Json = dict[str, Any]
+
+_CONDITIONS = {"afterok": "SUCCESS", "afterany": "END", "afternotok": "FAILURE", "after": "START"}
+_SIGNAL = re.compile(r"(?:([BR]{1,2}):)?(\w+)(?:@([0-9]{1,5}))?", re.IGNORECASE)
+_OPTIONS_BY_WORD = {
+    "reservation": "reservation",
+    "array": "array",
+    "signal": "signal",
+    "rundur": "time",
+    "priority": "nice",
+    "project": "account",
+    "comment": "comment",
+    "slurm.name": "job-name",
+}
+_LONGEST = {"job-name": limits.SLURM_TEXT_LENGTH, "output": limits.PATH_LENGTH, "error": limits.PATH_LENGTH}
+"""A pattern may have the name many times over."""
+_OWN_HOST = "slurm-node"
+_USUAL_NICE = 100
+_MOST_ALTERNATIVES = 8
+
+
+def check_tasks(options: Options) -> None:
+    """What holds for a job and for a step alike."""
+    if re.match(r"arbitrary|plane", options.get("distribution", "")):
+        raise unsupported(f"--distribution={options['distribution']}", "tasks are laid out in blocks, or cyclically")
+    why = "a task sees all of its node's GPUs, or those of --gpus-per-task"
+    require_one_of(options, "gpu-bind", ("none", "closest", "verbose,none", "verbose,closest"), why)
+    if options.get("open-mode", "a")[:1].lower() not in ("a", "t"):
+        raise values.invalid("open-mode")
+
+
+def in_slurms_words(refusal: str, options: Options) -> str:
+    """sliceq names a field, and the user has written an option."""
+    blamed = (name for word, name in _OPTIONS_BY_WORD.items() if word in refusal.lower() and name in options)
+    return f"--{name}: {refusal}" if (name := next(blamed, None)) else refusal
+
+
+def check_job(options: Options) -> None:
+    check_tasks(options)
+    for name, longest in _LONGEST.items():
+        if len(options.get(name, "")) > longest:
+            raise Failure(f"--{name} is past the limit of {longest} characters")
+    for name in ("nodelist", "exclude"):
+        require_one_of(options, name, ("",), "a request cannot name hosts; use --constraint or --reservation")
+    require_one_of(options, "qos", ("normal", "spot"), "the only ones are normal and spot")
+    require_one_of(options, "exclusive", ("", "exclusive"), "a host is either one job's, or open to anyone's")
+    require_one_of(options, "kill-on-invalid-dep", ("yes",), "a job whose dependency can never be met always ends")
+    require_one_of(options, "no-kill", ("off",), "a job that loses a host always ends")
+    require_one_of(options, "tmp", ("0",), "it does not know its hosts' disks")
+    if options.get("switches", "1").partition("@")[0] != "1":
+        raise unsupported(f"--switches={options['switches']}", "only 1, for one rack, can be asked for")
+
+
+def surprises(options: Options, size: Size) -> list[str]:
+    """Warnings of GPUs other than those that were asked for."""
+    gpus, found = gpus_on_each(size.nodes, divided_up(size.tasks, size.nodes), options), []
+    if 0 < gpus < size.chips and "exclusive" not in options:
+        found.append(f"its CPUs or memory are the share of {size.chips} GPUs of {size.pool.name}, so it takes those")
+    if mixes_gpus(size.pool) and any(each.type for each in gpus_asked(options)):
+        found.append(f"hosts of {size.pool.name} have several types of GPU, and the job may get any of them")
+    return found
+
+
+def dependencies(text: str) -> list[tuple[str, JobId | None]]:
+    """Each with its condition. None stands for `singleton`."""
+    found: list[tuple[str, JobId | None]] = []
+    for part in re.findall(r"(?:\[[^][]*\]|[^,])+", text):
+        kind, _, ids = (f"afterany:{part}" if part[0].isdigit() else part).partition(":")
+        if re.search("[?+]", part) or kind.lower() not in (*_CONDITIONS, "singleton"):
+            raise unsupported(
+                f"--dependency={text}", f"it has {', '.join(_CONDITIONS)} and singleton, joined by commas"
+            )
+        if kind.lower() == "singleton":
+            found.append(("END", None))
+        elif not ids:
+            raise Failure(f"Job dependency problem: --dependency={text} names no job")
+        else:
+            found += [(_CONDITIONS[kind.lower()], each) for each in job_ids(*ids.split(":"))]
+    return found
+
+
+def warning(options: Options) -> Json | None:
+    """A job's `signal`."""
+    if "signal" not in options:
+        return None
+    match = _SIGNAL.fullmatch(options["signal"])
+    if not (match and (name := values.signal_name(match[2]))):
+        raise values.invalid("signal")
+    return {
+        "name": name,
+        "before": f"{int(match[3] or 60)}s",
+        "to": "job" if "B" in (match[1] or "").upper() else "exec",
+    }
+
+
+def _timing(options: Options, now: datetime) -> asking.Options:
+    limit = times.limit_seconds(options["time"]) if "time" in options else None
+    begin = times.moment(options["begin"], "begin", now) if "begin" in options else None
+    timing: asking.Options = {"max_run": limit, "valid_after": begin}
+    if "deadline" in options:
+        deadline = times.moment(options["deadline"], "deadline", now)
+        timing["valid_until"] = last_start = deadline - timedelta(seconds=limit or 0)
+        timing["terminate_at"] = None if limit else deadline
+        if last_start < max(now, begin or now):
+            raise Failure("Requested time limit is invalid: the job could not end by its --deadline")
+    return timing
+
+
+def _priority(options: Options) -> int | None:
+    if "nice" in options:
+        return -values.whole(options["nice"] or str(_USUAL_NICE), "nice", 1 - 2**31)
+    return values.whole(options["priority"], "priority", 0) if "priority" in options else None
+
+
+def _array(options: Options) -> str | None:
+    if "array" in options and not ranges_in(options["array"].partition("%")[0]):
+        raise Failure(f"Invalid job array specification: --array={options['array']}")
+    return options["array"].removesuffix("%0") if "array" in options else None
+
+
+def queued_resource(options: Options, sizes: list[Size], after: list[Json], now: datetime) -> Json:
+    """All but its job."""
+    size, constraints = sizes[0], placement_in(sizes[0].pool, options) or []
+    others = [each for each in sizes[1:] if placement_in(each.pool, options) == constraints][:_MOST_ALTERNATIVES]
+    could_share = size.nodes > 1 and any(2 * each.chips <= each.pool.chips for each in sizes)
+    constraints += [f"notin,node,{_OWN_HOST}"] * could_share
+    _, _, patience = options.get("switches", "").partition("@")
+    asked: asking.Options = {
+        "nodes": size.nodes,
+        "tier": Tier.SPOT if options.get("qos", "").lower() == "spot" else Tier.ON_DEMAND,
+        "reservation": options.get("reservation") or None,
+        "priority": _priority(options),
+        "requeue": "no-requeue" not in options,
+        "tags": [_OWN_HOST] * could_share,
+        "placement": f"AND({':'.join(constraints)})" if len(constraints) > 1 else next(iter(constraints), None),
+        "same_rack": "switches" in options,
+        "relax_after": times.limit_seconds(patience, "switches") if patience else None,
+        "array": _array(options),
+        **_timing(options, now),
+    }
+    body = asking.queued_resource(exact_type(size.pool.name, size.chips), **asked)
+    further = {
+        "after": after,
+        "singleton": any(id_ is None for _, id_ in dependencies(options.get("dependency", ""))),
+        "paused": "hold" in options,
+        "alternatives": [{"acceleratorType": exact_type(each.pool.name, each.chips)} for each in others],
+    }
+    return body | {"scheduling": body.get("scheduling", {}) | {key: value for key, value in further.items() if value}}

@@ -1,0 +1,82 @@
+"""The environment of a job: `--export`, and those of Slurm's variables that are known when it is submitted."""
+
+import re
+from collections.abc import Mapping
+from itertools import groupby
+
+from sliceq_slurm.reading import values
+from sliceq_slurm.reading.arguments import Options
+from sliceq_slurm.reading.ids import ranges_in
+from sliceq_slurm.reading.sizing import Size, spread
+
+Variables = dict[str, str]
+
+_OF_ANOTHER_JOB = re.compile(
+    r"SLURMD_NODENAME|SLURM_((JOB|ARRAY|STEP|GPUS|CPUS|MEM|NTASKS|TASKS?|SUBMIT)(_.*)?"
+    r"|JOBID|STEPID|NODELIST|NNODES|NPROCS|PROCID|LOCALID|NODEID|GTIDS|RESTART_COUNT|OPEN_MODE|EXPORT_ENV)"
+)
+_ITEM = re.compile(r"""(?:"[^"]*"|'[^']*'|[^,])+""")
+_AS_GIVEN = ("cpus-per-task", "cpus-per-gpu", "gpus", "gpus-per-node", "gpus-per-task")
+_TASK_COUNTS = ("ntasks", "ntasks-per-node", "ntasks-per-gpu")
+_MEMORY = {"mem": "SLURM_MEM_PER_NODE", "mem-per-cpu": "SLURM_MEM_PER_CPU", "mem-per-gpu": "SLURM_MEM_PER_GPU"}
+
+
+def without_another_jobs(environment: Mapping[str, str]) -> Variables:
+    return {name: value for name, value in environment.items() if not _OF_ANOTHER_JOB.fullmatch(name)}
+
+
+def chosen(export: str, environment: Mapping[str, str]) -> Variables:
+    """Slurm's own variables are always passed on."""
+    items = _ITEM.findall(export)
+    has_all = any(item.upper() == "ALL" for item in items)
+    variables = {name: value for name, value in environment.items() if has_all or name.startswith("SLURM")}
+    for name, equals, value in (item.partition("=") for item in items):
+        if equals:
+            variables[name] = value[1:-1] if re.fullmatch("\"[^\"]*\"|'[^']*'", value) else value
+        elif name in environment:
+            variables[name] = environment[name]
+    return variables
+
+
+def counts(numbers: list[int]) -> str:
+    """Such as `2(x3),1`."""
+    runs = ((number, len([*same])) for number, same in groupby(numbers))
+    return ",".join(f"{number}(x{times})" if times > 1 else str(number) for number, times in runs)
+
+
+def _name_for(option: str) -> str:
+    return f"SLURM_{option.upper().replace('-', '_')}"
+
+
+def of_allocation(options: Options, size: Size, name: str, folder: str, host: str) -> Variables:
+    """Lightning takes SLURM_NTASKS to mean that srun starts its processes, so that is set only if asked for."""
+    has_tasks = any(each in options for each in _TASK_COUNTS)
+    return {
+        "SLURM_JOB_NAME": name,
+        "SLURM_SUBMIT_DIR": folder,
+        "SLURM_SUBMIT_HOST": host,
+        "SLURM_JOB_CPUS_PER_NODE": counts([size.cores] * size.nodes),
+        "SLURM_TASKS_PER_NODE": counts(spread(size.tasks, size.nodes)),
+        **dict.fromkeys(("SLURM_NTASKS", "SLURM_NPROCS") if has_tasks else (), str(size.tasks)),
+        **{_name_for(each): options[each] for each in (*_AS_GIVEN, *_TASK_COUNTS[1:]) if each in options},
+        **{key: str(values.mebibytes(options, each)) for each, key in _MEMORY.items() if each in options},
+        **{f"SLURM_JOB_{each.upper()}": options[each] for each in ("qos", "reservation") if each in options},
+    }
+
+
+def of_batch_script(options: Options, size: Size) -> Variables:
+    variables = dict.fromkeys(("SLURM_PROCID", "SLURM_LOCALID", "SLURM_NODEID", "SLURM_GTIDS"), "0")
+    variables["SLURM_CPUS_ON_NODE"] = str(size.cores)
+    if "open-mode" in options:
+        variables["SLURM_OPEN_MODE"] = options["open-mode"][:1].lower()
+    if "export" in options:
+        variables["SLURM_EXPORT_ENV"] = options["export"]
+    if ranges := ranges_in(options.get("array", "").partition("%")[0]):
+        figures = {
+            "COUNT": sum(map(len, ranges)),
+            "MIN": min(each[0] for each in ranges),
+            "MAX": max(each[-1] for each in ranges),
+            "STEP": ranges[0].step if len(ranges) == 1 else 1,
+        }
+        variables |= {f"SLURM_ARRAY_TASK_{key}": str(figure) for key, figure in figures.items()}
+    return variables

@@ -1,0 +1,127 @@
+"""One line of squeue or sacct: a job, or the waiting tasks of an array."""
+
+from collections.abc import Collection, Iterable
+from pathlib import PurePosixPath
+
+from sliceq.api.summaries import SINGLETON, RequestSummary
+from sliceq.model import log_paths
+from sliceq.model.slurm import node_list, ranges
+from sliceq.model.times import SECOND, Millis
+from sliceq_slurm.reading.arguments import Options, listed
+from sliceq_slurm.showing.states import state_of
+from sliceq_slurm.showing.words import FreeText
+
+
+class Line:
+    def __init__(self, job: RequestSummary, now: Millis) -> None:
+        self.job, self.now, self.state = job, now, state_of(job)
+        self.indexes: list[int] = []
+        """Of the tasks that it stands for, if they are folded."""
+
+    @property
+    def number(self) -> int:
+        return (self.indexes and self.job.array) or self.job.number
+
+    @property
+    def task(self) -> str | None:
+        if self.indexes:
+            return ranges(map(str, self.indexes)) + (f"%{self.job.parallel}" if self.job.parallel else "")
+        return None if self.job.index is None else str(self.job.index)
+
+    @property
+    def id(self) -> str:
+        if self.job.array is None:
+            return str(self.job.number)
+        return f"{self.job.array}_[{self.task}]" if self.indexes else f"{self.job.array}_{self.task}"
+
+    @property
+    def name(self) -> str:
+        return FreeText(self.job.slurm.name or self.job.name.rpartition("/")[2])
+
+    @property
+    def account(self) -> str:
+        return FreeText(self.job.name.split("/")[1])
+
+    @property
+    def cluster(self) -> str:
+        return self.job.name.split("/")[3]
+
+    @property
+    def qos(self) -> str:
+        return "spot" if self.job.tier == "spot" else "normal"
+
+    @property
+    def nodes(self) -> str:
+        return node_list(self.job.hosts)
+
+    @property
+    def elapsed(self) -> int:
+        """In seconds, like `limit`."""
+        return max(0, (self.job.ended or self.now) - self.job.started) // SECOND if self.job.started else 0
+
+    @property
+    def limit(self) -> int | None:
+        return self.job.limit and self.job.limit // SECOND
+
+    @property
+    def end(self) -> Millis | None:
+        """At the latest, if it runs."""
+        return self.job.ended or (self.job.started and self.job.limit and self.job.started + self.job.limit)
+
+    @property
+    def gpus(self) -> int:
+        return 0 if self.job.is_cpu else self.job.chips
+
+    @property
+    def cores(self) -> int:
+        return self.job.slurm.cores * self.job.host_count if self.job.slurm.cores else self.job.chips
+
+    @property
+    def exit_code(self) -> str:
+        could_not_start = self.state == "FAILED" and not self.job.signal
+        return f"{self.job.exit_code or int(could_not_start)}:{self.job.signal or 0}"
+
+    @property
+    def dependency(self) -> str:
+        kinds = {"SUCCESS": "afterok", "END": "afterany", "FAILURE": "afternotok", "START": "after"}
+        awaited = (
+            "singleton" if on == SINGLETON else f"{kinds.get(on, on)}:{number}" for on, number in self.job.awaits
+        )
+        return ",".join(f"{each}(unfulfilled)" for each in awaited)
+
+    def file(self, pattern: str | None) -> str:
+        if pattern is None:
+            return ""
+        job = self.job
+        values = {"n": job.name.rpartition("/")[2], "a": job.attempt, "r": 0, "j": job.number}
+        values |= {"i": job.index or 0, "A": job.array or job.number, "h": job.hosts[0] if job.hosts else "%N"}
+        return FreeText(PurePosixPath(job.workdir or "") / log_paths.fill_in(pattern, values))
+
+
+def folded(lines: Iterable[Line]) -> list[Line]:
+    """The tasks of an array that have never started share the line of the first."""
+    kept: list[Line] = []
+    firsts: dict[int, Line] = {}
+    for line in lines:
+        job = line.job
+        if job.array is None or job.index is None or line.state != "PENDING" or job.attempt:
+            kept.append(line)
+            continue
+        if job.array not in firsts:
+            kept.append(firsts.setdefault(job.array, line))
+        firsts[job.array].indexes.append(job.index)
+    return kept
+
+
+def matching(lines: Iterable[Line], options: Options, pools: Collection[str], hosts: Collection[str]) -> list[Line]:
+    """By the options that squeue, sacct and scancel share. With no `pools` or `hosts`, in any."""
+    accounts, qos, reservations = (listed(options, key) for key in ("account", "qos", "reservation"))
+    return [
+        line
+        for line in lines
+        if (not pools or line.job.pool in pools)
+        and (not accounts or line.account in accounts)
+        and (not qos or line.qos in qos)
+        and (not reservations or line.job.reservation in reservations)
+        and (not hosts or any(host in hosts for host in line.job.hosts))
+    ]

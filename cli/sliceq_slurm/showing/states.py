@@ -1,0 +1,96 @@
+"""A request's state and reason, in Slurm's words."""
+
+from sliceq.api.summaries import RequestSummary
+from sliceq_slurm.errors import Failure
+
+CODES = {
+    "PENDING": "PD",
+    "RUNNING": "R",
+    "SUSPENDED": "S",
+    "COMPLETING": "CG",
+    "COMPLETED": "CD",
+    "CANCELLED": "CA",
+    "FAILED": "F",
+    "TIMEOUT": "TO",
+    "NODE_FAIL": "NF",
+    "PREEMPTED": "PR",
+    "BOOT_FAIL": "BF",
+    "DEADLINE": "DL",
+    "OUT_OF_MEMORY": "OOM",
+    "CONFIGURING": "CF",
+    "REQUEUED": "RQ",
+    "REQUEUE_HOLD": "RH",
+    "RESIZING": "RS",
+    "REVOKED": "RV",
+    "SPECIAL_EXIT": "SE",
+    "STOPPED": "ST",
+}
+"""With some that no job here is ever in, since scripts ask for them."""
+
+# PROVISIONING is not CONFIGURING, which submitit would take for an end.
+_LIVE = {
+    **dict.fromkeys(("CREATING", "ACCEPTED", "WAITING_FOR_RESOURCES"), "PENDING"),
+    **dict.fromkeys(("PROVISIONING", "ACTIVE"), "RUNNING"),
+    "SUSPENDING": "COMPLETING",
+}
+LIVE = frozenset(_LIVE.values())
+_ENDED = {
+    "SUCCEEDED": "COMPLETED",
+    "CANCELLED": "CANCELLED",
+    "TIMED_OUT": "TIMEOUT",
+    "RUN_TIME_OVER": "TIMEOUT",
+    "PREEMPTED": "PREEMPTED",
+    "HOST_LOST": "NODE_FAIL",
+    "OUT_OF_MEMORY": "OUT_OF_MEMORY",
+    "DELETED": "CANCELLED",
+    "HEARTBEAT_LOST": "CANCELLED",
+}
+_WAITS = {
+    "DEPENDENCY": "Dependency",
+    "ARRAY_LIMIT": "JobArrayTaskLimit",
+    "PAUSED": "JobHeldUser",
+    "PROJECT_QUOTA": "AssocGrpGRES",
+    "GROUP_QUOTA": "AssocGrpGRES",
+    "SPOT_QUOTA": "QOSGrpGRES",
+    "OWNER_CHIPS": "QOSMaxGRESPerUser",
+    "OWNER_RUNNING": "QOSMaxJobsPerUserLimit",
+    "MAINTENANCE": "ReqNodeNotAvail, Reserved for maintenance",
+    "NOT_YET_VALID": "BeginTime",
+    "BACKOFF": "BeginTime",
+    "QUOTA": "AssocGrpGRES",
+    "BEHIND": "Priority",
+    **dict.fromkeys(("CAPACITY", "FRAGMENTED", "CONSTRAINT", "PREEMPTING"), "Resources"),
+}
+"""By cause, or else by reason."""
+_ENDINGS = {"TIMEOUT": "TimeLimit", "NODE_FAIL": "NodeDown", "OUT_OF_MEMORY": "OutOfMemory", "DEADLINE": "DeadLine"}
+
+
+def state_of(job: RequestSummary) -> str:
+    if live := _LIVE.get(job.state):
+        return live
+    if job.cause == "DEPENDENCY":
+        return "CANCELLED"
+    if job.reason == "EXPIRED":
+        return "DEADLINE"
+    if job.status is None and job.reason == "RELEASED":
+        return "COMPLETED" if job.started else "CANCELLED"
+    return _ENDED.get(job.status or job.reason or "", "FAILED")
+
+
+def reason_of(job: RequestSummary) -> str:
+    if (state := state_of(job)) == "PENDING":
+        if job.pause_cause:
+            return "launch failed requeued held" if job.pause_cause == "HOST_FAULT" else "JobHeldAdmin"
+        return _WAITS.get(job.cause or "") or _WAITS.get(job.reason or "") or "None"
+    if job.cause == "DEPENDENCY":
+        return "DependencyNeverSatisfied"
+    if state == "FAILED":
+        return "NonZeroExitCode" if job.exit_code else "JobLaunchFailure"
+    return _ENDINGS.get(state, "None")
+
+
+def states_named(words: list[str]) -> set[str]:
+    by_word = {word: state for state, code in CODES.items() for word in (state, code)}
+    if unknown := [word for word in words if word.upper() not in (*by_word, "ALL")]:
+        raise Failure(f"Invalid job state specified: {unknown[0]}\nValid job states include: {','.join(CODES)}")
+    return set(CODES) if "ALL" in map(str.upper, words) else {by_word[word.upper()] for word in words}

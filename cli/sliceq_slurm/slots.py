@@ -1,0 +1,76 @@
+"""Keeps steps that run side by side off each other's cores and GPUs.
+
+A slot is the name of an abstract socket, so it is free as soon as its `srun` is gone, and nothing is left behind.
+Only the steps that are started from one machine see each other.
+"""
+
+import errno
+import hashlib
+import itertools
+import random
+import socket
+import time
+from collections.abc import Callable, Iterable
+
+from sliceq.api.summaries import RequestSummary
+from sliceq_slurm.reading.steps import Step
+
+Place = tuple[str, list[int] | None]
+"""A host, and the GPUs that a step has there."""
+
+
+class Slots:
+    def __init__(self, job: RequestSummary) -> None:
+        self._job = job
+        self._held: list[socket.socket] = []
+
+    def _take(self, kind: str, among: Iterable[int], count: int) -> list[int] | None:
+        taken: list[int] = []
+        for number in among:
+            if len(taken) == count:
+                break
+            name = hashlib.sha256(f"{self._job.name} {self._job.attempt} {kind} {number}".encode()).hexdigest()
+            lock = socket.socket(socket.AF_UNIX)
+            try:
+                lock.bind(f"\0sliceq-{name}")
+            except OSError as error:
+                lock.close()
+                if error.errno != errno.EADDRINUSE:
+                    raise
+            else:
+                self._held.append(lock)
+                taken.append(number)
+        return taken if len(taken) == count else None
+
+    def _give_back(self, keeping: int) -> None:
+        while len(self._held) > keeping:
+            self._held.pop().close()
+
+    def step_number(self) -> int:
+        """The lowest that no running step has."""
+        return (self._take("step", itertools.count(), 1) or [0])[0]
+
+    def _places(self, step: Step, cores: int, gpus: int) -> list[Place] | None:
+        places: list[Place] = []
+        for host in step.hosts:
+            before, wanted = len(self._held), min(cores, step.tasks[len(places)] * step.cores)
+            own = self._take(f"gpu {host}", range(gpus), step.gpus or 0)
+            if own is None or self._take(f"core {host}", range(cores), wanted) is None:
+                self._give_back(before)
+                continue
+            places.append((host, None if step.gpus is None else own))
+            if len(places) == len(step.tasks):
+                return places
+        return None
+
+    def await_places(self, step: Step, cores: int, gpus: int, on_waiting: Callable[[], None]) -> list[Place]:
+        """`cores` and `gpus` are the job's, on each host."""
+        before = len(self._held)
+        for tries in itertools.count():
+            if places := self._places(step, cores, gpus):
+                break
+            self._give_back(before)
+            if tries == 10:
+                on_waiting()
+            time.sleep(random.uniform(0.05, 0.25))
+        return places or []

@@ -1,0 +1,116 @@
+"""What sbatch, salloc and srun have in common: making a job."""
+
+import os
+import re
+import socket
+import sys
+from collections.abc import Callable
+from datetime import datetime
+from pathlib import Path
+
+from sliceq import Refused
+from sliceq.client.connection import Json
+from sliceq_cli.jobs.exported import exported_as_text
+from sliceq_slurm.cluster import Cluster, names_of
+from sliceq_slurm.errors import Failure, say
+from sliceq_slurm.reading import mail, request, variables
+from sliceq_slurm.reading.arguments import Options
+from sliceq_slurm.reading.partitions import pools_for
+from sliceq_slurm.reading.sizing import sizes_in
+
+_USUAL_PATH = "/usr/local/bin:/usr/bin:/bin"
+
+
+def current_folder() -> Path:
+    try:
+        return Path.cwd()
+    except FileNotFoundError:
+        raise Failure("The current folder no longer exists") from None
+
+
+def with_our_commands(environment: variables.Variables) -> variables.Variables:
+    """So that a job finds this `srun`, even with `--export=NONE`."""
+    ours, path = str(Path(sys.argv[0]).absolute().parent), environment.get("PATH", _USUAL_PATH)
+    return environment if ours in path.split(":") else environment | {"PATH": f"{ours}:{path}"}
+
+
+class Submission:
+    def __init__(self, options: Options, usual_name: str) -> None:
+        self.options, self.name = options, options.get("job-name") or usual_name
+        request.check_job(options)
+        self.cluster = Cluster(options, project=options.get("account"), is_to_act=True)
+        self._sizes = sizes_in(pools_for(options, self.cluster.pools()), options)
+        self.size, folder = self._sizes[0], current_folder()
+        for warning in request.surprises(options, self.size):
+            say(f"warning: {warning}")
+        self.workdir = os.path.normpath(folder / options.get("chdir", ""))
+        self.variables = variables.of_allocation(options, self.size, self.name, str(folder), socket.gethostname())
+
+    def command(self, job: Json, script: str | None = None, **scheduling: object) -> Json:
+        """The create for `job`, which has only what is particular to the command."""
+        options, size = self.options, self.size
+        body = request.queued_resource(options, self._sizes, self._after(), datetime.now().astimezone())
+        own = variables.without_another_jobs(exported_as_text(os.environ))
+        environment = with_our_commands(variables.chosen(options.get("export", "ALL"), own)) | self.variables
+        slurm = {
+            "name": self.name,
+            "comment": options.get("comment"),
+            "script": script,
+            "tasks": size.tasks,
+            "cores": size.cores,
+            "memoryMib": size.memory_mib,
+        }
+        job = job | {
+            "env": environment | job.get("env", {}),
+            "workdir": self.workdir,
+            "signal": request.warning(options),
+            "slurm": _present(slurm),
+        }
+        stem = re.sub(r"[^A-Za-z0-9_]+", "-", self.name)[:40].strip("-") or "job"
+        body |= {"job": _present(job), "scheduling": body["scheduling"] | self._notify() | scheduling}
+        return self.cluster.connection.create_command(f"{stem}-{os.urandom(6).hex()}", body)
+
+    def submit(self, command: Json) -> Json:
+        """A job that only its dependency dooms counts as submitted, as in Slurm."""
+        try:
+            resource = self.send(self.cluster.submit, command)
+        except Refused as refused:
+            raise Failure(request.in_slurms_words(refused.message, self.options)) from None
+        if resource["state"] == "FAILED" and resource.get("error") and resource.get("cause") != "DEPENDENCY":
+            self.cluster.send("delete", resource["name"])
+            raise Failure(f"Requested node configuration is not available: {resource['error']['message']}")
+        return resource
+
+    def send(self, by: Callable[[Json], Json], command: Json) -> Json:
+        """Mail that cannot be sent, as to an owner with no address, never costs a job."""
+        try:
+            return by(command)
+        except Refused as refused:
+            _, is_of_mail, problem = refused.message.partition("scheduling.notify")
+            if not (is_of_mail and command["create"]["queuedResource"]["scheduling"].pop("notify", None)):
+                raise
+        say(f"warning: --mail-type has no effect: {problem.partition(': ')[2].partition(';')[0]}")
+        return by(command)
+
+    def _notify(self) -> Json:
+        occasions, unmatched = mail.occasions(self.options)
+        targets = mail.targets_among(self.cluster.notify_targets()) if occasions else []
+        if occasions and not targets:
+            say("warning: --mail-type has no effect: an operator has given this project no mail target")
+        elif unmatched:
+            say(f"warning: --mail-type={','.join(unmatched)} has no effect")
+        return {"notify": {"on": occasions, "targets": targets}} if targets else {}
+
+    def _after(self) -> list[Json]:
+        after = []
+        for condition, id_ in request.dependencies(self.options.get("dependency", "")):
+            if id_ is None:  # the scheduler finds a singleton's namesakes, so that none comes in between
+                continue
+            if not (jobs := self.cluster.jobs_with([id_])):
+                raise Failure(f"Job dependency problem: --dependency names {id_.number}, and there is no such job")
+            after += [{"name": name, "on": condition} for name in names_of(jobs, [] if id_.indexes else [id_.number])]
+        return after
+
+
+def _present(fields: Json) -> Json:
+    return {key: value for key, value in fields.items() if value is not None}

@@ -1,0 +1,58 @@
+"""What a Kubernetes controller is told of a request. Nothing here has I/O."""
+
+from collections.abc import Callable
+
+import msgspec
+from msgspec.structs import replace
+
+from sliceq.core.state.progress import runs_job_on
+from sliceq.hosts.cluster import WORKLOAD_KEY, Request
+from sliceq.hosts.messages import Job, Work
+from sliceq.model.fleet import Fleet, KubernetesDriver
+from sliceq.model.lifecycle import State
+from sliceq.model.resource import Resource
+from sliceq.model.times import SECOND
+from sliceq_status.hosts.machines import Share
+from sliceq_status.hosts.orders import Launch, work_of
+
+OWNER_PREFIX = "kubernetes:"
+"""Before a namespace, it makes the owner of a workload's request."""
+
+
+def workload_of(resource: Resource) -> str | None:
+    """A user's request cannot pass for a workload's, since their token sets its owner."""
+    if resource.spec.job or not (resource.owner or "").startswith(OWNER_PREFIX):
+        return None
+    match msgspec.json.decode(resource.queued_resource):
+        case {"tpu": {"nodeSpec": [{"node": {"metadata": dict(metadata)}}, *_]}}:
+            return metadata.get(WORKLOAD_KEY)
+    return None
+
+
+def request_for(resource: Resource, fleet: Fleet, launch_of: Callable[[Resource], Launch]) -> Request | None:
+    progress, workload = resource.progress, workload_of(resource)
+    waiting = Request(name=resource.name, pool=resource.spec.pool, workload=workload, attempt=resource.attempt)
+    if progress is None or not isinstance(resource.driver, KubernetesDriver):
+        return waiting if workload else None
+    launch = launch_of(resource)
+    work = {host: work_of(Share(resource, host), fleet, launch) for host in progress.running}
+    if launch.is_withheld:  # the controller must still know which hosts' pods to follow
+        work = {host: replace(each, job=Job() if runs_job_on(resource, host) else None) for host, each in work.items()}
+    ready_by = progress.time / SECOND + resource.driver.ready_seconds
+    order = {node.id: number for number, node in enumerate(resource.spec.nodes)}
+    return replace(
+        waiting,
+        places=tuple((each.host, len(each.chips)) for each in sorted(resource.placement, key=lambda a: order[a.node])),
+        work={host: _for_pods(each, resource, ready_by) for host, each in work.items()},
+        ready_by=ready_by,
+        is_withheld=launch.is_withheld,
+    )
+
+
+def _for_pods(work: Work, resource: Resource, ready_by: float) -> Work:
+    """Pods get the pool's notice however they are stopped, since the chips wait for them in any case."""
+    if work.kill_in_seconds is not None:
+        told_at = resource.since / SECOND if resource.state is State.SUSPENDING else ready_by
+        kill_at = resource.deadline / SECOND if resource.deadline else told_at + work.notice_seconds
+        work = replace(work, kill_in_seconds=kill_at)
+    return work if work.job else replace(work, variables={})

@@ -1,0 +1,115 @@
+"""Answers an agent's call: takes its news, and holds it open until its orders change."""
+
+import asyncio
+import math
+import time
+from contextlib import suppress
+
+from aiokafka.errors import KafkaError
+from msgspec.structs import replace
+
+from sliceq.hosts.messages import PROTOCOL, Call, Orders
+from sliceq.model.agents import HEARTBEATS_PER_SILENCE
+from sliceq.model.errors import Code, Refused, quoted
+from sliceq.model.times import span
+from sliceq.runtime.stopping import STOPPING
+from sliceq_status.access import no_jobs
+from sliceq_status.hosts import old_agents
+from sliceq_status.hosts.launches import Launches
+from sliceq_status.hosts.location_times import LocationTimes
+from sliceq_status.hosts.machines import Machine, Machines
+from sliceq_status.hosts.orders import orders_for
+from sliceq_status.hosts.reporter import Reporter
+from sliceq_status.hosts.reports import News, news_in
+from sliceq_status.store.catalog import Catalog
+
+_SECONDS_BETWEEN_TELLINGS = 600
+
+
+class Hub:
+    def __init__(self, catalog: Catalog, machines: Machines, launches: Launches, reporter: Reporter) -> None:
+        self._catalog = catalog
+        self._machines = machines
+        self._launches = launches
+        self._reporter = reporter
+        self._times = LocationTimes(catalog)
+        self._told_at: dict[tuple[str, str], float] = {}
+        """When each machine's agent last heard that it is too old."""
+
+    async def run(self) -> None:
+        async with asyncio.TaskGroup() as group:
+            group.create_task(self._reporter.run())
+            await STOPPING.wait()
+            self._machines.wake_all()
+
+    async def answer(self, location: str, name: str, call: Call) -> Orders:
+        if call.protocol >= PROTOCOL:
+            return await self._answer(location, name, call)
+        is_due = time.monotonic() - self._told_at.get((location, name), -math.inf) > _SECONDS_BETWEEN_TELLINGS
+        orders = await self._answer(location, name, replace(call, version=None) if is_due else call)
+        if is_due:  # it logs a refusal, and calls again at once
+            self._told_at[location, name] = time.monotonic()
+            raise Refused(Code.FAILED_PRECONDITION, f"{name} takes no new jobs: {old_agents.PROBLEM}")
+        return old_agents.orders_for(orders, self._machines.get(location, name), self._times.now(location))
+
+    async def _answer(self, location: str, name: str, call: Call) -> Orders:
+        if (known := self._machines.get(location, name).agent) and known.id == call.agent:
+            self._reporter.hear(location, name)
+        # Before any refusal: a replica that is behind could take the host's agent for a second one.
+        is_restored = call.seq > self._seq(location) and await was_restored(self._catalog, location, call.seq)
+        machine = self._machine(location, name, call)
+        orders = self._orders(location, machine, call)
+        if is_restored:
+            return replace(orders, is_restored=True)
+        news, heartbeat = self._news(location, call, machine, orders), orders.silence_seconds / HEARTBEATS_PER_SILENCE
+        self._reporter.offer(location, news, heartbeat)
+        if orders.version != call.version:
+            return orders
+        with self._machines.watching((location, name)) as changed, suppress(TimeoutError):
+            async with asyncio.timeout(heartbeat):
+                while not STOPPING.is_set():
+                    await changed.wait()
+                    changed.clear()
+                    machine = self._machine(location, name, call)
+                    orders = self._orders(location, machine, call)
+                    # By now the call may be out of date, so the agent is asked again before anything is reported.
+                    is_old_news = set(self._news(location, call, machine, orders)) <= set(news)
+                    if orders.version != call.version or not is_old_news:
+                        return orders
+        return self._orders(location, self._machine(location, name, call), call)
+
+    def _seq(self, location: str) -> int:
+        return self._catalog.table.clocks[location][0]
+
+    def _orders(self, location: str, machine: Machine, call: Call) -> Orders:
+        seq, now, present = self._seq(location), self._times.now(location), {state.id for state in call.work}
+        return orders_for(machine, call.agent, seq, self._launches.of, now, present)
+
+    def _news(self, location: str, call: Call, machine: Machine, orders: Orders) -> list[News]:
+        if call.protocol < PROTOCOL:
+            call = old_agents.as_if_it_knew(call, machine, self._times.now(location))
+        said = call if self._launches.runs_jobs else no_jobs.as_unfit(call)
+        return news_in(said, machine, orders, self._launches.of)
+
+    def _machine(self, location: str, name: str, call: Call) -> Machine:
+        machine = self._machines.get(location, name)
+        if (silence := machine.silence_seconds) is None:
+            cure = (
+                "list it in a pool with `driver: {kind: agent}` and apply the fleet, or give the agent another --host"
+            )
+            raise Refused(Code.NOT_FOUND, f"{quoted(name)} is in no pool of {location} that has agents; {cure}")
+        if any(pool.is_kubernetes for pool in machine.pools.values()):
+            raise Refused(Code.NOT_FOUND, f"{name} is in a Kubernetes pool, whose agent is `sliceq serve kubernetes`")
+        if machine.has_another_agent_than(call.agent):
+            cure = f"stop one of them; a new one takes over once the other has been silent for {span(silence)}"
+            raise Refused(Code.ALREADY_EXISTS, f"{name} has another agent, with another --data; {cure}")
+        return machine
+
+
+async def was_restored(catalog: Catalog, location: str, seq: float) -> bool:
+    """An agent has had a higher `seq`. Most likely, another replica was quicker, and this one catches up."""
+    try:
+        await catalog.table.reach_the_end(time.monotonic(), lambda: catalog.table.clocks[location][0] >= seq)
+    except (KafkaError, TimeoutError):
+        raise Refused(Code.UNAVAILABLE, "this status replica is behind, and cannot catch up; try again") from None
+    return catalog.table.clocks[location][0] < seq

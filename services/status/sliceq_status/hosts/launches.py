@@ -1,0 +1,53 @@
+"""What each request runs, and as whom."""
+
+from functools import lru_cache, partial
+
+from sliceq.hosts.job_key import JobKey
+from sliceq.hosts.messages import Fence
+from sliceq.hosts.seals import Opened, submitter_of, unseal
+from sliceq.model.arrays import Array
+from sliceq.model.errors import Code, Refused
+from sliceq.model.names import split_name
+from sliceq.model.resource import Resource
+from sliceq.parsing.jobs import JobDocument
+from sliceq_status.access.gate import Gate
+from sliceq_status.access.job_tokens import JobTokens
+from sliceq_status.hosts.fences import fence_of
+from sliceq_status.hosts.orders import Launch
+from sliceq_status.store.catalog import Catalog
+
+_OPENED_KEPT = 1024
+
+
+class Launches:
+    def __init__(
+        self, catalog: Catalog, gate: Gate, key: JobKey | None, tokens: JobTokens | None, runs_jobs: bool = True
+    ) -> None:
+        self.runs_jobs = runs_jobs
+        self._catalog = catalog
+        self._gate = gate
+        self._key, self._tokens = key, tokens
+        self._unseal = lru_cache(_OPENED_KEPT)(partial(unseal, key))
+
+    def open(self, subject: Resource | Array) -> Opened:
+        """Raises `Refused` if its seal does not fit."""
+        made = self._catalog.definition_of(subject) if isinstance(subject, Resource) else subject
+        return self._unseal(made.name, made.owner, made.seal, bytes(made.queued_resource))
+
+    def of(self, resource: Resource) -> Launch:
+        if not self.runs_jobs:
+            return Launch(must_wait=True)
+        made = self._catalog.definition_of(resource)
+        try:
+            job, owner = self.open(resource)
+            if owner is None:
+                return Launch(job, definition=made.uid, fence=self._fence(resource, job))
+            submitter = submitter_of(owner, made.seal)
+            account = self._gate.owner_of(resource.name, submitter).account
+        except Refused as refused:
+            return Launch(must_wait=True) if refused.code is Code.UNAVAILABLE else Launch(refusal=refused.message)
+        token = self._tokens.issue(resource, submitter) if self._tokens else None
+        return Launch(job, account, token, definition=made.uid, fence=self._fence(resource, job))
+
+    def _fence(self, resource: Resource, job: JobDocument | None) -> Fence | None:
+        return fence_of(resource, job, self._key, partial(self._catalog.agent, split_name(resource.name).location))

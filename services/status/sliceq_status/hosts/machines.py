@@ -1,0 +1,155 @@
+"""What the table says of each machine, indexed so that a change wakes only the agents that it concerns."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
+
+from sliceq.model.agents import Agent, DrainedChip, machine_of
+from sliceq.model.fleet import AgentDriver, Fleet, Pool
+from sliceq.model.records import Key, Kind, Record
+from sliceq.model.resource import Resource
+from sliceq_status.store.catalog import Catalog
+
+Address = tuple[str, str]
+"""A location, and a machine in it."""
+
+
+class Share(NamedTuple):
+    """A request's attempt, on one of the hosts where it is ordered."""
+
+    resource: Resource
+    host: str
+
+
+class Machine(NamedTuple):
+    name: str
+    fleet: Fleet
+    pools: dict[str, Pool]
+    """By each name that it has in a pool with agents."""
+    drained: dict[str, tuple[DrainedChip, ...]]
+    """By the same names."""
+    agent: Agent | None
+    shares: list[Share]
+    gaps: tuple[tuple[int, int], ...]
+    is_down: bool
+    """These two are as in `Orders`."""
+
+    def has_another_agent_than(self, agent: str) -> bool:
+        return self.agent is not None and self.agent.id != agent and not (self.agent.silent or self.agent.cut_off)
+
+    @property
+    def silence_seconds(self) -> float | None:
+        """None if it has no use for an agent. Work outlasts its pool, and keeps the driver that began it."""
+        of_pools = _shortest_silence(pool.driver for pool in self.pools.values())
+        return of_pools or _shortest_silence(share.resource.driver for share in self.shares)
+
+
+def _shortest_silence(drivers: Iterable[object]) -> float | None:
+    return min((driver.silence_seconds for driver in drivers if isinstance(driver, AgentDriver)), default=None)
+
+
+class Machines:
+    def __init__(self, catalog: Catalog) -> None:
+        self._catalog = catalog
+        self._pools: dict[str, dict[str, dict[str, Pool]]] = {}
+        """By location, machine and host."""
+        self._ordered: dict[str, dict[str, dict[str, str]]] = defaultdict(dict)
+        """By location and machine, the host of each request that is ordered there."""
+        self._waiters: dict[Address, set[asyncio.Event]] = {}
+        catalog.listeners.append(self._on_change)
+
+    def get(self, location: str, name: str) -> Machine:
+        fleet = self._catalog.fleet(location)
+        pools = self._pools[location].get(name, {})
+        return Machine(
+            name,
+            fleet,
+            pools,
+            {host: self._catalog.drained(location, host) for host in pools},
+            self._catalog.agent(location, name),
+            [
+                Share(resource, host)
+                for request, host in sorted(self._ordered[location].get(name, {}).items())
+                if (resource := self._catalog.resource(request))
+            ],
+            gaps := self._catalog.gaps(location),
+            bool(gaps) and any(self._catalog.was_set_down(location, host) for host in pools),
+        )
+
+    def shortest_silence(self, location: str) -> float | None:
+        """None if the location has no use for agents."""
+        of_pools = _shortest_silence(pool.driver for pool in self._catalog.fleet(location).pools.values())
+        of_work = (self.get(location, name).silence_seconds for name in self._ordered[location])
+        return of_pools or min(filter(None, of_work), default=None)
+
+    @contextmanager
+    def watching(self, address: Address) -> Iterator[asyncio.Event]:
+        """The event is set by whatever may change the machine's orders, or what its agent has to report."""
+        changed = asyncio.Event()
+        self._waiters.setdefault(address, set()).add(changed)
+        try:
+            yield changed
+        finally:
+            self._waiters[address].remove(changed)
+            if not self._waiters[address]:
+                del self._waiters[address]
+
+    def wake_all(self) -> None:
+        for location, machine in self._waiters:
+            self._wake(location, [machine])
+
+    def _wake(self, location: str, hosts: Iterable[str]) -> None:
+        for host in hosts:
+            for waiter in self._waiters.get((location, machine_of(host)), ()):
+                waiter.set()
+
+    def _on_change(self, key: Key, old: Record | None, new: Record | None) -> None:
+        if key.kind is Kind.RESOURCE:
+            before, after = (each if isinstance(each, Resource) and each.progress else None for each in (old, new))
+            if before or after:
+                self._work_changed(key, before, after)
+        elif key.kind in (Kind.AGENT, Kind.CHIPS, Kind.HOST):
+            self._wake(key.location, [key.id])
+        elif key.kind is Kind.FLEET:
+            self._pools[key.location] = _pools_by_machine(new) if isinstance(new, Fleet) else {}
+            self._wake(key.location, [machine for location, machine in self._waiters if location == key.location])
+
+    def _work_changed(self, key: Key, old: Resource | None, new: Resource | None) -> None:
+        ordered = self._ordered[key.location]
+        (started_before, before), (started_after, after) = _hosts(old), _hosts(new)
+        for host in before - after:
+            del ordered[machine_of(host)][key.id]
+            if not ordered[machine_of(host)]:
+                del ordered[machine_of(host)]
+        for host in after - before:
+            ordered.setdefault(machine_of(host), {})[key.id] = host
+        if _common_terms(old) == _common_terms(new):
+            self._wake(key.location, (before ^ after) | (started_before ^ started_after))
+        else:
+            self._wake(key.location, before | after)
+
+
+def _hosts(resource: Resource | None) -> tuple[set[str], set[str]]:
+    """Those on which it has started, and those on which it is ordered."""
+    if not (resource and resource.progress):
+        return set(), set()
+    running = set(resource.progress.running)
+    return running.difference(resource.progress.starting), running
+
+
+def _common_terms(resource: Resource | None) -> object:
+    """What reaches all of an attempt's hosts when it changes."""
+    if not (resource and (progress := resource.progress)):
+        return None
+    return resource.state, resource.order, resource.deadline, resource.ends_at, progress.order, progress.idle
+
+
+def _pools_by_machine(fleet: Fleet) -> dict[str, dict[str, Pool]]:
+    pools: dict[str, dict[str, Pool]] = {}
+    for pool in fleet.pools.values():
+        if pool.has_agents:
+            for host in pool.hosts:
+                pools.setdefault(machine_of(host), {})[host] = pool
+    return pools

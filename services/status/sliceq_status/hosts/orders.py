@@ -1,0 +1,235 @@
+"""What should be on a machine. Nothing here has I/O."""
+
+import hashlib
+from collections.abc import Callable, Collection, Iterator
+from functools import lru_cache
+from typing import NamedTuple
+
+import msgspec
+from msgspec.structs import replace
+
+from sliceq.core.state.timing import run_limit
+from sliceq.hosts.messages import ExecWarning, Fence, Job, Orders, Work
+from sliceq.model.agents import CPU_SUFFIX, machine_of
+from sliceq.model.causes import is_preemption, why_words
+from sliceq.model.fleet import Fleet, Pool
+from sliceq.model.lifecycle import Reason, State
+from sliceq.model.log_paths import fill_in
+from sliceq.model.names import split_name
+from sliceq.model.resource import Placement, Resource, attempt_limit, chips_by_host, hosts_in
+from sliceq.model.slurm import job_variables
+from sliceq.model.times import SECOND, Millis
+from sliceq.model.variables import Variables, variables_by_host
+from sliceq.parsing.jobs import JobDocument, SignalDocument
+from sliceq_status.hosts.machines import Machine, Share
+from sliceq_status.hosts.work_ids import number_in, work_id
+
+_SIGNAL_BEFORE: Millis = 60 * SECOND
+_START = (State.PROVISIONING, State.ACTIVE)
+
+
+class Launch(NamedTuple):
+    """What an attempt runs and as whom, or else why nothing may run."""
+
+    job: JobDocument | None = None
+    account: str | None = None
+    token: str | None = None
+    refusal: str | None = None
+    definition: str = ""
+    """The `uid` of its array, or else its own."""
+    must_wait: bool = False
+    """It may not start now, but may later."""
+    fence: Fence | None = None
+
+    @property
+    def is_withheld(self) -> bool:
+        return self.must_wait or self.refusal is not None
+
+
+def may_speak_for(machine: Machine, agent: str) -> bool:
+    return machine.agent is None or machine.agent.id == agent
+
+
+def _ordered_work(
+    machine: Machine, agent: str, launch_of: Callable[[Resource], Launch], present: Collection[str]
+) -> Iterator[Work]:
+    """An agent that is about to replace another starts nothing until it has: a third might be trying too.
+
+    Work that is withheld is ordered only where that cannot start it. Left out, what runs would be killed.
+    """
+    for share in machine.shares:
+        launch = launch_of(share.resource)
+        work = work_of(share, machine.fleet, launch)
+        may_be_told = not launch.is_withheld or work.id in present or work.kill_in_seconds is not None
+        if work.has_started or (may_be_told and may_speak_for(machine, agent)):
+            yield work
+
+
+def orders_for(
+    machine: Machine,
+    agent: str,
+    seq: int,
+    launch_of: Callable[[Resource], Launch],
+    now: Millis,
+    present: Collection[str] = (),
+) -> Orders:
+    """`present` has the ids of the work that the agent says it has."""
+    work = list(_ordered_work(machine, agent, launch_of, present))
+    fleet, pools = machine.fleet, machine.pools.values()
+    timeless = Orders(
+        seq=0,
+        version="",
+        silence_seconds=machine.silence_seconds or 0,
+        accelerators=sum(pool.chips_per_host for pool in pools if not pool.is_cpu),
+        cores=sum(pool.chips_per_host for pool in pools if pool.is_cpu),
+        drained_chips=tuple(each.chip for each in machine.drained.get(machine.name, ()) if each.lasting),
+        log_retention_seconds=fleet.job_retention_seconds,
+        gaps=machine.gaps,
+        is_down=machine.is_down,
+        work=tuple(work),
+    )
+    version = hashlib.blake2b(msgspec.json.encode(timeless), digest_size=12).hexdigest()
+    return replace(timeless, seq=seq, version=version, work=tuple(_counted_from(now, each) for each in work))
+
+
+def _counted_from(now: Millis, work: Work) -> Work:
+    kill = work.kill_in_seconds
+    return work if kill is None else replace(work, kill_in_seconds=max(0, kill - now / SECOND))
+
+
+def work_of(share: Share, fleet: Fleet, launch: Launch) -> Work:
+    """Its `kill_in_seconds` is counted from the epoch."""
+    resource, host = share
+    assert resource.progress is not None
+    pool: Pool | None = fleet.pools.get(resource.spec.pool)
+    is_cpu = pool.is_cpu if pool else host.endswith(CPU_SUFFIX)
+    job, signal = launch.job, launch.job and launch.job.signal
+    is_slurms = bool(job and job.slurm)
+    layout = _layout(resource.name, resource.attempt, resource.spec.pool, resource.placement, is_cpu, is_slurms)
+    rank, chips, variables = layout[host]
+    runs_here = resource.spec.job is not None and (rank == 0 or resource.spec.job.each_host)
+    must_stop = resource.state is State.SUSPENDING or resource.is_torn_down
+    deadline = (resource.order is None and resource.deadline) or 0
+    limit = _run_limit(share, pool)
+    return Work(
+        id=work_id(resource) or "",
+        name=resource.name,
+        uid=resource.uid,
+        attempt=resource.attempt,
+        false_starts=resource.false_starts,
+        rank=rank,
+        chips=chips,
+        is_cpu=is_cpu,
+        variables=variables | _further_variables(resource, launch.token),
+        account=launch.account,
+        job=_job(job, share, rank, launch.definition, () if is_cpu else chips) if job and runs_here else None,
+        has_started=host not in resource.progress.starting,
+        run_seconds=None if limit is None else limit / SECOND,
+        kill_in_seconds=deadline / SECOND if must_stop else None,
+        stops_unwarned=must_stop and is_slurms and _was_asked_for(resource),
+        exec_warning=_exec_warning(signal) if signal and signal.to == "exec" else None,
+        why_it_stops=_why_it_stops(resource) if must_stop else None,
+        notice_seconds=pool.notice_seconds if pool else 0,
+        idle_seconds=pool.idle_seconds if pool else None,
+        fence=launch.fence,
+    )
+
+
+def _run_limit(share: Share, pool: Pool | None) -> Millis | None:
+    """A host counts it from its own start, which comes before ACTIVE. That must not end the job early.
+
+    So where it is not simply the length of that host's own run, the host also gets the time that the start took.
+    """
+    resource, spec = share.resource, share.resource.spec
+    hosts = resource.placement[:1] if spec.job and not spec.job.each_host else resource.placement
+    is_its_own = spec.terminate_at is None and all(each.host == share.host for each in hosts)
+    if resource.state is State.PROVISIONING:  # its agent may lose touch before it hears of ACTIVE
+        return run_limit(spec, pool) if pool and is_its_own else None
+    if (limit := attempt_limit(resource)) is None or is_its_own:
+        return limit
+    placed, active = ([step.time for step in resource.history if step.state is state][-1] for state in _START)
+    return limit + max(0, active - placed)
+
+
+def _was_asked_for(resource: Resource) -> bool:
+    """Slurm's scripts answer a warning by queueing themselves again, which would undo a `scancel`."""
+    return resource.reason not in (Reason.RUN_TIME_OVER, Reason.HOST_LOST) and not is_preemption(
+        resource.reason, resource.cause
+    )
+
+
+def _seconds_before(signal: SignalDocument) -> float:
+    return (_SIGNAL_BEFORE if signal.before is None else signal.before) / SECOND
+
+
+def _exec_warning(signal: SignalDocument) -> ExecWarning:
+    return ExecWarning(signal=signal.name, before_seconds=_seconds_before(signal))
+
+
+def _why_it_stops(resource: Resource) -> str | None:
+    if resource.state is State.PROVISIONING and resource.error:
+        return resource.error.message
+    return why_words(resource.reason, resource.cause)
+
+
+@lru_cache(maxsize=256)  # each of an attempt's hosts asks
+def _layout(
+    name: str, attempt: int, pool: str, placement: Placement, is_cpu: bool, is_slurms: bool
+) -> dict[str, tuple[int, tuple[int, ...], Variables]]:
+    """Each host's rank, chips and variables."""
+    variables = variables_by_host(name, attempt, pool, placement, is_cpu, for_launchers=not is_slurms)
+    return {
+        host: (rank, tuple(chips), variables[host])
+        for rank, (host, chips) in enumerate(chips_by_host(placement).items())
+    }
+
+
+def _further_variables(resource: Resource, token: str | None) -> Variables:
+    name, task = split_name(resource.name), resource.spec.task
+    return {
+        "SLICEQ_PROJECT": name.project,
+        "SLICEQ_LOCATION": name.location,
+        **({"SLICEQ_INDEX": str(task.index)} if task else {}),
+        **({"SLICEQ_TOKEN": token} if token else {}),
+    }
+
+
+def _slurm_variables(share: Share, definition: str, gpus: tuple[int, ...]) -> Variables:
+    """They are not the grant's, since `srun` changes some for each task."""
+    resource, name = share.resource, split_name(share.resource.name)
+    hosts, task = [*map(machine_of, hosts_in(resource.placement))], resource.spec.task
+    restarts = resource.attempt - resource.false_starts - 1
+    return {
+        **job_variables(resource.first_seq, name.location, name.project, resource.spec.pool, hosts),
+        "SLURMD_NODENAME": machine_of(share.host),
+        **({"SLURM_JOB_USER": resource.owner} if resource.owner else {}),
+        **({"SLURM_RESTART_COUNT": str(restarts)} if restarts else {}),
+        **({"SLURM_ARRAY_JOB_ID": number_in(definition), "SLURM_ARRAY_TASK_ID": str(task.index)} if task else {}),
+        **({"SLURM_JOB_GPUS": ",".join(map(str, gpus)), "SLURM_GPUS_ON_NODE": str(len(gpus))} if gpus else {}),
+    }
+
+
+def _job(job: JobDocument, share: Share, rank: int, definition: str, gpus: tuple[int, ...]) -> Job:
+    resource, signal = share.resource, job.signal if job.signal and job.signal.to != "exec" else None
+    values = {
+        "n": split_name(resource.name).id,
+        "a": resource.attempt,
+        "i": resource.spec.task.index if resource.spec.task else 0,
+        "r": rank,
+        "h": machine_of(share.host),
+        "j": number_in(resource.uid),
+        "A": number_in(definition),
+    }
+    return Job(
+        command=tuple(job.command or ()),
+        script=job.script,
+        image=job.image,
+        arguments=tuple(job.arguments or ()),
+        env=(job.env or {}) | (_slurm_variables(share, definition, gpus) if job.slurm else {}),
+        workdir=job.workdir,
+        output=job.output and fill_in(job.output, values),
+        error=job.error and fill_in(job.error, values),
+        append=job.append or False,
+        signal=signal.name if signal else None,
+        signal_before_seconds=_seconds_before(signal) if signal else 0,
+    )

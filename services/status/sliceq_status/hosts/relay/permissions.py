@@ -1,0 +1,179 @@
+"""What a user wants of a request's host, and whether they may have it. Every replica on the way decides for itself."""
+
+from contextlib import suppress
+from itertools import islice
+from typing import Literal, NamedTuple
+
+from msgspec.structs import asdict, replace
+
+from sliceq.hosts.messages import FIRST_PROTOCOL, PROTOCOL, Message
+from sliceq.hosts.relay import Ask, Exec, Logs, Signal, Window
+from sliceq.model.agents import CONTROLLER_SUFFIX, machine_of
+from sliceq.model.causes import Cause
+from sliceq.model.errors import Code, Refused
+from sliceq.model.fleet import Fleet
+from sliceq.model.lifecycle import OVER
+from sliceq.model.names import parse_name, split_name
+from sliceq.model.records import Record
+from sliceq.model.resource import Resource, hosts_in
+from sliceq.runtime.stopping import wait_unless_stopping
+from sliceq_status.access.caller import Caller
+from sliceq_status.hosts.cluster_orders import workload_of
+from sliceq_status.hosts.launches import Launches
+from sliceq_status.hosts.work_ids import work_id
+from sliceq_status.store.catalog import Catalog, resource_key
+
+_START_SECONDS = 5
+
+
+class Command(Message, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """The first message of `exec`."""
+
+    command: tuple[str, ...] = ()
+    env: dict[str, str] = {}
+    workdir: str | None = None
+    terminal: Window | None = None
+    without_job_env: bool = False
+    key: str | None = None
+    resume: str | None = None
+    signal: Signal | None = None
+
+
+class Wish(Message, frozen=True, kw_only=True):
+    kind: Literal["logs", "use", "exec"]
+    name: str
+    rank: int = 0
+    attempt: int | None = None
+    stderr: bool = False
+    tail: int | None = None
+    follow: bool = False
+    after: str | None = None
+    command: Command = Command()
+
+
+class Target(NamedTuple):
+    location: str
+    machine: str
+    ask: Ask
+    """It has no stream yet."""
+    least_protocol: int = FIRST_PROTOCOL
+    """An older agent must not be asked."""
+    may_be_renamed: bool = False
+    """An agent that once had the machine's name will do."""
+
+
+def find(catalog: Catalog, name: str) -> Resource:
+    if parse_name(name) and (resource := catalog.resource(name)):
+        return resource
+    if parse_name(name) and (tasks := catalog.tasks(name)):
+        raise Refused(Code.INVALID_ARGUMENT, f"{name} is an array; name one of its tasks, such as {tasks.first}")
+    raise Refused(Code.NOT_FOUND, f"{name[:500]} was not found")
+
+
+def target_of(wish: Wish, caller: Caller, catalog: Catalog, launches: Launches) -> Target:
+    resource = find(catalog, wish.name)
+    caller.require(resource.project)
+    if wish.kind == "logs":
+        host, ask = _logs(wish, resource, caller)
+    elif wish.kind == "use":
+        host, ask = _host_at(wish.rank, running_hosts(resource)), Ask(stream="", use=work_id(resource))
+    else:
+        caller.require_may_enter(resource.name, launches.open(resource).vouched_owner)
+        if refusal := launches.of(resource).refusal:
+            raise Refused(Code.FAILED_PRECONDITION, f"nothing may run for {resource.name}: {refusal}")
+        host, ask = _exec(wish, resource)
+    location = split_name(resource.name).location
+    pool = catalog.fleet(location).pools.get(resource.spec.pool)
+    ask = replace(ask, caller=caller.name or "")
+    if pool and pool.is_kubernetes:
+        return Target(location, resource.spec.pool + CONTROLLER_SUFFIX, ask)
+    if ask.logs is None:
+        return Target(location, machine_of(host), ask)
+    may_leak = not ask.logs.for_owner and _has_own_files(resource, launches)
+    machine, agent = machine_of(host), catalog.agent(location, machine_of(host))
+    if agent is None:  # it has left the fleet, and the first agents kept no record of their names
+        machine = _only_machine(catalog.fleet(location)) or machine
+    return Target(location, machine, ask, PROTOCOL if may_leak else FIRST_PROTOCOL, agent is None or agent.silent)
+
+
+def refuse_if_unsafe(target: Target, catalog: Catalog) -> None:
+    """Its agent would refuse too, but this tells `srun` to wait, so that a running job's next step does not fail."""
+    agent = catalog.agent(target.location, target.machine)
+    if agent and agent.cause == Cause.AGENT_UNSAFE:
+        raise Refused(Code.UNAVAILABLE, f"{target.machine} starts nothing until its set-up is mended: {agent.problem}")
+
+
+def _has_own_files(resource: Resource, launches: Launches) -> bool:
+    """The first agents serve whatever is at such a path now, with the owner's rights."""
+    with suppress(Refused):
+        job = launches.open(resource).job
+        return bool(job and (job.output or job.error))
+    return True
+
+
+def _only_machine(fleet: Fleet) -> str | None:
+    hosts = (host for pool in fleet.pools.values() if pool.has_agents for host in pool.hosts)
+    machines = {*map(machine_of, islice(hosts, 3))}  # one machine may be two hosts
+    return machines.pop() if len(machines) == 1 else None
+
+
+async def until_started(catalog: Catalog, name: str) -> None:
+    """For a short while. A job may enter its own hosts as soon as it runs, before sliceq has heard that it does."""
+
+    def is_settled(record: Record | None) -> bool:
+        return not (isinstance(record, Resource) and record.progress and record.progress.starting)
+
+    if parse_name(name):
+        await wait_unless_stopping(catalog.until(resource_key(name), is_settled), _START_SECONDS)
+
+
+def running_hosts(resource: Resource) -> list[str]:
+    if resource.progress:
+        return hosts_in(resource.placement)
+    problem = "is in a pool that has no agents" if resource.placement else f"is {resource.state}, and holds no chips"
+    raise Refused(Code.FAILED_PRECONDITION, f"{resource.name} {problem}")
+
+
+def _host_at(rank: int, hosts: list[str] | tuple[str, ...]) -> str:
+    if not 0 <= rank < len(hosts):
+        raise Refused(Code.NOT_FOUND, f"rank: there is no rank {rank}; the last is {len(hosts) - 1}")
+    return hosts[rank]
+
+
+def _logs(wish: Wish, resource: Resource, caller: Caller) -> tuple[str, Ask]:
+    if workload_of(resource):
+        raise Refused(Code.NOT_FOUND, f"{resource.name} is a Kubernetes workload; read its pods with `kubectl logs`")
+    if resource.spec.job is None:
+        raise Refused(Code.NOT_FOUND, f"{resource.name} has no job, and so no log")
+    if not resource.ran_on and resource.state in OVER:
+        raise Refused(Code.NOT_FOUND, f"{resource.name} ended before it ran, and has no log")
+    attempt = resource.attempt if wish.attempt is None else wish.attempt
+    hosts = next((each.hosts for each in resource.ran_on if each.attempt == attempt), None)
+    if hosts is None and resource.ran_on:
+        known = f"{resource.ran_on[0].attempt} to {resource.attempt}"
+        raise Refused(Code.NOT_FOUND, f"attempt: there is no log of attempt {attempt}; those with one are {known}")
+    host = _host_at(wish.rank, hosts) if hosts else None
+    if host is None or (attempt == resource.attempt and resource.progress and host in resource.progress.starting):
+        raise Refused(Code.FAILED_PRECONDITION, f"{resource.name} has not started yet; it is {resource.state}")
+    logs = Logs(
+        name=resource.name,
+        uid=resource.uid,
+        attempt=attempt,
+        rank=wish.rank,
+        stderr=wish.stderr,
+        tail=wish.tail,
+        follow=wish.follow,
+        after=wish.after,
+        for_owner=caller.name in (None, resource.owner) and caller.job in (None, resource.name),
+    )
+    return host, Ask(stream="", logs=logs)
+
+
+def _exec(wish: Wish, resource: Resource) -> tuple[str, Ask]:
+    host, given = _host_at(wish.rank, running_hosts(resource)), wish.command
+    assert resource.progress is not None
+    if host in resource.progress.starting:
+        raise Refused(Code.FAILED_PRECONDITION, f"{resource.name} has not started on {machine_of(host)} yet")
+    if host not in resource.progress.running:
+        raise Refused(Code.FAILED_PRECONDITION, f"{resource.name} has already ended on {machine_of(host)}")
+    return host, Ask(stream="", exec=Exec(work=work_id(resource) or "", **asdict(given)))

@@ -1,0 +1,123 @@
+"""Passes on what agents say: news at once, and who has called at each tick."""
+
+import asyncio
+import time
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+import msgspec
+from aiokafka.errors import KafkaError, TopicAuthorizationFailedError
+
+from sliceq.model import limits
+from sliceq.model.agents import HostReport, WorkReport
+from sliceq.model.commands import AgentReports
+from sliceq.model.times import Millis, from_seconds
+from sliceq.parsing.agent_reports import to_record
+from sliceq_status.hosts.machines import Machines
+from sliceq_status.hosts.reports import News
+from sliceq_status.store.catalog import Catalog
+from sliceq_status.store.publisher import Publisher
+
+_PATIENCE_SECONDS = 5
+"""News that the table does not show by then, or by the next heartbeat, is sent again."""
+_LOOK_SECONDS = 0.25
+_TICKS_PER_SILENCE = 30
+"""A heartbeat waits for one tick and a silence is judged at another, so a host goes DOWN at most two ticks late."""
+_BATCH_BYTES = 256 * limits.KIB
+"""With the largest report on top, it is below the least that a topic takes."""
+
+_Subject = tuple[str, str]
+
+
+def _subject(news: News) -> _Subject:
+    return news.host, news.name if isinstance(news, WorkReport) else ""
+
+
+@dataclass
+class _Outbox:
+    heard: set[str] = field(default_factory=set)
+    unsent: dict[_Subject, News] = field(default_factory=dict)
+    recent: dict[_Subject, tuple[News, float]] = field(default_factory=dict)
+    sent_at: float = float("-inf")
+
+
+def batches(location: str, interval: Millis, items: Iterable[str | News]) -> Iterator[AgentReports]:
+    """Of news, and of the names of machines that were heard. There is one even of nothing, since it is a tick."""
+    parts: list[list[str | News]] = [[]]
+    size = 0
+    for item in items:
+        if size > _BATCH_BYTES:
+            parts.append([])
+            size = 0
+        parts[-1].append(item)
+        size += len(msgspec.json.encode(item)) + 1
+    for part in parts:
+        yield AgentReports(
+            location=location,
+            interval=interval,
+            heard=tuple(each for each in part if isinstance(each, str)),
+            hosts=tuple(each for each in part if isinstance(each, HostReport)),
+            work=tuple(each for each in part if isinstance(each, WorkReport)),
+        )
+
+
+class Reporter:
+    def __init__(self, publisher: Publisher, topic: str, catalog: Catalog, machines: Machines) -> None:
+        self._publisher = publisher
+        self._topic = topic
+        self._catalog = catalog
+        self._machines = machines
+        self._outboxes: dict[str, _Outbox] = defaultdict(_Outbox)
+        self._has_news = asyncio.Event()
+
+    def hear(self, location: str, machine: str) -> None:
+        self._outboxes[location].heard.add(machine)
+
+    def offer(self, location: str, news: Iterable[News], heartbeat_seconds: float) -> None:
+        outbox, now = self._outboxes[location], time.monotonic()
+        for each in news:
+            last, offered_at = outbox.recent.get(_subject(each), (None, 0.0))
+            if each != last or now - offered_at > min(_PATIENCE_SECONDS, heartbeat_seconds):
+                outbox.recent[_subject(each)] = each, now
+                outbox.unsent[_subject(each)] = each
+                self._has_news.set()
+
+    async def run(self) -> None:
+        """What comes while one batch is on its way makes up the next."""
+        while True:
+            self._has_news.clear()
+            next_look = time.monotonic() + _LOOK_SECONDS
+            if self._catalog.table.caught_up:  # until then, this replica takes no calls
+                next_look = min([next_look, *await asyncio.gather(*map(self._send_if_due, self._catalog.fleets()))])
+            with suppress(TimeoutError):
+                async with asyncio.timeout(next_look - time.monotonic()):
+                    await self._has_news.wait()
+
+    async def _send_if_due(self, location: str) -> float:
+        """Gives the time of its next tick."""
+        silence = self._machines.shortest_silence(location)
+        if silence is None:
+            self._outboxes.pop(location, None)
+            return float("inf")
+        outbox, now = self._outboxes[location], time.monotonic()
+        interval = max(silence / _TICKS_PER_SILENCE, _LOOK_SECONDS)
+        if outbox.unsent or now >= outbox.sent_at + interval:
+            outbox.sent_at = now
+            outbox.recent = {key: last for key, last in outbox.recent.items() if now - last[1] <= _PATIENCE_SECONDS}
+            await self._send(location, from_seconds(interval), outbox)
+        return outbox.sent_at + interval
+
+    async def _send(self, location: str, interval: Millis, outbox: _Outbox) -> None:
+        heard, unsent = outbox.heard, outbox.unsent
+        outbox.heard, outbox.unsent = set(), {}
+        try:
+            for batch in batches(location, interval, [*sorted(heard), *unsent.values()]):
+                await self._publisher.send(self._topic, to_record(batch), batch.subject.encode())
+        except TopicAuthorizationFailedError:
+            raise  # or no job would ever end, and nothing would say why
+        except (KafkaError, TimeoutError):
+            outbox.heard, outbox.unsent = heard | outbox.heard, unsent | outbox.unsent
+            await asyncio.sleep(_LOOK_SECONDS)
+            self._has_news.set()

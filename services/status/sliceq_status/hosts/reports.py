@@ -1,0 +1,115 @@
+"""What an agent's call says that the table does not. Nothing here has I/O, and nothing in a call is trusted to fit."""
+
+from collections.abc import Callable, Iterator
+
+from sliceq.hosts.messages import BadChip, Call, Ending, Fault, Orders
+from sliceq.model import limits
+from sliceq.model.agents import Agent, DrainedChip, HostFault, HostReport, WorkReport
+from sliceq.model.fleet import Pool
+from sliceq.model.jobs import Outcome, OutcomeStatus
+from sliceq.model.lifecycle import RUNNING
+from sliceq.model.resource import Action, Resource
+from sliceq_status.hosts.machines import Machine
+from sliceq_status.hosts.orders import Launch, may_speak_for
+from sliceq_status.hosts.work_ids import work_id
+
+News = HostReport | WorkReport
+
+_CHIP_REASON_BYTES = 200
+"""A host may have a thousand bad chips, and all go in one record."""
+_UID_BYTES = limits.ID_LENGTH + len(f"/{2**64}")
+_MOST_CHIPS = 2**16
+
+
+def news_in(call: Call, machine: Machine, orders: Orders | None, launch_of: Callable[[Resource], Launch]) -> list[News]:
+    """A controller gives no `orders` to be checked against: it reports what is not ordered as bad chips."""
+    is_trusted = machine.agent is not None and not (machine.agent.silent or machine.agent.cut_off)
+    of_hosts = _of_hosts(call, machine) if is_trusted or orders is None or _is_clean(call, orders) else ()
+    return [*of_hosts, *(_of_work(call, machine, launch_of) if may_speak_for(machine, call.agent) else ())]
+
+
+def _of_hosts(call: Call, machine: Machine) -> Iterator[HostReport]:
+    health = call.health
+    agent = Agent(
+        id=call.agent,
+        containment=_cut(call.containment, limits.CAUSE_LENGTH),
+        accelerators=_within(health.accelerators, _MOST_CHIPS),
+        problem=_cut(health.problem, limits.REASON_LENGTH) if health.problem else None,
+        cores=_within(call.cores, _MOST_CHIPS),
+        memory_mib=_within(call.memory_mib, 2**40),
+        cause=_cut(health.cause, limits.CAUSE_LENGTH) if health.cause else None,
+    )
+    for host, pool in machine.pools.items():
+        known = machine.drained[host]
+        chips = _chips_to_report(health.bad_chips, pool, known)
+        if agent != machine.agent or set(chips) != {each for each in known if not each.lasting}:
+            yield HostReport(host, agent, chips)
+
+
+def _is_clean(call: Call, orders: Orders) -> bool:
+    """The agent has seen these very orders, and nothing lives on its machine that is not among them."""
+    ordered = {work.id for work in orders.work}
+    return call.version == orders.version and all(state.gone or state.id in ordered for state in call.work)
+
+
+def _chips_to_report(bad: tuple[BadChip, ...], pool: Pool, known: tuple[DrainedChip, ...]) -> tuple[DrainedChip, ...]:
+    settled = {each.chip for each in known if each.lasting}
+    chips: dict[int, DrainedChip] = {}
+    for each in sorted(bad, key=lambda each: not each.lasting):
+        if each.is_cpu == pool.is_cpu and 0 <= each.chip < pool.chips_per_host and each.chip not in settled:
+            reason, cause = _cut(each.reason, _CHIP_REASON_BYTES), _cut(each.cause, limits.CAUSE_LENGTH)
+            uid = each.uid and _cut(each.uid, _UID_BYTES)
+            chips.setdefault(each.chip, DrainedChip(each.chip, reason, cause, each.lasting, uid))
+    return tuple(chips[number] for number in sorted(chips))
+
+
+def _of_work(call: Call, machine: Machine, launch_of: Callable[[Resource], Launch]) -> Iterator[WorkReport]:
+    states = {state.id: state for state in call.work}
+    for resource, host in machine.shares:
+        state, progress = states.get(work_id(resource) or ""), resource.progress
+        if progress is None:
+            continue
+        time_over = state is not None and state.time_over and resource.state in RUNNING and not resource.is_torn_down
+        if state is None:
+            if host in progress.starting and (refusal := _refusal_to_start(resource, launch_of)):
+                yield WorkReport(resource.name, progress.order, host, refusal=_cut(refusal, limits.REASON_LENGTH))
+        elif state.gone:
+            outcome = _outcome(state.ending, machine.name) if state.ending else None
+            fault = _fault(state.ending.fault) if state.ending and state.ending.fault else None
+            yield WorkReport(
+                resource.name, progress.order, host, gone=True, outcome=outcome, fault=fault, time_over=time_over
+            )
+        elif state.failure:
+            yield WorkReport(resource.name, progress.order, host, failure=_cut(state.failure, limits.REASON_LENGTH))
+        elif time_over or host in progress.starting or state.idle != (host in progress.idle):
+            yield WorkReport(resource.name, progress.order, host, idle=state.idle, time_over=time_over)
+
+
+def _refusal_to_start(resource: Resource, launch_of: Callable[[Resource], Launch]) -> str | None:
+    """Status's own news, since the agent is never told of such work. It is reported until the attempt is torn down."""
+    return launch_of(resource).refusal if resource.order and resource.order.action is not Action.STOP else None
+
+
+def _outcome(ending: Ending, machine: str) -> Outcome:
+    return Outcome(
+        OutcomeStatus.__members__.get(ending.status, OutcomeStatus.FAILED),
+        _within(ending.exit_code, 255),
+        _within(ending.signal, 255),
+        machine,
+        _cut(ending.message, limits.REASON_LENGTH) if ending.message else None,
+    )
+
+
+def _fault(fault: Fault) -> HostFault:
+    cause, reason = _cut(fault.cause, limits.CAUSE_LENGTH), _cut(fault.reason, limits.REASON_LENGTH)
+    return HostFault(cause, reason, fault.lasting, fault.is_known)
+
+
+def _within(number: int | None, most: int) -> int | None:
+    return number if number is not None and 0 <= number <= most else None
+
+
+def _cut(text: str, size: int) -> str:
+    """To so many bytes, on one line that is safe to print."""
+    printable = "".join(character if character.isprintable() else " " for character in text[:size])
+    return printable.encode()[:size].decode(errors="ignore")

@@ -1,0 +1,281 @@
+"""Queue and fleet metrics. The gauges are worked out from the table's records at each scrape, in a thread."""
+
+import asyncio
+from collections import Counter
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from itertools import product
+from typing import NamedTuple
+
+import msgspec
+from prometheus_client import Counter as CounterMetric
+from prometheus_client import Histogram
+from prometheus_client.core import GaugeMetricFamily
+from prometheus_client.registry import Collector
+
+from sliceq.core.state.timing import driver_times
+from sliceq.explain.reasons import Overview
+from sliceq.model.agents import DrainedChips
+from sliceq.model.causes import Cause, is_preemption
+from sliceq.model.chip_counts import count_chips, drained_and_unheld, held_by_host
+from sliceq.model.cloudevents import decode_envelope, location_of
+from sliceq.model.events import StateChanged
+from sliceq.model.fleet import CommandDriver, Fleet, HostState, HostStatus
+from sliceq.model.jobs import OutcomeStatus
+from sliceq.model.lifecycle import FINISHED, QUEUED, State
+from sliceq.model.lifecycle import TRANSITIONS as LEGAL_TRANSITIONS
+from sliceq.model.maintenance import Calendar
+from sliceq.model.records import Changes, by_id
+from sliceq.model.resource import Resource, Tier
+from sliceq.model.shares import Usage
+from sliceq.model.times import SECOND, Millis, from_seconds
+from sliceq.model.value import Value
+from sliceq.model.waiting import WaitReason
+from sliceq.runtime.clock import now
+from sliceq_status.http.share_metrics import Samples, share_samples
+from sliceq_status.store.catalog import Catalog
+from sliceq_status.store.event_feed import EventFeed
+from sliceq_status.store.insights import Insights
+
+_BUCKETS = (0.001, 0.005, 0.025, 0.1, 0.5, 1, 2.5, 5, 15, 30, 60, 120, 300, 900, 1800, 3600)
+_HOURS = (3, 6, 12, 24, 72, 168)
+
+TRANSITIONS = Histogram(
+    "sliceq_transition_seconds",
+    "Time spent in `from` before going to `to`, by the events' clocks",
+    ["location", "from", "to"],
+    buckets=(*_BUCKETS, *(hours * 3600 for hours in _HOURS)),
+)
+JOBS_ENDED = CounterMetric("sliceq_jobs_ended", "Jobs that have ended, by their outcome", ["location", "status"])
+PREEMPTIONS = CounterMetric("sliceq_preemptions", "Attempts that were given notice, by cause", ["location", "cause"])
+HOST_FAULTS = CounterMetric("sliceq_host_faults", "Attempts that a host could not start", ["location"])
+
+_SHARE_LABELS = ["location", "pool", "tier", "kind", "share"]
+_GAUGES = {
+    "sliceq_queue_depth": ("Requests ACCEPTED or WAITING_FOR_RESOURCES", ["location", "pool", "tier"]),
+    "sliceq_resources": ("Requests in each state", ["location", "state"]),
+    "sliceq_oldest_seconds": ("The longest current stay in each state", ["location", "state"]),
+    "sliceq_chips": ("Chips that are free, held, or unheld and out of service", ["location", "pool", "state"]),
+    "sliceq_hosts": ("Hosts in each state, by its cause", ["location", "pool", "state", "cause"]),
+    "sliceq_drained_chips": ("Chips that are drained on their own, by cause", ["location", "pool", "cause"]),
+    "sliceq_project_chips": ("Chips held by each project", ["location", "project", "pool", "tier"]),
+    "sliceq_borrowed_chips": ("Chips that each project holds beyond its quota", ["location", "project", "pool"]),
+    "sliceq_share_chips": ("Chips held by each group and project", _SHARE_LABELS),
+    "sliceq_share_recent_chip_seconds": ("Their use, faded by the half-life", _SHARE_LABELS),
+    "sliceq_share_weight": ("Their weights among their siblings", ["location", "kind", "share"]),
+    "sliceq_maintenance_hosts": ("Hosts in a maintenance window", ["location", "pool"]),
+    "sliceq_idle_chips": ("Free chips open to a waiting request that would fit now", ["location", "pool"]),
+    "sliceq_waiting_requests": ("Waiting requests, by the reason for which they wait", ["location", "pool", "reason"]),
+    "sliceq_overdue_seconds": ("The longest stay past the driver's time limit", ["location", "pool", "state"]),
+    "sliceq_table_seq": ("The last event whose effect is in this replica's table", ["location"]),
+}
+
+_DRIVEN = (State.PROVISIONING, State.SUSPENDING)
+_NO_CAUSE = "none"
+"""Prometheus drops a label that is empty."""
+_UP = HostStatus(HostState.UP)
+_OF_AGENTS = (
+    (HostState.DOWN, Cause.NO_AGENT),
+    (HostState.DOWN, Cause.AGENT_SILENT),
+    (HostState.DRAINING, Cause.POOL_SILENT),
+    (HostState.DRAINING, Cause.AGENT_TOO_OLD),
+    (HostState.DRAINING, Cause.AGENT_UNSAFE),
+    (HostState.DRAINING, Cause.CHIPS_MISSING),
+    (HostState.DRAINING, Cause.HEALTH_CHECK),
+    (HostState.DRAINING, Cause.NO_ROOM),
+    (HostState.DRAINING, Cause.START_FAILED),
+    (HostState.DRAINING, Cause.NO_TOKENS),
+)
+
+
+class _Ending(Value, frozen=True):
+    status: str
+
+
+class _Stay(Value, frozen=True, kw_only=True):
+    """As much of a `StateChanged` as the metrics need, so that nothing new in the rest can stop them."""
+
+    source: str | None = msgspec.field(default=None, name="from")
+    to: str
+    elapsed_millis: Millis | None = None
+    outcome: _Ending | None = None
+    reason: str | None = None
+    cause: str | None = None
+
+
+_decode_stay = msgspec.json.Decoder(_Stay).decode
+
+
+async def observe_transitions(feed: EventFeed) -> None:
+    """The feed starts at the log's end, so a restart observes nothing again."""
+    histogram = cache(TRANSITIONS.labels)
+    while True:
+        for value in await feed.values(1000):
+            envelope = decode_envelope(value)
+            if envelope.type == StateChanged.TYPE and (stay := _decode_stay(envelope.data)).elapsed_millis is not None:
+                histogram(location_of(envelope), stay.source, stay.to).observe(stay.elapsed_millis / SECOND)
+                if stay.outcome and stay.to in FINISHED:
+                    JOBS_ENDED.labels(location_of(envelope), stay.outcome.status).inc()
+                if stay.to == State.SUSPENDING and is_preemption(stay.reason, stay.cause):
+                    PREEMPTIONS.labels(location_of(envelope), stay.cause or _NO_CAUSE).inc()
+                if stay.to == State.WAITING_FOR_RESOURCES and stay.cause == Cause.HOST_FAULT:
+                    HOST_FAULTS.labels(location_of(envelope)).inc()
+
+
+class _Snapshot(NamedTuple):
+    """One location's records at one `seq`."""
+
+    location: str
+    seq: int
+    fleet: Fleet
+    records: Changes
+    overview: Overview | None
+
+
+class TableCollector(Collector):
+    def __init__(self, catalog: Catalog, insights: Insights) -> None:
+        self._catalog = catalog
+        self._insights = insights
+        self._families: list[GaugeMetricFamily] = []
+        self._thread = ThreadPoolExecutor(1)
+
+    async def prepare(self) -> None:
+        """Before each scrape, since `collect` cannot wait. The event loop only copies references."""
+        if not self._catalog.table.caught_up:
+            return
+        overviews, clocks = await self._insights.overviews(), self._catalog.table.clocks
+        snapshots = [
+            _Snapshot(location, clocks[location][0], fleet, self._catalog.snapshot(location), overviews.get(location))
+            for location, fleet in self._catalog.fleets().items()
+        ]
+        self._families = await asyncio.wrap_future(self._thread.submit(_families, snapshots, now()))
+
+    def collect(self) -> Iterator[GaugeMetricFamily]:
+        table = self._catalog.table
+        is_ready = table.caught_up and bool(self._families)
+        yield GaugeMetricFamily("sliceq_table_ready", "1 once the table has caught up", is_ready)
+        if not is_ready:
+            return  # half a table would show an empty queue
+        yield from self._families
+
+
+def _families(snapshots: list[_Snapshot], now: Millis) -> list[GaugeMetricFamily]:
+    families = {name: GaugeMetricFamily(name, text, labels=labels) for name, (text, labels) in _GAUGES.items()}
+    for each in snapshots:
+        _start_counts_at_zero(each.location)
+        resources = [record for record in each.records.values() if isinstance(record, Resource)]
+        others: Changes = {key: record for key, record in each.records.items() if not isinstance(record, Resource)}
+        samples = location_samples(each.fleet, resources, by_id(others, HostStatus), by_id(others, DrainedChips), now)
+        samples |= share_samples(each.fleet, resources, by_id(others, Usage), now)
+        if each.overview:
+            samples |= reason_samples(each.overview)
+        samples["sliceq_table_seq"] = {(): each.seq}
+        for name, values in samples.items():
+            for labels, value in values.items():
+                families[name].add_metric([each.location, *labels], value)
+    return list(families.values())
+
+
+def _start_counts_at_zero(location: str) -> None:
+    """A rate misses the observation that a series is born with."""
+    for source, target, _ in LEGAL_TRANSITIONS:
+        if source:
+            TRANSITIONS.labels(location, source, target)
+    for status in OutcomeStatus:
+        JOBS_ENDED.labels(location, status)
+    for cause in (_NO_CAUSE, Cause.TURN, Cause.MAINTENANCE):
+        PREEMPTIONS.labels(location, cause)
+    HOST_FAULTS.labels(location)
+
+
+def location_samples(
+    fleet: Fleet,
+    resources: list[Resource],
+    not_up: dict[str, HostStatus],
+    drained: dict[str, DrainedChips],
+    now: Millis,
+) -> Samples:
+    closed = Calendar(fleet).closed(now)
+    return (
+        _queue_samples(fleet, resources, now)
+        | _overdue_samples(fleet, resources, closed, now)
+        | _chip_samples(fleet, resources, {*not_up, *closed}, drained)
+        | _host_samples(fleet, not_up, drained, closed)
+    )
+
+
+def reason_samples(overview: Overview) -> Samples:
+    return {
+        "sliceq_waiting_requests": {key: overview.counts[key] for key in product(overview.idle_chips, WaitReason)},
+        "sliceq_idle_chips": {(pool,): chips for pool, chips in overview.idle_chips.items()},
+    }
+
+
+def _queue_samples(fleet: Fleet, resources: list[Resource], now: Millis) -> Samples:
+    depth = Counter((r.spec.pool, r.spec.tier) for r in resources if r.state in QUEUED)
+    counts = Counter(resource.state for resource in resources)
+    oldest = dict.fromkeys(State, now)
+    for resource in resources:
+        oldest[resource.state] = min(oldest[resource.state], resource.since)
+    return {
+        "sliceq_queue_depth": {key: depth[key] for key in product(fleet.pools, Tier)},
+        "sliceq_resources": {(state,): counts[state] for state in State},
+        "sliceq_oldest_seconds": {(state,): (now - oldest[state]) / SECOND for state in State},
+    }
+
+
+def _overdue_samples(fleet: Fleet, resources: list[Resource], closed: set[str], now: Millis) -> Samples:
+    overdue: dict[tuple[str, ...], float] = dict.fromkeys(product(fleet.pools, _DRIVEN), 0)
+    for resource in resources:
+        if resource.state in _DRIVEN and closed.isdisjoint(part.host for part in resource.placement):
+            key = resource.spec.pool, resource.state
+            overdue[key] = max(overdue.get(key, 0), (now - _due(resource)) / SECOND)
+    return {"sliceq_overdue_seconds": overdue}
+
+
+def _due(resource: Resource) -> Millis:
+    """When one run of its driver, after any notice, should have ended."""
+    began = max(resource.since, resource.deadline or 0)
+    if isinstance(resource.driver, CommandDriver):
+        return began + from_seconds(resource.driver.timeout_seconds)
+    start, stop = driver_times(resource.driver)
+    return began + (start if resource.state is State.PROVISIONING else stop)
+
+
+def _chip_samples(
+    fleet: Fleet, resources: list[Resource], not_up: set[str], drained: dict[str, DrainedChips]
+) -> Samples:
+    held, idle = held_by_host(resources), drained_and_unheld(drained, resources)
+    by_project: dict[tuple[str, ...], float] = {}
+    for resource in resources:
+        key = resource.project, resource.spec.pool, resource.spec.tier
+        by_project[key] = by_project.get(key, 0) + (resource.spec.chips if resource.placement else 0)
+    chips: dict[tuple[str, ...], float] = {}
+    for name, pool in fleet.pools.items():
+        count = count_chips(pool, held, not_up, idle)
+        chips |= {(name, "free"): count.free, (name, "held"): count.held, (name, "unavailable"): count.unavailable}
+    return {"sliceq_chips": chips, "sliceq_project_chips": by_project}
+
+
+def _host_samples(
+    fleet: Fleet, not_up: dict[str, HostStatus], drained: dict[str, DrainedChips], closed: set[str]
+) -> Samples:
+    """Whatever is wrong with a host in maintenance has that as its cause, so that no alert takes it up."""
+    hosts: Counter[tuple[str, ...]] = Counter()
+    chips: Counter[tuple[str, ...]] = Counter()
+    for name, pool in fleet.pools.items():
+        hosts.update({(name, *key): 0 for key in ((HostState.UP, _NO_CAUSE), *(_OF_AGENTS if pool.has_agents else ()))})
+        chips[name, _NO_CAUSE] = 0
+        for host in pool.hosts:
+            status, excuse = not_up.get(host, _UP), Cause.MAINTENANCE if host in closed else None
+            hosts[name, status.state, excuse or status.cause or _NO_CAUSE] += 1
+            if host in drained:
+                chips.update((name, excuse or each.cause or _NO_CAUSE) for each in drained[host].chips)
+    return {
+        "sliceq_hosts": dict(hosts),
+        "sliceq_drained_chips": dict(chips),
+        "sliceq_maintenance_hosts": {
+            (name,): len(closed.intersection(pool.hosts)) for name, pool in fleet.pools.items()
+        },
+    }

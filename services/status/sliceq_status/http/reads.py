@@ -1,0 +1,157 @@
+"""Routes that read the table."""
+
+import asyncio
+import re
+from collections.abc import Iterable
+from functools import partial
+from typing import Annotated, Literal
+
+import msgspec
+from fastapi import APIRouter, Query, Response
+
+from sliceq.api.fleets import fleets_json
+from sliceq.api.views import CallerView, FleetView, HostList, ResourcePage, ResourceView
+from sliceq.model import limits
+from sliceq.model.arrays import Array
+from sliceq.model.errors import Code, Refused, quoted
+from sliceq.model.lifecycle import State
+from sliceq.model.names import ANY, Name, parse_name, split_name
+from sliceq.model.resource import Resource
+from sliceq.runtime.stopping import wait_unless_stopping
+from sliceq_status.access.caller import Caller
+from sliceq_status.access.demands import User
+from sliceq_status.http.errors import refuse_if_stopping
+from sliceq_status.store.catalog import Catalog, Cursor, array_key, resource_key
+from sliceq_status.store.writes import Writes
+
+Current = Annotated[
+    bool, Query(description="First wait until all commands that are on their way have been carried out")
+]
+
+_DEFAULT_PAGE = 1000
+_LARGEST_PAGE = 10_000
+_PAGE_BYTES = 8 * limits.MIB
+_LONGEST_WAIT_SECONDS = 60
+
+_PAGE_TOKEN = re.compile(rf"([0-9]{{1,18}})\.((?:[0-9a-f]{{2}}){{1,{limits.ID_LENGTH}}})")
+_COLLECTION = "/projects/{project}/locations/{location}/queuedResources"
+
+
+def _states(texts: list[str]) -> set[State]:
+    names = {name.strip().upper() for text in texts for name in text.split(",") if name.strip()}
+    if unknown := names.difference(State):
+        raise Refused(Code.INVALID_ARGUMENT, f"state: {quoted(min(unknown))} is unknown; use: {', '.join(State)}")
+    return set(map(State, names)) or set(State)
+
+
+def _token(resource: Resource | Array) -> str:
+    return f"{resource.first_seq}.{resource_key(resource.name).location.encode().hex()}"
+
+
+def _cursor(token: str) -> Cursor | None:
+    if not token:
+        return None
+    if not (match := _PAGE_TOKEN.fullmatch(token)):
+        raise Refused(Code.INVALID_ARGUMENT, "pageToken: not a token from this server; pass nextPageToken unchanged")
+    return bytes.fromhex(match[2]).decode("latin-1"), int(match[1])
+
+
+def _page(catalog: Catalog, caller: Caller, found: Iterable[Resource | Array], size: int) -> bytes:
+    items: list[msgspec.Raw] = []
+    length, last, next_token = 0, None, ""
+    for subject in found:
+        if last and (len(items) == size or length > _PAGE_BYTES):
+            next_token = _token(last)
+            break
+        items.append(msgspec.Raw(catalog.view(subject, caller.view_of).model_dump_json()))
+        length, last = length + len(items[-1]), subject
+    return msgspec.json.encode({"queuedResources": items, "nextPageToken": next_token})
+
+
+def _listed(
+    catalog: Catalog, location: str, after: Cursor | None, as_wholes: bool, array: str | None
+) -> Iterable[Resource | Array]:
+    if array is None:
+        return catalog.wholes(location, after) if as_wholes else catalog.resources(location, after)
+    if (name := parse_name(array)) is None:
+        raise Refused(Code.INVALID_ARGUMENT, f"array: {quoted(array)} is not an array's full name")
+    return catalog.tasks_of(array, after) if location in (ANY, name.location) else ()
+
+
+def _is_wanted(catalog: Catalog, states: set[State], project: str, owner: str | None, each: Resource | Array) -> bool:
+    if isinstance(each, Resource):
+        return each.state in states and project in (ANY, each.project) and owner in (None, each.owner)
+    tasks = catalog.tasks(each.name)
+    is_in_a_state = tasks is not None and any(tasks.states[state] for state in states)
+    return is_in_a_state and project in (ANY, split_name(each.name).project) and owner in (None, each.owner)
+
+
+async def _until_another_seq(catalog: Catalog, name: str, seq: int) -> None:
+    if catalog.array(name):
+        await catalog.until(array_key(name), lambda _: (tasks := catalog.tasks(name)) is None or tasks.seq != seq)
+    else:
+        await catalog.until(resource_key(name), lambda new: not isinstance(new, Resource) or new.last_seq != seq)
+
+
+async def _who(caller: User) -> CallerView:
+    return CallerView(
+        name=caller.name, projects=sorted(caller.projects), operator=caller.is_operator, admin=sorted(caller.admin_of)
+    )
+
+
+def read_routes(catalog: Catalog, writes: Writes) -> APIRouter:
+    router = APIRouter()
+    router.add_api_route("/caller", _who, operation_id="getCaller", summary="Get your own name and rights")
+
+    @router.get(_COLLECTION + "/{id}", operation_id="getQueuedResource", summary="Get a request")
+    async def get(
+        caller: User,
+        project: str,
+        location: str,
+        id: str,
+        seq: Annotated[int | None, Query(description="Wait until the request's `seq` is not this")] = None,
+        wait: Annotated[float, Query(alias="waitSeconds", ge=0, le=_LONGEST_WAIT_SECONDS)] = 20,
+    ) -> ResourceView:
+        """An array's name gives one view for all of its tasks."""
+        name = str(Name(project, location, id))
+        if seq is not None:
+            refuse_if_stopping()
+            await wait_unless_stopping(_until_another_seq(catalog, name, seq), wait)
+        if (subject := catalog.subject(name)) is None:
+            raise Refused(Code.NOT_FOUND, f"{name[:500]} was not found")
+        return catalog.view(subject, caller.view_of)
+
+    @router.get(_COLLECTION, operation_id="listQueuedResources", summary="List requests", response_model=ResourcePage)
+    async def list_(
+        caller: User,
+        project: str,
+        location: str,
+        state: Annotated[list[str], Query(description="Only these states; repeat it, or use commas")] = [],  # noqa: B006
+        owner: Annotated[str | None, Query(description="Only this owner's")] = None,
+        arrays: Annotated[Literal["tasks", "whole"], Query(description="`whole`: one entry for each array")] = "tasks",
+        array: Annotated[str | None, Query(description="Only the tasks of the array with this full name")] = None,
+        page_size: Annotated[int, Query(alias="pageSize", ge=0)] = _DEFAULT_PAGE,
+        page_token: Annotated[str, Query(alias="pageToken")] = "",
+        current: Current = False,
+    ) -> Response:
+        """By location, then in order of creation. A project or location of `-` means all."""
+        if location != ANY:
+            catalog.fleet(location)
+        if current:
+            await asyncio.gather(*map(writes.sync, catalog.fleets() if location == ANY else [location]))
+        size = min(page_size or _DEFAULT_PAGE, _LARGEST_PAGE)
+        is_wanted = partial(_is_wanted, catalog, _states(state), project, owner)
+        found = filter(is_wanted, _listed(catalog, location, _cursor(page_token), arrays == "whole", array))
+        return Response(_page(catalog, caller, found, size), media_type="application/json")
+
+    @router.get("/fleet", operation_id="getFleet", summary="Get the fleet")
+    async def fleet(_: User) -> FleetView:
+        return FleetView(locations=fleets_json(catalog.fleets()))
+
+    @router.get("/locations/{location}/hosts", operation_id="listHosts", summary="List hosts")
+    async def hosts(_: User, location: str) -> HostList:
+        """A location of `-` means all."""
+        locations = catalog.fleets() if location == ANY else [location]
+        return HostList(hosts=[host for name in locations for host in catalog.hosts(name)])
+
+    return router

@@ -1,0 +1,110 @@
+"""Routes that list much at little cost, as Slurm's commands need."""
+
+import asyncio
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from operator import attrgetter
+from typing import Annotated
+
+import msgspec
+from fastapi import APIRouter, Query, Response
+
+from sliceq.api.summaries import RequestSummary
+from sliceq.explain.reasons import Standing
+from sliceq.model.arrays import Array
+from sliceq.model.lifecycle import OVER, QUEUED
+from sliceq.model.names import split_name
+from sliceq.model.records import Changes, Key, Kind
+from sliceq.model.resource import Resource
+from sliceq_status.access.caller import Caller
+from sliceq_status.access.demands import User
+from sliceq_status.http.reads import Current
+from sliceq_status.store.catalog import Catalog
+from sliceq_status.store.insights import Insights
+from sliceq_status.store.summaries import Summariser, pool_summaries
+from sliceq_status.store.writes import Writes
+
+_SECONDS_FOR_REASONS = 0.25
+_PAGE = 50_000
+
+
+def _json(**fields: object) -> Response:
+    return Response(msgspec.json.encode(fields), media_type="application/json")
+
+
+def _numbered(catalog: Catalog, location: str, numbers: Iterable[int], index: int | None) -> Iterator[Resource]:
+    for number in numbers:
+        subject = catalog.numbered(location, number)
+        if isinstance(subject, Array):
+            yield from catalog.tasks_of(subject.name, None) if index is None else catalog.task_at(subject.name, index)
+        elif subject and index is None:
+            yield subject
+
+
+def _subject_in(records: Changes, location: str, name: str) -> Resource | Array | None:
+    found = records.get(Key(location, Kind.ARRAY, name)) or records.get(Key(location, Kind.RESOURCE, name))
+    return found if isinstance(found, Resource | Array) else None
+
+
+def _page(
+    caller: Caller,
+    is_wanted: Callable[[Resource], bool],
+    names: set[str],
+    found: Iterable[object],
+    summariser: Summariser,
+) -> Response:
+    rows: list[RequestSummary] = []
+    wanted = (each for each in found if isinstance(each, Resource) and is_wanted(each))
+    for each in sorted(wanted, key=attrgetter("first_seq")):
+        is_own = caller.sees_details_of(each)
+        if not names or ((is_own and summariser.slurm_name_of(each)) or split_name(each.name).id) in names:
+            rows.append(summariser.whole(each) if is_own else summariser.public(each))
+            if len(rows) == _PAGE:
+                return _json(summaries=rows, next=each.first_seq)
+    return _json(summaries=rows)
+
+
+def summary_routes(catalog: Catalog, insights: Insights, writes: Writes) -> APIRouter:
+    router = APIRouter()
+
+    @router.get("/locations/{location}/summaries", operation_id="listSummaries", summary="List requests in short")
+    async def requests(
+        caller: User,
+        location: str,
+        number: Annotated[list[int], Query(description="Only those with these numbers in their `uid`")] = [],  # noqa: B006
+        index: Annotated[int | None, Query(description="Of the arrays with those numbers, only this task")] = None,
+        owner: Annotated[list[str], Query(description="Only these owners'")] = [],  # noqa: B006
+        name: Annotated[list[str], Query(description="Only those with these ids, or `job.slurm.name`s")] = [],  # noqa: B006
+        ended_after: Annotated[int, Query(alias="endedAfter", description="Milliseconds since 1970")] = 0,
+        live: Annotated[bool, Query(description="Only those that have not ended")] = False,
+        reasons: Annotated[bool, Query(description="Say why each waits")] = False,
+        after: Annotated[int, Query(description="The last page's `next`")] = 0,
+        current: Current = False,
+    ) -> Response:
+        """In order of creation. Those of other projects are left out once they have ended."""
+        if current:
+            await writes.sync(location)
+        fleet, owners = catalog.fleet(location), set(owner)
+        standings: dict[str, Standing] = {}
+        if reasons and (not number or any(r.state in QUEUED for r in _numbered(catalog, location, number, index))):
+            standings = await insights.standings(location, patience=_SECONDS_FOR_REASONS)
+
+        def is_wanted(each: Resource) -> bool:
+            if each.state in OVER and (live or each.since < ended_after or not caller.sees_details_of(each)):
+                return False
+            return each.first_seq > after and (not owners or each.owner in owners)
+
+        page = partial(_page, caller, is_wanted, set(name))
+        if number:
+            found = {each.name: each for each in _numbered(catalog, location, set(number), index)}
+            return page(found.values(), Summariser(fleet, catalog.subject, standings))
+        records = catalog.snapshot(location)
+        summariser = Summariser(fleet, partial(_subject_in, records, location), standings)
+        return await asyncio.to_thread(page, records.values(), summariser)
+
+    @router.get("/locations/{location}/pools", operation_id="listPools", summary="List pools in short")
+    async def pools(_: User, location: str) -> Response:
+        """With the cores and memory that go with a host's chips."""
+        return _json(pools=pool_summaries(catalog.fleet(location), partial(catalog.agent, location)))
+
+    return router

@@ -1,1 +1,0 @@
-"""`logs`, `use` and `exec`: users' streams to agents. `sliceq.agents.relay` has the agents' side of the protocol."""

@@ -1,0 +1,81 @@
+"""An array's tasks, counted as their records change, and the one view that stands for all of them."""
+
+from collections import Counter
+
+from sortedcontainers import SortedList
+
+from sliceq.api.views import DependencyView, OutcomeView, ResourceView, TasksView, without_secrets
+from sliceq.model.arrays import Array
+from sliceq.model.jobs import OutcomeStatus
+from sliceq.model.lifecycle import OVER, State
+from sliceq.model.resource import Resource
+
+_LIVELIEST_FIRST = (
+    State.ACTIVE,
+    State.PROVISIONING,
+    State.SUSPENDING,
+    State.WAITING_FOR_RESOURCES,
+    State.ACCEPTED,
+    State.CREATING,
+    State.SUSPENDED,
+    State.FAILED,
+    State.DELETING,
+)
+
+
+def liveliest(states: Counter[State]) -> State:
+    return next(state for state in _LIVELIEST_FIRST if states[state])
+
+
+class Tasks:
+    def __init__(self) -> None:
+        self.by_creation: SortedList[tuple[int, str]] = SortedList()
+        """Which is also by index."""
+        self.states: Counter[State] = Counter()
+        self.outcomes: Counter[OutcomeStatus] = Counter()
+        self.seq = 0
+        self._failed: SortedList[tuple[int, str]] = SortedList()
+
+    @property
+    def first(self) -> str:
+        return self.by_creation[0][1]
+
+    @property
+    def most_telling(self) -> str:
+        """The first that has ended without success, or else the first."""
+        return self._failed[0][1] if self._failed else self.first
+
+    @property
+    def state(self) -> State:
+        return liveliest(self.states)
+
+    def count(self, task: Resource, by: int) -> None:
+        self.states[task.state] += by
+        self.seq = max(self.seq, task.last_seq)
+        if task.outcome:
+            self.outcomes[task.outcome.status] += by
+        if task.state in OVER and not task.has_succeeded:
+            (self._failed.add if by > 0 else self._failed.remove)((task.first_seq, task.name))
+
+
+def array_view(array: Array, tasks: Tasks, task: ResourceView) -> ResourceView:
+    """`task` is the most telling one, as the caller may see it."""
+    counts = TasksView(total=array.tasks, states=+tasks.states, outcomes={} if task.redacted else +tasks.outcomes)
+    whole: dict[str, object] = {"name": array.name, "uid": array.uid, "state": tasks.state, "seq": tasks.seq}
+    shared = ("owner", "pool", "node_chips", "redacted", "tier", "priority", "create_time", "is_job")
+    whole |= {field: getattr(task, field) for field in shared} | {"tasks": counts}
+    if task.redacted:
+        return ResourceView.model_validate(whole)
+    own = {"name": array.name, **without_secrets(array.queued_resource), "state": {"state": tasks.state}}
+    whole["queued_resource"] = task.queued_resource | own
+    whole |= {"paused": task.paused, "pause_cause": task.pause_cause, "max_run_duration": task.max_run_duration}
+    whole["awaits"] = [DependencyView(name=each.name, on=each.on) for each in array.awaits]
+    if tasks.state in OVER:
+        whole |= {"reason": task.reason, "cause": task.cause, "error": task.error, "outcome": _outcome(array, task)}
+    return ResourceView.model_validate(whole)
+
+
+def _outcome(array: Array, task: ResourceView) -> OutcomeView | None:
+    if array.has_failure and task.outcome and task.outcome.status is OutcomeStatus.SUCCEEDED:
+        return OutcomeView(status=OutcomeStatus.FAILED, message="a task had no success, and its record is gone")
+    return task.outcome

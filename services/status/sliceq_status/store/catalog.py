@@ -1,0 +1,284 @@
+"""Reads of the Faust table, and the few indexes that keep them from scanning it."""
+
+import asyncio
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from sortedcontainers import SortedList
+
+from sliceq.api.views import DrainedChipView, HostView, ResourceView, maintenance_view
+from sliceq.core.decide import unknown_location
+from sliceq.core.state.location_state import is_unfinished
+from sliceq.explain.terms import Terms
+from sliceq.log.kafka.cluster import Cluster
+from sliceq.model.agents import Agent, DrainedChip, DrainedChips, machine_of
+from sliceq.model.arrays import Array, task_name
+from sliceq.model.chip_counts import held_by_host
+from sliceq.model.errors import Code, Refused
+from sliceq.model.fleet import Fleet, HostState, HostStatus
+from sliceq.model.names import ANY, split_name
+from sliceq.model.records import Changes, Gap, Key, Kind, Record, SignIn
+from sliceq.model.resource import Resource, hosts_in
+from sliceq.model.times import Millis
+from sliceq.runtime.clock import now
+from sliceq_status.store.arrays import Tasks, array_view
+from sliceq_status.store.table import OnChange, StateTable
+
+Cursor = tuple[str, int]
+"""A place in a listing: a location, and the `seq` at which a request was created there."""
+
+
+class Catalog:
+    def __init__(self, cluster: Cluster) -> None:
+        self.table = StateTable(cluster, self._on_change)
+        self.listeners: list[OnChange] = []
+        self._locations: SortedList[str] = SortedList()
+        self._by_creation: SortedList[tuple[str, int, str]] = SortedList()
+        self._wholes: SortedList[tuple[str, int, str]] = SortedList()
+        """The same, with each array in place of its tasks."""
+        self._tasks: dict[str, Tasks] = {}
+        self._heartbeats: Counter[tuple[str, Millis]] = Counter()
+        self._by_location: dict[str, Changes] = defaultdict(dict)
+        self._placed: dict[str, dict[str, Resource]] = defaultdict(dict)
+        self._terms: dict[str, Terms] = {}
+        self._gaps: dict[str, list[Gap]] = defaultdict(list)
+        self._waiters: dict[Key, set[asyncio.Event]] = {}
+
+    def require_caught_up(self) -> None:
+        if not self.table.caught_up:
+            raise Refused(Code.UNAVAILABLE, "this status replica is still reading the state; try again shortly")
+
+    def fleets(self) -> dict[str, Fleet]:
+        return {location: self.fleet(location) for location in self._locations}
+
+    def fleet(self, location: str) -> Fleet:
+        fleet = self.table.get(Key(location, Kind.FLEET))
+        if not isinstance(fleet, Fleet):
+            error = unknown_location(location)
+            raise Refused(error.code, error.message)
+        return fleet
+
+    def snapshot(self, location: str) -> Changes:
+        """Its records but for answers. Only references are copied, and a thread may go through them."""
+        return self._by_location[location].copy()
+
+    def record_count(self, location: str) -> int:
+        return len(self._by_location[location])
+
+    def resource(self, name: str) -> Resource | None:
+        resource = self.table.get(resource_key(name))
+        return resource if isinstance(resource, Resource) else None
+
+    def array(self, name: str) -> Array | None:
+        array = self.table.get(array_key(name))
+        return array if isinstance(array, Array) else None
+
+    def tasks(self, array: str) -> Tasks | None:
+        return self._tasks.get(array)
+
+    def subject(self, name: str) -> Resource | Array | None:
+        """A name is one or the other."""
+        return self.resource(name) or self.array(name)
+
+    def numbered(self, location: str, number: int) -> Resource | Array | None:
+        """By the number in its `uid`, which is the `seq` of its creation."""
+        for listing in (self._by_creation, self._wholes):
+            for _, _, name in listing.irange((location, number, ""), (location, number + 1, "")):
+                return self.subject(name)
+        return None
+
+    def task_at(self, array: str, index: int) -> list[Resource]:
+        """One, or none."""
+        task = self.resource(task_name(array, index))
+        return [task] if task and task.spec.task and task.spec.task.array == array else []
+
+    def view(self, subject: Resource | Array, view_of: Callable[[Resource], ResourceView]) -> ResourceView:
+        if isinstance(subject, Resource):
+            return self._with_terms(view_of(subject), subject)
+        tasks = self._tasks[subject.name]
+        task = self.resource(tasks.most_telling)
+        assert task is not None
+        return array_view(subject, tasks, self._with_terms(view_of(task), task))
+
+    def _with_terms(self, view: ResourceView, resource: Resource) -> ResourceView:
+        return self._terms[split_name(resource.name).location].added_to(view, resource, now())
+
+    def definition_of(self, resource: Resource) -> Resource | Array:
+        """What was created: a task's job, owner and seal are its array's."""
+        return (resource.spec.task and self.array(resource.spec.task.array)) or resource
+
+    def resources(self, location: str = ANY, after: Cursor | None = None) -> Iterator[Resource]:
+        """By location, then in order of creation."""
+        for home, name in _from(self._by_creation, location, after):
+            resource = self.table.get(Key(home, Kind.RESOURCE, name))
+            assert isinstance(resource, Resource)
+            yield resource
+
+    def wholes(self, location: str, after: Cursor | None) -> Iterator[Resource | Array]:
+        """The same, with each array in place of its tasks."""
+        return filter(None, (self.subject(name) for _, name in _from(self._wholes, location, after)))
+
+    def tasks_of(self, array: str, after: Cursor | None) -> Iterator[Resource]:
+        tasks = self._tasks.get(array, Tasks()).by_creation.irange((after[1] + 1 if after else 0, ""))
+        return filter(None, (self.resource(name) for _, name in tasks))
+
+    def hosts(self, location: str, only: str | None = None) -> list[HostView]:
+        fleet, calendar, time = self.fleet(location), self._terms[location].calendar, now()
+        placed = sorted(self._placed[location].values(), key=lambda resource: resource.first_seq)
+        held, holders = held_by_host(placed), defaultdict(list)
+        in_use = {(part.host, chip) for resource in placed for part in resource.placement for chip in part.chips}
+        for resource in placed:
+            for host in hosts_in(resource.placement):
+                holders[host].append(resource.name)
+        return [
+            HostView(
+                location=location,
+                host=host,
+                pool=pool_name,
+                rack=rack_name,
+                block=rack.block,
+                state=status.state,
+                reason=status.reason,
+                cause=status.cause,
+                chips=pool.chips_per_host,
+                held_chips=held[host],
+                holders=holders[host],
+                drained_chips=[
+                    DrainedChipView(
+                        chip=each.chip, reason=each.reason, cause=each.cause, held=(host, each.chip) in in_use
+                    )
+                    for each in self.drained(location, host)
+                ],
+                containment=agent.containment if agent else None,
+                maintenance=maintenance_view(outage, time) if (outage := calendar.next_on([host], time)) else None,
+            )
+            for pool_name, pool in fleet.pools.items()
+            for rack_name, rack in pool.racks.items()
+            for host in rack.hosts
+            if only in (None, host)
+            for status, agent in [(self._host_status(location, host), self.agent(location, machine_of(host)))]
+        ]
+
+    def agent(self, location: str, machine: str) -> Agent | None:
+        agent = self.table.get(Key(location, Kind.AGENT, machine))
+        return agent if isinstance(agent, Agent) else None
+
+    def gaps(self, location: str) -> tuple[tuple[int, int], ...]:
+        """For each restore, the `seq`s between which the events were lost."""
+        return tuple(sorted({(gap.after_seq, gap.until_seq) for gap in self._gaps[location]}))
+
+    def was_set_down(self, location: str, host: str) -> bool:
+        """By an operator."""
+        status = self._host_status(location, host)
+        return status.state is HostState.DOWN and not status.automatic
+
+    def subs_of(self, name: str) -> set[str]:
+        """Whom a sign-in's name is bound to, in any location."""
+        found = (self.table.get(Key(location, Kind.SIGN_IN, name)) for location in self._locations)
+        return {each.sub for each in found if isinstance(each, SignIn)}
+
+    def drained(self, location: str, host: str) -> tuple[DrainedChip, ...]:
+        drained = self.table.get(Key(location, Kind.CHIPS, host))
+        return drained.chips if isinstance(drained, DrainedChips) else ()
+
+    def _host_status(self, location: str, host: str) -> HostStatus:
+        status = self.table.get(Key(location, Kind.HOST, host))
+        return status if isinstance(status, HostStatus) else HostStatus(HostState.UP)
+
+    def shortest_heartbeats(self) -> dict[str, Millis]:
+        """For each location where an unfinished request has a heartbeat timeout."""
+        return dict(sorted(self._heartbeats, reverse=True))
+
+    async def until(self, key: Key, is_done: Callable[[Record | None], bool]) -> Record | None:
+        """The key's record, as soon as it passes the test."""
+        changed = asyncio.Event()
+        self._waiters.setdefault(key, set()).add(changed)
+        try:
+            while not is_done(record := self.table.get(key)):
+                await changed.wait()
+                changed.clear()
+            return record
+        finally:
+            self._waiters[key].remove(changed)
+            if not self._waiters[key]:
+                del self._waiters[key]
+
+    def _on_change(self, key: Key, old: Record | None, new: Record | None) -> None:
+        if key.kind is Kind.FLEET:
+            self._index_fleet(key.location, new)
+        if key.kind is Kind.RESOURCE:
+            self._index(key, old if isinstance(old, Resource) else None, new if isinstance(new, Resource) else None)
+        if isinstance(new, Gap):
+            self._gaps[key.location].append(new)
+        if key.kind is Kind.ARRAY:
+            for array, change in ((old, self._wholes.remove), (new, self._wholes.add)):
+                if isinstance(array, Array):
+                    change((key.location, array.first_seq, key.id))
+        if key.kind is not Kind.ANSWER:
+            self._by_location[key.location][key] = new
+            if new is None:
+                del self._by_location[key.location][key]
+        for listener in self.listeners:
+            listener(key, old, new)
+        self._wake(key)
+
+    def _index_fleet(self, location: str, fleet: Record | None) -> None:
+        if self._terms.pop(location, None):
+            self._locations.remove(location)
+        if isinstance(fleet, Fleet):
+            self._terms[location] = Terms(fleet)
+            self._locations.add(location)
+
+    def _wake(self, key: Key) -> None:
+        for waiter in self._waiters.get(key, ()):
+            waiter.set()
+
+    def _index(self, key: Key, old: Resource | None, new: Resource | None) -> None:
+        if new and new.placement:
+            self._placed[key.location][key.id] = new
+        elif old and old.placement:
+            del self._placed[key.location][key.id]
+        is_another = (old and old.uid) != (new and new.uid)
+        for resource, change in ((new, 1), (old, -1)):
+            if resource and is_another:
+                self._list(key.location, resource, SortedList.add if change > 0 else SortedList.remove)
+            if resource and resource.spec.task:
+                self._count_task(resource.spec.task.array, resource, change)
+            if resource and resource.spec.heartbeat and is_unfinished(resource):
+                entry = key.location, resource.spec.heartbeat
+                self._heartbeats[entry] += change
+                if not self._heartbeats[entry]:
+                    del self._heartbeats[entry]
+
+    def _list(self, location: str, resource: Resource, change: Callable[[Any, Any], None]) -> None:
+        change(self._by_creation, place := (location, resource.first_seq, resource.name))
+        if task := resource.spec.task:
+            change((self._tasks.get(task.array) or self._tasks.setdefault(task.array, Tasks())).by_creation, place[1:])
+        else:
+            change(self._wholes, place)
+
+    def _count_task(self, array: str, task: Resource, change: int) -> None:
+        self._tasks[array].count(task, change)
+        if not self._tasks[array].by_creation:
+            del self._tasks[array]
+        if self._waiters:
+            self._wake(array_key(array))
+
+
+def _from(
+    listing: "SortedList[tuple[str, int, str]]", location: str, after: Cursor | None
+) -> Iterator[tuple[str, str]]:
+    start = max((after[0], after[1] + 1) if after else ("", 0), ("" if location == ANY else location, 0))
+    for home, _, name in listing.irange((*start, "")):
+        if location not in (ANY, home):
+            return
+        yield home, name
+
+
+def array_key(name: str) -> Key:
+    return Key(split_name(name).location, Kind.ARRAY, name)
+
+
+def resource_key(name: str) -> Key:
+    return Key(split_name(name).location, Kind.RESOURCE, name)

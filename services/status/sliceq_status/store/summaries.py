@@ -1,0 +1,176 @@
+"""Requests and pools in short. Nothing here has I/O."""
+
+from collections.abc import Callable, Mapping
+
+import msgspec
+from msgspec.structs import replace
+
+from sliceq.api.summaries import SINGLETON, PoolSummary, RequestSummary, SlurmJob
+from sliceq.core.policy.scheduler import not_yet
+from sliceq.core.state.timing import run_limit
+from sliceq.explain.reasons import Standing
+from sliceq.model.agents import Agent, machine_of
+from sliceq.model.arrays import Array
+from sliceq.model.fleet import Fleet, Pool
+from sliceq.model.lifecycle import OVER, QUEUED, State
+from sliceq.model.machine_parts import cores_for_accelerators, memory_for_accelerators
+from sliceq.model.resource import Resource, hosts_in
+from sliceq.model.times import Millis
+
+
+class _Job(msgspec.Struct, frozen=True):
+    slurm: SlurmJob | None = None
+    workdir: str | None = None
+    output: str | None = None
+    error: str | None = None
+
+
+class _Definition(msgspec.Struct):
+    job: _Job | None = None
+
+
+_decode = msgspec.json.Decoder(_Definition).decode
+_NO_JOB, _NOT_FROM_SLURM = _Job(), SlurmJob()
+
+
+def _started(resource: Resource) -> Millis | None:
+    for step in reversed(resource.history):
+        if step.state in (State.ACTIVE, State.PROVISIONING):
+            return step.time
+        if step.state in QUEUED:
+            break
+    return None
+
+
+def _limit(resource: Resource, started: Millis | None, pool: Pool | None) -> Millis | None:
+    """Before it starts, the one that its pool will give it."""
+    if resource.spec.max_run:
+        return resource.spec.max_run
+    if resource.ends_at and started:
+        return resource.ends_at - started
+    return run_limit(resource.spec, pool) if pool else None
+
+
+def _host_count(resource: Resource, pool: Pool | None) -> int:
+    nodes = resource.spec.nodes
+    return sum(pool.hosts_for(node.chips) for node in nodes) if pool else len(nodes)
+
+
+class Summariser:
+    """For one listing."""
+
+    def __init__(
+        self, fleet: Fleet, subject: Callable[[str], Resource | Array | None], standings: Mapping[str, Standing]
+    ) -> None:
+        self._fleet, self._subject, self._standings = fleet, subject, standings
+        self._jobs_of_arrays: dict[str, _Job] = {}
+
+    def _array_of(self, resource: Resource) -> Array | None:
+        array = resource.spec.task and self._subject(resource.spec.task.array)
+        return array if isinstance(array, Array) else None
+
+    def _job_of(self, resource: Resource) -> _Job:
+        if (array := self._array_of(resource)) is None:
+            return _decode(resource.queued_resource).job or _NO_JOB
+        if array.name not in self._jobs_of_arrays:
+            self._jobs_of_arrays[array.name] = _decode(array.queued_resource).job or _NO_JOB
+        return self._jobs_of_arrays[array.name]
+
+    def slurm_name_of(self, resource: Resource) -> str | None:
+        return (self._job_of(resource).slurm or _NOT_FROM_SLURM).name
+
+    def _standing(self, resource: Resource, array: Array | None) -> Standing | None:
+        """Standings may be late, so whatever the record itself tells comes first."""
+        if resource.state not in QUEUED:
+            return None
+        if resource.is_out_of_the_running:
+            wait = not_yet(resource, bool((array or resource).awaits))
+            return Standing(wait.reason, None, wait.cause)
+        standing = self._standings.get(resource.name)
+        return standing if standing and standing.position else None
+
+    def public(self, resource: Resource) -> RequestSummary:
+        """No more than the console's lists show to anyone."""
+        spec, array, started = resource.spec, self._array_of(resource), _started(resource)
+        standing, pool = self._standing(resource, array), self._fleet.pools.get(spec.pool)
+        ran_on = resource.ran_on[-1].hosts if resource.ran_on and started else ()
+        hosts = tuple(map(machine_of, hosts_in(resource.placement) if resource.placement else ran_on))
+        return RequestSummary(
+            number=resource.first_seq,
+            name=resource.name,
+            owner=resource.owner,
+            pool=spec.pool,
+            is_cpu=pool is not None and pool.is_cpu,
+            tier=spec.tier,
+            chips=spec.chips,
+            host_count=len(hosts) or _host_count(resource, pool),
+            hosts=hosts,
+            state=resource.state,
+            reason=standing.reason if standing else resource.reason,
+            cause=standing.cause if standing else resource.cause,
+            created=spec.arrival,
+            started=started,
+            ended=resource.since if resource.state in OVER else None,
+            limit=_limit(resource, started, pool),
+            array=array.first_seq if array else None,
+            index=spec.task.index if spec.task else None,
+            parallel=array.parallel if array else None,
+            position=standing and standing.position,
+            pause_cause=resource.pause_cause,
+        )
+
+    def whole(self, resource: Resource) -> RequestSummary:
+        spec, job, outcome = resource.spec, self._job_of(resource), resource.outcome
+        awaits = (self._array_of(resource) or resource).awaits
+        return replace(
+            self.public(resource),
+            slurm=job.slurm or _NOT_FROM_SLURM,
+            priority=spec.priority,
+            requeue=spec.requeue,
+            attempt=resource.attempt,
+            valid_after=spec.valid_after,
+            reservation=spec.reservation,
+            status=outcome and outcome.status,
+            exit_code=outcome and outcome.exit_code,
+            signal=outcome and outcome.signal,
+            message=resource.error.message if resource.error else outcome and outcome.message,
+            awaits=tuple(
+                (SINGLETON if each.singleton else each.on, other.first_seq)
+                for each in awaits
+                if (other := self._subject(each.name))
+            ),
+            workdir=job.workdir,
+            output=job.output,
+            error=job.error,
+        )
+
+
+def pool_summaries(fleet: Fleet, agent_on: Callable[[str], Agent | None]) -> list[PoolSummary]:
+    chips: dict[bool, dict[str, int]] = {True: {}, False: {}}
+    for pool in fleet.pools.values():
+        if pool.has_agents:
+            chips[pool.is_cpu] |= dict.fromkeys(map(machine_of, pool.hosts), pool.chips_per_host)
+
+    def part_of(machine: str, pool: Pool) -> tuple[int, int] | None:
+        if not ((agent := agent_on(machine)) and agent.cores and agent.memory_mib):
+            return None
+        sizes = agent.cores, chips[True].get(machine, 0), chips[False].get(machine, 0)
+        if pool.is_cpu:
+            return pool.chips_per_host, int(agent.memory_mib * (1 - memory_for_accelerators(*sizes)))
+        return cores_for_accelerators(*sizes), int(agent.memory_mib * memory_for_accelerators(*sizes))
+
+    def summary(name: str, pool: Pool) -> PoolSummary:
+        parts = [part for host in pool.hosts if pool.has_agents and (part := part_of(machine_of(host), pool))]
+        return PoolSummary(
+            name=name,
+            is_cpu=pool.is_cpu,
+            runs_jobs=pool.has_agents,
+            hosts=len(pool.hosts),
+            chips=pool.chips_per_host,
+            cores=min((cores for cores, _ in parts), default=pool.chips_per_host if pool.is_cpu else None),
+            memory_mib=min((memory for _, memory in parts), default=None),
+            max_run_seconds=pool.max_run_seconds,
+            attributes=tuple(sorted({pair for rack in pool.racks.values() for pair in rack.attributes.items()})),
+        )
+
+    return [summary(name, pool) for name, pool in fleet.pools.items()]

@@ -1,1 +1,0 @@
-"""What status and agents have in common."""

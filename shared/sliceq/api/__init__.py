@@ -1,0 +1,1 @@
+"""The API's JSON, defined once for the server and every client."""

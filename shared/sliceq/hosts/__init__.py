@@ -1,0 +1,1 @@
+"""The protocol between status and hosts."""

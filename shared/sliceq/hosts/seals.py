@@ -1,0 +1,126 @@
+"""Sealing a create, and opening what it made.
+
+`env` and `script` are encrypted into `job.sealed`. The seal's `mac` covers the owner, the name, the request id, its own
+time, whether the owner is vouched for, what a provider said of them, what they submitted with, and all of
+`queuedResource`.
+"""
+
+from typing import Any, NamedTuple
+
+import msgspec
+from msgspec.structs import replace
+
+from sliceq.hosts.job_key import JobKey
+from sliceq.model.commands import Create
+from sliceq.model.errors import Code, Refused
+from sliceq.model.jobs import Credential, Seal, SignedIn
+from sliceq.model.times import to_rfc3339
+from sliceq.parsing import records
+from sliceq.parsing.documents import Invalid, validate
+from sliceq.parsing.jobs import JobDocument
+from sliceq.parsing.records import Channel
+from sliceq.parsing.request_ids import JsonObject
+
+_SECRETS = ("env", "script")
+_PURPOSE = "a create"
+_JOB = ("create", "queuedResource", "job")
+
+
+def _job_of(create: Create) -> JsonObject:
+    job: JsonObject = msgspec.json.decode(create.queued_resource)["job"] if create.spec.job else {}
+    return job
+
+
+def has_secrets_in_clear(create: Create) -> bool:
+    return not _job_of(create).keys().isdisjoint(_SECRETS)
+
+
+def refuse_if_sealed(create: Create) -> None:
+    """Sealing what another create had sealed would hand over its secrets."""
+    if create.seal or "sealed" in _job_of(create):
+        path = ("create", "seal") if create.seal else (*_JOB, "sealed")
+        raise Invalid(path, "is sliceq's own; leave it out, and give `env` and `script` as they are")
+
+
+def no_key(service: str) -> Invalid:
+    cure = f"have an operator start {service} with --job-key FILE"
+    return Invalid(_JOB, f"needs the job key, which hides `env` and `script` and vouches for owners; {cure}")
+
+
+def seal(
+    key: JobKey,
+    document: JsonObject,
+    create: Create,
+    vouched: bool,
+    signed_in: SignedIn | None = None,
+    credential: Credential | None = None,
+) -> tuple[JsonObject, Create]:
+    """`create` is what `document` says. It must have a request id, by which a replay is known."""
+    refuse_if_sealed(create)
+    assert create.retry is not None
+    request_id, time, body, job = create.retry.id, create.spec.arrival, document["create"], _job_of(create)
+    if secrets := {name: job.pop(name) for name in _SECRETS if name in job}:
+        job["sealed"] = key.encrypt(secrets, [create.owner, create.name, request_id])
+        spelling = "queuedResource" if body.get("queuedResource") else "queued_resource"
+        body = {**body, spelling: {**body[spelling], "job": job}}
+        (parsed,) = records.to_commands({**document, "create": body}, Channel.REQUESTS, time)
+        assert isinstance(parsed, Create)
+        create = parsed
+    unsigned = Seal(time, request_id, vouched, "", signed_in, credential)
+    mac = key.sign(_PURPOSE, _covered(create.name, create.owner, unsigned, msgspec.json.decode(create.queued_resource)))
+    facts = {"signedIn": signed_in, "credential": credential}
+    said = {key: msgspec.to_builtins(fact) for key, fact in facts.items() if fact}
+    body = {**body, "seal": {"time": to_rfc3339(time), "vouched": vouched, "mac": mac, **said}}
+    return {**document, "create": body}, replace(create, seal=replace(unsigned, mac=mac))
+
+
+def _covered(name: str, owner: str | None, seal: Seal, queued_resource: JsonObject) -> list[object]:
+    further = filter(None, [seal.signed_in, seal.credential])
+    return [owner, name, seal.request_id, seal.time, seal.vouched, queued_resource, *further]
+
+
+class Submitter(NamedTuple):
+    """Whom a seal vouches for."""
+
+    name: str
+    signed_in: SignedIn | None
+    credential: Credential
+
+
+def submitter_of(vouched_owner: str, seal: Seal | None) -> Submitter:
+    """Of a seal that `unseal` has opened. Those of earlier releases name no credential."""
+    assert seal is not None
+    return Submitter(vouched_owner, seal.signed_in, seal.credential or Credential(seal.time))
+
+
+class Opened(NamedTuple):
+    job: JobDocument | None
+    vouched_owner: str | None
+
+
+def unseal(key: JobKey | None, name: str, owner: str | None, seal: Seal | None, queued_resource: bytes) -> Opened:
+    """Raises `Refused` if it claims a seal that is not its own."""
+    document = msgspec.json.decode(queued_resource)
+    job: JsonObject | None = document.get("job")
+    if seal is None and not (job and "sealed" in job):
+        return Opened(_job_in(job), None)
+    if key is None:
+        cure = "have an operator give every replica the same --job-key FILE"
+        raise Refused(Code.FAILED_PRECONDITION, f"it is sealed, and status has no job key; {cure}")
+    if seal is None or not key.has_signed(_PURPOSE, _covered(name, owner, seal, document), seal.mac):
+        raise _broken()
+    if job and "sealed" in job:
+        secrets: Any = key.decrypt(job.pop("sealed"), [owner, name, seal.request_id])
+        if secrets is None:
+            raise _broken()
+        job |= secrets
+    return Opened(_job_in(job), owner if seal.vouched else None)
+
+
+def _job_in(job: JsonObject | None) -> JobDocument | None:
+    return validate(JobDocument, job) if job else None
+
+
+def _broken() -> Refused:
+    problem = "its seal does not fit: it was copied or altered, or made with another job key"
+    return Refused(Code.PERMISSION_DENIED, f"{problem}; submit it again")

@@ -1,0 +1,1 @@
+"""Kafka, stored formats, and reading and repairing the log."""

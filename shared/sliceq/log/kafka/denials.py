@@ -1,0 +1,54 @@
+"""Puts a missing ACL into words."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from aiokafka.errors import (
+    ClusterAuthorizationFailedError,
+    GroupAuthorizationFailedError,
+    TopicAuthorizationFailedError,
+    TransactionalIdAuthorizationFailed,
+)
+
+from sliceq.log.kafka.cluster import Cluster
+from sliceq.model.errors import SliceqError
+
+_RESOURCES = {
+    TopicAuthorizationFailedError: "topic",
+    GroupAuthorizationFailedError: "group",
+    TransactionalIdAuthorizationFailed: "transactional id",
+}
+
+
+def missing_acl(cluster: Cluster, what: str) -> str:
+    who = cluster.security.who
+    return f"Kafka at {cluster.bootstrap} has no ACL that lets {who} {what}; docs/kafka-security.md lists those needed."
+
+
+def denial(cluster: Cluster, error: BaseException) -> str | None:
+    """The sentence for `error`, if a missing ACL is behind it."""
+    for cause in causes(error):
+        if isinstance(cause, ClusterAuthorizationFailedError):  # the answer to a producer that asks for an id
+            return missing_acl(cluster, "write to any topic")
+        if kind := _RESOURCES.get(type(cause)):
+            names = cause.args[0] if cause.args else ""
+            name = ", ".join(sorted(names)) if isinstance(names, set) else names
+            return missing_acl(cluster, f"use the {kind} {name}" if name else f"use a {kind} that it needs")
+    return None
+
+
+@contextmanager
+def naming_denials(cluster: Cluster) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        if not isinstance(error, SliceqError) and (sentence := denial(cluster, error)):
+            raise SliceqError(sentence) from None
+        raise
+
+
+def causes(error: BaseException) -> Iterator[BaseException]:
+    """The error, and those that it wraps."""
+    yield error
+    for inner in error.exceptions if isinstance(error, BaseExceptionGroup) else filter(None, [error.__cause__]):
+        yield from causes(inner)

@@ -1,1 +1,0 @@
-"""Files of other schedulers: Slurm's configuration, and histories of jobs."""
