@@ -79,7 +79,7 @@ def test_a_standbys_copy_is_used_only_if_it_is_where_the_group_is(kafka, group_o
     async def uses_its_copy():
         async with cluster.producer() as producer:
             await producer.send_and_wait(cluster.name("state"), encode(Position(7, 0, {}, {}, 2)), POSITION_KEY, 0)
-        provisioner = Provisioner(cluster, 0, Settings(), None, None)
+        provisioner = Provisioner(cluster, 0, Settings(), None)
         following = asyncio.create_task(provisioner.stand_by(asyncio.Event()))
         await asyncio.sleep(0)
         copy = provisioner._standby.shard

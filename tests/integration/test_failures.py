@@ -36,7 +36,7 @@ def test_an_outage_of_admission_ends_no_run_and_rewinding_it_repeats_nothing(sys
     client = system.add_location(location())
     at = client.location
     system.publish(create("gone", at=at), verb("delete", "gone", at=at, force=True))
-    eventually(lambda: len(system.events(at)) == 10)
+    eventually(lambda: len(system.events(at)) == 9)
     client.create("beating", "gpu-8", heartbeat_timeout=4)
     system.workers["admission"].process.terminate()
     system.workers.pop("admission").await_end()

@@ -8,6 +8,7 @@ import pytest
 
 from sliceq.log.kafka.cluster import partition_of
 from sliceq.log.kafka.topics import with_admin
+from sliceq.log.kafka.transactions import routed_event
 from sliceq.runtime.ports import free_ports
 from tests.support.builders import create, name_of, verb
 from tests.support.lab import Lab
@@ -39,7 +40,9 @@ def system(kafka, tmp_path, lab):
 async def publish_events(cluster, events):
     async with cluster.producer() as producer:
         for event in events:
-            await producer.send_and_wait(cluster.name("events"), compact(event), partition=partition_of("lab", 2))
+            await producer.send_and_wait(
+                **routed_event(compact(event), 2)._asdict() | {"topic": cluster.name("events")}
+            )
 
 
 def compact(event):
