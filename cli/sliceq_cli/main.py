@@ -19,7 +19,7 @@ _COMMANDS = {
     "logs": ("jobs.logs:logs", "Print a job's output."),
     "exec": ("jobs.execute:execute", "Run CMD, or a shell, within a request that is ACTIVE."),
     "create": ("jobs.requests:create", "Ask for chips."),
-    "get": ("jobs.get:get", "Show a request or an array: its state, outcome, chips and history."),
+    "get": ("jobs.get:get", "Show a request or an array: its status, outcome, chips and history."),
     "list": ("jobs.requests:list_", "List requests, oldest first."),
     "wait": ("jobs.waiting:wait", "Wait until requests reach a state, or end."),
     "watch": ("jobs.requests:watch", "Follow events as they happen."),

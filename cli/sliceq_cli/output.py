@@ -17,7 +17,12 @@ _UNLIMITED_WIDTH = 100_000
 
 _STYLES = {
     "ACTIVE": "green",
+    "RUNNING": "green",
     "UP": "green",
+    "STARTING": "cyan",
+    "QUEUED": "yellow",
+    "STOPPING": "magenta",
+    "OUT_OF_MEMORY": "red",
     "PROVISIONING": "cyan",
     "ACCEPTED": "yellow",
     "WAITING_FOR_RESOURCES": "yellow",

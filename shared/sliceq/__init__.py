@@ -6,6 +6,7 @@ from sliceq.model.errors import Code, Ended, Refused, SliceqError, TimedOut, Una
 from sliceq.model.fleet import HostState
 from sliceq.model.lifecycle import Reason, State
 from sliceq.model.resource import Tier
+from sliceq.model.status import Status
 from sliceq.model.waiting import WaitReason
 
 if TYPE_CHECKING:
@@ -26,6 +27,7 @@ __all__ = [
     "ResourceView",
     "SliceqError",
     "State",
+    "Status",
     "Tier",
     "TimedOut",
     "Unavailable",

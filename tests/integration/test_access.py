@@ -88,7 +88,7 @@ def test_of_other_projects_requests_only_name_owner_size_and_state_are_seen(syst
     printed = [
         sliceq(*words, *flags, env={"SLICEQ_TOKEN": guarded.tokens["speaker"]}) for words in (["list"], ["get", name])
     ]
-    assert all("ACTIVE" in result.stdout for result in printed), printed
+    assert all("RUNNING" in result.stdout for result in printed), printed
     logs = [worker.log.read_text() for worker in (*system.workers.values(), guarded.process)]
     metrics = httpx.get(f"{guarded.url}/metrics", verify=guarded.trust).text
     assert not any(secret in text for secret in (SECRET, *guarded.tokens.values()) for text in (*logs, metrics))

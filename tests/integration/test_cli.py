@@ -31,8 +31,8 @@ def user(system):
 
 
 def test_a_request_from_create_to_delete(user):
-    assert user("create train --type gpu-16 --for 6h --wait").stdout == "train is ACTIVE on h[1-2]\n"
-    assert user("create next --type gpu-4 --nodes 2").stdout == "next is WAITING_FOR_RESOURCES\n"
+    assert user("create train --type gpu-16 --for 6h --wait").stdout == "train is RUNNING on h[1-2]\n"
+    assert user("create next --type gpu-4 --nodes 2").stdout == "next is QUEUED\n"
     assert [line.split()[0] for line in user("list").stdout.splitlines()] == ["ID", "train", "next"]
     assert "train  h[1-2]  0,1,2,3,4,5,6,7" in user("get train").stdout
     shown = json.loads(user("get train --json").stdout)
@@ -66,7 +66,7 @@ def test_a_list_shows_the_live_on_a_terminal_and_says_what_it_left_out(user):
 
 
 def test_a_project_named_like_an_account_works_and_a_bare_pool_gets_its_types(user):
-    assert user("create a -t gpu-1 -p vision@gpu --wait").stdout == "a is ACTIVE on h1\n"
+    assert user("create a -t gpu-1 -p vision@gpu --wait").stdout == "a is RUNNING on h1\n"
     assert "vision@gpu" in user("list -p vision@gpu").stdout
     assert user("release a -p vision@gpu").exit_code == 0
     for line in ("create b -t gpu", "create b -t gpu --dry-run"):
@@ -100,7 +100,7 @@ def test_create_reads_a_command_its_body_or_a_bare_resource(user, tmp_path, dept
     command = create("a", "gpu-2", at=user.client.location)
     document = [command, command["create"], command["create"]["queuedResource"]][depth]
     (tmp_path / "a.json").write_text("\ufeff" + json.dumps(document, indent=2))
-    assert user("create a -f" if depth == 2 else "create -f", tmp_path / "a.json").stdout == "a is ACTIVE on h1\n"
+    assert user("create a -f" if depth == 2 else "create -f", tmp_path / "a.json").stdout == "a is RUNNING on h1\n"
 
 
 def test_operators_drain_hosts_and_change_the_fleet(user, tmp_path):

@@ -60,10 +60,10 @@ def test_a_window_shows_on_its_hosts_and_on_the_work_that_it_will_end(system):
 def test_a_researcher_changes_a_request_and_sees_who_is_next(system):
     user = User(system)
     user("create a --type gpu-16 --for 1h")
-    assert user("create b --type gpu-8 --array 0-1 --paused").stdout.startswith("b is ACCEPTED, paused")
-    assert user("update a --extend 30m").stdout.startswith("a is ACTIVE on h[1-2]; priority 0, limit 1h30m, ends ")
+    assert user("create b --type gpu-8 --array 0-1 --paused").stdout.startswith("b is QUEUED, paused")
+    assert user("update a --extend 30m").stdout.startswith("a is RUNNING on h[1-2]; priority 0, limit 1h30m, ends ")
     assert "priority 5" in user("update b --resume --priority 5").stdout
-    assert re.search(r"^b\[2\] .* WAITING_FOR_RESOURCES +[0-9.]+m?s ", user("list").stdout, re.M)
+    assert re.search(r"^b\[2\] .* QUEUED +[0-9.]+m?s ", user("list").stdout, re.M)
     assert re.search(r"^vision +project +1 +- +16 +\S+ +2 +b-0 \(1\)$", user("share").stdout, re.M)
     user.client.set_host("h1", "DRAINING", chips=[0])
     assert user.client.hosts()[0].drained_chips[0].held

@@ -73,7 +73,7 @@ def test_logs_waits_for_a_script_that_runs_as_it_was_submitted_and_follows_its_r
     (tmp_path / "job.sh").write_text("echo changed")
     assert "Waits for gate to end" in words("get a")
     with subprocess.Popen([SLICEQ, "logs", "-f", "a"], stdout=subprocess.PIPE, stderr=subprocess.PIPE) as logs:
-        assert logs.stderr.readline() == b"sliceq: a is ACCEPTED\n"
+        assert logs.stderr.readline() == b"sliceq: a is QUEUED\n"
         client.release("gate")
         assert (logs.communicate()[0], logs.returncode) == (b"--try 1\n--try 2\n", 0)
     assert [command(f"wait {what}").exit_code for what in ("a", "gate", "a --end", "a gate --end")] == [0, 1, 0, 1]
@@ -85,7 +85,7 @@ def test_an_array_is_one_line_and_exits_as_its_first_failure():
     assert re.fullmatch(r"a\[4\] .* 2 SUCCEEDED, 2 FAILED", line)
     assert [line.split()[0] for line in command("list a").stdout.splitlines()[1:]] == ["a-0", "a-1", "a-2", "a-3"]
     assert [line.split()[0] for line in command("list --outcome failed").stdout.splitlines()[1:]] == ["a-2", "a-3"]
-    assert "--outcome FAILED" in command("list --state failed").stderr
+    assert "--status FAILED" in command("list --state failed").stderr
 
 
 def test_the_habits_of_other_schedulers_are_answered():
@@ -116,7 +116,7 @@ def test_many_are_chosen_by_state_and_one_refusal_stops_no_other(client):
     client.wait("held")
     for id_ in "ab":
         client.create(id_, ONE_CHIP, valid_after=3600)
-    assert words("release --mine --state accepted") == "a is SUSPENDED (RELEASED) b is SUSPENDED (RELEASED)"
+    assert words("release --mine --state accepted") == "a is CANCELLED b is CANCELLED"
     assert command("release --owner someone-else").stdout == ""
     assert command("release --state active").exit_code == 0
     assert command("release").exit_code == 2
@@ -225,3 +225,17 @@ def test_on_call_commands_find_the_broker_and_their_password(up):
     for line in ("audit", "replay --verify", "why --at now", "dead-letters list", f"dead-letters list {as_released}"):
         result = command(line)
         assert result.exit_code == 0, result.stderr
+
+
+def test_a_failed_job_is_found_by_its_status_and_its_name_is_taken_again():
+    assert command("submit a --wait -- false").exit_code == 1
+    assert command("submit b --array 0-1 --wait -- sh -c 'exit $SLICEQ_INDEX'").exit_code == 1
+    failed = json.loads(command("list --status failed --json").stdout)["queuedResources"]
+    assert [(each["name"].rpartition("/")[2], each["status"]) for each in failed] == [
+        ("a", "FAILED"),
+        ("b-1", "FAILED"),
+    ]
+    assert re.search(r"b\[2\] .* FAILED .* 1 SUCCEEDED, 1 FAILED", command("list").stdout)
+    assert "replace" in command("submit a -- true").stderr
+    assert command("submit a --replace --wait -- true").exit_code == 0
+    assert "Status SUCCEEDED for" in words("get a")

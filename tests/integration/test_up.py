@@ -59,7 +59,7 @@ def test_the_demo_shows_requests_moving_and_jobs_running_and_ends_by_itself(kafk
         "SUSPENDING",
         "SUSPENDED",
     ]
-    for line in ("rank 1 of 2 on node2", "the sum is 91", "broken is SUSPENDED (JOB_ENDED): FAILED, exit code 3"):
+    for line in ("rank 1 of 2 on node2", "the sum is 91", "broken is FAILED: exit code 3"):
         assert line in result.stdout.splitlines()
 
 

@@ -37,3 +37,10 @@ def test_each_relative_link_leads_to_a_file_and_a_heading(page):
 
 def test_the_readme_links_to_every_page():
     assert {f"docs/{page.name}" for page in PAGES} <= set(relative_links(README))
+
+
+def test_the_files_that_a_job_is_followed_through_are_there():
+    steps = (ROOT / "docs/architecture.md").read_text().partition("## One job")[2].partition("\n## ")[0]
+    homes = [ROOT / "shared/sliceq", ROOT / "cli", *ROOT.glob("services/*")]
+    assert (paths := re.findall(r"`(\S+/\S+\.py)`", steps))
+    assert [path for path in paths if not any((home / path).is_file() for home in homes)] == []

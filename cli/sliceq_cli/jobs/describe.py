@@ -11,12 +11,12 @@ from rich.text import Text
 from sliceq.api.views import EventView, MaintenanceView, ResourceView
 from sliceq.client.connection import Json
 from sliceq.model.accelerators import node_types
-from sliceq.model.causes import why_words, with_cause
+from sliceq.model.causes import further_words, why_words, with_cause
 from sliceq.model.errors import some
-from sliceq.model.lifecycle import OVER, State
+from sliceq.model.lifecycle import OVER
 from sliceq.model.names import ANY, split_name
 from sliceq.model.times import SECOND, span
-from sliceq_cli.jobs.job_words import brief_outcome, counts_words, duration_words, outcome_words
+from sliceq_cli.jobs.job_words import counts_words, duration_words, exit_words, outcome_words
 from sliceq_cli.output import console, host_ranges, local_time, note, print_table, printable, state_text
 
 _ARRAY_LINE_SECONDS = 30
@@ -32,18 +32,26 @@ def _stay(resource: ResourceView, now: datetime | None = None) -> str:
     return span(((now or datetime.now(UTC)) - since).total_seconds()) if since else ""
 
 
+def _status(resource: ResourceView) -> str:
+    return resource.status or resource.state
+
+
+def _why(resource: ResourceView) -> str | None:
+    return further_words(resource.status, resource.reason, resource.cause)
+
+
 def _result(resource: ResourceView) -> str | None:
     """Of a job that is over, or of an array so far."""
     if resource.tasks:
         return counts_words(resource.tasks.model_dump())
     if resource.outcome and resource.state in OVER:
-        return brief_outcome(resource.outcome.model_dump())
+        return exit_words(resource.outcome.model_dump())
     return None
 
 
 def one_line(resource: ResourceView) -> str:
-    why, result = why_words(resource.reason, resource.cause), _result(resource)
-    line = f"{split_name(resource.name).id} is {resource.state}" + (f" ({why})" if why else "")
+    why, result = _why(resource), _result(resource)
+    line = f"{split_name(resource.name).id} is {_status(resource)}" + (f" ({why})" if why else "")
     if resource.placement and not resource.tasks:
         line += f" on {host_ranges(resource.hosts)}" + (
             f" as {resource.accelerator_type}" if resource.accelerator_type else ""
@@ -81,10 +89,8 @@ def ending_line(resource: ResourceView) -> str:
 def _remark(resource: ResourceView) -> str | None:
     if resource.placement and not resource.tasks:
         return host_ranges(resource.hosts)
-    if resource.state is State.FAILED and not resource.tasks:  # it never ran, and the reason says why
-        return with_cause(resource.reason, resource.cause)
     awaited = f"after {some([split_name(each.name).id for each in resource.awaits], 3)}" if resource.awaits else None
-    return _result(resource) or awaited or why_words(resource.reason, resource.cause)
+    return _result(resource) or awaited or _why(resource)
 
 
 def filters_in_words(**filters: str | None) -> str:
@@ -103,7 +109,7 @@ def print_resources(resources: list[ResourceView], now: datetime | None = None) 
         "OWNER": [resource.owner for resource in resources],
         "TYPE": [_types(resource) for resource in resources],
         "TIER": [resource.tier for resource in resources],
-        "STATE": [state_text(resource.state) for resource in resources],
+        "STATUS": [state_text(_status(resource)) for resource in resources],
         "FOR": [_stay(resource, now) for resource in resources],
         "HOSTS/REASON": [", ".join(filter(None, (_remark(each), *_conditions(each)))) for each in resources],
     }

@@ -53,7 +53,7 @@ def execute(
     if resource.state is State.PROVISIONING:
         resource = client.wait(name)
     if resource.state is not State.ACTIVE:
-        raise SliceqError(f"{one_line(resource)}; `exec` needs it ACTIVE.")
+        raise SliceqError(f"{one_line(resource)}; `exec` needs it RUNNING.")
     hosts = [machine_of(host) for host in resource.hosts]
     if rank >= len(hosts) > 0:
         raise SliceqError(f"{name} has no rank {rank}; its last is {len(hosts) - 1}.")

@@ -8,7 +8,7 @@ import click
 from sliceq import SliceqError, State
 from sliceq.client.connection import Connection, Json
 from sliceq.model.accelerators import node_types, type_name
-from sliceq.model.causes import is_preemption, why_words, with_cause
+from sliceq.model.causes import further_words, is_preemption, why_words, with_cause
 from sliceq.model.lifecycle import OVER, QUEUED
 from sliceq.model.limits import MIB
 from sliceq.model.names import split_name
@@ -35,7 +35,7 @@ _CONDITIONS = {"SUCCESS": "to succeed", "END": "to end", "FAILURE": "to fail", "
 @json_flag
 @with_connection
 def get(connection: Connection, name: str, as_json: bool) -> None:
-    """Show a request or an array: its state, outcome, chips and history."""
+    """Show a request or an array: its status, outcome, chips and history."""
     resource = connection.read(connection.full_name(name))
     if as_json:
         print_json(resource)
@@ -59,12 +59,13 @@ def _time(text: str | None) -> str | None:
     return text and local_time(datetime.fromisoformat(text))
 
 
-def _state(resource: Json) -> Styled:
-    why, history = why_words(resource.get("reason"), resource.get("cause")), resource.get("history")
-    text = resource["state"] + (f" ({printable(why)})" if why else "")
+def _status(resource: Json) -> Styled:
+    status, history = resource.get("status") or resource["state"], resource.get("history")
+    why = further_words(status, resource.get("reason"), resource.get("cause"))
+    text = status + (f" ({printable(why)})" if why else "")
     if history:
         text += f" for {span((datetime.now(UTC) - datetime.fromisoformat(history[-1]['time'])).total_seconds())}"
-    return Styled(text + ", resetting" * resource.get("resetting", False), state_text(resource["state"]).colour)
+    return Styled(text + ", resetting" * resource.get("resetting", False), state_text(status).colour)
 
 
 def _fields(resource: Json) -> dict[str, object]:
@@ -78,7 +79,7 @@ def _fields(resource: Json) -> dict[str, object]:
     ]
     return {
         "Name": resource["name"],
-        "State": _state(resource),
+        "Status": _status(resource),
         **{_deed(step): step["actor"] for step in resource.get("history", []) if step.get("actor")},
         "Outcome": outcome_words(resource.get("outcome")),
         "Error": error != (resource.get("outcome") or {}).get("message") and error,

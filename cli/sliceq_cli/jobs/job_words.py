@@ -6,7 +6,7 @@ from collections import Counter
 
 from sliceq.client.connection import Json
 from sliceq.model.jobs import OutcomeStatus
-from sliceq.model.lifecycle import OVER
+from sliceq.model.status import Status
 from sliceq.model.times import span
 
 _FAILED = 1
@@ -22,11 +22,10 @@ def command_words(job: Json) -> str:
     return shlex.join(job["command"]) if job.get("command") else f"(a script) {shlex.join(job.get('arguments') or [])}"
 
 
-def brief_outcome(outcome: Json) -> str:
-    """Such as `FAILED, exit code 3`."""
+def exit_words(outcome: Json) -> str | None:
+    """Such as `exit code 3`. None for a clean exit, and for a job that never ran."""
     code, number = outcome.get("exitCode"), outcome.get("signal")
-    how = f"exit code {code}" if code else number and _SIGNAL_NAMES.get(number, f"signal {number}")
-    return f"{outcome['status']}, {how}" if how else str(outcome["status"])
+    return f"exit code {code}" if code else _SIGNAL_NAMES.get(number, f"signal {number}") if number else None
 
 
 def outcome_words(outcome: Json | None) -> str | None:
@@ -34,13 +33,13 @@ def outcome_words(outcome: Json | None) -> str | None:
         return None
     host, message = outcome.get("host"), outcome.get("message")
     is_at_fault = host and outcome["status"] != OutcomeStatus.SUCCEEDED
-    return brief_outcome(outcome) + (f" on {host}" if is_at_fault else "") + (f": {message}" if message else "")
+    words = ", ".join(filter(None, (outcome["status"], exit_words(outcome))))
+    return words + (f" on {host}" if is_at_fault else "") + (f": {message}" if message else "")
 
 
 def counts_words(tasks: Json) -> str:
-    """Such as `20 ACTIVE, 5 SUCCEEDED`. A task that is over counts under its outcome, if it has one."""
-    counts = Counter({state: count for state, count in tasks["states"].items() if state not in OVER})
-    counts.update(tasks["outcomes"])
+    """Such as `20 RUNNING, 5 SUCCEEDED`. Of another project's tasks, it is not told how they ended."""
+    counts = Counter[str]({status: tasks["statuses"].get(status, 0) for status in Status})
     counts["ended"] = sum(tasks["states"].values()) - counts.total()
     return ", ".join(f"{count:,} {word}" for word, count in counts.items() if count > 0)
 

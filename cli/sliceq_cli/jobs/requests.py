@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from sliceq import Client, Ended, ResourceView, SliceqError, State
+from sliceq import Client, Ended, ResourceView, SliceqError, State, Status
 from sliceq.api.queued_resources import queued_resource
 from sliceq.model.jobs import OutcomeStatus
 from sliceq.model.lifecycle import OVER
@@ -113,6 +113,14 @@ def create(
 
 @click.command("list")
 @click.argument("array", required=False)
+@click.option(
+    "--status",
+    "statuses",
+    type=click.Choice([each.value for each in Status], case_sensitive=False),
+    multiple=True,
+    metavar="STATUS",
+    help="Only this status, such as QUEUED, RUNNING or FAILED. Repeatable.",
+)
 @states_option
 @click.option(
     "--outcome",
@@ -131,6 +139,7 @@ def create(
 def list_(
     client: Client,
     array: str | None,
+    statuses: tuple[str, ...],
     states: tuple[str, ...],
     outcomes: tuple[str, ...],
     mine: bool,
@@ -143,11 +152,12 @@ def list_(
     if live and everything:
         raise click.UsageError("--live and --all exclude each other.")
     owner = chosen_owner(client, mine)
-    whole_arrays = not (tasks or array or as_json or outcomes)
-    found = list(client.list(states or (OVER if outcomes else ()), owner=owner, array=array, whole_arrays=whole_arrays))
+    whole_arrays = not (tasks or array or as_json or outcomes or statuses)
+    in_states = states or (OVER if outcomes else ())
+    found = list(client.list(in_states, statuses=statuses, owner=owner, array=array, whole_arrays=whole_arrays))
     if outcomes:
         found = [each for each in found if each.outcome and each.outcome.status in outcomes]
-    only_live = live or (sys.stdout.isatty() and not (everything or states or outcomes or array or as_json))
+    only_live = live or (sys.stdout.isatty() and not (everything or statuses or states or outcomes or array or as_json))
     resources = [each for each in found if not (only_live and each.state in OVER)]
     if as_json:
         print_json({"queuedResources": [each.model_dump(mode="json") for each in resources], "nextPageToken": ""})
@@ -160,12 +170,13 @@ def list_(
             location=client.location,
             owner=owner,
             array=array,
+            status="/".join(statuses),
             state="/".join(states),
             outcome="/".join(outcomes),
         )
         note(f"No {'live ' * only_live}requests{only}.")
     if State.FAILED in states and not outcomes:
-        note("Note: a job that ran and failed is SUSPENDED; --outcome FAILED lists those.")
+        note("Note: a job that ran and failed has the state SUSPENDED; --status FAILED lists all failures.")
     if not live and (hidden := len(found) - len(resources)):
         note(f"{hidden:,} finished; --all shows them.")
 

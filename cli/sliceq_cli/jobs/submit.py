@@ -158,6 +158,7 @@ class _Submit(WithCommandLine):
 @click.option("--env", "settings", metavar="NAME[=VALUE]", multiple=True, help="Set a variable. Repeatable.")
 @click.option("--no-env", is_flag=True, help="Send none of your variables but those of --env.")
 @click.option("--signal", "warning", type=_Signal(), help="A warning before its limit or notice, such as USR1@2m.")
+@click.option("--replace", is_flag=True, help="If a request of this name has ended, delete it and take its name.")
 @click.option("--dry-run", is_flag=True, help="Say whether and when it would start, and queue nothing.")
 @click.option("--wait", "then_wait", is_flag=True, help="Wait for its end, and exit as it did; 1 if sliceq ended it.")
 @click.option("--timeout", type=Duration(), help="With --wait: exit with status 3 after this long. The job goes on.")
@@ -171,6 +172,7 @@ def submit(
     settings: tuple[str, ...],
     no_env: bool,
     warning: tuple[str, float | None] | None,
+    replace: bool,
     dry_run: bool,
     then_wait: bool,
     timeout: float | None,
@@ -207,12 +209,12 @@ def submit(
         raise SliceqError(f"No pool of {location} runs {what}: that takes `driver: {{kind: {driver}}}` in the fleet.")
     accelerator_type, options = to_ask(flags)
     body = {**asking.queued_resource(accelerator_type, **options), "job": job}
+    command = connection.create_command(name, body, request_id, replace)
     if dry_run:
         from sliceq_cli.jobs.requests import try_out
 
-        try_out(sliceq.Client.over(connection), connection.create_command(name, body, request_id), as_json)
+        try_out(sliceq.Client.over(connection), command, as_json)
         return
-    command = connection.create_command(name, body, request_id)
     resource = answer_to(connection, command, note, after(timeout if then_wait else None))
     if resource["state"] == State.FAILED and resource.get("error"):
         if as_json:

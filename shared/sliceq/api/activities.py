@@ -4,6 +4,7 @@ from pydantic import Field
 
 from sliceq.api.views import OptionalCause, Time, Tolerant, View
 from sliceq.model.lifecycle import State
+from sliceq.model.status import Status
 from sliceq.model.waiting import Diagnostic, WaitReason
 
 
@@ -55,6 +56,7 @@ class ActivitiesView(View):
 
     name: str
     state: Tolerant[State]
+    status: Tolerant[Status] | None = Field(None, description="As in the request itself. Null once that is gone")
     time: Time = Field(description="The moment that is explained")
     reason: Tolerant[WaitReason] | None = None
     cause: OptionalCause = None

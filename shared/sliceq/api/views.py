@@ -17,6 +17,7 @@ from sliceq.model.jobs import Condition, Outcome, OutcomeStatus
 from sliceq.model.lifecycle import QUEUED, Reason, State
 from sliceq.model.maintenance import Outage
 from sliceq.model.resource import Resource, Tier, hosts_in
+from sliceq.model.status import Status, status_of
 from sliceq.model.times import Millis, from_datetime, to_datetime, to_rfc3339
 
 Time = Annotated[datetime, PlainSerializer(lambda time: to_rfc3339(from_datetime(time)), str, when_used="json")]
@@ -97,6 +98,7 @@ class TasksView(View):
     total: int = Field(description="How many it was made with")
     states: dict[str, int]
     outcomes: dict[str, int]
+    statuses: dict[str, int] = {}
 
 
 class MaintenanceView(View):
@@ -112,6 +114,10 @@ class ResourceView(View):
     name: str
     uid: str
     state: Tolerant[State]
+    status: Tolerant[Status] | None = _unless_empty(
+        None,
+        "Its state, reason and cause in one word. Absent once it is deleted, or is another project's and has ended",
+    )
     tier: Tolerant[Tier] | None = None
     owner: str | None = None
     attempt: int = 0
@@ -321,6 +327,7 @@ def resource_view(resource: Resource) -> ResourceView:
         name=resource.name,
         uid=resource.uid,
         state=resource.state,
+        status=status_of(resource),
         tier=spec.tier,
         owner=resource.owner,
         attempt=resource.attempt,

@@ -32,6 +32,7 @@ from sliceq.model.errors import Code, Ended, Refused, TimedOut, Unavailable
 from sliceq.model.fleet import HostState
 from sliceq.model.jobs import OutcomeStatus
 from sliceq.model.lifecycle import FINISHED, OVER, State
+from sliceq.model.status import Status
 
 if TYPE_CHECKING:
     from sliceq.client.execution import Execution
@@ -92,12 +93,14 @@ class Client(Connection):
         retries: int = 0,
         signal: str | None = None,
         signal_before: Span | None = None,
+        replace: bool = False,
         request_id: str | None = None,
         **options: Unpack[Options],
     ) -> ResourceView:
         """As `create`, with a job: `command`, or the text of a `script` with `command` as its arguments.
 
         It gets only the `env` and `workdir` that are given here, and nothing of the caller's.
+        With `replace`, it takes the name of a request that has ended, whose record is deleted.
         """
         work = job(
             command,
@@ -113,7 +116,7 @@ class Client(Connection):
             signal_before=signal_before,
         )
         body = {**queued_resource(accelerator_type, **options), "job": work}
-        return self.create_from(name, body, request_id=request_id)
+        return ResourceView.model_validate(self.submit(self.create_command(name, body, request_id, replace)))
 
     def create_from(self, name: str, body: Mapping[str, Any], *, request_id: str | None = None) -> ResourceView:
         """The same, from the JSON of a `queuedResource`."""
@@ -190,6 +193,7 @@ class Client(Connection):
         self,
         states: Iterable[State | str] = (),
         *,
+        statuses: Iterable[Status | str] = (),
         owner: str | None = None,
         array: str | None = None,
         whole_arrays: bool = False,
@@ -203,6 +207,7 @@ class Client(Connection):
         array = array and self.full_name(array)
         parent, token = quote(array.rpartition("/queuedResources/")[0]) if array else self._listed_parent(), None
         only = {"state": ",".join(states) or None, "owner": owner, "array": array, "current": current or None}
+        only["status"] = ",".join(statuses) or None
         while token != "":
             body = self._transport.get(
                 f"{parent}/queuedResources", **only, arrays="whole" if whole_arrays else None, pageToken=token

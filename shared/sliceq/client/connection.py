@@ -129,10 +129,13 @@ class Connection:
 
         return ResumableExecution(self._transport, f"{quote(self.full_name(name))}/exec", rank, start, warn)
 
-    def create_command(self, name: str, body: Mapping[str, Any], request_id: str | None = None) -> Json:
+    def create_command(
+        self, name: str, body: Mapping[str, Any], request_id: str | None = None, replace: bool = False
+    ) -> Json:
         """The record that `create_from` sends."""
         parent, _, id_ = self.full_name(name).rpartition("/queuedResources/")
-        return {"create": {"parent": parent, "queuedResourceId": id_, "queuedResource": body, "requestId": request_id}}
+        create = {"parent": parent, "queuedResourceId": id_, "queuedResource": body, "requestId": request_id}
+        return {"create": create | {"replace": True} if replace else create}
 
     def whoami(self) -> str | None:
         """The owner that the client's requests get: its token's user, or else `owner`."""

@@ -38,6 +38,7 @@ from sliceq.model.events import Refusal, StateChanged
 from sliceq.model.lifecycle import OVER, QUEUED, State
 from sliceq.model.resource import Resource
 from sliceq.model.settings import Settings
+from sliceq.model.status import status_of
 from sliceq.model.times import Millis, from_datetime, to_datetime
 from sliceq.model.waiting import Diagnostic, WaitReason
 from sliceq.parsing.hostlists import abridged
@@ -62,7 +63,7 @@ def explain(location: Location, name: str, now: Millis, grouped: bool = True) ->
     resource, now = location.resources.get(standing_for(location, name)), max(now, location.time)
     if resource is None:
         raise Refused(Code.NOT_FOUND, f"{name[:500]} was not found")
-    basics = {"name": resource.name, "state": resource.state, "time": to_datetime(now)}
+    basics = {"name": resource.name, "state": resource.state, "status": status_of(resource), "time": to_datetime(now)}
     if resource.state not in QUEUED:
         no_hosts = {"groups" if grouped else "hosts": ()}
         return ActivitiesView.model_validate(

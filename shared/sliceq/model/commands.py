@@ -46,6 +46,8 @@ class Create(_OnResource, frozen=True, kw_only=True, tag="create"):
     after: tuple[Dependency, ...] = ()
     singleton: bool = False
     array: ArraySpec | None = None
+    replaces: bool = False
+    """A namesake that has ended is deleted."""
 
 
 class Release(_OnResource, frozen=True, kw_only=True, tag="release"):

@@ -96,6 +96,7 @@ class CreateBody(_Verb):
     parent: Annotated[str, AfterValidator(_check_parent)] = Field(examples=["projects/vision/locations/lab-a"])
     queued_resource_id: Id
     queued_resource: QueuedResourceDocument
+    replace: StrictBool = Field(False, description="If a request or array of this name has ended, delete it first")
     # Left out of the digest: an honest retry is sealed at another time.
     seal: SealDocument | None = Field(None, exclude=True)
 
@@ -311,6 +312,7 @@ class RequestDocument(CommandDocument):
             after=tuple(dict.fromkeys(after)),
             singleton=bool(scheduling and scheduling.singleton),
             array=array.to_spec() if array else None,
+            replaces=body.replace,
         )
 
 

@@ -238,7 +238,7 @@ def test_the_kept_demo_serves_the_console_until_it_is_stopped(page, kafka, tmp_p
     with log.open("w") as output, subprocess.Popen([SLICEQ, "demo", "--keep", "--kafka", kafka], stdout=output) as demo:
         try:
             page.goto(eventually(lambda: re.search(r"console is at (\S+)", log.read_text()), 180)[1])
-            expect(page.locator("tr", has_text="vision/pretrain")).to_contain_text("Active")
+            expect(page.locator("tr", has_text="vision/pretrain")).to_contain_text("Running")
         finally:
             demo.terminate()
         assert demo.wait(60) == 0

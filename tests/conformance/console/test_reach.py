@@ -80,7 +80,7 @@ def test_a_request_is_found_and_released_by_keyboard_alone(page, client, system)
     page.keyboard.press("Enter")
     tab_to(page, page.get_by_role("dialog").get_by_role("button", name="Release"))
     page.keyboard.press("Enter")
-    expect(page.locator(".title .badge")).to_have_text("Suspended")
+    expect(page.locator(".title .badge")).to_have_text("Cancelled")
     expect(page.locator("main")).to_be_focused()
 
 

@@ -144,7 +144,7 @@ def test_the_notifier_needs_only_to_read_events(system, broker, tmp_path):
 def test_on_call_staff_read_everything(system, tmp_path):
     (tmp_path / "fleet.yaml").write_text(json.dumps(FLEET))
     assert name_of("first") in system.output("on-call", "audit", "--json")
-    assert "ACTIVE" in system.output("on-call", "why", "first")
+    assert "RUNNING" in system.output("on-call", "why", "first")
     assert "first" in system.output("on-call", "replay", "--until", "now")
     assert "agrees with the state topic" in system.output("on-call", "replay", "--verify")
     assert json.loads(system.output("on-call", "replay", "--what-if", tmp_path / "fleet.yaml", "--json"))

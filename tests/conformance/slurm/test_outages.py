@@ -58,7 +58,7 @@ def test_with_a_slow_answer_each_command_makes_its_job_once_and_a_filter_misses_
         for command in commands:
             assert "still waiting" in command.stderr.readline()
         commands.append(start(site, tmp_path, "scancel -n mistake"))
-        commands.append(start(site, tmp_path, "sliceq release --mine forgotten | grep SUSPENDED"))
+        commands.append(start(site, tmp_path, "sliceq release --mine forgotten | grep -E 'CANCELLED|STOPPING'"))
         time.sleep(3)
         assert [command.poll() for command in commands] == [None] * len(commands)
     finally:

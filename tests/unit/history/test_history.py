@@ -52,7 +52,7 @@ def test_until_shows_the_queue_and_fleet_as_they_were(run):
     assert states() == (["SUSPENDED", "SUSPENDED", "ACTIVE"], ["h2"])
     rows = [line.split() for line in run("replay", "--until", "1970-01-01T01:30:00Z").stdout.splitlines()]
     assert ["lab", "gpu", "16", "6", "10", "h[1-2]"] in rows
-    assert ["second", "speech", "gpu-2", "ACTIVE", "30m", "h1"] in rows
+    assert ["second", "speech", "gpu-2", "RUNNING", "30m", "h1"] in rows
 
 
 def test_an_export_holds_every_event_and_a_damaged_log_does_not_replace_it(run, lab, tmp_path):

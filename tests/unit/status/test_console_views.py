@@ -234,7 +234,7 @@ def test_an_array_is_one_row_and_its_outcomes_stay_within_its_project():
         return dict(listing.requests(board, Filters(q="sweep"), reader)["rows"][0]["tasks"])
 
     assert (ids(board), ids(board, array=lab.name("sweep"))) == (["sweep", "report"], ["sweep-1", "sweep-0"])
-    assert (tasks(UNRESTRICTED)["CANCELLED"], tasks(STRANGER)["SUSPENDED"]) == (1, 1)
+    assert (tasks(UNRESTRICTED)["CANCELLED"], tasks(STRANGER)["ENDED"]) == (1, 1)
     (dependent,) = details.request(board, lab.name("sweep"), UNRESTRICTED)["dependents"]
     assert (dependent["name"], dependent["cause"]) == (lab.name("report"), "DEPENDENCY")
 
@@ -277,4 +277,4 @@ def test_a_row_has_the_exit_code_for_its_project_alone():
     lab.exit("a", 3)
     board = board_of(lab)
     rows = [listing.requests(board, Filters(show="all"), reader)["rows"][0] for reader in (UNRESTRICTED, STRANGER)]
-    assert [(row["outcome"], row.get("exitCode")) for row in rows] == [("FAILED", 3), (None, None)]
+    assert [(row["status"], row.get("exitCode")) for row in rows] == [("FAILED", 3), ("ENDED", None)]

@@ -25,7 +25,8 @@ def _clipped(ranges: str) -> str:
 def print_activities(view: ActivitiesView, is_dry_run: bool = False) -> None:
     id_ = split_name(view.name).id
     if view.reason is None:
-        click.echo(printable(f"{id_}: {view.message}." if is_dry_run else f"{id_} is {view.state}: {view.message}."))
+        subject = id_ if is_dry_run else f"{id_} is {view.status or view.state}"
+        click.echo(printable(f"{subject}: {view.message}."))
         return
     waits, reason = "would wait" if is_dry_run else "is waiting", with_cause(view.reason, view.cause)
     click.echo(printable(f"{id_} {waits} ({reason}): {view.message}."))

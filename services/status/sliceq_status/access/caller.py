@@ -21,6 +21,7 @@ from sliceq.model.fleet import EVERY_OTHER_PROJECT
 from sliceq.model.jobs import Condition, Credential, SignedIn
 from sliceq.model.names import ids_in, split_name
 from sliceq.model.resource import Resource
+from sliceq.model.status import UNFINISHED, Status
 from sliceq.parsing import records
 from sliceq.parsing.request_ids import JsonObject
 from sliceq_status.access.oidc_tokens import Person
@@ -117,6 +118,9 @@ class Caller:
 
     def sees_details_of(self, resource: Resource) -> bool:
         return self.may_use(resource.project)
+
+    def sees_status(self, project: str, status: Status) -> bool:
+        return status in UNFINISHED.values() or self.may_use(project)
 
     def view_of(self, resource: Resource) -> ResourceView:
         return resource_view(resource) if self.sees_details_of(resource) else public_view(resource)

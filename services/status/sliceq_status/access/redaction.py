@@ -13,6 +13,7 @@ from sliceq.model.errors import Code, Error
 from sliceq.model.events import AgentChanged, Deleted, SignInChanged, StateChanged
 from sliceq.model.lifecycle import State
 from sliceq.model.resource import Resource
+from sliceq.model.status import UNFINISHED
 
 _PUBLIC_EVENTS = (StateChanged.TYPE, Deleted.TYPE)
 _PUBLIC_EVENT_FIELDS = ("seq", "uid", "from", "to", "owner")
@@ -23,6 +24,7 @@ def public_view(resource: Resource) -> ResourceView:
         name=resource.name,
         uid=resource.uid,
         state=resource.state,
+        status=UNFINISHED.get(resource.state),
         owner=resource.owner,
         pool=resource.spec.pool,
         node_chips=[node.chips for node in resource.spec.nodes],

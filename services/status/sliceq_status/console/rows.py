@@ -5,6 +5,7 @@ from collections import Counter
 from sliceq.model.accelerators import node_types
 from sliceq.model.causes import Cause
 from sliceq.model.resource import Resource
+from sliceq.model.status import UNFINISHED, status_of
 from sliceq.parsing.hostlists import abridged
 from sliceq_status.access.caller import Caller
 from sliceq_status.console.board import PHASES, Board, Json, Phase, hosts_of
@@ -36,6 +37,7 @@ def row(board: Board, resource: Resource) -> Json:
         "tier": resource.spec.tier,
         "borrowing": resource.borrowing,
         "state": resource.state,
+        "status": UNFINISHED.get(resource.state, "ENDED"),
         "phase": phase,
         "reason": standing.reason if standing else resource.reason,
         "cause": _held_back_by(board, resource) if standing else resource.cause,
@@ -51,18 +53,21 @@ def row(board: Board, resource: Resource) -> Json:
 def row_for(reader: Caller, board: Board, resource: Resource) -> Json:
     """How a job ended is its project's business."""
     outcome = resource.outcome if reader.sees_details_of(resource) else None
-    ending = {"outcome": outcome.status, "exitCode": outcome.exit_code, "signal": outcome.signal} if outcome else {}
-    return row(board, resource) | {"outcome": None} | ending
+    ending = {"exitCode": outcome.exit_code, "signal": outcome.signal} if outcome else {}
+    return row(board, resource) | {"status": _status_for(reader, resource)} | ending
+
+
+def _status_for(reader: Caller, resource: Resource) -> str:
+    return status if reader.sees_status(resource.project, status := status_of(resource)) else "ENDED"
 
 
 def array_row(reader: Caller, board: Board, name: str) -> Json:
     tasks = board.tasks[name]
     state = liveliest(Counter(task.state for task in tasks))
     sample = next(task for task in tasks if task.state is state)
-    shows_outcomes = reader.sees_details_of(sample)
-    counts = Counter(task.outcome.status if task.outcome and shows_outcomes else task.state for task in tasks)
-    own: Json = {"name": name, "tasks": counts.most_common(), "hosts": "", "ends": None, "outcome": None}
+    counts = Counter(_status_for(reader, task) for task in tasks)
+    own: Json = {"name": name, "tasks": counts.most_common(), "hosts": "", "ends": None}
     if PHASES[state] is Phase.FINISHED:
         telling = next((task for task in tasks if not task.has_succeeded), sample)
-        own["outcome"] = row_for(reader, board, telling)["outcome"]
+        own["status"] = _status_for(reader, telling)
     return row(board, sample) | own

@@ -4,7 +4,7 @@ import asyncio
 import re
 from collections.abc import Iterable
 from functools import partial
-from typing import Annotated, Literal
+from typing import Annotated, Literal, TypeVar
 
 import msgspec
 from fastapi import APIRouter, Query, Response
@@ -17,16 +17,20 @@ from sliceq.model.errors import Code, Refused, quoted
 from sliceq.model.lifecycle import State
 from sliceq.model.names import ANY, Name, parse_name, split_name
 from sliceq.model.resource import Resource
+from sliceq.model.status import Status, status_of
 from sliceq.runtime.stopping import wait_unless_stopping
 from sliceq_status.access.caller import Caller
 from sliceq_status.access.demands import User
 from sliceq_status.http.errors import refuse_if_stopping
+from sliceq_status.store.arrays import Tasks
 from sliceq_status.store.catalog import Catalog, Cursor, array_key, resource_key
 from sliceq_status.store.writes import Writes
 
 Current = Annotated[
     bool, Query(description="First wait until all commands that are on their way have been carried out")
 ]
+
+_Word = TypeVar("_Word", State, Status)
 
 _DEFAULT_PAGE = 1000
 _LARGEST_PAGE = 10_000
@@ -37,11 +41,11 @@ _PAGE_TOKEN = re.compile(rf"([0-9]{{1,18}})\.((?:[0-9a-f]{{2}}){{1,{limits.ID_LE
 _COLLECTION = "/projects/{project}/locations/{location}/queuedResources"
 
 
-def _states(texts: list[str]) -> set[State]:
+def _chosen(parameter: str, kind: type[_Word], texts: list[str]) -> set[_Word]:
     names = {name.strip().upper() for text in texts for name in text.split(",") if name.strip()}
-    if unknown := names.difference(State):
-        raise Refused(Code.INVALID_ARGUMENT, f"state: {quoted(min(unknown))} is unknown; use: {', '.join(State)}")
-    return set(map(State, names)) or set(State)
+    if unknown := names.difference(kind):
+        raise Refused(Code.INVALID_ARGUMENT, f"{parameter}: {quoted(min(unknown))} is unknown; use: {', '.join(kind)}")
+    return set(map(kind, names))
 
 
 def _token(resource: Resource | Array) -> str:
@@ -86,6 +90,12 @@ def _is_wanted(catalog: Catalog, states: set[State], project: str, owner: str | 
     return is_in_a_state and project in (ANY, split_name(each.name).project) and owner in (None, each.owner)
 
 
+def _has_status(catalog: Catalog, caller: Caller, statuses: set[Status], each: Resource | Array) -> bool:
+    """An array has those of all of its tasks."""
+    own = [status_of(each)] if isinstance(each, Resource) else +(catalog.tasks(each.name) or Tasks()).statuses
+    return any(caller.sees_status(split_name(each.name).project, status) for status in statuses.intersection(own))
+
+
 async def _until_another_seq(catalog: Catalog, name: str, seq: int) -> None:
     if catalog.array(name):
         await catalog.until(array_key(name), lambda _: (tasks := catalog.tasks(name)) is None or tasks.seq != seq)
@@ -127,6 +137,7 @@ def read_routes(catalog: Catalog, writes: Writes) -> APIRouter:
         project: str,
         location: str,
         state: Annotated[list[str], Query(description="Only these states; repeat it, or use commas")] = [],  # noqa: B006
+        status: Annotated[list[str], Query(description="Only these statuses, in the same way")] = [],  # noqa: B006
         owner: Annotated[str | None, Query(description="Only this owner's")] = None,
         arrays: Annotated[Literal["tasks", "whole"], Query(description="`whole`: one entry for each array")] = "tasks",
         array: Annotated[str | None, Query(description="Only the tasks of the array with this full name")] = None,
@@ -140,8 +151,10 @@ def read_routes(catalog: Catalog, writes: Writes) -> APIRouter:
         if current:
             await asyncio.gather(*map(writes.sync, catalog.fleets() if location == ANY else [location]))
         size = min(page_size or _DEFAULT_PAGE, _LARGEST_PAGE)
-        is_wanted = partial(_is_wanted, catalog, _states(state), project, owner)
+        is_wanted = partial(_is_wanted, catalog, _chosen("state", State, state) or set(State), project, owner)
         found = filter(is_wanted, _listed(catalog, location, _cursor(page_token), arrays == "whole", array))
+        if statuses := _chosen("status", Status, status):
+            found = filter(partial(_has_status, catalog, caller, statuses), found)
         return Response(_page(catalog, caller, found, size), media_type="application/json")
 
     @router.get("/fleet", operation_id="getFleet", summary="Get the fleet")

@@ -9,6 +9,7 @@ from sliceq.model.arrays import Array
 from sliceq.model.jobs import OutcomeStatus
 from sliceq.model.lifecycle import OVER, State
 from sliceq.model.resource import Resource
+from sliceq.model.status import UNFINISHED, Status, status_of
 
 _LIVELIEST_FIRST = (
     State.ACTIVE,
@@ -33,6 +34,7 @@ class Tasks:
         """Which is also by index."""
         self.states: Counter[State] = Counter()
         self.outcomes: Counter[OutcomeStatus] = Counter()
+        self.statuses: Counter[Status] = Counter()
         self.seq = 0
         self._failed: SortedList[tuple[int, str]] = SortedList()
 
@@ -51,6 +53,7 @@ class Tasks:
 
     def count(self, task: Resource, by: int) -> None:
         self.states[task.state] += by
+        self.statuses[status_of(task)] += by
         self.seq = max(self.seq, task.last_seq)
         if task.outcome:
             self.outcomes[task.outcome.status] += by
@@ -60,9 +63,12 @@ class Tasks:
 
 def array_view(array: Array, tasks: Tasks, task: ResourceView) -> ResourceView:
     """`task` is the most telling one, as the caller may see it."""
-    counts = TasksView(total=array.tasks, states=+tasks.states, outcomes={} if task.redacted else +tasks.outcomes)
+    statuses = {each: n for each, n in (+tasks.statuses).items() if each in UNFINISHED.values() or not task.redacted}
+    outcomes = {} if task.redacted else +tasks.outcomes
+    counts = TasksView(total=array.tasks, states=+tasks.states, outcomes=outcomes, statuses=statuses)
     whole: dict[str, object] = {"name": array.name, "uid": array.uid, "state": tasks.state, "seq": tasks.seq}
     shared = ("owner", "pool", "node_chips", "redacted", "tier", "priority", "create_time", "is_job")
+    whole["status"] = UNFINISHED.get(tasks.state)
     whole |= {field: getattr(task, field) for field in shared} | {"tasks": counts}
     if task.redacted:
         return ResourceView.model_validate(whole)
@@ -72,6 +78,8 @@ def array_view(array: Array, tasks: Tasks, task: ResourceView) -> ResourceView:
     whole["awaits"] = [DependencyView(name=each.name, on=each.on) for each in array.awaits]
     if tasks.state in OVER:
         whole |= {"reason": task.reason, "cause": task.cause, "error": task.error, "outcome": _outcome(array, task)}
+        has_lost_a_failure = array.has_failure and task.status in (Status.SUCCEEDED, Status.RELEASED)
+        whole["status"] = Status.FAILED if has_lost_a_failure else task.status
     return ResourceView.model_validate(whole)
 
 

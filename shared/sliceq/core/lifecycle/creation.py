@@ -7,7 +7,7 @@ from sliceq.core.index.location import Location
 from sliceq.core.lifecycle import attempts, dependencies, sizes
 from sliceq.core.lifecycle.checks import as_the_fleet_spells_it, misfit, priority_refusal, refusal
 from sliceq.core.lifecycle.decision import Decision
-from sliceq.core.lifecycle.verbs import restart_heartbeat
+from sliceq.core.lifecycle.verbs import check_may_change, restart_heartbeat
 from sliceq.core.state.location_state import is_unfinished
 from sliceq.model import limits
 from sliceq.model.arrays import task_name
@@ -26,12 +26,17 @@ def create(decision: Decision, command: Create) -> None:
     location = decision.location
     spec = as_the_fleet_spells_it(location.fleet, command.spec)
     _check_request(decision, command, spec)
+    replaced = _ended_namesakes(location, command) if command.replaces else {}
+    if not replaced:
+        _check_name(location, command.name)
     if command.array:
-        _create_array(decision, command, command.array, spec)
+        _create_array(decision, command, command.array, spec, replaced)
         return
     _check_nodes(location, split_name(command.name).project, spec)
     _check_room(decision, command, 1)
     after = dependencies.open_dependencies(location, command) if command.after or command.singleton else ()
+    if replaced:
+        _delete(decision, replaced)
     first = StateChanged(
         uid=_next_uid(location),
         to=State.CREATING,
@@ -48,7 +53,9 @@ def create(decision: Decision, command: Create) -> None:
     _accept_or_fail(decision, resource, misfit(location, resource), after, blocked=bool(after))
 
 
-def _create_array(decision: Decision, command: Create, array: ArraySpec, spec: Spec) -> None:
+def _create_array(
+    decision: Decision, command: Create, array: ArraySpec, spec: Spec, replaced: dict[str, Resource]
+) -> None:
     location, name, indexes = decision.location, command.name, array.indexes()
     own_copy = _without_job(command.queued_resource)
     _check_array(name, spec, indexes, own_copy)
@@ -58,9 +65,11 @@ def _create_array(decision: Decision, command: Create, array: ArraySpec, spec: S
         split_name(name).project,
     )
     for task, task_spec in tasks.items():
-        _check_name(location, task)
+        if task not in replaced:
+            _check_name(location, task)
         _check_nodes(location, project, task_spec)
     after, create_time = dependencies.open_dependencies(location, command), to_rfc3339(spec.arrival)
+    _delete(decision, replaced)
     created = ArrayCreated(
         uid=_next_uid(location),
         queued_resource=command.queued_resource,
@@ -88,6 +97,22 @@ def _create_array(decision: Decision, command: Create, array: ArraySpec, spec: S
     error = misfit(location, made[0])
     for number, resource in enumerate(made):
         _accept_or_fail(decision, resource, error, after, bool(after) or number >= (array.parallel or len(made)))
+
+
+def _ended_namesakes(location: Location, command: Create) -> dict[str, Resource]:
+    """The request of that name, or the tasks of that array. None if any has not ended."""
+    names = location.tasks[command.name].in_order() if command.name in location.arrays else [command.name]
+    found = {name: location.resources[name] for name in names if name in location.resources}
+    if any(map(is_unfinished, found.values())):
+        return {}
+    check_may_change(location, command)
+    return found
+
+
+def _delete(decision: Decision, replaced: dict[str, Resource]) -> None:
+    with decision.before_the_answer():
+        for resource in replaced.values():
+            attempts.remove(decision, resource, Reason.DELETED)
 
 
 def _next_uid(location: Location) -> str:
@@ -152,7 +177,6 @@ def _check_request(decision: Decision, command: Create, spec: Spec) -> None:
     if command.seal and command.seal.time + decision.settings.request_id_retention // 2 < decision.now:
         message = f"it was made at {to_rfc3339(command.seal.time)}, and is too old to use; submit the job again"
         raise Refused(Code.FAILED_PRECONDITION, f"create.seal: {message}")
-    _check_name(location, command.name)
 
 
 def _check_array(name: str, spec: Spec, indexes: list[int], own_copy: Raw) -> None:
@@ -173,7 +197,7 @@ def _check_name(location: Location, name: str) -> None:
     namesake = location.resources.get(name)
     if namesake or name in location.arrays:
         is_live = is_unfinished(namesake) if namesake else location.tasks[name].unfinished
-        cure = "choose another id" if is_live else "delete it, or choose another id"
+        cure = "choose another id" if is_live else "replace or delete it, or choose another id"
         message = f"{name} already exists ({namesake.state if namesake else 'an array'}); {cure}"
         raise Refused(Code.ALREADY_EXISTS, f"create.queuedResourceId: {message}")
 

@@ -1,6 +1,8 @@
 """One decision in progress: each fact is folded as it is stated, so the next step sees it."""
 
 from collections import OrderedDict, defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from msgspec.structs import replace
@@ -35,6 +37,13 @@ class Decision:
         if command.retry or command.actor:
             request_id = command.retry and command.retry.id
             self._answer = {"request_id": request_id, "receipt": receipt, "actor": command.actor}
+
+    @contextmanager
+    def before_the_answer(self) -> Iterator[None]:
+        """What is stated within it does not answer the command."""
+        answer, self._answer = self._answer, {}
+        yield
+        self._answer = answer
 
     def emit(self, subject: str, fact: Fact) -> None:
         self.state(subject, replace(fact, seq=self.location.seq + 1))

@@ -12,6 +12,7 @@ from sliceq.model.errors import Code, Error
 from sliceq.model.jobs import Outcome, OutcomeStatus
 from sliceq.model.lifecycle import REQUEUE_REASONS, Reason, State
 from sliceq.model.resource import Resource, hosts_in
+from sliceq.model.status import ended_by_sliceq
 from sliceq.model.times import MINUTE, SECOND, Millis
 
 
@@ -29,14 +30,6 @@ _HOST_FAULT = Ending(Reason.HOST_LOST, Cause.HOST_FAULT)
 _MOST_VANISHINGS = 4
 
 _BY_ITSELF = (OutcomeStatus.SUCCEEDED, OutcomeStatus.FAILED, OutcomeStatus.OUT_OF_MEMORY)
-_STATUS_FOR = {
-    Reason.PREEMPTED: OutcomeStatus.PREEMPTED,
-    Reason.HOST_LOST: OutcomeStatus.HOST_LOST,
-    Reason.RUN_TIME_OVER: OutcomeStatus.TIMED_OUT,
-    Reason.EXPIRED: OutcomeStatus.TIMED_OUT,
-    Reason.UNSATISFIABLE: OutcomeStatus.FAILED,
-    Reason.DRIVER_FAILED: OutcomeStatus.FAILED,
-}
 
 
 def retry_backoff(retried: int) -> Millis:
@@ -126,8 +119,7 @@ def outcome_of(resource: Resource, ending: Ending, error: Error | None) -> Outco
     reported = resource.progress and resource.progress.outcome
     if reported and ending in (_JOB_ENDED, _RETRY):
         return reported
-    by_reason = _STATUS_FOR.get(ending.reason) if ending.reason and ending != _REQUEUED else None
-    status = by_reason or OutcomeStatus.CANCELLED
+    status = ended_by_sliceq(*ending)
     if reported and error and ending.reason is Reason.DRIVER_FAILED:  # its hosts know only that it was called off
         return replace(reported, status=status, message=reported.message or error.message)
     return replace(reported, status=status) if reported else Outcome(status, message=error.message if error else None)

@@ -20,7 +20,7 @@ const WORDS = {
   CONSTRAINT: "Constraint not met",
   BEHIND: "Behind another request",
   PREEMPTING: "Preempting spot work",
-  BACKOFF: "Retrying a failed start",
+  BACKOFF: "Will try again shortly",
   RUN_TIME_OVER: "Reached its run limit",
 };
 

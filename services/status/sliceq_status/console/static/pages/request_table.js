@@ -1,7 +1,7 @@
 // Requests as rows. An array is one row, which opens to its first tasks.
 
 import { h } from "../dom.js";
-import { meter, requestName, stateBadge, table } from "../parts.js";
+import { meter, requestName, statusBadge, table } from "../parts.js";
 import { currentRoute, linkTo, linkWith, partsOf, replaceWith, requestLink } from "../route.js";
 import { guess, since, until } from "../time.js";
 import { count, howItExited, inWords, number, reasonInWords, sum, tierInWords } from "../words.js";
@@ -18,15 +18,14 @@ const ORDERS = {
 };
 const TASK_COLOURS = {
   SUCCEEDED: "--host-available",
-  ACTIVE: "--accent",
-  PROVISIONING: "--accent",
+  RUNNING: "--accent",
+  STARTING: "--accent",
   FAILED: "--bad",
   OUT_OF_MEMORY: "--bad",
-  WAITING_FOR_RESOURCES: "--free",
-  ACCEPTED: "--free",
+  QUEUED: "--free",
 };
 
-/** `counts` are [a state or an outcome, how many]. */
+/** `counts` are [a status, how many]. */
 export function taskCounts(counts) {
   const parts = counts.map(([code, tasks]) => [tasks, TASK_COLOURS[code] ?? "--project-other", inWords(code).toLowerCase()]);
   const words = parts.map(([tasks, , label]) => `${number(tasks)} ${label}`).join(", ");
@@ -37,7 +36,7 @@ function whyOrWhere(row) {
   if (row.tasks) return taskCounts(row.tasks);
   const hosts = row.hosts && h("span.mono", row.hosts);
   if (row.phase === "waiting") return [reasonInWords(row), hosts && h("span.muted", " · kept: ", hosts)];
-  const exit = row.cause === "JOB_ENDED" && row.outcome !== "SUCCEEDED" && howItExited(row);
+  const exit = row.cause === "JOB_ENDED" && row.status !== "SUCCEEDED" && howItExited(row);
   return [reasonInWords(row), exit && `, ${exit}`, row.reason && hosts && " · ", hosts];
 }
 
@@ -67,7 +66,7 @@ const requestRow = (tag, row, isOpen) =>
     h("td.owner", row.owner && h("a.quiet", { href: ownerLink(row.owner) }, row.owner)),
     h("td.size", { title: count(row.chips, "chip") }, row.size),
     h("td.tier", tierInWords(row)),
-    h("td.state", stateBadge(row)),
+    h("td.state", statusBadge(row)),
     h("td.number.age", since(row.since)),
     h("td.why", { title: row.hosts }, whyOrWhere(row)),
     h("td.next", whatNext(row)),
@@ -94,7 +93,7 @@ function headings(sort) {
     "Owner",
     sortable("th", "Size", "-chips", "chips"),
     "Tier",
-    "State",
+    "Status",
     sortable("th.number", "For", "-age", "age"),
     "Why or where",
     "Next",

@@ -1,7 +1,7 @@
 // What a request waits for, and what waits for it.
 
 import { h } from "../../dom.js";
-import { card, requestName, stateBadge } from "../../parts.js";
+import { card, requestName, statusBadge } from "../../parts.js";
 import { partsOf } from "../../route.js";
 import { number } from "../../words.js";
 
@@ -14,14 +14,14 @@ function dependencyItems({ name: own, queuedResource, attempt, awaits = [] }, { 
   return [...(after ?? []), ...namesake].map(({ name: written, on }) => {
     const name = written.includes("/") ? written : `projects/${project}/locations/${location}/queuedResources/${written}`;
     const isMet = !(name in awaited) && (phase !== "finished" || (attempt > 0 && cause !== "DEPENDENCY"));
-    const note = awaited[name] ? stateBadge(awaited[name]) : isMet && h("span.badge", { "data-state": "SUCCEEDED" }, "Met");
+    const note = awaited[name] ? statusBadge(awaited[name]) : isMet && h("span.badge", { "data-state": "SUCCEEDED" }, "Met");
     return h("li.heading", h("span", requestName(name), ` must ${CONDITIONS[on?.toUpperCase() ?? "SUCCESS"] ?? on}`), note);
   });
 }
 
 export function dependencyCards(resource, row) {
   const [items, { dependents = [], dependentCount }] = [dependencyItems(resource, row), row];
-  const dependent = (each) => h("li.heading", { "data-key": each.name }, requestName(each.name), stateBadge(each));
+  const dependent = (each) => h("li.heading", { "data-key": each.name }, requestName(each.name), statusBadge(each));
   const more = dependentCount > dependents.length && h("li.muted", `and ${number(dependentCount - dependents.length)} more`);
   return [
     items.length > 0 && card("It depends on", h("ul.items", items)),

@@ -5,7 +5,7 @@ import { Refusal, expecting, get, getView } from "../../api.js";
 import { inBackground } from "../../background.js";
 import { h } from "../../dom.js";
 import { closeLog } from "../../log/viewer.js";
-import { badge, facts, hostsLink, notice, pager, stateBadge } from "../../parts.js";
+import { badge, facts, hostsLink, notice, pager, statusBadge } from "../../parts.js";
 import { linkTo, partsOf } from "../../route.js";
 import { guess, until } from "../../time.js";
 import { number, reasonInWords, tierInWords } from "../../words.js";
@@ -62,7 +62,7 @@ const inPublic = (shortName, row) =>
     "This request is another project's",
     h("p", `Your token does not open the timeline or the explanation of ${shortName}. This much is shown to everyone:`),
     facts([
-      ["State", row.state && badge(row.state)],
+      ["Status", row.status && statusBadge(row)],
       ["Tasks", row.tasks && taskCounts(row.tasks)],
       ["Reason", reasonInWords(row)],
       ["Place", row.position && `${number(row.position)} in its pool's queue`],
@@ -84,12 +84,11 @@ export function view({ isGone, isPrivate, resource, row, why, use, tasks }, { pa
   const { project, id } = partsOf(parameters.name);
   if (isGone) return [h("h1.unseen", id), gone(`${project}/${id}`)];
   if (isPrivate) return [h("h1.unseen", id), inPublic(`${project}/${id}`, row)];
-  const state = stateBadge({ state: resource.state, outcome: resource.outcome?.status });
   return [
     h(
       "div.title",
       h("h1", h("span.muted", `${project}/`), id),
-      state,
+      statusBadge(resource),
       row.paused && badge("PAUSED"),
       requestActions(caller, resource, row),
     ),
