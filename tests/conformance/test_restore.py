@@ -29,6 +29,7 @@ def test_a_restore_repeats_no_id_and_no_job_and_ends_none_that_it_does_not_know(
         hosts = Hosts(Client(up.url, project="vision", location="lab"), up.url, tmp_path).__enter__()
         submit("ran", "gpu-2", requeue=True)
         submit("waited")
+        submit("late", after="waited", valid_after=3600)
         hosts.client.wait("ran", timeout=60)
         assert sliceq("replay", "--export", backup, "--kafka", up.kafka).returncode == 0
         for name in ("ran", "waited"):
@@ -43,7 +44,8 @@ def test_a_restore_repeats_no_id_and_no_job_and_ends_none_that_it_does_not_know(
             assert hosts.outcome("ran") == ("SUCCEEDED", 0)
             eventually(lambda: len(client.hosts()[0].drained_chips) == 2)
             assert int(submit("next").uid.partition("/")[2]) > int(unknown.uid.partition("/")[2])
-            assert (client.get("next").placement, client.get("waited").pause_cause) == ([], "RESTORED")
+            assert (client.get("next").placement, client.get("late").pause_cause) == ([], "RESTORED")
+            assert (hosts.outcome("waited"), hosts.log("waited")) == (("SUCCEEDED", 0), "waited\n")
             finish("next")
             finish("unknown")
             assert hosts.outcome("next") == ("SUCCEEDED", 0)
@@ -52,4 +54,5 @@ def test_a_restore_repeats_no_id_and_no_job_and_ends_none_that_it_does_not_know(
 
             (resume,) = (line for line in up.log.read_text().splitlines() if "--resume" in line)
             assert sliceq(*shlex.split(resume)[1:], "--url", up.url).returncode == 0
-            assert hosts.outcome("waited") == ("SUCCEEDED", 0)
+            assert (client.get("late").paused, client.get("late").awaits) == (False, [])
+            assert runs().count("waited") == 1

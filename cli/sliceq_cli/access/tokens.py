@@ -3,6 +3,7 @@
 import contextlib
 import os
 import secrets
+import shlex
 import stat
 import sys
 from collections.abc import Iterator
@@ -156,7 +157,8 @@ def revoke(user: str, file: Path, ids: tuple[str, ...]) -> None:
     note(f"{user} has {len(left) or 'no'} token{'s' * (len(left) != 1)} now.")
     if is_a_user:
         note(
-            f"Their waiting jobs{' of that token' * bool(ids)} will fail. To end those that run, use `sliceq release`."
+            f"Their waiting jobs{' of that token' * bool(ids)} will fail at their turn. "
+            f"`sliceq release --owner {shlex.quote(user)}` ends all of their work now."
         )
     if entry.get("oidc") and not ids:
         note(f"Note: {user} can still sign in with the provider, until you remove `oidc` from the file.")

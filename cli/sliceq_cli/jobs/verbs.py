@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from sliceq import Client, ResourceView
-from sliceq.api.queued_resources import changes
+from sliceq.api.queued_resources import changes, release_fields
 from sliceq.client.connection import Json
 from sliceq_cli.jobs.describe import terms_line
 from sliceq_cli.jobs.selection import (
@@ -83,7 +83,8 @@ release = _on_many(
     "release",
     "Give the chips back, or leave the queue. A job is cancelled. The record stays.",
     click.option("--stopped-attempt", type=click.IntRange(1), help="This attempt's work has stopped: do not wait."),
-    fields=lambda stopped_attempt: {"stoppedAttempt": stopped_attempt} if stopped_attempt else {},
+    click.option("--succeeded", is_flag=True, help="For a job that a restore paused: it had succeeded already."),
+    fields=release_fields,
 )
 delete = _on_many(
     "delete",

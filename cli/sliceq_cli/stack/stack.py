@@ -223,7 +223,7 @@ class Stack:
             with progress_bar("Restoring") as progress:
                 restore.check_export(progress)
                 restore.run(progress)
-            if advice := restore.advice():
+            for advice in restore.advice():
                 note(advice)
 
     def _look_at_records(self) -> Stored:

@@ -111,6 +111,8 @@ class Calls:
                 body = await response.read()
         except (aiohttp.InvalidURL, aiohttp.NonHttpUrlClientError):
             raise SliceqError(f"{url.partition('/sliceq/v1/')[0]} is not an HTTP URL; check --url.") from None
+        except aiohttp.ClientConnectorCertificateError as error:
+            raise _NoOrders(f"{error}; if a private authority signed it, give --tls-ca") from None
         except (aiohttp.ClientError, TimeoutError) as error:
             raise _NoOrders(str(error) or "no answer came in time") from None
         if response.status == HTTPStatus.CONFLICT or (response.status in _REFUSALS and self._orders is None):

@@ -30,7 +30,7 @@ _SECONDS_FOR_AN_ORDER = 2
 """At a run limit, sliceq may give a later deadline than the notice does."""
 _HELD = "a process that will not die holds its chips"
 _HELD_BY_UNKNOWN_WORK = "work that sliceq forgot in a restore holds its chips"
-_NO_LONGER_ORDERED = Deadlines(kill=0, why="sliceq no longer has it on this host")
+_NO_LONGER_ORDERED = Deadlines(kill=0, why="it was reset, or sliceq no longer has it on this host")
 
 
 class Host:
@@ -46,7 +46,7 @@ class Host:
         """What may have a process."""
         self.released_at: dict[int, float] = {}
         """When work was last gone from each accelerator."""
-        self.on_gone: Callable[[Files], None] = lambda _: None
+        self.on_gone: list[Callable[[Files], None]] = []
         self.strays: list[Stray] = []
         """They are ended only once status has taken this agent for the host's, and given it orders."""
         self._has_inherited_its_id = store.INHERITED.exists()
@@ -227,7 +227,8 @@ class Host:
             self.released_at.update(dict.fromkeys(record.chips, time.monotonic()))
         kept.gone.set()
         _log.info("work is gone", name=record.name, attempt=record.attempt, status=ending and ending.status)
-        self.on_gone(kept.files)
+        for listener in self.on_gone:
+            listener(kept.files)
         self._settle()
         self._changed()
 

@@ -39,7 +39,7 @@ class Retention:
         self._host, self._most_bytes = host, most_bytes
         self._seconds: float | None = None
         self._new_bytes, self._is_due = 0, asyncio.Event()
-        host.on_gone = self._count
+        host.on_gone.append(self._count)
 
     def keep_for(self, seconds: float | None) -> None:
         if self._seconds != (seconds := _DEFAULT_SECONDS if seconds is None else seconds):

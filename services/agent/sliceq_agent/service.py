@@ -17,6 +17,7 @@ from sliceq_agent.calls import Calls
 from sliceq_agent.faults import Faults
 from sliceq_agent.host import Host
 from sliceq_agent.keeping import processes
+from sliceq_agent.lost_successes import LostSuccesses
 from sliceq_agent.nvml import Gpus
 from sliceq_agent.retention import Retention
 from sliceq_agent.room import Room
@@ -26,6 +27,7 @@ from sliceq_agent.site_check import SiteCheck
 from sliceq_agent.starter import Starter
 from sliceq_agent.streams import Streams
 from sliceq_agent.watchdog import Watchdog
+from sliceq_agent.wiped_data import WipedData
 from sliceq_agent.zygote import Zygote
 
 _SECONDS_FOR_A_FIRST_CHECK = 5
@@ -41,6 +43,7 @@ def raise_open_files() -> int:
 def serve(settings: Settings) -> None:
     processes.hide_memory()
     configure_logs("agent")
+    wiped = WipedData(settings)
     is_new = not os.access(settings.data / store.ID, os.F_OK)
     try:
         with contextlib.suppress(asyncio.CancelledError, KeyboardInterrupt):
@@ -48,12 +51,12 @@ def serve(settings: Settings) -> None:
             if settings.unsafe and is_new and not (store.unfinished() or strays.find(settings)):
                 store.ID.unlink()  # so that the next try is refused at once too
                 raise safety.refusal(settings.unsafe)
-            asyncio.run(_run(settings, agent))
+            asyncio.run(_run(settings, agent, wiped))
     except ExceptionGroup as group:
         raise group.exceptions[0] from None
 
 
-async def _run(settings: Settings, agent: str) -> None:
+async def _run(settings: Settings, agent: str, wiped: WipedData) -> None:
     main = asyncio.current_task()
     assert main
     asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, main.cancel)
@@ -67,6 +70,8 @@ async def _run(settings: Settings, agent: str) -> None:
         sampler = Sampler(host, gpus, faults, settings.sample_seconds, changed.set)
         retention = Retention(host, settings.all_logs_bytes)
         check = SiteCheck(settings.health, settings.health_seconds, changed.set)
+        successes = LostSuccesses(changed.set)
+        host.on_gone.append(successes.note_gone)
 
         def health() -> Health:
             return Health(
@@ -85,18 +90,25 @@ async def _run(settings: Settings, agent: str) -> None:
                 memory_mib=starter.memory_bytes >> 20,
                 health=health(),
                 work=tuple(host.states()),
+                lost_successes=successes.telling,
             )
 
         def obey(orders: Orders, asked_at: float) -> None:
             host.obey(orders, asked_at)
             retention.keep_for(orders.log_retention_seconds)
+            successes.heard(orders, asked_at)
             faults.forget(orders.drained_chips)
 
+        def is_urgent() -> bool:
+            return host.needs_orders_now() or bool(successes.telling)
+
         seq = max((kept.record.seq for kept in host.kept.values()), default=0)
-        calls = Calls(settings, what_is, host.youngest_age, host.needs_orders_now, obey, changed, seq)
+        calls = Calls(settings, what_is, host.youngest_age, is_urgent, obey, changed, seq)
         streams = Streams(settings, host, zygote, sampler.use_of, tasks)
         for loop in (sampler.run(), check.run(), retention.run(), room.run(), Watchdog(host).run()):
             tasks.create_task(loop)
+        tasks.create_task(successes.run())
+        tasks.create_task(wiped.run(agent))
         for url in settings.urls:
             tasks.create_task(streams.listen(url, calls.is_back))
         if settings.metrics_port:

@@ -309,3 +309,8 @@ def job(
         signal=_present(name=signal, before=_duration(signal_before)),
     )
     return described or {}
+
+
+def release_fields(stopped_attempt: int | None, succeeded: bool) -> dict[str, Any]:
+    fields: dict[str, Any] = {} if stopped_attempt is None else {"stoppedAttempt": stopped_attempt}
+    return fields | {"succeeded": True} if succeeded else fields

@@ -10,7 +10,16 @@ from urllib.parse import quote
 
 from sliceq.api.activities import ActivitiesView, QueueActivitiesView
 from sliceq.api.fleets import fleets_json
-from sliceq.api.queued_resources import Loosening, Options, Span, changes, execution, job, queued_resource
+from sliceq.api.queued_resources import (
+    Loosening,
+    Options,
+    Span,
+    changes,
+    execution,
+    job,
+    queued_resource,
+    release_fields,
+)
 from sliceq.api.shares import PoolSharesView, SharesView
 from sliceq.api.views import (
     EventView,
@@ -142,13 +151,15 @@ class Client(Connection):
         """The waiting requests that `list` would give, by reason."""
         return QueueActivitiesView.model_validate_json(self._transport.get(f"{self._listed_parent()}/activities"))
 
-    def release(self, name: str, *, request_id: str | None = None, stopped_attempt: int | None = None) -> ResourceView:
+    def release(
+        self, name: str, *, request_id: str | None = None, stopped_attempt: int | None = None, succeeded: bool = False
+    ) -> ResourceView:
         """Gives the chips back, or leaves the queue. The record stays.
 
         `stopped_attempt` ends only that attempt, and says that its work has stopped.
+        `succeeded` says of a job that a restore has paused that it had succeeded already.
         """
-        fields = {} if stopped_attempt is None else {"stoppedAttempt": stopped_attempt}
-        return self._act("release", name, request_id, **fields)
+        return self._act("release", name, request_id, **release_fields(stopped_attempt, succeeded))
 
     def renew(self, name: str, *, request_id: str | None = None) -> ResourceView:
         return self._act("renew", name, request_id)

@@ -61,7 +61,10 @@ def _after_its_attempt(resource: Resource, now: Millis) -> str:
     cause = f" ({resource.cause})" if resource.cause else ""
     verb = _ENDINGS_BY_CAUSE.get(resource.cause) or _ENDINGS.get(resource.reason or Reason.DELETED, "ended") + cause
     ending = f"it {verb} {ago} ago"
-    ending += ", before it ran" if run is None else f", after running for {lapse(run)}"
+    if run is not None:
+        ending += f", after running for {lapse(run)}"
+    elif not resource.has_succeeded:  # then its run was too short to be seen, or was lost in a restore
+        ending += ", before it ran"
     if resource.state is not State.SUSPENDING:
         return ending + error + (_outcome(resource.outcome) if resource.outcome else "")
     if resource.deadline and not resource.order:

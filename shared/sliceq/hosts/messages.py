@@ -165,6 +165,14 @@ class Health(Message, frozen=True, kw_only=True):
     """Of `problem`, where that is not such a check."""
 
 
+class LostSuccess(Message, frozen=True, kw_only=True):
+    """A job that succeeded here in a gap, so that a restored sliceq takes it for unfinished."""
+
+    name: str
+    uid: str
+    attempt: int
+
+
 class Call(Message, frozen=True, kw_only=True):
     agent: str
     """Made up once, and kept in the agent's data."""
@@ -180,3 +188,5 @@ class Call(Message, frozen=True, kw_only=True):
     health: Health = Health()
     work: tuple[WorkState, ...] = ()
     """With what is no longer ordered, until that is gone."""
+    lost_successes: tuple[LostSuccess, ...] = ()
+    """Each is told until a call that has it is answered. One that goes astray leaves its job paused."""

@@ -127,3 +127,12 @@ class WorkReport(Value, frozen=True):
     """Why it will not start there. The attempt is torn down, as after any failed start."""
     refusal: str | None = None
     """Why status will not launch it, there or anywhere. The attempt is torn down, and is the last."""
+
+
+class SuccessReport(Value, frozen=True):
+    """A job succeeded on a machine after the export from which sliceq was restored."""
+
+    name: str
+    uid: str
+    attempt: int
+    host: str

@@ -2,7 +2,7 @@
 
 from msgspec import Raw, Struct
 
-from sliceq.model.agents import HostReport, WorkReport
+from sliceq.model.agents import HostReport, SuccessReport, WorkReport
 from sliceq.model.fleet import Fleet, HostState
 from sliceq.model.jobs import ArraySpec, Dependency, Seal
 from sliceq.model.names import host_subject, location_subject
@@ -52,6 +52,8 @@ class Create(_OnResource, frozen=True, kw_only=True, tag="create"):
 
 class Release(_OnResource, frozen=True, kw_only=True, tag="release"):
     stopped_attempt: int | None = None
+    succeeded: bool = False
+    """Of a job that a restore paused: it had succeeded since the export."""
 
 
 class Renew(_OnResource, frozen=True, tag="renew"):
@@ -142,6 +144,7 @@ class AgentReports(_Published, frozen=True, kw_only=True, tag="agentReports"):
     """The machines whose agents have called since the last one."""
     hosts: tuple[HostReport, ...] = ()
     work: tuple[WorkReport, ...] = ()
+    successes: tuple[SuccessReport, ...] = ()
 
     @property
     def subject(self) -> str:

@@ -108,6 +108,7 @@ class NameBody(_Verb):
 
 
 class ReleaseBody(NameBody):
+    succeeded: StrictBool = Field(False, description="Of a job that a restore has paused: it has succeeded already")
     stopped_attempt: Annotated[Whole, Field(ge=1, lt=2**31)] | None = Field(
         None,
         description="Says that this attempt's work has stopped, so its chips are free at once. "
@@ -288,8 +289,9 @@ class RequestDocument(CommandDocument):
                 )
             ]
         if self.release:
+            stopped, succeeded = self.release.stopped_attempt, self.release.succeeded
             return [
-                Release(location=location, name=body.name, stopped_attempt=self.release.stopped_attempt, **envelope)
+                Release(location=location, name=body.name, stopped_attempt=stopped, succeeded=succeeded, **envelope)
             ]
         verb = Renew if self.renew else Reset if self.reset else Requeue if self.requeue else Checkpoint
         return [verb(location=location, name=body.name, **envelope)]

@@ -106,6 +106,19 @@ def test_jobs_go_on_when_the_agents_data_is_lost(agent, status, tmp_path, loss):
     assert status.log(each).endswith("done\n")
 
 
+def test_an_agent_whose_data_is_wiped_under_it_keeps_its_id_and_its_jobs(agent, status, tmp_path):
+    each = status.start(gated(tmp_path, "go"))
+    status.order(each := changed(each, has_started=True))
+    status.obeyed()
+    first_call = status.calls[-1]
+    shutil.rmtree(agent.data)
+    eventually(lambda: any(agent.data.glob("keepers/*")))
+    (tmp_path / "go").touch()
+    assert (status.ending(each).exit_code, status.calls[-1].agent) == (3, first_call.agent)
+    assert status.log(each).endswith("done\n")
+    assert status.run(work("true")).status == "SUCCEEDED"
+
+
 def test_a_job_that_ended_unreported_does_not_run_again_when_the_agents_data_is_lost(agent, status, tmp_path):
     going = status.start(gated(tmp_path, "go"))
     status.order(going, short := work(f"echo ran >> {tmp_path}/runs", chips=[1]))

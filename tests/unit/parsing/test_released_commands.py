@@ -21,7 +21,7 @@ jobRetentionSeconds lendSeconds mac maintenance maxPriority memoryMib minRunSeco
 parallel paused perOwner queued readySeconds resource resumable retries running script seal sealed
 shareBetweenOwners signal signedIn silenceSeconds slurm spotQuota stopTimeout stoppedAttempt targets tasks time to
 turnSeconds update updateNode usageHalfLifeSeconds vouched workdir
-credential dropPlacement dropValidAfter expires singleton sync tier token setSignIn sub replace
+credential dropPlacement dropValidAfter expires singleton sync tier token setSignIn sub replace succeeded
 """
 
 

@@ -51,7 +51,7 @@ def print_activities(view: ActivitiesView, is_dry_run: bool = False) -> None:
         click.echo("\nIt would start now:" if is_dry_run else "\nChanged in its place, it would start now:")
         for suggestion in view.suggestions:
             how = suggestion.flags if is_dry_run else f"sliceq update {view.name} {suggestion.update_flags}"
-            click.echo(f"  {suggestion.text}" + f" ({how})" * bool(how))
+            click.echo(f"  {suggestion.text}" + f": {how}" * bool(how))
 
 
 def _facts(view: ActivitiesView) -> list[tuple[str, str]]:

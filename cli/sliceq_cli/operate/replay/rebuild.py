@@ -65,7 +65,7 @@ def _restore(cluster: Cluster, export: Path, may_write: Callable[[], bool], as_j
     if restored := may_write():
         with progress_bar("Restoring") as progress:
             restore.run(progress)
-        if advice := restore.advice():
+        for advice in restore.advice():
             note(advice)
     if as_json:
         print_json({"events": events, "locations": list(locations), "records": records, "rewritten": restored})

@@ -11,7 +11,7 @@ import msgspec
 from aiokafka.errors import KafkaError, TopicAuthorizationFailedError
 
 from sliceq.model import limits
-from sliceq.model.agents import HostReport, WorkReport
+from sliceq.model.agents import HostReport, SuccessReport, WorkReport
 from sliceq.model.commands import AgentReports
 from sliceq.model.times import Millis, from_seconds
 from sliceq.parsing.agent_reports import to_record
@@ -32,7 +32,7 @@ _Subject = tuple[str, str]
 
 
 def _subject(news: News) -> _Subject:
-    return news.host, news.name if isinstance(news, WorkReport) else ""
+    return news.host, "" if isinstance(news, HostReport) else news.name
 
 
 @dataclass
@@ -60,6 +60,7 @@ def batches(location: str, interval: Millis, items: Iterable[str | News]) -> Ite
             heard=tuple(each for each in part if isinstance(each, str)),
             hosts=tuple(each for each in part if isinstance(each, HostReport)),
             work=tuple(each for each in part if isinstance(each, WorkReport)),
+            successes=tuple(each for each in part if isinstance(each, SuccessReport)),
         )
 
 

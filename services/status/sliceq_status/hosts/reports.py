@@ -4,16 +4,17 @@ from collections.abc import Callable, Iterator
 
 from sliceq.hosts.messages import BadChip, Call, Ending, Fault, Orders
 from sliceq.model import limits
-from sliceq.model.agents import Agent, DrainedChip, HostFault, HostReport, WorkReport
+from sliceq.model.agents import Agent, DrainedChip, HostFault, HostReport, SuccessReport, WorkReport
 from sliceq.model.fleet import Pool
 from sliceq.model.jobs import Outcome, OutcomeStatus
 from sliceq.model.lifecycle import RUNNING
+from sliceq.model.names import parse_name
 from sliceq.model.resource import Action, Resource
 from sliceq_status.hosts.machines import Machine
 from sliceq_status.hosts.orders import Launch, may_speak_for
 from sliceq_status.hosts.work_ids import work_id
 
-News = HostReport | WorkReport
+News = HostReport | WorkReport | SuccessReport
 
 _CHIP_REASON_BYTES = 200
 """A host may have a thousand bad chips, and all go in one record."""
@@ -25,7 +26,14 @@ def news_in(call: Call, machine: Machine, orders: Orders | None, launch_of: Call
     """A controller gives no `orders` to be checked against: it reports what is not ordered as bad chips."""
     is_trusted = machine.agent is not None and not (machine.agent.silent or machine.agent.cut_off)
     of_hosts = _of_hosts(call, machine) if is_trusted or orders is None or _is_clean(call, orders) else ()
-    return [*of_hosts, *(_of_work(call, machine, launch_of) if may_speak_for(machine, call.agent) else ())]
+    of_work = _of_work(call, machine, launch_of) if may_speak_for(machine, call.agent) else ()
+    return [*of_hosts, *of_work, *(_of_lost_successes(call, machine) if machine.gaps else ())]
+
+
+def _of_lost_successes(call: Call, machine: Machine) -> Iterator[SuccessReport]:
+    for each in call.lost_successes:
+        if parse_name(each.name) and (attempt := _within(each.attempt, 2**31)):
+            yield SuccessReport(each.name, _cut(each.uid, _UID_BYTES), attempt, machine.name)
 
 
 def _of_hosts(call: Call, machine: Machine) -> Iterator[HostReport]:

@@ -65,7 +65,7 @@ class Decision:
         self, resource: Resource, to: State, reason: Reason | None = None, cause: str | None = None, **details: Any
     ) -> Resource:
         ends = to in OVER and resource.state not in OVER
-        if resource.spec.job and (ends or resource.state is State.SUSPENDING):
+        if resource.spec.job and "outcome" not in details and (ends or resource.state is State.SUSPENDING):
             details["outcome"] = outcome_of(resource, Ending(reason, cause), details.get("error"))
         pool = self.location.fleet.pools.get(resource.spec.pool)
         if pool and (pool.turn_seconds or pool.min_run_seconds):

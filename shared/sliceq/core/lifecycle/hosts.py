@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from sliceq.core.index.layout import numbers_in
 from sliceq.core.index.location import Location
 from sliceq.core.index.pool import PoolIndex
-from sliceq.core.lifecycle import attempts
+from sliceq.core.lifecycle import attempts, lost_successes
 from sliceq.core.lifecycle.decision import Decision
 from sliceq.model import limits
 from sliceq.model.agents import Agent, DrainedChip, HostReport, hosts_of, machine_of
@@ -82,6 +82,8 @@ def _on_reports(decision: Decision, reports: AgentReports) -> None:
             _restart_silence(decision, machine)
     for work in reports.work:
         attempts.on_work_report(decision, work)
+    for success in reports.successes:
+        lost_successes.on_report(decision, success)
 
 
 def _on_host_report(decision: Decision, report: HostReport) -> None:

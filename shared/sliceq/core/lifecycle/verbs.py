@@ -3,7 +3,7 @@
 import msgspec
 
 from sliceq.core.index.location import Location
-from sliceq.core.lifecycle import attempts, sizes
+from sliceq.core.lifecycle import attempts, lost_successes, sizes
 from sliceq.core.lifecycle.decision import Decision
 from sliceq.core.state.location_state import is_unfinished
 from sliceq.core.state.node_updates import with_node_updated
@@ -70,6 +70,9 @@ def acknowledge_array(decision: Decision, name: str) -> None:
 
 
 def release(decision: Decision, command: Release) -> None:
+    if command.succeeded:
+        _release_succeeded(decision, command)
+        return
     if command.name in decision.location.arrays and command.stopped_attempt is None:
         acknowledge_array(decision, command.name)
         for task in filter(is_unfinished, tasks_of(decision.location, command.name)):
@@ -82,6 +85,18 @@ def release(decision: Decision, command: Release) -> None:
         decision.acknowledge(resource)
     else:
         _end(decision, resource, Reason.RELEASED)
+
+
+def _release_succeeded(decision: Decision, command: Release) -> None:
+    location, is_array = decision.location, command.name in decision.location.arrays
+    named = tasks_of(location, command.name) if is_array else [find(location, command)]
+    if not (jobs := list(filter(lost_successes.is_in_doubt, named))):
+        problem = f"{command.name} is not a job that waits, paused by a restore; release it without this"
+        raise Refused(Code.FAILED_PRECONDITION, f"release.succeeded: {problem}")
+    if is_array:
+        acknowledge_array(decision, command.name)
+    for job in jobs:
+        lost_successes.end_as_succeeded(decision, job)
 
 
 def _release_stopped(decision: Decision, resource: Resource, attempt: int) -> None:

@@ -325,7 +325,11 @@ def _on_entering(resource: Resource, fact: StateChanged, seq: int, time: Millis)
     if to not in QUEUED and resource.state in QUEUED:
         changes |= {"hold": None, "claim": None, "next_offer": None}
     if to in OVER:
-        changes |= {"awaits": (), "outcome": fact.outcome or resource.outcome}
+        changes |= {
+            "awaits": (),
+            "outcome": fact.outcome or resource.outcome,
+            "attempt": fact.attempt or resource.attempt,
+        }
     if to is State.PROVISIONING:
         order = Order(seq, Action.START)
         changes |= {"attempt": fact.attempt, "placement": fact.placement, "driver": fact.driver, "order": order}

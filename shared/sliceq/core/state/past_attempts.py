@@ -15,6 +15,8 @@ def after(location: LocationState, resource: Resource, fact: StateChanged) -> tu
     ran_on = resource.ran_on
     if fact.to is State.PROVISIONING and location.format > formats.FIRST:  # the first format remembers none
         return _with_attempt(ran_on, RanOn(fact.attempt or 0, tuple(hosts_in(fact.placement))))
+    if fact.outcome and fact.outcome.host and not resource.placement:  # an attempt that a restore had lost
+        return _with_attempt(ran_on, RanOn(fact.attempt or 0, (fact.outcome.host,), exit_code=0))
     if not (ran_on and resource.placement):
         return ran_on
     latest, outcome = ran_on[-1], resource.progress and resource.progress.outcome

@@ -75,16 +75,17 @@ class Restore:
             if run_once(self._cluster, rebuild.preview()):
                 run_once(self._cluster, rebuild.rewrite())
 
-    def advice(self) -> str | None:
-        """After `run`: what its operator must do next."""
+    def advice(self) -> list[str]:
+        """After `run`: what its operator must do next, in lines."""
         resources = (each for location in self.replay.locations.values() for each in location.resources.values())
         if not (paused := sum(each.pause_cause == Cause.RESTORED for each in resources)):
-            return None
-        return (
-            f"Unfinished jobs are paused ({paused:,} in all), since they may have run after the export was taken. "
-            "Those that still run go on. Release the ones that have finished, and resume the rest with:\n"
-            f"  sliceq update --resume --paused-by {Cause.RESTORED}"
-        )
+            return []
+        return [
+            f"Unfinished jobs are paused ({paused:,} in all), since they may have run after the export was taken.",
+            "Those that still run go on, and agents report those that have succeeded. Once the hosts are UP, look",
+            "through `sliceq list`, release what should not run again (with --succeeded if it did), and then:",
+            f"  sliceq update --resume --paused-by {Cause.RESTORED}",
+        ]
 
     def _marks(self) -> Iterator[bytes]:
         for name, location in self.replay.locations.items():

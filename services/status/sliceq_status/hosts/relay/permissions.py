@@ -146,7 +146,9 @@ def _logs(wish: Wish, resource: Resource, caller: Caller) -> tuple[str, Ask]:
     if resource.spec.job is None:
         raise Refused(Code.NOT_FOUND, f"{resource.name} has no job, and so no log")
     if not resource.ran_on and resource.state in OVER:
-        raise Refused(Code.NOT_FOUND, f"{resource.name} ended before it ran, and has no log")
+        raise Refused(Code.NOT_FOUND, f"{resource.name} has no log: it ended before it ran, or a restore lost its run")
+    if not resource.ran_on and resource.pause_cause == Cause.RESTORED:
+        raise Refused(Code.FAILED_PRECONDITION, f"{resource.name} had not started when the restored export was taken")
     attempt = resource.attempt if wish.attempt is None else wish.attempt
     hosts = next((each.hosts for each in resource.ran_on if each.attempt == attempt), None)
     if hosts is None and resource.ran_on:
