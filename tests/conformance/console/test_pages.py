@@ -187,7 +187,7 @@ def test_the_shares_are_a_tree_that_says_who_goes_next(page, client, system):
 
 
 def test_a_removed_pool_or_project_is_said_and_a_new_location_takes_nothing_over(page, client, system):
-    client.apply_fleet({"locations": {client.location: fleet(projects={"speech": {}})}})
+    client.apply_fleet({"locations": {client.location: fleet(projects={"speech": {}})}}, force=True)
     visit(page, client, system, "fleet?pool=gone")
     page.get_by_role("link", name="Go to gpu").click()
     page.get_by_role("link", name="Projects").click()

@@ -31,4 +31,9 @@ def test_the_build_context_holds_all_that_the_wheel_needs(tmp_path):
     output_of(run(sys.executable, "-m", "pip", "wheel", "--no-deps", "-c", context / pins, "-w", tmp_path, context))
     (wheel,) = tmp_path.glob("*.whl")
     packages = {name.partition("/")[0] for name in zipfile.ZipFile(wheel).namelist() if name.endswith(".py")}
-    assert packages == {"sliceq", "sliceq_cli", *(each.name for each in ROOT.glob("services/*/sliceq_*"))}
+    assert packages == {
+        "sliceq",
+        "sliceq_cli",
+        "sliceq_slurm",
+        *(each.name for each in ROOT.glob("services/*/sliceq_*")),
+    }

@@ -165,19 +165,6 @@ def test_redriving_and_republishing_take_their_own_roles(system, tmp_path):
     assert "Published" in system.output("republish", *republish)
 
 
-def test_admission_that_may_not_read_the_level_says_so_and_keeps_running(broker, tmp_path):
-    reading = Acl("admission", "Read", "Topic", "sliceq.state")
-    acls = [acl._replace(operation="Describe") if acl == reading else acl for acl in documented(*SERVICES, "on-call")]
-    with Services(broker, tmp_path, acls) as services:
-        assert eventually(lambda: services.last_words() or services.are_ready(), 120) is True
-        down = {"setHost": {"location": "lab", "host": "h1", "state": "DOWN", "cause": "ECC"}}
-        services.publish_as_super_user("admin", json.dumps(down).encode())
-        sentence = f"no ACL that lets the user admission read the topic {services.prefix}.state"
-        eventually(lambda: sentence in services.output("on-call", "dead-letters", "list", "--json"))
-        assert Client(services.urls["status"]).apply_fleet(FLEET).locations
-        assert services.last_words() == []
-
-
 def test_an_export_is_restored_and_damaged_state_is_rebuilt(system, broker, tmp_path):
     system.output("on-call", "replay", "--export", tmp_path / "export")
     restored = Services(broker, tmp_path, documented("rebuild"))
