@@ -113,6 +113,7 @@ def test_a_teammate_who_removes_or_replaces_the_fence_never_makes_two_attempts_r
         status.order(old, new)
         ending = status.ending(new)
     lines = (folder / "journal").read_text().split()
+    status.stop(old, 0)  # it may still be writing to the folder
     if ending.status == "SUCCEEDED":
         assert lines[-1] == "new"
     else:
