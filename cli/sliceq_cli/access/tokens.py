@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import secrets
 import shlex
 import stat
@@ -98,9 +99,17 @@ def _kept_in(out: Path | None, secret: str, tokens: Path) -> Iterator[None]:
         raise click.BadParameter("that is the tokens file; name another", param_hint="--out")
     if str(out) == "-" or (os.path.lexists(out) and not stat.S_ISREG(out.lstat().st_mode)):
         raise click.BadParameter("name a plain file, or leave it out to print the token", param_hint="--out")
+    if out.exists() and not _holds_only_a_token(out):
+        raise click.BadParameter(f"{out} holds something other than a token; name another file", param_hint="--out")
     with replacing(out) as draft:
         draft.write_text(f"{secret}\n")
         yield
+
+
+def _holds_only_a_token(file: Path) -> bool:
+    """Or nothing, as after `mktemp`."""
+    with file.open("rb") as old:
+        return bool(re.fullmatch(rb"(sliceq_[\w-]+)?\s*", old.read(1024)))
 
 
 def _hide_standard_output() -> None:

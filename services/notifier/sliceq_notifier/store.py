@@ -56,7 +56,8 @@ class Store:
                 raise TooNew(str(file), f"has version {version}")
             self._db.executescript(_TABLES)
         except sqlite3.Error as error:
-            cause = "another notifier has it, and one is enough" if "locked" in str(error) else error
+            is_taken = error.sqlite_errorcode == sqlite3.SQLITE_BUSY
+            cause = "another notifier has it, and one is enough" if is_taken else error
             raise SliceqError(f"Cannot use {file}: {cause}.") from None
 
     def commit(self) -> None:

@@ -29,21 +29,22 @@ def mode(path):
 
 
 def test_out_puts_the_token_in_a_new_private_file_and_nowhere_else(tmp_path):
-    (out := tmp_path / "out").write_text("old")
+    (out := tmp_path / "out").write_text("sliceq_old\n")
     with out.open() as opened_by_another:
         result = token("create ops --operator --out out")
-        assert opened_by_another.read() == "old"
+        assert opened_by_another.read() == "sliceq_old\n"
     secret = out.read_text().strip()
     assert (mode(out), secret in result.output) == (0o600, False)
     assert hash_token(secret) in (tmp_path / "tokens.yaml").read_text()
 
 
-@pytest.mark.parametrize("flags", ["--out no/folder", "--out tokens.yaml", "--out link", "--out out -p a/b"])
+@pytest.mark.parametrize("flags", ["no/folder", "tokens.yaml", "link", "job-key", "out -p a/b"])
 def test_a_token_that_cannot_be_kept_or_is_refused_changes_nothing(tmp_path, flags):
     token("create ops --out out")
     (tmp_path / "link").symlink_to("out")
+    CliRunner().invoke(cli, ["token", "key", "job-key"], catch_exceptions=False)
     before = {each: each.read_text() for each in tmp_path.iterdir()}
-    assert token(f"create ada {flags}").exit_code != 0
+    assert token(f"create ada --out {flags}").exit_code != 0
     assert {each: each.read_text() for each in tmp_path.iterdir()} == before
 
 
