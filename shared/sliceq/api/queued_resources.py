@@ -87,6 +87,13 @@ def _queueing_policy(after: datetime | Span | None, until: datetime | Span | Non
     return _present(**{f"{key}Duration": _duration(when)})
 
 
+def _tier(tier: Tier | str) -> Tier:
+    try:
+        return Tier(tier.lower())
+    except ValueError:
+        raise Refused(Code.INVALID_ARGUMENT, f"tier: {quoted(tier)} is unknown; use: {', '.join(Tier)}") from None
+
+
 def _placement(placement: Constraint | str | None, same_rack: bool, relax_after: Span | None) -> str | None:
     if relax_after is not None and not same_rack:
         raise Refused(Code.INVALID_ARGUMENT, "relax_after applies to same_rack; give both")
@@ -192,8 +199,8 @@ def queued_resource(
     )
     node_spec = _present(multiNodeParams=None if nodes == 1 else {"nodeCount": nodes}, node=node)
     rest = _present(
-        spot={} if Tier(tier) is Tier.SPOT else None,
-        guaranteed={"reserved": True} if Tier(tier) is Tier.RESERVED else None,
+        spot={} if _tier(tier) is Tier.SPOT else None,
+        guaranteed={"reserved": True} if _tier(tier) is Tier.RESERVED else None,
         reservationName=reservation,
         queueingPolicy=_queueing_policy(valid_after, valid_until),
         runDuration=_present(maxRunDuration=_duration(max_run), terminationTime=_timestamp(terminate_at)),
@@ -248,7 +255,7 @@ def changes(
         extendBy=_duration(extend),
         paused=paused,
         force=force or None,
-        tier=tier,
+        tier=tier and _tier(tier),
         borrow=borrow or None,
         nodeCount=nodes,
         acceleratorType=accelerator_type,
