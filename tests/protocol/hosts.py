@@ -151,7 +151,7 @@ class Host:
             "seconds_to_die": 30,
             "start_seconds": 300,
         }
-        await service._run(Settings(**settings), f"agent-of-{self.name}")
+        await service._run(Settings(**settings), f"agent-of-{self.name}", wiped=_Absent())
 
 
 class _Session:
