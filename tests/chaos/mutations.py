@@ -6,68 +6,71 @@ python -m tests.chaos.mutations NAME serve|agent ...
 import asyncio
 import sys
 import uuid
-from collections.abc import Callable
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from sliceq.log.kafka.cluster import Cluster, Topic
-from sliceq.log.kafka.transactions import Writer
-from sliceq_agent import host
-from sliceq_agent.kept import Kept
+from sliceq.log.kafka.cluster import Topic
 from sliceq_cli.main import main
-
-
-def no_fencing():
-    """Each producer has a transactional id of its own."""
-    original = Cluster.producer
-    Cluster.producer = lambda self, id_=None: original(self, id_ and f"{id_}.{uuid.uuid4()}")
-
-
-def no_atomic_commit():
-    """Events are committed first, and state a moment later."""
-    original = Writer.commit
-
-    async def commit(self, records, next_offset):
-        if any(record.topic is Topic.STATE for record in records):
-            await original(self, [record for record in records if record.topic is Topic.EVENTS], None)
-            await asyncio.sleep(0.3)
-            records = [record for record in records if record.topic is Topic.STATE]
-        await original(self, records, next_offset)
-
-    Writer.commit = commit
-
-
-def no_agent_fencing():
-    """An agent neither ends, reports nor waits for work that is no longer ordered."""
-    states, take_up, hold_to = host.Host.states, host.Host._take_up, Kept.hold_to
-    host.Host.states = lambda self: (state for state in states(self) if state.id in self.ordered)
-    host.Host._take_up = lambda self, work, orders, _is_clearing: take_up(self, work, orders, False)
-    host._share_chips = lambda _work, _record: False
-    Kept.hold_to = lambda self, deadlines: deadlines.kill == 0 or hold_to(self, deadlines)
-
-
-def no_folder_fence():
-    """An attempt starts without shutting out the one before it."""
-    take_up = host.Host._take_up
-    host.Host._take_up = lambda self, work, *more: take_up(self, replace(work, fence=None), *more)
+from tests.protocol.guards import START_WITHOUT_CLEARING
+from tests.support.patches import Patch, applied, wrap
 
 
 class Mutation(NamedTuple):
-    apply: Callable[[], None]
+    patches: list[Patch]
     lanes: str
     faults: int
     violation: str = ""
     """How the one that it must cause begins."""
 
 
+def _own_transactional_id(producer, cluster, transactional_id=None):
+    return producer(cluster, transactional_id and f"{transactional_id}.{uuid.uuid4()}")
+
+
+async def _events_before_state(commit, writer, records, next_offset):
+    if any(record.topic is Topic.STATE for record in records):
+        await commit(writer, [record for record in records if record.topic is Topic.EVENTS], None)
+        await asyncio.sleep(0.3)
+        records = [record for record in records if record.topic is Topic.STATE]
+    await commit(writer, records, next_offset)
+
+
+def _report_only_ordered_work(states, host):
+    return (state for state in states(host) if state.id in host.ordered)
+
+
+def _end_only_ordered_work(hold_to, kept, deadlines):
+    if deadlines.kill != 0:
+        hold_to(kept, deadlines)
+
+
+def _leave_the_last_attempt_in(take_up, host, work, *more):
+    take_up(host, replace(work, fence=None), *more)
+
+
 MUTATIONS = {
-    "no-fencing": Mutation(no_fencing, "provisioners", 5),
-    "no-atomic-commit": Mutation(no_atomic_commit, "provisioners", 5),
-    "no-agent-fencing": Mutation(no_agent_fencing, "hosts-given-up", 10, "two jobs used"),
-    "no-folder-fence": Mutation(no_folder_fence, "hosts-given-up", 10, "two attempts of"),
+    "no-fencing": Mutation(
+        [wrap("sliceq.log.kafka.cluster:Cluster.producer", _own_transactional_id)], "provisioners", 5
+    ),
+    "no-atomic-commit": Mutation(
+        [wrap("sliceq.log.kafka.transactions:Writer.commit", _events_before_state)], "provisioners", 5
+    ),
+    "no-agent-fencing": Mutation(
+        [
+            wrap("sliceq_agent.host:Host.states", _report_only_ordered_work),
+            wrap("sliceq_agent.kept:Kept.hold_to", _end_only_ordered_work),
+            *START_WITHOUT_CLEARING,
+        ],
+        "hosts-given-up",
+        10,
+        "two jobs used",
+    ),
+    "no-folder-fence": Mutation(
+        [wrap("sliceq_agent.host:Host._take_up", _leave_the_last_attempt_in)], "hosts-given-up", 10, "two attempts of"
+    ),
 }
 
 if __name__ == "__main__":
-    MUTATIONS[sys.argv.pop(1)].apply()
-    main()
+    with applied(*MUTATIONS[sys.argv.pop(1)].patches):
+        main()

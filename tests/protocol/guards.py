@@ -1,46 +1,50 @@
-"""The protocol's guards, and a way to take one out of the running code."""
+"""The protocol's guards, each with the patches that take it out of the running code."""
 
-import inspect
-import textwrap
 from typing import NamedTuple
-from unittest.mock import patch
 
-from sliceq.core.lifecycle import attempts
-from sliceq_agent.calls import Calls
-from sliceq_agent.host import Host
-from sliceq_status.hosts.reporter import Reporter
+from msgspec.structs import replace
+
+from tests.support.patches import Patch, returns, wrap
 
 
 class Guard(NamedTuple):
-    owner: object
-    function: str
-    right: str
-    wrong: str
+    patches: list[Patch]
     seed: int
     """One that notices. It only shortens the search, since any change to the product reshuffles a run."""
 
-    def taken_out(self):
-        function = getattr(self.owner, self.function)
-        source, made = textwrap.dedent(inspect.getsource(function)), {}
-        assert source.count(self.right) == 1
-        exec(source.replace(self.right, self.wrong), function.__globals__, made)
-        return patch.object(self.owner, self.function, made[self.function])
 
+def _obey_any_replica(take, calls, orders, *more):
+    calls._seq = orders.seq
+    take(calls, orders, *more)
+
+
+def _offer_only_once(offer, reporter, location, news, *more):
+    offered = vars(reporter).setdefault("offered", set())
+    fresh = [each for each in news if str(each) not in offered]
+    offered.update(map(str, fresh))
+    offer(reporter, location, fresh, *more)
+
+
+def _take_for_this_attempt(on_work_report, decision, report):
+    resource = decision.location.resources.get(report.name)
+    if resource and resource.progress:
+        report = replace(report, order=resource.progress.order)
+    on_work_report(decision, report)
+
+
+START_WITHOUT_CLEARING = [
+    wrap("sliceq_agent.host:Host._take_up", lambda take_up, host, work, orders, _: take_up(host, work, orders, False)),
+    returns("sliceq_agent.host:_share_chips", False),
+]
 
 GUARDS = {
-    "the agent ignores a replica that is behind": Guard(Calls, "_take", "orders.seq < self._seq", "False", 4),
-    "the agent remembers what it has started": Guard(
-        Host, "_take_up", "files.record.exists() or files.ending.exists()", "False", 1
-    ),
-    "the agent clears before it starts": Guard(Host, "_take_up", "not (is_clearing or holders)", "True", 18),
+    "the agent ignores a replica that is behind": Guard([wrap("sliceq_agent.calls:Calls._take", _obey_any_replica)], 4),
+    "the agent remembers what it has started": Guard([returns("sliceq_agent.store:Files.was_taken_up", False)], 1),
+    "the agent clears before it starts": Guard(START_WITHOUT_CLEARING, 18),
     "status says its news until the table shows it": Guard(
-        Reporter,
-        "offer",
-        "outbox.recent.get(_subject(each), (None, 0.0))",
-        "vars(outbox).get(str(each)), now; vars(outbox)[str(each)] = each",
-        0,
+        [wrap("sliceq_status.hosts.reporter:Reporter.offer", _offer_only_once)], 0
     ),
     "the core ignores an earlier attempt": Guard(
-        attempts, "on_work_report", "progress.order != report.order", "False", 21
+        [wrap("sliceq.core.lifecycle.attempts:on_work_report", _take_for_this_attempt)], 21
     ),
 }

@@ -1,33 +1,72 @@
-"""python -m tests.sabotage [WORDS]: breaks a copy of the scheduler in each way, and exits 1 unless a test notices."""
+"""python -m tests.sabotage [WORDS]: breaks the scheduler in each way, and exits 1 unless a test notices."""
 
-import os
-import re
-import shutil
-import subprocess
+import contextlib
+import io
+import multiprocessing
 import sys
-import tempfile
 from pathlib import Path
+from typing import NamedTuple
 
-from tests.sabotage.breaks import BREAKS, CORE, ROOT
+import pytest
 
-_TESTS = ["tests/unit/core/policy", "tests/unit/core/placement", "tests/unit/explain", "tests/unit/core"]
+from tests.sabotage.breaks import BREAKS
+from tests.support.patches import applied
 
-
-def first_failure(file, right, wrong):
-    with tempfile.TemporaryDirectory() as copy:
-        shutil.copytree(ROOT / "shared", Path(copy, "shared"), ignore=shutil.ignore_patterns("__pycache__"))
-        source = Path(copy, CORE, file)
-        source.write_text(source.read_text().replace(right, wrong))
-        command = [sys.executable, "-m", "pytest", "-qx", "--tb=no", "--hypothesis-profile=first-failure", *_TESTS]
-        environment = {**os.environ, "PYTHONPATH": os.pathsep.join([f"{copy}/shared", *sys.path])}
-        output = subprocess.run(command, cwd=ROOT, env=environment, capture_output=True, text=True, check=False).stdout
-    return next(iter(re.findall(r"^FAILED \S+?::(\S+)", output, re.MULTILINE)), None)
+_ROOT = Path(__file__).parents[2]
+_TESTS = [str(_ROOT / "tests/unit/core"), str(_ROOT / "tests/unit/explain")]
+_SIGNS_OF_A_STALE_BREAK = (AttributeError, NameError, TypeError)
 
 
-unnoticed = 0
-for name, change in BREAKS.items():
-    if " ".join(sys.argv[1:]) in name:
-        failure = first_failure(*change)
-        unnoticed += failure is None
-        print(f"{name}: {failure or 'NOT NOTICED'}", flush=True)
-sys.exit(unnoticed > 0)
+class Failure(NamedTuple):
+    test: str
+    misfit: str | None
+    """The error, if it is of a kind that says that the break itself is out of date."""
+
+
+class _Watcher:
+    """A plugin for pytest."""
+
+    failure = None
+
+    def pytest_runtest_makereport(self, item, call):
+        if call.excinfo and not call.excinfo.errisinstance(pytest.skip.Exception):
+            is_stale = call.excinfo.errisinstance(_SIGNS_OF_A_STALE_BREAK)
+            self.failure = self.failure or Failure(item.nodeid, call.excinfo.exconly() if is_stale else None)
+
+
+def _run_tests(name, arguments):
+    watcher, output = _Watcher(), io.StringIO()
+    with applied(*([BREAKS[name].patch] if name else [])), contextlib.redirect_stdout(output):
+        code = pytest.main(["-qx", "--tb=no", "--hypothesis-profile=first-failure", *arguments], [watcher])
+    if not watcher.failure and code not in (pytest.ExitCode.OK, pytest.ExitCode.NO_TESTS_COLLECTED):
+        raise RuntimeError(f"the tests could not be run:\n{output.getvalue()}")
+    return watcher.failure
+
+
+def first_failure(name, *arguments):
+    """With that break, or with none. Each run has its own process, so that no cache carries a break into the next."""
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        return pool.apply(_run_tests, (name, arguments))
+
+
+def main(words):
+    names = [name for name in BREAKS if words in name]
+    if not names:
+        sys.exit(f"no break has {words!r} in its name")
+    noticing = []
+    for name in names:
+        failure = first_failure(name, "-k", BREAKS[name].noticed_by, *_TESTS) or first_failure(name, *_TESTS)
+        if failure is None:
+            print(f"{name}: NOT NOTICED", flush=True)
+        elif failure.misfit:
+            print(f"{name}: NO LONGER FITS THE CODE: {failure.misfit}", flush=True)
+        else:
+            print(f"{name}: {failure.test.partition('::')[2]}", flush=True)
+            noticing.append(str(_ROOT / failure.test))
+    if noticing and (failure := first_failure(None, *noticing)):
+        sys.exit(f"{failure.test} fails with nothing broken, so it shows nothing")
+    print(f"{len(noticing)} of {len(names)} breaks were noticed")
+    sys.exit(len(noticing) < len(names))
+
+
+main(" ".join(sys.argv[1:]))

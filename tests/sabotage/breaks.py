@@ -1,68 +1,217 @@
-"""Ways to break the scheduler: in a file of `sliceq.core`, one text is put in the place of another."""
+"""Ways to break the scheduler. Each replaces one named part of `sliceq.core`, and names a test that should notice."""
 
-from pathlib import Path
 from typing import NamedTuple
+from unittest import mock
 
-ROOT = Path(__file__).parents[2]
-CORE = Path("shared/sliceq/core")
+from msgspec.structs import replace
+
+from sliceq.core.index.preemptible import Rung
+from sliceq.core.placement.constraint_filter import OtherTags
+from sliceq.model.resource import Action
+from tests.support.patches import Patch, constant, returns, wrap
+
+INDEX = "sliceq.core.index"
+LIFECYCLE = "sliceq.core.lifecycle"
+PLACEMENT = "sliceq.core.placement"
+POLICY = "sliceq.core.policy"
+STATE = "sliceq.core.state"
 
 
 class Break(NamedTuple):
-    file: str
-    right: str
-    wrong: str
+    patch: Patch
+    noticed_by: str
+    """A part of the name of a test that is tried first. It only saves time: if that passes, the others are run."""
+
+
+def _equal_weights(initialise, share, *arguments):
+    initialise(share, *arguments)
+    share.weight = 1.0
+
+
+def _lowest_priority_first(rank_of, resource):
+    rank = rank_of(resource)
+    return rank._replace(negated_priority=-rank.negated_priority)
+
+
+def _nothing_ahead(standing_of, backlog, rank):
+    return backlog._use(0), *standing_of(backlog, rank)[1:]
+
+
+def _done_a_second_sooner(cut_off, cutoffs, done_at, preempted_at=None):
+    return cut_off(cutoffs, done_at and done_at - 1000, preempted_at and preempted_at - 1000)
+
+
+def _no_zones_around_holds(kept_from_tags, limits, *arguments, **keywords):
+    with mock.patch.object(limits._pool, "hold_tag_zones", {}):
+        return kept_from_tags(limits, *arguments, **keywords)
+
+
+def _anyone_makes_way(rung_held, occupant):
+    rung = rung_held(occupant)
+    return rung if rung or occupant.standing or occupant.claim else Rung(is_spot=False, level=1)
+
+
+def _never_protected(rung_held, occupant):
+    return rung_held(replace(occupant, standing=occupant.standing and replace(occupant.standing, protected=False)))
+
+
+def _stopped_at_once(is_carried_out, resource, action):
+    return bool(resource.progress and action is Action.STOP) or is_carried_out(resource, action)
+
+
+def _all_tasks_at_once(unblock_tasks, decision, name):
+    arrays = decision.location.arrays
+    with mock.patch.dict(arrays, {name: replace(arrays[name], parallel=None)} if name in arrays else {}):
+        unblock_tasks(decision, name)
+
+
+def _no_cutoff_for_maintenance(cutoffs, *arguments):
+    return [cutoff for cutoff in cutoffs(*arguments) if not cutoff.preempts]
+
+
+def _dearest_first(cost, *arguments, **keywords):
+    lost_work, requests = cost(*arguments, **keywords)
+    return -lost_work, requests
+
+
+def _asleep_after_a_release(update, pool, old, new):
+    was_awake = pool.queue.is_awake
+    update(pool, old, new)
+    if old and old.placement and not (new and new.placement) and not was_awake:
+        pool.queue.take_awake()
+
+
+def _a_second_early(end_of_window, *arguments):
+    end = end_of_window(*arguments)
+    return None if end is None else end - 1000
+
+
+def _twice(function, *arguments):
+    function(*arguments)
+    function(*arguments)
+
+
+def _not_found_means_never(_never_fits, search, shape, allowed):
+    return not search.fits_once_emptied(shape, allowed, OtherTags.ANYWHERE)
+
+
+def _needs_a_spare_chip(rule_out, bounds, index, counts):
+    free_chips = sum(free * hosts for free, hosts in enumerate(counts))
+    return rule_out(bounds, index, counts) or free_chips == bounds._chips_from[index]
+
+
+def _nobody_changes_line(count_tag_user, queue, *arguments):
+    with mock.patch.object(queue, "_constrained", {}):
+        count_tag_user(queue, *arguments)
+
+
+def _no_next_pass(plan_postponed, pass_):
+    plan_postponed(pass_)
+    pass_._pool.queue.postponed.next_pass = None
+
+
+def _owners_bar_no_hosts(serve_hold_owners, pass_):
+    with mock.patch.object(pass_, "_barred", pass_._barred):
+        serve_hold_owners(pass_)
 
 
 BREAKS = {
-    "weights do not count": Break("policy/order.py", "HELD_FOR) / weight", "HELD_FOR)"),
-    "priority is upside down": Break("index/line.py", "Rank(-resource.spec.priority", "Rank(resource.spec.priority"),
-    "spot is served first": Break("policy/order.py", "TIERS = tuple(Tier)", "TIERS = tuple(Tier)[::-1]"),
-    "a place in the queue leaves out chips ahead": Break("policy/lineup.py", "self._use(ahead)", "self._use(0)"),
+    "weights do not count": Break(
+        wrap(f"{INDEX}.shares:Share.__init__", _equal_weights), "chips_are_shared_out_by_weight"
+    ),
+    "priority is upside down": Break(
+        wrap(f"{INDEX}.line:rank_of", _lowest_priority_first), "higher_priority_goes_first"
+    ),
+    "spot is served first": Break(
+        constant(f"{POLICY}.order:TIERS", lambda tiers: tiers[::-1]), "on_demand_goes_before_spot"
+    ),
+    "a place in the queue leaves out chips ahead": Break(
+        wrap(f"{POLICY}.lineup:_Backlog.standing_of", _nothing_ahead), "position_is_the_one_at_which_it_really_starts"
+    ),
     "quota is one chip too large": Break(
-        "policy/quota.py", "self._left(limit, resource) < 0", "self._left(limit, resource) < -1"
+        wrap(f"{POLICY}.quota:Quota._left", lambda left, *arguments: left(*arguments) + 1),
+        "an_owners_running_requests_count",
     ),
-    "quota is never kept for an older request": Break("policy/quota.py", "if self._is_owed(line, limit):", "if False:"),
-    "quota is that of the first pool": Break("index/shares.py", "terms.quota.get(pool)", "terms.quota.get('gpu')"),
-    "a hold keeps nobody out": Break("policy/limits.py", "if owner != asker]", "if False]"),
-    "a gap may be overrun": Break("index/reservations.py", "gone_at > cutoff.time", "gone_at > cutoff.time + 1000"),
-    "the oldest never gets the hold": Break("policy/holds.py", "OLDEST_GETS_EVERY = 4", "OLDEST_GETS_EVERY = 10**9"),
-    "a hold does not keep tags away": Break("policy/limits.py", "_zones(pool.hold_tag_zones, asker, tags)", "0"),
+    "quota is never kept for an older request": Break(
+        returns(f"{POLICY}.quota:Quota._is_owed", False), "small_requests_use_spare_quota"
+    ),
+    "quota is that of the first pool": Break(
+        wrap(f"{INDEX}.shares:Share._take_terms", lambda take, share, name, _, fleet: take(share, name, "gpu", fleet)),
+        "each_pool_has_a_quota_of_its_own",
+    ),
+    "a hold keeps nobody out": Break(
+        returns(f"{POLICY}.limits:HostLimits._holds_of_others", []), "endless_small_jobs_do_not_starve"
+    ),
+    "a gap may be overrun": Break(
+        wrap(f"{INDEX}.reservations:cut_off", _done_a_second_sooner), "a_short_job_fills_the_gap"
+    ),
+    "the oldest never gets the hold": Break(
+        constant(f"{POLICY}.holds:OLDEST_GETS_EVERY", lambda _: 10**9), "gets_every_fourth_hold"
+    ),
+    "a hold does not keep tags away": Break(
+        wrap(f"{POLICY}.limits:HostLimits._kept_from_tags", _no_zones_around_holds), "tags_are_drained_from_a_rack"
+    ),
     "on-demand work is preempted": Break(
-        "index/preemptible.py", "level = standing.level if standing else 0", "level = 1"
+        wrap(f"{INDEX}.preemptible:_rung_held", _anyone_makes_way), "neither_priority_nor_spot_preempts"
     ),
-    "a drained chip is granted": Break("index/capacity.py", "self.drained[host] = chips & self.all_chips", "pass"),
-    "chips do not wait for agents": Break("lifecycle/attempts.py", "progress.running if action", "() if action"),
-    "an array has no limit": Break("lifecycle/dependencies.py", "array.parallel is None or", "True or"),
-    "a cut-off pool is evicted": Break("lifecycle/hosts.py", "_FEWEST_FOR_AN_OUTAGE = 3", "_FEWEST_FOR_AN_OUTAGE = 99"),
-    "past use is forgotten": Break("policy/order.py", "return (recent + (charged", "return (0 + (charged"),
-    "a borrower never becomes safe": Break("policy/passes.py", "if pool.borrowers:", "if False:"),
-    "the least run time does not count": Break("index/preemptible.py", "standing and standing.protected", "False"),
-    "any alternative is as good": Break("policy/acting.py", "_preferred(decision, resource) or", "None or"),
-    "work runs into maintenance": Break("index/reservations.py", "if now < w.start]", "if False]"),
-    "no victim is spared": Break("policy/victims.py", "packing, needed = self._spare(victims, packing)", "pass"),
-    "the dearest victims are taken": Break("policy/victims.py", "sum(cost_of(victim,", "-sum(cost_of(victim,"),
+    "a drained chip is granted": Break(
+        returns(f"{INDEX}.capacity:Capacity.set_drained", None), "a_bad_chip_is_drained_alone"
+    ),
+    "chips do not wait for agents": Break(
+        wrap(f"{LIFECYCLE}.attempts:_is_carried_out", _stopped_at_once), "test_jobs.py"
+    ),
+    "an array has no limit": Break(
+        wrap(f"{LIFECYCLE}.dependencies:_unblock_tasks", _all_tasks_at_once), "no_more_tasks_run_than_the_array_allows"
+    ),
+    "a cut-off pool is evicted": Break(
+        constant(f"{LIFECYCLE}.hosts:_FEWEST_FOR_AN_OUTAGE", lambda _: 99), "most_of_a_pool_falls_silent"
+    ),
+    "past use is forgotten": Break(returns(f"{POLICY}.order:Standings.recent", 0), "past_use_counts"),
+    "a borrower never becomes safe": Break(returns(f"{POLICY}.borrowing:make_safe", None), "a_borrower_becomes_safe"),
+    "the least run time does not count": Break(
+        wrap(f"{INDEX}.preemptible:_rung_held", _never_protected), "before_the_least_run_time"
+    ),
+    "any alternative is as good": Break(returns(f"{POLICY}.acting:_preferred", None), "alternative"),
+    "work runs into maintenance": Break(
+        wrap(f"{INDEX}.reservations:Reservations.cutoffs", _no_cutoff_for_maintenance), "would_run_into_a_window"
+    ),
+    "no victim is spared": Break(
+        wrap(f"{POLICY}.victims:VictimSearch._spare", lambda _spare, _search, victims, packing: (packing, victims)),
+        "test_preemption.py",
+    ),
+    "the dearest victims are taken": Break(
+        wrap(f"{POLICY}.victims:VictimSearch._cost", _dearest_first), "the_one_with_least_to_lose"
+    ),
     "a victim's limit is forgotten": Break(
-        "lifecycle/attempts.py", "resource.ends_at <= decision.now and", "False and"
+        wrap(
+            f"{LIFECYCLE}.attempts:end_notice",
+            lambda end_notice, decision, victim: end_notice(decision, replace(victim, ends_at=None)),
+        ),
+        "a_victim_whose_limit_ends_within_its_notice",
     ),
     "hosts that are not UP are used": Break(
-        "index/pool.py", "self.layout.numbers[host], up)", "self.layout.numbers[host], True)"
+        returns(f"{INDEX}.capacity:Capacity.set_up", None), "a_draining_host_keeps_its_work"
     ),
     "freed chips wake nobody": Break(
-        "index/pool.py", "self.queue.all_awake = self.capacity_changed", "self.capacity_changed"
+        wrap(f"{INDEX}.pool:PoolIndex.update", _asleep_after_a_release), "higher_priority_goes_first"
     ),
-    "a window ends a second early": Break(
-        "state/windows.py", "else window.since + delay", "else window.since + delay - 1000"
+    "a window ends a second early": Break(wrap(f"{STATE}.windows:_end", _a_second_early), "a_window_of_time_passes"),
+    "a shared miss counts twice": Break(
+        wrap(f"{STATE}.fold:_count_opportunities", _twice), "requests_that_share_a_counter"
     ),
-    "a shared miss counts twice": Break("state/fold.py", "(1, fact.next_offer)", "(2, fact.next_offer)"),
-    "giving up is taken for a proof": Break("placement/search.py", "ANYWHERE) is False", "ANYWHERE) is not True"),
+    "giving up is taken for a proof": Break(
+        wrap(f"{PLACEMENT}.search:Search.never_fits", _not_found_means_never), "a_search_that_gave_up_fails_nobody"
+    ),
     "a bound rules out an exact fit": Break(
-        "placement/bounds.py", "usable < self._chips_from", "usable <= self._chips_from"
+        wrap(f"{PLACEMENT}.bounds:Bounds.rule_out", _needs_a_spare_chip), "nodes_that_fill_every_chip_are_placed"
     ),
-    "a shared tag stays private": Break("index/queue.py", "if other and other.name in", "if False and other.name in"),
+    "a shared tag stays private": Break(
+        wrap(f"{INDEX}.queue:Queue.count_tag_user", _nobody_changes_line), "a_tag_that_was_its_alone"
+    ),
     "postponed requests get no pass": Break(
-        "policy/passes.py", "if postponed.lines and postponed.next_pass", "if False and postponed.next_pass"
+        wrap(f"{POLICY}.passes:_Pass._plan_postponed", _no_next_pass), "further_passes_reach_the_rest"
     ),
     "without backfill, work passes": Break(
-        "policy/passes.py", "self._barred |= pool.reservations.open_to(shape)", "pass"
+        wrap(f"{POLICY}.passes:_Pass._serve_hold_owners", _owners_bar_no_hosts), "no_other_project_passes_a_holds_owner"
     ),
 }

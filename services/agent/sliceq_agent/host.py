@@ -163,7 +163,7 @@ class Host:
     def _take_up(self, work: Work, orders: Orders, is_clearing: bool) -> None:
         files = Files.of(work.name, work.uid, work.id)
         holders = [kept for kept in self.kept.values() if _share_chips(work, kept.record)]
-        if work.has_started or files.record.exists() or files.ending.exists():
+        if work.has_started or files.was_taken_up():
             if gone := store.load(files.ending, Gone):
                 self._note_gone(work.id, work.name, gone.ending)
             elif not is_clearing:  # it may be a stray, which must be gone before its next attempt starts

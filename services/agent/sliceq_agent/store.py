@@ -76,6 +76,10 @@ class Files(NamedTuple):
     def of(cls, name: str, uid: str, work_id: str) -> "Files":
         return cls(_digest(name, uid), _digest(work_id))
 
+    def was_taken_up(self) -> bool:
+        """Whether an agent has started this work here, or has decided never to."""
+        return self.record.exists() or self.ending.exists()
+
     @property
     def record(self) -> Path:
         return WORK / self.request / f"{self.work}.json"

@@ -7,6 +7,7 @@ import pytest
 from tests.protocol.guards import GUARDS
 from tests.protocol.judge import Violation
 from tests.protocol.world import World
+from tests.support.patches import applied
 
 
 def run(seeds):
@@ -31,5 +32,5 @@ def test_a_seed_tells_the_same_story_each_time(worlds):
 @pytest.mark.parametrize("name", GUARDS)
 def test_the_judge_notices_when_a_guard_is_taken_out(name):
     guard = GUARDS[name]
-    with guard.taken_out(), pytest.raises(Violation):
+    with applied(*guard.patches), pytest.raises(Violation):
         run(range(guard.seed, guard.seed + 100))
