@@ -9,8 +9,7 @@ from typing import Any
 import click
 from click.core import ParameterSource
 
-import sliceq
-from sliceq.client.connection import DEFAULT_URL, Connection
+from sliceq.client import DEFAULT_URL, Client
 from sliceq.parsing.typed_times import Unreadable, seconds_in
 from sliceq_cli.output import note
 
@@ -109,15 +108,7 @@ def login_name() -> str | None:
 
 def with_client(command: Command) -> Command:
     """Passes a `Client` as the first argument."""
-    return _connecting(command, sliceq.Client)
 
-
-def with_connection(command: Command) -> Command:
-    """The same with a `Connection`, for a command that must start quickly."""
-    return _connecting(command, Connection)
-
-
-def _connecting(command: Command, connect: type[Connection]) -> Command:
     @setting("--url", default=DEFAULT_URL, help="Where sliceq's status service is, unless your `up --this-host` runs.")
     @setting("--project", "-p", help="Default: your token's only project, or `default`; in listings, all.")
     @setting("--location", "-l", help="Default: the only one; in listings, all.")
@@ -133,7 +124,7 @@ def _connecting(command: Command, connect: type[Connection]) -> Command:
         owner = owner or login_name()
         is_default = click.get_current_context().get_parameter_source("url") is ParameterSource.DEFAULT
         given = None if is_default else url
-        with connect(given, project=project, location=location, owner=owner, token=token, tls_ca=tls_ca) as client:
+        with Client(given, project=project, location=location, owner=owner, token=token, tls_ca=tls_ca) as client:
             return command(client, **arguments)
 
     return connected

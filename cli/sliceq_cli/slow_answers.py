@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable
 from typing import TypeVar
 
-from sliceq.client.connection import Connection, Json
+from sliceq.client import Client, Json
 from sliceq.model.errors import Code, Refused, TimedOut, Unanswered, Unavailable
 from sliceq.parsing.request_ids import with_request_id
 
@@ -61,12 +61,12 @@ def patiently(
         raise
 
 
-def answer_to(connection: Connection, command: Json, tell: Tell, gives_up: Callable[[], bool] = never) -> Json:
+def answer_to(client: Client, command: Json, tell: Tell, gives_up: Callable[[], bool] = never) -> Json:
     command = with_request_id(command)
     doubt = "The command may still be carried out."
     if id_ := command.get("create", {}).get("queuedResourceId"):
         doubt = f"The request {id_} may still be made; look for it before you ask again."
-    return patiently(lambda: connection.submit(command), tell, doubt, gives_up)
+    return patiently(lambda: client.submit(command), tell, doubt, gives_up)
 
 
 def through_outages(read: Callable[[], _Answer], gives_up: Callable[[], bool] = never) -> _Answer:

@@ -11,7 +11,7 @@ from collections.abc import Callable
 
 from sliceq import SliceqError
 from sliceq.api.summaries import RequestSummary
-from sliceq.client.connection import Json
+from sliceq.client import Json
 from sliceq.model.lifecycle import OVER, QUEUED
 from sliceq.model.slurm import job_variables
 from sliceq_cli.slow_answers import after, through_outages

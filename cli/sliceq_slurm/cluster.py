@@ -10,7 +10,7 @@ import msgspec
 
 from sliceq import Code, Refused
 from sliceq.api.summaries import PoolSummary, RequestSummary
-from sliceq.client.connection import Connection, Json
+from sliceq.client import Client, Json
 from sliceq.model.lifecycle import OVER
 from sliceq_cli.slow_answers import answer_to, never, patiently, through_outages
 from sliceq_slurm.errors import say, unsupported
@@ -36,7 +36,7 @@ class Cluster:
         named = options.get("clusters") or options.get("cluster") or "all"
         if "," in named:
             raise unsupported(f"--clusters={named}", "a command speaks to one location")
-        self.connection = Connection(
+        self.connection = Client(
             project=project,
             location=None if named == "all" else named,
             owner=os.environ.get("SLICEQ_OWNER") or login_name(),

@@ -9,7 +9,7 @@ from datetime import datetime
 from pathlib import Path
 
 from sliceq import Refused
-from sliceq.client.connection import Json
+from sliceq.client import Json
 from sliceq_cli.jobs.exported import exported_as_text
 from sliceq_slurm.cluster import Cluster, names_of
 from sliceq_slurm.errors import Failure, say

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple
 
 from sliceq import SliceqError
-from sliceq.client.connection import Json
+from sliceq.client import Json
 from sliceq_cli.jobs.run.relay import in_thread
 from sliceq_slurm.errors import say
 

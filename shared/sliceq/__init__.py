@@ -1,5 +1,6 @@
 """sliceq: a queue for scarce accelerators. What is exported here is the public Python API."""
 
+import importlib
 from typing import TYPE_CHECKING, Any
 
 from sliceq.model.errors import Code, Ended, Refused, SliceqError, TimedOut, Unavailable
@@ -10,7 +11,9 @@ from sliceq.model.status import Status
 from sliceq.model.waiting import WaitReason
 
 if TYPE_CHECKING:
-    from sliceq.client import ActivitiesView, Client, EventView, FleetView, HostView, QueueActivitiesView, ResourceView
+    from sliceq.api.activities import ActivitiesView, QueueActivitiesView
+    from sliceq.api.views import EventView, FleetView, HostView, ResourceView
+    from sliceq.client import Client
 
 __all__ = [
     "ActivitiesView",
@@ -34,11 +37,19 @@ __all__ = [
     "WaitReason",
 ]
 
+_LOADED_ON_FIRST_USE = {
+    "ActivitiesView": "sliceq.api.activities",
+    "Client": "sliceq.client",
+    "EventView": "sliceq.api.views",
+    "FleetView": "sliceq.api.views",
+    "HostView": "sliceq.api.views",
+    "QueueActivitiesView": "sliceq.api.activities",
+    "ResourceView": "sliceq.api.views",
+}
+"""So that importing the core brings in no HTTP, and importing the client no pydantic."""
+
 
 def __getattr__(name: str) -> Any:
-    """The client loads on first use, so that importing the core brings in no HTTP."""
-    if name not in __all__:
+    if name not in _LOADED_ON_FIRST_USE:
         raise AttributeError(f"module 'sliceq' has no attribute {name!r}")
-    import sliceq.client
-
-    return getattr(sliceq.client, name)
+    return getattr(importlib.import_module(_LOADED_ON_FIRST_USE[name]), name)

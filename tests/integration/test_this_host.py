@@ -19,7 +19,7 @@ from aiokafka.protocol.admin import DescribeConfigsRequest
 from click.testing import CliRunner
 
 from sliceq import Client
-from sliceq.client.local import local_kafkas, local_system
+from sliceq.client.local_systems import local_kafkas, local_system
 from sliceq.log.kafka.cluster import partition_of
 from sliceq_agent.discovery import this_machine
 from sliceq_cli.main import cli

@@ -10,9 +10,10 @@ from typing import Any
 import click
 
 from sliceq import SliceqError, TimedOut, Unavailable
-from sliceq.client.connection import DEFAULT_URL
+from sliceq.client import DEFAULT_URL
 from sliceq.client.logins import Session, forget_login, keep_login, kept_login
-from sliceq.client.transport import Transport, trusting
+from sliceq.client.transport import Transport
+from sliceq.runtime.tls import trusting
 from sliceq_cli.options import setting, tls_ca_option
 from sliceq_cli.output import note, printable
 

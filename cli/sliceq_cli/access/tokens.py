@@ -16,11 +16,11 @@ import click
 from sliceq import SliceqError
 from sliceq.model.times import from_seconds, to_rfc3339
 from sliceq.runtime.clock import now
-from sliceq_cli.options import FILE, Duration, json_flag, setting, with_connection
+from sliceq_cli.options import FILE, Duration, json_flag, setting, with_client
 from sliceq_cli.output import note, print_json, print_table
 
 if TYPE_CHECKING:
-    from sliceq.client.connection import Connection
+    from sliceq.client import Client
     from sliceq.parsing.tokens import UserDocument
 
 _OUT = click.Path(dir_okay=False, readable=False, path_type=Path)
@@ -175,18 +175,18 @@ def revoke(user: str, file: Path, ids: tuple[str, ...]) -> None:
 
 @token.command()
 @click.argument("names", metavar="NAME...", nargs=-1, required=True)
-@with_connection
-def unbind(connection: "Connection", names: tuple[str, ...]) -> None:
+@with_client
+def unbind(client: "Client", names: tuple[str, ...]) -> None:
     """Free a sign-in's NAME, as the provider gives it, for the next person who signs in with it. For operators.
 
     That person gets the name's requests, and its entry in the tokens file.
     """
     from sliceq.parsing.tokens import PROVIDERS_USER
 
-    locations = connection.read("fleet")["locations"]
+    locations = client.read("fleet")["locations"]
     for name in (each.removeprefix(PROVIDERS_USER) for each in names):
         for location in locations:
-            connection.submit({"setSignIn": {"location": location, "name": name}})
+            client.submit({"setSignIn": {"location": location, "name": name}})
         note(f"The name {name} is free.")
 
 

@@ -9,7 +9,7 @@ from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 from rich.text import Text
 
 from sliceq.api.views import EventView, MaintenanceView, ResourceView
-from sliceq.client.connection import Json
+from sliceq.client import Json
 from sliceq.model.accelerators import node_types
 from sliceq.model.causes import further_words, why_words, with_cause
 from sliceq.model.errors import some

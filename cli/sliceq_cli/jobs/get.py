@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 import click
 
 from sliceq import SliceqError, State
-from sliceq.client.connection import Connection, Json
+from sliceq.client import Client, Json
 from sliceq.model.accelerators import node_types, type_name
 from sliceq.model.causes import further_words, is_preemption, why_words, with_cause
 from sliceq.model.lifecycle import OVER, QUEUED
@@ -14,7 +14,7 @@ from sliceq.model.limits import MIB
 from sliceq.model.names import split_name
 from sliceq.model.times import span
 from sliceq_cli.jobs.job_words import command_words, counts_words, duration_words, outcome_words
-from sliceq_cli.options import json_flag, with_connection
+from sliceq_cli.options import json_flag, with_client
 from sliceq_cli.output import (
     Styled,
     host_ranges,
@@ -33,8 +33,8 @@ _CONDITIONS = {"SUCCESS": "to succeed", "END": "to end", "FAILURE": "to fail", "
 @click.command()
 @click.argument("name")
 @json_flag
-@with_connection
-def get(connection: Connection, name: str, as_json: bool) -> None:
+@with_client
+def get(connection: Client, name: str, as_json: bool) -> None:
     """Show a request or an array: its status, outcome, chips and history."""
     resource = connection.read(connection.full_name(name))
     if as_json:

@@ -4,7 +4,7 @@ import shlex
 import signal
 from collections import Counter
 
-from sliceq.client.connection import Json
+from sliceq.client import Json
 from sliceq.model.jobs import OutcomeStatus
 from sliceq.model.status import Status
 from sliceq.model.times import span

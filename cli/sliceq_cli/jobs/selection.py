@@ -8,7 +8,7 @@ from functools import partial
 import click
 
 from sliceq import Client, Ended, Refused, ResourceView, SliceqError, State
-from sliceq.client.connection import Json
+from sliceq.client import Json
 from sliceq.model.lifecycle import ALLOCATED, OVER
 from sliceq.model.limits import COMMANDS_PER_BATCH
 from sliceq.parsing.request_ids import with_request_id

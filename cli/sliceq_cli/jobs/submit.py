@@ -1,4 +1,4 @@
-"""`sliceq submit`. It loads the views only to wait or to explain."""
+"""`sliceq submit`. It loads the views only to wait."""
 
 import hashlib
 import json
@@ -13,10 +13,9 @@ from typing import Any, NamedTuple
 
 import click
 
-import sliceq
 from sliceq import Ended, SliceqError, State
 from sliceq.api import queued_resources as asking
-from sliceq.client.connection import Connection
+from sliceq.client import Client
 from sliceq.model import log_paths
 from sliceq.model.errors import quoted
 from sliceq.model.limits import KIB, REQUEST_BYTES
@@ -25,7 +24,7 @@ from sliceq_cli.jobs.exported import exported_as_text
 from sliceq_cli.jobs.job_words import exit_status
 from sliceq_cli.jobs.request_flags import after_options, array_option, ask_options, to_ask
 from sliceq_cli.jobs.usual_type import usual_type
-from sliceq_cli.options import Duration, WithCommandLine, json_flag, request_id_option, with_connection
+from sliceq_cli.options import Duration, WithCommandLine, json_flag, request_id_option, with_client
 from sliceq_cli.output import note, print_json
 from sliceq_cli.slow_answers import after, answer_to, through_outages
 
@@ -164,9 +163,9 @@ class _Submit(WithCommandLine):
 @click.option("--timeout", type=Duration(), help="With --wait: exit with status 3 after this long. The job goes on.")
 @request_id_option
 @json_flag
-@with_connection
+@with_client
 def submit(
-    connection: Connection,
+    client: Client,
     before: tuple[str, ...],
     workdir: str | None,
     settings: tuple[str, ...],
@@ -201,21 +200,21 @@ def submit(
         error=log_path("--error", flags.pop("error"), bool(flags["array"])),
         **{key: flags.pop(key) for key in ("image", "each_host", "retries")},
     )
-    name = connection.full_name(work.id or _made_up_id(work, request_id))
+    name = client.full_name(work.id or _made_up_id(work, request_id))
     driver, what = ("kubernetes", "containers") if "image" in job else ("agent", "jobs")
-    flags["accelerator_type"] = flags["accelerator_type"] or usual_type(connection, name, driver)
+    flags["accelerator_type"] = flags["accelerator_type"] or usual_type(client, name, driver)
     if not flags["accelerator_type"]:
         location = split_name(name).location
         raise SliceqError(f"No pool of {location} runs {what}: that takes `driver: {{kind: {driver}}}` in the fleet.")
     accelerator_type, options = to_ask(flags)
     body = {**asking.queued_resource(accelerator_type, **options), "job": job}
-    command = connection.create_command(name, body, request_id, replace)
+    command = client.create_command(name, body, request_id, replace)
     if dry_run:
         from sliceq_cli.jobs.requests import try_out
 
-        try_out(sliceq.Client.over(connection), command, as_json)
+        try_out(client, command, as_json)
         return
-    resource = answer_to(connection, command, note, after(timeout if then_wait else None))
+    resource = answer_to(client, command, note, after(timeout if then_wait else None))
     if resource["state"] == State.FAILED and resource.get("error"):
         if as_json:
             print_json(resource)
@@ -225,15 +224,15 @@ def submit(
     elif not then_wait:
         print_json(resource)
     if then_wait:
-        sys.exit(_await_end(connection, name, timeout, as_json))
+        sys.exit(_await_end(client, name, timeout, as_json))
 
 
-def _await_end(connection: Connection, name: str, timeout: float | None, as_json: bool) -> int:
+def _await_end(client: Client, name: str, timeout: float | None, as_json: bool) -> int:
     from sliceq_cli.jobs.describe import ending_line
     from sliceq_cli.jobs.waiting import await_end
 
     try:
-        resource = through_outages(partial(await_end, sliceq.Client.over(connection), name, timeout), after(timeout))
+        resource = through_outages(partial(await_end, client, name, timeout), after(timeout))
     except KeyboardInterrupt:
         note(f"The job goes on; `sliceq release {name}` ends it.")
         raise

@@ -8,7 +8,7 @@ import click
 
 from sliceq import Client, ResourceView
 from sliceq.api.queued_resources import changes, release_fields
-from sliceq.client.connection import Json
+from sliceq.client import Json
 from sliceq_cli.jobs.describe import terms_line
 from sliceq_cli.jobs.selection import (
     Words,

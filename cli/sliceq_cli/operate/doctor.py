@@ -1,17 +1,18 @@
 """`sliceq doctor`."""
 
 import sys
+from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
-import httpx
 from rich.text import Text
 
 from sliceq import SliceqError
-from sliceq.client.transport import base_url, trusting
+from sliceq.client.transport import Transport
 from sliceq.model.times import from_seconds
 from sliceq.runtime.clock import now
+from sliceq.runtime.tls import trusting
 from sliceq_cli.operate.kafka_options import SecurityFlags
 from sliceq_cli.operate.options import cluster_of, kafka_options
 from sliceq_cli.options import Duration, json_flag, setting, tls_ca_option
@@ -66,11 +67,12 @@ def doctor(
 
 
 def _not_ready(url: str, tls_ca: Path | None) -> str | None:
-    try:
-        response = httpx.get(f"{base_url(url)}/readyz", timeout=10, verify=trusting(tls_ca) or True)
-    except (httpx.HTTPError, httpx.InvalidURL) as error:
-        return f"no answer ({error})"
-    return None if response.is_success else response.text.strip()[:200]
+    with closing(Transport(url, None, 0, trusting(tls_ca))) as transport:
+        try:
+            transport.require_ready()
+        except SliceqError as error:
+            return str(error)
+    return None
 
 
 def _print(findings: list["Finding"]) -> None:

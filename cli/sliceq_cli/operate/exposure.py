@@ -9,10 +9,9 @@ from urllib.parse import urlsplit
 import click
 
 from sliceq import SliceqError
-from sliceq.client.transport import trusting
 from sliceq.runtime.oidc import Oidc
 from sliceq.runtime.ports import is_loopback
-from sliceq.runtime.tls import Tls
+from sliceq.runtime.tls import Tls, trusting
 from sliceq_cli.options import Command, setting, together
 from sliceq_cli.output import note
 

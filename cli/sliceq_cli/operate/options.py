@@ -10,7 +10,7 @@ import click
 from click.core import ParameterSource
 
 from sliceq import SliceqError
-from sliceq.client.local import LocalKafka, local_kafkas
+from sliceq.client.local_systems import LocalKafka, local_kafkas
 from sliceq.model.times import Millis
 from sliceq_cli.operate.kafka_options import SecurityFlags, parse_flags, security_options
 from sliceq_cli.operate.serve import topic_prefix_option

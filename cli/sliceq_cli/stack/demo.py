@@ -9,7 +9,7 @@ from pathlib import Path
 from threading import Thread
 
 import click
-import httpx
+import httpx2
 from prometheus_client.parser import text_string_to_metric_families
 
 from sliceq import Client
@@ -54,7 +54,7 @@ def play(settings: StackSettings) -> None:
         click.echo("\n$ sliceq list --all")
         print_resources(list(client.list(whole_arrays=True)))
         click.echo("\nTime per transition, from sliceq_transition_seconds at /metrics:")
-        _print_transitions(httpx.get(f"{stack.url}/metrics", trust_env=False).text)
+        _print_transitions(httpx2.get(f"{stack.url}/metrics", trust_env=False).text)
         click.echo("\nDone. To watch a larger workload in the console: sliceq demo --keep")
         click.echo("To run jobs of your own on this machine: sliceq up --this-host --data DIR")
 

@@ -17,12 +17,12 @@ from functools import partial
 from pathlib import Path
 from typing import Self
 
-import httpx
+import httpx2
 
 from sliceq import Client, SliceqError, Unavailable
 from sliceq.api.fleets import fleets_json
-from sliceq.client.connection import DEFAULT_PROJECT
-from sliceq.client.local import LocalKafka, LocalSystem, announced
+from sliceq.client import DEFAULT_PROJECT
+from sliceq.client.local_systems import LocalKafka, LocalSystem, announced
 from sliceq.hosts.job_key import make_job_key, read_job_key
 from sliceq.log.kafka.cluster import Cluster, Topic
 from sliceq.log.kafka.once import run_once
@@ -61,7 +61,7 @@ class Stack:
         self._settings = settings
         self.kafka = settings.kafka or f"{LOOPBACK}:{settings.kafka_port}"
         host = {"0.0.0.0": LOOPBACK, "::": "::1"}.get(settings.bind, settings.bind)
-        self.url = str(httpx.URL(scheme="https" if settings.exposure.tls else "http", host=host, port=settings.port))
+        self.url = str(httpx2.URL(scheme="https" if settings.exposure.tls else "http", host=host, port=settings.port))
         self.logs = settings.data / "logs"
         self.worker_urls: dict[str, str] = {}
         self.tokens: Path | None = None
@@ -74,8 +74,8 @@ class Stack:
         self._ports: dict[str, HeldPort] = {}
         self._announcements, self._cleanup = contextlib.ExitStack(), contextlib.ExitStack()
         # We call only our own children, on ports that we hold, by an address that their certificate need not name.
-        self._trust_all = httpx.create_ssl_context(verify=False)
-        self._http = httpx.Client(trust_env=False, verify=self._trust_all)
+        self._trust_all = httpx2.create_ssl_context(verify=False)
+        self._http = httpx2.Client(trust_env=False, verify=self._trust_all)
         self._token = secrets.token_urlsafe(32)
         self._stop = threading.Event()
         self._job_key = settings.job_key or settings.data / "job.key"
@@ -102,7 +102,7 @@ class Stack:
 
     @property
     def grpc_address(self) -> str:
-        return httpx.URL(self.url).copy_with(scheme="grpc", port=self._ports["grpc"].number).netloc.decode()
+        return httpx2.URL(self.url).copy_with(scheme="grpc", port=self._ports["grpc"].number).netloc.decode()
 
     def start(self, fleets: dict[str, Fleet]) -> list[str]:
         """Returns once all is ready. Gives the ways in which `fleets` differs from a fleet applied earlier."""
@@ -316,8 +316,8 @@ class Stack:
         """For Prometheus's `file_sd_configs`, since the workers' ports change at each start."""
         groups = [
             {
-                "targets": [httpx.URL(url).netloc.decode()],
-                "labels": {"job": f"sliceq-{name}", "__scheme__": httpx.URL(url).scheme},
+                "targets": [httpx2.URL(url).netloc.decode()],
+                "labels": {"job": f"sliceq-{name}", "__scheme__": httpx2.URL(url).scheme},
             }
             for name, url in {**self.worker_urls, "status": self.url}.items()
         ]
@@ -345,7 +345,7 @@ class Stack:
     def _answers(self, url: str) -> bool:
         try:
             return self._http.get(url, timeout=2, headers={"authorization": f"Bearer {self._token}"}).is_success
-        except httpx.HTTPError:
+        except httpx2.HTTPError:
             return False
 
     def _workers_not_ready(self) -> str | None:

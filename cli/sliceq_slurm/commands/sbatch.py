@@ -5,7 +5,7 @@ import shutil
 import sys
 from pathlib import Path
 
-from sliceq.client.connection import Json
+from sliceq.client import Json
 from sliceq.model.lifecycle import OVER
 from sliceq.model.limits import REQUEST_BYTES
 from sliceq_cli.slow_answers import through_outages

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from sliceq import SliceqError
 from sliceq.api.summaries import RequestSummary
-from sliceq.client.connection import Json
+from sliceq.client import Json
 from sliceq.model.slurm import job_variables
 from sliceq_cli.jobs.exported import as_text, exported
 from sliceq_cli.jobs.run.relay import in_thread

@@ -10,16 +10,16 @@ from email.message import EmailMessage
 from functools import partial
 
 import aiosmtplib
-import httpx
+import httpx2
 import msgspec
 from standardwebhooks import Webhook
 
-from sliceq.client.transport import trusting
 from sliceq.model.cloudevents import CONTENT_TYPE
 from sliceq.model.names import split_name
 from sliceq.model.times import to_datetime, to_rfc3339
 from sliceq.parsing.notify_targets import CloudEvents, Mail, Slack, Target
 from sliceq.runtime.clock import now
+from sliceq.runtime.tls import trusting
 from sliceq_notifier.following import Notice
 from sliceq_notifier.words import Words, in_words
 
@@ -47,7 +47,7 @@ def sender_for(target: Target, console_url: str | None) -> Sender:
     trust = trusting(target.ca) or ssl.create_default_context()
     if target.mail:
         return partial(_mail, target.mail, trust, console_url)
-    http = httpx.AsyncClient(verify=trust, timeout=_STEP_SECONDS)
+    http = httpx2.AsyncClient(verify=trust, timeout=_STEP_SECONDS)
     if target.slack:
         return partial(_slack, target.slack, http, console_url)
     assert target.cloud_events is not None
@@ -97,7 +97,7 @@ def _smtp_refusal(error: aiosmtplib.SMTPResponseException) -> Exception:
     return kind(f"it answered {error.code} {error.message}")
 
 
-async def _slack(slack: Slack, http: httpx.AsyncClient, console_url: str | None, notice: Notice) -> None:
+async def _slack(slack: Slack, http: httpx2.AsyncClient, console_url: str | None, notice: Notice) -> None:
     words = in_words(notice, console_url)
     # With &, < and > escaped, no name or error can mention a channel or hide a link.
     text = html.escape("\n".join([words.headline, *words.lines]), quote=False)
@@ -106,7 +106,7 @@ async def _slack(slack: Slack, http: httpx.AsyncClient, console_url: str | None,
     await _post(http, slack.url, body, {"content-type": "application/json"})
 
 
-async def _cloud_event(target: CloudEvents, http: httpx.AsyncClient, notice: Notice) -> None:
+async def _cloud_event(target: CloudEvents, http: httpx2.AsyncClient, notice: Notice) -> None:
     data = {key: value for key, value in msgspec.to_builtins(notice).items() if key not in ("id", "time", "notify")}
     event = {
         "specversion": "1.0",
@@ -127,12 +127,12 @@ async def _cloud_event(target: CloudEvents, http: httpx.AsyncClient, notice: Not
     await _post(http, target.url, body, headers)
 
 
-async def _post(http: httpx.AsyncClient, url: str, body: bytes, headers: dict[str, str]) -> None:
+async def _post(http: httpx2.AsyncClient, url: str, body: bytes, headers: dict[str, str]) -> None:
     """It follows no redirect, and reads no answer's body."""
     try:
         async with http.stream("POST", url, content=body, headers=headers) as response:
             if not response.is_success:
                 kind = Rejected if response.status_code in _HTTP_ABOUT_THE_BODY else Down
                 raise kind(f"it answered {response.status_code}")
-    except httpx.HTTPError as error:
+    except httpx2.HTTPError as error:
         raise Down(str(error) or type(error).__name__) from None

@@ -2,8 +2,8 @@
 
 import asyncio
 
-import aiohttp
 import grpc
+import httpx2
 from fastapi import FastAPI
 from prometheus_client import REGISTRY
 from starlette.types import ASGIApp
@@ -58,7 +58,7 @@ class StatusService:
         self._cluster = cluster
         self._options = options
         self._ready_with = options.ready_with
-        self._http = aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(_NEIGHBOUR_SECONDS))
+        self._http = httpx2.AsyncClient(timeout=_NEIGHBOUR_SECONDS, trust_env=False)
         self._partitions: Partitions = {}
         self._publisher = Publisher(cluster)
         self._catalog = Catalog(cluster)
@@ -142,7 +142,7 @@ class StatusService:
         if self._ready_with is None:
             return None
         try:
-            async with self._http.get(self._ready_with) as response:
-                return None if response.ok else (await response.text()).strip()
-        except (aiohttp.ClientError, TimeoutError):
+            response = await self._http.get(self._ready_with)
+        except (httpx2.HTTPError, httpx2.InvalidURL):
             return f"{self._ready_with} does not answer"
+        return response.text.strip() if response.is_error else None

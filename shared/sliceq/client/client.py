@@ -1,15 +1,19 @@
 """The Python client. The command line is built on it."""
 
+from __future__ import annotations
+
+import json
+import os
+import re
+import ssl
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
-from subprocess import CompletedProcess
-from typing import TYPE_CHECKING, Any, Unpack
+from typing import TYPE_CHECKING, Any, Self, Unpack
 from urllib.parse import quote
 
-from sliceq.api.activities import ActivitiesView, QueueActivitiesView
-from sliceq.api.fleets import fleets_json
+from sliceq import api
 from sliceq.api.queued_resources import (
     Loosening,
     Options,
@@ -20,32 +24,34 @@ from sliceq.api.queued_resources import (
     queued_resource,
     release_fields,
 )
-from sliceq.api.shares import PoolSharesView, SharesView
-from sliceq.api.views import (
-    EventView,
-    FleetTrialView,
-    FleetView,
-    HostList,
-    HostView,
-    NotifyTargetList,
-    NotifyTargetView,
-    ResourcePage,
-    ResourceView,
-)
-from sliceq.client.connection import Connection
-from sliceq.client.deadline import within
-from sliceq.client.log_following import LogFollower
+from sliceq.client.connections import base_url
+from sliceq.client.local_systems import local_system
+from sliceq.client.logins import Session, kept_login
+from sliceq.client.transport import Transport, within
 from sliceq.model import names
 from sliceq.model.causes import with_cause
-from sliceq.model.errors import Code, Ended, Refused, TimedOut, Unavailable
-from sliceq.model.fleet import HostState
+from sliceq.model.errors import Code, Ended, Refused, SliceqError, TimedOut, Unavailable, quoted, some
+from sliceq.model.fleet import EVERY_OTHER_PROJECT, HostState
 from sliceq.model.jobs import OutcomeStatus
 from sliceq.model.lifecycle import FINISHED, OVER, State
 from sliceq.model.status import Status
+from sliceq.parsing.request_ids import with_request_id
+from sliceq.runtime.tls import trusting
 
-if TYPE_CHECKING:
+if TYPE_CHECKING:  # these are slow to load; `api` loads a module of views when it is first used
+    from subprocess import CompletedProcess
+
+    from sliceq.api.activities import ActivitiesView, QueueActivitiesView
+    from sliceq.api.shares import PoolSharesView
+    from sliceq.api.views import EventView, FleetTrialView, FleetView, HostView, NotifyTargetView, ResourceView
     from sliceq.client.execution import Execution
 
+DEFAULT_URL = "http://127.0.0.1:8080"
+DEFAULT_PROJECT = "default"
+
+Json = dict[str, Any]
+
+_GOOGLES_PREFIX = re.compile(r"^(https:)?//tpu\.googleapis\.com/(v2[a-z0-9]*/)?")
 _POLL_SECONDS = 20
 _RECONNECT_SECONDS = 0.5
 _FIRST_LOOK_SECONDS = 1
@@ -66,19 +72,62 @@ def has_succeeded(resource: ResourceView) -> bool:
 
 def _apply_command(fleet: Path | str | Mapping[str, Any], force: bool) -> dict[str, Any]:
     if isinstance(fleet, Path | str):
+        from sliceq.api.fleets import fleets_json
         from sliceq.parsing.files import read_fleet_file  # YAML and the models are slow to load
 
         fleet = {"locations": fleets_json(read_fleet_file(Path(fleet)))}
     return {"applyFleet": {**fleet, "force": True} if force else dict(fleet)}
 
 
-class Client(Connection):
+def _is_same_address(url: str, local_url: str) -> bool:
+    return base_url(url).replace("//localhost:", "//127.0.0.1:") == local_url
+
+
+class Client:
     """Arguments left out come from SLICEQ_URL, SLICEQ_PROJECT, and likewise up to SLICEQ_TOKEN and SLICEQ_TLS_CA.
 
     While the caller's own `sliceq up --this-host` runs, they come from that, unless the URL is another's.
     A `name` is a full resource name, or an id within the client's project and location. Every write
     carries a request id, and is tried again for `retry_seconds` while sliceq is unavailable.
     """
+
+    def __init__(
+        self,
+        url: str | None = None,
+        *,
+        project: str | None = None,
+        location: str | None = None,
+        owner: str | None = None,
+        token: str | None = None,
+        retry_seconds: float = 5,
+        tls_ca: Path | str | ssl.SSLContext | None = None,
+    ) -> None:
+        self.project = project or os.environ.get("SLICEQ_PROJECT") or None
+        self.location = location or os.environ.get("SLICEQ_LOCATION") or None
+        self.owner = owner or os.environ.get("SLICEQ_OWNER") or None
+        url = url or os.environ.get("SLICEQ_URL")
+        token = token or os.environ.get("SLICEQ_TOKEN")
+        tls_ca = tls_ca or os.environ.get("SLICEQ_TLS_CA")
+        self._default_project = None if token else DEFAULT_PROJECT
+        self._only_location: str | None = None
+        if (local := local_system()) and _is_same_address(url or local.url, local.url):
+            url = local.url
+            if not token:
+                token, self._default_project, self._only_location = local.token, local.project, local.location
+        trust = tls_ca if isinstance(tls_ca, ssl.SSLContext) else trusting(tls_ca)
+        self._transport = Transport(url or DEFAULT_URL, token, retry_seconds, trust)
+        if not token and (login := kept_login(self._transport.url)):
+            self._transport.session = Session(self._transport.url, login, self._transport.post_as_nobody)
+            self._default_project = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._transport.close()
 
     def create(
         self, name: str, accelerator_type: str, *, request_id: str | None = None, **options: Unpack[Options]
@@ -125,31 +174,31 @@ class Client(Connection):
             signal_before=signal_before,
         )
         body = {**queued_resource(accelerator_type, **options), "job": work}
-        return ResourceView.model_validate(self.submit(self.create_command(name, body, request_id, replace)))
+        return api.views.ResourceView.model_validate(self.submit(self.create_command(name, body, request_id, replace)))
 
     def create_from(self, name: str, body: Mapping[str, Any], *, request_id: str | None = None) -> ResourceView:
         """The same, from the JSON of a `queuedResource`."""
-        return ResourceView.model_validate(self.submit(self.create_command(name, body, request_id)))
+        return api.views.ResourceView.model_validate(self.submit(self.create_command(name, body, request_id)))
 
     def dry_run(self, name: str, accelerator_type: str, **options: Unpack[Options]) -> ActivitiesView:
         """What `create` would come to, and when. It raises as `create` would, and queues nothing."""
         return self.submit_dry_run(self.create_command(name, queued_resource(accelerator_type, **options)))
 
     def submit_dry_run(self, command: Mapping[str, Any]) -> ActivitiesView:
-        return ActivitiesView.model_validate(self.try_out(command))
+        return api.activities.ActivitiesView.model_validate(self.try_out(command))
 
     def notify_targets(self) -> Sequence[NotifyTargetView]:
         """Those that `notify_to` may name, in the client's project."""
-        return NotifyTargetList.model_validate(self.read(f"projects/{self._one_project()}/notifyTargets")).targets
+        body = self.read(f"projects/{self._one_project()}/notifyTargets")
+        return api.views.NotifyTargetList.model_validate(body).targets
 
     def why(self, name: str) -> ActivitiesView:
         """Why it waits and when it should start, or else what happened to it."""
-        body = self._transport.get(f"{quote(self.full_name(name))}/activities", groupBy="diagnostic")
-        return ActivitiesView.model_validate_json(body)
+        return api.activities.ActivitiesView.model_validate(self.read_why(self.full_name(name)))
 
     def why_all(self) -> QueueActivitiesView:
         """The waiting requests that `list` would give, by reason."""
-        return QueueActivitiesView.model_validate_json(self._transport.get(f"{self._listed_parent()}/activities"))
+        return api.activities.QueueActivitiesView.model_validate(self.read_why())
 
     def release(
         self, name: str, *, request_id: str | None = None, stopped_attempt: int | None = None, succeeded: bool = False
@@ -198,7 +247,7 @@ class Client(Connection):
         return self._act("delete", name, request_id, force=force)
 
     def get(self, name: str) -> ResourceView:
-        return ResourceView.model_validate_json(self._transport.get(quote(self.full_name(name))))
+        return api.views.ResourceView.model_validate_json(self._transport.get(quote(self.full_name(name))))
 
     def list(
         self,
@@ -223,7 +272,7 @@ class Client(Connection):
             body = self._transport.get(
                 f"{parent}/queuedResources", **only, arrays="whole" if whole_arrays else None, pageToken=token
             )
-            page = ResourcePage.model_validate_json(body)
+            page = api.views.ResourcePage.model_validate_json(body)
             yield from page.queued_resources
             token = page.next_page_token
 
@@ -258,9 +307,10 @@ class Client(Connection):
             if refused.code is Code.NOT_FOUND:
                 return None
             raise
-        latest = ResourceView.model_validate_json(body)
+        latest = api.views.ResourceView.model_validate_json(body)
+        if latest.seq < current.seq:  # a replica that is behind
+            time.sleep(_RECONNECT_SECONDS)
         if latest.seq <= current.seq:
-            time.sleep(_RECONNECT_SECONDS * (latest.seq < current.seq))  # a replica that is behind
             return current
         return latest if latest.uid == current.uid else None
 
@@ -290,7 +340,7 @@ class Client(Connection):
                 )
         if state is not State.DELETING:
             raise Ended(f"{resource.name} was deleted")
-        return ResourceView(name=resource.name, uid=resource.uid, state=state)
+        return api.views.ResourceView(name=resource.name, uid=resource.uid, state=state)
 
     def wait_for_end(
         self, name: str, *, timeout: float | None = None, on_change: Callable[[ResourceView], None] | None = None
@@ -327,6 +377,8 @@ class Client(Connection):
         `follow` waits for it to start, and goes on until it is over: through later attempts, unless one is named.
         It waits out restarts of sliceq, and loses and repeats nothing.
         """
+        from sliceq.client.log_following import LogFollower
+
         path = f"{quote(self.full_name(name))}/logs"
         which: dict[str, Any] = {"rank": rank, "stream": "stderr" if stderr else None}
         if not follow:
@@ -345,7 +397,7 @@ class Client(Connection):
         env: Mapping[str, str] | None = None,
         workdir: Path | str | None = None,
         terminal: tuple[int, int] | None = None,
-    ) -> "Execution":
+    ) -> Execution:
         """Starts `command`, or a shell, within an ACTIVE request. A `terminal` is its rows and columns."""
         return self.enter(name, rank, execution(command, env=env, workdir=workdir, terminal=terminal))
 
@@ -360,6 +412,8 @@ class Client(Connection):
         workdir: Path | str | None = None,
     ) -> CompletedProcess[bytes]:
         """The same, to its end, with its output kept."""
+        from subprocess import CompletedProcess
+
         with self.open_exec(name, command, rank=rank, env=env, workdir=workdir) as running:
             return CompletedProcess(command, *running.communicate(input))
 
@@ -374,22 +428,24 @@ class Client(Connection):
                 ):
                     cursor = message.id
                     if message.data:
-                        yield EventView.model_validate_json(message.data)
+                        yield api.views.EventView.model_validate_json(message.data)
             except Unavailable:
                 if cursor is None:
                     raise
                 time.sleep(_RECONNECT_SECONDS)
 
     def fleet(self) -> FleetView:
-        return FleetView.model_validate(self.read("fleet"))
+        return api.views.FleetView.model_validate(self.read("fleet"))
 
     def apply_fleet(self, fleet: Path | str | Mapping[str, Any], *, force: bool = False) -> FleetView:
         """Applies a fleet file, or its content as `{"locations": ...}`. It needs `force` to fail waiting requests."""
-        return FleetView.model_validate(self.submit(_apply_command(fleet, force)))
+        return api.views.FleetView.model_validate(self.submit(_apply_command(fleet, force)))
 
     def try_fleet(self, fleet: Path | str | Mapping[str, Any], *, force: bool = False) -> FleetTrialView:
         """The work that this fleet would fail or end, and its refusal if it would get one. Nothing is applied."""
-        return FleetTrialView.model_validate_json(self._transport.post("fleet:dryRun", _apply_command(fleet, force)))
+        return api.views.FleetTrialView.model_validate_json(
+            self._transport.post("fleet:dryRun", _apply_command(fleet, force))
+        )
 
     def ended_by_maintenance(self, fleet: Path | str | Mapping[str, Any]) -> Sequence[ResourceView]:
         """The running work that this fleet's maintenance windows would end. Nothing is applied."""
@@ -398,11 +454,11 @@ class Client(Connection):
     def shares(self) -> Sequence[PoolSharesView]:
         """For each pool, the tree of groups, projects and owners: what each has had, and who goes next."""
         location = quote(self.location or names.ANY, safe="")
-        return SharesView.model_validate_json(self._transport.get(f"locations/{location}/shares")).pools
+        return api.shares.SharesView.model_validate_json(self._transport.get(f"locations/{location}/shares")).pools
 
     def hosts(self) -> Sequence[HostView]:
         location = quote(self.location or names.ANY, safe="")
-        return HostList.model_validate_json(self._transport.get(f"locations/{location}/hosts")).hosts
+        return api.views.HostList.model_validate_json(self._transport.get(f"locations/{location}/hosts")).hosts
 
     def set_host(
         self,
@@ -427,11 +483,109 @@ class Client(Connection):
         }
         if chips is not None:
             body["chips"] = [*chips]
-        return HostView.model_validate(self.submit({"setHost": body}))
+        return api.views.HostView.model_validate(self.submit({"setHost": body}))
+
+    # The rest takes and gives the API's plain JSON, and so loads no views. Short commands keep to it.
+
+    def parent(self) -> str:
+        """With no project it is the token's only one, or else `default`; with no location, the fleet's only one."""
+        return str(names.Parent(self._one_project(), self.one_location()))
+
+    def full_name(self, name: str) -> str:
+        name = _GOOGLES_PREFIX.sub("", name)
+        if names.parse_name(name):
+            return name
+        if not names.is_id(name):
+            problem = f"is neither projects/P/locations/L/queuedResources/ID nor an id of {names.ID_RULE}"
+            raise Refused(Code.INVALID_ARGUMENT, f"{quoted(name)} {problem}")
+        return f"{self.parent()}/queuedResources/{name}"
+
+    def read(self, path: str, **params: Any) -> Json:
+        """Gets any path below `/sliceq/v1/`, and gives the answer's JSON."""
+        answer: Json = json.loads(self._transport.get(quote(path), **params))
+        return answer
+
+    def read_why(self, name: str | None = None) -> Json:
+        """As `why`; with no name, as `why_all`."""
+        if name:
+            return self.read(f"{self.full_name(name)}/activities", groupBy="diagnostic")
+        answer: Json = json.loads(self._transport.get(f"{self._listed_parent()}/activities"))
+        return answer
+
+    def submit(self, command: Mapping[str, Any]) -> Json:
+        """Sends any record of the requests or admin topic, and gives the answer's JSON."""
+        answer: Json = json.loads(self._transport.post("requests", self._signed(command)))
+        return answer
+
+    def submit_batch(self, commands: Sequence[Mapping[str, Any]]) -> Sequence[Json | Refused]:
+        """Up to 256 records of the requests topic, in no set order. Gives the answer or the refusal of each."""
+        signed = [*map(self._signed, commands)]
+        results = json.loads(self._transport.post("requests:batch", {"commands": signed}))["results"]
+        return [
+            each.get("resource") or Refused(Code(each["error"]["code"]), each["error"]["message"]) for each in results
+        ]
+
+    def _signed(self, command: Mapping[str, Any]) -> Json:
+        return with_request_id({**({"owner": self.owner} if self.owner else {}), **command})
+
+    def try_out(self, command: Mapping[str, Any]) -> Json:
+        """What would become of a create."""
+        answer: Json = json.loads(self._transport.post("requests:dryRun", command))
+        return answer
+
+    def enter(self, name: str, rank: int, start: Mapping[str, Any]) -> Execution:
+        """Opens `exec` with any first message."""
+        from sliceq.client.execution import Execution  # WebSockets are slow to load
+
+        return Execution(self._transport, f"{quote(self.full_name(name))}/exec", rank, start)
+
+    def enter_resumably(self, name: str, rank: int, start: Mapping[str, Any], warn: Callable[[str], None]) -> Execution:
+        """The same, for a command that must outlast restarts. `warn` is told if a cut has lost some output."""
+        from sliceq.client.resumable_execution import ResumableExecution
+
+        return ResumableExecution(self._transport, f"{quote(self.full_name(name))}/exec", rank, start, warn)
+
+    def create_command(
+        self, name: str, body: Mapping[str, Any], request_id: str | None = None, replace: bool = False
+    ) -> Json:
+        """The record that `create_from` sends."""
+        parent, _, id_ = self.full_name(name).rpartition("/queuedResources/")
+        create = {"parent": parent, "queuedResourceId": id_, "queuedResource": body, "requestId": request_id}
+        return {"create": create | {"replace": True} if replace else create}
+
+    def whoami(self) -> str | None:
+        """The owner that the client's requests get: its token's user, or else `owner`."""
+        return self.read("caller").get("name") or self.owner
+
+    def _one_project(self) -> str:
+        if self.project:
+            return self.project
+        if self._default_project is None:
+            self._default_project = self._only_project() or DEFAULT_PROJECT
+        return self._default_project
+
+    def _only_project(self) -> str | None:
+        """The one in which the token may act, if it may in no other."""
+        caller = self.read("caller")
+        projects = caller.get("projects", [])
+        has_one = len(projects) == 1 and not caller["operator"] and projects != [EVERY_OTHER_PROJECT]
+        return projects[0] if has_one else None
+
+    def one_location(self) -> str:
+        if self.location:
+            return self.location
+        if self._only_location is None:
+            locations = [*self.read("fleet")["locations"]]
+            if len(locations) != 1:
+                raise SliceqError(
+                    f"Name a location with --location or SLICEQ_LOCATION: {some(locations) or 'none yet'}."
+                )
+            self._only_location = locations[0]
+        return self._only_location
 
     def _act(self, verb: str, name: str, request_id: str | None, **fields: Any) -> ResourceView:
         body = {"name": self.full_name(name), "requestId": request_id, **fields}
-        return ResourceView.model_validate(self.submit({verb: body}))
+        return api.views.ResourceView.model_validate(self.submit({verb: body}))
 
     def _listed_parent(self) -> names.Parent:
         return names.Parent(*(quote(part or names.ANY, safe="") for part in (self.project, self.location)))

@@ -5,8 +5,8 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from itertools import takewhile
 
+from sliceq.api.log_events import END, START
 from sliceq.api.views import ResourceView
-from sliceq.client.log_events import END, START
 from sliceq.client.transport import ServerSentEvent
 from sliceq.model.errors import Code, Refused, Unavailable
 from sliceq.model.lifecycle import OVER, State

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from platformdirs import user_state_path
 
-from sliceq.client.local import write_privately
+from sliceq.client.local_systems import write_privately
 from sliceq.model.errors import Refused, SliceqError, Unavailable
 
 Json = dict[str, Any]

@@ -1,28 +1,26 @@
-"""The client's HTTP: retries, and errors as exceptions.
+"""The client's calls: their deadlines and retries, and their errors as exceptions."""
 
-It uses httpcore, the engine of httpx, since httpx itself takes as long to load as all the rest of a short command.
-The services import this file and call nobody, so httpcore waits for its first use.
-"""
-
-import base64
 import contextlib
 import json
-import os
+import math
 import ssl
+import threading
 import time
-from collections.abc import Iterator
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
-from urllib.parse import SplitResult, quote, unquote, urlencode, urlsplit
+from collections.abc import Callable, Iterator
+from http.client import HTTPConnection, HTTPException, HTTPResponse, IncompleteRead
+from typing import Any, NamedTuple, TypeVar
+from urllib.parse import SplitResult, quote, urlencode, urlsplit
 
+from sliceq.client.connections import Connections, address_in, base_url, basic_login
 from sliceq.client.logins import Session
 from sliceq.model.errors import NO_ANSWER_YET, Code, Refused, SliceqError, Unanswered, Unavailable
 
-if TYPE_CHECKING:
-    import httpcore
+T = TypeVar("T")
 
-_CONNECT_SECONDS, _READ_SECONDS = 5, 30
+_READ_SECONDS, _READY_SECONDS = 30, 10
 _FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.1, 1
+_CHUNK_BYTES = 65536
+_NO_ANSWER = (OSError, HTTPException)
 
 
 class ServerSentEvent(NamedTuple):
@@ -30,16 +28,25 @@ class ServerSentEvent(NamedTuple):
     data: str
 
 
-def base_url(url: str) -> str:
-    return (url if "://" in url else f"http://{url}").rstrip("/")
+def within(seconds: float, read: Callable[[], T]) -> T:
+    """A limit on a whole call, where a socket's timeout is for each read of each try and leaves out name look-ups.
 
+    It raises `TimeoutError`, and leaves the read to end by itself: an executor's thread would hold up the exit.
+    """
+    from concurrent.futures import Future  # it loads `logging`, which short commands do without
 
-def trusting(authority: Path | str | None) -> ssl.SSLContext | None:
-    """None trusts the usual authorities."""
-    try:
-        return ssl.create_default_context(cafile=authority) if authority else None
-    except OSError as error:
-        raise SliceqError(f"{authority} is not a PEM certificate ({error.strerror}).") from None
+    if math.isinf(seconds):
+        return read()
+    outcome: Future[T] = Future()
+
+    def run() -> None:
+        try:
+            outcome.set_result(read())
+        except Exception as error:
+            outcome.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    return outcome.result(seconds)
 
 
 def _split(url: str) -> SplitResult:
@@ -53,99 +60,87 @@ def _split(url: str) -> SplitResult:
     return parts
 
 
-def _address(url: SplitResult) -> str:
-    return url.netloc.rpartition("@")[2]
-
-
-def _login(url: SplitResult) -> tuple[bytes, bytes] | None:
-    return None if url.username is None else (unquote(url.username).encode(), unquote(url.password or "").encode())
-
-
-def _no_answer() -> tuple[type[Exception], ...]:
-    import httpcore
-
-    return httpcore.NetworkError, httpcore.TimeoutException, httpcore.ProtocolError, httpcore.ProxyError
-
-
-def _was_never_sent(error: Exception) -> bool:
-    import httpcore
-
-    return isinstance(
-        error, httpcore.ConnectError | httpcore.ConnectTimeout | httpcore.PoolTimeout | httpcore.ProxyError
-    )
-
-
-def _proxy_for(url: SplitResult) -> "httpcore.Proxy | None":
-    if not any(name.lower().endswith("_proxy") for name in os.environ):  # spares the import
-        return None
-    from urllib.request import getproxies, proxy_bypass
-
-    import httpcore
-
-    proxies = getproxies()
-    if not (found := proxies.get(url.scheme) or proxies.get("all")) or proxy_bypass(_address(url)):
-        return None
-    proxy = urlsplit(base_url(found))
-    return httpcore.Proxy(f"{proxy.scheme}://{_address(proxy)}", auth=_login(proxy))
-
-
 def _authorization(url: SplitResult, token: str | None) -> dict[str, str]:
-    if login := _login(url):
-        return {"authorization": f"Basic {base64.b64encode(b':'.join(login)).decode()}"}
+    if login := basic_login(url):
+        return {"authorization": login}
     token = token and token.strip()
-    if token and not (token.isascii() and token.isprintable()):  # h11 would quote it in its complaint
+    if token and not (token.isascii() and token.isprintable()):  # http.client would quote it in its complaint
         raise SliceqError("The token has characters that no token has; copy it again.")
     return {"authorization": f"Bearer {token}"} if token else {}
+
+
+def _answer(
+    connection: HTTPConnection, target: str, headers: dict[str, str], body: bytes | None, patience: float | None
+) -> HTTPResponse:
+    connection.sock.settimeout(_READ_SECONDS)
+    # A server may refuse a large body and hang up before it is all sent. Its answer then says why.
+    with contextlib.suppress(ConnectionError, ssl.SSLEOFError):
+        if body is None:
+            connection.request("GET", target, headers=headers)
+        else:
+            connection.request("POST", target, body, headers | {"content-type": "application/json"})
+    connection.sock.settimeout(patience)
+    return connection.getresponse()
 
 
 class Transport:
     """A `path` is below `/sliceq/v1/`, and already quoted. A parameter that is None is left out."""
 
     def __init__(self, url: str, token: str | None, retry_seconds: float, trust: ssl.SSLContext | None) -> None:
-        import httpcore
-
         self.url = base_url(url)
         self.trust = trust
         self._parts = _split(url)
         self._authorization = _authorization(self._parts, token)
         self.session: Session | None = None
         self._retry_seconds = retry_seconds
-        self._pool = httpcore.ConnectionPool(trust, _proxy_for(self._parts), max_connections=100, keepalive_expiry=5)
+        self._connections = Connections(self._parts, trust)
 
     @property
     def authorization(self) -> dict[str, str]:
         return _authorization(self._parts, self.session.token()) if self.session else self._authorization
 
     def close(self) -> None:
-        self._pool.close()
+        self._connections.close()
 
     def url_of(self, path: str, **params: Any) -> str:
-        query = urlencode([(key, value) for key, value in params.items() if value is not None], True, quote_via=quote)
-        root = f"{self._parts.scheme}://{_address(self._parts)}{self._parts.path}"
-        return f"{root}/sliceq/v1/{path}{'?' * bool(query)}{query}"
+        return f"{self._parts.scheme}://{address_in(self._parts)}{self._target(path, **params)}"
+
+    def _target(self, path: str, **params: Any) -> str:
+        given = {key: value for key, value in params.items() if value is not None}
+        query = f"?{urlencode(given, doseq=True, quote_via=quote)}" if given else ""
+        return f"{self._parts.path}/sliceq/v1/{path}{query}"
+
+    def require_ready(self) -> None:
+        """Raises unless status's `/readyz` says that it is."""
+        with self._exchange(f"{self._parts.path}/readyz", None, self._authorization, _READY_SECONDS) as response:
+            if response.status != 200:
+                raise Unavailable(response.read().decode(errors="replace").strip()[:200])
 
     def get(self, path: str, **params: Any) -> bytes:
-        return self._call(self.url_of(path, **params))
+        return self._call(self._target(path, **params))
 
     def poll(self, path: str, seconds: float, **params: Any) -> bytes:
         """A read that the server may hold for `seconds`. It is tried once, and given little longer."""
-        with self._open(self.url_of(path, **params, waitSeconds=seconds), patience=seconds + 1) as response:
+        with self._open(self._target(path, **params, waitSeconds=seconds), patience=seconds + 1) as response:
             return response.read()
 
     def post(self, path: str, body: Any) -> bytes:
-        return self._call(self.url_of(path), json.dumps(body).encode())
+        return self._call(self._target(path), json.dumps(body).encode())
 
     def post_as_nobody(self, path: str, body: Any) -> bytes:
         """For a step of signing in. It is tried once."""
-        with self._open(self.url_of(path), json.dumps(body).encode(), as_nobody=True) as response:
+        with self._open(self._target(path), json.dumps(body).encode(), as_nobody=True) as response:
             return response.read()
 
     def chunks(self, path: str, *, patience: float | None = _READ_SECONDS, **params: Any) -> Iterator[bytes]:
         """A body as it comes. It is tried once."""
-        with self._open(self.url_of(path, **params), patience=patience) as response:
+        with self._open(self._target(path, **params), patience=patience) as response:
             try:
-                yield from response.iter_stream()
-            except _no_answer():
+                while chunk := response.read1(_CHUNK_BYTES):
+                    yield chunk
+                if response.length:  # read1 does not notice this by itself
+                    raise IncompleteRead(b"", response.length)
+            except _NO_ANSWER:
                 raise Unavailable(f"The answer from sliceq at {self.url} was cut short; ask again.") from None
 
     def stream(self, path: str, **params: Any) -> Iterator[ServerSentEvent]:
@@ -154,37 +149,51 @@ class Transport:
         for chunk in self.chunks(path, **params):
             *messages, rest = (rest + chunk).split(b"\n\n")
             for message in messages:
-                fields = {k: v.strip() for line in message.decode().split("\n") for k, _, v in [line.partition(":")]}
+                lines = (line.partition(":") for line in message.decode().split("\n"))
+                fields = {name: value.strip() for name, _, value in lines}
                 if "id" in fields:
                     yield ServerSentEvent(fields["id"], fields.get("data", ""))
         raise Unavailable(f"sliceq at {self.url} closed the stream")
 
     @contextlib.contextmanager
     def _open(
-        self, url: str, body: bytes | None = None, patience: float | None = _READ_SECONDS, as_nobody: bool = False
-    ) -> "Iterator[httpcore.Response]":
-        headers = {"host": _address(self._parts), **({} if as_nobody else self.authorization)}
-        headers |= {} if body is None else {"content-type": "application/json"}
-        timeout = {"connect": _CONNECT_SECONDS, "read": patience, "write": _READ_SECONDS, "pool": _READ_SECONDS}
-        method = "GET" if body is None else "POST"
+        self, target: str, body: bytes | None = None, patience: float | None = _READ_SECONDS, as_nobody: bool = False
+    ) -> Iterator[HTTPResponse]:
+        """One try, which raises unless the answer is a success."""
+        with self._exchange(target, body, {} if as_nobody else self.authorization, patience) as response:
+            if not 200 <= response.status < 300:
+                raise self.refusal(response.status, response.read())
+            yield response
+
+    @contextlib.contextmanager
+    def _exchange(
+        self, target: str, body: bytes | None, headers: dict[str, str], patience: float | None
+    ) -> Iterator[HTTPResponse]:
         try:
-            with self._pool.stream(
-                method, url, headers=[*headers.items()], content=body, extensions={"timeout": timeout}
-            ) as response:
-                if not 200 <= response.status < 300:
-                    raise self.refusal(response.status, response.read())
+            connection = self._connections.take()
+        except (*_NO_ANSWER, UnicodeError) as error:  # the last is for a host name with an empty label
+            raise self.unreachable(error) from None
+        is_read = False
+        try:
+            with _answer(connection, *self._connections.addressed(target, headers), body, patience) as response:
                 yield response
-        except _no_answer() as error:
-            if body is None or _was_never_sent(error):
+                is_read = response.isclosed()
+        except _NO_ANSWER as error:
+            if body is None:
                 raise self.unreachable(error) from None
             raise Unanswered(f"sliceq at {self.url} gave no answer ({str(error) or type(error).__name__}).") from None
+        finally:
+            if is_read:
+                self._connections.give_back(connection)
+            else:
+                connection.close()
 
-    def _call(self, url: str, body: bytes | None = None) -> bytes:
+    def _call(self, target: str, body: bytes | None = None) -> bytes:
         deadline, pause = time.monotonic() + self._retry_seconds, _FIRST_PAUSE_SECONDS
         unanswered: Unanswered | None = None
         while True:
             try:
-                with self._open(url, body) as response:
+                with self._open(target, body) as response:
                     return response.read()
             except Unavailable as error:
                 unanswered = error if isinstance(error, Unanswered) else unanswered
@@ -195,7 +204,7 @@ class Transport:
 
     def unreachable(self, error: Exception) -> SliceqError:
         cause = str(error) or type(error).__name__
-        if "CERTIFICATE_VERIFY_FAILED" in cause:
+        if isinstance(error, ssl.SSLCertVerificationError):
             return SliceqError(f"The certificate of {self.url} is not trusted ({cause}); see --tls-ca.")
         return Unavailable(f"Cannot reach sliceq at {self.url} ({cause}); check --url or SLICEQ_URL, and that it runs.")
 

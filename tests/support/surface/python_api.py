@@ -68,7 +68,8 @@ def _parameters(function):
         if each.kind is each.VAR_POSITIONAL:
             described["*"] = {"index": index}
         elif each.kind is each.VAR_KEYWORD:
-            described |= _unpacked_keywords(each.annotation)
+            is_text = isinstance(each.annotation, str)
+            described |= _unpacked_keywords(eval(each.annotation, function.__globals__) if is_text else each.annotation)
         else:
             traits = described[each.name] = {} if each.kind is each.KEYWORD_ONLY else {"index": index}
             traits |= {} if each.kind is each.POSITIONAL_ONLY else {"keyword": True}

@@ -7,7 +7,7 @@ from click.testing import CliRunner
 from cryptography.hazmat.primitives import serialization
 
 from sliceq import SliceqError
-from sliceq.client.local import LocalKafka, announced
+from sliceq.client.local_systems import LocalKafka, announced
 from sliceq.log.kafka.security import Sasl, Security, Tls
 from sliceq_cli.main import cli
 from sliceq_cli.operate import kafka_options

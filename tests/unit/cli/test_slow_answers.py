@@ -7,7 +7,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from sliceq import Refused, TimedOut, Unavailable
-from sliceq.client.connection import Connection
+from sliceq.client import Client
 from sliceq.model.errors import NO_ANSWER_YET
 from sliceq.runtime.ports import free_ports
 from sliceq_cli import slow_answers
@@ -42,7 +42,7 @@ def status(monkeypatch):
     monkeypatch.setattr(slow_answers, "_PAUSE_SECONDS", 0)
     with ThreadingHTTPServer(("127.0.0.1", 0), Scripted) as server:
         server.ids, server.told = [], []
-        server.connection = Connection(f"http://127.0.0.1:{server.server_port}", retry_seconds=0)
+        server.connection = Client(f"http://127.0.0.1:{server.server_port}", retry_seconds=0)
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         yield server
         server.shutdown()
@@ -57,7 +57,7 @@ def test_a_command_that_may_have_arrived_is_repeated_under_its_id_until_it_is_an
 
 def test_a_command_that_cannot_have_arrived_fails_at_once(status):
     status.replies = [STARTING]
-    for connection in (status.connection, Connection(f"http://127.0.0.1:{free_ports(1)[0]}", retry_seconds=0)):
+    for connection in (status.connection, Client(f"http://127.0.0.1:{free_ports(1)[0]}", retry_seconds=0)):
         with pytest.raises(Unavailable):
             answer_to(connection, CREATE, status.told.append)
     assert status.told == []
@@ -65,7 +65,7 @@ def test_a_command_that_cannot_have_arrived_fails_at_once(status):
 
 def test_the_clients_own_retries_do_not_hide_that_a_try_may_have_arrived(status):
     status.replies = [CUT, STARTING, MADE]
-    assert answer_to(Connection(f"http://127.0.0.1:{status.server_port}", retry_seconds=0.25), CREATE, print)
+    assert answer_to(Client(f"http://127.0.0.1:{status.server_port}", retry_seconds=0.25), CREATE, print)
 
 
 def test_a_wait_that_ends_with_no_answer_says_that_the_request_may_still_be_made(status):

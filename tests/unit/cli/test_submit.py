@@ -7,8 +7,8 @@ import click
 import pytest
 from platformdirs import user_state_path
 
-from sliceq.client.connection import DEFAULT_URL, Connection
-from sliceq.client.local import LocalSystem, announced
+from sliceq.client import DEFAULT_URL, Client
+from sliceq.client.local_systems import LocalSystem, announced
 from sliceq_cli.jobs.exported import exported_as_text
 from sliceq_cli.jobs.job_words import exit_status
 from sliceq_cli.jobs.submit import Work, log_path, work_in
@@ -90,7 +90,7 @@ def test_a_variable_that_is_not_text_is_left_out_and_costs_no_other():
 
 def test_the_local_token_goes_only_to_the_local_system_and_only_while_that_runs():
     def called(url=None, **settings):
-        transport = Connection(url, **settings)._transport
+        transport = Client(url, **settings)._transport
         return transport.url, transport.authorization.get("authorization")
 
     local = LocalSystem("http://127.0.0.1:81", "secret", "default", "local")

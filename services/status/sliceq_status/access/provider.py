@@ -4,17 +4,17 @@ import asyncio
 import time
 from typing import Any
 
-import httpx
+import httpx2
 import msgspec
 import structlog
 from joserfc.errors import JoseError
 from joserfc.jwk import KeySet
 from prometheus_client import Gauge
 
-from sliceq.client.transport import trusting
 from sliceq.model.errors import Code, Refused
 from sliceq.model.times import Millis
 from sliceq.runtime.oidc import Oidc
+from sliceq.runtime.tls import trusting
 from sliceq_status.access.oidc_tokens import Person, header_of, person_in
 
 IS_DOWN = Gauge("sliceq_oidc_provider_down", "1 while the OpenID provider's keys cannot be fetched")
@@ -49,10 +49,10 @@ class Provider:
         self.oidc = oidc
         self.problem: str | None = None
         """Why the last fetch failed, if it did."""
-        limits = httpx.Limits(max_connections=_CALLS_AT_ONCE)
+        limits = httpx2.Limits(max_connections=_CALLS_AT_ONCE)
         # Apart, so that a flood of sign-ins cannot make the provider look down.
         self._for_keys, self._for_people = (
-            httpx.AsyncClient(verify=trusting(oidc.ca) or True, timeout=_CALL_SECONDS, limits=limits) for _ in range(2)
+            httpx2.AsyncClient(verify=trusting(oidc.ca) or True, timeout=_CALL_SECONDS, limits=limits) for _ in range(2)
         )
         self._endpoints: Endpoints | None = None
         self._keys = KeySet([])
@@ -98,7 +98,7 @@ class Provider:
             if response.status_code not in (400, 401, 403):
                 response.raise_for_status()
             return msgspec.json.decode(response.content, type=dict[str, Any])
-        except (httpx.HTTPError, msgspec.DecodeError) as error:
+        except (httpx2.HTTPError, msgspec.DecodeError) as error:
             raise self._unavailable(_cause(error)) from None
 
     async def _fetch(self) -> None:
@@ -113,8 +113,8 @@ class Provider:
                 self._keys = KeySet.import_key_set({"keys": _decode_keys(await self._get(endpoints.jwks_uri)).keys})
             self._endpoints, self.problem = endpoints, None
         except (
-            httpx.HTTPError,
-            httpx.InvalidURL,
+            httpx2.HTTPError,
+            httpx2.InvalidURL,
             TimeoutError,
             JoseError,
             ValueError,

@@ -9,7 +9,7 @@ import hashlib
 import secrets
 from typing import Annotated, Any, TypeVar
 
-import httpx
+import httpx2
 import msgspec
 from fastapi import APIRouter, Depends, Request, Response
 
@@ -105,7 +105,7 @@ class _Flows:
         start, provider = await _body(request, _Start), self._provider
         state, verifier = secrets.token_urlsafe(32), secrets.token_urlsafe(32)
         query = {"response_type": "code", "client_id": provider.oidc.client_id, "redirect_uri": start.redirect_uri}
-        url = httpx.URL((await provider.endpoints()).authorization_endpoint)
+        url = httpx2.URL((await provider.endpoints()).authorization_endpoint)
         url = url.copy_merge_params({**query, "state": state, **_asking(provider, verifier)})
         return {"url": str(url), "state": state, "verifier": verifier}
 

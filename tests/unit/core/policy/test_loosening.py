@@ -3,8 +3,8 @@
 import pytest
 from click.testing import CliRunner
 
+from sliceq import Client
 from sliceq.api.views import resource_view
-from sliceq.client.connection import Connection
 from sliceq_cli.main import cli
 from sliceq_status.google import translation
 from sliceq_status.google.messages import Version
@@ -59,7 +59,7 @@ def test_a_suggested_command_starts_the_request_and_keeps_all_else(kind, type_, 
         lab.send(command)
         return resource_view(lab["a"]).model_dump(mode="json")
 
-    monkeypatch.setattr(Connection, "submit", submit)
+    monkeypatch.setattr(Client, "submit", submit)
     result = CliRunner().invoke(cli, ["update", lab.name("a"), *flags.split(), "--url", "http://127.0.0.1:1"])
     after = lab["a"]
     assert (result.exit_code, bool(after.placement), lab["next"].state) == (0, True, "ACCEPTED"), result.output

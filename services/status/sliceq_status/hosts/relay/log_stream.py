@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
-from sliceq.client import log_events
+from sliceq.api import log_events
 from sliceq.hosts.relay import Channel, unframe
 from sliceq.model.errors import Code, Refused
 from sliceq_status.hosts.relay.sockets import Socket, until_the_first_ends
