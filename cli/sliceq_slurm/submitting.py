@@ -10,6 +10,7 @@ from pathlib import Path
 
 from sliceq import Refused
 from sliceq.client import Json
+from sliceq.model.errors import ErrorReason
 from sliceq_cli.jobs.exported import exported_as_text
 from sliceq_slurm.cluster import Cluster, names_of
 from sliceq_slurm.errors import Failure, say
@@ -86,10 +87,10 @@ class Submission:
         try:
             return by(command)
         except Refused as refused:
-            _, is_of_mail, problem = refused.message.partition("scheduling.notify")
+            is_of_mail = refused.reason == ErrorReason.NO_NOTIFY_TARGET
             if not (is_of_mail and command["create"]["queuedResource"]["scheduling"].pop("notify", None)):
                 raise
-        say(f"warning: --mail-type has no effect: {problem.partition(': ')[2].partition(';')[0]}")
+            say(f"warning: --mail-type has no effect: {refused.problem.partition(';')[0]}")
         return by(command)
 
     def _notify(self) -> Json:

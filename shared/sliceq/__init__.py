@@ -3,7 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from sliceq.model.errors import Code, Ended, Refused, SliceqError, TimedOut, Unavailable
+from sliceq.model.errors import Code, Ended, ErrorReason, Refused, SliceqError, TimedOut, Unavailable
 from sliceq.model.fleet import HostState
 from sliceq.model.lifecycle import Reason, State
 from sliceq.model.resource import Tier
@@ -20,6 +20,7 @@ __all__ = [
     "Client",
     "Code",
     "Ended",
+    "ErrorReason",
     "EventView",
     "FleetView",
     "HostState",

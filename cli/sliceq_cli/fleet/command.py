@@ -10,7 +10,6 @@ from sliceq import Client, HostView, Refused, ResourceView, SliceqError
 from sliceq.api.fleets import fleets_json
 from sliceq.api.views import AffectedView, FleetTrialView
 from sliceq.model import limits
-from sliceq.model.errors import Code
 from sliceq.model.names import split_name
 from sliceq_cli.fleet.changes import fleet_changes
 from sliceq_cli.options import FILE, json_flag, note_no_effect, with_client
@@ -167,7 +166,7 @@ def apply(client: Client, file: Path, dry_run: bool, force: bool, as_json: bool)
         _print_affected(trial, is_applied)
         _print_ended(trial.ended_by_maintenance, not is_applied)
     if trial.refusal:
-        raise Refused(Code(trial.refusal.code), trial.refusal.message)
+        raise Refused.from_json(trial.refusal.model_dump())
 
 
 def _print_affected(trial: FleetTrialView, is_applied: bool) -> None:

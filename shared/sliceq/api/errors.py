@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from pydantic import Field
+
 from sliceq.api.views import View
 from sliceq.model.errors import Code
 
@@ -25,6 +27,8 @@ class ErrorDetail(View):
     code: int
     message: str
     status: str
+    reason: str | None = Field(None, description="Why, as a word for programs. The set is open")
+    field: str | None = Field(None, description="The path of what is wrong in the call, if one thing is")
     details: list[Any] = []
 
 

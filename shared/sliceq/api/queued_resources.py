@@ -7,7 +7,7 @@ from os import PathLike
 from typing import Any, TypedDict
 
 from sliceq.model.constraint import Constraint, DelayedOr, Scope, Tags, Target, Timed
-from sliceq.model.errors import Code, Refused, quoted
+from sliceq.model.errors import Code, ErrorReason, Refused, quoted
 from sliceq.model.notify import Occasion
 from sliceq.model.resource import Tier
 from sliceq.model.times import from_datetime, from_seconds, to_duration_text, to_rfc3339
@@ -91,7 +91,12 @@ def _tier(tier: Tier | str) -> Tier:
     try:
         return Tier(tier.lower())
     except ValueError:
-        raise Refused(Code.INVALID_ARGUMENT, f"tier: {quoted(tier)} is unknown; use: {', '.join(Tier)}") from None
+        raise Refused(
+            Code.INVALID_ARGUMENT,
+            f"{quoted(tier)} is unknown; use: {', '.join(Tier)}",
+            field="tier",
+            reason=ErrorReason.INVALID_VALUE,
+        ) from None
 
 
 def _placement(placement: Constraint | str | None, same_rack: bool, relax_after: Span | None) -> str | None:
@@ -128,7 +133,12 @@ def _notify(occasions: Names, targets: Names) -> dict[str, Any] | None:
     on, to = _listed([each.upper().replace("-", "_") for each in _listed(occasions)]), _listed(targets)
     if unknown := [each for each in on if each not in Occasion.__members__]:
         known = ", ".join(Occasion).lower().replace("_", "-")
-        raise Refused(Code.INVALID_ARGUMENT, f"notify: {quoted(unknown[0].lower())} is no occasion; use any of {known}")
+        raise Refused(
+            Code.INVALID_ARGUMENT,
+            f"{quoted(unknown[0].lower())} is no occasion; use any of {known}",
+            field="notify",
+            reason=ErrorReason.INVALID_VALUE,
+        )
     if to and not on:
         raise Refused(Code.INVALID_ARGUMENT, "notify_to says where the news of notify goes; give both")
     return _present(on=on or None, targets=to or None)

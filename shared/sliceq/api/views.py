@@ -56,6 +56,10 @@ class View(BaseModel):
 class ErrorView(View):
     code: int = Field(description="A gRPC status code")
     message: str
+    reason: str = Field("UNKNOWN", description="Why, as a word for programs. The set is open")
+    field: str | None = Field(
+        None, description="The path of what is wrong in the command", exclude_if=lambda field: field is None
+    )
 
 
 class MemberView(View):
@@ -275,7 +279,8 @@ def optional_time(instant: Millis | None) -> datetime | None:
 
 
 def error_json(error: Error) -> dict[str, Any]:
-    return {"code": error.code.value, "message": error.message}
+    field = {"field": error.field} if error.field else {}
+    return {"code": error.code.value, "message": error.message, "reason": error.reason or error.code.name, **field}
 
 
 def google_state(resource: Resource) -> dict[str, Any]:

@@ -521,9 +521,7 @@ class Client:
         """Up to 256 records of the requests topic, in no set order. Gives the answer or the refusal of each."""
         signed = [*map(self._signed, commands)]
         results = json.loads(self._transport.post("requests:batch", {"commands": signed}))["results"]
-        return [
-            each.get("resource") or Refused(Code(each["error"]["code"]), each["error"]["message"]) for each in results
-        ]
+        return [each.get("resource") or Refused.from_json(each["error"]) for each in results]
 
     def _signed(self, command: Mapping[str, Any]) -> Json:
         return with_request_id({**({"owner": self.owner} if self.owner else {}), **command})

@@ -13,7 +13,7 @@ from urllib.parse import SplitResult, quote, urlencode, urlsplit
 
 from sliceq.client.connections import Connections, address_in, base_url, basic_login
 from sliceq.client.logins import Session
-from sliceq.model.errors import NO_ANSWER_YET, Code, Refused, SliceqError, Unanswered, Unavailable
+from sliceq.model.errors import Code, ErrorReason, Refused, SliceqError, Unanswered, Unavailable
 
 T = TypeVar("T")
 
@@ -218,5 +218,5 @@ class Transport:
         if code is Code.UNAUTHENTICATED and self.session and self.session.outage:
             return Unavailable(f"Your sign-in has expired, and cannot be renewed yet: {self.session.outage}")
         if code is Code.UNAVAILABLE:
-            return Unanswered(message) if message.startswith(NO_ANSWER_YET) else Unavailable(message)
-        return Refused(code, message)
+            return Unanswered(message) if error.get("reason") == ErrorReason.NO_ANSWER_YET else Unavailable(message)
+        return Refused(code, message, field=error.get("field"), reason=error.get("reason"))

@@ -36,7 +36,7 @@ from sliceq.model.commands import (
     UpdateNode,
     Wake,
 )
-from sliceq.model.errors import Code, Error, Refused
+from sliceq.model.errors import Code, Error, ErrorReason, Refused
 from sliceq.model.events import Acknowledged, Event, Receipt, Refusal
 from sliceq.model.lifecycle import State
 from sliceq.model.records import Answer, answer_id
@@ -66,14 +66,15 @@ def decide(location: Location, stimuli: list[Stimulus], now: Millis, settings: S
 
 
 def unknown_location(location: str) -> Error:
-    return Error(Code.NOT_FOUND, f"location {location} was not found; see `sliceq fleet show` for those that exist")
+    message = f"location {location} was not found; see `sliceq fleet show` for those that exist"
+    return Error(Code.NOT_FOUND, message, ErrorReason.UNKNOWN_LOCATION)
 
 
 def no_room_for_location(location: str, on_its_partition: int, record_bytes: int) -> Error | None:
     if on_its_partition < (most := limits.locations_per_partition(record_bytes)):
         return None
-    message = f"locations.{location}: its partition is at the limit of {most} locations; choose another name"
-    return Error(Code.RESOURCE_EXHAUSTED, message)
+    problem = f"its partition is at the limit of {most} locations; choose another name"
+    return Error.about(f"locations.{location}", Code.RESOURCE_EXHAUSTED, problem, ErrorReason.PAST_LIMIT)
 
 
 def _settle(decision: Decision) -> None:

@@ -117,7 +117,7 @@ def dry_run(location: Location, create: Create, now: Millis) -> tuple[Activities
         facts = [event.data for event in events if event.subject in (create.name, name)]
         for fact in facts:
             if isinstance(fact, Refusal):
-                raise Refused(fact.error.code, fact.error.message)
+                raise Refused.of(fact.error)
         # With no retention, a request that fails is gone at once.
         last_move = [fact for fact in facts if isinstance(fact, StateChanged) and fact.to is not State.DELETING][-1]
         if last_move.error:

@@ -1,6 +1,8 @@
-"""Refusals, with gRPC's codes."""
+"""Refusals and failures: gRPC's code, a message for people, and a reason and a field for programs."""
 
-from enum import IntEnum
+from collections.abc import Mapping
+from enum import IntEnum, StrEnum
+from typing import Any
 
 from sliceq.model.value import Value
 
@@ -20,9 +22,61 @@ class Code(IntEnum):
     UNAUTHENTICATED = 16
 
 
+class ErrorReason(StrEnum):
+    """Why something was refused or failed, for programs. The set is open, and docs/api.md lists it.
+
+    An error with nothing to add to its code has the code's name as its reason.
+    """
+
+    # Input that is wrong for any fleet.
+    EMPTY = "EMPTY"
+    TOO_LARGE = "TOO_LARGE"
+    NOT_JSON = "NOT_JSON"
+    UNKNOWN_KEY = "UNKNOWN_KEY"
+    MISSING_FIELD = "MISSING_FIELD"
+    INVALID_VALUE = "INVALID_VALUE"
+
+    # Commands that this system refuses.
+    REQUEST_ID_REUSED = "REQUEST_ID_REUSED"
+    NAME_TAKEN = "NAME_TAKEN"
+    UNKNOWN_LOCATION = "UNKNOWN_LOCATION"
+    UNKNOWN_TYPE = "UNKNOWN_TYPE"
+    UNKNOWN_RESERVATION = "UNKNOWN_RESERVATION"
+    PROJECT_NOT_ALLOWED = "PROJECT_NOT_ALLOWED"
+    NOT_OWNER = "NOT_OWNER"
+    PAST_LIMIT = "PAST_LIMIT"
+    TOO_MANY_REQUESTS = "TOO_MANY_REQUESTS"
+    WRONG_KIND_OF_POOL = "WRONG_KIND_OF_POOL"
+    NO_NOTIFY_TARGET = "NO_NOTIFY_TARGET"
+    WRONG_STATE = "WRONG_STATE"
+    WOULD_FAIL_REQUESTS = "WOULD_FAIL_REQUESTS"
+    HOSTS_IN_USE = "HOSTS_IN_USE"
+    NO_ANSWER_YET = "NO_ANSWER_YET"
+
+    # Requests that were accepted, and failed.
+    ABOVE_QUOTA = "ABOVE_QUOTA"
+    NEVER_FITS = "NEVER_FITS"
+    EXPIRED = "EXPIRED"
+    DEPENDENCY_FAILED = "DEPENDENCY_FAILED"
+    LAUNCH_REFUSED = "LAUNCH_REFUSED"
+    DRIVER_FAILED = "DRIVER_FAILED"
+    HOST_FAULT = "HOST_FAULT"
+    KEEPS_VANISHING = "KEEPS_VANISHING"
+
+
 class Error(Value, frozen=True):
+    """A refusal or a failure, as it is stored. Formats 1 and 2 stored neither `reason` nor `field`."""
+
     code: Code
     message: str
+    reason: str | None = None
+    """Text, since the set is open."""
+    field: str | None = None
+    """The path of what is wrong in the command. The message then begins with it."""
+
+    @classmethod
+    def about(cls, field: str, code: Code, problem: str, reason: str | None = None) -> "Error":
+        return Refused(code, problem, field=field, reason=reason).error
 
 
 class SliceqError(Exception):
@@ -30,23 +84,35 @@ class SliceqError(Exception):
 
 
 class Refused(SliceqError):
-    """A command was not carried out, and changed nothing."""
+    """A command was not carried out, and changed nothing.
 
-    def __init__(self, code: Code, message: str) -> None:
+    With a `field`, `message` is `field: problem`, whether or not the text that was given began so.
+    """
+
+    def __init__(self, code: Code, message: str, *, field: str | None = None, reason: str | None = None) -> None:
         super().__init__(code, message)
         self.code = code
-        self.message = message
+        self.field = field or None
+        self.reason = reason or code.name
+        self.problem = message.removeprefix(f"{field}: ") if field else message
+        self.message = f"{field}: {self.problem}" if field else message
 
     def __str__(self) -> str:
         return self.message
 
+    @staticmethod
+    def of(error: Error, note: str = "") -> "Refused":
+        """`note` goes at the end of the message."""
+        return Refused(error.code, error.message + note, field=error.field, reason=error.reason)
+
+    @staticmethod
+    def from_json(error: Mapping[str, Any]) -> "Refused":
+        """From an `error` within a view, whose `code` is gRPC's."""
+        return Refused(Code(error["code"]), error["message"], field=error.get("field"), reason=error.get("reason"))
+
     @property
     def error(self) -> Error:
-        return Error(self.code, self.message)
-
-
-NO_ANSWER_YET = "no answer came in time"
-"""How status begins to say that it has a write, but not its result."""
+        return Error(self.code, self.message, self.reason, self.field)
 
 
 class Unavailable(SliceqError):

@@ -5,7 +5,7 @@ from typing import NamedTuple, TypeVar
 
 from sliceq.model.agents import Agent, DrainedChips
 from sliceq.model.arrays import Array
-from sliceq.model.errors import Code, Error, quoted
+from sliceq.model.errors import Code, Error, ErrorReason, quoted
 from sliceq.model.fleet import Fleet, HostStatus
 from sliceq.model.resource import Resource
 from sliceq.model.shares import Usage
@@ -30,10 +30,12 @@ class Answer(Value, frozen=True):
         """What a command that bears the same id is told, unless it is told that all is well."""
         if digest == self.digest:
             return self.error
-        return Error(
+        return Error.about(
+            "requestId",
             Code.INVALID_ARGUMENT,
-            f"requestId: {quoted(request_id)} was used for another command ({self.verb} {self.subject}); "
+            f"{quoted(request_id)} was used for another command ({self.verb} {self.subject}); "
             "give each command an id of its own",
+            ErrorReason.REQUEST_ID_REUSED,
         )
 
 

@@ -10,7 +10,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 from pydantic.alias_generators import to_camel
 from pydantic_core import ErrorDetails
 
-from sliceq.model.errors import Code, Refused, quoted
+from sliceq.model.errors import Code, ErrorReason, Refused, quoted
 
 FieldPath = tuple[str | int, ...]
 
@@ -26,18 +26,20 @@ class Flaw(StrEnum):
     INVALID_VALUE = "invalid-value"
 
 
-_MESSAGE_LENGTH = 8000
+_FIELD_LENGTH, _PROBLEM_LENGTH = 1000, 6000
 """A refusal is stored, and must fit a record whatever it quotes."""
 
 
 class Invalid(Refused, ValueError):
     """Bad input. Raised inside a validator, `path` continues from that validator's place."""
 
-    def __init__(self, path: FieldPath, problem: str, flaw: Flaw = Flaw.INVALID_VALUE) -> None:
-        message = f"{_dotted(path)}: {problem}" if path else problem
-        super().__init__(Code.INVALID_ARGUMENT, message[:_MESSAGE_LENGTH])
+    def __init__(
+        self, path: FieldPath, problem: str, flaw: Flaw = Flaw.INVALID_VALUE, reason: ErrorReason | None = None
+    ) -> None:
+        field = _dotted(path)[:_FIELD_LENGTH]
+        reason = reason or ErrorReason[flaw.name]
+        super().__init__(Code.INVALID_ARGUMENT, problem[:_PROBLEM_LENGTH], field=field, reason=reason)
         self.path = path
-        self.problem = problem
         self.flaw = flaw
 
 

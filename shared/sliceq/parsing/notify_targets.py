@@ -8,10 +8,10 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from sliceq.model.errors import SliceqError, quoted, some
+from sliceq.model.errors import ErrorReason, SliceqError, quoted, some
 from sliceq.model.fleet import EVERY_OTHER_PROJECT
 from sliceq.model.notify import Notify
-from sliceq.parsing.documents import Document, Invalid, validate
+from sliceq.parsing.documents import Document, FieldPath, Invalid, validate
 from sliceq.parsing.fields import Id, ProjectOrEvery
 from sliceq.parsing.files import load_yaml
 from sliceq.parsing.tokens import PROVIDERS_USER, as_list
@@ -142,14 +142,18 @@ class Targets(Document):
         """Raises `Invalid` for a wish that would be passed over."""
         offered, chosen = self.open_to(project), self.chosen(notify, project, owner)
         if not offered:
-            raise Invalid(_FIELD, f"there is no target for {project}; an operator gives some with --notify-targets")
+            raise _no_target(_FIELD, f"there is no target for {project}; an operator gives some with --notify-targets")
         cure = f"choose with --notify-to among: {some(list(offered))}"
         for name in notify.targets:
             if name not in chosen:
                 problem = f"has no address for {quoted(owner)}" if name in offered else f"is no target for {project}"
-                raise Invalid((*_FIELD, "targets"), f"{name} {problem}; {cure}")
+                raise _no_target((*_FIELD, "targets"), f"{name} {problem}; {cure}")
         if not chosen:
-            raise Invalid((*_FIELD, "targets"), f"no default target reaches {quoted(owner)} in {project}; {cure}")
+            raise _no_target((*_FIELD, "targets"), f"no default target reaches {quoted(owner)} in {project}; {cure}")
+
+
+def _no_target(path: FieldPath, problem: str) -> Invalid:
+    return Invalid(path, problem, reason=ErrorReason.NO_NOTIFY_TARGET)
 
 
 def read_targets_file(path: Path) -> Targets:

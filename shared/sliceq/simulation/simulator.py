@@ -73,7 +73,7 @@ class Simulator:
             if isinstance(command, Renew) and command.retry is None:
                 return
             error = unknown_location(command.location)
-            raise Refused(error.code, error.message)
+            raise Refused.of(error)
         if duration is not None:
             self._durations[command.subject] = duration
         self._decide(self.locations[command.location], [command])

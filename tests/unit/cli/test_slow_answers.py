@@ -8,7 +8,6 @@ import pytest
 
 from sliceq import Refused, TimedOut, Unavailable
 from sliceq.client import Client
-from sliceq.model.errors import NO_ANSWER_YET
 from sliceq.runtime.ports import free_ports
 from sliceq_cli import slow_answers
 from sliceq_cli.slow_answers import after, answer_to
@@ -16,11 +15,11 @@ from sliceq_cli.slow_answers import after, answer_to
 CREATE = {"create": {"queuedResourceId": "train"}}
 
 
-def error(status, code, message="no"):
-    return status, json.dumps({"error": {"status": code, "message": message}})
+def error(status, code, reason=None):
+    return status, json.dumps({"error": {"status": code, "message": "no", "reason": reason or code}})
 
 
-SLOW, STARTING, MADE = error(503, "UNAVAILABLE", NO_ANSWER_YET), error(503, "UNAVAILABLE"), (200, '{"uid": "l/1"}')
+SLOW, STARTING, MADE = error(503, "UNAVAILABLE", "NO_ANSWER_YET"), error(503, "UNAVAILABLE"), (200, '{"uid": "l/1"}')
 CUT, PROXY_GAVE_UP = (None, ""), (504, "<h1>Gateway Time-out</h1>")
 
 

@@ -19,7 +19,7 @@ from sliceq.api.queued_resources import Options, execution, queued_resource
 from sliceq.api.views import FleetView
 from sliceq.model.accelerators import parse_type, type_name
 from sliceq.model.agents import machine_of
-from sliceq.model.errors import quoted
+from sliceq.model.errors import ErrorReason, quoted
 from sliceq.model.names import split_name
 from sliceq.model.variables import variables_by_host
 from sliceq.parsing.written_types import usual_spelling
@@ -60,7 +60,7 @@ def _create_once(create: Callable[..., ResourceView], options: Options, request_
     try:
         return create({**options, "metadata": {**(options["metadata"] or {}), "run": secrets.token_hex(8)}})
     except Refused as refused:
-        if not refused.message.startswith("requestId: ") or "was used" not in refused.message:
+        if refused.reason != ErrorReason.REQUEST_ID_REUSED:
             raise
     raise Ended(f"--request-id {quoted(request_id)} has been used, so the command is not run again.")
 

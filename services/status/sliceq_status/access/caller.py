@@ -16,7 +16,7 @@ from sliceq.model.commands import (
     Sync,
     Update,
 )
-from sliceq.model.errors import Code, Refused, quoted, some
+from sliceq.model.errors import Code, ErrorReason, Refused, quoted, some
 from sliceq.model.fleet import EVERY_OTHER_PROJECT
 from sliceq.model.jobs import Condition, Credential, SignedIn
 from sliceq.model.names import ids_in, split_name
@@ -57,7 +57,11 @@ class Caller:
     def require(self, project: str) -> None:
         if not self.may_use(project):
             own = f"use one of: {some(sorted(self.projects))}" if self.projects else "ask an operator to add one"
-            raise Refused(Code.PERMISSION_DENIED, f"{self.name} is not in the project {quoted(project)}; {own}")
+            raise Refused(
+                Code.PERMISSION_DENIED,
+                f"{self.name} is not in the project {quoted(project)}; {own}",
+                reason=ErrorReason.PROJECT_NOT_ALLOWED,
+            )
 
     def require_operator(self, what: str) -> None:
         if not self.is_operator:
@@ -86,7 +90,7 @@ class Caller:
                 problem = (
                     "the token is a container's, which others may read, so it runs nothing under a host's accounts"
                 )
-                raise Refused(Code.PERMISSION_DENIED, f"create.queuedResource.job: {problem}; give an image")
+                raise Refused(Code.PERMISSION_DENIED, f"{problem}; give an image", field="create.queuedResource.job")
         if isinstance(command, RequestCommand):
             self.require(split_name(command.name).project)
             return
@@ -106,7 +110,7 @@ class Caller:
                 problem = (
                     f"{self.name} is not in the project {quoted(project)}, so may wait only for an END or a START there"
                 )
-                raise Refused(Code.PERMISSION_DENIED, f"create.queuedResource.scheduling.after: {problem}")
+                raise Refused(Code.PERMISSION_DENIED, problem, field="create.queuedResource.scheduling.after")
 
     def require_may_enter(self, name: str, vouched_owner: str | None) -> None:
         """Whoever is within a request can read its secrets, and act as its account."""
@@ -114,7 +118,11 @@ class Caller:
         if self.job not in (None, name):
             raise Refused(Code.PERMISSION_DENIED, f"the token is that of {self.job}, and opens no other job")
         if vouched_owner not in (None, self.name):
-            raise Refused(Code.PERMISSION_DENIED, f"only its owner, {vouched_owner}, may enter {name} or read its job")
+            raise Refused(
+                Code.PERMISSION_DENIED,
+                f"only its owner, {vouched_owner}, may enter {name} or read its job",
+                reason=ErrorReason.NOT_OWNER,
+            )
 
     def sees_details_of(self, resource: Resource) -> bool:
         return self.may_use(resource.project)

@@ -159,7 +159,9 @@ class Gate:
         try:
             self.owner_of(job.name, job.submitter)
         except Refused as refused:
-            raise Refused(refused.code, f"the token is that of {job.name}, and {refused.message}") from None
+            raise Refused(
+                refused.code, f"the token is that of {job.name}, and {refused.message}", reason=refused.reason
+            ) from None
         (name, signed_in, credential), project = job.submitter, split_name(job.name).project
         return Caller(
             name,

@@ -26,7 +26,7 @@ def refuse_work_for_agents(command: Command, fleets: Mapping[str, Fleet]) -> Non
     else:
         return
     if with_agents := [name for name, pool in pools.items() if pool.has_agents]:
-        raise Refused(Code.FAILED_PRECONDITION, f"{command.verb}: pool {with_agents[0]} has agents, but {WHY_NOT}")
+        raise Refused(Code.FAILED_PRECONDITION, f"pool {with_agents[0]} has agents, but {WHY_NOT}", field=command.verb)
 
 
 def as_unfit(call: Call) -> Call:

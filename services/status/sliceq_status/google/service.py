@@ -193,7 +193,8 @@ class TpuService:
             _, (answer,) = await self._writes.carry_out({verb: {**body, "requestId": request_id}}, call.caller)
         except Refused as refused:
             # Fields are named as in Google's request, which has no verb around it.
-            raise Refused(refused.code, refused.message.removeprefix(f"{verb}.")) from None
+            field = refused.field and refused.field.removeprefix(f"{verb}.")
+            raise Refused(refused.code, refused.problem, field=field, reason=refused.reason) from None
         return self._operations.describe(operation_id(request_id, call.version), answer, call.version)
 
 

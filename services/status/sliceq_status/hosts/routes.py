@@ -9,7 +9,7 @@ from sliceq.hosts.cluster import ClusterCall, cluster_path
 from sliceq.hosts.messages import Call
 from sliceq.hosts.relay import agent_path
 from sliceq.model import names
-from sliceq.model.errors import Code, Refused
+from sliceq.model.errors import Code, ErrorReason, Refused
 from sliceq_status.access.demands import ControllersPools, OwnAgent
 from sliceq_status.hosts.cluster_hub import ClusterHub
 from sliceq_status.hosts.hub import Hub
@@ -25,7 +25,9 @@ def _call_in(body: bytes, type_: type[T]) -> T:
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
         raise Refused(Code.INVALID_ARGUMENT, f"the body is not an agent's call: {error}") from None
     if not names.is_id(call.agent):
-        raise Refused(Code.INVALID_ARGUMENT, f"agent: must be {names.ID_RULE}")
+        raise Refused(
+            Code.INVALID_ARGUMENT, f"must be {names.ID_RULE}", field="agent", reason=ErrorReason.INVALID_VALUE
+        )
     return call
 
 

@@ -11,7 +11,7 @@ from sliceq.api.views import FleetTrialView
 from sliceq.explain.activities import by_reason
 from sliceq.explain.terms import Terms
 from sliceq.model.commands import ApplyFleet, Create
-from sliceq.model.errors import Code, Refused, quoted
+from sliceq.model.errors import Code, ErrorReason, Refused, quoted
 from sliceq.model.names import ANY, Name
 from sliceq.parsing import records
 from sliceq.parsing.records import Channel
@@ -28,7 +28,12 @@ GroupBy = Annotated[str | None, Query(alias="groupBy", description="`diagnostic`
 
 def _is_grouped(group_by: str | None) -> bool:
     if group_by is not None and group_by.lower() != "diagnostic":
-        raise Refused(Code.INVALID_ARGUMENT, f"groupBy: {quoted(group_by)} is unknown; the valid value is: diagnostic")
+        raise Refused(
+            Code.INVALID_ARGUMENT,
+            f"{quoted(group_by)} is unknown; the valid value is: diagnostic",
+            field="groupBy",
+            reason=ErrorReason.INVALID_VALUE,
+        )
     return group_by is not None
 
 
@@ -77,7 +82,12 @@ def activity_routes(catalog: Catalog, insights: Insights, writes: Writes) -> API
         commands = []
         for command in records.to_commands_for(catalog.fleets, document, Channel.ADMIN, time):
             if not isinstance(command, ApplyFleet):
-                raise Refused(Code.INVALID_ARGUMENT, f"{command.verb}: only an applyFleet can be tried here")
+                raise Refused(
+                    Code.INVALID_ARGUMENT,
+                    "only an applyFleet can be tried here",
+                    field=command.verb,
+                    reason=ErrorReason.INVALID_VALUE,
+                )
             commands.append(command)
             terms = Terms(command.fleet)
             ended += [
@@ -95,7 +105,9 @@ def activity_routes(catalog: Catalog, insights: Insights, writes: Writes) -> API
         caller.require_may_address(document)
         create, *_ = records.to_commands_for(catalog.fleets, document, Channel.REQUESTS, now())
         if not isinstance(create, Create):
-            raise Refused(Code.INVALID_ARGUMENT, f"{create.verb}: only a create can be tried")
+            raise Refused(
+                Code.INVALID_ARGUMENT, "only a create can be tried", field=create.verb, reason=ErrorReason.INVALID_VALUE
+            )
         writes.check(create, caller)
         return await insights.dry_run(create, caller.name)
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from fastapi import APIRouter, Request
 
-from sliceq.api.views import BatchView, ErrorView, ResourceView, ResultView
+from sliceq.api.views import BatchView, ErrorView, ResourceView, ResultView, error_json
 from sliceq.model import limits
 from sliceq.model.errors import Code, Refused
 from sliceq.parsing import records
@@ -41,7 +41,7 @@ async def _result(writes: Writes, command: JsonObject, caller: Caller) -> Result
     try:
         resource = await writes.outcome_of(command, caller)
     except Refused as refused:
-        return ResultView(error=ErrorView(code=refused.code.value, message=refused.message))
+        return ResultView(error=ErrorView(**error_json(refused.error)))
     assert isinstance(resource, ResourceView)
     return ResultView(resource=resource)
 
@@ -56,7 +56,7 @@ def batch_routes(writes: Writes) -> APIRouter:
         results = await asyncio.gather(*(_result(writes, each, caller) for each in commands))
         for result in results:
             if result.error and result.error.code == Code.UNAVAILABLE.value:
-                raise Refused(Code.UNAVAILABLE, result.error.message)
+                raise Refused(Code.UNAVAILABLE, result.error.message, reason=result.error.reason)
         return BatchView(results=results)
 
     return router

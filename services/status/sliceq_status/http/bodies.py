@@ -28,7 +28,7 @@ def check_body_size(size: int) -> None:
     try:
         check_size(size, Channel.ADMIN)
     except Invalid as error:
-        raise BodyTooLarge(error.code, error.message) from None
+        raise BodyTooLarge(error.code, error.message, reason=error.reason) from None
 
 
 async def read_body(request: Request) -> bytes:

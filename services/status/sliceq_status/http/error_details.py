@@ -1,15 +1,30 @@
-"""The `details` of Google's errors. Given an empty list, SkyPilot finds no error to show."""
+"""Errors in Google's shape. Its `Status` has no place for a reason or a field, so they go in `details`."""
 
-from sliceq.api.views import error_json
-from sliceq.model.errors import Error
+from sliceq.model.errors import Error, Refused
 from sliceq.parsing.request_ids import JsonObject
 
 
-def details_json(reason: str, cause: str | None = None) -> list[JsonObject]:
-    info: JsonObject = {"@type": "type.googleapis.com/google.rpc.ErrorInfo", "reason": reason, "domain": "sliceq"}
-    return [{**info, "metadata": {"cause": cause}} if cause else info]
+def details_json(error: Error, request_reason: str | None = None, cause: str | None = None) -> list[JsonObject]:
+    """`ErrorInfo.reason` is documented as a failed request's reason, or else the code's name.
+
+    There is always one, since SkyPilot finds no error to show in an empty list.
+    """
+    reason = error.reason or error.code.name
+    metadata = {"reason": reason, "field": error.field, "cause": cause}
+    details: list[JsonObject] = [
+        {
+            "@type": "type.googleapis.com/google.rpc.ErrorInfo",
+            "reason": request_reason or error.code.name,
+            "domain": "sliceq",
+            "metadata": {key: value for key, value in metadata.items() if value},
+        }
+    ]
+    if error.field and request_reason is None:
+        violation = {"field": error.field, "description": Refused.of(error).problem}
+        details.append({"@type": "type.googleapis.com/google.rpc.BadRequest", "fieldViolations": [violation]})
+    return details
 
 
-def status_json(error: Error, reason: str | None = None, cause: str | None = None) -> JsonObject:
-    """A `google.rpc.Status`. With no reason of a request's, the code's name is the reason."""
-    return {**error_json(error), "details": details_json(reason or error.code.name, cause)}
+def status_json(error: Error, request_reason: str | None = None, cause: str | None = None) -> JsonObject:
+    """A `google.rpc.Status`."""
+    return {"code": error.code.value, "message": error.message, "details": details_json(error, request_reason, cause)}

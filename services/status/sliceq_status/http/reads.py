@@ -13,7 +13,7 @@ from sliceq.api.fleets import fleets_json
 from sliceq.api.views import CallerView, FleetView, HostList, ResourcePage, ResourceView
 from sliceq.model import limits
 from sliceq.model.arrays import Array
-from sliceq.model.errors import Code, Refused, quoted
+from sliceq.model.errors import Code, ErrorReason, Refused, quoted
 from sliceq.model.lifecycle import State
 from sliceq.model.names import ANY, Name, parse_name, split_name
 from sliceq.model.resource import Resource
@@ -44,7 +44,12 @@ _COLLECTION = "/projects/{project}/locations/{location}/queuedResources"
 def _chosen(parameter: str, kind: type[_Word], texts: list[str]) -> set[_Word]:
     names = {name.strip().upper() for text in texts for name in text.split(",") if name.strip()}
     if unknown := names.difference(kind):
-        raise Refused(Code.INVALID_ARGUMENT, f"{parameter}: {quoted(min(unknown))} is unknown; use: {', '.join(kind)}")
+        raise Refused(
+            Code.INVALID_ARGUMENT,
+            f"{quoted(min(unknown))} is unknown; use: {', '.join(kind)}",
+            field=parameter,
+            reason=ErrorReason.INVALID_VALUE,
+        )
     return set(map(kind, names))
 
 
@@ -56,7 +61,12 @@ def _cursor(token: str) -> Cursor | None:
     if not token:
         return None
     if not (match := _PAGE_TOKEN.fullmatch(token)):
-        raise Refused(Code.INVALID_ARGUMENT, "pageToken: not a token from this server; pass nextPageToken unchanged")
+        raise Refused(
+            Code.INVALID_ARGUMENT,
+            "not a token from this server; pass nextPageToken unchanged",
+            field="pageToken",
+            reason=ErrorReason.INVALID_VALUE,
+        )
     return bytes.fromhex(match[2]).decode("latin-1"), int(match[1])
 
 
@@ -78,7 +88,12 @@ def _listed(
     if array is None:
         return catalog.wholes(location, after) if as_wholes else catalog.resources(location, after)
     if (name := parse_name(array)) is None:
-        raise Refused(Code.INVALID_ARGUMENT, f"array: {quoted(array)} is not an array's full name")
+        raise Refused(
+            Code.INVALID_ARGUMENT,
+            f"{quoted(array)} is not an array's full name",
+            field="array",
+            reason=ErrorReason.INVALID_VALUE,
+        )
     return catalog.tasks_of(array, after) if location in (ANY, name.location) else ()
 
 

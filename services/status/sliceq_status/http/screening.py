@@ -22,7 +22,7 @@ class Screening:
             if scope["path"] not in _PROBES:
                 self._screen(Headers(scope=scope))
         except Refused as refused:
-            await refusal_response(refused)(scope, receive, send)
+            await refusal_response(refused, scope["path"])(scope, receive, send)
         else:
             await self._app(scope, receive, send)
 

@@ -56,7 +56,7 @@ class Catalog:
         fleet = self.table.get(Key(location, Kind.FLEET))
         if not isinstance(fleet, Fleet):
             error = unknown_location(location)
-            raise Refused(error.code, error.message)
+            raise Refused.of(error)
         return fleet
 
     def snapshot(self, location: str) -> Changes:

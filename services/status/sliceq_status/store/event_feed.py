@@ -7,7 +7,7 @@ from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition
 from aiokafka.errors import KafkaError
 
 from sliceq.log.kafka.cluster import DEADLINE_SECONDS, Cluster, Topic
-from sliceq.model.errors import Code, Refused, quoted
+from sliceq.model.errors import Code, ErrorReason, Refused, quoted
 
 FROM_THE_START = "start"
 
@@ -67,7 +67,12 @@ def _offsets_at(cursor: str | None, bounds: list[tuple[int, int]]) -> list[int]:
         return [first for first, _ in bounds]
     offsets = [int(part) for part in cursor.split(".")] if _CURSOR.fullmatch(cursor) else []
     if len(offsets) != len(bounds) or any(offset > end for offset, (_, end) in zip(offsets, bounds, strict=True)):
-        raise Refused(Code.INVALID_ARGUMENT, f"after: {quoted(cursor)} is not an id from this stream, or `start`")
+        raise Refused(
+            Code.INVALID_ARGUMENT,
+            f"{quoted(cursor)} is not an id from this stream, or `start`",
+            field="after",
+            reason=ErrorReason.INVALID_VALUE,
+        )
     if any(offset < first for offset, (first, _) in zip(offsets, bounds, strict=True)):
-        raise Refused(Code.FAILED_PRECONDITION, "after: events since then have expired; go on from `start`")
+        raise Refused(Code.FAILED_PRECONDITION, "events since then have expired; go on from `start`", field="after")
     return offsets

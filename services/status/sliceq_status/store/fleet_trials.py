@@ -4,6 +4,8 @@ import asyncio
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
+from msgspec.structs import replace
+
 from sliceq.api.views import ErrorView, FleetTrialView, ResourceView, error_json
 from sliceq.core.index.location import Location
 from sliceq.explain.fleet_trial import refusal_of, try_fleet
@@ -40,7 +42,7 @@ async def check_all_locations(catalog: Catalog, commands: Sequence[ApplyFleet], 
     if len(commands) < 2 or any(_is_a_repeat(catalog, each) for each in commands):
         return
     if refusal := _joined(await _on_copies(catalog, commands, record_bytes, refusal_of)):
-        raise Refused(refusal.code, f"{refusal.message} (no location was changed)")
+        raise Refused.of(refusal, " (no location was changed)")
 
 
 def _is_a_repeat(catalog: Catalog, command: ApplyFleet) -> bool:
@@ -52,7 +54,12 @@ def _is_a_repeat(catalog: Catalog, command: ApplyFleet) -> bool:
 
 def _joined(errors: list[Error | None]) -> Error | None:
     refusals = [error for error in errors if error]
-    return Error(refusals[0].code, "; ".join(each.message for each in refusals)) if refusals else None
+    return joined(refusals) if refusals else None
+
+
+def joined(refusals: list[Error]) -> Error:
+    """The first location's refusal, with what the others said added to its message."""
+    return replace(refusals[0], message="; ".join(each.message for each in refusals))
 
 
 async def _on_copies(

@@ -26,7 +26,7 @@ from sliceq.model.commands import (
     SetSignIn,
     Sync,
 )
-from sliceq.model.errors import NO_ANSWER_YET, Code, Error, Refused
+from sliceq.model.errors import Code, Error, ErrorReason, Refused
 from sliceq.model.lifecycle import State
 from sliceq.model.names import split_name
 from sliceq.model.records import Answer, Key, Kind, answer_id
@@ -100,7 +100,7 @@ class Writes:
         records.check_fits(commands, self.record_bytes)
         for command in commands:
             if refusal := self._no_room(command):
-                raise Refused(refusal.code, refusal.message)
+                raise Refused.of(refusal)
         fleets = [each for each in commands if isinstance(each, ApplyFleet)]
         await fleet_trials.check_all_locations(self._catalog, fleets, self.record_bytes)
         return commands, await self._answers_to(commands, channel, record)
@@ -126,7 +126,7 @@ class Writes:
             problem = (
                 f"the record, of {len(record):,} bytes, is past max.message.bytes of {self._cluster.name(channel)}"
             )
-            raise Refused(Code.INVALID_ARGUMENT, f"{problem}; make it smaller") from None
+            raise Refused(Code.INVALID_ARGUMENT, f"{problem}; make it smaller", reason=ErrorReason.TOO_LARGE) from None
         except (TimeoutError, KafkaError) as error:
             if sentence := denial(self._cluster, error):
                 _log.error("not published", name=first.subject, cause=sentence)
@@ -134,8 +134,9 @@ class Writes:
             _log.warning("no answer in time", name=first.subject, requestId=first.retry.id, cause=repr(error))
             raise Refused(
                 Code.UNAVAILABLE,
-                f"{NO_ANSWER_YET}, though the command may still be carried out; "
+                "no answer came in time, though the command may still be carried out; "
                 f"a retry with the same requestId, {first.retry.id}, is safe",
+                reason=ErrorReason.NO_ANSWER_YET,
             ) from None
         _raise_refusals(commands, answers)
         return answers
@@ -206,7 +207,7 @@ class Writes:
                 return SignInView(name=first.name, sub=min(self._catalog.subs_of(first.name), default=None))
             case SetHost():
                 if not (found := self._catalog.hosts(first.location, only=first.host)):
-                    raise Refused(Code.NOT_FOUND, f"setHost.host: {first.host} has left the fleet since")
+                    raise Refused(Code.NOT_FOUND, f"{first.host} has left the fleet since", field="setHost.host")
                 return found[0]
             case _:
                 assert_never(first)
@@ -221,4 +222,4 @@ def _raise_refusals(commands: list[Command], answers: list[Answer]) -> None:
     if refusals := [error for error in errors.values() if error]:
         applied = [location for location, error in errors.items() if not error]
         note = f" (applied to: {', '.join(applied)})" if applied else ""
-        raise Refused(refusals[0].code, "; ".join(error.message for error in refusals) + note)
+        raise Refused.of(fleet_trials.joined(refusals), note)

@@ -13,7 +13,7 @@ from sliceq.model import limits
 from sliceq.model.agents import HostFault, WorkReport, machine_of
 from sliceq.model.causes import Cause
 from sliceq.model.commands import Report
-from sliceq.model.errors import Code, Error, some
+from sliceq.model.errors import Code, Error, ErrorReason, some
 from sliceq.model.events import (
     AlternativeChosen,
     ClaimChanged,
@@ -174,7 +174,7 @@ def _on_not_started(decision: Decision, resource: Resource, report: WorkReport, 
     if resource.order is None or resource.order.action is Action.STOP:
         return
     if report.refusal and resource.order.action is Action.START:
-        error = Error(_REFUSED, f"it may not start: {problem}")
+        error = Error(_REFUSED, f"it may not start: {problem}", ErrorReason.LAUNCH_REFUSED)
         decision.note(resource, DriverReported(resource.uid, Action.START, error=error))
     else:
         on_report(decision, Report(resource.name, resource.order.seq, (report.host,), problem))
@@ -183,7 +183,7 @@ def _on_not_started(decision: Decision, resource: Resource, report: WorkReport, 
 def _on_host_fault(decision: Decision, resource: Resource, report: WorkReport, fault: HostFault) -> None:
     """A start is torn down before it is noted as gone there, since it would otherwise count as ACTIVE."""
     host, why = report.host, (report.outcome and report.outcome.message) or fault.reason
-    error = Error(Code.INTERNAL, fault_message(host, why))
+    error = Error(Code.INTERNAL, fault_message(host, why), ErrorReason.HOST_FAULT)
     host_faults.drain(decision, resource, host, fault)
     if resource.state is State.PROVISIONING and not resource.is_torn_down:
         resource = decision.note(resource, DriverReported(resource.uid, Action.START, (host,), error))
@@ -224,7 +224,7 @@ def on_report(decision: Decision, report: Report) -> None:
 
 def _on_failure(decision: Decision, resource: Resource, action: Action, report: Report) -> None:
     message = f"the driver failed to {action} {some(list(report.failed_hosts))}: {report.message}"
-    error = Error(Code.INTERNAL, message[: 4 * limits.REASON_LENGTH])
+    error = Error(Code.INTERNAL, message[: 4 * limits.REASON_LENGTH], ErrorReason.DRIVER_FAILED)
     if action is Action.START:
         decision.note(resource, DriverReported(resource.uid, action, report.failed_hosts, error))
     elif action is Action.RESET:

@@ -14,7 +14,7 @@ from sliceq.core.state.timing import free_again, longest_limit, run_limit
 from sliceq.model import limits
 from sliceq.model.accelerators import parse_type, type_name
 from sliceq.model.causes import Cause
-from sliceq.model.errors import Code, Error, quoted
+from sliceq.model.errors import Code, Error, ErrorReason, quoted
 from sliceq.model.fleet import Fleet, Pool
 from sliceq.model.resource import Alternative, Resource, Spec, Tier
 from sliceq.model.times import Millis, to_duration_text
@@ -48,26 +48,35 @@ def as_the_fleet_spells_it(fleet: Fleet, spec: Spec) -> Spec:
 def refusal(fleet: Fleet, project: str, spec: Spec) -> Error | None:
     """What makes the request wrong for this fleet, before any hosts are counted."""
     if fleet.project(project) is None:
-        message = f"create.parent: project {project} may not use this location; have it added to the fleet's projects"
-        return Error(Code.PERMISSION_DENIED, message)
+        problem = f"project {project} may not use this location; have it added to the fleet's projects"
+        return Error.about("create.parent", Code.PERMISSION_DENIED, problem, ErrorReason.PROJECT_NOT_ALLOWED)
     pool = fleet.pools.get(spec.pool)
     if pool is None:
         asked = quoted(type_name(spec.pool, spec.nodes[0].chips))
-        message = f"{_TYPE_FIELD}: {asked} is an unknown type; the types here are: {fleet.types_in_words()}"
-        return Error(Code.INVALID_ARGUMENT, message)
-    if problem := _size_problem(spec, pool) or _run_time_problem(spec, pool):
-        return Error(Code.INVALID_ARGUMENT, problem)
+        problem = f"{asked} is an unknown type; the types here are: {fleet.types_in_words()}"
+        return Error.about(_TYPE_FIELD, Code.INVALID_ARGUMENT, problem, ErrorReason.UNKNOWN_TYPE)
+    if error := _size_refusal(spec, pool) or _run_time_refusal(spec, pool):
+        return error
     if spec.job and not pool.has_agents:
         cure = "use `sliceq run`, or have an operator give the pool `driver: {kind: agent}`"
-        return Error(Code.FAILED_PRECONDITION, f"create.queuedResource.job: pool {spec.pool} runs no jobs; {cure}")
+        return _wrong_kind_of_pool("create.queuedResource.job", f"pool {spec.pool} runs no jobs; {cure}")
     if spec.job and pool.is_kubernetes != bool(spec.job.image):
         problem = "runs only containers; give --image" if pool.is_kubernetes else "runs no containers; leave it out"
-        return Error(Code.FAILED_PRECONDITION, f"create.queuedResource.job.image: pool {spec.pool} {problem}")
+        return _wrong_kind_of_pool("create.queuedResource.job.image", f"pool {spec.pool} {problem}")
     if spec.tier is Tier.RESERVED and not _reservations_for(fleet, project, spec):
         which = f"no reservation {quoted(spec.reservation)}" if spec.reservation else "no reservation"
-        message = f"create.queuedResource.reservationName: project {project} has {which} here; see `sliceq fleet show`"
-        return Error(Code.PERMISSION_DENIED, message)
+        problem = f"project {project} has {which} here; see `sliceq fleet show`"
+        field = "create.queuedResource.reservationName"
+        return Error.about(field, Code.PERMISSION_DENIED, problem, ErrorReason.UNKNOWN_RESERVATION)
     return None
+
+
+def _wrong_kind_of_pool(field: str, problem: str) -> Error:
+    return Error.about(field, Code.FAILED_PRECONDITION, problem, ErrorReason.WRONG_KIND_OF_POOL)
+
+
+def _past_limit(field: str, problem: str) -> Error:
+    return Error.about(field, Code.INVALID_ARGUMENT, problem, ErrorReason.PAST_LIMIT)
 
 
 def _reservations_for(fleet: Fleet, project: str, spec: Spec) -> list[str]:
@@ -78,31 +87,34 @@ def _reservations_for(fleet: Fleet, project: str, spec: Spec) -> list[str]:
     ]
 
 
-def _size_problem(spec: Spec, pool: Pool) -> str | None:
+def _size_refusal(spec: Spec, pool: Pool) -> Error | None:
     for node in spec.nodes:
         if pool.round_up(node.chips) != node.chips:
             asked, valid = type_name(spec.pool, node.chips), type_name(spec.pool, pool.round_up(node.chips))
-            return (
-                f"{_TYPE_FIELD}: {asked} is an unknown type; a node is part of a host "
+            problem = (
+                f"{asked} is an unknown type; a node is part of a host "
                 f"or whole hosts of {pool.chips_per_host} chips, such as {valid}"
             )
+            return Error.about(_TYPE_FIELD, Code.INVALID_ARGUMENT, problem, ErrorReason.UNKNOWN_TYPE)
     hosts = sum(pool.hosts_for(node.chips) for node in spec.nodes)
     if hosts > limits.HOSTS_PER_REQUEST:
-        return f"{_TYPE_FIELD}: {hosts} hosts are past the limit of {limits.HOSTS_PER_REQUEST}; split the request"
+        return _past_limit(
+            _TYPE_FIELD, f"{hosts} hosts are past the limit of {limits.HOSTS_PER_REQUEST}; split the request"
+        )
     return None
 
 
-def _run_time_problem(spec: Spec, pool: Pool) -> str | None:
+def _run_time_refusal(spec: Spec, pool: Pool) -> Error | None:
     if spec.max_run and (longest := longest_limit(spec, pool)) and spec.max_run > longest:
-        return (
-            f"create.queuedResource.runDuration.maxRunDuration: pool {spec.pool} allows at most "
-            f"{to_duration_text(longest)} (maxRunSeconds); ask for less"
+        return _past_limit(
+            "create.queuedResource.runDuration.maxRunDuration",
+            f"pool {spec.pool} allows at most {to_duration_text(longest)} (maxRunSeconds); ask for less",
         )
     limit = run_limit(spec, pool)
     if spec.min_run and limit and spec.min_run > limit:
-        return (
-            "create.queuedResource.guaranteed.minDuration: is longer than the run limit of "
-            f"{to_duration_text(limit)}; ask for less"
+        return _past_limit(
+            "create.queuedResource.guaranteed.minDuration",
+            f"is longer than the run limit of {to_duration_text(limit)}; ask for less",
         )
     return None
 
@@ -122,20 +134,23 @@ def impossibilities(
 
 def _outgrown(location: Location, resource: Resource, record_bytes: int) -> Error | None:
     problem = sizes.size_problem(sizes.largest_record_of(resource, location.pools[resource.spec.pool]), record_bytes)
-    return Error(Code.FAILED_PRECONDITION, problem) if problem else None
+    return Error(Code.FAILED_PRECONDITION, problem, ErrorReason.TOO_LARGE) if problem else None
 
 
 def impossibility(location: Location, resource: Resource, search: Search | None = None) -> Error | None:
     """Why the request could never start, even if the fleet were idle and healthy."""
     wrong = refusal(location.fleet, resource.project, resource.spec)
-    return Error(Code.FAILED_PRECONDITION, wrong.message) if wrong else misfit(location, resource, search)
+    return replace(wrong, code=Code.FAILED_PRECONDITION) if wrong else misfit(location, resource, search)
 
 
 def misfit(location: Location, resource: Resource, search: Search | None = None) -> Error | None:
     """The same, for a request that has no `refusal`. A search that gave up, or was not made, proves nothing."""
     pool = location.pools[resource.spec.pool]
-    message = _above_quota(pool, resource) or _never_fits(search or Search(pool), pool, resource, location.time)
-    return Error(Code.FAILED_PRECONDITION, message) if message else None
+    if message := _above_quota(pool, resource):
+        return Error(Code.FAILED_PRECONDITION, message, ErrorReason.ABOVE_QUOTA)
+    if message := _never_fits(search or Search(pool), pool, resource, location.time):
+        return Error(Code.FAILED_PRECONDITION, message, ErrorReason.NEVER_FITS)
+    return None
 
 
 def _above_quota(pool: PoolIndex, resource: Resource) -> str | None:
@@ -159,7 +174,7 @@ def priority_refusal(fleet: Fleet, project: str, priority: int, field: str) -> E
     if terms is None or terms.max_priority is None or priority <= terms.max_priority:
         return None
     problem = f"project {project} allows at most {terms.max_priority} (maxPriority); ask for less"
-    return Error(Code.PERMISSION_DENIED, f"{field}: {problem}")
+    return Error.about(field, Code.PERMISSION_DENIED, problem, ErrorReason.PAST_LIMIT)
 
 
 def _never_fits(search: Search, pool: PoolIndex, resource: Resource, now: Millis) -> str | None:

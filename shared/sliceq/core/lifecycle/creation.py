@@ -12,7 +12,7 @@ from sliceq.core.state.location_state import is_unfinished
 from sliceq.model import limits
 from sliceq.model.arrays import task_name
 from sliceq.model.commands import Create
-from sliceq.model.errors import Code, Error, Refused
+from sliceq.model.errors import Code, Error, ErrorReason, Refused
 from sliceq.model.events import ArrayCreated, StateChanged
 from sliceq.model.jobs import ArraySpec, ArrayTask, Dependency
 from sliceq.model.lifecycle import Reason, State
@@ -165,18 +165,18 @@ def _check_request(decision: Decision, command: Create, spec: Spec) -> None:
     for variant in variants:
         if error := refusal(location.fleet, project, variant):
             which = f" (of alternative {variant.chosen})" if variant.chosen else ""
-            raise Refused(error.code, error.message + which)
+            raise Refused.of(error, which)
     if error := priority_refusal(location.fleet, project, spec.priority, "create.queuedResource.scheduling.priority"):
-        raise Refused(error.code, error.message)
+        raise Refused.of(error)
     size = max(sizes.largest_record(each, command.queued_resource, location.pools[each.pool]) for each in variants)
     size += len(json.encode(command.after)) if command.after else 0
     size += len(json.encode(command.seal)) if command.seal and command.seal.vouched else 0
     if problem := sizes.size_problem(size, decision.settings.record_bytes):
-        raise Refused(Code.INVALID_ARGUMENT, f"create.queuedResource: {problem}")
+        raise Refused(Code.INVALID_ARGUMENT, problem, field="create.queuedResource", reason=ErrorReason.TOO_LARGE)
     # Its request id is remembered for twice as long, whatever the clocks say, so a copy is never taken as new.
     if command.seal and command.seal.time + decision.settings.request_id_retention // 2 < decision.now:
         message = f"it was made at {to_rfc3339(command.seal.time)}, and is too old to use; submit the job again"
-        raise Refused(Code.FAILED_PRECONDITION, f"create.seal: {message}")
+        raise Refused(Code.FAILED_PRECONDITION, message, field="create.seal")
 
 
 def _check_array(name: str, spec: Spec, indexes: list[int], own_copy: Raw) -> None:
@@ -190,7 +190,7 @@ def _check_array(name: str, spec: Spec, indexes: list[int], own_copy: Raw) -> No
         problem = f"its tasks' copies of the request would pass the limit of {limit}; split it, or send less metadata"
     else:
         return
-    raise Refused(Code.INVALID_ARGUMENT, f"create.queuedResource.array: {problem}")
+    raise Refused(Code.INVALID_ARGUMENT, problem, field="create.queuedResource.array", reason=ErrorReason.INVALID_VALUE)
 
 
 def _check_name(location: Location, name: str) -> None:
@@ -199,7 +199,7 @@ def _check_name(location: Location, name: str) -> None:
         is_live = is_unfinished(namesake) if namesake else location.tasks[name].unfinished
         cure = "choose another id" if is_live else "replace or delete it, or choose another id"
         message = f"{name} already exists ({namesake.state if namesake else 'an array'}); {cure}"
-        raise Refused(Code.ALREADY_EXISTS, f"create.queuedResourceId: {message}")
+        raise Refused(Code.ALREADY_EXISTS, message, field="create.queuedResourceId", reason=ErrorReason.NAME_TAKEN)
 
 
 def _check_nodes(location: Location, project: str, spec: Spec) -> None:
@@ -207,7 +207,12 @@ def _check_nodes(location: Location, project: str, spec: Spec) -> None:
     for node in spec.nodes:
         if user := users.get(node.id):
             message = f"node {node.id} already exists, in {user}; choose another id"
-            raise Refused(Code.ALREADY_EXISTS, f"create.queuedResource.tpu.nodeSpec.nodeId: {message}")
+            raise Refused(
+                Code.ALREADY_EXISTS,
+                message,
+                field="create.queuedResource.tpu.nodeSpec.nodeId",
+                reason=ErrorReason.NAME_TAKEN,
+            )
 
 
 def _check_room(decision: Decision, command: Create, coming: int) -> None:
@@ -218,13 +223,20 @@ def _check_room(decision: Decision, command: Create, coming: int) -> None:
         if queued + coming > most:
             problem = f"project {project} lets each owner queue {most} requests (perOwner.queued)"
             has = f"{command.owner or 'an owner with no name'} has {queued} and asks for {coming} more"
-            raise Refused(Code.RESOURCE_EXHAUSTED, f"create.parent: {problem}; {has}")
+            raise Refused(
+                Code.RESOURCE_EXHAUSTED,
+                f"{problem}; {has}",
+                field="create.parent",
+                reason=ErrorReason.TOO_MANY_REQUESTS,
+            )
     most = decision.settings.records_per_owner
     if command.owner and (own := location.unfinished_by_owner[command.owner]) + coming > most:
         problem = f"each owner may have {most} unfinished requests in {location.name}"
         has = f"{command.owner} has {own} and asks for {coming} more; ask again once some have ended"
-        raise Refused(Code.RESOURCE_EXHAUSTED, f"create.parent: {problem}; {has}")
+        raise Refused(
+            Code.RESOURCE_EXHAUSTED, f"{problem}; {has}", field="create.parent", reason=ErrorReason.TOO_MANY_REQUESTS
+        )
     if location.unfinished_count + coming > limit:
         where = "is at" if coming == 1 else f"would with these {coming} tasks pass"
         message = f"{location.name} {where} its limit of {limit} unfinished requests; ask again once some have ended"
-        raise Refused(Code.RESOURCE_EXHAUSTED, f"create.parent: {message}")
+        raise Refused(Code.RESOURCE_EXHAUSTED, message, field="create.parent", reason=ErrorReason.TOO_MANY_REQUESTS)

@@ -7,7 +7,7 @@ from sliceq.core.state.opportunities import with_own_misses
 from sliceq.core.state.standing import standing_now
 from sliceq.core.state.timing import expiry, next_opening
 from sliceq.core.state.windows import relaxed_by_time
-from sliceq.model.errors import Code, Error
+from sliceq.model.errors import Code, Error, ErrorReason
 from sliceq.model.events import (
     AlternativesOpened,
     BecameEligible,
@@ -51,7 +51,9 @@ def _fire(decision: Decision, resource: Resource) -> None:
     elif resource.state is State.SUSPENDING:
         attempts.end_notice(decision, resource)
     elif expires is not None and _is_due(expires, decision):
-        error = Error(Code.DEADLINE_EXCEEDED, f"it expired at {to_rfc3339(expires)}, before it could start")
+        error = Error(
+            Code.DEADLINE_EXCEEDED, f"it expired at {to_rfc3339(expires)}, before it could start", ErrorReason.EXPIRED
+        )
         decision.move(resource, State.FAILED, Reason.EXPIRED, error=error)
     elif _is_due(resource.not_before, decision):
         decision.note(resource, BecameEligible(resource.uid))

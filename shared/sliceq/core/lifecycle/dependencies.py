@@ -7,7 +7,7 @@ from sliceq.core.lifecycle.milestones import Milestones, milestones_of
 from sliceq.core.state.location_state import LocationState, is_unfinished
 from sliceq.model.causes import Cause
 from sliceq.model.commands import Create
-from sliceq.model.errors import Code, Error, Refused
+from sliceq.model.errors import Code, Error, ErrorReason, Refused
 from sliceq.model.events import DependenciesChanged, Unblocked
 from sliceq.model.jobs import Condition, Dependency
 from sliceq.model.lifecycle import Reason, State
@@ -30,7 +30,7 @@ def open_dependencies(location: Location, command: Create) -> tuple[Dependency, 
     for dependency, milestones in found.items():
         if milestones is None:
             message = f"{dependency.name} was not found; create it first, or check the name"
-            raise Refused(Code.NOT_FOUND, f"create.queuedResource.scheduling.after: {message}")
+            raise Refused(Code.NOT_FOUND, message, field="create.queuedResource.scheduling.after")
     awaits = _still_open(command.after, {each.name: each for each in found.values() if each})
     if isinstance(awaits, Error) or not command.singleton:
         return awaits
@@ -51,7 +51,9 @@ def _still_open(awaits: tuple[Dependency, ...], known: dict[str, Milestones]) ->
             still_open.append(dependency)
         elif not is_met:
             what = "can never start itself" if milestones.doomed else _WHAT_HAPPENED[dependency.on]
-            return Error(Code.FAILED_PRECONDITION, f"it waits for {dependency.name}, which {what}")
+            return Error(
+                Code.FAILED_PRECONDITION, f"it waits for {dependency.name}, which {what}", ErrorReason.DEPENDENCY_FAILED
+            )
     return tuple(still_open)
 
 

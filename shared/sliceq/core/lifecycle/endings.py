@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from sliceq.core.state.progress import has_job_stopped, runs_job_on
 from sliceq.core.state.timing import is_timed_by_keeper
 from sliceq.model.causes import Cause
-from sliceq.model.errors import Code, Error
+from sliceq.model.errors import Code, Error, ErrorReason
 from sliceq.model.jobs import Outcome, OutcomeStatus
 from sliceq.model.lifecycle import REQUEUE_REASONS, Reason, State
 from sliceq.model.resource import Resource, hosts_in
@@ -49,7 +49,9 @@ def keeps_vanishing(resource: Resource, ending: Ending) -> Error | None:
         return None
     why = "the job may be killing the process that keeps it, or crashing its hosts"
     return Error(
-        Code.FAILED_PRECONDITION, f"{_MOST_VANISHINGS} attempts in a row vanished, so it is not queued again; {why}"
+        Code.FAILED_PRECONDITION,
+        f"{_MOST_VANISHINGS} attempts in a row vanished, so it is not queued again; {why}",
+        ErrorReason.KEEPS_VANISHING,
     )
 
 

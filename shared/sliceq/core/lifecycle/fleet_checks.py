@@ -7,7 +7,7 @@ from sliceq.core.lifecycle import endings
 from sliceq.core.lifecycle.checks import impossibilities
 from sliceq.core.placement.search import Search
 from sliceq.model.commands import ApplyFleet
-from sliceq.model.errors import Code, Error, Refused, some
+from sliceq.model.errors import Code, Error, ErrorReason, Refused, some
 from sliceq.model.fleet import EVERY_OTHER_PROJECT, Fleet, Pool
 from sliceq.model.lifecycle import QUEUED, State
 from sliceq.model.names import split_name
@@ -24,7 +24,12 @@ def check(location: Location, command: ApplyFleet, now: Millis, record_bytes: in
         return
     waiting = filter(is_waiting, location.resources.values())
     if failures := list(shut_out(waiting, command, now, record_bytes)):
-        raise Refused(Code.FAILED_PRECONDITION, f"locations.{location.name}: {_in_words(failures, command.fleet)}")
+        raise Refused(
+            Code.FAILED_PRECONDITION,
+            _in_words(failures, command.fleet),
+            field=f"locations.{location.name}",
+            reason=ErrorReason.WOULD_FAIL_REQUESTS,
+        )
 
 
 def is_waiting(resource: Resource) -> bool:
@@ -76,12 +81,22 @@ def _check_spares_running_work(location: Location, new: Fleet) -> None:
     before, after = homes(old), homes(new)
     if stranded := sorted(host for host in in_use if before[host] != after.get(host)):
         problem = f"hosts in use would be removed, or change pool, chip or chipsPerHost: {some(stranded)}"
-        raise Refused(Code.FAILED_PRECONDITION, f"locations.{location.name}: {problem}; {cure}")
+        raise Refused(
+            Code.FAILED_PRECONDITION,
+            f"{problem}; {cure}",
+            field=f"locations.{location.name}",
+            reason=ErrorReason.HOSTS_IN_USE,
+        )
     deserted = [name for name, pool in old.pools.items() if pool.has_agents and name in new.pools]
     deserted = [name for name in deserted if _agents_of(new.pools[name]) != _agents_of(old.pools[name])]
     if stranded := sorted(host for host in in_use if before[host][0] in deserted):
         problem = f"hosts in use would lose their agents: {some(stranded)}"
-        raise Refused(Code.FAILED_PRECONDITION, f"locations.{location.name}: {problem}; {cure}")
+        raise Refused(
+            Code.FAILED_PRECONDITION,
+            f"{problem}; {cure}",
+            field=f"locations.{location.name}",
+            reason=ErrorReason.HOSTS_IN_USE,
+        )
 
 
 def _agents_of(pool: Pool) -> tuple[bool, bool]:

@@ -8,7 +8,7 @@ from sliceq.core.state.progress import faulty_hosts_of
 from sliceq.model import limits
 from sliceq.model.agents import HostFault, machine_of
 from sliceq.model.causes import Cause
-from sliceq.model.errors import Code, Error
+from sliceq.model.errors import Code, Error, ErrorReason
 from sliceq.model.events import HoldChanged, HostChanged, Updated
 from sliceq.model.fleet import CommandDriver, HostState, KubernetesDriver
 from sliceq.model.names import host_subject
@@ -61,7 +61,11 @@ def restore_place(decision: Decision, waiting: Resource) -> None:
 
 def error_of(resource: Resource) -> Error | None:
     """What a host said, if one could not start this attempt."""
-    return Error(Code.INTERNAL, resource.progress.fault) if resource.progress and resource.progress.fault else None
+    return (
+        Error(Code.INTERNAL, resource.progress.fault, ErrorReason.HOST_FAULT)
+        if resource.progress and resource.progress.fault
+        else None
+    )
 
 
 def has_untried_hosts(location: Location, resource: Resource) -> bool:

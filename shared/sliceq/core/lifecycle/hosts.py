@@ -13,7 +13,7 @@ from sliceq.model import limits
 from sliceq.model.agents import Agent, DrainedChip, HostReport, hosts_of, machine_of
 from sliceq.model.causes import Cause
 from sliceq.model.commands import AgentReports, HeartbeatOutage, HeartbeatsDelivered, SetHost
-from sliceq.model.errors import Code, Refused
+from sliceq.model.errors import Code, ErrorReason, Refused
 from sliceq.model.events import Acknowledged, AgentChanged, ChipsChanged, HostChanged
 from sliceq.model.fleet import AgentDriver, HostState, HostStatus, Pool
 from sliceq.model.names import host_subject
@@ -27,7 +27,7 @@ def set_host(decision: Decision, command: SetHost) -> None:
     location, events = decision.location, len(decision.events)
     if command.host not in location.pool_of_host:
         message = f"{location.name} has no host {command.host}; see `sliceq host list`"
-        raise Refused(Code.NOT_FOUND, f"setHost.host: {message}")
+        raise Refused(Code.NOT_FOUND, message, field="setHost.host")
     if command.chips:
         _set_chips(decision, command)
     else:
@@ -51,7 +51,7 @@ def _set_chips(decision: Decision, command: SetHost) -> None:
     count = _pool_of(decision.location, command.host).chips_per_host
     if command.chips[-1] >= count:
         message = f"{command.host} has no chip {command.chips[-1]}; its chips are 0 to {count - 1}"
-        raise Refused(Code.INVALID_ARGUMENT, f"setHost.chips: {message}")
+        raise Refused(Code.INVALID_ARGUMENT, message, field="setHost.chips", reason=ErrorReason.INVALID_VALUE)
     chips = [each for each in _drained(decision.location, command.host) if each.chip not in command.chips]
     if command.state is not HostState.UP:
         chips += [DrainedChip(chip, command.reason, command.cause, lasting=True) for chip in command.chips]

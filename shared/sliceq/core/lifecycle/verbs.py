@@ -11,7 +11,7 @@ from sliceq.core.state.timing import is_timed_by_keeper
 from sliceq.model import limits
 from sliceq.model.causes import Cause
 from sliceq.model.commands import Checkpoint, Delete, Release, Renew, RequestCommand, Requeue, Reset, UpdateNode
-from sliceq.model.errors import Code, Refused, quoted, some
+from sliceq.model.errors import Code, ErrorReason, Refused, quoted, some
 from sliceq.model.events import Acknowledged, Checkpointed, DriverOrdered, NodeUpdated
 from sliceq.model.lifecycle import ALLOCATED, FINISHED, RUNNING, Reason, State
 from sliceq.model.names import split_name
@@ -46,7 +46,7 @@ def check_may_change(location: Location, command: RequestCommand) -> None:
         and not command.as_admin
     ):
         problem = f"only its owner, {subject.owner}, a project admin or an operator may change it (ownersOnly)"
-        raise Refused(Code.PERMISSION_DENIED, f"{command.verb}.name: {problem}")
+        raise Refused(Code.PERMISSION_DENIED, problem, field=f"{command.verb}.name", reason=ErrorReason.NOT_OWNER)
 
 
 def find(location: Location, command: RequestCommand) -> Resource:
@@ -55,9 +55,9 @@ def find(location: Location, command: RequestCommand) -> Resource:
         message = (
             f"{command.name} is an array; name one of its tasks, such as {min(location.tasks[command.name].names)}"
         )
-        raise Refused(Code.INVALID_ARGUMENT, f"{command.verb}.name: {message}")
+        raise Refused(Code.INVALID_ARGUMENT, message, field=f"{command.verb}.name", reason=ErrorReason.INVALID_VALUE)
     if resource is None:
-        raise Refused(Code.NOT_FOUND, f"{command.verb}.name: {command.name} was not found; check the name")
+        raise Refused(Code.NOT_FOUND, f"{command.name} was not found; check the name", field=f"{command.verb}.name")
     return resource
 
 
@@ -92,7 +92,7 @@ def _release_succeeded(decision: Decision, command: Release) -> None:
     named = tasks_of(location, command.name) if is_array else [find(location, command)]
     if not (jobs := list(filter(lost_successes.is_in_doubt, named))):
         problem = f"{command.name} is not a job that waits, paused by a restore; release it without this"
-        raise Refused(Code.FAILED_PRECONDITION, f"release.succeeded: {problem}")
+        raise Refused(Code.FAILED_PRECONDITION, problem, field="release.succeeded", reason=ErrorReason.WRONG_STATE)
     if is_array:
         acknowledge_array(decision, command.name)
     for job in jobs:
@@ -125,7 +125,7 @@ def reset(decision: Decision, command: Reset) -> None:
     resource = find(decision.location, command)
     if resource.state is not State.ACTIVE:
         message = f"ResetQueuedResource is not supported when state is {resource.state} (must be one of [ACTIVE])"
-        raise Refused(Code.FAILED_PRECONDITION, f"reset.name: {message}")
+        raise Refused(Code.FAILED_PRECONDITION, message, field="reset.name", reason=ErrorReason.WRONG_STATE)
     decision.acknowledge(resource)
     order = DriverOrdered(resource.uid, Action.RESET, abandons=is_timed_by_keeper(resource))
     attempts.carry_on(decision, decision.note(resource, order))
@@ -139,14 +139,17 @@ def requeue(decision: Decision, command: Requeue) -> None:
         decision.acknowledge(resource)
     else:
         message = f"{resource.name} is {resource.state}, and only a request that runs can be queued again"
-        raise Refused(Code.FAILED_PRECONDITION, f"requeue.name: {message}")
+        raise Refused(Code.FAILED_PRECONDITION, message, field="requeue.name", reason=ErrorReason.WRONG_STATE)
 
 
 def checkpoint(decision: Decision, command: Checkpoint) -> None:
     resource = find(decision.location, command)
     if resource.state not in ALLOCATED:
         raise Refused(
-            Code.FAILED_PRECONDITION, f"checkpoint.name: {resource.name} is {resource.state}, and runs nothing"
+            Code.FAILED_PRECONDITION,
+            f"{resource.name} is {resource.state}, and runs nothing",
+            field="checkpoint.name",
+            reason=ErrorReason.WRONG_STATE,
         )
     if resource.state is State.ACTIVE:
         decision.note(resource, Checkpointed(resource.uid))
@@ -158,19 +161,19 @@ def update_node(decision: Decision, command: UpdateNode) -> None:
     resource = find(decision.location, command)
     if command.node not in (ids := [node.id for node in resource.spec.nodes]):
         message = f"{resource.name} has no node {quoted(command.node)}; use one of: {some(ids)}"
-        raise Refused(Code.NOT_FOUND, f"updateNode.nodeId: {message}")
+        raise Refused(Code.NOT_FOUND, message, field="updateNode.nodeId")
     if resource.state not in ALLOCATED:
         message = f"{resource.name} is {resource.state}, and has nodes only while it holds chips"
-        raise Refused(Code.FAILED_PRECONDITION, f"updateNode.name: {message}")
+        raise Refused(Code.FAILED_PRECONDITION, message, field="updateNode.name", reason=ErrorReason.WRONG_STATE)
     fact = NodeUpdated(resource.uid, command.node, command.fields)
     updated = with_node_updated(resource, fact)
     size = sizes.largest_record_of(updated, decision.location.pools[resource.spec.pool])
     if problem := sizes.size_problem(size, decision.settings.record_bytes):
-        raise Refused(Code.INVALID_ARGUMENT, f"updateNode.node: {problem}")
+        raise Refused(Code.INVALID_ARGUMENT, problem, field="updateNode.node", reason=ErrorReason.TOO_LARGE)
     if len(msgspec.json.encode(updated.node_updates)) > limits.NODE_UPDATE_BYTES:
         limit = f"{limits.NODE_UPDATE_BYTES // limits.KIB} KiB"
         message = f"the changes to one request's nodes would pass the limit of {limit}; make them smaller"
-        raise Refused(Code.INVALID_ARGUMENT, f"updateNode.node: {message}")
+        raise Refused(Code.INVALID_ARGUMENT, message, field="updateNode.node", reason=ErrorReason.TOO_LARGE)
     decision.emit(resource.name, fact)
 
 
@@ -184,6 +187,7 @@ def delete(decision: Decision, command: Delete) -> None:
             Code.FAILED_PRECONDITION,
             f"DeleteQueuedResource is not supported when state is {held.state} (must be one of "
             "[ACCEPTED WAITING_FOR_RESOURCES SUSPENDED FAILED]); release it first, or set force",
+            reason=ErrorReason.WRONG_STATE,
         )
     if is_array:
         acknowledge_array(decision, command.name)

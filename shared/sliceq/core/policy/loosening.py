@@ -13,7 +13,7 @@ from sliceq.model.resource import Resource, Spec, Tier
 
 
 def _refused(problem: str) -> Refused:
-    return Refused(Code.FAILED_PRECONDITION, f"update: {problem}")
+    return Refused(Code.FAILED_PRECONDITION, problem, field="update")
 
 
 def those_to_loosen(location: Location, named: list[Resource], wish: Loosening) -> list[Resource]:

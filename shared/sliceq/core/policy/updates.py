@@ -15,7 +15,7 @@ from sliceq.core.state.timing import known_end, longest_limit, run_end, run_limi
 from sliceq.model import limits
 from sliceq.model.agents import machine_of
 from sliceq.model.commands import Update
-from sliceq.model.errors import Code, Refused
+from sliceq.model.errors import Code, ErrorReason, Refused
 from sliceq.model.events import Updated
 from sliceq.model.fleet import Pool
 from sliceq.model.lifecycle import QUEUED, State
@@ -28,11 +28,16 @@ def update(decision: Decision, command: Update) -> None:
     location, is_array = decision.location, command.name in decision.location.arrays
     named = verbs.tasks_of(location, command.name) if is_array else [verbs.find(location, command)]
     if not (resources := list(filter(is_unfinished, named))):
-        raise Refused(Code.FAILED_PRECONDITION, f"update.name: {command.name} has ended, and can no longer be changed")
+        raise Refused(
+            Code.FAILED_PRECONDITION,
+            f"{command.name} has ended, and can no longer be changed",
+            field="update.name",
+            reason=ErrorReason.WRONG_STATE,
+        )
     if error := command.priority and priority_refusal(
         location.fleet, named[0].project, command.priority, "update.priority"
     ):
-        raise Refused(error.code, error.message)
+        raise Refused.of(error)
     if command.loosening:
         resources = those_to_loosen(location, resources, command.loosening)
     _check_may_resume(location, resources, command)
@@ -60,7 +65,9 @@ def _check_may_resume(location: Location, resources: list[Resource], command: Up
         if resource.spec.paused and (host := hosts.get(resource.uid)):
             problem = f"{resource.name} began after the export that was restored, and still runs on {machine_of(host)}"
             cure = "once `sliceq host list` no longer shows it, release it, or resume it to run it again"
-            raise Refused(Code.FAILED_PRECONDITION, f"update.paused: {problem}; {cure}")
+            raise Refused(
+                Code.FAILED_PRECONDITION, f"{problem}; {cure}", field="update.paused", reason=ErrorReason.WRONG_STATE
+            )
 
 
 def _asks_anew(resource: Resource, fact: Updated) -> bool:
@@ -73,7 +80,12 @@ def _check_possible(location: Location, resource: Resource, fact: Updated) -> No
     windows = resource.windows if spec.constraint else ()
     errors = [impossibility(location, replace(resource, spec=each, windows=windows)) for each in spec.variants()]
     if errors[0] and all(errors):
-        raise Refused(Code.FAILED_PRECONDITION, f"update: the request could then never start: {errors[0].message}")
+        raise Refused(
+            Code.FAILED_PRECONDITION,
+            f"the request could then never start: {errors[0].message}",
+            reason=errors[0].reason,
+            field="update",
+        )
 
 
 def _updated(location: Location, resource: Resource, command: Update, now: Millis) -> Updated:
@@ -84,7 +96,12 @@ def _updated(location: Location, resource: Resource, command: Update, now: Milli
         spec = replace(spec, max_run=min(limit, limits.DURATION_SECONDS * SECOND), limit_is_forced=command.force)
         ends_at = run_end(spec, pool, resource.since) if resource.state is State.ACTIVE else ends_at
         if resource.state is State.SUSPENDING:
-            raise Refused(Code.FAILED_PRECONDITION, f"update.name: {resource.name} is being ended already")
+            raise Refused(
+                Code.FAILED_PRECONDITION,
+                f"{resource.name} is being ended already",
+                field="update.name",
+                reason=ErrorReason.WRONG_STATE,
+            )
         if not command.force:
             _check_limit(
                 Scheduler(location, location.pools[spec.pool], now),
@@ -106,7 +123,9 @@ def _updated(location: Location, resource: Resource, command: Update, now: Milli
 def _limit_to_extend(spec: Spec, pool: Pool) -> Millis:
     if spec.terminate_at or (limit := run_limit(spec, pool)) is None:
         has = "ends at a termination time" if spec.terminate_at else "has no run limit"
-        raise Refused(Code.FAILED_PRECONDITION, f"update.extendBy: the request {has}, so there is none to extend")
+        raise Refused(
+            Code.FAILED_PRECONDITION, f"the request {has}, so there is none to extend", field="update.extendBy"
+        )
     return limit
 
 
@@ -126,4 +145,9 @@ def _check_limit(scheduler: Scheduler, old: Resource, new: Resource) -> None:
     if bounds and limit > (tightest := min(bounds))[0]:
         longest_text = to_duration_text(tightest[0] // SECOND * SECOND)
         problem = f"a limit of {to_duration_text(limit)} would run past {tightest[1]}"
-        raise Refused(Code.FAILED_PRECONDITION, f"update: {problem}; the longest that would do is {longest_text}")
+        raise Refused(
+            Code.FAILED_PRECONDITION,
+            f"{problem}; the longest that would do is {longest_text}",
+            field="update",
+            reason=ErrorReason.PAST_LIMIT,
+        )

@@ -10,7 +10,7 @@ from sliceq.hosts.messages import FIRST_PROTOCOL, PROTOCOL, Message
 from sliceq.hosts.relay import Ask, Exec, Logs, Signal, Window
 from sliceq.model.agents import CONTROLLER_SUFFIX, machine_of
 from sliceq.model.causes import Cause
-from sliceq.model.errors import Code, Refused
+from sliceq.model.errors import Code, ErrorReason, Refused
 from sliceq.model.fleet import Fleet
 from sliceq.model.lifecycle import OVER
 from sliceq.model.names import parse_name, split_name
@@ -136,7 +136,7 @@ def running_hosts(resource: Resource) -> list[str]:
 
 def _host_at(rank: int, hosts: list[str] | tuple[str, ...]) -> str:
     if not 0 <= rank < len(hosts):
-        raise Refused(Code.NOT_FOUND, f"rank: there is no rank {rank}; the last is {len(hosts) - 1}")
+        raise Refused(Code.NOT_FOUND, f"there is no rank {rank}; the last is {len(hosts) - 1}", field="rank")
     return hosts[rank]
 
 
@@ -153,10 +153,16 @@ def _logs(wish: Wish, resource: Resource, caller: Caller) -> tuple[str, Ask]:
     hosts = next((each.hosts for each in resource.ran_on if each.attempt == attempt), None)
     if hosts is None and resource.ran_on:
         known = f"{resource.ran_on[0].attempt} to {resource.attempt}"
-        raise Refused(Code.NOT_FOUND, f"attempt: there is no log of attempt {attempt}; those with one are {known}")
+        raise Refused(
+            Code.NOT_FOUND, f"there is no log of attempt {attempt}; those with one are {known}", field="attempt"
+        )
     host = _host_at(wish.rank, hosts) if hosts else None
     if host is None or (attempt == resource.attempt and resource.progress and host in resource.progress.starting):
-        raise Refused(Code.FAILED_PRECONDITION, f"{resource.name} has not started yet; it is {resource.state}")
+        raise Refused(
+            Code.FAILED_PRECONDITION,
+            f"{resource.name} has not started yet; it is {resource.state}",
+            reason=ErrorReason.WRONG_STATE,
+        )
     logs = Logs(
         name=resource.name,
         uid=resource.uid,
@@ -175,7 +181,15 @@ def _exec(wish: Wish, resource: Resource) -> tuple[str, Ask]:
     host, given = _host_at(wish.rank, running_hosts(resource)), wish.command
     assert resource.progress is not None
     if host in resource.progress.starting:
-        raise Refused(Code.FAILED_PRECONDITION, f"{resource.name} has not started on {machine_of(host)} yet")
+        raise Refused(
+            Code.FAILED_PRECONDITION,
+            f"{resource.name} has not started on {machine_of(host)} yet",
+            reason=ErrorReason.WRONG_STATE,
+        )
     if host not in resource.progress.running:
-        raise Refused(Code.FAILED_PRECONDITION, f"{resource.name} has already ended on {machine_of(host)}")
+        raise Refused(
+            Code.FAILED_PRECONDITION,
+            f"{resource.name} has already ended on {machine_of(host)}",
+            reason=ErrorReason.WRONG_STATE,
+        )
     return host, Ask(stream="", exec=Exec(work=work_id(resource) or "", **asdict(given)))
