@@ -260,7 +260,10 @@ def test_a_node_is_updated_as_far_as_the_mask_says(system, tpu):
 def test_a_refusal_and_a_failure_carry_their_reason_in_details(system, tpu):
     parent = new_parent(system, gpu=pool(1))
     (detail,) = outcome(create(tpu, parent, "a", asking_for("gpu-16"))).state.failed_data.error.details
-    assert ErrorInfo.FromString(detail.value) == ErrorInfo(reason="UNSATISFIABLE", domain="sliceq")
+    assert ErrorInfo.FromString(detail.value) == ErrorInfo(
+        reason="UNSATISFIABLE", domain="sliceq", metadata={"reason": "NEVER_FITS"}
+    )
     with pytest.raises(exceptions.Conflict) as refused:
         create(tpu, parent, "a", asking_for("gpu-8"))
     assert (refused.value.reason, refused.value.domain) == ("ALREADY_EXISTS", "sliceq")
+    assert dict(refused.value.metadata) == {"reason": "NAME_TAKEN", "field": "queuedResourceId"}

@@ -152,3 +152,7 @@ def test_bad_input_gets_googles_error_body_naming_the_field(http, route, sent, s
     error = response.json()["error"]
     assert (response.status_code, error["code"], error["details"][0]["reason"]) == (status, status, error["status"])
     assert words in error["message"]
+    assert error.keys() == {"code", "message", "status", "details"}
+    if field := error["details"][0]["metadata"].get("field"):
+        (violation,) = error["details"][1]["fieldViolations"]
+        assert (violation["field"], f"{field}: {violation['description']}") == (field, error["message"])

@@ -51,7 +51,12 @@ def test_bad_records_are_refused_kept_as_dead_letters_and_the_next_is_served(sys
     assert int(headers[3]["sliceq-offset"]) == int(headers[0]["sliceq-offset"]) + 3
     (refusal,) = (event for event in system.events() if event.get("subject") == name_of("b", at=client.location))
     assert (refusal["source"], refusal["data"]["requestId"]) == ("/admission", "r1")
-    assert refusal["data"]["error"] == {"code": 3, "message": headers[3]["sliceq-cause"].decode()}
+    assert refusal["data"]["error"] == {
+        "code": 3,
+        "message": headers[3]["sliceq-cause"].decode(),
+        "reason": "UNKNOWN_KEY",
+        "field": "create.queuedResource.sopt",
+    }
     assert metric(system.urls["admission"], "sliceq_dead_letters_total", cause="too-large") >= 1
 
 

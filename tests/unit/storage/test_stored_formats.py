@@ -13,6 +13,7 @@ from sliceq.log.storage import formats
 from sliceq.log.storage.changelog import Changelog
 from sliceq.log.storage.formats import Admitted, Origin
 from sliceq.model.cloudevents import decode_event, encode_event
+from sliceq.model.errors import Code
 from sliceq.model.events import FormatRaised
 from sliceq.model.formats import CURRENT
 from sliceq.model.settings import Settings
@@ -47,7 +48,10 @@ def test_stored_state_shows_as_it_did(folder):
     recorded = [json.loads(line) for line in lines(folder / "views.jsonl")]
     assert len(resources) == len(recorded)
     for view in recorded:
-        assert view.items() <= resource_view(resources[view["name"]]).model_dump(mode="json").items()
+        shown = resource_view(resources[view["name"]]).model_dump(mode="json")
+        if error := shown["error"]:  # these formats stored no reason
+            assert error.pop("reason") == Code(error["code"]).name
+        assert view.items() <= shown.items()
 
 
 def test_stored_events_fold_to_the_stored_state(folder):
