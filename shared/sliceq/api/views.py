@@ -280,13 +280,18 @@ def optional_time(instant: Millis | None) -> datetime | None:
 
 def error_json(error: Error) -> dict[str, Any]:
     field = {"field": error.field} if error.field else {}
-    return {"code": error.code.value, "message": error.message, "reason": error.reason or error.code.name, **field}
+    return {**google_error(error), "reason": error.reason or error.code.name, **field}
+
+
+def google_error(error: Error) -> dict[str, Any]:
+    """With only the keys that Google's `Status` has."""
+    return {"code": error.code.value, "message": error.message}
 
 
 def google_state(resource: Resource) -> dict[str, Any]:
     state: dict[str, Any] = {"state": resource.state}
     if resource.state is State.FAILED:
-        state["failedData"] = {"error": resource.error and error_json(resource.error)}
+        state["failedData"] = {"error": resource.error and google_error(resource.error)}
     if resource.reason and resource.state in (State.SUSPENDING, State.SUSPENDED):
         state["stateInitiator"] = resource.reason.initiator
     return state

@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from sliceq.api.views import ResourceView, error_json
+from sliceq.api.views import ResourceView, google_error
 from sliceq.model.cloudevents import Envelope, decode_envelope
 from sliceq.model.errors import Code, Error
 from sliceq.model.events import AgentChanged, Deleted, SignInChanged, StateChanged
@@ -39,7 +39,7 @@ def public_google_state(resource: Resource) -> dict[str, Any]:
     if resource.state is not State.FAILED:
         return {"state": resource.state}
     hidden = Error(Code.UNKNOWN, f"only project {resource.project} may see why")  # callers read the message unguarded
-    return {"state": resource.state, "failedData": {"error": error_json(hidden)}}
+    return {"state": resource.state, "failedData": {"error": google_error(hidden)}}
 
 
 def public_event(event: bytes) -> bytes | None:

@@ -1,5 +1,6 @@
 """Errors in Google's shape. Its `Status` has no place for a reason or a field, so they go in `details`."""
 
+from sliceq.api.views import google_error
 from sliceq.model.errors import Error, Refused
 from sliceq.parsing.request_ids import JsonObject
 
@@ -27,4 +28,4 @@ def details_json(error: Error, request_reason: str | None = None, cause: str | N
 
 def status_json(error: Error, request_reason: str | None = None, cause: str | None = None) -> JsonObject:
     """A `google.rpc.Status`."""
-    return {"code": error.code.value, "message": error.message, "details": details_json(error, request_reason, cause)}
+    return {**google_error(error), "details": details_json(error, request_reason, cause)}
