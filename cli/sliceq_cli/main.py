@@ -1,6 +1,8 @@
 """The command line. A command's module is loaded only when it runs, so that the others cost it nothing."""
 
-import pkgutil
+import atexit
+import gc
+import importlib
 import sys
 from typing import Any
 
@@ -11,6 +13,7 @@ from sliceq_cli.output import printable
 from sliceq_cli.repeats import check_repeats
 
 _FAILED, _TIMED_OUT, _INTERRUPTED = 1, 3, 130
+_CURE = "A light install has only the client and the agent; for all of sliceq, run `pip install .` in its checkout."
 
 _COMMANDS = {
     "demo": ("stack.commands:demo", "Run the whole system with a sample workload."),
@@ -60,12 +63,18 @@ class _Sliceq(click.Group):
         except SliceqError as error:
             click.echo(f"Error: {printable(error)}", err=True)
             sys.exit(_TIMED_OUT if isinstance(error, TimedOut) else _FAILED)
+        except ModuleNotFoundError as error:
+            if not error.name or error.name.startswith("sliceq"):
+                raise
+            click.echo(f"Error: this command needs the Python module {error.name}, which is missing. {_CURE}", err=True)
+            sys.exit(_FAILED)
         except KeyboardInterrupt:
             sys.exit(_INTERRUPTED)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name in _COMMANDS:
-            self.add_command(pkgutil.resolve_name(f"sliceq_cli.{_COMMANDS[cmd_name][0]}"), cmd_name)
+            module, _, function = _COMMANDS[cmd_name][0].partition(":")
+            self.add_command(getattr(importlib.import_module(f"sliceq_cli.{module}"), function), cmd_name)
         return super().get_command(ctx, cmd_name)
 
     def resolve_command(
@@ -99,4 +108,5 @@ def cli() -> None:
 
 
 def main() -> None:
+    atexit.register(gc.freeze)  # or Python would spend a tenth of a short command collecting its modules at the exit
     cli(prog_name="sliceq")

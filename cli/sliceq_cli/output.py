@@ -1,7 +1,6 @@
 """Terminal output. Users' text is never read as markup or as escape codes."""
 
 import json
-import shutil
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -86,7 +85,7 @@ def print_table(headers: Sequence[str] | None, rows: Iterable[Sequence[object]])
     lines = ([list(map(Styled, headers))] if headers else []) + cells
     widths = [max(len(cell.text) for cell in column) for column in zip(*lines, strict=True)]
     is_terminal = sys.stdout.isatty()
-    if is_terminal and sum(widths) + 2 * (len(widths) - 1) > shutil.get_terminal_size().columns:
+    if is_terminal and sum(widths) + 2 * (len(widths) - 1) > _terminal_width():
         _print_folded(headers, cells)
         return
 
@@ -95,6 +94,12 @@ def print_table(headers: Sequence[str] | None, rows: Iterable[Sequence[object]])
         return text + " " * (width - len(cell.text))
 
     click.echo("\n".join("  ".join(map(padded, line, widths)).rstrip() for line in lines))
+
+
+def _terminal_width() -> int:
+    import shutil  # it loads every compression library
+
+    return shutil.get_terminal_size().columns
 
 
 def _print_folded(headers: Sequence[str] | None, cells: list[list[Styled]]) -> None:

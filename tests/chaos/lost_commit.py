@@ -7,7 +7,7 @@ from confluent_kafka import Consumer, KafkaException, Producer, TopicPartition
 from confluent_kafka.admin import NewTopic
 
 from scripts.pin_kafka import jars_of
-from sliceq_cli.stack.kafka_install import cache_folder
+from sliceq.runtime.environment import cache_folder
 from tests.chaos.history import QUIET
 from tests.chaos.site import Site
 

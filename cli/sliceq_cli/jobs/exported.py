@@ -1,10 +1,10 @@
 """What a command on another host gets of the caller's environment."""
 
 import re
+import sys
 from collections.abc import Mapping
 
 from sliceq.model.errors import quoted
-from sliceq_cli.output import note
 
 _CREDENTIALS = re.compile(r"SLICEQ_(TOKENS?|JOB_KEY|KAFKA_.*)")
 _OF_THIS_LOGIN = re.compile(
@@ -33,6 +33,6 @@ def as_text(environment: Mapping[str, str]) -> dict[str, str]:
     """For the API, whose JSON cannot carry other bytes."""
     variables = dict(environment)
     for name in [name for name, value in variables.items() if not name or _NOT_UNICODE.search(name + value)]:
-        note(f"Note: the variable {quoted(name)} is not UTF-8 text, and is left out.")
+        print(f"Note: the variable {quoted(name)} is not UTF-8 text, and is left out.", file=sys.stderr)
         del variables[name]
     return variables

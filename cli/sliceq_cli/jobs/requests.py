@@ -56,7 +56,7 @@ def try_out(client: Client, command: dict[str, Any], as_json: bool) -> None:
     if as_json:
         print_json(verdict.model_dump(mode="json"))
     elif verdict.state is not State.FAILED:
-        print_activities(verdict, is_dry_run=True)
+        print_activities(verdict.model_dump(mode="json"), is_dry_run=True)
     if verdict.state is State.FAILED:
         raise Ended(verdict.message)
 

@@ -4,7 +4,6 @@ import hashlib
 import json
 import os
 import re
-import shutil
 import stat
 import sys
 from functools import partial
@@ -44,12 +43,18 @@ def _is_script(word: str) -> bool:
         return False
 
 
+def _is_program(word: str) -> bool:
+    import shutil  # slow to load
+
+    return shutil.which(word) is not None
+
+
 def work_in(before: list[str], after: list[str] | None) -> Work:
     """From the words on each side of `--`. `after` is None if there is no `--`."""
     match before, after:
         case [] | [_], [first, *rest] if not (before and re.search("[./]", before[0]) and _is_script(before[0])):
             id_ = before[0] if before else None
-            is_script = _is_script(first) and shutil.which(first) is None
+            is_script = _is_script(first) and not _is_program(first)
             return Work(id_, first, rest) if is_script else Work(id_, None, [first, *rest])
         case [id_, script, *rest], _ if _is_script(script) and not (re.search("[./]", id_) and _is_script(id_)):
             return Work(id_, script, [*rest, *(after or ())])

@@ -1,7 +1,8 @@
-"""TLS and SASL towards Kafka, for every command that talks to it."""
+"""The topics' prefix, and TLS and SASL towards Kafka, for every command that talks to it."""
 
 import functools
 import os
+import re
 from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any
@@ -16,6 +17,17 @@ from sliceq_cli.output import note
 _MECHANISMS = click.Choice(["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"], case_sensitive=False)
 _DEFAULT_MECHANISM = "SCRAM-SHA-512"
 _FILE: dict[str, Any] = {"type": click.Path(readable=False, path_type=Path), "metavar": "FILE"}
+
+
+def check_topic_name(_context: click.Context, _parameter: click.Parameter, name: str | None) -> str | None:
+    if name is not None and not re.fullmatch(r"[A-Za-z0-9._-]{1,100}", name):
+        raise click.BadParameter("use up to 100 letters, digits and characters of ._-")
+    return name
+
+
+topic_prefix_option = setting(
+    "--topic-prefix", default="sliceq", callback=check_topic_name, help="Topics are PREFIX.requests and so on."
+)
 
 
 @dataclass(frozen=True)

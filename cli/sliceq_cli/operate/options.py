@@ -2,9 +2,8 @@
 
 import functools
 from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import click
 from click.core import ParameterSource
@@ -12,8 +11,7 @@ from click.core import ParameterSource
 from sliceq import SliceqError
 from sliceq.client.local_systems import LocalKafka, local_kafkas
 from sliceq.model.times import Millis
-from sliceq_cli.operate.kafka_options import SecurityFlags, parse_flags, security_options
-from sliceq_cli.operate.serve import topic_prefix_option
+from sliceq_cli.operate.kafka_options import SecurityFlags, parse_flags, security_options, topic_prefix_option
 from sliceq_cli.options import FILE, Command, setting, together
 from sliceq_cli.output import progress_bar
 
@@ -58,8 +56,7 @@ def _local_kafka(kafka: str, topic_prefix: str) -> LocalKafka | None:
     return meant[0] if meant else None
 
 
-@dataclass(frozen=True)
-class Log:
+class Log(NamedTuple):
     file: Path | None
     kafka: str
     topic_prefix: str

@@ -14,17 +14,11 @@ from sliceq.model.settings import SESSION_SECONDS, Settings
 from sliceq.model.times import from_seconds
 from sliceq.runtime.ports import GRPC_PORT, LOOPBACK, listen
 from sliceq_cli.operate.exposure import Exposure, with_exposure
-from sliceq_cli.operate.kafka_options import SecurityFlags, security_options
+from sliceq_cli.operate.kafka_options import SecurityFlags, security_options, topic_prefix_option
 from sliceq_cli.options import FOLDER, PORT, Command, Duration, setting, together
 
 if TYPE_CHECKING:
     from sliceq.log.kafka.cluster import Cluster, NewTopics
-
-
-def check_topic_name(_context: click.Context, _parameter: click.Parameter, name: str | None) -> str | None:
-    if name is not None and not re.fullmatch(r"[A-Za-z0-9._-]{1,100}", name):
-        raise click.BadParameter("use up to 100 letters, digits and characters of ._-")
-    return name
 
 
 def _check_peers(_context: click.Context, _parameter: click.Parameter, urls: tuple[str, ...]) -> tuple[str, ...]:
@@ -42,9 +36,6 @@ def _check_id(_context: click.Context, _parameter: click.Parameter, id_: str | N
 
 _EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
-topic_prefix_option = setting(
-    "--topic-prefix", default="sliceq", callback=check_topic_name, help="Topics are PREFIX.requests and so on."
-)
 partitions_option = setting(
     "--partitions", type=click.IntRange(1, 256), default=4, help="For new topics; it is fixed from then on."
 )

@@ -9,10 +9,10 @@ import tempfile
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
-import platformdirs
 from rich.progress import track
 
 from sliceq import SliceqError
+from sliceq.runtime.environment import cache_folder
 from sliceq_cli.output import console, note
 
 KAFKA_VERSION = "4.2.2"
@@ -44,10 +44,6 @@ def find_java() -> str:
         found = f"is version {version[1]}" if version else "does not work"
         raise SliceqError(f"The Java at {java} {found}; {_CURE}.")
     return java
-
-
-def cache_folder() -> Path:
-    return Path(os.environ.get("SLICEQ_CACHE") or platformdirs.user_cache_dir("sliceq")).resolve()
 
 
 def kafka_jars() -> list[Path]:

@@ -1,7 +1,6 @@
 """Usage: sbatch [OPTION]... [SCRIPT [ARGUMENT]...]"""
 
 import os
-import shutil
 import sys
 from pathlib import Path
 
@@ -54,6 +53,8 @@ def run(arguments: list[str]) -> int:
         raise Failure("Script arguments not permitted with --wrap option")
     path = words[0] if words else None
     if path and not os.path.lexists(path):
+        import shutil  # slow to load
+
         path = shutil.which(path, os.R_OK) or path
     script = f"#!/bin/sh\n{typed['wrap']}\n" if "wrap" in typed else _read(path)
     written = {} if "wrap" in typed else scripts.directives(script, "ignore-pbs" in typed)

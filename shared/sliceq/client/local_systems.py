@@ -8,15 +8,12 @@ import fcntl
 import json
 import os
 import socket
-import tempfile
-import zlib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
-from platformdirs import user_state_path
-
 from sliceq.model.errors import SliceqError
+from sliceq.runtime.environment import state_folder
 
 
 class LocalSystem(NamedTuple):
@@ -34,7 +31,7 @@ class LocalKafka(NamedTuple):
 
 
 def _file(ending: str = "json") -> Path:
-    return user_state_path("sliceq") / f"{socket.gethostname()}.{ending}"  # machines may share a home
+    return state_folder() / f"{socket.gethostname()}.{ending}"  # machines may share a home
 
 
 def _read_if_locked(file: Path) -> dict[str, Any] | None:
@@ -60,6 +57,8 @@ def local_kafkas() -> list[LocalKafka]:
 @contextlib.contextmanager
 def _written(file: Path, fields: dict[str, Any]) -> Iterator[IO[str]]:
     """Only its owner can read it, and it is locked from before it appears until the block ends."""
+    import tempfile  # slow to load, and most commands only read
+
     with contextlib.ExitStack() as cleanup:
         try:
             file.parent.mkdir(parents=True, exist_ok=True)
@@ -82,6 +81,8 @@ def write_privately(file: Path, fields: dict[str, Any]) -> None:
 @contextlib.contextmanager
 def announced(what: LocalSystem | LocalKafka) -> Iterator[None]:
     """Of two systems at once, the later one is found. Each Kafka is."""
+    import zlib
+
     file = _file()
     if isinstance(what, LocalKafka):
         file = _file("kafka") / f"{zlib.crc32(f'{what.address} {what.topic_prefix}'.encode()):08x}.json"

@@ -8,10 +8,9 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from platformdirs import user_state_path
-
 from sliceq.client.local_systems import write_privately
 from sliceq.model.errors import Refused, SliceqError, Unavailable
+from sliceq.runtime.environment import state_folder
 
 Json = dict[str, Any]
 
@@ -26,7 +25,7 @@ class Login(NamedTuple):
 
 
 def _file(url: str) -> Path:
-    return user_state_path("sliceq") / "logins" / f"{hashlib.sha256(url.encode()).hexdigest()[:32]}.json"
+    return state_folder() / "logins" / f"{hashlib.sha256(url.encode()).hexdigest()[:32]}.json"
 
 
 def kept_login(url: str) -> Login | None:
@@ -77,9 +76,8 @@ class Session:
         from filelock import FileLock
 
         try:
-            with FileLock(
-                _file(self._url).with_suffix(".lock")
-            ):  # some providers end a login whose token is used twice
+            # Some providers end a login whose token is used twice.
+            with FileLock(_file(self._url).with_suffix(".lock")):
                 self._login = kept_login(self._url) or self._login._replace(refresh_token=None)
                 if time.time() >= self._login.renew_at and (refresh_token := self._login.refresh_token):
                     answer = self._post("signIn/token", {"grant": "refresh", "refreshToken": refresh_token})

@@ -3,8 +3,6 @@
 import re
 from datetime import date, datetime, time, timedelta
 
-import pytimeparse2
-
 from sliceq.model import limits
 from sliceq.model.errors import SliceqError, quoted
 from sliceq.parsing.local_times import local_instant
@@ -25,6 +23,8 @@ class Unreadable(SliceqError):
 
 def seconds_in(text: str) -> float:
     """A bare number is seconds."""
+    import pytimeparse2  # it compiles its patterns as it loads, and most commands are given no duration
+
     plain = text.strip().lower()
     if re.fullmatch(r"[0-9]*:[0-9]+", plain):
         raise Unreadable(f"{quoted(text)} could be hours or minutes; write it like 1h30m or 01:30:00")

@@ -4,8 +4,8 @@ import shlex
 import pytest
 
 from sliceq import Client
+from sliceq.runtime.environment import cache_folder
 from sliceq.runtime.ports import free_ports
-from sliceq_cli.stack.kafka_install import cache_folder
 from tests.conformance.conftest import ROOT
 from tests.conformance.deploy.machine import DEPLOY, Machine, moved, output_of, run
 from tests.support.processes import SLICEQ, is_ready

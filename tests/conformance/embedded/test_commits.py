@@ -12,7 +12,7 @@ from confluent_kafka.admin import AdminClient, ConfigResource, NewTopic
 
 from scripts.pin_kafka import jars_of
 from sliceq import SliceqError
-from sliceq_cli.stack.kafka_install import cache_folder
+from sliceq.runtime.environment import cache_folder
 from sliceq_cli.stack.move import metadata, move_if_needed
 from sliceq_cli.stack.move.batches import CONTROL, batches, encode, segments
 from tests.conformance.embedded.load import broker_in, commit_until_sigterm, unreadable

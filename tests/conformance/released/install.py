@@ -1,14 +1,14 @@
 """A release, installed from the project's own history into a virtual environment of its own."""
 
-import os
 import shutil
 import subprocess
 import sys
 from pathlib import Path
 from typing import NamedTuple
 
-import platformdirs
 from filelock import FileLock
+
+from sliceq.runtime.environment import cache_folder
 
 ROOT = Path(__file__).parents[3]
 FIRST_RELEASE = "e95f7b79c0908a4800349093283bba0d61bd393c"
@@ -34,7 +34,7 @@ class Release(NamedTuple):
 
 def install(commit):
     """Parallel workers and later runs share the result."""
-    cache = Path(os.environ.get("SLICEQ_CACHE") or platformdirs.user_cache_dir("sliceq")).resolve() / "released"
+    cache = cache_folder() / "released"
     cache.mkdir(parents=True, exist_ok=True)
     release = Release(cache / f"{commit}-{sys.implementation.cache_tag}")
     # A virtual environment cannot be renamed into place, so a mark says that it is whole.

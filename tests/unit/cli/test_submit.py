@@ -5,10 +5,10 @@ from pathlib import Path
 
 import click
 import pytest
-from platformdirs import user_state_path
 
 from sliceq.client import DEFAULT_URL, Client
 from sliceq.client.local_systems import LocalSystem, announced
+from sliceq.runtime.environment import state_folder
 from sliceq_cli.jobs.exported import exported_as_text
 from sliceq_cli.jobs.job_words import exit_status
 from sliceq_cli.jobs.submit import Work, log_path, work_in
@@ -98,7 +98,7 @@ def test_the_local_token_goes_only_to_the_local_system_and_only_while_that_runs(
         assert called() == called("localhost:81") == (local.url, "Bearer secret")
         assert called(token="other") == (local.url, "Bearer other")
         assert called("http://127.0.0.1:82") == ("http://127.0.0.1:82", None)
-        file = next(user_state_path("sliceq").glob("*.json"))
+        file = next(state_folder().glob("*.json"))
         left_by_a_crash = file.read_bytes()
     file.write_bytes(left_by_a_crash)
     assert called() == (DEFAULT_URL, None)

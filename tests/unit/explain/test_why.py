@@ -277,10 +277,10 @@ def test_a_start_before_any_limit_in_its_way_ends_is_called_a_guess(capsys):
     lab = Lab(hosts=1)
     for number in range(12):
         lab.ask(f"j{number}", lasting=60, max_run=WEEK)
-    print_activities(why(lab, "j1"))
+    print_activities(why(lab, "j1").model_dump(mode="json"))
     assert "guess" not in capsys.readouterr().out
     lab.at(610)
-    print_activities(why(lab, "j11"))
+    print_activities(why(lab, "j11").model_dump(mode="json"))
     assert "(in 50s), a guess from how long such work has run" in capsys.readouterr().out
 
 

@@ -3,7 +3,7 @@
 import click
 from click.core import ParameterSource
 
-from sliceq import ActivitiesView, Client
+from sliceq import Client
 from sliceq.model.times import Millis
 from sliceq_cli.jobs.describe import filters_in_words
 from sliceq_cli.jobs.why.words import print_activities, print_queue
@@ -25,12 +25,12 @@ def why(log: Log, client: Client, name: str | None, at: Millis | None, as_json: 
     if log.file or at is not None or _names_only_kafka():
         from sliceq_cli.jobs.why.from_log import explain_from_log
 
-        view = explain_from_log(log, client, name, at)
+        view = explain_from_log(log, client, name, at).model_dump(mode="json")
     else:
-        view = client.why(name) if name else client.why_all()
+        view = client.read_why(name)
     if as_json:
-        print_json(view.model_dump(mode="json"))
-    elif isinstance(view, ActivitiesView):
+        print_json(view)
+    elif name:
         print_activities(view)
     else:
         print_queue(view, filters_in_words(project=client.project, location=client.location))
