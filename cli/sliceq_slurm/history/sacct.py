@@ -38,6 +38,7 @@ _FREE_TEXT = {
 }
 _MOST_COLUMNS = 256
 _MOST_READINGS = 500
+_HIDDEN_BY_BARS = "bars in its text hide which cell is which; leave names and comments out of --format"
 _NO_TIME = ("", "unknown", "none")
 _UNENDED = ("RUNNING", "SUSPENDED")
 _JOB_ID = re.compile(r"[0-9]{1,20}(_[0-9]{1,20}|_\[.*|\+[0-9]{1,9})?(\..+)?")
@@ -68,7 +69,8 @@ class SacctReader:
         self._columns = _columns(header)
         if len(self._columns) > _MOST_COLUMNS:
             raise SliceqError(f"the header is past the limit of {_MOST_COLUMNS} columns; use: {COMMAND}")
-        if missing := [" or ".join(names) for names in _NEEDED if not {*map(str.lower, names)} & {*self._columns}]:
+        missing = [" or ".join(names) for names in _NEEDED if not any(name.lower() in self._columns for name in names)]
+        if missing:
             raise SliceqError(f"the header lacks {'; '.join(missing)}; use: {COMMAND}")
         # Columns that are read, in runs that no free text comes between: a name's bars shift a whole run.
         self._runs: list[list[tuple[str, int]]] = [[]]
@@ -97,16 +99,17 @@ class SacctReader:
     def _only_reading(self, cells: list[str], surplus: int) -> Recorded:
         """Tries each way to share the surplus bars among the columns of free text."""
         gaps = len(self._runs) - 2
-        are_few = math.comb(surplus + gaps, gaps) < _MOST_READINGS
+        if math.comb(surplus + gaps, gaps) >= _MOST_READINGS:
+            raise Garbled(_HIDDEN_BY_BARS)
         readings: set[Recorded | str] = set()
-        for shifts in combinations_with_replacement(range(surplus + 1), gaps) if are_few else ():
+        for shifts in combinations_with_replacement(range(surplus + 1), gaps):
             try:
                 with suppress(Garbled):
                     readings.add(_job(self._cells(cells, (0, *shifts, surplus))))
             except Unusable as cause:
                 readings.add(str(cause))
         if len(readings) != 1:
-            raise Garbled("bars in its text hide which cell is which; leave names and comments out of --format")
+            raise Garbled(_HIDDEN_BY_BARS)
         if isinstance(reading := readings.pop(), str):
             raise Unusable(reading)
         return reading
@@ -191,10 +194,14 @@ def _tres(text: str) -> dict[str, str]:
     return {name.strip().lower(): amount for name, _, amount in pairs}
 
 
+def _first_filled(cells: Cells, columns: Sequence[str]) -> str | None:
+    return next((cells[column] for column in columns if cells.get(column)), None)
+
+
 def _size(cells: Cells) -> tuple[int, int | None, str | None]:
     """Chips, nodes, and the GPUs' type, which is None if the chips are cores."""
     tres = _tres(cells.get("alloctres") or cells.get("reqtres", ""))
-    nodes = _count(tres.get("node") or next(filter(None, map(cells.get, _NODES)), "0"), "nodes") or None
+    nodes = _count(tres.get("node") or _first_filled(cells, _NODES) or "0", "nodes") or None
     typed = {name.partition(":")[2]: _count(n, "GPUs") for name, n in tres.items() if name.startswith("gres/gpu:")}
     gpus = _count(tres.get("gres/gpu", "0"), "GPUs") or sum(typed.values())
     if not gpus:
@@ -204,7 +211,7 @@ def _size(cells: Cells) -> tuple[int, int | None, str | None]:
         return gpus, nodes, next(iter(typed)) if len(typed) == 1 else ""
     if any(name.startswith(("gres/shard", "gres/mps")) for name in tres):
         raise Unusable("the job had a part of a GPU")
-    cores = _count(tres.get("cpu") or next(filter(None, map(cells.get, _CORES)), "0"), "cores")
+    cores = _count(tres.get("cpu") or _first_filled(cells, _CORES) or "0", "cores")
     if not cores:
         raise Unusable("the job has no GPUs, and its cores are not known; add AllocCPUS to --format")
     return cores, nodes, None
@@ -216,7 +223,9 @@ def _gres(cells: Cells, nodes: int | None) -> dict[str, int]:
     for item in (cells.get("allocgres") or cells.get("reqgres", "")).lower().split(","):
         if match := _GRES.fullmatch(item):
             per, kind, count = match.groups("")
-            if not cells.get("allocgres") and (not nodes if per == "node" else not per and nodes != 1):
+            total_is_known = per == "job" or nodes == 1 or (per == "node" and nodes is not None)
+            if not total_is_known and not cells.get("allocgres"):
                 raise Unusable("ReqGRES may count one node or all; add NNodes and AllocGRES to --format")
-            gpus[kind] = gpus.get(kind, 0) + int(count or 1) * (nodes or 1 if per == "node" else 1)
+            times = nodes if per == "node" and nodes else 1
+            gpus[kind] = gpus.get(kind, 0) + int(count or 1) * times
     return gpus

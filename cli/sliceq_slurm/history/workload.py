@@ -14,8 +14,7 @@ from sliceq.parsing.files import lines_in
 from sliceq.simulation.job_table import REQUIRED
 from sliceq.simulation.summary import Summary
 from sliceq.simulation.workload import Arrival, renamed
-from sliceq_slurm.history.recorded import REPEATED, Recorded, Unusable
-from sliceq_slurm.history.requests import RecordedRequests
+from sliceq_slurm.history.recorded import REPEATED, Recorded, RecordedRequests, Unusable
 from sliceq_slurm.history.sacct import SacctReader, find_header
 from sliceq_slurm.history.swf import is_swf, read_swf_row
 
@@ -57,8 +56,9 @@ class Recording:
         if (run := (job.id, job.arrival, job.wait)) in self._runs:
             raise Unusable(REPEATED)
         # A job that was queued again has a row for each run, and numbers are used again in time.
-        id_, at = f"{job.id}~{line}" if job.id in self._ids else job.id, from_seconds(job.arrival)
-        create = renamed(self._requests.like(job), id_[-limits.ID_LENGTH // 2 :], at)
+        id_ = f"{job.id}~{line}" if job.id in self._ids else job.id
+        at = from_seconds(job.arrival)
+        create = renamed(self._requests.template_for(job), id_[-limits.ID_LENGTH // 2 :], at)
         self._runs.add(run)
         self._ids.add(job.id)
         if create.spec.chips != job.chips:
@@ -67,7 +67,7 @@ class Recording:
             self._waits[create.name] = from_seconds(job.wait)
         self.arrivals.append(Arrival(at, line, create, from_seconds(job.duration)))
 
-    def set_waits_beside(self, summary: Summary) -> None:
+    def add_recorded_waits(self, summary: Summary) -> None:
         for job in summary.jobs.values():
             job.recorded_wait = self._waits.get(job.name)
 
@@ -97,7 +97,8 @@ def read_recording(path: Path, data: bytes, fleets: dict[str, Fleet], pool: str 
         raise SliceqError(f"{path}: {error}") from None
     if reader is None:
         return None
-    (read_row, skipped), recording = reader, Recording(RecordedRequests(fleets, pool))
+    read_row, skipped = reader
+    recording = Recording(RecordedRequests(fleets, pool))
     # A job's name may be in any encoding, and is not read.
     for line, text in enumerate(islice(lines_in(data, "replace"), skipped, None), skipped + 1):
         try:

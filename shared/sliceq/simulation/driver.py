@@ -15,11 +15,15 @@ _AGENT = Agent("simulated", containment="none")
 
 def simulated_outcome(driver: SimulatedDriver, resource: Resource, order: Order) -> tuple[Millis, Report]:
     """How long the order takes, and how it ends. Only starts fail; the seed is the attempt."""
-    seconds = driver.start_seconds * (order.action is not Action.STOP)
-    seconds += driver.stop_seconds * (order.action is not Action.START)
+    seconds = {
+        Action.START: driver.start_seconds,
+        Action.STOP: driver.stop_seconds,
+        Action.RESET: driver.stop_seconds + driver.start_seconds,
+    }[order.action]
     seed = hashlib.sha256(f"{resource.name} {resource.attempt}".encode()).digest()
-    if order.action is Action.START and int.from_bytes(seed[:6]) / 2**48 < driver.failure_rate:
-        host = resource.placement[int.from_bytes(seed[6:10]) % len(resource.placement)].host
+    draw, host_number = int.from_bytes(seed[:6]) / 2**48, int.from_bytes(seed[6:10])  # `draw` is from 0 to 1
+    if order.action is Action.START and draw < driver.failure_rate:
+        host = resource.placement[host_number % len(resource.placement)].host
         return from_seconds(seconds), Report(resource.name, order.seq, (host,), "simulated failure")
     return from_seconds(seconds), Report(resource.name, order.seq)
 
@@ -31,7 +35,7 @@ def first_reports(location: Location) -> AgentReports:
     return AgentReports(location=location.name, interval=0, hosts=reports)
 
 
-def time_over_of(location: Location, resource: Resource) -> AgentReports:
+def time_over_reports(location: Location, resource: Resource) -> AgentReports:
     """What an agent says once the run limit has passed."""
     progress = resource.progress
     assert progress is not None
@@ -39,7 +43,7 @@ def time_over_of(location: Location, resource: Resource) -> AgentReports:
     return AgentReports(location=location.name, interval=0, work=work)
 
 
-def success_of(location: Location, resource: Resource) -> AgentReports:
+def success_reports(location: Location, resource: Resource) -> AgentReports:
     """What a job's agents say once it has done its work."""
     progress, outcome = resource.progress, Outcome(OutcomeStatus.SUCCEEDED, exit_code=0)
     assert progress is not None

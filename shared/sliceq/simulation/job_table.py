@@ -5,6 +5,7 @@ import io
 import re
 from collections.abc import Iterator
 from decimal import Decimal
+from typing import NamedTuple
 
 from sliceq.model.errors import SliceqError, quoted
 from sliceq.parsing.documents import suggest
@@ -14,8 +15,9 @@ REQUIRED = ("id", "submit", "duration", "chips")
 OPTIONAL = ("project", "tier", "limit", "priority", "pool", "owner", "resumable")
 
 _FLAGS = dict.fromkeys(("true", "yes", "y", "1"), True) | dict.fromkeys(("false", "no", "n", "0"), False)
-_SEPARATORS = ",;\t|"
+_SEPARATORS = "|;,\t"
 _HEADER_WITHIN_LINES = 50
+_HEADER_WIDTH = 4096
 
 _PLAIN = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]{1,2})?")
 _GROUPED_BY_COMMA = re.compile(r"[+-]?[1-9][0-9]{0,2}(,[0-9]{3})+(\.[0-9]+)?")
@@ -83,9 +85,9 @@ def _readings(text: str, separator: str) -> set[Decimal]:
     readings = set()
     if _PLAIN.fullmatch(text) or _GROUPED_BY_COMMA.fullmatch(text):
         readings.add(Decimal(text.replace(",", "")))
-    if (_DECIMAL_COMMA.fullmatch(text) and not (readings and separator == ",")) or (
-        _GROUPED_BY_POINT.fullmatch(text) and (separator == ";" or not readings)
-    ):
+    comma_may_be_decimal = _DECIMAL_COMMA.fullmatch(text) and (separator != "," or not readings)
+    point_may_group = _GROUPED_BY_POINT.fullmatch(text) and (separator == ";" or not readings)
+    if comma_may_be_decimal or point_may_group:
         readings.add(Decimal(text.replace(".", "").replace(",", ".")))
     return readings
 
@@ -94,19 +96,28 @@ def _columns(cells: list[str]) -> list[str]:
     return [cell.strip().lower() for cell in cells]
 
 
-def _find_header(lines: list[str]) -> tuple[int, str]:
-    """The line and separator that give most of the required columns."""
-    candidates = [
-        (len(set(REQUIRED) & set(columns)), -index, separator, columns)
-        for index, line in enumerate(lines[:_HEADER_WITHIN_LINES])
-        for separator in _SEPARATORS
-        for columns in [_columns(next(csv.reader([line[:4096]], delimiter=separator, skipinitialspace=True), []))]
-    ]
-    found, negated_index, separator, columns = max(candidates, default=(0, 0, ",", []))
-    if found < len(REQUIRED):
-        missing = ", ".join(column for column in REQUIRED if column not in columns)
-        raise BadRow(1 - negated_index, f"the header lacks {missing}; it needs {', '.join(REQUIRED)}")
-    return -negated_index, separator
+class _Header(NamedTuple):
+    offset: int
+    """How many lines come before it."""
+    separator: str
+    missing: list[str]
+    """The required columns that it lacks."""
+
+
+def _possible_headers(lines: list[str]) -> Iterator[_Header]:
+    for offset, line in enumerate(lines[:_HEADER_WITHIN_LINES]):
+        for separator in _SEPARATORS:
+            columns = _columns(next(csv.reader([line[:_HEADER_WIDTH]], delimiter=separator, skipinitialspace=True), []))
+            yield _Header(offset, separator, [column for column in REQUIRED if column not in columns])
+
+
+def _find_header(lines: list[str]) -> _Header:
+    """The first line and separator that give most of the required columns."""
+    of_an_empty_file = _Header(0, ",", list(REQUIRED))
+    header = min(_possible_headers(lines), key=lambda each: len(each.missing), default=of_an_empty_file)
+    if header.missing:
+        raise BadRow(header.offset + 1, f"the header lacks {', '.join(header.missing)}; it needs {', '.join(REQUIRED)}")
+    return header
 
 
 def _check_header(line: int, columns: list[str]) -> None:
@@ -121,7 +132,7 @@ def _check_header(line: int, columns: list[str]) -> None:
 def read_rows(text: str) -> Iterator[Row]:
     """Skips titles above the header, empty rows, and columns that are plainly not ours."""
     lines = io.StringIO(text).readlines()
-    start, separator = _find_header(lines)
+    start, separator, _ = _find_header(lines)
     reader = csv.reader(lines[start:], delimiter=separator, skipinitialspace=True)
     try:
         columns = _columns(next(reader))

@@ -20,10 +20,10 @@ from sliceq.model.names import split_name
 from sliceq.model.resource import Resource
 from sliceq.model.settings import Settings
 from sliceq.model.times import SECOND, Millis, earliest
-from sliceq.simulation.driver import first_reports, simulated_outcome, success_of, time_over_of
+from sliceq.simulation.driver import first_reports, simulated_outcome, success_reports, time_over_reports
 
 RESTART: Millis = 120 * SECOND
-_ENDLESS_TURNS = 10_000
+_MOST_ENDLESS_TURNS = 10_000
 
 
 class _Pending(NamedTuple):
@@ -50,12 +50,12 @@ class Simulator:
         self._observe = observe
         self._settings = settings or Settings()
         self._pending: list[_Pending] = []
-        self._limits = Timers()
+        self._run_limits = Timers()
         """The ends of the run limits that keepers would count."""
         self._numbers = count()
         self._durations: dict[str, Millis] = {}
         self._restart = restart
-        self._idle_turns = 0
+        self._endless_turns = 0
         """Taken since any request ended, from work that nothing will end."""
         self._progress: dict[str, Millis | None] = {}
         """By uid, of each resumable request: the work that it has done, once it has been stopped."""
@@ -86,7 +86,7 @@ class Simulator:
         self.now, self.locations[location.name] = now, location
         self._durations |= durations
         for name, resource in location.resources.items():
-            self._count_limit(resource)
+            self._track_run_limit(resource)
             if resource.spec.resumable:
                 self._progress[resource.uid] = None
             if resource.state is State.ACTIVE and name in durations:
@@ -119,32 +119,34 @@ class Simulator:
 
     @property
     def takes_turns_for_ever(self) -> bool:
-        return self._idle_turns > _ENDLESS_TURNS
+        return self._endless_turns > _MOST_ENDLESS_TURNS
 
     @property
     def has_run_out_of_time(self) -> bool:
-        return self.next_instant() != self._next_at_any_time()
+        instant = self._next_at_any_time()
+        return instant is not None and instant >= limits.END_OF_TIME
 
     def _next_at_any_time(self) -> Millis | None:
-        instant = earliest(self._pending[0].at if self._pending else None, self._limits.next_instant)
+        instant = earliest(self._pending[0].at if self._pending else None, self._run_limits.next_instant)
         for location in self.locations.values():
             instant = earliest(instant, location.next_wake(), location.heartbeats.next_instant)
         return instant
 
     def _take_due(self) -> dict[str, list[Stimulus]]:
         due: dict[str, list[Stimulus]] = {}
-        while name := self._limits.due(self.now):
-            self._limits.set(name, None)
+        while name := self._run_limits.due(self.now):
+            self._run_limits.set(name, None)
             home = self.locations[split_name(name).location]
             if (timed := home.resources.get(name)) and timed.progress:
-                due.setdefault(home.name, []).append(time_over_of(home, timed))
+                due.setdefault(home.name, []).append(time_over_reports(home, timed))
         while self._pending and self._pending[0].at <= self.now:
-            _, _, location, stimulus, attempt = heapq.heappop(self._pending)
+            pending = heapq.heappop(self._pending)
+            location, stimulus = pending.location, pending.stimulus
             resource = self.locations[location].resources.get(stimulus.name)
             if isinstance(stimulus, Report):
                 due.setdefault(location, []).append(stimulus)
-            elif resource and resource.placement and resource.attempt == attempt:
-                end = success_of(self.locations[location], resource) if resource.spec.job else stimulus
+            elif resource and resource.placement and resource.attempt == pending.attempt:
+                end = success_reports(self.locations[location], resource) if resource.spec.job else stimulus
                 due.setdefault(location, []).append(end)
         return due
 
@@ -153,19 +155,21 @@ class Simulator:
         for event in decide(location, stimuli, self.now, self._settings):
             self._observe(event)
             if isinstance(event.data, StateChanged):
-                self._follow_work(location, event.subject, event.data)
+                self._track_progress(location, event.subject, event.data)
         changed = [record for record in location.take_changes().values() if isinstance(record, Resource)]
         for resource in changed:
-            self._count_limit(resource)
+            self._track_run_limit(resource)
         self._start_drivers(location, changed, first_seq)
 
-    def _count_limit(self, resource: Resource) -> None:
+    def _track_run_limit(self, resource: Resource) -> None:
         is_counted = resource.state is State.ACTIVE and is_timed_by_keeper(resource)
-        self._limits.set(resource.name, resource.ends_at if is_counted else None)
+        self._run_limits.set(resource.name, resource.ends_at if is_counted else None)
 
-    def _follow_work(self, location: Location, name: str, fact: StateChanged) -> None:
-        self._idle_turns += fact.cause == Cause.TURN and fact.source is State.ACTIVE and name not in self._durations
-        self._idle_turns *= fact.to not in OVER
+    def _track_progress(self, location: Location, name: str, fact: StateChanged) -> None:
+        if fact.to in OVER:
+            self._endless_turns = 0
+        elif fact.cause == Cause.TURN and fact.source is State.ACTIVE and name not in self._durations:
+            self._endless_turns += 1
         if spec := fact.spec:
             if spec.task and spec.task.array in self._durations:
                 self._durations[name] = self._durations[spec.task.array]

@@ -46,23 +46,38 @@ class Snapshot(NamedTuple):
     queued: int
 
 
-def _spread(waits: list[float], *names: str) -> dict[str, float]:
-    """The mean, p99 and longest of sorted waits."""
-    figures = (sum(waits) / len(waits), waits[math.ceil(0.99 * len(waits)) - 1], waits[-1]) if waits else (0.0,) * 3
-    return {f"{name}WaitSeconds": figure for name, figure in zip(names, figures, strict=True)}
+def _mean(values: list[float]) -> float:
+    return sum(values) / len(values) if values else 0.0
+
+
+def _p99(in_order: list[float]) -> float:
+    return in_order[math.ceil(0.99 * len(in_order)) - 1] if in_order else 0.0
+
+
+def _recorded_figures(started: list[Job]) -> dict[str, float]:
+    """Empty unless the jobs are from another scheduler's history."""
+    waits = sorted(job.recorded_wait / SECOND for job in started if job.recorded_wait is not None)
+    if not waits:
+        return {}
+    return {
+        "recorded": len(waits),
+        "recordedMeanWaitSeconds": _mean(waits),
+        "recordedP99WaitSeconds": _p99(waits),
+        "recordedMaxWaitSeconds": max(waits),
+    }
 
 
 def figures_of(jobs: list[Job]) -> dict[str, float]:
     waits = sorted(job.wait / SECOND for job in jobs if job.wait is not None)
-    recorded = sorted(j.recorded_wait / SECOND for j in jobs if j.wait is not None and j.recorded_wait is not None)
-    beside = {"recorded": len(recorded), **_spread(recorded, "recordedMean", "recordedP99", "recordedMax")}
     delays = [job.delay / SECOND for job in jobs if job.delay is not None]
     return {
         "jobs": len(jobs),
         "started": len(waits),
-        **_spread(waits, "mean", "p99", "max"),
-        **(beside if recorded else {}),
-        "meanDelaySeconds": sum(delays) / len(delays) if delays else 0.0,
+        "meanWaitSeconds": _mean(waits),
+        "p99WaitSeconds": _p99(waits),
+        "maxWaitSeconds": max(waits, default=0.0),
+        **_recorded_figures([job for job in jobs if job.wait is not None]),
+        "meanDelaySeconds": _mean(delays),
         "maxDelaySeconds": max(delays, default=0.0),
         "preemptions": sum(job.preemptions for job in jobs),
         "cut": sum(job.is_cut for job in jobs),
@@ -121,8 +136,17 @@ class Summary:
             duration = self.durations.get(event.subject)
             if duration is not None and job.has_finished and job.wait is not None and not job.is_cut:
                 job.delay = max(0, event.time - job.arrival - duration)
-        self._held += ((fact.to in ALLOCATED) - (fact.source in ALLOCATED)) * job.chips
-        self._queued += (fact.to in QUEUED) - (fact.source in QUEUED)
+        self._update_totals(job, fact)
+
+    def _update_totals(self, job: Job, fact: StateChanged) -> None:
+        if fact.source in ALLOCATED:
+            self._held -= job.chips
+        if fact.to in ALLOCATED:
+            self._held += job.chips
+        if fact.source in QUEUED:
+            self._queued -= 1
+        if fact.to in QUEUED:
+            self._queued += 1
 
     def snapshots(self) -> list[Snapshot]:
         """From the first arrival to the last change of any request, short of its deletion."""
@@ -139,7 +163,7 @@ class Summary:
 
     def by_size(self) -> dict[str, dict[str, float]]:
         """Chips, in classes that end at powers of two."""
-        classes = self._grouped(lambda job: 1 << (job.chips - 1).bit_length())
+        classes = self._grouped(lambda job: 2 ** math.ceil(math.log2(job.chips)))
         return {str(most) if most <= 2 else f"{most // 2 + 1}-{most}": figures for most, figures in classes.items()}
 
     def totals(self) -> dict[str, float]:

@@ -118,8 +118,9 @@ def _jobs(text: str, fleets: dict[str, Fleet]) -> Iterator[Arrival]:
 
 
 def renamed(create: Create, id_: str, at: Millis) -> Create:
-    alike = create.spec.nodes
-    nodes = tuple(Node(f"{id_}-{index}" if len(alike) > 1 else id_, node.chips) for index, node in enumerate(alike))
+    """A copy of the request, with another id and arrival."""
+    sizes = [node.chips for node in create.spec.nodes]
+    nodes = tuple(Node(f"{id_}-{index}" if len(sizes) > 1 else id_, chips) for index, chips in enumerate(sizes))
     spec = replace(create.spec, arrival=at, nodes=nodes)
     return replace(create, name=str(split_name(create.name)._replace(id=id_)), spec=spec)
 

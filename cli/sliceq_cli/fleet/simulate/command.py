@@ -65,7 +65,7 @@ def simulate(
             fleets, tracked, events, lambda warning: note(f"{workload}: {warning}"), from_seconds(restart_seconds)
         )
     if recording:
-        recording.set_waits_beside(summary)
+        recording.add_recorded_waits(summary)
     remarks = remarks_tables(recording) if recording else []
     if page:
         page.write(report(summary, workload.name, remarks))

@@ -121,7 +121,7 @@ def test_turns_begin_and_end_with_the_fleets_setting():
 
 
 def test_a_simulation_of_work_that_would_take_turns_for_ever_comes_to_an_end(monkeypatch):
-    monkeypatch.setattr("sliceq.simulation.simulator._ENDLESS_TURNS", 50)
+    monkeypatch.setattr("sliceq.simulation.simulator._MOST_ENDLESS_TURNS", 50)
     lab = with_turns()
     for id_ in "ab":
         lab.ask(id_, resumable=True)
