@@ -44,6 +44,7 @@ sabotage: $(READY)
 fuzz: $(READY)
 	$(BIN)/python -m tests.fuzz --seed $(SEED) --rounds 20
 	$(BIN)/python -m tests.protocol $(SEED)000 300
+	$(BIN)/pytest $(IN_PARALLEL) tests/unit -m hypothesis --hypothesis-profile fuzz --hypothesis-seed $(SEED) --timeout 0
 
 chaos: $(READY) java
 	@scripts/need faketime:faketime gcc:gcc git:git unshare:util-linux

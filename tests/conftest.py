@@ -6,9 +6,18 @@ from hypothesis import HealthCheck, Phase, settings
 
 pytest.register_assert_rewrite("tests.support")
 
+from tests.support.examples import USUAL_EXAMPLES, ignoring_imported_constants  # noqa: E402
+
+ignoring_imported_constants.start()
 settings.register_profile(
-    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+    "seeded",
+    max_examples=USUAL_EXAMPLES,
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
 )
+settings.register_profile("fuzz", settings.get_profile("seeded"), derandomize=False, max_examples=5 * USUAL_EXAMPLES)
 settings.register_profile("first-failure", settings.get_profile("seeded"), phases=[Phase.explicit, Phase.generate])
 settings.load_profile("seeded")
 

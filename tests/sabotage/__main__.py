@@ -10,7 +10,7 @@ from typing import NamedTuple
 import pytest
 
 from tests.sabotage.breaks import BREAKS
-from tests.support.patches import applied
+from tests.support import patches
 
 _ROOT = Path(__file__).parents[2]
 _TESTS = [str(_ROOT / "tests/unit/core"), str(_ROOT / "tests/unit/explain")]
@@ -20,7 +20,6 @@ _SIGNS_OF_A_STALE_BREAK = (AttributeError, NameError, TypeError)
 class Failure(NamedTuple):
     test: str
     misfit: str | None
-    """The error, if it is of a kind that says that the break itself is out of date."""
 
 
 class _Watcher:
@@ -30,13 +29,18 @@ class _Watcher:
 
     def pytest_runtest_makereport(self, item, call):
         if call.excinfo and not call.excinfo.errisinstance(pytest.skip.Exception):
-            is_stale = call.excinfo.errisinstance(_SIGNS_OF_A_STALE_BREAK)
-            self.failure = self.failure or Failure(item.nodeid, call.excinfo.exconly() if is_stale else None)
+            self.failure = self.failure or Failure(item.nodeid, _misfit(call.excinfo))
+
+
+def _misfit(error):
+    """A break that has fallen behind the code raises by itself, which must not count as being noticed."""
+    is_from_the_patch = any(entry.path == Path(patches.__file__) for entry in error.traceback)
+    return error.exconly() if is_from_the_patch and error.errisinstance(_SIGNS_OF_A_STALE_BREAK) else None
 
 
 def _run_tests(name, arguments):
     watcher, output = _Watcher(), io.StringIO()
-    with applied(*([BREAKS[name].patch] if name else [])), contextlib.redirect_stdout(output):
+    with patches.applied(*([BREAKS[name].patch] if name else [])), contextlib.redirect_stdout(output):
         code = pytest.main(["-qx", "--tb=no", "--hypothesis-profile=first-failure", *arguments], [watcher])
     if not watcher.failure and code not in (pytest.ExitCode.OK, pytest.ExitCode.NO_TESTS_COLLECTED):
         raise RuntimeError(f"the tests could not be run:\n{output.getvalue()}")

@@ -123,7 +123,7 @@ BREAKS = {
         wrap(f"{INDEX}.line:rank_of", _lowest_priority_first), "higher_priority_goes_first"
     ),
     "spot is served first": Break(
-        constant(f"{POLICY}.order:TIERS", lambda tiers: tiers[::-1]), "on_demand_goes_before_spot"
+        constant(f"{POLICY}.order:TIERS", lambda tiers: tiers[::-1]), "an_owners_spot_stream"
     ),
     "a place in the queue leaves out chips ahead": Break(
         wrap(f"{POLICY}.lineup:_Backlog.standing_of", _nothing_ahead), "position_is_the_one_at_which_it_really_starts"
@@ -143,7 +143,7 @@ BREAKS = {
         returns(f"{POLICY}.limits:HostLimits._holds_of_others", []), "endless_small_jobs_do_not_starve"
     ),
     "a gap may be overrun": Break(
-        wrap(f"{INDEX}.reservations:cut_off", _done_a_second_sooner), "a_short_job_fills_the_gap"
+        wrap(f"{INDEX}.reservations:cut_off", _done_a_second_sooner), "a_drivers_known_times_count"
     ),
     "the oldest never gets the hold": Break(
         constant(f"{POLICY}.holds:OLDEST_GETS_EVERY", lambda _: 10**9), "gets_every_fourth_hold"
@@ -158,7 +158,7 @@ BREAKS = {
         returns(f"{INDEX}.capacity:Capacity.set_drained", None), "a_bad_chip_is_drained_alone"
     ),
     "chips do not wait for agents": Break(
-        wrap(f"{LIFECYCLE}.attempts:_is_carried_out", _stopped_at_once), "test_jobs.py"
+        wrap(f"{LIFECYCLE}.attempts:_is_carried_out", _stopped_at_once), "chips_wait_for_all"
     ),
     "an array has no limit": Break(
         wrap(f"{LIFECYCLE}.dependencies:_unblock_tasks", _all_tasks_at_once), "no_more_tasks_run_than_the_array_allows"
@@ -171,13 +171,13 @@ BREAKS = {
     "the least run time does not count": Break(
         wrap(f"{INDEX}.preemptible:_rung_held", _never_protected), "before_the_least_run_time"
     ),
-    "any alternative is as good": Break(returns(f"{POLICY}.acting:_preferred", None), "alternative"),
+    "any alternative is as good": Break(returns(f"{POLICY}.acting:_preferred", None), "the_first_alternative_that_can"),
     "work runs into maintenance": Break(
         wrap(f"{INDEX}.reservations:Reservations.cutoffs", _no_cutoff_for_maintenance), "would_run_into_a_window"
     ),
     "no victim is spared": Break(
         wrap(f"{POLICY}.victims:VictimSearch._spare", lambda _spare, _search, victims, packing: (packing, victims)),
-        "test_preemption.py",
+        "one_victim_with_two_hosts",
     ),
     "the dearest victims are taken": Break(
         wrap(f"{POLICY}.victims:VictimSearch._cost", _dearest_first), "the_one_with_least_to_lose"

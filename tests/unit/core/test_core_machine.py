@@ -1,14 +1,15 @@
 from hypothesis import settings
 
+from tests.support.examples import scaled
 from tests.support.job_machine import JobMachine
 from tests.support.machine import CoreMachine
 from tests.support.sharing_machine import SharingMachine
 
 TestCore = CoreMachine.TestCase
-TestCore.settings = settings(max_examples=200, stateful_step_count=60)
+TestCore.settings = settings(max_examples=scaled(200), stateful_step_count=60)
 
 TestJobs = JobMachine.TestCase
-TestJobs.settings = settings(max_examples=120, stateful_step_count=60)
+TestJobs.settings = settings(max_examples=scaled(120), stateful_step_count=60)
 
 TestSharing = SharingMachine.TestCase
-TestSharing.settings = settings(max_examples=120, stateful_step_count=50)
+TestSharing.settings = settings(max_examples=scaled(120), stateful_step_count=50)

@@ -20,6 +20,7 @@ from sliceq.model.lifecycle import QUEUED
 from sliceq.model.records import Key, Kind
 from sliceq.model.times import to_rfc3339
 from tests.support.builders import LOCATION, location, node_specs, pool
+from tests.support.examples import scaled
 from tests.support.grant_rules import PLACEMENTS
 from tests.support.lab import Lab
 from tests.support.machine import SETTINGS, CoreMachine, stored
@@ -128,7 +129,7 @@ class ExplainingMachine(CoreMachine):
 
 
 TestExplanations = ExplainingMachine.TestCase
-TestExplanations.settings = settings(max_examples=40, stateful_step_count=50)
+TestExplanations.settings = settings(max_examples=scaled(40), stateful_step_count=50)
 
 jobs = st.fixed_dictionaries(
     {
@@ -175,7 +176,7 @@ def busy_lab(jobs, reserved, **settings_):
 def test_explanations_hold_on_a_busy_pool():
     met = set()
 
-    @settings(max_examples=60)
+    @settings(max_examples=scaled(60))
     @given(st.lists(jobs, min_size=8, max_size=12), labs)
     def check(jobs, options):
         *_, lab = busy_lab(jobs, **options)
@@ -188,7 +189,7 @@ def test_explanations_hold_on_a_busy_pool():
 def test_no_request_starts_after_its_latest():
     kinds = Counter()
 
-    @settings(max_examples=60)
+    @settings(max_examples=scaled(60))
     @given(st.lists(jobs, min_size=10, max_size=25), labs)
     def check(jobs, options):
         promises = []
@@ -205,7 +206,7 @@ def test_no_request_starts_after_its_latest():
     assert min(kinds["claim"], kinds["hold"]) >= 10
 
 
-@settings(max_examples=30)
+@settings(max_examples=scaled(30))
 @given(
     st.lists(
         st.tuples(

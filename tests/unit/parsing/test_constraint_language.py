@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 from sliceq import Refused, placement
 from sliceq.api.queued_resources import queued_resource
 from sliceq.model.constraint import And, DelayedOr, Or, Timed, Unit
+from tests.support.examples import scaled
 
 words = st.sampled_from(["a", "in", "AND", "timed", "7", "x.y-z"])
 tags = st.builds("{}{}".format, st.sampled_from(["", "self/", "all/", "not-self/", "app-id/j/", "app-tag/l/"]), words)
@@ -25,7 +26,7 @@ def groups(children):
     return several.map(And) | several.map(Or) | st.builds(lambda a, b: DelayedOr((*a, *b)), timed, floor)
 
 
-@settings(max_examples=200)
+@settings(max_examples=scaled(200))
 @given(st.recursive(leaves, groups, max_leaves=6))
 def test_printing_round_trips(constraint):
     assert placement.parse(str(constraint)) == constraint

@@ -15,6 +15,7 @@ from sliceq.parsing.records import Channel
 from sliceq.parsing.schemas import MODELS, json_schema
 from sliceq_admission.admit import Published, admit
 from tests.support.builders import create, location, node_specs, verb
+from tests.support.examples import scaled
 
 ROOT = Path(__file__).parents[3]
 
@@ -193,7 +194,7 @@ def places(value):
             yield from places(child)
 
 
-@settings(max_examples=600)
+@settings(max_examples=scaled(600))
 @given(st.sampled_from(FULL), st.data(), any_json)
 def test_whatever_a_field_holds_admission_gives_a_readable_command_or_a_refusal(document, data, junk):
     channel, document = records.channel_of(document), copy.deepcopy(document)

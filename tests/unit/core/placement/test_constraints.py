@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from sliceq import placement
 from tests.support.builders import node_specs
 from tests.support.constraints import Site, is_valid_gang
+from tests.support.examples import scaled
 from tests.support.lab import Lab
 
 WAITING = "WAITING_FOR_RESOURCES"
@@ -158,7 +159,7 @@ def placements(sizes, free):
             yield [host for hosts in nodes for host in hosts]
 
 
-@settings(max_examples=400)
+@settings(max_examples=scaled(400))
 @given(
     constraints,
     residents,

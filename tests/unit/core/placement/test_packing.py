@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from sliceq.core.placement import packing, search
 from sliceq.explain.activities import explain
 from tests.support.builders import location, node_specs, pool
+from tests.support.examples import scaled
 from tests.support.lab import Lab
 
 WAITING = "WAITING_FOR_RESOURCES"
@@ -102,7 +103,7 @@ def fits_somehow(sizes, block_sizes, per_host):
     return False
 
 
-@settings(max_examples=150)
+@settings(max_examples=scaled(150))
 @given(
     st.lists(st.sampled_from([1, 2, 3, 4, 5, 10, 15]), min_size=1, max_size=4),
     st.lists(st.integers(1, 3), min_size=1, max_size=3),
@@ -142,7 +143,7 @@ def test_a_search_that_gave_up_fails_nobody_and_says_so(monkeypatch, constraint)
     assert "gave up" in view.message
 
 
-@settings(max_examples=100)
+@settings(max_examples=scaled(100))
 @given(st.lists(st.lists(st.integers(1, 7), max_size=4), min_size=2, max_size=12))
 def test_whatever_was_cut_from_full_hosts_fits_on_them_again(cuts):
     sizes = [high - low for own in cuts for low, high in pairwise([0, *sorted(set(own)), 8])]

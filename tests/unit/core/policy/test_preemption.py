@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 from sliceq.core.placement.gang import GangSearch
 from tests.support.builders import location, pool
+from tests.support.examples import scaled
 from tests.support.lab import Lab
 
 WAITING = "WAITING_FOR_RESOURCES"
@@ -135,7 +136,7 @@ def test_spot_whose_tags_are_in_the_way_is_preempted():
     assert (preempted(lab), lab.path("a")[-3:]) == (["noisy"], ["ACCEPTED", "PROVISIONING", "ACTIVE"])
 
 
-@settings(max_examples=100)
+@settings(max_examples=scaled(100))
 @given(st.lists(st.tuples(st.integers(1, 8), st.integers(1, 50)), min_size=2, max_size=9), st.integers(1, 8))
 def test_for_one_host_no_other_choice_of_victims_loses_less(spots, size):
     lab, time = Lab(hosts=3), 0
