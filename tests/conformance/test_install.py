@@ -1,9 +1,16 @@
+import os
 import subprocess
 import sys
 
+import httpx
 import pytest
 
+from sliceq import Client
+from sliceq.runtime.ports import free_ports
 from tests.conformance.conftest import ROOT
+from tests.support.hosts import Hosts, fleet_with_agents
+from tests.support.slurm import Shell
+from tests.support.up import Up
 
 
 def run(*command, cwd):
@@ -30,3 +37,43 @@ def test_installed_outside_the_checkout_the_demo_runs(source, tmp_path):
     assert "Done." in output
     (installed,) = tmp_path.glob("venv/lib/*/site-packages/sliceq_status/console/static")
     assert files_in(installed) == files_in(ROOT / "services/status/sliceq_status/console/static") > {"index.html"}
+
+
+@pytest.fixture(scope="module")
+def light(tmp_path_factory):
+    """The programs of a light install, made as the docs say."""
+    programs = tmp_path_factory.mktemp("light") / "bin"
+    run(sys.executable, "-m", "venv", programs.parent, cwd=ROOT)
+    run(programs / "pip", "install", "--quiet", "--requirement", "requirements-light.txt", cwd=ROOT)
+    run(programs / "pip", "install", "--quiet", "--no-deps", ".", cwd=ROOT)
+    return programs
+
+
+@pytest.mark.timeout(600)
+def test_a_light_install_has_no_servers_library_and_says_how_to_get_one(light, tmp_path):
+    installed = run(light / "pip", "freeze", cwd=tmp_path).lower()
+    assert [name for name in ("faust", "grpc", "aiokafka", "aiohttp", "fastapi") if name in installed] == []
+    result = subprocess.run([light / "sliceq", "up", "--data", tmp_path], capture_output=True, text=True)
+    assert (result.returncode, "pip install ." in result.stderr, "Traceback" in result.stderr) == (1, True, False)
+
+
+@pytest.mark.timeout(600)
+def test_a_light_install_is_enough_for_a_host_and_its_users(light, tmp_path):
+    with Up(tmp_path, {"lab": fleet_with_agents(["h1"])}, "--allow-unauthenticated") as up:
+        client = Client(up.url, project="vision", location="lab")
+        path = f"{tmp_path / 'slurm'}:{light}:{os.defpath}"
+        shell = Shell(tmp_path, {"PATH": path, "SLICEQ_URL": up.url, "SLICEQ_PROJECT": "vision"})
+        (port,) = free_ports(1)
+        with Hosts(client, up.url, tmp_path, "--metrics-port", port, program=[light / "sliceq", "agent"]):
+            assert "sliceq_agent_work" in httpx.get(f"http://127.0.0.1:{port}/metrics").text
+            shell.output("sliceq submit a --for 10m --wait -- echo hello")
+            assert shell.output("sliceq logs a") == "hello\n"
+            for command in ("get a", "why a", "list"):
+                assert "SUCCEEDED" in shell.output(f"sliceq {command}")
+            assert "h1" in shell.output("sliceq host list")
+            assert shell.output("sliceq run --type gpu-1 -- echo within") == "within\n"
+            shell.output(f"sliceq slurm install {tmp_path / 'slurm'}")
+            assert shell.output("sbatch --quiet --wait -o out --wrap 'echo batch'; cat out") == "batch\n"
+            assert "wrap" in shell.output("squeue -t all")
+            shell.output(f"sliceq token create ada --project vision --tokens tokens.yaml; sliceq fleet apply {tmp_path}/fleet.yaml")
+    shell.output(f"sliceq simulate --fleet {ROOT}/examples/fleet.yaml {ROOT}/examples/jobs.csv")

@@ -21,9 +21,9 @@ def fleet_with_agents(hosts, chips=2, silence=60, notice=1, **more):
 class Hosts:
     """On leaving, it ends all work through sliceq itself, since jobs outlive their agents."""
 
-    def __init__(self, client, url, folder, *flags):
+    def __init__(self, client, url, folder, *flags, program=(sys.executable, "-m", "sliceq_agent")):
         self.client, self.folder, self.agents = client, folder, {}
-        self._command = [sys.executable, "-m", "sliceq_agent", "--url", url, "--location", client.location]
+        self._command = [*program, "--url", url, "--location", client.location]
         self._command += ["--user", ME, "--allow-root", "--allow-unauthenticated", "--no-nvml", *map(str, flags)]
 
     def __enter__(self):

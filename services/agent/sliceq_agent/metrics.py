@@ -1,14 +1,16 @@
 """`--metrics-port`. It is imported only when that is given."""
 
-import asyncio
 from collections.abc import Callable, Iterator
 
-from aiohttp import web
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Route, Router
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from prometheus_client.core import GaugeMetricFamily, Metric
 
 from sliceq.hosts.messages import Health
 from sliceq.runtime.ports import listen
+from sliceq.runtime.web import HttpServer
 from sliceq_agent.calls import Calls
 from sliceq_agent.host import Host
 from sliceq_agent.sampling import Sampler
@@ -22,12 +24,11 @@ class Metrics:
         self._settings, self._host, self._sampler, self._calls, self._health = settings, host, sampler, calls, health
 
     async def serve(self, port: int) -> None:
-        async def answer(_request: web.BaseRequest) -> web.Response:
-            return web.Response(body=generate_latest(self), headers={"content-type": CONTENT_TYPE_LATEST})
+        async def answer(_request: Request) -> Response:
+            return Response(generate_latest(self), media_type=CONTENT_TYPE_LATEST)
 
         listener = listen(self._settings.bind, port, "--metrics-port")
-        server = await asyncio.get_running_loop().create_server(web.Server(answer, access_log=None), sock=listener)
-        await server.serve_forever()
+        await HttpServer(Router([Route("/metrics", answer)])).serve([listener])
 
     def collect(self) -> Iterator[Metric]:
         where = [self._settings.location, self._settings.host]
