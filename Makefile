@@ -64,6 +64,7 @@ bench: $(READY) java
 	$(BIN)/python -m benchmarks.jobs $(if $(SLURM),$(SLURM)-jobs)
 	$(BIN)/python -m benchmarks.agents
 	$(BIN)/python -m benchmarks.slurm_commands
+	$(BIN)/python -m benchmarks.start_up
 	programs=$$(scripts/need-conda $(CONDA_PACKAGES)) && PATH="$$programs:$$PATH" $(BIN)/python -m benchmarks.kubernetes
 	$(BIN)/python -m benchmarks.scaling
 	$(BIN)/python -m benchmarks.histories

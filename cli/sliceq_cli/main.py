@@ -1,6 +1,7 @@
 """The command line. A command's module is loaded only when it runs, so that the others cost it nothing."""
 
 import atexit
+import copy
 import gc
 import importlib
 import sys
@@ -9,8 +10,7 @@ from typing import Any
 import click
 
 from sliceq import SliceqError, TimedOut
-from sliceq_cli.output import printable
-from sliceq_cli.repeats import check_repeats
+from sliceq_cli.output import note, printable
 
 _FAILED, _TIMED_OUT, _INTERRUPTED = 1, 3, 130
 _CURE = "A light install has only the client and the agent; for all of sliceq, run `pip install .` in its checkout."
@@ -56,6 +56,33 @@ _COMMANDS = {
 _MEANT = {"cancel": "release", "kill": "release", "stop": "release", "status": "list", "queue": "list", "log": "logs"}
 
 
+def _check_repeats(command: click.Command, arguments: list[str]) -> None:
+    """Of a flag that takes one value and is given several, click would silently keep the last.
+
+    Scripts override a flag by repeating it, so that only gets a note. Two types look like a request for both.
+    """
+    while isinstance(command, click.Group) and arguments and arguments[0] in command.commands:
+        command, arguments = command.commands[arguments[0]], arguments[1:]
+    for flag in _repeated(command, arguments):
+        if flag == "--type":
+            problem = "--type (-t) is given more than once, but a request has one type"
+            cure = "Use --or for another that would do, --nodes for several slices, and --for for a time limit"
+            raise click.UsageError(f"{problem}. {cure}.")
+        note(f"Note: {flag} is given more than once; the last one counts.")
+
+
+def _repeated(command: click.Command, arguments: list[str]) -> list[str]:
+    """Parses once more, with every such flag made repeatable."""
+    params = list(map(copy.copy, command.params))
+    single = [each for each in params if isinstance(each, click.Option) and not (each.multiple or each.is_flag)]
+    for option in single:
+        option.multiple = True
+    probe = click.Command(command.name, params=params)
+    context = click.Context(probe, resilient_parsing=True, **command.context_settings)
+    values, _, _ = probe.make_parser(context).parse_args(list(arguments))
+    return [option.opts[0] for option in single if len(set(values.get(option.name or "", ()))) > 1]
+
+
 class _Sliceq(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         try:
@@ -84,7 +111,7 @@ class _Sliceq(click.Group):
             ctx.fail(f"No such command {args[0]!r}. Did you mean {_MEANT[args[0]]!r}?")
         name, command, rest = super().resolve_command(ctx, args)
         if command and not ctx.resilient_parsing:
-            check_repeats(command, rest)
+            _check_repeats(command, rest)
         return name, command, rest
 
     def list_commands(self, ctx: click.Context) -> list[str]:

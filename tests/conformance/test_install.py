@@ -75,5 +75,6 @@ def test_a_light_install_is_enough_for_a_host_and_its_users(light, tmp_path):
             shell.output(f"sliceq slurm install {tmp_path / 'slurm'}")
             assert shell.output("sbatch --quiet --wait -o out --wrap 'echo batch'; cat out") == "batch\n"
             assert "wrap" in shell.output("squeue -t all")
-            shell.output(f"sliceq token create ada --project vision --tokens tokens.yaml; sliceq fleet apply {tmp_path}/fleet.yaml")
+            shell.output("sliceq token create ada --project vision --tokens tokens.yaml")
+            shell.output(f"sliceq fleet apply {tmp_path}/fleet.yaml")
     shell.output(f"sliceq simulate --fleet {ROOT}/examples/fleet.yaml {ROOT}/examples/jobs.csv")

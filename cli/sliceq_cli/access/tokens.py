@@ -163,10 +163,10 @@ def revoke(user: str, file: Path, ids: tuple[str, ...]) -> None:
             entry["revoked"] = [*as_list(entry.get("revoked")), *(ids or dict(held))]
         if is_a_user and not ids:
             entry["revokedAt"] = to_rfc3339(now())
-    note(f"{user} has {len(left) or 'no'} token{'s' * (len(left) != 1)} now.")
+    note(f"{user} has {len(left) or 'no'} {'token' if len(left) == 1 else 'tokens'} now.")
     if is_a_user:
         note(
-            f"Their waiting jobs{' of that token' * bool(ids)} will fail at their turn. "
+            f"Their waiting jobs{' of that token' if ids else ''} will fail at their turn. "
             f"`sliceq release --owner {shlex.quote(user)}` ends all of their work now."
         )
     if entry.get("oidc") and not ids:
@@ -219,7 +219,7 @@ def list_(user: str | None, file: Path, as_json: bool) -> None:
             (
                 name,
                 ", ".join(u.projects),
-                "yes" * u.operator,
+                "yes" if u.operator else "",
                 len(u.tokens),
                 u.account or "",
                 u.hosts or ", ".join(f"pool {pool}" for pool in u.pools),
@@ -229,7 +229,8 @@ def list_(user: str | None, file: Path, as_json: bool) -> None:
         ]
         print_table(["USER", "PROJECTS", "OPERATOR", "TOKENS", "ACCOUNT", "HOSTS", "ADMIN"], rows)
         if groups := [
-            (name, ", ".join(g.projects), "yes" * g.operator, ", ".join(g.admin)) for name, g in document.groups.items()
+            (name, ", ".join(g.projects), "yes" if g.operator else "", ", ".join(g.admin))
+            for name, g in document.groups.items()
         ]:
             click.echo()
             print_table(["GROUP", "PROJECTS", "OPERATOR", "ADMIN"], groups)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from sliceq.runtime.reaper import dying_with_us, signal_group
 from sliceq_cli.stack.data_folder import privately
-from sliceq_cli.stack.pulse import Pulse
+from sliceq_cli.stack.health import FreezeDetector
 
 _STOP_SECONDS = 20
 _STEADY_SECONDS = 10
@@ -54,13 +54,13 @@ class Child:
             )
         self._guard.enter_context(dying_with_us(self.process.pid))
         self._started_at = time.monotonic()
-        self._pulse = Pulse(self.process.pid, self._answers) if self._answers else None
+        self._detector = FreezeDetector(self.process.pid, self._answers) if self._answers else None
 
     def kill_if_frozen(self) -> bool:
         """Whether it did. `keep_running` then finds it dead."""
-        if self._pulse is None or not self._pulse.silence.is_frozen or self.process.poll() is not None:
+        if self._detector is None or not self._detector.silence.is_frozen or self.process.poll() is not None:
             return False
-        self._pulse = None
+        self._detector = None
         signal_group(self.process.pid, signal.SIGKILL)
         return True
 

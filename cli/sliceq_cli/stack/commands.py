@@ -119,9 +119,7 @@ def _print_addresses(stack: "Stack", settings: "StackSettings") -> None:
 def demo(kafka: str | None, keep: bool, kafka_flags: SecurityFlags) -> None:
     """Run the whole system with a sample workload. Without --keep, it ends by itself."""
     from sliceq.parsing.files import read_fleet_file
-    from sliceq_cli.stack import demo_script
-    from sliceq_cli.stack.demo import play
-    from sliceq_cli.stack.demo_keep import play_for_ever
+    from sliceq_cli.stack.demo import rounds, tour
     from sliceq_cli.stack.settings import StackSettings
     from sliceq_cli.stack.stack import Stack
 
@@ -141,7 +139,7 @@ def demo(kafka: str | None, keep: bool, kafka_flags: SecurityFlags) -> None:
         if keep:
             with Stack(settings) as stack:
                 click.echo("Starting Kafka, admission, the provisioner and status ...")
-                stack.start(read_fleet_file(demo_script.FLEET))
-                play_for_ever(stack)
+                stack.start(read_fleet_file(rounds.FLEET))
+                rounds.play_for_ever(stack)
         else:
-            play(settings)
+            tour.play(settings)

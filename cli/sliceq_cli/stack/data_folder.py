@@ -3,11 +3,13 @@
 import contextlib
 import fcntl
 import os
+import shutil
 import stat
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from sliceq import SliceqError
+from sliceq.model.limits import MIB
 
 _OTHERS = stat.S_IRWXG | stat.S_IRWXO
 _PRIVATE = ("kafka", "logs", "notifier")
@@ -56,3 +58,10 @@ def _make_private(paths: Iterable[Path]) -> None:
         status = path.lstat()
         if status.st_mode & _OTHERS and not stat.S_ISLNK(status.st_mode) and os.geteuid() in (0, status.st_uid):
             path.chmod(stat.S_IMODE(status.st_mode) & ~_OTHERS)
+
+
+def full_disk(data: Path) -> str | None:
+    """Kafka stops when its disk is full, and cannot write why."""
+    if shutil.disk_usage(data).free >= MIB:
+        return None
+    return f"the disk of {data} is full; free some space, and nothing that was acknowledged is lost"

@@ -39,11 +39,11 @@ from sliceq_cli.output import note, progress_bar
 from sliceq_cli.stack import data_folder
 from sliceq_cli.stack.children import Child, stop_together
 from sliceq_cli.stack.credentials import host_token_file, own_token
-from sliceq_cli.stack.disk import full_disk
+from sliceq_cli.stack.data_folder import full_disk
 from sliceq_cli.stack.embedded import PRODUCERS_FILE, EmbeddedBroker
+from sliceq_cli.stack.health import serve_readiness
 from sliceq_cli.stack.held_ports import HeldPort, any_port, api_port, this_port, usual_or_any
 from sliceq_cli.stack.producers import admit_producers
-from sliceq_cli.stack.readiness import serve_readiness
 from sliceq_cli.stack.settings import Agents, StackSettings
 from sliceq_cli.stack.stored import Stored, in_export, read_stored
 
@@ -178,7 +178,7 @@ class Stack:
         self._ports["grpc"] = hold(grpc).share_with_own_account()
         if settings.kafka is None:
             self._ports["controller"] = hold(any_port())
-        for name in (*_WORKERS, *["notifier"] * (settings.notify_targets is not None)):
+        for name in (*_WORKERS, "notifier") if settings.notify_targets else _WORKERS:
             self._ports[name] = hold(any_port()).share_with_own_account()
             self.worker_urls[name] = f"http://{LOOPBACK}:{self._ports[name].number}"
 
@@ -297,7 +297,9 @@ class Stack:
             name = agents.name_of(host)
             command = [sys.executable, "-P", "-m", "sliceq_agent", "--url", self.url, "--location", agents.location]
             command += ["--host", host, "--data", str(self._settings.data / name)]
-            command += ["--token-file", str(token_file), *["--allow-root"] * (os.geteuid() == 0)]
+            command += ["--token-file", str(token_file)]
+            if os.geteuid() == 0:
+                command.append("--allow-root")
             self._agents.append(Child(name, command, self.logs / f"{name}.log", None, environment))
         deadline = time.monotonic() + _AGENT_START_SECONDS
         self.keep_running(until=lambda: self._have_reported(agents) or time.monotonic() > deadline)

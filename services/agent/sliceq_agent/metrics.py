@@ -2,11 +2,11 @@
 
 from collections.abc import Callable, Iterator
 
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from prometheus_client.core import GaugeMetricFamily, Metric
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route, Router
-from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
-from prometheus_client.core import GaugeMetricFamily, Metric
 
 from sliceq.hosts.messages import Health
 from sliceq.runtime.ports import listen

@@ -17,7 +17,7 @@ OLDEST = Gauge("sliceq_notifications_oldest_seconds", "How long ago the oldest o
 TARGET_DOWN = Gauge("sliceq_notify_target_down", "1 if a target could not be reached at the last try", ["target"])
 
 KEPT: Millis = 3 * DAY
-"""News that is older is given up."""
+"""A notice that is older is given up."""
 
 _TRY_SECONDS = 60
 _FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.5, 60
@@ -32,14 +32,14 @@ class Delivery:
         self._target = target
         self._send = send
         self._store = store
-        self._has_news = asyncio.Event()
+        self._is_owed_more = asyncio.Event()
         self.trying = asyncio.Lock()
         for result in ("sent", "rejected", "expired"):
             NOTIFICATIONS.labels(target, result)
         TARGET_DOWN.labels(target)
 
     def wake(self) -> None:
-        self._has_news.set()
+        self._is_owed_more.set()
 
     def measure(self) -> None:
         backlog, time = self._store.backlog(self._target), now()
@@ -49,10 +49,10 @@ class Delivery:
     async def run(self) -> None:
         pause: float = _FIRST_PAUSE_SECONDS
         while True:
-            self._has_news.clear()
+            self._is_owed_more.clear()
             if (owed := self._store.next_owed(self._target, now())) is None:
                 with contextlib.suppress(TimeoutError):
-                    await asyncio.wait_for(self._has_news.wait(), _LOOK_SECONDS)
+                    await asyncio.wait_for(self._is_owed_more.wait(), _LOOK_SECONDS)
                 continue
             async with self.trying:
                 is_up = await self._try(owed)

@@ -14,7 +14,7 @@ from sliceq.model.names import split_name
 from sliceq.model.times import Millis
 from sliceq.parsing.notify_targets import Targets
 from sliceq_notifier.delivery import KEPT
-from sliceq_notifier.following import Notice, news_in, warnings_due
+from sliceq_notifier.notices import Notice, notices_in, warnings_due
 from sliceq_notifier.store import Place, Store
 
 UNROUTED = Counter("sliceq_notifications_unrouted", "Notifications for no target that is there and reaches the owner")
@@ -43,7 +43,7 @@ class Intake:
             is_read = any(each in (record.value or b"") for each in _TYPES_READ)
             if is_read and (event := read_event(record.value, place_of(record))):
                 self._times[last.partition] = event.time
-                if (notice := news_in(event, self._store)) and notice.time > stale:
+                if (notice := notices_in(event, self._store)) and notice.time > stale:
                     woken.update(self._route(notice))
         self._store.move(last.partition, Place(last.offset, checksum(last), self._times.get(last.partition, 0)))
         self._store.commit()

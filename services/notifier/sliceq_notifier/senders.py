@@ -20,7 +20,7 @@ from sliceq.model.times import to_datetime, to_rfc3339
 from sliceq.parsing.notify_targets import CloudEvents, Mail, Slack, Target
 from sliceq.runtime.clock import now
 from sliceq.runtime.tls import trusting
-from sliceq_notifier.following import Notice
+from sliceq_notifier.notices import Notice
 from sliceq_notifier.words import Words, in_words
 
 Sender = Callable[[Notice], Awaitable[None]]

@@ -9,7 +9,7 @@ import msgspec
 from sliceq.log.storage.unknown import TooNew
 from sliceq.model.errors import SliceqError
 from sliceq.model.times import Millis
-from sliceq_notifier.following import Followed, Notice, Run
+from sliceq_notifier.notices import Followed, Notice, Run
 
 _VERSION = 2
 _TABLES = f"""

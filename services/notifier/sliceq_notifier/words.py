@@ -8,7 +8,7 @@ from sliceq.model.names import split_name
 from sliceq.model.notify import PERCENT_OF_LIMIT, Occasion
 from sliceq.model.times import SECOND, span, to_rfc3339
 from sliceq.parsing import host_ranges
-from sliceq_notifier.following import Notice, Tally
+from sliceq_notifier.notices import Notice, Tally
 
 _LONGEST_VALUE = 500
 

@@ -179,4 +179,4 @@ class ResumableExecution(Execution):
         self._warn("the connection was cut, and some output may be lost")
         if (self._has_input and "terminal" not in self._start) or _KILL in self._ledger.unconfirmed():
             return [_KILL]
-        return [frame(Channel.STDIN_CLOSED)] * self._input_has_ended
+        return [frame(Channel.STDIN_CLOSED)] if self._input_has_ended else []

@@ -54,7 +54,8 @@ def run_service(
     ROLE.labels(name).set(1)
     # Each running driver and each watcher holds descriptors, and the usual soft limit is 1,024.
     with contextlib.suppress(ValueError):
-        resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
+        _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
     sys.setswitchinterval(_THREAD_TURN_SECONDS)
     if set_option := getattr(ctypes.CDLL(None), "mallopt", None):
         set_option(_M_MMAP_THRESHOLD, _OWN_MAPPING_BYTES)

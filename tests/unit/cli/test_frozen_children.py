@@ -4,9 +4,9 @@ import sys
 import psutil
 import pytest
 
-from sliceq_cli.stack import pulse
+from sliceq_cli.stack import health
 from sliceq_cli.stack.children import Child
-from sliceq_cli.stack.pulse import BUSY_LOOKS, IDLE_LOOKS, Silence
+from sliceq_cli.stack.health import BUSY_LOOKS, IDLE_LOOKS, Silence
 from tests.support.processes import eventually
 
 
@@ -28,8 +28,8 @@ def test_a_silent_service_is_frozen_soon_if_it_does_nothing_and_late_if_it_works
 @pytest.fixture
 def silent_and_busy(tmp_path, monkeypatch):
     """A child, and the looks that it has not answered."""
-    monkeypatch.setattr(pulse, "_LOOK_SECONDS", 0.01)
-    monkeypatch.setattr(pulse, "BUSY_LOOKS", 10**9)
+    monkeypatch.setattr(health, "_LOOK_SECONDS", 0.01)
+    monkeypatch.setattr(health, "BUSY_LOOKS", 10**9)
     looks = []
     command = [sys.executable, "-c", "while True: pass"]
     child = Child("busy", command, tmp_path / "log", answers=lambda: bool(looks.append(None)))

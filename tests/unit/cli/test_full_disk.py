@@ -2,7 +2,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from sliceq_cli.stack.disk import full_disk
+from sliceq_cli.stack.data_folder import full_disk
 
 LOGGING = """
 import logging, structlog

@@ -12,7 +12,7 @@ from standardwebhooks import Webhook as Verifier
 from sliceq import Refused, SliceqError
 from sliceq.model.notify import Notify, Occasion
 from sliceq.parsing.notify_targets import Target, Targets, read_targets_file
-from sliceq_notifier.following import Notice
+from sliceq_notifier.notices import Notice
 from sliceq_notifier.senders import Deferred, Down, Rejected, sender_for
 from tests.support.builders import create, name_of
 from tests.support.inboxes import SECRET, MailServer, Webhook

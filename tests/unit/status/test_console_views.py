@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from sliceq.explain.reasons import standings
 from sliceq.model.errors import Refused
-from sliceq_cli.stack import demo_script
+from sliceq_cli.stack.demo import rounds
 from sliceq_status.access.caller import UNRESTRICTED, Caller
 from sliceq_status.console import details, fleet_map, host_details, listing, schedule, usage
 from sliceq_status.console.board import Board
@@ -241,10 +241,10 @@ def test_an_array_is_one_row_and_its_outcomes_stay_within_its_project():
 
 @pytest.mark.parametrize("n", [1, 2])
 def test_each_round_of_the_kept_demo_shows_preemption_backfill_and_a_relaxing_constraint(n):
-    lab = Lab(yaml.safe_load(demo_script.FLEET.read_text())["locations"][demo_script.LOCATION])
-    for cue in itertools.takewhile(lambda cue: cue.at < n * demo_script.ROUND_SECONDS, demo_script.cues()):
+    lab = Lab(yaml.safe_load(rounds.FLEET.read_text())["locations"][rounds.LOCATION])
+    for cue in itertools.takewhile(lambda cue: cue.at < n * rounds.ROUND_SECONDS, rounds.cues()):
         lab.at(cue.at)
-        lab.send(json.loads(json.dumps(cue.command).replace(demo_script.LOCATION, LOCATION)))
+        lab.send(json.loads(json.dumps(cue.command).replace(rounds.LOCATION, LOCATION)))
 
     def first(id_, key, value):
         return next(e for e in lab.events if e["subject"].endswith(f"/{id_}") and e["data"].get(key) == value)

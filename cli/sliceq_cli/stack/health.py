@@ -1,12 +1,15 @@
-"""Tells a frozen service from one that is only busy."""
+"""The health of `up`'s services: whether one is frozen or only busy, and whether all are ready."""
 
 import contextlib
 import threading
 import time
 from collections.abc import Callable
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import NamedTuple
 
 import psutil
+
+from sliceq.runtime.ports import LOOPBACK
 
 _LOOK_SECONDS = 2
 _WORKING_CPU_SECONDS = 0.1
@@ -32,7 +35,7 @@ class Silence(NamedTuple):
         return self.idle_looks >= IDLE_LOOKS or self.looks >= BUSY_LOOKS
 
 
-class Pulse:
+class FreezeDetector:
     """Watches one process until it ends, from a thread, since a look at a frozen one takes its time."""
 
     def __init__(self, pid: int, answers: Callable[[], bool]) -> None:
@@ -49,3 +52,21 @@ class Pulse:
                 before, used = used, sum(process.cpu_times()[:2])
                 working = used - before > _WORKING_CPU_SECONDS or process.status() in _WANTS_TO_RUN
                 self.silence = self.silence.after(answered=answered, working=working)
+
+
+def serve_readiness(not_ready: Callable[[], str | None]) -> str:
+    """Gives a URL for status to ask, so that its /readyz speaks for the whole stack."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self) -> None:
+            reason = not_ready()
+            self.send_response(503 if reason else 200)
+            self.end_headers()
+            self.wfile.write((reason or "ready").encode())
+
+        def log_message(self, *_: object) -> None:
+            pass
+
+    server = ThreadingHTTPServer((LOOPBACK, 0), Handler)
+    threading.Thread(target=server.serve_forever, daemon=True).start()
+    return f"http://{LOOPBACK}:{server.server_port}/"

@@ -3,10 +3,12 @@
 import asyncio
 import dataclasses
 import json
+import shlex
 from collections.abc import Callable
 from concurrent.futures import Future
 from pathlib import Path
 from threading import Thread
+from typing import Any
 
 import click
 import httpx2
@@ -17,14 +19,13 @@ from sliceq.api.queued_resources import Options, queued_resource
 from sliceq.log.kafka.cluster import Cluster
 from sliceq.model.lifecycle import FINISHED
 from sliceq.parsing.files import read_fleet_file
-from sliceq_cli.jobs.describe import event_line, print_resources
+from sliceq_cli.jobs.describe import ending_line, event_line, print_resources
 from sliceq_cli.output import console, print_table
-from sliceq_cli.stack.demo_jobs import play_jobs
 from sliceq_cli.stack.settings import Agents, StackSettings
 from sliceq_cli.stack.stack import Stack
 
 _LOCATION = "lab-a"
-_FLEET = Path(__file__).with_name("demo_fleet.yaml")
+_FLEET = Path(__file__).with_name("tour_fleet.yaml")
 
 _WORKLOAD: list[tuple[str, str, str, Options]] = [
     ("vision", "train", "h100-16", {"max_run": 3}),
@@ -34,6 +35,19 @@ _WORKLOAD: list[tuple[str, str, str, Options]] = [
     ("speech", "impatient", "h100-24", {"valid_until": 1.5}),
     ("vision", "too-big", "h100-64", {}),
 ]
+_JOBS: list[tuple[str, str, str, dict[str, Any], str]] = [
+    ("hello", "cpu-4", "--each-host", {"each_host": True}, "echo rank $NODE_RANK of $NNODES on $SLICEQ_HOST"),
+    (
+        "squares",
+        "cpu-1",
+        "--array 1-6%3",
+        {"array": "1-6%3"},
+        "echo $((SLICEQ_INDEX * SLICEQ_INDEX)) > sq$SLICEQ_INDEX",
+    ),
+    ("sum", "cpu-1", "--after squares", {"after": "squares"}, "echo the sum is $(($(cat sq* | paste -sd+)))"),
+    ("broken", "cpu-1", "", {}, "echo no data here; exit 3"),
+]
+"""These really run. Each is shown as the command line that would submit it."""
 _MISSPELT = {"relaese": {"name": "projects/vision/locations/lab-a/queuedResources/train"}}
 
 
@@ -49,7 +63,7 @@ def play(settings: StackSettings) -> None:
         client.project = client.location = None  # the user's own settings do not apply to the demo
         _play_requests(stack, client)
         client.project, client.location = "vision", _LOCATION
-        _meanwhile(stack, lambda: play_jobs(client, settings.data))
+        _meanwhile(stack, lambda: _play_jobs(client, settings.data))
         client.project = None
         click.echo("\n$ sliceq list --all")
         print_resources(list(client.list(whole_arrays=True)))
@@ -117,3 +131,19 @@ def _print_transitions(metrics: str) -> None:
     )
     rows = [(*move, f"{count:g}", f"{sums[move] / count:.2f}s") for move, count in counts.items() if count]
     print_table(["FROM", "TO", "COUNT", "MEAN"], rows)
+
+
+def _play_jobs(client: Client, folder: Path) -> None:
+    click.echo("\n2. Real jobs, on two agents that each stand for a host of 2 cores.\n")
+    for id_, type_, flags, options, line in _JOBS:
+        command = ["sh", "-c", line]
+        click.echo(" ".join(filter(None, (f"$ sliceq submit {id_} --type {type_}", flags, "--", shlex.join(command)))))
+        client.submit_job(id_, type_, command, workdir=folder, **options)
+    for id_, _, _, options, _ in _JOBS:
+        job = client.wait_for_end(id_)
+        click.echo(f"\n{ending_line(job)}")
+        if job.tasks:
+            continue
+        for rank in range(2 if options.get("each_host") else 1):
+            click.echo(f"$ sliceq logs {id_} --rank {rank}" if rank else f"$ sliceq logs {id_}")
+            click.echo(b"".join(client.logs(id_, rank=rank)), nl=False)

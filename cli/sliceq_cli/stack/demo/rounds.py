@@ -1,13 +1,19 @@
 """The workload of `demo --keep`: some long work, and a round of short work that repeats for ever."""
 
+import time
 from collections.abc import Iterator
 from itertools import count
 from pathlib import Path
 from typing import Any, NamedTuple, Unpack
 
-from sliceq.api.queued_resources import Options, queued_resource
+import click
 
-FLEET = Path(__file__).with_name("demo_keep_fleet.yaml")
+from sliceq import Client, SliceqError
+from sliceq.api.queued_resources import Options, queued_resource
+from sliceq_cli.output import note
+from sliceq_cli.stack.stack import Stack
+
+FLEET = Path(__file__).with_name("rounds_fleet.yaml")
 LOCATION = "lab-a"
 ROUND_SECONDS = 240
 
@@ -87,3 +93,26 @@ def cues() -> Iterator[Cue]:
     yield from (Cue(0, command) for command in _opening())
     for n in count(1):
         yield from (cue._replace(at=cue.at + (n - 1) * ROUND_SECONDS) for cue in _round(n))
+
+
+def play_for_ever(stack: Stack) -> None:
+    """In real time, until a signal comes."""
+    click.echo(f"The console is at {stack.url}/ and the workload repeats every {ROUND_SECONDS // 60} minutes.")
+    click.echo(f"For commands in another terminal: export SLICEQ_URL={stack.url}\nCtrl-C stops it.\n")
+    last = 0.0
+    with Client(stack.url) as client:
+        for cue in cues():
+            _pause(stack, cue.at - last)
+            last = cue.at
+            try:
+                client.submit(cue.command)
+            except SliceqError as error:  # a visitor may have changed the fleet, or stopped a service
+                note(f"The workload skips a step: {error}")
+            else:
+                if cue.remark:
+                    click.echo(cue.remark)
+
+
+def _pause(stack: Stack, seconds: float) -> None:
+    end = time.monotonic() + seconds
+    stack.keep_running(until=lambda: time.monotonic() >= end)

@@ -1,4 +1,4 @@
-"""Which events are news to someone. Only a request's first event says who wants to know, so that is remembered."""
+"""Which events make a notice. Only a request's first event says who wants to know, so that is remembered."""
 
 from collections.abc import Iterator
 from typing import Protocol
@@ -102,7 +102,7 @@ class Memory(Protocol):
     def forget_run(self, uid: str) -> None: ...
 
 
-def news_in(event: Event, memory: Memory) -> Notice | None:
+def notices_in(event: Event, memory: Memory) -> Notice | None:
     fact = event.data
     if isinstance(fact, Updated) and (run := memory.run(fact.uid)):
         memory.keep_run(msgspec.structs.replace(run, ends_at=_end_of_run(fact)))

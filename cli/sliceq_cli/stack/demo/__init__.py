@@ -1,0 +1,1 @@
+"""`sliceq demo`: a tour that ends by itself, and with --keep, rounds of work that repeat."""
