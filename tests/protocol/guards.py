@@ -13,9 +13,9 @@ class Guard(NamedTuple):
     """One that notices. It only shortens the search, since any change to the product reshuffles a run."""
 
 
-def _obey_any_replica(take, calls, orders, *more):
-    calls._seq = orders.seq
-    take(calls, orders, *more)
+def _obey_any_replica(take, link, orders, *more):
+    link._seq = orders.seq
+    take(link, orders, *more)
 
 
 def _offer_only_once(offer, reporter, location, news, *more):
@@ -38,7 +38,7 @@ START_WITHOUT_CLEARING = [
 ]
 
 GUARDS = {
-    "the agent ignores a replica that is behind": Guard([wrap("sliceq_agent.calls:Calls._take", _obey_any_replica)], 4),
+    "the link ignores a replica that is behind": Guard([wrap("sliceq.hosts.link:Link._take", _obey_any_replica)], 4),
     "the agent remembers what it has started": Guard([returns("sliceq_agent.store:Files.was_taken_up", False)], 1),
     "the agent clears before it starts": Guard(START_WITHOUT_CLEARING, 18),
     "status says its news until the table shows it": Guard(

@@ -4,26 +4,19 @@ import asyncio
 import errno
 import random
 import time
-from contextlib import ExitStack, asynccontextmanager, contextmanager, suppress
-from contextvars import ContextVar
+from contextlib import ExitStack, contextmanager, suppress
 from math import inf
 from pathlib import Path
-from types import SimpleNamespace
 from unittest.mock import patch
-
-import aiohttp
 
 from sliceq_agent import service
 from sliceq_agent.keeping import host_faults, stopping, talk
 from sliceq_agent.keeping.processes import MARK
 from sliceq_agent.keeping.talk import CheckRoom, Deadlines, Forked, Gone, Keep, Note, Started
 from sliceq_agent.settings import Settings
+from tests.protocol.wire import CALLER, HttpClient
 from tests.support.builders import LOCATION
 
-_HOST = ContextVar("host")
-"""Whose agent is running, since they share one process."""
-_STRAY = 0.2
-"""The chance that an answer to an abandoned call is taken for the answer to the open one."""
 _SECONDS_TO_DIE = 1.5
 _ABSENT = ("Sampler", "Retention", "SiteCheck", "Streams", "Watchdog")
 
@@ -33,13 +26,13 @@ class _Folder:
         self._name = name
 
     def __truediv__(self, child):
-        return Path(_HOST.get().name, self._name, child)
+        return Path(CALLER.get().name, self._name, child)
 
     def iterdir(self):
         return sorted((self / "").iterdir())
 
 
-class _Absent:
+class Absent:
     """For the parts of the agent that have no share in the protocol."""
 
     problem = None
@@ -54,7 +47,7 @@ class _Absent:
     def keep_for(self, *_):
         pass
 
-    listen, use_of = run, keep_for
+    use_of = keep_for
 
 
 @contextmanager
@@ -68,16 +61,15 @@ def played_machines(seed):
     stand_ins = {
         "sliceq_agent.store.WORK": _Folder("work"),
         "sliceq_agent.store.KEEPERS": _Folder("keepers"),
-        "sliceq_agent.service.Zygote": _HOST.get,
-        **{f"sliceq_agent.service.{part}": _Absent for part in _ABSENT},
+        "sliceq_agent.service.Zygote": CALLER.get,
+        **{f"sliceq_agent.service.{part}": Absent for part in _ABSENT},
         "sliceq_agent.strays.find": lambda _: [],
         "sliceq_agent.containment.find_parent": lambda *_: None,
         "sliceq_agent.discovery.cores": lambda: [0, 1, 2, 3],
         "sliceq_agent.threads.call": here,
-        "sliceq_agent.kept.Kept._kill_what_is_left": lambda kept: _HOST.get().kill_orphans(kept.record.label),
-        "sliceq_agent.calls.random": dice,
-        "sliceq.hosts.calling.random": dice,
-        "aiohttp.ClientSession": lambda **_: _Session(_HOST.get()),
+        "sliceq_agent.kept.Kept._kill_what_is_left": lambda kept: CALLER.get().kill_orphans(kept.record.label),
+        "sliceq.hosts.link.random": dice,
+        "httpx2.AsyncClient": lambda **_: HttpClient(CALLER.get()),
     }
     with ExitStack() as stack:
         for name, stand_in in stand_ins.items():
@@ -142,7 +134,7 @@ class Host:
 
     async def _run_agent(self, pause):
         await asyncio.sleep(pause)
-        _HOST.set(self)
+        CALLER.set(self)
         settings = dict.fromkeys(Settings.__struct_fields__) | {
             "urls": tuple(self.world.replicas),
             "location": LOCATION,
@@ -151,44 +143,7 @@ class Host:
             "seconds_to_die": 30,
             "start_seconds": 300,
         }
-        await service._run(Settings(**settings), f"agent-of-{self.name}", wiped=_Absent())
-
-
-class _Session:
-    """As aiohttp's."""
-
-    def __init__(self, host):
-        self._host, self._world, self._open = host, host.world, None
-
-    async def __aenter__(self):
-        return self
-
-    async def __aexit__(self, *_):
-        pass
-
-    @asynccontextmanager
-    async def post(self, url, data, timeout, **_):
-        replica, link = self._world.replicas[url.partition("/sliceq/")[0]], self._host.answers
-        call = self._open = asyncio.get_running_loop().create_future()
-        for delay in self._host.calls.delays():
-            back = [(each, link.dice.random() < _STRAY) for each in link.delays()]
-            self._world.spawn(self._travel(call, replica, data, delay, back))
-        async with asyncio.timeout(timeout.total):
-            answer = await call
-        if answer is None:
-            raise aiohttp.ClientConnectionError("the connection was lost")
-        yield SimpleNamespace(status=answer[0], read=lambda: asyncio.sleep(0, answer[1]))
-
-    async def _travel(self, call, replica, data, delay, back):
-        await asyncio.sleep(delay)
-        answer = await replica.answer(self._host.name, data)
-        for delay, strays in back:
-            self._world.after(delay, self._arrive, call, answer, strays)
-
-    def _arrive(self, call, answer, strays):
-        if (call is self._open or strays) and not self._open.done():
-            self._world.weather.counts["stray answer"] += call is not self._open
-            self._open.set_result(answer)
+        await service._run(Settings(**settings), f"agent-of-{self.name}", wiped=Absent())
 
 
 class _Keeper:

@@ -134,18 +134,18 @@ class Replica:
         if min(delays, default=1) >= 1 and self.to_kafka.dice.random() < 0.5:
             raise KafkaError
 
-    async def answer(self, host, body):
+    async def answer(self, path, body):
         """The status and the body. None if the replica is down, or goes down meanwhile."""
         if self._hub is None:
             return None
-        await asyncio.wait([task := self._spawn(self._answer(host, body))])
+        await asyncio.wait([task := self._spawn(self._answer(path, body))])
         with suppress(asyncio.CancelledError):
             return task.result()
 
-    async def _answer(self, host, body):
+    async def _answer(self, path, body):
         try:
             self._catalog.require_caught_up()
-            orders = await self._hub.answer(LOCATION, host, msgspec.json.decode(body, type=Call))
+            orders = await self._hub.answer(LOCATION, path.split("/")[3], msgspec.json.decode(body, type=Call))
         except Refused as refused:
             return _STATUS_OF.get(refused.code, HTTPStatus.SERVICE_UNAVAILABLE), b""
         return HTTPStatus.OK, msgspec.json.encode(orders)

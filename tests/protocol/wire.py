@@ -1,9 +1,18 @@
 """What becomes of a message."""
 
+import asyncio
 import random
 import time
 from collections import Counter
+from contextvars import ContextVar
 from dataclasses import dataclass, field
+
+import httpx2
+
+CALLER = ContextVar("caller")
+"""Whose agent or controller is running, since they share one process."""
+_STRAY = 0.2
+"""The chance that an answer to an abandoned call is taken for the answer to the open one."""
 
 
 @dataclass
@@ -40,3 +49,38 @@ class Link:
         happens = self.dice.random() < getattr(self._weather, fate)
         self._weather.counts[f"{fate} {self._kind}"] += happens
         return happens
+
+
+class HttpClient:
+    """As httpx2's. Its caller has a `name`, and a link each way: `calls` and `answers`."""
+
+    def __init__(self, caller):
+        self._caller, self._world, self._open = caller, caller.world, None
+
+    async def __aenter__(self):
+        return self
+
+    async def __aexit__(self, *_):
+        pass
+
+    async def post(self, url, content, timeout):
+        base, _, path = url.partition("/sliceq/v1/")
+        link = self._caller.answers
+        call = self._open = asyncio.get_running_loop().create_future()
+        for delay in self._caller.calls.delays():
+            back = [(each, link.dice.random() < _STRAY) for each in link.delays()]
+            self._world.spawn(self._travel(call, self._world.replicas[base], path, content, delay, back))
+        if (answer := await call) is None:
+            raise httpx2.ReadError("the connection was lost")
+        return httpx2.Response(answer[0], content=answer[1])
+
+    async def _travel(self, call, replica, path, content, delay, back):
+        await asyncio.sleep(delay)
+        answer = await replica.answer(path, content)
+        for delay, strays in back:
+            self._world.after(delay, self._arrive, call, answer, strays)
+
+    def _arrive(self, call, answer, strays):
+        if (call is self._open or strays) and not self._open.done():
+            self._world.weather.counts["stray answer"] += call is not self._open
+            self._open.set_result(answer)

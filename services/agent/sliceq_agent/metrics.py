@@ -8,10 +8,10 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route, Router
 
+from sliceq.hosts.link import Link
 from sliceq.hosts.messages import Health
 from sliceq.runtime.ports import listen
 from sliceq.runtime.web import HttpServer
-from sliceq_agent.calls import Calls
 from sliceq_agent.host import Host
 from sliceq_agent.sampling import Sampler
 from sliceq_agent.settings import Settings
@@ -19,9 +19,9 @@ from sliceq_agent.settings import Settings
 
 class Metrics:
     def __init__(
-        self, settings: Settings, host: Host, sampler: Sampler, calls: Calls, health: Callable[[], Health]
+        self, settings: Settings, host: Host, sampler: Sampler, link: Link, health: Callable[[], Health]
     ) -> None:
-        self._settings, self._host, self._sampler, self._calls, self._health = settings, host, sampler, calls, health
+        self._settings, self._host, self._sampler, self._link, self._health = settings, host, sampler, link, health
 
     async def serve(self, port: int) -> None:
         async def answer(_request: Request) -> Response:
@@ -39,7 +39,7 @@ class Metrics:
         work = gauge("work", "Attempts that are on this host.")
         work.add_metric(where, len(self._host.kept))
         answered = gauge("last_orders_timestamp_seconds", "When status last answered; 0 if it never has.")
-        answered.add_metric(where, self._calls.answered_at or 0)
+        answered.add_metric(where, self._link.answered_at)
         bad = gauge("bad_chip", "1 for each chip that is being reported.", "chip", "cause")
         for chip, cause in {(each.chip, each.cause) for each in self._health().bad_chips}:
             bad.add_metric([*where, str(chip), cause], 1)

@@ -7,7 +7,7 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
-from sliceq.hosts.calling import plain_http_problem
+from sliceq.hosts.link import plain_http_problem
 from sliceq.model.errors import SliceqError
 from sliceq_agent.host import Host
 

@@ -6,14 +6,17 @@ import os
 import resource
 import signal
 from functools import partial
+from urllib.parse import quote
 
 import structlog
 
+from sliceq.hosts.link import Link
 from sliceq.hosts.messages import PROTOCOL, Call, Health, Orders
+from sliceq.hosts.relay import agent_path
 from sliceq.model.causes import Cause
 from sliceq.runtime.logs import configure_logs
 from sliceq_agent import containment, safety, store, strays, threads
-from sliceq_agent.calls import Calls
+from sliceq_agent.calls import AgentCaller
 from sliceq_agent.faults import Faults
 from sliceq_agent.host import Host
 from sliceq_agent.keeping import processes
@@ -103,18 +106,16 @@ async def _run(settings: Settings, agent: str, wiped: WipedData) -> None:
             return host.needs_orders_now() or bool(successes.telling)
 
         seq = max((kept.record.seq for kept in host.kept.values()), default=0)
-        calls = Calls(settings, what_is, host.youngest_age, is_urgent, obey, changed, seq)
-        streams = Streams(settings, host, zygote, sampler.use_of, tasks)
+        link = Link(settings.urls, settings.location, settings.token, settings.tls_ca, seq)
         for loop in (sampler.run(), check.run(), retention.run(), room.run(), Watchdog(host).run()):
             tasks.create_task(loop)
         tasks.create_task(successes.run())
         tasks.create_task(wiped.run(agent))
-        for url in settings.urls:
-            tasks.create_task(streams.listen(url, calls.is_back))
+        tasks.create_task(Streams(settings, host, zygote, sampler.use_of).run(link, tasks))
         if settings.metrics_port:
             from sliceq_agent.metrics import Metrics
 
-            tasks.create_task(Metrics(settings, host, sampler, calls, health).serve(settings.metrics_port))
+            tasks.create_task(Metrics(settings, host, sampler, link, health).serve(settings.metrics_port))
         host.strays = await threads.call(strays.find, settings)
         if settings.unsafe:
             structlog.get_logger().error("the set-up is unsafe, so no job or command starts", problem=settings.unsafe)
@@ -125,4 +126,5 @@ async def _run(settings: Settings, agent: str, wiped: WipedData) -> None:
         with contextlib.suppress(TimeoutError):
             await asyncio.wait_for(check.has_run.wait(), _SECONDS_FOR_A_FIRST_CHECK)
         structlog.get_logger().info("started", host=settings.host, containment=in_force)
-        await calls.run()
+        caller = AgentCaller(what_is, host.youngest_age, is_urgent, obey, changed)
+        await link.keep_calling(agent_path(quote(settings.location), quote(settings.host)), Orders, caller)

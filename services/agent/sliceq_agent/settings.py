@@ -1,7 +1,6 @@
 """The flags of `sliceq agent`."""
 
 from pathlib import Path
-from urllib.parse import quote
 
 from msgspec import Struct
 
@@ -31,11 +30,6 @@ class Settings(Struct, frozen=True, kw_only=True):
     sample_seconds: float
     bind: str
     metrics_port: int | None
-
-    @property
-    def address(self) -> tuple[str, str]:
-        """The location and the host, as they go in a URL."""
-        return quote(self.location), quote(self.host)
 
     def __repr__(self) -> str:
         return "Settings(...)"  # the token is here

@@ -9,12 +9,9 @@ from collections.abc import Callable
 from functools import partial
 from urllib.parse import quote
 
-import msgspec
-import structlog
-from websockets.asyncio.client import ClientConnection, connect
-from websockets.exceptions import WebSocketException
+from websockets.asyncio.client import ClientConnection
 
-from sliceq.hosts.calling import credentials, pause_after, trust
+from sliceq.hosts.link import Link, send_error, send_use, until_one_ends
 from sliceq.hosts.messages import FIRST_PROTOCOL, PROTOCOL, Work
 from sliceq.hosts.relay import (
     FORMER_NAMES_HEADER,
@@ -23,12 +20,9 @@ from sliceq.hosts.relay import (
     Ask,
     Channel,
     Exec,
-    Exit,
     Logs,
     Use,
     frame,
-    relay_path,
-    stream_path,
     unframe,
 )
 from sliceq.hosts.stream_limit import STREAMS_ON_A_HOST, StreamLimit, room_for_streams
@@ -45,70 +39,32 @@ from sliceq_agent.settings import Settings
 from sliceq_agent.store import Files, Record
 from sliceq_agent.zygote import Zygote
 
-_log = structlog.get_logger()
-
 _STREAMS_FOR_A_FIRST_KEEPER = 256
 """A keeper that an earlier release started would run out of descriptors, and its job would be lost."""
-_ASK_BYTES = 16 * 1024 * 1024
 _SECONDS_FOR_ORDERS = 1
 _SECONDS_FOR_A_START = 30
-_CONNECTION_ERRORS = (OSError, WebSocketException)
 
 
 class Streams:
-    def __init__(
-        self, settings: Settings, host: Host, zygote: Zygote, use_of: Callable[[str], Use], tasks: asyncio.TaskGroup
-    ) -> None:
-        self._settings, self._host, self._zygote, self._use_of, self._tasks = settings, host, zygote, use_of, tasks
-        self._tls = trust(settings.urls, settings.tls_ca)
-        self._former_names = former_names(settings.host)
-        self._headers = credentials(settings.token) | {
-            PROTOCOL_HEADER: str(PROTOCOL),
-            FORMER_NAMES_HEADER: ",".join(map(quote, self._former_names)),
-        }
+    def __init__(self, settings: Settings, host: Host, zygote: Zygote, use_of: Callable[[str], Use]) -> None:
+        self._settings, self._host, self._zygote, self._use_of = settings, host, zygote, use_of
         self._limit = StreamLimit(STREAMS_ON_A_HOST, room_for_streams())
         self._entered: Counter[str] = Counter()
         """The open streams of `exec`, by work."""
 
-    def _connect(self, url: str, path: str, max_size: int, ping_timeout: float | None) -> connect:
-        return connect(
-            f"ws{url.removeprefix('http')}/sliceq/v1/{path}",
-            additional_headers=self._headers,
-            ssl=self._tls if url.startswith("https:") else None,
-            compression=None,
-            proxy=None,
-            max_size=max_size,
-            ping_timeout=ping_timeout,
-            close_timeout=ping_timeout,
-        )
-
-    async def listen(self, url: str, status_is_back: asyncio.Event) -> None:
-        path, failures = relay_path(*self._settings.address), 0
-        if not self._former_names:  # one that was renamed has logs to serve before the fleet has its name
+    async def run(self, link: Link, tasks: asyncio.TaskGroup) -> None:
+        former = former_names(self._settings.host)
+        headers = {PROTOCOL_HEADER: str(PROTOCOL), FORMER_NAMES_HEADER: ",".join(map(quote, former))}
+        if not former:  # one that was renamed has logs to serve before the fleet has its name
             await self._host.has_orders.wait()  # a second agent for this host must not take the first one's place
-        while True:
-            try:
-                async with self._connect(url, path, _ASK_BYTES, ping_timeout=20) as relay:
-                    failures = 0
-                    async for message in relay:
-                        with contextlib.suppress(msgspec.DecodeError):
-                            self._tasks.create_task(self._serve(url, msgspec.json.decode(message, type=Ask)))
-            except _CONNECTION_ERRORS as error:
-                if failures == 1:
-                    _log.warning("logs and exec cannot reach this host", url=url, problem=str(error))
-            with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(status_is_back.wait(), pause_after(failures := failures + 1))
+        await link.listen(self._settings.host, headers, self._serve, tasks)
 
-    async def _serve(self, url: str, ask: Ask) -> None:
-        path = stream_path(*self._settings.address, ask.stream)
-        # No timeouts: a reader may pause for as long as they like, and pongs and the close wait behind what is unread.
-        with contextlib.suppress(*_CONNECTION_ERRORS):
-            async with self._connect(url, path, 16 * FRAME_BYTES, ping_timeout=None) as user:
-                try:
-                    with self._limit.holding(ask.caller):
-                        await self._answer(ask, user)
-                except (Cannot, Refused) as error:
-                    await user.send(frame(Channel.ERROR, f"On {self._settings.host}: {error}.".encode()))
+    async def _serve(self, ask: Ask, user: ClientConnection) -> None:
+        try:
+            with self._limit.holding(ask.caller):
+                await self._answer(ask, user)
+        except (Cannot, Refused) as error:
+            await send_error(user, f"On {self._settings.host}: {error}.")
 
     async def _answer(self, ask: Ask, user: ClientConnection) -> None:
         if ask.logs:
@@ -116,8 +72,7 @@ class Streams:
         elif ask.exec:
             await self._exec(ask.exec, ask.caller, user)
         elif ask.use:
-            await user.send(frame(Channel.STDOUT, msgspec.json.encode(self._use_of(ask.use))))
-            await user.send(frame(Channel.EXIT, msgspec.json.encode(Exit(exit_code=0))))
+            await send_use(user, self._use_of(ask.use))
         else:
             raise Cannot("the agent is too old for this; upgrade it")
 
@@ -231,13 +186,6 @@ async def _inward(user: ClientConnection, stream: socket.socket | None) -> None:
 
 async def _carry(stream: socket.socket, user: ClientConnection, if_cut: str, takes_input: bool = True) -> None:
     stream.setblocking(False)
-    ways = _outward(stream, user, if_cut), _inward(user, stream if takes_input else None), user.wait_closed()
-    tasks = [asyncio.create_task(each) for each in ways]
-    try:
-        done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
-        for task in done:
-            task.result()
-    finally:
-        for task in tasks:
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
+    await until_one_ends(
+        _outward(stream, user, if_cut), _inward(user, stream if takes_input else None), user.wait_closed()
+    )

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import structlog
 
-from sliceq.hosts.cluster import MOST_WISHES, ClusterCall, ClusterOrders, ClusterPool
+from sliceq.hosts.cluster import MOST_COMMANDS, ClusterCall, ClusterOrders, ClusterPool
 from sliceq.hosts.messages import Call, Health, WorkState
 from sliceq_kubernetes import metrics
 from sliceq_kubernetes.api import Api
@@ -156,9 +156,9 @@ class Controller:
                 host: Call(agent="", containment="kubernetes", health=health, work=tuple(work.get(host, ())))
                 for host, health in self._health.items()
             },
-            create=tuple(plan.create for plan in plans if plan.create)[:MOST_WISHES],
-            release=tuple(name for plan in plans for name in plan.release)[:MOST_WISHES],
-            delete=tuple(name for plan in plans for name in plan.delete)[:MOST_WISHES],
+            create=tuple(plan.create for plan in plans if plan.create)[:MOST_COMMANDS],
+            release=tuple(name for plan in plans for name in plan.release)[:MOST_COMMANDS],
+            delete=tuple(name for plan in plans for name in plan.delete)[:MOST_COMMANDS],
             explain=tuple(self._explaining.due(self._now()).values()),
         )
 

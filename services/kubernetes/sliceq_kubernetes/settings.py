@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from sliceq.hosts.calling import plain_http_problem
+from sliceq.hosts.link import plain_http_problem
 from sliceq.model.errors import SliceqError
 
 _OF_A_SERVICE = re.compile(r"http://[a-z0-9-]+\.[a-z0-9-]+\.svc(\.cluster\.local)?(:[0-9]+)?")

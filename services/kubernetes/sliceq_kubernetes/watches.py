@@ -7,7 +7,7 @@ from http import HTTPStatus
 
 import structlog
 
-from sliceq.hosts.calling import pause_after
+from sliceq.hosts.link import pause_after
 from sliceq_kubernetes import api, metrics
 from sliceq_kubernetes.deciding.kinds import KINDS
 from sliceq_kubernetes.deciding.objects import NAMESPACE, NODE, POD, Type

@@ -11,7 +11,7 @@ from sliceq.hosts.messages import Call, Message, Work
 
 WORKLOAD_KEY = "kubernetes-workload"
 """In the metadata of a request's first node: what it was made for."""
-MOST_WISHES = 256
+MOST_COMMANDS = 256
 """Of creates, and of endings, in one call."""
 WANTED_BYTES = 12 * 1024
 """Of each create, so that a full call is within what status takes."""
@@ -36,7 +36,7 @@ class ClusterCall(Message, frozen=True, kw_only=True):
     """The replica's. As on a host, a second is refused until the first has fallen silent."""
     seq: int = 0
     version: str | None = None
-    """While the orders still have this one, and nothing is wished for, status holds the call open."""
+    """While the orders still have this one, and the call has no commands, status holds the call open."""
     hosts: dict[str, Call] = {}
     create: tuple[Wanted, ...] = ()
     release: tuple[str, ...] = ()
@@ -44,7 +44,7 @@ class ClusterCall(Message, frozen=True, kw_only=True):
     explain: tuple[str, ...] = ()
 
     @property
-    def has_wishes(self) -> bool:
+    def has_commands(self) -> bool:
         return bool(self.create or self.release or self.delete or self.explain)
 
 

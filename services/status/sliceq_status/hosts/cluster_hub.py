@@ -13,8 +13,8 @@ from msgspec.structs import replace
 from sliceq.core.state.location_state import is_unfinished
 from sliceq.explain.story import what_happened
 from sliceq.hosts.cluster import (
+    MOST_COMMANDS,
     MOST_EXPLAINED,
-    MOST_WISHES,
     ClusterCall,
     ClusterOrders,
     ClusterPool,
@@ -83,8 +83,8 @@ class ClusterHub:
         pools = self._pools(location, allowed)
         heartbeat = _silence_of(pools) / HEARTBEATS_PER_SILENCE
         self._take_news(location, pools, call, heartbeat)
-        if call.has_wishes:
-            return await self._grant_wishes(location, allowed, call)
+        if call.has_commands:
+            return await self._run_commands(location, allowed, call)
         if (orders := self._orders(location, allowed, call.agent)).version != call.version:
             return orders
         await wait_unless_stopping(self._changed[location].wait(), heartbeat)
@@ -170,11 +170,11 @@ class ClusterHub:
         if is_of_note and (changed := self._changed.pop(key.location, None)):
             changed.set()
 
-    async def _grant_wishes(self, location: str, allowed: frozenset[str] | None, call: ClusterCall) -> ClusterOrders:
-        pools, wanted = self._pools(location, allowed), call.create[:MOST_WISHES]
+    async def _run_commands(self, location: str, allowed: frozenset[str] | None, call: ClusterCall) -> ClusterOrders:
+        pools, wanted = self._pools(location, allowed), call.create[:MOST_COMMANDS]
         endings: list[JsonObject] = [
-            *({"release": {"name": name}} for name in self._own(location, pools, call.release[:MOST_WISHES])),
-            *({"delete": {"name": n, "force": True}} for n in self._own(location, pools, call.delete[:MOST_WISHES])),
+            *({"release": {"name": name}} for name in self._own(location, pools, call.release[:MOST_COMMANDS])),
+            *({"delete": {"name": n, "force": True}} for n in self._own(location, pools, call.delete[:MOST_COMMANDS])),
         ]
         refusals, _, explanations = await asyncio.gather(
             asyncio.gather(*(self._create(location, pools, each) for each in wanted)),
@@ -213,7 +213,7 @@ class ClusterHub:
         return await self._carry_out(document)
 
     async def _carry_out(self, document: JsonObject) -> str | None:
-        """It vouches for nobody. What got no answer is wished for again, and a name is never given twice."""
+        """It vouches for nobody. What got no answer is asked for again, and a name is never given twice."""
         try:
             await self._writes.carry_out(document, UNRESTRICTED)
         except Refused as refused:
