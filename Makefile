@@ -43,7 +43,8 @@ sabotage: $(READY)
 
 fuzz: $(READY)
 	$(BIN)/python -m tests.fuzz --seed $(SEED) --rounds 20
-	$(BIN)/python -m tests.protocol $(SEED)000 300
+	$(BIN)/python -m tests.protocol agents $(SEED)000 300
+	$(BIN)/python -m tests.protocol kubernetes $(SEED)000 100
 	$(BIN)/pytest $(IN_PARALLEL) tests/unit -m hypothesis --hypothesis-profile fuzz --hypothesis-seed $(SEED) --timeout 0
 
 chaos: $(READY) java

@@ -1,16 +1,22 @@
-"""python -m tests.protocol [FIRST [COUNT]]: runs those seeds, and exits 1 if any fails. One alone tells its story."""
+"""python -m tests.protocol agents|kubernetes [FIRST [COUNT]]: runs those seeds, and exits 1 if any fails.
+
+One alone tells its story.
+"""
 
 import sys
 import traceback
 from collections import Counter
 
 from tests.protocol.judge import Violation
-from tests.protocol.world import World
+from tests.protocol.world import WORLDS
 
-first, count = map(int, [*sys.argv[1:], 1][:2] if sys.argv[1:] else (0, 1000))
+if sys.argv[1:2] not in [[name] for name in WORLDS]:
+    sys.exit(__doc__)
+kind, *numbers = sys.argv[1:]
+first, count = map(int, [*numbers, 1][:2] if numbers else (0, 1000))
 failures, seen = 0, Counter()
 for seed in range(first, first + count):
-    world, problem = World(seed), None
+    world, problem = WORLDS[kind](seed), None
     try:
         world.run()
     except Exception as error:

@@ -2,7 +2,6 @@
 
 import asyncio
 import errno
-import random
 import time
 from contextlib import ExitStack, contextmanager, suppress
 from math import inf
@@ -14,7 +13,7 @@ from sliceq_agent.keeping import host_faults, stopping, talk
 from sliceq_agent.keeping.processes import MARK
 from sliceq_agent.keeping.talk import CheckRoom, Deadlines, Forked, Gone, Keep, Note, Started
 from sliceq_agent.settings import Settings
-from tests.protocol.wire import CALLER, HttpClient
+from tests.protocol.wire import CALLER
 from tests.support.builders import LOCATION
 
 _SECONDS_TO_DIE = 1.5
@@ -51,13 +50,12 @@ class Absent:
 
 
 @contextmanager
-def played_machines(seed):
+def played_machines():
     """The agents' data goes into the current folder."""
 
     async def here(function, *arguments):
         return function(*arguments)
 
-    dice = random.Random(f"{seed} pauses")
     stand_ins = {
         "sliceq_agent.store.WORK": _Folder("work"),
         "sliceq_agent.store.KEEPERS": _Folder("keepers"),
@@ -68,8 +66,6 @@ def played_machines(seed):
         "sliceq_agent.discovery.cores": lambda: [0, 1, 2, 3],
         "sliceq_agent.threads.call": here,
         "sliceq_agent.kept.Kept._kill_what_is_left": lambda kept: CALLER.get().kill_orphans(kept.record.label),
-        "sliceq.hosts.link.random": dice,
-        "httpx2.AsyncClient": lambda **_: HttpClient(CALLER.get()),
     }
     with ExitStack() as stack:
         for name, stand_in in stand_ins.items():

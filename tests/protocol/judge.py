@@ -25,9 +25,17 @@ class Job:
     each_host: bool
     limit: float | None
     is_spot: bool
+    is_workload: bool = False
+    """A Kubernetes Job of a user's own. sliceq knows no outcome of it, and only releases it once it is over."""
+    is_queued: bool = False
     is_released: bool = False
     attempts: list = field(default_factory=list)
     outcome: str | None = None
+
+    @property
+    def is_unsettled(self):
+        """A workload can be deleted before it has a request."""
+        return self.outcome is None and (self.is_queued or not self.is_released)
 
 
 @dataclass
@@ -102,6 +110,7 @@ class Judge:
 
     def _moved(self, name, data):
         job, short = self.jobs[name], name.rpartition("/")[2]
+        job.is_queued = True
         if data["to"] == "PROVISIONING":
             has_succeeded = any(attempt.outcome == "SUCCEEDED" for attempt in job.attempts)
             _require(not has_succeeded, "a job that has succeeded is not run again", short)
@@ -113,14 +122,18 @@ class Judge:
         elif data["to"] != "ACTIVE" and name in self._open:
             self._ended(job, self._open.pop(name), data)
         elif data["to"] in ("SUSPENDED", "FAILED"):
-            is_true = job.is_released and data["outcome"]["status"] == "CANCELLED"
+            is_true = job.is_released and (job.is_workload or data["outcome"]["status"] == "CANCELLED")
             _require(is_true, "an outcome is what happened", short)
         if data["to"] in ("SUSPENDED", "FAILED"):
             _require(job.outcome is None, "a job has one outcome", short)
-            job.outcome = data["outcome"]["status"]
+            _require(job.is_released or not job.is_workload, "a workload is queued until it is over", short)
+            job.outcome = "RELEASED" if job.is_workload else data["outcome"]["status"]
 
     def _ended(self, job, attempt, data):
-        outcome = {"status": "HOST_FAULT"} if data.get("cause") == "HOST_FAULT" else data["outcome"]
+        if job.is_workload:
+            outcome = {"status": "RELEASED"}
+        else:
+            outcome = {"status": "HOST_FAULT"} if data.get("cause") == "HOST_FAULT" else data["outcome"]
         if outcome["status"] in ("HOST_FAULT", "HOST_LOST", "FAILED") and attempt.faulty - attempt.given_up:
             is_given_back = data["to"] == "WAITING_FOR_RESOURCES" and data.get("cause") != "RETRY"
             _require(is_given_back or job.is_released, "a host's fault is never the job's", attempt.label)
@@ -129,11 +142,11 @@ class Judge:
         for host, process in attempt.processes.items():
             _require(not process.is_alive or host in attempt.given_up, "nothing runs past its outcome", attempt.label)
         told = outcome["status"], outcome.get("exitCode") if outcome["status"] == "FAILED" else None
-        _require(told in _true_outcomes(job, attempt), "an outcome is what happened", attempt.label)
+        _require(job.is_workload or told in _true_outcomes(job, attempt), "an outcome is what happened", attempt.label)
 
     def unsettled(self):
         return [
-            *(name.rpartition("/")[2] for name, job in self.jobs.items() if job.outcome is None),
+            *(name.rpartition("/")[2] for name, job in self.jobs.items() if job.is_unsettled),
             *(f"{each.attempt.label} on {each.host}" for each in self._processes if each.is_alive),
             *(f"chip {chip} of {host}" for _, host, chip in self._auditor.holders),
             *sorted(self._down),

@@ -11,6 +11,7 @@ from aiokafka.errors import KafkaError
 
 from sliceq.core.decide import decide
 from sliceq.core.index.location import Location
+from sliceq.hosts.cluster import ClusterCall
 from sliceq.hosts.messages import Call
 from sliceq.log.kafka.cluster import DEADLINE_SECONDS
 from sliceq.model.cloudevents import encode_event
@@ -21,6 +22,7 @@ from sliceq.parsing import records
 from sliceq.runtime.clock import now
 from sliceq_provisioner.ticks import AgentTickWatch
 from sliceq_status.access.gate import Gate
+from sliceq_status.hosts.cluster_hub import ClusterHub
 from sliceq_status.hosts.hub import Hub
 from sliceq_status.hosts.launches import Launches
 from sliceq_status.hosts.machines import Machines
@@ -116,7 +118,9 @@ class Replica:
             catalog = self._catalog = Catalog(None)
         machines = Machines(catalog)
         reporter = Reporter(self, "admin", catalog, machines)
-        self._hub = Hub(catalog, machines, Launches(catalog, Gate(None), None, None), reporter)
+        launches = Launches(catalog, Gate(None), None, None)
+        self._hub = Hub(catalog, machines, launches, reporter)
+        self._cluster_hub = ClusterHub(catalog, machines, launches, reporter, self, self)
         self._spawn(reporter.run())
         while True:
             self._has_changes.clear()
@@ -134,6 +138,19 @@ class Replica:
         if min(delays, default=1) >= 1 and self.to_kafka.dice.random() < 0.5:
             raise KafkaError
 
+    async def carry_out(self, document, _):
+        """As status's `Writes`, which cannot tell a command that was lost from one that is late."""
+        delays = self.to_kafka.delays()
+        for delay in delays:
+            self._world.after(delay, self._core.send, document)
+        await asyncio.sleep(min(delays, default=DEADLINE_SECONDS) + 0.05)
+        if not delays:
+            raise Refused(Code.UNAVAILABLE, "no answer came")
+
+    async def in_words(self, *_):
+        """As status's `Insights`."""
+        raise Refused(Code.UNAVAILABLE, "it is played")
+
     async def answer(self, path, body):
         """The status and the body. None if the replica is down, or goes down meanwhile."""
         if self._hub is None:
@@ -145,7 +162,10 @@ class Replica:
     async def _answer(self, path, body):
         try:
             self._catalog.require_caught_up()
-            orders = await self._hub.answer(LOCATION, path.split("/")[3], msgspec.json.decode(body, type=Call))
+            if path.endswith("/cluster"):
+                orders = await self._cluster_hub.answer(LOCATION, None, msgspec.json.decode(body, type=ClusterCall))
+            else:
+                orders = await self._hub.answer(LOCATION, path.split("/")[3], msgspec.json.decode(body, type=Call))
         except Refused as refused:
             return _STATUS_OF.get(refused.code, HTTPStatus.SERVICE_UNAVAILABLE), b""
         return HTTPStatus.OK, msgspec.json.encode(orders)

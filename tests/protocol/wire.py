@@ -4,8 +4,10 @@ import asyncio
 import random
 import time
 from collections import Counter
+from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
+from unittest.mock import patch
 
 import httpx2
 
@@ -51,7 +53,16 @@ class Link:
         return happens
 
 
-class HttpClient:
+@contextmanager
+def played_network(seed):
+    with (
+        patch("httpx2.AsyncClient", lambda **_: _HttpClient(CALLER.get())),
+        patch("sliceq.hosts.link.random", random.Random(f"{seed} pauses")),
+    ):
+        yield
+
+
+class _HttpClient:
     """As httpx2's. Its caller has a `name`, and a link each way: `calls` and `answers`."""
 
     def __init__(self, caller):

@@ -6,12 +6,12 @@ import pytest
 
 from tests.protocol.guards import GUARDS
 from tests.protocol.judge import Violation
-from tests.protocol.world import World
+from tests.protocol.world import AgentWorld
 from tests.support.patches import applied
 
 
 def run(seeds):
-    return [World(seed).run() for seed in seeds]
+    return [AgentWorld(seed).run() for seed in seeds]
 
 
 @pytest.fixture(scope="module")
@@ -26,7 +26,7 @@ def test_lost_late_and_repeated_messages_and_restarts_break_no_promise(worlds):
 
 
 def test_a_seed_tells_the_same_story_each_time(worlds):
-    assert World(0).run().judge.story == worlds[0].judge.story
+    assert AgentWorld(0).run().judge.story == worlds[0].judge.story
 
 
 @pytest.mark.parametrize("name", GUARDS)

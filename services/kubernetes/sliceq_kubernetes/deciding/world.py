@@ -76,7 +76,7 @@ class World:
 
     def replace(self, type_: Type, things: Iterable[Thing]) -> None:
         listed = {each.meta.uid: each for each in sorted(things, key=lambda each: each.meta.created)}
-        for uid in self._things[type_].keys() - listed.keys():
+        for uid in sorted(self._things[type_].keys() - listed.keys()):
             self.remove(type_, uid)
         for uid, thing in listed.items():
             self._set(type_, uid, thing)
@@ -124,7 +124,7 @@ class World:
         self.changed_keys |= dict.fromkeys([*self._workloads.keys(), *self._pods.keys(), *self._requests.keys()])
 
     def take_requests(self, requests: dict[str, Raw]) -> None:
-        for name in self._told.keys() - requests.keys():
+        for name in sorted(self._told.keys() - requests.keys()):
             self._set_request(name, None)
         for name, raw in requests.items():
             if name not in self._told or self._told[name][0] != raw:
