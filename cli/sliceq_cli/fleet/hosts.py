@@ -10,7 +10,8 @@ from sliceq import Client, HostState, HostView, SliceqError
 from sliceq.model.causes import with_cause
 from sliceq.model.errors import quoted, some
 from sliceq.model.names import split_name
-from sliceq_cli.jobs.describe import drained_words, filters_in_words, window_words
+from sliceq_cli.jobs.describe import drained_words, window_words
+from sliceq_cli.jobs.filters import filters_in_words
 from sliceq_cli.options import json_flag, note_no_effect, with_client
 from sliceq_cli.output import print_json, print_table, state_text
 

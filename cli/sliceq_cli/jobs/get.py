@@ -1,4 +1,4 @@
-"""`sliceq get`. It reads the API's plain JSON, since loading the views would double its time."""
+"""`sliceq get`. It lays out a `ResourceView`, read as plain JSON, since loading pydantic would double its time."""
 
 import contextlib
 from datetime import UTC, datetime
@@ -6,14 +6,15 @@ from datetime import UTC, datetime
 import click
 
 from sliceq import SliceqError, State
+from sliceq.api.wording import ENDED
 from sliceq.client import Client, Json
 from sliceq.model.accelerators import node_types, type_name
-from sliceq.model.causes import further_words, is_preemption, why_words, with_cause
+from sliceq.model.causes import is_preemption
 from sliceq.model.lifecycle import OVER, QUEUED
 from sliceq.model.limits import MIB
 from sliceq.model.names import split_name
 from sliceq.model.times import span
-from sliceq_cli.jobs.job_words import command_words, counts_words, duration_words, outcome_words
+from sliceq_cli.jobs.job_words import command_words, duration_words, outcome_words
 from sliceq_cli.options import json_flag, with_client
 from sliceq_cli.output import (
     Styled,
@@ -49,10 +50,10 @@ def get(connection: Client, name: str, as_json: bool) -> None:
         with contextlib.suppress(SliceqError):  # only an agent knows, and it may be out of reach
             _print_use(connection.read(f"{resource['name']}/use"))
     steps = [
-        (_time(step["time"]), state_text(step["state"]), with_cause(step.get("reason"), step.get("cause")))
+        (_time(step["time"]), state_text(step["status"]), step.get("description"))
         for step in resource.get("history", [])
     ]
-    print_further_table(["TIME", "STATE", "REASON"], steps)
+    print_further_table(["TIME", "STATUS", "REASON"], steps)
 
 
 def _time(text: str | None) -> str | None:
@@ -60,12 +61,14 @@ def _time(text: str | None) -> str | None:
 
 
 def _status(resource: Json) -> Styled:
-    status, history = resource.get("status") or resource["state"], resource.get("history")
-    why = further_words(status, resource.get("reason"), resource.get("cause"))
-    text = status + (f" ({printable(why)})" if why else "")
-    if history:
+    text = status = resource.get("status") or ENDED
+    if why := resource.get("description"):
+        text += f" ({why})"
+    if history := resource.get("history"):
         text += f" for {span((datetime.now(UTC) - datetime.fromisoformat(history[-1]['time'])).total_seconds())}"
-    return Styled(text + ", resetting" * resource.get("resetting", False), state_text(status).colour)
+    if resource.get("resetting"):
+        text += ", resetting"
+    return Styled(printable(text), state_text(status).colour)
 
 
 def _fields(resource: Json) -> dict[str, object]:
@@ -77,14 +80,19 @@ def _fields(resource: Json) -> dict[str, object]:
         f"{split_name(each['name']).id} {_CONDITIONS.get(each['on'], each['on'])}"
         for each in resource.get("awaits", [])
     ]
+    actors = {
+        f"{step['description']} by".capitalize(): step["actor"]
+        for step in resource.get("history", [])
+        if "actor" in step
+    }
     return {
         "Name": resource["name"],
         "Status": _status(resource),
-        **{_deed(step): step["actor"] for step in resource.get("history", []) if step.get("actor")},
-        "Outcome": outcome_words(resource.get("outcome")),
+        **actors,
+        "Outcome": "outcome" in resource and outcome_words(resource["outcome"]),
         "Error": error != (resource.get("outcome") or {}).get("message") and error,
         "Waits for": ", ".join(awaited),
-        "Tasks": tasks and f"{tasks['total']:,}: {counts_words(tasks)}",
+        "Tasks": tasks and f"{tasks['total']:,}: {resource['result']}",
         "Array": "array" in resource and f"{split_name(resource['array']).id}, index {resource.get('index')}",
         "Command": job and command_words(job),
         "Folder": job.get("workdir"),
@@ -122,10 +130,6 @@ def _alternatives(resource: Json) -> str:
     )
 
 
-def _deed(step: Json) -> str:
-    return f"{why_words(step.get('reason'), step.get('cause'))} by".capitalize()
-
-
 def _print_placement(placement: list[Json]) -> None:
     shares: dict[tuple[str, str], list[str]] = {}
     for member in placement:
@@ -135,18 +139,12 @@ def _print_placement(placement: list[Json]) -> None:
 
 def _print_use(use: Json) -> None:
     """Only what can be measured."""
-    rows = [
-        (
-            host["host"],
-            chip["chip"],
-            None if busy is None else f"{busy:.0%}",
-            memory and f"{memory / MIB:,.0f} MiB",
-            idle,
-        )
-        for host in use.get("hosts", [])
-        for idle in [span(host["idleSeconds"]) if host.get("idleSeconds") else None]
-        for chip in host.get("chips") or []
-        for busy, memory in [(chip.get("utilization"), chip.get("memoryBytes"))]
-        if busy is not None or memory is not None
-    ]
+    rows = []
+    for host in use.get("hosts", []):
+        idle = span(host["idleSeconds"]) if host.get("idleSeconds") else None
+        for chip in host.get("chips") or []:
+            busy, memory = chip.get("utilization"), chip.get("memoryBytes")
+            if busy is not None or memory is not None:
+                percent = None if busy is None else f"{busy:.0%}"
+                rows.append((host["host"], chip["chip"], percent, memory and f"{memory / MIB:,.0f} MiB", idle))
     print_further_table(["HOST", "CHIP", "BUSY", "MEMORY", "IDLE FOR"], rows)

@@ -1,16 +1,15 @@
-"""Jobs, outcomes and arrays in words, from the API's JSON."""
+"""How several commands show a request's fields. It loads no views, so that `get` and `list` start quickly."""
 
 import shlex
-import signal
-from collections import Counter
+from datetime import datetime
 
+from sliceq.api.wording import exit_words, pause_words
 from sliceq.client import Json
 from sliceq.model.jobs import OutcomeStatus
-from sliceq.model.status import Status
 from sliceq.model.times import span
+from sliceq_cli.output import local_time
 
 _FAILED = 1
-_SIGNAL_NAMES = {each.value: each.name for each in signal.Signals}
 
 
 def duration_words(text: str) -> str:
@@ -22,26 +21,28 @@ def command_words(job: Json) -> str:
     return shlex.join(job["command"]) if job.get("command") else f"(a script) {shlex.join(job.get('arguments') or [])}"
 
 
-def exit_words(outcome: Json) -> str | None:
-    """Such as `exit code 3`. None for a clean exit, and for a job that never ran."""
-    code, number = outcome.get("exitCode"), outcome.get("signal")
-    return f"exit code {code}" if code else _SIGNAL_NAMES.get(number, f"signal {number}") if number else None
+def outcome_words(outcome: Json) -> str:
+    """Such as `FAILED, exit code 3 on h1`."""
+    words: str = outcome["status"]
+    if how := exit_words(outcome.get("exitCode"), outcome.get("signal")):
+        words += f", {how}"
+    if outcome.get("host") and outcome["status"] != OutcomeStatus.SUCCEEDED:
+        words += f" on {outcome['host']}"
+    return f"{words}: {outcome['message']}" if outcome.get("message") else words
 
 
-def outcome_words(outcome: Json | None) -> str | None:
-    if outcome is None:
-        return None
-    host, message = outcome.get("host"), outcome.get("message")
-    is_at_fault = host and outcome["status"] != OutcomeStatus.SUCCEEDED
-    words = ", ".join(filter(None, (outcome["status"], exit_words(outcome))))
-    return words + (f" on {host}" if is_at_fault else "") + (f": {message}" if message else "")
-
-
-def counts_words(tasks: Json) -> str:
-    """Such as `20 RUNNING, 5 SUCCEEDED`. Of another project's tasks, it is not told how they ended."""
-    counts = Counter[str]({status: tasks["statuses"].get(status, 0) for status in Status})
-    counts["ended"] = sum(tasks["states"].values()) - counts.total()
-    return ", ".join(f"{count:,} {word}" for word, count in counts.items() if count > 0)
+def conditions(
+    borrowing: bool, paused: bool, pause_cause: str | None, window: tuple[str, datetime] | None
+) -> list[str]:
+    """What follows the status of a request that has not ended. `window` is the maintenance that will end it."""
+    words = []
+    if borrowing:
+        words.append("borrowing")
+    if paused:
+        words.append(pause_words(pause_cause))
+    if window:
+        words.append(f"until maintenance {window[0]} at {local_time(window[1])}")
+    return words
 
 
 def exit_status(outcome: Json | None) -> int:

@@ -1,45 +1,23 @@
 """Which requests a command is about, and doing one thing to each."""
 
-import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 
 import click
 
-from sliceq import Client, Ended, Refused, ResourceView, SliceqError, State
+from sliceq import Client, Ended, Refused, ResourceView, SliceqError
 from sliceq.client import Json
 from sliceq.model.lifecycle import ALLOCATED, OVER
 from sliceq.model.limits import COMMANDS_PER_BATCH
 from sliceq.parsing.request_ids import with_request_id
-from sliceq_cli.jobs.describe import ending_line, filters_in_words, one_line
-from sliceq_cli.options import is_typed, login_name
+from sliceq_cli.jobs.describe import ending_line, one_line
+from sliceq_cli.jobs.filters import chosen_owner, filters_in_words
+from sliceq_cli.options import is_typed
 from sliceq_cli.output import note, print_json
 from sliceq_cli.slow_answers import after, patiently
 
-STATE = click.Choice([state.value for state in State], case_sensitive=False)
-
 Words = Callable[[ResourceView], str]
-
-mine_option = click.option("--mine", is_flag=True, help="Only your own requests.")
-states_option = click.option(
-    "--state", "states", type=STATE, multiple=True, metavar="STATE", help="Only this state. Repeatable."
-)
-paused_by_option = click.option(
-    "--paused-by", type=str.upper, metavar="CAUSE", help="Only those that sliceq paused for this, such as RESTORED."
-)
-
-
-def chosen_owner(client: Client, mine: bool) -> str | None:
-    """A typed --owner says whose requests are meant, and then not who asks. The variable only says who asks."""
-    if mine and is_typed("owner"):
-        raise click.UsageError("--mine and --owner exclude each other.")
-    if is_typed("owner"):
-        owner, client.owner = client.owner, os.environ.get("SLICEQ_OWNER") or login_name()
-        return owner
-    if mine and not (owner := client.whoami()):
-        raise SliceqError("You have no login name, so --mine cannot tell whose; set SLICEQ_OWNER.")
-    return owner if mine else None
 
 
 def select(
@@ -67,7 +45,8 @@ def select(
     ]
     if not found:
         only = filters_in_words(project=client.project, location=client.location, owner=owner, state="/".join(states))
-        note(f"No {'live ' * only_live}requests{f' paused by {paused_by}' if paused_by else ''}{only}.")
+        paused = f" paused by {paused_by}" if paused_by else ""
+        note(f"No {'live ' if only_live else ''}requests{paused}{only}.")
     return [[each.name for each in found if (each.state in ALLOCATED) is holds] for holds in (False, True)]
 
 
@@ -98,7 +77,7 @@ def act_on_each(
                 yield answer if isinstance(answer, Refused) else ResourceView.model_validate(answer)
 
 
-def _answers(client: Client, commands: list[Json]) -> list[Json | Refused]:
+def _answers(client: Client, commands: list[Json]) -> Sequence[Json | Refused]:
     return patiently(lambda: client.submit_batch(commands), note, "The commands may still be carried out.")
 
 

@@ -215,7 +215,7 @@ def submit(
     body = {**asking.queued_resource(accelerator_type, **options), "job": job}
     command = client.create_command(name, body, request_id, replace)
     if dry_run:
-        from sliceq_cli.jobs.requests import try_out
+        from sliceq_cli.jobs.create import try_out
 
         try_out(client, command, as_json)
         return

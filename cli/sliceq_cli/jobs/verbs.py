@@ -10,17 +10,15 @@ from sliceq import Client, ResourceView
 from sliceq.api.queued_resources import changes, release_fields
 from sliceq.client import Json
 from sliceq_cli.jobs.describe import terms_line
+from sliceq_cli.jobs.filters import mine_option, paused_by_option, states_option
 from sliceq_cli.jobs.selection import (
     Words,
     act_on_each,
     is_one,
-    mine_option,
-    paused_by_option,
     report,
     report_each,
     result_line,
     select,
-    states_option,
 )
 from sliceq_cli.options import Decorator, is_typed, json_flag, request_id_option, together, with_client
 from sliceq_cli.output import note

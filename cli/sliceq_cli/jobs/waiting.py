@@ -10,7 +10,8 @@ from sliceq import Client, ResourceView, State, TimedOut
 from sliceq.client.client import has_reached, has_succeeded
 from sliceq.model.lifecycle import OVER
 from sliceq_cli.jobs.describe import live_status
-from sliceq_cli.jobs.selection import STATE, attempt, is_one, mine_option, report, report_each, select
+from sliceq_cli.jobs.filters import STATE, mine_option
+from sliceq_cli.jobs.selection import attempt, is_one, report, report_each, select
 from sliceq_cli.options import Duration, is_typed, json_flag, with_client
 
 

@@ -11,7 +11,7 @@ from sliceq.model.errors import SliceqError, quoted, some
 from sliceq.model.names import split_name
 from sliceq.model.times import Millis, to_rfc3339
 from sliceq.runtime.clock import now
-from sliceq_cli.jobs.describe import filters_in_words
+from sliceq_cli.jobs.filters import filters_in_words
 from sliceq_cli.operate.options import Log, with_log
 from sliceq_cli.options import json_flag
 from sliceq_cli.output import note, print_json, print_table

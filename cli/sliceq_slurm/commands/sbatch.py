@@ -42,7 +42,7 @@ def _exit_status(cluster: Cluster, resource: Json) -> int:
     while resource["state"] not in OVER:
         resource = cluster.next_change(resource)
     jobs = through_outages(lambda: cluster.jobs_with([JobId(number_of(resource))]))
-    return max((job.exit_code or int(job.status != "SUCCEEDED") for job in jobs), default=1)
+    return max((job.exit_code or int(job.outcome != "SUCCEEDED") for job in jobs), default=1)
 
 
 def run(arguments: list[str]) -> int:

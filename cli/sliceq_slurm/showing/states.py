@@ -1,4 +1,4 @@
-"""A request's state and reason, in Slurm's words."""
+"""A request's status and reason, in Slurm's words."""
 
 from sliceq.api.summaries import RequestSummary
 from sliceq_slurm.errors import Failure
@@ -27,23 +27,18 @@ CODES = {
 }
 """With some that no job here is ever in, since scripts ask for them."""
 
-# PROVISIONING is not CONFIGURING, which submitit would take for an end.
-_LIVE = {
-    **dict.fromkeys(("CREATING", "ACCEPTED", "WAITING_FOR_RESOURCES"), "PENDING"),
-    **dict.fromkeys(("PROVISIONING", "ACTIVE"), "RUNNING"),
-    "SUSPENDING": "COMPLETING",
-}
+# STARTING is not CONFIGURING, which submitit would take for an end.
+_LIVE = {"QUEUED": "PENDING", "STARTING": "RUNNING", "RUNNING": "RUNNING", "STOPPING": "COMPLETING"}
 LIVE = frozenset(_LIVE.values())
-_ENDED = {
+_BY_STATUS = {
+    **_LIVE,
     "SUCCEEDED": "COMPLETED",
+    "RELEASED": "COMPLETED",
     "CANCELLED": "CANCELLED",
     "TIMED_OUT": "TIMEOUT",
-    "RUN_TIME_OVER": "TIMEOUT",
     "PREEMPTED": "PREEMPTED",
     "HOST_LOST": "NODE_FAIL",
     "OUT_OF_MEMORY": "OUT_OF_MEMORY",
-    "DELETED": "CANCELLED",
-    "HEARTBEAT_LOST": "CANCELLED",
 }
 _WAITS = {
     "DEPENDENCY": "Dependency",
@@ -66,15 +61,12 @@ _ENDINGS = {"TIMEOUT": "TimeLimit", "NODE_FAIL": "NodeDown", "OUT_OF_MEMORY": "O
 
 
 def state_of(job: RequestSummary) -> str:
-    if live := _LIVE.get(job.state):
-        return live
-    if job.cause == "DEPENDENCY":
+    """Slurm has words of its own for two ways in which a job never starts."""
+    if job.status == "FAILED" and job.cause == "DEPENDENCY":
         return "CANCELLED"
     if job.reason == "EXPIRED":
         return "DEADLINE"
-    if job.status is None and job.reason == "RELEASED":
-        return "COMPLETED" if job.started else "CANCELLED"
-    return _ENDED.get(job.status or job.reason or "", "FAILED")
+    return _BY_STATUS.get(job.status or "", "FAILED")
 
 
 def reason_of(job: RequestSummary) -> str:

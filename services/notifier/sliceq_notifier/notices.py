@@ -5,7 +5,7 @@ from typing import Protocol
 
 import msgspec
 
-from sliceq.model.causes import Cause
+from sliceq.model.causes import Cause, is_preemption
 from sliceq.model.events import Event, StateChanged, Updated
 from sliceq.model.jobs import Outcome, OutcomeStatus
 from sliceq.model.lifecycle import OVER, Reason, State
@@ -14,7 +14,6 @@ from sliceq.model.resource import hosts_in
 from sliceq.model.times import Millis, from_rfc3339, to_rfc3339
 
 _FAILURES_NAMED = 10
-_BY_ITS_OWN_WISH = (Cause.RETRY, Cause.REQUEUED)
 _NO_FAILURE = (OutcomeStatus.SUCCEEDED, OutcomeStatus.CANCELLED, Reason.RELEASED, Reason.DELETED)
 _KINDS_OF_END = {Occasion.FAIL, Occasion.TIME_LIMIT, Occasion.INVALID_DEPEND}
 
@@ -188,7 +187,7 @@ def _begin(event: Event, fact: StateChanged, memory: Memory) -> None:
 def _occasion(fact: StateChanged) -> Occasion | None:
     if fact.to is State.ACTIVE:
         return Occasion.START
-    if fact.to is State.SUSPENDING and fact.reason is Reason.PREEMPTED and fact.cause not in _BY_ITS_OWN_WISH:
+    if fact.to is State.SUSPENDING and is_preemption(fact.reason, fact.cause):
         return Occasion.PREEMPT
     if fact.source is State.SUSPENDING and fact.to is State.WAITING_FOR_RESOURCES:
         return Occasion.REQUEUE

@@ -60,6 +60,7 @@ class ActivitiesView(View):
     time: Time = Field(description="The moment that is explained")
     reason: Tolerant[WaitReason] | None = None
     cause: OptionalCause = None
+    description: str | None = Field(None, description="Why it waits, in the few words that lists have for it")
     position: int | None = Field(None, description="Its place in its pool's queue, from 1")
     queue_length: int | None = None
     message: str

@@ -19,7 +19,7 @@ class SlurmJob(Message, frozen=True, kw_only=True):
 
 
 class RequestSummary(Message, frozen=True, kw_only=True):
-    """An array has one for each task. Of another project's, the fields from `slurm` on are left out."""
+    """A request as every list shows it: `sliceq list`, the console's, and those of Slurm's commands."""
 
     number: int
     """In its `uid`."""
@@ -33,6 +33,8 @@ class RequestSummary(Message, frozen=True, kw_only=True):
     hosts: tuple[str, ...] = ()
     """Its machines in rank order: those that it holds, or where its job ended."""
     state: str
+    status: str | None = None
+    """Its state, reason and cause in one word. Absent if it is another project's, and has ended."""
     reason: str | None = None
     """While it waits, why, if that is known."""
     cause: str | None = None
@@ -50,14 +52,15 @@ class RequestSummary(Message, frozen=True, kw_only=True):
     pause_cause: str | None = None
     """If it was sliceq that paused it."""
 
+    # Only its own project is told these.
     slurm: SlurmJob = SlurmJob()
     priority: int = 0
     requeue: bool = False
     attempt: int = 0
     valid_after: Millis | None = None
     reservation: str | None = None
-    status: str | None = None
-    """Its job's outcome."""
+    outcome: str | None = None
+    """How its job ended."""
     exit_code: int | None = None
     signal: int | None = None
     message: str | None = None
@@ -67,6 +70,30 @@ class RequestSummary(Message, frozen=True, kw_only=True):
     workdir: str | None = None
     output: str | None = None
     error: str | None = None
+
+    # Only a list for people has these. It leaves out `hosts`, and all of the fields just above but `outcome`.
+    size: str | None = None
+    """Such as `2 x h100-16`."""
+    description: str | None = None
+    """Why it waits, or what its reason and cause add to its status."""
+    result: str | None = None
+    """How its job exited, or the counts of its tasks."""
+    host_ranges: str | None = None
+    """The hosts that it holds, that are kept for it, or on which it ended."""
+    since: Millis | None = None
+    """When it entered its state."""
+    expected: Millis | None = None
+    """A guess at its start."""
+    ends: Millis | None = None
+    """The end of its notice, or else of its run limit."""
+    borrowing: bool = False
+    paused: bool = False
+    maintenance: tuple[str, Millis] | None = None
+    """The name and the start of the window that will end it."""
+    task_count: int | None = None
+    """If it stands for a whole array: how many tasks that was made with."""
+    tasks: dict[str, int] | None = None
+    """Those of them that have a record, by status."""
 
 
 class PoolSummary(Message, frozen=True, kw_only=True):

@@ -1,4 +1,7 @@
-"""The JSON of the HTTP API: what status serves, the client returns, and a driver's program reads."""
+"""The JSON of the HTTP API: what status serves, the client returns, and a driver's program reads.
+
+`ResourceView` is a request in full. `summaries.py` has it in short, for lists.
+"""
 
 from datetime import datetime
 from enum import StrEnum
@@ -10,14 +13,15 @@ from pydantic.alias_generators import to_camel
 from pydantic.json_schema import JsonSchemaValue
 from pydantic_core import CoreSchema, core_schema
 
+from sliceq.api import wording
 from sliceq.model.accelerators import type_name
 from sliceq.model.errors import Error
 from sliceq.model.fleet import HostState
 from sliceq.model.jobs import Condition, Outcome, OutcomeStatus
-from sliceq.model.lifecycle import QUEUED, Reason, State
+from sliceq.model.lifecycle import OVER, QUEUED, Reason, State
 from sliceq.model.maintenance import Outage
 from sliceq.model.resource import Resource, Tier, hosts_in
-from sliceq.model.status import Status, status_of
+from sliceq.model.status import UNFINISHED, Status, status_of
 from sliceq.model.times import Millis, from_datetime, to_datetime, to_rfc3339
 
 Time = Annotated[datetime, PlainSerializer(lambda time: to_rfc3339(from_datetime(time)), str, when_used="json")]
@@ -68,19 +72,19 @@ class MemberView(View):
     chips: list[int]
 
 
-class StepView(View):
-    state: Tolerant[State]
-    time: Time
-    reason: Tolerant[Reason] | None = None
-    cause: OptionalCause = None
-    actor: str | None = Field(
-        None, description="Whose release or delete took it here", exclude_if=lambda actor: actor is None
-    )
-
-
 def _unless_empty(default: Any, description: str) -> Any:
     """A field that is left out where it says nothing."""
     return Field(default, description=description, exclude_if=lambda value: value == default)
+
+
+class StepView(View):
+    state: Tolerant[State]
+    status: Tolerant[Status] | None = Field(None, description="The request's, from then on")
+    time: Time
+    reason: Tolerant[Reason] | None = None
+    cause: OptionalCause = None
+    actor: str | None = _unless_empty(None, "Whose release or delete took it here")
+    description: str | None = Field(None, description="Its reason and cause, for people. The words may change")
 
 
 class OutcomeView(View):
@@ -122,6 +126,8 @@ class ResourceView(View):
         None,
         "Its state, reason and cause in one word. Absent once it is deleted, or is another project's and has ended",
     )
+    description: str | None = Field(None, description="What its reason and cause add to its status, for people")
+    result: str | None = Field(None, description="How its job exited, or the counts of its tasks, for people")
     tier: Tolerant[Tier] | None = None
     owner: str | None = None
     attempt: int = 0
@@ -330,22 +336,42 @@ def without_secrets(queued_resource: msgspec.Raw) -> dict[str, Any]:
     return document
 
 
+def result_of(resource: Resource) -> str | None:
+    outcome = resource.outcome
+    return wording.exit_words(outcome.exit_code, outcome.signal) if outcome and resource.state in OVER else None
+
+
+def _history_json(resource: Resource, status: Status) -> list[Any]:
+    """As plain data: pydantic checks a whole list of that faster than it makes each view."""
+    return [
+        {
+            "state": step.state,
+            "status": UNFINISHED.get(step.state, status),
+            "time": to_datetime(step.time),
+            "reason": step.reason,
+            "cause": step.cause,
+            "actor": step.actor,
+            "description": wording.step_words(step.state, step.reason, step.cause),
+        }
+        for step in resource.history
+    ]
+
+
 def resource_view(resource: Resource) -> ResourceView:
     """All that its own record says. `explain.terms` adds what depends on the fleet."""
-    spec, error = resource.spec, resource.error
+    spec, error, status = resource.spec, resource.error, status_of(resource)
     return ResourceView(
         name=resource.name,
         uid=resource.uid,
         state=resource.state,
-        status=status_of(resource),
+        status=status,
+        description=wording.beyond_status(status, resource.reason, resource.cause),
+        result=result_of(resource),
         tier=spec.tier,
         owner=resource.owner,
         attempt=resource.attempt,
         placement=[MemberView(node=m.node, host=m.host, chips=list(m.chips)) for m in resource.placement],
-        history=[
-            StepView(state=s.state, time=to_datetime(s.time), reason=s.reason, cause=s.cause, actor=s.actor)
-            for s in resource.history
-        ],
+        history=_history_json(resource, status),
         queued_resource={
             "name": resource.name,
             "createTime": to_rfc3339(spec.arrival),

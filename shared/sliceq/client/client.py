@@ -13,6 +13,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, Unpack
 from urllib.parse import quote
 
+import msgspec
+
 from sliceq import api
 from sliceq.api.queued_resources import (
     Loosening,
@@ -264,17 +266,36 @@ class Client:
         With `array` they are its tasks. With `whole_arrays`, one entry stands for all the tasks of an array.
         With `current`, it first waits for the commands that are on their way, such as a large array's create.
         """
+        yield from map(
+            api.views.ResourceView.model_validate,
+            self.read_list(
+                states, statuses=statuses, owner=owner, array=array, whole_arrays=whole_arrays, current=current
+            ),
+        )
+
+    def read_list(
+        self,
+        states: Iterable[State | str] = (),
+        *,
+        statuses: Iterable[Status | str] = (),
+        owner: str | None = None,
+        array: str | None = None,
+        whole_arrays: bool = False,
+        current: bool = False,
+        in_short: bool = False,
+    ) -> Iterator[Json]:
+        """The same as plain JSON. With `in_short`, each is a summary."""
         array = array and self.full_name(array)
         parent, token = quote(array.rpartition("/queuedResources/")[0]) if array else self._listed_parent(), None
         only = {"state": ",".join(states) or None, "owner": owner, "array": array, "current": current or None}
         only["status"] = ",".join(statuses) or None
+        shape = {"arrays": "whole" if whole_arrays else None, "view": "summary" if in_short else None}
         while token != "":
-            body = self._transport.get(
-                f"{parent}/queuedResources", **only, arrays="whole" if whole_arrays else None, pageToken=token
+            page = msgspec.json.decode(
+                self._transport.get(f"{parent}/queuedResources", **only, **shape, pageToken=token)
             )
-            page = api.views.ResourcePage.model_validate_json(body)
-            yield from page.queued_resources
-            token = page.next_page_token
+            yield from page["summaries" if in_short else "queuedResources"]
+            token = page["nextPageToken"]
 
     def follow(self, name: str, *, timeout: float | None = None) -> Iterator[ResourceView]:
         """The request now, and after each change, until it is deleted. It waits out sliceq's outages."""

@@ -16,6 +16,7 @@ from sliceq.api.activities import (
     WindowView,
 )
 from sliceq.api.views import optional_time
+from sliceq.api.wording import wait_kind, wait_words
 from sliceq.core.decide import decide
 from sliceq.core.index.layout import numbers_in
 from sliceq.core.index.location import Location
@@ -80,6 +81,7 @@ def explain(location: Location, name: str, now: Millis, grouped: bool = True) ->
         **basics,
         reason=wait.reason,
         cause=wait.cause,
+        description=wait_words(wait_kind(wait.reason, wait.cause)),
         position=lineup.position(resource),
         queue_length=len(lineup),
         message=why_it_waits(scheduler, resource, wait) + not_yet_preemptible(scheduler, resource, wait, in_the_way),

@@ -14,11 +14,11 @@ ADDED_FIELDS = {"max_run_duration", "maintenance"}
 
 class Terms:
     def __init__(self, fleet: Fleet) -> None:
-        self._pools = fleet.pools
+        self.pools = fleet.pools
         self.calendar = Calendar(fleet)
 
     def added_to(self, view: ResourceView, resource: Resource, now: Millis) -> ResourceView:
-        pool = self._pools.get(resource.spec.pool)
+        pool = self.pools.get(resource.spec.pool)
         limit = run_limit(resource.spec, pool) if pool else resource.spec.max_run
         window = self.maintenance_that_ends(resource, now)
         if view.redacted or not (limit or window):
@@ -26,7 +26,7 @@ class Terms:
         return view.model_copy(update={"max_run_duration": limit and to_duration_text(limit), "maintenance": window})
 
     def maintenance_that_ends(self, resource: Resource, now: Millis) -> MaintenanceView | None:
-        pool = self._pools.get(resource.spec.pool)
+        pool = self.pools.get(resource.spec.pool)
         outage = self.calendar.next_on(hosts_in(resource.placement), now) if resource.placement else None
         if pool and outage and is_in_the_way(resource, pool, outage.start, now):
             return maintenance_view(outage, now)

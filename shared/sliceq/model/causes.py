@@ -66,12 +66,6 @@ class Cause(StrEnum):
     UNKNOWN_WORK = "UNKNOWN_WORK"
 
 
-_TOLD_BY_THE_STATUS: dict[str | None, tuple[Reason, ...]] = {
-    "CANCELLED": (Reason.RELEASED,),
-    "TIMED_OUT": (Reason.RUN_TIME_OVER,),
-}
-
-
 def is_preemption(reason: str | None, cause: str | None) -> bool:
     """A retry and a requeue borrow that reason, since the set of reasons is closed."""
     return reason == Reason.PREEMPTED and cause not in (Cause.RETRY, Cause.REQUEUED)
@@ -80,13 +74,6 @@ def is_preemption(reason: str | None, cause: str | None) -> bool:
 def with_cause(reason: str | None, cause: str | None) -> str | None:
     """For people, such as `HOST_LOST: ECC`."""
     return ": ".join(filter(None, (reason, cause))) or None
-
-
-def further_words(status: str | None, reason: str | None, cause: str | None) -> str | None:
-    """What a reason and cause add to a status."""
-    if reason == status or reason in _TOLD_BY_THE_STATUS.get(status, ()):
-        reason = None
-    return None if cause == Cause.JOB_ENDED else why_words(reason, cause)
 
 
 def why_words(reason: str | None, cause: str | None) -> str | None:

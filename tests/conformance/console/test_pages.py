@@ -58,7 +58,7 @@ def test_a_requests_page_explains_it_and_its_commands_work(page, client, system)
     page.get_by_label("Copy the command: Leave the queue").click()
     program, *arguments = shlex.split(page.evaluate("navigator.clipboard.readText()"))
     assert (program, sliceq(*arguments).returncode) == ("sliceq", 0)
-    expect(page.locator(".timeline b")).to_have_text(["Creating", "Accepted", "Waiting", "Suspended"])
+    expect(page.locator(".timeline b")).to_have_text(["Queued", "Queued", "Queued", "Cancelled"])
     client.delete("big")
     expect(page.get_by_role("heading", name="No such request")).to_be_visible()
 
@@ -152,7 +152,7 @@ def test_back_returns_to_a_page_as_it_was_left(page, client, system):
     page.go_back()
     expect(names(page).last).to_be_focused()
     assert page.evaluate("scrollY") == top > 0
-    page.get_by_role("link", name="Waiting12").click()
+    page.get_by_role("link", name="Queued12").click()
     page.get_by_role("searchbox").fill("big")
     expect(names(page)).to_have_count(1)
     page.go_back()

@@ -7,6 +7,7 @@ import pytest
 
 from sliceq import SliceqError
 from sliceq.api.summaries import PoolSummary, RequestSummary, SlurmJob
+from sliceq.explain.summaries import pool_summaries
 from sliceq.model.log_paths import fill_in
 from sliceq.model.slurm import node_list
 from sliceq.parsing.files import read_fleet_file
@@ -22,7 +23,6 @@ from sliceq_slurm.reading.sizing import sizes_in
 from sliceq_slurm.showing import accounting, columns, queue, records
 from sliceq_slurm.showing.jobs import Line
 from sliceq_slurm.showing.states import reason_of, state_of
-from sliceq_status.store.summaries import pool_summaries
 from tests.unit.cli.test_start_up import SLOW
 
 NOW = datetime(2027, 1, 5, 13, 0).astimezone()
@@ -218,14 +218,18 @@ def job(**fields):
 @pytest.mark.parametrize(
     ("fields", "expected"),
     [
-        ({"state": "PROVISIONING"}, "RUNNING None"),
-        ({"state": "ACCEPTED", "reason": "QUOTA", "cause": "OWNER_RUNNING"}, "PENDING QOSMaxJobsPerUserLimit"),
-        ({"state": "ACCEPTED", "reason": "BEHIND", "cause": "SOMETHING_NEW"}, "PENDING Priority"),
+        ({"state": "PROVISIONING", "status": "STARTING"}, "RUNNING None"),
+        (
+            {"state": "ACCEPTED", "status": "QUEUED", "reason": "QUOTA", "cause": "OWNER_RUNNING"},
+            "PENDING QOSMaxJobsPerUserLimit",
+        ),
+        ({"state": "ACCEPTED", "status": "QUEUED", "reason": "BEHIND", "cause": "SOMETHING_NEW"}, "PENDING Priority"),
         ({"state": "SUSPENDED", "reason": "RELEASED", "status": "OUT_OF_MEMORY"}, "OUT_OF_MEMORY OutOfMemory"),
         ({"state": "SUSPENDED", "reason": "RUN_TIME_OVER", "status": "TIMED_OUT"}, "TIMEOUT TimeLimit"),
         ({"state": "SUSPENDED", "reason": "HOST_LOST", "status": "HOST_LOST"}, "NODE_FAIL NodeDown"),
         ({"state": "FAILED", "reason": "EXPIRED", "status": "TIMED_OUT"}, "DEADLINE DeadLine"),
-        ({"state": "SUSPENDED", "reason": "RELEASED", "started": 1}, "COMPLETED None"),
+        ({"state": "SUSPENDED", "reason": "RELEASED", "status": "RELEASED"}, "COMPLETED None"),
+        ({"state": "FAILED", "status": "FAILED", "cause": "DEPENDENCY"}, "CANCELLED DependencyNeverSatisfied"),
     ],
 )
 def test_states_and_reasons(fields, expected):
@@ -233,12 +237,14 @@ def test_states_and_reasons(fields, expected):
 
 
 def test_a_name_cannot_break_a_line_or_steer_a_terminal():
-    line = Line(job(state="ACTIVE", slurm=SlurmJob(name="a\n\x1b[2Jé")), 0)
+    line = Line(job(state="ACTIVE", status="RUNNING", slurm=SlurmJob(name="a\n\x1b[2Jé")), 0)
     assert [*columns.table(columns.by_letters("%j|%i", queue.FIELDS), [line], False)] == ["a??[2Jé|1"]
 
 
 def named(text):
-    return Line(job(state="ACTIVE", owner=text, workdir=text, slurm=SlurmJob(name=text, comment=text)), 0)
+    return Line(
+        job(state="ACTIVE", status="RUNNING", owner=text, workdir=text, slurm=SlurmJob(name=text, comment=text)), 0
+    )
 
 
 @pytest.mark.parametrize("delimiter", ["|", ",", ";", "||", "?", "\t", "\x1e"])

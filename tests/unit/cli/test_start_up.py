@@ -21,9 +21,12 @@ RESOURCE = {
     "name": name_of("a"),
     "uid": "lab/2",
     "state": "ACTIVE",
+    "status": "RUNNING",
     "placement": [{"node": "a", "host": host, "chips": [0]} for host in ("h1", "h2")],
-    "history": [{"state": "ACTIVE", "time": "2027-01-05T09:30:00.000Z"}],
+    "history": [{"state": "ACTIVE", "status": "RUNNING", "time": "2027-01-05T09:30:00.000Z"}],
 }
+SUMMARY = {**RESOURCE, "number": 2, "pool": "gpu", "tier": "spot", "chips": 2, "created": 0, "hostRanges": "h[1-2]"}
+PAGE = {"summaries": [SUMMARY], "nextPageToken": ""}
 
 
 class Status(BaseHTTPRequestHandler):
@@ -31,7 +34,7 @@ class Status(BaseHTTPRequestHandler):
         self.rfile.read(int(self.headers.get("content-length", 0)))
         self.send_response(200)
         self.end_headers()
-        self.wfile.write(json.dumps(RESOURCE).encode())
+        self.wfile.write(json.dumps(PAGE if "view=summary" in self.path else RESOURCE).encode())
 
     def do_POST(self):
         self.do_GET()
@@ -50,7 +53,12 @@ def url():
 
 @pytest.mark.parametrize(
     ("arguments", "words"),
-    [("--help", "submit"), ("get a", "h[1-2]"), ("submit a --type gpu-1 --for 1h -- true", name_of("a"))],
+    [
+        ("--help", "submit"),
+        ("get a", "h[1-2]"),
+        ("list", "h[1-2]"),
+        ("submit a --type gpu-1 --for 1h -- true", name_of("a")),
+    ],
 )
 def test_a_short_command_loads_no_slow_library(url, monkeypatch, arguments, words):
     for name, value in {"URL": url, "PROJECT": "vision", "LOCATION": "lab"}.items():

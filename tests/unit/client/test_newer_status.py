@@ -8,19 +8,25 @@ import pytest
 from click.testing import CliRunner
 
 from sliceq import ActivitiesView, Client, Code, EventView, Refused, ResourceView, State
-from sliceq_cli.jobs.describe import event_line
+from sliceq_cli.jobs.watch import event_line
 from sliceq_cli.main import cli
 from tests.support.builders import name_of
 
 NEW = {"colour": "teal"}
 TIME = "2027-01-05T09:30:00.000Z"
 WHY = {"reason": "MELTED", "cause": "HEAT"}
+WORDS = {"status": "ASLEEP", "description": "it has melted"}
 RESOURCE = {
     **{"name": name_of("a"), "uid": "lab/2", "state": "PAUSED", "tier": "flex", "pool": "gpu", "nodeChips": [8]},
-    "history": [{"state": "ACTIVE", "time": TIME}, {"state": "PAUSED", "time": TIME, **WHY, **NEW}],
+    "history": [
+        {"state": "ACTIVE", "status": "RUNNING", "time": TIME},
+        {"state": "PAUSED", "time": TIME, **WORDS, **NEW},
+    ],
     **WHY,
+    **WORDS,
     **NEW,
 }
+SUMMARY = {**RESOURCE, "number": 2, "chips": 8, "created": 0}
 HOST = {"location": "lab", "pool": "gpu", "rack": "r1", "block": None, "chips": 8, **NEW}
 HOSTS = [
     {**HOST, "host": "h1", "state": "ASLEEP", "reason": "night", "cause": "POWER", "heldChips": 0, "holders": []},
@@ -32,7 +38,7 @@ WAITING = {"name": name_of("a"), "state": "ACCEPTED", "time": TIME, "reason": "C
 ANSWERS = {
     name_of("a"): RESOURCE,
     f"{name_of('a')}/activities": {**WAITING, "position": 1, "queueLength": 1, "groups": [GROUP], **NEW},
-    "projects/vision/locations/lab/queuedResources": {"queuedResources": [RESOURCE], "nextPageToken": "", **NEW},
+    "projects/vision/locations/lab/queuedResources": {"summaries": [SUMMARY], "nextPageToken": "", **NEW},
     "locations/lab/hosts": {"hosts": HOSTS},
     "locations/-/hosts": {"hosts": HOSTS},
     "fleet": {"locations": {"lab": {"pools": {"gpu": POOL}, "calendar": [NEW]}}},
@@ -88,9 +94,9 @@ def test_an_unknown_error_status_is_a_refusal_with_its_message(url):
 @pytest.mark.parametrize(
     ("arguments", "words"),
     [
-        ("get a", "PAUSED (MELTED: HEAT)"),
+        ("get a", "ASLEEP (it has melted)"),
         ("get a --json", '"tier": "flex"'),
-        ("list", "MELTED: HEAT"),
+        ("list", "it has melted"),
         ("why a", "It is night."),
         ("host list", "ASLEEP 0/8 - night: POWER"),
         ("fleet show", "lab gpu agent 8 16 2 6 h[1-2]"),

@@ -13,7 +13,7 @@ from sliceq.api.views import EventView, resource_view
 from sliceq.log.history.comparison import Comparison
 from sliceq.log.history.replay import Replay
 from sliceq.model.records import Key, Kind
-from sliceq_cli.jobs.describe import event_line
+from sliceq_cli.jobs.watch import event_line
 from sliceq_cli.main import cli
 from sliceq_cli.time_types import PastTime
 from tests.support.builders import create, location, name_of, pool

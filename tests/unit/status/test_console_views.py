@@ -6,6 +6,8 @@ import pytest
 import yaml
 from msgspec.structs import replace
 
+from sliceq.api.views import resource_view
+from sliceq.explain.arrays import Tasks, array_view
 from sliceq.explain.reasons import standings
 from sliceq.model.errors import Refused
 from sliceq_cli.stack.demo import rounds
@@ -30,7 +32,7 @@ def board_of(lab, known=None):
 
 
 def ids(board, **filters):
-    return [row["name"].rpartition("/")[2] for row in listing.requests(board, Filters(**filters), UNRESTRICTED)["rows"]]
+    return [row.name.rpartition("/")[2] for row in listing.requests(board, Filters(**filters), UNRESTRICTED)["rows"]]
 
 
 @pytest.fixture
@@ -50,9 +52,9 @@ def lab():
 
 def test_the_queue_lists_who_waits_in_turn_and_then_who_runs(lab):
     page = listing.requests(board_of(lab), Filters(), UNRESTRICTED)
-    assert [(row["position"], row["reason"], row["size"], row["hosts"]) for row in page["rows"]] == [
+    assert [(row.position, row.reason, row.size, row.host_ranges) for row in page["rows"]] == [
         (1, "CAPACITY", "gpu-24", "h[1-3]"),
-        (2, "QUOTA", "2 \N{MULTIPLICATION SIGN} gpu-2", ""),
+        (2, "QUOTA", "2 x gpu-2", None),
         (None, None, "gpu-4", "h2"),
         (None, None, "gpu-8", "h1"),
     ]
@@ -94,8 +96,8 @@ def test_pages_cover_the_list_once_and_one_past_the_end_is_the_last():
 def test_an_old_standing_is_not_shown_for_a_request_that_has_started(lab):
     old = standings(lab.location, lab.simulator.now)
     lab.at(102)
-    row = details.request(board_of(lab, old), lab.name("big"), UNRESTRICTED)
-    assert (row["state"], row["reason"], row["position"]) == ("ACTIVE", None, None)
+    row = details.request(board_of(lab, old), lab.name("big"), UNRESTRICTED)["summary"]
+    assert (row.state, row.reason, row.position) == ("ACTIVE", None, None)
 
 
 def test_no_list_has_a_requests_metadata_labels_or_error(lab):
@@ -164,7 +166,7 @@ def test_a_window_names_the_work_that_it_will_end():
     lab.ask("short", max_run=10)
     lab.apply(location(maintenance={"fans": {"hosts": "h[1-2]", **DATES}}))
     (window,) = schedule.periods(board_of(lab))["maintenance"]
-    assert (window["hosts"], [row["name"] for row in window["ends"]]) == ("h[1-2]", [lab.name("long")])
+    assert (window["hosts"], [row.name for row in window["ends"]]) == ("h[1-2]", [lab.name("long")])
 
 
 @pytest.mark.parametrize(("text", "hosts"), [("h[2-3]", ["h2", "h3"]), ("4", ["h4"]), ("SPEECH", ["h2"]), ("x", [])])
@@ -188,7 +190,9 @@ def test_projects_that_are_removed_or_covered_by_the_star_have_rows():
 
 def story(lab, id_):
     attempts = details.request(board_of(lab), lab.name(id_), UNRESTRICTED)["attempts"]
-    return [tuple(map(each.get, ("number", "hosts", "reason", "preemptor", "lost", "requeued"))) for each in attempts]
+    return [
+        tuple(map(each.get, ("number", "hosts", "description", "preemptor", "lost", "requeued"))) for each in attempts
+    ]
 
 
 def test_each_attempt_says_where_it_ran_and_what_ended_it():
@@ -200,9 +204,9 @@ def test_each_attempt_says_where_it_ran_and_what_ended_it():
     lab.set_host("h2", "UP")
     lab.do("release", "sweep")
     assert story(lab, "sweep") == [
-        (1, "h[1-2]", "PREEMPTED", lab.name("urgent"), None, True),
-        (2, "h[1-2]", "HOST_LOST", None, "h2", True),
-        (3, "h[1-2]", "RELEASED", None, None, False),
+        (1, "h[1-2]", "preempted", lab.name("urgent"), None, True),
+        (2, "h[1-2]", "host lost", None, "h2", True),
+        (3, "h[1-2]", "released", None, None, False),
     ]
     assert ids(board_of(lab), show="finished", q="h2") == ["sweep"]
     assert "attempts" not in details.request(board_of(lab), lab.name("sweep"), STRANGER)
@@ -231,12 +235,12 @@ def test_an_array_is_one_row_and_its_outcomes_stay_within_its_project():
     board = board_of(lab)
 
     def tasks(reader):
-        return dict(listing.requests(board, Filters(q="sweep"), reader)["rows"][0]["tasks"])
+        return listing.requests(board, Filters(q="sweep"), reader)["rows"][0].tasks
 
     assert (ids(board), ids(board, array=lab.name("sweep"))) == (["sweep", "report"], ["sweep-1", "sweep-0"])
     assert (tasks(UNRESTRICTED)["CANCELLED"], tasks(STRANGER)["ENDED"]) == (1, 1)
     (dependent,) = details.request(board, lab.name("sweep"), UNRESTRICTED)["dependents"]
-    assert (dependent["name"], dependent["cause"]) == (lab.name("report"), "DEPENDENCY")
+    assert (dependent.name, dependent.description) == (lab.name("report"), "after sweep")
 
 
 @pytest.mark.parametrize("n", [1, 2])
@@ -267,7 +271,10 @@ def test_those_held_back_are_counted_and_filtered_by_what_their_rows_say():
     lab.ask("sweep", array="0-2%1", body=job())
     lab.ask("report", after_any="sweep", body=job())
     board = board_of(lab)
-    assert dict(listing.requests(board, Filters(), UNRESTRICTED)["reasons"]) == {"ARRAY_LIMIT": 2, "DEPENDENCY": 1}
+    assert listing.requests(board, Filters(), UNRESTRICTED)["reasons"] == [
+        ("ARRAY_LIMIT", 2, "waits for its turn in its array"),
+        ("DEPENDENCY", 1, "depends on another request"),
+    ]
     assert ids(board, reason="DEPENDENCY") == ["report"]
 
 
@@ -277,4 +284,28 @@ def test_a_row_has_the_exit_code_for_its_project_alone():
     lab.exit("a", 3)
     board = board_of(lab)
     rows = [listing.requests(board, Filters(show="all"), reader)["rows"][0] for reader in (UNRESTRICTED, STRANGER)]
-    assert [(row["status"], row.get("exitCode")) for row in rows] == [("FAILED", 3), ("ENDED", None)]
+    assert [(row.status, row.result, row.outcome) for row in rows] == [
+        ("FAILED", "exit code 3", "FAILED"),
+        (None, None, None),
+    ]
+
+
+def test_a_retry_has_the_same_words_in_the_history_and_among_the_attempts():
+    lab = AgentLab()
+    lab.submit("a", job_fields={"retries": 1})
+    lab.exit("a", 3)
+    page, view = details.request(board_of(lab), lab.name("a"), UNRESTRICTED), resource_view(lab["a"])
+    words = {page["attempts"][0]["description"], view.history[-1].description, view.description}
+    assert (words, view.status, page["summary"].status) == ({"failed with retries left"}, "QUEUED", "QUEUED")
+
+
+def test_an_arrays_summary_and_its_view_agree_on_a_failure_whose_record_is_gone():
+    lab = AgentLab()
+    lab.submit("sweep", array="0-1")
+    lab.exit("sweep-0", 3)
+    lab.exit("sweep-1", 0)
+    lab.do("delete", "sweep-0")
+    board, left = board_of(lab), lab["sweep-1"]
+    summary = board.array_summary(lab.name("sweep"), is_own=True)
+    view = array_view(board.arrays[lab.name("sweep")], Tasks([left]), resource_view(left))
+    assert (summary.status, summary.result) == (view.status, view.result) == ("FAILED", "1 SUCCEEDED")

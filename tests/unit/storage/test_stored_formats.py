@@ -51,6 +51,8 @@ def test_stored_state_shows_as_it_did(folder):
         shown = resource_view(resources[view["name"]]).model_dump(mode="json")
         if error := shown["error"]:  # these formats stored no reason
             assert error.pop("reason") == Code(error["code"]).name
+        for step, shown_step in zip(view.pop("history"), shown["history"], strict=True):
+            assert step.items() <= shown_step.items()
         assert view.items() <= shown.items()
 
 

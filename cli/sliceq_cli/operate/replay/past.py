@@ -3,17 +3,31 @@
 import click
 
 from sliceq.api.fleets import fleets_json
+from sliceq.api.summaries import RequestSummary
 from sliceq.api.views import resource_view
+from sliceq.core.index.location import Location
+from sliceq.explain.summaries import Summariser
 from sliceq.explain.terms import Terms
 from sliceq.log.history.replay import replay_until
+from sliceq.model.arrays import Array
 from sliceq.model.causes import with_cause
 from sliceq.model.chip_counts import count_chips, drained_and_unheld, held_by_host
 from sliceq.model.lifecycle import FINISHED
 from sliceq.model.maintenance import Calendar
+from sliceq.model.resource import Resource
 from sliceq.model.times import Millis, to_datetime
-from sliceq_cli.jobs.describe import print_resources
+from sliceq_cli.jobs.listing import print_summaries
 from sliceq_cli.operate.options import Log
 from sliceq_cli.output import host_ranges, local_time, print_json, print_table, state_text
+
+
+def _unfinished(location: Location, time: Millis) -> list[RequestSummary]:
+    def subject(name: str) -> Resource | Array | None:
+        return location.resources.get(name) or location.arrays.get(name)
+
+    summariser = Summariser(Terms(location.fleet), subject, {})
+    resources = (each for each in location.resources.values() if each.state not in FINISHED)
+    return [summariser.for_people(each, is_own=True, now=time) for each in resources]
 
 
 def show_past(log: Log, until: Millis | None, as_json: bool) -> None:
@@ -41,7 +55,7 @@ def show_past(log: Log, until: Millis | None, as_json: bool) -> None:
         )
         return
     moment = to_datetime(time)
-    unfinished = [resource for resource in resources if resource.state not in FINISHED]
+    unfinished = [each for location in locations.values() for each in _unfinished(location, time)]
     finished = len(resources) - len(unfinished)
     click.echo(f"At {local_time(moment)}: {len(unfinished):,} requests unfinished, and {finished:,} finished.\n")
     pools = [
@@ -62,4 +76,4 @@ def show_past(log: Log, until: Millis | None, as_json: bool) -> None:
         )
     if unfinished:
         click.echo()
-        print_resources(unfinished, moment)
+        print_summaries(unfinished, time)

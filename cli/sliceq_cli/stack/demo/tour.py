@@ -19,7 +19,9 @@ from sliceq.api.queued_resources import Options, queued_resource
 from sliceq.log.kafka.cluster import Cluster
 from sliceq.model.lifecycle import FINISHED
 from sliceq.parsing.files import read_fleet_file
-from sliceq_cli.jobs.describe import ending_line, event_line, print_resources
+from sliceq_cli.jobs.describe import ending_line
+from sliceq_cli.jobs.listing import as_summaries, print_summaries
+from sliceq_cli.jobs.watch import event_line
 from sliceq_cli.output import console, print_table
 from sliceq_cli.stack.settings import Agents, StackSettings
 from sliceq_cli.stack.stack import Stack
@@ -66,7 +68,7 @@ def play(settings: StackSettings) -> None:
         _meanwhile(stack, lambda: _play_jobs(client, settings.data))
         client.project = None
         click.echo("\n$ sliceq list --all")
-        print_resources(list(client.list(whole_arrays=True)))
+        print_summaries(as_summaries(client.read_list(whole_arrays=True, in_short=True)))
         click.echo("\nTime per transition, from sliceq_transition_seconds at /metrics:")
         _print_transitions(httpx2.get(f"{stack.url}/metrics", trust_env=False).text)
         click.echo("\nDone. To watch a larger workload in the console: sliceq demo --keep")

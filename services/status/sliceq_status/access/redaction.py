@@ -1,6 +1,6 @@
 """What anyone may see of another project's request: its name, owner, size and state, in each API's shape.
 
-The console's lists are the same for everyone, and `console/rows.py` says what they add.
+A summary tells anyone a little more, and `explain/summaries.py` says what.
 """
 
 from typing import Any

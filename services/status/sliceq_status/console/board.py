@@ -1,19 +1,22 @@
 """One location at one moment, arranged for the console. It never changes, so a thread may read it."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import cached_property
 from typing import Any
 
+from sliceq.api.summaries import RequestSummary
+from sliceq.explain.arrays import Tasks
 from sliceq.explain.reasons import Standing
+from sliceq.explain.summaries import Summariser, array_summary, listed_hosts
 from sliceq.explain.terms import Terms
 from sliceq.model.agents import DrainedChips
 from sliceq.model.arrays import Array
 from sliceq.model.fleet import Fleet, HostState, HostStatus, Maintenance, Reservation
 from sliceq.model.lifecycle import ALLOCATED, OVER, State
-from sliceq.model.resource import Resource, hosts_in
+from sliceq.model.resource import Resource
 from sliceq.model.times import Millis, from_rfc3339
 
 Json = dict[str, Any]
@@ -32,18 +35,6 @@ PHASES = {
     state: Phase.RUNNING if state in ALLOCATED else Phase.FINISHED if state in OVER else Phase.WAITING
     for state in State
 }
-
-
-def kept_hosts(resource: Resource) -> Iterable[str]:
-    """Those that are being emptied for it, by a hold or by preemption."""
-    return hosts_in(resource.claim.placement) if resource.claim else resource.hold or ()
-
-
-def hosts_of(resource: Resource) -> list[str]:
-    """Those that it holds, that are kept for it, or on which it ended."""
-    if resource.state in OVER and resource.ran_on:
-        return list(resource.ran_on[-1].hosts)
-    return hosts_in(resource.placement) or list(kept_hosts(resource))
 
 
 def whole_name(resource: Resource) -> str:
@@ -100,9 +91,23 @@ class Board:
         standing = self.standings.get(resource.name)
         return (standing and standing.position) or _UNPLACED + resource.first_seq
 
-    def standing(self, resource: Resource) -> Standing | None:
-        """Standings may be older than the board, and so name a request that has started since."""
-        return self.standings.get(resource.name) if PHASES[resource.state] is Phase.WAITING else None
+    @cached_property
+    def summariser(self) -> Summariser:
+        # It must not refer to `self`: a cycle would keep old boards until the next full collection.
+        subjects: dict[str, Resource | Array] = {**self.by_name, **self.arrays}
+        return Summariser(self.terms, subjects.get, self.standings)
+
+    def summary(self, resource: Resource, is_own: bool = False) -> RequestSummary:
+        return self.summariser.for_people(resource, is_own, self.time, self.forecast.get(resource.name))
+
+    def array_summary(self, name: str, is_own: bool) -> RequestSummary:
+        """While it waits, its reason and its place are those of its first task that does."""
+        tasks = Tasks(self.tasks[name])
+        if (state := tasks.state) in OVER:
+            task = self.by_name[tasks.most_telling]
+        else:
+            task = next(each for each in self.tasks[name] if each.state is state)
+        return array_summary(self.arrays[name], tasks, self.summary(task, is_own), is_own)
 
     @cached_property
     def promised(self) -> list[Resource]:
@@ -111,11 +116,11 @@ class Board:
     @cached_property
     def search_texts(self) -> dict[str, str]:
         return {
-            each.name: f"{short_name(each)} {each.owner or ''} {' '.join(hosts_of(each))}".casefold()
+            each.name: f"{short_name(each)} {each.owner or ''} {' '.join(listed_hosts(each))}".casefold()
             for each in self.resources
         }
 
-    def status_of(self, host: str) -> HostStatus:
+    def host_status(self, host: str) -> HostStatus:
         return self.out_of_service.get(host, _UP)
 
     def drained_chips(self, host: str) -> set[int]:

@@ -1,20 +1,55 @@
 """What the page of a request or an array needs beyond its view in the API."""
 
+from itertools import pairwise
+
+from sliceq.api.summaries import RequestSummary
+from sliceq.api.wording import exit_words, reason_words
+from sliceq.model.agents import RanOn
 from sliceq.model.arrays import Array
 from sliceq.model.errors import Code, Refused
-from sliceq.model.resource import Resource
+from sliceq.model.lifecycle import ALLOCATED, QUEUED, State
+from sliceq.model.resource import Resource, Step, hosts_in
+from sliceq.parsing.hostlists import abridged
 from sliceq_status.access.caller import Caller
-from sliceq_status.console.attempts import attempts
 from sliceq_status.console.board import Board, Json
-from sliceq_status.console.rows import array_row, row_for
 
 _LISTED = 50
 
 
-def _row_of(reader: Caller, board: Board, name: str) -> Json | None:
-    if name in board.tasks:
-        return array_row(reader, board, name)
-    return row_for(reader, board, board.by_name[name]) if name in board.by_name else None
+def _summary_of(reader: Caller, board: Board, name: str) -> RequestSummary | None:
+    if (resource := board.sample(name)) is None:
+        return None
+    is_own = reader.sees_details_of(resource)
+    return board.array_summary(name, is_own) if name in board.tasks else board.summary(resource, is_own)
+
+
+def _attempts(resource: Resource) -> list[Json]:
+    """Those whose start is still in its history, oldest first."""
+    history = resource.history
+    starts = [index for index, step in enumerate(history) if step.state is State.PROVISIONING]
+    # A record of the first format knows only where it runs now.
+    known = {resource.attempt: RanOn(resource.attempt, tuple(hosts_in(resource.placement)))}
+    known |= {each.attempt: each for each in resource.ran_on}
+    numbered = enumerate(pairwise([*starts, len(history)]), resource.attempt - len(starts) + 1)
+    return [_attempt(history[start:end], known.get(number, RanOn(number, ()))) for number, (start, end) in numbered]
+
+
+def _attempt(steps: tuple[Step, ...], ran_on: RanOn) -> Json:
+    last = next((step for step in steps if step.state not in ALLOCATED), None)
+    ending = next((step for step in steps if step.state is State.SUSPENDING), last)
+    return {
+        "number": ran_on.attempt,
+        "hosts": abridged(ran_on.hosts),
+        "hostCount": len(ran_on.hosts),
+        "from": steps[0].time,
+        "until": last and last.time,
+        "description": ending and reason_words(ending.reason, ending.cause),
+        "actor": ending and ending.actor,
+        "preemptor": ran_on.preemptor,
+        "lost": ran_on.lost,
+        "result": exit_words(ran_on.exit_code, ran_on.signal),
+        "requeued": last is not None and last.state in QUEUED,
+    }
 
 
 def _dependents(reader: Caller, board: Board, name: str) -> list[str]:
@@ -24,24 +59,25 @@ def _dependents(reader: Caller, board: Board, name: str) -> list[str]:
 
 
 def request(board: Board, name: str, reader: Caller) -> Json:
-    row, resource = _row_of(reader, board, name), board.sample(name)
-    if row is None or resource is None:
+    summary, resource = _summary_of(reader, board, name), board.sample(name)
+    if resource is None:
         raise Refused(Code.NOT_FOUND, f"{name[:500]} was not found")
     if not reader.sees_details_of(resource):
-        return row
+        return {"summary": summary}
     spec, terms, pool = resource.spec, board.fleet.project(resource.project), board.fleet.pools.get(resource.spec.pool)
     array = board.arrays.get(spec.task.array) if spec.task else None
     awaited = [*resource.awaits, *(array.awaits if array else ())]
     dependents = _dependents(reader, board, name)
-    return row | {
-        "attempts": [] if name in board.tasks else attempts(resource),
+    return {
+        "summary": summary,
+        "attempts": [] if name in board.tasks else _attempts(resource),
         "hasConstraint": spec.constraint is not None,
         "validAfter": spec.valid_after,
         "validUntil": spec.valid_until,
         "paused": any(each.spec.paused for each in board.tasks.get(name, [resource])),
         "ownersOnly": terms is not None and terms.owners_only,
         "hasAgents": pool is not None and pool.has_agents,
-        "awaited": {each.name: _row_of(reader, board, each.name) for each in awaited[:_LISTED]},
-        "dependents": [_row_of(reader, board, each) for each in dependents[:_LISTED]],
+        "awaited": {each.name: _summary_of(reader, board, each.name) for each in awaited[:_LISTED]},
+        "dependents": [_summary_of(reader, board, each) for each in dependents[:_LISTED]],
         "dependentCount": len(dependents),
     }

@@ -3,13 +3,13 @@
 from collections import Counter, defaultdict
 from typing import NamedTuple
 
+from sliceq.explain.summaries import kept_hosts
 from sliceq.model.errors import Code, Refused, quoted
 from sliceq.model.fleet import HostStatus
 from sliceq.model.resource import Tier, hosts_in
 from sliceq.model.times import from_rfc3339
 from sliceq.parsing.hostlists import abridged
-from sliceq_status.console.board import Board, Json, Phase, kept_hosts, short_name
-from sliceq_status.console.rows import row
+from sliceq_status.console.board import Board, Json, Phase, short_name
 from sliceq_status.console.search import Search
 
 _LISTED = 20
@@ -70,7 +70,7 @@ def pool_map(board: Board, name: str) -> Json:
 
     def look_of(host: str) -> int:
         look = _Look(
-            state="MAINTENANCE" if host in board.under_maintenance else board.status_of(host).state,
+            state="MAINTENANCE" if host in board.under_maintenance else board.host_status(host).state,
             kept=host in kept,
             reserved=host in board.reserved,
             planned=host in reserved_later or board.terms.calendar.next_on([host], board.time) is not None,
@@ -90,7 +90,7 @@ def pool_map(board: Board, name: str) -> Json:
             look._asdict() | {"shares": [{"project": p, "tier": t, "chips": chips} for (p, t), chips in look.shares]}
             for look in numbers
         ],
-        "kept": [row(board, each) for each in promised[:_LISTED]],
+        "kept": [board.summary(each) for each in promised[:_LISTED]],
         "outOfService": _out_of_service(board, pool.hosts),
         "drained": _drained(board, pool.hosts),
     }

@@ -6,10 +6,11 @@ from typing import Any, Literal
 
 from pydantic import Field
 
+from sliceq.api.summaries import RequestSummary
+from sliceq.api.wording import wait_kind, wait_words
 from sliceq.model.resource import Resource, Tier
 from sliceq_status.access.caller import Caller
 from sliceq_status.console.board import Board, Json, Phase, short_name, whole_name
-from sliceq_status.console.rows import array_row, row_for, why_it_waits
 from sliceq_status.console.search import Search
 
 _SHOWN = {"current": (Phase.WAITING, Phase.RUNNING), "all": tuple(Phase), **{phase.value: (phase,) for phase in Phase}}
@@ -45,11 +46,16 @@ def _matching(board: Board, filters: Filters) -> set[str]:
     return {each.name for each in filters.among(found, lambda each: board.search_texts[each.name])}
 
 
+def _why_it_waits(board: Board, resource: Resource) -> str | None:
+    standing = board.summariser.standing(resource)
+    return wait_kind(standing.reason, standing.cause) if standing else None
+
+
 def requests(board: Board, filters: Filters, reader: Caller) -> Json:
     """An array is one row, where its first task would be. The counts are of tasks."""
     names = _matching(board, filters)
     matches = {phase: [each for each in group if each.name in names] for phase, group in board.by_phase.items()}
-    reasons = [why_it_waits(board, each) for each in matches[Phase.WAITING]]
+    reasons = [_why_it_waits(board, each) for each in matches[Phase.WAITING]]
     if filters.reason:
         pairs = zip(matches[Phase.WAITING], reasons, strict=True)
         shown = [each for each, reason in pairs if reason == filters.reason]
@@ -59,12 +65,12 @@ def requests(board: Board, filters: Filters, reader: Caller) -> Json:
         shown.sort(key=_SORT_KEYS[filters.sort.lstrip("-")], reverse=filters.sort.startswith("-"))
     wholes = shown if filters.array else list({whole_name(each): each for each in shown}.values())
 
-    def describe(resource: Resource) -> Json:
-        task = None if filters.array else resource.spec.task
-        return array_row(reader, board, task.array) if task else row_for(reader, board, resource)
+    def summary(resource: Resource) -> RequestSummary:
+        task, is_own = None if filters.array else resource.spec.task, reader.sees_details_of(resource)
+        return board.array_summary(task.array, is_own) if task else board.summary(resource, is_own)
 
     return {
-        **filters.cut(wholes, describe),
+        **filters.cut(wholes, summary),
         "counts": {show: sum(len(matches[phase]) for phase in phases) for show, phases in _SHOWN.items()},
-        "reasons": Counter(filter(None, reasons)).most_common(),
+        "reasons": [(kind, count, wait_words(kind)) for kind, count in Counter(filter(None, reasons)).most_common()],
     }

@@ -6,7 +6,6 @@ from collections.abc import Iterable
 from sliceq.model.times import from_rfc3339
 from sliceq.parsing.hostlists import abridged
 from sliceq_status.console.board import Board, Json, Phase
-from sliceq_status.console.rows import row
 
 _LISTED = 20
 
@@ -35,7 +34,7 @@ def periods(board: Board) -> Json:
             ended[window.name].append(resource)
     maintenance = (
         _period(board, name, each.hosts, each.start, each.until)
-        | {"ends": [row(board, it) for it in ended[name][:_LISTED]], "endCount": len(ended[name])}
+        | {"ends": [board.summary(it) for it in ended[name][:_LISTED]], "endCount": len(ended[name])}
         for name, each in board.fleet.maintenance.items()
     )
     reservations = (

@@ -1,5 +1,6 @@
 """What is typed into a search box, and the page of results that is wanted."""
 
+import math
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import Any, TypeVar
@@ -39,8 +40,8 @@ class Search(BaseModel, frozen=True):
                 found = [each for each in found if test(text_of(each))]
         return found
 
-    def cut(self, items: list[Any], describe: Callable[[Any], Json]) -> Json:
+    def cut(self, items: list[Any], describe: Callable[[Any], object]) -> Json:
         """A list shrinks while it is watched, so a page past its end is the last page."""
-        page = min(self.page, max(1, -(-len(items) // PAGE_SIZE)))
+        page = min(self.page, max(1, math.ceil(len(items) / PAGE_SIZE)))
         rows = [describe(item) for item in items[(page - 1) * PAGE_SIZE : page * PAGE_SIZE]]
         return {"rows": rows, "total": len(items), "page": page, "pageSize": PAGE_SIZE}

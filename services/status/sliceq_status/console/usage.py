@@ -8,7 +8,6 @@ from sliceq.model.fleet import EVERY_OTHER_PROJECT
 from sliceq.model.resource import Resource, Tier
 from sliceq_status.access.caller import Caller
 from sliceq_status.console.board import Board, Json, Phase
-from sliceq_status.console.free_chips import unheld_chips
 from sliceq_status.console.search import Search
 
 _PROJECTS_NAMED = 200
@@ -22,6 +21,32 @@ def _in_pool(board: Board, phase: Phase, pool: str) -> list[Resource]:
     return [each for each in board.by_phase[phase] if each.spec.pool == pool]
 
 
+def _unheld_chips(board: Board, pool_name: str) -> dict[str, int]:
+    """Why each chip that nobody holds is, or is not, free to ask for.
+
+    What is kept for spot work counts as free, since all other work may take it.
+    """
+    pool = board.fleet.pools[pool_name]
+    held, claimed, on_hold = defaultdict[str, set[int]](set), defaultdict[str, set[int]](set), Counter[str]()
+    for resource in board.by_phase[Phase.RUNNING]:
+        for member in resource.placement:
+            held[member.host].update(member.chips)
+    for resource in (each for each in board.promised if each.tier is not Tier.SPOT):
+        on_hold.update(resource.hold or {})
+        for member in resource.claim.placement if resource.claim else ():
+            claimed[member.host].update(member.chips)
+    counts, chips = dict.fromkeys(("unavailable", "kept", "reserved", "free"), 0), set(range(pool.chips_per_host))
+    for host in pool.hosts:
+        unheld = chips - held[host]
+        is_closed = host in board.out_of_service or host in board.under_maintenance
+        usable = set() if is_closed else unheld - board.drained_chips(host)
+        kept = min(len(usable), len(usable & claimed[host]) + on_hold[host])
+        counts["unavailable"] += len(unheld) - len(usable)
+        counts["kept"] += kept
+        counts["reserved" if host in board.reserved else "free"] += len(usable) - kept
+    return counts
+
+
 def _pool_totals(board: Board, name: str) -> Json:
     pool, waiting = board.fleet.pools[name], _in_pool(board, Phase.WAITING, name)
     running, used = _in_pool(board, Phase.RUNNING, name), dict.fromkeys(Tier, 0)
@@ -33,7 +58,7 @@ def _pool_totals(board: Board, name: str) -> Json:
         "hosts": len(pool.hosts),
         "chips": len(pool.hosts) * pool.chips_per_host,
         "used": used,
-        "unheld": unheld_chips(board, name),
+        "unheld": _unheld_chips(board, name),
         "waiting": len(waiting),
         "waitingSince": min((each.since for each in waiting), default=None),
     }

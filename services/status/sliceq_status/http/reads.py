@@ -2,7 +2,7 @@
 
 import asyncio
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Annotated, Literal, TypeVar
 
@@ -11,6 +11,7 @@ from fastapi import APIRouter, Query, Response
 
 from sliceq.api.fleets import fleets_json
 from sliceq.api.views import CallerView, FleetView, HostList, ResourcePage, ResourceView
+from sliceq.explain.arrays import Tasks
 from sliceq.model import limits
 from sliceq.model.arrays import Array
 from sliceq.model.errors import Code, ErrorReason, Refused, quoted
@@ -22,7 +23,6 @@ from sliceq.runtime.stopping import wait_unless_stopping
 from sliceq_status.access.caller import Caller
 from sliceq_status.access.demands import User
 from sliceq_status.http.errors import refuse_if_stopping
-from sliceq_status.store.arrays import Tasks
 from sliceq_status.store.catalog import Catalog, Cursor, array_key, resource_key
 from sliceq_status.store.writes import Writes
 
@@ -70,16 +70,26 @@ def _cursor(token: str) -> Cursor | None:
     return bytes.fromhex(match[2]).decode("latin-1"), int(match[1])
 
 
-def _page(catalog: Catalog, caller: Caller, found: Iterable[Resource | Array], size: int) -> bytes:
+def _in_full(catalog: Catalog, caller: Caller, subject: Resource | Array) -> str:
+    return catalog.view(subject, caller.view_of).model_dump_json()
+
+
+def _in_short(catalog: Catalog, caller: Caller, subject: Resource | Array) -> bytes:
+    return msgspec.json.encode(catalog.summary(subject, is_own=caller.may_use(split_name(subject.name).project)))
+
+
+def _page(
+    key: str, to_json: Callable[[Resource | Array], str | bytes], found: Iterable[Resource | Array], size: int
+) -> bytes:
     items: list[msgspec.Raw] = []
     length, last, next_token = 0, None, ""
     for subject in found:
         if last and (len(items) == size or length > _PAGE_BYTES):
             next_token = _token(last)
             break
-        items.append(msgspec.Raw(catalog.view(subject, caller.view_of).model_dump_json()))
+        items.append(msgspec.Raw(to_json(subject)))
         length, last = length + len(items[-1]), subject
-    return msgspec.json.encode({"queuedResources": items, "nextPageToken": next_token})
+    return msgspec.json.encode({key: items, "nextPageToken": next_token})
 
 
 def _listed(
@@ -156,6 +166,9 @@ def read_routes(catalog: Catalog, writes: Writes) -> APIRouter:
         owner: Annotated[str | None, Query(description="Only this owner's")] = None,
         arrays: Annotated[Literal["tasks", "whole"], Query(description="`whole`: one entry for each array")] = "tasks",
         array: Annotated[str | None, Query(description="Only the tasks of the array with this full name")] = None,
+        view: Annotated[
+            Literal["full", "summary"], Query(description="`summary`: gives `summaries` in place of `queuedResources`")
+        ] = "full",
         page_size: Annotated[int, Query(alias="pageSize", ge=0)] = _DEFAULT_PAGE,
         page_token: Annotated[str, Query(alias="pageToken")] = "",
         current: Current = False,
@@ -170,7 +183,8 @@ def read_routes(catalog: Catalog, writes: Writes) -> APIRouter:
         found = filter(is_wanted, _listed(catalog, location, _cursor(page_token), arrays == "whole", array))
         if statuses := _chosen("status", Status, status):
             found = filter(partial(_has_status, catalog, caller, statuses), found)
-        return Response(_page(catalog, caller, found, size), media_type="application/json")
+        key, to_json = ("summaries", _in_short) if view == "summary" else ("queuedResources", _in_full)
+        return Response(_page(key, partial(to_json, catalog, caller), found, size), media_type="application/json")
 
     @router.get("/fleet", operation_id="getFleet", summary="Get the fleet")
     async def fleet(_: User) -> FleetView:

@@ -11,6 +11,7 @@ from fastapi import APIRouter, Query, Response
 
 from sliceq.api.summaries import RequestSummary
 from sliceq.explain.reasons import Standing
+from sliceq.explain.summaries import Summariser, pool_summaries
 from sliceq.model.arrays import Array
 from sliceq.model.lifecycle import OVER, QUEUED
 from sliceq.model.names import split_name
@@ -21,7 +22,6 @@ from sliceq_status.access.demands import User
 from sliceq_status.http.reads import Current
 from sliceq_status.store.catalog import Catalog
 from sliceq_status.store.insights import Insights
-from sliceq_status.store.summaries import Summariser, pool_summaries
 from sliceq_status.store.writes import Writes
 
 _SECONDS_FOR_REASONS = 0.25
@@ -84,7 +84,8 @@ def summary_routes(catalog: Catalog, insights: Insights, writes: Writes) -> APIR
         """In order of creation. Those of other projects are left out once they have ended."""
         if current:
             await writes.sync(location)
-        fleet, owners = catalog.fleet(location), set(owner)
+        catalog.fleet(location)
+        terms, owners = catalog.terms(location), set(owner)
         standings: dict[str, Standing] = {}
         if reasons and (not number or any(r.state in QUEUED for r in _numbered(catalog, location, number, index))):
             standings = await insights.standings(location, patience=_SECONDS_FOR_REASONS)
@@ -97,9 +98,9 @@ def summary_routes(catalog: Catalog, insights: Insights, writes: Writes) -> APIR
         page = partial(_page, caller, is_wanted, set(name))
         if number:
             found = {each.name: each for each in _numbered(catalog, location, set(number), index)}
-            return page(found.values(), Summariser(fleet, catalog.subject, standings))
+            return page(found.values(), Summariser(terms, catalog.subject, standings))
         records = catalog.snapshot(location)
-        summariser = Summariser(fleet, partial(_subject_in, records, location), standings)
+        summariser = Summariser(terms, partial(_subject_in, records, location), standings)
         return await asyncio.to_thread(page, records.values(), summariser)
 
     @router.get("/locations/{location}/pools", operation_id="listPools", summary="List pools in short")

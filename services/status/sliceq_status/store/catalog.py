@@ -7,9 +7,12 @@ from typing import Any
 
 from sortedcontainers import SortedList
 
+from sliceq.api.summaries import RequestSummary
 from sliceq.api.views import DrainedChipView, HostView, ResourceView, maintenance_view
 from sliceq.core.decide import unknown_location
 from sliceq.core.state.location_state import is_unfinished
+from sliceq.explain.arrays import Tasks, array_view
+from sliceq.explain.summaries import Summariser, array_summary
 from sliceq.explain.terms import Terms
 from sliceq.log.kafka.cluster import Cluster
 from sliceq.model.agents import Agent, DrainedChip, DrainedChips, machine_of
@@ -22,7 +25,6 @@ from sliceq.model.records import Changes, Gap, Key, Kind, Record, SignIn
 from sliceq.model.resource import Resource, hosts_in
 from sliceq.model.times import Millis
 from sliceq.runtime.clock import now
-from sliceq_status.store.arrays import Tasks, array_view
 from sliceq_status.store.table import OnChange, StateTable
 
 Cursor = tuple[str, int]
@@ -96,10 +98,24 @@ class Catalog:
     def view(self, subject: Resource | Array, view_of: Callable[[Resource], ResourceView]) -> ResourceView:
         if isinstance(subject, Resource):
             return self._with_terms(view_of(subject), subject)
-        tasks = self._tasks[subject.name]
-        task = self.resource(tasks.most_telling)
+        task = self._most_telling_task(subject)
+        return array_view(subject, self._tasks[subject.name], self._with_terms(view_of(task), task))
+
+    def summary(self, subject: Resource | Array, is_own: bool) -> RequestSummary:
+        """For people, from the records alone."""
+        summariser = Summariser(self.terms(split_name(subject.name).location), self.subject, {})
+        if isinstance(subject, Resource):
+            return summariser.for_people(subject, is_own, now())
+        task = summariser.for_people(self._most_telling_task(subject), is_own, now())
+        return array_summary(subject, self._tasks[subject.name], task, is_own)
+
+    def _most_telling_task(self, array: Array) -> Resource:
+        task = self.resource(self._tasks[array.name].most_telling)
         assert task is not None
-        return array_view(subject, tasks, self._with_terms(view_of(task), task))
+        return task
+
+    def terms(self, location: str) -> Terms:
+        return self._terms[location]
 
     def _with_terms(self, view: ResourceView, resource: Resource) -> ResourceView:
         return self._terms[split_name(resource.name).location].added_to(view, resource, now())

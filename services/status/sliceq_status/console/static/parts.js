@@ -11,7 +11,7 @@ const LONGEST_SEARCH = 500;
 export const card = (title, ...children) => h("section.card", { "data-key": title }, h("h2", title), children);
 export const notice = (title, ...children) => h("section.card.notice", h("h2", title), children);
 export const badge = (state) => h("span.badge", { "data-state": state, title: state }, inWords(state));
-export const statusBadge = ({ status }) => badge(status);
+export const statusBadge = ({ status }) => badge(status ?? "ENDED");
 export const swatch = (colour) => h("span.swatch", { style: { "--colour": `var(${colour})` } });
 
 export function requestName(name) {

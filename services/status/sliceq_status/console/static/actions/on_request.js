@@ -4,6 +4,7 @@ import { get } from "../api.js";
 import { h } from "../dom.js";
 import { go, partsOf, requestLink } from "../route.js";
 import { duration } from "../time.js";
+import { phaseOf } from "../words.js";
 import { actionButtons, field, randomId } from "./dialog.js";
 
 const UNITS = { minutes: 60, hours: 3600, days: 86400 };
@@ -14,7 +15,7 @@ function mayChange(caller, resource, { ownersOnly }) {
   return !ownersOnly || !resource.owner || resource.owner === caller.name || administers;
 }
 
-function release({ name, tasks, isJob }, { phase }) {
+function release({ name, tasks, isJob }, phase) {
   const running = isJob ? "Its job is stopped, and its chips are given back." : "Its chips are given back.";
   const effect = phase === "running" ? running : "It leaves the queue, and loses its place.";
   return {
@@ -88,18 +89,19 @@ function askAgain(resource) {
   };
 }
 
-export function requestActions(caller, resource, row) {
-  if (row.phase === "finished") {
+export function requestActions(caller, resource, extras) {
+  const phase = phaseOf(resource);
+  if (phase === "finished") {
     // A copy of a job needs its environment and script, which only its owner can read.
     const canCopy = !resource.array && (!resource.isJob || (caller.name && caller.name === resource.owner));
     return actionButtons([canCopy && askAgain(resource)]);
   }
-  if (!row.phase || !mayChange(caller, resource, row)) return null;
+  if (!extras.summary || !mayChange(caller, resource, extras)) return null;
   const isEnding = resource.state === "SUSPENDING";
   return actionButtons([
     resource.maxRunDuration && !isEnding && extend(resource),
-    (row.phase === "waiting" || row.paused || resource.tasks) && pauseOrResume(resource, row),
-    row.phase === "running" && !isEnding && !resource.tasks && requeue(resource),
-    release(resource, row),
+    (phase === "waiting" || extras.paused || resource.tasks) && pauseOrResume(resource, extras),
+    phase === "running" && !isEnding && !resource.tasks && requeue(resource),
+    release(resource, phase),
   ]);
 }

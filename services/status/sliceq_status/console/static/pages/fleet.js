@@ -37,7 +37,7 @@ const keptItem = (row) =>
     "li",
     { "data-key": row.name },
     requestName(row.name),
-    h("div.mono", row.hosts),
+    h("div.mono", row.hostRanges),
     h("div.muted", row.size, row.expected && [", may start ", guess(row.expected)]),
   );
 

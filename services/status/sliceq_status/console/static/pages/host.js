@@ -22,22 +22,22 @@ export const drainedChip = ({ chip, reason, cause }) =>
 
 function chipGrid({ chips, holders, drained }) {
   const cell = (chip) => {
-    const [holder, fault] = [holders.find((row) => row.chipsHere.includes(chip)), drained.find((each) => each.chip === chip)];
-    const state = [fault && "drained", holder ? `held by ${partsOf(holder.name).id}` : "idle"].filter(Boolean).join(", ");
-    const style = { "--colour": `var(${holder ? projectColour(partsOf(holder.name).project) : "--free"})` };
+    const [holder, fault] = [holders.find((each) => each.chips.includes(chip)), drained.find((each) => each.chip === chip)];
+    const state = [fault && "drained", holder ? `held by ${partsOf(holder.summary.name).id}` : "idle"].filter(Boolean).join(", ");
+    const style = { "--colour": `var(${holder ? projectColour(partsOf(holder.summary.name).project) : "--free"})` };
     return h(fault ? "li.drained" : "li", { title: `Chip ${chip}: ${state}`, style }, chip, h("span.unseen", `: ${state}`));
   };
   return chips <= MOST_CHIPS_DRAWN && h("ul.chip-grid", { "aria-label": "Chips" }, [...Array(chips).keys()].map(cell));
 }
 
-const holder = (row) =>
+const holder = ({ summary: row, chips }) =>
   h(
     "li",
     { "data-key": row.name },
     requestName(row.name),
     h(
       "div.muted",
-      [count(row.chipsHere.length, "chip"), tierInWords(row), row.owner, row.ends && `until ${clock(row.ends)}`]
+      [count(chips.length, "chip"), tierInWords(row), row.owner, row.ends && `until ${clock(row.ends)}`]
         .filter(Boolean)
         .join(" · "),
     ),
@@ -59,7 +59,7 @@ export function hostCard(host, { location, caller }) {
           .map((pair) => pair.join("="))
           .join(", "),
       ],
-      ["In use", `${sum(host.holders.map((row) => row.chipsHere.length))} of ${count(host.chips, "chip")}`],
+      ["In use", `${sum(host.holders.map((each) => each.chips.length))} of ${count(host.chips, "chip")}`],
       ["Kept for", host.kept.length > 0 && host.kept.map((row) => h("div", requestName(row.name)))],
     ]),
     chipGrid(host),

@@ -5,11 +5,12 @@ import { command } from "../commands.js";
 import { h } from "../dom.js";
 import { choice, notice, pager, searchBox, segments } from "../parts.js";
 import { linkTo, linkWith } from "../route.js";
-import { TIERS, count, number, sentence, waitInWords } from "../words.js";
+import { TIERS, count, number, sentence } from "../words.js";
 import { poolCards } from "./pools.js";
 import { requestTable } from "./request_table.js";
 
 const FILTERS = ["q", "project", "owner", "pool", "tier", "reason"];
+const TABS = { current: "Current", waiting: "Queued", running: "Running", finished: "Finished", all: "All" };
 
 export const title = () => "Queue";
 
@@ -23,14 +24,11 @@ export async function load({ location, own, parameters: { open, ...parameters } 
 
 function toolbar({ counts }, { parameters, summary }) {
   const current = parameters.reason ? "waiting" : (parameters.show ?? "current");
-  const tab = ([show, total]) => [linkWith({ show, reason: null }), show === current, sentence(show), h("small", number(total))];
+  const tab = ([show, label]) => [linkWith({ show, reason: null }), show === current, label, h("small", number(counts[show]))];
   return h(
     "div.toolbar",
     { "data-key": "toolbar" },
-    segments(
-      "Show",
-      ["current", "waiting", "running", "finished", "all"].map((show) => tab([show, counts[show]])),
-    ),
+    segments("Show", Object.entries(TABS).map(tab)),
     searchBox("Search by name, owner or hosts", "q", parameters.q),
     choice("project", parameters.project, summary.projects.toSorted()),
     choice("tier", parameters.tier, TIERS),
@@ -38,10 +36,10 @@ function toolbar({ counts }, { parameters, summary }) {
 }
 
 function chips({ reasons }, { parameters }) {
-  const reasonChip = ([reason, total]) => {
+  const reasonChip = ([reason, total, words]) => {
     const isOn = parameters.reason === reason;
     const link = { href: linkWith({ reason: isOn ? null : reason }), "data-key": reason, "aria-current": isOn && "true" };
-    return h("a.chip", link, waitInWords(reason), h("small", number(total)));
+    return h("a.chip", link, sentence(words), h("small", number(total)));
   };
   const removable = (name) =>
     parameters[name] &&

@@ -4,7 +4,7 @@ import { h } from "../dom.js";
 import { meter, requestName, statusBadge, table } from "../parts.js";
 import { currentRoute, linkTo, linkWith, partsOf, replaceWith, requestLink } from "../route.js";
 import { guess, since, until } from "../time.js";
-import { count, howItExited, inWords, number, reasonInWords, sum, tierInWords } from "../words.js";
+import { count, described, inWords, number, phaseOf, sentence, sum, tierInWords } from "../words.js";
 
 const TASKS_SHOWN = 10;
 const ORDERS = {
@@ -25,8 +25,8 @@ const TASK_COLOURS = {
   QUEUED: "--free",
 };
 
-/** `counts` are [a status, how many]. */
-export function taskCounts(counts) {
+export function taskCounts(byStatus) {
+  const counts = Object.entries(byStatus);
   const parts = counts.map(([code, tasks]) => [tasks, TASK_COLOURS[code] ?? "--project-other", inWords(code).toLowerCase()]);
   const words = parts.map(([tasks, , label]) => `${number(tasks)} ${label}`).join(", ");
   return h("div.tasks", meter(sum(counts.map(([, tasks]) => tasks)), parts), words);
@@ -34,19 +34,19 @@ export function taskCounts(counts) {
 
 function whyOrWhere(row) {
   if (row.tasks) return taskCounts(row.tasks);
-  const hosts = row.hosts && h("span.mono", row.hosts);
-  if (row.phase === "waiting") return [reasonInWords(row), hosts && h("span.muted", " · kept: ", hosts)];
-  const exit = row.cause === "JOB_ENDED" && row.status !== "SUCCEEDED" && howItExited(row);
-  return [reasonInWords(row), exit && `, ${exit}`, row.reason && hosts && " · ", hosts];
+  const hosts = row.hostRanges && h("span.mono", row.hostRanges);
+  if (phaseOf(row) === "waiting") return [described(row), hosts && h("span.muted", " · kept: ", hosts)];
+  const words = sentence([row.description, row.result].filter(Boolean).join(", "));
+  return [words, words && hosts && " · ", hosts];
 }
 
 function whatNext(row) {
-  if (row.phase === "waiting") return row.expected && [h("span.muted", "may start "), guess(row.expected)];
-  return row.phase === "running" && row.ends && h("span.muted", "ends ", until(row.ends));
+  if (row.expected) return [h("span.muted", "may start "), guess(row.expected)];
+  return phaseOf(row) === "running" && row.ends && h("span.muted", "ends ", until(row.ends));
 }
 
 function opener({ name, tasks }, isOpen) {
-  const label = count(sum(tasks.map(([, each]) => each)), "task");
+  const label = count(sum(Object.values(tasks)), "task");
   const attributes = { type: "button", "aria-expanded": String(isOpen), "aria-label": `${label} of ${partsOf(name).id}` };
   return h(
     "button.opener",
@@ -68,7 +68,7 @@ const requestRow = (tag, row, isOpen) =>
     h("td.tier", tierInWords(row)),
     h("td.state", statusBadge(row)),
     h("td.number.age", since(row.since)),
-    h("td.why", { title: row.hosts }, whyOrWhere(row)),
+    h("td.why", { title: row.hostRanges }, whyOrWhere(row)),
     h("td.next", whatNext(row)),
   );
 

@@ -5,7 +5,7 @@ import { h } from "../../dom.js";
 import { card, facts, hostsLink, requestName } from "../../parts.js";
 import { linkTo, partsOf } from "../../route.js";
 import { clock, duration, now, until } from "../../time.js";
-import { count, isOver, tierInWords } from "../../words.js";
+import { count, isOver, phaseOf, tierInWords } from "../../words.js";
 
 const moment = (time) => (new Date(time) > now() ? [clock(time), h("span.muted", " (", until(time), ")")] : clock(time));
 
@@ -18,9 +18,10 @@ function jobFacts({ command: words, arguments: given = [], workdir, retries, out
   ];
 }
 
-export function details(resource, row) {
+export function details(resource, { summary = {}, validAfter, validUntil, hasConstraint }) {
   const { job, array, scheduling } = resource.queuedResource;
   const [{ project }, ends] = [partsOf(resource.name), resource.deadline ?? resource.endsAt];
+  const hosts = summary.hostRanges && hostsLink(summary.hostRanges);
   const alternative = (each) => each.acceleratorType + (parseFloat(each.after) ? ` after ${duration(each.after)}` : "");
   return card(
     "Details",
@@ -29,17 +30,17 @@ export function details(resource, row) {
       ["Owner", resource.owner && h("a", { href: linkTo("queue", { owner: resource.owner }) }, resource.owner)],
       ["Task of", resource.array && requestName(resource.array)],
       ["Indexes", resource.tasks && array && `${array.indexes}${array.parallel ? `, ${array.parallel} at once` : ""}`],
-      ["Size", row.size && `${row.size} (${count(row.chips, "chip")})`],
+      ["Size", summary.size && `${summary.size} (${count(summary.chips, "chip")})`],
       ["Or else", scheduling?.alternatives?.map(alternative).join(", ")],
       ["Tier", tierInWords(resource)],
       ["Priority", resource.priority !== 0 && String(resource.priority)],
-      [{ waiting: "Kept for it", running: "Hosts", finished: "Ran on" }[row.phase], row.hosts && hostsLink(row.hosts)],
-      ["Valid after", row.validAfter && moment(row.validAfter)],
-      ["Valid until", row.validUntil && moment(row.validUntil)],
+      [{ waiting: "Kept for it", running: "Hosts", finished: "Ran on" }[phaseOf(resource)], hosts],
+      ["Valid after", validAfter && moment(validAfter)],
+      ["Valid until", validUntil && moment(validUntil)],
       ["Run limit", resource.maxRunDuration && duration(resource.maxRunDuration)],
       ["Ends", ends && moment(ends)],
       ["Checkpoint", resource.checkpointTime && clock(resource.checkpointTime)],
-      ["Constraint", row.hasConstraint && scheduling?.placement && h("code", scheduling.placement)],
+      ["Constraint", hasConstraint && scheduling?.placement && h("code", scheduling.placement)],
       ["Created", clock(resource.createTime)],
       ...(job ? jobFacts(job) : []),
     ]),
@@ -71,7 +72,8 @@ export function metadata({ queuedResource, nodeUpdates = {} }) {
   });
 }
 
-export function commands({ name, state, isJob, tasks, attempt }, { phase, dependentCount }) {
+export function commands({ name, state, isJob, tasks, attempt }, { dependentCount }) {
+  const phase = phaseOf({ state });
   const [holdsChips, isWaiting] = [phase === "running", phase === "waiting"];
   return card(
     "Commands",

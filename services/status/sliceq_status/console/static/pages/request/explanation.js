@@ -4,7 +4,7 @@ import { command } from "../../commands.js";
 import { h } from "../../dom.js";
 import { card, facts, meter, requestName, swatch, table } from "../../parts.js";
 import { clock, guess, inLocalTime, until } from "../../time.js";
-import { DIAGNOSTICS, count, inWords, number, reasonInWords, sentence, sum } from "../../words.js";
+import { DIAGNOSTICS, count, described, number, sentence, sum } from "../../words.js";
 
 function forecast({ estimatedStart: { expected, latest }, position, queueLength }) {
   const tile = (label, value, note) => h("div.card.tile", h("span.muted", label), h("strong", value), h("span.muted", note));
@@ -79,13 +79,11 @@ function suggestions(why, { name }) {
   return card("Changed like this, it would start now", h("div.stack", why.suggestions.map(item), h("p.muted", note)));
 }
 
-const heading = ({ reason, cause }) => (reason === "NOT_YET_VALID" ? reasonInWords({ reason, cause }) : inWords(reason));
-
 export const whyItWaits = (why) =>
   h(
     "section.card.stack.reason",
     { "data-key": "reason" },
-    h("div.heading", h("h2", heading(why)), h("code.muted", why.reason)),
+    h("div.heading", h("h2", described(why)), h("code.muted", why.reason)),
     h("p.lead", `${sentence(inLocalTime(why.message))}.`),
     (why.hold || why.windows.length > 0) &&
       facts([["Kept for it", why.hold && h("span.mono.ranges", why.hold)], ...why.windows.map(delayWindow)]),

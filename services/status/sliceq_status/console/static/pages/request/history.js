@@ -3,18 +3,17 @@
 import { h } from "../../dom.js";
 import { card, hostLink, hostsLink, requestName } from "../../parts.js";
 import { clock, since, span } from "../../time.js";
-import { howItExited, inWords, isOver, reasonInWords } from "../../words.js";
+import { described, inWords, isOver } from "../../words.js";
 
 function ending(attempt) {
-  const { reason, actor, preemptor, lost, until, requeued } = attempt;
-  if (!reason) return "It is under way.";
-  const exit = howItExited(attempt);
+  const { description, result, actor, preemptor, lost, until, requeued } = attempt;
+  if (!description) return "It is under way.";
   return [
-    reasonInWords(attempt),
+    described(attempt),
     actor && ` by ${actor}`,
     preemptor && [" for ", requestName(preemptor)],
     lost && [" (", hostLink(lost), ")"],
-    exit && `, ${exit}`,
+    result && `, with ${result}`,
     requeued ? ". It queued again." : until ? "." : ". It is stopping.",
   ];
 }
@@ -36,16 +35,16 @@ const attemptItem = (attempt) =>
   );
 
 export const attemptsCard = ({ attempts = [] }) =>
-  attempts.some((each) => each.reason) && card("Attempts", h("ol.items", attempts.toReversed().map(attemptItem)));
+  attempts.some((each) => each.description) && card("Attempts", h("ol.items", attempts.toReversed().map(attemptItem)));
 
 export function timeline({ history }) {
-  const step = ({ state, time, reason, cause }, index) => {
+  const step = ({ state, status, time, description }, index) => {
     const next = history[index + 1];
     const stay = next && new Date(next.time) - new Date(time);
     return h(
       "li",
-      { "data-state": state },
-      h("span", h("b", inWords(state)), reason && ` · ${reasonInWords({ reason, cause })}`),
+      { "data-state": status },
+      h("span", h("b", inWords(status)), description && ` · ${description}`),
       h("span.muted", next ? stay >= 500 && span(stay) : !isOver(state) && [since(time), " so far"]),
       h("time.muted", { datetime: time }, clock(time)),
     );

@@ -8,7 +8,7 @@ import { closeLog } from "../../log/viewer.js";
 import { badge, facts, hostsLink, notice, pager, statusBadge } from "../../parts.js";
 import { linkTo, partsOf } from "../../route.js";
 import { guess, until } from "../../time.js";
-import { number, reasonInWords, tierInWords } from "../../words.js";
+import { described, number, tierInWords } from "../../words.js";
 import { requestTable, taskCounts } from "../request_table.js";
 import { dependencyCards } from "./dependencies.js";
 import { commands, details, metadata } from "./details.js";
@@ -39,15 +39,15 @@ export async function load({ location, parameters: { name = "", sort = "index", 
     get(name.split("/")).catch(expecting(403, 404)),
     getView(location, "request", { name }).catch(expecting(404)),
   ]);
-  const row = listed instanceof Refusal ? {} : listed;
+  const extras = listed instanceof Refusal ? {} : listed;
   if (resource.status === 404) return { isGone: true };
-  if (resource.status === 403 || resource.redacted) return { isPrivate: true, row };
+  if (resource.status === 403 || resource.redacted) return { isPrivate: true, extras };
   const [why, use, tasks] = await Promise.all([
     explain(resource, summary.seq),
-    loadUse(resource, row),
+    loadUse(resource, extras),
     resource.tasks && getView(location, "requests", { array: name, show: "all", sort, page }),
   ]);
-  return { resource, row, why, use, tasks };
+  return { resource, extras, why, use, tasks };
 }
 
 const gone = (shortName) =>
@@ -62,13 +62,13 @@ const inPublic = (shortName, row) =>
     "This request is another project's",
     h("p", `Your token does not open the timeline or the explanation of ${shortName}. This much is shown to everyone:`),
     facts([
-      ["Status", row.status && statusBadge(row)],
+      ["Status", row.state && statusBadge(row)],
       ["Tasks", row.tasks && taskCounts(row.tasks)],
-      ["Reason", reasonInWords(row)],
+      ["Reason", described(row)],
       ["Place", row.position && `${number(row.position)} in its pool's queue`],
       ["Owner", row.owner],
       ["Size", row.size && `${row.size}, ${tierInWords(row)}`],
-      ["Hosts", row.hosts && hostsLink(row.hosts)],
+      ["Hosts", row.hostRanges && hostsLink(row.hostRanges)],
       ["Starts", row.expected && guess(row.expected)],
       ["Ends", row.ends && until(row.ends)],
     ]),
@@ -80,33 +80,33 @@ const taskList = (tasks, row, sort) => [
   pager(tasks),
 ];
 
-export function view({ isGone, isPrivate, resource, row, why, use, tasks }, { parameters, caller }) {
+export function view({ isGone, isPrivate, resource, extras, why, use, tasks }, { parameters, caller }) {
   const { project, id } = partsOf(parameters.name);
   if (isGone) return [h("h1.unseen", id), gone(`${project}/${id}`)];
-  if (isPrivate) return [h("h1.unseen", id), inPublic(`${project}/${id}`, row)];
+  if (isPrivate) return [h("h1.unseen", id), inPublic(`${project}/${id}`, extras.summary ?? {})];
   return [
     h(
       "div.title",
       h("h1", h("span.muted", `${project}/`), id),
       statusBadge(resource),
-      row.paused && badge("PAUSED"),
-      requestActions(caller, resource, row),
+      extras.paused && badge("PAUSED"),
+      requestActions(caller, resource, extras),
     ),
-    tasks && taskList(tasks, row, parameters.sort),
+    tasks && taskList(tasks, extras.summary ?? {}, parameters.sort),
     h(
       "div.columns",
       h(
         "div.stack",
         maintenanceWarning(resource),
         why.reason ? whyItWaits(why) : !tasks && standing(resource, why),
-        attemptsCard(row),
-        dependencyCards(resource, row),
+        attemptsCard(extras),
+        dependencyCards(resource, extras),
         why.reason && prospects(why, resource),
-        logCard(resource, row, parameters),
+        logCard(resource, extras, parameters),
         use && useCard(use),
         timeline(resource),
       ),
-      h("aside.stack", details(resource, row), metadata(resource), commands(resource, row)),
+      h("aside.stack", details(resource, extras), metadata(resource), commands(resource, extras)),
     ),
   ];
 }

@@ -4,16 +4,16 @@ import { h } from "../../dom.js";
 import { badge, card, facts, hostLink } from "../../parts.js";
 import { linkTo } from "../../route.js";
 import { clock, inLocalTime, until } from "../../time.js";
-import { howItExited, isOver, reasonInWords, sentence } from "../../words.js";
+import { described, isOver, sentence } from "../../words.js";
 
-function stopping({ reason, cause, deadline }) {
-  const lead = h("p.lead", `${reasonInWords({ reason, cause })}. Its time to stop ends `, h("b", until(deadline)), ".");
+function stopping(resource) {
+  const lead = h("p.lead", `${described(resource.history.at(-1))}. Its time to stop ends `, h("b", until(resource.deadline)), ".");
   return h("section.card.reason", { "data-key": "stopping" }, h("h2", "It is being stopped"), lead);
 }
 
-const outcomeFacts = (outcome) =>
+const outcomeFacts = ({ outcome, result }) =>
   facts([
-    ["Outcome", [badge(outcome.status), " ", howItExited(outcome)]],
+    ["Outcome", [badge(outcome.status), result && ` with ${result}`]],
     ["Host", outcome.host && hostLink(outcome.host)],
     ["Cause", outcome.message && inLocalTime(outcome.message)],
   ]);
@@ -25,7 +25,7 @@ export function standing(resource, { message }) {
   const lead = h("p.lead", `${sentence(inLocalTime(said))}.`);
   return card(
     isOver(resource.state) ? "What happened" : "Now",
-    h("div.stack", lead, resource.outcome && outcomeFacts(resource.outcome)),
+    h("div.stack", lead, resource.outcome && outcomeFacts(resource)),
   );
 }
 

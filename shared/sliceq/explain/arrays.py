@@ -1,10 +1,12 @@
 """An array's tasks, counted as their records change, and the one view that stands for all of them."""
 
 from collections import Counter
+from collections.abc import Iterable
 
 from sortedcontainers import SortedList
 
 from sliceq.api.views import DependencyView, OutcomeView, ResourceView, TasksView, without_secrets
+from sliceq.api.wording import ENDED, counts_words
 from sliceq.model.arrays import Array
 from sliceq.model.jobs import OutcomeStatus
 from sliceq.model.lifecycle import OVER, State
@@ -24,12 +26,10 @@ _LIVELIEST_FIRST = (
 )
 
 
-def liveliest(states: Counter[State]) -> State:
-    return next(state for state in _LIVELIEST_FIRST if states[state])
-
-
 class Tasks:
-    def __init__(self) -> None:
+    """The one tally of an array, for its view, its summary and the filters of a listing."""
+
+    def __init__(self, tasks: Iterable[Resource] = ()) -> None:
         self.by_creation: SortedList[tuple[int, str]] = SortedList()
         """Which is also by index."""
         self.states: Counter[State] = Counter()
@@ -37,6 +37,9 @@ class Tasks:
         self.statuses: Counter[Status] = Counter()
         self.seq = 0
         self._failed: SortedList[tuple[int, str]] = SortedList()
+        for task in tasks:
+            self.by_creation.add((task.first_seq, task.name))
+            self.count(task, 1)
 
     @property
     def first(self) -> str:
@@ -49,7 +52,21 @@ class Tasks:
 
     @property
     def state(self) -> State:
-        return liveliest(self.states)
+        return next(state for state in _LIVELIEST_FIRST if self.states[state])
+
+    def status(self, array: Array, of_most_telling: Status | None) -> Status | None:
+        """That of its liveliest task, until all have ended. A failure counts even if its task's record is gone."""
+        if self.state in UNFINISHED:
+            return UNFINISHED[self.state]
+        has_lost_a_failure = array.has_failure and of_most_telling in (Status.SUCCEEDED, Status.RELEASED)
+        return Status.FAILED if has_lost_a_failure else of_most_telling
+
+    def counts(self, is_own: bool) -> dict[str, int]:
+        """By status. Another project is told only how many have ended, and not how."""
+        counts = Counter[str]()
+        for status in Status:
+            counts[status if is_own or status in UNFINISHED.values() else ENDED] += self.statuses[status]
+        return dict(+counts)
 
     def count(self, task: Resource, by: int) -> None:
         self.states[task.state] += by
@@ -63,12 +80,13 @@ class Tasks:
 
 def array_view(array: Array, tasks: Tasks, task: ResourceView) -> ResourceView:
     """`task` is the most telling one, as the caller may see it."""
-    statuses = {each: n for each, n in (+tasks.statuses).items() if each in UNFINISHED.values() or not task.redacted}
+    by_status = tasks.counts(is_own=not task.redacted)
+    statuses = {status: count for status, count in by_status.items() if status != ENDED}
     outcomes = {} if task.redacted else +tasks.outcomes
     counts = TasksView(total=array.tasks, states=+tasks.states, outcomes=outcomes, statuses=statuses)
     whole: dict[str, object] = {"name": array.name, "uid": array.uid, "state": tasks.state, "seq": tasks.seq}
     shared = ("owner", "pool", "node_chips", "redacted", "tier", "priority", "create_time", "is_job")
-    whole["status"] = UNFINISHED.get(tasks.state)
+    whole |= {"status": tasks.status(array, task.status), "result": counts_words(by_status)}
     whole |= {field: getattr(task, field) for field in shared} | {"tasks": counts}
     if task.redacted:
         return ResourceView.model_validate(whole)
@@ -78,8 +96,7 @@ def array_view(array: Array, tasks: Tasks, task: ResourceView) -> ResourceView:
     whole["awaits"] = [DependencyView(name=each.name, on=each.on) for each in array.awaits]
     if tasks.state in OVER:
         whole |= {"reason": task.reason, "cause": task.cause, "error": task.error, "outcome": _outcome(array, task)}
-        has_lost_a_failure = array.has_failure and task.status in (Status.SUCCEEDED, Status.RELEASED)
-        whole["status"] = Status.FAILED if has_lost_a_failure else task.status
+        whole["description"] = task.description
     return ResourceView.model_validate(whole)
 
 

@@ -1,24 +1,19 @@
-"""`sliceq create`, `list` and `watch`."""
+"""`sliceq create`."""
 
-import json
-import sys
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import click
 
-from sliceq import Client, Ended, ResourceView, SliceqError, State, Status
+from sliceq import Client, Ended, ResourceView, SliceqError, State
 from sliceq.api.queued_resources import queued_resource
-from sliceq.model.jobs import OutcomeStatus
-from sliceq.model.lifecycle import OVER
-from sliceq_cli.jobs.describe import event_line, filters_in_words, print_resources
 from sliceq_cli.jobs.request_flags import after_options, array_option, ask_options, to_ask
-from sliceq_cli.jobs.selection import chosen_owner, mine_option, report, states_option
+from sliceq_cli.jobs.selection import report
 from sliceq_cli.jobs.waiting import await_state
 from sliceq_cli.jobs.why.words import print_activities
-from sliceq_cli.options import FILE, Duration, is_typed, json_flag, note_no_effect, request_id_option, with_client
-from sliceq_cli.output import console, note, print_json
+from sliceq_cli.options import FILE, Duration, is_typed, json_flag, request_id_option, with_client
+from sliceq_cli.output import note, print_json
 from sliceq_cli.slow_answers import after, answer_to, through_outages
 
 
@@ -109,89 +104,3 @@ def create(
     report(resource, as_json)
     if resource.state is State.FAILED and resource.error:
         raise Ended(resource.error.message)
-
-
-@click.command("list")
-@click.argument("array", required=False)
-@click.option(
-    "--status",
-    "statuses",
-    type=click.Choice([each.value for each in Status], case_sensitive=False),
-    multiple=True,
-    metavar="STATUS",
-    help="Only this status, such as QUEUED, RUNNING or FAILED. Repeatable.",
-)
-@states_option
-@click.option(
-    "--outcome",
-    "outcomes",
-    type=click.Choice([each.value for each in OutcomeStatus], case_sensitive=False),
-    multiple=True,
-    metavar="STATUS",
-    help="Only jobs and tasks that ended so, such as FAILED or TIMED_OUT. Repeatable.",
-)
-@mine_option
-@click.option("--live", is_flag=True, help="Leave out finished requests. The default on a terminal.")
-@click.option("--all", "-a", "everything", is_flag=True, help="Finished ones too. The default in a pipe and in JSON.")
-@click.option("--tasks", is_flag=True, help="A line for each task of an array. The default in JSON.")
-@json_flag
-@with_client
-def list_(
-    client: Client,
-    array: str | None,
-    statuses: tuple[str, ...],
-    states: tuple[str, ...],
-    outcomes: tuple[str, ...],
-    mine: bool,
-    live: bool,
-    everything: bool,
-    tasks: bool,
-    as_json: bool,
-) -> None:
-    """List requests, oldest first, with one line for an array. With ARRAY, list its tasks."""
-    if live and everything:
-        raise click.UsageError("--live and --all exclude each other.")
-    owner = chosen_owner(client, mine)
-    whole_arrays = not (tasks or array or as_json or outcomes or statuses)
-    in_states = states or (OVER if outcomes else ())
-    found = list(client.list(in_states, statuses=statuses, owner=owner, array=array, whole_arrays=whole_arrays))
-    if outcomes:
-        found = [each for each in found if each.outcome and each.outcome.status in outcomes]
-    only_live = live or (sys.stdout.isatty() and not (everything or statuses or states or outcomes or array or as_json))
-    resources = [each for each in found if not (only_live and each.state in OVER)]
-    if as_json:
-        print_json({"queuedResources": [each.model_dump(mode="json") for each in resources], "nextPageToken": ""})
-        return
-    if resources:
-        print_resources(resources)
-    else:
-        only = filters_in_words(
-            project=client.project,
-            location=client.location,
-            owner=owner,
-            array=array,
-            status="/".join(statuses),
-            state="/".join(states),
-            outcome="/".join(outcomes),
-        )
-        note(f"No {'live ' * only_live}requests{only}.")
-    if State.FAILED in states and not outcomes:
-        note("Note: a job that ran and failed has the state SUSPENDED; --status FAILED lists all failures.")
-    if not live and (hidden := len(found) - len(resources)):
-        note(f"{hidden:,} finished; --all shows them.")
-
-
-@click.command()
-@click.argument("name", required=False)
-@click.option("--from-start", is_flag=True, help="Begin with the oldest event, not with the next.")
-@json_flag
-@with_client
-def watch(client: Client, name: str | None, from_start: bool, as_json: bool) -> None:
-    """Follow events as they happen."""
-    note_no_effect("owner")
-    terminal = console()
-    for event in client.watch(name, from_start=from_start):
-        if as_json:
-            click.echo(json.dumps(event.model_dump(mode="json", exclude_unset=True)))
-        elif line := event_line(event):
-            terminal.print(line, soft_wrap=True)

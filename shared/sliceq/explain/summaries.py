@@ -1,21 +1,31 @@
 """Requests and pools in short. Nothing here has I/O."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 
 import msgspec
 from msgspec.structs import replace
 
+from sliceq.api import wording
 from sliceq.api.summaries import SINGLETON, PoolSummary, RequestSummary, SlurmJob
+from sliceq.api.views import result_of
 from sliceq.core.policy.scheduler import not_yet
 from sliceq.core.state.timing import run_limit
+from sliceq.explain.arrays import Tasks
 from sliceq.explain.reasons import Standing
+from sliceq.explain.terms import Terms
+from sliceq.model.accelerators import node_types
 from sliceq.model.agents import Agent, machine_of
 from sliceq.model.arrays import Array
+from sliceq.model.causes import Cause
+from sliceq.model.errors import some
 from sliceq.model.fleet import Fleet, Pool
 from sliceq.model.lifecycle import OVER, QUEUED, State
 from sliceq.model.machine_parts import cores_for_accelerators, memory_for_accelerators
+from sliceq.model.names import split_name
 from sliceq.model.resource import Resource, hosts_in
-from sliceq.model.times import Millis
+from sliceq.model.status import UNFINISHED, Status, status_of
+from sliceq.model.times import Millis, from_datetime
+from sliceq.parsing.hostlists import abridged
 
 
 class _Job(msgspec.Struct, frozen=True):
@@ -56,13 +66,25 @@ def _host_count(resource: Resource, pool: Pool | None) -> int:
     return sum(pool.hosts_for(node.chips) for node in nodes) if pool else len(nodes)
 
 
+def kept_hosts(resource: Resource) -> Iterable[str]:
+    """Those that are being emptied for it, by a hold or by preemption."""
+    return hosts_in(resource.claim.placement) if resource.claim else resource.hold or ()
+
+
+def listed_hosts(resource: Resource) -> list[str]:
+    """Those that it holds, that are kept for it, or on which it ended."""
+    if resource.state in OVER and resource.ran_on:
+        return list(resource.ran_on[-1].hosts)
+    return hosts_in(resource.placement) or list(kept_hosts(resource))
+
+
 class Summariser:
-    """For one listing."""
+    """For one listing of one location."""
 
     def __init__(
-        self, fleet: Fleet, subject: Callable[[str], Resource | Array | None], standings: Mapping[str, Standing]
+        self, terms: Terms, subject: Callable[[str], Resource | Array | None], standings: Mapping[str, Standing]
     ) -> None:
-        self._fleet, self._subject, self._standings = fleet, subject, standings
+        self._terms, self._subject, self._standings = terms, subject, standings
         self._jobs_of_arrays: dict[str, _Job] = {}
 
     def _array_of(self, resource: Resource) -> Array | None:
@@ -79,20 +101,20 @@ class Summariser:
     def slurm_name_of(self, resource: Resource) -> str | None:
         return (self._job_of(resource).slurm or _NOT_FROM_SLURM).name
 
-    def _standing(self, resource: Resource, array: Array | None) -> Standing | None:
+    def standing(self, resource: Resource) -> Standing | None:
         """Standings may be late, so whatever the record itself tells comes first."""
         if resource.state not in QUEUED:
             return None
         if resource.is_out_of_the_running:
-            wait = not_yet(resource, bool((array or resource).awaits))
+            wait = not_yet(resource, bool((self._array_of(resource) or resource).awaits))
             return Standing(wait.reason, None, wait.cause)
         standing = self._standings.get(resource.name)
         return standing if standing and standing.position else None
 
     def public(self, resource: Resource) -> RequestSummary:
-        """No more than the console's lists show to anyone."""
+        """What anyone may know of it."""
         spec, array, started = resource.spec, self._array_of(resource), _started(resource)
-        standing, pool = self._standing(resource, array), self._fleet.pools.get(spec.pool)
+        standing, pool = self.standing(resource), self._terms.pools.get(spec.pool)
         ran_on = resource.ran_on[-1].hosts if resource.ran_on and started else ()
         hosts = tuple(map(machine_of, hosts_in(resource.placement) if resource.placement else ran_on))
         return RequestSummary(
@@ -106,6 +128,7 @@ class Summariser:
             host_count=len(hosts) or _host_count(resource, pool),
             hosts=hosts,
             state=resource.state,
+            status=UNFINISHED.get(resource.state),
             reason=standing.reason if standing else resource.reason,
             cause=standing.cause if standing else resource.cause,
             created=spec.arrival,
@@ -120,6 +143,7 @@ class Summariser:
         )
 
     def whole(self, resource: Resource) -> RequestSummary:
+        """With all that its own project may know."""
         spec, job, outcome = resource.spec, self._job_of(resource), resource.outcome
         awaits = (self._array_of(resource) or resource).awaits
         return replace(
@@ -130,7 +154,8 @@ class Summariser:
             attempt=resource.attempt,
             valid_after=spec.valid_after,
             reservation=spec.reservation,
-            status=outcome and outcome.status,
+            status=status_of(resource),
+            outcome=outcome and outcome.status,
             exit_code=outcome and outcome.exit_code,
             signal=outcome and outcome.signal,
             message=resource.error.message if resource.error else outcome and outcome.message,
@@ -143,6 +168,62 @@ class Summariser:
             output=job.output,
             error=job.error,
         )
+
+    def for_people(
+        self, resource: Resource, is_own: bool, now: Millis, expected: Millis | None = None
+    ) -> RequestSummary:
+        """With words, and with none of its metadata, paths or error text."""
+        summary, spec = self.public(resource), resource.spec
+        status = status_of(resource) if is_own else summary.status
+        window = self._terms.maintenance_that_ends(resource, now)
+        return replace(
+            summary,
+            hosts=(),
+            status=status,
+            outcome=resource.outcome.status if is_own and resource.outcome else None,
+            size=node_types(spec.pool, (node.chips for node in spec.nodes)),
+            description=self._description(resource, status, is_own),
+            result=result_of(resource) if is_own else None,
+            host_ranges=abridged(hosts) if (hosts := listed_hosts(resource)) else None,
+            since=resource.since,
+            expected=expected if resource.state in QUEUED else None,
+            ends=resource.deadline or resource.ends_at,
+            borrowing=resource.borrowing,
+            paused=spec.paused,
+            maintenance=(window.name, from_datetime(window.start)) if window else None,
+        )
+
+    def _description(self, resource: Resource, status: str | None, is_own: bool) -> str | None:
+        standing = self.standing(resource)
+        if standing is None:
+            return wording.beyond_status(status, resource.reason, resource.cause)
+        if standing.cause == Cause.PAUSED:
+            return wording.pause_words(resource.pause_cause)
+        if is_own and (awaits := (self._array_of(resource) or resource).awaits):
+            return f"after {some([split_name(each.name).id for each in awaits], 3)}"
+        return wording.wait_words(wording.wait_kind(standing.reason, standing.cause))
+
+
+def array_summary(array: Array, tasks: Tasks, task: RequestSummary, is_own: bool) -> RequestSummary:
+    """For people. `task` stands for the rest, and once all have ended it must be the most telling one."""
+    counts = tasks.counts(is_own)
+    return replace(
+        task,
+        number=array.first_seq,
+        name=array.name,
+        array=None,
+        index=None,
+        state=tasks.state,
+        status=tasks.status(array, Status(task.status) if task.status else None),
+        outcome=None,
+        result=wording.counts_words(counts),
+        host_ranges=None,
+        ends=None,
+        borrowing=False,
+        maintenance=None,
+        task_count=array.tasks,
+        tasks=counts,
+    )
 
 
 def pool_summaries(fleet: Fleet, agent_on: Callable[[str], Agent | None]) -> list[PoolSummary]:

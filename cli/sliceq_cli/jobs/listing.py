@@ -1,0 +1,141 @@
+"""`sliceq list`."""
+
+import sys
+import time
+from collections.abc import Iterable
+
+import click
+import msgspec
+
+from sliceq import Client, State, Status
+from sliceq.api.summaries import RequestSummary
+from sliceq.api.wording import ENDED
+from sliceq.model.jobs import OutcomeStatus
+from sliceq.model.lifecycle import ALLOCATED, OVER
+from sliceq.model.names import split_name
+from sliceq.model.times import SECOND, Millis, span, to_datetime
+from sliceq_cli.jobs.filters import chosen_owner, filters_in_words, mine_option, states_option
+from sliceq_cli.jobs.job_words import conditions
+from sliceq_cli.options import json_flag, with_client
+from sliceq_cli.output import note, print_json, print_table, state_text
+
+
+def _stay(summary: RequestSummary, now: Millis) -> str:
+    """An array's tasks are in many states, so it gives its age."""
+    since = summary.created if summary.tasks or summary.since is None else summary.since
+    return span((now - since) / SECOND)
+
+
+def _remark(summary: RequestSummary) -> str:
+    hosts = summary.host_ranges if summary.state in ALLOCATED else None
+    parts = [hosts or summary.result or summary.description]
+    if summary.state not in OVER:
+        window = summary.maintenance and (summary.maintenance[0], to_datetime(summary.maintenance[1]))
+        parts += conditions(summary.borrowing, summary.paused, summary.pause_cause, window)
+    return ", ".join(dict.fromkeys(filter(None, parts)))  # its description may say that it is paused, too
+
+
+def print_summaries(summaries: list[RequestSummary], now: Millis | None = None) -> None:
+    """A column that would say the same on every row is left out."""
+    now = int(time.time() * SECOND) if now is None else now
+    names = [split_name(each.name) for each in summaries]
+    counts = [f"[{each.task_count}]" if each.task_count else "" for each in summaries]
+    columns: dict[str, list[object]] = {
+        "ID": [name.id + count for name, count in zip(names, counts, strict=True)],
+        "PROJECT": [name.project for name in names],
+        "LOCATION": [name.location for name in names],
+        "OWNER": [each.owner for each in summaries],
+        "TYPE": [each.size for each in summaries],
+        "TIER": [each.tier for each in summaries],
+        "STATUS": [state_text(each.status or ENDED) for each in summaries],
+        "FOR": [_stay(each, now) for each in summaries],
+        "HOSTS/REASON": [_remark(each) for each in summaries],
+    }
+    for header in ("LOCATION", "OWNER", "TIER"):
+        if len(set(columns[header])) == 1:
+            del columns[header]
+    print_table(list(columns), zip(*columns.values(), strict=True))
+
+
+def as_summaries(listed: Iterable[object]) -> list[RequestSummary]:
+    return msgspec.convert(list(listed), list[RequestSummary])
+
+
+@click.command("list")
+@click.argument("array", required=False)
+@click.option(
+    "--status",
+    "statuses",
+    type=click.Choice([each.value for each in Status], case_sensitive=False),
+    multiple=True,
+    metavar="STATUS",
+    help="Only this status, such as QUEUED, RUNNING or FAILED. Repeatable.",
+)
+@states_option
+@click.option(
+    "--outcome",
+    "outcomes",
+    type=click.Choice([each.value for each in OutcomeStatus], case_sensitive=False),
+    multiple=True,
+    metavar="STATUS",
+    help="Only jobs and tasks that ended so, such as FAILED or TIMED_OUT. Repeatable.",
+)
+@mine_option
+@click.option("--live", is_flag=True, help="Leave out finished requests. The default on a terminal.")
+@click.option("--all", "-a", "everything", is_flag=True, help="Finished ones too. The default in a pipe and in JSON.")
+@click.option("--tasks", is_flag=True, help="A line for each task of an array. The default in JSON.")
+@json_flag
+@with_client
+def list_(
+    client: Client,
+    array: str | None,
+    statuses: tuple[str, ...],
+    states: tuple[str, ...],
+    outcomes: tuple[str, ...],
+    mine: bool,
+    live: bool,
+    everything: bool,
+    tasks: bool,
+    as_json: bool,
+) -> None:
+    """List requests, oldest first, with one line for an array. With ARRAY, list its tasks."""
+    if live and everything:
+        raise click.UsageError("--live and --all exclude each other.")
+    owner = chosen_owner(client, mine)
+    listed = client.read_list(
+        states or (OVER if outcomes else ()),
+        statuses=statuses,
+        owner=owner,
+        array=array,
+        whole_arrays=not (tasks or array or as_json or outcomes or statuses),
+        in_short=not as_json,
+    )
+    if as_json:
+        wanted = [
+            each
+            for each in listed
+            if not (live and each["state"] in OVER)
+            and (not outcomes or each.get("outcome", {}).get("status") in outcomes)
+        ]
+        print_json({"queuedResources": wanted, "nextPageToken": ""})
+        return
+    found = [each for each in as_summaries(listed) if not outcomes or each.outcome in outcomes]
+    only_live = live or (sys.stdout.isatty() and not (everything or statuses or states or outcomes or array))
+    shown = [each for each in found if not (only_live and each.state in OVER)]
+    if shown:
+        print_summaries(shown)
+    else:
+        only = filters_in_words(
+            project=client.project,
+            location=client.location,
+            owner=owner,
+            array=array,
+            status="/".join(statuses),
+            state="/".join(states),
+            outcome="/".join(outcomes),
+        )
+        note(f"No {'live ' if only_live else ''}requests{only}.")
+    if State.FAILED in states and not outcomes:
+        note("Note: a job that ran and failed has the state SUSPENDED; --status FAILED lists all failures.")
+    if not live and (hidden := len(found) - len(shown)):
+        note(f"{hidden:,} finished; --all shows them.")
