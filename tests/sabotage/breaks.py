@@ -74,11 +74,8 @@ def _dearest_first(cost, *arguments, **keywords):
     return -lost_work, requests
 
 
-def _asleep_after_a_release(update, pool, old, new):
-    was_awake = pool.queue.is_awake
-    update(pool, old, new)
-    if old and old.placement and not (new and new.placement) and not was_awake:
-        pool.queue.take_awake()
+def _asleep_after_a_release(helps_nobody, pool, old, new):
+    return bool(old and old.placement and not (new and new.placement)) or helps_nobody(pool, old, new)
 
 
 def _a_second_early(end_of_window, *arguments):
@@ -107,7 +104,7 @@ def _nobody_changes_line(count_tag_user, queue, *arguments):
 
 def _no_next_pass(plan_postponed, pass_):
     plan_postponed(pass_)
-    pass_._pool.queue.postponed.next_pass = None
+    pass_._pool.backlog.postponed.next_pass = None
 
 
 def _owners_bar_no_hosts(serve_hold_owners, pass_):
@@ -126,7 +123,7 @@ BREAKS = {
         constant(f"{POLICY}.order:TIERS", lambda tiers: tiers[::-1]), "an_owners_spot_stream"
     ),
     "a place in the queue leaves out chips ahead": Break(
-        wrap(f"{POLICY}.lineup:_Backlog.standing_of", _nothing_ahead), "position_is_the_one_at_which_it_really_starts"
+        wrap(f"{POLICY}.lineup:_Ranked.standing_of", _nothing_ahead), "position_is_the_one_at_which_it_really_starts"
     ),
     "quota is one chip too large": Break(
         wrap(f"{POLICY}.quota:Quota._left", lambda left, *arguments: left(*arguments) + 1),
@@ -193,7 +190,7 @@ BREAKS = {
         returns(f"{INDEX}.capacity:Capacity.set_up", None), "a_draining_host_keeps_its_work"
     ),
     "freed chips wake nobody": Break(
-        wrap(f"{INDEX}.pool:PoolIndex.update", _asleep_after_a_release), "higher_priority_goes_first"
+        wrap(f"{INDEX}.waking:_helps_nobody", _asleep_after_a_release), "higher_priority_goes_first"
     ),
     "a window ends a second early": Break(wrap(f"{STATE}.windows:_end", _a_second_early), "a_window_of_time_passes"),
     "a shared miss counts twice": Break(
@@ -206,7 +203,7 @@ BREAKS = {
         wrap(f"{PLACEMENT}.bounds:Bounds.rule_out", _needs_a_spare_chip), "nodes_that_fill_every_chip_are_placed"
     ),
     "a shared tag stays private": Break(
-        wrap(f"{INDEX}.queue:Queue.count_tag_user", _nobody_changes_line), "a_tag_that_was_its_alone"
+        wrap(f"{INDEX}.backlog:Backlog.count_tag_user", _nobody_changes_line), "a_tag_that_was_its_alone"
     ),
     "postponed requests get no pass": Break(
         wrap(f"{POLICY}.passes:_Pass._plan_postponed", _no_next_pass), "further_passes_reach_the_rest"

@@ -194,7 +194,7 @@ class CoreMachine(RuleBasedStateMachine):
         self.restores = restores + 1
         self.twin.heartbeats, self.twin.silences = old.heartbeats, old.silences
         for index in (*self.state.pools.values(), *self.twin.pools.values()):
-            index.queue.all_awake = True
+            index.backlog.wake_all()
         moves = [event for event in self.decide(Wake()) if isinstance(event.data, StateChanged)]
         assert moves == [], "a pass over every shape finds nothing that the last one slept through"
 

@@ -50,7 +50,7 @@ class Shard:
             location.format = position.format
             location.catch_up(*position.clocks[name], by_location[name])
             for pool in location.pools.values():
-                pool.queue.all_awake = True  # which lines slept is not stored
+                pool.backlog.wake_all()  # which lines slept is not stored
         self._marks = dict(position.marks)
 
     def fleets_and_orders(self) -> Changes:

@@ -83,7 +83,7 @@ def _settle(decision: Decision) -> None:
         run_pass(decision, pool)
         deadlines.fire_due(decision)
     for pool in decision.location.pools.values():
-        pool.shares.forget_idle(pool.queue.branches)
+        pool.shares.forget_idle(pool.backlog.branches)
         for name in list(pool.untried):
             decision.move(decision.location.resources[name], State.WAITING_FOR_RESOURCES)
 

@@ -38,7 +38,7 @@ def _unordered(scheduler: Scheduler, lineup: Lineup, resource: Resource, wait: W
             charged = (resources[each.name] for each in wait.limit.share.charges.values())
             return [each for each in charged if each.tier in wait.limit.tiers]
         case WaitReason.BEHIND:
-            zone = pool.reservations.open_to(pool.queue.shape_of(resource))
+            zone = pool.reservations.open_to(pool.backlog.shape_of(resource))
             ahead = [resources[name] for name, hosts in holds.items() if hosts & zone and name != resource.name]
             ahead += claimants_in_order(scheduler.location, pool.claims.claimants)
             return ahead or [resources[name] for name in filter(None, [lineup.first()])]
@@ -51,7 +51,7 @@ def _unordered(scheduler: Scheduler, lineup: Lineup, resource: Resource, wait: W
 def _on_the_hosts_that_it_waits_for(scheduler: Scheduler, resource: Resource, wait: Wait) -> list[Resource]:
     """Those of its hold; without one, those that a hold would take."""
     pool = scheduler.pool
-    wanted = resource.hold or scheduler.holds.choose_hosts(resource, pool.queue.shape_of(resource), wait.hosts)
+    wanted = resource.hold or scheduler.holds.choose_hosts(resource, pool.backlog.shape_of(resource), wait.hosts)
     needs = ((pool.layout.numbers[host], chips) for host, chips in wanted.items())
     occupants = [each for host, chips in needs if pool.capacity.free[host] < chips for each in pool.occupancy.on(host)]
     owners = [scheduler.location.resources[n] for n, hosts in pool.holds.items() if hosts & pool.layout.set_of(wanted)]

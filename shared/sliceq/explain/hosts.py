@@ -30,7 +30,7 @@ def host_groups(scheduler: Scheduler, resource: Resource) -> list[HostGroup]:
 
 
 def _candidates(scheduler: Scheduler, resource: Resource) -> Iterator[HostGroup]:
-    pool, shape = scheduler.pool, scheduler.pool.queue.shape_of(resource)
+    pool, shape = scheduler.pool, scheduler.pool.backlog.shape_of(resource)
     out_of_service: dict[tuple[HostState, str | None], list[str]] = {}
     for host, status in sorted(scheduler.location.hosts.items()):
         cause = status.cause if status.automatic or status.cause == Cause.START_FAILED else None

@@ -13,7 +13,7 @@ from sliceq.model.times import Millis, earliest
 
 
 def latest_start(scheduler: Scheduler, resource: Resource) -> Millis | None:
-    pool, shape = scheduler.pool, scheduler.pool.queue.shape_of(resource)
+    pool, shape = scheduler.pool, scheduler.pool.backlog.shape_of(resource)
     hosts = pool.layout.set_of(resource.hold or (member.host for member in footprint(resource)))
     drivers = [
         pool.config.driver,

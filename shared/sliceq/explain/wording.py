@@ -183,7 +183,7 @@ def _no_room(scheduler: Scheduler, resource: Resource, wait: Wait) -> str:
 
 def _reservations(scheduler: Scheduler, resource: Resource, wait: Wait) -> str:
     """The one that keeps most free chips from it."""
-    pool, shape = scheduler.pool, scheduler.pool.queue.shape_of(resource)
+    pool, shape = scheduler.pool, scheduler.pool.backlog.shape_of(resource)
     bookings = [each for each in scheduler.limits.reservations_in_the_way(resource, shape) if each.hosts & ~wait.hosts]
     if not bookings and (delay := _until_there_is_room(scheduler, resource, wait)):
         bookings = [
@@ -202,13 +202,13 @@ def _reservations(scheduler: Scheduler, resource: Resource, wait: Wait) -> str:
 
 
 def _until_there_is_room(scheduler: Scheduler, resource: Resource, wait: Wait) -> Millis:
-    shape = scheduler.pool.queue.shape_of(resource)
+    shape = scheduler.pool.backlog.shape_of(resource)
     is_racing = resource.hold is None and scheduler.pool.reservations.cutoffs(shape)
     return scheduler.holds.wait_for(resource, shape, wait.hosts) if is_racing else 0
 
 
 def _maintenance(scheduler: Scheduler, resource: Resource, wait: Wait) -> str:
-    shape, delay = scheduler.pool.queue.shape_of(resource), _until_there_is_room(scheduler, resource, wait)
+    shape, delay = scheduler.pool.backlog.shape_of(resource), _until_there_is_room(scheduler, resource, wait)
     windows = scheduler.limits.maintenance_in_the_way(resource, shape, delay)
     if not windows:
         return ""

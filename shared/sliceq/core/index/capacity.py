@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
-from sliceq.core.index.layout import HostSet, Layout
+from sliceq.core.index.layout import HostSet, Layout, with_host
 
 HostChips = tuple[int, int]
 """A host's number, and some of its chips as a bit for each."""
@@ -108,7 +108,7 @@ class Capacity:
 
     def set_drained(self, host: int, chips: int) -> None:
         self.drained[host] = chips & self.all_chips
-        self.with_drained = self.with_drained & ~(1 << host) | bool(self.drained[host]) << host
+        self.with_drained = with_host(self.with_drained, host, bool(self.drained[host]))
         self._reindex([host])
 
     def toggle_claimed(self, picks: list[HostChips]) -> None:

@@ -26,3 +26,6 @@ class Claims:
 
     def note_gone(self, victim: str) -> None:
         self.to_check.update(self._waiting_for.get(victim, ()))
+
+    def check_all(self) -> None:
+        self.to_check |= self.claimants

@@ -27,6 +27,17 @@ def host_set(numbers: Iterable[int]) -> HostSet:
     return hosts
 
 
+def with_host(hosts: HostSet, host: int, is_in: bool) -> HostSet:
+    return hosts | 1 << host if is_in else hosts & ~(1 << host)
+
+
+def union(sets: Iterable[HostSet]) -> HostSet:
+    hosts = 0
+    for each in sets:
+        hosts |= each
+    return hosts
+
+
 @lru_cache(maxsize=4096)  # a few patterns make up nearly all placements
 def chip_numbers(chips: int) -> tuple[int, ...]:
     return tuple(numbers_in(chips))

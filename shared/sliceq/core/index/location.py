@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from sliceq.core.index import waking
 from sliceq.core.index.namesakes import Namesakes
 from sliceq.core.index.pool import PoolIndex
 from sliceq.core.index.shares import Owners, is_charged
@@ -131,8 +132,8 @@ class Location(LocationState):
     def next_wake(self) -> Millis | None:
         wake = earliest(super().next_wake(), self.next_reservation_change)
         for pool in self.pools.values():
-            if pool.queue.postponed.next_pass is not None:
-                wake = earliest(wake, pool.queue.postponed.next_pass)
+            if pool.backlog.postponed.next_pass is not None:
+                wake = earliest(wake, pool.backlog.postponed.next_pass)
         return wake
 
     def update_reservations(self) -> None:
@@ -172,7 +173,7 @@ class Location(LocationState):
         super().put_opportunities(id_, counter)
         for pool in self.pools.values() if counter and counter.next_offer is None else ():
             if first := pool.opportunities.first_on(id_):
-                pool.queue.wake(pool.queue.line_of(first))
+                pool.backlog.wake(pool.backlog.line_of(first))
 
     def _resource_changed(self, old: Resource | None, new: Resource | None) -> None:
         if old and new and old.spec is not new.spec and _form_of(old.spec) != _form_of(new.spec):
@@ -200,20 +201,20 @@ class Location(LocationState):
             self._index_with_stand_ins(old, new)
         elif pool := self.pools.get(either.spec.pool):
             pool.update(old, new)
+        waking.wake(self.fleet, self.pools, old, new)
 
     def _index_with_stand_ins(self, old: Resource | None, new: Resource | None) -> None:
         leaving, coming = (stand_ins_of(old), stand_ins_of(new)) if makeup_of(old) != makeup_of(new) else ([], [])
         for each in leaving:
             if pool := self.pools.get(each.spec.pool):
-                pool.queue.remove(each, is_stand_in=True)
-                pool.queue.all_awake = True  # others may have stood back for it
+                pool.backlog.remove(each, is_stand_in=True)
         is_another_type = old and new and (old.spec.pool, old.spec.nodes) != (new.spec.pool, new.spec.nodes)
         for before, after in [(old, None), (None, new)] if is_another_type else [(old, new)]:
             if (either := after or before) and (pool := self.pools.get(either.spec.pool)):
                 pool.update(before, after)
         for each in coming:
             if pool := self.pools.get(each.spec.pool):
-                pool.queue.add(each, is_stand_in=True)
+                pool.backlog.add(each, is_stand_in=True)
 
     def _count_for_owner(self, either: Resource, old: Resource | None, new: Resource | None) -> None:
         terms, owner = (
@@ -228,5 +229,3 @@ class Location(LocationState):
             counts[owner] += by
             if not counts[owner]:
                 del counts[owner]
-        for pool in self.pools.values() if running < 0 and terms.per_owner.running else ():
-            pool.queue.all_awake = True

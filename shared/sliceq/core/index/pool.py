@@ -4,16 +4,17 @@ from collections.abc import Hashable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
 
+from sliceq.core.index.backlog import Backlog
 from sliceq.core.index.capacity import Capacity, HostChips
 from sliceq.core.index.claims import Claims
 from sliceq.core.index.layout import HostSet, Layout, chip_bits
 from sliceq.core.index.occupancy import Occupancy, footprint
 from sliceq.core.index.opportunities import OpportunityGroups
 from sliceq.core.index.preemptible import rung_of
-from sliceq.core.index.queue import Queue
 from sliceq.core.index.reservations import Reservations
 from sliceq.core.index.shape import Shape, tests_of_others
 from sliceq.core.index.shares import Owners, Shares
+from sliceq.core.index.stand_ins import is_in_the_queue
 from sliceq.core.index.tags import TagCounts
 from sliceq.core.state.location_state import is_unfinished
 from sliceq.core.state.timing import preemption_time
@@ -28,13 +29,9 @@ TagZones = dict[str, HostSet]
 """For each tag, the hosts on which work that carries it would change what a constraint sees."""
 
 
-def _is_eligible(resource: Resource) -> bool:
-    return resource.state in QUEUED and not resource.is_out_of_the_running
-
-
 def _place_in_queue(resource: Resource | None) -> object:
     """None if it is not in the queue; otherwise what, in changing, calls for another look at it."""
-    if resource is None or resource.claim or not _is_eligible(resource):
+    if resource is None or not is_in_the_queue(resource):
         return None
     spec, level = resource.spec, resource.standing and resource.standing.level
     if spec.constraint is None:
@@ -50,6 +47,11 @@ def _place_in_queue(resource: Resource | None) -> object:
     )
 
 
+def has_new_terms(old: Resource, new: Resource) -> bool:
+    """Of work that keeps its chips: it can be preempted now, or no longer, or ends at another time."""
+    return (old.standing, old.ends_at, old.spec, old.borrowing) != (new.standing, new.ends_at, new.spec, new.borrowing)
+
+
 class PoolIndex:
     def __init__(self, name: str, fleet: Fleet, owners: Owners) -> None:
         self.name = name
@@ -59,7 +61,7 @@ class PoolIndex:
         self.occupancy = Occupancy(self.layout, self.config)
         self.tag_counts = TagCounts(self.layout)
         self.shares = Shares(name, fleet, owners)
-        self.queue = Queue(self.config, self.shares)
+        self.backlog = Backlog(self.config, self.shares)
         self.opportunities = OpportunityGroups()
         self.claims = Claims()
         self.reservations = Reservations(fleet, self.layout, 0, 0)
@@ -108,19 +110,19 @@ class PoolIndex:
 
     def rest(self) -> None:
         """In place of a pass, when nobody waits."""
-        self.queue.take_awake()
-        self.queue.postponed.next_pass, self.capacity_changed = None, False
+        self.backlog.take_awake()
+        self.backlog.postponed.next_pass, self.capacity_changed = None, False
 
     def _reconsider_everything(self) -> None:
-        self.queue.all_awake = True
-        self.claims.to_check |= self.claims.claimants
+        self.backlog.wake_all()
+        self.claims.check_all()
 
     def update(self, old: Resource | None, new: Resource | None) -> None:
         either = new or old
         if either is None or either.state is State.CREATING or (old and old.state in OVER and not is_unfinished(new)):
             return  # it is in no index yet, or any longer
         if either.spec.tags or either.spec.constraint:
-            self.queue.count_tag_user(either, is_unfinished(new))
+            self.backlog.count_tag_user(either, is_unfinished(new))
         if either.state in QUEUED or (old and old.state in QUEUED):
             self._update_queue(old, new)
         before, after = footprint(old), footprint(new)
@@ -141,7 +143,6 @@ class PoolIndex:
         if is_one:
             self.borrowers.setdefault(resource.project, {})[resource.name] = None
         else:
-            self.queue.all_awake = True  # its spot quota has room again
             del self.borrowers[resource.project][resource.name]
             if not self.borrowers[resource.project]:
                 del self.borrowers[resource.project]
@@ -151,7 +152,6 @@ class PoolIndex:
 
     def _update_hold(self, old: Resource | None, new: Resource | None) -> None:
         if old and old.hold is not None:
-            self.queue.all_awake = True
             del self.holds_of(old.spec.tier)[old.name]
             self.hold_tag_zones.pop(old.name, None)
         if new and new.hold is not None:
@@ -164,20 +164,15 @@ class PoolIndex:
         before, after = _place_in_queue(old), _place_in_queue(new)
         if before != after:
             if old and before:
-                self.opportunities.remove(old, self.queue.remove(old))
-                # Others may have stood back for it.
-                self.queue.all_awake |= not (after or footprint(new))
+                self.opportunities.remove(old, self.backlog.remove(old))
             if new and after:
-                self.opportunities.add(new, line := self.queue.add(new))
-                self.queue.all_awake |= bool(self.holds) and line.share.takes_turns_with_teammates  # one may give way
-        if new and new.state is State.ACCEPTED and _is_eligible(new):
+                self.opportunities.add(new, self.backlog.add(new))
+        if new and new.state is State.ACCEPTED and not new.is_out_of_the_running:
             self.untried[new.name] = None
         elif old:
             self.untried.pop(old.name, None)
 
     def _update_claim(self, old: Resource | None, new: Resource | None) -> None:
-        if old and old.claim:
-            self.queue.all_awake = True
         if (old and old.claim) is (new and new.claim):
             return
         if old and old.claim:
@@ -201,24 +196,13 @@ class PoolIndex:
         if old and old.placement and not (new and new.placement):
             self.vacate(old)
             self.claims.note_gone(old.name)
-            self.queue.all_awake = self.capacity_changed = True
+            self.capacity_changed = True
         elif new and new.placement and not (old and old.placement):
             self.occupy(new)
-            self.queue.all_awake |= bool(new.spec.tags)  # a constraint may have waited for them
-            self.queue.all_awake |= bool(self.spot_holds) and new.tier is not Tier.SPOT  # it may have to move
-        elif old and new and new.placement and old.spec.labels != new.spec.labels:
-            self._count_tags(old, -1)
+        elif old and new and new.placement and old.state is new.state and has_new_terms(old, new):
+            self._count_tags(old, -1)  # `app-tag/` may now find it under other labels
             self._count_tags(new, 1)
-            self._reconsider_everything()  # `app-tag/` now finds it under other labels
-        elif new and new.state is State.SUSPENDING and self.occupancy.preemptible:
-            self.queue.all_awake = True  # its chips may complete a preemption
-        elif (
-            old
-            and new
-            and old.state is new.state
-            and (old.standing, old.ends_at, old.spec) != (new.standing, new.ends_at, new.spec)
-        ):
-            self._reconsider_everything()  # it can be preempted now, or ends at another time
+            self.claims.check_all()
 
     def occupy(self, resource: Resource) -> None:
         self.capacity.take(self.chips_of(resource.placement))

@@ -63,9 +63,8 @@ def _turn_cost(resource: Resource) -> int:
     """Turns are taken from those with most service that have waited least, and from spot work first."""
     if not (resource.standing and resource.standing.level and resource.state is State.ACTIVE):
         return 0
-    cost = resource.spec.chips << 2 * (
-        TOP_LEVEL - resource.standing.level + min(resource.standing.forgiven, _MOST_FORGIVEN)
-    )
+    levels_of_favour = TOP_LEVEL - resource.standing.level + min(resource.standing.forgiven, _MOST_FORGIVEN)
+    cost: int = resource.spec.chips * 4**levels_of_favour
     return cost if resource.tier is Tier.SPOT else cost * _DEARER_THAN_ANY_SPOT
 
 
@@ -93,9 +92,9 @@ class Preemptible:
             self._lines[key] = SortedList()
         (self._lines[key].add if add else self._lines[key].remove)(entry)
         if rung is not _LEAVING or occupant.tier is Tier.SPOT or occupant.standing:
-            counted = (
-                Rung(occupant.tier is Tier.SPOT, TOP_LEVEL * bool(occupant.standing)) if rung is _LEAVING else rung
-            )
+            counted = rung
+            if rung is _LEAVING:
+                counted = Rung(occupant.tier is Tier.SPOT, TOP_LEVEL if occupant.standing else 0)
             self._counts[counted] = self._counts.get(counted, 0) + (1 if add else -1)
             if not self._counts[counted]:
                 del self._counts[counted]

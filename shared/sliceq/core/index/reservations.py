@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from sliceq.core.index.layout import HostSet, Layout
+from sliceq.core.index.layout import HostSet, Layout, union
 from sliceq.core.index.shape import Shape
 from sliceq.model.agents import hosts_of
 from sliceq.model.fleet import Fleet
@@ -142,7 +142,4 @@ def _may_use_any(shape: Shape) -> bool:
 
 
 def _hosts_of(bookings: list[Booking] | list[MaintenanceWindow]) -> HostSet:
-    hosts = 0
-    for booking in bookings:
-        hosts |= booking.hosts
-    return hosts
+    return union(booking.hosts for booking in bookings)

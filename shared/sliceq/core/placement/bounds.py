@@ -15,11 +15,10 @@ class Bounds:
         """The first node that is only a part of a host."""
         self._chips_from = [*accumulate(reversed(sizes), initial=0)][::-1]
         self._end_of = {size: index + 1 for index, size in enumerate(sizes) if size < whole}
-        within_a_host = (2 << whole) - 1
-        parts = reversed(sizes[self._first_part :])
-        self._sums_from = [*accumulate(parts, lambda sums, size: (sums | sums << size) & within_a_host, initial=1)][
-            ::-1
-        ]
+        within_a_host, sums = (2 << whole) - 1, [1]
+        for size in reversed(sizes[self._first_part :]):
+            sums.append((sums[-1] | sums[-1] << size) & within_a_host)
+        self._sums_from = sums[::-1]
         """For each part, a bit for every number of chips that some of those from it on add up to."""
 
     def rule_out(self, index: int, counts: list[int]) -> bool:

@@ -89,11 +89,11 @@ class HoldRules:
         ):
             return None
         use = partial(self._standings.use, tier=tier)
-        idle = (each for each in pool.queue.branches[share.path[1]].children if not each.charged[tier])
+        idle = (each for each in pool.backlog.branches[share.path[1]].children if not each.charged[tier])
         teammate = min(idle, key=lambda each: (use(each), each.name), default=None)
         if teammate is None or use(teammate) >= use(share):
             return None
-        lines = (line for line in pool.queue.lines_under(teammate) if line.shape.tier is tier)
+        lines = (line for line in pool.backlog.lines_under(teammate) if line.shape.tier is tier)
         for line in heapq.nsmallest(_TEAMMATES_LINES, lines, key=lambda line: line.ranks[0]):
             first = self._in_line(line, line.ranks[0])
             holdable = self._may_have_one(first, line.shape) and self._holdable(first, line.shape, owner.name)
@@ -171,7 +171,7 @@ class HoldRules:
 
     def _oldest(self, first: Resource, zone: HostSet) -> tuple[Resource, Shape, HostSet] | None:
         tier, ahead = first.tier, self._pool.shares.of(first)
-        open_to, oldest = self._pool.reservations.open_to, self._pool.queue.oldest_lines()
+        open_to, oldest = self._pool.reservations.open_to, self._pool.backlog.oldest_lines()
         lines = (
             line for line in oldest if line.shape.tier is tier and not line.shape.level and open_to(line.shape) & zone
         )

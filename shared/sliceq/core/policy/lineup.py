@@ -26,19 +26,19 @@ class Lineup:
         self._front = [*(each.name for each in claimants_in_order(location, pool.claims.claimants)), *owners]
         self._pool, self._standings = pool, Standings(location, pool, now)
         served = [rank_of(location.resources[name]) for name in owners]
-        self._stages: dict[Stage, dict[Share, _Backlog]] = defaultdict(dict)
-        for line in pool.queue.lines_under(pool.shares.root):
+        self._stages: dict[Stage, dict[Share, _Ranked]] = defaultdict(dict)
+        for line in pool.backlog.lines_under(pool.shares.root):
             if ranks := _own_ranks(line, served):
-                backlogs, share = self._stages[stage_of(line.shape)], _ranked_together(line.share)
-                if share not in backlogs:
-                    backlogs[share] = _Backlog(self._standings, share, line.shape.tier)
-                backlogs[share].lines.append((ranks, sum(line.shape.sizes)))
+                ranked, share = self._stages[stage_of(line.shape)], _ranked_together(line.share)
+                if share not in ranked:
+                    ranked[share] = _Ranked(self._standings, share, line.shape.tier)
+                ranked[share].lines.append((ranks, sum(line.shape.sizes)))
 
     def __len__(self) -> int:
         return len(self._front) + sum(map(self._length_of, self._stages))
 
     def _length_of(self, stage: Stage) -> int:
-        return sum(len(ranks) for backlog in self._stages[stage].values() for ranks, _ in backlog.lines)
+        return sum(len(ranks) for own in self._stages[stage].values() for ranks, _ in own.lines)
 
     def names(self) -> list[str]:
         return self._front + [rank.name for stage in sorted(self._stages) for rank, _ in self._in_order(stage)]
@@ -53,17 +53,17 @@ class Lineup:
             return None
         if resource.name in self._front:
             return self._front.index(resource.name) + 1
-        stage, rank = stage_of(self._pool.queue.shape_of(resource)), rank_of(resource)
-        backlogs = self._stages[stage]
+        stage, rank = stage_of(self._pool.backlog.shape_of(resource)), rank_of(resource)
+        ranked = self._stages[stage]
         before = len(self._front) + sum(self._length_of(each) for each in self._stages if each < stage)
-        if any(len(share.path) > 1 for share in backlogs):
+        if any(len(share.path) > 1 for share in ranked):
             return before + self._in_order(stage).index((rank, resource.spec.chips)) + 1
-        standing = backlogs[_ranked_together(self._pool.shares.of(resource))].standing_of(rank)
-        return before + sum(own.count_before(standing) for own in backlogs.values()) + 1
+        standing = ranked[_ranked_together(self._pool.shares.of(resource))].standing_of(rank)
+        return before + sum(own.count_before(standing) for own in ranked.values()) + 1
 
     def _in_order(self, stage: Stage, only_heads: bool = False) -> list[_Waiting]:
         """Each share's order is merged into its parent's, from the leaves up."""
-        orders = {share: backlog.in_order(only_heads) for share, backlog in self._stages[stage].items()}
+        orders = {share: own.in_order(only_heads) for share, own in self._stages[stage].items()}
         for depth in range(max(len(share.path) for share in orders), 0, -1):
             merged: dict[Share, list[tuple[_Standing, _Waiting]]] = defaultdict(list)
             for share in [share for share in orders if len(share.path) == depth]:
@@ -96,7 +96,7 @@ def _with_standings(
         ahead += waiting[1]
 
 
-class _Backlog:
+class _Ranked:
     """The requests of one stage that go by rank."""
 
     def __init__(self, standings: Standings, share: Share, tier: Tier) -> None:

@@ -6,10 +6,10 @@ from functools import partial
 from itertools import count
 from typing import NamedTuple
 
+from sliceq.core.index.backlog import Size, SizeGroup
 from sliceq.core.index.line import Line, Rank
 from sliceq.core.index.location import Location
 from sliceq.core.index.pool import PoolIndex
-from sliceq.core.index.queue import Size, SizeGroup
 from sliceq.core.index.shape import Shape
 from sliceq.core.index.shares import Share
 from sliceq.core.state.usage import recent_use
@@ -51,7 +51,7 @@ class Standings:
     def __init__(self, location: Location, pool: PoolIndex, now: Millis) -> None:
         self._usage = location.usage
         self._half_life = location.half_life
-        self._branches = pool.queue.branches
+        self._branches = pool.backlog.branches
         self._now = now
 
     def recent(self, share: Share, tier: Tier) -> float:
@@ -173,7 +173,7 @@ class FairShare:
 
     def _open(self, fork: _Fork) -> None:
         """A share whose limits leave room for none of its sizes is passed over whole."""
-        branches, shares = self._pool.queue.branches, self._pool.shares
+        branches, shares = self._pool.backlog.branches, self._pool.shares
         if (branch := branches.get(fork.share)) is None:
             return
         sizes = self.sizes.intersection(branch.sizes)

@@ -8,10 +8,10 @@ budget it judges only simple lines, and the others take turns in further passes.
 
 from itertools import islice
 
+from sliceq.core.index.backlog import Size, size_of
 from sliceq.core.index.layout import HostSet
 from sliceq.core.index.line import Line
 from sliceq.core.index.pool import PoolIndex
-from sliceq.core.index.queue import Size, size_of
 from sliceq.core.index.reservations import Cutoff, cut_off
 from sliceq.core.index.shape import Shape
 from sliceq.core.lifecycle.decision import Decision
@@ -41,14 +41,14 @@ _FIRST_OF_SPOT: Stage = TIERS.index(Tier.SPOT), 0
 
 
 def is_pass_due(pool: PoolIndex, now: Millis) -> bool:
-    next_pass = pool.queue.postponed.next_pass
-    return pool.queue.is_awake or (next_pass is not None and next_pass <= now)
+    next_pass = pool.backlog.postponed.next_pass
+    return pool.backlog.is_awake or (next_pass is not None and next_pass <= now)
 
 
 def run_pass(decision: Decision, pool: PoolIndex) -> None:
-    if not (pool.queue.sizes or pool.claims.claimants or pool.borrowers):
+    if not (pool.backlog.sizes or pool.claims.claimants or pool.borrowers):
         pool.rest()
-    elif pool.queue.is_awake:
+    elif pool.backlog.is_awake:
         _Pass(decision, pool).run()
     else:
         _Pass(decision, pool).run_for_postponed()
@@ -72,24 +72,24 @@ class _Pass:
         """A hold changed hands or a window ended, so what was decided so far may not stand."""
 
     def run(self) -> None:
-        pool, postponed = self._pool, self._pool.queue.postponed
-        if pool.queue.all_awake or not pool.config.backfill:  # without it, a newcomer must meet whoever is ahead
+        pool, postponed = self._pool, self._pool.backlog.postponed
+        if pool.backlog.is_all_awake or not pool.config.backfill:  # without it, a newcomer must meet whoever is ahead
             if pool.borrowers:
                 make_safe(self._decision, self._scheduler, pool)
             self._serve_claimants()
             self._serve_hold_owners()
-            pool.queue.all_awake = True
-        awake = pool.queue.take_awake()
+            pool.backlog.wake_all()
+        awake = pool.backlog.take_awake()
         self._serve(awake)
         if self._barred_when_cut_short is not None:
             postponed.barred = self._barred_when_cut_short
-            postponed.lines.update(pool.queue.searching_lines if awake is None else _by_rank(awake))
+            postponed.lines.update(pool.backlog.searching_lines if awake is None else _by_rank(awake))
             self._plan_postponed()
         elif awake is None and postponed.lines:
             postponed.lines.clear()
 
     def run_for_postponed(self) -> None:
-        postponed = self._pool.queue.postponed
+        postponed = self._pool.backlog.postponed
         self._barred, postponed.next_pass = postponed.barred, None
         lines = set(islice(postponed.lines, MISSES_IN_A_PASS))
         self._serve(lines)
@@ -98,7 +98,7 @@ class _Pass:
         self._plan_postponed()
 
     def _plan_postponed(self) -> None:
-        postponed = self._pool.queue.postponed
+        postponed = self._pool.backlog.postponed
         for line in self._judged:
             postponed.lines.pop(line, None)
         if postponed.lines and postponed.next_pass is None:
@@ -110,12 +110,12 @@ class _Pass:
             names = claims.claimants if self._scheduler.claims.may_start_early else claims.to_check
             claimants, claims.to_check = claimants_in_order(self._decision.location, names), set()
             for claimant in claimants:
-                self._act(claimant, self._judge(claimant, self._pool.queue.shape_of(claimant)))
+                self._act(claimant, self._judge(claimant, self._pool.backlog.shape_of(claimant)))
 
     def _serve_hold_owners(self) -> None:
         pool, holds, waiting = self._pool, self._scheduler.holds, []
         for name in hold_owners_in_order(pool):
-            shape = pool.queue.shape_of(owner := self._resources[name])
+            shape = pool.backlog.shape_of(owner := self._resources[name])
             if change := holds.give_way(owner, shape) or holds.review(owner, shape):
                 self._act(owner, change)
                 self._must_start_again |= isinstance(change, GiveWay)
@@ -131,21 +131,21 @@ class _Pass:
 
     def _serve_spot_hold_owner(self) -> None:
         for owner in [self._resources[name] for name in self._pool.spot_holds]:
-            shape = self._pool.queue.shape_of(owner)
+            shape = self._pool.backlog.shape_of(owner)
             verdict = self._judge(owner, shape)
             self._act(owner, (isinstance(verdict, Wait) and self._scheduler.spot_holds.review(owner, shape)) or verdict)
 
     def _serve(self, lines: set[Line] | None) -> None:
         """These lines, or else all."""
         pool = self._pool
-        shapes = [size.shape for size in pool.queue.sizes] if lines is None else [line.shape for line in lines]
+        shapes = [size.shape for size in pool.backlog.sizes] if lines is None else [line.shape for line in lines]
         for stage in sorted(set(map(stage_of, shapes))):
             if lines is None and stage == _FIRST_OF_SPOT and not self._must_start_again:
                 self._serve_spot_hold_owner()
             if not self._must_start_again:
                 self._serve_stage(stage, lines)
         if self._must_start_again:
-            pool.queue.all_awake = True
+            pool.backlog.wake_all()
         else:
             self._opportunities.state_misses()
             pool.capacity_changed = False
@@ -156,7 +156,7 @@ class _Pass:
         for line in lines or ():
             if stage_of(line.shape) == stage:
                 order.add(line)
-        for size in pool.queue.sizes if lines is None else ():
+        for size in pool.backlog.sizes if lines is None else ():
             if stage_of(size.shape) == stage and self._has_a_chance(
                 size, vacant, size.is_simple or size.shape.is_simple
             ):
@@ -206,7 +206,7 @@ class _Pass:
 
     def _out_of_reach(self, size: Size) -> HostSet:
         """The hosts that not even the shortest request of the size may use."""
-        shape, now, shortest = size.shape, self._decision.now, self._pool.queue.shortest_limit(size)
+        shape, now, shortest = size.shape, self._decision.now, self._pool.backlog.shortest_limit(size)
         if (kind := (shape.tier, shape.project)) not in self._cutoffs:
             self._cutoffs[kind] = self._scheduler.limits.cutoffs(shape)
         preempted_at = now if shape.tier is Tier.SPOT or shape.resumable else None

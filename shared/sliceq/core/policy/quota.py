@@ -4,10 +4,10 @@ from itertools import islice, takewhile
 
 from msgspec.structs import replace
 
+from sliceq.core.index.backlog import Size
 from sliceq.core.index.line import Line, rank_of
 from sliceq.core.index.location import Location
 from sliceq.core.index.pool import PoolIndex
-from sliceq.core.index.queue import Size
 from sliceq.core.index.shares import Limit, is_charged
 from sliceq.core.placement.search import Search
 from sliceq.core.policy.limits import HostLimits

@@ -1,6 +1,6 @@
 """Judges one waiting request. It changes nothing, so a pass and an explanation can both ask it."""
 
-from sliceq.core.index.layout import HostSet
+from sliceq.core.index.layout import HostSet, union
 from sliceq.core.index.location import Location
 from sliceq.core.index.pool import PoolIndex
 from sliceq.core.index.shape import Shape, tags_of_others
@@ -65,7 +65,7 @@ class Scheduler:
 
     def why(self, resource: Resource) -> Wait:
         """Of a request that waits although passes have been made. If it could go, only the order is against it."""
-        shape = self.pool.queue.shape_of(resource)
+        shape = self.pool.backlog.shape_of(resource)
         verdict = self.judge(resource, shape)
         if isinstance(verdict, Wait):
             return self._naming_maintenance(resource, shape, verdict)
@@ -139,9 +139,9 @@ class Scheduler:
         pool = self.pool
         is_kept_out = any(hosts and hosts.open != hosts.allowed for hosts in (to_start, to_preempt))
         if is_kept_out and self._fits_on_open_hosts(shape, to_start, to_preempt):
-            on_hold = pool.hosts_on_hold(but_for=resource.name) | sum(pool.spot_holds.values()) * (
-                shape.tier is Tier.SPOT
-            )
+            on_hold = pool.hosts_on_hold(but_for=resource.name)
+            if shape.tier is Tier.SPOT:
+                on_hold |= union(pool.spot_holds.values())
             cause = Cause.HOLD if on_hold & to_start.open else Cause.CLAIM
         elif self._fits_but_for_claims(shape, to_start):
             cause = Cause.CLAIM

@@ -87,8 +87,8 @@ class Postponed:
         """Without backfill: the hosts that requests ahead of them wait for."""
 
 
-class Queue:
-    """A line sleeps after a pass, until a change that could help it."""
+class Backlog:
+    """A line sleeps after a pass, until it gains a request or `waking.py` sees a change that could help it."""
 
     def __init__(self, pool: Pool, shares: Shares) -> None:
         self.branches = {shares.root: Branch({}, {}, {})}
@@ -96,7 +96,7 @@ class Queue:
         self.searching_lines: dict[Line, None] = {}
         """Those that are not simple."""
         self.postponed = Postponed()
-        self.all_awake = True
+        self._all_awake = True
         self._awake: set[Line] = set()
         self._pool = pool
         self._shares = shares
@@ -110,15 +110,22 @@ class Queue:
 
     @property
     def is_awake(self) -> bool:
-        return self.all_awake or bool(self._awake)
+        return self._all_awake or bool(self._awake)
+
+    @property
+    def is_all_awake(self) -> bool:
+        return self._all_awake
 
     def wake(self, line: Line) -> None:
         self._awake.add(line)
 
+    def wake_all(self) -> None:
+        self._all_awake = True
+
     def take_awake(self) -> set[Line] | None:
         """None for all."""
-        awake = None if self.all_awake else self._awake
-        self.all_awake, self._awake = False, set()
+        awake = None if self._all_awake else self._awake
+        self._all_awake, self._awake = False, set()
         return awake
 
     def shape_of(self, resource: Resource) -> Shape:
