@@ -1,8 +1,6 @@
 """The command line. A command's module is loaded only when it runs, so that the others cost it nothing."""
 
-import atexit
 import copy
-import gc
 import importlib
 import sys
 from typing import Any
@@ -135,5 +133,4 @@ def cli() -> None:
 
 
 def main() -> None:
-    atexit.register(gc.freeze)  # or Python would spend a tenth of a short command collecting its modules at the exit
     cli(prog_name="sliceq")

@@ -5,14 +5,16 @@ import os
 import re
 from dataclasses import dataclass, field, fields
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from sliceq import SliceqError
-from sliceq.log.kafka.security import Sasl, Security, Tls
 from sliceq_cli.options import Command, is_typed, setting
 from sliceq_cli.output import note
+
+if TYPE_CHECKING:  # `why` takes these flags, and seldom uses them
+    from sliceq.log.kafka.security import Sasl, Security
 
 _MECHANISMS = click.Choice(["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"], case_sensitive=False)
 _DEFAULT_MECHANISM = "SCRAM-SHA-512"
@@ -44,8 +46,10 @@ class SecurityFlags:
     password_file: Path | None = None
 
     @functools.cached_property
-    def security(self) -> Security:
+    def security(self) -> "Security":
         """Kept, since a password file may be a pipe."""
+        from sliceq.log.kafka.security import Security, Tls
+
         if self.key and not self.cert:
             raise click.UsageError("--kafka-key goes with --kafka-cert.")
         tls = Tls(self.ca, self.cert, self.key) if self.tls or self.ca or self.cert else None
@@ -53,7 +57,9 @@ class SecurityFlags:
         security.client_settings()  # names a bad file now
         return security
 
-    def _sasl(self) -> Sasl | None:
+    def _sasl(self) -> "Sasl | None":
+        from sliceq.log.kafka.security import Sasl
+
         if not (self.user or self.sasl_mechanism or self.password or self.password_file):
             return None
         if not self.user:
@@ -119,16 +125,16 @@ def stack_kafka(kafka: str | None) -> str | None:
     return kafka
 
 
-def stack_security(kafka: str | None, flags: SecurityFlags) -> Security:
+def stack_security(kafka: str | None, flags: SecurityFlags) -> "Security":
     """For `up` and `demo`. Variables are meant for some other cluster when the embedded broker runs."""
     if kafka:
         return flags.security
     if typed := [name.replace("_", "-") for name in _NAMES if _is_typed(name)]:
         raise click.UsageError(f"--kafka-{typed[0]} goes with --kafka: `up` secures the embedded broker by itself.")
-    return Security()
+    return SecurityFlags().security
 
 
-def flags_of(security: Security) -> dict[str, str]:
+def flags_of(security: "Security") -> dict[str, str]:
     """The fields of `SecurityFlags` that give it, from any working folder."""
     tls, sasl = security.tls, security.sasl
     flags: dict[str, str] = {}

@@ -1,7 +1,5 @@
 """What each installed command calls."""
 
-import atexit
-import gc
 import importlib
 import signal
 import sys
@@ -34,7 +32,6 @@ def run(command: str, arguments: list[str]) -> int:
 
 
 def main(command: str) -> None:
-    atexit.register(gc.freeze)  # as in `sliceq_cli.main`, for a quick exit
     try:
         status = run(command, sys.argv[1:])
         sys.stdout.flush()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import builtins
 import json
 import os
 import re
@@ -538,7 +539,7 @@ class Client:
         answer: Json = json.loads(self._transport.post("requests", self._signed(command)))
         return answer
 
-    def submit_batch(self, commands: Sequence[Mapping[str, Any]]) -> Sequence[Json | Refused]:
+    def submit_batch(self, commands: Sequence[Mapping[str, Any]]) -> builtins.list[Json | Refused]:
         """Up to 256 records of the requests topic, in no set order. Gives the answer or the refusal of each."""
         signed = [*map(self._signed, commands)]
         results = json.loads(self._transport.post("requests:batch", {"commands": signed}))["results"]

@@ -23,7 +23,6 @@ from sliceq_slurm.reading.sizing import sizes_in
 from sliceq_slurm.showing import accounting, columns, queue, records
 from sliceq_slurm.showing.jobs import Line
 from sliceq_slurm.showing.states import reason_of, state_of
-from tests.unit.cli.test_start_up import SLOW
 
 NOW = datetime(2027, 1, 5, 13, 0).astimezone()
 GPU = {"runs_jobs": True, "hosts": 4, "chips": 8, "cores": 64, "memory_mib": 800 * 1024}
@@ -286,8 +285,5 @@ def test_an_installed_command_loads_no_slow_library(tmp_path, command):
     python = (tmp_path / command).read_text().split()[0].removeprefix("#!")
     result = subprocess.run([python, "-ISv", tmp_path / command, "--help"], capture_output=True, text=True)
     loaded = {line.split("'")[1] for line in result.stderr.splitlines() if line.startswith("import '")}
-    assert (result.stdout.startswith(f"Usage: {command}"), "sliceq.client" in loaded, loaded & SLOW) == (
-        True,
-        True,
-        set(),
-    )
+    assert result.stdout.startswith(f"Usage: {command}")
+    assert loaded & {"sliceq.client", "pydantic", "click", "rich", "asyncio", "yaml"} == {"sliceq.client"}

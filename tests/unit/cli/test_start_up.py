@@ -1,6 +1,7 @@
 """Short commands are run in loops and beside `sbatch`, and nearly all of their time goes on loading modules."""
 
 import json
+import os
 import subprocess
 import sys
 import threading
@@ -10,12 +11,12 @@ import pytest
 
 from tests.support.builders import name_of
 
-SLOW = {"pydantic", "httpx", "rich", "tenacity", "asyncio", "yaml", "lark", "websockets", "aiokafka", "cryptography"}
+SLOW = {"asyncio", "concurrent", "logging", "shutil", "subprocess", "tempfile"}
+"""Of the standard library. The others are all slow, but for those that a test names."""
 PROGRAM = """
 import atexit, sys
-atexit.register(lambda: print(*sys.modules, file=sys.stderr))
-from sliceq_cli.main import main
-main()
+before = set(sys.modules)
+atexit.register(lambda: print(*sys.modules.keys() - before, file=sys.stderr))
 """
 RESOURCE = {
     "name": name_of("a"),
@@ -27,6 +28,15 @@ RESOURCE = {
 }
 SUMMARY = {**RESOURCE, "number": 2, "pool": "gpu", "tier": "spot", "chips": 2, "created": 0, "hostRanges": "h[1-2]"}
 PAGE = {"summaries": [SUMMARY], "nextPageToken": ""}
+POOL = {"name": "gpu", "runsJobs": True, "hosts": 2, "chips": 1}
+ANSWERS = {
+    "view=summary": PAGE,
+    "/summaries": PAGE,
+    "/pools": {"pools": [POOL]},
+    "/activities": {**RESOURCE, "reason": None, "message": "it runs"},
+    "": RESOURCE,
+}
+"""By a part of the path."""
 
 
 class Status(BaseHTTPRequestHandler):
@@ -34,7 +44,7 @@ class Status(BaseHTTPRequestHandler):
         self.rfile.read(int(self.headers.get("content-length", 0)))
         self.send_response(200)
         self.end_headers()
-        self.wfile.write(json.dumps(PAGE if "view=summary" in self.path else RESOURCE).encode())
+        self.wfile.write(json.dumps(next(body for part, body in ANSWERS.items() if part in self.path)).encode())
 
     def do_POST(self):
         self.do_GET()
@@ -51,19 +61,28 @@ def url():
         server.shutdown()
 
 
+def slow_modules(url, program, arguments, words):
+    """Those that a command loads on its way to printing `words`."""
+    variables = {**os.environ, "SLICEQ_URL": url, "SLICEQ_PROJECT": "vision", "SLICEQ_LOCATION": "lab"}
+    command = [sys.executable, "-c", PROGRAM + program, *arguments.split()]
+    result = subprocess.run(command, env=variables, capture_output=True, text=True)
+    assert (result.returncode, words in result.stdout) == (0, True), result.stdout + result.stderr
+    loaded = {name.partition(".")[0] for name in result.stderr.split()}
+    libraries = {name for name in loaded - sys.stdlib_module_names if not name.startswith(("sliceq", "_"))}
+    return (libraries - {"typing_extensions"}) | (loaded & SLOW)  # msgspec loads that one
+
+
 @pytest.mark.parametrize(
     ("arguments", "words"),
-    [
-        ("--help", "submit"),
-        ("get a", "h[1-2]"),
-        ("list", "h[1-2]"),
-        ("submit a --type gpu-1 --for 1h -- true", name_of("a")),
-    ],
+    [("get a", "h[1-2]"), ("list", "h[1-2]"), ("why a", "it runs"), ("submit a --type gpu-1 -- true", name_of("a"))],
 )
-def test_a_short_command_loads_no_slow_library(url, monkeypatch, arguments, words):
-    for name, value in {"URL": url, "PROJECT": "vision", "LOCATION": "lab"}.items():
-        monkeypatch.setenv(f"SLICEQ_{name}", value)
-    result = subprocess.run([sys.executable, "-c", PROGRAM, *arguments.split()], capture_output=True, text=True)
-    loaded = set(result.stderr.split())
-    assert (result.returncode, words in result.stdout, "click" in loaded) == (0, True, True), result.stderr
-    assert loaded & SLOW == set()
+def test_a_short_command_loads_no_slow_module(url, arguments, words):
+    assert slow_modules(url, "from sliceq_cli.main import main; main()", arguments, words) == {"click", "msgspec"}
+
+
+@pytest.mark.parametrize(
+    ("command", "arguments", "words"), [("sbatch", "-G 1 --wrap true", "batch job 2"), ("squeue", "-o %T", "RUNNING")]
+)
+def test_nor_does_one_of_slurms(url, command, arguments, words):
+    program = f"from sliceq_cli.slurm.main import main; main({command!r})"
+    assert slow_modules(url, program, arguments, words) == {"msgspec"}
