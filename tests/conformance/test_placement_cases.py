@@ -13,7 +13,7 @@ from sliceq.core.placement.constraint_filter import ConstraintFilter, OtherTags
 from sliceq.core.state.windows import after_misses, relaxed_by_misses, relaxed_by_time
 from sliceq.model.constraint import Attribute, DelayedOr, Tags
 from sliceq.model.fleet import LeaseDriver, Pool, Rack
-from sliceq.model.resource import Allocation, Node, Resource, Spec, Tier
+from sliceq.model.resource import Allocation, Attempt, Node, Resource, Spec, Tier
 from tests.support.builders import name_of
 
 
@@ -54,7 +54,7 @@ def request(id_, tags, constraint=None, hosts=()):
     spec = Spec("gpu", (Node(id_, 1),), Tier.ON_DEMAND, 0, tags=tuple(tags), constraint=constraint)
     placed = tuple(Allocation(id_, host, (0,)) for host in hosts)
     name = name_of(id_)
-    return Resource(name, "vision", id_, 1, 1, spec, msgspec.Raw(), "ACCEPTED", (), placement=placed)
+    return Resource(name, "vision", id_, 1, 1, spec, msgspec.Raw(), "ACCEPTED", (), current_attempt=Attempt(placed))
 
 
 def passing_hosts(case):

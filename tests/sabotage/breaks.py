@@ -182,7 +182,7 @@ BREAKS = {
     "a victim's limit is forgotten": Break(
         wrap(
             f"{LIFECYCLE}.attempts:end_notice",
-            lambda end_notice, decision, victim: end_notice(decision, replace(victim, ends_at=None)),
+            lambda end_notice, decision, victim: end_notice(decision, victim.with_end(None)),
         ),
         "a_victim_whose_limit_ends_within_its_notice",
     ),

@@ -12,7 +12,7 @@ from sliceq.log.storage import formats
 from sliceq.model.cloudevents import decode_event, encode_event
 from sliceq.model.commands import RenewalsDelivered, Report, SetClockBack, Wake
 from sliceq.model.events import FleetApplied, Refusal, StateChanged
-from sliceq.model.lifecycle import ALLOCATED
+from sliceq.model.lifecycle import ALLOCATED, QUEUED
 from sliceq.model.settings import Settings
 from sliceq.model.times import to_rfc3339
 from sliceq.parsing import records
@@ -242,6 +242,13 @@ class CoreMachine(RuleBasedStateMachine):
             assert len(chips) == (resource.spec.chips if resource.state in ALLOCATED else 0)
             held += [(chip, resource.name) for chip in chips]
         assert sorted(held) == sorted(self.auditor.holders.items())
+
+    @invariant()
+    def a_request_has_only_the_part_of_its_state(self):
+        for resource in self.state.resources.values():
+            assert (resource.waiting is not None) == (resource.state in QUEUED)
+            assert (resource.current_attempt is not None) == (resource.state in ALLOCATED)
+            assert resource.current_attempt or not resource.borrowing
 
     @invariant()
     def no_timer_is_overdue(self):

@@ -3,8 +3,6 @@
 from collections import Counter
 from typing import assert_never
 
-from msgspec.structs import replace
-
 from sliceq.core.index.layout import HostSet
 from sliceq.core.index.shape import loosest_as_written, tests_of_others
 from sliceq.core.lifecycle.dependencies import awaited_by
@@ -234,7 +232,7 @@ def _quota(scheduler: Scheduler, wait: Wait) -> str:
 def _borrowing(scheduler: Scheduler, resource: Resource, wait: Wait) -> str:
     if not (resource.spec.borrow and wait.limit and wait.limit.tiers == (Tier.ON_DEMAND,)):
         return ""
-    as_spot = scheduler.quota.judge(replace(resource, borrowing=True))
+    as_spot = scheduler.quota.judge(resource.with_borrowing(True))
     if as_spot and as_spot.limit:
         return f"; it cannot borrow, since {_quota(scheduler, as_spot)}"
     return "; it borrows once there are idle chips for it"

@@ -206,7 +206,52 @@ class Step(Value, frozen=True):
     """Whose release or delete took it here."""
 
 
+class Waiting(Value, frozen=True):
+    """What a request has only while it is in the queue."""
+
+    blocked: bool = False
+    """It is out of the running until its dependencies, or its array's, are met and its array has room."""
+    not_before: Millis | None = None
+    """While set it is out of the running: not yet valid, or backing off."""
+    hold: dict[str, int] | None = None
+    """The hosts that are being emptied for it, and the chips it needs of each. Empty while it must move."""
+    claim: Claim | None = None
+    next_offer: Millis | None = None
+    """After a missed opportunity, when the next one comes at the latest."""
+    shared_misses: CounterShare | None = None
+    """While set, a counter keeps its further misses and its next offer."""
+    would_borrow: bool = False
+    """Only in the copy that stands in for it among spot work."""
+
+
+JUST_WAITING = Waiting()
+"""Most waiting requests have nothing more to say, and share this one."""
+
+
+class Attempt(Value, frozen=True):
+    """What a request has only from its placement until its chips are free again."""
+
+    placement: Placement
+    driver: Driver | None = None
+    """The driver that began this attempt also ends it, whatever the fleet says by then."""
+    order: Order | None = None
+    ends_at: Millis | None = None
+    uncorrected: Uncorrected | None = None
+    deadline: Millis | None = None
+    """The end of a preemption's notice, or of its stop timeout."""
+    ended_by: Reason | None = None
+    """A release, delete, silence or run limit that came while it was SUSPENDING already."""
+    progress: Progress | None = None
+    """On a pool with agents."""
+    borrowing: bool = False
+    """It runs beyond its quota, as spot work does."""
+    checkpoint: Millis | None = None
+    """The time of its last one."""
+
+
 class Resource(Value, frozen=True):
+    """A request. Its own fields last through all of its attempts; `waiting` and `current_attempt` come and go."""
+
     name: str
     project: str
     uid: str
@@ -224,12 +269,8 @@ class Resource(Value, frozen=True):
 
     awaits: tuple[Dependency, ...] = ()
     """Those that are not met yet."""
-    blocked: bool = False
-    """It is out of the running until its dependencies, or its array's, are met and its array has room."""
     pause_cause: str | None = None
     """Why it is paused, if it was sliceq that paused it."""
-    not_before: Millis | None = None
-    """While set it is out of the running: not yet valid, or backing off."""
     was_active: bool = False
     failed_starts: int = 0
     failed_hosts: tuple[str, ...] = ()
@@ -237,39 +278,17 @@ class Resource(Value, frozen=True):
     """The machines whose agents could not start it, since it last started or was paused for that."""
     false_starts: int = 0
     """How many of its attempts ended so. They do not count as runs."""
-    hold: dict[str, int] | None = None
-    """The hosts that are being emptied for it, and the chips it needs of each. Empty while it must move."""
-    claim: Claim | None = None
     windows: tuple[Window, ...] = ()
     """One for each DELAYED_OR of its constraint, once any has moved."""
-    next_offer: Millis | None = None
-    """After a missed opportunity, when the next one comes at the latest."""
-    shared_misses: CounterShare | None = None
-    """While set, a counter keeps its further misses and its next offer."""
 
     attempt: int = 0
-    placement: Placement = ()
-    driver: Driver | None = None
-    """The driver that began this attempt also ends it, whatever the fleet says by then."""
-    order: Order | None = None
-    ends_at: Millis | None = None
-    uncorrected: Uncorrected | None = None
-    deadline: Millis | None = None
-    """The end of a preemption's notice, or of its stop timeout."""
-    ended_by: Reason | None = None
-    """A release, delete, silence or run limit that came while it was SUSPENDING already."""
-    progress: Progress | None = None
-    """While an agent has its attempt."""
+    """The number of its latest attempt, counted from 1."""
     abandoned: tuple[int, ...] = ()
     """The orders of earlier work that no agent has said is gone. Its next start must shut that work out."""
     ran_on: tuple[RanOn, ...] = ()
     """Its latest attempt, and earlier ones within `limits.REMEMBERED_HOSTS`."""
     retried: int = 0
-    borrowing: bool = False
-    """It runs beyond its quota, as spot work does."""
     standing: Standing | None = None
-    checkpoint: Millis | None = None
-    """The last in this attempt."""
     gave_way: int = 0
     """How often it has passed its hold to a teammate."""
     opened: Millis = 0
@@ -277,14 +296,87 @@ class Resource(Value, frozen=True):
     outcome: Outcome | None = None
     """Of a job that is finished."""
 
+    waiting: Waiting | None = None
+    """Set in the states of `QUEUED`, and in no other."""
+    current_attempt: Attempt | None = None
+    """Set in the states of `ALLOCATED`, and in no other."""
+
+    # These read through to `waiting` and `current_attempt`, for callers that take a request in any state.
+
+    @property
+    def blocked(self) -> bool:
+        return self.waiting.blocked if self.waiting else False
+
+    @property
+    def not_before(self) -> Millis | None:
+        return self.waiting.not_before if self.waiting else None
+
+    @property
+    def hold(self) -> dict[str, int] | None:
+        return self.waiting.hold if self.waiting else None
+
+    @property
+    def claim(self) -> Claim | None:
+        return self.waiting.claim if self.waiting else None
+
+    @property
+    def placement(self) -> Placement:
+        return self.current_attempt.placement if self.current_attempt else ()
+
+    @property
+    def driver(self) -> Driver | None:
+        return self.current_attempt.driver if self.current_attempt else None
+
+    @property
+    def order(self) -> Order | None:
+        return self.current_attempt.order if self.current_attempt else None
+
+    @property
+    def progress(self) -> Progress | None:
+        return self.current_attempt.progress if self.current_attempt else None
+
+    @property
+    def ends_at(self) -> Millis | None:
+        return self.current_attempt.ends_at if self.current_attempt else None
+
+    @property
+    def deadline(self) -> Millis | None:
+        return self.current_attempt.deadline if self.current_attempt else None
+
+    @property
+    def checkpoint(self) -> Millis | None:
+        return self.current_attempt.checkpoint if self.current_attempt else None
+
+    @property
+    def borrowing(self) -> bool:
+        if self.current_attempt:
+            return self.current_attempt.borrowing
+        return self.waiting.would_borrow if self.waiting else False
+
+    def with_borrowing(self, borrowing: bool) -> "Resource":
+        if self.current_attempt:
+            return replace(self, current_attempt=replace(self.current_attempt, borrowing=borrowing))
+        return replace(self, waiting=replace(self.waiting or JUST_WAITING, would_borrow=borrowing))
+
+    def with_hold(self, hold: dict[str, int] | None) -> "Resource":
+        """It has no claim then. A request that is not waiting has neither, and stays as it is."""
+        return replace(self, waiting=replace(self.waiting, hold=hold, claim=None)) if self.waiting else self
+
+    def with_end(self, ends_at: Millis | None) -> "Resource":
+        """Of its attempt's run limit. A request that has no attempt stays as it is."""
+        if self.current_attempt is None:
+            return self
+        return replace(self, current_attempt=replace(self.current_attempt, ends_at=ends_at, uncorrected=None))
+
     @property
     def is_out_of_the_running(self) -> bool:
-        return self.not_before is not None or self.blocked or self.spec.paused
+        waiting = self.waiting
+        return self.spec.paused or (waiting is not None and (waiting.blocked or waiting.not_before is not None))
 
     @property
     def tier(self) -> Tier:
         """The one that it counts in now."""
-        return Tier.SPOT if self.borrowing else self.spec.tier
+        return Tier.SPOT if self.spec.borrow and self.borrowing else self.spec.tier
 
     @property
     def has_succeeded(self) -> bool:
@@ -323,6 +415,18 @@ class Resource(Value, frozen=True):
     @property
     def is_resetting(self) -> bool:
         return self.state is State.ACTIVE and self.order is not None
+
+
+def waiting_of(resource: Resource) -> Waiting:
+    """For a caller that knows it to be in the queue."""
+    assert resource.waiting is not None, f"{resource.name} is {resource.state}, and not in the queue"
+    return resource.waiting
+
+
+def attempt_of(resource: Resource) -> Attempt:
+    """For a caller that knows it to have chips."""
+    assert resource.current_attempt is not None, f"{resource.name} is {resource.state}, and has no attempt"
+    return resource.current_attempt
 
 
 def attempt_limit(resource: Resource) -> Millis | None:

@@ -55,7 +55,8 @@ def remove_the_cause(state, resource, reason, now):
         stimuli = [ApplyFleet(location=LOCATION, fleet=with_spare_hosts(state.fleet, resource.spec))]
     elif reason == "CONSTRAINT":
         plain = replace(resource.spec, constraint=None)
-        rewrite({resource.name: replace(resource, spec=plain, windows=(), next_offer=None, shared_misses=None)})
+        no_offers = replace(resource.waiting, next_offer=None, shared_misses=None)
+        rewrite({resource.name: replace(resource, spec=plain, windows=(), waiting=no_offers)})
     elif reason == "BEHIND":
         rewrite({other.name: None for other in waiting(state) if other.name != resource.name})
     elif reason == "PREEMPTING":

@@ -27,6 +27,10 @@ wait
 """
 
 
+def with_attempt(resource, **changes):
+    return replace(resource, current_attempt=replace(resource.current_attempt, **changes))
+
+
 class Rig:
     """A kill takes effect only at `let_die`, as with a program that is stuck in the kernel for a while."""
 
@@ -67,7 +71,7 @@ class Rig:
                 os.killpg(self.dying.pop(), signal.SIGKILL)
 
     def order(self, seq, action):
-        self.drivers.follow(self.resource.name, replace(self.resource, order=action and Order(seq, action)))
+        self.drivers.follow(self.resource.name, with_attempt(self.resource, order=action and Order(seq, action)))
 
     def child_of_the_start(self):
         eventually(self._child_file.exists)
@@ -143,10 +147,10 @@ async def test_a_stop_waits_for_a_start_that_a_notice_without_an_order_cut_short
 
 
 async def test_a_stop_waits_for_a_start_that_is_being_killed_for_its_timeout(rig):
-    rig.resource = replace(rig.resource, driver=replace(patient := rig.resource.driver, timeout_seconds=0.01))
+    rig.resource = with_attempt(rig.resource, driver=replace(patient := rig.resource.driver, timeout_seconds=0.01))
     await rig.begin_a_start()
     await until(lambda: rig.dying)
-    rig.resource = replace(rig.resource, driver=patient)
+    rig.resource = with_attempt(rig.resource, driver=patient)
     rig.order(2, Action.STOP)
     await rig.check_only_the_last_order_ends(2)
 
@@ -180,7 +184,7 @@ async def test_close_waits_for_a_start_that_is_being_killed_and_begins_nothing_m
 async def test_a_start_that_is_being_killed_holds_up_no_other_request(rig):
     await rig.begin_a_start()
     rig.order(2, Action.STOP)
-    other = replace(rig.resource, name=name_of("b"), order=Order(3, Action.STOP))
+    other = with_attempt(replace(rig.resource, name=name_of("b")), order=Order(3, Action.STOP))
     rig.drivers.follow(other.name, other)
     await until(lambda: rig.reports)
     assert [report.name for report in rig.reports] == [other.name]
@@ -192,6 +196,6 @@ async def test_a_failure_on_a_host_in_maintenance_adds_to_no_alert(rig, tmp_path
     fleet = Fleet(0, {}, maintenance={"fans": Maintenance(("h1",), "2000-01-01T00:00:00Z", end)})
     failures = FAILURES.labels("lab", "gpu", Action.STOP)
     before = failures.collect()[0].samples[0].value
-    rig.drivers.follow(rig.resource.name, replace(rig.resource, order=Order(1, Action.STOP)), fleet)
+    rig.drivers.follow(rig.resource.name, with_attempt(rig.resource, order=Order(1, Action.STOP)), fleet)
     await until(lambda: rig.reports)
     assert failures.collect()[0].samples[0].value - before == counted

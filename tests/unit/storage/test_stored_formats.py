@@ -16,6 +16,7 @@ from sliceq.model.cloudevents import decode_event, encode_event
 from sliceq.model.errors import Code
 from sliceq.model.events import FormatRaised
 from sliceq.model.formats import CURRENT
+from sliceq.model.records import Kind
 from sliceq.model.settings import Settings
 from sliceq.parsing import records
 from sliceq_provisioner.shard import Shard
@@ -75,7 +76,20 @@ def test_admitted_commands_lose_nothing(folder):
 def test_state_loses_nothing_when_it_is_written_again(folder):
     for key, _, value in (line.partition(b"\t") for line in lines(folder / "state.tsv")):
         if value and key != formats.POSITION_KEY:
-            assert data_of(formats.encode(formats.decode_entry(key, value, strict=True)[1])) == data_of(value)
+            again = data_of(formats.encode(formats.decode_entry(key, value, strict=True)[1]))
+            parts = again.pop("waiting", {}) | again.pop("currentAttempt", {})  # format 3 has gathered these fields
+            assert again | parts == data_of(value)
+
+
+def test_a_migrated_request_keeps_the_very_bytes_of_its_queued_resource(folder):
+    record = next(line for line in lines(folder / "state.tsv") if b"/resource/" in line and b"{" in line).partition(
+        b"\t"
+    )[2]
+    unusual = b'{"note":["\\u00e9",1e-07,1.50],'
+    resource = formats.decode_record(
+        Kind.RESOURCE, record.replace(b'"queuedResource":{', b'"queuedResource":' + unusual)
+    )
+    assert bytes(resource.queued_resource).startswith(unusual)
 
 
 def test_a_provisioner_goes_on_from_it_and_the_whole_log_folds_to_what_it_then_has(folder):

@@ -6,7 +6,7 @@ from sliceq.core.index.line import Line, Rank, rank_of
 from sliceq.core.index.shape import Shape
 from sliceq.core.index.shares import Share
 from sliceq.core.state.windows import misses_left
-from sliceq.model.resource import Resource
+from sliceq.model.resource import Resource, waiting_of
 
 
 class OpportunityGroup:
@@ -39,13 +39,13 @@ class OpportunityGroups:
         if line.shape.relaxed is None or resource.hold is not None:
             return
         group, rank = self._groups.setdefault((line.share, line.shape.relaxed), OpportunityGroup()), rank_of(resource)
-        if share := resource.shared_misses:
+        if share := waiting_of(resource).shared_misses:
             if share.counter not in group.by_counter:
                 group.by_counter[share.counter], self._of_counter[share.counter] = SortedList(), group
             group.by_counter[share.counter].add((share.joined_at + misses_left(resource), rank))
         else:
             group.alone.add(rank)
-            if resource.next_offer is None:
+            if waiting_of(resource).next_offer is None:
                 group.offer_due.add(rank)
 
     def remove(self, resource: Resource, line: Line) -> None:
@@ -54,7 +54,7 @@ class OpportunityGroups:
         group, rank = self._groups[line.share, line.shape.relaxed], rank_of(resource)
         group.alone.discard(rank)
         group.offer_due.discard(rank)
-        if share := resource.shared_misses:
+        if share := waiting_of(resource).shared_misses:
             group.by_counter[share.counter].remove((share.joined_at + misses_left(resource), rank))
             if not group.by_counter[share.counter]:
                 del group.by_counter[share.counter], self._of_counter[share.counter]

@@ -22,7 +22,7 @@ from sliceq.model.agents import DrainedChips
 from sliceq.model.constraint import Tags, Target
 from sliceq.model.fleet import Fleet
 from sliceq.model.lifecycle import OVER, QUEUED, State
-from sliceq.model.resource import Placement, Resource, Tier
+from sliceq.model.resource import Placement, Resource, Tier, waiting_of
 from sliceq.model.times import Millis
 
 TagZones = dict[str, HostSet]
@@ -41,8 +41,8 @@ def _place_in_queue(resource: Resource | None) -> object:
         spec.max_run,
         level,
         resource.windows,
-        resource.next_offer,
-        resource.shared_misses,
+        waiting_of(resource).next_offer,
+        waiting_of(resource).shared_misses,
         resource.hold is None,
     )
 

@@ -14,11 +14,11 @@ def in_order_of_preference(resource: Resource) -> list[Resource]:
     """Itself and its stand-ins. Each is the request as it would be with that choice made."""
     spec = resource.spec
     own = [
-        resource if number == spec.chosen else replace(resource, spec=spec.as_alternative(number), hold=None)
+        resource if number == spec.chosen else replace(resource.with_hold(None), spec=spec.as_alternative(number))
         for number, each in enumerate(spec.alternatives)
         if each.after <= resource.opened or number == spec.chosen
     ] or [resource]
-    return own + [replace(each, borrowing=True) for each in own if spec.borrow and each.hold is None]
+    return own + [each.with_borrowing(True) for each in own if spec.borrow and each.hold is None]
 
 
 def stand_ins_of(resource: Resource | None) -> list[Resource]:

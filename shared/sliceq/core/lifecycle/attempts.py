@@ -28,7 +28,7 @@ from sliceq.model.fleet import HostState, LeaseDriver
 from sliceq.model.jobs import Outcome, OutcomeStatus
 from sliceq.model.lifecycle import QUEUED, RUNNING, Reason, State
 from sliceq.model.names import host_subject
-from sliceq.model.resource import Action, Claim, Placement, Resource, Tier
+from sliceq.model.resource import Action, Claim, Placement, Resource, Tier, attempt_of
 from sliceq.model.times import SECOND, Millis, from_seconds, to_rfc3339
 
 BACKOFFS = (3 * SECOND, 9 * SECOND)
@@ -86,7 +86,8 @@ def give_notice(
 
 def end_notice(decision: Decision, resource: Resource) -> None:
     """Teardown starts. A victim whose own limit came first has had all of its time, and does not queue again."""
-    if resource.ends_at is not None and resource.ends_at <= decision.now and resource.ended_by is None:
+    ended_by = attempt_of(resource).ended_by
+    if resource.ends_at is not None and resource.ends_at <= decision.now and ended_by is None:
         resource = decision.note(resource, EndRequested(resource.uid, Reason.RUN_TIME_OVER))
     if resource.order is None:
         resource = decision.note(resource, DriverOrdered(resource.uid, Action.STOP))
@@ -99,7 +100,7 @@ def end(decision: Decision, resource: Resource, reason: Reason) -> None:
         decision.move(resource, State.SUSPENDED, reason)
     elif resource.state in RUNNING:
         suspend(decision, resource, reason)
-    elif resource.ended_by is None or (reason is Reason.DELETED and resource.ended_by is not reason):
+    elif (ended_by := attempt_of(resource).ended_by) is None or (reason is Reason.DELETED and ended_by is not reason):
         carry_on(decision, decision.note(resource, EndRequested(resource.uid, reason)))
 
 
@@ -278,7 +279,7 @@ def _on_torn_down(decision: Decision, resource: Resource) -> None:
     else:
         error = resource.error or endings.keeps_vanishing(resource, ending)
         suspended = decision.move(resource, State.SUSPENDED, *ending, error=error)
-        if Reason.DELETED in (resource.reason, resource.ended_by):
+        if Reason.DELETED in (resource.reason, attempt_of(resource).ended_by):
             remove(decision, suspended, Reason.DELETED)
 
 

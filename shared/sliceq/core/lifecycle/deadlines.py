@@ -44,8 +44,8 @@ def _fire(decision: Decision, resource: Resource) -> None:
     expires = expiry(resource)
     if resource.standing and _is_due(resource.standing.until, decision):
         review_standing(decision, resource)
-    elif resource.uncorrected:
-        _settle_limit(decision, resource, resource.uncorrected)
+    elif resource.current_attempt and (uncorrected := resource.current_attempt.uncorrected):
+        _settle_limit(decision, resource, uncorrected)
     elif resource.state is State.ACTIVE:
         attempts.suspend(decision, resource, Reason.RUN_TIME_OVER)
     elif resource.state is State.SUSPENDING:

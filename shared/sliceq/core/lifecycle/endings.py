@@ -11,7 +11,7 @@ from sliceq.model.causes import Cause
 from sliceq.model.errors import Code, Error, ErrorReason
 from sliceq.model.jobs import Outcome, OutcomeStatus
 from sliceq.model.lifecycle import REQUEUE_REASONS, Reason, State
-from sliceq.model.resource import Resource, hosts_in
+from sliceq.model.resource import Resource, attempt_of, hosts_in
 from sliceq.model.status import ended_by_sliceq
 from sliceq.model.times import MINUTE, SECOND, Millis
 
@@ -81,7 +81,7 @@ def reported_ending(resource: Resource) -> Ending | None:
 
 def _by_itself(resource: Resource, outcome: Outcome) -> Ending:
     assert resource.spec.job is not None
-    may_retry = resource.retried < resource.spec.job.retries and resource.ended_by is None
+    may_retry = resource.retried < resource.spec.job.retries and attempt_of(resource).ended_by is None
     return _RETRY if may_retry and outcome.status is OutcomeStatus.FAILED else _JOB_ENDED
 
 
@@ -95,8 +95,9 @@ def final_ending(resource: Resource) -> Ending:
         return Ending(Reason.HOST_LOST) if is_lost else _by_itself(resource, outcome)
     if outcome and _beat_the_order_to_stop(resource, outcome) and ending.reason is not Reason.DELETED:
         return _by_itself(resource, outcome)
-    if resource.ended_by is Reason.RUN_TIME_OVER or (resource.ended_by and ending == _REQUEUED):
-        return Ending(resource.ended_by)
+    ended_by = attempt_of(resource).ended_by
+    if ended_by is Reason.RUN_TIME_OVER or (ended_by and ending == _REQUEUED):
+        return Ending(ended_by)
     return ending
 
 
@@ -110,7 +111,7 @@ def _beat_the_order_to_stop(resource: Resource, outcome: Outcome) -> bool:
 def queues_again(resource: Resource, ending: Ending) -> bool:
     may_requeue = resource.spec.requeue or _had_host_fault(resource)
     is_wanted = ending in (_RETRY, _REQUEUED) or (may_requeue and ending.reason in REQUEUE_REASONS)
-    return is_wanted and resource.ended_by is None and not keeps_vanishing(resource, ending)
+    return is_wanted and attempt_of(resource).ended_by is None and not keeps_vanishing(resource, ending)
 
 
 def _had_host_fault(resource: Resource) -> bool:

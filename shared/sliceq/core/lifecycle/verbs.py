@@ -135,7 +135,7 @@ def requeue(decision: Decision, command: Requeue) -> None:
     resource = find(decision.location, command)
     if resource.state in RUNNING:
         attempts.suspend(decision, resource, Reason.PREEMPTED, Cause.REQUEUED)
-    elif resource.cause == Cause.REQUEUED and resource.ended_by is None:
+    elif resource.cause == Cause.REQUEUED and not (resource.current_attempt and resource.current_attempt.ended_by):
         decision.acknowledge(resource)
     else:
         message = f"{resource.name} is {resource.state}, and only a request that runs can be queued again"

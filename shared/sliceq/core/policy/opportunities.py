@@ -15,7 +15,7 @@ from sliceq.core.state.windows import after_misses, relaxed_by_misses
 from sliceq.model.events import OpportunityMissed, WindowsChanged
 from sliceq.model.lifecycle import QUEUED
 from sliceq.model.names import location_subject
-from sliceq.model.resource import Resource
+from sliceq.model.resource import Resource, waiting_of
 from sliceq.model.times import SECOND
 
 OFFER_INTERVAL = 10 * SECOND
@@ -51,7 +51,8 @@ class Opportunities:
                     self._end_a_window(with_own_misses(self._location, self._location.resources[rank.name]))
 
     def count_for(self, resource: Resource, group: OpportunityGroup | None = None) -> None:
-        if (self._pool.capacity_changed or resource.next_offer is None) and not self._end_a_window(resource):
+        is_an_opportunity = self._pool.capacity_changed or waiting_of(resource).next_offer is None
+        if is_an_opportunity and not self._end_a_window(resource):
             self._alone[resource.name] = group
 
     def state_misses(self) -> None:

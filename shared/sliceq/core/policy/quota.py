@@ -35,7 +35,7 @@ class Quota:
     def judge(self, resource: Resource) -> Wait | None:
         """A request borrows only what an on-demand quota keeps from it."""
         if resource.borrowing:
-            own = self.judge(replace(resource, borrowing=False))
+            own = self.judge(resource.with_borrowing(False))
             if own is None or own.limit is None or own.limit.tiers != (Tier.ON_DEMAND,):
                 return own or Wait(WaitReason.QUOTA)
         if not (limits := self._shares.of(resource).limits[resource.tier]):
@@ -51,7 +51,7 @@ class Quota:
         quotas = [limit for limit in limits if limit.tiers == (Tier.ON_DEMAND,)]
         if any(self._shares.used(limit) + borrower.spec.chips > limit.most for limit in quotas):
             return False
-        as_if_waiting = replace(borrower, borrowing=False, placement=())
+        as_if_waiting = replace(borrower, current_attempt=None)
         return not any(self._is_kept(limit, as_if_waiting) for limit in quotas)
 
     def _left(self, limit: Limit, resource: Resource) -> int:

@@ -106,7 +106,7 @@ def _updated(location: Location, resource: Resource, command: Update, now: Milli
             _check_limit(
                 Scheduler(location, location.pools[spec.pool], now),
                 resource,
-                replace(resource, spec=spec, ends_at=ends_at),
+                replace(resource.with_end(ends_at), spec=spec),
             )
     return Updated(
         uid=resource.uid,
@@ -139,7 +139,7 @@ def _check_limit(scheduler: Scheduler, old: Resource, new: Resource) -> None:
     if footprint(old) and (before := known_end(old, pool)) is not None and (promise := latest_end(scheduler, old)):
         endless = replace(new.spec, limit_is_forced=True, terminate_at=None)
         ends_at = run_end(endless, pool, old.since) if old.state is State.ACTIVE else None
-        overhead = (known_end(replace(new, spec=endless, ends_at=ends_at), pool) or 0) - limit
+        overhead = (known_end(replace(new.with_end(ends_at), spec=endless), pool) or 0) - limit
         if new.spec.terminate_at is None or new.spec.terminate_at > max(before, promise.time):
             bounds.append((max(before, promise.time) - overhead, promise.what))
     if bounds and limit > (tightest := min(bounds))[0]:

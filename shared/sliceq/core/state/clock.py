@@ -11,8 +11,8 @@ from msgspec.structs import replace
 
 from sliceq.core.state.location_state import LocationState, is_unfinished
 from sliceq.core.state.timing import is_timed_by_keeper
-from sliceq.model.lifecycle import QUEUED, State
-from sliceq.model.resource import Resource, Spec, Uncorrected
+from sliceq.model.lifecycle import State
+from sliceq.model.resource import Attempt, Resource, Spec, Uncorrected, Waiting
 from sliceq.model.times import Millis
 
 
@@ -40,27 +40,40 @@ def _corrected(resource: Resource, now: Millis, by: Millis) -> Resource:
         return time if time <= now else min(now, time - by)
 
     times = list(accumulate((past(step.time) for step in resource.history), max))
-    moved, claim, standing = resource.since - times[-1], resource.claim, resource.standing
+    moved, standing = resource.since - times[-1], resource.standing
     spec = _arrived_at(resource, past(resource.spec.arrival))
-    ends_at, uncorrected = resource.ends_at, resource.uncorrected
-    if moved and ends_at and ends_at != spec.terminate_at:
-        if resource.state is State.ACTIVE and not is_timed_by_keeper(resource):
-            uncorrected = uncorrected or Uncorrected(now + by, ends_at)
-        ends_at -= moved
+
+    def corrected_waiting(waiting: Waiting) -> Waiting:
+        claim = waiting.claim
+        return replace(
+            waiting,
+            not_before=_not_before(waiting, spec, moved, now),
+            claim=claim and replace(claim, time=past(claim.time), start=claim.start - claim.time + past(claim.time)),
+            next_offer=waiting.next_offer and now,  # it falls due, and is then worked out afresh
+        )
+
+    def corrected_attempt(attempt: Attempt) -> Attempt:
+        ends_at, uncorrected = attempt.ends_at, attempt.uncorrected
+        if moved and ends_at and ends_at != spec.terminate_at:
+            if resource.state is State.ACTIVE and not is_timed_by_keeper(resource):
+                uncorrected = uncorrected or Uncorrected(now + by, ends_at)
+            ends_at -= moved
+        return replace(
+            attempt,
+            ends_at=ends_at,
+            uncorrected=uncorrected,
+            deadline=attempt.deadline and attempt.deadline - moved,
+            checkpoint=attempt.checkpoint and past(attempt.checkpoint),
+        )
+
     return replace(
         resource,
         spec=spec,
         history=tuple(replace(step, time=time) for step, time in zip(resource.history, times, strict=True)),
-        not_before=_not_before(resource, spec, moved, now),
-        ends_at=ends_at,
-        uncorrected=uncorrected,
-        deadline=resource.deadline and resource.deadline - moved,
-        checkpoint=resource.checkpoint and past(resource.checkpoint),
-        claim=claim and replace(claim, time=past(claim.time), start=claim.start - claim.time + past(claim.time)),
         windows=tuple(replace(window, since=past(window.since)) for window in resource.windows),
-        # These two fall due, and are then worked out afresh.
-        next_offer=resource.next_offer and now,
-        standing=standing and replace(standing, until=standing.until and now),
+        standing=standing and replace(standing, until=standing.until and now),  # likewise due at once
+        waiting=resource.waiting and corrected_waiting(resource.waiting),
+        current_attempt=resource.current_attempt and corrected_attempt(resource.current_attempt),
     )
 
 
@@ -73,8 +86,8 @@ def _arrived_at(resource: Resource, arrival: Millis) -> Spec:
     return replace(spec, arrival=arrival)
 
 
-def _not_before(resource: Resource, spec: Spec, moved: Millis, now: Millis) -> Millis | None:
+def _not_before(waiting: Waiting, spec: Spec, moved: Millis, now: Millis) -> Millis | None:
     """A time to start that seemed to have come may be ahead again."""
-    if resource.state in QUEUED and spec.valid_after and spec.valid_after > now and not resource.claim:
-        return None if resource.hold is not None else spec.valid_after
-    return resource.not_before and resource.not_before - moved
+    if spec.valid_after and spec.valid_after > now and not waiting.claim:
+        return None if waiting.hold is not None else spec.valid_after
+    return waiting.not_before and waiting.not_before - moved

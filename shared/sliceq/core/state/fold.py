@@ -1,6 +1,6 @@
 """State is a fold of events. This is the one door through which it changes."""
 
-from typing import Any, assert_never
+from typing import assert_never
 
 from msgspec.structs import replace
 
@@ -41,10 +41,10 @@ from sliceq.model.events import (
     WorkReported,
 )
 from sliceq.model.fleet import AgentDriver, Fleet, HostState, HostStatus
-from sliceq.model.lifecycle import OVER, QUEUED, TRANSITIONS, Initiator, Reason, State
+from sliceq.model.lifecycle import ALLOCATED, OVER, QUEUED, TRANSITIONS, Initiator, Reason, State
 from sliceq.model.names import split_name
 from sliceq.model.records import Answer, SignIn, answer_id
-from sliceq.model.resource import Action, Order, Resource, Step
+from sliceq.model.resource import JUST_WAITING, Action, Attempt, Order, Resource, Step, Waiting, attempt_of, waiting_of
 from sliceq.model.times import Millis, from_rfc3339
 
 _HALF_LIVES_KEPT = 10
@@ -153,7 +153,10 @@ def _change_host(location: LocationState, fact: HostChanged | AgentChanged | Chi
 def _put(location: LocationState, new: Resource) -> None:
     old = location.resources.get(new.name)
     location.put_resource(new.name, new)
-    if old and (old.placement is not new.placement or old.borrowing != new.borrowing):
+    if old is None or old.current_attempt is new.current_attempt:
+        return
+    before, after = old.current_attempt, new.current_attempt
+    if before is None or after is None or before.borrowing != after.borrowing:
         usage.follow(location, old, new)
 
 
@@ -168,10 +171,9 @@ def _change_dependencies(location: LocationState, name: str, fact: DependenciesC
     if array := location.arrays.get(name):
         location.put_array(name, replace(array, awaits=fact.awaits))
     else:
-        changed = replace(
-            location.resources[name], last_seq=location.seq, awaits=fact.awaits, blocked=bool(fact.awaits)
-        )
-        location.put_resource(name, changed)
+        resource = location.resources[name]
+        waiting = replace(waiting_of(resource), blocked=bool(fact.awaits))
+        location.put_resource(name, replace(resource, last_seq=location.seq, awaits=fact.awaits, waiting=waiting))
 
 
 def _delete(location: LocationState, name: str) -> None:
@@ -230,7 +232,7 @@ def _apply_fleet(location: LocationState, fleet: Fleet) -> None:
     for resource in [each for each in location.resources.values() if each.hold or each.claim]:
         hosts = [member.host for member in resource.claim.placement] if resource.claim else resource.hold or ()
         if any(before[host] != after.get(host) for host in hosts):
-            location.put_resource(resource.name, replace(resource, hold={} if resource.hold else None, claim=None))
+            location.put_resource(resource.name, resource.with_hold({} if resource.hold else None))
     location.put_fleet(fleet)
 
 
@@ -282,24 +284,50 @@ def _created(location: LocationState, event: Event, fact: StateChanged) -> Resou
 
 
 def _moved(location: LocationState, event: Event, fact: StateChanged) -> Resource:
-    resource, to, seq = location.resources[event.subject], fact.to, location.seq
+    resource, to = location.resources[event.subject], fact.to
     _check_legal(event, fact, resource.state)
-    if resource.shared_misses and to not in QUEUED:
+    if resource.waiting and to not in QUEUED:
         resource = leave_counter(location, resource)
-    return replace(
+    moved = replace(
         resource,
-        last_seq=seq,
+        last_seq=location.seq,
         state=to,
         history=(*resource.history[1 - limits.HISTORY_ENTRIES :], _step(location, event, fact)),
         error=fact.error,
-        not_before=from_rfc3339(fact.not_before) if fact.not_before else None,
+        standing=fact.standing,
+        attempt=fact.attempt or resource.attempt,
+        ran_on=past_attempts.after(location, resource, fact),
+        waiting=_waiting_after(resource, fact) if to in QUEUED else None,
+        current_attempt=_attempt_after(resource, fact, location.seq, event.time) if to in ALLOCATED else None,
+    )
+    if to is State.ACTIVE:
+        return replace(moved, was_active=True, failed_starts=0, failed_hosts=(), faulty_hosts=())
+    if resource.current_attempt and not moved.current_attempt:
+        moved = _with_attempt_counted(moved, resource, fact)
+    if to in OVER:
+        return replace(moved, awaits=(), outcome=fact.outcome or resource.outcome)
+    return moved
+
+
+def _waiting_after(resource: Resource, fact: StateChanged) -> Waiting:
+    waiting = resource.waiting or JUST_WAITING
+    not_before = from_rfc3339(fact.not_before) if fact.not_before else None
+    if waiting.not_before == not_before and waiting.blocked == fact.blocked:
+        return waiting
+    return replace(waiting, not_before=not_before, blocked=fact.blocked)
+
+
+def _attempt_after(resource: Resource, fact: StateChanged, seq: int, time: Millis) -> Attempt:
+    if fact.to is State.PROVISIONING:
+        begun = progress.begun(fact.placement, seq, time) if isinstance(fact.driver, AgentDriver) else None
+        return Attempt(fact.placement, fact.driver, Order(seq, Action.START), progress=begun, borrowing=fact.borrowing)
+    stops_at_once = fact.to is State.SUSPENDING and fact.deadline is None
+    return replace(
+        attempt_of(resource),
+        order=Order(seq, Action.STOP) if stops_at_once else None,
         ends_at=from_rfc3339(fact.ends_at) if fact.ends_at else None,
         uncorrected=None,
         deadline=from_rfc3339(fact.deadline) if fact.deadline else None,
-        blocked=fact.blocked,
-        standing=fact.standing,
-        ran_on=past_attempts.after(location, resource, fact),
-        **_on_entering(resource, fact, seq, event.time),
     )
 
 
@@ -310,42 +338,18 @@ def _step(location: LocationState, event: Event, fact: StateChanged) -> Step:
     return Step(fact.to, event.time, fact.reason, fact.cause, actor)
 
 
-def _after_host_fault(resource: Resource) -> dict[str, Any]:
-    """Once it has been paused for them, its faults are counted afresh."""
-    is_paused = resource.pause_cause == Cause.HOST_FAULT
-    return {
-        "faulty_hosts": () if is_paused else progress.faulty_hosts_of(resource),
-        "false_starts": resource.false_starts + (resource.state is State.PROVISIONING),
-    }
-
-
-def _on_entering(resource: Resource, fact: StateChanged, seq: int, time: Millis) -> dict[str, Any]:
-    to = fact.to
-    changes: dict[str, Any] = {"order": None}
-    if to not in QUEUED and resource.state in QUEUED:
-        changes |= {"hold": None, "claim": None, "next_offer": None}
-    if to in OVER:
-        changes |= {
-            "awaits": (),
-            "outcome": fact.outcome or resource.outcome,
-            "attempt": fact.attempt or resource.attempt,
-        }
-    if to is State.PROVISIONING:
-        order = Order(seq, Action.START)
-        changes |= {"attempt": fact.attempt, "placement": fact.placement, "driver": fact.driver, "order": order}
-        changes["borrowing"] = fact.borrowing
-        if isinstance(fact.driver, AgentDriver):
-            changes["progress"] = progress.begun(fact.placement, seq, time)
-    elif to is State.ACTIVE:
-        changes |= {"was_active": True, "failed_starts": 0, "failed_hosts": (), "faulty_hosts": ()}
-    elif to is State.SUSPENDING:
-        changes["order"] = Order(seq, Action.STOP) if fact.deadline is None else None
-    elif resource.placement:
-        failed_starts = resource.failed_starts + (fact.reason is Reason.DRIVER_FAILED and fact.cause is None)
-        changes |= {"placement": (), "driver": None, "ended_by": None, "failed_starts": failed_starts}
-        changes |= {"borrowing": False, "checkpoint": None}
-        if resource.progress:
-            changes |= {"progress": None, "retried": resource.retried + (fact.cause == Cause.RETRY)}
-        if resource.progress and resource.progress.fault:
-            changes |= _after_host_fault(resource)
-    return changes
+def _with_attempt_counted(moved: Resource, before: Resource, fact: StateChanged) -> Resource:
+    """The attempt is over, and counts as a failed start, a retry or a host's fault if it was one."""
+    if fact.reason is Reason.DRIVER_FAILED and fact.cause is None:
+        moved = replace(moved, failed_starts=before.failed_starts + 1)
+    if (reported := before.progress) is None:
+        return moved
+    if fact.cause == Cause.RETRY:
+        moved = replace(moved, retried=before.retried + 1)
+    if reported.fault:
+        # Once it has been paused for its hosts' faults, they are counted afresh.
+        is_paused = before.pause_cause == Cause.HOST_FAULT
+        moved = replace(moved, faulty_hosts=() if is_paused else progress.faulty_hosts_of(before))
+        if before.state is State.PROVISIONING:
+            moved = replace(moved, false_starts=before.false_starts + 1)
+    return moved

@@ -103,15 +103,15 @@ def next_timer(resource: Resource) -> Millis | None:
 
 
 def _next_in_lifecycle(resource: Resource) -> Millis | None:
-    if resource.state in QUEUED:
+    if waiting := resource.waiting:
         spec = resource.spec
         if spec.valid_until is None and spec.terminate_at is None and spec.constraint is None:
-            return resource.not_before
-        return earliest(resource.not_before, expiry(resource), next_relaxation(resource), resource.next_offer)
+            return waiting.not_before
+        return earliest(waiting.not_before, expiry(resource), next_relaxation(resource), waiting.next_offer)
+    if (attempt := resource.current_attempt) is None:
+        return None
     if resource.state is State.ACTIVE:
-        if resource.uncorrected:
-            return earliest(resource.ends_at, resource.uncorrected.time - _BEFORE_A_LEAP)
-        return None if is_timed_by_keeper(resource) else resource.ends_at
-    if resource.state is State.SUSPENDING and resource.order is None:
-        return resource.deadline
-    return None
+        if attempt.uncorrected:
+            return earliest(attempt.ends_at, attempt.uncorrected.time - _BEFORE_A_LEAP)
+        return None if attempt.ends_at is None or is_timed_by_keeper(resource) else attempt.ends_at
+    return attempt.deadline if attempt.order is None else None

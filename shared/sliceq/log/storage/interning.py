@@ -8,7 +8,7 @@ from msgspec import Raw
 from msgspec.structs import force_setattr
 
 from sliceq.model.limits import KIB
-from sliceq.model.resource import Resource
+from sliceq.model.resource import JUST_WAITING, Resource
 
 T = TypeVar("T")
 
@@ -40,8 +40,10 @@ def share_parts(resource: Resource, name: str) -> None:
         force_setattr(resource, "name", name)
     if resource.owner:
         force_setattr(resource, "owner", intern(resource.owner))
-    if resource.driver:
-        force_setattr(resource, "driver", _one_of(resource.driver))
+    if resource.waiting == JUST_WAITING:
+        force_setattr(resource, "waiting", JUST_WAITING)
+    if attempt := resource.current_attempt:
+        force_setattr(attempt, "driver", _one_of(attempt.driver))
     if spec.job:
         force_setattr(spec, "job", _one_of(spec.job))
     if spec.task:

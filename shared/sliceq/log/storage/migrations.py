@@ -2,13 +2,15 @@
 
 from collections.abc import Callable
 from functools import cache
-from typing import Any
 
 import msgspec
 
 from sliceq.model.formats import CURRENT
+from sliceq.model.lifecycle import ALLOCATED, QUEUED
+from sliceq.model.records import Kind
 
-Json = dict[str, Any]
+Json = dict[str, msgspec.Raw]
+"""Values stay as they were written, so what a migration leaves alone, such as a `queuedResource`, keeps its bytes."""
 Migration = Callable[[Json], Json]
 
 # What is stored, apart from the records of each `Kind`.
@@ -18,10 +20,36 @@ TICK = "tick"
 
 
 def _position_with_format(position: Json) -> Json:
-    return {**position, "format": 1}
+    return {**position, "format": _written(1)}
 
 
-STEP_TO: dict[int, dict[str, Migration]] = {2: {POSITION: _position_with_format}, 3: {}}
+_WAITING_KEYS = ("blocked", "notBefore", "hold", "claim", "nextOffer", "sharedMisses")
+_ATTEMPT_KEYS = (
+    *("placement", "driver", "order", "endsAt", "uncorrected", "deadline"),
+    *("endedBy", "progress", "borrowing", "checkpoint"),
+)
+
+
+def _resource_in_parts(resource: Json) -> Json:
+    """Until format 3, what a request has while it waits, and during an attempt, stood among its other fields."""
+    waiting = {key: resource.pop(key) for key in _WAITING_KEYS if key in resource}
+    attempt = {key: resource.pop(key) for key in _ATTEMPT_KEYS if key in resource}
+    state = msgspec.json.decode(resource.get("state", b"null"), type=str)
+    if state in QUEUED:
+        resource["waiting"] = _written(waiting)
+    elif state in ALLOCATED:
+        resource["currentAttempt"] = _written(attempt)
+    return resource
+
+
+def _written(value: object) -> msgspec.Raw:
+    return msgspec.Raw(msgspec.json.encode(value))
+
+
+STEP_TO: dict[int, dict[str, Migration]] = {
+    2: {POSITION: _position_with_format},
+    3: {Kind.RESOURCE: _resource_in_parts},
+}
 """By format and kind. A kind that is left out has the same JSON as in the format before, or is new."""
 
 
@@ -38,4 +66,4 @@ def migrate(kind: str, data: msgspec.Raw, source: int) -> msgspec.Raw:
     document = msgspec.json.decode(data, type=Json)
     for migration in migrations:
         document = migration(document)
-    return msgspec.Raw(msgspec.json.encode(document))
+    return _written(document)
