@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 from sliceq_slurm.errors import Failure
 from sliceq_slurm.reading.arguments import Options
+from sliceq_slurm.showing.cells import FreeText, cell, duration, memory, moment
 from sliceq_slurm.showing.jobs import Line
 from sliceq_slurm.showing.queue import tres
 from sliceq_slurm.showing.states import reason_of
-from sliceq_slurm.showing.words import FreeText, cell, duration, memory, moment
 
 USUAL = "JobID,JobName,Partition,Account,AllocCPUS,State,ExitCode"
 BRIEF = "JobID,State,ExitCode"
@@ -93,13 +93,13 @@ def _fitted(text: str, width: int) -> str:
 
 def table(columns: Sequence[Column], rows: Sequence[Sequence[object]], options: Options) -> Iterator[str]:
     """As sacctmgr prints too."""
-    delimiter, header = options.get("delimiter", "|"), [[column.title for column in columns]]
+    has_header = "noheader" not in options
     if "parsable" in options or "parsable2" in options:
-        for row in [*header * ("noheader" not in options), *rows]:
-            yield delimiter.join(cell(value, filter(None, [delimiter])) for value in row) + delimiter * (
-                "parsable2" not in options
-            )
+        delimiter, titles = options.get("delimiter", "|"), [column.title for column in columns]
+        end = "" if "parsable2" in options else delimiter
+        for row in [titles, *rows] if has_header else rows:
+            yield delimiter.join(cell(value, filter(None, [delimiter])) for value in row) + end
         return
-    header = [[column.title[: abs(column.width)] for column in columns], ["-" * abs(each.width) for each in columns]]
-    for row in [*header * ("noheader" not in options), *rows]:
+    titles, rule = [each.title[: abs(each.width)] for each in columns], ["-" * abs(each.width) for each in columns]
+    for row in [titles, rule, *rows] if has_header else rows:
         yield "".join(f"{_fitted(cell(value), each.width)} " for value, each in zip(row, columns, strict=True))

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Generic, NamedTuple, TypeVar
 
 from sliceq_slurm.errors import Failure, unsupported
-from sliceq_slurm.showing.words import cell
+from sliceq_slurm.showing.cells import cell
 
 T = TypeVar("T")
 
@@ -36,7 +36,7 @@ class Column(NamedTuple, Generic[T]):
 def by_letters(text: str, fields: Sequence[Field[T]]) -> list[Column[T]]:
     """Such as `%.18i %j`."""
     if text == "%all":
-        return [Column(field, prefix="|" * bool(place)) for place, field in enumerate(fields)]
+        return [Column(field, prefix="|" if place else "") for place, field in enumerate(fields)]
     known, columns = {field.letter: field for field in fields if field.letter}, list[Column[T]]()
     for dot, width, letter, suffix in _LETTER.findall(text):
         if letter not in known:
@@ -69,7 +69,8 @@ def _delimiters(columns: Sequence[Column[T]]) -> list[str]:
 def table(columns: Sequence[Column[T]], rows: Sequence[T], has_header: bool) -> Iterable[str]:
     printed, delimiters = [], _delimiters(columns)
     for column in columns:
-        cells = [column.field.title] * has_header + [cell(column.field.text(row), delimiters) for row in rows]
+        cells = [column.field.title] if has_header else []
+        cells += [cell(column.field.text(row), delimiters) for row in rows]
         width = max(_NARROWEST, *map(len, cells), 0) if column.width == AS_WIDE_AS_NEEDED else column.width
         if width:
             pad = str.rjust if column.is_right else str.ljust

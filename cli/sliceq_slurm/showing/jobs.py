@@ -8,8 +8,8 @@ from sliceq.model import log_paths
 from sliceq.model.slurm import node_list, ranges
 from sliceq.model.times import SECOND, Millis
 from sliceq_slurm.reading.arguments import Options, listed
+from sliceq_slurm.showing.cells import FreeText
 from sliceq_slurm.showing.states import state_of
-from sliceq_slurm.showing.words import FreeText
 
 
 class Line:

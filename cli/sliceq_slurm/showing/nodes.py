@@ -7,8 +7,8 @@ from sliceq.api.summaries import PoolSummary
 from sliceq.model.agents import machine_of
 from sliceq.model.slurm import node_list
 from sliceq_slurm.reading.partitions import default_partition, features_of, gpu_type_of
+from sliceq_slurm.showing.cells import FreeText, duration
 from sliceq_slurm.showing.columns import Column, Field
-from sliceq_slurm.showing.words import FreeText, duration
 
 USUAL = "%#P %.5a %.10l %.6D %.6t %N"
 LONG = "%#P %.5a %.10l %.6D %.11T %N"
@@ -86,7 +86,7 @@ _SUMS: list[Field[list[Node]]] = [
 ]
 FIELDS: list[Field[list[Node]]] = [
     *_SUMS,
-    Field("P", "partition", "PARTITION", lambda it: it[0].pool.name + "*" * it[0].is_default),
+    Field("P", "partition", "PARTITION", lambda it: it[0].pool.name + ("*" if it[0].is_default else "")),
     Field("R", "partitionname", "PARTITION", lambda it: it[0].pool.name),
     Field("a", "available", "AVAIL", lambda it: "up" if it[0].pool.runs_jobs else "inact"),
     Field("l", "time", "TIMELIMIT", lambda it: time_limit(it[0].pool, "infinite")),

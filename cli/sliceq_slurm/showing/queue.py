@@ -4,10 +4,10 @@ from collections.abc import Callable
 from typing import Any
 
 from sliceq_slurm.errors import unsupported
+from sliceq_slurm.showing.cells import FreeText, duration, memory, moment
 from sliceq_slurm.showing.columns import Field
 from sliceq_slurm.showing.jobs import Line
 from sliceq_slurm.showing.states import CODES, reason_of
-from sliceq_slurm.showing.words import FreeText, duration, memory, moment
 
 USUAL = "%.18i %.9P %.8j %.8u %.2t %.10M %.6D %R"
 LONG = "%.18i %.9P %.8j %.8u %.8T %.10M %.9l %.6D %R"

@@ -3,11 +3,11 @@
 import re
 
 from sliceq.model.slurm import node_list
+from sliceq_slurm.showing.cells import duration, memory, moment, plain
 from sliceq_slurm.showing.jobs import Line
 from sliceq_slurm.showing.nodes import Node, time_limit
 from sliceq_slurm.showing.queue import tres
 from sliceq_slurm.showing.states import reason_of
-from sliceq_slurm.showing.words import duration, memory, moment, plain
 
 Record = list[dict[str, object]]
 """A value of None is left out."""

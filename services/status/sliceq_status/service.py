@@ -36,9 +36,8 @@ from sliceq_status.hosts.reporter import Reporter
 from sliceq_status.hosts.routes import agent_routes
 from sliceq_status.http.app import build_app
 from sliceq_status.http.metrics import TableCollector, observe_transitions
-from sliceq_status.http.notify_targets import notify_target_routes
-from sliceq_status.http.screening import Screening
-from sliceq_status.http.unread_bodies import UnreadBodies
+from sliceq_status.http.middleware import Screening, UnreadBodies
+from sliceq_status.http.reads import notify_target_routes
 from sliceq_status.options import StatusOptions
 from sliceq_status.store.catalog import Catalog
 from sliceq_status.store.event_feed import EventFeed

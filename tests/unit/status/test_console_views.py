@@ -12,7 +12,7 @@ from sliceq.explain.reasons import standings
 from sliceq.model.errors import Refused
 from sliceq_cli.stack.demo import rounds
 from sliceq_status.access.caller import UNRESTRICTED, Caller
-from sliceq_status.console import details, fleet_map, host_details, listing, schedule, usage
+from sliceq_status.console import fleet_map, host_details, listing, request_details, schedule, totals
 from sliceq_status.console.board import Board
 from sliceq_status.console.listing import Filters
 from sliceq_status.console.search import Search
@@ -96,7 +96,7 @@ def test_pages_cover_the_list_once_and_one_past_the_end_is_the_last():
 def test_an_old_standing_is_not_shown_for_a_request_that_has_started(lab):
     old = standings(lab.location, lab.simulator.now)
     lab.at(102)
-    row = details.request(board_of(lab, old), lab.name("big"), UNRESTRICTED)["summary"]
+    row = request_details.request(board_of(lab, old), lab.name("big"), UNRESTRICTED)["summary"]
     assert (row.state, row.reason, row.position) == ("ACTIVE", None, None)
 
 
@@ -110,7 +110,7 @@ def test_no_list_has_a_requests_metadata_labels_or_error(lab):
 
 
 def unheld(lab):
-    return usage.summary(board_of(lab))["pools"][0]["unheld"]
+    return totals.summary(board_of(lab))["pools"][0]["unheld"]
 
 
 def test_chips_that_are_kept_are_not_free(lab):
@@ -129,7 +129,7 @@ def test_free_chips_are_those_that_anyone_could_ask_for():
 
 
 def test_a_hold_counts_against_quota(lab):
-    rows = usage.projects(board_of(lab), Search(), UNRESTRICTED)["rows"]
+    rows = totals.projects(board_of(lab), Search(), UNRESTRICTED)["rows"]
     assert [(r["project"], r["held"]["on-demand"], r["charged"], r["quota"], r["waitingChips"]) for r in rows] == [
         ("vision", 8, 32, 32, 24),
         ("speech", 4, 4, 4, 4),
@@ -179,7 +179,7 @@ def test_projects_that_are_removed_or_covered_by_the_star_have_rows():
     lab.ask("a", owner="ada")
 
     def rows(text=""):
-        found = usage.projects(board_of(lab), Search(q=text), Caller(None, frozenset({"mine"})))["rows"]
+        found = totals.projects(board_of(lab), Search(q=text), Caller(None, frozenset({"mine"})))["rows"]
         return [(row["project"], row["quota"], row["mayAsk"]) for row in found]
 
     lab.apply(location(projects={"*": {"quota": {"gpu": 16}}}))
@@ -189,7 +189,7 @@ def test_projects_that_are_removed_or_covered_by_the_star_have_rows():
 
 
 def story(lab, id_):
-    attempts = details.request(board_of(lab), lab.name(id_), UNRESTRICTED)["attempts"]
+    attempts = request_details.request(board_of(lab), lab.name(id_), UNRESTRICTED)["attempts"]
     return [
         tuple(map(each.get, ("number", "hosts", "description", "preemptor", "lost", "requeued"))) for each in attempts
     ]
@@ -209,7 +209,7 @@ def test_each_attempt_says_where_it_ran_and_what_ended_it():
         (3, "h[1-2]", "released", None, None, False),
     ]
     assert ids(board_of(lab), show="finished", q="h2") == ["sweep"]
-    assert "attempts" not in details.request(board_of(lab), lab.name("sweep"), STRANGER)
+    assert "attempts" not in request_details.request(board_of(lab), lab.name("sweep"), STRANGER)
 
 
 def test_attempts_keep_their_numbers_once_the_history_is_cut():
@@ -239,7 +239,7 @@ def test_an_array_is_one_row_and_its_outcomes_stay_within_its_project():
 
     assert (ids(board), ids(board, array=lab.name("sweep"))) == (["sweep", "report"], ["sweep-1", "sweep-0"])
     assert (tasks(UNRESTRICTED)["CANCELLED"], tasks(STRANGER)["ENDED"]) == (1, 1)
-    (dependent,) = details.request(board, lab.name("sweep"), UNRESTRICTED)["dependents"]
+    (dependent,) = request_details.request(board, lab.name("sweep"), UNRESTRICTED)["dependents"]
     assert (dependent.name, dependent.description) == (lab.name("report"), "after sweep")
 
 
@@ -294,7 +294,7 @@ def test_a_retry_has_the_same_words_in_the_history_and_among_the_attempts():
     lab = AgentLab()
     lab.submit("a", job_fields={"retries": 1})
     lab.exit("a", 3)
-    page, view = details.request(board_of(lab), lab.name("a"), UNRESTRICTED), resource_view(lab["a"])
+    page, view = request_details.request(board_of(lab), lab.name("a"), UNRESTRICTED), resource_view(lab["a"])
     words = {page["attempts"][0]["description"], view.history[-1].description, view.description}
     assert (words, view.status, page["summary"].status) == ({"failed with retries left"}, "QUEUED", "QUEUED")
 

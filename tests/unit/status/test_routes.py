@@ -15,7 +15,7 @@ from sliceq.parsing.tokens import hash_token
 from sliceq.runtime.oidc import Oidc
 from sliceq_status.access.demands import DEMANDS
 from sliceq_status.access.gate import CALLS_PER_CALLER
-from sliceq_status.http.screening import Screening
+from sliceq_status.http.middleware import Screening
 from sliceq_status.options import StatusOptions
 from sliceq_status.service import StatusService
 

@@ -8,10 +8,10 @@ from fastapi import APIRouter, Query, Request, Response
 from sliceq.runtime.clock import now
 from sliceq_status.access.caller import Caller
 from sliceq_status.access.demands import User
-from sliceq_status.console import details, fleet_map, host_details, listing, schedule, usage
-from sliceq_status.console.answers import respond
+from sliceq_status.console import fleet_map, host_details, listing, request_details, schedule, totals
 from sliceq_status.console.board import Json
-from sliceq_status.console.boards import Boards, View
+from sliceq_status.console.board_cache import Boards, View
+from sliceq_status.console.replies import respond
 from sliceq_status.console.search import Search
 from sliceq_status.store.catalog import Catalog
 from sliceq_status.store.insights import Insights
@@ -31,16 +31,16 @@ class _Routes:
         return respond(request, answer, "application/json", {"Cache-Control": "no-store"})
 
     async def summary(self, request: Request, _: User) -> Response:
-        return await self._show(request, usage.summary)
+        return await self._show(request, totals.summary)
 
     async def requests(self, request: Request, caller: User, filters: Annotated[listing.Filters, Query()]) -> Response:
         return await self._show(request, listing.requests, filters, _reader(caller))
 
     async def request(self, request: Request, caller: User, name: str) -> Response:
-        return await self._show(request, details.request, name, _reader(caller))
+        return await self._show(request, request_details.request, name, _reader(caller))
 
     async def projects(self, request: Request, caller: User, search: Annotated[Search, Query()]) -> Response:
-        return await self._show(request, usage.projects, search, _reader(caller))
+        return await self._show(request, totals.projects, search, _reader(caller))
 
     async def map(self, request: Request, _: User, pool: str) -> Response:
         return await self._show(request, fleet_map.pool_map, pool)

@@ -9,7 +9,7 @@ from starlette.routing import Route
 
 from sliceq_status.access.demands import Sender
 from sliceq_status.access.gate import Gate
-from sliceq_status.console.files import add_console_files
+from sliceq_status.console.replies import add_console_files
 from sliceq_status.console.routes import console_routes
 from sliceq_status.http.activities import activity_routes
 from sliceq_status.http.batches import batch_routes

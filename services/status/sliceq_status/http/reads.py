@@ -1,4 +1,4 @@
-"""Routes that read the table."""
+"""Routes that read requests, the fleet and its hosts, the caller's rights, and the targets of notifications."""
 
 import asyncio
 import re
@@ -10,7 +10,15 @@ import msgspec
 from fastapi import APIRouter, Query, Response
 
 from sliceq.api.fleets import fleets_json
-from sliceq.api.views import CallerView, FleetView, HostList, ResourcePage, ResourceView
+from sliceq.api.views import (
+    CallerView,
+    FleetView,
+    HostList,
+    NotifyTargetList,
+    NotifyTargetView,
+    ResourcePage,
+    ResourceView,
+)
 from sliceq.explain.arrays import Tasks
 from sliceq.model import limits
 from sliceq.model.arrays import Array
@@ -19,9 +27,10 @@ from sliceq.model.lifecycle import State
 from sliceq.model.names import ANY, Name, parse_name, split_name
 from sliceq.model.resource import Resource
 from sliceq.model.status import Status, status_of
+from sliceq.parsing.notify_targets import Targets
 from sliceq.runtime.stopping import wait_unless_stopping
 from sliceq_status.access.caller import Caller
-from sliceq_status.access.demands import User
+from sliceq_status.access.demands import Member, User
 from sliceq_status.http.errors import refuse_if_stopping
 from sliceq_status.store.catalog import Catalog, Cursor, array_key, resource_key
 from sliceq_status.store.writes import Writes
@@ -195,5 +204,20 @@ def read_routes(catalog: Catalog, writes: Writes) -> APIRouter:
         """A location of `-` means all."""
         locations = catalog.fleets() if location == ANY else [location]
         return HostList(hosts=[host for name in locations for host in catalog.hosts(name)])
+
+    return router
+
+
+def notify_target_routes(targets: Targets) -> APIRouter:
+    router = APIRouter()
+
+    @router.get(
+        "/projects/{project}/notifyTargets", operation_id="listNotifyTargets", summary="List notification targets"
+    )
+    async def of_project(_: Member, project: str) -> NotifyTargetList:
+        offered = targets.open_to(project).items()
+        return NotifyTargetList(
+            targets=[NotifyTargetView(name=name, kind=each.kind, default=each.default) for name, each in offered]
+        )
 
     return router

@@ -22,7 +22,7 @@ def share_samples(fleet: Fleet, resources: list[Resource], usage: dict[str, Usag
     borrowed: Values = defaultdict(int)
     for resource in resources:
         pool, chips = resource.spec.pool, resource.spec.chips if resource.placement else 0
-        borrowed[resource.project, pool] += chips * resource.borrowing
+        borrowed[resource.project, pool] += chips if resource.borrowing else 0
         for share in path(resource.project):
             held[pool, resource.tier, share.kind, share.name] += chips
     half_life, recent = from_seconds(fleet.usage_half_life_seconds), Values()

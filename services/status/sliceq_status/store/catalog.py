@@ -147,33 +147,37 @@ class Catalog:
         for resource in placed:
             for host in hosts_in(resource.placement):
                 holders[host].append(resource.name)
-        return [
-            HostView(
+
+        def view(host: str, pool_name: str, rack_name: str) -> HostView:
+            pool, status = fleet.pools[pool_name], self._host_status(location, host)
+            agent, outage = self.agent(location, machine_of(host)), calendar.next_on([host], time)
+            drained = [
+                DrainedChipView(chip=each.chip, reason=each.reason, cause=each.cause, held=(host, each.chip) in in_use)
+                for each in self.drained(location, host)
+            ]
+            return HostView(
                 location=location,
                 host=host,
                 pool=pool_name,
                 rack=rack_name,
-                block=rack.block,
+                block=pool.racks[rack_name].block,
                 state=status.state,
                 reason=status.reason,
                 cause=status.cause,
                 chips=pool.chips_per_host,
                 held_chips=held[host],
                 holders=holders[host],
-                drained_chips=[
-                    DrainedChipView(
-                        chip=each.chip, reason=each.reason, cause=each.cause, held=(host, each.chip) in in_use
-                    )
-                    for each in self.drained(location, host)
-                ],
+                drained_chips=drained,
                 containment=agent.containment if agent else None,
-                maintenance=maintenance_view(outage, time) if (outage := calendar.next_on([host], time)) else None,
+                maintenance=maintenance_view(outage, time) if outage else None,
             )
+
+        return [
+            view(host, pool_name, rack_name)
             for pool_name, pool in fleet.pools.items()
             for rack_name, rack in pool.racks.items()
             for host in rack.hosts
             if only in (None, host)
-            for status, agent in [(self._host_status(location, host), self.agent(location, machine_of(host)))]
         ]
 
     def agent(self, location: str, machine: str) -> Agent | None:

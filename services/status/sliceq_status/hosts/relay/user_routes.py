@@ -11,7 +11,7 @@ from fastapi import APIRouter, Query, Request, Response, WebSocket
 from starlette.requests import HTTPConnection
 
 from sliceq.api.log_events import CURSOR_PATTERN, START
-from sliceq.api.use import ChipUseView, HostUseView, UseView
+from sliceq.api.views import ChipUseView, HostUseView, UseView
 from sliceq.hosts.relay import Channel, Use, frame
 from sliceq.model.errors import Code, Refused
 from sliceq.model.names import Name

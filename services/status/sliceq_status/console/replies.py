@@ -1,11 +1,30 @@
-"""Serves the console's page, scripts and styles. They hold no data."""
+"""Replies that are made once and not sent again to a browser that has them, and the console's own files as such."""
 
+import hashlib
+from collections.abc import Mapping
 from pathlib import Path
+from typing import NamedTuple
 
 from fastapi import FastAPI, HTTPException, Request, Response
 
 from sliceq_status.access.demands import Anyone
-from sliceq_status.console.answers import Reply, respond
+
+
+class Reply(NamedTuple):
+    body: bytes
+    etag: str
+
+    @classmethod
+    def of(cls, body: bytes) -> "Reply":
+        return cls(body, f'"{hashlib.blake2b(body, digest_size=12).hexdigest()}"')
+
+
+def respond(request: Request, answer: Reply, media_type: str, headers: Mapping[str, str]) -> Response:
+    headers = {**headers, "ETag": answer.etag}
+    if answer.etag in request.headers.get("If-None-Match", ""):  # a proxy that compresses puts W/ before it
+        return Response(status_code=304, headers=headers)
+    return Response(answer.body, media_type=media_type, headers=headers)
+
 
 _FOLDER = Path(__file__).with_name("static")
 _TYPES = {".html": "text/html", ".js": "text/javascript", ".css": "text/css", ".svg": "image/svg+xml"}

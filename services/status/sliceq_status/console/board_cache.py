@@ -15,8 +15,8 @@ from sliceq.model.fleet import HostStatus
 from sliceq.model.records import by_id
 from sliceq.model.resource import Resource
 from sliceq.runtime.clock import now
-from sliceq_status.console.answers import Reply
 from sliceq_status.console.board import Board, Json
+from sliceq_status.console.replies import Reply
 from sliceq_status.store.catalog import Catalog
 from sliceq_status.store.insights import Insights
 
