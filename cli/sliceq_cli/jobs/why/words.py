@@ -26,22 +26,22 @@ def _clipped(ranges: str) -> str:
 def print_activities(view: Json, is_dry_run: bool = False) -> None:
     """`view` is the JSON of an `ActivitiesView`."""
     id_ = split_name(view["name"]).id
-    if view["reason"] is None:
-        subject = id_ if is_dry_run else f"{id_} is {view['status'] or view['state']}"
+    if view.get("reason") is None:
+        subject = id_ if is_dry_run else f"{id_} is {view.get('status') or view['state']}"
         click.echo(printable(f"{subject}: {view['message']}."))
         return
     waits, reason = "would wait" if is_dry_run else "is waiting", with_cause(view["reason"], view.get("cause"))
     click.echo(printable(f"{id_} {waits} ({reason}): {view['message']}."))
     click.echo()
     print_table(None, _facts(view))
-    if view["blockers"]:
+    if view.get("blockers"):
         shown, count = len(view["blockers"]), view["blockerCount"]
         click.echo(f"\nIn its way ({shown} of {count:,}):" if count > shown else "\nIn its way:")
         rows = [_blocker_row(blocker, view["time"]) for blocker in view["blockers"]]
         print_table(["REQUEST", "OWNER", "STATE", "CHIPS", "HOSTS", "UNTIL"], rows)
     click.echo("\nThe pool's hosts:")
     print_table(None, map(_group_row, view.get("groups", ())))
-    if view["suggestions"]:
+    if view.get("suggestions"):
         click.echo("\nIt would start now:" if is_dry_run else "\nChanged in its place, it would start now:")
         for suggestion in view["suggestions"]:
             how = suggestion["flags"] if is_dry_run else f"sliceq update {view['name']} {suggestion['updateFlags']}"
@@ -55,14 +55,14 @@ def _blocker_row(blocker: Json, now: str) -> tuple[object, ...]:
 
 
 def _group_row(group: Json) -> tuple[object, ...]:
-    diagnostic = f"{group['diagnostic']} {group['detail'] or ''}".strip()
+    diagnostic = f"{group['diagnostic']} {group.get('detail') or ''}".strip()
     return group["count"], diagnostic, _clipped(host_ranges(group["nodeIds"]))
 
 
 def _expected_start(view: Json) -> str:
-    if (expected := view["estimatedStart"]["expected"]) is None:
+    if (expected := view.get("estimatedStart", {}).get("expected")) is None:
         return "no start is in sight"
-    ends = [blocker["until"] for blocker in view["blockers"] if blocker["state"] not in QUEUED]
+    ends = [blocker["until"] for blocker in view.get("blockers", ()) if blocker["state"] not in QUEUED]
     if ends and not any(end and _time(end) <= _time(expected) for end in ends):
         return f"{_when(expected, view['time'])}, a guess from how long such work has run"
     return _when(expected, view["time"])
@@ -70,14 +70,14 @@ def _expected_start(view: Json) -> str:
 
 def _facts(view: Json) -> list[tuple[str, str]]:
     facts = []
-    if view["position"]:
+    if view.get("position"):
         facts.append(("Place", f"{view['position']:,} of {view['queueLength']:,} in its pool's queue"))
-    if view["hold"]:
+    if view.get("hold"):
         facts.append(("Kept for it", _clipped(view["hold"])))
     facts.append(("Expected", _expected_start(view)))
-    if latest := view["estimatedStart"]["latest"]:
+    if latest := view.get("estimatedStart", {}).get("latest"):
         facts.append(("At the latest", _when(latest, view["time"])))
-    for window in view["windows"]:
+    for window in view.get("windows", ()):
         if window["until"]:
             end = f"until {_when(window['until'], view['time'])}"
         else:
