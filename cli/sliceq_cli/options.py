@@ -10,6 +10,7 @@ import click
 from click.core import ParameterSource
 
 from sliceq.client import DEFAULT_URL, Client
+from sliceq.model.errors import Refused
 from sliceq.parsing.typed_times import Unreadable, seconds_in
 from sliceq_cli.output import note
 
@@ -125,6 +126,11 @@ def with_client(command: Command) -> Command:
         is_default = click.get_current_context().get_parameter_source("url") is ParameterSource.DEFAULT
         given = None if is_default else url
         with Client(given, project=project, location=location, owner=owner, token=token, tls_ca=tls_ca) as client:
-            return command(client, **arguments)
+            try:
+                return command(client, **arguments)
+            except Refused as refused:
+                from sliceq_cli.jobs.request_flags import in_flags_words  # it imports this module
+
+                raise in_flags_words(refused) from None
 
     return connected

@@ -3,7 +3,8 @@
 import sys
 from pathlib import Path
 
-from sliceq import SliceqError
+from sliceq import Refused, SliceqError
+from sliceq.model.errors import last_key
 
 
 def say(text: str) -> None:
@@ -16,6 +17,12 @@ class Failure(SliceqError):
 
 class BadOption(Failure):
     status = 255
+
+
+def without_path(refused: Refused) -> str:
+    """Slurm's users have written no JSON, so a field's path would mean nothing to them."""
+    key = refused.field and last_key(refused.field)
+    return f"{key}: {refused.problem}" if key else refused.problem
 
 
 def unsupported(option: str, why: str) -> Failure:

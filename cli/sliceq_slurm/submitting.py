@@ -73,16 +73,19 @@ class Submission:
 
     def submit(self, command: Json) -> Json:
         """A job that only its dependency dooms counts as submitted, as in Slurm."""
-        try:
-            resource = self.send(self.cluster.submit, command)
-        except Refused as refused:
-            raise Failure(request.in_slurms_words(refused.message, self.options)) from None
+        resource = self.send(self.cluster.submit, command)
         if resource["state"] == "FAILED" and resource.get("error") and resource.get("cause") != "DEPENDENCY":
             self.cluster.send("delete", resource["name"])
             raise Failure(f"Requested node configuration is not available: {resource['error']['message']}")
         return resource
 
     def send(self, by: Callable[[Json], Json], command: Json) -> Json:
+        try:
+            return self._send_with_or_without_mail(by, command)
+        except Refused as refused:
+            raise Failure(request.in_slurms_words(refused, self.options)) from None
+
+    def _send_with_or_without_mail(self, by: Callable[[Json], Json], command: Json) -> Json:
         """Mail that cannot be sent, as to an owner with no address, never costs a job."""
         try:
             return by(command)

@@ -1,4 +1,4 @@
-"""The flags with which `create`, `submit` and `run` say what they want."""
+"""The flags with which `create`, `submit` and `run` say what they want, and the flag that a refusal is about."""
 
 import re
 from typing import Any, cast
@@ -6,9 +6,9 @@ from typing import Any, cast
 import click
 
 from sliceq.api.queued_resources import Options
-from sliceq.model.errors import quoted
+from sliceq.model.errors import Refused, entry_for, last_key, quoted
 from sliceq.model.resource import Tier
-from sliceq_cli.options import Pair, together
+from sliceq_cli.options import Pair, is_typed, together
 from sliceq_cli.output import note
 from sliceq_cli.time_types import Limit, Moment
 
@@ -58,6 +58,101 @@ after_options = together(
     )
 )
 array_option = click.option("--array", metavar="INDEXES", help="Tasks ID-N, such as 0-999, or 0-999%20 for 20 at once.")
+
+_REQUEST = "create.queuedResource"
+_NODE_SPEC = f"{_REQUEST}.tpu.nodeSpec"
+FLAGS_BY_FIELD = {
+    "requestId": "--request-id",
+    "project": "--project",
+    "location": "--location",
+    "owner": "--owner",
+    "create.parent": "--project",
+    "create.queuedResourceId": "--id",
+    _NODE_SPEC: "--nodes",
+    f"{_NODE_SPEC}.nodeId": "--id",
+    f"{_NODE_SPEC}.node.acceleratorType": "--type --or",
+    f"{_NODE_SPEC}.node.runtimeVersion": "--runtime-version",
+    f"{_NODE_SPEC}.node.labels": "--label",
+    f"{_NODE_SPEC}.node.metadata": "--metadata",
+    f"{_REQUEST}.reservationName": "--reservation --reserved",
+    f"{_REQUEST}.runDuration": "--for",
+    f"{_REQUEST}.queueingPolicy": "--valid-after --valid-until",
+    f"{_REQUEST}.queueingPolicy.validInterval.startTime": "--valid-after",
+    f"{_REQUEST}.queueingPolicy.validInterval.endTime": "--valid-until",
+    f"{_REQUEST}.scheduling.priority": "--priority",
+    f"{_REQUEST}.scheduling.alternatives": "--or",
+    f"{_REQUEST}.scheduling.alternatives.after": "--or-after",
+    f"{_REQUEST}.scheduling.borrow": "--borrow",
+    f"{_REQUEST}.scheduling.tags": "--tag",
+    f"{_REQUEST}.scheduling.placement": "--placement --same-rack",
+    f"{_REQUEST}.scheduling.after": "--after --after-any --after-failure --after-start",
+    f"{_REQUEST}.scheduling.notify": "--notify",
+    f"{_REQUEST}.scheduling.notify.targets": "--notify-to",
+    f"{_REQUEST}.scheduling.heartbeatTimeout": "--heartbeat-timeout",
+    f"{_REQUEST}.scheduling.stopTimeout": "--stop-timeout --heartbeat-timeout",
+    f"{_REQUEST}.array": "--array",
+    f"{_REQUEST}.job.image": "--image",
+    f"{_REQUEST}.job.env": "--env",
+    f"{_REQUEST}.job.workdir": "--workdir",
+    f"{_REQUEST}.job.output": "--output",
+    f"{_REQUEST}.job.error": "--error",
+    f"{_REQUEST}.job.retries": "--retries",
+    f"{_REQUEST}.job.signal": "--signal",
+    "notify": "--notify",
+    "array": "--array",
+    "update": "--for --extend --spot --on-demand --borrow --nodes --type --no-placement --no-valid-after --resume",
+    "update.name": "",
+    "update.priority": "--priority",
+    "update.maxRunDuration": "--for",
+    "update.extendBy": "--extend",
+    "update.paused": "--pause --resume",
+    "update.nodeCount": "--nodes",
+    "update.acceleratorType": "--type",
+    "release.succeeded": "--succeeded",
+    "release.stoppedAttempt": "--stopped-attempt",
+    "setHost.chips": "--chips",
+    "setHost.cause": "--cause",
+    "setHost.reason": "--reason",
+    "rank": "--rank",
+    "attempt": "--attempt",
+}
+"""The flags that set each field of a command, and all that is below it. A new flag needs a line here.
+
+Of several, a refusal names those that were typed, or else the first that the command has.
+"""
+
+_TAKE_KEYS = ("--label", "--metadata", "--env")
+
+
+def in_flags_words(refused: Refused) -> Refused:
+    """Names the running command's flag in place of the field. Whoever wrote the request in a file knows its paths."""
+    if refused.field is None or is_typed("file"):
+        return refused
+    return Refused(refused.code, refused.problem, field=_flag_for(refused.field), reason=refused.reason)
+
+
+def _flag_for(field: str) -> str | None:
+    without_verb = field.partition(".")[2]  # every verb has a `requestId`
+    if not (entry := entry_for(field, FLAGS_BY_FIELD) or entry_for(without_verb, FLAGS_BY_FIELD)):
+        return last_key(field)
+    flags, key = entry
+    is_typed_by_flag = _own_flags()
+    known = [flag for flag in flags.split() if flag in is_typed_by_flag]
+    name = "/".join([flag for flag in known if is_typed_by_flag[flag]] or known[:1])
+    return f"{name} {key}" if key and name in _TAKE_KEYS else name or None
+
+
+def _own_flags() -> dict[str, bool]:
+    """Whether each flag of the running command was typed. Opposites, as --pause and --resume, share a parameter."""
+    context = click.get_current_context()
+    flags: dict[str, bool] = {}
+    for option in context.command.params:
+        if isinstance(option, click.Option) and option.name:
+            is_given, value = is_typed(option.name), context.params.get(option.name)
+            is_on = not option.is_flag or value == option.flag_value
+            flags |= dict.fromkeys(option.opts, is_given and is_on)
+            flags |= dict.fromkeys(option.secondary_opts, is_given and not is_on)
+    return flags
 
 
 def to_ask(flags: dict[str, Any]) -> tuple[str, Options]:

@@ -13,6 +13,7 @@ from sliceq.model.limits import COMMANDS_PER_BATCH
 from sliceq.parsing.request_ids import with_request_id
 from sliceq_cli.jobs.describe import ending_line, one_line
 from sliceq_cli.jobs.filters import chosen_owner, filters_in_words
+from sliceq_cli.jobs.request_flags import in_flags_words
 from sliceq_cli.options import is_typed
 from sliceq_cli.output import note, print_json
 from sliceq_cli.slow_answers import after, patiently
@@ -99,7 +100,7 @@ def report_each(
     done, has_failure = [], False
     for result in results:
         if isinstance(result, SliceqError):
-            note(f"Error: {result}")
+            note(f"Error: {in_flags_words(result) if isinstance(result, Refused) else result}")
             has_failure = True
             continue
         done.append(result)

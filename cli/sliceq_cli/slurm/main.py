@@ -4,8 +4,8 @@ import importlib
 import signal
 import sys
 
-from sliceq import SliceqError
-from sliceq_slurm.errors import BadOption, Failure
+from sliceq import Refused, SliceqError
+from sliceq_slurm.errors import BadOption, Failure, without_path
 from sliceq_slurm.reading.arguments import Answered
 
 COMMANDS = ("sacct", "sacctmgr", "salloc", "sbatch", "scancel", "scontrol", "sinfo", "squeue", "srun")
@@ -23,7 +23,7 @@ def run(command: str, arguments: list[str]) -> int:
         print(VERSION if asked.is_version else f"{module.__doc__}\n\n{asked.options}")
         return 0
     except SliceqError as error:
-        for line in str(error).split("\n"):
+        for line in (without_path(error) if isinstance(error, Refused) else str(error)).split("\n"):
             print(f"{command}: error: {line}", file=sys.stderr)
         is_plain = not isinstance(error, Failure) or (isinstance(error, BadOption) and command not in _SUBMITTERS)
         return 1 if is_plain else getattr(error, "status", 1)

@@ -33,7 +33,7 @@ def _cancel(cluster: Cluster, names: list[str]) -> Iterator[str]:
         answers = patiently(partial(cluster.connection.submit_batch, commands), say, "The jobs may still be cancelled.")
         for name, answer in zip(some, answers, strict=True):
             if isinstance(answer, Refused):
-                yield f"Kill job error on {name.rpartition('/')[2]}: {answer}"
+                yield f"Kill job error on {name.rpartition('/')[2]}: {answer.problem}"
 
 
 def _signal(cluster: Cluster, name: str, options: Options, job: RequestSummary) -> str | None:

@@ -7,11 +7,12 @@ import os
 import signal
 from itertools import groupby
 
+from sliceq import Refused
 from sliceq.api.summaries import RequestSummary
 from sliceq.model import limits
 from sliceq.model.slurm import node_list
 from sliceq_slurm.cluster import Cluster, has_ended
-from sliceq_slurm.errors import Failure, unsupported
+from sliceq_slurm.errors import Failure, unsupported, without_path
 from sliceq_slurm.listing import MIN_JOB_AGE_SECONDS, lines_of, print_all, recently
 from sliceq_slurm.reading import times, values
 from sliceq_slurm.reading.arguments import Grammar, Options
@@ -25,6 +26,11 @@ from sliceq_slurm.showing.states import state_of
 _GRAMMAR = Grammar(
     "all/a clusters=/M details/d hide local oneliner/o quiet/Q verbose/v", {"use `sliceq get --json`": "json yaml"}
 )
+_KEYS_BY_FIELD: dict[str | None, str] = {
+    "update.maxRunDuration": "TimeLimit",
+    "update.extendBy": "TimeLimit",
+    "update.priority": "Priority",
+}
 _HOST_STATES = {"drain": "DRAINING", "down": "DOWN", "resume": "UP", "undrain": "UP", "idle": "UP"}
 _SECONDS_FOR_A_STOP = 10
 
@@ -116,7 +122,15 @@ def _update(cluster: Cluster, words: list[str]) -> None:
     if ids := given.pop("jobid", None) or given.pop("job", None):
         changes = {name: change for key, value in given.items() for name, change in _change(key, value).items()}
         for job in _live_jobs(cluster, [ids]):
-            cluster.send("update", job.name, **changes)
+            try:
+                cluster.send("update", job.name, **changes)
+            except Refused as refused:
+                key = (
+                    "Nice"
+                    if "nice" in given and refused.field == "update.priority"
+                    else _KEYS_BY_FIELD.get(refused.field)
+                )
+                raise Failure(f"{key}: {refused.problem}" if key else without_path(refused)) from None
     elif (hosts := given.pop("nodename", None) or given.pop("node", None)) and given.keys() <= {"state", "reason"}:
         if (state := _HOST_STATES.get(given.get("state", "").lower())) is None:
             raise unsupported(f"update State={given.get('state', '')}", "use DRAIN, DOWN or RESUME")

@@ -6,9 +6,10 @@ from typing import Any
 
 from sliceq.api import queued_resources as asking
 from sliceq.model import limits
+from sliceq.model.errors import Refused, entry_for
 from sliceq.model.resource import Tier
 from sliceq.parsing.written_types import exact_type
-from sliceq_slurm.errors import Failure, unsupported
+from sliceq_slurm.errors import Failure, unsupported, without_path
 from sliceq_slurm.reading import times, values
 from sliceq_slurm.reading.arguments import Options
 from sliceq_slurm.reading.ids import JobId, job_ids, ranges_in
@@ -20,16 +21,30 @@ Json = dict[str, Any]
 
 _CONDITIONS = {"afterok": "SUCCESS", "afterany": "END", "afternotok": "FAILURE", "after": "START"}
 _SIGNAL = re.compile(r"(?:([BR]{1,2}):)?(\w+)(?:@([0-9]{1,5}))?", re.IGNORECASE)
-_OPTIONS_BY_WORD = {
-    "reservation": "reservation",
+_REQUEST = "create.queuedResource"
+_OPTIONS_BY_FIELD = {
+    "create.parent": "account",
+    f"{_REQUEST}.tpu.nodeSpec": "nodes ntasks",
+    f"{_REQUEST}.tpu.nodeSpec.node.acceleratorType": "partition gres gpus gpus-per-node gpus-per-task",
+    f"{_REQUEST}.reservationName": "reservation",
+    f"{_REQUEST}.runDuration.maxRunDuration": "time",
+    f"{_REQUEST}.runDuration.terminationTime": "deadline",
+    f"{_REQUEST}.queueingPolicy": "begin deadline",
+    f"{_REQUEST}.scheduling.priority": "nice priority",
+    f"{_REQUEST}.scheduling.placement": "constraint switches",
+    f"{_REQUEST}.scheduling.after": "dependency",
+    f"{_REQUEST}.scheduling.notify": "mail-type",
+    f"{_REQUEST}.array": "array",
     "array": "array",
-    "signal": "signal",
-    "rundur": "time",
-    "priority": "nice",
-    "project": "account",
-    "comment": "comment",
-    "slurm.name": "job-name",
+    f"{_REQUEST}.job.env": "export",
+    f"{_REQUEST}.job.workdir": "chdir",
+    f"{_REQUEST}.job.output": "output",
+    f"{_REQUEST}.job.error": "error",
+    f"{_REQUEST}.job.signal": "signal",
+    f"{_REQUEST}.job.slurm.name": "job-name",
+    f"{_REQUEST}.job.slurm.comment": "comment",
 }
+"""The options that set each field of a create, and all that is below it."""
 _LONGEST = {"job-name": limits.SLURM_TEXT_LENGTH, "output": limits.PATH_LENGTH, "error": limits.PATH_LENGTH}
 """A pattern may have the name many times over."""
 _OWN_HOST = "slurm-node"
@@ -47,10 +62,13 @@ def check_tasks(options: Options) -> None:
         raise values.invalid("open-mode")
 
 
-def in_slurms_words(refusal: str, options: Options) -> str:
+def in_slurms_words(refused: Refused, options: Options) -> str:
     """sliceq names a field, and the user has written an option."""
-    blamed = (name for word, name in _OPTIONS_BY_WORD.items() if word in refusal.lower() and name in options)
-    return f"--{name}: {refusal}" if (name := next(blamed, None)) else refusal
+    if not (entry := entry_for(refused.field or "", _OPTIONS_BY_FIELD)):
+        return without_path(refused)
+    names = entry[0].split()
+    blamed = [name for name in names if name in options] or names[:1]
+    return f"--{'/--'.join(blamed)}: {refused.problem}"
 
 
 def check_job(options: Options) -> None:

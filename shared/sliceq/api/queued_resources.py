@@ -157,7 +157,9 @@ def _array(array: str | range | None, parallel: int | None) -> dict[str, Any] | 
     indexes, percent, most = array.partition("%")
     if percent and (parallel is not None or not re.fullmatch(r" *[0-9]{1,9} *", most)):
         problem = "must end with one number of tasks at once, as in 0-999%20"
-        raise Refused(Code.INVALID_ARGUMENT, f"the array {quoted(array)} {problem}")
+        raise Refused(
+            Code.INVALID_ARGUMENT, f"{quoted(array)} {problem}", field="array", reason=ErrorReason.INVALID_VALUE
+        )
     return _present(indexes=indexes, parallel=int(most) if percent else parallel)
 
 

@@ -33,7 +33,7 @@ from sliceq.client.logins import Session, kept_login
 from sliceq.client.transport import Transport, within
 from sliceq.model import names
 from sliceq.model.causes import with_cause
-from sliceq.model.errors import Code, Ended, Refused, SliceqError, TimedOut, Unavailable, quoted, some
+from sliceq.model.errors import Code, Ended, ErrorReason, Refused, SliceqError, TimedOut, Unavailable, quoted, some
 from sliceq.model.fleet import EVERY_OTHER_PROJECT, HostState
 from sliceq.model.jobs import OutcomeStatus
 from sliceq.model.lifecycle import FINISHED, OVER, State
@@ -84,6 +84,11 @@ def _apply_command(fleet: Path | str | Mapping[str, Any], force: bool) -> dict[s
 
 def _is_same_address(url: str, local_url: str) -> bool:
     return base_url(url).replace("//localhost:", "//127.0.0.1:") == local_url
+
+
+def _bad_id(field: str, id_: str, rule: str) -> Refused:
+    problem = f"{quoted(id_)} is not a valid id; use {rule}"
+    return Refused(Code.INVALID_ARGUMENT, problem, field=field, reason=ErrorReason.INVALID_VALUE)
 
 
 class Client:
@@ -511,7 +516,12 @@ class Client:
 
     def parent(self) -> str:
         """With no project it is the token's only one, or else `default`; with no location, the fleet's only one."""
-        return str(names.Parent(self._one_project(), self.one_location()))
+        project, location = self._one_project(), self.one_location()
+        if not names.is_project(project):
+            raise _bad_id("project", project, names.PROJECT_RULE)
+        if not names.is_id(location):
+            raise _bad_id("location", location, names.ID_RULE)
+        return str(names.Parent(project, location))
 
     def full_name(self, name: str) -> str:
         name = _GOOGLES_PREFIX.sub("", name)

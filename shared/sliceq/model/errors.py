@@ -1,10 +1,15 @@
 """Refusals and failures: gRPC's code, a message for people, and a reason and a field for programs."""
 
+import re
 from collections.abc import Mapping
 from enum import IntEnum, StrEnum
-from typing import Any
+from typing import Any, TypeVar
 
 from sliceq.model.value import Value
+
+T = TypeVar("T")
+
+_INDEX = re.compile(r"\[[0-9]+\]")
 
 
 class Code(IntEnum):
@@ -129,6 +134,21 @@ class TimedOut(SliceqError, TimeoutError):
 
 class Ended(SliceqError):
     """The request ended without reaching the state that was waited for."""
+
+
+def entry_for(field: str, table: Mapping[str, T]) -> tuple[T, str] | None:
+    """The entry for the longest start of a field's path, and the rest of the path. Indexes of lists are ignored."""
+    parts = _INDEX.sub("", field).split(".")
+    for length in range(len(parts), 0, -1):
+        if (path := ".".join(parts[:length])) in table:
+            return table[path], ".".join(parts[length:])
+    return None
+
+
+def last_key(field: str) -> str | None:
+    """What to call a field for someone who wrote no paths. None for a `name`, since its messages repeat it."""
+    key = _INDEX.sub("", field).rpartition(".")[2]
+    return None if key == "name" else key
 
 
 def quoted(value: object) -> str:

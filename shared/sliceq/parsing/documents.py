@@ -48,10 +48,15 @@ def _dotted(path: FieldPath) -> str:
     return "".join(parts).removeprefix(".")
 
 
+def closest(word: str, known: Iterable[str]) -> str | None:
+    """The known word that it may be a slip for."""
+    return next(iter(difflib.get_close_matches(word[:100], known, n=1)), None)
+
+
 def suggest(word: str, known: Iterable[str]) -> str:
     choices = list(known)
-    close = difflib.get_close_matches(word[:100], choices, n=1)
-    return f"did you mean {close[0]!r}?" if close else f"use one of: {', '.join(choices[:20]) or '(none)'}"
+    close = closest(word, choices)
+    return f"did you mean {close!r}?" if close else f"use one of: {', '.join(choices[:20]) or '(none)'}"
 
 
 _key_of = cache(to_camel)
@@ -126,26 +131,32 @@ _EXPECTED = {
 }
 
 
-def _explain(detail: ErrorDetails, at: FieldPath) -> Invalid:
+def _explain(detail: ErrorDetails, at: FieldPath, has_secrets: bool) -> Invalid:
     path = at + tuple(part for part in detail["loc"] if part != "[key]")
     cause = detail.get("ctx", {}).get("error")
     if isinstance(cause, Invalid):
         return Invalid(path + cause.path, cause.problem, cause.flaw)
     if detail["type"] == "missing":
         return Invalid(path, "is required; add it", Flaw.MISSING_FIELD)
+    if detail["type"] in ("too_long", "string_too_long"):
+        units = "characters" if isinstance(detail["input"], str) else "entries"
+        return Invalid(
+            path, f"is past the limit of {detail['ctx']['max_length']:,} {units}", reason=ErrorReason.TOO_LARGE
+        )
+    found = "" if has_secrets else f", not {quoted(detail['input'])}"
     if detail["type"] in _EXPECTED:
-        return Invalid(path, f"must be {_EXPECTED[detail['type']]}, not {quoted(detail['input'])}")
+        return Invalid(path, f"must be {_EXPECTED[detail['type']]}{found}")
     rule = detail["msg"].replace("Input should", "must").replace(" after validation", "")
-    found = "" if isinstance(detail["input"], list | dict) else f", not {quoted(detail['input'])}"
+    found = "" if isinstance(detail["input"], list | dict) else found
     return Invalid(path, f"{rule[0].lower()}{rule[1:]}{found}")
 
 
 D = TypeVar("D", bound=BaseModel)
 
 
-def validate(model: type[D], data: object, at: FieldPath = ()) -> D:
-    """The model, or `Invalid` for the first thing that is wrong."""
+def validate(model: type[D], data: object, at: FieldPath = (), *, has_secrets: bool = False) -> D:
+    """The model, or `Invalid` for the first thing that is wrong. With `has_secrets`, it quotes nothing it found."""
     try:
         return model.model_validate(data)
     except ValidationError as error:
-        raise _explain(error.errors(include_url=False)[0], at) from None
+        raise _explain(error.errors(include_url=False)[0], at, has_secrets) from None

@@ -73,14 +73,18 @@ def read_json_object(path: Path) -> JsonObject:
         raise SliceqError(f"{path}: {error}") from None
 
 
-def _hint(problem: str, text: str) -> str:
+_HINTS = {
+    "[": "put a host list with brackets in quotes",
+    "\t": "indent with spaces, not tabs",
+    "`": "remove Markdown's ``` lines",
+}
+"""By the character at which YAML gave up."""
+
+
+def _hint(text: str, position: int) -> str:
     """YAML's own messages do not name what pasting and editors leave behind."""
-    if "'['" in problem:
-        return "; put a host list with brackets in quotes"
-    if "'\\t'" in problem:
-        return "; indent with spaces, not tabs"
-    if "'`'" in problem:
-        return "; remove Markdown's ``` lines"
+    if hint := _HINTS.get(text[position : position + 1]):
+        return f"; {hint}"
     before, found, _ = text.partition("\N{NO-BREAK SPACE}")
     line = before.count("\n") + 1
     return f"; line {line} has a no-break space, where YAML needs a plain one" if found else ""
@@ -93,7 +97,7 @@ def load_yaml(path: Path) -> object:
     except yaml.MarkedYAMLError as error:
         mark = error.problem_mark
         assert mark is not None
-        hint = _hint(str(error.problem), text)
+        hint = _hint(text, mark.index)
         raise SliceqError(f"{path}: line {mark.line + 1}, column {mark.column + 1}: {error.problem}{hint}") from None
     except (yaml.YAMLError, RecursionError) as error:
         raise SliceqError(f"{path}: not YAML: {str(error).splitlines()[0]}") from None

@@ -161,7 +161,6 @@ def read_targets_file(path: Path) -> Targets:
     if not (isinstance(document, dict) and document):
         raise SliceqError(f"{path}: a file of notification targets starts with `targets:`")
     try:
-        return validate(Targets, document)
+        return validate(Targets, document, has_secrets=True)
     except Invalid as error:
-        problem, _, _found = str(error).partition(", not ")  # what was found may be a secret
-        raise SliceqError(f"{path}: {problem}") from None
+        raise SliceqError(f"{path}: {error}") from None

@@ -190,7 +190,7 @@ class Interval(Document):
     @model_validator(mode="after")
     def _is_in_order(self) -> Self:
         if self.start_time is not None and self.end_time is not None and self.end_time < self.start_time:
-            raise Invalid(("endTime",), "is before startTime; swap them")
+            raise Invalid(("endTime",), "is before the earliest start; swap them")
         return self
 
 

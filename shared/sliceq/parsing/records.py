@@ -43,10 +43,10 @@ def channel_of(document: JsonObject) -> Channel:
     return Channel.ADMIN if admin_verbs_in(document) else Channel.REQUESTS
 
 
-def check_size(size: int, channel: Channel) -> None:
+def check_size(size: int, channel: Channel, called: str = "the record") -> None:
     if size > channel.most_bytes:
         limit = f"{channel.most_bytes // limits.KIB} KiB"
-        raise Invalid((), f"the record is past the size limit of {limit}; make it smaller", Flaw.TOO_LARGE)
+        raise Invalid((), f"{called} is past the size limit of {limit}; make it smaller", Flaw.TOO_LARGE)
 
 
 def check_fits(commands: list[Command], record_bytes: int) -> None:
@@ -61,17 +61,18 @@ def check_fits(commands: list[Command], record_bytes: int) -> None:
             raise Invalid((command.verb,), problem, Flaw.TOO_LARGE)
 
 
-def load(record: bytes | None, channel: Channel) -> JsonObject:
+def load(record: bytes | None, channel: Channel, called: str = "the record", usual_key: str = "create") -> JsonObject:
+    """`called` and `usual_key` are for messages."""
     if not record:
-        raise Invalid((), "the record's value is null or empty; send one JSON object", Flaw.EMPTY)
-    check_size(len(record), channel)
+        raise Invalid((), f"{called} is null or empty; send one JSON object", Flaw.EMPTY)
+    check_size(len(record), channel, called)
     try:
         document = jiter.from_json(record, allow_inf_nan=False, catch_duplicate_keys=True)
     except ValueError as error:
-        problem = f"the record is not valid JSON ({str(error)[:200]}); send one JSON object in UTF-8"
+        problem = f"{called} is not valid JSON ({str(error)[:200]}); send one JSON object in UTF-8"
         raise Invalid((), problem, Flaw.NOT_JSON) from None
     if not isinstance(document, dict):
-        raise Invalid((), 'the record must be a JSON object, such as {"create": {...}}', Flaw.NOT_JSON)
+        raise Invalid((), f'{called} must be a JSON object, such as {{"{usual_key}": {{...}}}}', Flaw.NOT_JSON)
     return document
 
 

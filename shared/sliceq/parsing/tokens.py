@@ -158,7 +158,6 @@ def tokens_in(document: object, path: Path) -> TokensDocument:
     if not (isinstance(document, dict) and any(part is not None for part in document.values())):
         raise SliceqError(f"{path}: a tokens file starts with `users:` or `groups:`")
     try:
-        return validate(TokensDocument, document)
+        return validate(TokensDocument, document, has_secrets=True)
     except Invalid as error:
-        problem, _, _found = str(error).partition(", not ")  # what was found may be a token
-        raise SliceqError(f"{path}: {problem}") from None
+        raise SliceqError(f"{path}: {error}") from None

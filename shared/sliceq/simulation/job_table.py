@@ -8,7 +8,7 @@ from decimal import Decimal
 from typing import NamedTuple
 
 from sliceq.model.errors import SliceqError, quoted
-from sliceq.parsing.documents import suggest
+from sliceq.parsing.documents import closest
 from sliceq.parsing.typed_times import Unreadable, seconds_in
 
 REQUIRED = ("id", "submit", "duration", "chips")
@@ -124,9 +124,9 @@ def _check_header(line: int, columns: list[str]) -> None:
     for column in filter(None, columns):
         if columns.count(column) > 1:
             raise BadRow(line, f"the column {quoted(column)} is there twice")
-        hint = suggest(column, [known for known in OPTIONAL if known not in columns])
-        if column not in REQUIRED + OPTIONAL and hint.startswith("did you mean"):
-            raise BadRow(line, f"unknown column {quoted(column)}; {hint}")
+        meant = closest(column, [known for known in OPTIONAL if known not in columns])
+        if column not in REQUIRED + OPTIONAL and meant:
+            raise BadRow(line, f"unknown column {quoted(column)}; did you mean {meant!r}?")
 
 
 def read_rows(text: str) -> Iterator[Row]:

@@ -38,7 +38,8 @@ def plan_submitted(
     runners = {host: work for host, work in (request.work if request else {}).items() if work.job}
     if request and not namespace:
         failure = f"no namespace lists {split_name(request.name).project} in its annotation {marks.PROJECTS}"
-    elif failure and "cannot create resource" in failure:  # RBAC's words, unlike a quota's or a policy's
+    elif failure and "cannot create resource" in failure:
+        # RBAC, a quota and a policy all answer 403 Forbidden, so only RBAC's words tell. They add a hint, no more.
         failure += f"; an admin must bind the ClusterRole sliceq-submit to the controller in namespace {namespace}"
     endings = {host: _ending(work, by_rank.get(work.rank), job, failure) for host, work in runners.items()}
     if request and is_granted(request):

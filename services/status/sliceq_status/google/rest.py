@@ -82,10 +82,9 @@ def _endpoint(service: TpuService, rpc: Rpc, version: Version, subject: str) -> 
 
 def _message(body: bytes, field: str, usual_key: str) -> JsonObject:
     try:
-        return records.load(body, records.Channel.REQUESTS)
+        return records.load(body, records.Channel.REQUESTS, "the body", usual_key)
     except Invalid as error:
-        problem = error.problem.replace("the record's value", "the body").replace("the record", "the body")
-        raise Invalid((field,), problem.replace('"create"', f'"{usual_key}"'), error.flaw) from None
+        raise Invalid((field,), error.problem, error.flaw) from None
 
 
 def _documented_input(rpc: Rpc) -> dict[str, Any]:

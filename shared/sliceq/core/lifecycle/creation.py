@@ -184,7 +184,7 @@ def _check_array(name: str, spec: Spec, indexes: list[int], own_copy: Raw) -> No
     if len(task_name(max(ids, key=len), indexes[-1])) > limits.ID_LENGTH:
         problem = f"with an index, an id would be longer than {limits.ID_LENGTH} characters; choose a shorter one"
     elif spec.heartbeat:
-        problem = "its tasks cannot be renewed as one; leave out heartbeatTimeout"
+        problem = "its tasks cannot be renewed as one; leave out the heartbeat timeout"
     elif len(indexes) * (len(own_copy) + len(json.encode(spec))) > limits.ARRAY_BYTES:
         limit = f"{limits.ARRAY_BYTES // limits.MIB} MiB"
         problem = f"its tasks' copies of the request would pass the limit of {limit}; split it, or send less metadata"

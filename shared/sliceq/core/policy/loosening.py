@@ -58,7 +58,7 @@ def _borrowing(spec: Spec) -> Spec:
 
 def _with_fewer_nodes(spec: Spec, count: int) -> Spec:
     if count > len(spec.nodes):
-        raise _refused(f"a request can only get smaller, and this one has {len(spec.nodes)} nodes")
+        raise _refused(f"a request can only get smaller, and this one's number of nodes is {len(spec.nodes)}")
     alternatives = tuple(replace(each, sizes=each.sizes[:count]) for each in spec.alternatives)
     return replace(spec, nodes=spec.nodes[:count], alternatives=alternatives, is_resized=True)
 

@@ -82,7 +82,7 @@ def _check_possible(location: Location, resource: Resource, fact: Updated) -> No
     if errors[0] and all(errors):
         raise Refused(
             Code.FAILED_PRECONDITION,
-            f"the request could then never start: {errors[0].message}",
+            f"the request could then never start: {Refused.of(errors[0]).problem}",
             reason=errors[0].reason,
             field="update",
         )

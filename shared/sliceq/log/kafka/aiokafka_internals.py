@@ -85,6 +85,7 @@ def tolerate_empty_control_batches() -> None:
         try:
             return bool(original(records, batch))
         except KafkaError as error:
+            # aiokafka raises its base class here, with no code, so only the words tell this case from others.
             if "did not contain any records" not in str(error):
                 raise
             return False
