@@ -22,7 +22,7 @@ _COMMANDS = {
     "create": ("jobs.create:create", "Ask for chips."),
     "get": ("jobs.get:get", "Show a request or an array: its status, outcome, chips and history."),
     "list": ("jobs.listing:list_", "List requests, oldest first."),
-    "wait": ("jobs.waiting:wait", "Wait until requests reach a state, or end."),
+    "wait": ("jobs.wait:wait", "Wait until requests reach a state, or end."),
     "watch": ("jobs.watch:watch", "Follow events as they happen."),
     "release": ("jobs.verbs:release", "Give the chips back, or leave the queue."),
     "update": ("jobs.verbs:update", "Change a request's priority or run limit, or pause it."),

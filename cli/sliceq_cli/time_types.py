@@ -8,8 +8,15 @@ import click
 
 from sliceq.model.errors import quoted
 from sliceq.model.times import Millis, from_datetime, from_seconds, span
-from sliceq.parsing.local_times import clock_change_note, local_instant
-from sliceq.parsing.typed_times import NO_LIMIT, Unreadable, moment_in, next_moment_in, seconds_in
+from sliceq.parsing.typed_times import (
+    NO_LIMIT,
+    Unreadable,
+    clock_change_note,
+    local_instant,
+    moment_in,
+    next_moment_in,
+    seconds_in,
+)
 from sliceq.runtime.clock import now
 from sliceq_cli.options import Duration
 from sliceq_cli.output import note

@@ -11,7 +11,7 @@ from pathlib import Path
 from sliceq import Refused
 from sliceq.client import Json
 from sliceq.model.errors import ErrorReason
-from sliceq_cli.jobs.exported import exported_as_text
+from sliceq_cli.jobs.environment import exported_as_text
 from sliceq_slurm.cluster import Cluster, names_of
 from sliceq_slurm.errors import Failure, say
 from sliceq_slurm.reading import mail, request, variables

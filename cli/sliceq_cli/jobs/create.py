@@ -10,7 +10,7 @@ from sliceq import Client, Ended, ResourceView, SliceqError, State
 from sliceq.api.queued_resources import queued_resource
 from sliceq_cli.jobs.request_flags import after_options, array_option, ask_options, to_ask
 from sliceq_cli.jobs.selection import report
-from sliceq_cli.jobs.waiting import await_state
+from sliceq_cli.jobs.wait import await_state
 from sliceq_cli.jobs.why.words import print_activities
 from sliceq_cli.options import FILE, Duration, is_typed, json_flag, request_id_option, with_client
 from sliceq_cli.output import note, print_json

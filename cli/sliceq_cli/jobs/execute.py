@@ -12,8 +12,7 @@ import click
 from sliceq import Client, SliceqError, State
 from sliceq.model.agents import machine_of
 from sliceq_cli.jobs.describe import one_line
-from sliceq_cli.jobs.run.remote import RemotePart
-from sliceq_cli.jobs.run.terminal import raw_terminal
+from sliceq_cli.jobs.run.remote import RemotePart, raw_terminal
 from sliceq_cli.options import WithCommandLine, is_typed, with_client
 
 

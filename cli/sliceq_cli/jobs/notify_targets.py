@@ -16,4 +16,5 @@ def notify_targets(client: Client, as_json: bool) -> None:
     if as_json:
         print_json([target.model_dump() for target in targets])
     else:
-        print_table(["TARGET", "KIND", "DEFAULT"], [(each.name, each.kind, "yes" * each.default) for each in targets])
+        rows = [(each.name, each.kind, "yes" if each.default else "") for each in targets]
+        print_table(["TARGET", "KIND", "DEFAULT"], rows)

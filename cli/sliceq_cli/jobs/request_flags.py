@@ -172,17 +172,16 @@ def to_ask(flags: dict[str, Any]) -> tuple[str, Options]:
     if options["notify_to"] and not options["notify"]:
         raise click.UsageError("--notify-to goes with --notify.")
     options["tier"] = Tier.RESERVED if reserved else Tier.SPOT if spot else Tier.ON_DEMAND
-    options["labels"], options["metadata"] = (
-        _table("--label", options["labels"]),
-        _table("--metadata", options["metadata"]),
-    )
+    options["labels"] = _table("--label", options["labels"])
+    options["metadata"] = _table("--metadata", options["metadata"])
     return _type(accelerator_type), cast(Options, options)
 
 
 def _alternatives(types: tuple[str, ...], waits: tuple[float | None, ...]) -> list[tuple[str, float] | str]:
     if waits and (not types or len(waits) not in (1, len(types)) or None in waits):
         raise click.UsageError("--or-after goes with --or: give one duration for all of them, or one for each.")
-    waits = waits if len(waits) > 1 else (waits or (None,)) * len(types)
+    if len(waits) != len(types):
+        waits = (waits[0] if waits else None,) * len(types)
     types = tuple(_type(each, "--or") for each in types)
     return [(each, wait) if wait else each for each, wait in zip(types, waits, strict=True)]
 

@@ -35,7 +35,9 @@ def share(client: Client, pool: str | None, as_json: bool) -> None:
     if not (trees := [tree for tree in trees if tree.shares]):
         note("The fleet names no project, and nobody has had any chips.")
     for number, tree in enumerate(trees):
-        click.echo("\n" * bool(number) + _heading(tree))
+        if number:
+            click.echo()
+        click.echo(_heading(tree))
         _print_tree(tree.shares)
 
 

@@ -19,7 +19,7 @@ from sliceq.model import log_paths
 from sliceq.model.errors import quoted
 from sliceq.model.limits import KIB, REQUEST_BYTES
 from sliceq.model.names import split_name
-from sliceq_cli.jobs.exported import exported_as_text
+from sliceq_cli.jobs.environment import exported_as_text
 from sliceq_cli.jobs.job_words import exit_status
 from sliceq_cli.jobs.request_flags import after_options, array_option, ask_options, to_ask
 from sliceq_cli.jobs.usual_type import usual_type
@@ -118,7 +118,7 @@ def log_path(flag: str, path: str | None, is_array: bool) -> str | None:
     if path.endswith("/"):
         raise click.UsageError(f"{flag} names a file, such as {path}%n.out.")
     if is_array and not (log_paths.differs_by_task(path) or path.startswith("/dev/")):
-        slurms = " (%a is the attempt here)" * ("%a" in path)
+        slurms = " (%a is the attempt here)" if "%a" in path else ""
         raise click.UsageError(f"The tasks would overwrite each other's {flag}. Put %i, the index, in it{slurms}.")
     return _at_home(path)
 
@@ -234,7 +234,7 @@ def submit(
 
 def _await_end(client: Client, name: str, timeout: float | None, as_json: bool) -> int:
     from sliceq_cli.jobs.describe import ending_line
-    from sliceq_cli.jobs.waiting import await_end
+    from sliceq_cli.jobs.wait import await_end
 
     try:
         resource = through_outages(partial(await_end, client, name, timeout), after(timeout))

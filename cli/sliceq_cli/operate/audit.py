@@ -12,7 +12,7 @@ from sliceq.model.names import split_name
 from sliceq.model.times import Millis, to_rfc3339
 from sliceq.runtime.clock import now
 from sliceq_cli.jobs.filters import filters_in_words
-from sliceq_cli.operate.options import Log, with_log
+from sliceq_cli.operate.log_options import Log, with_log
 from sliceq_cli.options import json_flag
 from sliceq_cli.output import note, print_json, print_table
 from sliceq_cli.time_types import PastTime

@@ -11,7 +11,7 @@ from sliceq import Refused, SliceqError
 from sliceq.model.times import Millis, to_datetime, to_rfc3339
 from sliceq.runtime.clock import now
 from sliceq_cli.operate.kafka_options import SecurityFlags
-from sliceq_cli.operate.options import cluster_of, kafka_options
+from sliceq_cli.operate.log_options import cluster_of, kafka_options
 from sliceq_cli.options import FILE, json_flag, together
 from sliceq_cli.output import local_time, note, print_json, printable
 from sliceq_cli.time_types import PastTime
@@ -122,7 +122,8 @@ def redrive(
     if as_json:
         print_json({"published": [each.subject for each in ready], "stillInvalid": left, "dryRun": dry_run})
     else:
-        click.echo(f"{'Would publish' if dry_run else 'Published'} {len(ready):,} record{'s' * (len(ready) != 1)}.")
+        records = "record" if len(ready) == 1 else "records"
+        click.echo(f"{'Would publish' if dry_run else 'Published'} {len(ready):,} {records}.")
     if left:
         note(f"{left:,} were left out, since admission would refuse them again; correct them, and use --from.")
 

@@ -14,7 +14,7 @@ from sliceq.model.times import from_seconds
 from sliceq.runtime.clock import now
 from sliceq.runtime.tls import trusting
 from sliceq_cli.operate.kafka_options import SecurityFlags
-from sliceq_cli.operate.options import cluster_of, kafka_options
+from sliceq_cli.operate.log_options import cluster_of, kafka_options
 from sliceq_cli.options import Duration, json_flag, setting, tls_ca_option
 from sliceq_cli.output import console, print_json, printable
 

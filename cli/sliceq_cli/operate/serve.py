@@ -13,7 +13,7 @@ from sliceq.model.limits import MIB
 from sliceq.model.settings import SESSION_SECONDS, Settings
 from sliceq.model.times import from_seconds
 from sliceq.runtime.ports import GRPC_PORT, LOOPBACK, listen
-from sliceq_cli.operate.exposure import Exposure, with_exposure
+from sliceq_cli.operate.access_options import Exposure, with_exposure
 from sliceq_cli.operate.kafka_options import SecurityFlags, security_options, topic_prefix_option
 from sliceq_cli.options import FOLDER, PORT, Command, Duration, setting, together
 

@@ -9,7 +9,7 @@ import click
 
 from sliceq.model.fleet import CommandDriver, Fleet
 from sliceq.runtime.ports import free_ports
-from sliceq_cli.operate.exposure import with_exposure
+from sliceq_cli.operate.access_options import with_exposure
 from sliceq_cli.operate.kafka_options import SecurityFlags, security_options, stack_kafka, stack_security
 from sliceq_cli.operate.serve import (
     bind_option,

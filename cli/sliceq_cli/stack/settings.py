@@ -7,7 +7,7 @@ from typing import NamedTuple
 from sliceq.log.kafka.cluster import Cluster, NewTopics
 from sliceq.log.kafka.security import Security
 from sliceq.runtime.ports import LOOPBACK
-from sliceq_cli.operate.exposure import Exposure
+from sliceq_cli.operate.access_options import Exposure
 
 
 class Agents(NamedTuple):

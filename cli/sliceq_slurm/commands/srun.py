@@ -13,9 +13,9 @@ from sliceq import SliceqError
 from sliceq.api.summaries import RequestSummary
 from sliceq.client import Json
 from sliceq.model.slurm import job_variables
-from sliceq_cli.jobs.exported import as_text, exported
+from sliceq_cli.jobs.environment import as_text, exported
 from sliceq_cli.jobs.run.relay import in_thread
-from sliceq_cli.jobs.run.terminal import raw_terminal
+from sliceq_cli.jobs.run.remote import raw_terminal
 from sliceq_cli.slow_answers import through_outages
 from sliceq_slurm.allocation import Allocation
 from sliceq_slurm.cluster import Cluster, has_ended, login_name

@@ -15,9 +15,9 @@ from sliceq.model.fleet import CPU
 from sliceq.model.names import is_id
 from sliceq.model.slurm import GPU_ATTRIBUTE, OVERLAP_PREFIX, PARTITION_ATTRIBUTE
 from sliceq.parsing.documents import Invalid, validate
+from sliceq.parsing.files import Imported
 from sliceq.parsing.fleet import FleetDocument
 from sliceq.parsing.host_ranges import compact
-from sliceq.parsing.imported import Imported
 from sliceq_slurm.files.conf_lines import Line, read_lines, value_of
 from sliceq_slurm.files.gres import GresConf
 from sliceq_slurm.files.omissions import Omissions

@@ -7,7 +7,7 @@ from datetime import date, datetime, time, timedelta
 
 from sliceq.model import limits
 from sliceq.model.slurm import slurm_seconds
-from sliceq.parsing.local_times import clock_change_note, local_instant
+from sliceq.parsing.typed_times import clock_change_note, local_instant
 from sliceq_slurm.errors import say
 from sliceq_slurm.reading.values import invalid
 

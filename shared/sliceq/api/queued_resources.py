@@ -11,7 +11,7 @@ from sliceq.model.errors import Code, ErrorReason, Refused, quoted
 from sliceq.model.notify import Occasion
 from sliceq.model.resource import Tier
 from sliceq.model.times import from_datetime, from_seconds, to_duration_text, to_rfc3339
-from sliceq.parsing.local_times import local_instant
+from sliceq.parsing.typed_times import local_instant
 
 _SAME_RACK_TAG = "same-rack"
 

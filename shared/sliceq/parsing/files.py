@@ -2,7 +2,7 @@
 
 import io
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import yaml
 
@@ -111,3 +111,8 @@ def read_fleet_file(path: Path) -> dict[str, Fleet]:
         return validate(FleetDocument, document).to_fleets()
     except Invalid as error:
         raise SliceqError(f"{path}: {error}") from None
+
+
+class Imported(NamedTuple):
+    fleet_file: str
+    left_out: list[str]

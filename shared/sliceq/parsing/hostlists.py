@@ -90,4 +90,4 @@ def expand_with_cores(text: str) -> list[str]:
 def abridged(hosts: Sequence[str]) -> str:
     """An explanation has neither the time nor the room for all hosts of a large pool."""
     more = len(hosts) - _HOSTS_SPELT_OUT
-    return compact(hosts[:_HOSTS_SPELT_OUT]) + f" and {more:,} more" * (more > 0)
+    return compact(hosts[:_HOSTS_SPELT_OUT]) + (f" and {more:,} more" if more > 0 else "")

@@ -12,8 +12,8 @@ from sliceq.log.kafka.security import Sasl, Security, Tls
 from sliceq_cli.main import cli
 from sliceq_cli.operate import kafka_options
 from sliceq_cli.operate.kafka_options import security_options, service_environment
-from sliceq_cli.operate.options import cluster_of
-from sliceq_cli.operate.options import kafka_options as on_call_options
+from sliceq_cli.operate.log_options import cluster_of
+from sliceq_cli.operate.log_options import kafka_options as on_call_options
 
 
 @pytest.fixture(autouse=True)

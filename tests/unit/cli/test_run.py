@@ -5,9 +5,8 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from sliceq import ResourceView
-from sliceq_cli.jobs.exported import exported
-from sliceq_cli.jobs.run import relay
-from sliceq_cli.jobs.run import timeouts as patience
+from sliceq_cli.jobs.environment import exported
+from sliceq_cli.jobs.run import relay, timeouts
 from sliceq_cli.jobs.run.job import Job
 from tests.support.processes import eventually
 
@@ -16,9 +15,9 @@ NOW = datetime(2027, 1, 5, tzinfo=UTC)
 
 @pytest.mark.parametrize("heartbeat", [1, 60, 86_400])
 def test_a_keeper_gives_up_on_run_before_sliceq_does(heartbeat):
-    assert patience.silence(heartbeat) < heartbeat - heartbeat / patience.RENEWALS_PER_TIMEOUT
-    assert patience.silence(heartbeat) < patience.stop_timeout(heartbeat) <= 600
-    assert patience.silence(heartbeat, notice=30) < 30
+    assert timeouts.silence(heartbeat) < heartbeat - heartbeat / timeouts.RENEWALS_PER_TIMEOUT
+    assert timeouts.silence(heartbeat) < timeouts.stop_timeout(heartbeat) <= 600
+    assert timeouts.silence(heartbeat, notice=30) < 30
 
 
 @pytest.mark.parametrize(
@@ -34,7 +33,7 @@ def test_a_keeper_gives_up_on_run_before_sliceq_does(heartbeat):
 def test_the_kill_comes_before_the_chips_go(reason, left, clock_error, grace):
     details = {"history": [{"state": "SUSPENDING", "time": NOW}], "deadline": left and NOW + timedelta(seconds=left)}
     resource = ResourceView(name="n", uid="u", state="SUSPENDING", attempt=1, reason=reason, **details)
-    assert patience.grace(resource, 1, NOW + timedelta(seconds=clock_error)) == grace
+    assert timeouts.grace(resource, 1, NOW + timedelta(seconds=clock_error)) == grace
 
 
 def test_a_keeper_needs_no_word_from_sliceq_and_kills_a_command_that_will_not_stop(tmp_path):

@@ -9,7 +9,7 @@ import pytest
 from sliceq.client import DEFAULT_URL, Client
 from sliceq.client.local_systems import LocalSystem, announced
 from sliceq.runtime.environment import state_folder
-from sliceq_cli.jobs.exported import exported_as_text
+from sliceq_cli.jobs.environment import exported_as_text
 from sliceq_cli.jobs.job_words import exit_status
 from sliceq_cli.jobs.submit import Work, log_path, work_in
 

@@ -24,9 +24,9 @@ from sliceq.model.names import split_name
 from sliceq.model.variables import variables_by_host
 from sliceq.parsing.written_types import usual_spelling
 from sliceq_cli.jobs.describe import one_line
-from sliceq_cli.jobs.exported import exported, exported_as_text
+from sliceq_cli.jobs.environment import exported, exported_as_text
 from sliceq_cli.jobs.request_flags import after_options, ask_options, to_ask
-from sliceq_cli.jobs.run import timeouts as patience
+from sliceq_cli.jobs.run import timeouts
 from sliceq_cli.jobs.run.job import Job
 from sliceq_cli.jobs.run.remote import RemotePart
 from sliceq_cli.jobs.run.session import Interrupted, Session
@@ -94,7 +94,7 @@ def _start_by_agents(
     hosts = resource.hosts if each_host else resource.hosts[:1]
     start = execution(["/usr/bin/env", *command], exported_as_text(os.environ), Path.cwd(), None)
     for rank, host in enumerate(hosts):
-        mark = f"{rank}: ".encode() * (len(hosts) > 1)
+        mark = f"{rank}: ".encode() if len(hosts) > 1 else b""
         enter = functools.partial(client.enter_resumably, resource.name, rank, start, note)
         job.parts.append(RemotePart(machine_of(host), enter, mark, not each_host))
 
@@ -150,7 +150,8 @@ def run(
     In a pool with agents, CMD runs on the first host; in any other, here.
     """
     ssh_command = ssh if each_host else None
-    name, heartbeat_timeout = client.full_name(name or f"run-{secrets.token_hex(4)}"), flags["heartbeat_timeout"]
+    name = client.full_name(name or f"run-{secrets.token_hex(4)}")
+    heartbeat_timeout = flags["heartbeat_timeout"]
     flags["accelerator_type"] = flags["accelerator_type"] or usual_type(client, name)
     accelerator_type, options = to_ask(flags)
     fleet = client.fleet()
@@ -159,7 +160,8 @@ def run(
         _exit_unless_runnable((ssh_command or command)[0])
     can_be_preempted = flags["spot"] or flags["borrow"] or flags["resumable"]
     session = Session(client)
-    options["stop_timeout"], is_late = patience.stop_timeout(heartbeat_timeout), after(timeout)
+    options["stop_timeout"] = timeouts.stop_timeout(heartbeat_timeout)
+    is_late = after(timeout)
 
     def gives_up() -> bool:
         session.exit_if_interrupted()
@@ -173,7 +175,7 @@ def run(
             session.wait_for_chips(attempt, timeout)
             attempt = session.resource.attempt
             note(f"sliceq: {one_line(session.resource)}")
-            silence = patience.silence(
+            silence = timeouts.silence(
                 heartbeat_timeout, _notice(fleet, session.resource) if can_be_preempted else None
             )
             if _has_agents(fleet, name, type_name(session.resource.pool or "", 1)):

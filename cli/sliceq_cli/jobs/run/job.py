@@ -2,8 +2,10 @@
 
 import contextlib
 import json
+import math
 import os
 import queue
+import shlex
 import signal
 import subprocess
 import sys
@@ -16,12 +18,14 @@ from sliceq import SliceqError
 from sliceq.runtime import keeper
 from sliceq.runtime.environment import inheritable_environment
 from sliceq.runtime.reaper import signal_group
-from sliceq_cli.jobs.exported import exported
-from sliceq_cli.jobs.run import relay, ssh
+from sliceq_cli.jobs.environment import exported
+from sliceq_cli.jobs.run import relay
 from sliceq_cli.jobs.run.remote import RemotePart
 
 _BEATS_PER_SILENCE = 20
 _LAST_WORDS_SECONDS = 2
+
+_KEEP_ALIVES = 4
 
 
 def _spawn(arguments: Sequence[str], **options: Any) -> subprocess.Popen[bytes]:
@@ -138,7 +142,7 @@ class Job:
     def start_on(self, host: str, through: Sequence[str], command: Sequence[str], variables: dict[str, str]) -> None:
         """The command and its environment go by standard input, where `ps` does not show them."""
         source, pipe = Path(keeper.__file__).read_bytes(), subprocess.PIPE
-        arguments = ssh.keeper_command(through, host, len(source), self._silence)
+        arguments = _keeper_over_ssh(through, host, len(source), self._silence)
         is_alone = variables["NNODES"] == "1"
         process = _spawn(arguments, stdin=pipe, stdout=None if is_alone else pipe, stderr=pipe)
         assert process.stdin
@@ -167,3 +171,19 @@ class Job:
     def close(self) -> None:
         for part in self.parts:
             part.close()
+
+
+def _keeper_over_ssh(ssh: Sequence[str], host: str, source_bytes: int, silence: float) -> list[str]:
+    """Starts a keeper on the host, whose source comes first on standard input.
+
+    Any login shell reads this alike: it is one line, with no quote within quotes and no `!`.
+    """
+    read_source = f"import sys; exec(sys.stdin.buffer.read({source_bytes}))"
+    remote = shlex.join(["exec", "python3", "-I", "-S", "-c", read_source, f"{silence:g}", "0", "2"])
+    return [*ssh, *(_keep_alives(silence) if Path(ssh[0]).name == "ssh" else ()), host, remote]
+
+
+def _keep_alives(silence: float) -> list[str]:
+    """ssh takes the first value that it is given, so the user's own stand."""
+    interval = math.ceil(silence / _KEEP_ALIVES)
+    return ["-o", f"ServerAliveInterval={interval}", "-o", f"ServerAliveCountMax={_KEEP_ALIVES}"]

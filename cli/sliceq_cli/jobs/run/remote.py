@@ -5,8 +5,10 @@ import os
 import queue
 import select
 import signal
+import termios
 import threading
-from collections.abc import Callable
+import tty
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING
 
 from sliceq import SliceqError, Unavailable
@@ -115,3 +117,17 @@ class RemotePart:
 
     def close(self) -> None:
         self.hang_up()
+
+
+@contextlib.contextmanager
+def raw_terminal() -> Iterator[None]:
+    """Hands our terminal to the command."""
+    before = termios.tcgetattr(0)
+    tty.setraw(0, termios.TCSADRAIN)
+    mode = termios.tcgetattr(0)
+    mode[tty.OFLAG] = before[tty.OFLAG]  # so that our own messages still start at the margin
+    termios.tcsetattr(0, termios.TCSADRAIN, mode)
+    try:
+        yield
+    finally:
+        termios.tcsetattr(0, termios.TCSADRAIN, before)

@@ -18,7 +18,7 @@ from sliceq.model.fleet import HostState
 from sliceq.model.lifecycle import OVER, REQUEUE_REASONS, Reason
 from sliceq.model.names import split_name
 from sliceq_cli.jobs.describe import live_status, one_line
-from sliceq_cli.jobs.run import timeouts as patience
+from sliceq_cli.jobs.run import timeouts
 from sliceq_cli.jobs.run.job import Job, Part
 from sliceq_cli.jobs.run.remote import RemotePart
 from sliceq_cli.output import host_ranges, note
@@ -59,7 +59,7 @@ class Session:
 
     def attach(self, resource: ResourceView, heartbeat_timeout: float) -> None:
         self.resource = resource
-        for work in (self._follow, lambda: self._renew(heartbeat_timeout / patience.RENEWALS_PER_TIMEOUT)):
+        for work in (self._follow, lambda: self._renew(heartbeat_timeout / timeouts.RENEWALS_PER_TIMEOUT)):
             threading.Thread(target=self._in_background, args=(work,), daemon=True).start()
 
     def _in_background(self, work: Callable[[], None]) -> None:
@@ -186,14 +186,14 @@ class Session:
                 ):
                     note(f"sliceq: {_failure(failed)}")
                 return status or (0 if kill_at == math.inf else 128 + signal.SIGTERM)
-            if time.monotonic() > kill_at + patience.SECONDS_TO_DIE:
+            if time.monotonic() > kill_at + timeouts.SECONDS_TO_DIE:
                 return status or 128 + signal.SIGKILL
             if self._has_lost(attempt) and acted_on is not self.resource:
-                acted_on, grace = self.resource, patience.grace(self.resource, attempt, datetime.now(UTC))
+                acted_on, grace = self.resource, timeouts.grace(self.resource, attempt, datetime.now(UTC))
                 kill_at = _stop(job, grace, kill_at, self._ending, is_told=job.is_with_agents)
                 self._explained_attempt = attempt
             elif failed and is_first_failure:
-                kill_at = _stop(job, patience.GRACE_SECONDS, kill_at, functools.partial(_failure, failed))
+                kill_at = _stop(job, timeouts.GRACE_SECONDS, kill_at, functools.partial(_failure, failed))
             if number := self._next():
                 job.send(number)
                 if number in _ENDING:

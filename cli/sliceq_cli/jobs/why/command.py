@@ -7,7 +7,7 @@ from sliceq import Client
 from sliceq.model.times import Millis
 from sliceq_cli.jobs.filters import filters_in_words
 from sliceq_cli.jobs.why.words import print_activities, print_queue
-from sliceq_cli.operate.options import Log, with_log
+from sliceq_cli.operate.log_options import Log, with_log
 from sliceq_cli.options import json_flag, note_no_effect, with_client
 from sliceq_cli.output import print_json
 from sliceq_cli.time_types import PastTime

@@ -14,7 +14,7 @@ from sliceq.model.names import ids_in, split_name
 from sliceq.model.resource import Resource
 from sliceq.model.times import Millis, to_datetime, to_rfc3339
 from sliceq.runtime.clock import now
-from sliceq_cli.operate.options import Log
+from sliceq_cli.operate.log_options import Log
 
 
 def explain_from_log(

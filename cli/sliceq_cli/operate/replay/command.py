@@ -8,7 +8,7 @@ import click
 from sliceq import Client
 from sliceq.model.times import Millis
 from sliceq_cli.operate.kafka_options import check_topic_name
-from sliceq_cli.operate.options import Log, with_log
+from sliceq_cli.operate.log_options import Log, with_log
 from sliceq_cli.operate.serve import partitions_option
 from sliceq_cli.options import FILE, json_flag, setting, tls_ca_option, token_option
 from sliceq_cli.time_types import PastTime

@@ -17,7 +17,7 @@ from sliceq.model.maintenance import Calendar
 from sliceq.model.resource import Resource
 from sliceq.model.times import Millis, to_datetime
 from sliceq_cli.jobs.listing import print_summaries
-from sliceq_cli.operate.options import Log
+from sliceq_cli.operate.log_options import Log
 from sliceq_cli.output import host_ranges, local_time, print_json, print_table, state_text
 
 

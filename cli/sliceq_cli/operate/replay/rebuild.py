@@ -13,7 +13,7 @@ from sliceq.log.kafka.topics import count_partitions, prepare_topics
 from sliceq.log.repair.rebuild import PartitionRebuild
 from sliceq.log.repair.restore import Restore
 from sliceq.model.errors import some
-from sliceq_cli.operate.options import Log
+from sliceq_cli.operate.log_options import Log
 from sliceq_cli.output import note, print_json, print_table, progress_bar
 
 _CHANGES_SHOWN = 50

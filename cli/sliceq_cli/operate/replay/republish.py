@@ -7,7 +7,7 @@ import click
 
 from sliceq.log.history.publishing import publish_events
 from sliceq.log.history.selection import Selection
-from sliceq_cli.operate.options import Log
+from sliceq_cli.operate.log_options import Log
 from sliceq_cli.output import print_json
 
 

@@ -11,7 +11,7 @@ from sliceq.log.history.comparison import Comparison
 from sliceq.log.history.replay import Replay
 from sliceq.log.history.sources import read_state_topic
 from sliceq_cli.access.private_files import replacing
-from sliceq_cli.operate.options import Log
+from sliceq_cli.operate.log_options import Log
 from sliceq_cli.output import note, print_json
 
 

@@ -12,7 +12,7 @@ from sliceq.model.errors import some
 from sliceq.model.times import span
 from sliceq.parsing.files import read_fleet_file
 from sliceq.simulation.summary import Summary, figures_of
-from sliceq_cli.operate.options import Log
+from sliceq_cli.operate.log_options import Log
 from sliceq_cli.output import note, print_json, print_table, progress_bar
 
 _ROWS = {

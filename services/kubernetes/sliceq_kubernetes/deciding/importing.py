@@ -10,9 +10,9 @@ import yaml
 from sliceq.model import limits
 from sliceq.model.errors import SliceqError
 from sliceq.parsing.documents import Invalid, validate
+from sliceq.parsing.files import Imported
 from sliceq.parsing.fleet import FleetDocument
 from sliceq.parsing.host_ranges import compact
-from sliceq.parsing.imported import Imported
 from sliceq_kubernetes.deciding.objects import Json, chips_among
 
 RESOURCES = ("nvidia.com/gpu", "amd.com/gpu", "google.com/tpu")

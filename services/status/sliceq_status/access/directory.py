@@ -1,13 +1,14 @@
-"""One version of the tokens file: who is in it, and with what rights."""
+"""One version of the tokens file: who is in it, with what rights, and which tokens have been revoked."""
 
 from typing import NamedTuple
 
+from sliceq.hosts.seals import Submitter
 from sliceq.model.agents import CONTROLLER_SUFFIX
 from sliceq.model.errors import Code, Refused, some
 from sliceq.model.jobs import SignedIn
 from sliceq.model.times import Millis
 from sliceq.parsing import hostlists
-from sliceq.parsing.tokens import PROVIDERS_USER, Rights, TokensDocument, UserDocument
+from sliceq.parsing.tokens import PROVIDERS_USER, Rights, TokensDocument, UserDocument, token_id
 from sliceq_status.access.caller import Caller
 from sliceq_status.access.oidc_tokens import Person
 
@@ -83,3 +84,20 @@ def _caller(name: str, rights: list[Rights], signed_in: SignedIn | None) -> Call
     admin_of = frozenset(project for each in rights for project in each.admin)
     projects = admin_of.union(*(each.projects for each in rights))
     return Caller(name, projects, any(each.operator for each in rights), admin_of=admin_of, signed_in=signed_in)
+
+
+def is_revoked(submitter: Submitter, user: UserDocument, now: Millis, left_live: bool | None) -> bool:
+    """Whether what a job was submitted with has been revoked. A token that has only expired has not.
+
+    `left_live` says whether its token was still good when it left the file, if this replica saw it leave.
+    """
+    credential = submitter.credential
+    if any(token_id(token.hash) == credential.token for token in user.tokens):
+        return False
+    if credential.token in user.revoked or (user.revoked_at is not None and credential.time <= user.revoked_at):
+        return True
+    if credential.token is None:  # a sign-in, or a seal of an earlier release
+        return submitter.signed_in is None and not user.tokens
+    if left_live is not None:
+        return left_live
+    return credential.expires is None or now < credential.expires

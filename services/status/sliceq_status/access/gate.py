@@ -15,12 +15,11 @@ from sliceq.model.times import HOUR, MINUTE, Millis, to_rfc3339
 from sliceq.parsing.tokens import TokensDocument, hash_token, read_tokens_file, token_id
 from sliceq.runtime.clock import now
 from sliceq_status.access.caller import UNRESTRICTED, Caller, sign_in_expired
-from sliceq_status.access.directory import Directory, Hosts, Member
+from sliceq_status.access.directory import Directory, Hosts, Member, is_revoked
 from sliceq_status.access.job_tokens import Holder, JobTokens
 from sliceq_status.access.oidc_tokens import CLOCK_SKEW, Person
 from sliceq_status.access.open_calls import OpenCalls
 from sliceq_status.access.provider import Provider
-from sliceq_status.access.revocations import is_revoked
 from sliceq_status.access.sign_in_names import SignInNames
 
 FILE_IS_BROKEN = Gauge(

@@ -9,12 +9,10 @@ from sliceq.model.resource import Resource
 from sliceq.parsing.request_ids import JsonObject
 from sliceq_status.access.caller import Caller
 from sliceq_status.google import offerings, translation
-from sliceq_status.google.creates import create_body
+from sliceq_status.google.commands import create_body, masked_fields, without_unchanged_scheduling
 from sliceq_status.google.messages import Version
 from sliceq_status.google.node_index import NodeIndex
-from sliceq_status.google.node_updates import masked_fields, without_unchanged_scheduling
-from sliceq_status.google.operation_ids import new_request_id, operation_id, parse_operation_id, version_in
-from sliceq_status.google.operations import Operations
+from sliceq_status.google.operations import Operations, new_request_id, operation_id, parse_operation_id, version_in
 from sliceq_status.google.paging import page, resume_after
 from sliceq_status.google.requests import (
     Create,

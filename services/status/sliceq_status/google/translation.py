@@ -15,9 +15,9 @@ from sliceq.model.resource import Node, Resource, Spec, Tier
 from sliceq.model.times import to_rfc3339
 from sliceq.parsing.request_ids import JsonObject
 from sliceq_status.access.redaction import public_google_state
+from sliceq_status.google.commands import updated_template
 from sliceq_status.google.messages import Version
 from sliceq_status.google.node_fields import readable_node
-from sliceq_status.google.node_updates import updated_template
 from sliceq_status.google.offerings import accelerator_configs
 from sliceq_status.google.paging import REPLY_BYTES
 from sliceq_status.http.error_details import status_json

@@ -49,7 +49,7 @@ class Exposure:
         flags += ["--tls-cert", str(self.tls.certificate), "--tls-key", str(self.tls.key)] if self.tls else []
         if self.oidc:
             flags += [f"--oidc-{name.replace('_', '-')}={value}" for name, value in vars(self.oidc).items() if value]
-        return flags + ["--allow-unauthenticated"] * self.allow_unauthenticated
+        return [*flags, "--allow-unauthenticated"] if self.allow_unauthenticated else flags
 
 
 _oidc_options = together(

@@ -1,4 +1,4 @@
-"""Which log to read, and times in the past."""
+"""The flags that say which event log to read: Kafka's, or an export."""
 
 import functools
 from collections.abc import Callable
