@@ -64,6 +64,11 @@ class ActivitiesView(View):
     position: int | None = Field(None, description="Its place in its pool's queue, from 1")
     queue_length: int | None = None
     message: str
+    ending: str | None = Field(
+        None,
+        description="Of a job that has ended: `message` without its outcome",
+        exclude_if=lambda value: value is None,
+    )
     estimated_start: StartView = StartView()
     hold: str | None = Field(None, description="The hosts that are kept for it, as ranges")
     blockers: list[BlockerView] = Field([], description="The first ten that have what it needs")

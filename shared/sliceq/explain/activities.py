@@ -67,9 +67,9 @@ def explain(location: Location, name: str, now: Millis, grouped: bool = True) ->
     basics = {"name": resource.name, "state": resource.state, "status": status_of(resource), "time": to_datetime(now)}
     if resource.state not in QUEUED:
         no_hosts = {"groups" if grouped else "hosts": ()}
-        return ActivitiesView.model_validate(
-            {**basics, **no_hosts, "message": what_happened(resource, now) + maintenance_ahead(location, resource, now)}
-        )
+        message = what_happened(resource, now) + maintenance_ahead(location, resource, now)
+        ending = what_happened(resource, now, with_outcome=False) if resource.outcome else None
+        return ActivitiesView.model_validate({**basics, **no_hosts, "message": message, "ending": ending})
     pool = location.pools[resource.spec.pool]
     scheduler, lineup = Scheduler(location, pool, now), Lineup(location, pool, now)
     wait, groups = scheduler.why(resource), _groups(scheduler, resource)

@@ -29,7 +29,7 @@ _ENDINGS_BY_CAUSE: dict[str | None, str] = {
 }
 
 
-def what_happened(resource: Resource, now: Millis) -> str:
+def what_happened(resource: Resource, now: Millis, with_outcome: bool = True) -> str:
     """To a request that is not waiting."""
     ago = lapse(now - resource.since)
     error = f": {resource.error.message}" if resource.error else ""
@@ -50,10 +50,10 @@ def what_happened(resource: Resource, now: Millis) -> str:
             return f"it got its chips {ago} ago, and the driver is starting its hosts"
         case State.FAILED:
             return f"it failed {ago} ago{error}"
-    return _after_its_attempt(resource, now)
+    return _after_its_attempt(resource, now, with_outcome)
 
 
-def _after_its_attempt(resource: Resource, now: Millis) -> str:
+def _after_its_attempt(resource: Resource, now: Millis, with_outcome: bool) -> str:
     ago, error = lapse(now - resource.since), f": {resource.error.message}" if resource.error else ""
     run, before = last_run(resource, now), resource.history[-2]
     if run is not None and resource.reason is Reason.RUN_TIME_OVER and before.reason is Reason.PREEMPTED:
@@ -66,7 +66,7 @@ def _after_its_attempt(resource: Resource, now: Millis) -> str:
     elif not resource.has_succeeded:  # then its run was too short to be seen, or was lost in a restore
         ending += ", before it ran"
     if resource.state is not State.SUSPENDING:
-        return ending + error + (_outcome(resource.outcome) if resource.outcome else "")
+        return ending + error + (_outcome(resource.outcome) if resource.outcome and with_outcome else "")
     if resource.deadline and not resource.order:
         if not is_preemption(resource.reason, resource.cause):
             return f"{ending}; its work has {lapse(resource.deadline - now)} left to stop"

@@ -18,10 +18,10 @@ const outcomeFacts = ({ outcome, result }) =>
     ["Cause", outcome.message && inLocalTime(outcome.message)],
   ]);
 
-export function standing(resource, { message }) {
+export function standing(resource, { message, ending }) {
   if (resource.state === "SUSPENDING" && resource.deadline) return stopping(resource);
   // Its outcome has a table, and need not be said twice.
-  const said = resource.outcome ? message.replace(/; its outcome is .*$/s, "") : message;
+  const said = ending ?? message;
   const lead = h("p.lead", `${sentence(inLocalTime(said))}.`);
   return card(
     isOver(resource.state) ? "What happened" : "Now",
