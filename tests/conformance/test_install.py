@@ -1,6 +1,8 @@
 import os
+import re
 import subprocess
 import sys
+import tomllib
 
 import httpx
 import pytest
@@ -37,6 +39,12 @@ def test_installed_outside_the_checkout_the_demo_runs(source, tmp_path):
     assert "Done." in output
     (installed,) = tmp_path.glob("venv/lib/*/site-packages/sliceq_status/console/static")
     assert files_in(installed) == files_in(ROOT / "services/status/sliceq_status/console/static") > {"index.html"}
+
+
+def test_a_light_install_names_only_dependencies_of_the_whole():
+    dependencies = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
+    named = {line for line in (ROOT / "requirements-light.txt").read_text().splitlines() if line[0] not in "#-"}
+    assert set() < named < {re.match(r"[\w.-]+", each)[0] for each in dependencies}
 
 
 @pytest.fixture(scope="module")

@@ -140,7 +140,7 @@ def test_watch_prints_events_as_they_come(user):
 def test_client_commands_load_neither_faust_nor_kafka_nor_grpc(user):
     result = sliceq("create", "a", "--type", "gpu-1", env={**user.env, "PYTHONPROFILEIMPORTTIME": "1"})
     loaded = {line.rpartition("|")[2].strip().partition(".")[0] for line in result.stderr.splitlines()}
-    assert (result.returncode, loaded & {"h11", "faust", "aiokafka", "grpc", "fastapi"}) == (0, {"h11"})
+    assert (result.returncode, loaded & {"click", "faust", "aiokafka", "grpc", "fastapi"}) == (0, {"click"})
 
 
 def test_run_sets_the_variables_gives_back_and_exits_as_its_command_does(user):
