@@ -187,6 +187,11 @@ def test_a_summary_tells_another_project_no_more_than_the_console(guarded, at, a
     (seen,) = speaker.read(path)["summaries"]
     assert (seen["name"], seen["owner"], "secret" in str(seen)) == (name_of("waits", at=at), "ada", False)
     assert speaker.read(path, name="secret")["summaries"] == []
+    speaker.project = None
+    own, theirs = (list(each.read_list(in_short=True)) for each in (ada, speaker))
+    assert [(each.get("status"), each.get("outcome")) for each in own] == [("QUEUED", None), ("CANCELLED", "CANCELLED")]
+    assert [(each.get("status"), each.get("outcome")) for each in theirs] == [("QUEUED", None), (None, None)]
+    assert "secret" not in str(theirs)
 
 
 def test_a_log_that_is_missing_unreachable_or_cut_is_an_error_and_never_a_short_log(guarded, at, agent, ada):
