@@ -60,7 +60,7 @@ def app(tmp_path_factory):
         service = StatusService(Cluster("127.0.0.1:1", "t"), options)
         REGISTRY.unregister(service._collector)
         service._catalog.require_caught_up = lambda: None
-        await service._http.close()
+        await service._http.aclose()
         return service.routes()
 
     return asyncio.run(build())
