@@ -74,6 +74,7 @@ def test_a_worker_leaves_even_in_a_long_step_and_then_takes_no_partition(system,
             return None
 
         def process(self, records):
+            list(records)
             deciding.set()
             decided.wait()
             return []

@@ -23,6 +23,7 @@ class Counting(Processor):
         return None
 
     def process(self, records):
+        list(records)
         self.decided += 1
         if self.decided == 2:
             self.second_is_decided.set()
@@ -78,11 +79,8 @@ def test_a_batch_that_was_decided_during_a_failed_commit_is_never_sent(kafka, mo
 
 def test_a_transaction_is_cut_after_a_record_whose_output_fills_it():
     class Amplifying(Counting):
-        def may_be_large(self, record):
-            return record == "array"
-
         def process(self, records):
-            return [Outgoing(Topic.EVENTS, 0, None, bytes(17 << 20 if each == "array" else 1)) for each in records]
+            return [Outgoing(Topic.EVENTS, 0, None, bytes(17 << 20 if next(records) == "array" else 1))]
 
     loop = SimpleNamespace(_processor=Amplifying())
     outgoing, rest = PartitionLoop._process_some(loop, ["small", "array", "array", "small"])

@@ -1,6 +1,6 @@
 """Admission as a worker."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
@@ -44,7 +44,7 @@ class Admission(Processor):
     async def restore(self, group_offset: int | None) -> int | None:
         return group_offset
 
-    def process(self, records: list[ConsumerRecord]) -> list[Outgoing]:
+    def process(self, records: Iterator[ConsumerRecord]) -> list[Outgoing]:
         outgoing = []
         for r in records:
             published = Published(r.topic, r.partition, r.offset, r.key, r.value, dict(r.headers))

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -20,7 +20,7 @@ from sliceq.log.kafka.transactions import Outgoing
 from sliceq.log.kafka.worker import Worker
 from sliceq.log.storage.changelog import lost_state
 from sliceq.log.storage.formats import decode_admitted
-from sliceq.model.commands import Report
+from sliceq.model.commands import Create, Report
 from sliceq.model.events import Event, StateChanged
 from sliceq.model.fleet import Fleet
 from sliceq.model.records import Changes, Kind
@@ -85,7 +85,7 @@ class Provisioner(Processor):
         _log.info("restored", partition=self._partition, **found)
         return position.offset
 
-    def process(self, records: list[ConsumerRecord]) -> list[Outgoing]:
+    def process(self, records: Iterator[ConsumerRecord]) -> list[Outgoing]:
         self._shard.wake(time := now())
         while self._reports:
             report = self._reports.popleft()
@@ -93,14 +93,14 @@ class Provisioner(Processor):
                 raise report
             self._shard.report(report, time)
         for record in records:
-            self._shard.admit(decode_admitted(record.value, place_of(record)), time)
+            admitted = decode_admitted(record.value, place_of(record))
+            self._shard.admit(admitted, time)
+            if isinstance(admitted.command, Create) and admitted.command.array:
+                break  # its tasks alone may fill a transaction
         output = self._shard.take_output()
         self._uncommitted.update(output.changes)
         self._uncommitted_events += output.events
         return output.records
-
-    def may_be_large(self, record: ConsumerRecord) -> bool:
-        return b'"array":' in (record.value or b"")
 
     def closing_records(self, next_offset: int) -> list[Outgoing]:
         return [self._shard.position_record(next_offset)]

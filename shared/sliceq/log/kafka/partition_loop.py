@@ -3,7 +3,7 @@
 import asyncio
 import time
 from abc import ABC, abstractmethod
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Iterator
 from concurrent.futures import Executor
 from contextlib import asynccontextmanager
 from typing import NamedTuple
@@ -53,12 +53,11 @@ class Processor(ABC):
         """Called once the last owner is fenced. Gives the next input offset, or None for the first."""
 
     @abstractmethod
-    def process(self, records: list[ConsumerRecord]) -> list[Outgoing]:
-        """Runs in a thread, so that a long decision does not cost the group's heartbeats."""
+    def process(self, records: Iterator[ConsumerRecord]) -> list[Outgoing]:
+        """Runs in a thread, so that a long decision does not cost the group's heartbeats.
 
-    def may_be_large(self, record: ConsumerRecord) -> bool:
-        """Whether its output alone may fill a transaction, so that `process` gets nothing after it."""
-        return False
+        It should stop after a record whose output alone may fill a transaction. What it has not taken comes again.
+        """
 
     def closing_records(self, next_offset: int) -> list[Outgoing]:
         return []
@@ -180,9 +179,9 @@ class PartitionLoop:
         outgoing: list[Outgoing] = []
         size = 0
         while True:
-            large = (n for n, record in enumerate(records[:_SLICE_RECORDS], 1) if self._processor.may_be_large(record))
-            count = next(large, _SLICE_RECORDS)
-            more, records = self._processor.process(records[:count]), records[count:]
+            offered = iter(records[:_SLICE_RECORDS])
+            more = self._processor.process(offered)
+            records = [*offered, *records[_SLICE_RECORDS:]]
             outgoing += more
             size += sum(len(record.value or b"") for record in more)
             if not records or size > _TRANSACTION_BYTES:
