@@ -31,6 +31,8 @@ DURATION_SECONDS = 100 * 365 * 86400
 END_OF_TIME = 221_845_392_000_000
 """The year 9000. No time that is given or simulated is later, so a few durations can be added before year 9999."""
 REASON_LENGTH = 1000
+ERROR_LENGTH = 4 * REASON_LENGTH
+"""Of the message of a failed start."""
 CAUSE_LENGTH = 64
 
 LOCATIONS_PER_FLEET = 256
@@ -54,6 +56,7 @@ FAULTY_HOSTS = 3
 """A request is paused once so many hosts have failed to start it."""
 REMEMBERED_HOSTS = 100
 REMEMBERED_ENDINGS = 20
+ABANDONED_ATTEMPTS = 8
 PATH_LENGTH = 4096
 SLURM_TEXT_LENGTH = 1024
 WORK_REPORT_BYTES = 8 * KIB

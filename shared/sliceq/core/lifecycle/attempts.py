@@ -225,7 +225,7 @@ def on_report(decision: Decision, report: Report) -> None:
 
 def _on_failure(decision: Decision, resource: Resource, action: Action, report: Report) -> None:
     message = f"the driver failed to {action} {some(list(report.failed_hosts))}: {report.message}"
-    error = Error(Code.INTERNAL, message[: 4 * limits.REASON_LENGTH], ErrorReason.DRIVER_FAILED)
+    error = Error(Code.INTERNAL, message[: limits.ERROR_LENGTH], ErrorReason.DRIVER_FAILED)
     if action is Action.START:
         decision.note(resource, DriverReported(resource.uid, action, report.failed_hosts, error))
     elif action is Action.RESET:

@@ -168,9 +168,10 @@ def _check_request(decision: Decision, command: Create, spec: Spec) -> None:
             raise Refused.of(error, which)
     if error := priority_refusal(location.fleet, project, spec.priority, "create.queuedResource.scheduling.priority"):
         raise Refused.of(error)
-    size = max(sizes.largest_record(each, command.queued_resource, location.pools[each.pool]) for each in variants)
-    size += len(json.encode(command.after)) if command.after else 0
-    size += len(json.encode(command.seal)) if command.seal and command.seal.vouched else 0
+    size = max(
+        sizes.largest_record(each, command.queued_resource, location.pools[each.pool], command.seal, command.after)
+        for each in variants
+    )
     if problem := sizes.size_problem(size, decision.settings.record_bytes):
         raise Refused(Code.INVALID_ARGUMENT, problem, field="create.queuedResource", reason=ErrorReason.TOO_LARGE)
     # Its request id is remembered for twice as long, whatever the clocks say, so a copy is never taken as new.

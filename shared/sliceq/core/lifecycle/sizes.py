@@ -1,57 +1,167 @@
-"""Keeps a request's records within what Kafka takes. One that outgrew that would stop its provisioner for ever."""
+"""Keeps a request's records within what Kafka takes. One that outgrew that would stop its provisioner for ever.
+
+A record's largest size is measured, by encoding one in which every field is as large as it can be. A test fails for
+any field that `fullest_record` leaves out.
+"""
 
 from bisect import bisect_right
-from functools import cache
+from functools import lru_cache
 from itertools import accumulate
 
 from msgspec import Raw, json
 
 from sliceq.core.index.pool import PoolIndex
 from sliceq.model import limits
-from sliceq.model.resource import Resource, Spec
-
-_FIXED_BYTES = 80 * limits.KIB
-"""For a full history, an error, the windows of the longest constraint, names, times and one victim."""
-_MEMBER_BYTES = len('{"node":"","host":"","chips":[]},')
-_LISTED_BYTES = len('"",')
-_FAILED_STARTS = 3
-_ATTEMPT_BYTES = len('{"attempt":1000000,"hosts":[""]},')
-_ENDING_BYTES = 3 * limits.ID_LENGTH + len(
-    '"preemptor":"projects//locations//queuedResources/","lost":"","exitCode":-2147483648,"signal":-2147483648,'
+from sliceq.model.agents import Progress, RanOn
+from sliceq.model.errors import Code, Error
+from sliceq.model.fleet import AgentDriver, Driver
+from sliceq.model.jobs import Outcome, OutcomeStatus
+from sliceq.model.lifecycle import Reason, State
+from sliceq.model.resource import (
+    Action,
+    Allocation,
+    Attempt,
+    Claim,
+    CounterShare,
+    Order,
+    Placement,
+    Resource,
+    Spec,
+    Standing,
+    Step,
+    Tier,
+    Uncorrected,
+    Waiting,
+    Window,
 )
-_LISTS_FOR_AGENTS = 3
-"""The hosts that are starting, running and idle."""
-_FAULTY_BYTES = 2 * limits.FAULTY_HOSTS * (limits.HOST_NAME_LENGTH + _LISTED_BYTES)
+
+_NUMBER = 2**63
+_COUNT = 10**9
+_EXIT_CODE = -(2**31)
+_TIME = limits.END_OF_TIME
+_ID = "i" * limits.ID_LENGTH
+_NAME = f"projects/{_ID}/locations/{_ID}/queuedResources/{_ID}"
+_OWNER = "\N{GRINNING FACE}" * limits.OWNER_LENGTH
+_CAUSE = "C" * limits.CAUSE_LENGTH
+_MESSAGE = "\0" * limits.ERROR_LENGTH
+"""JSON takes six bytes for each of these characters."""
+_STATE, _REASON, _STATUS = max(State, key=len), max(Reason, key=len), max(OutcomeStatus, key=len)
+
+_STEPS_BY_USERS = 3
+"""SUSPENDING, SUSPENDED and DELETING. Only these name an actor."""
+_MOST_WINDOWS = limits.CONSTRAINT_BYTES // len("DELAYED_OR()")
+_FAILED_STARTS = 3
+_LISTED_BYTES = len('"",')
 
 
-@cache
-def _chips_bytes(chips: int, per_host: int) -> int:
-    return sum(len(f"{chip},") for chip in range(per_host)[-chips:])
+def fullest_record(placement: Placement, host: str, driver: Driver) -> Resource:
+    """Without what the request itself brings. `host` is a name as long as any in its pool.
+
+    It both waits and has an attempt, which no real one does. A hold or claim takes no more room for a host than a
+    placement does, so they have no hosts here.
+    """
+    hosts = tuple(each.host for each in placement)
+    has_agents = isinstance(driver, AgentDriver)
+    faulty = ("h" * limits.HOST_NAME_LENGTH,) * limits.FAULTY_HOSTS
+    report = "r" * limits.WORK_REPORT_BYTES
+    reported = Outcome(_STATUS, _EXIT_CODE, _EXIT_CODE, host, report)
+    progress = Progress(_NUMBER, _TIME, hosts, hosts, hosts, reported, report, faulty)
+    return Resource(
+        name=_NAME,
+        project=_ID,
+        uid=f"{_ID}/{_NUMBER}",
+        first_seq=_NUMBER,
+        last_seq=_NUMBER,
+        spec=Spec("", (), Tier.SPOT, 0),
+        queued_resource=Raw(b"{}"),
+        state=_STATE,
+        history=_fullest_history(),
+        owner=_OWNER,
+        error=Error(Code.UNAUTHENTICATED, _MESSAGE, _CAUSE, _NAME),
+        pause_cause=_CAUSE,
+        was_active=True,
+        failed_starts=_COUNT,
+        failed_hosts=hosts * _FAILED_STARTS,
+        faulty_hosts=faulty if has_agents else (),
+        false_starts=_COUNT,
+        windows=(Window(limits.CONSTRAINT_BYTES, _TIME, _COUNT),) * _MOST_WINDOWS,
+        attempt=_COUNT,
+        abandoned=(_NUMBER,) * limits.ABANDONED_ATTEMPTS,
+        ran_on=_fullest_past(hosts, host),
+        retried=limits.RETRIES,
+        standing=Standing(_TIME, _TIME, _COUNT, _COUNT, protected=True, until=_TIME),
+        gave_way=_COUNT,
+        opened=_TIME,
+        outcome=Outcome(_STATUS, _EXIT_CODE, _EXIT_CODE, host, _MESSAGE) if has_agents else None,
+        waiting=Waiting(
+            blocked=True,
+            not_before=_TIME,
+            hold={},
+            claim=Claim((), (_NAME,), _TIME, _TIME),
+            next_offer=_TIME,
+            shared_misses=CounterShare(f"{_ID}/{_NUMBER}", _NUMBER),
+            would_borrow=True,
+        ),
+        current_attempt=Attempt(
+            placement=placement,
+            driver=driver,
+            order=Order(_NUMBER, Action.START, hosts, _COUNT),
+            ends_at=_TIME,
+            uncorrected=Uncorrected(_TIME, _TIME),
+            deadline=_TIME,
+            ended_by=_REASON,
+            progress=progress if has_agents else None,
+            borrowing=True,
+            checkpoint=_TIME,
+        ),
+    )
 
 
-def largest_record(spec: Spec, queued_resource: Raw, pool: PoolIndex, failed_hosts: tuple[str, ...] = ()) -> int:
-    """The most bytes that it can take until it next joins the queue. A hold or claim stands in for a placement."""
-    config, name, placement, hosts = pool.config, pool.layout.longest_name, 0, 0
+def fullest_allocation(node: str, host: str, chips: int, chips_per_host: int) -> Allocation:
+    return Allocation(node, host, tuple(range(chips_per_host)[-chips:]))
+
+
+def _fullest_history() -> tuple[Step, ...]:
+    by_sliceq, by_a_user = Step(_STATE, _TIME, _REASON, _CAUSE), Step(_STATE, _TIME, _REASON, _CAUSE, _OWNER)
+    return (by_sliceq,) * (limits.HISTORY_ENTRIES - _STEPS_BY_USERS) + (by_a_user,) * _STEPS_BY_USERS
+
+
+def _fullest_past(hosts: tuple[str, ...], host: str) -> tuple[RanOn, ...]:
+    def with_ending(ran_on: tuple[str, ...]) -> RanOn:
+        return RanOn(_COUNT, ran_on, _NAME, host, _EXIT_CODE, _EXIT_CODE)
+
+    endings = limits.REMEMBERED_ENDINGS - 1
+    oldest = (RanOn(_COUNT, (host,)),) * (limits.REMEMBERED_HOSTS - endings)
+    return oldest + (with_ending((host,)),) * endings + (with_ending(hosts),)
+
+
+@lru_cache(maxsize=4096)
+def _measured(driver: Driver, host_name: int, chips_per_host: int, node_id: int, chips: int) -> tuple[int, int]:
+    """The bytes that any record may take, and those that each host of such a node adds. Names are given by length."""
+    host = "h" * host_name
+    allocation = fullest_allocation("n" * node_id, host, chips, chips_per_host)
+    with_one, with_two = (len(json.encode(fullest_record((allocation,) * count, host, driver))) for count in (1, 2))
+    per_host = with_two - with_one
+    return with_one - per_host, per_host
+
+
+def largest_record(spec: Spec, queued_resource: Raw, pool: PoolIndex, *brings: object) -> int:
+    """The most bytes that it can take until it next joins the queue. `brings` is what else it has, such as a seal."""
+    config, host_name, fixed, for_hosts = pool.config, pool.layout.longest_name, 0, 0
     for node in spec.nodes:
-        count = config.hosts_for(node.chips)
-        placement += count * (_MEMBER_BYTES + len(node.id) + name + _chips_bytes(node.chips, config.chips_per_host))
-        hosts += count
-    host_list = hosts * (name + _LISTED_BYTES)
-    failed = max(_FAILED_STARTS * host_list, len(json.encode(failed_hosts)) + host_list)
-    size = _FIXED_BYTES + len(queued_resource) + len(json.encode(spec)) + placement + failed + host_list
-    if config.has_agents:
-        size += _LISTS_FOR_AGENTS * host_list + 2 * limits.WORK_REPORT_BYTES + _FAULTY_BYTES
-    return size + host_list + _earlier_attempts_bytes(name)
-
-
-def _earlier_attempts_bytes(host_name: int) -> int:
-    hosts = limits.REMEMBERED_HOSTS * (host_name + _ATTEMPT_BYTES)
-    return hosts + limits.REMEMBERED_ENDINGS * (host_name + _ENDING_BYTES)
+        chips = min(node.chips, config.chips_per_host)
+        fixed, per_host = _measured(config.driver, host_name, config.chips_per_host, len(node.id), chips)
+        for_hosts += config.hosts_for(node.chips) * per_host
+    own = [spec, *(each for each in brings if each)]
+    return fixed + for_hosts + len(queued_resource) + len(json.encode(own))
 
 
 def largest_record_of(resource: Resource, pool: PoolIndex) -> int:
-    more = len(json.encode(resource.node_updates)) + (len(json.encode(resource.awaits)) if resource.awaits else 0)
-    return largest_record(resource.spec, resource.queued_resource, pool, resource.failed_hosts) + more
+    spec = resource.spec
+    # The fullest record has room for the hosts of a few failed starts. One of those is still to come.
+    counted = (_FAILED_STARTS - 1) * sum(pool.config.hosts_for(node.chips) for node in spec.nodes)
+    brings = resource.seal, resource.awaits, resource.node_updates, resource.failed_hosts[counted:]
+    return largest_record(spec, resource.queued_resource, pool, *brings)
 
 
 def size_problem(size: int, record_bytes: int) -> str | None:

@@ -10,8 +10,6 @@ from sliceq.model.jobs import Outcome, OutcomeStatus
 from sliceq.model.resource import Placement, Resource, hosts_in
 from sliceq.model.times import Millis
 
-_MOST_ABANDONED = 8
-
 
 def begun(placement: Placement, order: int, time: Millis) -> Progress:
     hosts = tuple(hosts_in(placement))
@@ -60,7 +58,7 @@ def with_abandoned(resource: Resource) -> tuple[int, ...]:
     """The first is always kept: it is the last that is known to have started."""
     assert resource.progress is not None
     first, *later = dict.fromkeys((*resource.abandoned, resource.progress.order))
-    return first, *later[1 - _MOST_ABANDONED :]
+    return first, *later[1 - limits.ABANDONED_ATTEMPTS :]
 
 
 def abandoned_after(resource: Resource, fact: WorkReported) -> tuple[int, ...]:

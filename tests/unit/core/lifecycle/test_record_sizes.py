@@ -1,10 +1,15 @@
 """No record outgrows its topic, even one of 1 MiB."""
 
+from msgspec import NODEFAULT, Struct, json
+from msgspec.structs import fields, replace
+
+from sliceq.core.lifecycle import sizes
 from sliceq.log.storage import formats
 from sliceq.log.storage.formats import Position
 from sliceq.model import limits
 from sliceq.model.cloudevents import encode_event
 from sliceq.model.events import Event, OpportunityMissed
+from sliceq.model.fleet import AgentDriver
 from sliceq.model.settings import Settings
 from tests.support.builders import location, pool
 from tests.support.lab import COMMAND_DRIVER, Lab, refusal
@@ -18,20 +23,50 @@ def fleet(hosts, name_length, chips=8, **more):
     return location({"gpu": pool(chips=chips, racks=racks, **more)})
 
 
+def fields_left_at_their_defaults(record):
+    known, given, values = set(), set(), [record]
+    for value in values:
+        if isinstance(value, tuple):
+            values += value
+        elif isinstance(value, Struct):
+            for field in fields(value):
+                name, part = f"{type(value).__name__}.{field.name}", getattr(value, field.name)
+                known.add(name)
+                if field.default is NODEFAULT or part != field.default:
+                    given.add(name)
+                    values.append(part)
+    return known - given
+
+
+def test_the_fullest_record_has_every_field_but_those_that_are_measured_for_each_request():
+    record = sizes.fullest_record((sizes.fullest_allocation("n", "h", 8, 8),), "h", AgentDriver(1))
+    left_out = fields_left_at_their_defaults(replace(record, spec=None))
+    assert left_out == {"Resource.seal", "Resource.awaits", "Resource.node_updates"}
+
+
+def test_the_size_that_is_worked_out_from_one_host_covers_the_fullest_record_of_many():
+    lab = Lab(fleet(50, 30))
+    lab.ask("wide", "gpu-400")
+    wide, index = lab["wide"], lab.location.pools["gpu"]
+    fullest = sizes.fullest_record(wide.placement, "h" * 30, index.config.driver)
+    encoded = json.encode(replace(fullest, spec=wide.spec, queued_resource=wide.queued_resource))
+    assert 0 <= sizes.largest_record_of(wide, index) - len(encoded) < 100
+
+
 def test_the_largest_request_that_is_taken_fits_through_failed_starts_and_stops():
     lab = Lab(fleet(3000, 200, driver=COMMAND_DRIVER), by_hand=True, settings=SMALL)
     options = {"metadata": {"pad": "x" * 100_000}}
     hosts = next(n for n in range(1000, 0, -10) if len(lab.ask(LONGEST_ID, f"gpu-{8 * n}", **options)) > 1)
     assert hosts < 1000
-    sizes = []
+    lengths = []
     for attempt in range(3):
         lab.at(100 * attempt)
         for _ in ("start", "stop"):
             lab.report(LONGEST_ID, *lab.hosts(LONGEST_ID))
-            sizes.append(len(formats.encode(lab[LONGEST_ID])))
+            lengths.append(len(formats.encode(lab[LONGEST_ID])))
         lab.report(LONGEST_ID)
     assert lab[LONGEST_ID].reason == "DRIVER_FAILED"
-    assert 0.85 * limits.MIB < max(sizes) < limits.MIB - 64 * limits.KIB
+    assert 0.85 * limits.MIB < max(lengths) < limits.MIB - 64 * limits.KIB
 
 
 def test_a_request_is_judged_by_its_pools_host_names_again_when_they_change():
@@ -49,7 +84,7 @@ def test_a_request_is_judged_by_its_pools_host_names_again_when_they_change():
 
 
 def test_a_claim_names_the_victims_that_fit_and_waits_for_all_of_them():
-    settings = Settings(record_bytes=100 * limits.KIB)
+    settings = Settings(record_bytes=88 * limits.KIB)
     lab = Lab(fleet(1, 10, 64, driver=COMMAND_DRIVER, noticeSeconds=0), by_hand=True, settings=settings)
     victims = [f"{n:0128}" for n in range(64)]
     for victim in victims:
