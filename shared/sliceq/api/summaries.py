@@ -1,21 +1,11 @@
 """The API's compact listings. They are structs and not views, since there may be many, and pydantic is slow to load."""
 
 from sliceq.hosts.messages import Message
+from sliceq.model.jobs import SlurmJob
 from sliceq.model.times import Millis
 
 SINGLETON = "SINGLETON"
 """In place of a condition: it waits for all of its namesakes, and for that one first."""
-
-
-class SlurmJob(Message, frozen=True, kw_only=True):
-    """As `job.slurm` of a `queuedResource`."""
-
-    name: str | None = None
-    comment: str | None = None
-    script: str | None = None
-    tasks: int | None = None
-    cores: int | None = None
-    memory_mib: int | None = None
 
 
 class RequestSummary(Message, frozen=True, kw_only=True):

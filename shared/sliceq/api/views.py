@@ -17,7 +17,7 @@ from sliceq.api import wording
 from sliceq.model.accelerators import type_name
 from sliceq.model.errors import Error
 from sliceq.model.fleet import HostState
-from sliceq.model.jobs import Condition, Outcome, OutcomeStatus
+from sliceq.model.jobs import SECRET_KEYS, Condition, Outcome, OutcomeStatus
 from sliceq.model.lifecycle import OVER, QUEUED, Reason, State
 from sliceq.model.maintenance import Outage
 from sliceq.model.resource import Resource, Tier, hosts_in
@@ -350,7 +350,7 @@ def _type_it_got(resource: Resource) -> str | None:
 def without_secrets(queued_resource: msgspec.Raw) -> dict[str, Any]:
     document: dict[str, Any] = msgspec.json.decode(queued_resource)
     if job := document.get("job"):
-        document["job"] = {key: value for key, value in job.items() if key not in ("env", "script", "sealed")}
+        document["job"] = {key: value for key, value in job.items() if key not in (*SECRET_KEYS, "sealed")}
     return document
 
 

@@ -2,11 +2,10 @@
 
 from collections.abc import Callable, Iterable, Mapping
 
-import msgspec
 from msgspec.structs import replace
 
 from sliceq.api import wording
-from sliceq.api.summaries import SINGLETON, PoolSummary, RequestSummary, SlurmJob
+from sliceq.api.summaries import SINGLETON, PoolSummary, RequestSummary
 from sliceq.api.views import result_of
 from sliceq.core.policy.scheduler import not_yet
 from sliceq.core.state.timing import run_limit
@@ -19,6 +18,7 @@ from sliceq.model.arrays import Array
 from sliceq.model.causes import Cause
 from sliceq.model.errors import some
 from sliceq.model.fleet import Fleet, Pool
+from sliceq.model.jobs import SlurmJob, SubmittedJob, job_in
 from sliceq.model.lifecycle import OVER, QUEUED, State
 from sliceq.model.machine_parts import cores_for_accelerators, memory_for_accelerators
 from sliceq.model.names import split_name
@@ -27,20 +27,7 @@ from sliceq.model.status import UNFINISHED, Status, status_of
 from sliceq.model.times import Millis, from_datetime
 from sliceq.parsing.hostlists import abridged
 
-
-class _Job(msgspec.Struct, frozen=True):
-    slurm: SlurmJob | None = None
-    workdir: str | None = None
-    output: str | None = None
-    error: str | None = None
-
-
-class _Definition(msgspec.Struct):
-    job: _Job | None = None
-
-
-_decode = msgspec.json.Decoder(_Definition).decode
-_NO_JOB, _NOT_FROM_SLURM = _Job(), SlurmJob()
+_NO_JOB, _NOT_FROM_SLURM = SubmittedJob(), SlurmJob()
 
 
 def _started(resource: Resource) -> Millis | None:
@@ -85,17 +72,17 @@ class Summariser:
         self, terms: Terms, subject: Callable[[str], Resource | Array | None], standings: Mapping[str, Standing]
     ) -> None:
         self._terms, self._subject, self._standings = terms, subject, standings
-        self._jobs_of_arrays: dict[str, _Job] = {}
+        self._jobs_of_arrays: dict[str, SubmittedJob] = {}
 
     def _array_of(self, resource: Resource) -> Array | None:
         array = resource.spec.task and self._subject(resource.spec.task.array)
         return array if isinstance(array, Array) else None
 
-    def _job_of(self, resource: Resource) -> _Job:
+    def _job_of(self, resource: Resource) -> SubmittedJob:
         if (array := self._array_of(resource)) is None:
-            return _decode(resource.queued_resource).job or _NO_JOB
+            return job_in(resource.queued_resource) or _NO_JOB
         if array.name not in self._jobs_of_arrays:
-            self._jobs_of_arrays[array.name] = _decode(array.queued_resource).job or _NO_JOB
+            self._jobs_of_arrays[array.name] = job_in(array.queued_resource) or _NO_JOB
         return self._jobs_of_arrays[array.name]
 
     def slurm_name_of(self, resource: Resource) -> str | None:

@@ -13,31 +13,26 @@ from msgspec.structs import replace
 from sliceq.hosts.job_key import JobKey
 from sliceq.model.commands import Create
 from sliceq.model.errors import Code, Refused
-from sliceq.model.jobs import Credential, Seal, SignedIn
+from sliceq.model.jobs import SECRET_KEYS, Credential, Seal, SignedIn, SubmittedJob, job_in
 from sliceq.model.times import to_rfc3339
 from sliceq.parsing import records
-from sliceq.parsing.documents import Invalid, validate
-from sliceq.parsing.jobs import JobDocument
+from sliceq.parsing.documents import Invalid
 from sliceq.parsing.records import Channel
 from sliceq.parsing.request_ids import JsonObject
 
-_SECRETS = ("env", "script")
 _PURPOSE = "a create"
 _JOB = ("create", "queuedResource", "job")
 
 
-def _job_of(create: Create) -> JsonObject:
-    job: JsonObject = msgspec.json.decode(create.queued_resource)["job"] if create.spec.job else {}
-    return job
-
-
 def has_secrets_in_clear(create: Create) -> bool:
-    return not _job_of(create).keys().isdisjoint(_SECRETS)
+    job = job_in(create.queued_resource) if create.spec.job else None
+    return job is not None and (job.env is not None or job.script is not None)
 
 
 def refuse_if_sealed(create: Create) -> None:
     """Sealing what another create had sealed would hand over its secrets."""
-    if create.seal or "sealed" in _job_of(create):
+    job = job_in(create.queued_resource) if create.spec.job else None
+    if create.seal or (job and job.sealed is not None):
         path = ("create", "seal") if create.seal else (*_JOB, "sealed")
         raise Invalid(path, "is sliceq's own; leave it out, and give `env` and `script` as they are")
 
@@ -58,8 +53,10 @@ def seal(
     """`create` is what `document` says. It must have a request id, by which a replay is known."""
     refuse_if_sealed(create)
     assert create.retry is not None
-    request_id, time, body, job = create.retry.id, create.spec.arrival, document["create"], _job_of(create)
-    if secrets := {name: job.pop(name) for name in _SECRETS if name in job}:
+    request_id, time, body = create.retry.id, create.spec.arrival, document["create"]
+    if has_secrets_in_clear(create):
+        job = msgspec.json.decode(create.queued_resource)["job"]  # as JSON, so that the rest stays as it was written
+        secrets = {name: job.pop(name) for name in SECRET_KEYS if name in job}
         job["sealed"] = key.encrypt(secrets, [create.owner, create.name, request_id])
         spelling = "queuedResource" if body.get("queuedResource") else "queued_resource"
         body = {**body, spelling: {**body[spelling], "job": job}}
@@ -94,31 +91,27 @@ def submitter_of(vouched_owner: str, seal: Seal | None) -> Submitter:
 
 
 class Opened(NamedTuple):
-    job: JobDocument | None
+    job: SubmittedJob | None
     vouched_owner: str | None
 
 
 def unseal(key: JobKey | None, name: str, owner: str | None, seal: Seal | None, queued_resource: bytes) -> Opened:
     """Raises `Refused` if it claims a seal that is not its own."""
-    document = msgspec.json.decode(queued_resource)
-    job: JsonObject | None = document.get("job")
-    if seal is None and not (job and "sealed" in job):
-        return Opened(_job_in(job), None)
+    job = job_in(queued_resource)
+    if seal is None and (job is None or job.sealed is None):
+        return Opened(job, None)
     if key is None:
         cure = "have an operator give every replica the same --job-key FILE"
         raise Refused(Code.FAILED_PRECONDITION, f"it is sealed, and status has no job key; {cure}")
+    document = msgspec.json.decode(queued_resource)
     if seal is None or not key.has_signed(_PURPOSE, _covered(name, owner, seal, document), seal.mac):
         raise _broken()
-    if job and "sealed" in job:
-        secrets: Any = key.decrypt(job.pop("sealed"), [owner, name, seal.request_id])
+    if job and job.sealed is not None:
+        secrets: Any = key.decrypt(job.sealed, [owner, name, seal.request_id])
         if secrets is None:
             raise _broken()
-        job |= secrets
-    return Opened(_job_in(job), owner if seal.vouched else None)
-
-
-def _job_in(job: JsonObject | None) -> JobDocument | None:
-    return validate(JobDocument, job) if job else None
+        job = replace(job, sealed=None, env=secrets.get("env"), script=secrets.get("script"))
+    return Opened(job, owner if seal.vouched else None)
 
 
 def _broken() -> Refused:

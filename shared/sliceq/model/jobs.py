@@ -1,4 +1,4 @@
-"""What the core knows of a job: how it ended, what it waits for, and who vouches for it."""
+"""A job: what it runs, how it ended, what it waits for, and who vouches for it."""
 
 from enum import StrEnum
 
@@ -7,31 +7,84 @@ from msgspec import Raw, Struct, json
 from sliceq.model.times import Millis
 from sliceq.model.value import Value
 
+SECRET_KEYS = ("env", "script")
+"""Of a job's JSON. Sealing it encrypts them into `sealed`."""
+
+_WARNING_SECONDS = 60.0
+
 
 class JobSpec(Value, frozen=True):
-    """The rest of a job stays in its `queuedResource`, which only status and the agent read."""
+    """The little that the scheduler needs of a job. Each task of an array has a copy."""
 
     each_host: bool = False
     retries: int = 0
     image: str | None = None
 
 
-class _Slurm(Struct):
+class SlurmJob(Value, frozen=True, kw_only=True):
+    """What Slurm's commands note on a job of theirs."""
+
     name: str | None = None
+    comment: str | None = None
+    script: str | None = None
+    """The file that its script was read from."""
+    tasks: int | None = None
+    cores: int | None = None
+    memory_mib: int | None = None
 
 
-class _Job(Struct):
-    slurm: _Slurm | None = None
+class WarningSignal(Value, frozen=True):
+    """Sent some time before a job's run limit."""
+
+    name: str
+    before: str | None = None
+    to: str | None = None
+    """With `exec`, the commands that were run beside the job get it, and not the job's own process."""
+
+    @property
+    def before_seconds(self) -> float:
+        return _WARNING_SECONDS if self.before is None else float(self.before.removesuffix("s"))
+
+
+class SubmittedJob(Value, frozen=True, kw_only=True):
+    """A job as admission has checked it. It is stored once, within the `queuedResource` that its seal covers.
+
+    What its user left out is None, so that it encodes to what they wrote.
+    """
+
+    command: tuple[str, ...] | None = None
+    script: str | None = None
+    arguments: tuple[str, ...] | None = None
+    env: dict[str, str] | None = None
+    sealed: str | None = None
+    """`env` and `script`, encrypted. `hosts.seals.unseal` gives the job with those in its place."""
+    workdir: str | None = None
+    output: str | None = None
+    error: str | None = None
+    append: bool | None = None
+    image: str | None = None
+    each_host: bool | None = None
+    retries: int | None = None
+    signal: WarningSignal | None = None
+    slurm: SlurmJob | None = None
 
 
 class _QueuedResource(Struct):
-    job: _Job | None = None
+    job: SubmittedJob | None = None
 
 
-def slurm_name_in(queued_resource: Raw) -> str | None:
+_decode_queued_resource = json.Decoder(_QueuedResource).decode
+
+
+def job_in(queued_resource: Raw | bytes) -> SubmittedJob | None:
+    """The one reader of a stored job. A task has none in its own `queuedResource`: it is in its array's."""
+    return _decode_queued_resource(queued_resource).job
+
+
+def slurm_job_in(queued_resource: Raw) -> SlurmJob | None:
     """None unless one of Slurm's commands made it."""
-    job = json.decode(queued_resource, type=_QueuedResource).job
-    return (job.slurm.name or "") if job and job.slurm else None
+    job = job_in(queued_resource)
+    return job.slurm if job else None
 
 
 class SignedIn(Value, frozen=True):

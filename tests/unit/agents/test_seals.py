@@ -8,8 +8,9 @@ from sliceq import Refused, SliceqError
 from sliceq.hosts.job_key import JobKey, make_job_key, read_job_key
 from sliceq.hosts.seals import seal, unseal
 from sliceq.log.storage.formats import decode_admitted
-from sliceq.model.jobs import Credential
+from sliceq.model.jobs import Credential, SlurmJob, SubmittedJob, WarningSignal
 from sliceq.parsing import records
+from sliceq.parsing.jobs import JobDocument, SignalDocument, SlurmDocument
 from sliceq.parsing.records import Channel
 from sliceq_admission.admit import Published, admit
 from tests.support.agent_lab import AgentLab
@@ -45,7 +46,7 @@ def test_what_is_sealed_opens_whole_and_a_later_retry_is_the_same_command():
     document, command = sealed(request())
     assert (SECRET in json.dumps(document), parsed(document)) == (False, command)
     job, owner = opened(command)
-    assert (job.model_dump(by_alias=True, exclude_unset=True), owner) == (JOB, "ada")
+    assert (msgspec.json.decode(msgspec.json.encode(job)), owner) == (JOB, "ada")
     assert sealed(request(), now=5000)[1].retry == command.retry
     assert sealed(request({**JOB, "env": {"KEY": "other"}}))[1].retry != command.retry
 
@@ -138,3 +139,21 @@ def test_a_key_is_made_once_for_its_owner_alone(tmp_path):
     path.write_text("short")
     with pytest.raises(SliceqError, match="not a job key"):
         read_job_key(path)
+
+
+def test_a_stored_job_is_read_with_every_field_that_a_user_may_write():
+    pairs = (SubmittedJob, JobDocument), (WarningSignal, SignalDocument), (SlurmJob, SlurmDocument)
+    for stored, written in pairs:
+        assert set(stored.__struct_encode_fields__) == {field.alias for field in written.model_fields.values()}
+
+
+@pytest.mark.parametrize(("before", "seconds"), [(None, 60), ("0s", 0), ("90.5s", 90.5), ({"seconds": 5}, 5)])
+def test_a_warning_keeps_its_time_however_that_was_written(before, seconds):
+    job = {**JOB, "append": None, "signal": {"name": "sigusr1", "before": before, "to": None}}
+    signal = opened(sealed(request(job))[1]).job.signal
+    assert (signal.name, signal.before_seconds) == ("USR1", seconds)
+
+
+def test_an_opened_job_keeps_the_defaults_that_were_written_out():
+    job = {**JOB, "append": False, "retries": 0, "signal": {"name": "USR1", "before": "60s", "to": "job"}}
+    assert msgspec.json.decode(msgspec.json.encode(opened(sealed(request(job))[1]).job)) == job

@@ -6,8 +6,9 @@ from datetime import datetime
 import pytest
 
 from sliceq import SliceqError
-from sliceq.api.summaries import PoolSummary, RequestSummary, SlurmJob
+from sliceq.api.summaries import PoolSummary, RequestSummary
 from sliceq.explain.summaries import pool_summaries
+from sliceq.model.jobs import SlurmJob
 from sliceq.model.log_paths import fill_in
 from sliceq.model.slurm import node_list
 from sliceq.parsing.files import read_fleet_file

@@ -10,16 +10,16 @@ from sliceq.hosts.job_key import JobKey
 from sliceq.hosts.messages import Fence
 from sliceq.model.agents import Agent, machine_of
 from sliceq.model.causes import Cause
+from sliceq.model.jobs import SubmittedJob
 from sliceq.model.lifecycle import State
 from sliceq.model.resource import Resource
-from sliceq.parsing.jobs import JobDocument
 
 _KEPT = 4096
 """Every call of an agent asks about all of its work."""
 
 
 def fence_of(
-    resource: Resource, job: JobDocument | None, key: JobKey | None, agent_of: Callable[[str], Agent | None]
+    resource: Resource, job: SubmittedJob | None, key: JobKey | None, agent_of: Callable[[str], Agent | None]
 ) -> Fence | None:
     """Every host of the attempt gets it, since `srun` runs tasks on those that do not run the job itself."""
     if resource.progress is None or not is_timed_by_keeper(resource):

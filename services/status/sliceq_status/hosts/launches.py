@@ -7,9 +7,9 @@ from sliceq.hosts.messages import Fence
 from sliceq.hosts.seals import Opened, submitter_of, unseal
 from sliceq.model.arrays import Array
 from sliceq.model.errors import Code, Refused
+from sliceq.model.jobs import SubmittedJob
 from sliceq.model.names import split_name
 from sliceq.model.resource import Resource
-from sliceq.parsing.jobs import JobDocument
 from sliceq_status.access.gate import Gate
 from sliceq_status.access.job_tokens import JobTokens
 from sliceq_status.hosts.fences import fence_of
@@ -49,5 +49,5 @@ class Launches:
         token = self._tokens.issue(resource, submitter) if self._tokens else None
         return Launch(job, account, token, definition=made.uid, fence=self._fence(resource, job))
 
-    def _fence(self, resource: Resource, job: JobDocument | None) -> Fence | None:
+    def _fence(self, resource: Resource, job: SubmittedJob | None) -> Fence | None:
         return fence_of(resource, job, self._key, partial(self._catalog.agent, split_name(resource.name).location))

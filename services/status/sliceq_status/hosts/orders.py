@@ -13,6 +13,7 @@ from sliceq.hosts.messages import ExecWarning, Fence, Job, Orders, Work
 from sliceq.model.agents import CPU_SUFFIX, machine_of
 from sliceq.model.causes import is_preemption, why_words
 from sliceq.model.fleet import Fleet, Pool
+from sliceq.model.jobs import SubmittedJob
 from sliceq.model.lifecycle import Reason, State
 from sliceq.model.log_paths import fill_in
 from sliceq.model.names import split_name
@@ -20,18 +21,16 @@ from sliceq.model.resource import Placement, Resource, attempt_limit, chips_by_h
 from sliceq.model.slurm import job_variables
 from sliceq.model.times import SECOND, Millis
 from sliceq.model.variables import Variables, variables_by_host
-from sliceq.parsing.jobs import JobDocument, SignalDocument
 from sliceq_status.hosts.machines import Machine, Share
 from sliceq_status.hosts.work_ids import number_in, work_id
 
-_SIGNAL_BEFORE: Millis = 60 * SECOND
 _START = (State.PROVISIONING, State.ACTIVE)
 
 
 class Launch(NamedTuple):
     """What an attempt runs and as whom, or else why nothing may run."""
 
-    job: JobDocument | None = None
+    job: SubmittedJob | None = None
     account: str | None = None
     token: str | None = None
     refusal: str | None = None
@@ -103,7 +102,7 @@ def work_of(share: Share, fleet: Fleet, launch: Launch) -> Work:
     assert resource.progress is not None
     pool: Pool | None = fleet.pools.get(resource.spec.pool)
     is_cpu = pool.is_cpu if pool else host.endswith(CPU_SUFFIX)
-    job, signal = launch.job, launch.job and launch.job.signal
+    job = launch.job
     is_slurms = bool(job and job.slurm)
     layout = _layout(resource.name, resource.attempt, resource.spec.pool, resource.placement, is_cpu, is_slurms)
     rank, chips, variables = layout[host]
@@ -127,7 +126,7 @@ def work_of(share: Share, fleet: Fleet, launch: Launch) -> Work:
         run_seconds=None if limit is None else limit / SECOND,
         kill_in_seconds=deadline / SECOND if must_stop else None,
         stops_unwarned=must_stop and is_slurms and _was_asked_for(resource),
-        exec_warning=_exec_warning(signal) if signal and signal.to == "exec" else None,
+        exec_warning=_exec_warning(job),
         why_it_stops=_why_it_stops(resource) if must_stop else None,
         notice_seconds=pool.notice_seconds if pool else 0,
         idle_seconds=pool.idle_seconds if pool else None,
@@ -158,12 +157,10 @@ def _was_asked_for(resource: Resource) -> bool:
     )
 
 
-def _seconds_before(signal: SignalDocument) -> float:
-    return (_SIGNAL_BEFORE if signal.before is None else signal.before) / SECOND
-
-
-def _exec_warning(signal: SignalDocument) -> ExecWarning:
-    return ExecWarning(signal=signal.name, before_seconds=_seconds_before(signal))
+def _exec_warning(job: SubmittedJob | None) -> ExecWarning | None:
+    if job and job.signal and job.signal.to == "exec":
+        return ExecWarning(signal=job.signal.name, before_seconds=job.signal.before_seconds)
+    return None
 
 
 def _why_it_stops(resource: Resource) -> str | None:
@@ -209,7 +206,7 @@ def _slurm_variables(share: Share, definition: str, gpus: tuple[int, ...]) -> Va
     }
 
 
-def _job(job: JobDocument, share: Share, rank: int, definition: str, gpus: tuple[int, ...]) -> Job:
+def _job(job: SubmittedJob, share: Share, rank: int, definition: str, gpus: tuple[int, ...]) -> Job:
     resource, signal = share.resource, job.signal if job.signal and job.signal.to != "exec" else None
     values = {
         "n": split_name(resource.name).id,
@@ -221,15 +218,15 @@ def _job(job: JobDocument, share: Share, rank: int, definition: str, gpus: tuple
         "A": number_in(definition),
     }
     return Job(
-        command=tuple(job.command or ()),
+        command=job.command or (),
         script=job.script,
         image=job.image,
-        arguments=tuple(job.arguments or ()),
+        arguments=job.arguments or (),
         env=(job.env or {}) | (_slurm_variables(share, definition, gpus) if job.slurm else {}),
         workdir=job.workdir,
         output=job.output and fill_in(job.output, values),
         error=job.error and fill_in(job.error, values),
         append=job.append or False,
         signal=signal.name if signal else None,
-        signal_before_seconds=_seconds_before(signal) if signal else 0,
+        signal_before_seconds=signal.before_seconds if signal else 0,
     )

@@ -5,7 +5,7 @@ from sortedcontainers import SortedList
 
 from sliceq.core.state.location_state import LocationState, is_unfinished
 from sliceq.model.arrays import Array
-from sliceq.model.jobs import slurm_name_in
+from sliceq.model.jobs import slurm_job_in
 from sliceq.model.names import split_name
 from sliceq.model.resource import Resource
 
@@ -14,7 +14,8 @@ Group = tuple[str | None, str]
 
 
 def group_of(owner: str | None, name: str, queued_resource: Raw) -> Group:
-    return owner, slurm_name_in(queued_resource) or split_name(name).id
+    slurm = slurm_job_in(queued_resource)
+    return owner, (slurm and slurm.name) or split_name(name).id
 
 
 class Namesakes:

@@ -7,7 +7,7 @@ from sliceq.model.accelerators import type_name
 from sliceq.model.commands import Loosening
 from sliceq.model.constraint import counts_opportunities
 from sliceq.model.errors import Code, Refused
-from sliceq.model.jobs import slurm_name_in
+from sliceq.model.jobs import slurm_job_in
 from sliceq.model.lifecycle import QUEUED
 from sliceq.model.resource import Resource, Spec, Tier
 
@@ -25,7 +25,7 @@ def those_to_loosen(location: Location, named: list[Resource], wish: Loosening) 
         raise _refused("the request stands for a Kubernetes workload; edit that instead")
     if wish.node_count or wish.chips or wish.drop_placement:
         made = location.arrays[spec.task.array] if spec.task else resource
-        if slurm_name_in(made.queued_resource) is not None:
+        if slurm_job_in(made.queued_resource) is not None:
             raise _refused(
                 "a job of Slurm's commands keeps its size and constraint, since its tasks are laid out on them"
             )

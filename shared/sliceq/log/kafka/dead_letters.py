@@ -10,16 +10,14 @@ from aiokafka import ConsumerRecord
 from sliceq.log.kafka.cluster import Topic
 from sliceq.log.kafka.transactions import Outgoing
 from sliceq.model import limits
+from sliceq.model.jobs import SECRET_KEYS
 from sliceq.model.times import Millis
 from sliceq.parsing.documents import Invalid
 from sliceq.parsing.jobs import JobDocument
 
 _JOB_OR_ENV = re.compile(rb"""["'](?:jobs?|env)\\?["']\s*:\s*[{[]""", re.IGNORECASE)
 _NO_SECRETS = {
-    key
-    for name, field in JobDocument.model_fields.items()
-    for key in (name, field.alias)
-    if name not in ("env", "script")
+    key for name, field in JobDocument.model_fields.items() for key in (name, field.alias) if name not in SECRET_KEYS
 }
 
 

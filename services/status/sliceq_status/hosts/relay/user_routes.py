@@ -71,7 +71,8 @@ class _Routes:
         caller.require_may_enter(name, owner)
         if job is None:
             raise Refused(Code.NOT_FOUND, f"{name} has no job")
-        return job.model_dump(mode="json", by_alias=True, exclude_unset=True)
+        written: dict[str, Any] = msgspec.to_builtins(job)
+        return written
 
     async def logs(
         self,
