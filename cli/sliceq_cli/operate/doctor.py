@@ -41,7 +41,7 @@ def doctor(
     as_json: bool,
 ) -> None:
     """Check the system, and say what to do. It exits 1 if it finds a problem."""
-    from sliceq.log.kafka.once import run_once
+    from sliceq.log.kafka.failures import run_once
     from sliceq.log.repair.findings import Finding, Severity, diagnose
     from sliceq.log.repair.survey import take_survey
 

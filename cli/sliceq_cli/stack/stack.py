@@ -25,7 +25,7 @@ from sliceq.client import DEFAULT_PROJECT
 from sliceq.client.local_systems import LocalKafka, LocalSystem, announced
 from sliceq.hosts.job_key import make_job_key, read_job_key
 from sliceq.log.kafka.cluster import Cluster, Topic
-from sliceq.log.kafka.once import run_once
+from sliceq.log.kafka.failures import run_once
 from sliceq.log.kafka.topics import prepare_topics
 from sliceq.log.repair.restore import Restore
 from sliceq.model.fleet import Fleet

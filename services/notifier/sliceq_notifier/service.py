@@ -9,7 +9,7 @@ from aiokafka import TopicPartition
 from starlette.applications import Starlette
 
 from sliceq.log.kafka.cluster import DEADLINE_SECONDS, Cluster, Topic
-from sliceq.log.kafka.denials import naming_denials
+from sliceq.log.kafka.failures import naming_denials
 from sliceq.log.kafka.group import broker_answers
 from sliceq.log.kafka.topics import count_partitions
 from sliceq.model.errors import SliceqError

@@ -10,7 +10,7 @@ import structlog
 from prometheus_client import Counter
 
 from sliceq.core.state.location_state import NO_FLEET
-from sliceq.log.kafka.ownership import Ownership
+from sliceq.log.kafka.partition_loop import Ownership
 from sliceq.model.commands import Report
 from sliceq.model.fleet import CommandDriver, Fleet, SimulatedDriver
 from sliceq.model.maintenance import Calendar

@@ -9,7 +9,7 @@ import threading
 from pathlib import Path
 
 from sliceq.api.views import resource_view
-from sliceq.log.kafka.ownership import Ownership
+from sliceq.log.kafka.partition_loop import Ownership
 from sliceq.model.commands import Report
 from sliceq.model.fleet import CommandDriver
 from sliceq.model.lifecycle import State

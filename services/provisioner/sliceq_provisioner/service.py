@@ -14,12 +14,13 @@ from prometheus_client import Counter, Gauge
 from sliceq.log.kafka.cluster import PROVISIONER, Cluster, Topic
 from sliceq.log.kafka.group import WorkerOptions
 from sliceq.log.kafka.partition_loop import Processor
-from sliceq.log.kafka.reading import place_of
+from sliceq.log.kafka.reading import place_of, read_partition
 from sliceq.log.kafka.topics import Partitions
 from sliceq.log.kafka.transactions import Outgoing
 from sliceq.log.kafka.worker import Worker
 from sliceq.log.storage.changelog import lost_state
 from sliceq.log.storage.formats import decode_admitted
+from sliceq.model.cloudevents import decode_envelope, location_of
 from sliceq.model.commands import Create, Report
 from sliceq.model.events import Event, StateChanged
 from sliceq.model.fleet import Fleet
@@ -29,8 +30,7 @@ from sliceq.model.settings import Settings
 from sliceq.model.times import SECOND
 from sliceq.runtime.clock import now
 from sliceq_provisioner.drivers import Drivers, start_failures_at_zero
-from sliceq_provisioner.event_lines import log_events
-from sliceq_provisioner.fresh_start import check_has_no_log
+from sliceq_provisioner.event_logging import log_events
 from sliceq_provisioner.shard import Shard
 from sliceq_provisioner.standby import Standby
 
@@ -75,7 +75,7 @@ class Provisioner(Processor):
         restored = await self._read_state(warm, group_offset)
         self._shard, position = restored.shard, restored.position
         if position is None or not position.clocks:
-            await check_has_no_log(self._cluster, self._partition)
+            await _check_has_no_log(self._cluster, self._partition)
         if position is None:
             if group_offset:
                 raise lost_state(self._partition)
@@ -140,6 +140,16 @@ class Provisioner(Processor):
     def _deliver(self, report: Report | Exception) -> None:
         self._reports.append(report)
         self.woken.set()
+
+
+async def _check_has_no_log(cluster: Cluster, partition: int) -> None:
+    """Starting afresh on lost state would carry every command out again, and grant held chips anew."""
+
+    def look(records: list[ConsumerRecord], _end: int) -> None:
+        if any(location_of(decode_envelope(record.value)) for record in records):
+            raise lost_state(partition)
+
+    await read_partition(cluster, Topic.EVENTS, partition, look)
 
 
 def provisioner_service(

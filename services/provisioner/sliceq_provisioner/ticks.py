@@ -32,5 +32,5 @@ class AgentTickWatch:
         self._watch = TickWatch()
 
     def receive(self, reports: AgentReports, now: Millis) -> HeartbeatsDelivered | HeartbeatOutage:
-        news = self._watch.receive(0, Tick(reports.location, 1, reports.interval), now)
-        return HeartbeatOutage() if isinstance(news, Outage) else HeartbeatsDelivered(news.until)
+        verdict = self._watch.receive(0, Tick(reports.location, 1, reports.interval), now)
+        return HeartbeatOutage() if isinstance(verdict, Outage) else HeartbeatsDelivered(verdict.until)

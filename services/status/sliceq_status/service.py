@@ -10,7 +10,7 @@ from starlette.types import ASGIApp
 
 from sliceq.hosts.job_key import read_job_key
 from sliceq.log.kafka.cluster import DEADLINE_SECONDS, Cluster, Topic
-from sliceq.log.kafka.denials import naming_denials
+from sliceq.log.kafka.failures import naming_denials
 from sliceq.log.kafka.group import broker_answers
 from sliceq.log.kafka.topics import Partitions, prepare_topics, read_record_bytes
 from sliceq.log.kafka.writable import NO_BROKER

@@ -19,7 +19,7 @@ from sliceq.model.errors import Error
 from sliceq.model.fleet import HostState
 from sliceq.model.jobs import SECRET_KEYS, Condition, Outcome, OutcomeStatus
 from sliceq.model.lifecycle import OVER, QUEUED, Reason, State
-from sliceq.model.maintenance import Outage
+from sliceq.model.maintenance import MaintenancePeriod
 from sliceq.model.resource import Resource, Tier, hosts_in
 from sliceq.model.status import UNFINISHED, Status, status_of
 from sliceq.model.times import Millis, from_datetime, to_datetime, to_rfc3339
@@ -336,9 +336,9 @@ def outcome_view(outcome: Outcome | None) -> OutcomeView | None:
     return None if outcome is None else OutcomeView(**msgspec.structs.asdict(outcome))
 
 
-def maintenance_view(outage: Outage, now: Millis) -> MaintenanceView:
-    times = {"from": to_datetime(outage.start), "until": to_datetime(outage.until)}
-    return MaintenanceView.model_validate({"name": outage.name, **times, "in_force": outage.start <= now})
+def maintenance_view(period: MaintenancePeriod, now: Millis) -> MaintenanceView:
+    times = {"from": to_datetime(period.start), "until": to_datetime(period.until)}
+    return MaintenanceView.model_validate({"name": period.name, **times, "in_force": period.start <= now})
 
 
 def _type_it_got(resource: Resource) -> str | None:

@@ -60,7 +60,7 @@ def decide(location: Location, stimuli: list[Stimulus], now: Millis, settings: S
     deadlines.fire_due(decision)
     for stimulus in stimuli:
         _act_on(decision, stimulus)
-        dependencies.follow_news(decision)
+        dependencies.tell_dependants(decision)
     _settle(decision)
     return decision.events
 

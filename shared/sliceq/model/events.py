@@ -9,7 +9,7 @@ from sliceq.model.errors import Error
 from sliceq.model.fleet import Driver, Fleet, HostState
 from sliceq.model.jobs import Dependency, Outcome, Seal
 from sliceq.model.lifecycle import Initiator, Reason, State
-from sliceq.model.resource import Action, Claim, NodeFields, Placement, Spec, Standing, Window
+from sliceq.model.resource import Action, Claim, NodeFields, Placement, Spec, TurnStanding, Window
 from sliceq.model.times import Millis
 from sliceq.model.value import Value
 
@@ -55,7 +55,7 @@ class StateChanged(_Fact, frozen=True, kw_only=True):
     outcome: Outcome | None = None
     blocked: bool = False
     borrowing: bool = False
-    standing: Standing | None = None
+    standing: TurnStanding | None = None
     # On the first event only.
     queued_resource: Raw = _ABSENT
     create_time: str | None = None
@@ -280,7 +280,7 @@ class StandingChanged(_Fact, frozen=True):
     TYPE = "sliceq.standing-changed.v1"
 
     uid: str
-    standing: Standing | None = None
+    standing: TurnStanding | None = None
 
 
 class AlternativesOpened(_Fact, frozen=True):

@@ -8,7 +8,7 @@ from sliceq.model.fleet import Fleet
 from sliceq.model.times import Millis, from_rfc3339
 
 
-class Outage(NamedTuple):
+class MaintenancePeriod(NamedTuple):
     start: Millis
     until: Millis
     name: str
@@ -16,14 +16,14 @@ class Outage(NamedTuple):
 
 class Calendar:
     def __init__(self, fleet: Fleet) -> None:
-        self._by_host: dict[str, list[Outage]] = {}
+        self._by_host: dict[str, list[MaintenancePeriod]] = {}
         for name, window in fleet.maintenance.items():
-            outage = Outage(from_rfc3339(window.start), from_rfc3339(window.until), name)
+            period = MaintenancePeriod(from_rfc3339(window.start), from_rfc3339(window.until), name)
             for machine in window.hosts:
                 for host in hosts_of(machine):
-                    self._by_host.setdefault(host, []).append(outage)
+                    self._by_host.setdefault(host, []).append(period)
 
-    def next_on(self, hosts: Iterable[str], now: Millis) -> Outage | None:
+    def next_on(self, hosts: Iterable[str], now: Millis) -> MaintenancePeriod | None:
         """The one in force, or else the first to come."""
         return min((each for host in hosts for each in self._by_host.get(host, ()) if now < each.until), default=None)
 

@@ -167,14 +167,14 @@ class Window(Value, frozen=True):
     misses: int = 0
 
 
-class CounterShare(Value, frozen=True):
+class CounterMembership(Value, frozen=True):
     """A request's part in an `OpportunityCounter`: it has missed those that were counted after `joined_at`."""
 
     counter: str
     joined_at: int
 
 
-class Standing(Value, frozen=True):
+class TurnStanding(Value, frozen=True):
     """How much a request may be preempted, in a pool with turns or a least run time."""
 
     service: Millis = 0
@@ -218,7 +218,7 @@ class Waiting(Value, frozen=True):
     claim: Claim | None = None
     next_offer: Millis | None = None
     """After a missed opportunity, when the next one comes at the latest."""
-    shared_misses: CounterShare | None = None
+    shared_misses: CounterMembership | None = None
     """While set, a counter keeps its further misses and its next offer."""
     would_borrow: bool = False
     """Only in the copy that stands in for it among spot work."""
@@ -288,7 +288,7 @@ class Resource(Value, frozen=True):
     ran_on: tuple[RanOn, ...] = ()
     """Its latest attempt, and earlier ones within `limits.REMEMBERED_HOSTS`."""
     retried: int = 0
-    standing: Standing | None = None
+    standing: TurnStanding | None = None
     gave_way: int = 0
     """How often it has passed its hold to a teammate."""
     opened: Millis = 0

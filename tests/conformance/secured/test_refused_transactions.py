@@ -6,7 +6,7 @@ import pytest
 from aiokafka import TopicPartition
 
 from sliceq.log.kafka.cluster import Cluster, Topic
-from sliceq.log.kafka.once import run_once
+from sliceq.log.kafka.failures import run_once
 from sliceq.log.kafka.security import Sasl, Security
 from sliceq.log.kafka.transactions import Outgoing, Writer
 from sliceq.model.errors import SliceqError

@@ -2,7 +2,7 @@ import random
 
 from aiokafka import TopicPartition
 
-from sliceq.log.kafka.assignment import StickyAssignor, share_out
+from sliceq.log.kafka.assignment import StickyAssignor, assign_evenly
 
 
 def test_shares_are_even_and_a_partition_moves_only_from_a_member_that_left_or_has_too_many():
@@ -11,7 +11,7 @@ def test_shares_are_even_and_a_partition_moves_only_from_a_member_that_left_or_h
         partitions, shares = [TopicPartition("t", n) for n in range(chance.randint(1, 12))], {}
         for _ in range(10):
             before = {member: shares.get(member, []) for member in chance.sample("abcdef", chance.randint(1, 6))}
-            shares = share_out(partitions, before)
+            shares = assign_evenly(partitions, before)
 
             assert sorted(each for share in shares.values() for each in share) == partitions
             assert max(map(len, shares.values())) - min(map(len, shares.values())) <= 1
@@ -23,7 +23,7 @@ def test_shares_are_even_and_a_partition_moves_only_from_a_member_that_left_or_h
 
 def test_a_partition_that_two_members_name_goes_to_one():
     first, second = TopicPartition("t", 0), TopicPartition("t", 1)
-    assert share_out([first, second], {"a": [first], "b": [first]}) == {"a": [first], "b": [second]}
+    assert assign_evenly([first, second], {"a": [first], "b": [first]}) == {"a": [first], "b": [second]}
 
 
 def test_a_member_keeps_what_it_was_given_when_another_joins():

@@ -10,7 +10,7 @@ import time
 import pytest
 from msgspec.structs import replace
 
-from sliceq.log.kafka.ownership import Ownership
+from sliceq.log.kafka.partition_loop import Ownership
 from sliceq.model.fleet import Fleet, Maintenance
 from sliceq.model.resource import Action, Order
 from sliceq_provisioner import programs

@@ -8,7 +8,7 @@ from pathlib import Path
 import click
 
 from sliceq.log.kafka.cluster import Cluster, Topic
-from sliceq.log.kafka.once import run_once
+from sliceq.log.kafka.failures import run_once
 from sliceq.log.kafka.topics import count_partitions, prepare_topics
 from sliceq.log.repair.rebuild import PartitionRebuild
 from sliceq.log.repair.restore import Restore

@@ -10,7 +10,7 @@ from aiokafka.errors import KafkaError, MessageSizeTooLargeError
 
 from sliceq.log.kafka.aiokafka_internals import Producer
 from sliceq.log.kafka.cluster import Cluster
-from sliceq.log.kafka.denials import denial
+from sliceq.log.kafka.failures import denial
 from sliceq.log.kafka.writable import why_not_writable
 from sliceq.log.storage.formats import TICK_HEADER, Tick, encode
 from sliceq.model.names import ANY

@@ -13,7 +13,7 @@ from sliceq.core.decide import no_room_for_location
 from sliceq.hosts import seals
 from sliceq.hosts.job_key import JobKey
 from sliceq.log.kafka.cluster import Cluster, Topic, partition_of
-from sliceq.log.kafka.denials import denial
+from sliceq.log.kafka.failures import denial
 from sliceq.log.kafka.topics import Partitions
 from sliceq.model import limits
 from sliceq.model.commands import (

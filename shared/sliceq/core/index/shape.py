@@ -38,7 +38,7 @@ class Shape(Struct, frozen=True, cache_hash=True):
     """It stands for an on-demand request that would start beyond its quota."""
     resumable: bool = False
     level: int = 0
-    """That of its `Standing`."""
+    """That of its `TurnStanding`."""
 
     @property
     def is_simple(self) -> bool:

@@ -34,8 +34,8 @@ def fire_due(decision: Decision) -> None:
     if location.offers.first and (counters := location.offers.all_due(decision.now)):
         for some in in_events(counters):
             decision.emit(location_subject(location.name), OfferDue(some))
-    if decision.news:
-        dependencies.follow_news(decision)
+    if decision.new_milestones:
+        dependencies.tell_dependants(decision)
     while (removal := location.next_removal()) and removal[0] <= decision.now:
         attempts.remove(decision, location.resources[removal[1]], Reason.RETENTION_OVER)
 

@@ -29,7 +29,7 @@ class Decision:
         self.settings = settings
         self.events: list[Event] = []
         self.broken_claims: defaultdict[str, int] = defaultdict(int)
-        self.news: OrderedDict[str, Milestones] = OrderedDict()
+        self.new_milestones: OrderedDict[str, Milestones] = OrderedDict()
         """Of arrays, and of requests that have dependants. Noted at once, since the record may not last."""
         self._answer: dict[str, Any] = {}
 
@@ -76,7 +76,7 @@ class Decision:
             source=resource.state,
             to=to,
             elapsed_millis=self.now - resource.since,
-            attempt=(resource.attempt + (to is State.PROVISIONING)) or None,
+            attempt=resource.attempt + 1 if to is State.PROVISIONING else resource.attempt or None,
             reason=reason,
             cause=cause,
             initiator=reason.initiator if reason and to in _SUSPENSION else None,
@@ -85,15 +85,15 @@ class Decision:
         self.state(resource.name, fact)
         if ends or to is State.ACTIVE:
             if resource.name in self.location.dependants:
-                self._note_news(resource.name)
+                self._note_milestones(resource.name)
             if resource.spec.task:
-                self._note_news(resource.spec.task.array)
+                self._note_milestones(resource.spec.task.array)
         return self.location.resources[resource.name]
 
-    def _note_news(self, name: str) -> None:
+    def _note_milestones(self, name: str) -> None:
         milestones = milestones_of(self.location, name)
         assert milestones is not None
-        self.news[name] = milestones
+        self.new_milestones[name] = milestones
 
     def acknowledge(self, resource: Resource) -> None:
         self.emit(resource.name, Acknowledged(state=resource.state.value, uid=resource.uid))

@@ -61,11 +61,11 @@ def doom(decision: Decision, resource: Resource, error: Error) -> None:
     decision.move(resource, State.FAILED, Reason.UNSATISFIABLE, Cause.DEPENDENCY, error=error)
 
 
-def follow_news(decision: Decision) -> None:
+def tell_dependants(decision: Decision) -> None:
     """A loop and not a recursion, since a chain of dependants may be as long as the queue."""
     location = decision.location
-    while decision.news:
-        _, milestones = decision.news.popitem(last=False)
+    while decision.new_milestones:
+        _, milestones = decision.new_milestones.popitem(last=False)
         for name in sorted(location.dependants.get(milestones.name, ())):
             _tell(decision, name, milestones)
         _unblock_tasks(decision, milestones.name)

@@ -6,7 +6,7 @@ from sliceq.core.index.location import Location
 from sliceq.core.lifecycle import attempts, lost_successes, sizes
 from sliceq.core.lifecycle.decision import Decision
 from sliceq.core.state.location_state import is_unfinished
-from sliceq.core.state.node_updates import with_node_updated
+from sliceq.core.state.request_changes import with_node_updated
 from sliceq.core.state.timing import is_timed_by_keeper
 from sliceq.model import limits
 from sliceq.model.causes import Cause

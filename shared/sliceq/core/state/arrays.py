@@ -6,7 +6,7 @@ from sliceq.model.lifecycle import OVER
 from sliceq.model.resource import Resource
 
 
-class Tasks:
+class TaskCounts:
     def __init__(self) -> None:
         self.names: dict[str, int] = {}
         """Of those that have a record, with each one's index."""
@@ -22,9 +22,16 @@ class Tasks:
             del self.names[name]
         else:
             self.names[name] = index
-        for task, by in ((old, -1), (new, 1)):
-            if task and task.state not in OVER:
-                self.unfinished += by
-                self.unstarted += by * (not task.was_active)
-                if task.blocked:
-                    (self.blocked.add if by > 0 else self.blocked.remove)((index, name))
+        if old and old.state not in OVER:
+            self._count(old, -1)
+            if old.blocked:
+                self.blocked.remove((index, name))
+        if new and new.state not in OVER:
+            self._count(new, 1)
+            if new.blocked:
+                self.blocked.add((index, name))
+
+    def _count(self, task: Resource, by: int) -> None:
+        self.unfinished += by
+        if not task.was_active:
+            self.unstarted += by

@@ -4,14 +4,12 @@ from typing import assert_never
 
 from msgspec.structs import replace
 
-from sliceq.core.state import clock, past_attempts, progress, restores, usage
+from sliceq.core.state import clock, progress, transitions, usage
 from sliceq.core.state.location_state import LocationState
-from sliceq.core.state.notes import amended, noted
-from sliceq.core.state.opportunities import leave_counter
-from sliceq.model import formats, limits
+from sliceq.core.state.request_changes import amended, noted, pause_jobs_after_restore
+from sliceq.model import formats
 from sliceq.model.agents import DrainedChips, machine_of
 from sliceq.model.arrays import Array
-from sliceq.model.causes import Cause
 from sliceq.model.events import (
     Acknowledged,
     AgentChanged,
@@ -40,12 +38,11 @@ from sliceq.model.events import (
     Updated,
     WorkReported,
 )
-from sliceq.model.fleet import AgentDriver, Fleet, HostState, HostStatus
-from sliceq.model.lifecycle import ALLOCATED, OVER, QUEUED, TRANSITIONS, Initiator, Reason, State
-from sliceq.model.names import split_name
-from sliceq.model.records import Answer, SignIn, answer_id
-from sliceq.model.resource import JUST_WAITING, Action, Attempt, Order, Resource, Step, Waiting, attempt_of, waiting_of
-from sliceq.model.times import Millis, from_rfc3339
+from sliceq.model.fleet import Fleet, HostState, HostStatus
+from sliceq.model.lifecycle import OVER, TRANSITIONS, State
+from sliceq.model.records import Answer, Gap, SignIn, answer_id
+from sliceq.model.resource import Resource, waiting_of
+from sliceq.model.times import from_rfc3339
 
 _HALF_LIVES_KEPT = 10
 
@@ -132,7 +129,8 @@ def _change_location(location: LocationState, fact: _LocationFact) -> None:
         case ClockSetBack():
             clock.set_back(location, fact.by_millis)
         case Restored():
-            restores.restored(location, fact)
+            location.put_gap(str(location.seq), Gap(fact.after_seq, location.seq))
+            pause_jobs_after_restore(location)
         case _:
             assert_never(fact)
 
@@ -161,7 +159,8 @@ def _put(location: LocationState, new: Resource) -> None:
 
 
 def _change_state(location: LocationState, event: Event, fact: StateChanged) -> None:
-    resource = (_moved if fact.source else _created)(location, event, fact)
+    _check_legal(event, fact, location.resources.get(event.subject))
+    resource = transitions.moved(location, event, fact) if fact.source else transitions.created(location, event, fact)
     _put(location, resource)
     if resource.spec.task and fact.source not in OVER:
         _note_in_array(location, location.arrays[resource.spec.task.array], resource)
@@ -220,10 +219,12 @@ def _note_in_array(location: LocationState, array: Array, task: Resource) -> Non
 
 
 def _count_opportunities(location: LocationState, fact: OpportunityMissed | OfferDue) -> None:
-    missed, next_offer = (1, fact.next_offer) if isinstance(fact, OpportunityMissed) else (0, None)
     for id_ in fact.counters:
         counter = location.opportunities[id_]
-        location.put_opportunities(id_, replace(counter, missed=counter.missed + missed, next_offer=next_offer))
+        if isinstance(fact, OpportunityMissed):
+            location.put_opportunities(id_, replace(counter, missed=counter.missed + 1, next_offer=fact.next_offer))
+        else:
+            location.put_opportunities(id_, replace(counter, next_offer=None))
 
 
 def _apply_fleet(location: LocationState, fleet: Fleet) -> None:
@@ -258,98 +259,7 @@ def _answer(event: Event, fact: Fact, receipt: Receipt) -> Answer:
     )
 
 
-def _check_legal(event: Event, fact: StateChanged, current: State | None) -> None:
+def _check_legal(event: Event, fact: StateChanged, resource: Resource | None) -> None:
+    current = resource.state if resource else None
     if fact.source is not current or (fact.source, fact.to, fact.reason) not in TRANSITIONS:
         raise BrokenLog(f"{event.subject} is {current}, and cannot go from {fact.source} to {fact.to} ({fact.reason})")
-
-
-def _created(location: LocationState, event: Event, fact: StateChanged) -> Resource:
-    namesake = location.resources.get(event.subject)
-    _check_legal(event, fact, namesake.state if namesake else None)
-    assert fact.spec is not None
-    return Resource(
-        name=event.subject,
-        project=split_name(event.subject).project,
-        uid=fact.uid,
-        first_seq=location.seq,
-        last_seq=location.seq,
-        spec=fact.spec,
-        queued_resource=fact.queued_resource,
-        owner=fact.owner,
-        seal=fact.seal,
-        awaits=fact.awaits,
-        state=fact.to,
-        history=(Step(fact.to, event.time),),
-    )
-
-
-def _moved(location: LocationState, event: Event, fact: StateChanged) -> Resource:
-    resource, to = location.resources[event.subject], fact.to
-    _check_legal(event, fact, resource.state)
-    if resource.waiting and to not in QUEUED:
-        resource = leave_counter(location, resource)
-    moved = replace(
-        resource,
-        last_seq=location.seq,
-        state=to,
-        history=(*resource.history[1 - limits.HISTORY_ENTRIES :], _step(location, event, fact)),
-        error=fact.error,
-        standing=fact.standing,
-        attempt=fact.attempt or resource.attempt,
-        ran_on=past_attempts.after(location, resource, fact),
-        waiting=_waiting_after(resource, fact) if to in QUEUED else None,
-        current_attempt=_attempt_after(resource, fact, location.seq, event.time) if to in ALLOCATED else None,
-    )
-    if to is State.ACTIVE:
-        return replace(moved, was_active=True, failed_starts=0, failed_hosts=(), faulty_hosts=())
-    if resource.current_attempt and not moved.current_attempt:
-        moved = _with_attempt_counted(moved, resource, fact)
-    if to in OVER:
-        return replace(moved, awaits=(), outcome=fact.outcome or resource.outcome)
-    return moved
-
-
-def _waiting_after(resource: Resource, fact: StateChanged) -> Waiting:
-    waiting = resource.waiting or JUST_WAITING
-    not_before = from_rfc3339(fact.not_before) if fact.not_before else None
-    if waiting.not_before == not_before and waiting.blocked == fact.blocked:
-        return waiting
-    return replace(waiting, not_before=not_before, blocked=fact.blocked)
-
-
-def _attempt_after(resource: Resource, fact: StateChanged, seq: int, time: Millis) -> Attempt:
-    if fact.to is State.PROVISIONING:
-        begun = progress.begun(fact.placement, seq, time) if isinstance(fact.driver, AgentDriver) else None
-        return Attempt(fact.placement, fact.driver, Order(seq, Action.START), progress=begun, borrowing=fact.borrowing)
-    stops_at_once = fact.to is State.SUSPENDING and fact.deadline is None
-    return replace(
-        attempt_of(resource),
-        order=Order(seq, Action.STOP) if stops_at_once else None,
-        ends_at=from_rfc3339(fact.ends_at) if fact.ends_at else None,
-        uncorrected=None,
-        deadline=from_rfc3339(fact.deadline) if fact.deadline else None,
-    )
-
-
-def _step(location: LocationState, event: Event, fact: StateChanged) -> Step:
-    """Events have always named their actor, but records of the first format do not."""
-    is_by_a_user = fact.reason is not None and fact.reason.initiator is Initiator.USER
-    actor = fact.actor if is_by_a_user and location.format > formats.FIRST else None
-    return Step(fact.to, event.time, fact.reason, fact.cause, actor)
-
-
-def _with_attempt_counted(moved: Resource, before: Resource, fact: StateChanged) -> Resource:
-    """The attempt is over, and counts as a failed start, a retry or a host's fault if it was one."""
-    if fact.reason is Reason.DRIVER_FAILED and fact.cause is None:
-        moved = replace(moved, failed_starts=before.failed_starts + 1)
-    if (reported := before.progress) is None:
-        return moved
-    if fact.cause == Cause.RETRY:
-        moved = replace(moved, retried=before.retried + 1)
-    if reported.fault:
-        # Once it has been paused for its hosts' faults, they are counted afresh.
-        is_paused = before.pause_cause == Cause.HOST_FAULT
-        moved = replace(moved, faulty_hosts=() if is_paused else progress.faulty_hosts_of(before))
-        if before.state is State.PROVISIONING:
-            moved = replace(moved, false_starts=before.false_starts + 1)
-    return moved

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any
 
-from sliceq.core.state.arrays import Tasks
+from sliceq.core.state.arrays import TaskCounts
 from sliceq.core.state.timers import Timers
 from sliceq.core.state.timing import next_timer
 from sliceq.model import formats
@@ -51,7 +51,7 @@ class LocationState:
 
         self.retention: Millis = 0
         self.job_retention: Millis = 0
-        self.tasks: dict[str, Tasks] = {}
+        self.tasks: dict[str, TaskCounts] = {}
         """By array."""
         self.dependants: dict[str, set[str]] = {}
         """The requests and arrays that still wait for each request or array."""
@@ -203,7 +203,7 @@ class LocationState:
             self._update_dependants(name, old, new)
         if task := either.spec.task:
             if task.array not in self.tasks:
-                self.tasks[task.array] = Tasks()
+                self.tasks[task.array] = TaskCounts()
             self.tasks[task.array].update(name, task.index, old, new)
             if not self.tasks[task.array].names:
                 del self.tasks[task.array]

@@ -41,7 +41,8 @@ def after(resource: Resource, fact: WorkReported) -> Progress:
     def others(hosts: tuple[str, ...]) -> tuple[str, ...]:
         return tuple(each for each in hosts if each != host)
 
-    progress = replace(progress, starting=others(progress.starting), idle=others(progress.idle) + (host,) * fact.idle)
+    idle = (*others(progress.idle), host) if fact.idle else others(progress.idle)
+    progress = replace(progress, starting=others(progress.starting), idle=idle)
     if not fact.gone:
         return progress
     if fault := fact.fault:
@@ -87,4 +88,5 @@ def _weightier(earlier: Outcome | None, later: Outcome) -> Outcome:
     """A lost host outweighs an earlier failure: its peers fail long before its silence is up."""
     if earlier is None or earlier.status is OutcomeStatus.SUCCEEDED:
         return later
-    return later if later.status is OutcomeStatus.HOST_LOST is not earlier.status else earlier
+    is_first_loss = later.status is OutcomeStatus.HOST_LOST and earlier.status is not OutcomeStatus.HOST_LOST
+    return later if is_first_loss else earlier

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from sliceq.core.state.timing import takes_turns
 from sliceq.model.fleet import Pool
 from sliceq.model.lifecycle import OVER, QUEUED, State
-from sliceq.model.resource import Resource, Standing, Tier
+from sliceq.model.resource import Resource, Tier, TurnStanding
 from sliceq.model.times import Millis, from_seconds
 
 TOP_LEVEL = 5
@@ -20,40 +20,40 @@ _TURNS_TO_FORGIVE = 12
 _FORGIVEN_TO_LOWER_THE_TOP = 2
 
 
-def standing_on_entering(resource: Resource, to: State, pool: Pool, now: Millis) -> Standing | None:
+def standing_on_entering(resource: Resource, to: State, pool: Pool, now: Millis) -> TurnStanding | None:
     """`resource` is still in the state that it leaves."""
     return None if to in OVER else _standing(resource, to, now, _settled(resource, pool, now), pool, now)
 
 
-def standing_now(resource: Resource, pool: Pool, now: Millis) -> Standing | None:
+def standing_now(resource: Resource, pool: Pool, now: Millis) -> TurnStanding | None:
     return _standing(resource, resource.state, resource.since, _on_entering(resource), pool, now)
 
 
-def _on_entering(resource: Resource) -> Standing:
-    return replace(resource.standing or Standing(), level=0, protected=False, until=None)
+def _on_entering(resource: Resource) -> TurnStanding:
+    return replace(resource.standing or TurnStanding(), level=0, protected=False, until=None)
 
 
-def _settled(resource: Resource, pool: Pool, now: Millis) -> Standing:
+def _settled(resource: Resource, pool: Pool, now: Millis) -> TurnStanding:
     earlier, lapse = _on_entering(resource), now - resource.since
     if not takes_turns(resource.spec, pool):
-        return Standing()
+        return TurnStanding()
     if resource.state in QUEUED:
         return _after_waiting(earlier, lapse, pool)
-    service = earlier.service + lapse * (resource.state is State.ACTIVE)
+    service = earlier.service + lapse if resource.state is State.ACTIVE else earlier.service
     return replace(earlier, service=min(service, _start_of(_top_level(earlier), pool)))
 
 
-def _after_waiting(earlier: Standing, lapse: Millis, pool: Pool) -> Standing:
+def _after_waiting(earlier: TurnStanding, lapse: Millis, pool: Pool) -> TurnStanding:
     steps, waited = divmod(earlier.waited + lapse, _TURNS_TO_FORGIVE * _turn(pool))
     service = earlier.service // _LEVELS_APART ** min(steps, 2 * TOP_LEVEL)
-    return Standing(service, waited, earlier.forgiven + steps) if earlier.service else earlier
+    return TurnStanding(service, waited, earlier.forgiven + steps) if earlier.service else earlier
 
 
 def _standing(
-    resource: Resource, state: State, since: Millis, before: Standing, pool: Pool, now: Millis
-) -> Standing | None:
+    resource: Resource, state: State, since: Millis, before: TurnStanding, pool: Pool, now: Millis
+) -> TurnStanding | None:
     if not takes_turns(resource.spec, pool):
-        standing = Standing()
+        standing = TurnStanding()
     elif state in QUEUED:
         standing = _while_waiting(before, since, pool, now)
     else:
@@ -64,16 +64,16 @@ def _standing(
             return replace(standing, protected=True)
         if state is State.ACTIVE and now < safe_until:
             return replace(standing, protected=True, until=safe_until)
-    return None if standing == Standing() else standing
+    return None if standing == TurnStanding() else standing
 
 
-def _while_waiting(before: Standing, since: Millis, pool: Pool, now: Millis) -> Standing:
+def _while_waiting(before: TurnStanding, since: Millis, pool: Pool, now: Millis) -> TurnStanding:
     so_far = _after_waiting(before, now - since, pool)
     level = _level_of(_MUCH_LESS * so_far.service, pool)
     return replace(before, level=level, until=now + _TURNS_TO_FORGIVE * _turn(pool) - so_far.waited if level else None)
 
 
-def _while_running(before: Standing, since: Millis, pool: Pool, now: Millis) -> Standing:
+def _while_running(before: TurnStanding, since: Millis, pool: Pool, now: Millis) -> TurnStanding:
     turn_ends = since + max(_turn(pool), from_seconds(pool.min_run_seconds))
     if now < turn_ends:
         return replace(before, until=turn_ends)
@@ -82,7 +82,7 @@ def _while_running(before: Standing, since: Millis, pool: Pool, now: Millis) -> 
     return replace(before, level=level, until=now + _start_of(level + 1, pool) - service if level < top else None)
 
 
-def _top_level(standing: Standing) -> int:
+def _top_level(standing: TurnStanding) -> int:
     """So that the longest work does not do all of the waiting."""
     return max(1, TOP_LEVEL - standing.forgiven // _FORGIVEN_TO_LOWER_THE_TOP)
 

@@ -33,7 +33,12 @@ def open_steps(resource: Resource) -> Steps:
 
 
 def final_steps(constraint: Constraint | None) -> Steps:
-    return tuple(len(part.steps) - (part.steps[-1].delay is None) for part in _delayed_parts(constraint))
+    return tuple(_final_step(part) for part in _delayed_parts(constraint))
+
+
+def _final_step(part: DelayedOr) -> int:
+    """A last child with no delay binds for ever."""
+    return len(part.steps) - 1 if part.steps[-1].delay is None else len(part.steps)
 
 
 def counts_opportunities(constraint: Constraint | None, steps: Steps) -> bool:
@@ -60,12 +65,13 @@ class OpenWindow(NamedTuple):
 
 def open_windows(resource: Resource) -> list[OpenWindow]:
     """For each DELAYED_OR that can still relax, its last open child and when that window ends."""
-    return [
-        OpenWindow(part.steps[w.step].constraint, _end(part, w), None if most is None else most - w.misses)
-        for part, w in _windows(resource)
-        for most in [_running(part, w.step, Unit.OPPORTUNITIES)]
-        if most is not None or _end(part, w) is not None
-    ]
+    found = []
+    for part, window in _windows(resource):
+        until, most = _end(part, window), _running(part, window.step, Unit.OPPORTUNITIES)
+        if until is not None or most is not None:
+            left = None if most is None else most - window.misses
+            found.append(OpenWindow(part.steps[window.step].constraint, until, left))
+    return found
 
 
 def misses_left(resource: Resource) -> int:
@@ -91,10 +97,11 @@ def relaxed_by_misses(resource: Resource, now: Millis) -> tuple[Window, ...] | N
 
 
 def after_misses(resource: Resource, count: int) -> tuple[Window, ...]:
-    return tuple(
-        Window(w.step, w.since, w.misses + count * (_running(part, w.step, Unit.OPPORTUNITIES) is not None))
-        for part, w in _windows(resource)
-    )
+    windows = []
+    for part, window in _windows(resource):
+        counts_misses = _running(part, window.step, Unit.OPPORTUNITIES) is not None
+        windows.append(Window(window.step, window.since, window.misses + count) if counts_misses else window)
+    return tuple(windows)
 
 
 @lru_cache(maxsize=1024)

@@ -7,7 +7,7 @@ from typing import Any
 
 from sliceq.log.history.dead_letters import Redrive
 from sliceq.log.kafka.cluster import DEADLINE_SECONDS, Cluster, Topic
-from sliceq.log.kafka.once import run_once
+from sliceq.log.kafka.failures import run_once
 from sliceq.log.kafka.topics import count_partitions, prepare_copy_of_events
 from sliceq.log.kafka.transactions import routed_event
 

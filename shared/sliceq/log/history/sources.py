@@ -9,7 +9,7 @@ from typing import Any
 from sliceq.log.history.replay import Incomplete
 from sliceq.log.kafka.cluster import Cluster, Topic
 from sliceq.log.kafka.dead_letters import DeadLetter, read_dead_letter
-from sliceq.log.kafka.once import run_once
+from sliceq.log.kafka.failures import run_once
 from sliceq.log.kafka.reading import place_of, read_partition, read_state
 from sliceq.log.kafka.topics import count_partitions
 from sliceq.model.errors import SliceqError

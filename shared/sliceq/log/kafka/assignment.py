@@ -6,21 +6,23 @@ from aiokafka import TopicPartition
 from aiokafka.cluster import ClusterMetadata
 from aiokafka.coordinator.protocol import ConsumerProtocolMemberAssignment, ConsumerProtocolMemberMetadata
 
-Shares = dict[str, list[TopicPartition]]
+Assignment = dict[str, list[TopicPartition]]
 
 
-def share_out(partitions: Sequence[TopicPartition], owned: Mapping[str, Sequence[TopicPartition]]) -> Shares:
+def assign_evenly(partitions: Sequence[TopicPartition], owned: Mapping[str, Sequence[TopicPartition]]) -> Assignment:
     """`owned` has every member, with what it says that it has. One that was away may name another's partition."""
-    each, odd = divmod(len(partitions), len(owned))
-    free, shares = dict.fromkeys(partitions), Shares()
+    each, left_over = divmod(len(partitions), len(owned))
+    free, assigned = dict.fromkeys(partitions), Assignment()
     for member in sorted(owned):
-        shares[member] = [partition for partition in owned[member] if partition in free][: each + (odd > 0)]
-        odd -= len(shares[member]) > each
-        for partition in shares[member]:
+        most = each + 1 if left_over else each
+        assigned[member] = [partition for partition in owned[member] if partition in free][:most]
+        if len(assigned[member]) > each:
+            left_over -= 1
+        for partition in assigned[member]:
             del free[partition]
     for partition in free:
-        min(shares.values(), key=len).append(partition)
-    return shares
+        min(assigned.values(), key=len).append(partition)
+    return assigned
 
 
 class StickyAssignor:
@@ -40,10 +42,10 @@ class StickyAssignor:
     ) -> dict[str, ConsumerProtocolMemberAssignment]:
         topics = sorted({topic for member in members.values() for topic in member.subscription})
         partitions = [TopicPartition(t, n) for t in topics for n in sorted(cluster.partitions_for_topic(t) or ())]
-        shares = share_out(partitions, {name: _owned_by(member) for name, member in members.items()})
+        assigned = assign_evenly(partitions, {name: _owned_by(member) for name, member in members.items()})
         return {
             name: ConsumerProtocolMemberAssignment(0, [(t, [n for own, n in share if own == t]) for t in topics], b"")
-            for name, share in shares.items()
+            for name, share in assigned.items()
         }
 
     def on_assignment(self, assignment: ConsumerProtocolMemberAssignment) -> None:

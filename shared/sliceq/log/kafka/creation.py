@@ -14,7 +14,7 @@ from aiokafka.errors import (
 
 from sliceq.log.kafka.aiokafka_internals import topic_error_code
 from sliceq.log.kafka.cluster import Cluster, Topic
-from sliceq.log.kafka.denials import missing_acl
+from sliceq.log.kafka.failures import missing_acl
 from sliceq.model import limits
 from sliceq.model.errors import SliceqError
 from sliceq.model.times import DAY, MINUTE

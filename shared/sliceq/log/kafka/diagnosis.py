@@ -16,7 +16,7 @@ from aiokafka.protocol.admin import SaslHandShakeRequest
 from aiokafka.protocol.metadata import MetadataRequest
 
 from sliceq.log.kafka.cluster import Cluster
-from sliceq.log.kafka.denials import causes
+from sliceq.log.kafka.failures import causes
 from sliceq.log.kafka.security import Security
 
 Address = tuple[str, int]

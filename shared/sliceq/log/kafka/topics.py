@@ -13,8 +13,8 @@ from tenacity import retry, retry_if_exception_type, stop_after_delay, wait_expo
 
 from sliceq.log.kafka.cluster import Cluster, Topic
 from sliceq.log.kafka.creation import check_is_not_hidden, create_topics
-from sliceq.log.kafka.denials import naming_denials
 from sliceq.log.kafka.diagnosis import why_turned_away
+from sliceq.log.kafka.failures import naming_denials
 from sliceq.model import limits
 from sliceq.model.errors import SliceqError
 

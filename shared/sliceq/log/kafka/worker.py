@@ -5,7 +5,7 @@ from collections.abc import Callable
 from starlette.applications import Starlette
 
 from sliceq.log.kafka.cluster import Cluster, Topic
-from sliceq.log.kafka.denials import naming_denials
+from sliceq.log.kafka.failures import naming_denials
 from sliceq.log.kafka.group import GroupMember, WorkerOptions
 from sliceq.log.kafka.partition_loop import Processor
 from sliceq.log.kafka.topics import Partitions, prepare_topics, read_record_bytes

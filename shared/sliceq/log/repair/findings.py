@@ -76,7 +76,8 @@ def _topics(survey: Survey, cluster: Cluster) -> Iterator[Finding]:
             )
         if facts.out_of_sync:
             text = f"{facts.out_of_sync} partitions of {name} have a replica out of sync"
-            yield Finding("topics", Severity.WARNING, text, _OUT_OF_SYNC + _STALE_COPY * (topic is Topic.STATE))
+            cure = _OUT_OF_SYNC + _STALE_COPY if topic is Topic.STATE else _OUT_OF_SYNC
+            yield Finding("topics", Severity.WARNING, text, cure)
     if (kept := int(survey.topics[Topic.STATE].configs["delete.retention.ms"])) < TOMBSTONE_RETENTION:
         advice = f"Set it to {TOMBSTONE_RETENTION}: a broker that is away for longer brings deleted records back."
         yield Finding("topics", Severity.WARNING, f"{cluster.name(Topic.STATE)} has delete.retention.ms={kept}", advice)

@@ -12,7 +12,7 @@ from sliceq.core.lifecycle.decision import Decision
 from sliceq.log.history.replay import Replay
 from sliceq.log.history.sources import Progress, read_events_topic, read_file, records_in
 from sliceq.log.kafka.cluster import Cluster, Topic
-from sliceq.log.kafka.once import run_once
+from sliceq.log.kafka.failures import run_once
 from sliceq.log.kafka.topics import prepare_topics
 from sliceq.log.kafka.transactions import Outgoing, routed_event
 from sliceq.log.repair.rebuild import PartitionRebuild, sole_writer

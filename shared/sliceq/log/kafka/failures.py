@@ -1,17 +1,27 @@
-"""Puts a missing ACL into words."""
+"""Puts Kafka's failures into words: a missing ACL, and whatever ends a command that talks to it."""
 
-from collections.abc import Iterator
+import asyncio
+import logging
+from collections.abc import Coroutine, Iterator
 from contextlib import contextmanager
+from typing import Any, TypeVar
 
 from aiokafka.errors import (
     ClusterAuthorizationFailedError,
     GroupAuthorizationFailedError,
+    KafkaError,
+    MessageSizeTooLargeError,
     TopicAuthorizationFailedError,
     TransactionalIdAuthorizationFailed,
 )
 
 from sliceq.log.kafka.cluster import Cluster
-from sliceq.model.errors import SliceqError
+from sliceq.model.errors import SliceqError, TimedOut
+
+T = TypeVar("T")
+
+# A command says in one sentence what went wrong. With no handler at all, Python would print aiokafka's lines too.
+logging.getLogger("aiokafka").addHandler(logging.NullHandler())
 
 _RESOURCES = {
     TopicAuthorizationFailedError: "topic",
@@ -52,3 +62,20 @@ def causes(error: BaseException) -> Iterator[BaseException]:
     yield error
     for inner in error.exceptions if isinstance(error, BaseExceptionGroup) else filter(None, [error.__cause__]):
         yield from causes(inner)
+
+
+def run_once(cluster: Cluster, work: Coroutine[Any, Any, T]) -> T:
+    """For commands, which talk to Kafka once and end."""
+    try:
+        with naming_denials(cluster):
+            return asyncio.run(work)
+    except TimedOut:
+        raise
+    except TimeoutError:
+        raise SliceqError(f"Kafka at {cluster.bootstrap} stopped answering; try again.") from None
+    except MessageSizeTooLargeError:
+        raise SliceqError(
+            f"A record is too large for its topic at {cluster.bootstrap}; raise max.message.bytes."
+        ) from None
+    except KafkaError as error:
+        raise SliceqError(f"Kafka at {cluster.bootstrap} failed ({error}); try again.") from None

@@ -2,12 +2,12 @@
 
 from typing import assert_never
 
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from sliceq.core.state import progress
-from sliceq.core.state.location_state import LocationState
-from sliceq.core.state.node_updates import with_node_updated
+from sliceq.core.state.location_state import LocationState, is_unfinished
 from sliceq.core.state.opportunities import join_counter, leave_counter
+from sliceq.model.causes import Cause
 from sliceq.model.events import (
     AlternativeChosen,
     AlternativesOpened,
@@ -29,7 +29,7 @@ from sliceq.model.events import (
     WorkReported,
 )
 from sliceq.model.records import HoldCount
-from sliceq.model.resource import Action, Order, Resource, Spec, attempt_of, waiting_of
+from sliceq.model.resource import Action, NodeFields, Order, Resource, Spec, attempt_of, waiting_of
 from sliceq.model.times import Millis, from_rfc3339
 
 _AttemptNote = DriverReported | DriverOrdered | WorkReported | EndRequested
@@ -91,7 +91,7 @@ def amended(location: LocationState, resource: Resource, fact: Amendment | NodeU
             assert_never(fact)
 
 
-def paused(location: LocationState, resource: Resource, cause: str) -> Resource:
+def _paused(location: LocationState, resource: Resource, cause: str) -> Resource:
     resource, spec = leave_counter(location, resource), replace(resource.spec, paused=True)
     return replace(resource.with_hold(None), last_seq=location.seq, spec=spec, pause_cause=cause)
 
@@ -154,3 +154,20 @@ def _after_report(resource: Resource, fact: DriverReported, seq: int) -> Resourc
     elif fact.action is Action.STOP:
         order = Order(seq, Action.STOP, fact.failed_hosts, attempt.order.failed_stops + 1)
     return replace(resource, current_attempt=replace(attempt, order=order))
+
+
+def with_node_updated(resource: Resource, fact: NodeUpdated) -> Resource:
+    spec, updates = resource.spec, resource.node_updates or {}
+    given = {field: value for field, value in asdict(fact.fields).items() if value is not None}
+    if fact.fields.labels is not None and spec.tags and fact.node == spec.nodes[0].id:
+        spec = replace(spec, labels=tuple(sorted(fact.fields.labels)))
+    fields = replace(updates.get(fact.node, NodeFields()), **given)
+    return replace(resource, spec=spec, node_updates={**updates, fact.node: fields})
+
+
+def pause_jobs_after_restore(location: LocationState) -> None:
+    """Any job may have finished since the export. One that runs goes on while paused, but does not start again."""
+    jobs = [each for each in location.resources.values() if each.spec.job and is_unfinished(each)]
+    for job in jobs:
+        if not job.spec.paused:
+            location.put_resource(job.name, _paused(location, job, Cause.RESTORED))
