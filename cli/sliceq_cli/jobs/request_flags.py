@@ -6,7 +6,7 @@ from typing import Any, cast
 import click
 
 from sliceq.api.queued_resources import Options
-from sliceq.model.errors import Refused, entry_for, last_key, quoted
+from sliceq.model.errors import ErrorReason, Refused, entry_for, last_key, quoted
 from sliceq.model.resource import Tier
 from sliceq_cli.options import Pair, is_typed, together
 from sliceq_cli.output import note
@@ -126,9 +126,12 @@ _TAKE_KEYS = ("--label", "--metadata", "--env")
 
 def in_flags_words(refused: Refused) -> Refused:
     """Names the running command's flag in place of the field. Whoever wrote the request in a file knows its paths."""
-    if refused.field is None or is_typed("file"):
+    field = refused.field
+    if field is None and refused.reason == ErrorReason.PROJECT_NOT_ALLOWED and is_typed("project"):
+        field = "project"  # the caller's token is the cause, and no field of a command
+    if field is None or is_typed("file"):
         return refused
-    return Refused(refused.code, refused.problem, field=_flag_for(refused.field), reason=refused.reason)
+    return Refused(refused.code, refused.problem, field=_flag_for(field), reason=refused.reason)
 
 
 def _flag_for(field: str) -> str | None:

@@ -6,7 +6,7 @@ from typing import Any
 
 from sliceq.api import queued_resources as asking
 from sliceq.model import limits
-from sliceq.model.errors import Refused, entry_for
+from sliceq.model.errors import ErrorReason, Refused, entry_for
 from sliceq.model.resource import Tier
 from sliceq.parsing.written_types import exact_type
 from sliceq_slurm.errors import Failure, unsupported, without_path
@@ -64,6 +64,8 @@ def check_tasks(options: Options) -> None:
 
 def in_slurms_words(refused: Refused, options: Options) -> str:
     """sliceq names a field, and the user has written an option."""
+    if refused.reason == ErrorReason.PROJECT_NOT_ALLOWED:  # it has no field if the caller's token is the cause
+        return f"--account: {refused.problem}"
     if not (entry := entry_for(refused.field or "", _OPTIONS_BY_FIELD)):
         return without_path(refused)
     names = entry[0].split()
