@@ -72,6 +72,8 @@ class ControllerReplica:
 
         async def apply():
             await _cross(self.writes)
+            if write.type.kind in ("Job", "Pod"):
+                self.world.judge.tell(f"{self.name} tries to {write.verb} {write.type.kind} {write.name}")
             return self._cluster.write(write)
 
         async def outcome():
