@@ -177,6 +177,8 @@ class Cluster:
         if not old:
             raise _refusal(HTTPStatus.NOT_FOUND)
         if write.verb == "delete":
+            if write.version not in (None, int(old["metadata"]["resourceVersion"])):
+                raise _refusal(HTTPStatus.CONFLICT)
             return self._delete_pod(old, write.grace_seconds) if kind == "Pod" else self.delete_job(write.name)
         new = (_stepped if isinstance(write.body, list) else _merged)(old, write.body)
         if new["metadata"]["resourceVersion"] != old["metadata"]["resourceVersion"]:

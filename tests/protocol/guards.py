@@ -11,6 +11,7 @@ class Guard(NamedTuple):
     patches: list[Patch]
     seed: int
     """One that notices. It only shortens the search, since any change to the product reshuffles a run."""
+    world: str = "agents"
 
 
 def _obey_any_replica(take, link, orders, *more):
@@ -37,14 +38,30 @@ START_WITHOUT_CLEARING = [
     returns("sliceq_agent.host:_share_chips", False),
 ]
 
+
+def _delete_whatever_it_is_now(delete, meta, *more):
+    return delete(meta, *more)._replace(version=None)
+
+
+async def _trust_the_table(catch_up_if_due, hub, location, call, heartbeat):
+    if not 0 < call.seq <= hub._seq(location):
+        await catch_up_if_due(hub, location, call, heartbeat)
+
+
 GUARDS = {
-    "the link ignores a replica that is behind": Guard([wrap("sliceq.hosts.link:Link._take", _obey_any_replica)], 4),
-    "the agent remembers what it has started": Guard([returns("sliceq_agent.store:Files.was_taken_up", False)], 1),
-    "the agent clears before it starts": Guard(START_WITHOUT_CLEARING, 18),
+    "the link ignores a replica that is behind": Guard([wrap("sliceq.hosts.link:Link._take", _obey_any_replica)], 13),
+    "the agent remembers what it has started": Guard([returns("sliceq_agent.store:Files.was_taken_up", False)], 4),
+    "the agent clears before it starts": Guard(START_WITHOUT_CLEARING, 23),
     "status says its news until the table shows it": Guard(
-        [wrap("sliceq_status.hosts.reporter:Reporter.offer", _offer_only_once)], 0
+        [wrap("sliceq_status.hosts.reporter:Reporter.offer", _offer_only_once)], 1
     ),
     "the core ignores an earlier attempt": Guard(
         [wrap("sliceq.core.lifecycle.attempts:on_work_report", _take_for_this_attempt)], 21
+    ),
+    "the controller deletes nothing on a stale view": Guard(
+        [wrap("sliceq_kubernetes.deciding.plans:delete", _delete_whatever_it_is_now)], 19, "kubernetes"
+    ),
+    "a replica that lags lets no controller lead": Guard(
+        [wrap("sliceq_status.hosts.cluster_hub:ClusterHub._catch_up_if_due", _trust_the_table)], 29, "kubernetes"
     ),
 }

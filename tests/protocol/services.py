@@ -84,7 +84,7 @@ class _Table:
     async def reach_the_end(self, _, is_far_enough):
         end = len(self._core.transactions)
         async with asyncio.timeout(DEADLINE_SECONDS):
-            while self._applied < end and not is_far_enough():
+            while self._applied < end and not (is_far_enough and is_far_enough()):
                 await asyncio.sleep(0.1)
 
 

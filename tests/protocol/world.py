@@ -182,6 +182,8 @@ class ClusterWorld(_World):
     def _start_hosts(self):
         self._workloads = {}
         """By the name of their Job."""
+        self._restarts = self._dice.choice([0, 2, 2])
+        """Frequent restarts would hide what a controller that lives long gets wrong."""
         self.cluster = Cluster(self, _NAMES, _CHIPS)
         self.controllers = [ControllerReplica(self, name) for name in ("first", "second")]
 
@@ -223,6 +225,11 @@ class ClusterWorld(_World):
         self.cluster.set_ready(node, False)
         self.after(seconds, self.cluster.set_ready, node, True)
 
+    def _split(self, controller):
+        """It is cut off for long enough to be replaced, and one replica of status does not see that happen."""
+        controller.calls.cut(_SILENCE + 3)
+        self.after(_SILENCE - 3, self._dice.choice([*self.replicas.values()]).fall_behind, _SILENCE)
+
     def _faults(self, node, short, long):
         one = self._dice.choice(self.controllers)
         return [
@@ -230,8 +237,9 @@ class ClusterWorld(_World):
             ("answers cut", one.name, lambda: one.answers.cut(long)),
             ("writes cut", one.name, lambda: one.writes.cut(long)),
             ("watches cut", one.name, lambda: one.watches.cut(long)),
-            *[("controller stopped", one.name, lambda: one.restart(long))] * 2,
-            *[("controller restarted", one.name, lambda: one.restart(short))] * 6,
+            *[("controller stopped", one.name, lambda: one.restart(long))] * self._restarts,
+            *[("controller restarted", one.name, lambda: one.restart(short))] * 3 * self._restarts,
+            ("takeover unseen", one.name, lambda: self._split(one)),
             ("Node not ready", node, lambda: self._make_unready(node, long)),
             *[("pod evicted", node, lambda: self.cluster.evict_a_pod(node))] * 2,
         ]

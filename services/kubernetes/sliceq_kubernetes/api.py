@@ -11,7 +11,7 @@ import yaml
 from lightkube import ALL_NS, ApiError, AsyncClient, ConfigError, KubeConfig
 from lightkube.generic_resource import GenericGlobalResource, GenericNamespacedResource, create_api_info
 from lightkube.operators import exists
-from lightkube.types import CascadeType, PatchType
+from lightkube.types import PatchType
 
 from sliceq.model.errors import SliceqError
 from sliceq_kubernetes.deciding import marks
@@ -76,8 +76,13 @@ class Api:
         if write.verb is Verb.CREATE:
             await client.create(class_(write.body), namespace=write.namespace)
         elif write.verb is Verb.DELETE:
-            how = {"grace_period": write.grace_seconds, "cascade": CascadeType.BACKGROUND}
-            await client.delete(class_, write.name, namespace=write.namespace, **how)
+            # lightkube's own `delete` cannot name the version that the object must still have.
+            how = {
+                "gracePeriodSeconds": write.grace_seconds,
+                "propagationPolicy": "Background",
+                "resourceVersion": write.version,
+            }
+            await client._client.request("delete", res=class_, name=write.name, namespace=write.namespace, params=how)
         else:
             form = PatchType.JSON if isinstance(write.body, list) else PatchType.MERGE
             patched: Json = await client.patch(

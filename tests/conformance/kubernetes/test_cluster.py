@@ -8,11 +8,13 @@ import time
 import httpx
 import pytest
 import yaml
+from lightkube import ApiError
 from prometheus_client import REGISTRY
 
 from sliceq import Client, HostState, Refused, State
-from sliceq_kubernetes.api import Api
-from sliceq_kubernetes.deciding.objects import JOB
+from sliceq_kubernetes.api import Api, code_of
+from sliceq_kubernetes.deciding.objects import JOB, meta_of
+from sliceq_kubernetes.deciding.plans import delete
 from sliceq_kubernetes.deciding.world import World
 from sliceq_kubernetes.watches import Watches
 from tests.conformance.conftest import ROOT
@@ -416,6 +418,17 @@ def test_a_second_replica_writes_nothing_until_the_first_is_silent(site):
     site.request("after", State.ACTIVE)
     site.apply_fleet()
     assert site.request("before", State.ACTIVE).attempt == 1
+
+
+def test_the_api_server_refuses_a_delete_that_was_planned_on_a_stale_view(site):
+    body = job("changed")
+    body["metadata"]["labels"] = {}
+    stale = meta_of(JOB, site.create(body))
+    site.cluster.call("PATCH", path_of("jobs", "team", "changed"), {"metadata": {"annotations": {"changed": "yes"}}})
+    with pytest.raises(ApiError) as refusal:
+        asyncio.run(Api(site.kubeconfig).write(delete(stale)))
+    assert code_of(refusal.value) == 409
+    assert site.get("jobs", "changed")["metadata"]["uid"] == stale.uid
 
 
 class Listing(list):

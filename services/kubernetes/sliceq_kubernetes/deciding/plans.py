@@ -30,6 +30,8 @@ class Write(NamedTuple):
     """A list is a JSON patch."""
     grace_seconds: int | None = None
     then: "Write | None" = None
+    version: int | None = None
+    """A delete is refused unless the object still has this one."""
 
 
 def patch(meta: Meta, changes: Json, verb: Verb = Verb.PATCH) -> Write:
@@ -48,7 +50,8 @@ def unsuspend(meta: Meta, path: tuple[str, ...], gating: tuple[Json, ...]) -> Wr
 
 
 def delete(meta: Meta, grace_seconds: int | None = None) -> Write:
-    return Write(Verb.DELETE, meta.type, meta.namespace, meta.name, grace_seconds=grace_seconds)
+    """As with `patch`, a stale view deletes nothing. A pod that seems to wait may have run, and hold an outcome."""
+    return Write(Verb.DELETE, meta.type, meta.namespace, meta.name, grace_seconds=grace_seconds, version=meta.version)
 
 
 def kill(pod: Pod) -> list[Write]:

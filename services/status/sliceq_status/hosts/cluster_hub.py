@@ -1,8 +1,7 @@
 """Answers a Kubernetes controller's call, as `hub` does an agent's. It also makes and ends its workloads' requests."""
 
 import asyncio
-import hashlib
-import math
+import time
 from collections import defaultdict
 from contextlib import suppress
 
@@ -36,10 +35,10 @@ from sliceq.runtime.stopping import wait_unless_stopping
 from sliceq_status.access import no_jobs
 from sliceq_status.access.caller import UNRESTRICTED
 from sliceq_status.hosts.cluster_orders import OWNER_PREFIX, request_for, workload_of
-from sliceq_status.hosts.hub import was_restored
+from sliceq_status.hosts.hub import catch_up
 from sliceq_status.hosts.launches import Launches
-from sliceq_status.hosts.machines import Machines
-from sliceq_status.hosts.orders import Launch
+from sliceq_status.hosts.machines import Machine, Machines
+from sliceq_status.hosts.orders import Launch, version_of
 from sliceq_status.hosts.reporter import Reporter
 from sliceq_status.hosts.reports import news_in
 from sliceq_status.store.catalog import Catalog
@@ -49,7 +48,7 @@ from sliceq_status.store.writes import Writes
 Pools = dict[str, Pool]
 
 
-class _Told:
+class _EncodedRequests:
     """What the controller of one pool is told. A request is encoded again only once it has changed."""
 
     def __init__(self, names: list[str]) -> None:
@@ -69,16 +68,20 @@ class ClusterHub:
     ) -> None:
         self._catalog, self._machines, self._launches = catalog, machines, launches
         self._reporter, self._writes, self._insights = reporter, writes, insights
-        self._told: dict[str, dict[str, _Told]] = defaultdict(dict)
+        self._encoded: dict[str, dict[str, _EncodedRequests]] = defaultdict(dict)
         """By location and pool, from the first call on."""
         self._changed: dict[str, asyncio.Event] = defaultdict(asyncio.Event)
+        self._trusted_until: dict[tuple[str, str], float] = {}
+        """By location and controller: until when the table counts as current for its calls."""
         catalog.listeners.append(self._on_change)
 
     async def answer(self, location: str, allowed: frozenset[str] | None, call: ClusterCall) -> ClusterOrders:
-        self._pools(location, allowed)
-        if not call.seq:  # it has just started, and could not tell that this replica lags
-            await was_restored(self._catalog, location, math.inf)
-        elif call.seq > self._seq(location) and await was_restored(self._catalog, location, call.seq):
+        pools = self._pools(location, allowed)
+        for machine in self._machines_in(location, pools):
+            if machine.name in call.hosts:
+                self._reporter.hear(location, machine, call.agent)
+        await self._catch_up_if_due(location, call, _silence_of(pools) / HEARTBEATS_PER_SILENCE)
+        if call.seq > self._seq(location):
             return replace(self._orders(location, allowed, call.agent), is_restored=True)
         pools = self._pools(location, allowed)
         heartbeat = _silence_of(pools) / HEARTBEATS_PER_SILENCE
@@ -90,6 +93,20 @@ class ClusterHub:
         await wait_unless_stopping(self._changed[location].wait(), heartbeat)
         return self._orders(location, allowed, call.agent)
 
+    async def _catch_up_if_due(self, location: str, call: ClusterCall, heartbeat: float) -> None:
+        """A replica that lags could tell a controller that it leads, after another has taken over.
+
+        A takeover needs a whole silence, so one look at the end of the log in each heartbeat is enough.
+        A controller that has just started has no `seq` by which it could notice a lag, so its call always waits.
+        """
+        began = time.monotonic()
+        if call.seq and began < self._trusted_until.get((location, call.agent), 0):
+            await catch_up(self._catalog, lambda: self._seq(location) >= call.seq)
+            return
+        await catch_up(self._catalog)
+        self._trusted_until = {key: until for key, until in self._trusted_until.items() if began < until}
+        self._trusted_until[location, call.agent] = began + heartbeat
+
     def _seq(self, location: str) -> int:
         return self._catalog.table.clocks[location][0]
 
@@ -100,15 +117,16 @@ class ClusterHub:
         which = "pool" if allowed is None else "pool of this token"
         raise Refused(Code.NOT_FOUND, f"no {which} in {location} has `driver: {{kind: kubernetes}}`; apply a fleet")
 
+    def _machines_in(self, location: str, pools: Pools) -> list[Machine]:
+        return [self._machines.get(location, host) for pool in pools.values() for host in pool.hosts]
+
     def _take_news(self, location: str, pools: Pools, call: ClusterCall, heartbeat: float) -> None:
-        machines = [self._machines.get(location, host) for pool in pools.values() for host in pool.hosts]
+        machines = self._machines_in(location, pools)
         if taken := next((machine for machine in machines if machine.has_another_agent_than(call.agent)), None):
             raise Refused(Code.ALREADY_EXISTS, f"{taken.name} has another controller, which is not silent")
         news = []
         for machine in machines:
             if said := call.hosts.get(machine.name):
-                if machine.agent and machine.agent.id == call.agent:
-                    self._reporter.hear(location, machine.name)
                 said = said if self._launches.runs_jobs else no_jobs.as_unfit(said)
                 news += news_in(replace(said, agent=call.agent), machine, None, self._launch_of)
         self._reporter.offer(location, news, heartbeat)
@@ -127,15 +145,15 @@ class ClusterHub:
             silence_seconds=_silence_of(pools),
             log_retention_seconds=JOB_RETENTION_SECONDS if retention is None else retention,
             pools={
-                name: ClusterPool(resource=pool.driver.resource, chips_per_host=pool.chips_per_host, hosts=hosts)
+                name: ClusterPool(
+                    resource=pool.driver.resource, chips_per_host=pool.chips_per_host, hosts=tuple(pool.hosts)
+                )
                 for name, pool in pools.items()
                 if isinstance(pool.driver, KubernetesDriver)
-                for hosts in [tuple(pool.hosts)]
             },
-            requests={name: told for pool in pools for name, told in self._requests(location, pool).items()},
+            requests={name: encoded for pool in pools for name, encoded in self._requests(location, pool).items()},
         )
-        version = hashlib.sha256(msgspec.json.encode(timeless)).hexdigest()
-        return replace(timeless, seq=self._seq(location), version=version, time=now() / SECOND)
+        return replace(timeless, seq=self._seq(location), version=version_of(timeless), time=now() / SECOND)
 
     def _leads(self, location: str, pools: Pools, agent: str) -> bool:
         known = [
@@ -144,29 +162,29 @@ class ClusterHub:
         return bool(known) and all(each.id == agent and not each.cut_off for each in known)
 
     def _requests(self, location: str, pool: str) -> dict[str, Raw]:
-        if pool not in self._told[location]:
+        if pool not in self._encoded[location]:
             own = [each.name for each in self._catalog.resources(location) if each.spec.pool == pool]
-            self._told[location][pool] = _Told(own)
-        told, fleet = self._told[location][pool], self._catalog.fleet(location)
-        for name in told.changed:
+            self._encoded[location][pool] = _EncodedRequests(own)
+        encoded, fleet = self._encoded[location][pool], self._catalog.fleet(location)
+        for name in encoded.changed:
             resource = self._catalog.resource(name)
             is_live = resource is not None and resource.spec.pool == pool and is_unfinished(resource)
             if resource and is_live and (request := request_for(resource, fleet, self._launch_of)):
-                told.requests[name] = Raw(msgspec.json.encode(request))
+                encoded.requests[name] = Raw(msgspec.json.encode(request))
             else:
-                told.requests.pop(name, None)
-        told.changed.clear()
-        return told.requests
+                encoded.requests.pop(name, None)
+        encoded.changed.clear()
+        return encoded.requests
 
     def _on_change(self, key: Key, old: Record | None, new: Record | None) -> None:
-        if not self._told.get(key.location):
+        if not self._encoded.get(key.location):
             return
         is_of_note = key.kind in (Kind.FLEET, Kind.AGENT, Kind.CHIPS)  # a report may be out of date by now
         if key.kind is Kind.FLEET:
-            self._told[key.location].clear()
+            self._encoded[key.location].clear()
         for resource in (old, new):
-            if isinstance(resource, Resource) and (told := self._told[key.location].get(resource.spec.pool)):
-                told.changed[resource.name], is_of_note = None, True
+            if isinstance(resource, Resource) and (encoded := self._encoded[key.location].get(resource.spec.pool)):
+                encoded.changed[resource.name], is_of_note = None, True
         if is_of_note and (changed := self._changed.pop(key.location, None)):
             changed.set()
 

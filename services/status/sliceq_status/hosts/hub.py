@@ -3,6 +3,7 @@
 import asyncio
 import math
 import time
+from collections.abc import Callable
 from contextlib import suppress
 
 from aiokafka.errors import KafkaError
@@ -53,10 +54,10 @@ class Hub:
         return old_agents.orders_for(orders, self._machines.get(location, name), self._times.now(location))
 
     async def _answer(self, location: str, name: str, call: Call) -> Orders:
-        if (known := self._machines.get(location, name).agent) and known.id == call.agent:
-            self._reporter.hear(location, name)
+        self._reporter.hear(location, self._machines.get(location, name), call.agent)
         # Before any refusal: a replica that is behind could take the host's agent for a second one.
-        is_restored = call.seq > self._seq(location) and await was_restored(self._catalog, location, call.seq)
+        await catch_up(self._catalog, lambda: self._seq(location) >= call.seq)
+        is_restored = call.seq > self._seq(location)
         machine = self._machine(location, name, call)
         orders = self._orders(location, machine, call)
         if is_restored:
@@ -106,10 +107,9 @@ class Hub:
         return machine
 
 
-async def was_restored(catalog: Catalog, location: str, seq: float) -> bool:
-    """An agent has had a higher `seq`. Most likely, another replica was quicker, and this one catches up."""
+async def catch_up(catalog: Catalog, is_far_enough: Callable[[], bool] | None = None) -> None:
+    """If a caller has had a higher `seq` than the table has even then, sliceq was restored from a backup."""
     try:
-        await catalog.table.reach_the_end(time.monotonic(), lambda: catalog.table.clocks[location][0] >= seq)
+        await catalog.table.reach_the_end(time.monotonic(), is_far_enough)
     except (KafkaError, TimeoutError):
         raise Refused(Code.UNAVAILABLE, "this status replica is behind, and cannot catch up; try again") from None
-    return catalog.table.clocks[location][0] < seq

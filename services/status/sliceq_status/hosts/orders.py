@@ -9,7 +9,7 @@ import msgspec
 from msgspec.structs import replace
 
 from sliceq.core.state.timing import run_limit
-from sliceq.hosts.messages import ExecWarning, Fence, Job, Orders, Work
+from sliceq.hosts.messages import ExecWarning, Fence, Job, Message, Orders, Work
 from sliceq.model.agents import CPU_SUFFIX, machine_of
 from sliceq.model.causes import is_preemption, why_words
 from sliceq.model.fleet import Fleet, Pool
@@ -87,8 +87,12 @@ def orders_for(
         is_down=machine.is_down,
         work=tuple(work),
     )
-    version = hashlib.blake2b(msgspec.json.encode(timeless), digest_size=12).hexdigest()
+    version = version_of(timeless)
     return replace(timeless, seq=seq, version=version, work=tuple(_counted_from(now, each) for each in work))
+
+
+def version_of(orders: Message) -> str:
+    return hashlib.blake2b(msgspec.json.encode(orders), digest_size=12).hexdigest()
 
 
 def _counted_from(now: Millis, work: Work) -> Work:

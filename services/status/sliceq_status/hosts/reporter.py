@@ -15,7 +15,7 @@ from sliceq.model.agents import HostReport, SuccessReport, WorkReport
 from sliceq.model.commands import AgentReports
 from sliceq.model.times import Millis, from_seconds
 from sliceq.parsing.agent_reports import to_record
-from sliceq_status.hosts.machines import Machines
+from sliceq_status.hosts.machines import Machine, Machines
 from sliceq_status.hosts.reports import News
 from sliceq_status.store.catalog import Catalog
 from sliceq_status.store.publisher import Publisher
@@ -73,8 +73,10 @@ class Reporter:
         self._outboxes: dict[str, _Outbox] = defaultdict(_Outbox)
         self._has_news = asyncio.Event()
 
-    def hear(self, location: str, machine: str) -> None:
-        self._outboxes[location].heard.add(machine)
+    def hear(self, location: str, machine: Machine, agent: str) -> None:
+        """A call counts against a machine's silence only if it comes from the agent that the machine has."""
+        if machine.agent and machine.agent.id == agent:
+            self._outboxes[location].heard.add(machine.name)
 
     def offer(self, location: str, news: Iterable[News], heartbeat_seconds: float) -> None:
         outbox, now = self._outboxes[location], time.monotonic()

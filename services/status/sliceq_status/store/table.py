@@ -104,11 +104,11 @@ class StateTable:
             watching.cancel()
         raise self._app.crash_reason or RuntimeError("Faust crashed")
 
-    async def reach_the_end(self, since: float, is_far_enough: Callable[[], bool]) -> None:
+    async def reach_the_end(self, since: float, is_far_enough: Callable[[], bool] | None) -> None:
         """Until the table has all that was committed by that monotonic time, or enough. Callers share one look."""
-        while not is_far_enough() and time.monotonic() < since + _USUAL_LAG_SECONDS:
+        while is_far_enough and not is_far_enough() and time.monotonic() < since + _USUAL_LAG_SECONDS:
             await asyncio.sleep(_POLL_SECONDS)
-        if is_far_enough():
+        if is_far_enough and is_far_enough():
             return
         async with asyncio.timeout(DEADLINE_SECONDS), self._seeking_the_end:
             if self._at_the_end_since >= since:
