@@ -225,9 +225,12 @@ class ClusterWorld(_World):
         self.cluster.set_ready(node, False)
         self.after(seconds, self.cluster.set_ready, node, True)
 
-    def _split(self, controller):
-        """It is cut off for long enough to be replaced, and one replica of status does not see that happen."""
-        controller.calls.cut(_SILENCE + 3)
+    def _split(self):
+        """The leader is cut off for long enough to be replaced, and one replica of status does not see that happen."""
+        leaders = {agent.id for agent in self.core.location.agents.values()}
+        for controller in self.controllers:
+            if controller.name in leaders:
+                controller.calls.cut(_SILENCE + 5)
         self.after(_SILENCE - 3, self._dice.choice([*self.replicas.values()]).fall_behind, _SILENCE)
 
     def _faults(self, node, short, long):
@@ -239,7 +242,7 @@ class ClusterWorld(_World):
             ("watches cut", one.name, lambda: one.watches.cut(long)),
             *[("controller stopped", one.name, lambda: one.restart(long))] * self._restarts,
             *[("controller restarted", one.name, lambda: one.restart(short))] * 3 * self._restarts,
-            ("takeover unseen", one.name, lambda: self._split(one)),
+            ("takeover unseen", "the leader", self._split),
             ("Node not ready", node, lambda: self._make_unready(node, long)),
             *[("pod evicted", node, lambda: self.cluster.evict_a_pod(node))] * 2,
         ]

@@ -50,6 +50,7 @@ class Controller:
         self.has_news = asyncio.Event()
         self.orders: ClusterOrders | None = None
         self._ordered_at = self._leads_until = 0.0
+        self._acts_since: float | None = None
         self._pool_of: dict[str, ClusterPool] = {}
         self._health: dict[str, Health] = {}
         self._to_tell: dict[str, Plan] = {}
@@ -95,9 +96,12 @@ class Controller:
                 self.has_news.set()
         self.world.changed_hosts.clear()
         if not (self.orders and self.may_act()):
+            self._acts_since = None
             return
+        if self._acts_since is None:
+            self._acts_since = self._now()
         known = self.world.namespaces, self._answers, self._explaining.explanations
-        facts = Facts(self._settings.location, self._now(), self.orders, *known)
+        facts = Facts(self._settings.location, self._now(), self.orders, *known, self._acts_since)
         # While its writes are under way, nothing may be concluded about a workload.
         for key in [key for key in self.world.changed_keys if not self._memories[key].is_busy]:
             del self.world.changed_keys[key]
@@ -115,7 +119,10 @@ class Controller:
         if plan.due is not None:
             self._due[key] = plan.due
         self._explaining.note(key, plan.waiting, now)
-        (self._refused.add if plan.notice and plan.notice.reason == "Refused" else self._refused.discard)(key)
+        if plan.notice and plan.notice.reason == "Refused":
+            self._refused.add(key)
+        else:
+            self._refused.discard(key)
         notice = plan.notice if plan.notice and plan.notice.occasion != memory.occasion else None
         if plan.writes or notice:
             memory.is_busy = True
@@ -140,7 +147,8 @@ class Controller:
         if failures:
             pause = min(_LOOK_SECONDS * 2 ** min(memory.failures, 10), _LONGEST_PAUSE_SECONDS)
             self._due[key] = min(self._due.get(key, float("inf")), self._now() + pause)
-        memory.is_busy, memory.failures = False, memory.failures + 1 if failures else 0
+        memory.failures = memory.failures + 1 if failures else 0
+        memory.is_busy = False
         self._changed.set()
 
     def what_is(self) -> ClusterCall:
@@ -173,8 +181,9 @@ class Controller:
         self.orders, self._ordered_at = orders, time.monotonic()
         self._leads_until = called_at + _SHARE_OF_SILENCE * orders.silence_seconds if orders.leads else 0
         self.world.take_requests(orders.requests)
-        for messages, has_ended in ((orders.refused, False), (orders.ended, True)):
-            self._answers |= {n: Answer(m, has_ended, orders.time + _REFUSAL_SECONDS) for n, m in messages.items()}
+        until = orders.time + _REFUSAL_SECONDS
+        self._answers |= {name: Answer(why, has_ended=False, until=until) for name, why in orders.refused.items()}
+        self._answers |= {name: Answer(how, has_ended=True, until=until) for name, how in orders.ended.items()}
         answered = [key for key, plan in self._to_tell.items() if plan.create and plan.create.name in self._answers]
         explained = self._explaining.take(call.explain, orders.explanations, orders.time)
         self.world.changed_keys |= dict.fromkeys([*answered, *explained])

@@ -18,7 +18,9 @@ async def pieces_after(after: str | None, lines: AsyncIterable[str]) -> AsyncIte
     async for line in lines:
         if stamp := _STAMP.match(line):  # what follows a carriage return has none
             nanoseconds = int(datetime.fromisoformat(stamp[1] + stamp[3]).timestamp()) * 10**9 + int(stamp[2])
-            time, count, line = nanoseconds, count if nanoseconds == time else 0, line[stamp.end() :]
+            if nanoseconds != time:
+                time, count = nanoseconds, 0
+            line = line[stamp.end() :]
         text = line.encode()
         for start in range(0, len(text), MAX_PAYLOAD):
             count += 1

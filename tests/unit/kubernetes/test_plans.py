@@ -45,10 +45,10 @@ class Scene:
         meta = {"labels": labels, "annotations": notes, **meta}
         self.put({"kind": "Pod", "metadata": {"name": name}, "spec": spec, "status": status}, **meta)
 
-    def plan(self, key=KEY, now=0):
+    def plan(self, key=KEY, now=0, acts_since=0):
         fields = {"seq": 1, "version": "", "leads": True, "silence_seconds": 60, "log_retention_seconds": 60}
         orders = ClusterOrders(time=now, pools=self.pools, requests={}, **fields)
-        return self.world.plan(key, None, Facts("lab", now, orders, self.world.namespaces, {}, {}))
+        return self.world.plan(key, None, Facts("lab", now, orders, self.world.namespaces, {}, {}, acts_since))
 
     def order(self, name, hosts=POOL.hosts, workload=KEY, **work):
         each = {
@@ -202,6 +202,8 @@ def test_a_workloads_own_controller_is_given_time_to_delete_its_pods(scene):
     scene.order(scene.name, kill_in_seconds=30)
     assert deletions(scene.plan(now=31)) == {}
     assert deletions(scene.plan(now=30 + PATIENCE_SECONDS)) == {"runs": 1}
+    assert deletions(scene.plan(now=500, acts_since=500)) == {}  # the controller was away
+    assert deletions(scene.plan(now=500 + PATIENCE_SECONDS, acts_since=500)) == {"runs": 1}
 
 
 def test_a_workload_with_no_grant_is_suspended(scene):

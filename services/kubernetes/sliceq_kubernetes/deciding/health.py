@@ -18,7 +18,8 @@ def health_of(node: Node | None, pool: ClusterPool, pods: Iterable[Pod], held: M
         return Health(problem=problem, cause=Cause.NODE_NOT_READY)
     used = Counter[str | None]()
     for pod in pods:
-        used[pod.key] += pod.chips.get(pool.resource, 0) * pod.is_live
+        if pod.is_live:
+            used[pod.key] += pod.chips.get(pool.resource, 0)
     foreign = (used - Counter({key: len(list(chips)) for key, chips in held.items()})).total()
     taken = {chip for chips in held.values() for chip in chips}
     # Only the count matters. The scheduler gives out the lowest numbers first.

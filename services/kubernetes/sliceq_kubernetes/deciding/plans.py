@@ -129,6 +129,8 @@ class Facts(NamedTuple):
     namespaces: Mapping[str, Namespace]
     answers: Mapping[str, Answer]
     explanations: Mapping[str, Explanation]
+    acts_since: float = 0
+    """Since when this controller has been able to write without a break."""
 
 
 def any_work(request: Request) -> Work:

@@ -1,7 +1,6 @@
 """A user's workload: it runs while its request is granted, and is held at any other time."""
 
 from collections.abc import Sequence
-from functools import reduce
 
 from sliceq.hosts.cluster import Request
 from sliceq.hosts.messages import WorkState
@@ -35,7 +34,9 @@ _SUSPENDED_BY_ANOTHER = (
 
 def plan_workload(workload: Workload | None, pods: Sequence[Pod], requests: Sequence[Request], facts: Facts) -> Plan:
     """Pods and requests outlast their workload, and one that has been edited may still have its earlier request."""
-    plan, workload = Plan(), None if workload and workload.is_over else workload
+    plan = Plan()
+    if workload and workload.is_over:
+        workload = None
     name = workload.request_in(facts.location) if workload else None
     own = next((each for each in requests if each.name == name), None)
     if workload and own and is_granted(own) and len(requests) == 1:
@@ -47,7 +48,7 @@ def plan_workload(workload: Workload | None, pods: Sequence[Pod], requests: Sequ
         is_of_an_earlier_group = request is not own and workload is not None and workload.kind is None
         if (deadline := kill_time(request)) is not None:
             its_pods = [pod for pod in live if not (is_of_an_earlier_group and pod.is_gated)]
-            _stop(plan, None if is_of_an_earlier_group else workload, its_pods, request, deadline, facts.now)
+            _stop(plan, None if is_of_an_earlier_group else workload, its_pods, request, deadline, facts)
         elif workload is None or (is_of_an_earlier_group and request.work):
             plan.release.append(request.name)
         elif request is not own:
@@ -92,12 +93,14 @@ def _hold(plan: Plan, workload: Workload | None, live: list[Pod], is_stopping: b
         plan.writes += [delete(pod.meta) for pod in going if is_stopping or not pod.is_gated]
     elif not workload.is_suspended:
         *path, field = workload.kind.suspend
-        innermost: Json = {field: True}
-        plan.writes.append(patch(workload.meta, reduce(lambda inner, key: {key: inner}, reversed(path), innermost)))
+        changes: Json = {field: True}
+        for key in reversed(path):
+            changes = {key: changes}
+        plan.writes.append(patch(workload.meta, changes))
 
 
 def _stop(
-    plan: Plan, workload: Workload | None, live: list[Pod], request: Request, deadline: float, now: float
+    plan: Plan, workload: Workload | None, live: list[Pod], request: Request, deadline: float, facts: Facts
 ) -> None:
     work = any_work(request)
     if workload:
@@ -105,8 +108,10 @@ def _stop(
     else:
         plan.writes += [delete(pod.meta) for pod in live if pod.is_gated]
     is_ours_to_delete = workload is None or workload.kind is None
-    if plan.has_passed(deadline, now):
-        is_overdue = plan.has_passed(deadline + PATIENCE_SECONDS, now)
+    if plan.has_passed(deadline, facts.now):
+        # After an outage the workload may only just be suspended, and its own controller must have its turn first.
+        waits_from = deadline if is_ours_to_delete else max(deadline, facts.acts_since)
+        is_overdue = plan.has_passed(waits_from + PATIENCE_SECONDS, facts.now)
         plan.writes += [write for pod in live if pod.meta.is_deleted or is_overdue for write in kill(pod)]
     # A gated pod may have been let through by a write whose answer was lost.
     if (workload and not (is_ours_to_delete or workload.is_suspended)) or any(pod.is_gated for pod in live):
