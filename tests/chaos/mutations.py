@@ -59,7 +59,7 @@ MUTATIONS = {
     "no-agent-fencing": Mutation(
         [
             wrap("sliceq_agent.host:Host.states", _report_only_ordered_work),
-            wrap("sliceq_agent.kept:Kept.hold_to", _end_only_ordered_work),
+            wrap("sliceq_agent.keeper_client:Kept.hold_to", _end_only_ordered_work),
             *START_WITHOUT_CLEARING,
         ],
         "hosts-given-up",

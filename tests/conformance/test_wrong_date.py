@@ -4,7 +4,7 @@ import time
 from contextlib import contextmanager
 
 from sliceq import Client
-from sliceq_agent.discovery import this_machine
+from sliceq_agent.hardware import this_machine
 from tests.chaos.exposed_site import find_libfaketime
 from tests.support.processes import SLICEQ, eventually, sliceq
 from tests.support.up import Up

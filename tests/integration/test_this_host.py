@@ -21,7 +21,7 @@ from click.testing import CliRunner
 from sliceq import Client
 from sliceq.client.local_systems import local_kafkas, local_system
 from sliceq.log.kafka.cluster import partition_of
-from sliceq_agent.discovery import this_machine
+from sliceq_agent.hardware import this_machine
 from sliceq_cli.main import cli
 from tests.support.builders import create
 from tests.support.processes import SLICEQ, eventually, sliceq

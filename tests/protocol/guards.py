@@ -62,6 +62,6 @@ GUARDS = {
         [wrap("sliceq_kubernetes.deciding.plans:delete", _delete_whatever_it_is_now)], 19, "kubernetes"
     ),
     "a replica that lags lets no controller lead": Guard(
-        [wrap("sliceq_status.hosts.cluster_hub:ClusterHub._catch_up_if_due", _trust_the_table)], 29, "kubernetes"
+        [wrap("sliceq_status.hosts.cluster_hub:ClusterHub._catch_up_if_due", _trust_the_table)], 38, "kubernetes"
     ),
 }

@@ -9,15 +9,15 @@ from pathlib import Path
 from unittest.mock import patch
 
 from sliceq_agent import service
-from sliceq_agent.keeping import host_faults, stopping, talk
+from sliceq_agent.keeping import host_faults, ipc, stopping
+from sliceq_agent.keeping.ipc import CheckRoom, Deadlines, Forked, Gone, Keep, Note, Started
 from sliceq_agent.keeping.processes import MARK
-from sliceq_agent.keeping.talk import CheckRoom, Deadlines, Forked, Gone, Keep, Note, Started
 from sliceq_agent.settings import Settings
 from tests.protocol.wire import CALLER
 from tests.support.builders import LOCATION
 
 _SECONDS_TO_DIE = 1.5
-_ABSENT = ("Sampler", "Retention", "SiteCheck", "Streams", "Watchdog")
+_ABSENT = ("Sampler", "Retention", "HealthProgram", "Streams", "Watchdog")
 
 
 class _Folder:
@@ -63,9 +63,9 @@ def played_machines():
         **{f"sliceq_agent.service.{part}": Absent for part in _ABSENT},
         "sliceq_agent.strays.find": lambda _: [],
         "sliceq_agent.containment.find_parent": lambda *_: None,
-        "sliceq_agent.discovery.cores": lambda: [0, 1, 2, 3],
+        "sliceq_agent.hardware.cores": lambda: [0, 1, 2, 3],
         "sliceq_agent.threads.call": here,
-        "sliceq_agent.kept.Kept._kill_what_is_left": lambda kept: CALLER.get().kill_orphans(kept.record.label),
+        "sliceq_agent.keeper_client.Kept._kill_what_is_left": lambda kept: CALLER.get().kill_orphans(kept.record.label),
     }
     with ExitStack() as stack:
         for name, stand_in in stand_ins.items():
@@ -117,11 +117,11 @@ class Host:
         """As the zygote."""
         error = self._error if time.monotonic() < self._error_until else None
         if isinstance(task, CheckRoom):
-            talk.say(passed, Note(text="short" if error else ""))
+            ipc.say(passed, Note(text="short" if error else ""))
         elif isinstance(task, Keep) and error:
             self.world.judge.could_not_start(self.name, task.work)
             ending = host_faults.ending_for(host_faults.of_hosts_step("start a keeper", error))
-            talk.write_whole(Path(task.ending), Gone(ending=ending))
+            ipc.write_whole(Path(task.ending), Gone(ending=ending))
         elif isinstance(task, Keep):
             self.keepers.append(_Keeper(self, task, passed.dup()))
 
@@ -178,7 +178,7 @@ class _Keeper:
                     await self._has_news.wait()
         self.process.is_alive, self.process.exit_code = False, int(code) if by_itself else None
         gone = Gone(ending=stopping.ending_of(int(code) if by_itself else -15, not by_itself, False) if job else None)
-        talk.write_whole(Path(self._keep.ending), gone)
+        ipc.write_whole(Path(self._keep.ending), gone)
         self._tell(gone)
         self._host.keepers.remove(self)
 
@@ -191,7 +191,7 @@ class _Keeper:
 
     def _hear(self):
         try:
-            message, _ = talk.hear(self._agent)
+            message, _ = ipc.hear(self._agent)
         except EOFError:
             self._hang_up()
             return
@@ -204,7 +204,7 @@ class _Keeper:
     def _tell(self, message):
         if self._agent:
             with suppress(OSError):
-                talk.say(self._agent, message)
+                ipc.say(self._agent, message)
 
     def _hang_up(self):
         if self._agent:

@@ -9,7 +9,7 @@ import yaml
 from sliceq import SliceqError
 from sliceq.model.agents import machine_of
 from sliceq.model.fleet import CPU, Fleet
-from sliceq_agent.discovery import this_machine
+from sliceq_agent.hardware import this_machine
 from sliceq_cli.stack import data_folder
 from sliceq_cli.stack.credentials import write_privately
 from sliceq_cli.stack.settings import Agents

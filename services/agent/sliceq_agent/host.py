@@ -14,12 +14,12 @@ from sliceq.hosts.messages import BadChip, Ending, Orders, Work, WorkState
 from sliceq.model.causes import Cause
 from sliceq.model.jobs import OutcomeStatus
 from sliceq_agent import store
+from sliceq_agent.keeper_client import Kept
 from sliceq_agent.keeping import host_faults
 from sliceq_agent.keeping.accounts import Cannot
+from sliceq_agent.keeping.ipc import Current, Deadlines, Gone, write_whole
 from sliceq_agent.keeping.stopping import lost
-from sliceq_agent.keeping.talk import Current, Deadlines, Gone, write_whole
-from sliceq_agent.kept import Kept
-from sliceq_agent.room import Room
+from sliceq_agent.shortages import Room
 from sliceq_agent.starter import Starter
 from sliceq_agent.store import Files, Record
 from sliceq_agent.strays import Stray

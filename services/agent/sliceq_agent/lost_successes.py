@@ -7,7 +7,7 @@ from collections.abc import Callable
 from sliceq.hosts.messages import LostSuccess, Orders
 from sliceq.model.jobs import OutcomeStatus
 from sliceq_agent import store, threads
-from sliceq_agent.keeping.talk import Gone
+from sliceq_agent.keeping.ipc import Gone
 from sliceq_agent.store import Files, Record
 
 _AT_ONCE = 1000

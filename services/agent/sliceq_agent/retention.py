@@ -42,7 +42,9 @@ class Retention:
         host.on_gone.append(self._count)
 
     def keep_for(self, seconds: float | None) -> None:
-        if self._seconds != (seconds := _DEFAULT_SECONDS if seconds is None else seconds):
+        if seconds is None:
+            seconds = _DEFAULT_SECONDS
+        if seconds != self._seconds:
             self._seconds = seconds
             self._is_due.set()
 

@@ -17,20 +17,20 @@ from sliceq.model.causes import Cause
 from sliceq.runtime.logs import configure_logs
 from sliceq_agent import containment, safety, store, strays, threads
 from sliceq_agent.calls import AgentCaller
-from sliceq_agent.faults import Faults
+from sliceq_agent.chip_faults import Faults
+from sliceq_agent.health_program import HealthProgram
 from sliceq_agent.host import Host
 from sliceq_agent.keeping import processes
 from sliceq_agent.lost_successes import LostSuccesses
 from sliceq_agent.nvml import Gpus
 from sliceq_agent.retention import Retention
-from sliceq_agent.room import Room
 from sliceq_agent.sampling import Sampler
 from sliceq_agent.settings import Settings
-from sliceq_agent.site_check import SiteCheck
+from sliceq_agent.shortages import Room
 from sliceq_agent.starter import Starter
+from sliceq_agent.strays import WipedData
 from sliceq_agent.streams import Streams
 from sliceq_agent.watchdog import Watchdog
-from sliceq_agent.wiped_data import WipedData
 from sliceq_agent.zygote import Zygote
 
 _SECONDS_FOR_A_FIRST_CHECK = 5
@@ -72,7 +72,7 @@ async def _run(settings: Settings, agent: str, wiped: WipedData) -> None:
         host = Host(starter, room, tasks, settings.seconds_to_die, changed.set)
         sampler = Sampler(host, gpus, faults, settings.sample_seconds, changed.set)
         retention = Retention(host, settings.all_logs_bytes)
-        check = SiteCheck(settings.health, settings.health_seconds, changed.set)
+        check = HealthProgram(settings.health, settings.health_seconds, changed.set)
         successes = LostSuccesses(changed.set)
         host.on_gone.append(successes.note_gone)
 

@@ -13,13 +13,13 @@ from msgspec.structs import replace
 
 from sliceq.hosts.messages import PROTOCOL, Fault, Job, Orders, Work
 from sliceq.model.causes import Cause
-from sliceq_agent import discovery, shares, store, strays
-from sliceq_agent.keeping import capped_log, processes, talk
+from sliceq_agent import hardware, store, strays
+from sliceq_agent.keeper_client import Kept
+from sliceq_agent.keeping import capped_log, ipc, processes
 from sliceq_agent.keeping.accounts import Cannot, trying_to
 from sliceq_agent.keeping.cgroups import Cgroup
+from sliceq_agent.keeping.ipc import Deadlines, GiveReceipt, Home, Keep, Limits, Watch, Who, write_whole
 from sliceq_agent.keeping.processes import MARK
-from sliceq_agent.keeping.talk import Deadlines, GiveReceipt, Home, Keep, Limits, Watch, Who, write_whole
-from sliceq_agent.kept import Kept
 from sliceq_agent.nvml import Gpus
 from sliceq_agent.settings import Settings
 from sliceq_agent.store import Files, Record
@@ -38,9 +38,9 @@ class Starter:
             self._way_to_sliceq["SLICEQ_TLS_CA"] = str(settings.tls_ca)
         # Not `tempfile`'s choice: with a full /tmp it falls back on the agent's data, which no job can read.
         self.scripts = str(Path("/", os.environ.get("TMPDIR") or "/tmp"))
-        self._processes = int(discovery.process_ids() * _PROCESSES_FOR_AN_ACCOUNT)
-        self.cores = discovery.cores()
-        self.memory_bytes = settings.memory_bytes or int(discovery.memory_bytes() * _MEMORY_FOR_JOBS)
+        self._processes = int(hardware.process_ids() * _PROCESSES_FOR_AN_ACCOUNT)
+        self.cores = hardware.cores()
+        self.memory_bytes = settings.memory_bytes or int(hardware.memory_bytes() * _MEMORY_FOR_JOBS)
 
     def start(
         self, work: Work, orders: Orders, deadlines_from: Callable[[Record], Deadlines], changed: Callable[[], None]
@@ -86,7 +86,7 @@ class Starter:
 
     def _hand(self, task: Watch | GiveReceipt) -> None:
         with contextlib.suppress(OSError):
-            ours, theirs = talk.pair()
+            ours, theirs = ipc.pair()
             with ours, theirs:
                 self._zygote.hand(task, theirs)
 
@@ -121,13 +121,15 @@ class Starter:
     def _keep(self, work: Work, orders: Orders, deadlines: Deadlines, record: Record, files: Files) -> Keep:
         closes_devices = self._parent is not None and "devices" in self._parent.folders
         gpus = self._gpus.found or []
-        for_gpus = shares.gpu_variables(work, gpus, closes_devices, self._gpus.some_are_lost)
+        for_gpus = hardware.gpu_variables(work, gpus, closes_devices, self._gpus.some_are_lost)
         return Keep(
             work=work,
             who=self._who(record),
             variables={**self._way_to_sliceq, **work.variables, **for_gpus, MARK: record.label},
             deadlines=deadlines,
-            share=shares.share_of(work, orders, shares.Hardware(self.cores, self.memory_bytes, gpus, self._processes)),
+            share=hardware.share_of(
+                work, orders, hardware.Hardware(self.cores, self.memory_bytes, gpus, self._processes)
+            ),
             limits=Limits(open_files=self._settings.open_files, processes=self._processes),
             cgroup=record.cgroup,
             log=str(files.log),

@@ -1,6 +1,7 @@
 """The agent's data, which is its working folder: a socket's path must be short.
 
     id                          made up once, or taken from the keepers of an earlier folder
+    names                       those that its host has had
     work/REQUEST/WORK.json      written before the work starts, so it never starts twice
     work/REQUEST/WORK.ending    written by its keeper, or by the agent if it is never to start
     work/REQUEST/WORK.log.N     its log, from byte N on
@@ -11,6 +12,7 @@
 REQUEST and WORK are digests. Nothing here holds a job's variables or script.
 """
 
+import contextlib
 import fcntl
 import hashlib
 import os
@@ -25,15 +27,18 @@ import msgspec
 from sliceq.hosts.messages import FIRST_PROTOCOL, Fence
 from sliceq.model.errors import SliceqError
 from sliceq.model.jobs import OutcomeStatus
-from sliceq_agent.keeping import slots
+from sliceq_agent.keeping import stream_slots
 from sliceq_agent.keeping.cgroups import Cgroup
-from sliceq_agent.keeping.talk import Gone, write_whole
+from sliceq_agent.keeping.ipc import Gone, write_whole
 
 ID, WORK, KEEPERS = Path("id"), Path("work"), Path("keepers")
 INHERITED = Path("inherited")
 """The id came from keepers, so an earlier folder may have had work that this one lacks. It goes at the first orders."""
 
 _Stored = TypeVar("_Stored")
+_NAMES = Path("names")
+_MOST_NAMES = 30
+"""They go in one header."""
 
 
 class Record(msgspec.Struct, frozen=True, kw_only=True):
@@ -121,7 +126,7 @@ def take_over(data: Path, call_keepers_over: Callable[[], str | None]) -> str:
         fcntl.flock(os.open("lock", os.O_WRONLY | os.O_CREAT), fcntl.LOCK_EX | fcntl.LOCK_NB)
         WORK.mkdir(exist_ok=True)
         KEEPERS.mkdir(exist_ok=True)
-        Path(slots.FILE).touch()  # now, since the disk may fill
+        Path(stream_slots.FILE).touch()  # now, since the disk may fill
         theirs = call_keepers_over()
         if not (agent := load(ID, str)):
             if theirs:
@@ -154,3 +159,16 @@ def never_ran(files: Files) -> bool:
 
 def records_of(name: str, uid: str) -> list[Record]:
     return [record for path in (WORK / _digest(name, uid)).glob("*.json") if (record := load(path, Record))]
+
+
+def former_names(host: str) -> list[str]:
+    """The names under which this folder has served, since sliceq asks for a log by its host's name then.
+
+    It also records this one.
+    """
+    known = load(_NAMES, list[str]) or []
+    former = [name for name in known if name != host][-_MOST_NAMES:]
+    if known[-1:] != [host]:
+        with contextlib.suppress(OSError):
+            write_whole(_NAMES, [*former, host])
+    return former

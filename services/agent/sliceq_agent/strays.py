@@ -4,19 +4,26 @@ Its keepers are called over, and the agent becomes the one that started them, so
 keeper does not come is a stray, which the agent ends before it starts anything.
 """
 
+import asyncio
 import contextlib
 import hashlib
 import os
+import resource
 import socket
+import sys
 from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+import structlog
+
 from sliceq_agent import store
-from sliceq_agent.keeping import moving, processes, talk
-from sliceq_agent.keeping.talk import Move, Moved
+from sliceq_agent.keeping import ipc, moving, processes
+from sliceq_agent.keeping.ipc import Move, Moved, write_whole
 from sliceq_agent.settings import Settings
 from sliceq_agent.store import Record
+
+_SECONDS_BETWEEN_LOOKS = 1
 
 
 class Stray(NamedTuple):
@@ -48,8 +55,8 @@ def _call_over(settings: Settings, address: str) -> str | None:
         keeper.settimeout(moving.SECONDS_TO_ANSWER)
         keeper.connect(f"\0{address}")
         if moving.is_own_account(keeper):
-            talk.say(keeper, Move(data=str(settings.data), urls=settings.urls))
-            if isinstance(answer := talk.hear(keeper)[0], Moved):
+            ipc.say(keeper, Move(data=str(settings.data), urls=settings.urls))
+            if isinstance(answer := ipc.hear(keeper)[0], Moved):
                 return answer.agent
     return None
 
@@ -95,3 +102,25 @@ def _record(variables: dict[str, str]) -> Record:
         output=None,
         error=None,
     )
+
+
+class WipedData:
+    """Starts the agent afresh if its data folder is wiped under it. Its keepers then move to the new one."""
+
+    def __init__(self, settings: Settings) -> None:
+        """Before the agent enters its folder, since its flags may name paths from here."""
+        self._settings, self._began_in = settings, Path.cwd()
+
+    async def run(self, agent: str) -> None:
+        data, misses = self._began_in / self._settings.data, 0
+        while misses < 2:  # whoever wipes it should have finished
+            await asyncio.sleep(_SECONDS_BETWEEN_LOOKS)
+            misses = 0 if os.access(data / store.ID, os.F_OK) or not data.parent.is_dir() else misses + 1
+        structlog.get_logger().error("the data folder was wiped, so the agent starts afresh", data=str(data))
+        data.mkdir(0o700, exist_ok=True)
+        (data / store.INHERITED).touch()
+        write_whole(data / store.ID, agent)
+        os.chdir(self._began_in)
+        _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (self._settings.open_files or most, most))
+        os.execv(sys.executable, sys.orig_argv)

@@ -29,14 +29,13 @@ from sliceq.hosts.stream_limit import STREAMS_ON_A_HOST, StreamLimit, room_for_s
 from sliceq.model.errors import Refused
 from sliceq_agent import store
 from sliceq_agent.host import Host
-from sliceq_agent.host_names import former_names
-from sliceq_agent.keeping import talk
+from sliceq_agent.keeper_client import Kept
+from sliceq_agent.keeping import ipc
 from sliceq_agent.keeping.accounts import Cannot
-from sliceq_agent.keeping.session import FRAME_BYTES
-from sliceq_agent.keeping.talk import Enter, Outputs, Read, Who
-from sliceq_agent.kept import Kept
+from sliceq_agent.keeping.exec_session import FRAME_BYTES
+from sliceq_agent.keeping.ipc import Enter, Outputs, Read, Who
 from sliceq_agent.settings import Settings
-from sliceq_agent.store import Files, Record
+from sliceq_agent.store import Files, Record, former_names
 from sliceq_agent.zygote import Zygote
 
 _STREAMS_FOR_A_FIRST_KEEPER = 256
@@ -97,7 +96,7 @@ class Streams:
             raise Cannot("there is no log of it; it did not start here, or its log has expired")
         if kept := self._host.kept.get(record.id):  # once it has started, it has opened its files
             await _until(lambda: kept.has_started or kept.gone.is_set(), _SECONDS_FOR_A_START if logs.follow else 1)
-        ours, theirs = talk.pair()
+        ours, theirs = ipc.pair()
         with ours:
             with theirs:
                 self._zygote.hand(self._read(logs, caller, record), theirs)
@@ -138,7 +137,7 @@ async def _until(is_so: Callable[[], bool], seconds: float) -> None:
 
 async def _enter(kept: Kept, enter: Enter, user: ClientConnection) -> None:
     await _until(kept.has_room, _SECONDS_FOR_A_START)  # the tasks of an `srun` come faster than a keeper starts them
-    ours, theirs = talk.pair()
+    ours, theirs = ipc.pair()
     with ours:
         with theirs:
             if not kept.tell(enter, theirs):

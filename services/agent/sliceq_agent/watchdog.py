@@ -8,9 +8,9 @@ import structlog
 
 from sliceq_agent import threads
 from sliceq_agent.host import Host
+from sliceq_agent.keeper_client import Kept
 from sliceq_agent.keeping import processes
-from sliceq_agent.keeping.talk import Note
-from sliceq_agent.kept import Kept
+from sliceq_agent.keeping.ipc import Note
 
 _SECONDS_BETWEEN_LOOKS = 0.5
 _MOST_LOOKS = 6

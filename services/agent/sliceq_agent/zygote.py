@@ -6,8 +6,8 @@ import subprocess
 import sys
 from pathlib import Path
 
-from sliceq_agent.keeping import talk
-from sliceq_agent.keeping.talk import Task
+from sliceq_agent.keeping import ipc
+from sliceq_agent.keeping.ipc import Task
 
 _SECONDS_TO_TAKE_A_TASK = 10
 
@@ -22,7 +22,7 @@ class Zygote:
         self._start()
 
     def _start(self) -> None:
-        ours, theirs = talk.pair()
+        ours, theirs = ipc.pair()
         ours.settimeout(_SECONDS_TO_TAKE_A_TASK)
         # Keepers outlive the agent, so they must not hold its own output open.
         with theirs, Path("keepers.log").open("ab") as log:
@@ -38,13 +38,13 @@ class Zygote:
 
     def hand(self, task: Task, passed: socket.socket) -> None:
         try:
-            talk.say(self._connection, task, passed)
+            ipc.say(self._connection, task, passed)
         except (ConnectionError, TimeoutError):
             self.kill()
             old = self._connection
             self._start()  # if this fails, the next task tries again
             old.close()
-            talk.say(self._connection, task, passed)
+            ipc.say(self._connection, task, passed)
 
     def kill(self) -> None:
         """The tasks that it has not taken are dropped, and the next one gets a new zygote."""

@@ -28,7 +28,7 @@ class ControllerCaller:
         if call.version is None or call.has_commands:  # status does not hold it, so its answer is worth waiting for
             await asyncio.Future()
         await asyncio.sleep(2 * self._rest())  # or a stream of changes would keep every answer from arriving
-        await self._controller.has_news.wait()
+        await self._controller.has_more_to_report.wait()
 
     def obey(self, call: ClusterCall, orders: ClusterOrders, called_at: float) -> None:
         self._controller.obey(call, orders, called_at)

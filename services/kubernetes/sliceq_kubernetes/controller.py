@@ -47,7 +47,7 @@ class Controller:
         self._changed = asyncio.Event()
         self.watches = Watches(server, self.world, self._changed.set)
         self._writer = Writer(server, self.world, self.may_act)
-        self.has_news = asyncio.Event()
+        self.has_more_to_report = asyncio.Event()
         self.orders: ClusterOrders | None = None
         self._ordered_at = self._leads_until = 0.0
         self._acts_since: float | None = None
@@ -87,13 +87,13 @@ class Controller:
             self.world.changed_keys[key] = None
         self._answers = {name: answer for name, answer in self._answers.items() if now < answer.until}
         if self._explaining.due(now):
-            self.has_news.set()
+            self.has_more_to_report.set()
 
     def _catch_up(self) -> None:
         for host in self.world.changed_hosts & self._pool_of.keys():
             if (health := self.world.health(host, self._pool_of[host])) != self._health.get(host):
                 self._health[host] = health
-                self.has_news.set()
+                self.has_more_to_report.set()
         self.world.changed_hosts.clear()
         if not (self.orders and self.may_act()):
             self._acts_since = None
@@ -112,7 +112,7 @@ class Controller:
         if plan.reports or plan.create or plan.release or plan.delete:
             if plan != self._to_tell.get(key):
                 self._to_tell[key] = plan
-                self.has_news.set()
+                self.has_more_to_report.set()
         else:
             self._to_tell.pop(key, None)
         self._due.pop(key, None)
@@ -153,7 +153,7 @@ class Controller:
 
     def what_is(self) -> ClusterCall:
         self._catch_up()
-        self.has_news.clear()
+        self.has_more_to_report.clear()
         plans = list(self._to_tell.values()) if self.may_act() else []
         work: dict[str, list[WorkState]] = defaultdict(list)
         for host, state in (report for plan in plans for report in plan.reports):

@@ -1,22 +1,26 @@
 """The controller's side of `logs`: the log of a submitted job's pod, through the API server."""
 
 import asyncio
+import re
+from collections.abc import AsyncIterable, AsyncIterator
+from datetime import datetime
 
 from websockets.asyncio.client import ClientConnection
 
 from sliceq.hosts.link import Link, send_error, send_success, send_use, until_one_ends
-from sliceq.hosts.relay import Ask, Channel, Logs, Use, frame
+from sliceq.hosts.relay import MAX_PAYLOAD, Ask, Channel, Logs, Use, frame
 from sliceq.hosts.stream_limit import StreamLimit
 from sliceq.model.agents import CONTROLLER_SUFFIX
 from sliceq.model.errors import Refused
 from sliceq_kubernetes import api
 from sliceq_kubernetes.controller import Controller
 from sliceq_kubernetes.deciding import marks
-from sliceq_kubernetes.pod_logs import pieces_after
 
 _MOST_STREAMS = 64
 """Each takes one of the client's connections to the API server, of which watches and writes need the rest."""
 _LOOK_SECONDS = 0.25
+_STAMP = re.compile(r"([0-9-]{10}T[0-9:]{8})\.([0-9]{9})(Z|[+-][0-9:]{5}) ")
+"""As a kubelet writes it, in its Node's time zone."""
 
 
 class Streams:
@@ -65,3 +69,25 @@ class Streams:
             await send_error(user, f"The log of pod {pods[-1].meta.name} cannot be read: {api.in_words(error)}.")
         else:
             await send_success(user)
+
+
+async def pieces_after(after: str | None, lines: AsyncIterable[str]) -> AsyncIterator[tuple[str, bytes]]:
+    """Each piece comes with its cursor: its line's time, and how many pieces have had that time.
+
+    A count of bytes would not do, since a kubelet drops the start of a long log.
+    """
+    cursor = re.fullmatch(r"([0-9]{1,20})-([0-9]{1,18})", after or "")
+    seen = (int(cursor[1]), int(cursor[2])) if cursor else None
+    time = count = 0
+    async for line in lines:
+        if stamp := _STAMP.match(line):  # what follows a carriage return has none
+            nanoseconds = int(datetime.fromisoformat(stamp[1] + stamp[3]).timestamp()) * 10**9 + int(stamp[2])
+            if nanoseconds != time:
+                time, count = nanoseconds, 0
+            line = line[stamp.end() :]
+        text = line.encode()
+        for start in range(0, len(text), MAX_PAYLOAD):
+            count += 1
+            if seen is None or (time, count) > seen:
+                seen = None
+                yield f"{time}-{count}", text[start : start + MAX_PAYLOAD]

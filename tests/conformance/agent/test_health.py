@@ -32,7 +32,7 @@ def bad_chips_become(status, *expected):
 
 def test_this_machine_is_its_gpus_or_else_its_cores(gpus):
     def found():
-        program = "from sliceq_agent.discovery import this_machine; m = this_machine(); print(m.pool, m.chips)"
+        program = "from sliceq_agent.hardware import this_machine; m = this_machine(); print(m.pool, m.chips)"
         return subprocess.check_output([sys.executable, "-c", program], env=os.environ | gpus.env, text=True).split()
 
     assert found() == ["h100", "4"]

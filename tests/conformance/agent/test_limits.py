@@ -8,7 +8,7 @@ import pytest
 
 from sliceq.hosts.relay import Channel, Exec, Logs
 from sliceq.hosts.stream_limit import STREAMS_ON_A_HOST
-from sliceq_agent.discovery import process_ids
+from sliceq_agent.hardware import process_ids
 from tests.conformance.agent.conftest import needs_root
 from tests.support.agents import changed, running_agent, work
 from tests.support.processes import eventually

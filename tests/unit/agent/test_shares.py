@@ -1,9 +1,8 @@
 import pytest
 
 from sliceq.hosts.messages import Orders
-from sliceq_agent.discovery import pool_name
+from sliceq_agent.hardware import Hardware, gpu_variables, pool_name, share_of
 from sliceq_agent.nvml import Gpu
-from sliceq_agent.shares import Hardware, gpu_variables, share_of
 from tests.support.agents import work
 
 GPUS = [Gpu(uuid=f"GPU-{chip}", device=(195, 3 - chip)) for chip in range(4)]

@@ -6,8 +6,8 @@ from math import inf
 import pytest
 
 from sliceq.hosts.messages import Ending
+from sliceq_agent.keeping.ipc import Deadlines
 from sliceq_agent.keeping.stopping import renewed, schedule
-from sliceq_agent.keeping.talk import Deadlines
 from tests.support.agents import changed, work
 from tests.support.processes import eventually, is_gone
 

@@ -10,7 +10,7 @@ from sliceq.hosts.messages import Job, Work
 from sliceq_kubernetes.deciding.importing import Labels, fleet_of
 from sliceq_kubernetes.deciding.kinds import KINDS
 from sliceq_kubernetes.deciding.objects import NAMESPACE, NODE, POD, chips_of
-from sliceq_kubernetes.deciding.plans import PATIENCE_SECONDS, Facts
+from sliceq_kubernetes.deciding.plans import OVERDUE_SECONDS, Facts
 from sliceq_kubernetes.deciding.submitted import plan_submitted
 from sliceq_kubernetes.deciding.world import World
 from tests.support.builders import name_of
@@ -201,9 +201,9 @@ def test_a_workloads_own_controller_is_given_time_to_delete_its_pods(scene):
     scene.pod("runs", 0, on="n1")
     scene.order(scene.name, kill_in_seconds=30)
     assert deletions(scene.plan(now=31)) == {}
-    assert deletions(scene.plan(now=30 + PATIENCE_SECONDS)) == {"runs": 1}
+    assert deletions(scene.plan(now=30 + OVERDUE_SECONDS)) == {"runs": 1}
     assert deletions(scene.plan(now=500, acts_since=500)) == {}  # the controller was away
-    assert deletions(scene.plan(now=500 + PATIENCE_SECONDS, acts_since=500)) == {"runs": 1}
+    assert deletions(scene.plan(now=500 + OVERDUE_SECONDS, acts_since=500)) == {"runs": 1}
 
 
 def test_a_workload_with_no_grant_is_suspended(scene):

@@ -3,8 +3,8 @@ import asyncio
 import pytest
 
 from sliceq import SliceqError
-from sliceq_kubernetes.pod_logs import pieces_after
 from sliceq_kubernetes.settings import Settings
+from sliceq_kubernetes.streams import pieces_after
 
 
 def settings(*urls, allow=False):

@@ -18,7 +18,7 @@ from sliceq_status.hosts.launches import Launches
 from sliceq_status.hosts.machines import Machines
 from sliceq_status.hosts.orders import orders_for
 from sliceq_status.hosts.reporter import Reporter, batches
-from sliceq_status.hosts.reports import news_in
+from sliceq_status.hosts.reports import reports_in
 from sliceq_status.store.catalog import Catalog
 from tests.support.agent_lab import AGENT_DRIVER, NOTICE, AgentLab
 from tests.support.builders import LOCATION, location, pool
@@ -48,7 +48,7 @@ class Replica:
         call = Call(
             agent=agent, protocol=PROTOCOL, containment="cgroup", version=version, work=work, health=Health(**health)
         )
-        return news_in(call, self.machines.get(LOCATION, machine), orders, self._launches.of)
+        return reports_in(call, self.machines.get(LOCATION, machine), orders, self._launches.of)
 
     def call(self, *arguments, **options):
         """Its news goes to the core as status would publish it."""
@@ -98,7 +98,7 @@ def test_time_passes_without_changing_the_version_and_a_stop_changes_it(lab, rep
 def test_the_time_left_is_by_the_locations_clock_and_not_by_the_replicas(lab, replica, monkeypatch):
     """The lab's clock is at 1970, so this replica's is decades ahead."""
     catalog, machines, uptime = replica.catalog, replica.machines, [5]
-    monkeypatch.setattr("sliceq_status.hosts.location_times.time", SimpleNamespace(monotonic=lambda: uptime[0]))
+    monkeypatch.setattr("sliceq_status.hosts.hub.time", SimpleNamespace(monotonic=lambda: uptime[0]))
     hub = Hub(catalog, machines, replica._launches, Reporter(None, "admin", catalog, machines))
     lab.submit("a")
     lab.work("a", time_over=True)

@@ -15,7 +15,7 @@ from sliceq.parsing.tokens import hash_token, token_id
 from sliceq_status.access.gate import Gate
 from sliceq_status.access.job_tokens import PREFIX, JobTokens
 from sliceq_status.hosts.launches import Launches
-from sliceq_status.hosts.work_ids import work_id
+from sliceq_status.hosts.machines import work_id
 from sliceq_status.store.catalog import resource_key
 from tests.support.agent_lab import AgentLab
 from tests.support.builders import create, name_of

@@ -9,9 +9,9 @@ import signal
 import socket
 from pathlib import Path
 
-from sliceq_agent.keeping import host_faults, launching, processes, reader, room_check, talk, watcher
+from sliceq_agent.keeping import fence_watcher, host_faults, ipc, launching, log_reader, processes, room_check
+from sliceq_agent.keeping.ipc import CheckRoom, GiveReceipt, Gone, Keep, Read, Said, Watch
 from sliceq_agent.keeping.keeper import Keeper
-from sliceq_agent.keeping.talk import CheckRoom, GiveReceipt, Gone, Keep, Read, Said, Watch
 
 
 def _run(task: Said | None, passed: socket.socket) -> None:
@@ -26,11 +26,11 @@ def _run(task: Said | None, passed: socket.socket) -> None:
     elif isinstance(task, CheckRoom):
         room_check.run(task, passed)
     elif isinstance(task, Read):
-        reader.run(task, passed)
+        log_reader.run(task, passed)
     elif isinstance(task, Watch):
-        watcher.run(task, passed)
+        fence_watcher.run(task, passed)
     elif isinstance(task, GiveReceipt):
-        watcher.give_receipt(task)
+        fence_watcher.give_receipt(task)
 
 
 def _give_back(task: Said | None, error: OSError) -> None:
@@ -38,7 +38,7 @@ def _give_back(task: Said | None, error: OSError) -> None:
     if isinstance(task, Keep):
         ending = host_faults.ending_for(host_faults.of_hosts_step("start a keeper", error))
         with contextlib.suppress(OSError):
-            talk.write_whole(Path(task.ending), Gone(ending=ending))
+            ipc.write_whole(Path(task.ending), Gone(ending=ending))
 
 
 def _main() -> None:
@@ -53,7 +53,7 @@ def _main() -> None:
     gc.freeze()
     with contextlib.suppress(EOFError):
         while True:
-            task, passed = talk.hear(agent)
+            task, passed = ipc.hear(agent)
             if passed:
                 with passed:
                     try:

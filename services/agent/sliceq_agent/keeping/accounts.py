@@ -9,7 +9,7 @@ from sliceq.hosts.messages import Ending, Fault
 from sliceq.model.errors import quoted
 from sliceq.model.jobs import OutcomeStatus
 from sliceq_agent.keeping import host_faults
-from sliceq_agent.keeping.talk import Who
+from sliceq_agent.keeping.ipc import Who
 
 Account = pwd.struct_passwd
 

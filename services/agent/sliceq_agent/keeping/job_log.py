@@ -12,7 +12,7 @@ from sliceq.hosts.messages import Job
 from sliceq_agent.keeping import accounts, output_files, processes
 from sliceq_agent.keeping.accounts import Account, Cannot, trying_to
 from sliceq_agent.keeping.capped_log import CappedLog
-from sliceq_agent.keeping.talk import Keep, Outputs
+from sliceq_agent.keeping.ipc import Keep, Outputs
 
 _READ_BYTES = 1024 * 1024
 _SECONDS_FOR_A_NOTE = 1

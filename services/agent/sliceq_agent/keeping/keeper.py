@@ -15,12 +15,10 @@ from msgspec.structs import replace
 from sliceq.hosts.messages import Ending, Job
 from sliceq.hosts.relay import Signal
 from sliceq.model.jobs import OutcomeStatus
-from sliceq_agent.keeping import accounts, fence, launching, processes, session, stopping, talk
+from sliceq_agent.keeping import accounts, exec_session, fence, ipc, launching, processes, stopping
 from sliceq_agent.keeping.accounts import Account, Cannot, trying_to
-from sliceq_agent.keeping.guard import Guard
-from sliceq_agent.keeping.job_log import JobLog
-from sliceq_agent.keeping.moving import Mover
-from sliceq_agent.keeping.talk import (
+from sliceq_agent.keeping.fence_guard import Guard
+from sliceq_agent.keeping.ipc import (
     Current,
     Deadlines,
     Enter,
@@ -36,6 +34,8 @@ from sliceq_agent.keeping.talk import (
     TimeOver,
     Unsure,
 )
+from sliceq_agent.keeping.job_log import JobLog
+from sliceq_agent.keeping.moving import Mover
 
 _SECONDS_FOR_LEFTOVERS = 0.25
 """So that a `tee` behind the job can write the last of its output."""
@@ -52,7 +52,7 @@ class Keeper:
         self._children, self._log = processes.Children(), JobLog(keep)
         self._guard, self._mover = Guard(keep), Mover(keep.home)
         self._agent: socket.socket | None = None
-        self._news: dict[type, Said] = {}
+        self._for_agents: dict[type, Said] = {}
         """What each agent that calls must hear."""
         self._account: Account | None = None
         self._leader: int | None = None
@@ -197,7 +197,7 @@ class Keeper:
             self._note(f"it was paused for {seconds:.0f}s, while its host reached neither its folder nor sliceq")
 
     def _hear_the_watcher(self) -> None:
-        for message in self._guard.news():
+        for message in self._guard.take_messages():
             if isinstance(message, ShutOut):
                 self._is_shut_out, self._failure, self._told = True, stopping.lost(_SHUT_OUT), time.monotonic()
                 self._kill(self._told)
@@ -245,7 +245,7 @@ class Keeper:
         processes.send(left, signal.SIGKILL)
         # A watcher that a file server will not let die holds no chips.
         self._is_empty = not left and seconds > _SECONDS_FOR_SESSIONS and self._guard.watcher is not None
-        if seconds > self._keep.seconds_to_die and Stuck not in self._news:
+        if seconds > self._keep.seconds_to_die and Stuck not in self._for_agents:
             self._tell(Stuck(processes=tuple(sorted(left)[:10]), ending=self._ending()))
         return min(1, 0.01 + seconds / 10)
 
@@ -281,7 +281,7 @@ class Keeper:
         if self._agent:
             self._agent.close()
         self._agent = self._listener.accept()[0]
-        for message in list(self._news.values()):
+        for message in list(self._for_agents.values()):
             self._tell(message)
 
     def _move(self) -> None:
@@ -291,7 +291,7 @@ class Keeper:
 
     def _hear(self, agent: socket.socket) -> None:
         try:
-            message, stream = talk.hear(agent)
+            message, stream = ipc.hear(agent)
         except EOFError:
             agent.close()
             self._agent = None
@@ -319,19 +319,19 @@ class Keeper:
                 raise Cannot("it has not started yet")
             if enter.exec.signal:
                 self._signal(enter.exec.signal)
-                session.answer(stream, 0)
+                exec_session.answer(stream, 0)
             elif enter.exec.resume:
                 self._resume(enter.exec.resume, stream)
             else:
                 with trying_to("start a process"):
                     self._start_session(enter, stream)
         except Cannot as error:
-            session.refuse(stream, error)
+            exec_session.refuse(stream, error)
 
     def _start_session(self, enter: Enter, stream: socket.socket) -> None:
-        request, (ours, theirs) = enter.exec, talk.pair()
+        request, (ours, theirs) = enter.exec, ipc.pair()
         with theirs:
-            run = partial(session.run, self._keep, enter, stream, theirs if request.key else None)
+            run = partial(exec_session.run, self._keep, enter, stream, theirs if request.key else None)
             self._sessions.add(pid := processes.fork(run, [stream.fileno(), theirs.fileno()]))
         if request.key and request.key not in self._resumable:
             ours.setblocking(False)
@@ -341,9 +341,9 @@ class Keeper:
 
     def _resume(self, key: str, stream: socket.socket) -> None:
         try:
-            talk.say(self._resumable[key][1], Note(text=key), stream)
+            ipc.say(self._resumable[key][1], Note(text=key), stream)
         except (KeyError, OSError):
-            session.answer(stream, 1, "the command is gone, and how it ended was lost with its connection")
+            exec_session.answer(stream, 1, "the command is gone, and how it ended was lost with its connection")
 
     def _note(self, text: str) -> None:
         """The job's own files may be a later attempt's by now, and the note then goes to the agent's."""
@@ -352,10 +352,10 @@ class Keeper:
 
     def _tell(self, message: Said) -> None:
         if isinstance(message, Forked | Started | TimeOver | Stuck):
-            self._news[type(message)] = message
+            self._for_agents[type(message)] = message
         if self._agent:
             with contextlib.suppress(OSError):
-                talk.say(self._agent, message)
+                ipc.say(self._agent, message)
 
     def _ending(self) -> Ending | None:
         if self._failure or self._is_waiting or self._keep.work.job is None:
@@ -371,7 +371,7 @@ class Keeper:
         if self._job.script is not None:
             shutil.rmtree(self._keep.script_folder, ignore_errors=True)
         try:
-            talk.write_whole(Path(self._keep.ending), Gone(ending=ending))
+            ipc.write_whole(Path(self._keep.ending), Gone(ending=ending))
         except OSError:
             self._accept_if_alone()
         self._tell(Gone(ending=ending))

@@ -14,7 +14,7 @@ import msgspec
 from sliceq.hosts.messages import Ending, Job
 from sliceq_agent.keeping import accounts, host_faults, processes, room_check
 from sliceq_agent.keeping.accounts import Account, Cannot, shown, trying_to
-from sliceq_agent.keeping.talk import Keep, Limits
+from sliceq_agent.keeping.ipc import Keep, Limits
 
 _PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 _SIGNALS = [int(each) for each in signal.Signals if each not in (signal.SIGKILL, signal.SIGSTOP)]

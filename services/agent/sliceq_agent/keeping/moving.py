@@ -13,8 +13,8 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from sliceq_agent.keeping import talk
-from sliceq_agent.keeping.talk import Home, Move, Moved
+from sliceq_agent.keeping import ipc
+from sliceq_agent.keeping.ipc import Home, Move, Moved
 
 SECONDS_TO_ANSWER = 5
 
@@ -44,12 +44,12 @@ class Mover:
         with contextlib.suppress(OSError, EOFError), self.listener.accept()[0] as caller:
             if is_own_account(caller) and not has_agent:
                 caller.settimeout(SECONDS_TO_ANSWER)
-                move = talk.hear(caller)[0]
+                move = ipc.hear(caller)[0]
                 # One machine may serve several systems, under the same names.
                 if isinstance(move, Move) and (move.data == self._home.data or {*move.urls} & {*self._home.urls}):
                     listener = self._move(move)
                     with contextlib.suppress(OSError):
-                        talk.say(caller, Moved(agent=self._home.agent))
+                        ipc.say(caller, Moved(agent=self._home.agent))
                     return listener
         return None
 

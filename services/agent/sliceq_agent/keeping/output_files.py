@@ -13,8 +13,8 @@ import struct
 from pathlib import Path
 
 from sliceq_agent.keeping.accounts import Account, Cannot, shown, trying_to
+from sliceq_agent.keeping.ipc import FileId, Opened
 from sliceq_agent.keeping.processes import LIBC
-from sliceq_agent.keeping.talk import FileId, Opened
 
 _MOST_LINKS = 40
 _HANDLE_BYTES = 128

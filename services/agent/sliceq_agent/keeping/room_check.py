@@ -7,9 +7,9 @@ import socket
 import tempfile
 
 from sliceq.model.limits import MIB
-from sliceq_agent.keeping import talk
+from sliceq_agent.keeping import ipc
 from sliceq_agent.keeping.accounts import Cannot, trying_to
-from sliceq_agent.keeping.talk import CheckRoom, Note
+from sliceq_agent.keeping.ipc import CheckRoom, Note
 
 _BYTES, _FILES, _PART_OF_A_SMALL_DISK = 64 * MIB, 1000, 0.1
 _WRITTEN_BYTES = 8192
@@ -34,7 +34,7 @@ def run(check: CheckRoom, agent: socket.socket) -> None:
     except Cannot as error:
         problem = str(error)
     with contextlib.suppress(OSError):
-        talk.say(agent, Note(text=problem))
+        ipc.say(agent, Note(text=problem))
 
 
 def is_nearly_full(folder: str) -> bool:

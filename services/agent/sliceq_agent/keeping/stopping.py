@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from sliceq.hosts.messages import Ending
 from sliceq.model.jobs import OutcomeStatus
-from sliceq_agent.keeping.talk import Deadlines
+from sliceq_agent.keeping.ipc import Deadlines
 
 
 class Schedule(NamedTuple):

@@ -10,7 +10,7 @@ from sliceq.hosts.messages import Work, WorkState
 from sliceq_kubernetes.deciding import marks
 from sliceq_kubernetes.deciding.objects import Json, Meta, Namespace, Pod, Type
 
-PATIENCE_SECONDS = 30
+OVERDUE_SECONDS = 30
 """Past a deadline, for a workload's own controller to delete its pods. If sliceq does, they count as failures."""
 
 

@@ -8,7 +8,7 @@ from sliceq.model.errors import Refused
 from sliceq_kubernetes.deciding import marks
 from sliceq_kubernetes.deciding.objects import Json, Pod
 from sliceq_kubernetes.deciding.plans import (
-    PATIENCE_SECONDS,
+    OVERDUE_SECONDS,
     Facts,
     Notice,
     Plan,
@@ -111,7 +111,7 @@ def _stop(
     if plan.has_passed(deadline, facts.now):
         # After an outage the workload may only just be suspended, and its own controller must have its turn first.
         waits_from = deadline if is_ours_to_delete else max(deadline, facts.acts_since)
-        is_overdue = plan.has_passed(waits_from + PATIENCE_SECONDS, facts.now)
+        is_overdue = plan.has_passed(waits_from + OVERDUE_SECONDS, facts.now)
         plan.writes += [write for pod in live if pod.meta.is_deleted or is_overdue for write in kill(pod)]
     # A gated pod may have been let through by a write whose answer was lost.
     if (workload and not (is_ours_to_delete or workload.is_suspended)) or any(pod.is_gated for pod in live):

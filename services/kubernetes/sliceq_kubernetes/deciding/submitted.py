@@ -9,7 +9,7 @@ from sliceq.model.names import split_name
 from sliceq_kubernetes.deciding import manifests, marks
 from sliceq_kubernetes.deciding.objects import JOB, SECRET, SERVICE, Pod, number_in
 from sliceq_kubernetes.deciding.plans import (
-    PATIENCE_SECONDS,
+    OVERDUE_SECONDS,
     Facts,
     Plan,
     Verb,
@@ -53,7 +53,7 @@ def plan_submitted(
             plan.report_starts(request)
         return plan
     deadline = kill_time(request) if request else None
-    _stop(plan, job, pods, deadline is not None and plan.has_passed(deadline + PATIENCE_SECONDS, facts.now))
+    _stop(plan, job, pods, deadline is not None and plan.has_passed(deadline + OVERDUE_SECONDS, facts.now))
     for host, work in (request.work if request else {}).items():
         if not any(pod.is_live and pod.host in (host, None) for pod in pods):
             plan.reports.append((host, WorkState(id=work.id, gone=True, ending=endings.get(host))))

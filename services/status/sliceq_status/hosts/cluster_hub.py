@@ -40,7 +40,7 @@ from sliceq_status.hosts.launches import Launches
 from sliceq_status.hosts.machines import Machine, Machines
 from sliceq_status.hosts.orders import Launch, version_of
 from sliceq_status.hosts.reporter import Reporter
-from sliceq_status.hosts.reports import news_in
+from sliceq_status.hosts.reports import reports_in
 from sliceq_status.store.catalog import Catalog
 from sliceq_status.store.insights import Insights
 from sliceq_status.store.writes import Writes
@@ -85,7 +85,7 @@ class ClusterHub:
             return replace(self._orders(location, allowed, call.agent), is_restored=True)
         pools = self._pools(location, allowed)
         heartbeat = _silence_of(pools) / HEARTBEATS_PER_SILENCE
-        self._take_news(location, pools, call, heartbeat)
+        self._take_reports(location, pools, call, heartbeat)
         if call.has_commands:
             return await self._run_commands(location, allowed, call)
         if (orders := self._orders(location, allowed, call.agent)).version != call.version:
@@ -120,16 +120,16 @@ class ClusterHub:
     def _machines_in(self, location: str, pools: Pools) -> list[Machine]:
         return [self._machines.get(location, host) for pool in pools.values() for host in pool.hosts]
 
-    def _take_news(self, location: str, pools: Pools, call: ClusterCall, heartbeat: float) -> None:
+    def _take_reports(self, location: str, pools: Pools, call: ClusterCall, heartbeat: float) -> None:
         machines = self._machines_in(location, pools)
         if taken := next((machine for machine in machines if machine.has_another_agent_than(call.agent)), None):
             raise Refused(Code.ALREADY_EXISTS, f"{taken.name} has another controller, which is not silent")
-        news = []
+        reports = []
         for machine in machines:
             if said := call.hosts.get(machine.name):
                 said = said if self._launches.runs_jobs else no_jobs.as_unfit(said)
-                news += news_in(replace(said, agent=call.agent), machine, None, self._launch_of)
-        self._reporter.offer(location, news, heartbeat)
+                reports += reports_in(replace(said, agent=call.agent), machine, None, self._launch_of)
+        self._reporter.offer(location, reports, heartbeat)
 
     def _launch_of(self, resource: Resource) -> Launch:
         """What a workload runs is the cluster's to say."""

@@ -12,19 +12,44 @@ from msgspec.structs import replace
 from sliceq.hosts.messages import PROTOCOL, Call, Orders
 from sliceq.model.agents import HEARTBEATS_PER_SILENCE
 from sliceq.model.errors import Code, Refused, quoted
-from sliceq.model.times import span
+from sliceq.model.records import Key, Record
+from sliceq.model.times import Millis, from_seconds, span
 from sliceq.runtime.stopping import STOPPING
 from sliceq_status.access import no_jobs
 from sliceq_status.hosts import old_agents
 from sliceq_status.hosts.launches import Launches
-from sliceq_status.hosts.location_times import LocationTimes
 from sliceq_status.hosts.machines import Machine, Machines
 from sliceq_status.hosts.orders import orders_for
 from sliceq_status.hosts.reporter import Reporter
-from sliceq_status.hosts.reports import News, news_in
+from sliceq_status.hosts.reports import Report, reports_in
 from sliceq_status.store.catalog import Catalog
 
 _SECONDS_BETWEEN_TELLINGS = 600
+
+
+class LocationTimes:
+    """The time in each location, by the clock that set its deadlines. This replica's own could end every job early."""
+
+    def __init__(self, catalog: Catalog) -> None:
+        self._catalog = catalog
+        self._seen: dict[str, tuple[tuple[int, Millis], float]] = {}
+        """The `seq` and time of its last event, and when that came."""
+        catalog.listeners.append(self._on_change)
+
+    def now(self, location: str) -> Millis:
+        """It is behind by as long as the last event took to come, and never ahead."""
+        (_, then), seen_at = self._look(location)
+        return then + from_seconds(time.monotonic() - seen_at)
+
+    def _on_change(self, key: Key, _old: Record | None, _new: Record | None) -> None:
+        if key.location in self._catalog.table.clocks:
+            self._look(key.location)
+
+    def _look(self, location: str) -> tuple[tuple[int, Millis], float]:
+        clock = self._catalog.table.clocks[location]
+        if location not in self._seen or self._seen[location][0] != clock:
+            self._seen[location] = clock, time.monotonic()
+        return self._seen[location]
 
 
 class Hub:
@@ -62,8 +87,9 @@ class Hub:
         orders = self._orders(location, machine, call)
         if is_restored:
             return replace(orders, is_restored=True)
-        news, heartbeat = self._news(location, call, machine, orders), orders.silence_seconds / HEARTBEATS_PER_SILENCE
-        self._reporter.offer(location, news, heartbeat)
+        reports = self._reports(location, call, machine, orders)
+        heartbeat = orders.silence_seconds / HEARTBEATS_PER_SILENCE
+        self._reporter.offer(location, reports, heartbeat)
         if orders.version != call.version:
             return orders
         with self._machines.watching((location, name)) as changed, suppress(TimeoutError):
@@ -74,8 +100,8 @@ class Hub:
                     machine = self._machine(location, name, call)
                     orders = self._orders(location, machine, call)
                     # By now the call may be out of date, so the agent is asked again before anything is reported.
-                    is_old_news = set(self._news(location, call, machine, orders)) <= set(news)
-                    if orders.version != call.version or not is_old_news:
+                    has_nothing_new = set(self._reports(location, call, machine, orders)) <= set(reports)
+                    if orders.version != call.version or not has_nothing_new:
                         return orders
         return self._orders(location, self._machine(location, name, call), call)
 
@@ -86,11 +112,11 @@ class Hub:
         seq, now, present = self._seq(location), self._times.now(location), {state.id for state in call.work}
         return orders_for(machine, call.agent, seq, self._launches.of, now, present)
 
-    def _news(self, location: str, call: Call, machine: Machine, orders: Orders) -> list[News]:
+    def _reports(self, location: str, call: Call, machine: Machine, orders: Orders) -> list[Report]:
         if call.protocol < PROTOCOL:
             call = old_agents.as_if_it_knew(call, machine, self._times.now(location))
         said = call if self._launches.runs_jobs else no_jobs.as_unfit(call)
-        return news_in(said, machine, orders, self._launches.of)
+        return reports_in(said, machine, orders, self._launches.of)
 
     def _machine(self, location: str, name: str, call: Call) -> Machine:
         machine = self._machines.get(location, name)
@@ -108,7 +134,11 @@ class Hub:
 
 
 async def catch_up(catalog: Catalog, is_far_enough: Callable[[], bool] | None = None) -> None:
-    """If a caller has had a higher `seq` than the table has even then, sliceq was restored from a backup."""
+    """Waits until the table has all of the log, or enough of it.
+
+    A caller whose `seq` is higher than the table's has most likely met a quicker replica. If it is still higher
+    after this, sliceq was restored from a backup.
+    """
     try:
         await catalog.table.reach_the_end(time.monotonic(), is_far_enough)
     except (KafkaError, TimeoutError):

@@ -153,3 +153,16 @@ def _pools_by_machine(fleet: Fleet) -> dict[str, dict[str, Pool]]:
             for host in pool.hosts:
                 pools.setdefault(machine_of(host), {})[host] = pool
     return pools
+
+
+def number_in(uid: str) -> str:
+    return uid.rpartition("/")[2]
+
+
+def work_id(resource: Resource) -> str | None:
+    """The name by which an agent, and a job's token, know one attempt. None unless an agent has it.
+
+    A restore from backup can repeat the numbers, but not the time.
+    """
+    progress = resource.progress
+    return f"{number_in(resource.uid)}-{progress.order}-{progress.time}" if progress else None

@@ -6,8 +6,7 @@ from sliceq.hosts.messages import Call, Ending, Fault, Orders, Work, WorkState
 from sliceq.model.causes import Cause
 from sliceq.model.jobs import OutcomeStatus
 from sliceq.model.times import SECOND, Millis
-from sliceq_status.hosts.machines import Machine
-from sliceq_status.hosts.work_ids import work_id
+from sliceq_status.hosts.machines import Machine, work_id
 
 PROBLEM = "its agent is too old for this sliceq; upgrade the agent and restart it, which ends no job"
 

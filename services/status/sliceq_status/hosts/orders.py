@@ -21,8 +21,7 @@ from sliceq.model.resource import Placement, Resource, attempt_limit, chips_by_h
 from sliceq.model.slurm import job_variables
 from sliceq.model.times import SECOND, Millis
 from sliceq.model.variables import Variables, variables_by_host
-from sliceq_status.hosts.machines import Machine, Share
-from sliceq_status.hosts.work_ids import number_in, work_id
+from sliceq_status.hosts.machines import Machine, Share, number_in, work_id
 
 _START = (State.PROVISIONING, State.ACTIVE)
 

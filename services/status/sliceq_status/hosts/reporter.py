@@ -16,12 +16,12 @@ from sliceq.model.commands import AgentReports
 from sliceq.model.times import Millis, from_seconds
 from sliceq.parsing.agent_reports import to_record
 from sliceq_status.hosts.machines import Machine, Machines
-from sliceq_status.hosts.reports import News
+from sliceq_status.hosts.reports import Report
 from sliceq_status.store.catalog import Catalog
 from sliceq_status.store.publisher import Publisher
 
-_PATIENCE_SECONDS = 5
-"""News that the table does not show by then, or by the next heartbeat, is sent again."""
+_RESEND_SECONDS = 5
+"""A report that the table does not show by then, or by the next heartbeat, is sent again."""
 _LOOK_SECONDS = 0.25
 _TICKS_PER_SILENCE = 30
 """A heartbeat waits for one tick and a silence is judged at another, so a host goes DOWN at most two ticks late."""
@@ -31,21 +31,21 @@ _BATCH_BYTES = 256 * limits.KIB
 _Subject = tuple[str, str]
 
 
-def _subject(news: News) -> _Subject:
-    return news.host, "" if isinstance(news, HostReport) else news.name
+def _subject(report: Report) -> _Subject:
+    return report.host, "" if isinstance(report, HostReport) else report.name
 
 
 @dataclass
 class _Outbox:
     heard: set[str] = field(default_factory=set)
-    unsent: dict[_Subject, News] = field(default_factory=dict)
-    recent: dict[_Subject, tuple[News, float]] = field(default_factory=dict)
+    unsent: dict[_Subject, Report] = field(default_factory=dict)
+    recent: dict[_Subject, tuple[Report, float]] = field(default_factory=dict)
     sent_at: float = float("-inf")
 
 
-def batches(location: str, interval: Millis, items: Iterable[str | News]) -> Iterator[AgentReports]:
+def batches(location: str, interval: Millis, items: Iterable[str | Report]) -> Iterator[AgentReports]:
     """Of news, and of the names of machines that were heard. There is one even of nothing, since it is a tick."""
-    parts: list[list[str | News]] = [[]]
+    parts: list[list[str | Report]] = [[]]
     size = 0
     for item in items:
         if size > _BATCH_BYTES:
@@ -71,32 +71,32 @@ class Reporter:
         self._catalog = catalog
         self._machines = machines
         self._outboxes: dict[str, _Outbox] = defaultdict(_Outbox)
-        self._has_news = asyncio.Event()
+        self._has_unsent = asyncio.Event()
 
     def hear(self, location: str, machine: Machine, agent: str) -> None:
         """A call counts against a machine's silence only if it comes from the agent that the machine has."""
         if machine.agent and machine.agent.id == agent:
             self._outboxes[location].heard.add(machine.name)
 
-    def offer(self, location: str, news: Iterable[News], heartbeat_seconds: float) -> None:
+    def offer(self, location: str, reports: Iterable[Report], heartbeat_seconds: float) -> None:
         outbox, now = self._outboxes[location], time.monotonic()
-        for each in news:
+        for each in reports:
             last, offered_at = outbox.recent.get(_subject(each), (None, 0.0))
-            if each != last or now - offered_at > min(_PATIENCE_SECONDS, heartbeat_seconds):
+            if each != last or now - offered_at > min(_RESEND_SECONDS, heartbeat_seconds):
                 outbox.recent[_subject(each)] = each, now
                 outbox.unsent[_subject(each)] = each
-                self._has_news.set()
+                self._has_unsent.set()
 
     async def run(self) -> None:
         """What comes while one batch is on its way makes up the next."""
         while True:
-            self._has_news.clear()
+            self._has_unsent.clear()
             next_look = time.monotonic() + _LOOK_SECONDS
             if self._catalog.table.caught_up:  # until then, this replica takes no calls
                 next_look = min([next_look, *await asyncio.gather(*map(self._send_if_due, self._catalog.fleets()))])
             with suppress(TimeoutError):
                 async with asyncio.timeout(next_look - time.monotonic()):
-                    await self._has_news.wait()
+                    await self._has_unsent.wait()
 
     async def _send_if_due(self, location: str) -> float:
         """Gives the time of its next tick."""
@@ -108,7 +108,7 @@ class Reporter:
         interval = max(silence / _TICKS_PER_SILENCE, _LOOK_SECONDS)
         if outbox.unsent or now >= outbox.sent_at + interval:
             outbox.sent_at = now
-            outbox.recent = {key: last for key, last in outbox.recent.items() if now - last[1] <= _PATIENCE_SECONDS}
+            outbox.recent = {key: last for key, last in outbox.recent.items() if now - last[1] <= _RESEND_SECONDS}
             await self._send(location, from_seconds(interval), outbox)
         return outbox.sent_at + interval
 
@@ -123,4 +123,4 @@ class Reporter:
         except (KafkaError, TimeoutError):
             outbox.heard, outbox.unsent = heard | outbox.heard, unsent | outbox.unsent
             await asyncio.sleep(_LOOK_SECONDS)
-            self._has_news.set()
+            self._has_unsent.set()

@@ -10,11 +10,10 @@ from sliceq.model.jobs import Outcome, OutcomeStatus
 from sliceq.model.lifecycle import RUNNING
 from sliceq.model.names import parse_name
 from sliceq.model.resource import Action, Resource
-from sliceq_status.hosts.machines import Machine
+from sliceq_status.hosts.machines import Machine, work_id
 from sliceq_status.hosts.orders import Launch, may_speak_for
-from sliceq_status.hosts.work_ids import work_id
 
-News = HostReport | WorkReport | SuccessReport
+Report = HostReport | WorkReport | SuccessReport
 
 _CHIP_REASON_BYTES = 200
 """A host may have a thousand bad chips, and all go in one record."""
@@ -22,7 +21,9 @@ _UID_BYTES = limits.ID_LENGTH + len(f"/{2**64}")
 _MOST_CHIPS = 2**16
 
 
-def news_in(call: Call, machine: Machine, orders: Orders | None, launch_of: Callable[[Resource], Launch]) -> list[News]:
+def reports_in(
+    call: Call, machine: Machine, orders: Orders | None, launch_of: Callable[[Resource], Launch]
+) -> list[Report]:
     """A controller gives no `orders` to be checked against: it reports what is not ordered as bad chips."""
     is_trusted = machine.agent is not None and not (machine.agent.silent or machine.agent.cut_off)
     of_hosts = _of_hosts(call, machine) if is_trusted or orders is None or _is_clean(call, orders) else ()

@@ -20,7 +20,7 @@ from sliceq.runtime.stopping import wait_unless_stopping
 from sliceq_status.access.caller import Caller
 from sliceq_status.hosts.cluster_orders import workload_of
 from sliceq_status.hosts.launches import Launches
-from sliceq_status.hosts.work_ids import work_id
+from sliceq_status.hosts.machines import work_id
 from sliceq_status.store.catalog import Catalog, resource_key
 
 _START_SECONDS = 5

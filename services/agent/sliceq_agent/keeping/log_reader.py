@@ -12,10 +12,10 @@ from typing import NamedTuple
 import msgspec
 
 from sliceq.hosts.relay import MAX_PAYLOAD, Channel, Exit, frame
-from sliceq_agent.keeping import accounts, output_files, processes, session, slots
+from sliceq_agent.keeping import accounts, exec_session, output_files, processes, stream_slots
 from sliceq_agent.keeping.accounts import Cannot
 from sliceq_agent.keeping.capped_log import pieces_of
-from sliceq_agent.keeping.talk import Read
+from sliceq_agent.keeping.ipc import Read
 
 _POLL_SECONDS = 0.1
 
@@ -35,11 +35,11 @@ def run(read: Read, stream: socket.socket) -> None:
     processes.call_self("sliceq-logs")
     stream.setblocking(True)
     try:
-        slots.take(read.caller)
+        stream_slots.take(read.caller)
         with contextlib.suppress(ConnectionError):
             _send(read, stream, _users_file(read) if read.who else _own_log(Path(read.path)))
     except Cannot as error:
-        session.refuse(stream, error)
+        exec_session.refuse(stream, error)
 
 
 def _users_file(read: Read) -> _Log:

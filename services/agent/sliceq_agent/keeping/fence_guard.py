@@ -9,9 +9,9 @@ from functools import partial
 from math import inf
 
 from sliceq.hosts.messages import Fence
-from sliceq_agent.keeping import accounts, processes, talk, watcher
+from sliceq_agent.keeping import accounts, fence_watcher, ipc, processes
 from sliceq_agent.keeping.accounts import Cannot
-from sliceq_agent.keeping.talk import Current, GiveReceipt, Keep, MayStart, Said, Watch
+from sliceq_agent.keeping.ipc import Current, GiveReceipt, Keep, MayStart, Said, Watch
 
 _ASK_AFTER, _PAUSE_AFTER = 0.4, 0.7
 """Parts of `Fence.wait_seconds`, so a job that cannot look at its fence is paused before a later attempt starts."""
@@ -24,7 +24,7 @@ class Guard:
         self._keep, self._fence = keep, keep.work.fence or Fence(secret="")
         self.is_on_duty = keep.work.fence is not None
         self._current_at = self._watched_at = self._asked_at = time.monotonic()
-        self._between_looks = watcher.seconds_between_looks(self._fence)
+        self._between_looks = fence_watcher.seconds_between_looks(self._fence)
         self.watcher: int | None = None
         self.connection: socket.socket | None = None
         self.must_shut_out = bool(self._fence.earlier)
@@ -73,31 +73,31 @@ class Guard:
         label = self._keep.variables[processes.MARK]
         watch = Watch(fence=self._fence, who=self._keep.who, keeper=os.getpid(), label=label)
         with contextlib.suppress(OSError):
-            self.connection, theirs = talk.pair()
+            self.connection, theirs = ipc.pair()
             with theirs:
                 self.watcher = processes.fork(
-                    partial(watcher.run, watch, theirs, self.must_shut_out), [theirs.fileno()]
+                    partial(fence_watcher.run, watch, theirs, self.must_shut_out), [theirs.fileno()]
                 )
             self.connection.setblocking(False)
 
-    def news(self) -> list[Said]:
+    def take_messages(self) -> list[Said]:
         """What the watcher has said, beyond that all is well."""
-        news: list[Said] = []
+        messages: list[Said] = []
         try:
             while self.connection:
-                message = talk.hear(self.connection)[0]
+                message = ipc.hear(self.connection)[0]
                 if isinstance(message, Current):
                     self.confirm(message.at)
                 elif message:
                     if isinstance(message, MayStart):
                         self.must_shut_out = False
                         self.confirm(time.monotonic())
-                    news.append(message)
+                    messages.append(message)
         except BlockingIOError:
             pass
         except EOFError:
             self._hang_up()
-        return news
+        return messages
 
     def dismiss(self) -> None:
         """Once nothing of the job can write any more."""
@@ -109,7 +109,9 @@ class Guard:
         """A keeper speaks only for its own host, so the fence of an attempt of several hosts stays."""
         if self._fence.has_one_host:
             with contextlib.suppress(OSError):
-                processes.fork(partial(watcher.give_receipt, GiveReceipt(fence=self._fence, who=self._keep.who)), [])
+                processes.fork(
+                    partial(fence_watcher.give_receipt, GiveReceipt(fence=self._fence, who=self._keep.who)), []
+                )
 
     def _hang_up(self) -> None:
         if self.connection:

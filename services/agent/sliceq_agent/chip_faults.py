@@ -7,7 +7,7 @@ from pathlib import Path
 from sliceq.hosts.messages import BadChip
 from sliceq.model.causes import Cause
 from sliceq_agent import store
-from sliceq_agent.keeping.talk import write_whole
+from sliceq_agent.keeping.ipc import write_whole
 from sliceq_agent.nvml import Reading
 
 _APPLICATION_XIDS = frozenset({13, 31, 43, 45, 68, 109})

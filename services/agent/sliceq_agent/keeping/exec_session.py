@@ -13,9 +13,9 @@ import msgspec
 
 from sliceq.hosts.relay import MAX_PAYLOAD, SECONDS_TO_RESUME, Channel, Exec, Exit, Window, frame, unframe
 from sliceq.hosts.resending import Ledger
-from sliceq_agent.keeping import accounts, launching, processes, slots, talk
+from sliceq_agent.keeping import accounts, ipc, launching, processes, stream_slots
 from sliceq_agent.keeping.accounts import Account, Cannot, trying_to
-from sliceq_agent.keeping.talk import Enter, Keep
+from sliceq_agent.keeping.ipc import Enter, Keep
 
 FRAME_BYTES = MAX_PAYLOAD + 1
 
@@ -45,7 +45,7 @@ def run(keep: Keep, enter: Enter, stream: socket.socket, successors: socket.sock
     stream.setblocking(True)
     children = processes.Children()
     try:
-        slots.take(enter.caller)
+        stream_slots.take(enter.caller)
         _Session(keep, enter.exec, stream, successors, children).carry()
     except Cannot as error:
         refuse(stream, error)
@@ -149,7 +149,7 @@ class _Session:
             raise EOFError
 
     def _take_successor(self, successors: socket.socket) -> None:
-        if (stream := talk.hear(successors)[1]) is None:
+        if (stream := ipc.hear(successors)[1]) is None:
             return
         self._stream.close()
         self._stream, self._is_cut, ledger = stream, False, self._ledger

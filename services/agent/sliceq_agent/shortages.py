@@ -10,9 +10,9 @@ import structlog
 
 from sliceq.hosts.messages import Fault
 from sliceq.model.causes import Cause
-from sliceq_agent.keeping import talk
+from sliceq_agent.keeping import ipc
 from sliceq_agent.keeping.cgroups import Cgroup
-from sliceq_agent.keeping.talk import CheckRoom, Note
+from sliceq_agent.keeping.ipc import CheckRoom, Note
 from sliceq_agent.zygote import Zygote
 
 _log = structlog.get_logger()
@@ -53,18 +53,19 @@ class Room:
             await asyncio.sleep(_SECONDS_BETWEEN_CHECKS)
             if lack := await self._what_is_short():
                 self._short_at = time.monotonic()
-                if logged != (logged := lack):
+                if lack != logged:
+                    logged = lack
                     _log.warning("the host is still short of room", problem=lack)
 
     async def _what_is_short(self) -> str:
         try:
-            ours, theirs = talk.pair()
+            ours, theirs = ipc.pair()
             with ours:
                 with theirs:
                     self._zygote.hand(self._check, theirs)
                 ours.setblocking(False)
                 async with asyncio.timeout(_SECONDS_FOR_A_CHECK):
-                    answer = talk.decode(await asyncio.get_running_loop().sock_recv(ours, talk.INLINE_BYTES) or b"{}")
+                    answer = ipc.decode(await asyncio.get_running_loop().sock_recv(ours, ipc.INLINE_BYTES) or b"{}")
         except OSError as error:
             return f"cannot check it: {error.strerror or 'no answer came'}"
         return answer.text if isinstance(answer, Note) else "cannot start a process to check it"

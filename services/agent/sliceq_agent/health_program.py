@@ -13,7 +13,7 @@ from sliceq_agent.zygote import without_our_settings
 _SHOWN_BYTES = 200
 
 
-class SiteCheck:
+class HealthProgram:
     def __init__(self, program: Path | None, seconds: float, changed: Callable[[], None]) -> None:
         self._program, self._seconds, self._changed = program, seconds, changed
         self.problem: str | None = None

@@ -7,9 +7,9 @@ import socket
 import time
 
 from sliceq.hosts.messages import Fence
-from sliceq_agent.keeping import accounts, fence, processes, talk
+from sliceq_agent.keeping import accounts, fence, ipc, processes
 from sliceq_agent.keeping.accounts import Account, Cannot
-from sliceq_agent.keeping.talk import Current, GiveReceipt, MayStart, Said, ShutOut, Watch
+from sliceq_agent.keeping.ipc import Current, GiveReceipt, MayStart, Said, ShutOut, Watch
 
 LOOKS_PER_WAIT = 5
 
@@ -56,7 +56,7 @@ def _become(task: Watch | GiveReceipt) -> Account:
 
 def _tell(keeper: socket.socket, message: Said) -> None:
     with contextlib.suppress(OSError):
-        talk.say(keeper, message)
+        ipc.say(keeper, message)
 
 
 def _wake(keeper: int) -> bool:

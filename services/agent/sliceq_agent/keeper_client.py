@@ -13,9 +13,9 @@ from msgspec.structs import replace
 
 from sliceq.hosts.messages import Ending
 from sliceq_agent import store, threads
-from sliceq_agent.keeping import host_faults, processes, talk
+from sliceq_agent.keeping import host_faults, ipc, processes
+from sliceq_agent.keeping.ipc import Deadlines, Forked, Gone, Said, Started, Stuck, TimeOver, Unsure
 from sliceq_agent.keeping.stopping import lost
-from sliceq_agent.keeping.talk import Deadlines, Forked, Gone, Said, Started, Stuck, TimeOver, Unsure
 from sliceq_agent.store import Files, Record
 
 _SAME_MOMENT_SECONDS = 0.5
@@ -49,7 +49,7 @@ class Kept:
 
     def tell(self, message: Said, passed: socket.socket | None = None) -> bool:
         try:
-            talk.say(self._connection, message, passed)
+            ipc.say(self._connection, message, passed)
         except OSError:
             return False
         return True
@@ -69,7 +69,7 @@ class Kept:
     def amend(self, **fields: object) -> None:
         self.record = replace(self.record, **fields)
         with contextlib.suppress(OSError):
-            talk.write_whole(self.files.record, self.record)
+            ipc.write_whole(self.files.record, self.record)
 
     def give_up_after(self, seconds: float, kill_zygote: Callable[[], None]) -> None:
         """Unless it has started by then. A file server or an account's lookup may hang for good."""
@@ -111,7 +111,7 @@ class Kept:
             while await readable.wait():
                 readable.clear()
                 with contextlib.suppress(BlockingIOError):
-                    match message := talk.hear(self._connection)[0]:
+                    match message := ipc.hear(self._connection)[0]:
                         case Gone():
                             return message
                         case Forked():
