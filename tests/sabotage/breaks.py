@@ -107,9 +107,9 @@ def _no_next_pass(plan_postponed, pass_):
     pass_._pool.backlog.postponed.next_pass = None
 
 
-def _owners_bar_no_hosts(serve_hold_owners, pass_):
+def _owners_bar_no_hosts(serve_hold_owners, pass_, stage):
     with mock.patch.object(pass_, "_barred", pass_._barred):
-        serve_hold_owners(pass_)
+        serve_hold_owners(pass_, stage)
 
 
 BREAKS = {
@@ -120,7 +120,7 @@ BREAKS = {
         wrap(f"{INDEX}.line:rank_of", _lowest_priority_first), "higher_priority_goes_first"
     ),
     "spot is served first": Break(
-        constant(f"{POLICY}.order:TIERS", lambda tiers: tiers[::-1]), "an_owners_spot_stream"
+        constant(f"{INDEX}.backlog:TIERS", lambda tiers: tiers[::-1]), "an_owners_spot_stream"
     ),
     "a place in the queue leaves out chips ahead": Break(
         wrap(f"{POLICY}.lineup:_Ranked.standing_of", _nothing_ahead), "position_is_the_one_at_which_it_really_starts"

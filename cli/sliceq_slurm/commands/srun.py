@@ -36,7 +36,7 @@ class _Step:
         self, cluster: Cluster, job: RequestSummary, options: Options, environment: variables.Variables
     ) -> None:
         self._cluster, self._job, self._options, self._slots = cluster, job, options, Slots(job)
-        chips = job.chips // job.host_count
+        chips = int(job.chips) // job.host_count
         self._gpus, self._cores = 0 if job.is_cpu else chips, job.slurm.cores or chips
         self._step, self._number = steps.step_of(options, [*job.hosts], self._gpus), self._slots.step_number()
         self._workdir = os.path.normpath(current_folder() / options.get("chdir", ""))

@@ -151,5 +151,5 @@ def _shape(job: Recorded, pool: Pool) -> tuple[int, int]:
     nodes = min(job.nodes or 1, job.chips)
     chips = math.ceil(job.chips / nodes)
     if chips > pool.chips_per_host or nodes > limits.NODES_PER_REQUEST:
-        return 1, pool.round_up(job.chips)
+        return 1, int(pool.round_up(job.chips))
     return nodes, chips

@@ -70,11 +70,11 @@ class Line:
 
     @property
     def gpus(self) -> int:
-        return 0 if self.job.is_cpu else self.job.chips
+        return 0 if self.job.is_cpu else int(self.job.chips)
 
     @property
     def cores(self) -> int:
-        return self.job.slurm.cores * self.job.host_count if self.job.slurm.cores else self.job.chips
+        return self.job.slurm.cores * self.job.host_count if self.job.slurm.cores else int(self.job.chips)
 
     @property
     def exit_code(self) -> str:

@@ -33,7 +33,7 @@ class BlockerView(View):
     name: str
     owner: str | None
     state: Tolerant[State]
-    chips: int
+    chips: int | float
     hosts: str = Field(description="Those that it holds, or that are kept for it, as ranges")
     until: Time | None = Field(description="When it is gone at the latest, if that is known")
 
@@ -82,7 +82,7 @@ class ActivitiesView(View):
 class ReasonGroupView(View):
     reason: Tolerant[WaitReason]
     count: int
-    chips: int
+    chips: int | float
     names: list[str] = Field(description="The first 1,000, in the queue's order")
 
 

@@ -15,12 +15,15 @@ from sliceq.model.fleet import (
     KubernetesDriver,
     LeaseDriver,
     Maintenance,
+    OwnerLimits,
     Pool,
     Project,
+    Queue,
     Rack,
     Reservation,
     SimulatedDriver,
 )
+from sliceq.model.sizes import NO_DEFAULTS, memory_text
 
 Json = dict[str, Any]
 
@@ -50,6 +53,8 @@ def _fleet(fleet: Fleet) -> Json:
             "projects": None if projects is None else {name: _project(each) for name, each in projects.items()},
             "reservations": {name: _reservation(each) for name, each in fleet.reservations.items()} or None,
             "maintenance": {name: _maintenance(each) for name, each in fleet.maintenance.items()} or None,
+            "queues": {name: _queue(each) for name, each in fleet.queues.items()} or None,
+            "qos": {name: _queue(each) for name, each in fleet.qos.items()} or None,
         }
     )
 
@@ -70,6 +75,10 @@ def _pool(pool: Pool) -> Json:
             "turnSeconds": pool.turn_seconds,
             "lendSeconds": _unless(LEND_SECONDS, pool.lend_seconds),
             "cost": _unless(1, pool.cost),
+            "coresPerHost": pool.cores_per_host,
+            "memoryPerHost": _memory(pool.memory_per_host_mib),
+            "partsPerChip": _unless(1, pool.parts_per_chip),
+            "shareChipsBetweenProjects": pool.share_chips_between_projects or None,
         }
     )
 
@@ -94,7 +103,13 @@ def _driver(driver: Driver) -> Json:
 
 def _rack(rack: Rack) -> Json:
     return _present(
-        {"hosts": list(map(machine_of, rack.hosts)), "block": rack.block, "attributes": rack.attributes or None}
+        {
+            "hosts": list(map(machine_of, rack.hosts)),
+            "block": rack.block,
+            "attributes": rack.attributes or None,
+            "cores": rack.cores,
+            "memory": _memory(rack.memory_mib),
+        }
     )
 
 
@@ -103,16 +118,48 @@ def _group(group: Group | Project) -> Json:
 
 
 def _project(project: Project) -> Json:
-    own = project.per_owner
     return _group(project) | _present(
         {
             "spotQuota": project.spot_quota or None,
             "maxPriority": project.max_priority,
             "shareBetweenOwners": project.share_between_owners or None,
             "ownersOnly": project.owners_only or None,
-            "perOwner": own and _present({"chips": own.chips or None, "running": own.running, "queued": own.queued}),
+            "perOwner": _per_owner(project.per_owner),
         }
     )
+
+
+def _per_owner(own: OwnerLimits | None) -> Json | None:
+    if own is None:
+        return None
+    return _present({"chips": own.chips or None, "running": own.running, "queued": own.queued})
+
+
+def _queue(queue: Queue) -> Json:
+    defaults = queue.defaults or NO_DEFAULTS
+    return _present(
+        {
+            "hosts": None if queue.hosts is None else list(queue.hosts),
+            "default": queue.default or None,
+            "priority": queue.priority or None,
+            "tier": queue.tier,
+            "projects": None if queue.projects is None else list(queue.projects),
+            "maxRunSeconds": queue.max_run_seconds,
+            "defaultRunSeconds": queue.default_run_seconds,
+            "noticeSeconds": queue.notice_seconds,
+            "maxHosts": queue.max_hosts,
+            "maxCoresPerHost": queue.max_cores_per_host,
+            "perOwner": _per_owner(queue.per_owner),
+            "defaultCoresPerChip": defaults.cores_per_chip,
+            "defaultMemoryPerCore": _memory(defaults.memory_per_core_mib),
+            "defaultMemoryPerChip": _memory(defaults.memory_per_chip_mib),
+            "defaultMemoryPerHost": _memory(defaults.memory_per_host_mib),
+        }
+    )
+
+
+def _memory(mib: int | None) -> str | None:
+    return None if mib is None else memory_text(mib)
 
 
 def _maintenance(window: Maintenance) -> Json:

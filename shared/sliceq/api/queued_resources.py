@@ -55,6 +55,12 @@ class Options(TypedDict, total=False):
     resumable: bool
     paused: bool
     alternatives: Sequence[str | tuple[str, Span]]
+    cores: int | str | None
+    memory: str | None
+    queue: str | None
+    qos: str | None
+    hosts: Names | None
+    exclude: Names | None
 
 
 def _delta(span: Span) -> timedelta:
@@ -129,6 +135,10 @@ def _listed(words: Names) -> list[str]:
     return list(dict.fromkeys(filter(None, parts)))
 
 
+def _host_list(hosts: Names | None) -> str | None:
+    return hosts if hosts is None or isinstance(hosts, str) else ",".join(hosts)
+
+
 def _notify(occasions: Names, targets: Names) -> dict[str, Any] | None:
     on, to = _listed([each.upper().replace("-", "_") for each in _listed(occasions)]), _listed(targets)
     if unknown := [each for each in on if each not in Occasion.__members__]:
@@ -196,12 +206,19 @@ def queued_resource(
     resumable: bool = False,
     paused: bool = False,
     alternatives: Sequence[str | tuple[str, Span]] = (),
+    cores: int | str | None = None,
+    memory: str | None = None,
+    queue: str | None = None,
+    qos: str | None = None,
+    hosts: Names | None = None,
+    exclude: Names | None = None,
 ) -> dict[str, Any]:
     """A request for `nodes` slices of one type, such as `h100-16`. A time with no zone is local.
 
     `array` is a range, or indexes such as `0-999`; `0-999%20` is short for those with `parallel=20`.
     `notify` has occasions such as `start`, `end` and `fail`, and `notify_to` names the operator's targets.
     Each of `alternatives` is another type that would do, or that with how long after its arrival.
+    `cores` and `memory`, such as `300G`, are for each host. `hosts` and `exclude` are host lists, such as `gpu[01-04]`.
     """
     node = _present(
         acceleratorType=accelerator_type,
@@ -216,6 +233,7 @@ def queued_resource(
         reservationName=reservation,
         queueingPolicy=_queueing_policy(valid_after, valid_until),
         runDuration=_present(maxRunDuration=_duration(max_run), terminationTime=_timestamp(terminate_at)),
+        resources=_present(cores=cores, memory=memory),
         scheduling=_present(
             priority=priority,
             requeue=requeue or None,
@@ -229,6 +247,10 @@ def queued_resource(
             resumable=resumable or None,
             paused=paused or None,
             alternatives=[_alternative(each) for each in alternatives] or None,
+            queue=queue,
+            qos=qos,
+            hosts=_host_list(hosts),
+            exclude=_host_list(exclude),
         ),
         array=_array(array, parallel),
     )
@@ -236,7 +258,7 @@ def queued_resource(
 
 
 class Loosening(TypedDict, total=False):
-    """The keyword arguments of an `update` by which a request that waits asks for less."""
+    """The keyword arguments of an `update` that only a request that waits can take."""
 
     tier: Tier | str | None
     borrow: bool
@@ -244,6 +266,12 @@ class Loosening(TypedDict, total=False):
     accelerator_type: str | None
     drop_placement: bool
     drop_valid_after: bool
+    drop_hosts: bool
+    queue: str | None
+    qos: str | None
+    cores: int | str | None
+    memory: str | None
+    first: bool
 
 
 def changes(
@@ -259,6 +287,12 @@ def changes(
     accelerator_type: str | None = None,
     drop_placement: bool = False,
     drop_valid_after: bool = False,
+    drop_hosts: bool = False,
+    queue: str | None = None,
+    qos: str | None = None,
+    cores: int | str | None = None,
+    memory: str | None = None,
+    first: bool = False,
 ) -> dict[str, Any]:
     """The fields of an `update`."""
     fields = _present(
@@ -273,6 +307,11 @@ def changes(
         acceleratorType=accelerator_type,
         dropPlacement=drop_placement or None,
         dropValidAfter=drop_valid_after or None,
+        dropHosts=drop_hosts or None,
+        queue=queue,
+        qos=qos,
+        resources=_present(cores=cores, memory=memory),
+        first=first or None,
     )
     return fields or {}
 

@@ -15,8 +15,8 @@ class ShareView(View):
     weight: float
     quota: int | None = Field(description="On-demand chips; of an owner, chips of any tier")
     spot_quota: int | None
-    charged: int = Field(description="The chips that count against `quota`: held, claimed or on hold")
-    held: dict[str, int] = Field(description="Chips, by tier")
+    charged: int | float = Field(description="The chips that count against `quota`: held, claimed or on hold")
+    held: dict[str, int | float] = Field(description="Chips, by tier")
     recent_chip_hours: dict[str, float] = Field(description="By tier, faded by the half-life")
     waiting: int = Field(description="Its requests that are in the running")
     next: str | None = Field(description="The first of them")

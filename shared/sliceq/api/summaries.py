@@ -18,7 +18,7 @@ class RequestSummary(Message, frozen=True, kw_only=True):
     pool: str
     is_cpu: bool = False
     tier: str
-    chips: int
+    chips: int | float
     host_count: int = 1
     hosts: tuple[str, ...] = ()
     """Its machines in rank order: those that it holds, or where its job ended."""

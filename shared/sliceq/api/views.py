@@ -66,15 +66,18 @@ class ErrorView(View):
     )
 
 
+def _unless_empty(default: Any, description: str) -> Any:
+    """A field that is left out where it says nothing."""
+    return Field(default, description=description, exclude_if=lambda value: value == default)
+
+
 class MemberView(View):
     node: str
     host: str
     chips: list[int]
-
-
-def _unless_empty(default: Any, description: str) -> Any:
-    """A field that is left out where it says nothing."""
-    return Field(default, description=description, exclude_if=lambda value: value == default)
+    cores: int | None = _unless_empty(None, "Where the host's are counted")
+    memory_mib: int | None = _unless_empty(None, "Where the host's is counted")
+    fraction: float | None = _unless_empty(None, "Of its one chip, if it has only a part")
 
 
 class StepView(View):
@@ -138,7 +141,7 @@ class ResourceView(View):
         {}, description="By node id, what `updateNode` has set since", exclude_if=lambda updates: not updates
     )
     pool: str | None = None
-    node_chips: list[int] = Field([], description="The size of each node")
+    node_chips: list[int | float] = Field([], description="The size of each node")
     priority: int = 0
     create_time: Time | None = None
     reason: Tolerant[Reason] | None = Field(None, description="Why it is in this state")
@@ -388,7 +391,7 @@ def resource_view(resource: Resource) -> ResourceView:
         tier=spec.tier,
         owner=resource.owner,
         attempt=resource.attempt,
-        placement=[MemberView(node=m.node, host=m.host, chips=list(m.chips)) for m in resource.placement],
+        placement=[MemberView.model_validate(each, from_attributes=True) for each in resource.placement],
         history=_history_json(resource, status),
         queued_resource={
             "name": resource.name,

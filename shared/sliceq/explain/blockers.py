@@ -2,6 +2,9 @@
 
 from typing import assert_never
 
+from sliceq.core.index.needs import needs_of
+from sliceq.core.index.shape import priority_of
+from sliceq.core.policy.limits import needs_on_hold
 from sliceq.core.policy.lineup import Lineup
 from sliceq.core.policy.order import claimants_in_order
 from sliceq.core.policy.scheduler import Scheduler
@@ -25,7 +28,9 @@ def blockers(scheduler: Scheduler, lineup: Lineup, resource: Resource, wait: Wai
 
 def _unordered(scheduler: Scheduler, lineup: Lineup, resource: Resource, wait: Wait) -> list[Resource]:
     pool, resources = scheduler.pool, scheduler.location.resources
-    holds = pool.holds | pool.holds_of(resource.tier)
+    holds = dict(pool.holds_that_bind(resource.tier, priority_of(resource.spec)))
+    if resource.tier is Tier.SPOT:
+        holds |= pool.holds
     match wait.reason:
         case WaitReason.NOT_YET_VALID | WaitReason.BACKOFF:
             return []
@@ -35,7 +40,7 @@ def _unordered(scheduler: Scheduler, lineup: Lineup, resource: Resource, wait: W
             return [victim for victim in victims if victim and victim.state is State.SUSPENDING]
         case WaitReason.QUOTA:
             assert wait.limit is not None
-            charged = (resources[each.name] for each in wait.limit.share.charges.values())
+            charged = (resources[each.name] for each in pool.shares.charges(wait.limit).values())
             return [each for each in charged if each.tier in wait.limit.tiers]
         case WaitReason.BEHIND:
             zone = pool.reservations.open_to(pool.backlog.shape_of(resource))
@@ -52,7 +57,12 @@ def _on_the_hosts_that_it_waits_for(scheduler: Scheduler, resource: Resource, wa
     """Those of its hold; without one, those that a hold would take."""
     pool = scheduler.pool
     wanted = resource.hold or scheduler.holds.choose_hosts(resource, pool.backlog.shape_of(resource), wait.hosts)
-    needs = ((pool.layout.numbers[host], chips) for host, chips in wanted.items())
-    occupants = [each for host, chips in needs if pool.capacity.free[host] < chips for each in pool.occupancy.on(host)]
-    owners = [scheduler.location.resources[n] for n, hosts in pool.holds.items() if hosts & pool.layout.set_of(wanted)]
-    return occupants + owners * (resource.spec.tier is not Tier.SPOT) + scheduler.limits.carriers_in_the_way(resource)
+    occupants, needs = [], needs_of(resource)
+    for name, chips in wanted.items():
+        host, own = pool.layout.numbers[name], needs_on_hold(needs, chips, pool.layout)
+        if own is None or not pool.capacity.rooms[host].takes(own):
+            occupants += pool.occupancy.on(host)
+    if resource.spec.tier is not Tier.SPOT:
+        holds = pool.holds_that_bind(resource.tier, priority_of(resource.spec))
+        occupants += [scheduler.location.resources[n] for n, hosts in holds if hosts & pool.layout.set_of(wanted)]
+    return occupants + scheduler.limits.carriers_in_the_way(resource)

@@ -40,7 +40,8 @@ def try_fleet(copy: Location, command: ApplyFleet, now: Millis, settings: Settin
     refusal, before = refusal_of(copy, command, now, settings), dict(copy.resources)
     waiting = filter(fleet_checks.is_waiting, before.values())
     failed = {
-        each.name: (each, why) for each, why in fleet_checks.shut_out(waiting, command, now, settings.record_bytes)
+        each.name: (each, why)
+        for each, why in fleet_checks.shut_out(waiting, copy.agents, command, now, settings.record_bytes)
     }
     running = [each for each in before.values() if _may_start_again(copy, each)]
     events = decide(copy, [replace(command, force=True, retry=None)], now, settings)
@@ -50,7 +51,7 @@ def try_fleet(copy: Location, command: ApplyFleet, now: Millis, settings: Settin
     return Trial(
         refusal,
         _listed(failed.values()),
-        _listed(fleet_checks.shut_out(running, command, now, settings.record_bytes)),
+        _listed(fleet_checks.shut_out(running, copy.agents, command, now, settings.record_bytes)),
         sum(isinstance(event.data, Deleted) and event.subject not in failed for event in events),
     )
 

@@ -21,6 +21,10 @@ Forecast = dict[str, Millis]
 """By name. A request is missing if it would expire, or waits for work of which nothing says when it ends."""
 
 
+def _weight(resource: Resource) -> float:
+    return resource.spec.chips or 1
+
+
 class ForwardRun:
     """It copies what it needs, so `run` may go on in another thread while the location changes."""
 
@@ -33,7 +37,7 @@ class ForwardRun:
             for name, pool in location.pools.items()
         }
         self._records: Changes = dict(
-            location.records(Kind.HOST, Kind.CHIPS, Kind.HOLDS, Kind.OPPORTUNITIES, Kind.ARRAY, Kind.USAGE)
+            location.records(Kind.HOST, Kind.AGENT, Kind.CHIPS, Kind.HOLDS, Kind.OPPORTUNITIES, Kind.ARRAY, Kind.USAGE)
         )
         self._starts: Forecast = {}
         self._waiting: set[str] = set()
@@ -87,8 +91,8 @@ class ForwardRun:
         if last_start == self._now or (cut_short_at is None and head[-1].name in self._waiting):
             return
         time = cut_short_at or last_start
-        pace, chips = (time - self._now) / sum(resource.spec.chips for resource in started), 0
+        pace, chips = (time - self._now) / sum(map(_weight, started)), 0.0
         for resource in rest:
-            chips += resource.spec.chips
+            chips += _weight(resource)
             if (start := max(time + round(pace * chips), resource.not_before or 0)) < limits.END_OF_TIME:
                 self._starts[resource.name] = start

@@ -2,7 +2,7 @@
 
 from sliceq.core.index.layout import numbers_in
 from sliceq.core.index.occupancy import NEVER, footprint
-from sliceq.core.index.shape import tests_of_others
+from sliceq.core.index.shape import priority_of, tests_of_others
 from sliceq.core.policy.holds import GIVES_WAY_AT_MOST
 from sliceq.core.policy.limits import HostLimits
 from sliceq.core.policy.scheduler import Scheduler
@@ -36,10 +36,21 @@ def latest_start(scheduler: Scheduler, resource: Resource) -> Millis | None:
 
 
 def _may_be_overtaken(scheduler: Scheduler, owner: Resource) -> bool:
-    """By another tier, by a teammate, or by work that cannot be preempted at once."""
+    """By another tier, a queue of higher priority or a teammate, or by work that cannot be preempted at once."""
     pool = scheduler.pool
     may_give_way = pool.shares.of(owner).takes_turns_with_teammates and owner.gave_way < GIVES_WAY_AT_MOST
-    return owner.tier is Tier.SPOT or may_give_way or bool(pool.config.turn_seconds or pool.config.min_run_seconds)
+    queues, hosts = scheduler.location.fleet.queues, pool.rivals_of(owner.spec.queue)
+    priority = priority_of(owner.spec)
+    is_outranked = any(queues[name].priority > priority and own & hosts for name, own in pool.layout.queues.items())
+    is_outranked |= any(
+        size.shape.priority > priority for size in pool.backlog.sizes if size.shape.queue == owner.spec.queue
+    )
+    return (
+        owner.tier is Tier.SPOT
+        or may_give_way
+        or is_outranked
+        or bool(pool.config.turn_seconds or pool.config.min_run_seconds)
+    )
 
 
 def _after_hold(scheduler: Scheduler, owner: Resource) -> Millis:

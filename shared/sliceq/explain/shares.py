@@ -13,6 +13,7 @@ from sliceq.model.causes import Cause
 from sliceq.model.fleet import EVERY_OTHER_PROJECT
 from sliceq.model.resource import Tier
 from sliceq.model.shares import ShareKind, ShareName, path_of, share_of_usage
+from sliceq.model.sizes import Chips
 from sliceq.model.times import HOUR, SECOND, Millis, to_datetime
 
 _QUOTAS = (Cause.GROUP_QUOTA, Cause.PROJECT_QUOTA, Cause.OWNER_CHIPS)
@@ -42,13 +43,13 @@ class _Tree:
         self._location, self._pool, self._now = location, pool, now
         self._standings = Standings(location, pool, now)
         self._queue = Lineup(location, pool, now).names()
-        self._held: dict[Share, Counter[Tier]] = defaultdict(Counter)
+        self._held: dict[Share, dict[Tier, Chips]] = defaultdict(lambda: dict.fromkeys(Tier, 0))
         self._waiting = Counter[Share]()
         self._positions: dict[Share, int] = {}
         for resource in location.resources.values():
             if resource.placement and resource.spec.pool == pool.name:
                 for share in pool.shares.of(resource).path:
-                    self._held[share][resource.tier] += resource.spec.chips
+                    self._held[share][resource.tier] += pool.shares.charge_of(resource).quota
         for position, name in enumerate(self._queue, 1):
             for share in pool.shares.of(location.resources[name]).path:
                 self._waiting[share] += 1

@@ -4,11 +4,14 @@ from bisect import bisect_left
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from msgspec.structs import replace
+
 from sliceq.core.decide import decide
 from sliceq.core.index.location import Location
 from sliceq.core.index.shape import shape_of
 from sliceq.core.policy.limits import HostLimits
-from sliceq.core.state.timing import driver_times
+from sliceq.core.state.policies import in_its_queue
+from sliceq.core.state.timing import driver_times, run_limit
 from sliceq.model.accelerators import type_name
 from sliceq.model.commands import Loosening, Update
 from sliceq.model.lifecycle import QUEUED
@@ -16,7 +19,8 @@ from sliceq.model.resource import Resource, Tier
 from sliceq.model.settings import Settings
 from sliceq.model.times import DAY, HOUR, MINUTE, SECOND, Millis, span
 
-_ONLY_FOR_UPDATE = ("--no-valid-after", "--on-demand", "--no-placement")
+_ONLY_FOR_UPDATE = ("--no-valid-after", "--on-demand", "--no-placement", "--any-host")
+_QUEUES_TRIED = 16
 
 
 class Suggestion(NamedTuple):
@@ -52,9 +56,12 @@ class _Ideas:
     def run(self) -> Iterator[Suggestion]:
         for ideas in (
             self._sooner(),
+            self._reserved(),
+            self._other_queues(),
             self._borrowing(),
             self._other_tiers(),
             self._unconstrained(),
+            self._any_host(),
             self._smaller(),
             self._shorter(),
         ):
@@ -79,6 +86,30 @@ class _Ideas:
                 "sooner", "without its valid-after time", "--no-valid-after", Loosening(drop_valid_after=True)
             )
 
+    def _reserved(self) -> Iterator[Suggestion]:
+        projects = {each.project for each in self._location.fleet.reservations.values()}
+        if self._spec.tier is not Tier.RESERVED and self._resource.project in projects:
+            yield self._idea("reserved", "on its project's reservation", "--reserved", Loosening(tier=Tier.RESERVED))
+
+    def _other_queues(self) -> Iterator[Suggestion]:
+        """Those that leave its tier alone come first, and then those of higher priority."""
+        fleet, spec = self._location.fleet, self._spec
+        own_limit = run_limit(spec, self._pool.config)
+        names = [name for name, hosts in self._pool.layout.queues.items() if hosts and name != spec.queue]
+        names.sort(key=lambda name: (fleet.queues[name].tier == Tier.SPOT, -fleet.queues[name].priority))
+        for name in names[:_QUEUES_TRIED]:
+            there = in_its_queue(fleet, replace(spec, queue=name))
+            text, limit = f"in queue {name}", run_limit(there, self._pool.config)
+            if there.tier is not spec.tier:
+                text += f", as {there.tier}"
+            if limit and limit < (own_limit or limit + 1):
+                text += f", with a limit of {span(limit / SECOND)}"
+            yield self._idea("queue", text, f"--queue {name}", Loosening(queue=name))
+
+    def _any_host(self) -> Iterator[Suggestion]:
+        if self._spec.hosts or self._spec.exclude:
+            yield self._idea("any-host", "on any host", "--any-host", Loosening(drop_hosts=True))
+
     def _borrowing(self) -> Iterator[Suggestion]:
         if self._spec.tier is Tier.ON_DEMAND and not self._spec.borrow:
             yield self._idea("borrow", "by borrowing beyond its quota", "--borrow", Loosening(borrow=True))
@@ -98,7 +129,7 @@ class _Ideas:
     def _smaller(self) -> Iterator[Suggestion]:
         """The largest that starts: fewer nodes, or else one smaller node."""
         nodes, pool, whole = self._spec.nodes, self._spec.pool, self._pool.config.chips_per_host
-        chips = nodes[0].chips
+        chips = int(nodes[0].chips)
         sizes = [*range(chips - whole, whole, -whole), *range(min(whole, chips - 1), 0, -1)]
 
         def idea(rung: int) -> Suggestion:
@@ -106,7 +137,7 @@ class _Ideas:
                 text = f"with {count} of its {len(nodes)} nodes"
                 return self._idea("smaller", text, f"--nodes {count}", Loosening(node_count=count))
             type_ = type_name(pool, sizes[-count])
-            flags = f"--type {type_}" + " --nodes 1" * (len(nodes) > 1)
+            flags = f"--type {type_} --nodes 1" if len(nodes) > 1 else f"--type {type_}"
             return self._idea(
                 "smaller", f"as one {type_}", flags, Loosening(node_count=1, pool=pool, chips=sizes[-count])
             )

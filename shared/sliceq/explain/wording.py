@@ -3,18 +3,22 @@
 from collections import Counter
 from typing import assert_never
 
-from sliceq.core.index.layout import HostSet
+from msgspec.structs import replace
+
+from sliceq.core.index.layout import HostSet, numbers_in
+from sliceq.core.index.needs import needs_of
 from sliceq.core.index.shape import loosest_as_written, tests_of_others
 from sliceq.core.lifecycle.dependencies import awaited_by
 from sliceq.core.policy.scheduler import Scheduler
 from sliceq.core.policy.verdicts import Wait
-from sliceq.model.accelerators import type_name
+from sliceq.model.accelerators import chips_text, type_name
 from sliceq.model.causes import Cause
 from sliceq.model.errors import some
 from sliceq.model.jobs import Condition
 from sliceq.model.lifecycle import State
 from sliceq.model.names import split_name
 from sliceq.model.resource import Resource, Tier
+from sliceq.model.sizes import NONE, Resources, memory_in_words
 from sliceq.model.times import SECOND, Millis, span
 from sliceq.model.waiting import WaitReason
 
@@ -34,8 +38,8 @@ _LIMITS = {
     Cause.PROJECT_QUOTA: "{who} uses {used} of its quota of {most}",
     Cause.GROUP_QUOTA: "{who} uses {used} of its quota of {most}",
     Cause.SPOT_QUOTA: "{who} uses {used} of its spot quota of {most}",
-    Cause.OWNER_CHIPS: "{who} has {used}, and its project allows each owner {most}",
-    Cause.OWNER_RUNNING: "{who} has {used} running, and its project allows each owner {most}",
+    Cause.OWNER_CHIPS: "{who} has {used}, and {setter} allows each owner {most}",
+    Cause.OWNER_RUNNING: "{who} has {used} running, and {setter} allows each owner {most}",
 }
 _PAUSES: dict[str | None, str] = {
     Cause.HOST_FAULT: "three hosts could not start it, or its array",
@@ -43,12 +47,15 @@ _PAUSES: dict[str | None, str] = {
 }
 
 
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
+def _count(number: float, noun: str) -> str:
+    text = f"{int(number):,}" if number == int(number) else chips_text(number)
+    return f"{text} {noun}" if number == 1 else f"{text} {noun}s"
 
 
 def _needs(resource: Resource) -> str:
-    return f"needs {_count(resource.spec.chips, 'chip')}; "
+    if not (chips := resource.spec.chips):
+        return ""
+    return f"needs {chips_text(chips)} of a chip; " if chips < 1 else f"needs {_count(chips, 'chip')}; "
 
 
 def lapse(millis: Millis) -> str:
@@ -60,7 +67,8 @@ def why_it_waits(scheduler: Scheduler, resource: Resource, wait: Wait) -> str:
     text = _why(scheduler, resource, wait)
     if is_queued and resource.standing and resource.standing.level:
         text += "; it has had its turn, and takes another only from work that has had much more"
-    text += _alternatives(scheduler, resource) * is_queued
+    if is_queued:
+        text += _alternatives(scheduler, resource)
     if resource.cause == Cause.HOST_FAULT and resource.error:
         text += f"; in its last attempt, {resource.error.message}"
     return text
@@ -142,7 +150,7 @@ def _out_of_service(scheduler: Scheduler) -> str:
         if (status.automatic or status.cause == Cause.START_FAILED) and host in pool.layout.numbers
     )
     parts = [f"; {text} {_count(causes[cause], 'host')}" for cause, text in _TROUBLES.items() if cause in causes]
-    if drained := sum(chips.bit_count() for chips in pool.capacity.drained):
+    if drained := sum(chips.bit_count() for chips in pool.occupancy.drained.values()):
         parts.append(f"; {_count(drained, 'chip')} {'is' if drained == 1 else 'are'} drained")
     return "".join(parts)
 
@@ -168,15 +176,42 @@ def _no_room(scheduler: Scheduler, resource: Resource, wait: Wait) -> str:
     pool, spec, hosts = scheduler.pool, resource.spec, wait.hosts
     if not hosts:
         kind = "of its reservation" if spec.tier is Tier.RESERVED else f"of pool {pool.name}"
-        return f"needs {_count(spec.chips, 'chip')}; no host {kind} is UP and open to it at present"
+        return f"{_needs(resource)}no host {kind} is UP and open to it at present"
+    where = "" if hosts == pool.layout.everything else f" on the {_count(hosts.bit_count(), 'host')} that it may use"
+    if spec.queue and where:
+        where += f" in queue {spec.queue}"
+    if wait.cause in (Cause.CORES, Cause.MEMORY, Cause.QUEUE_CORES):
+        return _short_of(scheduler, resource, wait)
     free = pool.capacity.free_on(hosts)
     supply = f"{_count(free, 'chip')} {'is' if free == 1 else 'are'} free"
+    if 0 < spec.nodes[0].chips < 1:
+        return f"{_needs(resource)}{supply}{where}, and no chip that it could share has room"
     if wait.reason is WaitReason.CAPACITY:
-        where = (
-            "" if hosts == pool.layout.everything else f" on the {_count(hosts.bit_count(), 'host')} that it may use"
-        )
-        return f"needs {_count(spec.chips, 'chip')}; {supply}{where}"
+        return f"{_needs(resource)}{supply}{where}"
     return _fragmented(scheduler, resource, hosts, supply)
+
+
+def _short_of(scheduler: Scheduler, resource: Resource, wait: Wait) -> str:
+    """Its chips are there. This names the host that comes nearest to having the rest."""
+    pool, need = scheduler.pool, needs_of(resource)[0]
+    capacity = scheduler.search.within_reach(pool.backlog.shape_of(resource))
+    is_memory = wait.cause is Cause.MEMORY
+    without = replace(need, named=replace(need.named, memory_mib=NONE) if is_memory else Resources(NONE, NONE))
+    rooms = [capacity.rooms[host] for host in numbers_in(capacity.fitting(without, wait.hosts))]
+    room = max(rooms, key=lambda each: each.spare_memory if is_memory else each.cores_for(need))
+    cores, memory = need.cores_and_memory_on(room.size)
+    needed, spare = (memory, room.spare_memory) if is_memory else (cores, room.cores_for(need))
+    words = memory_in_words if is_memory else lambda number: _count(number, "core")
+    text = f"needs {words(needed)}{' of memory' if is_memory else ''} on a host"
+    among = "of the hosts that have its chips free" if need.chips else "of the hosts that it may use"
+    if spare >= needed:
+        text += f"; {among}, too few have that much left"
+    else:
+        text += f"; {among}, {pool.layout.names[room.host]} has the most left, {words(max(0, spare))}"
+    if wait.cause is Cause.QUEUE_CORES:
+        title, most = min(need.core_caps, key=lambda cap: cap[1])
+        text += f", since {title} may use {most} on each (maxCoresPerHost)"
+    return text
 
 
 def _reservations(scheduler: Scheduler, resource: Resource, wait: Wait) -> str:
@@ -223,7 +258,8 @@ def _quota(scheduler: Scheduler, wait: Wait) -> str:
     assert limit.share.name is not None
     kind, name, _ = limit.share.name
     used, who = scheduler.pool.shares.used(limit), f"{kind} {name or 'with no name'}"
-    text = _LIMITS[limit.cause].format(who=who, used=used, most=limit.most)
+    setter = limit.owner.title if limit.owner and limit not in limit.share.own_limits else "its project"
+    text = _LIMITS[limit.cause].format(who=who, used=chips_text(used), most=limit.most, setter=setter)
     if wait.cause is Cause.OLDER_REQUEST:
         text += ", and the rest is kept for an older request of its own"
     return text
@@ -242,7 +278,9 @@ def _alternatives(scheduler: Scheduler, resource: Resource) -> str:
     spec, others = resource.spec, []
     for number, each in enumerate(spec.alternatives):
         opens = f" in {lapse(spec.arrival + each.after - scheduler.now)}" if each.after > resource.opened else ""
-        others += [type_name(each.pool, max(each.sizes)) + opens] * (number != spec.chosen)
+        queue = f" in queue {each.queue}" if each.queue != spec.queue else ""
+        if number != spec.chosen:
+            others.append(type_name(each.pool, max(each.sizes)) + queue + opens)
     own = type_name(spec.pool, max(node.chips for node in spec.nodes))
     return f" (as {own}; it also waits for {', '.join(others)})" if others else ""
 

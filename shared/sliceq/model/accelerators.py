@@ -7,7 +7,9 @@ from collections.abc import Iterable
 from functools import lru_cache
 from typing import NamedTuple
 
-_TYPE = re.compile(r"(.+)-([1-9][0-9]{0,8})")
+from sliceq.model.sizes import Chips
+
+_TYPE = re.compile(r"(.+)-(0|[1-9][0-9]{0,8}|[0-9]{0,9}\.[0-9]{1,17})")
 _TOPOLOGY = re.compile(r"[1-9][0-9]{0,2}(x[1-9][0-9]{0,2}){1,2}")
 
 # In these TPU families N counts cores, two to a chip. In every other family it counts chips.
@@ -90,26 +92,32 @@ def _units_per_chip(family: str) -> int:
 
 
 @lru_cache(maxsize=256)
-def parse_type(text: str) -> tuple[str, int] | None:
-    """The family and the number of chips."""
+def parse_type(text: str) -> tuple[str, Chips] | None:
+    """The family and the number of chips, which may be none or a part of one."""
     match = _TYPE.fullmatch(text)
     if match is None:
         return None
-    chips, half_chip = divmod(int(match[2]), _units_per_chip(match[1]))
-    return None if half_chip else (match[1], chips)
+    chips = float(match[2]) / _units_per_chip(match[1])
+    if chips.is_integer():
+        return match[1], int(chips)
+    return None if counts_cores(match[1]) else (match[1], chips)
 
 
-def type_name(family: str, chips: int) -> str:
-    return f"{family}-{chips * _units_per_chip(family)}"
+def type_name(family: str, chips: Chips) -> str:
+    return f"{family}-{chips_text(chips * _units_per_chip(family))}"
 
 
-def node_types(family: str, node_chips: Iterable[int], times: str = "x") -> str:
+def chips_text(chips: Chips) -> str:
+    return str(int(chips)) if chips == int(chips) else str(round(chips, 4))
+
+
+def node_types(family: str, node_chips: Iterable[Chips], times: str = "x") -> str:
     """A request's size for people, such as `2 x h100-16, h100-4`."""
     counts = Counter(type_name(family, chips) for chips in node_chips)
     return ", ".join(name if count == 1 else f"{count} {times} {name}" for name, count in counts.items())
 
 
-def workers_on_host(family: str, node_chips: int, chips_on_host: int) -> int:
+def workers_on_host(family: str, node_chips: Chips, chips_on_host: int) -> int:
     """A host is one worker, except in a TPU slice of several workers, which has one for every four chips."""
     generation = GENERATIONS.get(family)
     if generation is None or node_chips <= generation.lone_worker_chips:

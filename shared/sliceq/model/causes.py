@@ -27,6 +27,9 @@ class Cause(StrEnum):
     SPOT_QUOTA = "SPOT_QUOTA"
     OWNER_CHIPS = "OWNER_CHIPS"
     OWNER_RUNNING = "OWNER_RUNNING"
+    CORES = "CORES"
+    MEMORY = "MEMORY"
+    QUEUE_CORES = "QUEUE_CORES"
 
     # sliceq has paused a request.
     RESTORED = "RESTORED"

@@ -7,6 +7,7 @@ from sliceq.model.fleet import Fleet, HostState
 from sliceq.model.jobs import ArraySpec, Dependency, Seal
 from sliceq.model.names import host_subject, location_subject
 from sliceq.model.resource import NodeFields, Spec, Tier
+from sliceq.model.sizes import Chips, Resources
 from sliceq.model.times import Millis
 from sliceq.model.value import Value
 
@@ -75,10 +76,15 @@ class Loosening(Value, frozen=True):
     borrow: bool = False
     node_count: int | None = None
     pool: str | None = None
-    chips: int | None = None
+    chips: Chips | None = None
     """Of each node, in that pool."""
     drop_placement: bool = False
     drop_valid_after: bool = False
+    queue: str | None = None
+    qos: str | None = None
+    resources: Resources | None = None
+    drop_hosts: bool = False
+    """Both those that it keeps to and those that it avoids."""
 
 
 class Update(_OnResource, frozen=True, kw_only=True, tag="update"):
@@ -88,6 +94,7 @@ class Update(_OnResource, frozen=True, kw_only=True, tag="update"):
     paused: bool | None = None
     force: bool = False
     loosening: Loosening | None = None
+    first: bool = False
 
 
 class Checkpoint(_OnResource, frozen=True, tag="checkpoint"):

@@ -10,6 +10,7 @@ from sliceq.model.fleet import Driver, Fleet, HostState
 from sliceq.model.jobs import Dependency, Outcome, Seal
 from sliceq.model.lifecycle import Initiator, Reason, State
 from sliceq.model.resource import Action, Claim, NodeFields, Placement, Spec, TurnStanding, Window
+from sliceq.model.sizes import Chips
 from sliceq.model.times import Millis
 from sliceq.model.value import Value
 
@@ -56,6 +57,8 @@ class StateChanged(_Fact, frozen=True, kw_only=True):
     blocked: bool = False
     borrowing: bool = False
     standing: TurnStanding | None = None
+    charge: Chips | None = None
+    """With a placement: what it counts as in fair share, if that is not its chips."""
     # On the first event only.
     queued_resource: Raw = _ABSENT
     create_time: str | None = None
@@ -119,8 +122,9 @@ class Updated(_Fact, frozen=True, kw_only=True):
     limit_is_forced: bool = False
     ends_at: str | None = None
     spec: Spec | None = None
-    """If its tier, size, constraint or valid-after time has changed."""
+    """If its tier, queue, size, hosts, constraint or valid-after time has changed."""
     pause_cause: str | None = None
+    first: int | None = None
 
 
 class Checkpointed(_Fact, frozen=True):

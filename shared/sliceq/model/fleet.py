@@ -1,11 +1,14 @@
 """One location's fleet, in the shape of the fleet file, with host lists expanded."""
 
+import math
+from collections.abc import Mapping
 from enum import StrEnum
 
 from msgspec import field
 
 from sliceq.model.accelerators import type_name
 from sliceq.model.errors import some
+from sliceq.model.sizes import Chips, Defaults
 from sliceq.model.times import Millis, from_rfc3339
 from sliceq.model.value import Value
 
@@ -50,6 +53,9 @@ class Rack(Value, frozen=True):
     hosts: tuple[str, ...]
     block: str | None = None
     attributes: dict[str, str] = {}
+    cores: int | None = None
+    memory_mib: int | None = None
+    """Of each host. These two stand in for the pool's."""
 
 
 class Pool(Value, frozen=True):
@@ -66,6 +72,10 @@ class Pool(Value, frozen=True):
     turn_seconds: float | None = None
     lend_seconds: float = LEND_SECONDS
     cost: float = 1
+    cores_per_host: int | None = None
+    memory_per_host_mib: int | None = None
+    parts_per_chip: int = 1
+    share_chips_between_projects: bool = False
 
     @property
     def is_cpu(self) -> bool:
@@ -83,13 +93,18 @@ class Pool(Value, frozen=True):
     def hosts(self) -> list[str]:
         return [host for rack in self.racks.values() for host in rack.hosts]
 
-    def hosts_for(self, chips: int) -> int:
+    def hosts_for(self, chips: Chips) -> int:
         """How many hosts a node of this size touches."""
-        return -(-chips // self.chips_per_host)
+        return max(1, math.ceil(chips / self.chips_per_host))
 
-    def round_up(self, chips: int) -> int:
-        """The smallest valid size: part of one host, or whole hosts."""
-        return chips if chips <= self.chips_per_host else self.hosts_for(chips) * self.chips_per_host
+    def round_up(self, chips: Chips) -> Chips:
+        """The smallest valid size: parts of one chip, chips of one host, or whole hosts."""
+        if chips > self.chips_per_host:
+            return self.hosts_for(chips) * self.chips_per_host
+        if chips == int(chips) or chips > 1:
+            return math.ceil(chips)
+        parts = math.ceil(round(chips * self.parts_per_chip, 9))
+        return 1 if parts == self.parts_per_chip else parts / self.parts_per_chip
 
 
 class Group(Value, frozen=True):
@@ -113,6 +128,27 @@ class Project(Value, frozen=True):
     share_between_owners: bool = False
     owners_only: bool = False
     per_owner: OwnerLimits | None = None
+
+
+class Queue(Value, frozen=True):
+    """A policy over some hosts. A qos is one too, with no hosts."""
+
+    hosts: tuple[str, ...] | None = None
+    """None for all of the location's."""
+    default: bool = False
+    priority: int = 0
+    tier: str | None = None
+    """That of its requests which ask for no other."""
+    projects: tuple[str, ...] | None = None
+    """None lets every project in."""
+    max_run_seconds: float | None = None
+    default_run_seconds: float | None = None
+    notice_seconds: float | None = None
+    max_hosts: int | None = None
+    max_cores_per_host: int | None = None
+    """For all of its work on a host together."""
+    per_owner: OwnerLimits | None = None
+    defaults: Defaults | None = None
 
 
 class Maintenance(Value, frozen=True):
@@ -148,6 +184,8 @@ class Fleet(Value, frozen=True):
     usage_half_life_seconds: float = USAGE_HALF_LIFE_SECONDS
     groups: dict[str, Group] = {}
     maintenance: dict[str, Maintenance] = {}
+    queues: dict[str, Queue] = {}
+    qos: dict[str, Queue] = {}
 
     def project(self, name: str) -> Project | None:
         """The project's terms here, or None if it may not ask."""
@@ -164,17 +202,38 @@ class Fleet(Value, frozen=True):
         return names[::-1]
 
     def pool_named(self, name: str) -> str | None:
-        """Letter case counts only between pools that differ in nothing else."""
-        if name in self.pools:
-            return name
-        alike = [pool for pool in self.pools if pool.lower() == name.lower()]
-        return alike[0] if len(alike) == 1 else None
+        return name_in(self.pools, name)
+
+    def queue_and_qos(self, queue: str | None, qos: str | None) -> list[tuple[str, Queue]]:
+        """Those of the two that exist, each with its title, such as `queue debug`."""
+        found = [("queue", queue, self.queues.get(queue or "")), ("qos", qos, self.qos.get(qos or ""))]
+        return [(f"{kind} {name}", each) for kind, name, each in found if each]
+
+    def queues_limit_owners(self) -> bool:
+        return any(each.per_owner for table in (self.queues, self.qos) for each in table.values())
+
+    def queues_of(self, pool: str) -> list[str]:
+        """Those that have any of its hosts."""
+        hosts = set(self.pools[pool].hosts)
+        return [name for name, each in self.queues.items() if each.hosts is None or not hosts.isdisjoint(each.hosts)]
 
     def types_in_words(self) -> str:
         return some([_types_in_words(name, pool) for name, pool in self.pools.items()]) or "none"
 
     def pool_of_hosts(self) -> dict[str, str]:
         return {host: name for name, pool in self.pools.items() for host in pool.hosts}
+
+
+def name_in(table: Mapping[str, object], name: str) -> str | None:
+    """Letter case counts only between names that differ in nothing else."""
+    if name in table:
+        return name
+    alike = [each for each in table if each.lower() == name.lower()]
+    return alike[0] if len(alike) == 1 else None
+
+
+def default_of(queues: Mapping[str, Queue]) -> str | None:
+    return next((name for name, each in queues.items() if each.default), None)
 
 
 def _types_in_words(name: str, pool: Pool) -> str:

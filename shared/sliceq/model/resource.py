@@ -15,6 +15,7 @@ from sliceq.model.fleet import Driver
 from sliceq.model.jobs import ArrayTask, Dependency, JobSpec, Outcome, OutcomeStatus, Seal
 from sliceq.model.lifecycle import Reason, State
 from sliceq.model.notify import Notify
+from sliceq.model.sizes import Chips, Defaults, Resources
 from sliceq.model.times import Millis
 from sliceq.model.value import Value
 
@@ -29,7 +30,8 @@ class Tier(StrEnum):
 
 class Node(Value, frozen=True):
     id: str
-    chips: int
+    chips: Chips
+    resources: Resources | None = None
 
 
 class NodeFields(Value, frozen=True):
@@ -42,11 +44,27 @@ class NodeFields(Value, frozen=True):
     description: str | None = None
 
 
+class Policy(Value, frozen=True):
+    """What a request's queue and qos come to together. It follows the fleet while the request waits."""
+
+    priority: int = 0
+    qos_priority: int = 0
+    tier: Tier | None = None
+    max_run: Millis | None = None
+    default_run: Millis | None = None
+    notice: Millis | None = None
+    defaults: Defaults | None = None
+    core_caps: tuple[tuple[str, int], ...] = ()
+    """The title of each that has a `maxCoresPerHost`, with that number."""
+
+
 class Alternative(Value, frozen=True):
     pool: str
-    sizes: tuple[int, ...]
+    sizes: tuple[Chips, ...]
     """Of each node."""
     after: Millis = 0
+    queue: str | None = None
+    policy: Policy | None = None
 
 
 class Spec(Value, frozen=True):
@@ -86,17 +104,32 @@ class Spec(Value, frozen=True):
     """The one of them that `pool` and `nodes` stand for."""
     notify: Notify | None = None
     """For the notifier, which reads it in the first event."""
+    queue: str | None = None
+    qos: str | None = None
+    policy: Policy | None = None
+    asked_tier: Tier | None = None
+    """Set where its queue has given it another."""
+    hosts: tuple[str, ...] = ()
+    """If any, the only ones that it may have."""
+    exclude: tuple[str, ...] = ()
+    first: int | None = None
+    """The `seq` at which an operator put it ahead of its tier."""
+
+    def in_queue(self, queue: str | None, policy: Policy | None) -> "Spec":
+        asked = self.asked_tier or self.tier
+        tier = policy.tier if policy and policy.tier and asked is Tier.ON_DEMAND else asked
+        return replace(self, queue=queue, policy=policy, tier=tier, asked_tier=None if tier is asked else asked)
 
     def as_alternative(self, number: int) -> "Spec":
-        pool, sizes = self.alternatives[number].pool, self.alternatives[number].sizes
-        nodes = tuple(Node(node.id, chips) for node, chips in zip(self.nodes, sizes, strict=True))
-        return replace(self, pool=pool, nodes=nodes, chosen=number)
+        chosen = self.alternatives[number]
+        nodes = tuple(replace(node, chips=chips) for node, chips in zip(self.nodes, chosen.sizes, strict=True))
+        return replace(self, pool=chosen.pool, nodes=nodes, chosen=number).in_queue(chosen.queue, chosen.policy)
 
     def variants(self) -> list["Spec"]:
         return [self.as_alternative(number) for number in range(len(self.alternatives))] or [self]
 
     @property
-    def chips(self) -> int:
+    def chips(self) -> Chips:
         nodes = self.nodes
         return nodes[0].chips if len(nodes) == 1 else sum(node.chips for node in nodes)
 
@@ -107,6 +140,11 @@ class Allocation(Value, frozen=True):
     node: str
     host: str
     chips: tuple[int, ...]
+    cores: int | None = None
+    memory_mib: int | None = None
+    """These two where the host's are counted."""
+    fraction: float | None = None
+    """Of its one chip, if it has only a part."""
 
 
 Placement = tuple[Allocation, ...]
@@ -247,6 +285,8 @@ class Attempt(Value, frozen=True):
     """It runs beyond its quota, as spot work does."""
     checkpoint: Millis | None = None
     """The time of its last one."""
+    charge: Chips | None = None
+    """What it counts as in fair share, if that is not its chips."""
 
 
 class Resource(Value, frozen=True):
@@ -352,6 +392,11 @@ class Resource(Value, frozen=True):
         if self.current_attempt:
             return self.current_attempt.borrowing
         return self.waiting.would_borrow if self.waiting else False
+
+    @property
+    def charge(self) -> Chips:
+        """Of an attempt: its largest part of each of its hosts, in chips."""
+        return (self.current_attempt and self.current_attempt.charge) or self.spec.chips
 
     def with_borrowing(self, borrowing: bool) -> "Resource":
         if self.current_attempt:

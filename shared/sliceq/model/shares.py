@@ -4,6 +4,7 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from sliceq.model.fleet import Fleet
+from sliceq.model.sizes import Chips
 from sliceq.model.times import Millis
 from sliceq.model.value import Value
 
@@ -32,7 +33,7 @@ def share_of_usage(id_: str) -> ShareName:
 def path_of(fleet: Fleet, project: str, owner: str | None) -> tuple[ShareName, ...]:
     """From the root down. It ends with the owner only where owners count; those with no name count as one."""
     terms, groups = fleet.project(project), [ShareName(ShareKind.GROUP, name) for name in fleet.groups_above(project)]
-    counts_owners = terms is not None and (terms.share_between_owners or terms.per_owner is not None)
+    counts_owners = (terms and (terms.share_between_owners or terms.per_owner)) or fleet.queues_limit_owners()
     owners = [ShareName(ShareKind.OWNER, owner or "", project)] if counts_owners else []
     return *groups, ShareName(ShareKind.PROJECT, project), *owners
 
@@ -41,5 +42,5 @@ class Usage(Value, frozen=True):
     """Of one share in one pool and tier, as of `time`. Past use fades by the location's half-life."""
 
     chip_millis: int
-    held: int
+    held: Chips
     time: Millis

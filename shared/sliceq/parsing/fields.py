@@ -5,11 +5,21 @@ from datetime import datetime
 from decimal import ROUND_CEILING, Decimal
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, BeforeValidator, PlainSerializer, PlainValidator, WithJsonSchema
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    PlainSerializer,
+    PlainValidator,
+    ValidatorFunctionWrapHandler,
+    WithJsonSchema,
+    WrapValidator,
+)
 
 from sliceq.model import limits, names
-from sliceq.model.errors import quoted
+from sliceq.model.errors import Refused, quoted
 from sliceq.model.fleet import EVERY_OTHER_PROJECT
+from sliceq.model.sizes import ALL, memory_text, parse_memory
 from sliceq.model.times import SECOND, Millis, from_datetime, to_duration_text, to_rfc3339
 from sliceq.parsing.documents import Invalid
 
@@ -49,6 +59,46 @@ ProjectId = Annotated[
 ]
 ProjectOrEvery = Annotated[
     str, AfterValidator(lambda text: text if text == EVERY_OTHER_PROJECT else check_project(text))
+]
+
+
+def _parse_memory(value: Any) -> int:
+    try:
+        return parse_memory(str(value))
+    except Refused as refused:
+        raise Invalid((), refused.problem) from None
+
+
+Memory = Annotated[
+    int,
+    PlainValidator(_parse_memory),
+    PlainSerializer(memory_text),
+    WithJsonSchema({"type": "string", "examples": ["300G", "512M", "all"]}),
+]
+"""In MiB, or `ALL`."""
+
+
+def _all_or(value: Any, parse: ValidatorFunctionWrapHandler) -> Any:
+    return ALL if isinstance(value, str) and value.strip().lower() == "all" else parse(value)
+
+
+Cores = Annotated[
+    Whole,
+    Field(ge=1, le=limits.CORES_PER_HOST),
+    WrapValidator(_all_or),
+    PlainSerializer(lambda cores: "all" if cores == ALL else cores),
+    WithJsonSchema({"anyOf": [{"type": "integer", "minimum": 1, "maximum": limits.CORES_PER_HOST}, {"const": "all"}]}),
+]
+
+
+def as_list(value: Any) -> Any:
+    return [value] if isinstance(value, str) else value
+
+
+HostLists = Annotated[
+    list[str],
+    BeforeValidator(as_list, json_schema_input_type=str | list[str]),
+    Field(description="A host list such as gpu[01-04], or a list of them"),
 ]
 
 _DURATION = re.compile(r"[0-9]{1,20}(\.[0-9]{1,9})?s")

@@ -25,14 +25,17 @@ from sliceq.model.fleet import (
     OwnerLimits,
     Pool,
     Project,
+    Queue,
     Rack,
     Reservation,
     SimulatedDriver,
 )
+from sliceq.model.resource import Tier
+from sliceq.model.sizes import ALL, NO_DEFAULTS, Defaults
 from sliceq.model.times import to_rfc3339
 from sliceq.parsing import hostlists
 from sliceq.parsing.documents import Document, FieldPath, Flaw, Invalid, suggest
-from sliceq.parsing.fields import Id, Number, ProjectId, ProjectOrEvery, Timestamp, Whole
+from sliceq.parsing.fields import HostLists, Id, Memory, Number, ProjectId, ProjectOrEvery, Timestamp, Whole
 
 _PROGRAM = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,127}")
 
@@ -49,12 +52,22 @@ def _check_resource(name: str) -> str:
     return name
 
 
-def _as_list(value: Any) -> Any:
-    return [value] if isinstance(value, str) else value
-
-
 def _lower(value: Any) -> Any:
     return value.lower() if isinstance(value, str) else value
+
+
+def _check_amount(mib: int) -> int:
+    if mib == ALL:
+        raise Invalid((), "must be a size here, such as 300G")
+    return mib
+
+
+def _split_at_commas(value: Any) -> Any:
+    return value.replace(",", " ").split() if isinstance(value, str) else value
+
+
+def _tier_word(value: Any) -> Any:
+    return re.sub(r"^on[ _]?demand$", Tier.ON_DEMAND.value, value.lower()) if isinstance(value, str) else value
 
 
 def _or_empty(value: Any) -> Any:
@@ -66,16 +79,19 @@ def _attribute_text(value: Any) -> Any:
     return msgspec.json.encode(value).decode() if isinstance(value, int | float) else value
 
 
+def _check_run_times(default: float | None, longest: float | None) -> None:
+    if default and longest and default > longest:
+        raise Invalid(("defaultRunSeconds",), "is more than maxRunSeconds; lower it")
+
+
 Seconds = Annotated[Number, Field(ge=0, le=limits.DURATION_SECONDS)]
 PositiveSeconds = Annotated[Number, Field(ge=0.001, le=limits.DURATION_SECONDS)]
 Label = Annotated[str, Field(min_length=1, max_length=limits.ID_LENGTH)]
 ChipsByPool = dict[Id, Annotated[Whole, Field(ge=0, le=10**9)]]
 Count = Annotated[Whole, Field(ge=1, le=10**9)]
-Hosts = Annotated[
-    list[str],
-    BeforeValidator(_as_list, json_schema_input_type=str | list[str]),
-    Field(description="A host list such as gpu[01-04], or a list of them"),
-]
+HostCores = Annotated[Whole, Field(ge=1, le=limits.CORES_PER_HOST)]
+Amount = Annotated[Memory, AfterValidator(_check_amount)]
+Names = Annotated[list[ProjectId], BeforeValidator(_split_at_commas, json_schema_input_type=str | list[str])]
 
 
 class _Typed(Document):
@@ -128,7 +144,7 @@ class DriverDocument(_Typed):
 
 
 class _HostGroup(_Typed):
-    hosts: Hosts
+    hosts: HostLists
 
     def host_count(self) -> int:
         return sum(map(hostlists.count, self.hosts))
@@ -155,10 +171,18 @@ class _HostGroup(_Typed):
             claimed[host] = place
         return hosts
 
+    def known_hosts(self, path: FieldPath, known: Container[str]) -> tuple[str, ...]:
+        hosts = self.claim_hosts(path, {})
+        if unknown := next((host for host in hosts if host not in known), None):
+            raise Invalid((*path, "hosts"), f"host {unknown} is in no rack of this location")
+        return hosts
+
 
 class RackDocument(_HostGroup):
     block: Label | None = Field(None, description="The interconnect island; racks that name none share one")
     attributes: dict[Label, Annotated[Label, BeforeValidator(_attribute_text)]] = {}
+    cores: HostCores | None = Field(None, description="Of each host, in place of the pool's")
+    memory: Amount | None = Field(None, description="Of each host, in place of the pool's")
 
 
 class PoolDocument(_Typed):
@@ -174,7 +198,24 @@ class PoolDocument(_Typed):
     turn_seconds: Annotated[Seconds, Field(ge=1)] | None = Field(None, description="Resumable work takes turns")
     lend_seconds: Seconds = Field(LEND_SECONDS, description="Work so short may use a hold whose start is not known")
     cost: Annotated[Number, Field(ge=0, le=1e9)] = Field(1, description="Of a chip-hour, in usage reports")
+    cores_per_host: HostCores | None = Field(None, description="Left out, what each host's agent reports")
+    memory_per_host: Amount | None = Field(None, description="Left out, what each host's agent reports")
+    parts_per_chip: Annotated[Whole, Field(ge=1, le=limits.PARTS_PER_CHIP)] = Field(
+        1, description="A chip may be shared, in so many parts"
+    )
+    share_chips_between_projects: bool = Field(False, description="Parts of one chip may go to several projects")
     racks: dict[Id, RackDocument]
+
+    @model_validator(mode="after")
+    def _cores_and_parts_fit_its_kind(self) -> Self:
+        is_kubernetes = self.driver and self.driver.kind == "kubernetes"
+        if self.parts_per_chip > 1 and (self.chip or is_kubernetes):
+            raise Invalid(("partsPerChip",), f"does not go with a {self.chip or 'kubernetes'} pool; remove it")
+        cores: dict[FieldPath, int | None] = {("racks", name, "cores"): rack.cores for name, rack in self.racks.items()}
+        for path, count in {("coresPerHost",): self.cores_per_host, **cores}.items():
+            if self.chip and count not in (None, self.chips_per_host):
+                raise Invalid(path, "a cpu pool's chipsPerHost is its cores; give hosts of another size their own pool")
+        return self
 
     @model_validator(mode="after")
     def _keys_fit_together(self) -> Self:
@@ -185,14 +226,19 @@ class PoolDocument(_Typed):
             raise Invalid(("chip",), "does not go with a kubernetes driver, which queues only accelerators")
         if self.idle_seconds and not (self.driver and self.driver.kind == "agent"):
             raise Invalid(("idleSeconds",), "needs `driver: {kind: agent}`, since only an agent sees what chips do")
-        if self.default_run_seconds and self.max_run_seconds and self.default_run_seconds > self.max_run_seconds:
-            raise Invalid(("defaultRunSeconds",), "is more than maxRunSeconds; lower it")
+        _check_run_times(self.default_run_seconds, self.max_run_seconds)
         return self
 
     def to_pool(self, path: FieldPath, claimed: dict[str, str], shared: Container[str] = ()) -> Pool:
         """A host of `shared` is in another pool too, and gives this one only cores."""
         racks = {
-            name: Rack(tuple(host + CPU_SUFFIX * (host in shared) for host in hosts), rack.block, rack.attributes)
+            name: Rack(
+                tuple(host + CPU_SUFFIX * (host in shared) for host in hosts),
+                rack.block,
+                rack.attributes,
+                rack.cores,
+                rack.memory,
+            )
             for name, rack in self.racks.items()
             for hosts in [rack.claim_hosts((*path, "racks", name), claimed)]
         }
@@ -211,6 +257,10 @@ class PoolDocument(_Typed):
             self.turn_seconds,
             LEND_SECONDS if self.lend_seconds == LEND_SECONDS else self.lend_seconds,
             1 if self.cost == 1 else self.cost,
+            self.cores_per_host,
+            self.memory_per_host,
+            self.parts_per_chip,
+            self.share_chips_between_projects,
         )
 
 
@@ -225,6 +275,9 @@ class OwnerLimitsDocument(_Typed):
     running: Count | None = Field(None, description="Requests that hold chips, in all pools")
     queued: Count | None = None
 
+    def to_limits(self) -> OwnerLimits:
+        return OwnerLimits(self.chips, self.running, self.queued)
+
 
 class ProjectDocument(GroupDocument):
     spot_quota: ChipsByPool = Field({}, description="The most that it may hold as spot, or borrow")
@@ -234,7 +287,6 @@ class ProjectDocument(GroupDocument):
     per_owner: OwnerLimitsDocument | None = None
 
     def to_project(self) -> Project:
-        own = self.per_owner
         return Project(
             self.weight,
             self.quota,
@@ -243,8 +295,64 @@ class ProjectDocument(GroupDocument):
             self.max_priority,
             self.share_between_owners,
             self.owners_only,
-            OwnerLimits(own.chips, own.running, own.queued) if own else None,
+            self.per_owner.to_limits() if self.per_owner else None,
         )
+
+
+class QosDocument(_Typed):
+    default: bool = Field(False, description="For requests that name none")
+    priority: Annotated[Whole, Field(ge=-(2**31), lt=2**31)] = Field(0, description="The higher goes first")
+    tier: Annotated[Tier, BeforeValidator(_tier_word)] | None = Field(None, description="That of its requests")
+    projects: Names | None = Field(None, description="Only these may use it. Left out, all may")
+    max_run_seconds: PositiveSeconds | None = None
+    default_run_seconds: PositiveSeconds | None = Field(None, description="The limit of a request that declares none")
+    notice_seconds: Seconds | None = Field(None, description="In place of the pool's")
+    max_hosts: Count | None = Field(None, description="Of one request")
+    max_cores_per_host: HostCores | None = Field(None, description="For all of its work on a host together")
+    per_owner: OwnerLimitsDocument | None = Field(None, description="Counted over all of an owner's projects")
+    default_cores_per_chip: HostCores | None = None
+    default_memory_per_core: Amount | None = None
+    default_memory_per_chip: Amount | None = None
+    default_memory_per_host: Memory | None = None
+
+    @model_validator(mode="after")
+    def _keys_fit_together(self) -> Self:
+        self.at_most_one_of("default_memory_per_core", "default_memory_per_chip", "default_memory_per_host")
+        _check_run_times(self.default_run_seconds, self.max_run_seconds)
+        return self
+
+    def to_queue(self, hosts: tuple[str, ...] | None = None) -> Queue:
+        defaults = Defaults(
+            self.default_cores_per_chip,
+            self.default_memory_per_core,
+            self.default_memory_per_chip,
+            self.default_memory_per_host,
+        )
+        return Queue(
+            hosts=hosts,
+            default=self.default,
+            priority=self.priority,
+            tier=self.tier.value if self.tier else None,
+            projects=None if self.projects is None else tuple(dict.fromkeys(self.projects)),
+            max_run_seconds=self.max_run_seconds,
+            default_run_seconds=self.default_run_seconds,
+            notice_seconds=self.notice_seconds,
+            max_hosts=self.max_hosts,
+            max_cores_per_host=self.max_cores_per_host,
+            per_owner=self.per_owner.to_limits() if self.per_owner else None,
+            defaults=None if defaults == NO_DEFAULTS else defaults,
+        )
+
+
+class QueueDocument(QosDocument, _HostGroup):
+    hosts: HostLists = Field([], description="A host list, or a list of them. Left out, all of the location's")
+
+    def own_hosts(self, path: FieldPath, known: Container[str]) -> tuple[str, ...] | None:
+        if "hosts" not in self.model_fields_set:
+            return None
+        if not (hosts := self.known_hosts(path, known)):
+            raise Invalid((*path, "hosts"), "names no host; leave it out for all of them")
+        return hosts
 
 
 class MaintenanceDocument(_HostGroup):
@@ -258,10 +366,7 @@ class MaintenanceDocument(_HostGroup):
         return self
 
     def to_maintenance(self, path: FieldPath, pool_of: Container[str]) -> Maintenance:
-        machines = self.claim_hosts(path, {})
-        if unknown := next((machine for machine in machines if machine not in pool_of), None):
-            raise Invalid((*path, "hosts"), f"host {unknown} is in no rack of this location")
-        return Maintenance(machines, to_rfc3339(self.start), to_rfc3339(self.until))
+        return Maintenance(self.known_hosts(path, pool_of), to_rfc3339(self.start), to_rfc3339(self.until))
 
 
 class ReservationDocument(_HostGroup):
@@ -292,14 +397,18 @@ class LocationDocument(_Typed):
     projects: dict[ProjectOrEvery, Annotated[ProjectDocument, BeforeValidator(_or_empty)]] | None = None
     reservations: Annotated[dict[Id, ReservationDocument], Field(max_length=limits.RESERVATIONS)] = {}
     maintenance: Annotated[dict[Id, MaintenanceDocument], Field(max_length=limits.MAINTENANCE_WINDOWS)] = {}
+    queues: Annotated[
+        dict[Id, Annotated[QueueDocument, BeforeValidator(_or_empty)]], Field(max_length=limits.QUEUES)
+    ] = {}
+    qos: Annotated[dict[Id, Annotated[QosDocument, BeforeValidator(_or_empty)]], Field(max_length=limits.QUEUES)] = {}
 
     def host_groups(self) -> list[_HostGroup]:
         racks = (rack for pool in self.pools.values() for rack in pool.racks.values())
-        return [*racks, *self.reservations.values(), *self.maintenance.values()]
+        return [*racks, *self.reservations.values(), *self.maintenance.values(), *self.queues.values()]
 
     def to_fleet(self, path: FieldPath) -> Fleet:
         pools, half_life = self._to_pools((*path, "pools")), self.usage_half_life_seconds
-        hosts = {host for pool in pools.values() for host in pool.hosts} if self.maintenance else set()
+        hosts = {host for pool in pools.values() for host in pool.hosts} if self.maintenance or self.queues else set()
         fleet = Fleet(
             self.record_retention_seconds,
             pools,
@@ -309,10 +418,14 @@ class LocationDocument(_Typed):
             USAGE_HALF_LIFE_SECONDS if half_life == USAGE_HALF_LIFE_SECONDS else half_life,
             {name: Group(group.weight, group.quota, group.group) for name, group in self.groups.items()},
             {name: m.to_maintenance((*path, "maintenance", name), hosts) for name, m in self.maintenance.items()},
+            {name: q.to_queue(q.own_hosts((*path, "queues", name), hosts)) for name, q in self.queues.items()},
+            {name: qos.to_queue() for name, qos in self.qos.items()},
         )
         self._check_groups(path)
         self._check_quotas(path)
         self._check_reservations(path, fleet)
+        _check_queues((*path, "queues"), fleet.queues, fleet)
+        _check_queues((*path, "qos"), fleet.qos, fleet)
         if len(msgspec.json.encode(fleet)) > limits.EXPANDED_FLEET_BYTES:
             size = f"{limits.EXPANDED_FLEET_BYTES // limits.MIB} MiB"
             raise Invalid(path, f"is past the limit of {size} with its hosts written out; split it", Flaw.TOO_LARGE)
@@ -337,6 +450,8 @@ class LocationDocument(_Typed):
             quotas["projects", name, "quota"] = project.quota
             quotas["projects", name, "spotQuota"] = project.spot_quota
             quotas["projects", name, "perOwner", "chips"] = project.per_owner.chips if project.per_owner else {}
+        for table, queues in (("queues", self.queues), ("qos", self.qos)):
+            quotas |= {(table, n, "perOwner", "chips"): q.per_owner.chips for n, q in queues.items() if q.per_owner}
         for where, quota in quotas.items():
             for pool in quota:
                 if pool not in self.pools:
@@ -373,6 +488,15 @@ class LocationDocument(_Typed):
                 if clash := rivals.intersection(earlier):
                     raise Invalid((*here, "hosts"), f"host {host} is also in {min(clash)} at the same time")
                 earlier.append(name)
+
+
+def _check_queues(path: FieldPath, queues: dict[str, Queue], fleet: Fleet) -> None:
+    defaults = [name for name, queue in queues.items() if queue.default]
+    if len(defaults) > 1:
+        raise Invalid((*path, defaults[1], "default"), f"{defaults[0]} is the default already; keep one")
+    for name, queue in queues.items():
+        if unknown := next((project for project in queue.projects or () if fleet.project(project) is None), None):
+            raise Invalid((*path, name, "projects"), f"{unknown} is not under `projects`; add it there")
 
 
 class FleetDocument(_Typed):

@@ -10,10 +10,11 @@ from sliceq.model import limits
 from sliceq.model.accelerators import GENERATIONS, Topology, parse_topology, parse_type
 from sliceq.model.errors import quoted
 from sliceq.model.notify import Notify, Occasion
+from sliceq.model.sizes import Chips, Resources
 from sliceq.model.times import Millis, from_seconds
 from sliceq.parsing.constraint import parse_constraint
 from sliceq.parsing.documents import Document, Flaw, Invalid
-from sliceq.parsing.fields import Duration, Id, PositiveDuration, Timestamp, Whole
+from sliceq.parsing.fields import Cores, Duration, HostLists, Id, Memory, PositiveDuration, Timestamp, Whole
 from sliceq.parsing.jobs import ArrayDocument, DependencyDocument, JobDocument
 from sliceq.parsing.written_types import usual_spelling
 
@@ -125,7 +126,7 @@ class NodeTemplate(_Echoed):
             raise Invalid((), "acceleratorType and acceleratorConfig disagree; keep one")
         return self
 
-    def _sizes(self) -> set[tuple[str, int]]:
+    def _sizes(self) -> set[tuple[str, Chips]]:
         sizes = set()
         if self.accelerator_type and (size := parse_type(self.accelerator_type)):
             sizes.add(size)
@@ -133,7 +134,7 @@ class NodeTemplate(_Echoed):
             sizes.add((config.family, math.prod(config.shape)))
         return sizes
 
-    def family_and_chips(self) -> tuple[str, int]:
+    def family_and_chips(self) -> tuple[str, Chips]:
         return self._sizes().pop()
 
 
@@ -145,12 +146,23 @@ class MultiNodeParams(Document):
     ) = None
 
 
+class ResourcesDocument(Document):
+    """For each host of a node. What is left out is the chips' share of the host, or the queue's default."""
+
+    cores: Cores | None = None
+    memory: Memory | None = None
+
+    def to_resources(self) -> Resources | None:
+        return Resources(self.cores, self.memory) if self.cores or self.memory else None
+
+
 class NodeSpec(Document):
     parent: Annotated[str, Field(max_length=512)] | None = None
     node_id: Annotated[Id | None, _EmptyIsAbsent] = None
     multi_node_params: MultiNodeParams | None = None
     multislice_params: MultiNodeParams | None = None
     node: NodeTemplate
+    resources: ResourcesDocument | None = Field(None, description="In place of the request's, for these nodes")
 
     @model_validator(mode="after")
     def _has_one_way_of_naming(self) -> Self:
@@ -220,8 +232,17 @@ class RunDuration(Document):
 
 
 class AlternativeDocument(Document):
-    accelerator_type: TypeName = Field(description="For each of its nodes")
+    accelerator_type: TypeName | None = Field(None, description="For each of its nodes")
+    pool: Id | None = Field(None, description="Or only another pool, with its nodes as large as they are")
+    queue: Id | None = None
     after: Duration | None = Field(None, description="From so long after its arrival on")
+
+    @model_validator(mode="after")
+    def _differs_in_something(self) -> Self:
+        self.at_most_one_of("accelerator_type", "pool")
+        if not self.given("accelerator_type", "pool", "queue"):
+            raise Invalid(("acceleratorType",), "is required; add it, or a pool or a queue", Flaw.MISSING_FIELD)
+        return self
 
 
 class NotifyDocument(Document):
@@ -260,8 +281,12 @@ class Scheduling(Document):
     )
     paused: StrictBool | None = Field(None, description="It waits until an `update` resumes it")
     alternatives: Annotated[list[AlternativeDocument], Field(max_length=limits.ALTERNATIVES)] | None = Field(
-        None, description="Other types that would do, in order of preference"
+        None, description="Other types or queues that would do, in order of preference"
     )
+    queue: Id | None = Field(None, description="Left out, the location's default")
+    qos: Id | None = None
+    hosts: HostLists | None = Field(None, description="It gets only hosts of this list")
+    exclude: HostLists | None = Field(None, description="It gets no host of this list")
 
     @model_validator(mode="after")
     def _resumes_by_queueing_again(self) -> Self:
@@ -279,6 +304,7 @@ class QueuedResourceDocument(Document):
     provisioning_model: ProvisioningModel | None = None
     queueing_policy: QueueingPolicy | None = None
     run_duration: RunDuration | None = None
+    resources: ResourcesDocument | None = None
     scheduling: Scheduling | None = None
     job: JobDocument | None = None
     array: ArrayDocument | None = None

@@ -1,10 +1,13 @@
 """From the many spellings of a `queuedResource` to its one `Spec`."""
 
+from msgspec.structs import replace
+
 from sliceq.model import limits
 from sliceq.model.accelerators import parse_type
 from sliceq.model.constraint import counts_opportunities
 from sliceq.model.resource import Alternative, Node, Spec, Tier
 from sliceq.model.times import Millis
+from sliceq.parsing import hostlists
 from sliceq.parsing.constraint import parse_constraint
 from sliceq.parsing.documents import FieldPath, Flaw, Invalid, suggest, validate
 from sliceq.parsing.queued_resource import (
@@ -31,7 +34,7 @@ def to_spec(document: QueuedResourceDocument, resource_id: str, arrival: Millis)
     reservation = _reservation_name(document, configs)
     valid_after, valid_until = _window(document.queueing_policy, arrival)
     run = document.run_duration
-    pool, nodes, tier = _pool(node_specs), _nodes(node_specs, resource_id), _tier(document, configs, reservation)
+    pool, nodes, tier = _pool(node_specs), _nodes(document, resource_id), _tier(document, configs, reservation)
     if scheduling.borrow and tier is not Tier.ON_DEMAND:
         raise Invalid((*_HERE, "scheduling", "borrow"), f"is for on-demand requests, and this one is {tier}; remove it")
     constraint = parse_constraint(scheduling.placement) if scheduling.placement else None
@@ -62,16 +65,35 @@ def to_spec(document: QueuedResourceDocument, resource_id: str, arrival: Millis)
         resumable=scheduling.resumable or False,
         paused=scheduling.paused or False,
         alternatives=_alternatives(scheduling, pool, nodes) if scheduling.alternatives else (),
+        queue=scheduling.queue,
+        qos=scheduling.qos,
+        hosts=_hosts(scheduling.hosts, "hosts"),
+        exclude=_hosts(scheduling.exclude, "exclude"),
     )
 
 
 def _alternatives(scheduling: Scheduling, pool: str, nodes: tuple[Node, ...]) -> tuple[Alternative, ...]:
-    found = [Alternative(pool, tuple(node.chips for node in nodes))]
+    sizes = tuple(node.chips for node in nodes)
+    found = [Alternative(pool, sizes, queue=scheduling.queue)]
     for each in scheduling.alternatives or ():
-        size = parse_type(each.accelerator_type)
-        assert size is not None
-        found.append(Alternative(size[0], (size[1],) * len(nodes), each.after or 0))
+        own = Alternative(each.pool or pool, sizes, each.after or 0, each.queue or scheduling.queue)
+        if size := each.accelerator_type and parse_type(each.accelerator_type):
+            own = replace(own, pool=size[0], sizes=(size[1],) * len(nodes))
+        found.append(own)
     return tuple(found)
+
+
+def _hosts(lists: list[str] | None, key: str) -> tuple[str, ...]:
+    if lists is None:
+        return ()
+    try:
+        if (count := sum(map(hostlists.count, lists))) > limits.HOSTS_PER_REQUEST:
+            raise Invalid((), f"{count} hosts are past the limit of {limits.HOSTS_PER_REQUEST}", Flaw.TOO_LARGE)
+        if not count and key == "hosts":
+            raise Invalid((), "names no host; leave it out to allow any")
+        return tuple(dict.fromkeys(host for text in lists for host in hostlists.expand(text)))
+    except Invalid as error:
+        raise Invalid((*_HERE, "scheduling", key), error.problem, error.flaw) from None
 
 
 def _pool(node_specs: list[NodeSpec]) -> str:
@@ -83,14 +105,15 @@ def _pool(node_specs: list[NodeSpec]) -> str:
     return pool
 
 
-def _nodes(node_specs: list[NodeSpec], resource_id: str) -> tuple[Node, ...]:
+def _nodes(document: QueuedResourceDocument, resource_id: str) -> tuple[Node, ...]:
+    node_specs = document.tpu.node_spec
     count = sum(spec.several.node_count if spec.several else 1 for spec in node_specs)
     if count > limits.NODES_PER_REQUEST:
         problem = f"{count} nodes are past the limit of {limits.NODES_PER_REQUEST}; split the request"
         raise Invalid(_NODE_SPECS, problem, Flaw.TOO_LARGE)
     nodes: dict[str, Node] = {}
     for index, spec in enumerate(node_specs):
-        chips = spec.node.family_and_chips()[1]
+        chips, resources = spec.node.family_and_chips()[1], spec.resources or document.resources
         for number in range(spec.several.node_count if spec.several else 1):
             if spec.several and spec.several.node_id_prefix:
                 id_ = f"{spec.several.node_id_prefix}-{number}"
@@ -100,7 +123,7 @@ def _nodes(node_specs: list[NodeSpec], resource_id: str) -> tuple[Node, ...]:
                 id_ = spec.node_id or resource_id
             if id_ in nodes:
                 raise Invalid((*_NODE_SPECS, index, "nodeId"), f"two nodes are named {id_}; rename one")
-            nodes[id_] = Node(id_, chips)
+            nodes[id_] = Node(id_, chips, resources.to_resources() if resources else None)
     return tuple(nodes.values())
 
 

@@ -39,7 +39,7 @@ from sliceq.parsing.fields import Id, PositiveDuration, Whole, upper
 from sliceq.parsing.fleet import FleetDocument
 from sliceq.parsing.hostlists import check_host
 from sliceq.parsing.jobs import SealDocument
-from sliceq.parsing.queued_resource import QueuedResourceDocument, TypeName
+from sliceq.parsing.queued_resource import QueuedResourceDocument, ResourcesDocument, TypeName
 from sliceq.parsing.spec import METADATA_PREFIX, to_spec
 
 _ID_RULES = f"each id being {names.ID_RULE} (a project may also have @ and :)"
@@ -124,12 +124,19 @@ class UpdateBody(NameBody):
     extend_by: PositiveDuration | None = Field(None, description="Adds this to its run limit")
     paused: StrictBool | None = None
     force: StrictBool = Field(False, description="For operators: a longer limit may break promises")
-    tier: Literal["spot", "on-demand"] | None = Field(None, description="This and the rest only while it waits")
+    first: Literal[True] | None = Field(None, description="For operators: it goes ahead of all others in its tier")
+    tier: Literal["spot", "on-demand", "reserved"] | None = Field(
+        None, description="This and the rest only while it waits"
+    )
     borrow: Literal[True] | None = None
     node_count: Annotated[Whole, Field(ge=1, le=limits.NODES_PER_REQUEST)] | None = Field(None, description="Fewer")
     accelerator_type: TypeName | None = Field(None, description="A smaller one of its pool, for each node")
     drop_placement: Literal[True] | None = None
     drop_valid_after: Literal[True] | None = None
+    drop_hosts: Literal[True] | None = Field(None, description="Drops `scheduling.hosts` and `exclude`")
+    queue: Id | None = None
+    qos: Id | None = None
+    resources: ResourcesDocument | None = Field(None, description="Only what it gives is changed")
 
     def to_loosening(self) -> Loosening | None:
         pool, chips = (self.accelerator_type and parse_type(self.accelerator_type)) or (None, None)
@@ -141,13 +148,17 @@ class UpdateBody(NameBody):
             chips=chips,
             drop_placement=bool(self.drop_placement),
             drop_valid_after=bool(self.drop_valid_after),
+            queue=self.queue,
+            qos=self.qos,
+            resources=self.resources.to_resources() if self.resources else None,
+            drop_hosts=bool(self.drop_hosts),
         )
         return None if loosening == Loosening() else loosening
 
     @model_validator(mode="after")
     def _changes_something(self) -> Self:
         self.at_most_one_of("max_run_duration", "extend_by")
-        if not (self.given("priority", "max_run_duration", "extend_by", "paused") or self.to_loosening()):
+        if not (self.given("priority", "max_run_duration", "extend_by", "paused", "first") or self.to_loosening()):
             problem = "changes nothing; give one of: priority, maxRunDuration, extendBy, paused, tier, nodeCount, …"
             raise Invalid((), problem, Flaw.MISSING_FIELD)
         return self
@@ -285,6 +296,7 @@ class RequestDocument(CommandDocument):
                     paused=change.paused,
                     force=change.force,
                     loosening=change.to_loosening(),
+                    first=bool(change.first),
                     **envelope,
                 )
             ]

@@ -3,16 +3,17 @@
 import re
 from collections.abc import Iterator
 
-from sliceq.model.accelerators import counts_cores, parse_type, type_name
+from sliceq.model.accelerators import chips_text, counts_cores, parse_type, type_name
 from sliceq.model.fleet import Fleet
+from sliceq.model.sizes import Chips
 
-_WITH_A_COLON = re.compile(r"([^:]+):([0-9]+)")
+_WITH_A_COLON = re.compile(r"([^:]+):([0-9.]+)")
 _KEYS = ("acceleratorType", "accelerator_type")
 
 
-def exact_type(pool: str, chips: int) -> str:
+def exact_type(pool: str, chips: Chips) -> str:
     """For a program that knows which pool it means."""
-    return type_name(pool, chips) if counts_cores(pool.lower()) else f"{pool}:{chips}"
+    return type_name(pool, chips) if counts_cores(pool.lower()) else f"{pool}:{chips_text(chips)}"
 
 
 def usual_spelling(text: str) -> str:

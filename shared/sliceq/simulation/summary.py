@@ -19,7 +19,7 @@ K = TypeVar("K", str, int)
 class Job:
     name: str
     project: str
-    chips: int
+    chips: float
     arrival: Millis
     wait: Millis | None = None
     """From arrival until it was first ACTIVE."""
@@ -42,7 +42,7 @@ class Snapshot(NamedTuple):
 
     time: Millis
     owned: int
-    held: int
+    held: float
     queued: int
 
 
@@ -92,7 +92,8 @@ class Summary:
         self.durations: dict[str, Millis | None] = {}
         """By name, how long a job's own work takes, where that is known. No event says so."""
         self._owned: dict[str, int] = {}
-        self._held = self._queued = 0
+        self._held: float = 0
+        self._queued = 0
         self._snapshots: list[Snapshot] = []
         self._last_change: Millis = 0
 
@@ -163,7 +164,7 @@ class Summary:
 
     def by_size(self) -> dict[str, dict[str, float]]:
         """Chips, in classes that end at powers of two."""
-        classes = self._grouped(lambda job: 2 ** math.ceil(math.log2(job.chips)))
+        classes = self._grouped(lambda job: 2 ** math.ceil(math.log2(max(1, job.chips))))
         return {str(most) if most <= 2 else f"{most // 2 + 1}-{most}": figures for most, figures in classes.items()}
 
     def totals(self) -> dict[str, float]:

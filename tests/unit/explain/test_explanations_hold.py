@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import precondition, rule
 from msgspec.structs import replace
@@ -179,6 +179,7 @@ def test_explanations_hold_on_a_busy_pool():
 
     @settings(max_examples=scaled(60))
     @given(st.lists(jobs, min_size=8, max_size=12), labs)
+    @example([*[{"after": 0, "sizes": [3]}] * 5, {"after": 0, "sizes": [2]}], {"reserved": False})
     def check(jobs, options):
         *_, lab = busy_lab(jobs, **options)
         met.update(check_explanations(lab.location, stored(lab.location), lab.simulator.now))

@@ -22,6 +22,9 @@ parallel paused perOwner queued readySeconds resource resumable retries running 
 shareBetweenOwners signal signedIn silenceSeconds slurm spotQuota stopTimeout stoppedAttempt targets tasks time to
 turnSeconds update updateNode usageHalfLifeSeconds vouched workdir
 credential dropPlacement dropValidAfter expires singleton sync tier token setSignIn sub replace succeeded
+coresPerHost default defaultCoresPerChip defaultMemoryPerChip defaultMemoryPerCore defaultMemoryPerHost dropHosts
+exclude first maxCoresPerHost maxHosts memory memoryPerHost partsPerChip pool qos queue queues resources
+shareChipsBetweenProjects
 """
 
 

@@ -2,10 +2,12 @@
 
 from collections import Counter, defaultdict
 
-from sliceq.core.index.shares import Owners, Shares
+from sliceq.core.index.owners import Owners
+from sliceq.core.index.shares import Shares
 from sliceq.model.accelerators import type_name
 from sliceq.model.fleet import EVERY_OTHER_PROJECT
 from sliceq.model.resource import Resource, Tier
+from sliceq.model.sizes import HostSize
 from sliceq_status.access.caller import Caller
 from sliceq_status.console.board import Board, Json, Phase
 from sliceq_status.console.search import Search
@@ -49,7 +51,8 @@ def _unheld_chips(board: Board, pool_name: str) -> dict[str, int]:
 
 def _pool_totals(board: Board, name: str) -> Json:
     pool, waiting = board.fleet.pools[name], _in_pool(board, Phase.WAITING, name)
-    running, used = _in_pool(board, Phase.RUNNING, name), dict.fromkeys(Tier, 0)
+    running = _in_pool(board, Phase.RUNNING, name)
+    used: dict[Tier, float] = dict.fromkeys(Tier, 0)
     for resource in running:
         used[resource.spec.tier] += resource.spec.chips
     return {
@@ -66,7 +69,7 @@ def _pool_totals(board: Board, name: str) -> Json:
 
 def summary(board: Board) -> Json:
     """Projects come with those that hold the most chips first."""
-    held = Counter(dict.fromkeys(_named_projects(board) | {each.project for each in board.resources}, 0))
+    held: dict[str, float] = dict.fromkeys(_named_projects(board) | {each.project for each in board.resources}, 0)
     for resource in board.by_phase[Phase.RUNNING]:
         held[resource.project] += resource.spec.chips
     return {
@@ -78,11 +81,12 @@ def summary(board: Board) -> Json:
 
 
 def _pool_projects(board: Board, pool: str, idle: set[str]) -> list[Json]:
-    shares, held = Shares(pool, board.fleet, Owners()), Counter[tuple[str, Tier]]()
+    shares = Shares(pool, board.fleet, Owners(board.fleet), HostSize(board.fleet.pools[pool].chips_per_host))
+    held = defaultdict[tuple[str, Tier], float](int)
     for resource in _in_pool(board, Phase.RUNNING, pool):
         shares.update(None, resource)
         held[resource.project, resource.tier] += resource.spec.chips
-    waiting, waiting_chips = Counter[str](), Counter[str]()
+    waiting, waiting_chips = Counter[str](), defaultdict[str, float](int)
     for resource in _in_pool(board, Phase.WAITING, pool):
         shares.update(None, resource)
         waiting[resource.project] += 1

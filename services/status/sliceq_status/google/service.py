@@ -138,7 +138,7 @@ class TpuService:
         pools, size = self.catalog.fleet(path.location).pools, parse_type(path.id)
         if size is None or size[0] not in pools or size[1] not in offerings.node_sizes(pools[size[0]]):
             raise _not_found(request.name)
-        return offerings.accelerator_type(Parent(*path[:2]), size)
+        return offerings.accelerator_type(Parent(*path[:2]), (size[0], int(size[1])))
 
     async def list_accelerator_types(self, _: Call, request: Listing) -> JsonObject:
         after = resume_after(request, tuple[str, str, int]) or ("", "", 0)

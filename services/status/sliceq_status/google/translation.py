@@ -167,7 +167,7 @@ def node(resource: Resource, index: int, version: Version, *, details: bool) -> 
     }
     if not details:
         return outline
-    configs = accelerator_configs(spec.pool, this.chips)
+    configs = accelerator_configs(spec.pool, int(this.chips))
     template = updated_template(template_of(resource, index), node_updates_json(resource).get(this.id, {}))
     began = next(step.time for step in reversed(resource.history) if step.state is State.PROVISIONING)
     identity = hashlib.blake2b(f"{resource.uid}/{resource.attempt}/{index}".encode(), digest_size=7)

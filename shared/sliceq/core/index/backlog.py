@@ -4,30 +4,49 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
+from msgspec import Struct
 from sortedcontainers import SortedDict
 
+from sliceq.core.index.grades import Grades, is_graded
 from sliceq.core.index.layout import HostSet
 from sliceq.core.index.line import Line, Rank
-from sliceq.core.index.shape import Shape, shape_of, tests_of_others
+from sliceq.core.index.shape import Shape, in_line, shape_of, tests_of_others
 from sliceq.core.index.shares import Share, Shares
 from sliceq.core.state.timing import run_limit
 from sliceq.model.fleet import Pool
-from sliceq.model.resource import Resource
+from sliceq.model.resource import Resource, Tier
 from sliceq.model.times import Millis
 
-_Age = tuple[Millis, int, bool, tuple[int, ...]]
+_Age = tuple[Millis, int, bool, int]
 """That of a line's oldest request, and what tells that from its stand-ins."""
 
 
-class Size(NamedTuple):
+TIERS = tuple(Tier)
+
+
+class Stage(NamedTuple):
+    """Sorts in the order in which stages are served. Each is served whole before the next."""
+
+    tier: int
+    negated_priority: int
+    negated_qos_priority: int
+    level: int
+
+
+def stage_of(shape: Shape) -> Stage:
+    return Stage(TIERS.index(shape.tier), -shape.priority, -shape.qos_priority, shape.level)
+
+
+class Size(Struct, frozen=True, cache_hash=True):
     shape: Shape
-    """With no constraint. Where it does not fit, no line of this size does."""
+    """With no constraint or host list. Where it does not fit, no line of this size does."""
     is_simple: bool
+    is_graded: bool
 
 
 @lru_cache(maxsize=1024)
-def size_of(shape: Shape) -> Size:
-    return Size(shape.unconstrained() if shape.constraints or shape.has_tags else shape, shape.is_simple)
+def size_of(line_shape: Shape) -> Size:
+    return Size(line_shape.anywhere(), line_shape.is_simple, is_graded(line_shape.needs) and not line_shape.relaxed)
 
 
 class SizeGroup:
@@ -35,7 +54,6 @@ class SizeGroup:
 
     def __init__(self, size: Size) -> None:
         self.size = size
-        self.chips = sum(size.shape.sizes)
         self.lines: dict[Shape, Line] = {}
         self._by_head: SortedDict[Rank, Line] | None = None
         """Most groups never have a second line."""
@@ -90,13 +108,17 @@ class Postponed:
 class Backlog:
     """A line sleeps after a pass, until it gains a request or `waking.py` sees a change that could help it."""
 
-    def __init__(self, pool: Pool, shares: Shares) -> None:
+    def __init__(self, pool: Pool, shares: Shares, everything: HostSet) -> None:
         self.branches = {shares.root: Branch({}, {}, {})}
         self.sizes = self.branches[shares.root].sizes
+        self.stages: SortedDict[Stage, dict[str | None, dict[Size, None]]] = SortedDict()
+        """The sizes of each, by queue."""
+        self.grades: dict[Size, Grades[Rank]] = {}
         self.searching_lines: dict[Line, None] = {}
         """Those that are not simple."""
         self.postponed = Postponed()
-        self._all_awake = True
+        self.awake_hosts = self._everything = everything
+        """Every line is awake whose queue has any of these."""
         self._awake: set[Line] = set()
         self._pool = pool
         self._shares = shares
@@ -110,29 +132,26 @@ class Backlog:
 
     @property
     def is_awake(self) -> bool:
-        return self._all_awake or bool(self._awake)
-
-    @property
-    def is_all_awake(self) -> bool:
-        return self._all_awake
+        return bool(self.awake_hosts or self._awake)
 
     def wake(self, line: Line) -> None:
         self._awake.add(line)
 
-    def wake_all(self) -> None:
-        self._all_awake = True
+    def wake_hosts(self, hosts: HostSet) -> None:
+        self.awake_hosts |= hosts
 
-    def take_awake(self) -> set[Line] | None:
-        """None for all."""
-        awake = None if self._all_awake else self._awake
-        self._all_awake, self._awake = False, set()
+    def wake_all(self) -> None:
+        self.awake_hosts = self._everything
+
+    def take_awake(self) -> tuple[HostSet, set[Line]]:
+        awake, self.awake_hosts, self._awake = (self.awake_hosts, self._awake), 0, set()
         return awake
 
     def shape_of(self, resource: Resource) -> Shape:
         if resource.spec.constraint is None:
             return shape_of(resource)
         if line := self._constrained.get(resource.name):
-            return line.shape
+            return line.shape_of(resource)
         tested = (target.tag for _, target in tests_of_others(resource.spec.constraint))
         return shape_of(resource, {tag for tag in tested if len(self._tag_users.get(tag, ())) == 1})
 
@@ -149,7 +168,7 @@ class Backlog:
         for line in self._unaged:
             if age := self._ages.pop(line, None):
                 del self._by_age[age]
-            age = self._ages[line] = *line.oldest().age, line.shape.borrows, line.shape.sizes
+            age = self._ages[line] = *line.oldest().age, *line.preference(line.oldest())
             self._by_age[age] = line
         self._unaged.clear()
         return iter(self._by_age.values())
@@ -158,7 +177,7 @@ class Backlog:
         shape, share = self._shape_in_line(resource, is_stand_in), self._shares.of(resource)
         branch, size = self.branches.get(share), size_of(shape)
         group = (branch and branch.groups.get(size)) or self._add_group(share, size)
-        line = group.lines.get(shape) or Line(shape, share, self._pool)
+        line = group.lines.get(shape) or Line(shape, share, self._pool, self.grades.get(size))
         group.change(line, resource, add=True)
         self._count_limit(size, resource, add=True)
         if is_stand_in:
@@ -192,9 +211,13 @@ class Backlog:
         return line
 
     def _shape_in_line(self, resource: Resource, is_stand_in: bool) -> Shape:
-        return shape_of(resource) if is_stand_in else self.shape_of(resource)
+        return in_line(shape_of(resource) if is_stand_in else self.shape_of(resource))
 
     def _add_group(self, leaf: Share, size: Size) -> SizeGroup:
+        if size not in self.sizes:
+            self.stages.setdefault(stage_of(size.shape), {}).setdefault(size.shape.queue, {})[size] = None
+            if size.is_graded:
+                self.grades[size] = Grades()
         child = None
         for share in (*leaf.path, self._shares.root):
             branch = self.branches.get(share) or self.branches.setdefault(share, Branch({}, {}, {}))
@@ -214,6 +237,17 @@ class Backlog:
                 del sizes[size]
             if not sizes and share.parent:
                 del self.branches[share], self.branches[share.parent].children[share]
+        if size not in self.sizes:
+            self._forget_size(size)
+
+    def _forget_size(self, size: Size) -> None:
+        self.grades.pop(size, None)
+        by_queue = self.stages[stage := stage_of(size.shape)]
+        del by_queue[size.shape.queue][size]
+        if not by_queue[size.shape.queue]:
+            del by_queue[size.shape.queue]
+        if not by_queue:
+            del self.stages[stage]
 
     def _count_limit(self, size: Size, resource: Resource, add: bool) -> None:
         limit = 0 if resource.spec.terminate_at else run_limit(resource.spec, self._pool)

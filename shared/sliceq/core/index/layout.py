@@ -1,15 +1,21 @@
 """A pool's hosts by number, so that a set of hosts is one integer with a bit for each."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import lru_cache
+from itertools import groupby
 
+from sliceq.model.agents import hosts_of
 from sliceq.model.constraint import Scope
-from sliceq.model.fleet import Pool
+from sliceq.model.fleet import Pool, Queue
+from sliceq.model.sizes import HostSize
 
 HostSet = int
 
 _DEFAULT_PREFIX = "rm.yarn.io/"
 """In YARN, what an attribute's name means if it has no prefix."""
+_NAME_ATTRIBUTES = ("host", "node")
+"""Every host has these, and their value is its name."""
+_HOST_LISTS_KEPT = 1024
 
 
 def numbers_in(hosts: HostSet) -> Iterator[int]:
@@ -52,11 +58,22 @@ def _span(first: int, count: int) -> HostSet:
     return ((1 << count) - 1) << first
 
 
+def largest_of(chips: int, sizes: Iterable[HostSize]) -> HostSize:
+    """The most cores that any of them has, and the most memory."""
+    largest = HostSize(chips)
+    for size in sizes:
+        largest = size._replace(
+            cores=max(size.cores, largest.cores), memory_mib=max(size.memory_mib, largest.memory_mib)
+        )
+    return largest
+
+
 class Layout:
     """Hosts are numbered block by block and rack by rack, otherwise in the order of the fleet file."""
 
-    def __init__(self, pool: Pool) -> None:
+    def __init__(self, pool: Pool, queues: Mapping[str, Queue], size_of: Callable[[str], HostSize]) -> None:
         self.chips_per_host = pool.chips_per_host
+        self.mixes_projects = pool.share_chips_between_projects
         self.names: list[str] = []
         self.rack_of: list[int] = []
         self.block_of: list[int] = []
@@ -87,6 +104,46 @@ class Layout:
 
         self.numbers = {name: number for number, name in enumerate(self.names)}
         self.everything = _span(0, len(self.names))
+        self.queues = {
+            name: self.everything
+            if queue.hosts is None
+            else self.set_of(h for each in queue.hosts for h in hosts_of(each))
+            for name, queue in queues.items()
+        }
+        self._listed = lru_cache(_HOST_LISTS_KEPT)(
+            lambda names: self.set_of(h for each in names for h in hosts_of(each))
+        )
+
+        self.sizes = list(map(size_of, self.names))
+        self.of_size: dict[HostSize, HostSet] = {}
+        for size, run in groupby(range(len(self.sizes)), self.sizes.__getitem__):
+            numbers = list(run)
+            self.of_size[size] = self.of_size.get(size, 0) | _span(numbers[0], len(numbers))
+        self.largest = largest_of(self.chips_per_host, self.of_size)
+        self.counts_more_than_chips = bool(self.largest.cores or self.largest.memory_mib or pool.parts_per_chip > 1)
+
+    def set_size(self, host: int, size: HostSize) -> None:
+        """One that leaves `largest` as it is."""
+        old, self.sizes[host] = self.sizes[host], size
+        self.of_size[size] = self.of_size.get(size, 0) | 1 << host
+        self.of_size[old] ^= 1 << host
+        if not self.of_size[old]:
+            del self.of_size[old]
+
+    def largest_with(self, host: int, size: HostSize) -> HostSize:
+        """If the host were of that size."""
+        others = [each for each, hosts in self.of_size.items() if hosts != 1 << host]
+        return largest_of(self.chips_per_host, [size, *others])
+
+    def of_queue(self, queue: str | None) -> HostSet:
+        return self.everything if queue is None else self.queues.get(queue, 0)
+
+    def within(self, queue: str | None, only: tuple[str, ...], excluded: tuple[str, ...]) -> HostSet:
+        """The hosts of that queue, less those that a request's own host lists rule out."""
+        hosts = self.of_queue(queue)
+        if only:
+            hosts &= self._listed(only)
+        return hosts & ~self._listed(excluded) if excluded else hosts
 
     def rack(self, rack: int) -> HostSet:
         return _span(*self._rack_spans[rack])
@@ -113,4 +170,6 @@ class Layout:
         return self.rack(self.rack_of[host]) if scope is Scope.RACK else self.block(self.block_of[host])
 
     def with_attribute(self, name: str, value: str) -> HostSet:
-        return self._attributes.get((name.removeprefix(_DEFAULT_PREFIX), value), 0)
+        name = name.removeprefix(_DEFAULT_PREFIX)
+        hosts = self._attributes.get((name, value), 0)
+        return hosts | self.set_of(hosts_of(value)) if name in _NAME_ATTRIBUTES else hosts

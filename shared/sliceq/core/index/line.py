@@ -1,10 +1,14 @@
 """One share's waiting requests of one shape, in order."""
 
+from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 from typing import NamedTuple
 
+from msgspec.structs import replace
 from sortedcontainers import SortedList
 
+from sliceq.core.index.grades import Grade, Grades, Sieve, grade_of
+from sliceq.core.index.needs import needs_of
 from sliceq.core.index.shape import Shape
 from sliceq.core.index.shares import Share
 from sliceq.core.state.timing import driver_times, run_limit
@@ -13,7 +17,9 @@ from sliceq.model.resource import Resource, Spec
 from sliceq.model.times import Millis
 
 BACKFILL_DEPTH = 500
-"""How many of a line's shortest requests are looked at for one gap."""
+"""How many of a line's shortest requests are looked at for one gap, or of those that fit beside other work."""
+_IN_ORDER_FIRST = 64
+"""Of a graded line, so many are looked at in order before those that fit are looked up."""
 
 
 class Rank(NamedTuple):
@@ -52,8 +58,11 @@ class _ByEnd:
 class Line:
     """One project's requests of one shape; or one owner's, where owners count."""
 
-    def __init__(self, shape: Shape, share: Share, pool: Pool) -> None:
+    def __init__(self, shape: Shape, share: Share, pool: Pool, grades: Grades[Rank] | None) -> None:
         self.shape = shape
+        self.grades = grades
+        """Of its whole size, if its requests differ in cores and memory. `shape` then names the least of each."""
+        self.grade_of: dict[str, Grade] = {}
         self.share = share
         self.stand_ins: dict[str, Resource] = {}
         self.ranks: SortedList[Rank] = SortedList()
@@ -66,6 +75,9 @@ class Line:
 
     def add(self, resource: Resource) -> None:
         self.ranks.add(rank := rank_of(resource))
+        if self.grades:
+            grade = self.grade_of[rank.name] = grade_of(resource.spec.nodes[0].resources)
+            self.grades.add(grade, rank)
         if self._by_age is not None:
             self._by_age.add((rank.age, rank))
         if self._has_an_end(resource.spec):
@@ -73,10 +85,15 @@ class Line:
 
     def remove(self, resource: Resource) -> None:
         self.ranks.remove(rank := rank_of(resource))
+        if self.grades:
+            self.grades.remove(self.grade_of.pop(rank.name), rank)
         if self._by_age is not None:
             self._by_age.remove((rank.age, rank))
         if self._has_an_end(resource.spec) and not self._unsorted.pop(rank, None):
             self._sorted().change(rank, resource.spec, add=False)
+
+    def shape_of(self, resource: Resource) -> Shape:
+        return replace(self.shape, needs=needs_of(resource)) if self.grades else self.shape
 
     def _has_an_end(self, spec: Spec) -> bool:
         return spec.terminate_at is not None or run_limit(spec, self._pool) is not None
@@ -100,11 +117,29 @@ class Line:
             self._by_age = SortedList((rank.age, rank) for rank in self.ranks)
         return self._by_age[0][1]
 
-    def first(self, now: Millis, done_by: Millis | None = None) -> Rank | None:
+    def first(self, now: Millis, done_by: Millis | None = None, sieve: Sieve | None = None) -> Rank | None:
         """The first in order; with `done_by`, of those whose chips would be free again by then."""
         if done_by is None:
-            return self.ranks[0] if self.ranks else None
+            return self._first_through(sieve) if sieve else self.ranks[0] if self.ranks else None
         by_end, (start, stop) = self._sorted(), driver_times(self._pool.driver)
         short = by_end.by_limit.irange(maximum=(done_by - now - start - stop + 1,))  # type: ignore[arg-type]
         early = by_end.by_termination.irange(maximum=(done_by - stop + 1,))  # type: ignore[arg-type]
-        return min((t for _, t in chain(islice(short, BACKFILL_DEPTH), islice(early, BACKFILL_DEPTH))), default=None)
+        ranks = (rank for _, rank in chain(islice(short, BACKFILL_DEPTH), islice(early, BACKFILL_DEPTH)))
+        return min(self._sifted(ranks, sieve) if sieve else ranks, default=None)
+
+    def _first_through(self, sieve: Sieve) -> Rank | None:
+        assert self.grades is not None
+        first = next(self._sifted(islice(self.ranks, _IN_ORDER_FIRST), sieve), None)
+        if first or len(self.ranks) <= _IN_ORDER_FIRST:
+            return first
+        passing = islice(self.grades.passing(sieve), BACKFILL_DEPTH)
+        return min((rank for rank in passing if rank.name in self.grade_of), default=None)
+
+    def _sifted(self, ranks: Iterable[Rank], sieve: Sieve) -> Iterator[Rank]:
+        most_memory: dict[int, int] = {}
+        for rank in ranks:
+            cores, memory = self.grade_of[rank.name]
+            if cores not in most_memory:
+                most_memory[cores] = sieve.most_memory(cores)
+            if memory <= most_memory[cores]:
+                yield rank

@@ -3,21 +3,23 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 from sliceq.core.index import waking
+from sliceq.core.index.layout import numbers_in
 from sliceq.core.index.namesakes import Namesakes
+from sliceq.core.index.owners import Owners
 from sliceq.core.index.pool import PoolIndex
-from sliceq.core.index.shares import Owners, is_charged
 from sliceq.core.index.stand_ins import makeup_of, stand_ins_of
 from sliceq.core.state.location_state import NO_FLEET, LocationState, is_unfinished
-from sliceq.model.agents import DrainedChips
+from sliceq.model.agents import Agent, DrainedChips, hosts_of
 from sliceq.model.arrays import Array
 from sliceq.model.fleet import Fleet, HostStatus
-from sliceq.model.lifecycle import QUEUED
+from sliceq.model.host_sizes import HostSizes
 from sliceq.model.records import Changes, Key, Kind, OpportunityCounter, Record
 from sliceq.model.resource import Resource, Spec
-from sliceq.model.shares import ShareKind, ShareName
+from sliceq.model.sizes import HostSize
 from sliceq.model.times import Millis, earliest
 
 _NodeUsers = dict[str, dict[str, str]]
@@ -37,7 +39,8 @@ def _note_nodes(by_project: _NodeUsers, resource: Resource, are_in_use: bool) ->
 def _form_of(spec: Spec) -> object:
     """The indexes take this as fixed. A request whose form an `update` changes leaves them, and enters anew."""
     sizes = len(spec.nodes) if spec.alternatives else spec.nodes  # a choice of alternative is followed by itself
-    return spec.tier, spec.borrow, spec.constraint, sizes
+    where = spec.queue, spec.qos, spec.policy, spec.first, spec.hosts, spec.exclude
+    return spec.tier, spec.borrow, spec.constraint, sizes, [node.resources for node in spec.nodes], where
 
 
 class Location(LocationState):
@@ -49,8 +52,8 @@ class Location(LocationState):
         self._namesakes: Namesakes | None = None
         """Likewise, only a singleton needs these."""
         self.next_reservation_change: Millis | None = None
-        self.owners = Owners()
-        self._limits_owners = False
+        self.owners = Owners(NO_FLEET)
+        self._host_sizes = HostSizes(NO_FLEET)
         self.unfinished_by_owner = Counter[str | None]()
 
     @classmethod
@@ -142,10 +145,35 @@ class Location(LocationState):
         self.next_reservation_change = earliest(*(pool.reservations.next_change for pool in self.pools.values()))
 
     def put_fleet(self, fleet: Fleet) -> None:
+        self.pools = {}
         super().put_fleet(fleet)
-        self.owners = Owners()
-        self._limits_owners = any(terms.per_owner for terms in (fleet.projects or {}).values())
-        self.pools = {name: PoolIndex(name, fleet, self.owners) for name in fleet.pools}
+        self._host_sizes = HostSizes(fleet)
+        self._index_anew()
+
+    def size_of(self, pool: str, host: str) -> HostSize:
+        return self._host_sizes.of(host, self.fleet.pools[pool], self.agents.get)
+
+    def put_agent(self, machine: str, agent: Agent | None) -> None:
+        super().put_agent(machine, agent)
+        for name, pool in self.pools.items():
+            for host in numbers_in(pool.layout.set_of(hosts_of(machine))):
+                size = self.size_of(name, pool.layout.names[host])
+                if size == pool.layout.sizes[host]:
+                    continue
+                if pool.layout.largest_with(host, size) != pool.layout.largest:  # what requests count as changes
+                    self._index_anew()
+                    return
+                occupants = pool.occupancy.on(host)
+                for each in occupants:
+                    pool.update(each, None)
+                pool.set_size(host, size)
+                for each in occupants:
+                    pool.update(None, each)
+
+    def _index_anew(self) -> None:
+        fleet = self.fleet
+        self.owners = Owners(fleet)
+        self.pools = {name: PoolIndex(name, fleet, self.owners, partial(self.size_of, name)) for name in fleet.pools}
         self.update_reservations()
         for host in self.hosts:
             self.pools[self.pool_of_host[host]].set_up(host, False)
@@ -195,13 +223,13 @@ class Location(LocationState):
     def _index(self, old: Resource | None, new: Resource | None) -> None:
         either = new or old
         assert either is not None
-        if self._limits_owners:
-            self._count_for_owner(either, old, new)
+        if self.owners.are_limited:
+            self.owners.update(old, new)
         if either.spec.alternatives or either.spec.borrow:
             self._index_with_stand_ins(old, new)
         elif pool := self.pools.get(either.spec.pool):
             pool.update(old, new)
-        waking.wake(self.fleet, self.pools, old, new)
+        waking.wake(self.owners, self.pools, old, new)
 
     def _index_with_stand_ins(self, old: Resource | None, new: Resource | None) -> None:
         leaving, coming = (stand_ins_of(old), stand_ins_of(new)) if makeup_of(old) != makeup_of(new) else ([], [])
@@ -215,17 +243,3 @@ class Location(LocationState):
         for each in coming:
             if pool := self.pools.get(each.spec.pool):
                 pool.backlog.add(each, is_stand_in=True)
-
-    def _count_for_owner(self, either: Resource, old: Resource | None, new: Resource | None) -> None:
-        terms, owner = (
-            self.fleet.project(either.project),
-            ShareName(ShareKind.OWNER, either.owner or "", either.project),
-        )
-        if not (terms and terms.per_owner):
-            return
-        running = is_charged(new) - is_charged(old)
-        queued = bool(new and new.state in QUEUED) - bool(old and old.state in QUEUED)
-        for counts, by in ((self.owners.running, running), (self.owners.queued, queued)):
-            counts[owner] += by
-            if not counts[owner]:
-                del counts[owner]

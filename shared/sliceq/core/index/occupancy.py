@@ -1,13 +1,15 @@
 """Who is on each host, or has claimed chips there, and what it would take to empty it."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
 
 from sortedcontainers import SortedList
 
 from sliceq.core.index.capacity import Capacity
-from sliceq.core.index.layout import HostSet, Layout, chip_bits
+from sliceq.core.index.layout import HostSet, Layout
+from sliceq.core.index.needs import Need, Pick
 from sliceq.core.index.preemptible import Preemptible, Rung, can_make_way
+from sliceq.core.index.room import Room
 from sliceq.core.state.timing import driver_times, known_end, safe_for
 from sliceq.model.fleet import Pool
 from sliceq.model.lifecycle import State
@@ -32,32 +34,33 @@ class Occupancy:
         self._layout = layout
         self._pool = pool
         self._occupants: dict[str, Resource] = {}
-        self._chips: dict[int, dict[str, int]] = {}
+        self._picks: dict[int, dict[str, list[Pick]]] = {}
         self.drained: dict[int, int] = {}
         self._views: dict[Rung | str, _CapacityWithout] = {}
         self._stale_readiness: set[int] = set()
         self._stale: set[int] = set()
         """Hosts that have changed since any view was last asked for."""
 
-    def update(self, old: Resource | None, new: Resource | None, before: Placement, after: Placement) -> None:
+    def update(self, old: Resource | None, new: Resource | None, before: list[Pick], after: list[Pick]) -> None:
         """With the footprint of each."""
         if old and before:
             self._note(old, add=False)
         if new and after:
             self._note(new, add=True)
-        numbers = self._layout.numbers
         if before is after:
-            self._stale.update([numbers[part.host] for part in after])
+            self._stale.update([pick.host for pick in after])
             return
-        for part in before:
+        for pick in before:
             assert old is not None
-            self._stale.add(host := numbers[part.host])
-            self._chips[host].pop(old.name, None)
-        for part in after:
+            self._stale.add(pick.host)
+            self._picks[pick.host].pop(old.name, None)
+        for pick in after:
             assert new is not None
-            self._stale.add(host := numbers[part.host])
-            on_host = self._chips.setdefault(host, {})
-            on_host[new.name] = on_host.get(new.name, 0) | chip_bits(part.chips)
+            self._stale.add(pick.host)
+            self._picks.setdefault(pick.host, {}).setdefault(new.name, []).append(pick)
+
+    def follow_size(self, host: int) -> None:
+        self._stale.add(host)
 
     def set_drained(self, host: int, chips: int) -> None:
         self.drained[host] = chips
@@ -71,13 +74,18 @@ class Occupancy:
         self.preemptible.note(resource, add)
 
     def on(self, host: int) -> list[Resource]:
-        return [self._occupants[name] for name in self._chips.get(host, ())]
+        return [self._occupants[name] for name in self._picks.get(host, ())]
 
     def occupants(self) -> Iterable[Resource]:
         return self._occupants.values()
 
-    def chips_of(self, resource: Resource, host: int) -> int:
-        return self._chips[host][resource.name]
+    def picks_of(self, resource: Resource, host: int) -> list[Pick]:
+        return self._picks[host][resource.name]
+
+    def empty_room(self, host: int) -> Room:
+        room = Room(host, self._layout.sizes[host], self._layout.mixes_projects)
+        room.drained = self.drained.get(host, 0)
+        return room
 
     def _tell_views(self) -> None:
         if self._stale:
@@ -89,7 +97,7 @@ class Occupancy:
         self._tell_views()
         if key not in self._views:
             self._views[key] = _CapacityWithout(self._layout, is_left_out)
-            self._views[key].stale.update(self._chips, self.drained)
+            self._views[key].stale.update(self._picks, self.drained)
         return self._views[key].refreshed(self)
 
     def without_preemptible(self, asker: Rung) -> tuple[Capacity, HostSet]:
@@ -126,17 +134,17 @@ class Occupancy:
         ends = (known_end(each, self._pool) for each in self.on(host) if each.tier is Tier.SPOT)
         return max((NEVER if end is None else end for end in ends), default=0)
 
-    def room_at(self, host: int, chips: int) -> Millis:
-        """When that many of the host's chips are known to be free."""
-        drained = self.drained.get(host, 0)
-        spare = self._layout.chips_per_host - chips - drained.bit_count()
-        if spare < 0:
+    def room_at(self, host: int, needs: Sequence[Need] | None) -> Millis:
+        """When the host is known to have room for them. With None, when it is known to be empty."""
+        if needs is None:
+            return NEVER if self.drained.get(host) else max([end for end, _ in self._ends(host)], default=0)
+        room = self.empty_room(host)
+        if not room.takes(needs):
             return NEVER
-        if not spare and not drained:
-            return max([end for end, _ in self._ends(host)], default=0)
         for end, occupant in sorted(self._ends(host), key=lambda entry: -entry[0]):
-            spare -= (self.chips_of(occupant, host) & ~drained).bit_count()
-            if spare < 0:
+            for pick in self.picks_of(occupant, host):
+                room.add(pick)
+            if not room.takes(needs):
                 return end
         return 0
 
@@ -176,13 +184,14 @@ class _CapacityWithout:
 
     def refreshed(self, occupancy: Occupancy) -> tuple[Capacity, HostSet]:
         for host in self.stale:
-            staying, bit = 0, 1 << host
+            room, bit = occupancy.empty_room(host), 1 << host
             self._affected &= ~bit
             for occupant in occupancy.on(host):
                 if self._is_left_out(occupant):
                     self._affected |= bit
                 else:
-                    staying |= occupancy.chips_of(occupant, host)
-            self._capacity.set_allocated(host, staying | occupancy.drained.get(host, 0) & self._capacity.all_chips)
+                    for pick in occupancy.picks_of(occupant, host):
+                        room.add(pick, is_claim=occupant.claim is not None)
+            self._capacity.set_room(room)
         self.stale.clear()
         return self._capacity, self._affected

@@ -1,19 +1,22 @@
 """What the scheduler knows of one pool. All of it is derived from the location's records."""
 
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
+from typing import NamedTuple
 
 from sliceq.core.index.backlog import Backlog
-from sliceq.core.index.capacity import Capacity, HostChips
+from sliceq.core.index.capacity import Capacity
 from sliceq.core.index.claims import Claims
-from sliceq.core.index.layout import HostSet, Layout, chip_bits
+from sliceq.core.index.layout import HostSet, Layout, chip_bits, union
+from sliceq.core.index.needs import Pick, need_of
 from sliceq.core.index.occupancy import Occupancy, footprint
 from sliceq.core.index.opportunities import OpportunityGroups
+from sliceq.core.index.owners import Owners
 from sliceq.core.index.preemptible import rung_of
 from sliceq.core.index.reservations import Reservations
-from sliceq.core.index.shape import Shape, tests_of_others
-from sliceq.core.index.shares import Owners, Shares
+from sliceq.core.index.shape import Shape, priority_of, tests_of_others
+from sliceq.core.index.shares import Shares
 from sliceq.core.index.stand_ins import is_in_the_queue
 from sliceq.core.index.tags import TagCounts
 from sliceq.core.state.location_state import is_unfinished
@@ -22,7 +25,8 @@ from sliceq.model.agents import DrainedChips
 from sliceq.model.constraint import Tags, Target
 from sliceq.model.fleet import Fleet
 from sliceq.model.lifecycle import OVER, QUEUED, State
-from sliceq.model.resource import Placement, Resource, Tier, waiting_of
+from sliceq.model.resource import Claim, Placement, Resource, Tier, waiting_of
+from sliceq.model.sizes import Chips, HostSize, largest_part
 from sliceq.model.times import Millis
 
 TagZones = dict[str, HostSet]
@@ -52,31 +56,41 @@ def has_new_terms(old: Resource, new: Resource) -> bool:
     return (old.standing, old.ends_at, old.spec, old.borrowing) != (new.standing, new.ends_at, new.spec, new.borrowing)
 
 
+class HoldScope(NamedTuple):
+    priority: int
+    hosts: HostSet
+    """Those on which no other request of its priority gets a hold meanwhile."""
+
+
 class PoolIndex:
-    def __init__(self, name: str, fleet: Fleet, owners: Owners) -> None:
+    def __init__(self, name: str, fleet: Fleet, owners: Owners, size_of: Callable[[str], HostSize]) -> None:
         self.name = name
         self.config = fleet.pools[name]
-        self.layout = Layout(self.config)
+        self.layout = Layout(self.config, fleet.queues, size_of)
         self.capacity = Capacity(self.layout)
         self.occupancy = Occupancy(self.layout, self.config)
         self.tag_counts = TagCounts(self.layout)
-        self.shares = Shares(name, fleet, owners)
-        self.backlog = Backlog(self.config, self.shares)
+        self.shares = Shares(name, fleet, owners, self.layout.largest)
+        self.backlog = Backlog(self.config, self.shares, self.layout.everything)
         self.opportunities = OpportunityGroups()
         self.claims = Claims()
         self.reservations = Reservations(fleet, self.layout, 0, 0)
+        self.preemption_time = preemption_time(fleet, name)
         self._fleet = fleet
+        self._rivals = _hosts_of_rivals(fleet, self.layout)
 
         self.holds: dict[str, HostSet] = {}
         """The hosts of each owner's hold."""
         self.spot_holds: dict[str, HostSet] = {}
-        """At most one, which binds only other spot."""
+        """They bind only other spot."""
+        self.hold_scopes: dict[str, HoldScope] = {}
         self.borrowers: dict[str, dict[str, None]] = {}
         """By project."""
         self.claim_tag_zones: dict[str, TagZones] = {}
         self.hold_tag_zones: dict[str, TagZones] = {}
         self.untried: dict[str, None] = {}
         """ACCEPTED requests that no pass has seen yet, in order."""
+        self._picks: dict[str, list[Pick]] = {}
         self.capacity_changed = False
         self.fits_when_empty: dict[Hashable, bool | None] = {}
         """What searches on `empty` have found; None where one gave up."""
@@ -93,7 +107,7 @@ class PoolIndex:
         return Capacity(self.layout)
 
     def update_reservations(self, now: Millis) -> None:
-        self.reservations = Reservations(self._fleet, self.layout, now, preemption_time(self.config))
+        self.reservations = Reservations(self._fleet, self.layout, now, self.preemption_time)
         self._reconsider_everything()
 
     def set_up(self, host: str, up: bool) -> None:
@@ -104,6 +118,15 @@ class PoolIndex:
         number, chips = self.layout.numbers[host], sum(1 << each.chip for each in drained.chips) if drained else 0
         for view in (self.capacity, self.empty, self.occupancy):
             view.set_drained(number, chips)
+        self.fits_when_empty.clear()
+        self.fits_when_empty_by_tags.clear()
+        self._reconsider_everything()
+
+    def set_size(self, host: int, size: HostSize) -> None:
+        """While nothing is on the host."""
+        self.layout.set_size(host, size)
+        for view in (self.capacity, self.empty, self.flawless, self.occupancy):
+            view.follow_size(host)
         self.fits_when_empty.clear()
         self.fits_when_empty_by_tags.clear()
         self._reconsider_everything()
@@ -127,9 +150,7 @@ class PoolIndex:
             self._update_queue(old, new)
         before, after = footprint(old), footprint(new)
         if before or after:
-            self.occupancy.update(old, new, before, after)
-            self._update_claim(old, new)
-            self._update_chips(old, new)
+            self._update_footprint(old, new, before is after)
         had_hold, has_hold = old is not None and old.hold is not None, new is not None and new.hold is not None
         tier_changes = bool(old and old.borrowing) != bool(new and new.borrowing)
         if tier_changes or (bool(before) or had_hold) != (bool(after) or has_hold):
@@ -138,6 +159,29 @@ class PoolIndex:
             self._update_borrowers(either, bool(new and new.borrowing))
         if had_hold or has_hold:
             self._update_hold(old, new)
+
+    def _update_footprint(self, old: Resource | None, new: Resource | None, is_the_same: bool) -> None:
+        before = self._picks[old.name] if old and footprint(old) else []
+        after = before if is_the_same else self._picks_in(new, footprint(new)) if new else []
+        self.occupancy.update(old, new, before, after)
+        if old and old.claim and not (new and new.claim is old.claim):
+            self._drop_claim(old, old.claim)
+        if old and old.placement and not (new and new.placement):
+            self.vacate(old)
+            self.claims.note_gone(old.name)
+            self.capacity_changed = True
+        if new and after:
+            self._picks[new.name] = after
+        elif old:
+            del self._picks[old.name]
+        if new and new.claim and not (old and old.claim is new.claim):
+            self._add_claim(new, new.claim)
+        if new and new.placement and not (old and old.placement):
+            self.occupy(new)
+        elif old and new and new.placement and old.state is new.state and has_new_terms(old, new):
+            self._count_tags(old, -1)  # `app-tag/` may now find it under other labels
+            self._count_tags(new, 1)
+            self.claims.check_all()
 
     def _update_borrowers(self, resource: Resource, is_one: bool) -> None:
         if is_one:
@@ -153,9 +197,11 @@ class PoolIndex:
     def _update_hold(self, old: Resource | None, new: Resource | None) -> None:
         if old and old.hold is not None:
             del self.holds_of(old.spec.tier)[old.name]
+            del self.hold_scopes[old.name]
             self.hold_tag_zones.pop(old.name, None)
         if new and new.hold is not None:
             self.holds_of(new.spec.tier)[new.name] = self.layout.set_of(new.hold)
+            self.hold_scopes[new.name] = HoldScope(priority_of(new.spec), self.rivals_of(new.spec.queue))
             shunned = [test for test in tests_of_others(new.spec.constraint) if test[0].max is not None]
             if shunned and new.spec.tier is not Tier.SPOT:
                 self.hold_tag_zones[new.name] = self._tag_zones(shunned, new.hold)
@@ -172,18 +218,16 @@ class PoolIndex:
         elif old:
             self.untried.pop(old.name, None)
 
-    def _update_claim(self, old: Resource | None, new: Resource | None) -> None:
-        if (old and old.claim) is (new and new.claim):
-            return
-        if old and old.claim:
-            self.capacity.toggle_claimed(self.chips_of(old.claim.placement))
-            self.claims.remove(old.name, old.claim)
-            self.claim_tag_zones.pop(old.name, None)
-        if new and new.claim:
-            self.capacity.toggle_claimed(self.chips_of(new.claim.placement))
-            self.claims.add(new.name, new.claim)
-            if tests := tests_of_others(new.spec.constraint):
-                self.claim_tag_zones[new.name] = self._tag_zones(tests, [part.host for part in new.claim.placement])
+    def _drop_claim(self, claimant: Resource, claim: Claim) -> None:
+        self.capacity.set_claimed(self._picks[claimant.name], False)
+        self.claims.remove(claimant.name, claim)
+        self.claim_tag_zones.pop(claimant.name, None)
+
+    def _add_claim(self, claimant: Resource, claim: Claim) -> None:
+        self.capacity.set_claimed(self._picks[claimant.name], True)
+        self.claims.add(claimant.name, claim)
+        if tests := tests_of_others(claimant.spec.constraint):
+            self.claim_tag_zones[claimant.name] = self._tag_zones(tests, [part.host for part in claim.placement])
 
     def _tag_zones(self, tests: Iterable[tuple[Tags, Target]], hosts: Iterable[str]) -> TagZones:
         zones: TagZones = {}
@@ -192,25 +236,13 @@ class PoolIndex:
                 zones[target.tag] = zones.get(target.tag, 0) | self.layout.around(self.layout.numbers[host], part.scope)
         return zones
 
-    def _update_chips(self, old: Resource | None, new: Resource | None) -> None:
-        if old and old.placement and not (new and new.placement):
-            self.vacate(old)
-            self.claims.note_gone(old.name)
-            self.capacity_changed = True
-        elif new and new.placement and not (old and old.placement):
-            self.occupy(new)
-        elif old and new and new.placement and old.state is new.state and has_new_terms(old, new):
-            self._count_tags(old, -1)  # `app-tag/` may now find it under other labels
-            self._count_tags(new, 1)
-            self.claims.check_all()
-
     def occupy(self, resource: Resource) -> None:
-        self.capacity.take(self.chips_of(resource.placement))
+        self.capacity.take(self._picks[resource.name])
         self._count_tags(resource, 1)
 
     def vacate(self, resource: Resource) -> None:
         """Also for a trial, which `occupy` undoes."""
-        self.capacity.give_back(self.chips_of(resource.placement))
+        self.capacity.give_back(self._picks[resource.name])
         self._count_tags(resource, -1)
 
     def _count_tags(self, resource: Resource, by: int) -> None:
@@ -225,18 +257,69 @@ class PoolIndex:
     @contextmanager
     def without_claim_of(self, claimant: Resource) -> Iterator[None]:
         """A trial in which the chips that it has claimed are free, unless a victim still has them."""
-        claimed = self.chips_of(claimant.claim.placement if claimant.claim else ())
-        self.capacity.toggle_claimed(claimed)
+        claimed = self._picks[claimant.name] if claimant.claim else []
+        self.capacity.set_claimed(claimed, False)
         try:
             yield
         finally:
-            self.capacity.toggle_claimed(claimed)
+            self.capacity.set_claimed(claimed, True)
 
     def hosts_on_hold(self, but_for: str | None = None) -> HostSet:
-        on_hold = 0
-        for owner, hosts in self.holds.items():
-            on_hold |= 0 if owner == but_for else hosts
-        return on_hold
+        return union(hosts for owner, hosts in self.holds.items() if owner != but_for)
 
-    def chips_of(self, placement: Placement) -> list[HostChips]:
-        return [(self.layout.numbers[part.host], chip_bits(part.chips)) for part in placement]
+    def holds_that_bind(self, tier: Tier, priority: int) -> list[tuple[str, HostSet]]:
+        """Within a tier, a request may take hosts that are held for a lower priority."""
+        holds = self.holds_of(tier).items()
+        return [(owner, hosts) for owner, hosts in holds if self.hold_scopes[owner].priority >= priority]
+
+    def open_for_a_hold(self, tier: Tier, priority: int, but_for: str | None = None) -> HostSet:
+        """Each zone has one hold for each priority, or more if its queues of that priority have no host in common."""
+        taken = 0
+        for owner, hosts in self.holds_that_bind(tier, priority):
+            scope = self.hold_scopes[owner]
+            if owner != but_for and scope.priority == priority:
+                zones = self.reservations.zones.values()
+                taken |= scope.hosts if tier is Tier.SPOT else scope.hosts & union(z for z in zones if z & hosts)
+            if owner != but_for:
+                taken |= hosts
+        return self.layout.everything & ~taken
+
+    def rivals_of(self, queue: str | None) -> HostSet:
+        return self._rivals.get(queue, self.layout.everything)
+
+    def picks_of(self, occupant: Resource) -> list[Pick]:
+        """One for each entry of its placement or its claim."""
+        return self._picks[occupant.name]
+
+    def _picks_in(self, resource: Resource, placement: Placement) -> list[Pick]:
+        """Work that began before its host's cores or memory were counted has its usual part of them."""
+        spec, layout, picks = resource.spec, self.layout, []
+        needs = {node.id: need_of(node, spec.policy, resource.project) for node in spec.nodes} if placement else {}
+        for part in placement:
+            host, need = layout.numbers[part.host], needs[part.node]
+            cores, memory = need.cores_and_memory_on(layout.sizes[host])
+            cores, memory = cores and (part.cores or cores), memory and (part.memory_mib or memory)
+            picks.append(Pick(host, chip_bits(part.chips), cores, memory, need))
+        return picks
+
+    def charge_of(self, placement: Placement) -> Chips:
+        sizes, numbers = self.layout.sizes, self.layout.numbers
+        return sum(
+            largest_part(
+                sizes[numbers[part.host]], part.fraction or len(part.chips), part.cores or 0, part.memory_mib or 0
+            )
+            for part in placement
+        )
+
+
+def _hosts_of_rivals(fleet: Fleet, layout: Layout) -> dict[str | None, HostSet]:
+    """For each queue, the hosts of all queues of its priority that overlap it, or overlap those."""
+    groups: dict[int, list[HostSet]] = {}
+    for name, hosts in layout.queues.items():
+        equals = groups.get(priority := fleet.queues[name].priority, [])
+        merged = hosts | union(group for group in equals if group & hosts)
+        groups[priority] = [*(group for group in equals if not group & hosts), merged]
+    return {
+        name: union(group for group in groups[fleet.queues[name].priority] if group & hosts)
+        for name, hosts in layout.queues.items()
+    }

@@ -50,32 +50,32 @@ def can_make_way(occupant: Resource, asker: Rung) -> bool:
     return rung is not None and asker.may_preempt(rung)
 
 
-def _loss_rate(resource: Resource) -> int:
-    return resource.spec.chips if resource.state is State.ACTIVE and not resource.spec.resumable else 0
+def _loss_rate(resource: Resource) -> float:
+    return resource.charge if resource.state is State.ACTIVE and not resource.spec.resumable else 0
 
 
 def lost_work(resource: Resource, now: Millis) -> int:
     """The chip-milliseconds that preempting it would throw away."""
-    return _loss_rate(resource) * (now - (resource.checkpoint or resource.since))
+    return round(_loss_rate(resource) * (now - (resource.checkpoint or resource.since)))
 
 
-def _turn_cost(resource: Resource) -> int:
+def _turn_cost(resource: Resource) -> float:
     """Turns are taken from those with most service that have waited least, and from spot work first."""
     if not (resource.standing and resource.standing.level and resource.state is State.ACTIVE):
         return 0
     levels_of_favour = TOP_LEVEL - resource.standing.level + min(resource.standing.forgiven, _MOST_FORGIVEN)
-    cost: int = resource.spec.chips * 4**levels_of_favour
+    cost: float = resource.charge * 4**levels_of_favour
     return cost if resource.tier is Tier.SPOT else cost * _DEARER_THAN_ANY_SPOT
 
 
-def cost_of(resource: Resource, now: Millis) -> int:
+def cost_of(resource: Resource, now: Millis) -> float:
     return lost_work(resource, now) + _turn_cost(resource)
 
 
 class Preemptible:
     def __init__(self) -> None:
         self._counts: dict[Rung, int] = {}
-        self._lines: dict[tuple[Rung, int, int], SortedList[tuple[Millis, str]]] = {}
+        self._lines: dict[tuple[Rung, float, float], SortedList[tuple[Millis, str]]] = {}
         """By what makes up their cost, youngest first."""
 
     def __bool__(self) -> bool:

@@ -73,7 +73,7 @@ class Reservations:
             for name, r in fleet.reservations.items()
             if (hosts := layout.set_of(r.hosts))
         ]
-        self._everything = layout.everything
+        self._layout = layout
         self._remaining = [booking for booking in bookings if booking.until is None or now < booking.until]
         self._current = [booking for booking in bookings if booking.is_in_force]
         self._coming = [booking for booking in self._remaining if now < booking.start]
@@ -101,9 +101,14 @@ class Reservations:
 
     def zone_of(self, shape: Shape) -> HostSet:
         """Maintenance aside."""
+        hosts = self.wanted_by(shape)
         if shape.tier is Tier.RESERVED:
-            return _hosts_of([booking for booking in self._current if booking.serves(shape)])
-        return self._everything if _may_use_any(shape) else self.unreserved
+            return hosts & _hosts_of([booking for booking in self._current if booking.serves(shape)])
+        return hosts if _may_use_any(shape) or not self._current else hosts & self.unreserved
+
+    def wanted_by(self, shape: Shape) -> HostSet:
+        """Whatever its tier."""
+        return self._layout.within(shape.queue, shape.hosts, shape.exclude)
 
     def cutoffs(self, shape: Shape) -> list[Cutoff]:
         """Work that cannot be preempted must not run into a reservation, unless that is its own project's too."""
@@ -128,12 +133,13 @@ class Reservations:
 
     def ever_open_to(self, shape: Shape, done_at: Callable[[], Millis | None]) -> HostSet:
         """Now or later, for work that would be done at `done_at` if it started now."""
+        hosts = self.wanted_by(shape)
         if shape.tier is Tier.RESERVED:
-            return _hosts_of([booking for booking in self._remaining if booking.serves(shape)])
+            return hosts & _hosts_of([booking for booking in self._remaining if booking.serves(shape)])
         if shape.tier is Tier.SPOT or not self._remaining:
-            return self._everything
+            return hosts
         endless = [Cutoff(booking.hosts, booking.start) for booking in self._remaining if booking.until is None]
-        return self._everything & ~cut_off(endless, done_at())
+        return hosts & ~cut_off(endless, done_at())
 
 
 def _may_use_any(shape: Shape) -> bool:

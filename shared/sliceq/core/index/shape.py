@@ -2,17 +2,20 @@
 
 from collections.abc import Container, Sequence
 from functools import lru_cache
-from operator import attrgetter
 
 from msgspec import Struct
 from msgspec.structs import replace
 
+from sliceq.core.index.grades import is_graded, least_like
+from sliceq.core.index.needs import Need, needs_of
 from sliceq.core.state.windows import Steps, alternatives, counts_opportunities, final_steps, open_steps
 from sliceq.model.constraint import ANYWHERE, And, Constraint, Or, Tags, Target, walk
 from sliceq.model.names import split_name
-from sliceq.model.resource import Resource, Tier
+from sliceq.model.resource import Resource, Spec, Tier
+from sliceq.model.sizes import Chips, summable
 
-_chips_of = attrgetter("chips")
+_FIRST = 1 << 32
+"""Above the priority of any queue."""
 
 # What a target that counts no other request comes to, whatever its tag is called.
 _CARRIED, _NOT_CARRIED = Target("self", "carried"), Target("self", "not-carried")
@@ -20,8 +23,10 @@ _CARRIED, _NOT_CARRIED = Target("self", "carried"), Target("self", "not-carried"
 
 class Shape(Struct, frozen=True, cache_hash=True):
     tier: Tier
-    sizes: tuple[int, ...]
-    """In falling order."""
+    needs: tuple[Need, ...]
+    """Of each node, largest first."""
+    whole_chips: int
+    """In all. So many must be free."""
     project: str = ""
     """Only where it matters: for reservations, and for a constraint's `app-id/`."""
     reservation: str | None = None
@@ -40,15 +45,50 @@ class Shape(Struct, frozen=True, cache_hash=True):
     level: int = 0
     """That of its `TurnStanding`."""
 
+    queue: str | None = None
+    qos: str | None = None
+    priority: int = 0
+    """Its queue's, unless an operator has put it first."""
+    qos_priority: int = 0
+    hosts: tuple[str, ...] = ()
+    exclude: tuple[str, ...] = ()
+
+    @property
+    def chips(self) -> Chips:
+        return self.whole_chips + sum(summable(need.chips) for need in self.needs if need.is_part)
+
     @property
     def is_simple(self) -> bool:
-        """A search for it never goes back on a choice."""
-        return not self.constraints and self.sizes[0] == self.sizes[-1]
+        """A search for it never goes back on a choice, and there are few such shapes."""
+        return not (self.constraints or self.hosts or self.exclude) and self.needs[0] == self.needs[-1]
 
     def unconstrained(self) -> "Shape":
-        return _plain_shape(
-            self.tier, self.sizes, self.project, self.reservation, False, self.borrows, self.resumable, self.level
-        )
+        return replace(self, has_tags=False, constraints=(), own_targets=frozenset(), relaxed=None)
+
+    def anywhere(self) -> "Shape":
+        """Within its queue."""
+        return replace(self.unconstrained(), hosts=(), exclude=())
+
+
+def priority_of(spec: Spec) -> int:
+    """Of several that an operator has put first, the last goes first."""
+    if spec.first is not None:
+        return _FIRST + spec.first
+    return spec.policy.priority if spec.policy else 0
+
+
+def in_line(shape: Shape) -> Shape:
+    """Requests that differ only in how many cores and how much memory they name share the line of the least."""
+    if shape.relaxed or not is_graded(shape.needs):
+        return shape
+    least = least_like(shape.needs[0].named)
+    return _one_of(replace(shape, needs=tuple([replace(need, named=least) for need in shape.needs])))
+
+
+@lru_cache(maxsize=1024)
+def _one_of(shape: Shape) -> Shape:
+    """Equal shapes are quicker to compare if they are the same."""
+    return shape
 
 
 def namespaces_of(resource: Resource) -> set[str]:
@@ -97,29 +137,25 @@ def loosest_as_written(resource: Resource) -> Shape:
 
 
 def _without_its_constraint(resource: Resource) -> Shape:
-    spec = resource.spec
-    nodes = spec.nodes
-    sizes = (nodes[0].chips,) if len(nodes) == 1 else tuple(sorted(map(_chips_of, nodes), reverse=True))
-    level = resource.standing.level if resource.standing else 0
-    project, has_tags = resource.project, bool(spec.tags)
-    return _plain_shape(
-        resource.tier, sizes, project, spec.reservation, has_tags, resource.borrowing, spec.resumable, level
+    spec, tier, needs = resource.spec, resource.tier, needs_of(resource)
+    shape = Shape(
+        tier,
+        needs,
+        int(needs[0].chips) if len(needs) == 1 else sum(int(need.chips) for need in needs),
+        project=resource.project if tier is Tier.RESERVED else "",
+        reservation=spec.reservation,
+        has_tags=bool(spec.tags),
+        borrows=resource.borrowing,
+        resumable=spec.resumable,
+        level=resource.standing.level if resource.standing else 0,
+        queue=spec.queue,
+        qos=spec.qos,
+        priority=priority_of(spec),
+        qos_priority=spec.policy.qos_priority if spec.policy else 0,
+        hosts=spec.hosts,
+        exclude=spec.exclude,
     )
-
-
-@lru_cache(maxsize=1024)
-def _plain_shape(
-    tier: Tier,
-    sizes: tuple[int, ...],
-    project: str,
-    reservation: str | None,
-    has_tags: bool,
-    borrows: bool,
-    resumable: bool,
-    level: int,
-) -> Shape:
-    project = project if tier is Tier.RESERVED else ""
-    return Shape(tier, sizes, project, reservation, has_tags, borrows=borrows, resumable=resumable, level=level)
+    return shape if spec.nodes[0].resources else _one_of(shape)
 
 
 def _loosest(constraint: Constraint, steps: Steps) -> Constraint:

@@ -1,19 +1,26 @@
 """One pool's tree of shares, with the chips that count against each: held, claimed, or on hold for it."""
 
-from collections import Counter
-from collections.abc import Container, Iterator
+from collections.abc import Container, Iterator, Mapping
 from typing import NamedTuple
 
+from sliceq.core.index.needs import needs_of
+from sliceq.core.index.owners import OwnerIn, Owners, is_charged
 from sliceq.model.causes import Cause
-from sliceq.model.fleet import Fleet, Project
+from sliceq.model.fleet import Fleet, OwnerLimits, Project
 from sliceq.model.resource import Resource, Tier
 from sliceq.model.shares import ShareKind, ShareName, path_of
+from sliceq.model.sizes import Chips, HostSize, largest_part, summable
 
 _SPARE_SHARES = 4096
 
 
-def is_charged(resource: Resource | None) -> bool:
-    return resource is not None and bool(resource.placement or resource.claim or resource.hold is not None)
+class Charge(NamedTuple):
+    """What a request counts as, in chips."""
+
+    quota: Chips
+    """Its chips; or with none, its part of its hosts."""
+    share: Chips
+    """Its largest part of each host."""
 
 
 class Limit(NamedTuple):
@@ -21,9 +28,24 @@ class Limit(NamedTuple):
     cause: Cause
     most: int
     tiers: tuple[Tier, ...]
+    owner: OwnerIn | None = None
+    """Set for a `perOwner` limit."""
 
-    def needs(self, chips: int) -> int:
+    def needs(self, chips: Chips) -> Chips:
         return 1 if self.cause is Cause.OWNER_RUNNING else chips
+
+    def covers(self, queue: str | None, qos: str | None) -> bool:
+        """Whether the share's requests of that queue and qos count against it."""
+        return (
+            self.owner is None
+            or self.owner.title.startswith("project ")
+            or self.owner.title in (f"queue {queue}", f"qos {qos}")
+        )
+
+
+def _per_owner(share: "Share", key: OwnerIn, own: OwnerLimits, pool: str) -> list[Limit]:
+    limits = (Cause.OWNER_CHIPS, own.chips.get(pool)), (Cause.OWNER_RUNNING, own.running)
+    return [Limit(share, cause, most, tuple(Tier), key) for cause, most in limits if most is not None]
 
 
 class Share:
@@ -37,7 +59,10 @@ class Share:
         self.ranks_its_owners = False
         """Its owners have limits, but go by priority and arrival."""
         self.own_limits: list[Limit] = []
-        self.charged = dict.fromkeys(Tier, 0)
+        self.charged: dict[Tier, Chips] = dict.fromkeys(Tier, 0)
+        """Against its quotas."""
+        self.weighed: dict[Tier, Chips] = dict.fromkeys(Tier, 0)
+        """In fair share."""
         self.charges: dict[int, Resource] = {}
         """By the `seq` of each one's creation; kept only where there is a limit."""
         self.usage_ids = {tier: name.usage_id(pool, tier) if name else "" for tier in Tier}
@@ -53,7 +78,7 @@ class Share:
         return self.name is not None and self.name.kind is ShareKind.OWNER and not self.path[1].ranks_its_owners
 
     def _take_terms(self, name: ShareName, pool: str, fleet: Fleet) -> None:
-        terms, every = fleet.project(name.project or name.name) or Project(1), tuple(Tier)
+        terms = fleet.project(name.project or name.name) or Project(1)
         limits: list[tuple[Cause, int | None, tuple[Tier, ...]]] = []
         if name.kind is ShareKind.GROUP:
             self.weight = fleet.groups[name.name].weight
@@ -64,21 +89,15 @@ class Share:
                 (Cause.PROJECT_QUOTA, terms.quota.get(pool), (Tier.ON_DEMAND,)),
                 (Cause.SPOT_QUOTA, terms.spot_quota.get(pool), (Tier.SPOT,)),
             ]
-        elif own := terms.per_owner:
-            limits = [(Cause.OWNER_CHIPS, own.chips.get(pool), every), (Cause.OWNER_RUNNING, own.running, every)]
         self.own_limits = [Limit(self, cause, most, tiers) for cause, most, tiers in limits if most is not None]
-
-
-class Owners:
-    """The requests of each owner who has limits, over all of a location's pools."""
-
-    def __init__(self) -> None:
-        self.running = Counter[ShareName]()
-        self.queued = Counter[ShareName]()
+        if name.kind is ShareKind.OWNER and terms.per_owner:
+            self.own_limits = _per_owner(self, OwnerIn(f"project {name.project}", name.name), terms.per_owner, pool)
 
 
 class Shares:
-    def __init__(self, pool: str, fleet: Fleet, owners: Owners) -> None:
+    def __init__(self, pool: str, fleet: Fleet, owners: Owners, largest_host: HostSize) -> None:
+        """A request that has no hosts yet is measured against the largest, and so are those that count beside it."""
+        self._largest_host = largest_host
         self.root = Share(None, None, pool, fleet)
         self._pool = pool
         self._fleet = fleet
@@ -108,22 +127,54 @@ class Shares:
     def __iter__(self) -> Iterator[Share]:
         return iter(self._by_name.values())
 
+    def charge_of(self, resource: Resource) -> Charge:
+        host = self._largest_host
+        quota: Chips = 0
+        share: Chips = 0
+        for need in needs_of(resource):
+            part = need.chips
+            if not need.is_plain:
+                hosts = max(1, need.chips // host.chips)
+                part = hosts * largest_part(host, need.chips_on(host), *need.cores_and_memory_on(host))
+            quota, share = quota + (summable(need.chips) or part), share + part
+        return Charge(quota, share)
+
     def update(self, old: Resource | None, new: Resource | None) -> None:
         for resource, by in ((old, -1), (new, 1)):
             if resource and is_charged(resource):
-                tier, chips = resource.tier, by * resource.spec.chips
+                tier, charge = resource.tier, self.charge_of(resource)
                 for share in self.of(resource).path:
-                    share.charged[tier] += chips
+                    share.charged[tier] += by * charge.quota
+                    share.weighed[tier] += by * charge.share
                     if share.own_limits and by > 0:
                         share.charges[resource.first_seq] = resource
                     elif share.own_limits:
                         del share.charges[resource.first_seq]
 
-    def used(self, limit: Limit) -> int:
+    def limits_of(self, resource: Resource, tier: Tier) -> list[Limit]:
+        """Its queue's and its qos's, and then those of its path through the tree, from its leaf up."""
+        leaf, spec = self.of(resource), resource.spec
+        if not (spec.policy and self._owners.are_limited):
+            return leaf.limits[tier]
+        queues = [(title, each.per_owner) for title, each in self._fleet.queue_and_qos(spec.queue, spec.qos)]
+        own = (_per_owner(leaf, OwnerIn(title, resource.owner or ""), it, self._pool) for title, it in queues if it)
+        return [*(limit for limits in own for limit in limits), *leaf.limits[tier]]
+
+    def charges(self, limit: Limit) -> Mapping[int, Resource]:
+        """The requests that count against it, and perhaps some of other tiers."""
+        if limit.owner is None:
+            return limit.share.charges
+        charged = self._owners.charged.get(limit.owner, {})
         if limit.cause is Cause.OWNER_RUNNING:
-            assert limit.share.name is not None
-            return self._owners.running[limit.share.name]
-        return sum(map(limit.share.charged.__getitem__, limit.tiers))
+            return charged
+        return {seq: each for seq, each in charged.items() if each.spec.pool == self._pool}
+
+    def used(self, limit: Limit) -> Chips:
+        if limit.cause is Cause.OWNER_RUNNING:
+            return len(self.charges(limit))
+        if limit in limit.share.own_limits:
+            return sum(map(limit.share.charged.__getitem__, limit.tiers))
+        return sum(self.charge_of(each).quota for each in self.charges(limit).values())
 
     def forget_idle(self, waiting: Container[Share]) -> None:
         """Any project may ask, and any owner, so the tree could grow without end."""

@@ -8,7 +8,7 @@ from sliceq.core.lifecycle.checks import impossibilities
 from sliceq.core.lifecycle.decision import Decision
 from sliceq.core.placement.search import Search
 from sliceq.core.state.progress import fault_message, has_job_stopped, have_pods_gone
-from sliceq.core.state.timing import is_timed_by_keeper, known_end, run_end, time_to_stop
+from sliceq.core.state.timing import is_timed_by_keeper, known_end, notice_of, run_end, time_to_stop
 from sliceq.model import limits
 from sliceq.model.agents import HostFault, WorkReport, machine_of
 from sliceq.model.causes import Cause
@@ -29,7 +29,7 @@ from sliceq.model.jobs import Outcome, OutcomeStatus
 from sliceq.model.lifecycle import QUEUED, RUNNING, Reason, State
 from sliceq.model.names import host_subject
 from sliceq.model.resource import Action, Claim, Placement, Resource, Tier, attempt_of
-from sliceq.model.times import SECOND, Millis, from_seconds, to_rfc3339
+from sliceq.model.times import SECOND, Millis, to_rfc3339
 
 BACKOFFS = (3 * SECOND, 9 * SECOND)
 """The pause after each failed start. One failure more makes a request FAILED, once it has tried other hosts."""
@@ -39,18 +39,25 @@ _REFUSED = Code.PERMISSION_DENIED
 
 
 def start(decision: Decision, resource: Resource, placement: Placement, borrowing: bool = False) -> None:
-    driver = decision.location.fleet.pools[resource.spec.pool].driver
-    carry_on(
-        decision, decision.move(resource, State.PROVISIONING, placement=placement, driver=driver, borrowing=borrowing)
+    pool = decision.location.pools[resource.spec.pool]
+    charge = pool.charge_of(placement) if pool.layout.counts_more_than_chips else resource.spec.chips
+    started = decision.move(
+        resource,
+        State.PROVISIONING,
+        placement=placement,
+        driver=pool.config.driver,
+        borrowing=borrowing,
+        charge=None if charge == resource.spec.chips else charge,
     )
+    carry_on(decision, started)
 
 
 def preempt(decision: Decision, preemptor: Resource, placement: Placement, victims: list[Resource]) -> None:
     """The victims get notice, and their chips are claimed for the one request that they make way for."""
     pool, start = decision.location.fleet.pools[preemptor.spec.pool], decision.now
-    notice_ends = decision.now + from_seconds(pool.notice_seconds)
     for victim in victims:
         if victim.state is not State.SUSPENDING:
+            notice_ends = decision.now + notice_of(victim.spec, pool)
             is_of_lower_tier = victim.tier is Tier.SPOT and preemptor.tier is not Tier.SPOT
             victim = give_notice(
                 decision, victim, notice_ends, None if is_of_lower_tier else Cause.TURN, preemptor.name

@@ -1,22 +1,24 @@
 """Whether a request may be made at all, and whether it could ever be honoured."""
 
-from collections import Counter
-
 from msgspec.structs import replace
 
+from sliceq.core.index.grades import grade_of
+from sliceq.core.index.layout import HostSet
 from sliceq.core.index.location import Location
 from sliceq.core.index.pool import PoolIndex
 from sliceq.core.index.shape import final_shape_of
 from sliceq.core.index.shares import Limit
 from sliceq.core.lifecycle import sizes
+from sliceq.core.lifecycle.queue_checks import queue_refusal
 from sliceq.core.placement.search import Search
-from sliceq.core.state.timing import free_again, longest_limit, run_limit
+from sliceq.core.state.timing import free_again, longest_in_pool, run_limit
 from sliceq.model import limits
-from sliceq.model.accelerators import parse_type, type_name
+from sliceq.model.accelerators import chips_text, type_name
 from sliceq.model.causes import Cause
 from sliceq.model.errors import Code, Error, ErrorReason, quoted
 from sliceq.model.fleet import Fleet, Pool
-from sliceq.model.resource import Alternative, Resource, Spec, Tier
+from sliceq.model.resource import Node, Resource, Spec, Tier
+from sliceq.model.sizes import ALL, HostSize, memory_in_words
 from sliceq.model.times import Millis, to_duration_text
 
 _TYPE_FIELD = "create.queuedResource.tpu.nodeSpec.node.acceleratorType"
@@ -24,25 +26,8 @@ _WHOLE_LIMITS = {
     Cause.PROJECT_QUOTA: "its project's whole quota",
     Cause.SPOT_QUOTA: "its project's whole spot quota",
     Cause.GROUP_QUOTA: "the whole quota of group {}",
-    Cause.OWNER_CHIPS: "the most for each of its project's owners",
+    Cause.OWNER_CHIPS: "the most for each owner in {}",
 }
-
-
-def as_the_fleet_spells_it(fleet: Fleet, spec: Spec) -> Spec:
-    """`H100-8` is `h100-8`. Sizes are read again, since `V4-8` counts cores only once it is known to be `v4`."""
-    if spec.alternatives:
-        variants = [as_the_fleet_spells_it(fleet, replace(each, alternatives=())) for each in spec.variants()]
-        spelt: dict[tuple[str, tuple[int, ...]], Alternative] = {}
-        for variant, each in zip(variants, spec.alternatives, strict=True):
-            type_ = variant.pool, tuple(node.chips for node in variant.nodes)
-            spelt[type_] = Alternative(*type_, min(each.after, spelt.get(type_, each).after))  # named twice, it is one
-        return replace(spec, alternatives=tuple(spelt.values())).as_alternative(0)
-    pool = fleet.pool_named(spec.pool)
-    if pool is None or pool == spec.pool:
-        return spec
-    types = [parse_type(pool + type_name(spec.pool, node.chips)[len(spec.pool) :]) for node in spec.nodes]
-    nodes = tuple(replace(node, chips=size[1]) for node, size in zip(spec.nodes, types, strict=True) if size)
-    return replace(spec, pool=pool, nodes=nodes) if len(nodes) == len(spec.nodes) else spec
 
 
 def refusal(fleet: Fleet, project: str, spec: Spec) -> Error | None:
@@ -55,7 +40,7 @@ def refusal(fleet: Fleet, project: str, spec: Spec) -> Error | None:
         asked = quoted(type_name(spec.pool, spec.nodes[0].chips))
         problem = f"{asked} is an unknown type; the types here are: {fleet.types_in_words()}"
         return Error.about(_TYPE_FIELD, Code.INVALID_ARGUMENT, problem, ErrorReason.UNKNOWN_TYPE)
-    if error := _size_refusal(spec, pool) or _run_time_refusal(spec, pool):
+    if error := _size_refusal(spec, pool) or queue_refusal(fleet, project, spec) or _run_time_refusal(spec, pool):
         return error
     if spec.job and not pool.has_agents:
         cure = "use `sliceq run`, or have an operator give the pool `driver: {kind: agent}`"
@@ -89,13 +74,13 @@ def _reservations_for(fleet: Fleet, project: str, spec: Spec) -> list[str]:
 
 def _size_refusal(spec: Spec, pool: Pool) -> Error | None:
     for node in spec.nodes:
-        if pool.round_up(node.chips) != node.chips:
-            asked, valid = type_name(spec.pool, node.chips), type_name(spec.pool, pool.round_up(node.chips))
-            problem = (
-                f"{asked} is an unknown type; a node is part of a host "
-                f"or whole hosts of {pool.chips_per_host} chips, such as {valid}"
-            )
+        if problem := _type_problem(spec.pool, pool, node):
+            problem = f"{type_name(spec.pool, node.chips)} is an unknown type; {problem}"
             return Error.about(_TYPE_FIELD, Code.INVALID_ARGUMENT, problem, ErrorReason.UNKNOWN_TYPE)
+        cores, chips = node.resources and node.resources.cores, min(node.chips, pool.chips_per_host)
+        if pool.is_cpu and cores and chips != (pool.chips_per_host if cores == ALL else cores):
+            problem = f"{type_name(spec.pool, node.chips)} has {chips} cores on each of its hosts; leave this out"
+            return Error.about("create.queuedResource.resources.cores", Code.INVALID_ARGUMENT, problem)
     hosts = sum(pool.hosts_for(node.chips) for node in spec.nodes)
     if hosts > limits.HOSTS_PER_REQUEST:
         return _past_limit(
@@ -104,8 +89,22 @@ def _size_refusal(spec: Spec, pool: Pool) -> Error | None:
     return None
 
 
+def _type_problem(name: str, pool: Pool, node: Node) -> str | None:
+    nearest = type_name(name, pool.round_up(node.chips))
+    counts_cores = pool.has_agents or pool.cores_per_host or all(rack.cores for rack in pool.racks.values())
+    if not node.chips and not counts_cores:
+        return f"work with no chips needs a pool that counts cores, and {name} has no coresPerHost"
+    if pool.round_up(node.chips) == node.chips:
+        return None
+    if node.chips >= 1:
+        return f"a node is part of a host or whole hosts of {pool.chips_per_host} chips, such as {nearest}"
+    if pool.parts_per_chip == 1:
+        return f"pool {name} offers no parts of a chip (partsPerChip); use {nearest}"
+    return f"pool {name} divides a chip into {pool.parts_per_chip} parts (partsPerChip); use a type such as {nearest}"
+
+
 def _run_time_refusal(spec: Spec, pool: Pool) -> Error | None:
-    if spec.max_run and (longest := longest_limit(spec, pool)) and spec.max_run > longest:
+    if spec.max_run and (longest := longest_in_pool(spec, pool)) and spec.max_run > longest:
         return _past_limit(
             "create.queuedResource.runDuration.maxRunDuration",
             f"pool {spec.pool} allows at most {to_duration_text(longest)} (maxRunSeconds); ask for less",
@@ -154,19 +153,22 @@ def misfit(location: Location, resource: Resource, search: Search | None = None)
 
 
 def _above_quota(pool: PoolIndex, resource: Resource) -> str | None:
-    chips, limits_ = resource.spec.chips, pool.shares.of(resource).limits
-
     def too_low(tier: Tier) -> Limit | None:
-        return next((limit for limit in limits_[tier] if limit.needs(chips) > limit.most), None)
+        limits_ = pool.shares.limits_of(resource, tier)
+        return next((each for each in limits_ if each.needs(pool.shares.charge_of(resource).quota) > each.most), None)
 
     def told(limit: Limit) -> str:
-        return f"{_WHOLE_LIMITS[limit.cause].format(limit.share.name and limit.share.name.name)} is {limit.most}"
+        name = limit.owner.title if limit.owner else limit.share.name and limit.share.name.name
+        return f"{_WHOLE_LIMITS[limit.cause].format(name)} is {limit.most}"
 
-    limit, as_spot = too_low(resource.spec.tier), too_low(Tier.SPOT)
-    if limit is None or (resource.spec.borrow and as_spot is None):
+    if (limit := too_low(resource.spec.tier)) is None:
+        return None
+    if (as_spot := too_low(Tier.SPOT)) is None and resource.spec.borrow:
         return None
     also = f", and {told(as_spot)}" if resource.spec.borrow and as_spot and as_spot != limit else ""
-    return f"it needs {chips} chips, but {told(limit)}{also}; ask for less{', or as spot' * (as_spot is None)}"
+    chips = chips_text(pool.shares.charge_of(resource).quota)
+    needs = f"it needs {chips} chips" if resource.spec.chips else f"its part of its hosts counts as {chips} chips"
+    return f"{needs}, but {told(limit)}{also}; ask for less{'' if as_spot else ', or as spot'}"
 
 
 def priority_refusal(fleet: Fleet, project: str, priority: int, field: str) -> Error | None:
@@ -184,18 +186,42 @@ def _never_fits(search: Search, pool: PoolIndex, resource: Resource, now: Millis
         return None
     if not search.never_fits(shape.unconstrained(), hosts):
         return "no hosts of the pool could meet its placement constraint; loosen it, or ask for less"
-    if not search.never_fits(shape.unconstrained(), pool.layout.everything):
+    wanted = pool.reservations.wanted_by(shape)
+    if not search.never_fits(shape.unconstrained(), wanted):
         which = "its project's reservations that have not ended" if spec.tier is Tier.RESERVED else "unreserved hosts"
         return f"it does not fit on {which}; ask for less, or in another tier"
-    return f"{_too_large(pool, spec)}; ask for less"
+    return _too_large(pool, resource, wanted)
 
 
-def _too_large(pool: PoolIndex, spec: Spec) -> str:
-    hosts = pool.config.hosts_for(max(node.chips for node in spec.nodes))
-    largest_block = max(Counter(pool.layout.block_of).values(), default=0)
-    chips = len(pool.layout.names) * pool.config.chips_per_host
-    if hosts > largest_block:
-        return f"a node needs {hosts} hosts in one block, but the largest block of {spec.pool} has {largest_block}"
+def _too_large(pool: PoolIndex, resource: Resource, hosts: HostSet) -> str:
+    spec, layout = resource.spec, pool.layout
+    where = f"pool {spec.pool}" if spec.queue is None else f"pool {spec.pool} in queue {spec.queue}"
+    if spec.hosts or spec.exclude:
+        where += ", with the hosts that it names or excludes,"
+    if not hosts:
+        return f"{where} has no host for it; name other hosts"
+    if problem := _larger_than_any_host(resource, [size for size, own in layout.of_size.items() if own & hosts]):
+        return f"{problem[0]}, but no host of {where} has more than {problem[1]}; ask for less"
+    needed = pool.config.hosts_for(max(node.chips for node in spec.nodes))
+    largest_block = max(layout.count_in_block(hosts, block) for block in range(len(layout.block_names)))
+    chips = hosts.bit_count() * pool.config.chips_per_host
+    if needed > largest_block:
+        has = f"the largest block of {where.removeprefix('pool ')} has {largest_block}"
+        return f"a node needs {needed} hosts in one block, but {has}; ask for less"
     if spec.chips > chips:
-        return f"it needs {spec.chips} chips, but pool {spec.pool} has {chips}"
-    return f"its {len(spec.nodes)} nodes do not fit together into the hosts and blocks of pool {spec.pool}"
+        return f"it needs {chips_text(spec.chips)} chips, but {where} has {chips}; ask for less"
+    if len(spec.nodes) == 1:
+        return f"{where} has too few hosts with those cores and that memory; ask for less"
+    return f"its {len(spec.nodes)} nodes do not fit together into the hosts and blocks of {where}; ask for less"
+
+
+def _larger_than_any_host(resource: Resource, sizes: list[HostSize]) -> tuple[str, str] | None:
+    """What it needs, and the most that there is."""
+    grades = [grade_of(node.resources) for node in resource.spec.nodes]
+    cores, memory = max(cores for cores, _ in grades), max(memory for _, memory in grades)
+    if all(0 < size.memory_mib < memory for size in sizes):
+        most = max(size.memory_mib for size in sizes)
+        return f"it needs {memory_in_words(memory)} of memory on a host", memory_in_words(most)
+    if all(0 < size.cores < cores for size in sizes):
+        return f"it needs {cores} cores on a host", str(max(size.cores for size in sizes))
+    return None

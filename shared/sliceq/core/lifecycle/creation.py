@@ -5,8 +5,10 @@ from msgspec.structs import replace
 
 from sliceq.core.index.location import Location
 from sliceq.core.lifecycle import attempts, dependencies, sizes
-from sliceq.core.lifecycle.checks import as_the_fleet_spells_it, misfit, priority_refusal, refusal
+from sliceq.core.lifecycle.checks import misfit, priority_refusal, refusal
 from sliceq.core.lifecycle.decision import Decision
+from sliceq.core.lifecycle.queue_checks import check_hosts, check_room_to_wait
+from sliceq.core.lifecycle.spelling import as_the_fleet_spells_it
 from sliceq.core.lifecycle.verbs import check_may_change, restart_heartbeat
 from sliceq.core.state.location_state import is_unfinished
 from sliceq.model import limits
@@ -17,8 +19,7 @@ from sliceq.model.events import ArrayCreated, StateChanged
 from sliceq.model.jobs import ArraySpec, ArrayTask, Dependency
 from sliceq.model.lifecycle import Reason, State
 from sliceq.model.names import split_name
-from sliceq.model.resource import Node, Resource, Spec
-from sliceq.model.shares import ShareKind, ShareName
+from sliceq.model.resource import Resource, Spec
 from sliceq.model.times import to_rfc3339
 
 
@@ -33,7 +34,7 @@ def create(decision: Decision, command: Create) -> None:
         _create_array(decision, command, command.array, spec, replaced)
         return
     _check_nodes(location, split_name(command.name).project, spec)
-    _check_room(decision, command, 1)
+    _check_room(decision, command, spec, 1)
     after = dependencies.open_dependencies(location, command) if command.after or command.singleton else ()
     if replaced:
         _delete(decision, replaced)
@@ -59,7 +60,7 @@ def _create_array(
     location, name, indexes = decision.location, command.name, array.indexes()
     own_copy = _without_job(command.queued_resource)
     _check_array(name, spec, indexes, own_copy)
-    _check_room(decision, command, len(indexes))
+    _check_room(decision, command, spec, len(indexes))
     tasks, project = (
         {task_name(name, index): _task_spec(name, spec, index) for index in indexes},
         split_name(name).project,
@@ -129,7 +130,7 @@ def _without_job(queued_resource: Raw) -> Raw:
 
 
 def _task_spec(array: str, spec: Spec, index: int) -> Spec:
-    nodes = tuple(Node(task_name(node.id, index), node.chips) for node in spec.nodes)
+    nodes = tuple(replace(node, id=task_name(node.id, index)) for node in spec.nodes)
     return replace(spec, nodes=nodes, task=ArrayTask(array, index))
 
 
@@ -166,6 +167,7 @@ def _check_request(decision: Decision, command: Create, spec: Spec) -> None:
         if error := refusal(location.fleet, project, variant):
             which = f" (of alternative {variant.chosen})" if variant.chosen else ""
             raise Refused.of(error, which)
+    check_hosts(location, project, spec)
     if error := priority_refusal(location.fleet, project, spec.priority, "create.queuedResource.scheduling.priority"):
         raise Refused.of(error)
     size = max(
@@ -216,20 +218,9 @@ def _check_nodes(location: Location, project: str, spec: Spec) -> None:
             )
 
 
-def _check_room(decision: Decision, command: Create, coming: int) -> None:
+def _check_room(decision: Decision, command: Create, spec: Spec, coming: int) -> None:
     location, limit = decision.location, decision.settings.records_per_location
-    terms = location.fleet.project(project := split_name(command.name).project)
-    if terms and terms.per_owner and (most := terms.per_owner.queued):
-        queued = location.owners.queued[ShareName(ShareKind.OWNER, command.owner or "", project)]
-        if queued + coming > most:
-            problem = f"project {project} lets each owner queue {most} requests (perOwner.queued)"
-            has = f"{command.owner or 'an owner with no name'} has {queued} and asks for {coming} more"
-            raise Refused(
-                Code.RESOURCE_EXHAUSTED,
-                f"{problem}; {has}",
-                field="create.parent",
-                reason=ErrorReason.TOO_MANY_REQUESTS,
-            )
+    check_room_to_wait(location, split_name(command.name).project, command.owner, spec, coming, "create.parent")
     most = decision.settings.records_per_owner
     if command.owner and (own := location.unfinished_by_owner[command.owner]) + coming > most:
         problem = f"each owner may have {most} unfinished requests in {location.name}"

@@ -1,11 +1,15 @@
 """What a new fleet would do to a location's work. Nothing here changes the location."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
+
+from msgspec.structs import replace
 
 from sliceq.core.index.location import Location
 from sliceq.core.lifecycle import endings
 from sliceq.core.lifecycle.checks import impossibilities
 from sliceq.core.placement.search import Search
+from sliceq.core.state.policies import in_its_queue
+from sliceq.model.agents import Agent
 from sliceq.model.commands import ApplyFleet
 from sliceq.model.errors import Code, Error, ErrorReason, Refused, some
 from sliceq.model.fleet import EVERY_OTHER_PROJECT, Fleet, Pool
@@ -23,7 +27,7 @@ def check(location: Location, command: ApplyFleet, now: Millis, record_bytes: in
     if command.force or command.fleet == location.fleet:
         return
     waiting = filter(is_waiting, location.resources.values())
-    if failures := list(shut_out(waiting, command, now, record_bytes)):
+    if failures := list(shut_out(waiting, location.agents, command, now, record_bytes)):
         raise Refused(
             Code.FAILED_PRECONDITION,
             _in_words(failures, command.fleet),
@@ -40,17 +44,19 @@ def is_waiting(resource: Resource) -> bool:
 
 
 def shut_out(
-    resources: Iterable[Resource], command: ApplyFleet, now: Millis, record_bytes: int
+    resources: Iterable[Resource], agents: Mapping[str, Agent], command: ApplyFleet, now: Millis, record_bytes: int
 ) -> Iterator[tuple[Resource, Error]]:
     """Those that could never start on the new fleet, each with why."""
     if not (in_order := sorted(resources, key=lambda resource: resource.first_seq)):
         return
     idle = Location(command.location)
     idle.time = now
+    idle.agents = dict(agents)  # they say how large the hosts are
     idle.put_fleet(command.fleet)
     searches = {name: Search(pool) for name, pool in idle.pools.items()}
     for resource in in_order:
-        errors = impossibilities(idle, resource, record_bytes, searches.get(resource.spec.pool))
+        requeued = replace(resource, spec=in_its_queue(command.fleet, resource.spec))
+        errors = impossibilities(idle, requeued, record_bytes, searches.get(resource.spec.pool))
         if errors[0] and all(errors):
             yield resource, errors[0]
 

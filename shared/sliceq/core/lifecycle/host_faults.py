@@ -44,6 +44,7 @@ def pause_if_suspect(decision: Decision, resource: Resource) -> Resource:
         pause_cause=Cause.HOST_FAULT,
         max_run=spec.max_run,
         limit_is_forced=spec.limit_is_forced,
+        first=spec.first,
     )
     return decision.note(resource, fact)
 

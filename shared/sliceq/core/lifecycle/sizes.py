@@ -37,6 +37,8 @@ from sliceq.model.resource import (
 
 _NUMBER = 2**63
 _COUNT = 10**9
+_CORES, _MIB = 10**5, 10**10
+_FRACTION = 1 / 30_000
 _EXIT_CODE = -(2**31)
 _TIME = limits.END_OF_TIME
 _ID = "i" * limits.ID_LENGTH
@@ -113,12 +115,14 @@ def fullest_record(placement: Placement, host: str, driver: Driver) -> Resource:
             progress=progress if has_agents else None,
             borrowing=True,
             checkpoint=_TIME,
+            charge=_FRACTION,
         ),
     )
 
 
 def fullest_allocation(node: str, host: str, chips: int, chips_per_host: int) -> Allocation:
-    return Allocation(node, host, tuple(range(chips_per_host)[-chips:]))
+    fraction = _FRACTION if chips == 1 else None
+    return Allocation(node, host, tuple(range(chips_per_host)[-chips:]), _CORES, _MIB, fraction)
 
 
 def _fullest_history() -> tuple[Step, ...]:
@@ -149,7 +153,7 @@ def largest_record(spec: Spec, queued_resource: Raw, pool: PoolIndex, *brings: o
     """The most bytes that it can take until it next joins the queue. `brings` is what else it has, such as a seal."""
     config, host_name, fixed, for_hosts = pool.config, pool.layout.longest_name, 0, 0
     for node in spec.nodes:
-        chips = min(node.chips, config.chips_per_host)
+        chips = min(max(1, int(node.chips)), config.chips_per_host)
         fixed, per_host = _measured(config.driver, host_name, config.chips_per_host, len(node.id), chips)
         for_hosts += config.hosts_for(node.chips) * per_host
     own = [spec, *(each for each in brings if each)]

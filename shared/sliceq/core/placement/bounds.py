@@ -7,14 +7,14 @@ from operator import neg
 
 
 class Bounds:
-    """For nodes of these sizes, in falling order, on hosts of `whole` chips."""
+    """For nodes of so many whole chips each, in falling order, on hosts of `whole` chips."""
 
     def __init__(self, sizes: Sequence[int], whole: int) -> None:
         self._whole = whole
         self._first_part = bisect_right(sizes, -whole, key=neg)
         """The first node that is only a part of a host."""
         self._chips_from = [*accumulate(reversed(sizes), initial=0)][::-1]
-        self._end_of = {size: index + 1 for index, size in enumerate(sizes) if size < whole}
+        self._end_of = {size: index + 1 for index, size in enumerate(sizes) if 0 < size < whole}
         within_a_host, sums = (2 << whole) - 1, [1]
         for size in reversed(sizes[self._first_part :]):
             sums.append((sums[-1] | sums[-1] << size) & within_a_host)

@@ -143,7 +143,7 @@ class ConstraintFilter:
     def _with_room_beside(self, target: Target) -> HostSet:
         """A host that is emptied for it must keep a carrier of the tag."""
         if target not in self._beside:
-            spare = self._layout.chips_per_host - self._shape.sizes[-1]
+            spare = self._layout.chips_per_host - self._shape.needs[-1].chips
             parts = (part for each in self._tag_counts.carriers(target, self._shape.project) for part in each.placement)
             self._beside[target] = self._layout.set_of(part.host for part in parts if len(part.chips) <= spare)
         return self._beside[target]

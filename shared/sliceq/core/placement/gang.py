@@ -5,12 +5,14 @@ kind in each rack. The search gives up after a number of steps beyond one for ea
 """
 
 from collections.abc import Iterator
-from itertools import accumulate, chain
+from itertools import accumulate, chain, islice
 from typing import NamedTuple
 
-from sliceq.core.index.capacity import Capacity, HostChips
-from sliceq.core.index.layout import HostSet, numbers_in
+from sliceq.core.index.capacity import Capacity
+from sliceq.core.index.layout import HostSet, numbers_in, union
+from sliceq.core.index.needs import Need, Pick
 from sliceq.core.placement.constraint_filter import ConstraintFilter
+from sliceq.core.placement.packing import least_wasteful
 from sliceq.core.placement.result import Found, GaveUp, NoRoom, Packing, Result
 from sliceq.model.constraint import Scope
 
@@ -19,35 +21,40 @@ class _Part(NamedTuple):
     """A member that is still to be given its host."""
 
     node: int
+    need: Need
+    kind: int
+    """The first node with the same need."""
     chips: int
+    """Whole ones."""
     rank: int
     hosts: int
     """How many its node has."""
 
     def fingerprint(self, host: int) -> int:
         """Summed, these name a partial placement whatever order it was made in."""
-        return hash((host, self.chips, self.node if self.hosts > 1 else -1)) ** 2
+        return hash((host, self.kind, self.node if self.hosts > 1 else -1)) ** 2
 
 
 class GangSearch:
     def __init__(
-        self, capacity: Capacity, sizes: tuple[int, ...], allowed: HostSet, host_filter: ConstraintFilter
+        self, capacity: Capacity, needs: tuple[Need, ...], allowed: HostSet, host_filter: ConstraintFilter
     ) -> None:
         whole = capacity.layout.chips_per_host
         self._capacity = capacity
         self._allowed = allowed
         self._filter = host_filter
-        self._nodes = len(sizes)
+        self._nodes = len(needs)
+        self._goes_by_chips = capacity.goes_by_chips(needs)
         self._members = [
-            _Part(node, min(size, whole), rank, hosts)
-            for node, size in enumerate(sizes)
-            for hosts in [max(1, size // whole)]
+            _Part(node, need, kind, min(int(need.chips), whole), rank, hosts)
+            for node, need in enumerate(needs)
+            for kind, hosts in [(needs.index(need), max(1, int(need.chips) // whole))]
             for rank in range(hosts)
         ]
         self._chips_left = list(accumulate(member.chips for member in reversed(self._members)))[::-1]
         self._whole_hosts = sum(member.chips == whole for member in self._members)
         self._one_rack = host_filter.confines_to_one_rack()
-        self._chosen: list[HostChips] = []
+        self._chosen: list[Pick] = []
         self._fingerprint = 0
 
     def run(self, spare_steps: int) -> Result:
@@ -74,39 +81,44 @@ class GangSearch:
         while self._chosen:
             self._take_back()
         if found:
-            return Found([sorted(picks) for picks in packing], wasted - len(self._members))
+            return Found([sorted(picks, key=lambda pick: pick.host) for picks in packing], wasted - len(self._members))
         return GaveUp(wasted) if options or self._order_matters() else NoRoom(wasted)
 
     def _order_matters(self) -> bool:
         """Under an OR, a placement may be valid only in an order of unlike members, and one order was tried."""
         first, last = self._members[0], self._members[-1]
-        are_alike = self._nodes == 1 or (first.chips == last.chips and first.hosts == 1)
+        are_alike = self._nodes == 1 or (first.kind == last.kind and first.hosts == 1)
         return not (self._filter.only_narrows or are_alike)
 
     def _has_groups_enough(self, scope: Scope, most: int) -> bool:
         """A count that spares the search from proving, place by place, that a request cannot be spread so thin."""
-        layout, smallest = self._capacity.layout, self._members[-1].chips
-        hosts, missing = self._allowed & self._filter.passing() & self._capacity.with_room(smallest), len(self._members)
+        capacity, smallest, missing = self._capacity, self._members[-1].chips, len(self._members)
+        passing = self._allowed & self._filter.passing()
+        hosts = union(capacity.fitting(need, passing) for need in {member.need for member in self._members})
+
+        def room_in(free_chips: int) -> int:
+            return min(most, free_chips // smallest) if smallest else most
+
         if scope is Scope.NODE:
-            counts = self._capacity.counts_on(hosts)
-            return sum(count * min(most, free // smallest) for free, count in enumerate(counts)) >= missing
+            return sum(count * room_in(free) for free, count in enumerate(capacity.counts_on(hosts))) >= missing
         while hosts and missing > 0:
-            group = hosts & layout.around(next(numbers_in(hosts)), scope)
-            missing -= min(most, self._capacity.free_on(group) // smallest)
+            group = hosts & capacity.layout.around(next(numbers_in(hosts)), scope)
+            missing -= room_in(capacity.free_on(group))
             hosts ^= group
         return missing <= 0
 
     def _take(self, host: int) -> None:
         member = self._members[len(self._chosen)]
-        self._chosen.append((host, self._capacity.lowest_free(host, member.chips)))
+        self._chosen.append(self._capacity.pick(host, member.need))
         self._capacity.take(self._chosen[-1:])
         self._filter.place(host, 1)
         self._fingerprint += member.fingerprint(host)
 
     def _take_back(self) -> None:
         if self._chosen:
-            host, chips = self._chosen.pop()
-            self._capacity.give_back([(host, chips)])
+            pick = self._chosen.pop()
+            host = pick.host
+            self._capacity.give_back([pick])
             self._filter.place(host, -1)
             self._fingerprint -= self._members[len(self._chosen)].fingerprint(host)
 
@@ -116,9 +128,13 @@ class GangSearch:
         member, passing = self._members[placed], self._allowed & self._filter.passing()
         if placed and self._filter.only_narrows and self._capacity.free_on(passing) < self._chips_left[placed]:
             return
-        for fitting in capacity.with_free[member.chips : -1]:
-            yield from self._one_of_each_kind(fitting & passing)
-        if idle := capacity.idle & passing:
+        passing = capacity.fitting(member.need, passing)
+        idle = passing & (capacity.idle if member.hosts > 1 else capacity.unused)
+        if not member.need.is_plain:
+            yield from islice(least_wasteful(capacity, member.need, passing ^ idle), 1)
+        for fitting in capacity.with_free[member.chips :]:
+            yield from self._one_of_each_kind(fitting & passing & ~idle)
+        if idle:
             for rack in self._racks(member, idle):
                 yield from self._one_of_each_kind(idle & capacity.layout.rack(rack))
 
@@ -126,12 +142,19 @@ class GangSearch:
         while hosts:
             host = next(numbers_in(hosts))
             yield host
-            hosts &= ~self._filter.alike(host)
+            alike = hosts & self._filter.alike(host)
+            hosts ^= alike if self._goes_by_chips else self._with_room_like(host, alike)
+
+    def _with_room_like(self, host: int, hosts: HostSet) -> HostSet:
+        capacity = self._capacity
+        if capacity.unused >> host & 1:
+            return hosts & capacity.unused & capacity.layout.of_size[capacity.layout.sizes[host]]
+        return 1 << host
 
     def _racks(self, member: _Part, idle: HostSet) -> Iterator[int]:
         """The rack last used; those with room for all that is left, tightest first; then the roomiest."""
         capacity, layout = self._capacity, self._capacity.layout
-        last = self._chosen[-1][0] if self._chosen else None
+        last = self._chosen[-1].host if self._chosen else None
         if last is not None:
             yield layout.rack_of[last]
         wanted = max(1, self._whole_hosts - len(self._chosen))
@@ -144,7 +167,7 @@ class GangSearch:
     def _blocks(self, member: _Part, idle: HostSet) -> Iterator[int]:
         layout = self._capacity.layout
         if member.rank:
-            yield layout.block_of[self._chosen[-1][0]]
+            yield layout.block_of[self._chosen[-1].host]
             return
         for block in self._capacity.blocks.tightest(member.hosts):
             hosts = layout.block(block)

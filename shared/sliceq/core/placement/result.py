@@ -1,14 +1,13 @@
 """What a search comes to. Only `NoRoom` proves that a shape does not fit."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
-from sliceq.core.index.capacity import HostChips
-from sliceq.core.index.layout import Layout, chip_bits, chip_numbers
-from sliceq.model.resource import Allocation, Node, Placement, Spec
+from sliceq.core.index.layout import Layout, chip_numbers
+from sliceq.core.index.needs import Need, Pick, largest_first
+from sliceq.model.resource import Allocation, Placement, Spec
 
-Packing = list[list[HostChips]]
-"""The chips of each node, largest node first."""
+Packing = list[list[Pick]]
+"""The hosts of each node, largest node first."""
 
 
 @dataclass(slots=True)
@@ -32,30 +31,36 @@ class GaveUp:
 Result = Found | NoRoom | GaveUp
 
 
-def chips_needed(packing: Packing) -> dict[int, int]:
-    """How many on each host."""
-    needs: dict[int, int] = {}
+def needs_by_host(packing: Packing) -> dict[int, list[Need]]:
+    needs: dict[int, list[Need]] = {}
     for node in packing:
-        for host, chips in node:
-            needs[host] = needs.get(host, 0) + chips.bit_count()
+        for pick in node:
+            needs.setdefault(pick.host, []).append(pick.need)
     return needs
 
 
 def placement_of(layout: Layout, spec: Spec, packing: Packing) -> Placement:
     """It lists the nodes as the request does."""
-    nodes, names = spec.nodes, layout.names
-    picks = dict(zip(_largest_first(spec), packing, strict=True))
+    picks = {node.id: own for node, own in zip(largest_first(spec.nodes), packing, strict=True)}
     return tuple(
-        [Allocation(node.id, names[host], chip_numbers(chips)) for node in nodes for host, chips in picks[node]]
+        [
+            Allocation(
+                node.id,
+                layout.names[pick.host],
+                chip_numbers(pick.chips),
+                pick.cores or None,
+                pick.memory_mib or None,
+                node.chips if pick.need.is_part else None,
+            )
+            for node in spec.nodes
+            for pick in picks[node.id]
+        ]
     )
 
 
-def packing_of(layout: Layout, spec: Spec, placement: Placement) -> Packing:
-    picks: dict[str, list[HostChips]] = {node.id: [] for node in _largest_first(spec)}
-    for part in placement:
-        picks[part.node].append((layout.numbers[part.host], chip_bits(part.chips)))
-    return list(picks.values())
-
-
-def _largest_first(spec: Spec) -> Sequence[Node]:
-    return spec.nodes if len(spec.nodes) == 1 else sorted(spec.nodes, key=lambda node: -node.chips)
+def packing_of(spec: Spec, placement: Placement, picks: list[Pick]) -> Packing:
+    """`picks` has one for each entry of the placement."""
+    by_node: dict[str, list[Pick]] = {node.id: [] for node in largest_first(spec.nodes)}
+    for part, pick in zip(placement, picks, strict=True):
+        by_node[part.node].append(pick)
+    return list(by_node.values())

@@ -36,11 +36,15 @@ class Search:
 
     def fits(self, shape: Shape, allowed: HostSet) -> bool:
         """Now, or by preempting."""
-        pool = self._pool
-        capacity = pool.occupancy.without_preemptible(rung_of(shape))[0] if pool.may_preempt(shape) else pool.capacity
-        if not shape.constraints and len(shape.sizes) == 1 and shape.sizes[0] <= pool.layout.chips_per_host:
-            return bool(capacity.with_room(shape.sizes[0]) & allowed & pool.capacity.up)
+        pool, capacity = self._pool, self.within_reach(shape)
+        if not shape.constraints and len(shape.needs) == 1 and shape.whole_chips <= pool.layout.chips_per_host:
+            return bool(capacity.fitting(shape.needs[0], allowed & pool.capacity.up))
         return isinstance(self.on(capacity, shape, allowed & pool.capacity.up), Found)
+
+    def within_reach(self, shape: Shape) -> Capacity:
+        """What is free, with what it could preempt."""
+        pool = self._pool
+        return pool.occupancy.without_preemptible(rung_of(shape))[0] if pool.may_preempt(shape) else pool.capacity
 
     def fits_once_emptied(
         self, shape: Shape, allowed: HostSet, other_tags: OtherTags = OtherTags.OUT_OF_THE_WAY
@@ -81,7 +85,7 @@ class Search:
         return result
 
     def _search(self, capacity: Capacity, shape: Shape, allowed: HostSet, other_tags: OtherTags) -> Result:
-        result = pack(capacity, shape.sizes, allowed)
+        result = pack(capacity, shape.needs, allowed)
         self.wasted_steps += result.wasted_steps
         if isinstance(result, NoRoom):
             return result
@@ -90,9 +94,9 @@ class Search:
             if host_filter.counts_own_members:
                 preferred = len(shape.constraints) - 1
                 steps = SPARE_STEPS if constraint is shape.constraints[-1] else SPARE_STEPS // preferred
-                result = GangSearch(capacity, shape.sizes, allowed, host_filter).run(steps)
+                result = GangSearch(capacity, shape.needs, allowed, host_filter).run(steps)
             else:
-                result = pack(capacity, shape.sizes, allowed & host_filter.passing())
+                result = pack(capacity, shape.needs, allowed & host_filter.passing())
             self.wasted_steps += result.wasted_steps
             if isinstance(result, Found):
                 break

@@ -7,7 +7,7 @@ from itertools import islice
 from typing import Any
 
 from sliceq.core.index.layout import HostSet, Layout, host_set, numbers_in
-from sliceq.core.placement.result import Packing, chips_needed
+from sliceq.core.placement.result import Packing, needs_by_host
 from sliceq.model.constraint import Scope
 
 SHORTLIST_HOSTS = 64
@@ -35,7 +35,7 @@ def on_best_hosts(
     for hosts in lists:
         if packing := place(hosts):
             order = sorted(numbers_in(hosts), key=rank)
-            return _on_shortest_prefix(order, len(chips_needed(packing)), place) or packing
+            return _on_shortest_prefix(order, len(needs_by_host(packing)), place) or packing
     return None
 
 

@@ -2,6 +2,7 @@
 
 from sliceq.core.index.layout import HostSet, host_set
 from sliceq.core.index.location import Location
+from sliceq.core.index.needs import Pick
 from sliceq.core.index.pool import PoolIndex
 from sliceq.core.index.shape import Shape
 from sliceq.core.placement.result import Packing, packing_of
@@ -10,7 +11,7 @@ from sliceq.core.policy.limits import HostLimits
 from sliceq.core.policy.quota import Quota
 from sliceq.core.policy.verdicts import Start, Wait, Withdraw
 from sliceq.model.lifecycle import State
-from sliceq.model.resource import Claim, Resource
+from sliceq.model.resource import Resource
 from sliceq.model.waiting import WaitReason
 
 _EARLY_STARTERS = 8
@@ -29,25 +30,34 @@ class ClaimRules:
     def judge(self, claimant: Resource, shape: Shape) -> Start | Withdraw | Wait:
         claim = claimant.claim
         assert claim is not None
-        claimed = host_set(host for host, _ in self._pool.chips_of(claim.placement))
+        picks = self._pool.picks_of(claimant)
+        claimed = host_set(pick.host for pick in picks)
         if claimed & ~self._limits.open_hosts(claimant, shape) or self._quota.judge(claimant):
             return Withdraw()
         victims = filter(None, map(self._resources.get, claim.victims))
         is_due = not any(victim.state is State.SUSPENDING and victim.since <= claim.time for victim in victims)
-        if is_due and not shape.constraints and self._is_clear(claim):
-            return Start(packing_of(self._pool.layout, claimant.spec, claim.placement))
+        if is_due and not shape.constraints and self._is_clear(picks):
+            return Start(packing_of(claimant.spec, claim.placement, picks))
         if (is_due or self.may_start_early) and (packing := self._search_again(claimant, shape, claimed)):
             return Start(packing)
         return Withdraw() if is_due else Wait(WaitReason.PREEMPTING)
 
-    def _is_clear(self, claim: Claim) -> bool:
-        """A claim may have more victims than it names, and a chip may have been drained since."""
-        occupancy, claimed = self._pool.occupancy, self._pool.chips_of(claim.placement)
-        return not any(self._pool.capacity.drained[host] & chips for host, chips in claimed) and not any(
-            each.placement and occupancy.chips_of(each, host) & chips
-            for host, chips in claimed
-            for each in occupancy.on(host)
-        )
+    def _is_clear(self, picks: list[Pick]) -> bool:
+        """A claim may have more victims than it names, a chip may have been drained since, and a host have shrunk."""
+        occupancy, rooms = self._pool.occupancy, {}
+        for pick in picks:
+            if (host := pick.host) not in rooms:
+                holders = (each for each in occupancy.on(host) if each.placement)
+                rooms[host] = self._pool.capacity.rooms[host].with_only(
+                    own for each in holders for own in occupancy.picks_of(each, host)
+                )
+            room = rooms[host]
+            if pick.chips & room.drained or not room.admits(pick) or room.pick(pick.need) is None:
+                return False
+            room.add(pick)
+            if min(room.spare_cores, room.spare_memory) < 0:
+                return False
+        return True
 
     def _search_again(self, claimant: Resource, shape: Shape, claimed: HostSet) -> Packing | None:
         """With its claimed chips counted as free. Tags may have moved since, so a constraint is judged afresh."""

@@ -4,10 +4,10 @@ import heapq
 from functools import partial
 from itertools import islice
 
+from sliceq.core.index.backlog import stage_of
 from sliceq.core.index.layout import HostSet, host_set, numbers_in
 from sliceq.core.index.line import Line, Rank
 from sliceq.core.index.location import Location
-from sliceq.core.index.occupancy import NEVER
 from sliceq.core.index.pool import PoolIndex
 from sliceq.core.index.shape import Shape, tags_of_others
 from sliceq.core.index.shares import Share
@@ -59,20 +59,19 @@ class HoldRules:
         self._quota = quota
         self._search = search
 
-    def vacant_zones(self, but_for: str | None = None) -> HostSet:
-        if not (on_hold := self._pool.hosts_on_hold(but_for)):
-            return self._pool.layout.everything
-        return sum(zone for zone in self._pool.reservations.zones.values() if not zone & on_hold)
-
     def offer(self, resource: Resource, shape: Shape) -> Hold | None:
         """For the first in order that does not fit."""
         if not self._may_have_one(resource, shape) or not (holdable := self._holdable(resource, shape)):
             return None
         zone, zone_hosts = next(zone for zone in self._pool.reservations.zones.items() if zone[1] & holdable)
         counter = f"{self._pool.name}/{zone}"
+        if shape.queue is not None:  # each set of rivals has a count of its own
+            zone_hosts &= self._pool.rivals_of(shape.queue)
+            first_host = self._pool.layout.names[next(numbers_in(zone_hosts))]
+            counter += f"/{resource.spec.policy.priority if resource.spec.policy else 0}/{first_host}"
         count = self._location.hold_counts.get(counter)
         if count and (count.given + 1) % OLDEST_GETS_EVERY == 0:
-            resource, shape, holdable = self._oldest(resource, zone_hosts) or (resource, shape, holdable)
+            resource, shape, holdable = self._oldest(resource, shape, zone_hosts) or (resource, shape, holdable)
         return Hold(resource, self.choose_hosts(resource, shape, holdable), counter)
 
     def _may_have_one(self, resource: Resource, shape: Shape) -> bool:
@@ -85,7 +84,7 @@ class HoldRules:
         if (
             not share.takes_turns_with_teammates
             or owner.gave_way >= GIVES_WAY_AT_MOST
-            or share.charged[tier] <= owner.spec.chips
+            or share.charged[tier] <= pool.shares.charge_of(owner).quota
         ):
             return None
         use = partial(self._standings.use, tier=tier)
@@ -93,12 +92,13 @@ class HoldRules:
         teammate = min(idle, key=lambda each: (use(each), each.name), default=None)
         if teammate is None or use(teammate) >= use(share):
             return None
-        lines = (line for line in pool.backlog.lines_under(teammate) if line.shape.tier is tier)
+        lines = (line for line in pool.backlog.lines_under(teammate) if stage_of(line.shape)[:3] == stage_of(shape)[:3])
         for line in heapq.nsmallest(_TEAMMATES_LINES, lines, key=lambda line: line.ranks[0]):
             first = self._in_line(line, line.ranks[0])
-            holdable = self._may_have_one(first, line.shape) and self._holdable(first, line.shape, owner.name)
+            own = line.shape_of(first)
+            holdable = self._may_have_one(first, own) and self._holdable(first, own, owner.name)
             if holdable and holdable & pool.holds[owner.name]:
-                return GiveWay(Hold(first, self.choose_hosts(first, line.shape, holdable)))
+                return GiveWay(Hold(first, self.choose_hosts(first, own, holdable)))
         return None
 
     def _in_line(self, line: Line, rank: Rank) -> Resource:
@@ -110,11 +110,15 @@ class HoldRules:
         if not holdable:
             return Withdraw()
         still_good = on_hold and not on_hold & ~holdable
-        may_not_fit = shape.constraints or on_hold & self._pool.capacity.with_drained
+        may_not_fit = shape.constraints or on_hold & self._pool.capacity.with_drained or self._may_be_too_small(shape)
         if still_good and (not may_not_fit or self._fits_as_held(owner, shape, on_hold)):
             return self._trade_up(owner, shape, on_hold, holdable)
         hosts = self.choose_hosts(owner, shape, holdable)
         return None if hosts == owner.hold else Hold(owner, hosts)
+
+    def _may_be_too_small(self, shape: Shape) -> bool:
+        """An agent may report less than it did."""
+        return self._pool.config.has_agents and not all(need.is_plain for need in shape.needs)
 
     def _fits_as_held(self, owner: Resource, shape: Shape, on_hold: HostSet) -> bool:
         pool = self._pool
@@ -134,7 +138,7 @@ class HoldRules:
         def once_emptied(hosts: HostSet) -> Packing | None:
             return search.on(pool.empty, shape, hosts, other_tags).packing
 
-        needed = pool.config.hosts_for(sum(shape.sizes))
+        needed = pool.config.hosts_for(shape.whole_chips)
         very_best = host_set(islice(occupancy.soonest_empty(), needed))
         packing = once_emptied(very_best & holdable) or on_best_hosts(
             shortlists(pool.layout, occupancy.soonest_empty(), holdable, needed), occupancy.readiness, once_emptied
@@ -145,7 +149,8 @@ class HoldRules:
 
     def _holdable(self, resource: Resource, shape: Shape, in_place_of: str | None = None) -> HostSet:
         """The hosts that it may have a hold on; none unless it lacks only free hosts."""
-        hosts = self._limits.open_hosts(resource, shape) & self.vacant_zones(in_place_of or resource.name)
+        vacant = self._pool.open_for_a_hold(shape.tier, shape.priority, in_place_of or resource.name)
+        hosts = self._limits.open_hosts(resource, shape) & vacant
         if not (hosts and self._would_serve(resource, shape, hosts)) or self._quota.judge(resource):
             return 0
         for _ in self._pool.reservations.cutoffs(shape):  # by the time that they are empty, it may be too late
@@ -165,20 +170,18 @@ class HoldRules:
 
     def wait_for(self, resource: Resource, shape: Shape, hosts: HostSet) -> Millis:
         """How long the best of these hosts would take to empty, as far as that is known."""
-        numbers, room_at = self._pool.layout.numbers, self._pool.occupancy.room_at
-        ends = (room_at(numbers[host], chips) for host, chips in self.choose_hosts(resource, shape, hosts).items())
-        return max([0, *(end - self._limits.now for end in ends if end != NEVER)])
+        room_at = self._limits.room_at(resource, self.choose_hosts(resource, shape, hosts), but_for_unknown=True)
+        return max(0, room_at - self._limits.now)
 
-    def _oldest(self, first: Resource, zone: HostSet) -> tuple[Resource, Shape, HostSet] | None:
+    def _oldest(self, first: Resource, its_shape: Shape, zone: HostSet) -> tuple[Resource, Shape, HostSet] | None:
         tier, ahead = first.tier, self._pool.shares.of(first)
         open_to, oldest = self._pool.reservations.open_to, self._pool.backlog.oldest_lines()
-        lines = (
-            line for line in oldest if line.shape.tier is tier and not line.shape.level and open_to(line.shape) & zone
-        )
+        stage = stage_of(its_shape)
+        lines = (line for line in oldest if stage_of(line.shape) == stage and open_to(line.shape) & zone)
         for line in islice(lines, _OLDEST_LINES):
             if _comes_round_by_itself(line.share, ahead, tier):
                 continue
-            resource, shape = self._in_line(line, line.oldest()), line.shape
+            shape = line.shape_of(resource := self._in_line(line, line.oldest()))
             is_affordable = shape.is_simple or not self._search.is_over_budget
             if self._may_have_one(resource, shape) and is_affordable and (holdable := self._holdable(resource, shape)):
                 return resource, shape, holdable
@@ -189,7 +192,7 @@ class HoldRules:
 
         Run times have a long tail, so a large hold would otherwise stand mostly idle behind one long job.
         """
-        pool, idle = self._pool, self._pool.capacity.idle
+        pool, idle = self._pool, self._pool.capacity.unused
         if on_hold.bit_count() == 1 or not idle & ~on_hold:
             return None
         busy, blocks = on_hold & ~idle, 0

@@ -2,13 +2,14 @@
 
 from typing import NamedTuple
 
-from sliceq.core.index.layout import HostSet, numbers_in
+from sliceq.core.index.layout import HostSet, Layout, numbers_in
 from sliceq.core.index.location import Location
+from sliceq.core.index.needs import Need, needs_of, plain_need
 from sliceq.core.index.occupancy import NEVER
 from sliceq.core.index.pool import PoolIndex, TagZones
 from sliceq.core.index.reservations import Booking, Cutoff, MaintenanceWindow, cut_off
 from sliceq.core.index.shape import Shape, tests_of_others
-from sliceq.core.state.timing import driver_times, free_again, known_end, preemption_time, safe_for, time_to_stop
+from sliceq.core.state.timing import driver_times, free_again, known_end, safe_for, time_to_stop
 from sliceq.model.resource import Resource, Tier
 from sliceq.model.times import Millis, from_seconds
 
@@ -42,16 +43,15 @@ class HostLimits:
         """Its own that have not begun, and others' whose hosts it would otherwise be free to use."""
         reservations = self._pool.reservations
         others = reservations.keeping_out(shape, free_again(resource.spec, self._pool.config, self.now + delay))
-        if shape.tier is Tier.RESERVED:
-            others = [each for each in others if each.hosts & reservations.open_to(shape)]
-        return reservations.awaited_by(shape) + others
+        usable = reservations.open_to(shape) if shape.tier is Tier.RESERVED else reservations.wanted_by(shape)
+        return reservations.awaited_by(shape) + [each for each in others if each.hosts & usable]
 
     def cutoffs(self, shape: Shape) -> list[Cutoff]:
         """Coming reservations and maintenance, and holds."""
         return self._pool.reservations.cutoffs(shape) + self._holds_of_others(shape, None, 0)
 
     def preemption_time(self) -> Millis:
-        return preemption_time(self._pool.config)
+        return self._pool.preemption_time
 
     def maintenance_in_the_way(self, resource: Resource, shape: Shape, delay: Millis = 0) -> list[MaintenanceWindow]:
         """The windows that keep it from hosts of its zone."""
@@ -70,15 +70,23 @@ class HostLimits:
             return None if emptied == NEVER else emptied
         key = owner, self._pool.holds.get(owner, 0)
         if key not in self._hold_starts:
-            numbers, resource = self._pool.layout.numbers, self._resources[owner]
+            resource = self._resources[owner]
             start = 0
             for carrier in self.carriers_in_the_way(resource):
                 start = max(start, known_end(carrier, self._pool.config) or NEVER)
-            for host, chips in (resource.hold or {}).items():
-                if (start := max(start, self._pool.occupancy.room_at(numbers[host], chips))) == NEVER:
-                    break
+            start = max(start, self.room_at(resource, resource.hold or {}, but_for_unknown=False))
             self._hold_starts[key] = None if start == NEVER else start
         return self._hold_starts[key]
+
+    def room_at(self, resource: Resource, hold: dict[str, int], but_for_unknown: bool) -> Millis:
+        """When all of these hosts are known to have room for it."""
+        pool, needs, latest = self._pool, needs_of(resource), 0
+        for host, chips in hold.items():
+            end = pool.occupancy.room_at(pool.layout.numbers[host], needs_on_hold(needs, chips, pool.layout))
+            if end == NEVER and not but_for_unknown:
+                return NEVER
+            latest = latest if end == NEVER else max(latest, end)
+        return latest
 
     def carriers_in_the_way(self, owner: Resource) -> list[Resource]:
         """The work around a hold that has tags which its owner shuns."""
@@ -103,7 +111,7 @@ class HostLimits:
     def _holds_of_others(self, shape: Shape, asker: str | None, slack: Millis) -> list[Cutoff]:
         """Spot work is bound by other tiers' holds only for as long as it cannot be preempted."""
         pool = self._pool
-        own_tier = pool.holds_of(shape.tier).items()
+        own_tier = pool.holds_that_bind(shape.tier, shape.priority)
         cutoffs = [Cutoff(hosts, self._lent_until(owner, slack)) for owner, hosts in own_tier if owner != asker]
         for owner, hosts in pool.holds.items() if shape.tier is Tier.SPOT and pool.config.min_run_seconds else ():
             until = self._lent_until(owner, slack)
@@ -139,6 +147,16 @@ class HostLimits:
         # A hold's start is promised too, and came first; unless its owner depends on others' tags itself.
         promised = 0 if tests_of_others(asker.spec.constraint) else own
         return for_claims & ~promised | _zones(pool.hold_tag_zones, asker, tags) & ~own
+
+
+def needs_on_hold(needs: tuple[Need, ...], chips: int, layout: Layout) -> tuple[Need, ...] | None:
+    """What a hold for so many chips of a host waits for there. None is the whole host.
+
+    A hold does not say which of several unlike nodes is where, so it waits for all of the host.
+    """
+    if all(need.is_plain for need in needs):
+        return None if chips == layout.chips_per_host else (plain_need(chips),)
+    return needs if len(needs) == 1 else None
 
 
 def _zones(zones_of: dict[str, TagZones], asker: Resource, tags: tuple[str, ...] | None) -> HostSet:

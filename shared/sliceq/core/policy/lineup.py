@@ -5,60 +5,72 @@ from collections import defaultdict
 from collections.abc import Iterator
 from statistics import median_low
 
+from sliceq.core.index.backlog import TIERS, Stage, stage_of
 from sliceq.core.index.line import Line, Rank, rank_of
 from sliceq.core.index.location import Location
 from sliceq.core.index.pool import PoolIndex
 from sliceq.core.index.shares import Share
-from sliceq.core.policy.order import TIERS, Stage, Standings, claimants_in_order, hold_owners_in_order, stage_of
+from sliceq.core.policy.order import Standings, claimants_in_order, hold_owners_in_order
 from sliceq.model.resource import Resource, Tier
+from sliceq.model.sizes import Chips
 from sliceq.model.times import Millis
 
 _Standing = tuple[float, Millis, int, str]
-_Waiting = tuple[Rank, int]
-"""With its chips."""
+_Waiting = tuple[Rank, Chips]
+"""With what it counts as. In a graded line, each is taken to count as the first does."""
 
 
 class Lineup:
     """Stand-ins are left out, so a request has a place in one pool only."""
 
     def __init__(self, location: Location, pool: PoolIndex, now: Millis) -> None:
-        owners = hold_owners_in_order(pool)
-        self._front = [*(each.name for each in claimants_in_order(location, pool.claims.claimants)), *owners]
+        self._claimants = [each.name for each in claimants_in_order(location, pool.claims.claimants)]
         self._pool, self._standings = pool, Standings(location, pool, now)
-        served = [rank_of(location.resources[name]) for name in owners]
+        owners = [location.resources[name] for name in hold_owners_in_order(pool)]
+        served = list(map(rank_of, owners))
+        self._owners: dict[Stage, list[str]] = defaultdict(list)
+        for owner in owners:
+            self._owners[_stage_of_owner(pool, owner)].append(owner.name)
         self._stages: dict[Stage, dict[Share, _Ranked]] = defaultdict(dict)
         for line in pool.backlog.lines_under(pool.shares.root):
             if ranks := _own_ranks(line, served):
                 ranked, share = self._stages[stage_of(line.shape)], _ranked_together(line.share)
                 if share not in ranked:
                     ranked[share] = _Ranked(self._standings, share, line.shape.tier)
-                ranked[share].lines.append((ranks, sum(line.shape.sizes)))
+                ranked[share].lines.append((ranks, pool.shares.charge_of(location.resources[ranks[0].name]).share))
+        self._all_stages = sorted([*self._owners, *self._stages])
 
     def __len__(self) -> int:
-        return len(self._front) + sum(map(self._length_of, self._stages))
+        return len(self._claimants) + sum(map(self._length_of, self._all_stages))
 
     def _length_of(self, stage: Stage) -> int:
+        if stage in self._owners:
+            return len(self._owners[stage])
         return sum(len(ranks) for own in self._stages[stage].values() for ranks, _ in own.lines)
 
+    def _names_in(self, stage: Stage, only_heads: bool = False) -> list[str]:
+        return self._owners.get(stage) or [rank.name for rank, _ in self._in_order(stage, only_heads)]
+
     def names(self) -> list[str]:
-        return self._front + [rank.name for stage in sorted(self._stages) for rank, _ in self._in_order(stage)]
+        return self._claimants + [name for stage in self._all_stages for name in self._names_in(stage)]
 
     def first(self) -> str | None:
-        firsts = (self._in_order(stage, only_heads=True)[0][0].name for stage in sorted(self._stages))
-        return next(iter(self._front), None) or next(firsts, None)
+        firsts = (self._names_in(stage, only_heads=True)[0] for stage in self._all_stages)
+        return next(iter(self._claimants), None) or next(firsts, None)
 
     def position(self, resource: Resource) -> int | None:
         """From 1; None while it is out of the running. With no tree to go down, the rest are not ranked."""
         if resource.is_out_of_the_running:
             return None
-        if resource.name in self._front:
-            return self._front.index(resource.name) + 1
-        stage, rank = stage_of(self._pool.backlog.shape_of(resource)), rank_of(resource)
+        if resource.claim:
+            return self._claimants.index(resource.name) + 1
+        pool, is_owner = self._pool, resource.name in self._pool.holds
+        stage = _stage_of_owner(pool, resource) if is_owner else stage_of(pool.backlog.shape_of(resource))
+        before = len(self._claimants) + sum(self._length_of(each) for each in self._all_stages if each < stage)
+        if is_owner or any(len(share.path) > 1 for share in self._stages[stage]):
+            return before + self._names_in(stage).index(resource.name) + 1
         ranked = self._stages[stage]
-        before = len(self._front) + sum(self._length_of(each) for each in self._stages if each < stage)
-        if any(len(share.path) > 1 for share in ranked):
-            return before + self._in_order(stage).index((rank, resource.spec.chips)) + 1
-        standing = ranked[_ranked_together(self._pool.shares.of(resource))].standing_of(rank)
+        standing = ranked[_ranked_together(pool.shares.of(resource))].standing_of(rank_of(resource))
         return before + sum(own.count_before(standing) for own in ranked.values()) + 1
 
     def _in_order(self, stage: Stage, only_heads: bool = False) -> list[_Waiting]:
@@ -71,6 +83,11 @@ class Lineup:
                 merged[share.parent] += _with_standings(self._standings, share, TIERS[stage[0]], orders.pop(share))
             orders |= {share: [waiting for _, waiting in sorted(entries)] for share, entries in merged.items()}
         return orders[self._pool.shares.root]
+
+
+def _stage_of_owner(pool: PoolIndex, owner: Resource) -> Stage:
+    """It goes before all others of its tier and its queue's priority, whatever their qos."""
+    return stage_of(pool.backlog.shape_of(owner))._replace(negated_qos_priority=-(1 << 32))
 
 
 def _ranked_together(leaf: Share) -> Share:
@@ -89,7 +106,8 @@ def _with_standings(
     standings: Standings, share: Share, tier: Tier, order: list[_Waiting]
 ) -> Iterator[tuple[_Standing, _Waiting]]:
     """The chips of each of a share's requests count against those behind it."""
-    ahead, use = 0, standings.use_with(share, tier)
+    ahead: Chips = 0
+    use = standings.use_with(share, tier)
     for waiting in order:
         rank = waiting[0]
         yield (use(ahead), rank.arrival, rank.first_seq, rank.name), waiting
@@ -100,7 +118,7 @@ class _Ranked:
     """The requests of one stage that go by rank."""
 
     def __init__(self, standings: Standings, share: Share, tier: Tier) -> None:
-        self.lines: list[tuple[list[Rank], int]] = []
+        self.lines: list[tuple[list[Rank], Chips]] = []
         self._use = standings.use_with(share, tier)
 
     def in_order(self, only_heads: bool) -> list[_Waiting]:

@@ -1,8 +1,9 @@
-"""A waiting request asks for less, and keeps its record: its place, its job, and all that depends on it."""
+"""A waiting request asks for less, or in another queue, and keeps its place, its job and its dependants."""
 
 from msgspec.structs import replace
 
 from sliceq.core.index.location import Location
+from sliceq.core.lifecycle.spelling import as_the_fleet_spells_it
 from sliceq.model.accelerators import type_name
 from sliceq.model.commands import Loosening
 from sliceq.model.constraint import counts_opportunities
@@ -10,6 +11,7 @@ from sliceq.model.errors import Code, Refused
 from sliceq.model.jobs import slurm_job_in
 from sliceq.model.lifecycle import QUEUED
 from sliceq.model.resource import Resource, Spec, Tier
+from sliceq.model.sizes import UNNAMED, Chips, Resources
 
 
 def _refused(problem: str) -> Refused:
@@ -23,7 +25,7 @@ def those_to_loosen(location: Location, named: list[Resource], wish: Loosening) 
     resource, spec = waiting[0], waiting[0].spec
     if location.fleet.pools[spec.pool].is_kubernetes and not spec.job:
         raise _refused("the request stands for a Kubernetes workload; edit that instead")
-    if wish.node_count or wish.chips or wish.drop_placement:
+    if wish.node_count or wish.pool or wish.drop_placement or (wish.resources and wish.resources.cores):
         made = location.arrays[spec.task.array] if spec.task else resource
         if slurm_job_in(made.queued_resource) is not None:
             raise _refused(
@@ -34,18 +36,41 @@ def those_to_loosen(location: Location, named: list[Resource], wish: Loosening) 
 
 def loosened(location: Location, spec: Spec, wish: Loosening) -> Spec:
     if wish.tier:
-        spec = replace(spec, tier=wish.tier, reservation=None, borrow=spec.borrow and wish.tier is Tier.ON_DEMAND)
+        borrow = spec.borrow and wish.tier is Tier.ON_DEMAND
+        spec = replace(spec, tier=wish.tier, asked_tier=None, reservation=None, borrow=borrow)
+    if wish.drop_hosts:
+        spec = replace(spec, hosts=(), exclude=())
     if wish.drop_placement:
         spec = replace(spec, constraint=None)
     if wish.drop_valid_after:
         spec = replace(spec, valid_after=None)
-    if wish.borrow:
-        spec = _borrowing(spec)
     if wish.node_count:
         spec = _with_fewer_nodes(spec, wish.node_count)
-    if wish.pool and wish.chips:
+    if wish.pool and wish.chips is not None:
         spec = _with_smaller_nodes(spec, location.fleet.pool_named(wish.pool) or wish.pool, wish.chips)
-    return spec
+    if wish.resources:
+        spec = _with_resources(spec, wish.resources)
+    if wish.queue:
+        spec = _in_queue(spec, wish.queue)
+    spec = as_the_fleet_spells_it(location.fleet, replace(spec, qos=wish.qos or spec.qos))
+    if wish.tier and spec.tier is not wish.tier:
+        raise _refused(f"its queue or qos makes it {spec.tier}; move it to another")
+    return _borrowing(spec) if wish.borrow else spec
+
+
+def _with_resources(spec: Spec, asked: Resources) -> Spec:
+    def changed(own: Resources) -> Resources:
+        return Resources(asked.cores or own.cores, asked.memory_mib or own.memory_mib)
+
+    return replace(
+        spec, nodes=tuple(replace(node, resources=changed(node.resources or UNNAMED)) for node in spec.nodes)
+    )
+
+
+def _in_queue(spec: Spec, queue: str) -> Spec:
+    """Alternatives that the queue has no hosts for are dropped afterwards, as impossible."""
+    alternatives = tuple(replace(each, queue=queue) for each in spec.alternatives)
+    return replace(spec, queue=queue, alternatives=alternatives)
 
 
 def _borrowing(spec: Spec) -> Spec:
@@ -63,7 +88,7 @@ def _with_fewer_nodes(spec: Spec, count: int) -> Spec:
     return replace(spec, nodes=spec.nodes[:count], alternatives=alternatives, is_resized=True)
 
 
-def _with_smaller_nodes(spec: Spec, pool: str, chips: int) -> Spec:
+def _with_smaller_nodes(spec: Spec, pool: str, chips: Chips) -> Spec:
     """Of a request with alternatives, it changes the first in that pool, and the others stay."""
     variants = spec.variants()
     fits = [each.pool == pool and chips <= min(node.chips for node in each.nodes) for each in variants]
@@ -75,6 +100,9 @@ def _with_smaller_nodes(spec: Spec, pool: str, chips: int) -> Spec:
     number, sizes = fits.index(True), (chips,) * len(spec.nodes)
     alternatives = [*spec.alternatives]
     alternatives[number] = replace(alternatives[number], sizes=sizes)
-    if sum((each.pool, each.sizes) == (pool, sizes) for each in alternatives) > 1:
+    if (
+        sum((each.pool, each.sizes, each.queue) == (pool, sizes, alternatives[number].queue) for each in alternatives)
+        > 1
+    ):
         raise _refused(f"{type_name(pool, chips)} is one of its alternatives already")
     return replace(spec, alternatives=tuple(alternatives), is_resized=True).as_alternative(spec.chosen)

@@ -7,27 +7,19 @@ from itertools import count
 from typing import NamedTuple
 
 from sliceq.core.index.backlog import Size, SizeGroup
+from sliceq.core.index.grades import Grade, Sieve
 from sliceq.core.index.line import Line, Rank
 from sliceq.core.index.location import Location
 from sliceq.core.index.pool import PoolIndex
-from sliceq.core.index.shape import Shape
 from sliceq.core.index.shares import Share
 from sliceq.core.state.usage import recent_use
 from sliceq.model.causes import Cause
 from sliceq.model.resource import Resource, Tier
+from sliceq.model.sizes import Chips
 from sliceq.model.times import MINUTE, Millis
-
-TIERS = tuple(Tier)
 
 HELD_FOR: Millis = MINUTE
 """Chips that count against a share now weigh as if it had had them for so much longer."""
-
-Stage = tuple[int, int]
-"""A tier, and a level within it. Each is served whole before the next."""
-
-
-def stage_of(shape: Shape) -> Stage:
-    return TIERS.index(shape.tier), shape.level
 
 
 def claimants_in_order(location: Location, names: Iterable[str]) -> list[Resource]:
@@ -35,10 +27,10 @@ def claimants_in_order(location: Location, names: Iterable[str]) -> list[Resourc
 
 
 def hold_owners_in_order(pool: PoolIndex) -> list[str]:
-    return sorted(pool.holds)
+    return sorted(pool.holds, key=lambda owner: (-pool.hold_scopes[owner].priority, owner))
 
 
-def _use(recent: float, charged: int, weight: float, more: int) -> float:
+def _use(recent: float, charged: Chips, weight: float, more: Chips) -> float:
     return (recent + (charged + more) * HELD_FOR) / weight
 
 
@@ -59,11 +51,11 @@ class Standings:
         return recent_use(usage, self._half_life, self._now) if usage else 0
 
     def use(self, share: Share, tier: Tier) -> float:
-        return _use(self.recent(share, tier), share.charged[tier], share.weight, 0)
+        return _use(self.recent(share, tier), share.weighed[tier], share.weight, 0)
 
-    def use_with(self, share: Share, tier: Tier) -> Callable[[int], float]:
+    def use_with(self, share: Share, tier: Tier) -> Callable[[Chips], float]:
         """If it had so many more chips."""
-        return partial(_use, self.recent(share, tier), share.charged[tier], share.weight)
+        return partial(_use, self.recent(share, tier), share.weighed[tier], share.weight)
 
     def groups_ahead(
         self, leaf: Share, top: Share, tier: Tier, wanted: Callable[[Size], bool]
@@ -95,6 +87,8 @@ class Candidate(NamedTuple):
     done_by: Millis | None
     group: SizeGroup | None
     """Set if the group's later lines are still to be added."""
+    misses: tuple[Grade, ...]
+    """Of a graded line: those before it that have been judged, and wait."""
 
 
 class _Fork:
@@ -117,7 +111,10 @@ _Entry = tuple[float, tuple[object, ...], int, _Fork, _Fork | None]
 class FairShare:
     """Gives one stage's candidates in order, from the root down, as use changes. It looks only where it must."""
 
-    def __init__(self, standings: Standings, pool: PoolIndex, tier: Tier, now: Millis) -> None:
+    def __init__(
+        self, standings: Standings, pool: PoolIndex, tier: Tier, now: Millis, sieve_for: Callable[[Size], Sieve | None]
+    ) -> None:
+        self._sieve_for = sieve_for
         self.sizes: set[Size] = set()
         """Every line of these is a candidate, until its size is taken out."""
         self._standings = standings
@@ -129,10 +126,13 @@ class FairShare:
         self._last: _Fork | None = None
         self._numbers = count()
 
-    def add(self, line: Line, done_by: Millis | None = None, group: SizeGroup | None = None) -> None:
+    def add(
+        self, line: Line, done_by: Millis | None = None, group: SizeGroup | None = None, sieve: Sieve | None = None
+    ) -> None:
         """Either before the first `pop`, or for the share of the last."""
-        if rank := line.first(self._now, done_by):
-            candidate = Candidate(rank, line.preference(rank), next(self._numbers), line, done_by, group)
+        if rank := line.first(self._now, done_by, sieve):
+            misses = sieve.misses if sieve else ()
+            candidate = Candidate(rank, line.preference(rank), next(self._numbers), line, done_by, group, misses)
             heapq.heappush(self._fork(line.share).candidates, candidate)
 
     def pop(self) -> Candidate | None:
@@ -176,14 +176,14 @@ class FairShare:
         branches, shares = self._pool.backlog.branches, self._pool.shares
         if (branch := branches.get(fork.share)) is None:
             return
-        sizes = self.sizes.intersection(branch.sizes)
+        sizes = [size for size in self.sizes if size in branch.sizes]
         for limit in fork.share.limits[self._tier]:
             if limit.cause is not Cause.OWNER_RUNNING:  # a stand-in may count already
                 room = limit.most - shares.used(limit)
-                sizes = {size for size in sizes if sum(size.shape.sizes) <= room}
-        for size, group in branch.groups.items():
-            if size in sizes:
-                self.add(group.first(), group=group)
+                sizes = [size for size in sizes if size.shape.chips <= room]
+        for size in sizes:
+            if group := branch.groups.get(size):
+                self.add(group.first(), group=group, sieve=self._sieve_for(size) if len(group.lines) == 1 else None)
         for child in branch.children if sizes else ():
-            if not sizes.isdisjoint(branches[child].sizes):
+            if any(map(branches[child].sizes.__contains__, sizes)):
                 self._fork(child)

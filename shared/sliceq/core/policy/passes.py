@@ -1,14 +1,17 @@
 """A scheduling pass over one pool: it asks for verdicts, in order, and acts on them.
 
-Preemptors and the owners of holds go first, since chips are kept for them. Then come the tiers, each by fair share.
+Preemptors go first, since chips are kept for them. Then come the tiers, and within each the queues by priority.
+Among those of one priority the owners of holds go first, and then the rest by qos and by fair share.
 
 A pass is bounded. One test leaves out all the lines of a size that has no room. Once its searches have wasted their
 budget it judges only simple lines, and the others take turns in further passes.
 """
 
+from functools import partial
 from itertools import islice
 
-from sliceq.core.index.backlog import Size, size_of
+from sliceq.core.index.backlog import TIERS, Size, Stage, size_of, stage_of
+from sliceq.core.index.grades import Grade, Sieve, rooms_on
 from sliceq.core.index.layout import HostSet
 from sliceq.core.index.line import Line
 from sliceq.core.index.pool import PoolIndex
@@ -18,15 +21,7 @@ from sliceq.core.lifecycle.decision import Decision
 from sliceq.core.policy.acting import act, may_preempt
 from sliceq.core.policy.borrowing import make_safe
 from sliceq.core.policy.opportunities import Opportunities
-from sliceq.core.policy.order import (
-    TIERS,
-    Candidate,
-    FairShare,
-    Stage,
-    claimants_in_order,
-    hold_owners_in_order,
-    stage_of,
-)
+from sliceq.core.policy.order import Candidate, FairShare, claimants_in_order
 from sliceq.core.policy.scheduler import Scheduler
 from sliceq.core.policy.verdicts import GiveWay, Verdict, Wait
 from sliceq.model.resource import Resource, Tier
@@ -37,7 +32,8 @@ PAUSE_BETWEEN_PASSES: Millis = 250
 """Before postponed lines get their next pass."""
 MISSES_IN_A_PASS = 400
 """Of searches that are not simple."""
-_FIRST_OF_SPOT: Stage = TIERS.index(Tier.SPOT), 0
+_MISSES_IN_A_LINE = 64
+"""Of a graded line's requests, each smaller in something than all before it."""
 
 
 def is_pass_due(pool: PoolIndex, now: Millis) -> bool:
@@ -62,7 +58,10 @@ class _Pass:
         self._scheduler = Scheduler(decision.location, pool, decision.now)
         self._opportunities = Opportunities(decision, pool)
         self._chances: dict[Size, bool] = {}
-        self._cutoffs: dict[tuple[Tier, str], list[Cutoff]] = {}
+        self._usable: dict[Size, HostSet] = {}
+        self._cutoffs: dict[tuple[Tier, str, int], list[Cutoff]] = {}
+        self._awake: HostSet = 0
+        self._owners_served: set[tuple[int, ...]] = set()
         self._in_order: set[Line] = set()
         self._judged: set[Line] = set()
         self._barred: HostSet = 0
@@ -72,14 +71,20 @@ class _Pass:
         """A hold changed hands or a window ended, so what was decided so far may not stand."""
 
     def run(self) -> None:
-        pool, postponed = self._pool, self._pool.backlog.postponed
-        if pool.backlog.is_all_awake or not pool.config.backfill:  # without it, a newcomer must meet whoever is ahead
+        pool, backlog, postponed = self._pool, self._pool.backlog, self._pool.backlog.postponed
+        if not pool.config.backfill or (backlog.awake_hosts and postponed.lines):
+            backlog.wake_all()  # without backfill, a newcomer must meet whoever is ahead
+        if backlog.awake_hosts:
             if pool.borrowers:
                 make_safe(self._decision, self._scheduler, pool)
             self._serve_claimants()
-            self._serve_hold_owners()
-            pool.backlog.wake_all()
-        awake = pool.backlog.take_awake()
+        if backlog.awake_hosts == pool.layout.everything and backlog.stages:
+            self._awake = backlog.awake_hosts  # so that what these owners do needs no further pass
+            self._serve_hold_owners(backlog.stages.peekitem(0)[0])
+        self._awake, lines = backlog.take_awake()
+        for line in lines if self._awake else ():
+            self._awake |= pool.layout.of_queue(line.shape.queue)
+        awake = None if self._awake else lines
         self._serve(awake)
         if self._barred_when_cut_short is not None:
             postponed.barred = self._barred_when_cut_short
@@ -112,9 +117,22 @@ class _Pass:
             for claimant in claimants:
                 self._act(claimant, self._judge(claimant, self._pool.backlog.shape_of(claimant)))
 
-    def _serve_hold_owners(self) -> None:
+    def _serve_hold_owners(self, stage: Stage) -> None:
+        """Those of its tier and priority, once."""
+        if stage[:2] in self._owners_served:
+            return
+        self._owners_served.add(stage[:2])
+        pool, tier, owners = self._pool, TIERS[stage.tier], []
+        for name in sorted(pool.holds_of(tier)):
+            scope = pool.hold_scopes[name]
+            if scope.priority == -stage.negated_priority and (scope.hosts & self._awake or not scope.hosts):
+                owners += [name] if self._resources[name].spec.tier is tier else []
+        if owners:
+            (self._serve_spot_owners if tier is Tier.SPOT else self._serve_owners)(owners)
+
+    def _serve_owners(self, owners: list[str]) -> None:
         pool, holds, waiting = self._pool, self._scheduler.holds, []
-        for name in hold_owners_in_order(pool):
+        for name in owners:
             shape = pool.backlog.shape_of(owner := self._resources[name])
             if change := holds.give_way(owner, shape) or holds.review(owner, shape):
                 self._act(owner, change)
@@ -129,8 +147,8 @@ class _Pass:
         for _, shape in waiting if not pool.config.backfill else ():
             self._barred |= pool.reservations.open_to(shape)
 
-    def _serve_spot_hold_owner(self) -> None:
-        for owner in [self._resources[name] for name in self._pool.spot_holds]:
+    def _serve_spot_owners(self, owners: list[str]) -> None:
+        for owner in [self._resources[name] for name in owners]:
             shape = self._pool.backlog.shape_of(owner)
             verdict = self._judge(owner, shape)
             self._act(owner, (isinstance(verdict, Wait) and self._scheduler.spot_holds.review(owner, shape)) or verdict)
@@ -138,29 +156,33 @@ class _Pass:
     def _serve(self, lines: set[Line] | None) -> None:
         """These lines, or else all."""
         pool = self._pool
-        shapes = [size.shape for size in pool.backlog.sizes] if lines is None else [line.shape for line in lines]
-        for stage in sorted(set(map(stage_of, shapes))):
-            if lines is None and stage == _FIRST_OF_SPOT and not self._must_start_again:
-                self._serve_spot_hold_owner()
+        for stage in list(pool.backlog.stages) if lines is None else sorted({stage_of(each.shape) for each in lines}):
+            if lines is None and not self._must_start_again:
+                self._serve_hold_owners(stage)
             if not self._must_start_again:
                 self._serve_stage(stage, lines)
         if self._must_start_again:
-            pool.backlog.wake_all()
+            pool.backlog.wake_hosts(self._awake or pool.layout.everything)
         else:
             self._opportunities.state_misses()
             pool.capacity_changed = False
 
     def _serve_stage(self, stage: Stage, lines: set[Line] | None) -> None:
-        pool, tier = self._pool, TIERS[stage[0]]
-        order, vacant = FairShare(self._scheduler.standings, pool, tier, self._decision.now), self._vacant(stage)
+        pool, tier = self._pool, TIERS[stage.tier]
+        sizes: list[Size] = []
+        for queue, of_queue in pool.backlog.stages.get(stage, {}).items() if lines is None else ():
+            sizes += of_queue if pool.layout.of_queue(queue) & self._awake else ()
+        vacant = self._vacant(stage) if sizes or lines else 0
+        sizes = [size for size in sizes if self._has_a_chance(size, vacant, size.is_simple or size.shape.is_simple)]
+        if not (sizes or lines):
+            return
+        order = FairShare(
+            self._scheduler.standings, pool, tier, self._decision.now, partial(self._sieve, vacant=vacant)
+        )
+        order.sizes.update(sizes)
         for line in lines or ():
             if stage_of(line.shape) == stage:
                 order.add(line)
-        for size in pool.backlog.sizes if lines is None else ():
-            if stage_of(size.shape) == stage and self._has_a_chance(
-                size, vacant, size.is_simple or size.shape.is_simple
-            ):
-                order.sizes.add(size)
         holds = dict(pool.holds_of(tier))
         while (lines is not None or order.sizes) and (candidate := order.pop()):
             if self._consider(candidate, order, vacant) and candidate.group:
@@ -171,10 +193,12 @@ class _Pass:
 
     def _vacant(self, stage: Stage) -> HostSet:
         """Where a hold is to be had."""
-        if stage == _FIRST_OF_SPOT:
-            is_on_offer = self._scheduler.spot_holds.is_on_offer
-            return self._pool.capacity.up & ~self._pool.hosts_on_hold() if is_on_offer else 0
-        return 0 if stage[1] else self._scheduler.holds.vacant_zones()
+        tier, priority = TIERS[stage.tier], -stage.negated_priority
+        if stage.level:
+            return 0
+        if tier is Tier.SPOT:
+            return self._scheduler.spot_holds.vacant(priority)
+        return self._pool.open_for_a_hold(tier, priority)
 
     def _add_next_line(self, candidate: Candidate, order: FairShare) -> None:
         assert candidate.group is not None
@@ -198,23 +222,46 @@ class _Pass:
             return True
         if zone & vacant and (not may_search or self._scheduler.spot_holds.could_serve(shape, zone & vacant)):
             return True
-        if sum(shape.sizes) > pool.capacity.free_chips and not pool.may_preempt(shape):
+        if shape.whole_chips > pool.capacity.free_chips and not pool.may_preempt(shape):
             return False
         if not may_search:
             return True
-        return self._chances.setdefault(size, self._scheduler.search.fits(shape, zone & ~self._out_of_reach(size)))
+        hosts = self._usable_by(size)
+        return self._chances.setdefault(size, bool(hosts) and self._scheduler.search.fits(shape, hosts))
+
+    def _usable_by(self, size: Size) -> HostSet:
+        """The hosts on which any request of the size might start."""
+        if size not in self._usable:
+            pool, shape = self._pool, size.shape
+            capacity = self._scheduler.search.within_reach(shape)
+            hosts = pool.reservations.open_to(shape) & capacity.with_room(int(shape.needs[-1].chips))
+            hosts &= ~self._out_of_reach(size) if hosts else 0
+            if hosts and size in pool.backlog.grades and shape.needs[0] == shape.needs[-1]:
+                hosts = pool.backlog.grades[size].with_room_for_any(capacity, shape.needs[0], hosts)
+            self._usable[size] = hosts
+        return self._usable[size]
+
+    def _sieve(self, size: Size, vacant: HostSet, misses: tuple[Grade, ...] = (), hosts: HostSet = -1) -> Sieve | None:
+        """A request that does not fit is still worth judging if it could get a hold, or stop others from passing."""
+        if not size.is_graded:
+            return None
+        pool, shape = self._pool, size.shape
+        if pool.reservations.open_to(shape) & vacant or not pool.config.backfill or shape.needs[0] != shape.needs[-1]:
+            return Sieve(None, misses)
+        capacity = self._scheduler.search.within_reach(shape)
+        return Sieve(rooms_on(capacity, shape.needs[0], self._usable_by(size) & hosts), misses)
 
     def _out_of_reach(self, size: Size) -> HostSet:
         """The hosts that not even the shortest request of the size may use."""
         shape, now, shortest = size.shape, self._decision.now, self._pool.backlog.shortest_limit(size)
-        if (kind := (shape.tier, shape.project)) not in self._cutoffs:
+        if (kind := (shape.tier, shape.project, shape.priority)) not in self._cutoffs:
             self._cutoffs[kind] = self._scheduler.limits.cutoffs(shape)
         preempted_at = now if shape.tier is Tier.SPOT or shape.resumable else None
         return cut_off(self._cutoffs[kind], None if shortest is None else now + shortest, preempted_at)
 
     def _consider(self, candidate: Candidate, order: FairShare, vacant: HostSet) -> bool:
         """Whether its share's later lines of the same size could fare better."""
-        rank, _, _, line, done_by, group = candidate
+        rank, _, _, line, done_by, group, misses = candidate
         size = group.size if group else size_of(line.shape)
         search = self._scheduler.search
         if not size.is_simple and self._judged and (search.is_over_budget or search.misses >= MISSES_IN_A_PASS):
@@ -226,17 +273,20 @@ class _Pass:
         if (self._barred or not has_vacancy) and not self._has_a_chance(size, vacant):
             order.sizes.discard(size)
             return False
-        if rank not in line.ranks:  # it has started, as another of its line's candidates
-            order.add(line, done_by)
-            return True
-        resource = line.stand_ins.get(rank.name) or self._resources[rank.name]
-        self._act(resource, verdict := self._judge(resource, line.shape, may_hold=has_vacancy and done_by is None))
-        if not isinstance(verdict, Wait):
-            order.add(line, done_by)
-        elif verdict.reason is WaitReason.QUOTA:
-            return False
-        elif done_by is None:
-            self._let_wait(resource, line, order)
+        if rank in line.ranks:  # or else it has started, as another of its line's candidates
+            resource = line.stand_ins.get(rank.name) or self._resources[rank.name]
+            shape = line.shape_of(resource)
+            self._act(resource, verdict := self._judge(resource, shape, may_hold=has_vacancy and done_by is None))
+            if isinstance(verdict, Wait):
+                if verdict.reason is WaitReason.QUOTA and shape.chips:
+                    return False
+                if done_by is None and not (misses and self._pool.config.backfill):
+                    self._let_wait(shape, resource, line, order, verdict)
+                if not size.is_graded or len(misses) == _MISSES_IN_A_LINE:
+                    return True
+                misses += (line.grade_of[rank.name],)
+        if line.ranks:
+            order.add(line, done_by, sieve=self._sieve(size, vacant if done_by is None else 0, misses))
         return True
 
     def _judge(self, resource: Resource, shape: Shape, may_hold: bool = False) -> Verdict:
@@ -247,23 +297,26 @@ class _Pass:
             act(self._decision, resource, verdict)
             self._scheduler.forget()
             self._chances.clear()
+            self._usable.clear()
 
-    def _let_wait(self, resource: Resource, line: Line, order: FairShare) -> None:
-        pool, shape, search = self._pool, line.shape, self._scheduler.search
+    def _let_wait(self, shape: Shape, resource: Resource, line: Line, order: FairShare, wait: Wait) -> None:
+        pool, search, has_quota = self._pool, self._scheduler.search, wait.reason is not WaitReason.QUOTA
         group = pool.opportunities.of(line)
-        if group and self._opportunities.is_due(group) and self._only_windows_hold_back(resource, shape):
+        if group and has_quota and self._opportunities.is_due(group) and self._only_windows_hold_back(resource, shape):
             self._opportunities.count_for_group(group)
         zone = pool.reservations.open_to(shape)
         if not pool.config.backfill:
-            self._barred |= zone if search.fits_once_emptied(shape, zone) else 0
+            self._barred |= zone if has_quota and search.fits_once_emptied(shape, zone) else 0
             return
         cutoffs = self._scheduler.limits.cutoffs(shape)
         preempted_at = self._decision.now if shape.tier is Tier.SPOT or shape.resumable else None
         for time in sorted({cutoff.time for cutoff in cutoffs if cutoff.time is not None}):
-            if search.fits(shape, zone & ~cut_off(cutoffs, time, preempted_at)):  # a shorter one could fill the gap
-                order.add(line, time)
+            gap = zone & ~cut_off(cutoffs, time, preempted_at)
+            if search.fits(line.shape, gap):  # a shorter one could fill it
+                sieve = self._sieve(size_of(line.shape), 0, hosts=gap)
+                order.add(line, time, sieve=sieve)
                 if pool.may_preempt(shape):
-                    order.add(line, time - self._scheduler.limits.preemption_time())
+                    order.add(line, time - pool.preemption_time, sieve=sieve)
 
     def _only_windows_hold_back(self, resource: Resource, shape: Shape) -> bool:
         if shape.relaxed is None:

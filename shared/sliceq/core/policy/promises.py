@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from sliceq.core.index.occupancy import footprint
-from sliceq.core.index.shape import final_shape_of
+from sliceq.core.index.shape import final_shape_of, priority_of
 from sliceq.core.policy.scheduler import Scheduler
 from sliceq.core.state.timing import safe_for
 from sliceq.model.resource import Resource, Tier
@@ -33,8 +33,11 @@ def _promises(scheduler: Scheduler, resource: Resource) -> Iterator[Promise]:
             yield Promise(window.start, f"maintenance {window.name}")
     for owner, on_hold in pool.holds.items():
         waiting = scheduler.location.resources[owner].spec
-        if not on_hold & hosts or (
-            waiting.task and resource.spec.task and waiting.task.array == resource.spec.task.array
+        is_lower = priority_of(waiting) < priority_of(resource.spec)
+        if (
+            is_lower
+            or not on_hold & hosts
+            or (waiting.task and resource.spec.task and waiting.task.array == resource.spec.task.array)
         ):
             continue
         start = scheduler.limits.hold_start(owner)

@@ -1,5 +1,9 @@
 """Judges one waiting request. It changes nothing, so a pass and an explanation can both ask it."""
 
+import math
+
+from msgspec.structs import replace
+
 from sliceq.core.index.layout import HostSet, union
 from sliceq.core.index.location import Location
 from sliceq.core.index.pool import PoolIndex
@@ -18,6 +22,7 @@ from sliceq.core.policy.victims import VictimSearch
 from sliceq.model.causes import Cause
 from sliceq.model.lifecycle import Reason
 from sliceq.model.resource import Resource, Tier
+from sliceq.model.sizes import NONE, Resources
 from sliceq.model.times import Millis
 from sliceq.model.waiting import WaitReason
 
@@ -68,7 +73,7 @@ class Scheduler:
         shape = self.pool.backlog.shape_of(resource)
         verdict = self.judge(resource, shape)
         if isinstance(verdict, Wait):
-            return self._naming_maintenance(resource, shape, verdict)
+            return self._naming_what_is_short(shape, self._naming_maintenance(resource, shape, verdict))
         if resource.claim:
             return Wait(WaitReason.PREEMPTING)
         cause = Cause.NEXT_PASS if self.pool.config.backfill else Cause.NO_BACKFILL
@@ -88,11 +93,26 @@ class Scheduler:
                 return Wait(wait.reason, Cause.MAINTENANCE, wait.hosts)
         return wait
 
+    def _naming_what_is_short(self, shape: Shape, wait: Wait) -> Wait:
+        """If its chips are there, but not with enough of something else. Each test asks for more than the last."""
+        is_for_room = wait.cause is None and wait.reason in (WaitReason.CAPACITY, WaitReason.FRAGMENTED)
+        if not (is_for_room and self.pool.layout.counts_more_than_chips):
+            return wait
+        needs = shape.needs
+        with_cores = tuple(replace(need, named=replace(need.named, memory_mib=NONE)) for need in needs)
+        uncapped = tuple(replace(need, core_caps=()) for need in with_cores)
+        only_chips = tuple(replace(need, named=Resources(NONE, NONE)) for need in uncapped)
+        tests = ((only_chips, None), (uncapped, Cause.CORES), (with_cores, Cause.QUEUE_CORES), (needs, Cause.MEMORY))
+        for asked, cause in tests:
+            if not self.search.fits(replace(shape.unconstrained(), needs=asked), wait.hosts):
+                return Wait(WaitReason.CAPACITY, cause, wait.hosts) if cause else wait
+        return wait
+
     def _judge_room(
         self, resource: Resource, shape: Shape, barred: HostSet, may_preempt: bool
     ) -> Start | Preempt | Wait:
         pool = self.pool
-        if sum(shape.sizes) > pool.capacity.free_chips and not (may_preempt or pool.claims.claimants):
+        if shape.whole_chips > pool.capacity.free_chips and not (may_preempt or pool.claims.claimants):
             return Wait(
                 WaitReason.CAPACITY, None, self.limits.open_hosts(resource, shape)
             )  # a full pool needs no search
@@ -154,7 +174,7 @@ class Scheduler:
             plain = shape.unconstrained()
             if self._fits_on_open_hosts(plain, to_start, to_preempt) or self._fits_but_for_claims(plain, to_start):
                 return WaitReason.CONSTRAINT
-        is_short = self.pool.capacity.free_on(to_start.open) < sum(shape.sizes)
+        is_short = self.pool.capacity.free_on(to_start.open) < math.ceil(shape.chips)
         return WaitReason.CAPACITY if is_short else WaitReason.FRAGMENTED
 
     def _fits_on_open_hosts(self, shape: Shape, to_start: Hosts, to_preempt: Hosts | None) -> bool:

@@ -1,4 +1,4 @@
-"""Spot's one hold in each pool, which binds only other spot, so that wide spot work does not starve."""
+"""Spot's hold, which binds only other spot, so that wide spot work does not starve."""
 
 from sliceq.core.index.layout import HostSet, numbers_in
 from sliceq.core.index.location import Location
@@ -11,7 +11,7 @@ from sliceq.core.placement.shortlist import on_best_hosts, shortlists
 from sliceq.core.policy.limits import HostLimits
 from sliceq.core.policy.quota import Quota
 from sliceq.core.policy.verdicts import Hold, Withdraw
-from sliceq.model.resource import Resource, chips_by_host
+from sliceq.model.resource import Resource, Tier, chips_by_host
 
 
 class SpotHoldRules:
@@ -22,24 +22,30 @@ class SpotHoldRules:
         self._quota = quota
         self._search = search
 
-    @property
-    def is_on_offer(self) -> bool:
-        """Only while chips are free, since only then can anything pass a request."""
+    def vacant(self, priority: int) -> HostSet:
+        """Only while something is free, since only then can anything pass a request."""
         pool = self._pool
-        return not pool.spot_holds and pool.capacity.free_chips > 0 and pool.config.backfill
+        can_be_passed = pool.capacity.free_chips or (
+            pool.layout.counts_more_than_chips and not all(size.shape.whole_chips for size in pool.backlog.sizes)
+        )
+        return self._unheld(priority) & pool.capacity.up if can_be_passed and pool.config.backfill else 0
+
+    def _unheld(self, priority: int, but_for: str | None = None) -> HostSet:
+        return self._pool.open_for_a_hold(Tier.SPOT, priority, but_for) & ~self._pool.hosts_on_hold()
 
     def could_serve(self, shape: Shape, hosts: HostSet) -> bool:
         return not (shape.borrows or shape.level) and self._without_spot(shape, hosts) is not None
 
     def offer(self, resource: Resource, shape: Shape) -> Hold | None:
-        hosts = self._limits.open_hosts(resource, shape) & ~self._pool.hosts_on_hold()
+        hosts = self._limits.open_hosts(resource, shape) & self._unheld(shape.priority)
         if self._location.resources[resource.name].hold is not None or not self.could_serve(shape, hosts):
             return None
         return Hold(resource, self._choose_hosts(resource, shape, hosts))
 
     def review(self, owner: Resource, shape: Shape) -> Withdraw | None:
-        """It is dropped once another tier has or wants its hosts. The pass may then give it anew."""
-        hosts = self._pool.spot_holds[owner.name] & self._limits.open_hosts(owner, shape) & ~self._pool.hosts_on_hold()
+        """It is dropped once another tier or a higher priority wants its hosts. The pass may then give it anew."""
+        hosts = self._pool.spot_holds[owner.name] & self._limits.open_hosts(owner, shape)
+        hosts &= self._unheld(shape.priority, owner.name)
         return None if hosts and self._without_spot(shape, hosts) and not self._quota.judge(owner) else Withdraw()
 
     def _without_spot(self, shape: Shape, hosts: HostSet) -> Packing | None:
@@ -49,7 +55,7 @@ class SpotHoldRules:
         pool = self._pool
         emptiest = (host for with_free in reversed(pool.capacity.with_free) for host in numbers_in(with_free & hosts))
         packing = on_best_hosts(
-            shortlists(pool.layout, emptiest, hosts, pool.config.hosts_for(sum(shape.sizes))),
+            shortlists(pool.layout, emptiest, hosts, pool.config.hosts_for(shape.whole_chips)),
             lambda host: (pool.occupancy.emptied_at(host), -pool.capacity.free[host], host),
             lambda some: self._without_spot(shape, some),
         )

@@ -7,11 +7,12 @@ from sliceq.core.index.occupancy import footprint
 from sliceq.core.lifecycle import attempts, deadlines, verbs
 from sliceq.core.lifecycle.checks import impossibility, priority_refusal
 from sliceq.core.lifecycle.decision import Decision
+from sliceq.core.lifecycle.queue_checks import check_room_to_wait
 from sliceq.core.policy.loosening import loosened, those_to_loosen
 from sliceq.core.policy.promises import latest_end
 from sliceq.core.policy.scheduler import Scheduler
 from sliceq.core.state.location_state import is_unfinished
-from sliceq.core.state.timing import known_end, longest_limit, run_end, run_limit
+from sliceq.core.state.timing import known_end, longest_in_pool, run_end, run_limit
 from sliceq.model import limits
 from sliceq.model.agents import machine_of
 from sliceq.model.commands import Update
@@ -20,7 +21,7 @@ from sliceq.model.events import Updated
 from sliceq.model.fleet import Pool
 from sliceq.model.lifecycle import QUEUED, State
 from sliceq.model.resource import Resource, Spec
-from sliceq.model.times import SECOND, Millis, to_duration_text, to_rfc3339
+from sliceq.model.times import SECOND, Millis, from_seconds, to_duration_text, to_rfc3339
 
 
 def update(decision: Decision, command: Update) -> None:
@@ -40,11 +41,10 @@ def update(decision: Decision, command: Update) -> None:
         raise Refused.of(error)
     if command.loosening:
         resources = those_to_loosen(location, resources, command.loosening)
+    _check_may_go_first(resources, command)
     _check_may_resume(location, resources, command)
     facts = [_updated(location, resource, command, decision.now) for resource in resources]
-    for resource, fact in zip(resources, facts, strict=True):
-        if resource.state in QUEUED and _asks_anew(resource, fact):
-            _check_possible(location, resource, fact)
+    _check_still_possible(location, resources, facts)
     if is_array:
         verbs.acknowledge_array(decision, command.name)
     for resource, fact in zip(resources, facts, strict=True):
@@ -54,6 +54,21 @@ def update(decision: Decision, command: Update) -> None:
             updated = location.resources[updated.name]
         if updated.spec.alternatives and updated.state in QUEUED and _asks_anew(resource, fact):
             attempts.fail_if_impossible(decision, updated)  # this only drops the alternatives that could never start
+
+
+def _check_may_go_first(resources: list[Resource], command: Update) -> None:
+    if command.first and not any(each.waiting for each in resources):
+        problem = f"{command.name} has started, so it has no place in the queue"
+        raise Refused(Code.FAILED_PRECONDITION, problem, field="update.first", reason=ErrorReason.WRONG_STATE)
+
+
+def _check_still_possible(location: Location, resources: list[Resource], facts: list[Updated]) -> None:
+    for resource, fact in zip(resources, facts, strict=True):
+        if resource.state in QUEUED and _asks_anew(resource, fact):
+            _check_possible(location, resource, fact)
+    if changed := facts[0].spec:
+        first = resources[0]
+        check_room_to_wait(location, first.project, first.owner, changed, len(facts), "update", was=first.spec)
 
 
 def _check_may_resume(location: Location, resources: list[Resource], command: Update) -> None:
@@ -117,6 +132,7 @@ def _updated(location: Location, resource: Resource, command: Update, now: Milli
         limit_is_forced=spec.limit_is_forced,
         ends_at=None if ends_at is None else to_rfc3339(ends_at),
         spec=spec if command.loosening else None,
+        first=location.seq + 1 if command.first and resource.waiting else spec.first,
     )
 
 
@@ -134,7 +150,13 @@ def _check_limit(scheduler: Scheduler, old: Resource, new: Resource) -> None:
     bounds = [
         (longest, f"the maximum of pool {each.pool} (maxRunSeconds)")
         for each in new.spec.variants()
-        if (longest := longest_limit(each, fleet.pools[each.pool])) is not None
+        if (longest := longest_in_pool(each, fleet.pools[each.pool])) is not None
+    ]
+    bounds += [
+        (from_seconds(queue.max_run_seconds), f"the maximum of {title} (maxRunSeconds)")
+        for each in ([new.spec] if footprint(old) else new.spec.variants())
+        for title, queue in fleet.queue_and_qos(each.queue, each.qos)
+        if queue.max_run_seconds
     ]
     if footprint(old) and (before := known_end(old, pool)) is not None and (promise := latest_end(scheduler, old)):
         endless = replace(new.spec, limit_is_forced=True, terminate_at=None)

@@ -1,13 +1,14 @@
 """Chooses whom to preempt: a proved placement, little lost work, and nobody who could be spared."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
-from sliceq.core.index.layout import HostSet
+from sliceq.core.index.layout import HostSet, union
+from sliceq.core.index.needs import Need
 from sliceq.core.index.pool import PoolIndex
 from sliceq.core.index.preemptible import can_make_way, cost_of, rung_of
 from sliceq.core.index.shape import Shape, tags_of_others
 from sliceq.core.placement.constraint_filter import OtherTags
-from sliceq.core.placement.result import Packing, chips_needed
+from sliceq.core.placement.result import Packing, needs_by_host
 from sliceq.core.placement.search import Search
 from sliceq.core.placement.shortlist import on_best_hosts, shortlists
 from sliceq.core.policy.verdicts import Preempt
@@ -56,10 +57,12 @@ class VictimSearch:
             if not self._once_cleared(allowed, other_tags):
                 continue
             for shared in (False, True):
-                needs = chips_needed(self._on_cheapest_hosts(other_tags, allowed, shared) or [])
+                needs = needs_by_host(self._on_cheapest_hosts(other_tags, allowed, shared) or [])
                 if other_tags is OtherTags.OFF_THE_HOSTS:
-                    needs = dict.fromkeys(needs, self._pool.layout.chips_per_host)
-                yield list({v.name: v for host, chips in needs.items() for v in self._to_free(host, chips)}.values())
+                    victims = (each for host in needs for each in self._able_to_leave(host))
+                else:
+                    victims = (each for host, own in needs.items() for each in self._to_free(host, own))
+                yield list({victim.name: victim for victim in victims}.values())
 
     def _once_cleared(self, hosts: HostSet, other_tags: OtherTags) -> Packing | None:
         if (key := (hosts, other_tags)) not in self._packings:
@@ -67,28 +70,57 @@ class VictimSearch:
         return self._packings[key]
 
     def _on_cheapest_hosts(self, other_tags: OtherTags, allowed: HostSet, shared: bool) -> Packing | None:
-        pool, sizes = self._pool, self._shape.sizes
-        chips = min(sizes[0], pool.layout.chips_per_host)
+        pool, needs = self._pool, self._shape.needs
         victims = pool.occupancy.cheapest_to_preempt(self._rung, self._now)
         leaders = (pool.layout.numbers[part.host] for victim in victims for part in victim.placement)
-        useful = allowed & self._preemptible_hosts & self._cleared.with_room(sizes[-1])
+        useful = allowed & self._preemptible_hosts & self._cleared.with_room(int(needs[-1].chips))
         untouched = allowed & ~self._preemptible_hosts
         return on_best_hosts(
-            shortlists(pool.layout, leaders, useful, sum(map(pool.config.hosts_for, sizes))),
-            lambda host: self._cost(self._to_free(host, chips), shared),
+            shortlists(pool.layout, leaders, useful, sum(pool.config.hosts_for(need.chips) for need in needs)),
+            lambda host: self._cost(self._to_free(host, needs[:1]), shared),
             lambda hosts: self._once_cleared(hosts | untouched, other_tags),
         )
 
-    def _to_free(self, host: int, chips: int) -> list[Resource]:
-        """The cheapest victims that leave that many of the host's chips free, or as many as can be."""
+    def _able_to_leave(self, host: int) -> list[Resource]:
+        occupants = (each for each in self._pool.occupancy.on(host) if can_make_way(each, self._rung))
+        return sorted(occupants, key=lambda occupant: occupant.first_seq)
+
+    def _to_free(self, host: int, needs: Sequence[Need]) -> list[Resource]:
+        """The cheapest victims that leave room on the host for these nodes, or as much as can be."""
+        layout, occupants = self._pool.layout, self._able_to_leave(host)
+        victims = self._for_chips(host, sum(min(int(need.chips), layout.chips_per_host) for need in needs), occupants)
+        return self._for_the_rest(host, needs, victims, occupants) if layout.counts_more_than_chips else victims
+
+    def _for_the_rest(
+        self, host: int, needs: Sequence[Need], for_chips: list[Resource], occupants: list[Resource]
+    ) -> list[Resource]:
+        """More leave, cheapest first, until cores, memory and parts will do. Then any that need not leave stay."""
+        occupancy, room, victims = self._pool.occupancy, self._pool.capacity.rooms[host].copy(), []
+        others = sorted((each for each in occupants if each not in for_chips), key=lambda each: self._cost([each]))
+        for occupant in [*for_chips, *others]:
+            if room.takes(needs):
+                break
+            victims.append(occupant)
+            for pick in occupancy.picks_of(occupant, host):
+                room.remove(pick)
+        for victim in sorted(victims, key=lambda each: self._cost([each]), reverse=True):
+            with_it = room.copy()
+            for pick in occupancy.picks_of(victim, host):
+                with_it.add(pick)
+            if with_it.takes(needs):
+                room = with_it
+                victims.remove(victim)
+        return victims
+
+    def _for_chips(self, host: int, chips: int, occupants: list[Resource]) -> list[Resource]:
         capacity, occupancy = self._pool.capacity, self._pool.occupancy
-        occupants = [each for each in occupancy.on(host) if can_make_way(each, self._rung)]
-        occupants.sort(key=lambda occupant: occupant.first_seq)
+        room = capacity.rooms[host]
         if chips == capacity.layout.chips_per_host:
             return occupants
         cheapest: dict[int, tuple[Cost, list[Resource]]] = {min(chips, capacity.free[host]): ((0, 0), [])}
         for occupant in occupants:
-            gain = (occupancy.chips_of(occupant, host) & ~(capacity.claimed[host] | capacity.drained[host])).bit_count()
+            own = union(pick.chips for pick in occupancy.picks_of(occupant, host))
+            gain = (own & ~(room.claimed | room.drained)).bit_count()
             work, count = self._cost([occupant])
             for free, (cost, victims) in list(cheapest.items()):
                 more, with_it = min(chips, free + gain), (cost[0] + work, cost[1] + count)
@@ -111,17 +143,17 @@ class VictimSearch:
 
     def _spare(self, victims: list[Resource], packing: Packing) -> tuple[Packing, list[Resource]]:
         """Searches again only for a victim that is in the way of the placement at hand."""
-        pool, needs, needed, steps = self._pool, chips_needed(packing), [], 0
+        pool, needs, needed, steps = self._pool, needs_by_host(packing), [], 0
         for victim in sorted(victims, key=lambda victim: (self._cost([victim]), -victim.first_seq), reverse=True):
             pool.occupy(victim)
-            leaves_room = all(pool.capacity.free[h] >= needs.get(h, 0) for h, _ in pool.chips_of(victim.placement))
+            leaves_room = all(pool.capacity.rooms[p.host].takes(needs.get(p.host, ())) for p in pool.picks_of(victim))
             if leaves_room and self._tested_tags.isdisjoint(victim.spec.tags):
                 continue
             if steps < SPARING_STEPS:
                 result = self._search.now(self._shape, self._allowed)
                 steps += result.wasted_steps + sum(map(len, result.packing or ()))
                 if result.packing:
-                    packing, needs = result.packing, chips_needed(result.packing)
+                    packing, needs = result.packing, needs_by_host(result.packing)
                     continue
             pool.vacate(victim)
             needed.append(victim)
@@ -131,7 +163,7 @@ class VictimSearch:
         """The same hosts. Victims that were spared may be on the very chips that it named."""
         capacity, renumbered = self._pool.capacity, []
         for node in packing:
-            renumbered.append([(host, capacity.lowest_free(host, chips.bit_count())) for host, chips in node])
+            renumbered.append([capacity.pick(pick.host, pick.need) for pick in node])
             capacity.take(renumbered[-1])
         for node in renumbered:
             capacity.give_back(node)

@@ -6,6 +6,8 @@ from msgspec.structs import replace
 
 from sliceq.core.state import clock, progress, transitions, usage
 from sliceq.core.state.location_state import LocationState
+from sliceq.core.state.opportunities import leave_counter
+from sliceq.core.state.policies import in_its_queue
 from sliceq.core.state.request_changes import amended, noted, pause_jobs_after_restore
 from sliceq.model import formats
 from sliceq.model.agents import DrainedChips, machine_of
@@ -235,6 +237,9 @@ def _apply_fleet(location: LocationState, fleet: Fleet) -> None:
         if any(before[host] != after.get(host) for host in hosts):
             location.put_resource(resource.name, resource.with_hold({} if resource.hold else None))
     location.put_fleet(fleet)
+    for resource in [each for each in location.resources.values() if each.waiting]:
+        if (spec := in_its_queue(fleet, resource.spec)) != resource.spec:
+            location.put_resource(resource.name, replace(leave_counter(location, resource).with_hold(None), spec=spec))
 
 
 def _sites(fleet: Fleet) -> dict[str, tuple[str, int, str, str | None]]:

@@ -114,6 +114,7 @@ def _updated(resource: Resource, fact: Updated) -> Resource:
         paused=fact.paused,
         max_run=fact.max_run,
         limit_is_forced=fact.limit_is_forced,
+        first=fact.first,
     )
     ends_at = from_rfc3339(fact.ends_at) if fact.ends_at else None
     updated = replace(resource.with_end(ends_at), spec=spec, pause_cause=fact.pause_cause)

@@ -1,7 +1,7 @@
 """The instants at which something happens to a request by itself."""
 
 from sliceq.core.state.windows import next_relaxation
-from sliceq.model.fleet import AgentDriver, Driver, KubernetesDriver, Pool, SimulatedDriver
+from sliceq.model.fleet import AgentDriver, Driver, Fleet, KubernetesDriver, Pool, SimulatedDriver
 from sliceq.model.lifecycle import QUEUED, State
 from sliceq.model.resource import Resource, Spec, Tier
 from sliceq.model.times import SECOND, Millis, earliest, from_seconds
@@ -14,7 +14,7 @@ def takes_turns(spec: Spec, pool: Pool) -> bool:
     return spec.resumable and pool.turn_seconds is not None and spec.tier is not Tier.RESERVED
 
 
-def longest_limit(spec: Spec, pool: Pool) -> Millis | None:
+def longest_in_pool(spec: Spec, pool: Pool) -> Millis | None:
     if pool.max_run_seconds is None or spec.limit_is_forced or takes_turns(spec, pool):
         return None
     return from_seconds(pool.max_run_seconds)
@@ -22,9 +22,17 @@ def longest_limit(spec: Spec, pool: Pool) -> Millis | None:
 
 def run_limit(spec: Spec, pool: Pool) -> Millis | None:
     """The longest that one attempt may stay ACTIVE."""
-    if pool.default_run_seconds and not (spec.max_run or spec.terminate_at or takes_turns(spec, pool)):
-        return from_seconds(pool.default_run_seconds)
-    return earliest(spec.max_run, longest_limit(spec, pool))
+    policy, limit = spec.policy, spec.max_run
+    if not (limit or spec.terminate_at or takes_turns(spec, pool)):
+        usual = pool.default_run_seconds
+        limit = (policy and policy.default_run) or (from_seconds(usual) if usual else None)
+    in_queue = policy.max_run if policy and not spec.limit_is_forced else None
+    return earliest(limit, longest_in_pool(spec, pool), in_queue)
+
+
+def notice_of(spec: Spec, pool: Pool) -> Millis:
+    notice = spec.policy.notice if spec.policy else None
+    return from_seconds(pool.notice_seconds) if notice is None else notice
 
 
 def safe_for(resource: Resource, pool: Pool) -> Millis | None:
@@ -50,14 +58,18 @@ def driver_times(driver: Driver | None) -> tuple[Millis, Millis]:
 
 def time_to_stop(spec: Spec, pool: Pool) -> Millis:
     """How long its chips may wait for its work to stop. Others count on what can be preempted to keep the notice."""
-    timeout = spec.stop_timeout or (from_seconds(pool.notice_seconds) if spec.job else 0)
+    timeout = spec.stop_timeout or (notice_of(spec, pool) if spec.job else 0)
     if timeout and (spec.tier is Tier.SPOT or spec.borrow or takes_turns(spec, pool)):
-        return min(timeout, from_seconds(pool.notice_seconds))
+        return min(timeout, notice_of(spec, pool))
     return timeout
 
 
-def preemption_time(pool: Pool) -> Millis:
-    return from_seconds(pool.notice_seconds) + driver_times(pool.driver)[1]
+def preemption_time(fleet: Fleet, pool_name: str) -> Millis:
+    """The longest, whichever queue the victims are in."""
+    pool = fleet.pools[pool_name]
+    queues = [*(fleet.queues[name] for name in fleet.queues_of(pool_name)), *fleet.qos.values()]
+    notice = max([pool.notice_seconds, *(queue.notice_seconds or 0 for queue in queues)])
+    return from_seconds(notice) + driver_times(pool.driver)[1]
 
 
 def free_again(spec: Spec, pool: Pool, placed_at: Millis) -> Millis | None:

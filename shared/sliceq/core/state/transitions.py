@@ -5,6 +5,7 @@ from msgspec.structs import replace
 from sliceq.core.state import progress
 from sliceq.core.state.location_state import LocationState
 from sliceq.core.state.opportunities import leave_counter
+from sliceq.core.state.policies import in_its_queue
 from sliceq.model import formats, limits
 from sliceq.model.agents import RanOn
 from sliceq.model.causes import Cause
@@ -54,6 +55,8 @@ def moved(location: LocationState, event: Event, fact: StateChanged) -> Resource
         return replace(after, was_active=True, failed_starts=0, failed_hosts=(), faulty_hosts=())
     if resource.current_attempt and not after.current_attempt:
         after = _with_attempt_counted(after, resource, fact)
+        if to in QUEUED:  # its queue may have changed while it ran
+            after = replace(after, spec=in_its_queue(location.fleet, resource.spec))
     if to in OVER:
         return replace(after, awaits=(), outcome=fact.outcome or resource.outcome)
     return after
@@ -70,7 +73,8 @@ def _waiting_after(resource: Resource, fact: StateChanged) -> Waiting:
 def _attempt_after(resource: Resource, fact: StateChanged, seq: int, time: Millis) -> Attempt:
     if fact.to is State.PROVISIONING:
         begun = progress.begun(fact.placement, seq, time) if isinstance(fact.driver, AgentDriver) else None
-        return Attempt(fact.placement, fact.driver, Order(seq, Action.START), progress=begun, borrowing=fact.borrowing)
+        order = Order(seq, Action.START)
+        return Attempt(fact.placement, fact.driver, order, progress=begun, borrowing=fact.borrowing, charge=fact.charge)
     stops_at_once = fact.to is State.SUSPENDING and fact.deadline is None
     return replace(
         attempt_of(resource),

@@ -10,6 +10,7 @@ from operator import mul
 from sliceq.core.state.location_state import LocationState
 from sliceq.model.resource import Resource
 from sliceq.model.shares import Usage
+from sliceq.model.sizes import Chips
 from sliceq.model.times import Millis
 
 _STEPS = 64
@@ -38,15 +39,15 @@ def follow(location: LocationState, old: Resource, new: Resource) -> None:
         for resource, by in ((old, -1), (new, 1)):
             for id_ in _ids(location, resource):
                 usage = location.usage.get(id_)
-                _settle(location, id_, (usage.held if usage else 0) + by * resource.spec.chips)
+                _settle(location, id_, (usage.held if usage else 0) + by * resource.charge)
 
 
 def recount(location: LocationState) -> None:
     """The tree may be another, or use may count for the first time."""
-    held = dict.fromkeys(location.usage, 0)
+    held: dict[str, Chips] = dict.fromkeys(location.usage, 0)
     for resource in location.resources.values():
         for id_ in _ids(location, resource):
-            held[id_] = held.get(id_, 0) + resource.spec.chips
+            held[id_] = held.get(id_, 0) + resource.charge
     for id_, chips in held.items():
         if not location.half_life:
             location.put_usage(id_, None)
@@ -60,7 +61,7 @@ def _ids(location: LocationState, resource: Resource) -> tuple[str, ...]:
     return location.usage_ids(resource.spec.pool, resource.tier, resource.project, resource.owner)
 
 
-def _settle(location: LocationState, id_: str, held: int) -> None:
+def _settle(location: LocationState, id_: str, held: Chips) -> None:
     usage = location.usage.get(id_)
     chip_millis = round(recent_use(usage, location.half_life, location.time)) if usage else 0
     location.put_usage(id_, Usage(chip_millis, held, location.time) if chip_millis or held else None)

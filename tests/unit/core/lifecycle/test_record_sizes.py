@@ -39,7 +39,7 @@ def fields_left_at_their_defaults(record):
 
 
 def test_the_fullest_record_has_every_field_but_those_that_are_measured_for_each_request():
-    record = sizes.fullest_record((sizes.fullest_allocation("n", "h", 8, 8),), "h", AgentDriver(1))
+    record = sizes.fullest_record((sizes.fullest_allocation("n", "h", 1, 8),), "h", AgentDriver(1))
     left_out = fields_left_at_their_defaults(replace(record, spec=None))
     assert left_out == {"Resource.seal", "Resource.awaits", "Resource.node_updates"}
 
@@ -48,7 +48,8 @@ def test_the_size_that_is_worked_out_from_one_host_covers_the_fullest_record_of_
     lab = Lab(fleet(50, 30))
     lab.ask("wide", "gpu-400")
     wide, index = lab["wide"], lab.location.pools["gpu"]
-    fullest = sizes.fullest_record(wide.placement, "h" * 30, index.config.driver)
+    placement = tuple(sizes.fullest_allocation(each.node, each.host, 8, 8) for each in wide.placement)
+    fullest = sizes.fullest_record(placement, "h" * 30, index.config.driver)
     encoded = json.encode(replace(fullest, spec=wide.spec, queued_resource=wide.queued_resource))
     assert 0 <= sizes.largest_record_of(wide, index) - len(encoded) < 100
 
