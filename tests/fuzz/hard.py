@@ -26,7 +26,6 @@ HARD = {
         "long numbers": lambda: f"n{'9' * 20}1,n{'9' * 20}2,m{'9' * 200}",
     },
     "fleet-hosts": {"a product of ranges": lambda: "n" + "[1-999999999999999999]" * 250},
-    "hosts-with-cores": {"many lists within the limit": lambda: _each("n{n}-[1-200000]+cpu", 5 * _K, ",")},
     "slurm-host-list": {
         "open brackets": lambda: "[" * 128 * _K,
         "a product of ranges": lambda: "n" + "[1-200000]" * 10 * _K,

@@ -221,7 +221,6 @@ TARGETS = {
     "constraint": Target(constraint, _CONSTRAINTS, 2 * limits.CONSTRAINT_BYTES, 1000),
     "host-list": Target(host_list, _HOST_LISTS, ARGUMENT, 300),
     "fleet-hosts": Target(fleet_hosts, _HOST_LISTS, ARGUMENT, 200),
-    "hosts-with-cores": Target(hostlists.expand_with_cores, [*_HOST_LISTS, "g[1-4]+cpu,g5"], ARGUMENT, 200),
     "slurm-host-list": Target(slurm_host_list, _HOST_LISTS, ARGUMENT, 300),
     "job-ids": Target(ids.job_ids, ["12,13_4 14_[1-5:2,9%2].batch", "15_*"], ARGUMENT, 500),
     "array": Target(array, ["0-999", "1,3,10-20:2", " 4 - 8 : 2 , 9"], limits.REQUEST_BYTES, 500),

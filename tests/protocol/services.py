@@ -23,9 +23,9 @@ from sliceq.runtime.clock import now
 from sliceq_provisioner.ticks import AgentTickWatch
 from sliceq_status.access.gate import Gate
 from sliceq_status.hosts.cluster_hub import ClusterHub
+from sliceq_status.hosts.host_index import HostIndex
 from sliceq_status.hosts.hub import Hub
 from sliceq_status.hosts.launches import Launches
-from sliceq_status.hosts.machines import Machines
 from sliceq_status.hosts.reporter import Reporter
 from sliceq_status.store.catalog import Catalog
 from tests.support.builders import LOCATION
@@ -116,11 +116,11 @@ class Replica:
         await asyncio.sleep(pause)
         with patch("sliceq_status.store.catalog.StateTable", lambda _, on_change: _Table(self._core, on_change)):
             catalog = self._catalog = Catalog(None)
-        machines = Machines(catalog)
-        reporter = Reporter(self, "admin", catalog, machines)
+        hosts = HostIndex(catalog)
+        reporter = Reporter(self, "admin", catalog, hosts)
         launches = Launches(catalog, Gate(None), None, None)
-        self._hub = Hub(catalog, machines, launches, reporter)
-        self._cluster_hub = ClusterHub(catalog, machines, launches, reporter, self, self)
+        self._hub = Hub(catalog, hosts, launches, reporter)
+        self._cluster_hub = ClusterHub(catalog, hosts, launches, reporter, self, self)
         self._spawn(reporter.run())
         while True:
             self._has_changes.clear()

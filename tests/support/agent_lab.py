@@ -22,7 +22,7 @@ class AgentLab(Lab):
     def __init__(self, fleet=None, *, agents=True, settings=None, **pool):
         pool = {"driver": AGENT_DRIVER, "noticeSeconds": NOTICE, **pool}
         super().__init__(fleet, by_hand=True, settings=settings, **pool)
-        for host in self.location.pool_of_host if agents else ():
+        for host in self.location.pools_of_host if agents else ():
             self.agent(host)
 
     def tell(self, **reports):
@@ -31,13 +31,16 @@ class AgentLab(Lab):
         return self.events[start:]
 
     def agent(self, host, chips=(), id_="one", **health):
-        return self.tell(hosts=(HostReport(host, Agent(id_, "cgroup", **health), tuple(chips)),))
+        """It reports for the first of the host's pools that has agents."""
+        pools = [self.location.fleet.pools[name] for name in self.location.pools_of_host.get(host, ())]
+        is_second_pool = len(pools) > 1 and not pools[0].has_agents
+        return self.tell(hosts=(HostReport(host, Agent(id_, "cgroup", **health), tuple(chips), is_second_pool),))
 
-    def heartbeats(self, until, *machines):
+    def heartbeats(self, until, *hosts):
         """These agents call every 15 s, and the others never."""
         for second in range(self.simulator.now // 1000 + 15, until + 1, 15):
             self.at(second)
-            self.tell(heard=machines)
+            self.tell(heard=hosts)
             self.simulator._decide(self.location, [HeartbeatsDelivered(self.simulator.now)])
 
     def submit(self, id_, type_="gpu-8", *, start=True, job_fields=None, **options):

@@ -26,6 +26,8 @@ class Auditor:
         self._last = {}
         self._asked = {}
         self._held = {}
+        self._pools = {}
+        self._cpu_pools = {}
         for event in events:
             self.check(event)
 
@@ -38,7 +40,12 @@ class Auditor:
         assert data.get("afterSeq", data["seq"] - 1) == seq, "seq rises by exactly one, but at a restore"
         assert event["time"] >= time or event["type"] == "sliceq.clock-set-back.v1", "time never falls unsaid"
         self._last[event["source"]] = data["seq"], event["time"]
-        if event["type"] == "sliceq.state-changed.v1":
+        if "spec" in data:
+            self._pools[name] = data["spec"]["pool"]
+        if event["type"] == "sliceq.fleet-applied.v1":
+            pools = data["fleet"]["pools"]
+            self._cpu_pools[event["source"]] = {each for each in pools if pools[each].get("chip") == "cpu"}
+        elif event["type"] == "sliceq.state-changed.v1":
             self._check_move(event["source"], name, data)
         elif event["type"] in ("sliceq.alternative-chosen.v1", "sliceq.updated.v1") and "spec" in data:
             assert self.states[name] in _QUEUED
@@ -61,7 +68,12 @@ class Auditor:
 
     def _take(self, source, name, placement):
         granted = defaultdict(int)
-        self._held[name] = [(source, member["host"], chip) for member in placement for chip in member["chips"]]
+        of_cores = self._pools[name] in self._cpu_pools.get(source, ())  # a host may have accelerators too
+        self._held[name] = [
+            (source, member["host"], f"core {chip}" if of_cores else chip)
+            for member in placement
+            for chip in member["chips"]
+        ]
         for chip in self._held[name]:
             assert chip not in self.holders, "no chip has two holders"
             self.holders[chip] = name

@@ -5,7 +5,6 @@ import pwd
 import subprocess
 import sys
 
-from sliceq.model.agents import machine_of
 from tests.support.builders import location, pool
 from tests.support.processes import eventually
 
@@ -27,8 +26,8 @@ class Hosts:
         self._command += ["--user", ME, "--allow-root", "--allow-unauthenticated", "--no-nvml", *map(str, flags)]
 
     def __enter__(self):
-        for machine in dict.fromkeys(machine_of(host.host) for host in self.client.hosts()):
-            self.start(machine)
+        for host in self.client.hosts():
+            self.start(host.host)
         try:
             eventually(lambda: {host.state for host in self.client.hosts()} == {"UP"})
         except BaseException:

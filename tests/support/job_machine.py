@@ -127,7 +127,7 @@ class JobMachine(CoreMachine):
 
     def repair(self):
         self.bring_agents_back()
-        for host in list(self.state.pool_of_host):
+        for host in list(self.state.pools_of_host):
             self.set_host(host, "UP")
         for name in [name for name, each in self.state.resources.items() if each.pause_cause]:
             self.send({"update": {"name": name, "paused": False}})

@@ -80,7 +80,7 @@ def _print_shares(locations: dict[str, Any], kind: str) -> None:
 
 
 def _print_pools(locations: dict[str, Any], hosts: Sequence[HostView]) -> None:
-    rows = []
+    rows, hosts = [], [each for host in hosts for each in host.in_pools()]
     for location, each in locations.items():
         for name, pool in each["pools"].items():
             own = [host for host in hosts if (host.location, host.pool) == (location, name)]

@@ -28,12 +28,12 @@ def _print_hosts(hosts: Sequence[HostView], as_json: bool) -> None:
     columns: dict[str, list[object]] = {
         "HOST": [h.host for h in hosts],
         "LOCATION": [h.location for h in hosts],
-        "POOL": [h.pool for h in hosts],
+        "POOL": [",".join(each.pool for each in h.in_pools()) for h in hosts],
         "RACK": [h.rack for h in hosts],
         "STATE": [
             state_text("MAINTENANCE" if h.state is HostState.UP and not h.takes_work else h.state) for h in hosts
         ],
-        "HELD": [f"{h.held_chips}/{h.chips}" for h in hosts],
+        "HELD": [",".join(f"{each.held_chips}/{each.chips}" for each in h.in_pools()) for h in hosts],
         "BY": [some([split_name(name).id for name in h.holders], 8) for h in hosts],
         "CONTAINMENT": [h.containment for h in hosts],
         "REASON": [_reason(h) for h in hosts],
@@ -45,17 +45,19 @@ def _print_hosts(hosts: Sequence[HostView], as_json: bool) -> None:
 
 def _reason(host: HostView) -> str:
     drained = drained_words([each.model_dump() for each in host.drained_chips])
+    drained_cores = host.cpu_pool.drained_chips if host.cpu_pool else []
+    cores = drained_words([each.model_dump() for each in drained_cores], "core")
     window = window_words(host.maintenance) if host.maintenance else None
-    return "; ".join(filter(None, (with_cause(host.reason, host.cause), drained, window)))
+    return "; ".join(filter(None, (with_cause(host.reason, host.cause), drained, cores, window)))
 
 
-def _chips(_context: click.Context, _parameter: click.Parameter, text: str | None) -> list[int] | None:
+def _chips(_context: click.Context, parameter: click.Parameter, text: str | None) -> list[int] | None:
     if text is None:
         return None
     ranges = [re.fullmatch(r" *([0-9]{1,4})(?:-([0-9]{1,4}))? *", part) for part in text.split(",")]
     chips = [range(int(each[1]), int(each[2] or each[1]) + 1) if each else range(0) for each in ranges]
     if not all(chips):
-        raise click.BadParameter(f"{quoted(text)} is not a list of chips such as 2,3 or 0-3")
+        raise click.BadParameter(f"{quoted(text)} is not a list of {parameter.name} such as 2,3 or 0-3")
     return sorted({chip for each in chips for chip in each})
 
 
@@ -90,9 +92,9 @@ def _add_command(verb: str, state: HostState, summary: str) -> None:
     @json_flag
     @with_client
     def command(client: Client, hosts: tuple[str, ...], as_json: bool, **details: Any) -> None:
-        from sliceq.parsing.hostlists import expand_with_cores
+        from sliceq.parsing.hostlists import expand
 
-        names = [name for each in hosts for name in expand_with_cores(each)]
+        names = [name for each in hosts for name in expand(each)]
         located = _locate(client, names)
         changed = [client.set_host(h, state, location=at, **details) for h, at in located.items()]
         _print_hosts(changed, as_json)
@@ -101,7 +103,9 @@ def _add_command(verb: str, state: HostState, summary: str) -> None:
         cause_help = "An upper-case word for programs, such as ECC. Work that is lost with the host gets it too."
         command.params.insert(2, click.Option(["--cause"], help=cause_help))
     if state is not HostState.DOWN:
-        chips_help = "Only these chips, such as 2,3. The host's own state stays."
+        cores_help = "Only these of the cores that it gives to a cpu pool."
+        command.params.insert(1, click.Option(["--cores"], metavar="LIST", callback=_chips, help=cores_help))
+        chips_help = "Only these chips, such as 2,3: accelerators, if it has any. The host's own state stays."
         command.params.insert(1, click.Option(["--chips"], metavar="LIST", callback=_chips, help=chips_help))
 
 

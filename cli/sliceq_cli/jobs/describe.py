@@ -70,12 +70,12 @@ def live_status() -> Iterator[Callable[[ResourceView], None]]:
         yield lambda resource: progress.update(task, description=one_line(resource))
 
 
-def drained_words(chips: list[Json]) -> str:
+def drained_words(chips: list[Json], word: str = "chip") -> str:
     """Such as `chips 2,3 drained (fan)`."""
     by_reason: dict[str | None, list[str]] = {}
     for each in chips:
         by_reason.setdefault(with_cause(each.get("reason"), each.get("cause")), []).append(str(each["chip"]))
     return "; ".join(
-        f"{'chips' if len(numbers) > 1 else 'chip'} {','.join(numbers)} drained" + (f" ({why})" if why else "")
+        f"{word}{'s' * (len(numbers) > 1)} {','.join(numbers)} drained" + (f" ({why})" if why else "")
         for why, numbers in by_reason.items()
     )

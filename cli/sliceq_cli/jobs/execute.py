@@ -10,7 +10,6 @@ from functools import partial
 import click
 
 from sliceq import Client, SliceqError, State
-from sliceq.model.agents import machine_of
 from sliceq_cli.jobs.describe import one_line
 from sliceq_cli.jobs.run.remote import RemotePart, raw_terminal
 from sliceq_cli.options import WithCommandLine, is_typed, with_client
@@ -53,7 +52,7 @@ def execute(
         resource = client.wait(name)
     if resource.state is not State.ACTIVE:
         raise SliceqError(f"{one_line(resource)}; `exec` needs it RUNNING.")
-    hosts = [machine_of(host) for host in resource.hosts]
+    hosts = resource.hosts
     if rank >= len(hosts) > 0:
         raise SliceqError(f"{name} has no rank {rank}; its last is {len(hosts) - 1}.")
     has_terminal = has_terminal or (not command and os.isatty(0))

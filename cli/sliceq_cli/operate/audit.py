@@ -60,7 +60,7 @@ def audit(
     """Show who held which chips, from the event log."""
     from sliceq.log.history.audit import Audit, ChipHours, Period, Tenure
     from sliceq.log.history.replay import Replay
-    from sliceq.parsing.hostlists import expand_with_cores
+    from sliceq.parsing.hostlists import expand
 
     if at is not None and (usage or since is not None or until is not None):
         raise click.UsageError("--at is an instant, so it excludes --usage, --since and --until.")
@@ -68,7 +68,7 @@ def audit(
         raise click.UsageError("--until is before --since.")
     if by and not usage:
         raise click.UsageError("--by goes with --usage.")
-    hosts = set() if host is None else set(expand_with_cores(host))
+    hosts = set() if host is None else set(expand(host))
     period = Period(since, until) if at is None else Period(at, at + 1)
     tenures: list[Tenure] = []
     totals = ChipHours(period, by or _KEYS)
@@ -90,11 +90,13 @@ def audit(
     _refuse_unknown({"location": {location}, "host": hosts, "group": {group}}, auditor.known)
     rows: list[Any] = [
         dict(zip(_TENURE_COLUMNS, (t.name, t.owner, t.host, t.chips, _time(t.start), _time(t.until)), strict=True))
+        | ({"pool": t.pool} if auditor.has_hosts_in_two_pools else {})
         for t in sorted(tenures, key=lambda tenure: (tenure.start, tenure.host))
     ]
     if not (rows or totals.rows() or as_csv or as_json):
         note(f"Nobody held any{filters_in_words(host=host, group=group, project=project, location=location)}.")
-    columns = [*by, *_FIGURES] if by else _USAGE_COLUMNS if usage else _TENURE_COLUMNS
+    tenure_columns = _TENURE_COLUMNS + ["pool"] * auditor.has_hosts_in_two_pools
+    columns = [*by, *_FIGURES] if by else _USAGE_COLUMNS if usage else tenure_columns
     rows = [{column: row[column] for column in columns} for row in totals.rows()] if usage else rows
     _print(columns, rows, as_csv, as_json)
 

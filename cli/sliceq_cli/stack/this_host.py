@@ -7,7 +7,6 @@ from pathlib import Path
 import yaml
 
 from sliceq import SliceqError
-from sliceq.model.agents import machine_of
 from sliceq.model.fleet import CPU, Fleet
 from sliceq_agent.hardware import this_machine
 from sliceq_cli.stack import data_folder
@@ -40,6 +39,6 @@ def has_machine_changed(differences: list[str]) -> bool:
 def own_agent(fleets: dict[str, Fleet]) -> Agents:
     host = socket.gethostname()
     for location, fleet in fleets.items():
-        if any(pool.has_agents and host in map(machine_of, pool.hosts) for pool in fleet.pools.values()):
+        if any(pool.has_agents and host in pool.hosts for pool in fleet.pools.values()):
             return Agents(location, [host])
     raise SliceqError(f"No pool with the driver `agent` has this machine, {host}; add it, or leave out --fleet.")

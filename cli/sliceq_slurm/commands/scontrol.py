@@ -20,7 +20,7 @@ from sliceq_slurm.reading.ids import hosts_in, job_ids
 from sliceq_slurm.reading.partitions import pools_serving
 from sliceq_slurm.showing import records
 from sliceq_slurm.showing.jobs import folded
-from sliceq_slurm.showing.nodes import nodes_of
+from sliceq_slurm.showing.nodes import Node, nodes_of
 from sliceq_slurm.showing.states import state_of
 
 _GRAMMAR = Grammar(
@@ -45,7 +45,10 @@ def _records(cluster: Cluster, kind: str, names: str) -> list[records.Record]:
     pools = cluster.pools()
     nodes, wanted = nodes_of(cluster.hosts(), pools), set(hosts_in(names))
     if kind in ("node", "nodename"):
-        found = [records.of_node(node) for node in nodes if not wanted or node.name in wanted]
+        by_name: dict[str, list[Node]] = {}
+        for node in nodes:
+            by_name.setdefault(node.name, []).append(node)
+        found = [records.of_node(parts) for name, parts in by_name.items() if not wanted or name in wanted]
     else:
         meant = {pool.name for name in wanted for pool in pools_serving(pools, name)}
         by_pool = groupby(nodes, lambda node: node.pool.name)

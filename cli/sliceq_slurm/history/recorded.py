@@ -7,7 +7,6 @@ from sliceq.api.queued_resources import queued_resource
 from sliceq.core.lifecycle.checks import refusal
 from sliceq.model import limits
 from sliceq.model.accelerators import type_name
-from sliceq.model.agents import CPU_SUFFIX
 from sliceq.model.commands import Create
 from sliceq.model.errors import SliceqError, quoted
 from sliceq.model.fleet import Fleet, Pool
@@ -75,9 +74,7 @@ class RecordedRequests:
         if pool is not None and self._chosen is None:
             raise SliceqError(f"the fleet has no pool {quoted(pool)}; {suggest(pool, [t.name for t in self._targets])}")
         self._of_host = {
-            (host.removesuffix(CPU_SUFFIX), not target.pool.is_cpu): target
-            for target in reversed(self._targets)
-            for host in target.pool.hosts
+            (host, not target.pool.is_cpu): target for target in reversed(self._targets) for host in target.pool.hosts
         }
         self._templates: dict[tuple[object, ...], Create | str] = {}
         """For each kind of job, its request, or why it can have none."""

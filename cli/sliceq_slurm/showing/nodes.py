@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from sliceq.api.summaries import PoolSummary
-from sliceq.model.agents import machine_of
 from sliceq.model.slurm import node_list
 from sliceq_slurm.reading.partitions import default_partition, features_of, gpu_type_of
 from sliceq_slurm.showing.cells import FreeText, duration
@@ -22,19 +21,22 @@ SHORT = {"allocated": "alloc", "mixed": "mix", "draining": "drng", "drained": "d
 
 class Node(NamedTuple):
     host: dict[str, Any]
-    """As status lists it."""
+    """As status lists it, but with the chips that it has in this pool."""
     pool: PoolSummary
     is_default: bool
+    listed: dict[str, Any]
 
     @property
     def name(self) -> str:
-        return machine_of(self.host["host"])
+        return str(self.host["host"])
 
     @property
     def state(self) -> str:
-        held = self.host["heldChips"]
+        parts = _in_pools(self.listed)
+        held = any(each["heldChips"] for each in parts)
         if self.host["state"] == "UP":
-            return "allocated" if held >= self.pool.chips else "mixed" if held else "idle"
+            is_full = all(each["heldChips"] >= each["chips"] for each in parts)
+            return "allocated" if is_full else "mixed" if held else "idle"
         return "down" if self.host["state"] == "DOWN" else "draining" if held else "drained"
 
     @property
@@ -57,9 +59,16 @@ class Node(NamedTuple):
         return "(null)" if self.pool.is_cpu else f"gpu:{gpu_type_of(self.pool)}:{chips}"
 
 
+def _in_pools(host: dict[str, Any]) -> list[dict[str, Any]]:
+    return [host, host | host["cpuPool"]] if "cpuPool" in host else [host]
+
+
 def nodes_of(hosts: list[dict[str, Any]], pools: list[PoolSummary]) -> list[Node]:
-    by_name, default = {pool.name: pool for pool in pools}, default_partition(pools)
-    return [Node(host, pool, pool is default) for host in hosts if (pool := by_name.get(host["pool"]))]
+    """Pool by pool. As in Slurm, a host is listed in each partition that has it, with one state."""
+    parts, default = [(part, host) for host in hosts for part in _in_pools(host)], default_partition(pools)
+    return [
+        Node(part, pool, pool is default, host) for pool in pools for part, host in parts if part["pool"] == pool.name
+    ]
 
 
 def time_limit(pool: PoolSummary, if_none: str, is_padded: bool = False) -> str:

@@ -44,20 +44,25 @@ def of_job(line: Line) -> Record:
     ]
 
 
-def of_node(node: Node) -> Record:
+def of_node(parts: list[Node]) -> Record:
+    """`parts` are one host in each of its pools."""
+    node = min(parts, key=lambda each: each.pool.is_cpu)
     held, pool = node.host["heldChips"], node.pool
     gpus = ["" if pool.is_cpu else f",gres/gpu={chips}" for chips in (pool.chips, held)]
+    cores, held_cores = sum(each.cores for each in parts), sum(each.held_cores for each in parts)
+    mib = sum(each.pool.memory_mib or 0 for each in parts)
+    held_mib = sum((each.pool.memory_mib or 0) * each.host["heldChips"] // each.pool.chips for each in parts)
     return [
         {"NodeName": node.name},
-        {"CPUAlloc": node.held_cores, "CPUTot": node.cores},
+        {"CPUAlloc": held_cores, "CPUTot": cores},
         {"AvailableFeatures": node.features},
         {"Gres": node.gres(pool.chips)},
         {"NodeAddr": node.name, "NodeHostName": node.name},
-        {"RealMemory": pool.memory_mib or 0, "AllocMem": (pool.memory_mib or 0) * held // pool.chips},
+        {"RealMemory": mib, "AllocMem": held_mib},
         {"State": _NODE_STATES.get(node.state, node.state.upper())},
-        {"Partitions": pool.name},
-        {"CfgTRES": f"cpu={node.cores},mem={memory(pool.memory_mib)}{gpus[0]}"},
-        {"AllocTRES": f"cpu={node.held_cores}{gpus[1]}" if held else ""},
+        {"Partitions": ",".join(each.pool.name for each in parts)},
+        {"CfgTRES": f"cpu={cores},mem={memory(mib or None)}{gpus[0]}"},
+        {"AllocTRES": f"cpu={held_cores}{gpus[1] if held else ''}" if held or held_cores else ""},
         {"Reason": None if node.host["state"] == "UP" else node.reason},
     ]
 

@@ -7,7 +7,7 @@ from sliceq.core.decide import decide, no_room_for_location, unknown_location
 from sliceq.core.index.location import Location
 from sliceq.log.kafka.cluster import Topic
 from sliceq.log.kafka.transactions import Outgoing, outgoing_event
-from sliceq.log.storage import formats
+from sliceq.log.storage import formats, twins
 from sliceq.log.storage.formats import POSITION_KEY, Admitted, Origin, Position, RaiseFormat, Tick
 from sliceq.model.cloudevents import encode_event, encode_unsequenced_refusal
 from sliceq.model.commands import AgentReports, ApplyFleet, Command, Renew, Report, SetClockBack, Stimulus, Wake
@@ -39,6 +39,8 @@ class Shard:
         self._ticks: dict[str, TickWatch] = {}
         self._agent_ticks: dict[str, AgentTickWatch] = {}
         self._output = Output([], [], {})
+        self._rewrites = Changes()
+        """What the first transaction writes in place of an older release's records."""
 
     def restore(self, records: Changes, position: Position) -> None:
         """From all of `state`, or from what has changed there since the last call."""
@@ -52,6 +54,9 @@ class Shard:
             for pool in location.pools.values():
                 pool.backlog.wake_all()  # which lines slept is not stored
         self._marks = dict(position.marks)
+        self._rewrites = Changes()
+        for location in self.locations.values() if position.format <= twins.LAST_FORMAT else ():
+            self._rewrites |= twins.rewrites(location.fleet, location.records(Kind.HOST, Kind.CHIPS))
 
     def fleets_and_orders(self) -> Changes:
         """What a new owner must act on, as if it had just committed it."""
@@ -97,7 +102,8 @@ class Shard:
         output, self._output = self._output, Output([], [], {})
         for location in self.locations.values():
             output.changes.update(location.take_changes())
-        for key, record in output.changes.items():
+        rewrites, self._rewrites = self._rewrites, Changes()
+        for key, record in (rewrites | output.changes).items():
             value = None if record is None else formats.encode(record)
             output.records.append(Outgoing(Topic.STATE, self._partition, formats.encode_key(key), value))
         return output

@@ -25,9 +25,9 @@ from sliceq_status.google.grpc_server import start_grpc
 from sliceq_status.google.rest import google_routes
 from sliceq_status.google.service import TpuService
 from sliceq_status.hosts.cluster_hub import ClusterHub
+from sliceq_status.hosts.host_index import HostIndex
 from sliceq_status.hosts.hub import Hub
 from sliceq_status.hosts.launches import Launches
-from sliceq_status.hosts.machines import Machines
 from sliceq_status.hosts.relay.agent_routes import agent_socket_routes
 from sliceq_status.hosts.relay.peers import Peers
 from sliceq_status.hosts.relay.switchboard import Switchboard
@@ -71,10 +71,10 @@ class StatusService:
         names = SignInNames(self._catalog, self._writes)
         self._gate = Gate(options.tokens, options.operator_hash, job_tokens, self._provider, names)
         self._launches = Launches(self._catalog, self._gate, key, job_tokens, runs_jobs)
-        machines = Machines(self._catalog)
-        reporter = Reporter(self._publisher, cluster.name(Topic.ADMIN), self._catalog, machines)
-        self._hub = Hub(self._catalog, machines, self._launches, reporter)
-        self._clusters = ClusterHub(self._catalog, machines, self._launches, reporter, self._writes, self._insights)
+        hosts = HostIndex(self._catalog)
+        reporter = Reporter(self._publisher, cluster.name(Topic.ADMIN), self._catalog, hosts)
+        self._hub = Hub(self._catalog, hosts, self._launches, reporter)
+        self._clusters = ClusterHub(self._catalog, hosts, self._launches, reporter, self._writes, self._insights)
         self._peers = Peers(options.peers, options.peer_ca)
         self._google = TpuService(self._catalog, self._writes)
         self._grpc: grpc.aio.Server | None = None

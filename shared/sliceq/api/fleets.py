@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from typing import Any, assert_never
 
-from sliceq.model.agents import machine_of
 from sliceq.model.fleet import (
     LEND_SECONDS,
     USAGE_HALF_LIFE_SECONDS,
@@ -104,7 +103,7 @@ def _driver(driver: Driver) -> Json:
 def _rack(rack: Rack) -> Json:
     return _present(
         {
-            "hosts": list(map(machine_of, rack.hosts)),
+            "hosts": list(rack.hosts),
             "block": rack.block,
             "attributes": rack.attributes or None,
             "cores": rack.cores,

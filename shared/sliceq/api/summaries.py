@@ -21,7 +21,7 @@ class RequestSummary(Message, frozen=True, kw_only=True):
     chips: int | float
     host_count: int = 1
     hosts: tuple[str, ...] = ()
-    """Its machines in rank order: those that it holds, or where its job ended."""
+    """Its hosts in rank order: those that it holds, or where its job ended."""
     state: str
     status: str | None = None
     """Its state, reason and cause in one word. Absent if it is another project's, and has ended."""

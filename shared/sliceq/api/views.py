@@ -200,6 +200,17 @@ class SignInView(View):
     sub: str | None
 
 
+class CpuPoolView(View):
+    """The cores that a host with accelerators gives to a `cpu` pool, where they are its chips."""
+
+    pool: str
+    rack: str
+    block: str | None
+    chips: int
+    held_chips: int
+    drained_chips: list[DrainedChipView] = _unless_empty([], "They keep their work, and take no more")
+
+
 class HostView(View):
     location: str
     host: str
@@ -215,6 +226,11 @@ class HostView(View):
     drained_chips: list[DrainedChipView] = _unless_empty([], "They keep their work, and take no more")
     containment: str | None = _unless_empty(None, "How its agent keeps track of a job's processes")
     maintenance: MaintenanceView | None = _unless_empty(None, "The window in force or next. It leaves `state` alone")
+    cpu_pool: CpuPoolView | None = _unless_empty(None, "If it has accelerators, and is in a `cpu` pool too")
+
+    def in_pools(self) -> "list[HostView]":
+        """For sums by pool: the host once for each of its pools, with the chips that it has there."""
+        return [self, self.model_copy(update={**dict(self.cpu_pool), "cpu_pool": None})] if self.cpu_pool else [self]
 
     @property
     def takes_work(self) -> bool:

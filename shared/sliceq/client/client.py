@@ -496,10 +496,11 @@ class Client:
         location: str | None = None,
         cause: str | None = None,
         chips: Iterable[int] | None = None,
+        cores: Iterable[int] | None = None,
     ) -> HostView:
         """`reason` is for people, and `cause` an upper-case word for programs.
 
-        With `chips`, only those are drained or resumed.
+        With `chips`, only those are drained or resumed. `cores` names those that it gives to a `cpu` pool.
         """
         body: dict[str, Any] = {
             "location": location or self.one_location(),
@@ -510,6 +511,8 @@ class Client:
         }
         if chips is not None:
             body["chips"] = [*chips]
+        if cores is not None:
+            body["cores"] = list(cores)
         return api.views.HostView.model_validate(self.submit({"setHost": body}))
 
     # The rest takes and gives the API's plain JSON, and so loads no views. Short commands keep to it.

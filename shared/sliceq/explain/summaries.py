@@ -13,7 +13,7 @@ from sliceq.explain.arrays import Tasks
 from sliceq.explain.reasons import Standing
 from sliceq.explain.terms import Terms
 from sliceq.model.accelerators import node_types
-from sliceq.model.agents import Agent, machine_of
+from sliceq.model.agents import Agent
 from sliceq.model.arrays import Array
 from sliceq.model.causes import Cause
 from sliceq.model.errors import some
@@ -103,7 +103,7 @@ class Summariser:
         spec, array, started = resource.spec, self._array_of(resource), _started(resource)
         standing, pool = self.standing(resource), self._terms.pools.get(spec.pool)
         ran_on = resource.ran_on[-1].hosts if resource.ran_on and started else ()
-        hosts = tuple(map(machine_of, hosts_in(resource.placement) if resource.placement else ran_on))
+        hosts = tuple(hosts_in(resource.placement) if resource.placement else ran_on)
         return RequestSummary(
             number=resource.first_seq,
             name=resource.name,
@@ -217,18 +217,18 @@ def pool_summaries(fleet: Fleet, agent_on: Callable[[str], Agent | None]) -> lis
     chips: dict[bool, dict[str, int]] = {True: {}, False: {}}
     for pool in fleet.pools.values():
         if pool.has_agents:
-            chips[pool.is_cpu] |= dict.fromkeys(map(machine_of, pool.hosts), pool.chips_per_host)
+            chips[pool.is_cpu] |= dict.fromkeys(pool.hosts, pool.chips_per_host)
 
-    def part_of(machine: str, pool: Pool) -> tuple[int, int] | None:
-        if not ((agent := agent_on(machine)) and agent.cores and agent.memory_mib):
+    def part_of(host: str, pool: Pool) -> tuple[int, int] | None:
+        if not ((agent := agent_on(host)) and agent.cores and agent.memory_mib):
             return None
-        sizes = agent.cores, chips[True].get(machine, 0), chips[False].get(machine, 0)
+        sizes = agent.cores, chips[True].get(host, 0), chips[False].get(host, 0)
         if pool.is_cpu:
             return pool.chips_per_host, int(agent.memory_mib * (1 - memory_for_accelerators(*sizes)))
         return cores_for_accelerators(*sizes), int(agent.memory_mib * memory_for_accelerators(*sizes))
 
     def summary(name: str, pool: Pool) -> PoolSummary:
-        parts = [part for host in pool.hosts if pool.has_agents and (part := part_of(machine_of(host), pool))]
+        parts = [part for host in pool.hosts if pool.has_agents and (part := part_of(host, pool))]
         return PoolSummary(
             name=name,
             is_cpu=pool.is_cpu,

@@ -52,7 +52,7 @@ class Fence(Message, frozen=True, kw_only=True):
 
 
 class Work(Message, frozen=True, kw_only=True):
-    """One attempt's share of this machine. It is ordered until sliceq knows that it is gone, or gives up on it."""
+    """One attempt's share of this host. It is ordered until sliceq knows that it is gone, or gives up on it."""
 
     id: str
     """Safe as a file name. No other attempt has it, even after a reset or a restore from backup."""
@@ -94,7 +94,7 @@ class Orders(Message, frozen=True, kw_only=True):
     """Changes when anything here does, but for `seq` and the passing of time."""
     silence_seconds: float
     accelerators: int = 0
-    """How many the fleet says that this machine has."""
+    """How many the fleet says that this host has."""
     cores: int = 0
     """How many it gives to a `cpu` pool."""
     drained_chips: tuple[int, ...] = ()

@@ -41,15 +41,15 @@ class Logs(Message, frozen=True, kw_only=True):
     """As in `Work`. It must match as well as `uid`, which can come again after a reset."""
     uid: str
     attempt: int | None = None
-    """None is the latest that this machine has."""
+    """None is the latest that this host has."""
     rank: int | None = None
-    """None is the lowest that this machine has."""
+    """None is the lowest that this host has."""
     stderr: bool = False
     """The job's `error`. Without one, both of its streams are in one file."""
     tail: int | None = None
     """Only so many of the last lines."""
     follow: bool = False
-    """Until that attempt is gone from this machine."""
+    """Until that attempt is gone from this host."""
     after: str | None = None
     """A CURSOR of an earlier stream, to go on from. One that is of another file gives this file from its start."""
     for_owner: bool = False

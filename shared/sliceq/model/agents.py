@@ -4,26 +4,14 @@ from sliceq.model.jobs import Outcome
 from sliceq.model.times import Millis
 from sliceq.model.value import Value
 
-CPU_SUFFIX = "+cpu"
-"""Ends the name of the cores that a machine with accelerators gives to a `cpu` pool. No real host's name has a plus."""
-
 CONTROLLER_SUFFIX = "+kubernetes"
-"""After a pool's name, it stands for that pool's controller where a host's name would be."""
+"""After a pool's name, it stands for that pool's controller where a host's name would be. No host has a plus."""
 
 HEARTBEATS_PER_SILENCE = 4
 
 
-def machine_of(host: str) -> str:
-    return host.removesuffix(CPU_SUFFIX)
-
-
-def hosts_of(machine: str) -> tuple[str, str]:
-    """The names that it may have in a fleet."""
-    return machine, machine + CPU_SUFFIX
-
-
 class Agent(Value, frozen=True):
-    """Kept for each machine whose agent has ever reported."""
+    """Kept for each host whose agent has ever reported."""
 
     id: str
     containment: str
@@ -54,7 +42,16 @@ class DrainedChip(Value, frozen=True):
 class DrainedChips(Value, frozen=True):
     """Kept only for hosts that have some."""
 
-    chips: tuple[DrainedChip, ...]
+    chips: tuple[DrainedChip, ...] = ()
+    """Of the host's main pool: its accelerators, if it has any."""
+    cores: tuple[DrainedChip, ...] = ()
+    """Of the `cpu` pool that is its second one."""
+
+    def of(self, is_second_pool: bool) -> tuple[DrainedChip, ...]:
+        return self.cores if is_second_pool else self.chips
+
+
+NONE_DRAINED = DrainedChips()
 
 
 class Progress(Value, frozen=True):
@@ -73,7 +70,7 @@ class Progress(Value, frozen=True):
     fault: str | None = None
     """Why the first host that could not start it could not."""
     faulty: tuple[str, ...] = ()
-    """The machines whose faults count towards `limits.FAULTY_HOSTS`."""
+    """The hosts whose faults count towards `limits.FAULTY_HOSTS`."""
 
 
 class RanOn(Value, frozen=True):
@@ -90,11 +87,13 @@ class RanOn(Value, frozen=True):
 
 
 class HostReport(Value, frozen=True):
-    """Of a machine. For a silent one, it also says that nothing is left there that is no longer ordered."""
+    """For a silent host, it also says that nothing is left there that is no longer ordered."""
 
     host: str
     agent: Agent
     chips: tuple[DrainedChip, ...] = ()
+    is_second_pool: bool = False
+    """A host in two pools gets a report for each, and this one's chips are cores."""
 
 
 class HostFault(Value, frozen=True):
@@ -130,7 +129,7 @@ class WorkReport(Value, frozen=True):
 
 
 class SuccessReport(Value, frozen=True):
-    """A job succeeded on a machine after the export from which sliceq was restored."""
+    """A job succeeded on a host after the export from which sliceq was restored."""
 
     name: str
     uid: str

@@ -28,7 +28,7 @@ class Array(Value, frozen=True):
     is_doomed: bool = False
     """A dependency of its own can never be met."""
     faulty_hosts: tuple[str, ...] = ()
-    """The machines that its tasks have drained, since one last started."""
+    """The hosts that its tasks have drained, since one last started."""
 
 
 def task_name(array: str, index: int) -> str:

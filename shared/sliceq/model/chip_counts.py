@@ -1,11 +1,11 @@
 """How many of a pool's chips are held and free, as metrics, the console and the command line show it."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Container, Iterable, Mapping
 from typing import NamedTuple
 
-from sliceq.model.agents import DrainedChips
-from sliceq.model.fleet import Pool
+from sliceq.model.agents import DrainedChip, DrainedChips
+from sliceq.model.fleet import Fleet
 from sliceq.model.resource import Resource
 
 
@@ -20,31 +20,33 @@ class ChipCount(NamedTuple):
         return self.total - self.held - self.unavailable
 
 
-def held_by_host(resources: Iterable[Resource]) -> Counter[str]:
-    held: Counter[str] = Counter()
+def drained_in(fleet: Fleet, pool_name: str, drained: Mapping[str, DrainedChips]) -> dict[str, tuple[DrainedChip, ...]]:
+    """For each of the pool's hosts that has some."""
+    pool = fleet.pools[pool_name]
+    second = fleet.second_pool_hosts(pool)
+    return {host: chips for host in pool.hosts if host in drained and (chips := drained[host].of(host in second))}
+
+
+def held_in(pool_name: str, resources: Iterable[Resource]) -> defaultdict[str, set[int]]:
+    held = defaultdict[str, set[int]](set)
     for resource in resources:
-        for member in resource.placement:
-            held[member.host] += len(member.chips)
+        for member in resource.placement if resource.spec.pool == pool_name else ():
+            held[member.host].update(member.chips)
     return held
 
 
-def drained_and_unheld(drained: Mapping[str, DrainedChips], resources: Iterable[Resource]) -> dict[str, int]:
-    idle = {host: {each.chip for each in record.chips} for host, record in drained.items()}
-    for resource in resources if idle else ():
-        for member in resource.placement:
-            idle.get(member.host, set()).difference_update(member.chips)
-    return {host: len(chips) for host, chips in idle.items()}
-
-
 def count_chips(
-    pool: Pool, held: Mapping[str, int], not_up: Container[str], drained: Mapping[str, int] | None = None
-) -> ChipCount:
-    """`drained` counts only those that are not held."""
-    hosts, drained = pool.hosts, drained or {}
-    return ChipCount(
-        total=len(hosts) * pool.chips_per_host,
-        held=sum(held.get(host, 0) for host in hosts),
-        unavailable=sum(
-            pool.chips_per_host - held.get(host, 0) if host in not_up else drained.get(host, 0) for host in hosts
-        ),
-    )
+    fleet: Fleet, resources: Iterable[Resource], not_up: Container[str], drained: Mapping[str, DrainedChips]
+) -> dict[str, ChipCount]:
+    """By pool."""
+    placed, counts = [each for each in resources if each.placement], {}
+    for name, pool in fleet.pools.items():
+        held, own = held_in(name, placed), drained_in(fleet, name, drained)
+        unavailable = sum(
+            pool.chips_per_host - len(held[host])
+            if host in not_up
+            else sum(each.chip not in held[host] for each in own.get(host, ()))
+            for host in pool.hosts
+        )
+        counts[name] = ChipCount(len(pool.hosts) * pool.chips_per_host, sum(map(len, held.values())), unavailable)
+    return counts

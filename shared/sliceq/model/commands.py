@@ -126,7 +126,8 @@ class SetHost(_Published, frozen=True, kw_only=True, tag="setHost"):
     reason: str | None = None
     cause: str | None = None
     chips: tuple[int, ...] = ()
-    """Only these, and not the host."""
+    cores: tuple[int, ...] = ()
+    """With either, only those change, and not the host."""
 
     @property
     def subject(self) -> str:
@@ -148,7 +149,7 @@ class AgentReports(_Published, frozen=True, kw_only=True, tag="agentReports"):
 
     interval: Millis
     heard: tuple[str, ...] = ()
-    """The machines whose agents have called since the last one."""
+    """The hosts whose agents have called since the last one."""
     hosts: tuple[HostReport, ...] = ()
     work: tuple[WorkReport, ...] = ()
     successes: tuple[SuccessReport, ...] = ()

@@ -175,6 +175,8 @@ class ChipsChanged(_Fact, frozen=True):
 
     host: str
     chips: tuple[DrainedChip, ...]
+    cores: tuple[DrainedChip, ...] = ()
+    """Among those that a host with accelerators gives to a `cpu` pool."""
 
 
 class AgentChanged(_Fact, frozen=True):

@@ -163,6 +163,7 @@ class Maintenance(Value, frozen=True):
 class Reservation(Value, frozen=True):
     project: str
     hosts: tuple[str, ...]
+    """Each is reserved in its main pool. The cores that it gives to a second pool stay open to all."""
     start: str | None = field(default=None, name="from")
     until: str | None = None
 
@@ -220,8 +221,19 @@ class Fleet(Value, frozen=True):
     def types_in_words(self) -> str:
         return some([_types_in_words(name, pool) for name, pool in self.pools.items()]) or "none"
 
-    def pool_of_hosts(self) -> dict[str, str]:
-        return {host: name for name, pool in self.pools.items() for host in pool.hosts}
+    def pools_of_hosts(self) -> dict[str, tuple[str, ...]]:
+        """Each host's main pool. A host with accelerators may have a second: a `cpu` pool that it gives cores to."""
+        pools: dict[str, tuple[str, ...]] = {}
+        for name, pool in sorted(self.pools.items(), key=lambda item: item[1].is_cpu):
+            for host in pool.hosts:
+                pools[host] = (*pools.get(host, ()), name)
+        return pools
+
+    def second_pool_hosts(self, pool: Pool) -> set[str]:
+        """The hosts that have it as their second pool."""
+        if not pool.is_cpu:
+            return set()
+        return {host for each in self.pools.values() if not each.is_cpu for host in each.hosts}.intersection(pool.hosts)
 
 
 def name_in(table: Mapping[str, object], name: str) -> str | None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from sliceq.model.agents import Agent, machine_of
+from sliceq.model.agents import Agent
 from sliceq.model.fleet import Fleet, Pool, Rack
 from sliceq.model.sizes import HostSize
 
@@ -14,11 +14,10 @@ class HostSizes:
         for pool in fleet.pools.values():
             homes = self._cores if pool.is_cpu else self._accelerators
             for rack in pool.racks.values():
-                homes |= dict.fromkeys(map(machine_of, rack.hosts), (pool, rack))
+                homes |= dict.fromkeys(rack.hosts, (pool, rack))
 
     def of(self, host: str, pool: Pool, agent_on: Callable[[str], Agent | None]) -> HostSize:
         """A host that is in a `cpu` pool too gives that pool its cores there, and as large a part of its memory."""
-        host = machine_of(host)
         accelerators, in_cpu_pool = self._accelerators.get(host), self._cores.get(host)
         agent = agent_on(host)
         cores = _cores_in(accelerators) or (agent and agent.cores) or 0

@@ -3,7 +3,6 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from sliceq.model.agents import hosts_of
 from sliceq.model.fleet import Fleet
 from sliceq.model.times import Millis, from_rfc3339
 
@@ -19,9 +18,8 @@ class Calendar:
         self._by_host: dict[str, list[MaintenancePeriod]] = {}
         for name, window in fleet.maintenance.items():
             period = MaintenancePeriod(from_rfc3339(window.start), from_rfc3339(window.until), name)
-            for machine in window.hosts:
-                for host in hosts_of(machine):
-                    self._by_host.setdefault(host, []).append(period)
+            for host in window.hosts:
+                self._by_host.setdefault(host, []).append(period)
 
     def next_on(self, hosts: Iterable[str], now: Millis) -> MaintenancePeriod | None:
         """The one in force, or else the first to come."""

@@ -315,7 +315,7 @@ class Resource(Value, frozen=True):
     failed_starts: int = 0
     failed_hosts: tuple[str, ...] = ()
     faulty_hosts: tuple[str, ...] = ()
-    """The machines whose agents could not start it, since it last started or was paused for that."""
+    """The hosts whose agents could not start it, since it last started or was paused for that."""
     false_starts: int = 0
     """How many of its attempts ended so. They do not count as runs."""
     windows: tuple[Window, ...] = ()

@@ -6,7 +6,6 @@ from typing import Protocol
 
 from sliceq.model import limits
 from sliceq.model.accelerators import is_tpu
-from sliceq.model.agents import machine_of
 from sliceq.model.resource import chips_by_host, hosts_in
 
 # A request adds the number of its first chip, so those that share a host get different ports.
@@ -33,11 +32,11 @@ def variables_by_host(
     name: str, attempt: int, pool: str, placement: Sequence[_Share], is_cpu: bool = False, for_launchers: bool = True
 ) -> dict[str, Variables]:
     """Hosts in rank order."""
-    chips, first = chips_by_host(placement), machine_of(placement[0].host)
-    port_offset = chips[placement[0].host][0] + limits.CHIPS_PER_HOST * is_cpu  # a machine may have both kinds
+    chips, first = chips_by_host(placement), placement[0].host
+    port_offset = chips[placement[0].host][0] + limits.CHIPS_PER_HOST * is_cpu  # a host may have both kinds
     node_on = {share.host: share.node for share in placement}
     slices = {node: hosts_in(share for share in placement if share.node == node) for node in set(node_on.values())}
-    all_hosts, variables = _listed(map(machine_of, chips)), {}
+    all_hosts, variables = _listed(chips), {}
     for rank, (host, own) in enumerate(chips.items()):
         torch = {
             "MASTER_ADDR": first,
@@ -54,7 +53,7 @@ def variables_by_host(
         variables[host] = {
             "SLICEQ_NAME": name,
             "SLICEQ_ATTEMPT": str(attempt),
-            "SLICEQ_HOST": machine_of(host),
+            "SLICEQ_HOST": host,
             "SLICEQ_HOSTS": all_hosts,
             **(launchers if for_launchers else {}),
             **_for_gpus(pool, [] if is_cpu else own),

@@ -8,7 +8,6 @@ import msgspec
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, model_validator
 
 from sliceq.model import limits
-from sliceq.model.agents import CPU_SUFFIX
 from sliceq.model.errors import quoted
 from sliceq.model.fleet import (
     JOB_RETENTION_SECONDS,
@@ -229,18 +228,12 @@ class PoolDocument(_Typed):
         _check_run_times(self.default_run_seconds, self.max_run_seconds)
         return self
 
-    def to_pool(self, path: FieldPath, claimed: dict[str, str], shared: Container[str] = ()) -> Pool:
-        """A host of `shared` is in another pool too, and gives this one only cores."""
+    def to_pool(self, path: FieldPath, claimed: dict[str, str]) -> Pool:
         racks = {
             name: Rack(
-                tuple(host + CPU_SUFFIX * (host in shared) for host in hosts),
-                rack.block,
-                rack.attributes,
-                rack.cores,
-                rack.memory,
+                rack.claim_hosts((*path, "racks", name), claimed), rack.block, rack.attributes, rack.cores, rack.memory
             )
             for name, rack in self.racks.items()
-            for hosts in [rack.claim_hosts((*path, "racks", name), claimed)]
         }
         driver = self.driver.to_driver() if self.driver else LeaseDriver()
         return Pool(
@@ -437,10 +430,7 @@ class LocationDocument(_Typed):
         pools = {name: pool.to_pool((*path, name), accelerators) for name, pool in self.pools.items() if not pool.chip}
         nodes = {host: accelerators[host] for pool in pools.values() if pool.is_kubernetes for host in pool.hosts}
         cores |= nodes  # Kubernetes gives out their cores
-        return {
-            name: pools.get(name) or pool.to_pool((*path, name), cores, accelerators)
-            for name, pool in self.pools.items()
-        }
+        return {name: pools.get(name) or pool.to_pool((*path, name), cores) for name, pool in self.pools.items()}
 
     def _check_quotas(self, path: FieldPath) -> None:
         quotas: dict[FieldPath, dict[str, int]] = {
@@ -474,7 +464,7 @@ class LocationDocument(_Typed):
                     raise Invalid((*path, "groups", name), f"is past the limit of {limits.GROUP_DEPTH} groups deep")
 
     def _check_reservations(self, path: FieldPath, fleet: Fleet) -> None:
-        pool_of = fleet.pool_of_hosts()
+        pool_of = fleet.pools_of_hosts()
         reserved_by: dict[str, list[str]] = {}
         for name, reservation in fleet.reservations.items():
             here = (*path, "reservations", name)

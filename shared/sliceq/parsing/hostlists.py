@@ -6,7 +6,6 @@ import re
 from collections.abc import Sequence
 
 from sliceq.model import limits
-from sliceq.model.agents import machine_of
 from sliceq.model.errors import quoted
 from sliceq.parsing.documents import Invalid
 from sliceq.parsing.host_ranges import compact
@@ -20,7 +19,8 @@ _HOSTS_SPELT_OUT = 256
 
 def check_host(name: str) -> str:
     if not _HOST.fullmatch(name):
-        raise Invalid((), f"{quoted(name)} is not a host name; use {_RULE}")
+        cure = "a host has one name in all of its pools, with no `+`" if "+" in name else f"use {_RULE}"
+        raise Invalid((), f"{quoted(name)} is not a host name; {cure}")
     return name
 
 
@@ -78,13 +78,6 @@ def _check_count(text: str, hosts: int) -> None:
 def expand(text: str) -> list[str]:
     _check_count(text, count(text))
     return [host for term in _terms(text) for host in _expand_term(term)]
-
-
-def expand_with_cores(text: str) -> list[str]:
-    """A machine's cores in a `cpu` pool are a host of their own, whose name no fleet file has."""
-    terms = _TERM.findall(text)
-    _check_count(text, sum(count(machine_of(term)) for term in terms))
-    return [name + term.removeprefix(machine_of(term)) for term in terms for name in expand(machine_of(term))]
 
 
 def abridged(hosts: Sequence[str]) -> str:

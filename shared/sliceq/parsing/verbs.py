@@ -10,7 +10,6 @@ from pydantic import AfterValidator, BeforeValidator, Field, StrictBool, WithJso
 
 from sliceq.model import limits, names
 from sliceq.model.accelerators import parse_type
-from sliceq.model.agents import machine_of
 from sliceq.model.commands import (
     ApplyFleet,
     Checkpoint,
@@ -75,11 +74,7 @@ def _check_cause(text: str) -> str:
     return text
 
 
-def _check_host_or_its_cores(host: str) -> str:
-    check_host(machine_of(host))
-    return host
-
-
+_Chips = Annotated[list[Annotated[Whole, Field(ge=0, lt=limits.CORES_PER_HOST)]], Field(min_length=1)]
 _Printable = Annotated[str, AfterValidator(_check_printable)]
 _Cause = Annotated[
     str, AfterValidator(_check_cause), WithJsonSchema({"type": "string", "pattern": f"^{_CAUSE.pattern}$"})
@@ -201,18 +196,17 @@ class ApplyFleetBody(FleetDocument, _Verb):
 
 class SetHostBody(_Verb):
     location: Id
-    host: Annotated[str, AfterValidator(_check_host_or_its_cores)]
+    host: Annotated[str, AfterValidator(check_host)]
     state: Annotated[HostState, BeforeValidator(upper)]
     reason: Annotated[str, Field(max_length=limits.REASON_LENGTH)] | None = None
     cause: _Cause | None = Field(None, description="A word for programs, which the host's lost work gets too")
-    chips: Annotated[list[Annotated[Whole, Field(ge=0, lt=limits.CORES_PER_HOST)]], Field(min_length=1)] | None = Field(
-        None, description="Drains or resumes only these, and not the host"
-    )
+    chips: _Chips | None = Field(None, description="Drains or resumes only these, and not the host")
+    cores: _Chips | None = Field(None, description="The same, for the cores that it gives to a `cpu` pool")
 
     @model_validator(mode="after")
     def _chips_are_only_drained(self) -> Self:
-        if self.chips and self.state is HostState.DOWN:
-            raise Invalid(("chips",), "can be DRAINING or UP; only a whole host can be DOWN")
+        if (self.chips or self.cores) and self.state is HostState.DOWN:
+            raise Invalid(("chips" if self.chips else "cores",), "can be DRAINING or UP; only a whole host can be DOWN")
         return self
 
 
@@ -350,6 +344,7 @@ class AdminDocument(CommandDocument):
                     reason=host.reason,
                     cause=host.cause,
                     chips=tuple(sorted(set(host.chips or ()))),
+                    cores=tuple(sorted(set(host.cores or ()))),
                     **envelope,
                 )
             ]

@@ -3,7 +3,7 @@
 import hashlib
 
 from sliceq.core.index.location import Location
-from sliceq.model.agents import Agent, HostReport, WorkReport, machine_of
+from sliceq.model.agents import Agent, HostReport, WorkReport
 from sliceq.model.commands import AgentReports, Report
 from sliceq.model.fleet import SimulatedDriver
 from sliceq.model.jobs import Outcome, OutcomeStatus
@@ -30,8 +30,12 @@ def simulated_outcome(driver: SimulatedDriver, resource: Resource, order: Order)
 
 def first_reports(location: Location) -> AgentReports:
     """Of healthy agents, on the hosts that should have one and do not."""
-    hosts = [host for pool in location.fleet.pools.values() if pool.has_agents for host in pool.hosts]
-    reports = tuple(HostReport(host, _AGENT) for host in hosts if machine_of(host) not in location.agents)
+    reports = tuple(
+        HostReport(host, _AGENT, is_second_pool=number > 0)
+        for host, pools in location.pools_of_host.items()
+        for number, name in enumerate(pools)
+        if location.fleet.pools[name].has_agents and host not in location.agents
+    )
     return AgentReports(location=location.name, interval=0, hosts=reports)
 
 

@@ -23,8 +23,12 @@ from tests.support.up import Up
 
 pytestmark = pytest.mark.timeout(600)
 
-_HERE = pool(racks={"here": {"hosts": socket.gethostname()}}, chip="cpu", driver={"kind": "agent"})
-FLEET = {"local": location({"cpu": _HERE})}
+_HERE = {"racks": {"here": {"hosts": socket.gethostname()}}, "driver": {"kind": "agent"}}
+FLEET = {
+    # Each host is in two pools, so the release knew its cores as `NAME+cpu`.
+    "local": location({"cpu": pool(chip="cpu", **_HERE), "gpu": pool(chips=1, **_HERE)}),
+    "twins": location({"gpu": pool(2), "cpu": pool(2, chip="cpu")}),
+}
 LIMIT_SECONDS = 40
 LATE_SECONDS = 3
 """How far from its limit a job may find its SIGTERM on a busy machine. An upgrade takes longer."""
@@ -83,6 +87,9 @@ def stored(last_release, tmp_path_factory):
             assert made.returncode == 0, made.stderr
             (busy := busy_location(up)).fill()
             submit_jobs(client_of(up, token := made.stdout.strip()), work)
+            assert client_of(up, token).get("going").hosts == [f"{socket.gethostname()}+cpu"]
+            client_of(up).set_host("h1+cpu", "DRAINING", location="twins", reason="slow")
+            client_of(up).set_host("h2+cpu", "DRAINING", location="twins", chips=[3])
             export(last_release, up, file := folder / "export.jsonl")
             views = busy.views()
             up.process.terminate()  # unlike the usual end, this one leaves processes behind
@@ -110,6 +117,19 @@ def ada(up, stored):
 
 def test_its_folder_opens_whole(up, stored):
     check_opens_whole(up, stored.views, stored.export)
+
+
+def check_twins_are_merged(up):
+    with Client(up.url, location="twins", token=token_of(up), retry_seconds=60) as client:
+        first, second = client.hosts()
+    assert (first.host, first.state, first.reason) == ("h1", "DRAINING", "slow")
+    assert (second.host, second.state, second.drained_chips) == ("h2", "UP", [])
+    assert [each.chip for each in second.cpu_pool.drained_chips] == [3]
+
+
+def test_each_host_has_one_name_and_what_was_drained_stays_so(up, ada):
+    check_twins_are_merged(up)
+    assert ada.get("going").hosts == [each.host for each in ada.hosts()] == [socket.gethostname()]
 
 
 def test_the_logs_of_finished_jobs_can_be_read(ada):
@@ -192,6 +212,7 @@ def test_its_export_restores_with_its_jobs_paused_and_their_variables(stored, tm
         (tmp_path / "data" / name).write_bytes((kept / name).read_bytes())
     with Up(tmp_path, FLEET, "--restore", stored.export) as up:
         check_is_restored(up, stored.views, stored.export)
+        check_twins_are_merged(up)
         ada = client_of(up, stored.token)
         assert ada.get("done").outcome.status == "SUCCEEDED"
         assert {(each.state, each.paused) for each in ada.list(array="sweep")} == {("ACCEPTED", True)}

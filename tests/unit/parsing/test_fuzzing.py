@@ -54,7 +54,6 @@ def test_the_fuzzer_starts_from_inputs_that_are_taken(name):
     ("name", "hard", "message"),
     [
         ("fleet-hosts", "a product of ranges", "is not a host .up to 253"),
-        ("hosts-with-cores", "many lists within the limit", "past the limit of 262144 hosts"),
         ("slurm-host-list", "a product of ranges", "Invalid hostlist"),
         ("slurm-host-list", "many long names", "Invalid hostlist"),
         ("sbatch", "a name many times", "--job-name is past the limit of 1024 characters"),

@@ -57,7 +57,7 @@ def test_a_site_keeps_its_hardware_limits_and_topology(imported):
         "partition": "gpu",
         "partition.debug": "true",
     }
-    assert "old1+cpu" in pools["cpu"].racks["eth"].hosts
+    assert "old1" in pools["cpu"].racks["eth"].hosts
     for words in ("gpu01: partition debug", "shard", "cpu4: State=DRAIN", "RealMemory", "AllowAccounts=", "SelectType"):
         assert words in left_out
 
@@ -130,7 +130,7 @@ def test_a_partition_with_a_tpus_name_does_not_count_half_chips(imported):
 )
 def test_a_gpu_host_gives_cores_but_keeps_one_for_each_gpu(imported, more, flags, cores):
     pools, _ = imported(f"NodeName=g CPUs=32 Gres=gpu:4{ALL}{more}", *flags)
-    assert sizes(pools) == {"p": (4, "g"), **{name: (count, "g+cpu") for name, count in cores.items()}}
+    assert sizes(pools) == {"p": (4, "g"), **{name: (count, "g") for name, count in cores.items()}}
 
 
 def test_gres_conf_cannot_change_a_count(imported):

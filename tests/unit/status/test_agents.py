@@ -6,19 +6,23 @@ from types import SimpleNamespace
 import msgspec
 import pytest
 
+from sliceq.explain.summaries import pool_summaries
 from sliceq.hosts.messages import PROTOCOL, BadChip, Call, Ending, Health, WorkState
 from sliceq.log.kafka.cluster import Cluster
 from sliceq.model import limits
 from sliceq.model.agents import HostReport, WorkReport
 from sliceq.parsing import records
 from sliceq.parsing.agent_reports import to_record
+from sliceq_slurm.showing.nodes import nodes_of
+from sliceq_slurm.showing.records import of_node
 from sliceq_status.access.gate import Gate
+from sliceq_status.hosts.host_index import HostIndex
 from sliceq_status.hosts.hub import Hub
 from sliceq_status.hosts.launches import Launches
-from sliceq_status.hosts.machines import Machines
 from sliceq_status.hosts.orders import orders_for
 from sliceq_status.hosts.reporter import Reporter, batches
 from sliceq_status.hosts.reports import reports_in
+from sliceq_status.http.metrics import location_samples
 from sliceq_status.store.catalog import Catalog
 from tests.support.agent_lab import AGENT_DRIVER, NOTICE, AgentLab
 from tests.support.builders import LOCATION, location, pool
@@ -27,7 +31,7 @@ from tests.support.builders import LOCATION, location, pool
 class Replica:
     def __init__(self, lab):
         self.lab, self.catalog = lab, Catalog(Cluster("unused:1", "unused", 1, 1))
-        self.machines = Machines(self.catalog)
+        self.hosts = HostIndex(self.catalog)
         self._launches = Launches(self.catalog, Gate(None), None, None)
 
     def catch_up(self):
@@ -37,18 +41,18 @@ class Replica:
                 store.pop(key) if new is None else store.update({key: new})
                 self.catalog._on_change(key, old, new)
 
-    def orders(self, machine, agent="one"):
+    def orders(self, host, agent="one"):
         self.catch_up()
         lab = self.lab
-        return orders_for(self.machines.get(LOCATION, machine), agent, 0, self._launches.of, lab.simulator.now)
+        return orders_for(self.hosts.get(LOCATION, host), agent, 0, self._launches.of, lab.simulator.now)
 
-    def news(self, machine, *work, agent="one", is_current=True, **health):
-        orders = self.orders(machine, agent)
+    def news(self, host, *work, agent="one", is_current=True, **health):
+        orders = self.orders(host, agent)
         version = orders.version if is_current else None
         call = Call(
             agent=agent, protocol=PROTOCOL, containment="cgroup", version=version, work=work, health=Health(**health)
         )
-        return reports_in(call, self.machines.get(LOCATION, machine), orders, self._launches.of)
+        return reports_in(call, self.hosts.get(LOCATION, host), orders, self._launches.of)
 
     def call(self, *arguments, **options):
         """Its news goes to the core as status would publish it."""
@@ -97,9 +101,9 @@ def test_time_passes_without_changing_the_version_and_a_stop_changes_it(lab, rep
 
 def test_the_time_left_is_by_the_locations_clock_and_not_by_the_replicas(lab, replica, monkeypatch):
     """The lab's clock is at 1970, so this replica's is decades ahead."""
-    catalog, machines, uptime = replica.catalog, replica.machines, [5]
+    catalog, hosts, uptime = replica.catalog, replica.hosts, [5]
     monkeypatch.setattr("sliceq_status.hosts.hub.time", SimpleNamespace(monotonic=lambda: uptime[0]))
-    hub = Hub(catalog, machines, replica._launches, Reporter(None, "admin", catalog, machines))
+    hub = Hub(catalog, hosts, replica._launches, Reporter(None, "admin", catalog, hosts))
     lab.submit("a")
     lab.work("a", time_over=True)
     catalog.table.clocks[LOCATION] = lab.location.seq, lab.location.time
@@ -127,7 +131,7 @@ def test_a_host_reports_only_on_its_own_work_and_its_current_attempt(lab, replic
     assert replica.news("h1", gone(work)) == []
 
 
-def test_a_silent_machine_is_believed_once_it_has_its_orders_and_its_old_work_is_gone(lab, replica):
+def test_a_silent_host_is_believed_once_it_has_its_orders_and_its_old_work_is_gone(lab, replica):
     lab.submit("a")
     (old,) = replica.orders("h1").work
     lab.heartbeats(90, "h2", "h3", "h4")
@@ -136,7 +140,7 @@ def test_a_silent_machine_is_believed_once_it_has_its_orders_and_its_old_work_is
     assert lab.host("h1") == "UP"
 
 
-def test_an_agent_that_is_not_the_machines_yet_starts_nothing_and_ends_nothing(lab, replica):
+def test_an_agent_that_is_not_the_hosts_yet_starts_nothing_and_ends_nothing(lab, replica):
     lab.submit("running", "gpu-1")
     lab.submit("starting", "gpu-1", start=False)
     lab.heartbeats(90)
@@ -146,25 +150,55 @@ def test_an_agent_that_is_not_the_machines_yet_starts_nothing_and_ends_nothing(l
     assert len(replica.orders("h1", agent="two").work) == 2
 
 
-def test_a_machine_in_two_pools_has_one_agent_and_each_pool_its_own_chips():
+def test_a_host_in_two_pools_has_one_agent_and_each_pool_its_own_chips():
     pools = {"gpu": pool(1, driver=AGENT_DRIVER), "cpu": pool(1, chips=16, chip="cpu", driver=AGENT_DRIVER)}
     lab = AgentLab(location(pools), agents=False)
     replica = Replica(lab)
     bad = BadChip(chip=1, cause="XID", reason="79", lasting=True), BadChip(chip=9, is_cpu=True, cause="X", reason="y")
-    assert [(each.host, len(each.chips)) for each in replica.call("h1", bad_chips=bad)] == [("h1", 1), ("h1+cpu", 1)]
+    assert [each.is_second_pool for each in replica.call("h1", bad_chips=bad)] == [False, True]
+    drained = lab.location.drained["h1"]
+    assert [[each.chip for each in part] for part in (drained.chips, drained.cores)] == [[1], [9]]
     assert replica.news("h1", bad_chips=bad) == []
     lab.submit("cores", "cpu-2")
     orders = replica.orders("h1")
     assert (orders.accelerators, orders.cores, orders.drained_chips, orders.work[0].is_cpu) == (8, 16, (1,), True)
-    assert [(each.host, each.chips) for each in replica.news("h1")] == [("h1+cpu", ())]
+    assert [(each.host, each.is_second_pool, each.chips) for each in replica.news("h1")] == [("h1", True, ())]
 
 
-def test_a_change_wakes_only_the_machines_that_it_concerns(lab, replica):
+def test_a_host_in_two_pools_is_listed_and_counted_once():
+    pools = {"cpu": pool(1, chips=16, chip="cpu", driver=AGENT_DRIVER), "gpu": pool(1, driver=AGENT_DRIVER)}
+    replica = Replica(lab := AgentLab(location(pools)))
+    lab.submit("cores", "cpu-2")
+    lab.submit("chips", "gpu-1")
+    lab.set_host("h1", "DRAINING", cores=[1, 9])
+    replica.catch_up()
+    (host,) = replica.catalog.hosts(LOCATION)
+    assert (host.host, host.holders) == ("h1", [lab.name("cores"), lab.name("chips")])
+    assert [(each.pool, each.held_chips, each.free_chips) for each in host.in_pools()] == [
+        ("gpu", 1, 7),
+        ("cpu", 2, 13),
+    ]
+
+    state = lab.location
+    samples = location_samples(state.fleet, [*state.resources.values()], state.hosts, state.drained, 0)
+    assert sum(samples["sliceq_hosts"].values()) == 1
+    assert [samples["sliceq_chips"][pool, "free"] for pool in ("gpu", "cpu")] == [7, 13]
+    assert samples["sliceq_drained_chips"] == {("cpu", "none"): 2, ("gpu", "none"): 0}
+
+    nodes = nodes_of([host.model_dump(mode="json")], pool_summaries(state.fleet, state.agents.get))
+    assert [(node.name, node.pool.name, node.state) for node in nodes] == [
+        ("h1", "cpu", "mixed"),
+        ("h1", "gpu", "mixed"),
+    ]
+    assert {"Partitions": "cpu,gpu"} in of_node(nodes)
+
+
+def test_a_change_wakes_only_the_hosts_that_it_concerns(lab, replica):
     lab.submit("a", "gpu-16", start=False)
 
     def woken_by(change):
         replica.catch_up()
-        watch = replica.machines.watching
+        watch = replica.hosts.watching
         with watch((LOCATION, "h1")) as one, watch((LOCATION, "h2")) as two, watch((LOCATION, "h3")) as three:
             change()
             replica.catch_up()

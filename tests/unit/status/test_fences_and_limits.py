@@ -64,7 +64,7 @@ def test_an_attempt_after_a_reported_end_does_not_wait(lab, replica):
 def test_nor_does_one_whose_silent_host_has_come_back_and_cleared_up(lab, replica):
     lab.submit("a", requeue=True)
     (silent,) = lab.hosts("a")
-    lab.heartbeats(90, *set(lab.location.pool_of_host) - {silent})
+    lab.heartbeats(90, *set(lab.location.pools_of_host) - {silent})
     assert len(fence_of(lab, replica).earlier) == 1
     lab.agent(silent)
     assert fence_of(lab, replica).earlier == ()

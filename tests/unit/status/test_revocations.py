@@ -14,8 +14,8 @@ from sliceq.parsing import records
 from sliceq.parsing.tokens import hash_token, token_id
 from sliceq_status.access.gate import Gate
 from sliceq_status.access.job_tokens import PREFIX, JobTokens
+from sliceq_status.hosts.host_index import work_id
 from sliceq_status.hosts.launches import Launches
-from sliceq_status.hosts.machines import work_id
 from sliceq_status.store.catalog import resource_key
 from tests.support.agent_lab import AgentLab
 from tests.support.builders import create, name_of

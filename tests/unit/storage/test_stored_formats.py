@@ -6,13 +6,11 @@ from pathlib import Path
 import pytest
 
 from sliceq.api.views import resource_view
-from sliceq.core.index.location import Location
-from sliceq.core.state.fold import fold
 from sliceq.log.history.replay import Replay
 from sliceq.log.storage import formats
 from sliceq.log.storage.changelog import Changelog
 from sliceq.log.storage.formats import Admitted, Origin
-from sliceq.model.cloudevents import decode_event, encode_event
+from sliceq.model.cloudevents import encode_event
 from sliceq.model.errors import Code
 from sliceq.model.events import FormatRaised
 from sliceq.model.formats import CURRENT
@@ -58,14 +56,14 @@ def test_stored_state_shows_as_it_did(folder):
 
 
 def test_stored_events_fold_to_the_stored_state(folder):
-    location = Location("lab")
-    for event in filter(None, map(decode_event, lines(folder / "events.jsonl"))):
-        fold(location, event)
-    assert dict(location.records()) == dict(restored(folder).records())
+    replay = Replay(strict=True)
+    for record in lines(folder / "events.jsonl"):
+        replay.feed(record, "here")
+    assert dict(replay.locations["lab"].records()) == dict(restored(folder).records())
 
 
 def data_of(record):
-    return json.loads(record)["data"]
+    return json.loads(record.replace(b'+cpu"', b'"'))["data"]  # see test_twins.py
 
 
 def test_admitted_commands_lose_nothing(folder):

@@ -18,7 +18,6 @@ from sliceq.api.fleets import hardware_of
 from sliceq.api.queued_resources import Options, execution, queued_resource
 from sliceq.api.views import FleetView
 from sliceq.model.accelerators import parse_type, type_name
-from sliceq.model.agents import machine_of
 from sliceq.model.errors import ErrorReason, quoted
 from sliceq.model.names import split_name
 from sliceq.model.variables import variables_by_host
@@ -96,7 +95,7 @@ def _start_by_agents(
     for rank, host in enumerate(hosts):
         mark = f"{rank}: ".encode() if len(hosts) > 1 else b""
         enter = functools.partial(client.enter_resumably, resource.name, rank, start, note)
-        job.parts.append(RemotePart(machine_of(host), enter, mark, not each_host))
+        job.parts.append(RemotePart(host, enter, mark, not each_host))
 
 
 def _way_to_sliceq() -> dict[str, str]:

@@ -11,7 +11,7 @@ from sliceq.explain.terms import Terms
 from sliceq.log.history.replay import replay_until
 from sliceq.model.arrays import Array
 from sliceq.model.causes import with_cause
-from sliceq.model.chip_counts import count_chips, drained_and_unheld, held_by_host
+from sliceq.model.chip_counts import count_chips
 from sliceq.model.lifecycle import FINISHED
 from sliceq.model.maintenance import Calendar
 from sliceq.model.resource import Resource
@@ -59,13 +59,11 @@ def show_past(log: Log, until: Millis | None, as_json: bool) -> None:
     finished = len(resources) - len(unfinished)
     click.echo(f"At {local_time(moment)}: {len(unfinished):,} requests unfinished, and {finished:,} finished.\n")
     pools = [
-        (at, name, chips.total, chips.held, chips.free, host_ranges(pool.hosts))
+        (at, name, chips.total, chips.held, chips.free, host_ranges(location.fleet.pools[name].hosts))
         for at, location in locations.items()
-        for held in [held_by_host(location.resources.values())]
-        for drained in [drained_and_unheld(location.drained, location.resources.values())]
         for out_of_service in [{*location.hosts, *Calendar(location.fleet).closed(time)}]
-        for name, pool in location.fleet.pools.items()
-        for chips in [count_chips(pool, held, out_of_service, drained)]
+        for counts in [count_chips(location.fleet, location.resources.values(), out_of_service, location.drained)]
+        for name, chips in counts.items()
     ]
     print_table(["LOCATION", "POOL", "CHIPS", "HELD", "FREE", "HOSTS"], pools)
     if not_up:

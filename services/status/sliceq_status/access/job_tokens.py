@@ -14,7 +14,7 @@ from sliceq.model.arrays import task_name
 from sliceq.model.errors import Code, Refused
 from sliceq.model.names import split_name
 from sliceq.model.resource import Resource
-from sliceq_status.hosts.machines import work_id
+from sliceq_status.hosts.host_index import work_id
 from sliceq_status.store.catalog import Catalog
 
 PREFIX = "sliceq.job."

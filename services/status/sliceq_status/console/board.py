@@ -1,7 +1,7 @@
 """One location at one moment, arranged for the console. It never changes, so a thread may read it."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import cached_property
@@ -12,8 +12,9 @@ from sliceq.explain.arrays import Tasks
 from sliceq.explain.reasons import Standing
 from sliceq.explain.summaries import Summariser, array_summary, listed_hosts
 from sliceq.explain.terms import Terms
-from sliceq.model.agents import DrainedChips
+from sliceq.model.agents import DrainedChip, DrainedChips
 from sliceq.model.arrays import Array
+from sliceq.model.chip_counts import drained_in
 from sliceq.model.fleet import Fleet, HostState, HostStatus, Maintenance, Reservation
 from sliceq.model.lifecycle import ALLOCATED, OVER, State
 from sliceq.model.resource import Resource
@@ -123,12 +124,12 @@ class Board:
     def host_status(self, host: str) -> HostStatus:
         return self.out_of_service.get(host, _UP)
 
-    def drained_chips(self, host: str) -> set[int]:
-        return {each.chip for each in self.drained[host].chips} if host in self.drained else set()
+    def drained_chips(self, pool: str) -> dict[str, tuple[DrainedChip, ...]]:
+        return drained_in(self.fleet, pool, self.drained)
 
     @cached_property
-    def pool_of_hosts(self) -> dict[str, str]:
-        return self.fleet.pool_of_hosts()
+    def pools_of_hosts(self) -> dict[str, tuple[str, ...]]:
+        return self.fleet.pools_of_hosts()
 
     @cached_property
     def terms(self) -> Terms:
@@ -138,10 +139,14 @@ class Board:
     def under_maintenance(self) -> set[str]:
         return self.terms.calendar.closed(self.time)
 
-    @cached_property
-    def reserved(self) -> set[str]:
+    def reserved(self, pool: str) -> set[str]:
         in_force = (each for each in self.fleet.reservations.values() if each.is_in_force(self.time))
-        return {host for each in in_force for host in each.hosts}
+        return self.reserved_by(in_force, pool)
+
+    def reserved_by(self, reservations: Iterable[Reservation], pool: str) -> set[str]:
+        return {host for each in reservations for host in each.hosts} - self.fleet.second_pool_hosts(
+            self.fleet.pools[pool]
+        )
 
     def is_outdated_at(self, now: Millis) -> bool:
         """A reservation or a window may begin or end with no event."""

@@ -28,13 +28,9 @@ class _Look(NamedTuple):
     shares: tuple[tuple[tuple[str, Tier], int], ...]
 
 
-def _reserved_later(board: Board) -> set[str]:
+def _reserved_later(board: Board, pool: str) -> set[str]:
     later = (each for each in board.fleet.reservations.values() if each.start and board.time < from_rfc3339(each.start))
-    return {host for each in later for host in each.hosts}
-
-
-def _drained(board: Board, hosts: list[str]) -> list[Json]:
-    return [{"host": host, "chips": board.drained[host].chips} for host in hosts if host in board.drained][:_LISTED]
+    return board.reserved_by(later, pool)
 
 
 def _out_of_service(board: Board, hosts: list[str]) -> list[Json]:
@@ -59,22 +55,22 @@ def pool_map(board: Board, name: str) -> Json:
     if pool is None:
         raise Refused(Code.NOT_FOUND, f"there is no pool {quoted(name)} in this location")
     shares: dict[str, dict[tuple[str, Tier], int]] = defaultdict(dict)
-    for resource in board.by_phase[Phase.RUNNING]:
+    for resource in (each for each in board.by_phase[Phase.RUNNING] if each.spec.pool == name):
         holder = resource.project, resource.spec.tier
         for member in resource.placement:
             shares[member.host][holder] = shares[member.host].get(holder, 0) + len(member.chips)
     promised = [each for each in board.promised if each.spec.pool == name]
     kept = {host for each in promised for host in kept_hosts(each)}
-    reserved_later = _reserved_later(board)
+    reserved, reserved_later, drained = board.reserved(name), _reserved_later(board, name), board.drained_chips(name)
     numbers: dict[_Look, int] = {}
 
     def look_of(host: str) -> int:
         look = _Look(
             state="MAINTENANCE" if host in board.under_maintenance else board.host_status(host).state,
             kept=host in kept,
-            reserved=host in board.reserved,
+            reserved=host in reserved,
             planned=host in reserved_later or board.terms.calendar.next_on([host], board.time) is not None,
-            drained=len(board.drained_chips(host)),
+            drained=len(drained.get(host, ())),
             shares=tuple(sorted(shares[host].items())),
         )
         return numbers.setdefault(look, len(numbers))
@@ -92,7 +88,7 @@ def pool_map(board: Board, name: str) -> Json:
         ],
         "kept": [board.summary(each) for each in promised[:_LISTED]],
         "outOfService": _out_of_service(board, pool.hosts),
-        "drained": _drained(board, pool.hosts),
+        "drained": [{"host": host, "chips": chips} for host, chips in drained.items()][:_LISTED],
     }
 
 
@@ -102,5 +98,8 @@ def find_hosts(board: Board, search: Search) -> Json:
     for resource in board.by_phase[Phase.RUNNING]:
         for host in hosts_in(resource.placement):
             work[host] += f" {short_name(resource)} {resource.owner or ''}"
-    found = search.among(board.pool_of_hosts, lambda host: (host + work[host]).casefold())
-    return {"hosts": found, "pools": Counter(board.pool_of_hosts[host] for host in found).most_common()}
+    found = search.among(board.pools_of_hosts, lambda host: (host + work[host]).casefold())
+    return {
+        "hosts": found,
+        "pools": Counter(pool for host in found for pool in board.pools_of_hosts[host]).most_common(),
+    }

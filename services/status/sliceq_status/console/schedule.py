@@ -16,7 +16,7 @@ def _period(board: Board, name: str, hosts: tuple[str, ...], start: str | None, 
         "hosts": abridged(hosts),
         "hostCount": len(hosts),
         "firstHost": hosts[0] if hosts else None,
-        "pools": sorted({board.pool_of_hosts[host] for host in hosts if host in board.pool_of_hosts}),
+        "pools": sorted({pools[0] for host in hosts if (pools := board.pools_of_hosts.get(host))}),
         "from": start and from_rfc3339(start),
         "until": until and from_rfc3339(until),
     }

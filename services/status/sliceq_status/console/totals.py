@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from sliceq.core.index.owners import Owners
 from sliceq.core.index.shares import Shares
 from sliceq.model.accelerators import type_name
+from sliceq.model.chip_counts import held_in
 from sliceq.model.fleet import EVERY_OTHER_PROJECT
 from sliceq.model.resource import Resource, Tier
 from sliceq.model.sizes import HostSize
@@ -29,11 +30,9 @@ def _unheld_chips(board: Board, pool_name: str) -> dict[str, int]:
     What is kept for spot work counts as free, since all other work may take it.
     """
     pool = board.fleet.pools[pool_name]
-    held, claimed, on_hold = defaultdict[str, set[int]](set), defaultdict[str, set[int]](set), Counter[str]()
-    for resource in board.by_phase[Phase.RUNNING]:
-        for member in resource.placement:
-            held[member.host].update(member.chips)
-    for resource in (each for each in board.promised if each.tier is not Tier.SPOT):
+    held, drained = held_in(pool_name, board.by_phase[Phase.RUNNING]), board.drained_chips(pool_name)
+    claimed, on_hold, reserved = defaultdict[str, set[int]](set), Counter[str](), board.reserved(pool_name)
+    for resource in (each for each in board.promised if each.spec.pool == pool_name and each.tier is not Tier.SPOT):
         on_hold.update(resource.hold or {})
         for member in resource.claim.placement if resource.claim else ():
             claimed[member.host].update(member.chips)
@@ -41,11 +40,11 @@ def _unheld_chips(board: Board, pool_name: str) -> dict[str, int]:
     for host in pool.hosts:
         unheld = chips - held[host]
         is_closed = host in board.out_of_service or host in board.under_maintenance
-        usable = set() if is_closed else unheld - board.drained_chips(host)
+        usable = set() if is_closed else unheld - {each.chip for each in drained.get(host, ())}
         kept = min(len(usable), len(usable & claimed[host]) + on_hold[host])
         counts["unavailable"] += len(unheld) - len(usable)
         counts["kept"] += kept
-        counts["reserved" if host in board.reserved else "free"] += len(usable) - kept
+        counts["reserved" if host in reserved else "free"] += len(usable) - kept
     return counts
 
 

@@ -35,9 +35,9 @@ from sliceq.runtime.stopping import wait_unless_stopping
 from sliceq_status.access import no_jobs
 from sliceq_status.access.caller import UNRESTRICTED
 from sliceq_status.hosts.cluster_orders import OWNER_PREFIX, request_for, workload_of
+from sliceq_status.hosts.host_index import Host, HostIndex
 from sliceq_status.hosts.hub import catch_up
 from sliceq_status.hosts.launches import Launches
-from sliceq_status.hosts.machines import Machine, Machines
 from sliceq_status.hosts.orders import Launch, version_of
 from sliceq_status.hosts.reporter import Reporter
 from sliceq_status.hosts.reports import reports_in
@@ -60,13 +60,13 @@ class ClusterHub:
     def __init__(
         self,
         catalog: Catalog,
-        machines: Machines,
+        hosts: HostIndex,
         launches: Launches,
         reporter: Reporter,
         writes: Writes,
         insights: Insights,
     ) -> None:
-        self._catalog, self._machines, self._launches = catalog, machines, launches
+        self._catalog, self._hosts, self._launches = catalog, hosts, launches
         self._reporter, self._writes, self._insights = reporter, writes, insights
         self._encoded: dict[str, dict[str, _EncodedRequests]] = defaultdict(dict)
         """By location and pool, from the first call on."""
@@ -77,9 +77,9 @@ class ClusterHub:
 
     async def answer(self, location: str, allowed: frozenset[str] | None, call: ClusterCall) -> ClusterOrders:
         pools = self._pools(location, allowed)
-        for machine in self._machines_in(location, pools):
-            if machine.name in call.hosts:
-                self._reporter.hear(location, machine, call.agent)
+        for host in self._hosts_in(location, pools):
+            if host.name in call.hosts:
+                self._reporter.hear(location, host, call.agent)
         await self._catch_up_if_due(location, call, _silence_of(pools) / HEARTBEATS_PER_SILENCE)
         if call.seq > self._seq(location):
             return replace(self._orders(location, allowed, call.agent), is_restored=True)
@@ -117,18 +117,18 @@ class ClusterHub:
         which = "pool" if allowed is None else "pool of this token"
         raise Refused(Code.NOT_FOUND, f"no {which} in {location} has `driver: {{kind: kubernetes}}`; apply a fleet")
 
-    def _machines_in(self, location: str, pools: Pools) -> list[Machine]:
-        return [self._machines.get(location, host) for pool in pools.values() for host in pool.hosts]
+    def _hosts_in(self, location: str, pools: Pools) -> list[Host]:
+        return [self._hosts.get(location, name) for pool in pools.values() for name in pool.hosts]
 
     def _take_reports(self, location: str, pools: Pools, call: ClusterCall, heartbeat: float) -> None:
-        machines = self._machines_in(location, pools)
-        if taken := next((machine for machine in machines if machine.has_another_agent_than(call.agent)), None):
+        hosts = self._hosts_in(location, pools)
+        if taken := next((host for host in hosts if host.has_another_agent_than(call.agent)), None):
             raise Refused(Code.ALREADY_EXISTS, f"{taken.name} has another controller, which is not silent")
         reports = []
-        for machine in machines:
-            if said := call.hosts.get(machine.name):
+        for host in hosts:
+            if said := call.hosts.get(host.name):
                 said = said if self._launches.runs_jobs else no_jobs.as_unfit(said)
-                reports += reports_in(replace(said, agent=call.agent), machine, None, self._launch_of)
+                reports += reports_in(replace(said, agent=call.agent), host, None, self._launch_of)
         self._reporter.offer(location, reports, heartbeat)
 
     def _launch_of(self, resource: Resource) -> Launch:

@@ -12,7 +12,7 @@ from sliceq.model.fleet import Fleet, KubernetesDriver
 from sliceq.model.lifecycle import State
 from sliceq.model.resource import Resource
 from sliceq.model.times import SECOND
-from sliceq_status.hosts.machines import Share
+from sliceq_status.hosts.host_index import Share
 from sliceq_status.hosts.orders import Launch, work_of
 
 OWNER_PREFIX = "kubernetes:"

@@ -8,7 +8,7 @@ from pathlib import PurePosixPath
 from sliceq.core.state.timing import is_timed_by_keeper
 from sliceq.hosts.job_key import JobKey
 from sliceq.hosts.messages import Fence
-from sliceq.model.agents import Agent, machine_of
+from sliceq.model.agents import Agent
 from sliceq.model.causes import Cause
 from sliceq.model.jobs import SubmittedJob
 from sliceq.model.lifecycle import State
@@ -42,7 +42,7 @@ def _is_back(resource: Resource, agent_of: Callable[[str], Agent | None]) -> boo
     last = next((each.hosts for each in resource.ran_on if each.attempt == resource.attempt - 1), ())
     if not (end and end.cause == Cause.AGENT_SILENT and len(resource.abandoned) == len(last) == 1):
         return False
-    agent = agent_of(machine_of(last[0]))
+    agent = agent_of(last[0])
     return agent is not None and not agent.silent
 
 

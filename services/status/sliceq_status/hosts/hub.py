@@ -17,8 +17,8 @@ from sliceq.model.times import Millis, from_seconds, span
 from sliceq.runtime.stopping import STOPPING
 from sliceq_status.access import no_jobs
 from sliceq_status.hosts import old_agents
+from sliceq_status.hosts.host_index import Host, HostIndex
 from sliceq_status.hosts.launches import Launches
-from sliceq_status.hosts.machines import Machine, Machines
 from sliceq_status.hosts.orders import orders_for
 from sliceq_status.hosts.reporter import Reporter
 from sliceq_status.hosts.reports import Report, reports_in
@@ -53,20 +53,20 @@ class LocationTimes:
 
 
 class Hub:
-    def __init__(self, catalog: Catalog, machines: Machines, launches: Launches, reporter: Reporter) -> None:
+    def __init__(self, catalog: Catalog, hosts: HostIndex, launches: Launches, reporter: Reporter) -> None:
         self._catalog = catalog
-        self._machines = machines
+        self._hosts = hosts
         self._launches = launches
         self._reporter = reporter
         self._times = LocationTimes(catalog)
         self._told_at: dict[tuple[str, str], float] = {}
-        """When each machine's agent last heard that it is too old."""
+        """When each host's agent last heard that it is too old."""
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as group:
             group.create_task(self._reporter.run())
             await STOPPING.wait()
-            self._machines.wake_all()
+            self._hosts.wake_all()
 
     async def answer(self, location: str, name: str, call: Call) -> Orders:
         if call.protocol >= PROTOCOL:
@@ -76,61 +76,61 @@ class Hub:
         if is_due:  # it logs a refusal, and calls again at once
             self._told_at[location, name] = time.monotonic()
             raise Refused(Code.FAILED_PRECONDITION, f"{name} takes no new jobs: {old_agents.PROBLEM}")
-        return old_agents.orders_for(orders, self._machines.get(location, name), self._times.now(location))
+        return old_agents.orders_for(orders, self._hosts.get(location, name), self._times.now(location))
 
     async def _answer(self, location: str, name: str, call: Call) -> Orders:
-        self._reporter.hear(location, self._machines.get(location, name), call.agent)
+        self._reporter.hear(location, self._hosts.get(location, name), call.agent)
         # Before any refusal: a replica that is behind could take the host's agent for a second one.
         await catch_up(self._catalog, lambda: self._seq(location) >= call.seq)
         is_restored = call.seq > self._seq(location)
-        machine = self._machine(location, name, call)
-        orders = self._orders(location, machine, call)
+        host = self._host(location, name, call)
+        orders = self._orders(location, host, call)
         if is_restored:
             return replace(orders, is_restored=True)
-        reports = self._reports(location, call, machine, orders)
+        reports = self._reports(location, call, host, orders)
         heartbeat = orders.silence_seconds / HEARTBEATS_PER_SILENCE
         self._reporter.offer(location, reports, heartbeat)
         if orders.version != call.version:
             return orders
-        with self._machines.watching((location, name)) as changed, suppress(TimeoutError):
+        with self._hosts.watching((location, name)) as changed, suppress(TimeoutError):
             async with asyncio.timeout(heartbeat):
                 while not STOPPING.is_set():
                     await changed.wait()
                     changed.clear()
-                    machine = self._machine(location, name, call)
-                    orders = self._orders(location, machine, call)
+                    host = self._host(location, name, call)
+                    orders = self._orders(location, host, call)
                     # By now the call may be out of date, so the agent is asked again before anything is reported.
-                    has_nothing_new = set(self._reports(location, call, machine, orders)) <= set(reports)
+                    has_nothing_new = set(self._reports(location, call, host, orders)) <= set(reports)
                     if orders.version != call.version or not has_nothing_new:
                         return orders
-        return self._orders(location, self._machine(location, name, call), call)
+        return self._orders(location, self._host(location, name, call), call)
 
     def _seq(self, location: str) -> int:
         return self._catalog.table.clocks[location][0]
 
-    def _orders(self, location: str, machine: Machine, call: Call) -> Orders:
+    def _orders(self, location: str, host: Host, call: Call) -> Orders:
         seq, now, present = self._seq(location), self._times.now(location), {state.id for state in call.work}
-        return orders_for(machine, call.agent, seq, self._launches.of, now, present)
+        return orders_for(host, call.agent, seq, self._launches.of, now, present)
 
-    def _reports(self, location: str, call: Call, machine: Machine, orders: Orders) -> list[Report]:
+    def _reports(self, location: str, call: Call, host: Host, orders: Orders) -> list[Report]:
         if call.protocol < PROTOCOL:
-            call = old_agents.as_if_it_knew(call, machine, self._times.now(location))
+            call = old_agents.as_if_it_knew(call, host, self._times.now(location))
         said = call if self._launches.runs_jobs else no_jobs.as_unfit(call)
-        return reports_in(said, machine, orders, self._launches.of)
+        return reports_in(said, host, orders, self._launches.of)
 
-    def _machine(self, location: str, name: str, call: Call) -> Machine:
-        machine = self._machines.get(location, name)
-        if (silence := machine.silence_seconds) is None:
+    def _host(self, location: str, name: str, call: Call) -> Host:
+        host = self._hosts.get(location, name)
+        if (silence := host.silence_seconds) is None:
             cure = (
                 "list it in a pool with `driver: {kind: agent}` and apply the fleet, or give the agent another --host"
             )
             raise Refused(Code.NOT_FOUND, f"{quoted(name)} is in no pool of {location} that has agents; {cure}")
-        if any(pool.is_kubernetes for pool in machine.pools.values()):
+        if any(pool.is_kubernetes for pool in host.pools.values()):
             raise Refused(Code.NOT_FOUND, f"{name} is in a Kubernetes pool, whose agent is `sliceq serve kubernetes`")
-        if machine.has_another_agent_than(call.agent):
+        if host.has_another_agent_than(call.agent):
             cure = f"stop one of them; a new one takes over once the other has been silent for {span(silence)}"
             raise Refused(Code.ALREADY_EXISTS, f"{name} has another agent, with another --data; {cure}")
-        return machine
+        return host
 
 
 async def catch_up(catalog: Catalog, is_far_enough: Callable[[], bool] | None = None) -> None:

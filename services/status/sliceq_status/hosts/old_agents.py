@@ -6,7 +6,7 @@ from sliceq.hosts.messages import Call, Ending, Fault, Orders, Work, WorkState
 from sliceq.model.causes import Cause
 from sliceq.model.jobs import OutcomeStatus
 from sliceq.model.times import SECOND, Millis
-from sliceq_status.hosts.machines import Machine, work_id
+from sliceq_status.hosts.host_index import Host, work_id
 
 PROBLEM = "its agent is too old for this sliceq; upgrade the agent and restart it, which ends no job"
 
@@ -24,12 +24,12 @@ class _OldWork(Work, frozen=True, kw_only=True):
     ends_at: Millis | None
 
 
-def orders_for(orders: Orders, machine: Machine, now: Millis) -> Orders:
+def orders_for(orders: Orders, host: Host, now: Millis) -> Orders:
     """Only the agent knows whether it has begun some work, and it would kill any that was left out.
 
     So work that has not started stays, as if it had. The agent then keeps it, or says that it does not know it.
     """
-    limits = {work_id(resource): resource.ends_at for resource, _ in machine.shares}
+    limits = {work_id(resource): resource.ends_at for resource, _ in host.shares}
 
     def for_it(work: Work) -> Work:
         if not work.has_started:
@@ -40,15 +40,15 @@ def orders_for(orders: Orders, machine: Machine, now: Millis) -> Orders:
     return replace(orders, work=tuple(map(for_it, orders.work)))
 
 
-def as_if_it_knew(call: Call, machine: Machine, now: Millis) -> Call:
+def as_if_it_knew(call: Call, host: Host, now: Millis) -> Call:
     """The call as an agent of today would make it, if it knew itself to be too old."""
-    shares = {work_id(share.resource): share for share in machine.shares}
+    shares = {work_id(share.resource): share for share in host.shares}
 
     def meant(state: WorkState) -> WorkState:
         if state.id not in shares:
             return state
-        resource, host = shares[state.id]
-        if state.ending == _UNKNOWN_TO_IT and resource.progress and host in resource.progress.starting:
+        resource, name = shares[state.id]
+        if state.ending == _UNKNOWN_TO_IT and resource.progress and name in resource.progress.starting:
             return replace(state, ending=replace(_UNKNOWN_TO_IT, message=PROBLEM, fault=_FAULT))
         if state.ending is None:
             return replace(state, time_over=resource.ends_at is not None and resource.ends_at <= now)

@@ -1,4 +1,4 @@
-"""What should be on a machine. Nothing here has I/O."""
+"""What should be on a host. Nothing here has I/O."""
 
 import hashlib
 from collections.abc import Callable, Collection, Iterator
@@ -10,7 +10,6 @@ from msgspec.structs import replace
 
 from sliceq.core.state.timing import run_limit
 from sliceq.hosts.messages import ExecWarning, Fence, Job, Message, Orders, Work
-from sliceq.model.agents import CPU_SUFFIX, machine_of
 from sliceq.model.causes import is_preemption, why_words
 from sliceq.model.fleet import Fleet, Pool
 from sliceq.model.jobs import SubmittedJob
@@ -21,7 +20,7 @@ from sliceq.model.resource import Placement, Resource, attempt_limit, chips_by_h
 from sliceq.model.slurm import job_variables
 from sliceq.model.times import SECOND, Millis
 from sliceq.model.variables import Variables, variables_by_host
-from sliceq_status.hosts.machines import Machine, Share, number_in, work_id
+from sliceq_status.hosts.host_index import Host, Share, number_in, work_id
 
 _START = (State.PROVISIONING, State.ACTIVE)
 
@@ -44,27 +43,27 @@ class Launch(NamedTuple):
         return self.must_wait or self.refusal is not None
 
 
-def may_speak_for(machine: Machine, agent: str) -> bool:
-    return machine.agent is None or machine.agent.id == agent
+def may_speak_for(host: Host, agent: str) -> bool:
+    return host.agent is None or host.agent.id == agent
 
 
 def _ordered_work(
-    machine: Machine, agent: str, launch_of: Callable[[Resource], Launch], present: Collection[str]
+    host: Host, agent: str, launch_of: Callable[[Resource], Launch], present: Collection[str]
 ) -> Iterator[Work]:
     """An agent that is about to replace another starts nothing until it has: a third might be trying too.
 
     Work that is withheld is ordered only where that cannot start it. Left out, what runs would be killed.
     """
-    for share in machine.shares:
+    for share in host.shares:
         launch = launch_of(share.resource)
-        work = work_of(share, machine.fleet, launch)
+        work = work_of(share, host.fleet, launch)
         may_be_told = not launch.is_withheld or work.id in present or work.kill_in_seconds is not None
-        if work.has_started or (may_be_told and may_speak_for(machine, agent)):
+        if work.has_started or (may_be_told and may_speak_for(host, agent)):
             yield work
 
 
 def orders_for(
-    machine: Machine,
+    host: Host,
     agent: str,
     seq: int,
     launch_of: Callable[[Resource], Launch],
@@ -72,18 +71,18 @@ def orders_for(
     present: Collection[str] = (),
 ) -> Orders:
     """`present` has the ids of the work that the agent says it has."""
-    work = list(_ordered_work(machine, agent, launch_of, present))
-    fleet, pools = machine.fleet, machine.pools.values()
+    work = list(_ordered_work(host, agent, launch_of, present))
+    fleet, pools = host.fleet, host.pools.values()
     timeless = Orders(
         seq=0,
         version="",
-        silence_seconds=machine.silence_seconds or 0,
+        silence_seconds=host.silence_seconds or 0,
         accelerators=sum(pool.chips_per_host for pool in pools if not pool.is_cpu),
         cores=sum(pool.chips_per_host for pool in pools if pool.is_cpu),
-        drained_chips=tuple(each.chip for each in machine.drained.get(machine.name, ()) if each.lasting),
+        drained_chips=tuple(each.chip for each in host.drained.chips if each.lasting),
         log_retention_seconds=fleet.job_retention_seconds,
-        gaps=machine.gaps,
-        is_down=machine.is_down,
+        gaps=host.gaps,
+        is_down=host.is_down,
         work=tuple(work),
     )
     version = version_of(timeless)
@@ -104,7 +103,7 @@ def work_of(share: Share, fleet: Fleet, launch: Launch) -> Work:
     resource, host = share
     assert resource.progress is not None
     pool: Pool | None = fleet.pools.get(resource.spec.pool)
-    is_cpu = pool.is_cpu if pool else host.endswith(CPU_SUFFIX)
+    is_cpu = pool is not None and pool.is_cpu
     job = launch.job
     is_slurms = bool(job and job.slurm)
     layout = _layout(resource.name, resource.attempt, resource.spec.pool, resource.placement, is_cpu, is_slurms)
@@ -197,11 +196,11 @@ def _further_variables(resource: Resource, token: str | None) -> Variables:
 def _slurm_variables(share: Share, definition: str, gpus: tuple[int, ...]) -> Variables:
     """They are not the grant's, since `srun` changes some for each task."""
     resource, name = share.resource, split_name(share.resource.name)
-    hosts, task = [*map(machine_of, hosts_in(resource.placement))], resource.spec.task
+    hosts, task = hosts_in(resource.placement), resource.spec.task
     restarts = resource.attempt - resource.false_starts - 1
     return {
         **job_variables(resource.first_seq, name.location, name.project, resource.spec.pool, hosts),
-        "SLURMD_NODENAME": machine_of(share.host),
+        "SLURMD_NODENAME": share.host,
         **({"SLURM_JOB_USER": resource.owner} if resource.owner else {}),
         **({"SLURM_RESTART_COUNT": str(restarts)} if restarts else {}),
         **({"SLURM_ARRAY_JOB_ID": number_in(definition), "SLURM_ARRAY_TASK_ID": str(task.index)} if task else {}),
@@ -216,7 +215,7 @@ def _job(job: SubmittedJob, share: Share, rank: int, definition: str, gpus: tupl
         "a": resource.attempt,
         "i": resource.spec.task.index if resource.spec.task else 0,
         "r": rank,
-        "h": machine_of(share.host),
+        "h": share.host,
         "j": number_in(resource.uid),
         "A": number_in(definition),
     }

@@ -15,7 +15,7 @@ from sliceq.model.agents import HostReport, SuccessReport, WorkReport
 from sliceq.model.commands import AgentReports
 from sliceq.model.times import Millis, from_seconds
 from sliceq.parsing.agent_reports import to_record
-from sliceq_status.hosts.machines import Machine, Machines
+from sliceq_status.hosts.host_index import Host, HostIndex
 from sliceq_status.hosts.reports import Report
 from sliceq_status.store.catalog import Catalog
 from sliceq_status.store.publisher import Publisher
@@ -28,11 +28,11 @@ _TICKS_PER_SILENCE = 30
 _BATCH_BYTES = 256 * limits.KIB
 """With the largest report on top, it is below the least that a topic takes."""
 
-_Subject = tuple[str, str]
+_Subject = tuple[str, str | bool]
 
 
 def _subject(report: Report) -> _Subject:
-    return report.host, "" if isinstance(report, HostReport) else report.name
+    return report.host, report.is_second_pool if isinstance(report, HostReport) else report.name
 
 
 @dataclass
@@ -44,7 +44,7 @@ class _Outbox:
 
 
 def batches(location: str, interval: Millis, items: Iterable[str | Report]) -> Iterator[AgentReports]:
-    """Of news, and of the names of machines that were heard. There is one even of nothing, since it is a tick."""
+    """Of news, and of the names of hosts that were heard. There is one even of nothing, since it is a tick."""
     parts: list[list[str | Report]] = [[]]
     size = 0
     for item in items:
@@ -65,18 +65,18 @@ def batches(location: str, interval: Millis, items: Iterable[str | Report]) -> I
 
 
 class Reporter:
-    def __init__(self, publisher: Publisher, topic: str, catalog: Catalog, machines: Machines) -> None:
+    def __init__(self, publisher: Publisher, topic: str, catalog: Catalog, hosts: HostIndex) -> None:
         self._publisher = publisher
         self._topic = topic
         self._catalog = catalog
-        self._machines = machines
+        self._hosts = hosts
         self._outboxes: dict[str, _Outbox] = defaultdict(_Outbox)
         self._has_unsent = asyncio.Event()
 
-    def hear(self, location: str, machine: Machine, agent: str) -> None:
-        """A call counts against a machine's silence only if it comes from the agent that the machine has."""
-        if machine.agent and machine.agent.id == agent:
-            self._outboxes[location].heard.add(machine.name)
+    def hear(self, location: str, host: Host, agent: str) -> None:
+        """A call counts against a host's silence only if it comes from the agent that the host has."""
+        if host.agent and host.agent.id == agent:
+            self._outboxes[location].heard.add(host.name)
 
     def offer(self, location: str, reports: Iterable[Report], heartbeat_seconds: float) -> None:
         outbox, now = self._outboxes[location], time.monotonic()
@@ -100,7 +100,7 @@ class Reporter:
 
     async def _send_if_due(self, location: str) -> float:
         """Gives the time of its next tick."""
-        silence = self._machines.shortest_silence(location)
+        silence = self._hosts.shortest_silence(location)
         if silence is None:
             self._outboxes.pop(location, None)
             return float("inf")

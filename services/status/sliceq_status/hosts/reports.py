@@ -10,7 +10,7 @@ from sliceq.model.jobs import Outcome, OutcomeStatus
 from sliceq.model.lifecycle import RUNNING
 from sliceq.model.names import parse_name
 from sliceq.model.resource import Action, Resource
-from sliceq_status.hosts.machines import Machine, work_id
+from sliceq_status.hosts.host_index import Host, work_id
 from sliceq_status.hosts.orders import Launch, may_speak_for
 
 Report = HostReport | WorkReport | SuccessReport
@@ -21,23 +21,21 @@ _UID_BYTES = limits.ID_LENGTH + len(f"/{2**64}")
 _MOST_CHIPS = 2**16
 
 
-def reports_in(
-    call: Call, machine: Machine, orders: Orders | None, launch_of: Callable[[Resource], Launch]
-) -> list[Report]:
+def reports_in(call: Call, host: Host, orders: Orders | None, launch_of: Callable[[Resource], Launch]) -> list[Report]:
     """A controller gives no `orders` to be checked against: it reports what is not ordered as bad chips."""
-    is_trusted = machine.agent is not None and not (machine.agent.silent or machine.agent.cut_off)
-    of_hosts = _of_hosts(call, machine) if is_trusted or orders is None or _is_clean(call, orders) else ()
-    of_work = _of_work(call, machine, launch_of) if may_speak_for(machine, call.agent) else ()
-    return [*of_hosts, *of_work, *(_of_lost_successes(call, machine) if machine.gaps else ())]
+    is_trusted = host.agent is not None and not (host.agent.silent or host.agent.cut_off)
+    of_hosts = _of_hosts(call, host) if is_trusted or orders is None or _is_clean(call, orders) else ()
+    of_work = _of_work(call, host, launch_of) if may_speak_for(host, call.agent) else ()
+    return [*of_hosts, *of_work, *(_of_lost_successes(call, host) if host.gaps else ())]
 
 
-def _of_lost_successes(call: Call, machine: Machine) -> Iterator[SuccessReport]:
+def _of_lost_successes(call: Call, host: Host) -> Iterator[SuccessReport]:
     for each in call.lost_successes:
         if parse_name(each.name) and (attempt := _within(each.attempt, 2**31)):
-            yield SuccessReport(each.name, _cut(each.uid, _UID_BYTES), attempt, machine.name)
+            yield SuccessReport(each.name, _cut(each.uid, _UID_BYTES), attempt, host.name)
 
 
-def _of_hosts(call: Call, machine: Machine) -> Iterator[HostReport]:
+def _of_hosts(call: Call, host: Host) -> Iterator[HostReport]:
     health = call.health
     agent = Agent(
         id=call.agent,
@@ -48,15 +46,15 @@ def _of_hosts(call: Call, machine: Machine) -> Iterator[HostReport]:
         memory_mib=_within(call.memory_mib, 2**40),
         cause=_cut(health.cause, limits.CAUSE_LENGTH) if health.cause else None,
     )
-    for host, pool in machine.pools.items():
-        known = machine.drained[host]
+    for is_second_pool, pool in host.pools.items():
+        known = host.drained.of(is_second_pool)
         chips = _chips_to_report(health.bad_chips, pool, known)
-        if agent != machine.agent or set(chips) != {each for each in known if not each.lasting}:
-            yield HostReport(host, agent, chips)
+        if agent != host.agent or set(chips) != {each for each in known if not each.lasting}:
+            yield HostReport(host.name, agent, chips, is_second_pool)
 
 
 def _is_clean(call: Call, orders: Orders) -> bool:
-    """The agent has seen these very orders, and nothing lives on its machine that is not among them."""
+    """The agent has seen these very orders, and nothing lives on its host that is not among them."""
     ordered = {work.id for work in orders.work}
     return call.version == orders.version and all(state.gone or state.id in ordered for state in call.work)
 
@@ -72,26 +70,28 @@ def _chips_to_report(bad: tuple[BadChip, ...], pool: Pool, known: tuple[DrainedC
     return tuple(chips[number] for number in sorted(chips))
 
 
-def _of_work(call: Call, machine: Machine, launch_of: Callable[[Resource], Launch]) -> Iterator[WorkReport]:
+def _of_work(call: Call, host: Host, launch_of: Callable[[Resource], Launch]) -> Iterator[WorkReport]:
     states = {state.id: state for state in call.work}
-    for resource, host in machine.shares:
+    for resource, _ in host.shares:
         state, progress = states.get(work_id(resource) or ""), resource.progress
         if progress is None:
             continue
         time_over = state is not None and state.time_over and resource.state in RUNNING and not resource.is_torn_down
         if state is None:
-            if host in progress.starting and (refusal := _refusal_to_start(resource, launch_of)):
-                yield WorkReport(resource.name, progress.order, host, refusal=_cut(refusal, limits.REASON_LENGTH))
+            if host.name in progress.starting and (refusal := _refusal_to_start(resource, launch_of)):
+                yield WorkReport(resource.name, progress.order, host.name, refusal=_cut(refusal, limits.REASON_LENGTH))
         elif state.gone:
-            outcome = _outcome(state.ending, machine.name) if state.ending else None
+            outcome = _outcome(state.ending, host.name) if state.ending else None
             fault = _fault(state.ending.fault) if state.ending and state.ending.fault else None
             yield WorkReport(
-                resource.name, progress.order, host, gone=True, outcome=outcome, fault=fault, time_over=time_over
+                resource.name, progress.order, host.name, gone=True, outcome=outcome, fault=fault, time_over=time_over
             )
         elif state.failure:
-            yield WorkReport(resource.name, progress.order, host, failure=_cut(state.failure, limits.REASON_LENGTH))
-        elif time_over or host in progress.starting or state.idle != (host in progress.idle):
-            yield WorkReport(resource.name, progress.order, host, idle=state.idle, time_over=time_over)
+            yield WorkReport(
+                resource.name, progress.order, host.name, failure=_cut(state.failure, limits.REASON_LENGTH)
+            )
+        elif time_over or host.name in progress.starting or state.idle != (host.name in progress.idle):
+            yield WorkReport(resource.name, progress.order, host.name, idle=state.idle, time_over=time_over)
 
 
 def _refusal_to_start(resource: Resource, launch_of: Callable[[Resource], Launch]) -> str | None:
@@ -99,12 +99,12 @@ def _refusal_to_start(resource: Resource, launch_of: Callable[[Resource], Launch
     return launch_of(resource).refusal if resource.order and resource.order.action is not Action.STOP else None
 
 
-def _outcome(ending: Ending, machine: str) -> Outcome:
+def _outcome(ending: Ending, host: str) -> Outcome:
     return Outcome(
         OutcomeStatus.__members__.get(ending.status, OutcomeStatus.FAILED),
         _within(ending.exit_code, 255),
         _within(ending.signal, 255),
-        machine,
+        host,
         _cut(ending.message, limits.REASON_LENGTH) if ending.message else None,
     )
 

@@ -18,7 +18,7 @@ from sliceq.core.state.timing import driver_times
 from sliceq.explain.reasons import Overview
 from sliceq.model.agents import DrainedChips
 from sliceq.model.causes import Cause, is_preemption
-from sliceq.model.chip_counts import count_chips, drained_and_unheld, held_by_host
+from sliceq.model.chip_counts import count_chips, drained_in
 from sliceq.model.cloudevents import decode_envelope, location_of
 from sliceq.model.events import StateChanged
 from sliceq.model.fleet import CommandDriver, Fleet, HostState, HostStatus
@@ -246,14 +246,12 @@ def _due(resource: Resource) -> Millis:
 def _chip_samples(
     fleet: Fleet, resources: list[Resource], not_up: set[str], drained: dict[str, DrainedChips]
 ) -> Samples:
-    held, idle = held_by_host(resources), drained_and_unheld(drained, resources)
     by_project: dict[tuple[str, ...], float] = {}
     for resource in resources:
         key = resource.project, resource.spec.pool, resource.spec.tier
         by_project[key] = by_project.get(key, 0) + (resource.spec.chips if resource.placement else 0)
     chips: dict[tuple[str, ...], float] = {}
-    for name, pool in fleet.pools.items():
-        count = count_chips(pool, held, not_up, idle)
+    for name, count in count_chips(fleet, resources, not_up, drained).items():
         chips |= {(name, "free"): count.free, (name, "held"): count.held, (name, "unavailable"): count.unavailable}
     return {"sliceq_chips": chips, "sliceq_project_chips": by_project}
 
@@ -261,21 +259,29 @@ def _chip_samples(
 def _host_samples(
     fleet: Fleet, not_up: dict[str, HostStatus], drained: dict[str, DrainedChips], closed: set[str]
 ) -> Samples:
-    """Whatever is wrong with a host in maintenance has that as its cause, so that no alert takes it up."""
+    """Whatever is wrong with a host in maintenance has that as its cause, so that no alert takes it up.
+
+    A host that is in two pools counts in its main one.
+    """
+    in_maintenance: dict[tuple[str, ...], float] = {}
     hosts: Counter[tuple[str, ...]] = Counter()
     chips: Counter[tuple[str, ...]] = Counter()
+
+    def cause_on(host: str, cause: str | None) -> str:
+        return Cause.MAINTENANCE if host in closed else cause or _NO_CAUSE
+
     for name, pool in fleet.pools.items():
         hosts.update({(name, *key): 0 for key in ((HostState.UP, _NO_CAUSE), *(_OF_AGENTS if pool.has_agents else ()))})
         chips[name, _NO_CAUSE] = 0
-        for host in pool.hosts:
-            status, excuse = not_up.get(host, _UP), Cause.MAINTENANCE if host in closed else None
-            hosts[name, status.state, excuse or status.cause or _NO_CAUSE] += 1
-            if host in drained:
-                chips.update((name, excuse or each.cause or _NO_CAUSE) for each in drained[host].chips)
+        own = set(pool.hosts) - fleet.second_pool_hosts(pool)
+        in_maintenance[name,] = len(own & closed)
+        for host in own:
+            status = not_up.get(host, _UP)
+            hosts[name, status.state, cause_on(host, status.cause)] += 1
+        for host, its_chips in drained_in(fleet, name, drained).items():
+            chips.update((name, cause_on(host, each.cause)) for each in its_chips)
     return {
         "sliceq_hosts": dict(hosts),
         "sliceq_drained_chips": dict(chips),
-        "sliceq_maintenance_hosts": {
-            (name,): len(closed.intersection(pool.hosts)) for name, pool in fleet.pools.items()
-        },
+        "sliceq_maintenance_hosts": in_maintenance,
     }

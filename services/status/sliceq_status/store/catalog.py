@@ -8,16 +8,16 @@ from typing import Any
 from sortedcontainers import SortedList
 
 from sliceq.api.summaries import RequestSummary
-from sliceq.api.views import DrainedChipView, HostView, ResourceView, maintenance_view
+from sliceq.api.views import CpuPoolView, DrainedChipView, HostView, ResourceView, maintenance_view
 from sliceq.core.decide import unknown_location
 from sliceq.core.state.location_state import is_unfinished
 from sliceq.explain.arrays import Tasks, array_view
 from sliceq.explain.summaries import Summariser, array_summary
 from sliceq.explain.terms import Terms
 from sliceq.log.kafka.cluster import Cluster
-from sliceq.model.agents import Agent, DrainedChip, DrainedChips, machine_of
+from sliceq.model.agents import NONE_DRAINED, Agent, DrainedChip, DrainedChips
 from sliceq.model.arrays import Array, task_name
-from sliceq.model.chip_counts import held_by_host
+from sliceq.model.chip_counts import held_in
 from sliceq.model.errors import Code, Refused
 from sliceq.model.fleet import Fleet, HostState, HostStatus
 from sliceq.model.names import ANY, split_name
@@ -142,46 +142,53 @@ class Catalog:
     def hosts(self, location: str, only: str | None = None) -> list[HostView]:
         fleet, calendar, time = self.fleet(location), self._terms[location].calendar, now()
         placed = sorted(self._placed[location].values(), key=lambda resource: resource.first_seq)
-        held, holders = held_by_host(placed), defaultdict(list)
-        in_use = {(part.host, chip) for resource in placed for part in resource.placement for chip in part.chips}
+        held, holders = {name: held_in(name, placed) for name in fleet.pools}, defaultdict(list)
         for resource in placed:
             for host in hosts_in(resource.placement):
                 holders[host].append(resource.name)
-
-        def view(host: str, pool_name: str, rack_name: str) -> HostView:
-            pool, status = fleet.pools[pool_name], self._host_status(location, host)
-            agent, outage = self.agent(location, machine_of(host)), calendar.next_on([host], time)
-            drained = [
-                DrainedChipView(chip=each.chip, reason=each.reason, cause=each.cause, held=(host, each.chip) in in_use)
-                for each in self.drained(location, host)
-            ]
-            return HostView(
-                location=location,
-                host=host,
-                pool=pool_name,
-                rack=rack_name,
-                block=pool.racks[rack_name].block,
-                state=status.state,
-                reason=status.reason,
-                cause=status.cause,
-                chips=pool.chips_per_host,
-                held_chips=held[host],
-                holders=holders[host],
-                drained_chips=drained,
-                containment=agent.containment if agent else None,
-                maintenance=maintenance_view(outage, time) if outage else None,
-            )
-
-        return [
-            view(host, pool_name, rack_name)
+        racks = {
+            (pool_name, host): rack_name
             for pool_name, pool in fleet.pools.items()
             for rack_name, rack in pool.racks.items()
             for host in rack.hosts
             if only in (None, host)
-        ]
+        }
 
-    def agent(self, location: str, machine: str) -> Agent | None:
-        agent = self.table.get(Key(location, Kind.AGENT, machine))
+        def in_pool(pool: str, host: str, drained: tuple[DrainedChip, ...]) -> dict[str, Any]:
+            rack, in_use = racks[pool, host], held[pool][host]
+            return {
+                "pool": pool,
+                "rack": rack,
+                "block": fleet.pools[pool].racks[rack].block,
+                "chips": fleet.pools[pool].chips_per_host,
+                "held_chips": len(in_use),
+                "drained_chips": [
+                    DrainedChipView(chip=each.chip, reason=each.reason, cause=each.cause, held=each.chip in in_use)
+                    for each in drained
+                ],
+            }
+
+        def view(host: str, main_pool: str, second_pool: str | None = None) -> HostView:
+            status, agent = self._host_status(location, host), self.agent(location, host)
+            drained = self.drained(location, host)
+            return HostView(
+                location=location,
+                host=host,
+                state=status.state,
+                reason=status.reason,
+                cause=status.cause,
+                holders=holders[host],
+                containment=agent.containment if agent else None,
+                maintenance=maintenance_view(outage, time) if (outage := calendar.next_on([host], time)) else None,
+                cpu_pool=CpuPoolView(**in_pool(second_pool, host, drained.cores)) if second_pool else None,
+                **in_pool(main_pool, host, drained.chips),
+            )
+
+        pools = fleet.pools_of_hosts()
+        return [view(host, *pools[host]) for pool, host in racks if pool == pools[host][0]]
+
+    def agent(self, location: str, host: str) -> Agent | None:
+        agent = self.table.get(Key(location, Kind.AGENT, host))
         return agent if isinstance(agent, Agent) else None
 
     def gaps(self, location: str) -> tuple[tuple[int, int], ...]:
@@ -198,9 +205,9 @@ class Catalog:
         found = (self.table.get(Key(location, Kind.SIGN_IN, name)) for location in self._locations)
         return {each.sub for each in found if isinstance(each, SignIn)}
 
-    def drained(self, location: str, host: str) -> tuple[DrainedChip, ...]:
+    def drained(self, location: str, host: str) -> DrainedChips:
         drained = self.table.get(Key(location, Kind.CHIPS, host))
-        return drained.chips if isinstance(drained, DrainedChips) else ()
+        return drained if isinstance(drained, DrainedChips) else NONE_DRAINED
 
     def _host_status(self, location: str, host: str) -> HostStatus:
         status = self.table.get(Key(location, Kind.HOST, host))

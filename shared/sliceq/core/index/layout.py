@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import lru_cache
 from itertools import groupby
 
-from sliceq.model.agents import hosts_of
 from sliceq.model.constraint import Scope
 from sliceq.model.fleet import Pool, Queue
 from sliceq.model.sizes import HostSize
@@ -105,14 +104,9 @@ class Layout:
         self.numbers = {name: number for number, name in enumerate(self.names)}
         self.everything = _span(0, len(self.names))
         self.queues = {
-            name: self.everything
-            if queue.hosts is None
-            else self.set_of(h for each in queue.hosts for h in hosts_of(each))
-            for name, queue in queues.items()
+            name: self.everything if queue.hosts is None else self.set_of(queue.hosts) for name, queue in queues.items()
         }
-        self._listed = lru_cache(_HOST_LISTS_KEPT)(
-            lambda names: self.set_of(h for each in names for h in hosts_of(each))
-        )
+        self._listed = lru_cache(_HOST_LISTS_KEPT)(self.set_of)
 
         self.sizes = list(map(size_of, self.names))
         self.of_size: dict[HostSize, HostSet] = {}
@@ -172,4 +166,4 @@ class Layout:
     def with_attribute(self, name: str, value: str) -> HostSet:
         name = name.removeprefix(_DEFAULT_PREFIX)
         hosts = self._attributes.get((name, value), 0)
-        return hosts | self.set_of(hosts_of(value)) if name in _NAME_ATTRIBUTES else hosts
+        return hosts | self.set_of([value]) if name in _NAME_ATTRIBUTES else hosts

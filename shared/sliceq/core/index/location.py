@@ -7,13 +7,12 @@ from functools import partial
 from typing import Any
 
 from sliceq.core.index import waking
-from sliceq.core.index.layout import numbers_in
 from sliceq.core.index.namesakes import Namesakes
 from sliceq.core.index.owners import Owners
 from sliceq.core.index.pool import PoolIndex
 from sliceq.core.index.stand_ins import makeup_of, stand_ins_of
 from sliceq.core.state.location_state import NO_FLEET, LocationState, is_unfinished
-from sliceq.model.agents import Agent, DrainedChips, hosts_of
+from sliceq.model.agents import NONE_DRAINED, Agent, DrainedChips
 from sliceq.model.arrays import Array
 from sliceq.model.fleet import Fleet, HostStatus
 from sliceq.model.host_sizes import HostSizes
@@ -129,8 +128,10 @@ class Location(LocationState):
         return self._namesakes
 
     def holders_of(self, host: str) -> list[str]:
-        pool = self.pools[self.pool_of_host[host]]
-        return sorted(each.name for each in pool.occupancy.on(pool.layout.numbers[host]) if each.placement)
+        pools = (self.pools[name] for name in self.pools_of_host[host])
+        return sorted(
+            each.name for pool in pools for each in pool.occupancy.on(pool.layout.numbers[host]) if each.placement
+        )
 
     def next_wake(self) -> Millis | None:
         wake = earliest(super().next_wake(), self.next_reservation_change)
@@ -153,22 +154,22 @@ class Location(LocationState):
     def size_of(self, pool: str, host: str) -> HostSize:
         return self._host_sizes.of(host, self.fleet.pools[pool], self.agents.get)
 
-    def put_agent(self, machine: str, agent: Agent | None) -> None:
-        super().put_agent(machine, agent)
-        for name, pool in self.pools.items():
-            for host in numbers_in(pool.layout.set_of(hosts_of(machine))):
-                size = self.size_of(name, pool.layout.names[host])
-                if size == pool.layout.sizes[host]:
-                    continue
-                if pool.layout.largest_with(host, size) != pool.layout.largest:  # what requests count as changes
-                    self._index_anew()
-                    return
-                occupants = pool.occupancy.on(host)
-                for each in occupants:
-                    pool.update(each, None)
-                pool.set_size(host, size)
-                for each in occupants:
-                    pool.update(None, each)
+    def put_agent(self, host: str, agent: Agent | None) -> None:
+        super().put_agent(host, agent)
+        for name in self.pools_of_host.get(host, ()) if self.pools else ():  # there are none while a fleet is put
+            pool = self.pools[name]
+            number, size = pool.layout.numbers[host], self.size_of(name, host)
+            if size == pool.layout.sizes[number]:
+                continue
+            if pool.layout.largest_with(number, size) != pool.layout.largest:  # what requests count as changes
+                self._index_anew()
+                return
+            occupants = pool.occupancy.on(number)
+            for each in occupants:
+                pool.update(each, None)
+            pool.set_size(number, size)
+            for each in occupants:
+                pool.update(None, each)
 
     def _index_anew(self) -> None:
         fleet = self.fleet
@@ -176,21 +177,27 @@ class Location(LocationState):
         self.pools = {name: PoolIndex(name, fleet, self.owners, partial(self.size_of, name)) for name in fleet.pools}
         self.update_reservations()
         for host in self.hosts:
-            self.pools[self.pool_of_host[host]].set_up(host, False)
-        for host, chips in self.drained.items():
-            self.pools[self.pool_of_host[host]].set_drained(host, chips)
+            self._index_state(host)
+        for host in self.drained:
+            self._index_drained(host)
         for resource in sorted(self.resources.values(), key=lambda resource: resource.first_seq):
             self._index(None, resource)
 
     def put_host(self, host: str, status: HostStatus | None) -> None:
         super().put_host(host, status)
-        if host in self.pool_of_host:
-            self.pools[self.pool_of_host[host]].set_up(host, status is None)
+        self._index_state(host)
 
     def put_drained(self, host: str, chips: DrainedChips | None) -> None:
         super().put_drained(host, chips)
-        if host in self.pool_of_host:
-            self.pools[self.pool_of_host[host]].set_drained(host, chips)
+        self._index_drained(host)
+
+    def _index_state(self, host: str) -> None:
+        for name in self.pools_of_host.get(host, ()):
+            self.pools[name].set_up(host, host not in self.hosts)
+
+    def _index_drained(self, host: str) -> None:
+        for number, name in enumerate(self.pools_of_host.get(host, ())):
+            self.pools[name].set_drained(host, self.drained.get(host, NONE_DRAINED).of(is_second_pool=number > 0))
 
     def put_array(self, name: str, array: Array | None) -> None:
         super().put_array(name, array)

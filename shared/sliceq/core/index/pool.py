@@ -21,7 +21,7 @@ from sliceq.core.index.stand_ins import is_in_the_queue
 from sliceq.core.index.tags import TagCounts
 from sliceq.core.state.location_state import is_unfinished
 from sliceq.core.state.timing import preemption_time
-from sliceq.model.agents import DrainedChips
+from sliceq.model.agents import DrainedChip
 from sliceq.model.constraint import Tags, Target
 from sliceq.model.fleet import Fleet
 from sliceq.model.lifecycle import OVER, QUEUED, State
@@ -74,7 +74,7 @@ class PoolIndex:
         self.backlog = Backlog(self.config, self.shares, self.layout.everything)
         self.opportunities = OpportunityGroups()
         self.claims = Claims()
-        self.reservations = Reservations(fleet, self.layout, 0, 0)
+        self.reservations = Reservations(fleet, self.config, self.layout, 0, 0)
         self.preemption_time = preemption_time(fleet, name)
         self._fleet = fleet
         self._rivals = _hosts_of_rivals(fleet, self.layout)
@@ -107,15 +107,15 @@ class PoolIndex:
         return Capacity(self.layout)
 
     def update_reservations(self, now: Millis) -> None:
-        self.reservations = Reservations(self._fleet, self.layout, now, self.preemption_time)
+        self.reservations = Reservations(self._fleet, self.config, self.layout, now, self.preemption_time)
         self._reconsider_everything()
 
     def set_up(self, host: str, up: bool) -> None:
         self.capacity.set_up(self.layout.numbers[host], up)
         self._reconsider_everything()
 
-    def set_drained(self, host: str, drained: DrainedChips | None) -> None:
-        number, chips = self.layout.numbers[host], sum(1 << each.chip for each in drained.chips) if drained else 0
+    def set_drained(self, host: str, drained: tuple[DrainedChip, ...]) -> None:
+        number, chips = self.layout.numbers[host], sum(1 << each.chip for each in drained)
         for view in (self.capacity, self.empty, self.occupancy):
             view.set_drained(number, chips)
         self.fits_when_empty.clear()

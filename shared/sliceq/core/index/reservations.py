@@ -5,8 +5,7 @@ from typing import NamedTuple
 
 from sliceq.core.index.layout import HostSet, Layout, union
 from sliceq.core.index.shape import Shape
-from sliceq.model.agents import hosts_of
-from sliceq.model.fleet import Fleet
+from sliceq.model.fleet import Fleet, Pool
 from sliceq.model.resource import Tier
 from sliceq.model.times import Millis, earliest, from_rfc3339
 
@@ -60,7 +59,8 @@ class Booking(NamedTuple):
 class Reservations:
     """As of one instant, and true until `next_change`."""
 
-    def __init__(self, fleet: Fleet, layout: Layout, now: Millis, preemption_time: Millis) -> None:
+    def __init__(self, fleet: Fleet, pool: Pool, layout: Layout, now: Millis, preemption_time: Millis) -> None:
+        never_reserved = layout.set_of(fleet.second_pool_hosts(pool)) if fleet.reservations else 0
         bookings = [
             Booking(
                 name,
@@ -71,7 +71,7 @@ class Reservations:
                 r.is_in_force(now),
             )
             for name, r in fleet.reservations.items()
-            if (hosts := layout.set_of(r.hosts))
+            if (hosts := layout.set_of(r.hosts) & ~never_reserved)
         ]
         self._layout = layout
         self._remaining = [booking for booking in bookings if booking.until is None or now < booking.until]
@@ -81,7 +81,7 @@ class Reservations:
             MaintenanceWindow(name, hosts, start - preemption_time, start, until)
             for name, window in fleet.maintenance.items()
             for start, until in [(from_rfc3339(window.start), from_rfc3339(window.until))]
-            if now < until and (hosts := layout.set_of(host for each in window.hosts for host in hosts_of(each)))
+            if now < until and (hosts := layout.set_of(window.hosts))
         ]
         """Those that have not ended."""
         self.in_maintenance = _hosts_of([window for window in self.maintenance if window.start <= now])

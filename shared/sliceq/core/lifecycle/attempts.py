@@ -10,7 +10,7 @@ from sliceq.core.placement.search import Search
 from sliceq.core.state.progress import fault_message, has_job_stopped, have_pods_gone
 from sliceq.core.state.timing import is_timed_by_keeper, known_end, notice_of, run_end, time_to_stop
 from sliceq.model import limits
-from sliceq.model.agents import HostFault, WorkReport, machine_of
+from sliceq.model.agents import HostFault, WorkReport
 from sliceq.model.causes import Cause
 from sliceq.model.commands import Report
 from sliceq.model.errors import Code, Error, ErrorReason, some
@@ -259,12 +259,14 @@ def _on_failed_stop(decision: Decision, resource: Resource, report: Report, erro
         lose_work_on(decision, host, Cause.STOP_FAILED)
 
 
-def lose_work_on(decision: Decision, host: str, cause: str | None) -> None:
+def lose_work_on(decision: Decision, host: str, cause: str | None, only_of_agents: bool = False) -> None:
     """Nothing waits for its agent. On its return that ends what is left, before it starts anything."""
     for name in decision.location.holders_of(host):
         resource = decision.location.resources[name]
+        if only_of_agents and not resource.progress:
+            continue  # it is in the host's other pool, which has no agents
         if resource.progress and host in resource.progress.running:
-            lost = Outcome(OutcomeStatus.HOST_LOST, host=machine_of(host))
+            lost = Outcome(OutcomeStatus.HOST_LOST, host=host)
             fact = WorkReported(resource.uid, host, gone=True, outcome=lost, abandons=is_timed_by_keeper(resource))
             resource = decision.note(resource, fact)
         if resource.state in RUNNING:

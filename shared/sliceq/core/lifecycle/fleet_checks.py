@@ -78,14 +78,17 @@ def _in_words(failures: list[tuple[Resource, Error]], fleet: Fleet) -> str:
 def _check_spares_running_work(location: Location, new: Fleet) -> None:
     """Each host in use stays in its pool, with the same chips and with its agent."""
 
-    def homes(fleet: Fleet) -> dict[str, tuple[str, int, bool]]:
-        pools = fleet.pools
-        return {host: (n, pools[n].chips_per_host, pools[n].is_cpu) for host, n in fleet.pool_of_hosts().items()}
+    def homes(fleet: Fleet) -> dict[tuple[str, str], tuple[int, bool, bool]]:
+        return {
+            (host, name): (fleet.pools[name].chips_per_host, fleet.pools[name].is_cpu, name == pools[0])
+            for host, pools in fleet.pools_of_hosts().items()
+            for name in pools
+        }
 
-    in_use = {member.host for resource in location.resources.values() for member in resource.placement}
+    in_use = {(member.host, each.spec.pool) for each in location.resources.values() for member in each.placement}
     old, cure = location.fleet, "drain them, and apply again once their work has ended"
     before, after = homes(old), homes(new)
-    if stranded := sorted(host for host in in_use if before[host] != after.get(host)):
+    if stranded := sorted({host for host, pool in in_use if before[host, pool] != after.get((host, pool))}):
         problem = f"hosts in use would be removed, or change pool, chip or chipsPerHost: {some(stranded)}"
         raise Refused(
             Code.FAILED_PRECONDITION,
@@ -95,7 +98,7 @@ def _check_spares_running_work(location: Location, new: Fleet) -> None:
         )
     deserted = [name for name, pool in old.pools.items() if pool.has_agents and name in new.pools]
     deserted = [name for name in deserted if _agents_of(new.pools[name]) != _agents_of(old.pools[name])]
-    if stranded := sorted(host for host in in_use if before[host][0] in deserted):
+    if stranded := sorted({host for host, pool in in_use if pool in deserted}):
         problem = f"hosts in use would lose their agents: {some(stranded)}"
         raise Refused(
             Code.FAILED_PRECONDITION,

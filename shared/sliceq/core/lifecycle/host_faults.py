@@ -6,7 +6,7 @@ from sliceq.core.lifecycle.decision import Decision
 from sliceq.core.placement.search import Search
 from sliceq.core.state.progress import faulty_hosts_of
 from sliceq.model import limits
-from sliceq.model.agents import HostFault, machine_of
+from sliceq.model.agents import HostFault
 from sliceq.model.causes import Cause
 from sliceq.model.errors import Code, Error, ErrorReason
 from sliceq.model.events import HoldChanged, HostChanged, Updated
@@ -17,13 +17,12 @@ from sliceq.model.resource import Resource
 
 def drain(decision: Decision, resource: Resource, host: str, fault: HostFault) -> None:
     """Only for a lasting fault, since the agent itself keeps the host out during any other."""
-    location, machine = decision.location, machine_of(host)
-    if not fault.lasting or _is_suspect(location, resource, but_for=machine):
+    location = decision.location
+    if not fault.lasting or _is_suspect(location, resource, but_for=host):
         return
     reason = f"{fault.reason} (for {resource.name})"[: limits.REASON_LENGTH]
-    for each in location.hosts_with_agent(machine):
-        if (status := location.hosts.get(each)) is None or status.automatic:
-            decision.emit(host_subject(location.name, each), HostChanged(each, HostState.DRAINING, reason, fault.cause))
+    if (status := location.hosts.get(host)) is None or status.automatic:
+        decision.emit(host_subject(location.name, host), HostChanged(host, HostState.DRAINING, reason, fault.cause))
 
 
 def _is_suspect(location: Location, resource: Resource, but_for: str | None = None) -> bool:

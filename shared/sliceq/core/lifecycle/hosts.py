@@ -1,5 +1,6 @@
 """What makes a host or a chip take no work: an operator's word, its agent's, or its agent's silence."""
 
+from collections.abc import Collection, Iterable
 from typing import assert_never
 
 from msgspec.structs import replace
@@ -10,7 +11,7 @@ from sliceq.core.index.pool import PoolIndex
 from sliceq.core.lifecycle import attempts, lost_successes
 from sliceq.core.lifecycle.decision import Decision
 from sliceq.model import limits
-from sliceq.model.agents import Agent, DrainedChip, HostReport, hosts_of, machine_of
+from sliceq.model.agents import NONE_DRAINED, Agent, DrainedChip, HostReport
 from sliceq.model.causes import Cause
 from sliceq.model.commands import AgentReports, HeartbeatOutage, HeartbeatsDelivered, SetHost
 from sliceq.model.errors import Code, ErrorReason, Refused
@@ -23,24 +24,24 @@ _FEWEST_FOR_AN_OUTAGE = 3
 
 
 def set_host(decision: Decision, command: SetHost) -> None:
-    """A machine's name also means the cores that it gives to a `cpu` pool."""
     location, events = decision.location, len(decision.events)
-    if command.host not in location.pool_of_host:
+    if command.host not in location.pools_of_host:
         message = f"{location.name} has no host {command.host}; see `sliceq host list`"
         raise Refused(Code.NOT_FOUND, message, field="setHost.host")
-    if command.chips:
+    if command.chips or command.cores:
         _set_chips(decision, command)
     else:
-        for host in filter(location.pool_of_host.__contains__, hosts_of(command.host)):
-            _set_whole_host(decision, host, command)
+        _set_whole_host(decision, command)
     if len(decision.events) == events:
         decision.emit(command.subject, Acknowledged(state=location.host_state(command.host).value))
 
 
-def _set_whole_host(decision: Decision, host: str, command: SetHost) -> None:
+def _set_whole_host(decision: Decision, command: SetHost) -> None:
+    location, host = decision.location, command.host
     if command.state is HostState.UP:
-        _change_status(decision, host, _automatic_status(decision.location, host), command)
-        _change_chips(decision, host, [each for each in _drained(decision.location, host) if not each.lasting])
+        _change_status(decision, host, _automatic_status(location, host), command)
+        chips, cores = ([each for each in part if not each.lasting] for part in _drained(location, host))
+        _change_chips(decision, host, chips, cores)
         return
     has_changed = _change_status(decision, host, HostStatus(command.state, command.reason, command.cause))
     if has_changed and command.state is HostState.DOWN:
@@ -48,14 +49,26 @@ def _set_whole_host(decision: Decision, host: str, command: SetHost) -> None:
 
 
 def _set_chips(decision: Decision, command: SetHost) -> None:
-    count = _pool_of(decision.location, command.host).chips_per_host
-    if command.chips[-1] >= count:
-        message = f"{command.host} has no chip {command.chips[-1]}; its chips are 0 to {count - 1}"
-        raise Refused(Code.INVALID_ARGUMENT, message, field="setHost.chips", reason=ErrorReason.INVALID_VALUE)
-    chips = [each for each in _drained(decision.location, command.host) if each.chip not in command.chips]
-    if command.state is not HostState.UP:
-        chips += [DrainedChip(chip, command.reason, command.cause, lasting=True) for chip in command.chips]
-    _change_chips(decision, command.host, chips)
+    """A host with no accelerators has only cores, so either word names them."""
+    pools = _pools_of(decision.location, command.host)
+    _check_has(command.host, "chip", command.chips, pools[0].chips_per_host)
+    _check_has(command.host, "core", command.cores, pools[-1].chips_per_host if pools[-1].is_cpu else 0)
+    named = (command.chips, command.cores) if len(pools) > 1 else ({*command.chips, *command.cores}, ())
+
+    def after(drained: tuple[DrainedChip, ...], numbers: Collection[int]) -> list[DrainedChip]:
+        others = [each for each in drained if each.chip not in numbers]
+        if command.state is HostState.UP:
+            return others
+        return others + [DrainedChip(number, command.reason, command.cause, lasting=True) for number in numbers]
+
+    _change_chips(decision, command.host, *map(after, _drained(decision.location, command.host), named))
+
+
+def _check_has(host: str, word: str, numbers: tuple[int, ...], count: int) -> None:
+    if numbers and numbers[-1] >= count:
+        has = f"its {word}s are 0 to {count - 1}" if count else "it is in no `cpu` pool"
+        message = f"{host} has no {word} {numbers[-1]}; {has}"
+        raise Refused(Code.INVALID_ARGUMENT, message, field=f"setHost.{word}s", reason=ErrorReason.INVALID_VALUE)
 
 
 def on_agents(decision: Decision, stimulus: AgentReports | HeartbeatsDelivered | HeartbeatOutage) -> None:
@@ -72,14 +85,14 @@ def on_agents(decision: Decision, stimulus: AgentReports | HeartbeatsDelivered |
 
 def _on_reports(decision: Decision, reports: AgentReports) -> None:
     location = decision.location
-    was_cut_off = any(_is_cut_off(location, machine_of(each.host)) for each in reports.hosts)
+    was_cut_off = any(_is_cut_off(location, each.host) for each in reports.hosts)
     for report in reports.hosts:
         _on_host_report(decision, report)
-    for machine in reports.heard:
-        _restart_silence(decision, machine)
+    for host in reports.heard:
+        _restart_silence(decision, host)
     if was_cut_off:  # the network is back, and the rest get a whole silence to call
-        for machine in [machine for machine, agent in location.agents.items() if agent.cut_off]:
-            _restart_silence(decision, machine)
+        for host in [host for host, agent in location.agents.items() if agent.cut_off]:
+            _restart_silence(decision, host)
     for work in reports.work:
         attempts.on_work_report(decision, work)
     for success in reports.successes:
@@ -87,48 +100,52 @@ def _on_reports(decision: Decision, reports: AgentReports) -> None:
 
 
 def _on_host_report(decision: Decision, report: HostReport) -> None:
-    location, machine = decision.location, machine_of(report.host)
-    known = location.agents.get(machine)
+    location, host = decision.location, report.host
+    known = location.agents.get(host)
     is_a_second_agent = known and known.id != report.agent.id and not (known.silent or known.cut_off)
-    if is_a_second_agent or report.host not in location.hosts_with_agent(machine):
+    pools = _pools_of(location, host)
+    part = int(report.is_second_pool)
+    if is_a_second_agent or part >= len(pools) or not pools[part].has_agents:
         return
-    count = _pool_of(location, report.host).chips_per_host
+    count, drained = pools[part].chips_per_host, [*_drained(location, host)]
     chips = {each.chip: each for each in sorted(report.chips, key=lambda each: each.lasting) if 0 <= each.chip < count}
-    chips |= {each.chip: each for each in _drained(location, report.host) if each.lasting}
-    _change_chips(decision, report.host, list(chips.values()))
-    _change_agent(decision, machine, replace(report.agent, silent=False, cut_off=False))
-    _restart_silence(decision, machine)
+    chips |= {each.chip: each for each in drained[part] if each.lasting}
+    drained[part] = tuple(chips.values())
+    _change_chips(decision, host, *drained)
+    _change_agent(decision, host, replace(report.agent, silent=False, cut_off=False))
+    _restart_silence(decision, host)
     if report.agent.cause == Cause.NODE_NOT_READY:
         attempts.lose_work_on(decision, report.host, Cause.NODE_NOT_READY)
 
 
 def restart_silences(decision: Decision) -> None:
-    for machine in decision.location.agents:
-        _restart_silence(decision, machine)
+    for host in decision.location.agents:
+        _restart_silence(decision, host)
 
 
-def _restart_silence(decision: Decision, machine: str) -> None:
+def _restart_silence(decision: Decision, host: str) -> None:
     location = decision.location
-    if machine in location.agents and not location.agents[machine].silent:
-        location.silences.set(machine, decision.now + _silence_of(location, machine))
+    if host in location.agents and not location.agents[host].silent:
+        location.silences.set(host, decision.now + _silence_of(location, host))
 
 
 def _judge_silences(decision: Decision, until: Millis) -> None:
     location = decision.location
     if not (due := location.silences.all_due(until)):
         return
-    pools = {machine: [location.pool_of_host[host] for host in location.hosts_with_agent(machine)] for machine in due}
+    pools = {
+        host: [name for name in location.pools_of_host[host] if location.fleet.pools[name].has_agents] for host in due
+    }
     touched = {pool for each in pools.values() for pool in each}
     unreachable = {pool for pool in touched if _is_mostly_quiet(location, location.pools[pool], until)}
-    for machine in due:
+    for host in due:
         # An old agent may only be away for its upgrade, and no fence could shut out the jobs that it started.
-        is_cut_off = not unreachable.isdisjoint(pools[machine]) or location.agents[machine].cause == Cause.AGENT_TOO_OLD
-        _change_agent(decision, machine, replace(location.agents[machine], silent=not is_cut_off, cut_off=is_cut_off))
-        _restart_silence(decision, machine)
-    for machine in due:
-        for host in location.hosts_with_agent(machine):
-            if location.agents[machine].silent:
-                attempts.lose_work_on(decision, host, Cause.AGENT_SILENT)
+        is_cut_off = not unreachable.isdisjoint(pools[host]) or location.agents[host].cause == Cause.AGENT_TOO_OLD
+        _change_agent(decision, host, replace(location.agents[host], silent=not is_cut_off, cut_off=is_cut_off))
+        _restart_silence(decision, host)
+    for host in due:
+        if location.agents[host].silent:
+            attempts.lose_work_on(decision, host, Cause.AGENT_SILENT, only_of_agents=True)
 
 
 def _is_mostly_quiet(location: Location, pool: PoolIndex, until: Millis) -> bool:
@@ -137,26 +154,25 @@ def _is_mostly_quiet(location: Location, pool: PoolIndex, until: Millis) -> bool
         return True  # the controller's silence says nothing of the Nodes
     in_service = pool.layout.everything & ~pool.reservations.in_maintenance  # others may be switched off together
     quiet, hosts = 0, [pool.layout.names[number] for number in numbers_in(in_service)]
-    for machine in map(machine_of, hosts):
-        if (silent_at := location.silences.get(machine)) is not None:
-            quiet += _is_cut_off(location, machine) or silent_at - _silence_of(location, machine) // 2 <= until
+    for host in hosts:
+        if (silent_at := location.silences.get(host)) is not None:
+            quiet += _is_cut_off(location, host) or silent_at - _silence_of(location, host) // 2 <= until
     return quiet >= _FEWEST_FOR_AN_OUTAGE and 2 * quiet > len(hosts)
 
 
 def follow_fleet(decision: Decision) -> None:
     location = decision.location
-    for host, pool in location.pool_of_host.items():
-        if host in location.hosts or location.fleet.pools[pool].has_agents:
+    for host in location.pools_of_host:
+        if host in location.hosts or location.pools_with_agents(host):
             _follow_agent(decision, host)
     restart_silences(decision)
 
 
-def _change_agent(decision: Decision, machine: str, agent: Agent) -> None:
+def _change_agent(decision: Decision, host: str, agent: Agent) -> None:
     location = decision.location
-    if agent != location.agents.get(machine):
-        decision.emit(host_subject(location.name, machine), AgentChanged(machine, agent))
-        for host in location.hosts_with_agent(machine):
-            _follow_agent(decision, host)
+    if agent != location.agents.get(host):
+        decision.emit(host_subject(location.name, host), AgentChanged(host, agent))
+        _follow_agent(decision, host)
 
 
 def _follow_agent(decision: Decision, host: str) -> None:
@@ -167,11 +183,12 @@ def _follow_agent(decision: Decision, host: str) -> None:
 
 
 def _automatic_status(location: Location, host: str) -> HostStatus | None:
-    pool, agent = _pool_of(location, host), location.agents.get(machine_of(host))
+    pools, agent = location.pools_with_agents(host), location.agents.get(host)
     state = HostState.DRAINING
     cause: str
-    if not pool.has_agents:
+    if not pools:
         return None
+    pool = pools[0]
     if agent is None:
         state, cause, reason = HostState.DOWN, Cause.NO_AGENT, "its agent has never reported"
     elif agent.silent:
@@ -201,24 +218,27 @@ def _change_status(decision: Decision, host: str, status: HostStatus | None, com
     return True
 
 
-def _change_chips(decision: Decision, host: str, chips: list[DrainedChip]) -> None:
-    in_order = tuple(sorted(chips, key=lambda each: each.chip))
-    if in_order != _drained(decision.location, host):
-        decision.emit(host_subject(decision.location.name, host), ChipsChanged(host, in_order))
+def _change_chips(decision: Decision, host: str, *parts: Iterable[DrainedChip]) -> None:
+    """`parts` are as `_drained` gives them."""
+    chips, cores = (tuple(sorted(part, key=lambda each: each.chip)) for part in parts)
+    if (chips, cores) != _drained(decision.location, host):
+        decision.emit(host_subject(decision.location.name, host), ChipsChanged(host, chips, cores))
 
 
-def _drained(location: Location, host: str) -> tuple[DrainedChip, ...]:
-    return location.drained[host].chips if host in location.drained else ()
+def _drained(location: Location, host: str) -> tuple[tuple[DrainedChip, ...], tuple[DrainedChip, ...]]:
+    """In its main pool, and in its second."""
+    drained = location.drained.get(host, NONE_DRAINED)
+    return drained.chips, drained.cores
 
 
-def _is_cut_off(location: Location, machine: str) -> bool:
-    return machine in location.agents and location.agents[machine].cut_off
+def _is_cut_off(location: Location, host: str) -> bool:
+    return host in location.agents and location.agents[host].cut_off
 
 
-def _pool_of(location: Location, host: str) -> Pool:
-    return location.fleet.pools[location.pool_of_host[host]]
+def _pools_of(location: Location, host: str) -> list[Pool]:
+    return [location.fleet.pools[name] for name in location.pools_of_host.get(host, ())]
 
 
-def _silence_of(location: Location, machine: str) -> Millis:
-    drivers = [_pool_of(location, host).driver for host in location.hosts_with_agent(machine)]
+def _silence_of(location: Location, host: str) -> Millis:
+    drivers = [pool.driver for pool in _pools_of(location, host)]
     return from_seconds(max(driver.silence_seconds for driver in drivers if isinstance(driver, AgentDriver)))

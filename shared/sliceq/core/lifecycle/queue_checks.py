@@ -92,7 +92,7 @@ def check_hosts(location: Location, project: str, spec: Spec) -> None:
             problem = f"queue {each.queue} has no host of pool {each.pool}; the queues that do: {others}"
             raise Refused(Code.INVALID_ARGUMENT, problem, field=_QUEUE, reason=ErrorReason.WRONG_KIND_OF_POOL)
     for key, hosts in (("hosts", spec.hosts), ("exclude", spec.exclude)):
-        if unknown := [host for host in hosts if host not in location.pool_of_host]:
+        if unknown := [host for host in hosts if host not in location.pools_of_host]:
             problem = f"{location.name} has no host {some(unknown)}; see `sliceq host list`"
             raise Refused(
                 Code.INVALID_ARGUMENT, problem, field=f"{_FIELD}.scheduling.{key}", reason=ErrorReason.UNKNOWN_HOST

@@ -14,7 +14,6 @@ from sliceq.core.policy.scheduler import Scheduler
 from sliceq.core.state.location_state import is_unfinished
 from sliceq.core.state.timing import known_end, longest_in_pool, run_end, run_limit
 from sliceq.model import limits
-from sliceq.model.agents import machine_of
 from sliceq.model.commands import Update
 from sliceq.model.errors import Code, ErrorReason, Refused
 from sliceq.model.events import Updated
@@ -75,10 +74,10 @@ def _check_may_resume(location: Location, resources: list[Resource], command: Up
     """A job that began after the export of a restore comes back paused. Resuming it would run it twice at once."""
     if command.paused is not False:
         return
-    hosts = {each.uid: host for host, drained in location.drained.items() for each in drained.chips}
+    hosts = {each.uid: host for host, drained in location.drained.items() for each in drained.chips + drained.cores}
     for resource in resources:
         if resource.spec.paused and (host := hosts.get(resource.uid)):
-            problem = f"{resource.name} began after the export that was restored, and still runs on {machine_of(host)}"
+            problem = f"{resource.name} began after the export that was restored, and still runs on {host}"
             cure = "once `sliceq host list` no longer shows it, release it, or resume it to run it again"
             raise Refused(
                 Code.FAILED_PRECONDITION, f"{problem}; {cure}", field="update.paused", reason=ErrorReason.WRONG_STATE

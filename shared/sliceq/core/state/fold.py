@@ -10,7 +10,7 @@ from sliceq.core.state.opportunities import leave_counter
 from sliceq.core.state.policies import in_its_queue
 from sliceq.core.state.request_changes import amended, noted, pause_jobs_after_restore
 from sliceq.model import formats
-from sliceq.model.agents import DrainedChips, machine_of
+from sliceq.model.agents import DrainedChips
 from sliceq.model.arrays import Array
 from sliceq.model.events import (
     Acknowledged,
@@ -145,7 +145,7 @@ def _change_host(location: LocationState, fact: HostChanged | AgentChanged | Chi
         case AgentChanged():
             location.put_agent(fact.host, fact.agent)
         case ChipsChanged():
-            location.put_drained(fact.host, DrainedChips(fact.chips) if fact.chips else None)
+            location.put_drained(fact.host, DrainedChips(fact.chips, fact.cores) if fact.chips or fact.cores else None)
         case _:
             assert_never(fact)
 
@@ -202,7 +202,7 @@ def _array(location: LocationState, event: Event, fact: ArrayCreated) -> Array:
 def _note_faulty_host(location: LocationState, resource: Resource, host: str) -> None:
     if resource.spec.task:
         array = location.arrays[resource.spec.task.array]
-        faulty_hosts = progress.with_faulty(array.faulty_hosts, machine_of(host))
+        faulty_hosts = progress.with_faulty(array.faulty_hosts, host)
         location.put_array(array.name, replace(array, faulty_hosts=faulty_hosts))
 
 
@@ -234,7 +234,7 @@ def _apply_fleet(location: LocationState, fleet: Fleet) -> None:
     before, after = _sites(location.fleet), _sites(fleet)
     for resource in [each for each in location.resources.values() if each.hold or each.claim]:
         hosts = [member.host for member in resource.claim.placement] if resource.claim else resource.hold or ()
-        if any(before[host] != after.get(host) for host in hosts):
+        if any(before[resource.spec.pool, host] != after.get((resource.spec.pool, host)) for host in hosts):
             location.put_resource(resource.name, resource.with_hold({} if resource.hold else None))
     location.put_fleet(fleet)
     for resource in [each for each in location.resources.values() if each.waiting]:
@@ -242,10 +242,12 @@ def _apply_fleet(location: LocationState, fleet: Fleet) -> None:
             location.put_resource(resource.name, replace(leave_counter(location, resource).with_hold(None), spec=spec))
 
 
-def _sites(fleet: Fleet) -> dict[str, tuple[str, int, str, str | None]]:
+def _sites(fleet: Fleet) -> dict[tuple[str, str], tuple[int, str, str | None, bool]]:
+    """By pool and host."""
     return {
-        host: (pool_name, pool.chips_per_host, rack_name, rack.block)
+        (pool_name, host): (pool.chips_per_host, rack_name, rack.block, host in second)
         for pool_name, pool in fleet.pools.items()
+        for second in [fleet.second_pool_hosts(pool)]
         for rack_name, rack in pool.racks.items()
         for host in rack.hosts
     }

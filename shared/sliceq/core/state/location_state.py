@@ -8,9 +8,9 @@ from sliceq.core.state.arrays import TaskCounts
 from sliceq.core.state.timers import Timers
 from sliceq.core.state.timing import next_timer
 from sliceq.model import formats
-from sliceq.model.agents import Agent, DrainedChips, hosts_of
+from sliceq.model.agents import NONE_DRAINED, Agent, DrainedChips
 from sliceq.model.arrays import Array
-from sliceq.model.fleet import JOB_RETENTION_SECONDS, Fleet, HostState, HostStatus
+from sliceq.model.fleet import JOB_RETENTION_SECONDS, Fleet, HostState, HostStatus, Pool
 from sliceq.model.lifecycle import FINISHED, OVER
 from sliceq.model.records import Answer, Changes, Gap, HoldCount, Key, Kind, OpportunityCounter, R, Record, SignIn
 from sliceq.model.resource import Resource, Tier
@@ -42,7 +42,6 @@ class LocationState:
         self.hold_counts: dict[str, HoldCount] = {}
         self.opportunities: dict[str, OpportunityCounter] = {}
         self.agents: dict[str, Agent] = {}
-        """By machine."""
         self.drained: dict[str, DrainedChips] = {}
         self.arrays: dict[str, Array] = {}
         self.usage: dict[str, Usage] = {}
@@ -55,7 +54,7 @@ class LocationState:
         """By array."""
         self.dependants: dict[str, set[str]] = {}
         """The requests and arrays that still wait for each request or array."""
-        self.pool_of_host: dict[str, str] = {}
+        self.pools_of_host: dict[str, tuple[str, ...]] = {}
         self.timers = Timers()
         self.finished = Timers()
         self.finished_jobs = Timers()
@@ -65,7 +64,7 @@ class LocationState:
         self.heartbeats = Timers()
         """Not folded from events: a restore starts them afresh."""
         self.silences = Timers()
-        """The same, for each machine's agent."""
+        """The same, for each host's agent."""
 
         self.usage_ids = lru_cache(_PATHS_KEPT)(self._usage_ids)
 
@@ -106,10 +105,8 @@ class LocationState:
     def host_state(self, host: str) -> HostState:
         return self.hosts[host].state if host in self.hosts else HostState.UP
 
-    def hosts_with_agent(self, machine: str) -> list[str]:
-        """The names that it has in pools with agents."""
-        hosts = [host for host in hosts_of(machine) if host in self.pool_of_host]
-        return [host for host in hosts if self.fleet.pools[self.pool_of_host[host]].has_agents]
+    def pools_with_agents(self, host: str) -> list[Pool]:
+        return [pool for name in self.pools_of_host.get(host, ()) if (pool := self.fleet.pools[name]).has_agents]
 
     @property
     def half_life(self) -> Millis:
@@ -145,13 +142,15 @@ class LocationState:
         self.retention = from_seconds(fleet.record_retention_seconds)
         for_jobs = fleet.job_retention_seconds
         self.job_retention = from_seconds(JOB_RETENTION_SECONDS if for_jobs is None else for_jobs)
-        self.pool_of_host = fleet.pool_of_hosts()
-        for host in [host for host in self.hosts if host not in self.pool_of_host]:
+        self.pools_of_host = fleet.pools_of_hosts()
+        for host in [host for host in self.hosts if host not in self.pools_of_host]:
             self.put_host(host, None)
-        for host in [host for host in self.drained if host not in self.pool_of_host]:
-            self.put_drained(host, None)
-        for machine in [machine for machine in self.agents if not self.hosts_with_agent(machine)]:
-            self.put_agent(machine, None)
+        for host, drained in [*self.drained.items()]:
+            pools = len(self.pools_of_host.get(host, ()))
+            if (kept := DrainedChips(drained.chips if pools else (), drained.cores if pools > 1 else ())) != drained:
+                self._store(Kind.CHIPS, self.drained, host, None if kept == NONE_DRAINED else kept)
+        for host in [host for host in self.agents if not self.pools_with_agents(host)]:
+            self.put_agent(host, None)
 
     def put_host(self, host: str, status: HostStatus | None) -> None:
         self._store(Kind.HOST, self.hosts, host, status)
@@ -159,10 +158,10 @@ class LocationState:
     def put_drained(self, host: str, chips: DrainedChips | None) -> None:
         self._store(Kind.CHIPS, self.drained, host, chips)
 
-    def put_agent(self, machine: str, agent: Agent | None) -> None:
-        self._store(Kind.AGENT, self.agents, machine, agent)
+    def put_agent(self, host: str, agent: Agent | None) -> None:
+        self._store(Kind.AGENT, self.agents, host, agent)
         if agent is None or agent.silent:
-            self.silences.set(machine, None)
+            self.silences.set(host, None)
 
     def put_array(self, name: str, array: Array | None) -> None:
         self._update_dependants(name, self.arrays.get(name), array)

@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from sliceq.model import limits
-from sliceq.model.agents import Progress, machine_of
+from sliceq.model.agents import Progress
 from sliceq.model.events import WorkReported
 from sliceq.model.fleet import KubernetesDriver
 from sliceq.model.jobs import Outcome, OutcomeStatus
@@ -46,8 +46,8 @@ def after(resource: Resource, fact: WorkReported) -> Progress:
     if not fact.gone:
         return progress
     if fault := fact.fault:
-        machine, why = machine_of(host), (fact.outcome and fact.outcome.message) or fault.reason
-        faulty = progress.faulty if fault.is_known else with_faulty(progress.faulty, machine)
+        why = (fact.outcome and fact.outcome.message) or fault.reason
+        faulty = progress.faulty if fault.is_known else with_faulty(progress.faulty, host)
         progress = replace(progress, fault=progress.fault or fault_message(host, why), faulty=faulty)
     outcome = progress.outcome
     if runs_job_on(resource, host):
@@ -72,11 +72,11 @@ def abandoned_after(resource: Resource, fact: WorkReported) -> tuple[int, ...]:
 
 
 def fault_message(host: str, why: str) -> str:
-    return f"{machine_of(host)} could not start it: {why}"
+    return f"{host} could not start it: {why}"
 
 
-def with_faulty(known: tuple[str, ...], *machines: str) -> tuple[str, ...]:
-    return tuple(dict.fromkeys(known + machines))[: limits.FAULTY_HOSTS]
+def with_faulty(known: tuple[str, ...], *hosts: str) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(known + hosts))[: limits.FAULTY_HOSTS]
 
 
 def faulty_hosts_of(resource: Resource) -> tuple[str, ...]:

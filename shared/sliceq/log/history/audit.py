@@ -39,6 +39,8 @@ class Audit:
         self._last_times: dict[str, Millis] = {}
         self.known: dict[str, set[str]] = {"location": set(), "host": set(), "group": set()}
         """The names that any fleet has had."""
+        self.has_hosts_in_two_pools = False
+        """Then only the pool tells a host's cores from its accelerators."""
         self._take = take
         self._open: dict[str, tuple[Resource, Fleet]] = {}
 
@@ -48,7 +50,8 @@ class Audit:
             self._correct_starts(location)
         elif isinstance(fact, FleetApplied):
             self.known["location"].add(event.location)
-            self.known["host"].update(fact.fleet.pool_of_hosts())
+            self.known["host"].update(pools := fact.fleet.pools_of_hosts())
+            self.has_hosts_in_two_pools |= any(len(each) > 1 for each in pools.values())
             self.known["group"].update(fact.fleet.groups)
         elif isinstance(fact, StateChanged):
             if fact.to is State.PROVISIONING:

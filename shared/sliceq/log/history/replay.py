@@ -1,10 +1,12 @@
 """Folds a recorded log again, and says where it stops making sense."""
 
+from collections import defaultdict
 from collections.abc import Callable
 
 from sliceq.core.index.location import Location
 from sliceq.core.state.fold import BrokenLog, fold
 from sliceq.log.storage.events import read_event
+from sliceq.log.storage.twins import LAST_FORMAT, Twins
 from sliceq.model.errors import SliceqError
 from sliceq.model.events import Event
 from sliceq.model.times import Millis, to_rfc3339
@@ -30,6 +32,7 @@ class Replay:
         self.events = 0
         self._strict = strict
         self._observe = observe
+        self._twins = defaultdict[str, Twins](Twins)
 
     def feed(self, record: bytes, where: str) -> None:
         """`where` names the record's place in its file or topic."""
@@ -48,6 +51,8 @@ class Replay:
         except (BrokenLog, AssertionError, LookupError) as error:
             cause = str(error) if isinstance(error, BrokenLog | AssertionError) else f"it names an unknown {error}"
             raise SliceqError(f"The log is damaged at {where} ({event.location}/{event.data.seq}): {cause}.") from None
+        if location.format <= LAST_FORMAT and (merged := self._twins[location.name].after(event, record)):
+            location.catch_up(location.seq, location.time, merged)
         location.take_changes()
         self.events += 1
         self._observe(event, location)

@@ -55,7 +55,7 @@ class WhatIf:
         self.turned_away: dict[str, str] = {}
         """Why, for each request that the other fleet refuses, or fails as impossible."""
         self._fleets = fleets
-        self._hosts = {name: fleet.pool_of_hosts() for name, fleet in fleets.items()}
+        self._hosts = {name: fleet.pools_of_hosts() for name, fleet in fleets.items()}
         self._steps: list[_TimedCommand] = []
         self._open: dict[str, Resource] = {}
         self._let_in: dict[str, Millis] = {}
@@ -80,7 +80,8 @@ class WhatIf:
             case StateChanged() if last := self._open.pop(event.subject, None):
                 self._steps += self._steps_of(last, event.time, location.seq)
             case HostChanged() if fact.host in self._hosts[event.location]:
-                command = SetHost(location=event.location, host=fact.host, state=fact.state, cause=fact.cause)
+                state = location.host_state(fact.host)
+                command = SetHost(location=event.location, host=fact.host, state=state, cause=fact.cause)
                 self._steps.append((event.time, location.seq, command, None))
             case (
                 StateChanged()

@@ -5,6 +5,7 @@ from contextlib import suppress
 import msgspec
 
 from sliceq.log.storage.formats import POSITION_KEY, Position, decode_entry, decode_key, decode_position
+from sliceq.log.storage.twins import Twins
 from sliceq.model.errors import SliceqError, quoted
 from sliceq.model.records import Changes, Key
 
@@ -39,6 +40,7 @@ class Changelog:
         """A key of an unknown kind stays as it came."""
         self._new: set[Key] = set()
         """Live, and not yet given to anyone."""
+        self._twins = Twins()
 
     def feed(self, offset: int, key: bytes, value: bytes | None) -> None:
         if offset < self.next_offset:
@@ -72,6 +74,7 @@ class Changelog:
                 f"The state topic gave {len(self._live)} live keys where its writer counted {position.keys}: "
                 f"this reader fell behind compaction (start it again), or the topic is damaged ({_REBUILD})."
             )
+        self._twins.merge(changes)
         return changes, position
 
     def _decode(self) -> None:

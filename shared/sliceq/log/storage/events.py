@@ -2,6 +2,7 @@
 
 import msgspec
 
+from sliceq.log.storage import twins
 from sliceq.log.storage.unknown import TooNew, check_format, decode_known_values, decode_wholly
 from sliceq.model.cloudevents import FACT_DECODERS, decode_envelope, event_of, location_of
 from sliceq.model.errors import SliceqError, quoted
@@ -12,7 +13,7 @@ def read_event(record: bytes, where: str, *, strict: bool = False) -> Event | No
     """None for a refusal that belongs to no location's log. Whoever writes state from it is `strict` about fields."""
     name = f"The event at {where}"
     try:
-        envelope = decode_envelope(record)
+        envelope = decode_envelope(twins.event_with_plain_names(record))
         if (location := location_of(envelope)) is None:
             return None
         if envelope.type not in FACT_DECODERS:

@@ -5,6 +5,7 @@ from functools import cache
 
 import msgspec
 
+from sliceq.log.storage import twins
 from sliceq.model.formats import CURRENT
 from sliceq.model.lifecycle import ALLOCATED, QUEUED
 from sliceq.model.records import Kind
@@ -48,7 +49,12 @@ def _written(value: object) -> msgspec.Raw:
 
 STEP_TO: dict[int, dict[str, Migration]] = {
     2: {POSITION: _position_with_format},
-    3: {Kind.RESOURCE: _resource_in_parts},
+    3: {
+        Kind.RESOURCE: lambda resource: _resource_in_parts(twins.with_plain_names(resource)),
+        Kind.FLEET: twins.with_plain_names,
+        Kind.ANSWER: twins.with_plain_names,
+        ADMITTED: twins.admitted_with_plain_names,
+    },
 }
 """By format and kind. A kind that is left out has the same JSON as in the format before, or is new."""
 

@@ -166,17 +166,6 @@ def test_a_faulty_chip_stays_drained_until_an_operator_resumes_it_and_a_busy_one
     assert "its chips are 0 to 7" in refusal(lab.set_host("h1", "DRAINING", chips=[8]))[1]
 
 
-def test_a_machines_cores_go_down_with_it():
-    racks = {"r": {"hosts": "h1"}}
-    pools = {"gpu": pool(racks=racks, driver=AGENT_DRIVER), "cpu": pool(racks=racks, driver=AGENT_DRIVER, chip="cpu")}
-    lab = AgentLab(location(pools))
-    lab.set_host("h1", "DRAINING")
-    assert lab.host("h1+cpu") == ("DRAINING", None)
-    lab.set_host("h1", "UP")
-    lab.heartbeats(60)
-    assert lab.host("h1") == lab.host("h1+cpu") == ("DOWN", "AGENT_SILENT")
-
-
 def test_hosts_that_are_switched_off_for_maintenance_do_not_hide_another_ones_death():
     window = {"hosts": "h[1-3]", "from": to_rfc3339(0), "until": to_rfc3339(10**6)}
     lab = AgentLab(location({"gpu": pool(5, driver=AGENT_DRIVER)}, maintenance={"power": window}))
@@ -189,7 +178,7 @@ def test_the_jobs_of_an_agent_that_is_too_old_are_not_given_up_when_it_falls_sil
     lab.submit("a", requeue=True)
     (host,) = lab.hosts("a")
     lab.agent(host, problem="too old", cause="AGENT_TOO_OLD")
-    lab.heartbeats(300, *set(lab.location.pool_of_host) - {host})
+    lab.heartbeats(300, *set(lab.location.pools_of_host) - {host})
     assert (lab["a"].state, lab["a"].attempt, lab.host(host)) == ("ACTIVE", 1, ("DRAINING", "AGENT_TOO_OLD"))
     lab.agent(host)
     assert (lab["a"].attempt, lab.host(host)) == (1, "UP")

@@ -49,8 +49,8 @@ def agent_socket_routes(switchboard: Switchboard, peers: Peers) -> APIRouter:
             return await socket.close()
         # Behind a load balancer, it may have been asked for by another replica.
         if FORWARDED not in websocket.headers and names.is_id(location) and names.is_id(stream):
-            machine = host if names.is_id(host) else check_host(host)
-            path = stream_path(location.replace("%", "%25"), machine.replace("%", "%25"), stream)
+            name = host if names.is_id(host) else check_host(host)
+            path = stream_path(location.replace("%", "%25"), name.replace("%", "%25"), stream)
             async with aclosing(peers.connections(path, websocket.headers.get("authorization"))) as connections:
                 async for connection in connections:
                     async with connection:

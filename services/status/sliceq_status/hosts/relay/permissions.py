@@ -1,14 +1,13 @@
 """What a user wants of a request's host, and whether they may have it. Every replica on the way decides for itself."""
 
 from contextlib import suppress
-from itertools import islice
 from typing import Literal, NamedTuple
 
 from msgspec.structs import asdict, replace
 
 from sliceq.hosts.messages import FIRST_PROTOCOL, PROTOCOL, Message
 from sliceq.hosts.relay import Ask, Exec, Logs, Signal, Window
-from sliceq.model.agents import CONTROLLER_SUFFIX, machine_of
+from sliceq.model.agents import CONTROLLER_SUFFIX
 from sliceq.model.causes import Cause
 from sliceq.model.errors import Code, ErrorReason, Refused
 from sliceq.model.fleet import Fleet
@@ -19,8 +18,8 @@ from sliceq.model.resource import Resource, hosts_in
 from sliceq.runtime.stopping import wait_unless_stopping
 from sliceq_status.access.caller import Caller
 from sliceq_status.hosts.cluster_orders import workload_of
+from sliceq_status.hosts.host_index import work_id
 from sliceq_status.hosts.launches import Launches
-from sliceq_status.hosts.machines import work_id
 from sliceq_status.store.catalog import Catalog, resource_key
 
 _START_SECONDS = 5
@@ -53,13 +52,13 @@ class Wish(Message, frozen=True, kw_only=True):
 
 class Target(NamedTuple):
     location: str
-    machine: str
+    host: str
     ask: Ask
     """It has no stream yet."""
     least_protocol: int = FIRST_PROTOCOL
     """An older agent must not be asked."""
     may_be_renamed: bool = False
-    """An agent that once had the machine's name will do."""
+    """An agent that once had the host's name will do."""
 
 
 def find(catalog: Catalog, name: str) -> Resource:
@@ -88,19 +87,19 @@ def target_of(wish: Wish, caller: Caller, catalog: Catalog, launches: Launches) 
     if pool and pool.is_kubernetes:
         return Target(location, resource.spec.pool + CONTROLLER_SUFFIX, ask)
     if ask.logs is None:
-        return Target(location, machine_of(host), ask)
+        return Target(location, host, ask)
     may_leak = not ask.logs.for_owner and _has_own_files(resource, launches)
-    machine, agent = machine_of(host), catalog.agent(location, machine_of(host))
+    agent = catalog.agent(location, host)
     if agent is None:  # it has left the fleet, and the first agents kept no record of their names
-        machine = _only_machine(catalog.fleet(location)) or machine
-    return Target(location, machine, ask, PROTOCOL if may_leak else FIRST_PROTOCOL, agent is None or agent.silent)
+        host = _only_host(catalog.fleet(location)) or host
+    return Target(location, host, ask, PROTOCOL if may_leak else FIRST_PROTOCOL, agent is None or agent.silent)
 
 
 def refuse_if_unsafe(target: Target, catalog: Catalog) -> None:
     """Its agent would refuse too, but this tells `srun` to wait, so that a running job's next step does not fail."""
-    agent = catalog.agent(target.location, target.machine)
+    agent = catalog.agent(target.location, target.host)
     if agent and agent.cause == Cause.AGENT_UNSAFE:
-        raise Refused(Code.UNAVAILABLE, f"{target.machine} starts nothing until its set-up is mended: {agent.problem}")
+        raise Refused(Code.UNAVAILABLE, f"{target.host} starts nothing until its set-up is mended: {agent.problem}")
 
 
 def _has_own_files(resource: Resource, launches: Launches) -> bool:
@@ -111,10 +110,9 @@ def _has_own_files(resource: Resource, launches: Launches) -> bool:
     return True
 
 
-def _only_machine(fleet: Fleet) -> str | None:
-    hosts = (host for pool in fleet.pools.values() if pool.has_agents for host in pool.hosts)
-    machines = {*map(machine_of, islice(hosts, 3))}  # one machine may be two hosts
-    return machines.pop() if len(machines) == 1 else None
+def _only_host(fleet: Fleet) -> str | None:
+    hosts = {host for pool in fleet.pools.values() if pool.has_agents for host in pool.hosts}
+    return hosts.pop() if len(hosts) == 1 else None
 
 
 async def until_started(catalog: Catalog, name: str) -> None:
@@ -183,13 +181,13 @@ def _exec(wish: Wish, resource: Resource) -> tuple[str, Ask]:
     if host in resource.progress.starting:
         raise Refused(
             Code.FAILED_PRECONDITION,
-            f"{resource.name} has not started on {machine_of(host)} yet",
+            f"{resource.name} has not started on {host} yet",
             reason=ErrorReason.WRONG_STATE,
         )
     if host not in resource.progress.running:
         raise Refused(
             Code.FAILED_PRECONDITION,
-            f"{resource.name} has already ended on {machine_of(host)}",
+            f"{resource.name} has already ended on {host}",
             reason=ErrorReason.WRONG_STATE,
         )
     return host, Ask(stream="", exec=Exec(work=work_id(resource) or "", **asdict(given)))

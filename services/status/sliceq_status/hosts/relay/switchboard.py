@@ -14,7 +14,7 @@ import msgspec
 from sliceq.hosts.stream_limit import StreamLimit, room_for_streams
 from sliceq.model.errors import Code, Refused
 from sliceq_status.access.gate import Gate
-from sliceq_status.hosts.machines import Address
+from sliceq_status.hosts.host_index import Address
 from sliceq_status.hosts.relay.peers import Peers
 from sliceq_status.hosts.relay.permissions import Target, Wish
 from sliceq_status.hosts.relay.sockets import Outgoing, Socket
@@ -27,7 +27,7 @@ _STREAMS_FOR_A_CALLER = 10_000
 ANSWER_SECONDS = 5
 """For an agent to open the stream that it is asked for."""
 _OPENING_AT_ONCE = 16
-"""For one caller on one machine. The agent could not open all of a large `srun`'s streams in time."""
+"""For one caller on one host. The agent could not open all of a large `srun`'s streams in time."""
 _RECONNECT_SECONDS = 3
 """For an agent to come back, after its own restart or a replica's."""
 
@@ -72,14 +72,14 @@ class Switchboard:
                 del self._lines[address]
 
     def claim(self, address: Address, stream: str) -> Awaited | None:
-        """Only once, and only by the machine that was asked."""
+        """Only once, and only by the host that was asked."""
         awaited = self._awaited.get(stream)
         return self._awaited.pop(stream) if awaited and awaited.address == address else None
 
     @asynccontextmanager
     async def stream(self, target: Target, wish: Wish, authorization: str | None) -> AsyncIterator[Socket]:
         async with AsyncExitStack() as stack:
-            key = target.ask.caller, target.location, target.machine
+            key = target.ask.caller, target.location, target.host
             async with self._openings.setdefault(key, asyncio.Semaphore(_OPENING_AT_ONCE)):
                 socket = await self._open(target, wish, authorization, stack)
             yield socket
@@ -93,7 +93,7 @@ class Switchboard:
             await stack.aclose()
             if time.monotonic() >= give_up_at:
                 cure = "" if self._peers else ", and that status has --peer if it has several replicas"
-                problem = f"the agent of {target.machine} cannot be reached; check that it runs{cure}"
+                problem = f"the agent of {target.host} cannot be reached; check that it runs{cure}"
                 raise Refused(Code.UNAVAILABLE, problem)
             await asyncio.sleep(_RECONNECT_SECONDS / 10)
         return socket
@@ -104,7 +104,7 @@ class Switchboard:
             yield None
             return
         if line.protocol < target.least_protocol:
-            problem = f"the agent of {target.machine} is too old to show this log to anyone but the job's owner"
+            problem = f"the agent of {target.host} is too old to show this log to anyone but the job's owner"
             raise Refused(Code.PERMISSION_DENIED, f"{problem}; ask an operator to upgrade it")
         id_, awaited = secrets.token_urlsafe(24), Awaited(line.address)
         self._awaited[id_] = awaited
@@ -122,10 +122,10 @@ class Switchboard:
 
     def _line(self, target: Target) -> Line | None:
         """The newest, since an older one may be dead and not know it. Its token must still be good."""
-        lines = self._lines.get((target.location, target.machine), [])
+        lines = self._lines.get((target.location, target.host), [])
         if not lines and target.may_be_renamed:
             here = (line for (at, _), each in self._lines.items() if at == target.location for line in each)
-            lines = [line for line in here if target.machine in line.former_names]
+            lines = [line for line in here if target.host in line.former_names]
         for line in reversed(lines):
             with suppress(Refused):
                 self._gate.authenticate_host(line.authorization, *line.address)

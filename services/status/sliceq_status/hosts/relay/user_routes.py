@@ -119,7 +119,7 @@ class _Routes:
         return UseView(hosts=await asyncio.gather(*(self._use_of(request, *ask) for ask in asks)))
 
     async def _use_of(self, request: Request, target: Target, wish: Wish) -> HostUseView:
-        host = partial(HostUseView, host=target.machine, rank=wish.rank)
+        host = partial(HostUseView, host=target.host, rank=wish.rank)
         try:
             async with self._counted_stream(request, target, wish) as socket:
                 figures = await asyncio.wait_for(next_piece(socket), ANSWER_SECONDS)

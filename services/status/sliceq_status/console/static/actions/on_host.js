@@ -39,5 +39,5 @@ export const hostActions = (caller, host, location) =>
   caller.operator &&
   actionButtons([
     (host.state === "UP" || host.automatic) && drain(host, location),
-    (host.state !== "UP" || host.drained.length > 0) && resume(host, location),
+    (host.state !== "UP" || host.drained.length > 0 || host.cpuPool?.drained.length > 0) && resume(host, location),
   ]);

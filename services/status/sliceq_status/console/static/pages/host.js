@@ -17,8 +17,8 @@ const COMMANDS = [
   ["DOWN", "down", "Mark it lost, with its work"],
 ];
 
-export const drainedChip = ({ chip, reason, cause }) =>
-  `Chip ${chip} is drained${reason || cause ? ` (${withCause(cause, reason)})` : ""}`;
+export const drainedChip = ({ chip, reason, cause }, word = "Chip") =>
+  `${word} ${chip} is drained${reason || cause ? ` (${withCause(cause, reason)})` : ""}`;
 
 function chipGrid({ chips, holders, drained }) {
   const cell = (chip) => {
@@ -30,20 +30,25 @@ function chipGrid({ chips, holders, drained }) {
   return chips <= MOST_CHIPS_DRAWN && h("ul.chip-grid", { "aria-label": "Chips" }, [...Array(chips).keys()].map(cell));
 }
 
-const holder = ({ summary: row, chips }) =>
+const holder = ({ summary: row, chips }, word) =>
   h(
     "li",
     { "data-key": row.name },
     requestName(row.name),
     h(
       "div.muted",
-      [count(chips.length, "chip"), tierInWords(row), row.owner, row.ends && `until ${clock(row.ends)}`]
+      [count(chips.length, word), tierInWords(row), row.owner, row.ends && `until ${clock(row.ends)}`]
         .filter(Boolean)
         .join(" · "),
     ),
   );
 
+const inUse = ({ holders, chips }, word) => `${sum(holders.map((each) => each.chips.length))} of ${count(chips, word)}`;
+
 export function hostCard(host, { location, caller }) {
+  const cores = host.cpuPool ?? { holders: [], drained: [] };
+  const drained = [...host.drained.map((each) => drainedChip(each)), ...cores.drained.map((each) => drainedChip(each, "Core"))];
+  const holders = [...host.holders.map((each) => holder(each, "chip")), ...cores.holders.map((each) => holder(each, "core"))];
   const planned = [...host.maintenance, ...host.reservations].map((each) => h("li", purpose(each), h("div.muted", when(each))));
   const state = host.state === "UP" && host.maintenance.some(hasBegun) ? "MAINTENANCE" : host.state;
   const close = h("a.close", { href: linkWith({ host: null, pool: host.pool }) }, "Close");
@@ -59,17 +64,18 @@ export function hostCard(host, { location, caller }) {
           .map((pair) => pair.join("="))
           .join(", "),
       ],
-      ["In use", `${sum(host.holders.map((each) => each.chips.length))} of ${count(host.chips, "chip")}`],
+      ["In use", inUse(host, "chip")],
+      [`In pool ${cores.pool}`, host.cpuPool && inUse(cores, "core")],
       ["Kept for", host.kept.length > 0 && host.kept.map((row) => h("div", requestName(row.name)))],
     ]),
     chipGrid(host),
-    host.drained.length > 0 &&
+    drained.length > 0 &&
       h(
         "ul.error",
         { "data-key": "drained" },
-        host.drained.map((each) => h("li", drainedChip(each))),
+        drained.map((each) => h("li", each)),
       ),
-    planned.length + host.holders.length > 0 && h("ul.items", { "data-key": "items" }, host.holders.map(holder), planned),
+    planned.length + holders.length > 0 && h("ul.items", { "data-key": "items" }, holders, planned),
     hostActions(caller, host, location),
     caller.operator &&
       COMMANDS.filter(([to]) => to !== host.state).map(([, verb, label]) =>

@@ -1,4 +1,4 @@
-"""What the table says of each machine, indexed so that a change wakes only the agents that it concerns."""
+"""What the table says of each host, indexed so that a change wakes only the agents that it concerns."""
 
 import asyncio
 from collections import defaultdict
@@ -6,14 +6,14 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from sliceq.model.agents import Agent, DrainedChip, machine_of
+from sliceq.model.agents import Agent, DrainedChips
 from sliceq.model.fleet import AgentDriver, Fleet, Pool
 from sliceq.model.records import Key, Kind, Record
 from sliceq.model.resource import Resource
 from sliceq_status.store.catalog import Catalog
 
 Address = tuple[str, str]
-"""A location, and a machine in it."""
+"""A location, and a host in it."""
 
 
 class Share(NamedTuple):
@@ -23,13 +23,12 @@ class Share(NamedTuple):
     host: str
 
 
-class Machine(NamedTuple):
+class Host(NamedTuple):
     name: str
     fleet: Fleet
-    pools: dict[str, Pool]
-    """By each name that it has in a pool with agents."""
-    drained: dict[str, tuple[DrainedChip, ...]]
-    """By the same names."""
+    pools: dict[bool, Pool]
+    """Those that have agents, by whether each is its second pool."""
+    drained: DrainedChips
     agent: Agent | None
     shares: list[Share]
     gaps: tuple[tuple[int, int], ...]
@@ -50,32 +49,32 @@ def _shortest_silence(drivers: Iterable[object]) -> float | None:
     return min((driver.silence_seconds for driver in drivers if isinstance(driver, AgentDriver)), default=None)
 
 
-class Machines:
+class HostIndex:
     def __init__(self, catalog: Catalog) -> None:
         self._catalog = catalog
-        self._pools: dict[str, dict[str, dict[str, Pool]]] = {}
-        """By location, machine and host."""
-        self._ordered: dict[str, dict[str, dict[str, str]]] = defaultdict(dict)
-        """By location and machine, the host of each request that is ordered there."""
+        self._pools: dict[str, dict[str, dict[bool, Pool]]] = {}
+        """By location and host."""
+        self._ordered: dict[str, dict[str, set[str]]] = defaultdict(dict)
+        """By location and host, the requests that are ordered there."""
         self._waiters: dict[Address, set[asyncio.Event]] = {}
         catalog.listeners.append(self._on_change)
 
-    def get(self, location: str, name: str) -> Machine:
+    def get(self, location: str, name: str) -> Host:
         fleet = self._catalog.fleet(location)
         pools = self._pools[location].get(name, {})
-        return Machine(
+        return Host(
             name,
             fleet,
             pools,
-            {host: self._catalog.drained(location, host) for host in pools},
+            self._catalog.drained(location, name),
             self._catalog.agent(location, name),
             [
-                Share(resource, host)
-                for request, host in sorted(self._ordered[location].get(name, {}).items())
+                Share(resource, name)
+                for request in sorted(self._ordered[location].get(name, ()))
                 if (resource := self._catalog.resource(request))
             ],
             gaps := self._catalog.gaps(location),
-            bool(gaps) and any(self._catalog.was_set_down(location, host) for host in pools),
+            bool(gaps) and self._catalog.was_set_down(location, name),
         )
 
     def shortest_silence(self, location: str) -> float | None:
@@ -86,7 +85,7 @@ class Machines:
 
     @contextmanager
     def watching(self, address: Address) -> Iterator[asyncio.Event]:
-        """The event is set by whatever may change the machine's orders, or what its agent has to report."""
+        """The event is set by whatever may change the host's orders, or what its agent has to report."""
         changed = asyncio.Event()
         self._waiters.setdefault(address, set()).add(changed)
         try:
@@ -97,12 +96,12 @@ class Machines:
                 del self._waiters[address]
 
     def wake_all(self) -> None:
-        for location, machine in self._waiters:
-            self._wake(location, [machine])
+        for location, host in self._waiters:
+            self._wake(location, [host])
 
     def _wake(self, location: str, hosts: Iterable[str]) -> None:
         for host in hosts:
-            for waiter in self._waiters.get((location, machine_of(host)), ()):
+            for waiter in self._waiters.get((location, host), ()):
                 waiter.set()
 
     def _on_change(self, key: Key, old: Record | None, new: Record | None) -> None:
@@ -113,18 +112,18 @@ class Machines:
         elif key.kind in (Kind.AGENT, Kind.CHIPS, Kind.HOST):
             self._wake(key.location, [key.id])
         elif key.kind is Kind.FLEET:
-            self._pools[key.location] = _pools_by_machine(new) if isinstance(new, Fleet) else {}
-            self._wake(key.location, [machine for location, machine in self._waiters if location == key.location])
+            self._pools[key.location] = _pools_with_agents(new) if isinstance(new, Fleet) else {}
+            self._wake(key.location, [host for location, host in self._waiters if location == key.location])
 
     def _work_changed(self, key: Key, old: Resource | None, new: Resource | None) -> None:
         ordered = self._ordered[key.location]
         (started_before, before), (started_after, after) = _hosts(old), _hosts(new)
         for host in before - after:
-            del ordered[machine_of(host)][key.id]
-            if not ordered[machine_of(host)]:
-                del ordered[machine_of(host)]
+            ordered[host].remove(key.id)
+            if not ordered[host]:
+                del ordered[host]
         for host in after - before:
-            ordered.setdefault(machine_of(host), {})[key.id] = host
+            ordered.setdefault(host, set()).add(key.id)
         if _common_terms(old) == _common_terms(new):
             self._wake(key.location, (before ^ after) | (started_before ^ started_after))
         else:
@@ -146,13 +145,11 @@ def _common_terms(resource: Resource | None) -> object:
     return resource.state, resource.order, resource.deadline, resource.ends_at, progress.order, progress.idle
 
 
-def _pools_by_machine(fleet: Fleet) -> dict[str, dict[str, Pool]]:
-    pools: dict[str, dict[str, Pool]] = {}
-    for pool in fleet.pools.values():
-        if pool.has_agents:
-            for host in pool.hosts:
-                pools.setdefault(machine_of(host), {})[host] = pool
-    return pools
+def _pools_with_agents(fleet: Fleet) -> dict[str, dict[bool, Pool]]:
+    return {
+        host: {number > 0: fleet.pools[name] for number, name in enumerate(names) if fleet.pools[name].has_agents}
+        for host, names in fleet.pools_of_hosts().items()
+    }
 
 
 def number_in(uid: str) -> str:
