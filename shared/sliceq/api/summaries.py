@@ -19,6 +19,11 @@ class RequestSummary(Message, frozen=True, kw_only=True):
     is_cpu: bool = False
     tier: str
     chips: int | float
+    cores: int | None = None
+    memory_mib: int | None = None
+    """These two over all of its hosts: what it holds, or else what it names."""
+    queue: str | None = None
+    qos: str | None = None
     host_count: int = 1
     hosts: tuple[str, ...] = ()
     """Its hosts in rank order: those that it holds, or where its job ended."""

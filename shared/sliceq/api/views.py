@@ -142,6 +142,10 @@ class ResourceView(View):
     )
     pool: str | None = None
     node_chips: list[int | float] = Field([], description="The size of each node")
+    cores: int | None = _unless_empty(None, "Over all of its hosts: those that it holds, or else those that it names")
+    memory_mib: int | None = _unless_empty(None, "Over all of its hosts, as `cores` is")
+    queue: str | None = _unless_empty(None, "Where the fleet has queues")
+    qos: str | None = _unless_empty(None, "The one that it names, or else the fleet's default")
     priority: int = 0
     create_time: Time | None = None
     reason: Tolerant[Reason] | None = Field(None, description="Why it is in this state")
@@ -208,6 +212,10 @@ class CpuPoolView(View):
     block: str | None
     chips: int
     held_chips: int
+    cores: int | None = None
+    held_cores: int | None = None
+    memory_mib: int | None = _unless_empty(None, "The part of the host's that goes with these cores")
+    held_memory_mib: int | None = _unless_empty(None, "Set where `memoryMib` is")
     drained_chips: list[DrainedChipView] = _unless_empty([], "They keep their work, and take no more")
 
 
@@ -221,7 +229,12 @@ class HostView(View):
     reason: str | None
     cause: OptionalCause = None
     chips: int
-    held_chips: int
+    held_chips: int = Field(description="A shared chip counts once")
+    cores: int | None = _unless_empty(None, "Where they are counted. Those that it gives to `cpuPool` are left out")
+    held_cores: int | None = _unless_empty(None, "Set where `cores` is")
+    memory_mib: int | None = _unless_empty(None, "Where it is counted. What it gives to `cpuPool` is left out")
+    held_memory_mib: int | None = _unless_empty(None, "Set where `memoryMib` is")
+    queues: list[str] = _unless_empty([], "Those that have this host")
     holders: list[str]
     drained_chips: list[DrainedChipView] = _unless_empty([], "They keep their work, and take no more")
     containment: str | None = _unless_empty(None, "How its agent keeps track of a job's processes")
@@ -418,6 +431,8 @@ def resource_view(resource: Resource) -> ResourceView:
         node_updates=node_updates_json(resource),
         pool=spec.pool,
         node_chips=[node.chips for node in spec.nodes],
+        queue=spec.queue,
+        qos=spec.qos,
         priority=spec.priority,
         create_time=to_datetime(spec.arrival),
         reason=resource.reason,

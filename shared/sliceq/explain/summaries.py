@@ -104,6 +104,7 @@ class Summariser:
         standing, pool = self.standing(resource), self._terms.pools.get(spec.pool)
         ran_on = resource.ran_on[-1].hosts if resource.ran_on and started else ()
         hosts = tuple(hosts_in(resource.placement) if resource.placement else ran_on)
+        size = self._terms.in_all(resource)
         return RequestSummary(
             number=resource.first_seq,
             name=resource.name,
@@ -112,6 +113,10 @@ class Summariser:
             is_cpu=pool is not None and pool.is_cpu,
             tier=spec.tier,
             chips=spec.chips,
+            cores=size.cores,
+            memory_mib=size.memory_mib,
+            queue=spec.queue,
+            qos=spec.qos,
             host_count=len(hosts) or _host_count(resource, pool),
             hosts=hosts,
             state=resource.state,

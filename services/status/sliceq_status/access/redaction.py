@@ -1,4 +1,4 @@
-"""What anyone may see of another project's request: its name, owner, size and state, in each API's shape.
+"""What anyone may see of another project's request: its name, owner, size, queue and state, in each API's shape.
 
 A summary tells anyone a little more, and `explain/summaries.py` says what.
 """
@@ -28,6 +28,8 @@ def public_view(resource: Resource) -> ResourceView:
         owner=resource.owner,
         pool=resource.spec.pool,
         node_chips=[node.chips for node in resource.spec.nodes],
+        queue=resource.spec.queue,
+        qos=resource.spec.qos,
         seq=resource.last_seq,
         redacted=True,
         array=resource.spec.task and resource.spec.task.array,

@@ -3,6 +3,7 @@
 import asyncio
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 from sortedcontainers import SortedList
@@ -17,7 +18,7 @@ from sliceq.explain.terms import Terms
 from sliceq.log.kafka.cluster import Cluster
 from sliceq.model.agents import NONE_DRAINED, Agent, DrainedChip, DrainedChips
 from sliceq.model.arrays import Array, task_name
-from sliceq.model.chip_counts import held_in
+from sliceq.model.chip_counts import cores_and_memory_held, held_in
 from sliceq.model.errors import Code, Refused
 from sliceq.model.fleet import Fleet, HostState, HostStatus
 from sliceq.model.names import ANY, split_name
@@ -146,6 +147,8 @@ class Catalog:
         for resource in placed:
             for host in hosts_in(resource.placement):
                 holders[host].append(resource.name)
+        beside_chips = {name: cores_and_memory_held(name, placed) for name in fleet.pools}
+        queues = {name: None if each.hosts is None else set(each.hosts) for name, each in fleet.queues.items()}
         racks = {
             (pool_name, host): rack_name
             for pool_name, pool in fleet.pools.items()
@@ -156,12 +159,16 @@ class Catalog:
 
         def in_pool(pool: str, host: str, drained: tuple[DrainedChip, ...]) -> dict[str, Any]:
             rack, in_use = racks[pool, host], held[pool][host]
+            size = self._terms[location].host_sizes.of(host, fleet.pools[pool], partial(self.agent, location))
+            cores, memory = beside_chips[pool]
             return {
                 "pool": pool,
                 "rack": rack,
                 "block": fleet.pools[pool].racks[rack].block,
                 "chips": fleet.pools[pool].chips_per_host,
                 "held_chips": len(in_use),
+                **({"cores": size.cores, "held_cores": cores[host]} if size.cores else {}),
+                **({"memory_mib": size.memory_mib, "held_memory_mib": memory[host]} if size.memory_mib else {}),
                 "drained_chips": [
                     DrainedChipView(chip=each.chip, reason=each.reason, cause=each.cause, held=each.chip in in_use)
                     for each in drained
@@ -177,6 +184,7 @@ class Catalog:
                 state=status.state,
                 reason=status.reason,
                 cause=status.cause,
+                queues=[name for name, hosts in queues.items() if hosts is None or host in hosts],
                 holders=holders[host],
                 containment=agent.containment if agent else None,
                 maintenance=maintenance_view(outage, time) if (outage := calendar.next_on([host], time)) else None,
