@@ -29,7 +29,7 @@ def work(shell=None, job=None, chips=(0,), **fields):
     number = next(_numbers)
     if shell is not None:
         job = {"command": ("sh", "-c", shell), **(job or {})}
-    fields = {"name": f"job-{number}", "uid": f"u{number}", "attempt": 1, "rank": 0, **fields}
+    fields = {"name": f"job-{number}", "uid": f"u{number}", "attempt": 1, "rank": 0, "cores": len(chips) or 1, **fields}
     return Work(id=f"w{number}", chips=tuple(chips), job=job and Job(**job), **fields)
 
 

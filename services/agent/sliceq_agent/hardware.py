@@ -1,21 +1,14 @@
-"""What this machine has, and what part of it goes with some chips."""
+"""What this machine has."""
 
 import os
 import re
-from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from sliceq.hosts.messages import Orders, Work
 from sliceq.model import limits
-from sliceq.model.machine_parts import memory_for_accelerators
 from sliceq_agent import nvml
-from sliceq_agent.keeping.cgroups import Share
-from sliceq_agent.nvml import Gpu
 
 _MODEL = re.compile(r"\b(?:rtx ?(?:pro ?)?|gtx ?)?[a-z]{0,2}\d+[a-z]{0,2}\b")
-_FEWEST_PROCESSES = 4096
-"""Enough for 1,024 tasks of `srun`, however small the job."""
 
 
 class Machine(NamedTuple):
@@ -64,46 +57,3 @@ def process_ids() -> int:
 
 def memory_bytes() -> int:
     return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-
-
-class Hardware(NamedTuple):
-    cores: Sequence[int]
-    memory_bytes: int
-    gpus: Sequence[Gpu]
-    processes: int
-    """The most that one account may have, with threads."""
-
-
-def share_of(work: Work, orders: Orders, hardware: Hardware) -> Share:
-    """A `cpu` pool has the first cores, and accelerators share the rest. A fleet may claim too many cores."""
-    cores = hardware.cores
-    rest = cores[orders.cores :]
-    for_accelerators = memory_for_accelerators(len(cores), orders.cores, orders.accelerators)
-    if work.is_cpu:
-        own = {cores[chip % len(cores)] for chip in work.chips}
-        part = (1 - for_accelerators) * len(work.chips) / max(orders.cores, len(work.chips))
-    else:
-        rest = rest or cores
-        count = max(orders.accelerators, max(work.chips) + 1)
-        bounds = [(chip * len(rest) // count, (chip + 1) * len(rest) // count) for chip in work.chips]
-        own = {core for first, end in bounds for core in rest[first : max(end, first + 1)]}
-        part = (for_accelerators or 1) * len(work.chips) / count
-    part = part or len(own) / len(cores)
-    others = [gpu for chip, gpu in enumerate(hardware.gpus) if work.is_cpu or chip not in work.chips]
-    return Share(
-        cores=tuple(sorted(own)),
-        memory_bytes=int(hardware.memory_bytes * part),
-        processes=min(hardware.processes, max(_FEWEST_PROCESSES, int(hardware.processes * part))),
-        closed_devices=tuple(gpu.device for gpu in others if gpu.device),
-    )
-
-
-def gpu_variables(work: Work, gpus: Sequence[Gpu], others_are_closed: bool, some_are_lost: bool) -> dict[str, str]:
-    """CUDA numbers only the GPUs that it can open, so the grant's numbers hold only while it can open all."""
-    if work.is_cpu or not gpus or max(work.chips) >= len(gpus):
-        return {}
-    if others_are_closed and all(gpu.device for gpu in gpus):
-        return {"CUDA_VISIBLE_DEVICES": ",".join(map(str, range(len(work.chips))))}
-    if others_are_closed or some_are_lost:
-        return {"CUDA_VISIBLE_DEVICES": ",".join(gpus[chip].uuid or "" for chip in work.chips)}
-    return {}

@@ -28,6 +28,7 @@ _log = structlog.get_logger()
 
 _SECONDS_FOR_AN_ORDER = 2
 """At a run limit, sliceq may give a later deadline than the notice does."""
+_ROUNDING = 1e-9
 _HELD = "a process that will not die holds its chips"
 _HELD_BY_UNKNOWN_WORK = "work that sliceq forgot in a restore holds its chips"
 _NO_LONGER_ORDERED = Deadlines(kill=0, why="it was reset, or sliceq no longer has it on this host")
@@ -174,9 +175,10 @@ class Host:
             self._never_start(work, files, host_faults.given_back(Cause.UNKILLABLE, _HELD))
         elif any(kept.record.is_unknown for kept in holders):
             self._never_start(work, files, host_faults.given_back(Cause.UNKNOWN_WORK, _HELD_BY_UNKNOWN_WORK))
-        elif not (is_clearing or holders):
+        elif not is_clearing and _may_join(work, [kept.record for kept in holders]):
+            others = [kept.record for kept in self.kept.values()]
             try:
-                self._watch(self._starter.start(work, orders, partial(self._deadlines, work), self._heard))
+                self._watch(self._starter.start(work, orders, others, partial(self._deadlines, work), self._heard))
             except Cannot as error:
                 with contextlib.suppress(OSError):
                     files.socket.unlink()
@@ -252,6 +254,11 @@ def _ended_at_limit(work: Work | None, ending: Ending | None) -> bool:
     """Its keeper stopped it, which it does unasked only at the limit."""
     was_stopped = ending is None or ending.status == OutcomeStatus.CANCELLED
     return was_stopped and work is not None and work.run_seconds is not None and work.kill_in_seconds is None
+
+
+def _may_join(work: Work, holders: list[Record]) -> bool:
+    """A chip has several users only if each was granted a part, and their parts are no more than the chip."""
+    return not holders or sum(each.fraction or 1 for each in (work, *holders)) <= 1 + _ROUNDING
 
 
 def _share_chips(work: Work, record: Record) -> bool:

@@ -10,6 +10,8 @@ from typing import Any, NamedTuple
 _LIBRARY = "libnvidia-ml.so.1"
 _MAJOR = 195
 """Of /dev/nvidiaN, in the kernel's list of devices."""
+_MASK_WORDS = 64
+"""Of 64 cores each."""
 
 
 class Gpu(NamedTuple):
@@ -20,6 +22,9 @@ class Gpu(NamedTuple):
     device: tuple[int, int] | None = None
     handle: Any = None
     """None if it could not be reached."""
+    near_cores: frozenset[int] = frozenset()
+    """Those of the socket that it is wired to."""
+    memory_bytes: int | None = None
 
 
 class Reading(NamedTuple):
@@ -85,9 +90,16 @@ def _gpu(index: int) -> Gpu:
         handle = nvml.nvmlDeviceGetHandleByIndex(index)
         minor = _optional(nvml.nvmlDeviceGetMinorNumber, handle)
         device = None if minor is None else (_MAJOR, minor)
-        return Gpu(nvml.nvmlDeviceGetName(handle), nvml.nvmlDeviceGetUUID(handle), device, handle)
+        name, uuid = nvml.nvmlDeviceGetName(handle), nvml.nvmlDeviceGetUUID(handle)
+        memory = _optional(nvml.nvmlDeviceGetMemoryInfo, handle)
+        return Gpu(name, uuid, device, handle, _near_cores(handle), memory.total if memory else None)
     except nvml.NVMLError:
         return Gpu()
+
+
+def _near_cores(handle: Any) -> frozenset[int]:
+    words = _optional(_nvml().nvmlDeviceGetCpuAffinity, handle, _MASK_WORDS) or ()
+    return frozenset(64 * place + bit for place, word in enumerate(words) for bit in range(64) if word >> bit & 1)
 
 
 def _read(gpu: Gpu) -> Reading:

@@ -43,7 +43,7 @@ class Meter:
         """Its processes move among its cores, so each core is given an equal part."""
         before, self._cpu_seconds = self._cpu_seconds, cpu_seconds
         cores = None if before is None or now <= self._read_at else max(0, cpu_seconds - before) / (now - self._read_at)
-        each = None if cores is None else round(min(1, cores / len(chips)), 3)
+        each = None if cores is None or not chips else round(min(1, cores / len(chips)), 3)
         uses = tuple(ChipUse(chip=chip, utilization=each, memory_bytes=memory_bytes // len(chips)) for chip in chips)
         self._take(uses, cores is None or cores >= _BUSY_CORES, now)
 
@@ -87,7 +87,7 @@ class Sampler:
     async def run(self) -> None:
         while True:
             began, running = time.monotonic(), [kept for kept in self._host.kept.values() if kept.keeper]
-            reading = threads.call(self._sample, any(kept.record.is_cpu for kept in running))
+            reading = threads.call(self._sample, any(not kept.record.has_accelerators for kept in running))
             if not (await asyncio.wait([reading], timeout=_HUNG_SECONDS))[0]:
                 self.problem = f"its GPUs' driver or its /proc has not answered for {_HUNG_SECONDS}s"
                 self.has_run.set()
@@ -122,7 +122,7 @@ class Sampler:
     def _meter(self, kept: Kept, sample: _Sample) -> Meter:
         now, record = time.monotonic(), kept.record
         meter = self.meters.get(record.id) or Meter(now)
-        if record.is_cpu and sample.tree and kept.keeper:
+        if not record.has_accelerators and sample.tree and kept.keeper:
             tree, keeper = sample.tree, kept.keeper
             meter.read_cores(record.chips, tree.cpu_seconds_below(keeper), tree.memory_below(keeper), now)
         else:

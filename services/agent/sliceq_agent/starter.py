@@ -5,7 +5,7 @@ import os
 import secrets
 import socket
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 import msgspec
@@ -13,11 +13,11 @@ from msgspec.structs import replace
 
 from sliceq.hosts.messages import PROTOCOL, Fault, Job, Orders, Work
 from sliceq.model.causes import Cause
-from sliceq_agent import hardware, store, strays
+from sliceq_agent import hardware, shares, store, strays
 from sliceq_agent.keeper_client import Kept
 from sliceq_agent.keeping import capped_log, ipc, processes
 from sliceq_agent.keeping.accounts import Cannot, trying_to
-from sliceq_agent.keeping.cgroups import Cgroup
+from sliceq_agent.keeping.cgroups import Cgroup, Share
 from sliceq_agent.keeping.ipc import Deadlines, GiveReceipt, Home, Keep, Limits, Watch, Who, write_whole
 from sliceq_agent.keeping.processes import MARK
 from sliceq_agent.nvml import Gpus
@@ -43,12 +43,19 @@ class Starter:
         self.memory_bytes = settings.memory_bytes or int(hardware.memory_bytes() * _MEMORY_FOR_JOBS)
 
     def start(
-        self, work: Work, orders: Orders, deadlines_from: Callable[[Record], Deadlines], changed: Callable[[], None]
+        self,
+        work: Work,
+        orders: Orders,
+        others: Iterable[Record],
+        deadlines_from: Callable[[Record], Deadlines],
+        changed: Callable[[], None],
     ) -> Kept:
         """Raises `Cannot`, with nothing started, for a fault of the host's."""
         if unsafe := self._settings.unsafe:
             raise Cannot(unsafe, Fault(cause=Cause.AGENT_UNSAFE, reason=unsafe, is_known=True))
-        files, record = Files.of(work.name, work.uid, work.id), self._record(work, orders.seq)
+        machine = shares.Hardware(self.cores, self.memory_bytes, self._gpus.found or [], self._processes)
+        share = shares.share_of(work, orders, machine, others)
+        files, record = Files.of(work.name, work.uid, work.id), self._record(work, share, orders.seq)
         with trying_to("write to the agent's data", is_hosts=True):
             if earlier := _before_a_reset(work, files):  # it is the same attempt, so its log and its limit go on
                 capped_log.carry_over(Files.of(earlier.name, earlier.uid, earlier.id).log, files.log)
@@ -66,7 +73,7 @@ class Starter:
             listener.bind(str(files.socket))
             listener.listen()
             kept = Kept(record, changed, deadlines)
-            self._zygote.hand(self._keep(work, orders, deadlines, record, files), listener)
+            self._zygote.hand(self._keep(work, share, deadlines, record, files), listener)
         kept.give_up_after(self._settings.start_seconds, self._zygote.kill)
         return kept
 
@@ -93,7 +100,7 @@ class Starter:
     def _who(self, record: Record) -> Who:
         return Who(name=record.account, allow_root=self._settings.allow_root)
 
-    def _record(self, work: Work, seq: int) -> Record:
+    def _record(self, work: Work, share: Share, seq: int) -> Record:
         job, label = work.job or Job(), f"sliceq-{secrets.token_hex(8)}"
         return Record(
             id=work.id,
@@ -116,20 +123,22 @@ class Starter:
             began=time.monotonic(),
             boot=self._boot,
             run_seconds=work.run_seconds,
+            cores=share.cores,
+            granted_cores=work.cores,
+            memory_mib=work.memory_mib,
+            fraction=work.fraction,
         )
 
-    def _keep(self, work: Work, orders: Orders, deadlines: Deadlines, record: Record, files: Files) -> Keep:
+    def _keep(self, work: Work, share: Share, deadlines: Deadlines, record: Record, files: Files) -> Keep:
         closes_devices = self._parent is not None and "devices" in self._parent.folders
         gpus = self._gpus.found or []
-        for_gpus = hardware.gpu_variables(work, gpus, closes_devices, self._gpus.some_are_lost)
+        for_gpus = shares.gpu_variables(work, gpus, closes_devices, self._gpus.some_are_lost)
         return Keep(
             work=work,
             who=self._who(record),
             variables={**self._way_to_sliceq, **work.variables, **for_gpus, MARK: record.label},
             deadlines=deadlines,
-            share=hardware.share_of(
-                work, orders, hardware.Hardware(self.cores, self.memory_bytes, gpus, self._processes)
-            ),
+            share=share,
             limits=Limits(open_files=self._settings.open_files, processes=self._processes),
             cgroup=record.cgroup,
             log=str(files.log),

@@ -71,6 +71,15 @@ class Record(msgspec.Struct, frozen=True, kw_only=True):
     """Of the orders that last changed its run limit."""
     is_unknown: bool = False
     """sliceq was restored from before it began."""
+    cores: tuple[int, ...] = ()
+    """Those that the agent chose for it. Release 9d543b8 recorded none."""
+    granted_cores: int | None = None
+    memory_mib: int | None = None
+    fraction: float | None = None
+
+    @property
+    def has_accelerators(self) -> bool:
+        return bool(self.chips) and not self.is_cpu
 
 
 class Files(NamedTuple):

@@ -64,6 +64,11 @@ class Work(Message, frozen=True, kw_only=True):
     rank: int
     chips: tuple[int, ...]
     is_cpu: bool = False
+    cores: int | None = None
+    """How many; the agent chooses which. None, like `memory_mib`, where sliceq does not count them."""
+    memory_mib: int | None = None
+    fraction: float | None = None
+    """Of its one chip, if it has only a part."""
     variables: dict[str, str] = {}
     """The grant's, which override the job's own."""
     account: str | None = None

@@ -2,11 +2,11 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from sliceq.model import limits
 from sliceq.model.accelerators import is_tpu
-from sliceq.model.resource import chips_by_host, hosts_in
+from sliceq.model.resource import hosts_in
 
 # A request adds the number of its first chip, so those that share a host get different ports.
 _TORCH_PORT = 29500
@@ -26,24 +26,54 @@ class _Share(Protocol):
     def host(self) -> str: ...
     @property
     def chips(self) -> Sequence[int]: ...
+    @property
+    def cores(self) -> int | None: ...
+    @property
+    def memory_mib(self) -> int | None: ...
+    @property
+    def fraction(self) -> float | None: ...
+
+
+class Grant(NamedTuple):
+    """What an attempt has of one host, with all of its nodes there together."""
+
+    chips: tuple[int, ...] = ()
+    cores: int | None = None
+    memory_mib: int | None = None
+    fraction: float | None = None
+
+
+def grants_in(placement: Iterable[_Share]) -> dict[str, Grant]:
+    """By host, in rank order."""
+    grants: dict[str, Grant] = {}
+    for share in placement:
+        so_far = grants.get(share.host, Grant())
+        grants[share.host] = Grant(
+            tuple(sorted({*so_far.chips, *share.chips})),
+            (so_far.cores or 0) + (share.cores or 0) or None,
+            (so_far.memory_mib or 0) + (share.memory_mib or 0) or None,
+            (so_far.fraction or 0) + (share.fraction or 0) or None,
+        )
+    return grants
 
 
 def variables_by_host(
     name: str, attempt: int, pool: str, placement: Sequence[_Share], is_cpu: bool = False, for_launchers: bool = True
 ) -> dict[str, Variables]:
     """Hosts in rank order."""
-    chips, first = chips_by_host(placement), placement[0].host
-    port_offset = chips[placement[0].host][0] + limits.CHIPS_PER_HOST * is_cpu  # a host may have both kinds
+    grants, first = grants_in(placement), placement[0].host
+    port_offset = min(grants[first].chips, default=0) + limits.CHIPS_PER_HOST * is_cpu  # a host may have both kinds
     node_on = {share.host: share.node for share in placement}
     slices = {node: hosts_in(share for share in placement if share.node == node) for node in set(node_on.values())}
-    all_hosts, variables = _listed(chips), {}
-    for rank, (host, own) in enumerate(chips.items()):
+    all_hosts, variables = _listed(grants), {}
+    for rank, (host, grant) in enumerate(grants.items()):
+        own = list(grant.chips)
         torch = {
             "MASTER_ADDR": first,
             "MASTER_PORT": str(_TORCH_PORT + port_offset),
-            "NNODES": str(len(chips)),
+            "NNODES": str(len(grants)),
             "NODE_RANK": str(rank),
-            "NPROC_PER_NODE": str(len(own)),
+            "NPROC_PER_NODE": str(len(own) or 1),
         }
         launchers = {
             **torch,
@@ -55,6 +85,7 @@ def variables_by_host(
             "SLICEQ_ATTEMPT": str(attempt),
             "SLICEQ_HOST": host,
             "SLICEQ_HOSTS": all_hosts,
+            **_for_size(grant),
             **(launchers if for_launchers else {}),
             **_for_gpus(pool, [] if is_cpu else own),
             **(_for_tpus(host, own, slices[node_on[host]]) if is_tpu(pool) else {}),
@@ -64,6 +95,15 @@ def variables_by_host(
 
 def _listed(items: Iterable[object]) -> str:
     return ",".join(map(str, items))
+
+
+def _for_size(grant: Grant) -> Variables:
+    sizes = {
+        "SLICEQ_JOB_CORES": grant.cores,
+        "SLICEQ_JOB_MEMORY_MIB": grant.memory_mib,
+        "SLICEQ_JOB_FRACTION": grant.fraction,
+    }
+    return {name: str(size) for name, size in sizes.items() if size}
 
 
 def _for_gpus(pool: str, chips: list[int]) -> Variables:

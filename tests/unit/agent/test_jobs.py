@@ -143,3 +143,16 @@ def test_an_answer_from_a_replica_that_lags_changes_nothing_unless_it_was_restor
     assert [bad.cause for bad in status.calls[-1].health.bad_chips] == ["UNKNOWN_WORK"]
     status.order(each, is_restored=False)
     status.started(each)
+
+
+def test_parts_share_a_chip_as_far_as_they_fit_and_work_with_no_chips_runs_beside_them(status):
+    halves = [work("sleep 600", fraction=0.5) for _ in range(2)]
+    too_many, chipless = work("true", fraction=0.25), work("true", chips=[])
+    status.order(*halves, too_many, chipless)
+    for each in halves:
+        status.started(each)
+    assert status.ending(chipless).status == "SUCCEEDED"
+    assert status.state(too_many) is None
+    status.order(halves[0], too_many, whole := work("true"))
+    assert status.ending(too_many).status == "SUCCEEDED"
+    assert status.state(whole) is None

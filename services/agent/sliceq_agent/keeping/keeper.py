@@ -367,7 +367,9 @@ class Keeper:
         self._log.pump()
         ending = self._ending()
         if ending and ending.status == OutcomeStatus.OUT_OF_MEMORY:
-            self._note(f"it needed more than its {self._keep.share.memory_bytes >> 20:,} MiB; ask for more chips")
+            self._note(
+                f"it needed more than its {self._keep.share.memory_bytes >> 20:,} MiB; ask for more with --memory"
+            )
         if self._job.script is not None:
             shutil.rmtree(self._keep.script_folder, ignore_errors=True)
         try:

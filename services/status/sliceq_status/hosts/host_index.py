@@ -8,8 +8,10 @@ from typing import NamedTuple
 
 from sliceq.model.agents import Agent, DrainedChips
 from sliceq.model.fleet import AgentDriver, Fleet, Pool
+from sliceq.model.host_sizes import HostSizes
 from sliceq.model.records import Key, Kind, Record
 from sliceq.model.resource import Resource
+from sliceq.model.sizes import HostSize
 from sliceq_status.store.catalog import Catalog
 
 Address = tuple[str, str]
@@ -34,6 +36,8 @@ class Host(NamedTuple):
     gaps: tuple[tuple[int, int], ...]
     is_down: bool
     """These two are as in `Orders`."""
+    sizes: dict[bool, HostSize]
+    """What it gives to each of its pools, by whether that is a `cpu` pool."""
 
     def has_another_agent_than(self, agent: str) -> bool:
         return self.agent is not None and self.agent.id != agent and not (self.agent.silent or self.agent.cut_off)
@@ -54,6 +58,7 @@ class HostIndex:
         self._catalog = catalog
         self._pools: dict[str, dict[str, dict[bool, Pool]]] = {}
         """By location and host."""
+        self._sizes: dict[str, HostSizes] = {}
         self._ordered: dict[str, dict[str, set[str]]] = defaultdict(dict)
         """By location and host, the requests that are ordered there."""
         self._waiters: dict[Address, set[asyncio.Event]] = {}
@@ -62,12 +67,13 @@ class HostIndex:
     def get(self, location: str, name: str) -> Host:
         fleet = self._catalog.fleet(location)
         pools = self._pools[location].get(name, {})
+        agent = self._catalog.agent(location, name)
         return Host(
             name,
             fleet,
             pools,
             self._catalog.drained(location, name),
-            self._catalog.agent(location, name),
+            agent,
             [
                 Share(resource, name)
                 for request in sorted(self._ordered[location].get(name, ()))
@@ -75,6 +81,7 @@ class HostIndex:
             ],
             gaps := self._catalog.gaps(location),
             bool(gaps) and self._catalog.was_set_down(location, name),
+            {pool.is_cpu: self._sizes[location].of(name, pool, lambda _: agent) for pool in pools.values()},
         )
 
     def shortest_silence(self, location: str) -> float | None:
@@ -113,6 +120,8 @@ class HostIndex:
             self._wake(key.location, [key.id])
         elif key.kind is Kind.FLEET:
             self._pools[key.location] = _pools_with_agents(new) if isinstance(new, Fleet) else {}
+            if isinstance(new, Fleet):
+                self._sizes[key.location] = HostSizes(new)
             self._wake(key.location, [host for location, host in self._waiters if location == key.location])
 
     def _work_changed(self, key: Key, old: Resource | None, new: Resource | None) -> None:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import msgspec
 from msgspec.structs import replace
 
-from sliceq.core.state.timing import run_limit
+from sliceq.core.state.timing import notice_of, run_limit
 from sliceq.hosts.messages import ExecWarning, Fence, Job, Message, Orders, Work
 from sliceq.model.causes import is_preemption, why_words
 from sliceq.model.fleet import Fleet, Pool
@@ -16,10 +16,11 @@ from sliceq.model.jobs import SubmittedJob
 from sliceq.model.lifecycle import Reason, State
 from sliceq.model.log_paths import fill_in
 from sliceq.model.names import split_name
-from sliceq.model.resource import Placement, Resource, attempt_limit, chips_by_host, hosts_in
+from sliceq.model.resource import Placement, Resource, attempt_limit, hosts_in
+from sliceq.model.sizes import NO_DEFAULTS, UNNAMED, cores_and_memory
 from sliceq.model.slurm import job_variables
 from sliceq.model.times import SECOND, Millis
-from sliceq.model.variables import Variables, variables_by_host
+from sliceq.model.variables import Grant, Variables, grants_in, variables_by_host
 from sliceq_status.hosts.host_index import Host, Share, number_in, work_id
 
 _START = (State.PROVISIONING, State.ACTIVE)
@@ -56,10 +57,18 @@ def _ordered_work(
     """
     for share in host.shares:
         launch = launch_of(share.resource)
-        work = work_of(share, host.fleet, launch)
+        work = _with_size(work_of(share, host.fleet, launch), host)
         may_be_told = not launch.is_withheld or work.id in present or work.kill_in_seconds is not None
         if work.has_started or (may_be_told and may_speak_for(host, agent)):
             yield work
+
+
+def _with_size(work: Work, host: Host) -> Work:
+    """An attempt that was placed before its host's cores or memory were counted has its chips' share of them."""
+    if (work.cores and work.memory_mib) or (size := host.sizes.get(work.is_cpu)) is None:
+        return work
+    cores, memory_mib = cores_and_memory(size, work.fraction or len(work.chips), UNNAMED, NO_DEFAULTS)
+    return replace(work, cores=work.cores or cores or None, memory_mib=work.memory_mib or memory_mib or None)
 
 
 def orders_for(
@@ -107,7 +116,8 @@ def work_of(share: Share, fleet: Fleet, launch: Launch) -> Work:
     job = launch.job
     is_slurms = bool(job and job.slurm)
     layout = _layout(resource.name, resource.attempt, resource.spec.pool, resource.placement, is_cpu, is_slurms)
-    rank, chips, variables = layout[host]
+    rank, grant, variables = layout[host]
+    chips = grant.chips
     runs_here = resource.spec.job is not None and (rank == 0 or resource.spec.job.each_host)
     must_stop = resource.state is State.SUSPENDING or resource.is_torn_down
     deadline = (resource.order is None and resource.deadline) or 0
@@ -121,6 +131,9 @@ def work_of(share: Share, fleet: Fleet, launch: Launch) -> Work:
         rank=rank,
         chips=chips,
         is_cpu=is_cpu,
+        cores=grant.cores,
+        memory_mib=grant.memory_mib,
+        fraction=grant.fraction,
         variables=variables | _further_variables(resource, launch.token),
         account=launch.account,
         job=_job(job, share, rank, launch.definition, () if is_cpu else chips) if job and runs_here else None,
@@ -130,7 +143,7 @@ def work_of(share: Share, fleet: Fleet, launch: Launch) -> Work:
         stops_unwarned=must_stop and is_slurms and _was_asked_for(resource),
         exec_warning=_exec_warning(job),
         why_it_stops=_why_it_stops(resource) if must_stop else None,
-        notice_seconds=pool.notice_seconds if pool else 0,
+        notice_seconds=notice_of(resource.spec, pool) / SECOND if pool else 0,
         idle_seconds=pool.idle_seconds if pool else None,
         fence=launch.fence,
     )
@@ -174,13 +187,10 @@ def _why_it_stops(resource: Resource) -> str | None:
 @lru_cache(maxsize=256)  # each of an attempt's hosts asks
 def _layout(
     name: str, attempt: int, pool: str, placement: Placement, is_cpu: bool, is_slurms: bool
-) -> dict[str, tuple[int, tuple[int, ...], Variables]]:
-    """Each host's rank, chips and variables."""
+) -> dict[str, tuple[int, Grant, Variables]]:
+    """Each host's rank, grant and variables."""
     variables = variables_by_host(name, attempt, pool, placement, is_cpu, for_launchers=not is_slurms)
-    return {
-        host: (rank, tuple(chips), variables[host])
-        for rank, (host, chips) in enumerate(chips_by_host(placement).items())
-    }
+    return {host: (rank, grant, variables[host]) for rank, (host, grant) in enumerate(grants_in(placement).items())}
 
 
 def _further_variables(resource: Resource, token: str | None) -> Variables:
@@ -189,6 +199,8 @@ def _further_variables(resource: Resource, token: str | None) -> Variables:
         "SLICEQ_PROJECT": name.project,
         "SLICEQ_LOCATION": name.location,
         **({"SLICEQ_INDEX": str(task.index)} if task else {}),
+        **({"SLICEQ_JOB_QUEUE": resource.spec.queue} if resource.spec.queue else {}),
+        **({"SLICEQ_JOB_QOS": resource.spec.qos} if resource.spec.qos else {}),
         **({"SLICEQ_TOKEN": token} if token else {}),
     }
 

@@ -1,0 +1,77 @@
+"""Turns what sliceq granted into particular cores and devices of this machine. Nothing here has I/O."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from sliceq.hosts.messages import Orders, Work
+from sliceq.model.limits import MIB
+from sliceq_agent.keeping.cgroups import Share
+from sliceq_agent.nvml import Gpu
+from sliceq_agent.store import Record
+
+_FEWEST_PROCESSES = 4096
+"""Enough for 1,024 tasks of `srun`, however small the job."""
+
+
+class Hardware(NamedTuple):
+    cores: Sequence[int]
+    memory_bytes: int
+    gpus: Sequence[Gpu]
+    processes: int
+    """The most that one account may have, with threads."""
+
+
+def share_of(work: Work, orders: Orders, hardware: Hardware, others: Iterable[Record]) -> Share:
+    """`others` is the rest of the host's work. Cores or memory that sliceq does not count are not limited."""
+    memory = work.memory_mib * MIB if work.memory_mib else hardware.memory_bytes
+    processes = hardware.processes * memory // hardware.memory_bytes
+    closed = [gpu for chip, gpu in enumerate(hardware.gpus) if work.is_cpu or chip not in work.chips]
+    return Share(
+        cores=tuple(sorted(_choose_cores(work, orders, hardware, others))),
+        memory_bytes=memory,
+        processes=min(hardware.processes, max(_FEWEST_PROCESSES, processes)),
+        closed_devices=tuple(gpu.device for gpu in closed if gpu.device),
+    )
+
+
+def _choose_cores(work: Work, orders: Orders, hardware: Hardware, others: Iterable[Record]) -> list[int]:
+    """Those with the fewest users, and of them the nearest to its chips.
+
+    Work with no chips takes the last, since sliceq gives out the first chips first.
+    """
+    users = Counter(core for other in others for core in other.cores or _own_cores(other, orders, hardware))
+    gpus = [] if work.is_cpu else [hardware.gpus[chip] for chip in work.chips if chip < len(hardware.gpus)]
+    near, own = {core for gpu in gpus for core in gpu.near_cores}, _own_cores(work, orders, hardware)
+    places = {core: place for place, core in enumerate(hardware.cores)}
+    first_own = min((places[core] for core in own), default=len(places))
+
+    def rank(core: int) -> tuple[int, bool, bool, int]:
+        return users[core], core not in near, core not in own, abs(places[core] - first_own)
+
+    return sorted(_cores_of_pool(work.is_cpu, orders, hardware), key=rank)[: work.cores]
+
+
+def _cores_of_pool(is_cpu: bool, orders: Orders, hardware: Hardware) -> Sequence[int]:
+    """A `cpu` pool has the first cores, and accelerators have the rest. A fleet may claim too many."""
+    return (hardware.cores[: orders.cores] if is_cpu else hardware.cores[orders.cores :]) or hardware.cores
+
+
+def _own_cores(work: Work | Record, orders: Orders, hardware: Hardware) -> set[int]:
+    """Its chips' cores, were they dealt out evenly and in order. Keepers of release 9d543b8 have exactly those."""
+    if work.is_cpu:
+        return {hardware.cores[chip % len(hardware.cores)] for chip in work.chips}
+    cores, count = _cores_of_pool(False, orders, hardware), max(orders.accelerators, max(work.chips, default=0) + 1)
+    bounds = [(chip * len(cores) // count, (chip + 1) * len(cores) // count) for chip in work.chips]
+    return {core for first, end in bounds for core in cores[first : max(end, first + 1)]}
+
+
+def gpu_variables(work: Work, gpus: Sequence[Gpu], others_are_closed: bool, some_are_lost: bool) -> dict[str, str]:
+    """CUDA numbers only the GPUs that it can open, so the grant's numbers hold only while it can open all."""
+    if work.is_cpu or not work.chips or max(work.chips) >= len(gpus):
+        return {}
+    if others_are_closed and all(gpu.device for gpu in gpus):
+        return {"CUDA_VISIBLE_DEVICES": ",".join(map(str, range(len(work.chips))))}
+    if others_are_closed or some_are_lost:
+        return {"CUDA_VISIBLE_DEVICES": ",".join(gpus[chip].uuid or "" for chip in work.chips)}
+    return {}
