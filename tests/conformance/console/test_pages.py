@@ -9,7 +9,7 @@ from playwright.sync_api import expect
 
 from tests.conformance.console.conftest import MARKUP, ONE_DAY, fleet, names, visit
 from tests.support.browser import aside
-from tests.support.builders import create, location
+from tests.support.builders import create, location, pool
 from tests.support.crowd import write_crowd
 from tests.support.processes import SLICEQ, eventually, sliceq
 from tests.support.system import System
@@ -61,6 +61,18 @@ def test_a_requests_page_explains_it_and_its_commands_work(page, client, system)
     expect(page.locator(".timeline b")).to_have_text(["Queued", "Queued", "Queued", "Cancelled"])
     client.delete("big")
     expect(page.get_by_role("heading", name="No such request")).to_be_visible()
+
+
+def test_a_host_in_two_pools_has_one_card_on_either_map(page, system):
+    client = system.add_location(location({"gpu": pool(1), "cpu": pool(1, chips=16, chip="cpu")}))
+    client.create("train", "gpu-1")
+    client.create("prepare", "cpu-4")
+    client.set_host("h1", "DRAINING", cores=[9], reason="hot")
+    visit(page, client, system, "fleet?pool=cpu&host=h1")
+    expect(page.locator(".host")).to_contain_text("In use1 of 8 chipsIn pool cpu4 of 16 cores")
+    expect(page.locator(".host")).to_contain_text("Core 9 is drained (hot)")
+    expect(page.locator(".host a.name")).to_have_text(["vision/train", "vision/prepare"])
+    expect(page.locator("[data-key='Drained chips']")).to_contain_text("h1")  # so the map is still that of `cpu`
 
 
 def test_the_map_works_by_keyboard_and_shows_a_drain(page, client, system):

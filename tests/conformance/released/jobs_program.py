@@ -16,7 +16,7 @@ def enter_and_change_a_job(client):
     client.submit_job("idle", "cpu-1", ["sleep", "600"], max_run=600)
     began = client.wait("idle", timeout=60)
     assert client.exec("idle", ["cat"], input=b"echo").stdout == b"echo"
-    assert len(client.use("idle")) == len(client.shares()) == 1
+    assert (len(client.use("idle")), len(client.shares())) == (1, 2)
     assert (client.update("idle", extend=60).ends_at - began.ends_at).total_seconds() == 60
     client.release("idle")
     assert client.wait_for_end("idle", timeout=60).outcome.status == "CANCELLED"

@@ -73,7 +73,7 @@ def test_an_operator_drains_a_node_and_sinfo_shows_it(gpus):
         SLICEQ_TOKEN={operator} scontrol update NodeName=127.0.0.3 State=DRAIN Reason=fan
         sinfo -h -o '%P %t %D %G %f %N %E'
         SLICEQ_TOKEN={operator} scontrol update NodeName=127.0.0.3 State=RESUME
-        scontrol -o show node 127.0.0.3 | grep -oE '(State|Gres)=\\S*' | xargs
+        scontrol -o show node 127.0.0.3 | grep -oE '(State|Gres|Partitions)=\\S*' | xargs
         sacctmgr -nP list user $(id -un) format=account""").splitlines()
     assert lines == [
         "refused",
@@ -81,7 +81,7 @@ def test_an_operator_drains_a_node_and_sinfo_shows_it(gpus):
         "a100 drain 1 gpu:a100:4 nvlink 127.0.0.3 fan",
         "cpu* idle 1 (null) (null) 127.0.0.2 none",
         "cpu* drain 1 (null) (null) 127.0.0.3 fan",
-        "Gres=gpu:a100:4 State=IDLE Gres=(null) State=IDLE",
+        "Gres=gpu:a100:4 State=IDLE Partitions=a100,cpu",
         "vision",
     ]
 

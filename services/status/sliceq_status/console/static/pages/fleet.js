@@ -8,7 +8,7 @@ import { badge, card, hostsLink, notice, requestName, searchBox, segments } from
 import { linkTo, linkWith } from "../route.js";
 import { guess } from "../time.js";
 import { count, number, withCause } from "../words.js";
-import { drainedChip, hostCard } from "./host.js";
+import { drainedChip, hostCard, shownPool } from "./host.js";
 import { purpose, when } from "./periods.js";
 import { poolCards } from "./pools.js";
 
@@ -21,7 +21,7 @@ export async function load({ location, parameters, summary }) {
   const found = parameters.q && (await getView(location, "hosts", { q: parameters.q }));
   const name = parameters.host ?? (found?.hosts?.length === 1 && found.hosts[0]);
   const host = name && (await getView(location, "host", { name }).catch(expecting(404)));
-  const pool = host?.pool ?? parameters.pool ?? found?.pools?.[0]?.[0] ?? summary.pools[0]?.name;
+  const pool = shownPool(host, parameters) ?? parameters.pool ?? found?.pools?.[0]?.[0] ?? summary.pools[0]?.name;
   const [map, schedule] = await Promise.all([
     pool && getView(location, "map", { pool }).catch(expecting(404)),
     getView(location, "schedule"),

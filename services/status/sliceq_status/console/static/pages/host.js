@@ -45,13 +45,16 @@ const holder = ({ summary: row, chips }, word) =>
 
 const inUse = ({ holders, chips }, word) => `${sum(holders.map((each) => each.chips.length))} of ${count(chips, word)}`;
 
-export function hostCard(host, { location, caller }) {
+// A host that is in two pools is on the map of each, and choosing it keeps the map that is shown.
+export const shownPool = (host, { pool }) => (pool && pool === host?.cpuPool?.pool ? pool : host?.pool);
+
+export function hostCard(host, { location, caller, parameters }) {
   const cores = host.cpuPool ?? { holders: [], drained: [] };
   const drained = [...host.drained.map((each) => drainedChip(each)), ...cores.drained.map((each) => drainedChip(each, "Core"))];
   const holders = [...host.holders.map((each) => holder(each, "chip")), ...cores.holders.map((each) => holder(each, "core"))];
   const planned = [...host.maintenance, ...host.reservations].map((each) => h("li", purpose(each), h("div.muted", when(each))));
   const state = host.state === "UP" && host.maintenance.some(hasBegun) ? "MAINTENANCE" : host.state;
-  const close = h("a.close", { href: linkWith({ host: null, pool: host.pool }) }, "Close");
+  const close = h("a.close", { href: linkWith({ host: null, pool: shownPool(host, parameters) }) }, "Close");
   return h(
     "section.card.stack.host",
     h("div.toolbar", h("h2.mono", host.host), badge(state), close),
