@@ -11,10 +11,10 @@ from pathlib import Path
 import pytest
 
 from sliceq.parsing.hostlists import expand
-from sliceq_slurm.files.conf_lines import read_lines
+from sliceq_slurm.files.conf_lines import items_of, read_lines
 from sliceq_slurm.files.gres import GresConf
 from sliceq_slurm.files.omissions import Omissions
-from sliceq_slurm.files.slurm_conf import cores_of, items_of, read_cluster
+from sliceq_slurm.files.slurm_conf import cores_of, read_cluster
 from sliceq_slurm.files.topology import read_places
 
 pytestmark = pytest.mark.skipif(
@@ -117,7 +117,10 @@ def test_slurm_reads_the_same_nodes_partitions_and_switches(tmp_path, files):
         for node in shown
         if "NodeName" in node
     }
-    assert {p.name: (set(p.hosts), p.max_seconds, p.default_seconds, p.is_default) for p in cluster.partitions} == {
+    assert {
+        p.name: (set(p.hosts), p.max_seconds, p.default_seconds, p is cluster.default_partition)
+        for p in cluster.partitions
+    } == {
         p["PartitionName"]: (hosts, seconds(p["MaxTime"]), seconds(p["DefaultTime"]), p["Default"] == "YES")
         for p in shown
         if "PartitionName" in p

@@ -154,10 +154,7 @@ def slurm_conf(text):
 
 @cache
 def _fleets():
-    with TemporaryDirectory() as folder:
-        imported = import_fleet(EXAMPLE / "slurm.conf", EXAMPLE / "topology.conf", EXAMPLE / "gres.conf", None)
-        (path := Path(folder, "fleet.yaml")).write_text(imported.fleet_file)
-        return read_fleet_file(path)
+    return read_fleet_file(Path(__file__).parents[1] / "fixtures/imported/orion.yaml")
 
 
 def history(text):

@@ -126,7 +126,7 @@ def test_an_imported_fleet_can_be_applied(user, tmp_path):
     (tmp_path / "slurm.conf").write_text(conf)
     (tmp_path / "fleet.yaml").write_text(user("fleet import", tmp_path / "slurm.conf").stdout)
     assert user("fleet apply", tmp_path / "fleet.yaml").exit_code == 0
-    assert sorted((host.pool, host.chips) for host in user.client.hosts()) == [("cpu", 4)] * 2 + [("t4", 2)] * 2
+    assert sorted((host.pool, host.chips) for host in user.client.hosts()) == [("t4", 2)] * 2
 
 
 def test_watch_prints_events_as_they_come(user):

@@ -9,7 +9,6 @@ import click
 from sliceq import Client, HostView, Refused, ResourceView, SliceqError
 from sliceq.api.fleets import fleets_json
 from sliceq.api.views import AffectedView, FleetTrialView
-from sliceq.model import limits
 from sliceq.model.names import split_name
 from sliceq_cli.fleet.changes import fleet_changes
 from sliceq_cli.options import FILE, json_flag, note_no_effect, with_client
@@ -94,11 +93,6 @@ def _print_pools(locations: dict[str, Any], hosts: Sequence[HostView]) -> None:
 @click.argument("slurm_conf", type=FILE, required=False)
 @click.option("--topology", type=FILE, help="Slurm's topology.conf, for racks and blocks.")
 @click.option("--gres", type=FILE, help="Slurm's gres.conf, for the GPUs' types.")
-@click.option(
-    "--cpu-cores",
-    type=click.IntRange(0, limits.CORES_PER_HOST),
-    help="How many cores each GPU host gives to a cpu pool; by default a quarter of the smallest one's.",
-)
 @click.option("--kubernetes", is_flag=True, help="Read a cluster's Nodes instead.")
 @click.option("--kubeconfig", type=FILE, help="With --kubernetes; by default $KUBECONFIG, or ~/.kube/config.")
 @click.option("--location", "-l", help="With --kubernetes: the location's name; by default `cluster`.")
@@ -109,7 +103,6 @@ def import_(
     slurm_conf: Path | None,
     topology: Path | None,
     gres: Path | None,
-    cpu_cores: int | None,
     kubernetes: bool,
     **cluster: Any,
 ) -> None:
@@ -117,7 +110,7 @@ def import_(
 
     What it leaves out is listed on standard error.
     """
-    if kubernetes and (slurm_conf, topology, gres, cpu_cores) == (None,) * 4:
+    if kubernetes and (slurm_conf, topology, gres) == (None,) * 3:
         import asyncio
 
         from sliceq_kubernetes.api import list_nodes
@@ -128,7 +121,7 @@ def import_(
     elif slurm_conf and not (kubernetes or any(cluster.values())):
         from sliceq_slurm.files.fleet import import_fleet
 
-        imported = import_fleet(slurm_conf, topology, gres, cpu_cores)
+        imported = import_fleet(slurm_conf, topology, gres, None)
     else:
         raise click.UsageError("Give either SLURM_CONF or --kubernetes, each with only its own options.")
     click.echo(imported.fleet_file, nl=False)

@@ -9,15 +9,18 @@ from typing import NamedTuple
 
 from sliceq.model import limits
 from sliceq.model.errors import SliceqError, quoted
+from sliceq.model.slurm import slurm_seconds
 from sliceq.parsing import hostlists
 from sliceq.parsing.documents import Invalid
 from sliceq.parsing.files import lines_in, read_bytes
+from sliceq.parsing.typed_times import NO_LIMIT
 
 _BEFORE_A_COMMENT = re.compile(r"(?:\\.?|[^\\#])*+")
 _INCLUDE = re.compile(r"include\s++(?!=)(.+)", re.IGNORECASE)
 # `Nodes= State=UP` has an empty list, and `Nodes= a` has not.
 _PAIR = re.compile(r'\s*([\w.]+)\s*=(?:(?=\s+[\w.]+=)|\s*(?:"([^"]*)"|(?!")(\S*)))(?=\s|$)')
 _NAMES = ("clustername", "partitionname", "switchname", "blockname")
+_YES = ("yes", "true", "up", "1")
 _MOST_FILES = 1000
 _DEEPEST_INCLUDE = 64
 _MOST_BYTES = 2 * limits.ADMIN_BYTES
@@ -68,6 +71,34 @@ Line = dict[str, Setting]
 
 def value_of(line: Line, key: str) -> str:
     return line[key].value if key in line else ""
+
+
+def items_of(line: Line, key: str) -> list[str]:
+    return [item.strip() for item in value_of(line, key).split(",") if item.strip()]
+
+
+def is_yes(line: Line, key: str) -> bool:
+    """A word that Slurm would not take is refused, since it may have been meant to close a partition."""
+    word = value_of(line, key).lower()
+    if word not in (*_YES, "", "no", "false", "down", "0"):
+        raise line[key].wrong(f"{quoted(line[key].value)} is neither YES nor NO")
+    return word in _YES
+
+
+def limit_of(line: Line, key: str) -> int | None:
+    """None where there is no limit."""
+    return None if value_of(line, key).lower() in ("", "-1", *NO_LIMIT) else line[key].whole()
+
+
+def seconds_of(line: Line, key: str) -> int | None:
+    """None where there is no limit. Slurm rounds it up to a minute."""
+    text = value_of(line, key)
+    if key not in line or text.lower() in (*NO_LIMIT, "none", "-1"):
+        return None
+    seconds = slurm_seconds(text)
+    if seconds is None or seconds > limits.DURATION_SECONDS:
+        raise line[key].wrong(f"{quoted(text)} is not a time such as 30, 12:00:00, 2-00:00:00 or UNLIMITED")
+    return -(-seconds // 60) * 60
 
 
 def facts_in(line: Line) -> int:

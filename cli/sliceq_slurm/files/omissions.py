@@ -1,16 +1,32 @@
-"""What an import left out."""
+"""What an import could not carry over, by how much it matters."""
+
+from enum import IntEnum
 
 from sliceq.parsing.hostlists import abridged
 
 
+class Rank(IntEnum):
+    HIGH = 1
+    """It changes who may use what, or jobs may fail or be refused."""
+    MEDIUM = 2
+    """Jobs run, but in another order, or with other limits or sizes."""
+    LOW = 3
+    """Few will notice."""
+
+
 class Omissions:
-    """A remark that holds for many hosts is made once, with all of them."""
+    """Each remark says what is lost, and what to use instead. One that holds for many hosts or names is made once."""
 
     def __init__(self) -> None:
-        self._hosts: dict[str, dict[str, None]] = {}
+        self._subjects: dict[tuple[Rank, str, str], dict[str, None]] = {}
 
-    def add(self, remark: str, *hosts: str) -> None:
-        self._hosts.setdefault(remark, {}).update(dict.fromkeys(hosts))
+    def add(self, rank: Rank, remark: str, *subjects: str, kind: str = "") -> None:
+        """The subjects are hosts, or else of this kind, such as `partition`."""
+        self._subjects.setdefault((rank, kind, remark), {}).update(dict.fromkeys(subjects))
 
     def lines(self) -> list[str]:
-        return [f"{abridged(list(hosts))}: {remark}" if hosts else remark for remark, hosts in self._hosts.items()]
+        lines = []
+        for (rank, kind, remark), subjects in sorted(self._subjects.items(), key=lambda item: item[0][0]):
+            about = f"{kind} {', '.join(subjects)}" if kind else abridged(list(subjects)) if subjects else ""
+            lines.append(": ".join(filter(None, (rank.name, about, remark))))
+        return lines

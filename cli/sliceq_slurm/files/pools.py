@@ -1,120 +1,162 @@
-"""Which pool each host of a Slurm cluster goes to. Partitions may overlap and mix hardware; pools may not."""
+"""A pool for each kind of hardware, and its racks."""
 
-import math
-from typing import NamedTuple
+from collections import Counter
+from typing import Any, NamedTuple
 
 from sliceq.model import limits
-from sliceq_slurm.files.gres import GresConf, is_mig
-from sliceq_slurm.files.omissions import Omissions
-from sliceq_slurm.files.slurm_conf import Cluster, Partition, cores_of
-
-_USUAL_PART_OF_THE_CORES = 4
+from sliceq.model.accelerators import is_tpu
+from sliceq.model.constraint import WORD
+from sliceq.model.errors import quoted
+from sliceq.model.fleet import CPU
+from sliceq.model.sizes import memory_text
+from sliceq.model.slurm import GPU_ATTRIBUTE
+from sliceq.parsing.host_ranges import compact
+from sliceq_slurm.files.conf_lines import Line, items_of, value_of
+from sliceq_slurm.files.gres import GresConf, is_mig, shards_of
+from sliceq_slurm.files.omissions import Omissions, Rank
+from sliceq_slurm.files.slurm_conf import Cluster, memory_for_jobs, usable_cores
+from sliceq_slurm.files.topology import Place
+from sliceq_slurm.files.writing import Ids, Settings, without_unset
 
 
 class Hardware(NamedTuple):
+    """What all hosts of a pool have in common."""
+
     chips: int
     gpu: str | None = None
     """Its type, which may be empty. None means that the chips are cores."""
+    parts: int = 1
 
 
-class Draft(NamedTuple):
-    """A pool that has no name yet."""
-
-    partition: Partition
-    """Whose limits it has."""
+class Pool(NamedTuple):
     hardware: Hardware
     hosts: list[str]
-    is_invented: bool = False
-    """Its cores are those of GPU hosts, and no partition set them aside."""
 
 
-def draft_pools(cluster: Cluster, gres: GresConf, cpu_cores: int | None, omissions: Omissions) -> list[Draft]:
-    """The default partition's come first."""
-    hardware = {host: found for host in cluster.nodes if (found := _hardware(host, cluster, gres, omissions))}
-    offers: dict[str, list[Partition]] = {host: [] for host in hardware}
-    for partition in cluster.partitions:
-        for host in partition.hosts:
-            offers.get(host, []).append(partition)
-    has_gpus = {host for host, found in hardware.items() if found.gpu is not None}
-    for_gpus = {p.name for p in cluster.partitions if has_gpus.issuperset(filter(hardware.__contains__, p.hosts))}
-    drafts: dict[tuple[str, Hardware], Draft] = {}
-    givers: dict[str, Partition] = {}
-
-    def add(partition: Partition, found: Hardware, host: str) -> None:
-        drafts.setdefault((partition.name, found), Draft(partition, found, [])).hosts.append(host)
-
-    for host, found in hardware.items():
-        if not offers[host]:
-            omissions.add("in no partition, so in no pool", host)
-            continue
-        home, *others = sorted(offers[host], key=lambda p: _preference(p, host in has_gpus, p.name in for_gpus))
-        cores = cores_of(cluster.nodes[host])
-        if host not in has_gpus:
-            add(home, Hardware(min(cores, home.cores_per_host or cores)), host)
-        else:
-            add(home, found, host)
-            capped = [p for p in others if 0 < (p.cores_per_host or 0) < min(cores, limits.CORES_PER_HOST)]
-            if home.cores_per_host is not None:
-                omissions.add(f"MaxCPUsPerNode of partition {home.name}; GPUs share the cores that are left", host)
-            if capped and home.cores_per_host is None and cpu_cores is None:
-                add(capped[0], Hardware(capped[0].cores_per_host or 0), host)
-                others.remove(capped[0])
-            else:
-                givers[host] = home
-        for other in others:
-            omissions.add(f"partition {other.name}; a host is in one pool, here that of {home.name}", host)
-    ordered = sorted(drafts.values(), key=lambda draft: not draft.partition.is_default)
-    spare = {host: cores_of(cluster.nodes[host]) - hardware[host].chips for host in givers}
-    return ordered + _shared_cores(cluster, givers, spare, cpu_cores, omissions)
+def find_pools(cluster: Cluster, gres: GresConf, omissions: Omissions) -> dict[str, Pool]:
+    """By name. Those of the default partition come first, since they are the first choice."""
+    offered = {host for partition in cluster.partitions for host in partition.hosts}
+    kinds: dict[Hardware, list[str]] = {}
+    for host, node in cluster.nodes.items():
+        if host not in offered:
+            omissions.add(Rank.LOW, "in no partition, so in no pool; add a rack to use it", host)
+        elif hardware := _hardware(host, node, gres, omissions):
+            kinds.setdefault(hardware, []).append(host)
+    usual = set(cluster.default_partition.hosts if cluster.default_partition else ())
+    ordered = sorted(kinds, key=lambda hardware: usual.isdisjoint(kinds[hardware]))
+    return {name: Pool(each, kinds[each]) for name, each in zip(_names(ordered), ordered, strict=True)}
 
 
-def _hardware(host: str, cluster: Cluster, gres: GresConf, omissions: Omissions) -> Hardware | None:
-    node = cluster.nodes[host]
-    if "state" in node and node["state"].value.upper() == "FUTURE":
-        omissions.add("State=FUTURE, so in no pool", host)
+def _hardware(host: str, node: Line, gres: GresConf, omissions: Omissions) -> Hardware | None:
+    if value_of(node, "state").upper() == "FUTURE":
+        omissions.add(Rank.LOW, "State=FUTURE, so in no pool; add it to a rack when it is there", host)
         return None
-    gpus, cores = gres.gpus_of(host, node, omissions), cores_of(node)
+    gpus, cores = gres.gpus_of(host, node, omissions), usable_cores(node)
     if is_mig(gpus):
-        omissions.add("GPUs split with MIG, so in no pool; the agent grants whole GPUs", host)
+        remark = "GPUs split with MIG, so in no pool; turn MIG off, and share them with `partsPerChip`"
+        omissions.add(Rank.HIGH, remark, host)
         return None
-    if gpus.total() > limits.CHIPS_PER_HOST or not (gpus or 0 < cores <= limits.CORES_PER_HOST):
-        most = f"1 to {limits.CHIPS_PER_HOST} GPUs or {limits.CORES_PER_HOST} cores"
-        omissions.add(f"in no pool, since a host has {most}", host)
+    if gpus.total() > limits.CHIPS_PER_HOST or not 0 < cores <= limits.CORES_PER_HOST:
+        most = f"1 to {limits.CORES_PER_HOST} cores for jobs and at most {limits.CHIPS_PER_HOST} GPUs"
+        omissions.add(Rank.HIGH, f"in no pool, since a host has {most}; add a rack with such sizes", host)
         return None
+    if not gpus:
+        return Hardware(cores)
     if len(gpus) > 1:
-        omissions.add(f"the choice between {' and '.join(sorted(gpus))}; a request gets any GPUs of its host", host)
-    return Hardware(gpus.total(), "+".join(sorted(gpus))) if gpus else Hardware(cores)
+        remark = f"the choice between {' and '.join(sorted(gpus))}; a request gets any GPUs of its host"
+        omissions.add(Rank.MEDIUM, remark, host)
+    shards = shards_of(node)
+    parts = max(1, min(shards // gpus.total(), limits.PARTS_PER_CHIP))
+    if shards and shards != parts * gpus.total():
+        omissions.add(Rank.MEDIUM, f"{shards} shards; each GPU has {parts} parts, which `partsPerChip` sets", host)
+    return Hardware(gpus.total(), "+".join(sorted(gpus)), parts)
 
 
-def _longest(partition: Partition) -> float:
-    return math.inf if partition.max_seconds is None else partition.max_seconds
+def _names(kinds: list[Hardware]) -> list[str]:
+    """The GPU's type, or `cpu`, and then only what tells two pools apart: `a100x4`, `cpu64`, `t4-shared`."""
+    sizes = Counter(gpu for gpu, _ in {(each.gpu, each.chips) for each in kinds})
+    splits = Counter((each.gpu, each.chips) for each in kinds)
+    ids, names = Ids(), []
+    for chips, gpu, parts in kinds:
+        name = CPU if gpu is None else gpu or "gpu"
+        if gpu and (is_tpu(gpu) or gpu == CPU):
+            name += "-gpu"
+        if sizes[gpu] > 1:
+            name += f"{chips}" if gpu is None else f"x{chips}"
+        names.append(ids.free(name + "-shared" * (parts > 1 and splits[gpu, chips] > 1)))
+    return names
 
 
-def _preference(partition: Partition, has_gpus: bool, is_for_gpus: bool) -> tuple[float, ...]:
-    """The least wins. With the longest limit, a job that could run on the host before still can."""
-    return (
-        not partition.is_up,
-        has_gpus and partition.cores_per_host is not None,
-        has_gpus and not is_for_gpus,
-        -_longest(partition),
-        not partition.is_default,
-        -len(partition.hosts),
+def pool_settings(pool: Pool, cluster: Cluster, places: dict[str, Place] | None, omissions: Omissions) -> Settings:
+    chips, gpu, parts = pool.hardware
+    sizes = {host: _Size.of(cluster.nodes[host], gpu) for host in pool.hosts}
+    usual = _Size(*(_commonest(list(each)) for each in zip(*sizes.values(), strict=True)))
+    return without_unset(
+        chip=CPU if gpu is None else None,
+        chipsPerHost=chips,
+        coresPerHost=usual.cores,
+        memoryPerHost=usual.memory,
+        partsPerChip=parts if parts > 1 else None,
+        shareChipsBetweenProjects=True if parts > 1 else None,
+        driver={"kind": "agent"},
+        backfill=False if value_of(cluster.settings, "schedulertype").lower() == "sched/builtin" else None,
+        racks=_racks(pool, cluster, places, {host: size.beside(usual) for host, size in sizes.items()}, omissions),
     )
 
 
-def _shared_cores(
-    cluster: Cluster, givers: dict[str, Partition], spare: dict[str, int], asked: int | None, omissions: Omissions
-) -> list[Draft]:
-    """One pool of the cores that GPU hosts give. Each keeps at least a core for each GPU."""
-    parts = {host: cores_of(cluster.nodes[host]) // _USUAL_PART_OF_THE_CORES for host in givers}
-    usual = min((part for host, part in parts.items() if 0 < part <= spare[host]), default=1)
-    cores = min(usual, limits.CORES_PER_HOST) if asked is None else asked
-    if cores == 0:
-        return []
-    hosts = [host for host in givers if cores <= spare[host]]
-    if poor := [host for host in givers if cores > spare[host]]:
-        omissions.add(f"work without GPUs; too few cores to give {cores} to a cpu pool", *poor)
-    if hosts and asked is None:
-        instead = f"each gives {cores} to a cpu pool, which --cpu-cores changes"
-        omissions.add(f"sharing all cores between jobs with and without GPUs; {instead}", *hosts)
-    return [Draft(max((givers[host] for host in hosts), key=_longest), Hardware(cores), hosts, True)] if hosts else []
+class _Size(NamedTuple):
+    cores: int | None
+    memory: str | None
+
+    @classmethod
+    def of(cls, node: Line, gpu: str | None) -> "_Size":
+        """What the file does not say is left to the host's agent."""
+        mib = memory_for_jobs(node)
+        return cls(None if gpu is None else usable_cores(node), memory_text(mib) if mib else None)
+
+    def beside(self, usual: "_Size") -> "_Size":
+        return _Size(*(None if own == pools else own for own, pools in zip(self, usual, strict=True)))
+
+
+def _commonest(values: list[Any]) -> Any:
+    """A rack cannot unset what its pool sets."""
+    return None if None in values else Counter(values).most_common(1)[0][0]
+
+
+def _racks(
+    pool: Pool, cluster: Cluster, places: dict[str, Place] | None, sizes: dict[str, _Size], omissions: Omissions
+) -> Settings:
+    """Sizes and attributes belong to racks, so hosts that differ in those are another rack."""
+    groups: dict[tuple[Place | None, _Size, tuple[tuple[str, str], ...]], list[str]] = {}
+    for host in pool.hosts:
+        attributes = _attributes(host, cluster.nodes[host], pool.hardware.gpu, omissions)
+        groups.setdefault(((places or {}).get(host), sizes[host], tuple(attributes.items())), []).append(host)
+    racks: Settings = {}
+    ids = Ids()
+    for (place, size, pairs), hosts in groups.items():
+        if place and place.rack in racks:
+            remark = f"being in one rack with the rest of {place.rack}, which differ in size or features"
+            omissions.add(Rank.LOW, f"{remark}; they share its block", *hosts)
+        if places is not None and place is None:
+            omissions.add(Rank.MEDIUM, "a rack and a block, since the topology has none; set `block`", *hosts)
+        racks[ids.free(place.rack if place else "rack")] = without_unset(
+            hosts=compact(hosts),
+            block=place.block[: limits.ID_LENGTH] if place else None,
+            cores=size.cores,
+            memory=size.memory,
+            attributes=dict(pairs) or None,
+        )
+    return racks
+
+
+def _attributes(host: str, node: Line, gpu: str | None, omissions: Omissions) -> dict[str, str]:
+    attributes = {GPU_ATTRIBUTE: gpu[: limits.ID_LENGTH]} if gpu else {}
+    for feature in sorted(set(items_of(node, "features"))):
+        if feature in attributes:
+            continue
+        if WORD.fullmatch(feature) and len(feature) <= limits.ID_LENGTH:
+            attributes[feature] = "true"
+        else:
+            remark = f"the feature {quoted(feature)}, which cannot be an attribute's name; add it under another"
+            omissions.add(Rank.MEDIUM, remark, host)
+    return attributes

@@ -2,15 +2,13 @@
 
 from collections import defaultdict
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from sliceq.model import limits
-from sliceq.model.errors import quoted
-from sliceq.model.slurm import slurm_seconds
-from sliceq.parsing.typed_times import NO_LIMIT
-from sliceq_slurm.files.conf_lines import Line, Setting, facts_in, value_of
-from sliceq_slurm.files.omissions import Omissions
+from sliceq_slurm.files.conf_lines import Line, facts_in, is_yes, items_of, limit_of, seconds_of, value_of
+from sliceq_slurm.files.omissions import Omissions, Rank
 
-_SYNONYMS = {"procs": "cpus", "feature": "features"}
+_SYNONYMS = {"procs": "cpus", "feature": "features", "shared": "oversubscribe"}
 CORE_FACTORS = ("boards", "sockets", "socketsperboard", "corespersocket", "threadspercore")
 _NEVER_FIRST = {"cpus", *CORE_FACTORS, "gres", "features", "realmemory", "state", "nodes", "maxtime", "defaulttime"}
 
@@ -25,8 +23,20 @@ class Partition:
     cores_per_host: int | None
 
     @property
-    def is_default(self) -> bool:
-        return value_of(self.line, "default").lower() in ("yes", "true", "up", "1")
+    def tier(self) -> int:
+        return self._priority("prioritytier")
+
+    @property
+    def job_factor(self) -> int:
+        return self._priority("priorityjobfactor")
+
+    def _priority(self, key: str) -> int:
+        """The older `Priority` stands for both."""
+        return next((self.line[each].whole() for each in (key, "priority") if each in self.line), 1)
+
+    @property
+    def is_exclusive(self) -> bool:
+        return value_of(self.line, "oversubscribe").upper() == "EXCLUSIVE"
 
     @property
     def is_up(self) -> bool:
@@ -40,6 +50,31 @@ class Cluster:
     """By host, with the defaults filled in."""
     partitions: list[Partition] = field(default_factory=list)
 
+    @cached_property
+    def default_partition(self) -> Partition | None:
+        """As in Slurm, the last of several wins."""
+        return next((each for each in reversed(self.partitions) if is_yes(each.line, "default")), None)
+
+    @property
+    def select_type(self) -> str:
+        return value_of(self.settings, "selecttype").lower().removeprefix("select/")
+
+    @property
+    def preempts_by(self) -> str:
+        """`partition_prio`, `qos`, or neither."""
+        is_on = self.preempt_mode() != "OFF"
+        return value_of(self.settings, "preempttype").lower().removeprefix("preempt/") if is_on else ""
+
+    def preempt_mode(self, own: str = "") -> str:
+        """What befalls a job of a partition or QOS that has this mode, or that leaves it to the cluster."""
+        words = [word.strip() for word in f"{own},{value_of(self.settings, 'preemptmode')}".upper().split(",")]
+        return next((word for word in words if word in ("OFF", "CANCEL", "REQUEUE", "SUSPEND")), "OFF")
+
+    def outweighs_fair_share(self, factor: str) -> bool:
+        """Slurm adds up a job's factors. Here one either ranks before fair share, or does not count."""
+        own, share = (limit_of(self.settings, f"priorityweight{each}") or 0 for each in (factor, "fairshare"))
+        return own >= max(1, share) and value_of(self.settings, "prioritytype").lower() != "priority/basic"
+
 
 def cores_of(node: Line) -> int:
     """As in Slurm, `CPUs` holds only if it counts the sockets, the cores or the threads."""
@@ -51,8 +86,19 @@ def cores_of(node: Line) -> int:
     return cpus if cpus in (sockets, sockets * cores) else sockets * cores * threads
 
 
-def items_of(line: Line, key: str) -> list[str]:
-    return [item.strip() for item in value_of(line, key).split(",") if item.strip()]
+def usable_cores(node: Line) -> int:
+    """Less those that are kept for the system. CoreSpecCount counts cores, each of which may be several CPUs."""
+    cpus, threads = cores_of(node), limit_of(node, "threadspercore") or 1
+    if items_of(node, "cpuspeclist"):
+        return cpus - len(node["cpuspeclist"]._replace(value=f"cpu[{node['cpuspeclist'].value}]").hosts())
+    counts_threads = cores_of({key: each for key, each in node.items() if key != "cpus"}) <= cpus
+    return cpus - (limit_of(node, "corespeccount") or 0) * (threads if counts_threads else 1)
+
+
+def memory_for_jobs(node: Line) -> int | None:
+    """In MiB. None if the file does not say: Slurm then assumes 1."""
+    mib = (limit_of(node, "realmemory") or 0) - (limit_of(node, "memspeclimit") or 0)
+    return mib if mib > 1 else None
 
 
 def read_cluster(lines: list[Line], omissions: Omissions) -> Cluster:
@@ -77,7 +123,7 @@ def read_cluster(lines: list[Line], omissions: Omissions) -> Cluster:
         elif kind == "nodeset":
             node_sets[first.value] = line
         elif kind == "downnodes":
-            omissions.add(state_remark(value_of(line, "state") or "DOWN"), *first.hosts())
+            omissions.add(Rank.HIGH, state_remark(value_of(line, "state") or "DOWN"), *first.hosts())
         elif kind in _NEVER_FIRST or defaults.keys() & line.keys():
             raise first.wrong("a line cannot start with this; does the line before it lack a \\ at its end?")
         else:
@@ -127,23 +173,12 @@ def _partition(name: str, line: Line, cluster: Cluster, sets: dict[str, list[str
     line["partitionname"].count_facts(sum(len(sets.get(each, ())) for each in listed))
     hosts = dict.fromkeys(host for each in listed for host in sets.get(each, [each]))
     if unknown := [host for host in hosts if host not in cluster.nodes]:
-        omissions.add(f"in partition {name}, but in no NodeName line", *unknown)
-    is_capped = value_of(line, "maxcpuspernode").lower() not in ("", *NO_LIMIT)
+        omissions.add(Rank.HIGH, "in a partition, but in no NodeName line; add that line, and import again", *unknown)
     return Partition(
         name,
         line,
         [host for host in hosts if host in cluster.nodes],
-        _time_limit(line.get("maxtime")),
-        _time_limit(line.get("defaulttime")),
-        line["maxcpuspernode"].whole() if is_capped else None,
+        seconds_of(line, "maxtime"),
+        seconds_of(line, "defaulttime"),
+        limit_of(line, "maxcpuspernode"),
     )
-
-
-def _time_limit(setting: Setting | None) -> int | None:
-    """Slurm rounds it up to a minute."""
-    if setting is None or setting.value.lower() in (*NO_LIMIT, "none", "-1"):
-        return None
-    seconds = slurm_seconds(setting.value)
-    if seconds is None or seconds > limits.DURATION_SECONDS:
-        raise setting.wrong(f"{quoted(setting.value)} is not a time such as 30, 12:00:00, 2-00:00:00 or UNLIMITED")
-    return -(-seconds // 60) * 60

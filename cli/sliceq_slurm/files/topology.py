@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from sliceq.model.errors import SliceqError, some
 from sliceq_slurm.files.conf_lines import Line
-from sliceq_slurm.files.omissions import Omissions
+from sliceq_slurm.files.omissions import Omissions, Rank
 
 
 class Place(NamedTuple):
@@ -21,18 +21,20 @@ def read_places(lines: list[Line], omissions: Omissions) -> dict[str, Place]:
             if groups.setdefault(first.value, line) is not line:
                 raise first.wrong(f"{first.value} is given twice; keep one")
         elif kind == "blocksizes":
-            omissions.add("BlockSizes; a node never spans two blocks, and a request of several nodes may span any")
+            omissions.add(
+                Rank.LOW, "BlockSizes; a node never spans two blocks, and a request of several nodes may span any"
+            )
         else:
             raise SliceqError(f"{first.place}: a line here starts with SwitchName, BlockName or BlockSizes")
     if any("linkspeed" in line for line in lines):
-        omissions.add("LinkSpeed")
+        omissions.add(Rank.LOW, "LinkSpeed, which Slurm does not use either")
     tops = _tops(groups, omissions)
     places: dict[str, Place] = {}
     for name, line in groups.items():
         for host in line["nodes"].hosts() if "nodes" in line else []:
             kept = places.setdefault(host, Place(name, tops[name])).rack
             if kept != name:
-                omissions.add(f"the link to {name}; a host is in one rack, here {kept}", host)
+                omissions.add(Rank.LOW, f"the link to {name}; a host is in one rack, here {kept}", host)
     return places
 
 
@@ -58,11 +60,11 @@ def _tops(groups: dict[str, Line], omissions: Omissions) -> dict[str, str]:
             raise groups[name]["switches"].wrong(f"{name} is below itself")
     lower = {child for below in children.values() for child in below}
     if middle := [name for name in groups if name in lower and children[name]]:
-        omissions.add(f"the switches {some(middle)}; there are two levels, racks and blocks")
+        omissions.add(Rank.LOW, f"the switches {some(middle)}; there are two levels, racks and blocks")
     tops: dict[str, str] = {}
     for top in sorted((name for name in groups if name not in lower), key=lambda name: -len(reach[name])):
         if len({tops.setdefault(name, top) for name in reach[top] if not children[name]}) > 1:
-            omissions.add(f"some links of the switch {top}; a rack is in one block")
+            omissions.add(Rank.LOW, f"some links of the switch {top}; a rack is in one block")
     return tops
 
 

@@ -8,7 +8,11 @@ INTENDED_BREAKS = {
     # Parts of chips.
     "python": ["sliceq > QueueActivitiesView > groups > chips > gives was ['int'], and is ['int', 'float']"],
     # Format levels.
-    "commands": ["sliceq > upgrade is gone", "sliceq > up > --keep-format is gone"],
+    "commands": [
+        "sliceq > upgrade is gone",
+        "sliceq > up > --keep-format is gone",
+        "sliceq > fleet > import > --cpu-cores is gone",
+    ],
     "events": ["sliceq.format-raised.v1 is gone"],  # from a new system's log; an older log still gets one
     "metrics": [
         "admission > sliceq_format_readable is gone",

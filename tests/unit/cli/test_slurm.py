@@ -2,6 +2,7 @@
 
 import subprocess
 from datetime import datetime
+from pathlib import Path
 
 import pytest
 
@@ -15,7 +16,6 @@ from sliceq.parsing.files import read_fleet_file
 from sliceq.parsing.queued_resource import QueuedResourceDocument
 from sliceq_cli.slurm.install import install_in
 from sliceq_cli.slurm.main import COMMANDS
-from sliceq_slurm.files.fleet import import_fleet
 from sliceq_slurm.reading import file_names, mail, request, scripts, steps, times
 from sliceq_slurm.reading.ids import hosts_in
 from sliceq_slurm.reading.job_options import SBATCH, SRUN
@@ -69,27 +69,9 @@ def test_a_job_gets_the_fewest_chips_whose_share_is_enough(line, nodes, types):
     )
 
 
-SITE = """
-NodeName=DEFAULT CPUs=8
-NodeName=c
-NodeName=a,long,mixed Gres=gpu:a100:2
-NodeName=both Gres=gpu:a100:1,gpu:t4:2
-NodeName=v Gres=gpu:v100:2
-NodeName=plain
-PartitionName=batch Nodes=c Default=YES
-PartitionName=gpu Nodes=a,both,v
-PartitionName=gpu-long Nodes=long
-PartitionName=all Nodes=mixed,plain
-PartitionName=debug Nodes=c,v MaxTime=30
-"""
-
-
 @pytest.fixture(scope="module")
-def imported(tmp_path_factory):
-    file = tmp_path_factory.mktemp("site") / "file"
-    file.write_text(SITE)
-    file.write_text(import_fleet(file, None, None, None).fleet_file)
-    (fleet,) = read_fleet_file(file).values()
+def imported():
+    (fleet,) = read_fleet_file(Path(__file__).parents[2] / "fixtures/imported/overlapping.yaml").values()
     return pool_summaries(fleet, lambda _: None)
 
 

@@ -23,43 +23,20 @@ def run(tmp_path):
 
 @pytest.fixture
 def imported(run, tmp_path):
-    """The pools as `fleet apply` reads them, and what was left out."""
+    """The fleet as `fleet apply` reads them, and what was left out."""
 
     def imported_(*arguments, **files):
         result = run(*arguments, **files)
         assert result.exit_code == 0, result.output
         (tmp_path / "fleet.yaml").write_text(result.stdout)
         (fleet,) = read_fleet_file(tmp_path / "fleet.yaml").values()
-        return fleet.pools, result.stderr
+        return fleet, result.stderr
 
     return imported_
 
 
-def sizes(pools):
-    return {name: (pool.chips_per_host, " ".join(pool.hosts)) for name, pool in pools.items()}
-
-
-def test_a_site_keeps_its_hardware_limits_and_topology(imported):
-    files = {name: (EXAMPLE / f"{name}.conf").read_text() for name in ("gres", "topology", "orion-nodes")}
-    pools, left_out = imported((EXAMPLE / "slurm.conf").read_text(), **files)
-    assert [(name, p.chip, p.chips_per_host, len(p.hosts), p.max_run_seconds) for name, p in pools.items()] == [
-        ("batch", "cpu", 32, 4, 7 * 86400),
-        ("gpu-a100", None, 4, 6, 2 * 86400),
-        ("gpu-v100", None, 2, 2, 2 * 86400),
-        ("h100", None, 8, 4, 86400),
-        ("cpu", "cpu", 12, 12, 2 * 86400),
-    ]
-    assert all(pool.has_agents for pool in pools.values())
-    assert (pools["gpu-a100"].default_run_seconds, pools["h100"].notice_seconds) == (4 * 3600, 120)
-    rack = pools["gpu-a100"].racks["leaf2"]
-    assert (rack.hosts, rack.block) == (("gpu04", "gpu05", "gpu06"), "spine")
-    assert rack.attributes == {"gpu": "a100", "ampere": "true", "ib": "true"} | {
-        "partition": "gpu",
-        "partition.debug": "true",
-    }
-    assert "old1" in pools["cpu"].racks["eth"].hosts
-    for words in ("gpu01: partition debug", "shard", "cpu4: State=DRAIN", "RealMemory", "AllowAccounts=", "SelectType"):
-        assert words in left_out
+def sizes(fleet):
+    return {name: (pool.chips_per_host, " ".join(pool.hosts)) for name, pool in fleet.pools.items()}
 
 
 @pytest.mark.parametrize(
@@ -76,7 +53,7 @@ def test_a_site_keeps_its_hardware_limits_and_topology(imported):
     ],
 )
 def test_each_spelling_means_the_same(imported, conf):
-    assert sizes(imported(conf + ALL)[0]) == {"p": (8, "n1 n2")}
+    assert sizes(imported(conf + ALL)[0]) == {"cpu": (8, "n1 n2")}
 
 
 @pytest.mark.parametrize(
@@ -84,59 +61,33 @@ def test_each_spelling_means_the_same(imported, conf):
     [("90", 5400), ("1:01", 120), ("1:00:00", 3600), ("2-3", 183600), ("0-1:30", 5400), ("Infinite", None)],
 )
 def test_a_time_limit_is_read_as_slurm_reads_it(imported, time, seconds):
-    assert imported(f"NodeName=n\nPartitionName=p Nodes=n MaxTime={time}")[0]["p"].max_run_seconds == seconds
-
-
-def test_a_host_goes_to_the_partition_that_lets_it_run_longest_and_gpus_to_one_for_gpus(imported):
-    pools, left_out = imported(
-        "NodeName=c[1-2]\nNodeName=g Gres=gpu\nNodeName=spare\n"
-        "PartitionName=short Nodes=c[1-2] MaxTime=10 Default=YES\nPartitionName=long Nodes=c1,g MaxTime=100\n"
-        "PartitionName=gpu Nodes=g MaxTime=50\nPartitionName=off Nodes=c[1-3] State=DOWN"
-    )
-    assert sizes(pools) == {"short": (1, "c2"), "long": (1, "c1"), "gpu": (1, "g")}
-    for words in ("c1: partition short", "g: partition long", "spare: in no partition", "c3: in partition off, but"):
-        assert words in left_out
+    assert imported(f"NodeName=n\nPartitionName=p Nodes=n MaxTime={time}")[0].queues["p"].max_run_seconds == seconds
 
 
 def test_unlike_hosts_get_pools_of_their_own_and_split_gpus_none(imported):
-    pools, left_out = imported(
+    fleet, left_out = imported(
         "NodeName=a Gres=gpu:t4:1\nNodeName=b Gres=gpu:t4:2(S:0,1)\nNodeName=c Gres=gpu:t4,gpu:2080ti:2\n"
         "NodeName=d Gres=gpu:a100_1g.5gb:7\nNodeName=e CPUs=4\nNodeName=f CPUs=8" + ALL
     )
-    assert sizes(pools) == {
-        "p-t4x1": (1, "a"),
-        "p-t4x2": (2, "b"),
-        "p-2080ti+t4": (3, "c"),
-        "p-4cores": (4, "e"),
-        "p-8cores": (8, "f"),
+    assert sizes(fleet) == {
+        "t4x1": (1, "a"),
+        "t4x2": (2, "b"),
+        "2080ti+t4": (3, "c"),
+        "cpu4": (4, "e"),
+        "cpu8": (8, "f"),
     }
     assert "c: the choice between 2080ti and t4" in left_out
     assert "d: GPUs split with MIG" in left_out
 
 
-def test_a_partition_with_a_tpus_name_does_not_count_half_chips(imported):
-    assert list(imported("NodeName=a Gres=gpu:2\nPartitionName=v4 Nodes=a")[0]) == ["v4-gpu"]
-
-
-@pytest.mark.parametrize(
-    ("more", "flags", "cores"),
-    [
-        ("", [], {"cpu": 8}),
-        ("", ["--cpu-cores=20"], {"cpu": 20}),
-        ("", ["--cpu-cores=0"], {}),
-        ("", ["--cpu-cores=29"], {}),
-        ("PartitionName=serial Nodes=g MaxCPUsPerNode=6", [], {"serial": 6}),
-    ],
-)
-def test_a_gpu_host_gives_cores_but_keeps_one_for_each_gpu(imported, more, flags, cores):
-    pools, _ = imported(f"NodeName=g CPUs=32 Gres=gpu:4{ALL}{more}", *flags)
-    assert sizes(pools) == {"p": (4, "g"), **{name: (count, "g") for name, count in cores.items()}}
+def test_a_gpu_with_a_tpus_name_does_not_count_half_chips(imported):
+    assert list(imported("NodeName=a Gres=gpu:v4:2\nPartitionName=p Nodes=a")[0].pools) == ["v4-gpu"]
 
 
 def test_gres_conf_cannot_change_a_count(imported):
     gres = "NodeName=a Name=gpu Type=t4 Count=4\nNodeName=b Name=gpu File=/dev/nvidia[2,3]"
-    pools, left_out = imported("NodeName=a,b Gres=gpu:2" + ALL, gres=gres)
-    assert sizes(pools) == {"p": (2, "a b")}
+    fleet, left_out = imported("NodeName=a,b Gres=gpu:2" + ALL, gres=gres)
+    assert sizes(fleet) == {"gpu": (2, "a b")}
     assert "a: the 4 GPUs of gres.conf; slurm.conf says 2" in left_out
     assert "b: which device files" in left_out
 
@@ -154,8 +105,8 @@ def test_gres_conf_cannot_change_a_count(imported):
     ],
 )
 def test_blocks_come_from_either_kind_of_topology(imported, topology, blocks, words):
-    pools, left_out = imported("NodeName=n[1-3]" + ALL, topology=topology)
-    assert [(rack.hosts, rack.block) for rack in pools["p"].racks.values()] == [
+    fleet, left_out = imported("NodeName=n[1-3]" + ALL, topology=topology)
+    assert [(rack.hosts, rack.block) for rack in fleet.pools["cpu"].racks.values()] == [
         ((f"n{number}",), block) for number, block in enumerate(blocks, 1)
     ]
     assert words in left_out

@@ -26,11 +26,8 @@ def sacct(*changes, end="\n"):
 
 
 @pytest.fixture(scope="module")
-def fleet(tmp_path_factory):
-    path = tmp_path_factory.mktemp("imported") / "fleet.yaml"
-    files = [f"{EXAMPLE}/slurm.conf", f"--gres={EXAMPLE}/gres.conf", f"--topology={EXAMPLE}/topology.conf"]
-    path.write_text(CliRunner().invoke(cli, ["fleet", "import", *files]).stdout)
-    return path
+def fleet():
+    return Path(__file__).parents[2] / "fixtures/imported/orion.yaml"
 
 
 @pytest.fixture
