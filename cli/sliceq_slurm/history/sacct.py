@@ -11,11 +11,11 @@ from itertools import combinations_with_replacement
 from sliceq.model.errors import SliceqError
 from sliceq.model.slurm import slurm_seconds
 from sliceq.parsing.typed_times import NO_LIMIT
-from sliceq_slurm.history.recorded import NEVER_STARTED, Garbled, Recorded, Unusable
+from sliceq_slurm.history.recorded import NEVER_STARTED, Garbled, Recorded, Size, Unusable
 
 COMMAND = (
     "TZ=UTC sacct --allusers --duplicates --parsable2 --starttime DATE --format "
-    "JobID,User,Account,Partition,State,Submit,Eligible,Start,End,Elapsed,Timelimit,NodeList,AllocTRES"
+    "JobID,User,Account,Partition,QOS,State,Submit,Eligible,Start,End,Elapsed,Timelimit,NodeList,AllocTRES"
 )
 
 _NEEDED = (
@@ -25,11 +25,12 @@ _NEEDED = (
     ("End", "Elapsed", "ElapsedRaw"),
     ("AllocTRES", "ReqTRES", "AllocGRES", "ReqGRES"),
 )
-_CORES = ("alloccpus", "ncpus", "reqcpus")
+_CORES = ("alloccpus", "ncpus")
 _NODES = ("allocnodes", "nnodes")
 _READ = {
     *(name.lower() for names in _NEEDED for name in names),
     *(*_CORES, *_NODES, "user", "account", "partition", "state", "eligible", "timelimit", "timelimitraw", "nodelist"),
+    *("reqcpus", "reqmem", "qos"),
 }
 # sacct prints these as users wrote them, bars and all.
 _FREE_TEXT = {
@@ -44,6 +45,7 @@ _UNENDED = ("RUNNING", "SUSPENDED")
 _JOB_ID = re.compile(r"[0-9]{1,20}(_[0-9]{1,20}|_\[.*|\+[0-9]{1,9})?(\..+)?")
 _DATE_AND_TIME = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}[T ][0-9]{2}:[0-9]{2}")
 _COUNT = re.compile(r"([0-9]{1,9}(?:\.[0-9]+)?)([KM]?)")
+_MEMORY = re.compile(r"([0-9]{1,15}(?:\.[0-9]{1,9})?)([KMGTP]?)([cn?]?)", re.IGNORECASE)
 # Slurm 17 could print the number that it makes of the name `gpu`.
 _GRES = re.compile(r"(?:per_(node|job):)?(?:gres[:/])?(?:gpu|7696487)(?::(?![0-9]+$)([^:]+))?(?::([0-9]{1,9}))?")
 
@@ -136,7 +138,6 @@ def _job(cells: Cells) -> Recorded:
     arrival = max(submit, eligible or submit)
     if start < arrival or duration < 0:
         raise Unusable("its times are out of order, as across a change of clocks; run sacct with TZ=UTC")
-    chips, nodes, gpu = _size(cells)
     return Recorded(
         id=id_[0],
         arrival=arrival,
@@ -145,11 +146,9 @@ def _job(cells: Cells) -> Recorded:
         limit=_length(cells, "Timelimit", 60) or None,
         project=cells.get("account", ""),
         owner=cells.get("user", ""),
-        chips=chips,
-        nodes=nodes,
-        has_gpus=gpu is not None,
-        gpu=gpu or "",
-        partition=cells.get("partition", ""),
+        size=_size(cells),
+        partitions=tuple(dict.fromkeys(filter(None, map(str.strip, cells.get("partition", "").split(","))))),
+        qos=cells.get("qos", ""),
         host=re.sub(r"\[([0-9]++)[^][]*\]", r"\1", cells.get("nodelist", "")).partition(",")[0],
     )
 
@@ -191,30 +190,50 @@ def _tres(text: str) -> dict[str, str]:
     pairs = [item.partition("=") for item in text.split(",") if item]
     if not all(amount for _, _, amount in pairs):
         raise Garbled("TRES is not a list such as cpu=8,gres/gpu=2")
-    return {name.strip().lower(): amount for name, _, amount in pairs}
+    return {name.strip().lower(): amount.strip() for name, _, amount in pairs}
 
 
 def _first_filled(cells: Cells, columns: Sequence[str]) -> str | None:
     return next((cells[column] for column in columns if cells.get(column)), None)
 
 
-def _size(cells: Cells) -> tuple[int, int | None, str | None]:
-    """Chips, nodes, and the GPUs' type, which is None if the chips are cores."""
-    tres = _tres(cells.get("alloctres") or cells.get("reqtres", ""))
+def _size(cells: Cells) -> Size:
+    given = _tres(cells.get("alloctres", ""))
+    tres = given or _tres(cells.get("reqtres", ""))
     nodes = _count(tres.get("node") or _first_filled(cells, _NODES) or "0", "nodes") or None
-    typed = {name.partition(":")[2]: _count(n, "GPUs") for name, n in tres.items() if name.startswith("gres/gpu:")}
-    gpus = _count(tres.get("gres/gpu", "0"), "GPUs") or sum(typed.values())
+    cores = _count(
+        given.get("cpu") or _first_filled(cells, _CORES) or tres.get("cpu") or cells.get("reqcpus") or "0", "cores"
+    )
+    memory, is_per_host = _memory(cells, given, cores)
+    size = Size(cores, nodes, has_gpus=False, cores=cores, memory_mib=memory, memory_is_per_host=is_per_host)
+    gpus, typed = _devices(tres, "gres/gpu", "GPUs")
     if not gpus:
         typed = _gres(cells, nodes)
         gpus = sum(typed.values())
-    if gpus:
-        return gpus, nodes, next(iter(typed)) if len(typed) == 1 else ""
-    if any(name.startswith(("gres/shard", "gres/mps")) for name in tres):
-        raise Unusable("the job had a part of a GPU")
-    cores = _count(tres.get("cpu") or _first_filled(cells, _CORES) or "0", "cores")
+    shards, typed = (0, typed) if gpus else _devices(tres, "gres/shard", "shards")
+    if gpus or shards:
+        gpu = next(iter(typed)) if len(typed) == 1 else ""
+        return size._replace(chips=gpus or shards, has_gpus=True, gpu=gpu, in_shards=not gpus)
+    if any(name.startswith("gres/mps") for name in tres):
+        raise Unusable("the job had a part of a GPU through MPS, whose size the row does not give")
     if not cores:
         raise Unusable("the job has no GPUs, and its cores are not known; add AllocCPUS to --format")
-    return cores, nodes, None
+    return size
+
+
+def _devices(tres: dict[str, str], name: str, what: str) -> tuple[int, dict[str, int]]:
+    """How many in all, and of each type."""
+    typed = {key.partition(":")[2]: _count(n, what) for key, n in tres.items() if key.startswith(f"{name}:")}
+    return _count(tres.get(name, "0"), what) or sum(typed.values()), typed
+
+
+def _memory(cells: Cells, given: dict[str, str], cores: int) -> tuple[float, bool]:
+    """In MiB, and whether that is for each host. An older ReqMem ends in `c` for a core or `n` for a node."""
+    text = given.get("mem") or cells.get("reqmem") or _tres(cells.get("reqtres", "")).get("mem") or "0"
+    if not (match := _MEMORY.fullmatch(text)):
+        raise Garbled("its memory is not a size such as 64G, 4000Mc or 16Gn")
+    mib, per = float(match[1]) * 1024.0 ** ("KMGTP".index(match[2].upper() or "M") - 1), match[3].lower()
+    return mib * cores if per == "c" else mib, per == "n"
 
 
 def _gres(cells: Cells, nodes: int | None) -> dict[str, int]:

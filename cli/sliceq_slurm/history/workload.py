@@ -14,14 +14,14 @@ from sliceq.parsing.files import lines_in
 from sliceq.simulation.job_table import REQUIRED
 from sliceq.simulation.summary import Summary
 from sliceq.simulation.workload import Arrival, renamed
-from sliceq_slurm.history.recorded import REPEATED, Recorded, RecordedRequests, Unusable
+from sliceq_slurm.history.recorded import REPEATED, Recorded, Unusable
+from sliceq_slurm.history.requests import RecordedRequests
 from sliceq_slurm.history.sacct import SacctReader, find_header
-from sliceq_slurm.history.swf import is_swf, read_swf_row
+from sliceq_slurm.history.swf import SwfReader, is_swf
 
 _HEAD_LINES = 50
 _HEAD_WIDTH = 4096
 _LINES_NAMED = 5
-_ROUNDED_UP = "its size was rounded up to one that the pool has"
 
 
 @dataclass
@@ -58,11 +58,12 @@ class Recording:
         # A job that was queued again has a row for each run, and numbers are used again in time.
         id_ = f"{job.id}~{line}" if job.id in self._ids else job.id
         at = from_seconds(job.arrival)
-        create = renamed(self._requests.template_for(job), id_[-limits.ID_LENGTH // 2 :], at)
+        template = self._requests.template_for(job)
+        create = renamed(template.create, id_[-limits.ID_LENGTH // 2 :], at)
         self._runs.add(run)
         self._ids.add(job.id)
-        if create.spec.chips != job.chips:
-            _note(self.changed, _ROUNDED_UP, line)
+        for remark in filter(None, (job.remark, *template.remarks)):
+            _note(self.changed, remark, line)
         if job.wait is not None:
             self._waits[create.name] = from_seconds(job.wait)
         self.arrivals.append(Arrival(at, line, create, from_seconds(job.duration)))
@@ -84,7 +85,7 @@ def _reader_of(data: bytes) -> tuple[Callable[[str], Recorded | None], int] | No
     if any(map(_is_of_our_own_formats, head.values())):
         return None
     if is_swf([*head.values()]):
-        return read_swf_row, 0
+        return SwfReader().read_row, 0
     header = find_header(head)
     return None if header is None else (SacctReader(head[header]).read_row, header)
 

@@ -1,6 +1,9 @@
 """What the `simulated` driver does with an order, live and in a simulation alike; and what stands in for agents."""
 
 import hashlib
+from collections import Counter
+
+from msgspec.structs import replace
 
 from sliceq.core.index.location import Location
 from sliceq.model.agents import Agent, HostReport, WorkReport
@@ -37,6 +40,21 @@ def first_reports(location: Location) -> AgentReports:
         if location.fleet.pools[name].has_agents and host not in location.agents
     )
     return AgentReports(location=location.name, interval=0, hosts=reports)
+
+
+def size_reports(location: Location, known: dict[str, Agent]) -> AgentReports:
+    """Of the cores and memory that real agents found. A host that had none is like most of its pool."""
+    sizes = {host: (agent.cores, agent.memory_mib) for host, agent in known.items()}
+    usual = {
+        name: Counter(sizes[host] for host in pool.hosts if host in sizes).most_common(1)
+        for name, pool in location.fleet.pools.items()
+    }
+    reports = []
+    for host, pools in location.pools_of_host.items():
+        if host in location.agents and usual[pools[0]]:
+            cores, memory = sizes.get(host, usual[pools[0]][0][0])
+            reports.append(HostReport(host, replace(_AGENT, cores=cores, memory_mib=memory)))
+    return AgentReports(location=location.name, interval=0, hosts=tuple(reports))
 
 
 def time_over_reports(location: Location, resource: Resource) -> AgentReports:

@@ -1,18 +1,28 @@
 """A CSV of jobs, as people save it."""
 
 import csv
+import difflib
 import io
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from decimal import Decimal
 from typing import NamedTuple
 
-from sliceq.model.errors import SliceqError, quoted
+from sliceq.model.errors import Refused, SliceqError, quoted
+from sliceq.model.sizes import memory_text, parse_memory
 from sliceq.parsing.documents import closest
 from sliceq.parsing.typed_times import Unreadable, seconds_in
 
 REQUIRED = ("id", "submit", "duration", "chips")
-OPTIONAL = ("project", "tier", "limit", "priority", "pool", "owner", "resumable")
+_DISTINCTIVE = ("project", "tier", "limit", "priority", "pool", "owner", "resumable")
+# Other columns look like these, such as `score` and `queued`, so one that does gets only a warning.
+_OTHER_NAMES = {
+    "cores": re.compile(r"(n|num|req|alloc)?[ _]?(v?cpu|core)s?([ _]?cores)?"),
+    "memory": re.compile(r"(req)?[ _]?(mem|memory|ram)[ _(]*([kmgt]i?b)?\)?"),
+    "queue": re.compile(r"partition|queue[ _]?name"),
+    "qos": re.compile(r"quality of service"),
+}
+OPTIONAL = (*_DISTINCTIVE, *_OTHER_NAMES)
 
 _FLAGS = dict.fromkeys(("true", "yes", "y", "1"), True) | dict.fromkeys(("false", "no", "n", "0"), False)
 _SEPARATORS = "|;,\t"
@@ -23,6 +33,7 @@ _PLAIN = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]{1,2})?")
 _GROUPED_BY_COMMA = re.compile(r"[+-]?[1-9][0-9]{0,2}(,[0-9]{3})+(\.[0-9]+)?")
 _DECIMAL_COMMA = re.compile(r"[+-]?([0-9]+|[1-9][0-9]{0,2}(\.[0-9]{3})+),[0-9]+")
 _GROUPED_BY_POINT = re.compile(r"[+-]?[1-9][0-9]{0,2}(\.[0-9]{3})+")
+_WITH_A_UNIT = re.compile(r"([0-9][0-9.,'\s]*+)([KMGTP]i?B?)", re.IGNORECASE)
 _DURATION = re.compile(r"[0-9.]+ ?[-:wdhms]|P[0-9T]", re.IGNORECASE)
 
 
@@ -45,8 +56,9 @@ class Row:
 
     def number(self, column: str) -> Decimal | None:
         text = self.text(column)
-        if text is None:
-            return None
+        return None if text is None else self._number_in(column, text)
+
+    def _number_in(self, column: str, text: str) -> Decimal:
         if text.isascii() and text.isdigit():
             return Decimal(text)
         readings = _readings(re.sub(r"[\s']", "", text), self._separator)
@@ -66,6 +78,17 @@ class Row:
             return Decimal(str(seconds_in(text)))
         except Unreadable as error:
             raise BadRow(self.line, f"{column} {error}") from None
+
+    def memory(self, column: str) -> str | None:
+        """A size such as `300G`, whose number may be written as any other of the file."""
+        if (text := self.text(column)) is None:
+            return None
+        if match := _WITH_A_UNIT.fullmatch(text):
+            text = f"{self._number_in(column, match[1].strip()):f}{match[2]}"
+        try:
+            return memory_text(parse_memory(text))
+        except Refused as refused:
+            raise BadRow(self.line, f"{column} {refused.problem}") from None
 
     def flag(self, column: str) -> bool:
         text = self.text(column) or "false"
@@ -120,23 +143,31 @@ def _find_header(lines: list[str]) -> _Header:
     return header
 
 
-def _check_header(line: int, columns: list[str]) -> None:
+def _check_header(line: int, columns: list[str], warn: Callable[[str], None]) -> None:
     for column in filter(None, columns):
         if columns.count(column) > 1:
             raise BadRow(line, f"the column {quoted(column)} is there twice")
-        meant = closest(column, [known for known in OPTIONAL if known not in columns])
-        if column not in REQUIRED + OPTIONAL and meant:
+        if column in REQUIRED + OPTIONAL:
+            continue
+        if meant := closest(column, [known for known in _DISTINCTIVE if known not in columns]):
             raise BadRow(line, f"unknown column {quoted(column)}; did you mean {meant!r}?")
+        for known, other_names in _OTHER_NAMES.items():
+            if known not in columns and (other_names.fullmatch(column) or _is_a_slip_for(known, column)):
+                warn(f"line {line}: the column {quoted(column)} is skipped; to use it, name it {known!r}")
 
 
-def read_rows(text: str) -> Iterator[Row]:
+def _is_a_slip_for(known: str, column: str) -> bool:
+    return bool(difflib.get_close_matches(column[:100], [known], cutoff=0.8))
+
+
+def read_rows(text: str, warn: Callable[[str], None]) -> Iterator[Row]:
     """Skips titles above the header, empty rows, and columns that are plainly not ours."""
     lines = io.StringIO(text).readlines()
     start, separator, _ = _find_header(lines)
     reader = csv.reader(lines[start:], delimiter=separator, skipinitialspace=True)
     try:
         columns = _columns(next(reader))
-        _check_header(start + 1, columns)
+        _check_header(start + 1, columns, warn)
         for raw in reader:
             line, cells = start + reader.line_num, [cell.strip() for cell in raw]
             if not any(cells) or cells[0].startswith(("#", "```")) or _columns(cells) == columns:

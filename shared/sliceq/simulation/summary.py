@@ -7,12 +7,32 @@ from itertools import pairwise
 from typing import NamedTuple, TypeVar
 
 from sliceq.model.causes import is_preemption
-from sliceq.model.events import AlternativeChosen, EndRequested, Event, FleetApplied, Refusal, StateChanged
+from sliceq.model.events import (
+    AgentChanged,
+    AlternativeChosen,
+    EndRequested,
+    Event,
+    FleetApplied,
+    Refusal,
+    StateChanged,
+    Updated,
+)
 from sliceq.model.lifecycle import ALLOCATED, OVER, QUEUED, Reason, State
 from sliceq.model.names import split_name
+from sliceq.model.resource import Spec
 from sliceq.model.times import SECOND, Millis, from_rfc3339
+from sliceq.simulation.amounts import NOTHING, Amounts, Inventory, total
 
-K = TypeVar("K", str, int)
+K = TypeVar("K", str, float)
+
+_PART_OF_A_CHIP = 0.5
+"""Stands for the class of all parts."""
+_USE_KEYS = {
+    "chips": "utilization",
+    "accelerators": "acceleratorUtilization",
+    "cores": "coreUtilization",
+    "memory_mib": "memoryUtilization",
+}
 
 
 @dataclass(slots=True)
@@ -21,6 +41,8 @@ class Job:
     project: str
     chips: float
     arrival: Millis
+    pool: str
+    queue: str | None
     wait: Millis | None = None
     """From arrival until it was first ACTIVE."""
     delay: Millis | None = None
@@ -36,13 +58,16 @@ class Job:
     recorded_wait: Millis | None = None
     """How long it waited under the scheduler whose history this is."""
 
+    def change_to(self, spec: Spec) -> None:
+        self.chips, self.pool, self.queue = spec.chips, spec.pool, spec.queue
+
 
 class Snapshot(NamedTuple):
     """How things stood from `time` until the next snapshot."""
 
     time: Millis
-    owned: int
-    held: float
+    owned: Amounts
+    held: Amounts
     queued: int
 
 
@@ -85,14 +110,28 @@ def figures_of(jobs: list[Job]) -> dict[str, float]:
     }
 
 
+def _size_class(job: Job) -> float:
+    if job.chips < 1:
+        return _PART_OF_A_CHIP if job.chips else 0
+    return 1 << (math.ceil(job.chips) - 1).bit_length()
+
+
+def _size_name(most: float) -> str:
+    if most == _PART_OF_A_CHIP:
+        return "<1"
+    return str(most) if most <= 2 else f"{most // 2 + 1}-{most}"
+
+
 class Summary:
     def __init__(self) -> None:
         self.jobs: dict[str, Job] = {}
         self.refused = 0
         self.durations: dict[str, Millis | None] = {}
         """By name, how long a job's own work takes, where that is known. No event says so."""
-        self._owned: dict[str, int] = {}
-        self._held: float = 0
+        self._inventories: dict[str, Inventory] = {}
+        self._owned = NOTHING
+        self._held = NOTHING
+        self._held_by: dict[str, Amounts] = {}
         self._queued = 0
         self._snapshots: list[Snapshot] = []
         self._last_change: Millis = 0
@@ -106,9 +145,14 @@ class Summary:
                 self.jobs[uid].is_released = True
                 return
             case FleetApplied(fleet=fleet):
-                self._owned[event.location] = sum(p.chips_per_host * len(p.hosts) for p in fleet.pools.values())
-            case AlternativeChosen(uid=uid, spec=spec):
-                self.jobs[uid].chips = spec.chips
+                before = self._inventories.get(event.location)
+                self._inventories[event.location] = Inventory(fleet, before.agents if before else {})
+                self._owned = total(each.owned for each in self._inventories.values())
+            case AgentChanged(host=host, agent=agent):
+                self._inventories[event.location].put_agent(host, agent)
+                self._owned = total(each.owned for each in self._inventories.values())
+            case AlternativeChosen(uid=uid, spec=Spec() as spec) | Updated(uid=uid, spec=Spec() as spec):
+                self.jobs[uid].change_to(spec)
                 return
             case Refusal():
                 self.refused += 1
@@ -118,12 +162,12 @@ class Summary:
         if self._snapshots and self._snapshots[-1].time == event.time:
             self._snapshots.pop()
         if self.jobs:
-            self._snapshots.append(Snapshot(event.time, sum(self._owned.values()), self._held, self._queued))
+            self._snapshots.append(Snapshot(event.time, self._owned, self._held, self._queued))
 
     def _observe_move(self, event: Event, fact: StateChanged) -> None:
-        if fact.spec:
+        if spec := fact.spec:
             project = split_name(event.subject).project
-            self.jobs[fact.uid] = Job(event.subject, project, fact.spec.chips, fact.spec.arrival)
+            self.jobs[fact.uid] = Job(event.subject, project, spec.chips, spec.arrival, spec.pool, spec.queue)
         job = self.jobs[fact.uid]
         if fact.to is State.ACTIVE and job.wait is None:
             job.wait = event.time - job.arrival
@@ -137,13 +181,14 @@ class Summary:
             duration = self.durations.get(event.subject)
             if duration is not None and job.has_finished and job.wait is not None and not job.is_cut:
                 job.delay = max(0, event.time - job.arrival - duration)
-        self._update_totals(job, fact)
+        self._update_totals(event.location, job, fact)
 
-    def _update_totals(self, job: Job, fact: StateChanged) -> None:
-        if fact.source in ALLOCATED:
-            self._held -= job.chips
-        if fact.to in ALLOCATED:
-            self._held += job.chips
+    def _update_totals(self, location: str, job: Job, fact: StateChanged) -> None:
+        if fact.to in ALLOCATED and fact.source not in ALLOCATED:
+            self._held_by[fact.uid] = self._inventories[location].held_by(job.pool, fact.placement)
+            self._held = self._held.plus(self._held_by[fact.uid])
+        elif fact.source in ALLOCATED and fact.to not in ALLOCATED:
+            self._held = self._held.minus(self._held_by.pop(fact.uid))
         if fact.source in QUEUED:
             self._queued -= 1
         if fact.to in QUEUED:
@@ -162,16 +207,38 @@ class Summary:
     def by_project(self) -> dict[str, dict[str, float]]:
         return self._grouped(lambda job: job.project)
 
+    def by_queue(self) -> dict[str, dict[str, float]]:
+        """Empty where the fleet has no queues."""
+        if not any(job.queue for job in self.jobs.values()):
+            return {}
+        return {name: figures for name, figures in self._grouped(lambda job: job.queue or "").items() if name}
+
     def by_size(self) -> dict[str, dict[str, float]]:
-        """Chips, in classes that end at powers of two."""
-        classes = self._grouped(lambda job: 2 ** math.ceil(math.log2(max(1, job.chips))))
-        return {str(most) if most <= 2 else f"{most // 2 + 1}-{most}": figures for most, figures in classes.items()}
+        """Chips: none, a part of one, and then classes that end at powers of two."""
+        return {_size_name(most): figures for most, figures in self._grouped(_size_class).items()}
+
+    def counted(self) -> list[str]:
+        """The fields of `Amounts` whose use is worth telling. Accelerators are, where some chips are cores."""
+        owned = {snapshot.owned for snapshot in self._snapshots}
+        is_counted = {
+            "chips": True,
+            "accelerators": any(0 < each.accelerators < each.chips for each in owned),
+            "cores": any(each.cores for each in owned),
+            "memory_mib": any(each.memory_mib for each in owned),
+        }
+        return [field for field in Amounts._fields if is_counted[field]]
+
+    def _use_of(self, field: str) -> float:
+        index = Amounts._fields.index(field)
+        owned = held = 0.0
+        for snapshot, following in pairwise(self.snapshots()):
+            owned += snapshot.owned[index] * (following.time - snapshot.time)
+            held += snapshot.held[index] * (following.time - snapshot.time)
+        return held / owned if owned else 0.0
 
     def totals(self) -> dict[str, float]:
-        spans = [(snapshot, following.time - snapshot.time) for snapshot, following in pairwise(self.snapshots())]
-        owned = sum(snapshot.owned * span for snapshot, span in spans)
         return {
             **figures_of(list(self.jobs.values())),
-            "utilization": sum(snapshot.held * span for snapshot, span in spans) / owned if owned else 0.0,
+            **{_USE_KEYS[field]: self._use_of(field) for field in self.counted()},
             "refused": self.refused,
         }

@@ -7,11 +7,14 @@ from datetime import datetime, timedelta
 
 import pytest
 from click.testing import CliRunner
+from msgspec.structs import replace
 
 from sliceq import SliceqError
 from sliceq.api.views import EventView, resource_view
 from sliceq.log.history.comparison import Comparison
 from sliceq.log.history.replay import Replay
+from sliceq.model.agents import HostReport
+from sliceq.model.commands import AgentReports
 from sliceq.model.records import Key, Kind
 from sliceq_cli.jobs.watch import event_line
 from sliceq_cli.main import cli
@@ -223,6 +226,48 @@ def test_what_if_says_when_the_other_fleet_shuts_requests_out(run, tmp_path):
     sides = what_if(run, tmp_path, pools={"gpu": pool(3)}, projects={"speech": {}})
     assert sides["turnedAway"] == sides["recorded"]["byProject"]["vision"]["jobs"] > 0
     assert "project vision may not use" in run("replay", "--what-if", tmp_path / "other.json").stderr
+
+
+def test_what_if_puts_requests_in_the_queues_that_the_other_fleet_adds(run, tmp_path):
+    lab = Lab(hosts=2)
+    for id_, limit in (("long", 9 * HOUR), ("short", HOUR), ("also-short", HOUR)):
+        lab.ask(id_, "gpu-8", lasting=HOUR / 2, max_run=limit)
+    lab.at(HOUR)
+    lab.ask("unlimited", "gpu-8", lasting=3 * HOUR)
+    lab.at(5 * HOUR)
+    queues = {"scavenge": {"tier": "spot"}, "long": {"hosts": "h2"}}
+    queues["short"] = {"hosts": "h1", "default": True, "maxRunSeconds": HOUR}
+    sides = what_if(run, tmp_path, lab.events, pools={"gpu": pool(2)}, queues=queues)
+    assert {name: each["started"] for name, each in sides["whatIf"]["byQueue"].items()} == {"long": 1, "short": 3}
+    assert (sides["turnedAway"], sides["cutShort"], sides["recorded"]["byQueue"]) == (0, 1, {})
+    printed = run("replay", "--what-if", tmp_path / "other.json", events=lab.events)
+    assert ["short", "0", "3"] in [line.split()[:3] for line in printed.stdout.splitlines()]
+    assert "would cut 1 requests short" in printed.stderr
+
+
+def test_what_if_drops_the_queues_and_hosts_that_the_other_fleet_lacks(run, tmp_path):
+    lab = Lab(location({"gpu": pool(3)}, queues={"spare": {"tier": "spot"}}, qos={"long": {}}))
+    lab.ask("first", "gpu-16", lasting=HOUR, queue="spare", qos="long", exclude="h3")
+    lab.at(2 * HOUR)
+    sides = what_if(run, tmp_path, lab.events, pools={"gpu": pool(2)})
+    assert (sides["whatIf"]["started"], sides["turnedAway"]) == (1, 0)
+
+
+def test_what_if_gives_hosts_the_sizes_that_their_agents_reported(run, tmp_path):
+    agents = {"kind": "agent"}
+    lab = Lab(hosts=1, driver=agents)
+    report = HostReport("h1", replace(lab.location.agents["h1"], cores=64, memory_mib=400 * 1024))
+    lab.simulator.submit(AgentReports(location="lab", interval=0, hosts=(report,)))
+    for id_ in "abc":
+        lab.ask(id_, "gpu-1", lasting=HOUR, memory="300G")
+    lab.at(4 * HOUR)
+    same = what_if(run, tmp_path, lab.events, pools={"gpu": pool(1, driver=agents)})
+    assert same["whatIf"] == same["recorded"]
+    assert (same["whatIf"]["maxWaitSeconds"], same["whatIf"]["memoryUtilization"]) == (2 * HOUR, 0.75)
+    more = what_if(run, tmp_path, lab.events, pools={"gpu": pool(2, driver=agents)})
+    assert more["whatIf"]["maxWaitSeconds"] == HOUR
+    larger = what_if(run, tmp_path, lab.events, pools={"gpu": pool(1, driver=agents, memoryPerHost="900G")})
+    assert larger["whatIf"]["maxWaitSeconds"] == 0
 
 
 def test_a_range_is_picked_by_time_project_and_name_and_must_be_whole(run, lab):

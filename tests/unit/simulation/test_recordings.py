@@ -107,7 +107,7 @@ def test_each_set_of_columns_means_the_same(specs, change, end):
 
 def test_without_hosts_the_partition_and_type_choose_the_pool(specs):
     typed, on_cores = {"AllocTRES": "gres/gpu:v100=2"}, {"JobID": "2", "Partition": "batch", "AllocTRES": "cpu=40"}
-    assert specs(sacct(typed, on_cores)) == [("gpu-v100", [2], 3600), ("batch", [64], 3600)]
+    assert specs(sacct(typed, on_cores)) == [("gpu-v100", [2], 3600), ("batch", [20, 20], 3600)]
     assert specs(sacct({}), "h100") == [("h100", [2], 3600)]
 
 
@@ -125,7 +125,9 @@ def test_without_hosts_the_partition_and_type_choose_the_pool(specs):
         ({"Timelimit": "3-00:00:00"}, "longer than pool h100 allows"),
         ({"Timelimit": "INVALID"}, "Timelimit is not a length"),
         ({"AllocTRES": "gres/gpu=1K"}, "larger than pool h100"),
-        ({"AllocTRES": "cpu=1,gres/shard=1"}, "a part of a GPU"),
+        ({"AllocTRES": "cpu=1,gres/shard=1"}, "has no partsPerChip"),
+        ({"AllocTRES": "cpu=1,gres/mps=50"}, "through MPS"),
+        ({"AllocTRES": "cpu=1,mem=lots"}, "memory is not a size"),
         ({"AllocTRES": "node=2", "ReqGRES": "gpu:2"}, "one node or all"),
         ({"JobName": "two\nlines"}, "as many cells"),
         ({"JobName": "a|b", "Comment": "c"}, "hide which cell"),

@@ -10,6 +10,7 @@ from sliceq.simulation.summary import Snapshot, Summary
 from sliceq_cli.fleet.simulate.tables import Table, headline, tables
 
 _WIDTH, _HEIGHT = 900, 180
+_RESOURCES = {"chips": "chips", "accelerators": "accelerators", "cores": "cores", "memory_mib": "memory"}
 _STYLE = """
 body { font: 15px/1.5 system-ui, sans-serif; max-width: 1000px; margin: 2em auto; padding: 0 1em; color: #1c2430 }
 h2 { font-size: 1.05em; margin: 1.6em 0 .2em }
@@ -48,13 +49,18 @@ def _chart(title: str, colour: str, values: list[float], top: float, seconds: fl
     )
 
 
-def _charts(snapshots: list[Snapshot]) -> str:
+def _use_chart(snapshots: list[Snapshot], field: str, seconds: float) -> str:
+    use = _means(snapshots, lambda each: 100 * getattr(each.held, field) / max(1, getattr(each.owned, field)))
+    return _chart(f"Use: {_RESOURCES[field]} held, in percent", "#3b7dd8", use, 100, seconds)
+
+
+def _charts(summary: Summary) -> str:
+    snapshots = summary.snapshots()
     if len(snapshots) < 2:
         return "<p>No time passed between the first arrival and the last change, so there is nothing to draw.</p>"
     seconds = (snapshots[-1].time - snapshots[0].time) / SECOND
-    use = _means(snapshots, lambda snapshot: 100 * snapshot.held / max(1, snapshot.owned))
     depth = _means(snapshots, lambda snapshot: snapshot.queued)
-    return _chart("Use: chips held, in percent", "#3b7dd8", use, 100, seconds) + _chart(
+    return "".join(_use_chart(snapshots, field, seconds) for field in summary.counted()) + _chart(
         "Queue depth: requests waiting", "#e08a2e", depth, 2 * math.ceil(max(1, *depth) / 2), seconds
     )
 
@@ -69,6 +75,6 @@ def report(summary: Summary, workload: str, remarks: Sequence[Table] = ()) -> st
     title = escape(f"Simulation of {workload}")
     return (
         f'<!doctype html><html lang="en"><meta charset="utf-8"><title>{title}</title><style>{_STYLE}</style>'
-        f"<h1>{title}</h1><p>{headline(summary)}</p>{_charts(summary.snapshots())}"
+        f"<h1>{title}</h1><p>{headline(summary)}</p>{_charts(summary)}"
         f"{''.join(map(_table, [*tables(summary), *remarks]))}</html>\n"
     )

@@ -19,6 +19,7 @@ _HEADERS = [
     "CUT",
     "UNFINISHED",
 ]
+_OTHER_USE = {"acceleratorUtilization": "accelerators", "coreUtilization": "cores", "memoryUtilization": "memory"}
 
 
 class Table(NamedTuple):
@@ -51,11 +52,13 @@ def _beside(title: str, groups: dict[str, dict[str, float]]) -> Table:
 
 
 def tables(summary: Summary) -> list[Table]:
+    groupings = {"PROJECT": summary.by_project(), "QUEUE": summary.by_queue(), "CHIPS": summary.by_size()}
     return [
         _beside(title, groups)
         if any("recorded" in figures for figures in groups.values())
         else Table([title, *_HEADERS], [_row(name, figures) for name, figures in groups.items()])
-        for title, groups in (("PROJECT", summary.by_project()), ("CHIPS", summary.by_size()))
+        for title, groups in groupings.items()
+        if groups or title != "QUEUE"
     ]
 
 
@@ -85,9 +88,11 @@ def headline(summary: Summary) -> str:
     totals = summary.totals()
     _, jobs, started, mean, p99, longest, mean_delay, longest_delay, preemptions, cut, unfinished = _row("", totals)
     recorded = "Recorded: mean {}, p99 {}, longest {}. ".format(*_recorded(totals)) if "recorded" in totals else ""
+    use = ", ".join(f"{name} {totals[key]:.1%}" for key, name in _OTHER_USE.items() if key in totals)
     return (
         f"{started} of {jobs} jobs started. Wait: mean {mean}, p99 {p99}, longest {longest}. {recorded}"
         f"Delay: mean {mean_delay}, longest {longest_delay}. "
-        f"Utilization {totals['utilization']:.1%}. Preemptions: {preemptions}. Refused: {totals['refused']:,}. "
+        f"Utilization {totals['utilization']:.1%}{f' ({use})' if use else ''}. "
+        f"Preemptions: {preemptions}. Refused: {totals['refused']:,}. "
         f"Cut at their limit: {cut}. Never finished: {unfinished}."
     )

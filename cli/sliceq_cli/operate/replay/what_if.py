@@ -22,6 +22,9 @@ _ROWS = {
     "p99WaitSeconds": "p99 wait",
     "maxWaitSeconds": "Longest wait",
     "utilization": "Utilization",
+    "acceleratorUtilization": "Use of accelerators",
+    "coreUtilization": "Use of cores",
+    "memoryUtilization": "Use of memory",
     "preemptions": "Preemptions",
 }
 
@@ -38,7 +41,8 @@ def compare_with(log: Log, path: Path, as_json: bool) -> None:
     with progress_bar("Simulating") as progress:
         sides = {"recorded": _figures(what_if.recorded), "whatIf": _figures(what_if.run(progress))}
     if as_json:
-        print_json({**sides, "withoutRunTime": what_if.without_run_time, "turnedAway": len(what_if.turned_away)})
+        counts = {"turnedAway": len(what_if.turned_away), "cutShort": what_if.cut_short}
+        print_json({**sides, "withoutRunTime": what_if.without_run_time, **counts})
         return
     _print(*sides.values())
     if first := next(iter(what_if.turned_away.items()), None):
@@ -46,6 +50,8 @@ def compare_with(log: Log, path: Path, as_json: bool) -> None:
         note(
             f"This fleet would refuse or fail {count:,} of the requests, which are in no wait above. For {name}, {why}."
         )
+    if what_if.cut_short:
+        note(f"This fleet's run limits would cut {what_if.cut_short:,} requests short, which shortens others' waits.")
     if what_if.without_run_time:
         note(f"{what_if.without_run_time:,} requests have no recorded run time; each is withdrawn when it was.")
 
@@ -59,25 +65,31 @@ def _figures(summary: Summary) -> dict[str, Any]:
     return {
         **compared(summary.totals()),
         "byProject": {name: compared(figures) for name, figures in summary.by_project().items()},
+        "byQueue": {name: compared(figures) for name, figures in summary.by_queue().items()},
         "bySize": {size: compared(figures) for size, figures in summary.by_size().items()},
     }
 
 
 def _text(figures: dict[str, float], key: str) -> str:
+    if key not in figures:
+        return "-"
     if key.endswith("Seconds"):
         return span(figures[key]) if figures["started"] else "-"
-    return f"{figures[key]:.1%}" if key == "utilization" else f"{figures[key]:,}"
+    return f"{figures[key]:.1%}" if key.lower().endswith("utilization") else f"{figures[key]:,}"
 
 
 def _print(*sides: dict[str, Any]) -> None:
-    print_table(["", "RECORDED", "WHAT IF"], [(label, *(_text(s, key) for s in sides)) for key, label in _ROWS.items()])
-    for title, grouping in (("PROJECT", "byProject"), ("CHIPS", "bySize")):
+    shown = {key: label for key, label in _ROWS.items() if any(key in side for side in sides)}
+    print_table(["", "RECORDED", "WHAT IF"], [(label, *(_text(s, key) for s in sides)) for key, label in shown.items()])
+    for title, grouping in (("PROJECT", "byProject"), ("QUEUE", "byQueue"), ("CHIPS", "bySize")):
+        if not (groups := dict.fromkeys(group for side in sides for group in side[grouping])):
+            continue
         click.echo()
         print_table(
             [title, "STARTED", "WHAT IF", "MEAN WAIT", "WHAT IF", "P99 WAIT", "WHAT IF"],
             [
                 (group, *(_text(s[grouping].get(group, figures_of([])), key) for key in keys for s in sides))
-                for group in sides[0][grouping]
+                for group in groups
                 for keys in [("started", "meanWaitSeconds", "p99WaitSeconds")]
             ],
         )
