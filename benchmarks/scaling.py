@@ -1,6 +1,6 @@
 """How the cost of a decision changes with the queue, the fleet and what is asked for, as ratios from one run.
 
-    python -m benchmarks.scaling [size|million|tree|awkward|spread]
+    python -m benchmarks.scaling [size|queues|million|tree|awkward|spread]
 
 The pool is full, in racks of 16 and blocks of 256. Each step ends one running request and brings a new one.
 """
@@ -40,15 +40,22 @@ class FullPool:
     """Each method gives the nanoseconds that its decision took, with those of the timers before it."""
 
     def __init__(
-        self, hosts: int, waiting: int, each: Options = lambda _: {}, tree: bool = False, **options: object
+        self,
+        hosts: int,
+        waiting: int,
+        each: Options = lambda _: {},
+        tree: bool = False,
+        sizes: dict | None = None,
+        queues: dict | None = None,
+        **options: object,
     ) -> None:
         """`each` is for every request, and each of `options` for three in ten."""
         self.location, self.now, self.events = Location("lab"), 0, 0
         self._chance, self._numbers, self._each, self._options = random.Random(1), count(), each, options
         self._running: list[str] = []
         racks = {f"r{n}": {"hosts": f"r{n}h[1-16]", "block": f"b{n // 16}"} for n in range(hosts // 16)}
-        self._is_tree, pools = tree, {"gpu": {"chipsPerHost": 8, "racks": racks}}
-        self._send({"applyFleet": {"locations": {"lab": {"pools": pools, **(TREE if tree else {})}}}})
+        self._is_tree, pools = tree, {"gpu": {"chipsPerHost": 8, "racks": racks, **(sizes or {})}}
+        self._send({"applyFleet": {"locations": {"lab": {"pools": pools, "queues": queues, **(TREE if tree else {})}}}})
         while self.location.unfinished_count - len(self._running) < waiting:
             self.create()
         for _ in range(100 if waiting else 0):  # indexes that are built on first use
@@ -99,6 +106,28 @@ def size() -> None:
         queue = microseconds_a_decision(FullPool(1600, 100_000, **options)) / base
         fleet = microseconds_a_decision(FullPool(16_384, 1000, **options)) / base
         print(f"{title}: {base:.0f} us; 100,000 waiting / 1,000: {queue:.2f}; 16,384 hosts / 1,600: {fleet:.2f}")
+
+
+def queues() -> None:
+    """Ten queues of 30 racks each, of which every rack is in three. The pools take turns."""
+    chance = random.Random(2)
+
+    def unlike(_id: str) -> dict:
+        named = {"cores": chance.randint(1, 128), "memory": f"{chance.randint(1, 1_024_000)}M"}
+        return {"queue": f"q{chance.randrange(10)}", **named}
+
+    def crowded(priority: Callable[[int], int]) -> FullPool:
+        racks = {n: [f"r{(10 * n + step) % 100}h[1-16]" for step in range(30)] for n in range(10)}
+        overlapping = {f"q{n}": {"hosts": hosts, "priority": priority(n)} for n, hosts in racks.items()}
+        return FullPool(
+            1600, 100_000, unlike, sizes={"coresPerHost": 128, "memoryPerHost": "1000G"}, queues=overlapping
+        )
+
+    pools = {"no queues": FullPool(1600, 100_000), "one priority": crowded(lambda _: 0), "ten": crowded(lambda n: n)}
+    rounds = [list(map(microseconds_a_decision, pools.values())) for _ in range(3)]
+    base, equal, ranked = map(sum, zip(*rounds, strict=True))
+    print(f"100,000 waiting, no queues: {base / 3:.0f} us; in ten queues, with cores and memory that all differ:")
+    print(f"  {equal / base:.2f} times that if the queues have one priority, and {ranked / base:.2f} if they have ten")
 
 
 def million() -> None:
@@ -160,6 +189,6 @@ def spread() -> None:
 
 
 if __name__ == "__main__":
-    for benchmark in (size, million, tree, awkward, spread):
+    for benchmark in (size, queues, million, tree, awkward, spread):
         if not sys.argv[1:] or benchmark.__name__ in sys.argv[1:]:
             benchmark()

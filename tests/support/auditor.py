@@ -23,6 +23,8 @@ class Auditor:
         self.states = {}
         self.paths = defaultdict(list)
         self.holders = {}
+        self.parts = defaultdict(dict)
+        """Of each chip that is shared, each holder's fraction."""
         self._last = {}
         self._asked = {}
         self._held = {}
@@ -65,8 +67,13 @@ class Auditor:
         elif data["to"] not in _HOLDING:
             for chip in self._held.pop(name, ()):
                 del self.holders[chip]
+            for holders in self.parts.values():
+                holders.pop(name, None)
 
     def _take(self, source, name, placement):
+        if any("fraction" in member for member in placement):
+            self._take_parts(source, name, [member for member in placement if "fraction" in member])
+            placement = [member for member in placement if "fraction" not in member]
         granted = defaultdict(int)
         of_cores = self._pools[name] in self._cpu_pools.get(source, ())  # a host may have accelerators too
         self._held[name] = [
@@ -76,10 +83,22 @@ class Auditor:
         ]
         for chip in self._held[name]:
             assert chip not in self.holders, "no chip has two holders"
+            assert not self.parts.get(chip), "no chip that is shared is granted whole"
             self.holders[chip] = name
         for member in placement:
             granted[member["node"]] += len(member["chips"])
-        assert granted == self._asked[name], "all or nothing"
+        whole = {node: chips for node, chips in self._asked[name].items() if not 0 < chips < 1}
+        assert granted == whole, "all or nothing"
+
+    def _take_parts(self, source, name, members):
+        asked = {node: chips for node, chips in self._asked[name].items() if 0 < chips < 1}
+        assert {member["node"]: member["fraction"] for member in members} == asked, "all or nothing"
+        for member in members:
+            (number,) = member["chips"]
+            holders = self.parts[chip := (source, member["host"], number)]
+            holders[name] = holders.get(name, 0) + member["fraction"]
+            assert chip not in self.holders, "no part is taken of a chip that is held whole"
+            assert sum(holders.values()) <= 1.000001, "no chip is over-full"
 
     def queue_depth(self):
         return sum(state in _QUEUED for state in self.states.values())

@@ -238,8 +238,10 @@ class CoreMachine(RuleBasedStateMachine):
     def each_request_holds_all_or_nothing_and_no_chip_has_two_holders(self):
         held = []
         for resource in self.state.resources.values():
-            chips = [(f"/locations/{LOCATION}", m.host, chip) for m in resource.placement for chip in m.chips]
-            assert len(chips) == (resource.spec.chips if resource.state in ALLOCATED else 0)
+            whole = [member for member in resource.placement if member.fraction is None]
+            chips = [(f"/locations/{LOCATION}", member.host, chip) for member in whole for chip in member.chips]
+            asked = sum(int(node.chips) for node in resource.spec.nodes)
+            assert len(chips) == (asked if resource.state in ALLOCATED else 0)
             held += [(chip, resource.name) for chip in chips]
         assert sorted(held) == sorted(self.auditor.holders.items())
 

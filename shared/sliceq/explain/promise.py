@@ -8,7 +8,7 @@ from sliceq.core.policy.limits import HostLimits
 from sliceq.core.policy.scheduler import Scheduler
 from sliceq.core.state.timing import expiry
 from sliceq.model.fleet import AgentDriver, CommandDriver
-from sliceq.model.resource import Resource, Tier
+from sliceq.model.resource import Policy, Resource, Tier
 from sliceq.model.times import Millis, earliest
 
 
@@ -39,18 +39,19 @@ def _may_be_overtaken(scheduler: Scheduler, owner: Resource) -> bool:
     """By another tier, a queue of higher priority or a teammate, or by work that cannot be preempted at once."""
     pool = scheduler.pool
     may_give_way = pool.shares.of(owner).takes_turns_with_teammates and owner.gave_way < GIVES_WAY_AT_MOST
-    queues, hosts = scheduler.location.fleet.queues, pool.rivals_of(owner.spec.queue)
-    priority = priority_of(owner.spec)
-    is_outranked = any(queues[name].priority > priority and own & hosts for name, own in pool.layout.queues.items())
-    is_outranked |= any(
-        size.shape.priority > priority for size in pool.backlog.sizes if size.shape.queue == owner.spec.queue
+    has_turns = bool(pool.config.turn_seconds or pool.config.min_run_seconds)
+    return owner.tier is Tier.SPOT or may_give_way or has_turns or _may_be_outranked(scheduler, owner)
+
+
+def _may_be_outranked(scheduler: Scheduler, owner: Resource) -> bool:
+    pool, fleet, spec = scheduler.pool, scheduler.location.fleet, owner.spec
+    policy, hosts = spec.policy or Policy(), pool.rivals_of(spec.queue)
+    has_higher_queue = any(
+        fleet.queues[name].priority > policy.priority and own & hosts for name, own in pool.layout.queues.items()
     )
-    return (
-        owner.tier is Tier.SPOT
-        or may_give_way
-        or is_outranked
-        or bool(pool.config.turn_seconds or pool.config.min_run_seconds)
-    )
+    has_higher_qos = policy.qos_priority < max([0, *(each.priority for each in fleet.qos.values())])
+    waits_above = any(-stage.negated_priority > priority_of(spec) for stage in pool.backlog.stages)
+    return waits_above or (spec.first is None and (has_higher_queue or has_higher_qos))
 
 
 def _after_hold(scheduler: Scheduler, owner: Resource) -> Millis:

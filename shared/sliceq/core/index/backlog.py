@@ -29,12 +29,11 @@ class Stage(NamedTuple):
 
     tier: int
     negated_priority: int
-    negated_qos_priority: int
     level: int
 
 
 def stage_of(shape: Shape) -> Stage:
-    return Stage(TIERS.index(shape.tier), -shape.priority, -shape.qos_priority, shape.level)
+    return Stage(TIERS.index(shape.tier), -shape.priority, shape.level)
 
 
 class Size(Struct, frozen=True, cache_hash=True):

@@ -144,7 +144,7 @@ class Capacity:
         hosts = []
         for pick in picks:
             room = self.rooms[pick.host]
-            if room.allocated & pick.chips or (room.details and not room.admits(pick)):
+            if room.allocated & pick.chips or (room.details and not room.has_left(pick)):
                 raise AssertionError(f"a chip of {self.layout.names[pick.host]} would have two holders")
             room.add(pick)
             hosts.append(pick.host)

@@ -3,8 +3,10 @@ thousands of them, the few that fit into what is left of a host.
 """
 
 from bisect import bisect_right
-from collections.abc import Iterator
-from typing import Generic, NamedTuple, TypeVar
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from itertools import islice
+from typing import Generic, TypeVar
 
 from msgspec.structs import replace
 from sortedcontainers import SortedList
@@ -23,6 +25,7 @@ Grade = tuple[int, int]
 _UNLIMITED = 1 << 62
 _MOST_ROOMS = 8
 """With more hosts to choose from, a request's own search is the quicker test."""
+_FEW = 16
 _SIZES_REMEMBERED = 1024
 
 
@@ -41,20 +44,41 @@ def is_graded(needs: tuple[Need, ...]) -> bool:
     return named != UNNAMED and any(grade_of(named)) and all(need.named == named for need in needs)
 
 
-class Sieve(NamedTuple):
-    """Which of a line's requests are worth judging."""
+class Sieve(Generic[T]):
+    """Which of a size's requests are worth judging.
 
-    rooms: tuple[Grade, ...] | None = None
-    """The most that each host with any room would take, if that is known."""
-    misses: tuple[Grade, ...] = ()
-    """Those that have been judged, and wait. One that needs as much of both would too."""
+    `rooms` is the most that each host with any room would take, if that is known. `misses` have been judged, and
+    wait; so would one that needs as much of both.
+    """
 
-    def most_memory(self, cores: int) -> int:
-        """For a request with so many cores. It is negative if none would do."""
-        most = _UNLIMITED
-        if self.rooms is not None:
-            most = max([memory for spare, memory in self.rooms if spare >= cores], default=-1)
-        return min([most, *(memory - 1 for fewer, memory in self.misses if fewer <= cores)])
+    def __init__(self, grades: "Grades[T]", rooms: tuple[Grade, ...] | None, misses: tuple[Grade, ...] = ()) -> None:
+        self.grades, self.rooms, self.misses = grades, rooms, misses
+
+    def passes(self, grade: Grade) -> bool:
+        cores, memory = grade
+        for fewer, less in self.misses:
+            if fewer <= cores and less <= memory:
+                return False
+        for most_cores, most_memory in self.rooms or ():
+            if cores <= most_cores and memory <= most_memory:
+                return True
+        return self.rooms is None
+
+    def passing(self) -> Iterator[T]:
+        """In no order, and some perhaps twice."""
+        for room in [(_UNLIMITED, _UNLIMITED)] if self.rooms is None else self.rooms:
+            for cores, entries in self.grades.within(room):
+                most = min([room[1], *(less - 1 for fewer, less in self.misses if fewer <= cores)])
+                for memory, request in entries:
+                    if memory > most:
+                        break
+                    yield request
+
+    @cached_property
+    def few(self) -> list[T] | None:
+        """All that pass, if that is only a few. It is the usual case, since those that fit have started."""
+        found = list(islice(self.passing(), _FEW + 1))
+        return found if len(found) <= _FEW else None
 
 
 class Grades(Generic[T]):
@@ -62,6 +86,7 @@ class Grades(Generic[T]):
 
     def __init__(self) -> None:
         self._by_cores: dict[int, SortedList[tuple[int, T]]] = {}
+        self._least_memory: dict[int, int] = {}
         self._least: list[Grade] | None = None
         """Those that no other is below in both cores and memory, by cores. None until it is needed."""
         self._epoch = object()
@@ -74,32 +99,34 @@ class Grades(Generic[T]):
         if cores not in self._by_cores:
             self._by_cores[cores] = SortedList()
         self._by_cores[cores].add((memory, request))
+        self._least_memory[cores] = min(memory, self._least_memory.get(cores, memory))
 
     def remove(self, grade: Grade, request: T) -> None:
         cores, memory = grade
         self._by_cores[cores].remove((memory, request))
-        if not self._by_cores[cores]:
-            del self._by_cores[cores]
+        if self._by_cores[cores]:
+            self._least_memory[cores] = self._by_cores[cores][0][0]
+        else:
+            del self._by_cores[cores], self._least_memory[cores]
         if self._least and grade in self._least:
             self._least = None
 
     def has_any_within(self, most: Grade) -> bool:
         if self._least is None:
-            self._least = []
-            for cores in sorted(self._by_cores):
-                if (memory := self._by_cores[cores][0][0]) < (self._least[-1][1] if self._least else _UNLIMITED):
+            self._least, lowest = [], _UNLIMITED
+            for cores, memory in sorted(self._least_memory.items()):
+                if memory < lowest:
+                    lowest = memory
                     self._least.append((cores, memory))
         index = bisect_right(self._least, (most[0], _UNLIMITED))
         return index > 0 and self._least[index - 1][1] <= most[1]
 
-    def passing(self, sieve: Sieve) -> Iterator[T]:
-        for cores in sorted(self._by_cores):
-            if (most := sieve.most_memory(cores)) < 0:
-                return
-            for memory, request in self._by_cores[cores]:
-                if memory > most:
-                    break
-                yield request
+    def within(self, most: Grade) -> Iterator[tuple[int, Iterable[tuple[int, T]]]]:
+        """Each number of cores that some request within that grade names, with all that name it."""
+        most_cores, most_memory = most
+        for cores, least in self._least_memory.items():
+            if least <= most_memory and cores <= most_cores:
+                yield cores, self._by_cores[cores]
 
     def with_room_for_any(self, capacity: Capacity, need: Need, hosts: HostSet) -> HostSet:
         """Those of the hosts on which some request may fit. It stops leaving hosts out once it has found enough."""
@@ -135,10 +162,10 @@ def _still_too_small(capacity: Capacity) -> dict[object, tuple[object, HostSet]]
 
 
 def _most_in(room: Room, least: Need) -> Grade | None:
-    """The most that a request like this one could name, and still fit."""
-    if room.pick(least) is None:
+    """The most that a request like this one could name and still fit, on a host that has its whole chips free."""
+    size, names_cores, names_memory = room.size, least.named.cores == 1, least.named.memory_mib == 1
+    if (least.is_part or not (names_cores and names_memory)) and room.pick(least) is None:
         return None
-    size, (names_cores, names_memory) = room.size, grade_of(least.named)
     memory = room.spare_memory if size.memory_mib else _UNLIMITED
     if not (names_cores and size.cores) or size.chips_are_cores:
         return _UNLIMITED, memory

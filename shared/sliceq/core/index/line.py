@@ -1,6 +1,5 @@
 """One share's waiting requests of one shape, in order."""
 
-from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 from typing import NamedTuple
 
@@ -17,9 +16,8 @@ from sliceq.model.resource import Resource, Spec
 from sliceq.model.times import Millis
 
 BACKFILL_DEPTH = 500
-"""How many of a line's shortest requests are looked at for one gap, or of those that fit beside other work."""
-_IN_ORDER_FIRST = 64
-"""Of a graded line, so many are looked at in order before those that fit are looked up."""
+"""How many of a line's shortest requests are looked at for one gap."""
+_IN_ORDER_FIRST = 6
 
 
 class Rank(NamedTuple):
@@ -117,7 +115,7 @@ class Line:
             self._by_age = SortedList((rank.age, rank) for rank in self.ranks)
         return self._by_age[0][1]
 
-    def first(self, now: Millis, done_by: Millis | None = None, sieve: Sieve | None = None) -> Rank | None:
+    def first(self, now: Millis, done_by: Millis | None = None, sieve: Sieve[Rank] | None = None) -> Rank | None:
         """The first in order; with `done_by`, of those whose chips would be free again by then."""
         if done_by is None:
             return self._first_through(sieve) if sieve else self.ranks[0] if self.ranks else None
@@ -125,21 +123,17 @@ class Line:
         short = by_end.by_limit.irange(maximum=(done_by - now - start - stop + 1,))  # type: ignore[arg-type]
         early = by_end.by_termination.irange(maximum=(done_by - stop + 1,))  # type: ignore[arg-type]
         ranks = (rank for _, rank in chain(islice(short, BACKFILL_DEPTH), islice(early, BACKFILL_DEPTH)))
-        return min(self._sifted(ranks, sieve) if sieve else ranks, default=None)
+        return min((rank for rank in ranks if not sieve or sieve.passes(self.grade_of[rank.name])), default=None)
 
-    def _first_through(self, sieve: Sieve) -> Rank | None:
-        assert self.grades is not None
-        first = next(self._sifted(islice(self.ranks, _IN_ORDER_FIRST), sieve), None)
-        if first or len(self.ranks) <= _IN_ORDER_FIRST:
-            return first
-        passing = islice(self.grades.passing(sieve), BACKFILL_DEPTH)
-        return min((rank for rank in passing if rank.name in self.grade_of), default=None)
-
-    def _sifted(self, ranks: Iterable[Rank], sieve: Sieve) -> Iterator[Rank]:
-        most_memory: dict[int, int] = {}
-        for rank in ranks:
-            cores, memory = self.grade_of[rank.name]
-            if cores not in most_memory:
-                most_memory[cores] = sieve.most_memory(cores)
-            if memory <= most_memory[cores]:
-                yield rank
+    def _first_through(self, sieve: Sieve[Rank]) -> Rank | None:
+        """Where many pass, one comes early in the line. Where few do, the sieve knows which."""
+        grade_of, passing = self.grade_of, None
+        for number, rank in enumerate(self.ranks):
+            if number == _IN_ORDER_FIRST and sieve.rooms is not None and (passing := sieve.few) is not None:
+                break
+            if number == BACKFILL_DEPTH:
+                passing = list(sieve.passing())
+                break
+            if sieve.passes(grade_of[rank.name]):
+                return rank
+        return min([rank for rank in passing or () if rank.name in grade_of], default=None)

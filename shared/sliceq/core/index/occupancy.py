@@ -23,7 +23,12 @@ Readiness = tuple[Millis, int, int, int]
 
 
 def footprint(resource: Resource | None) -> Placement:
-    return () if resource is None else resource.claim.placement if resource.claim else resource.placement
+    """Its chips, or those that it has claimed."""
+    if resource is None:
+        return ()
+    if attempt := resource.current_attempt:
+        return attempt.placement
+    return resource.waiting.claim.placement if resource.waiting and resource.waiting.claim else ()
 
 
 class Occupancy:

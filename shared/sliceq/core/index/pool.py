@@ -8,7 +8,7 @@ from typing import NamedTuple
 from sliceq.core.index.backlog import Backlog
 from sliceq.core.index.capacity import Capacity
 from sliceq.core.index.claims import Claims
-from sliceq.core.index.layout import HostSet, Layout, chip_bits, union
+from sliceq.core.index.layout import HostSet, Layout, chip_bits, host_set, union
 from sliceq.core.index.needs import Pick, need_of
 from sliceq.core.index.occupancy import Occupancy, footprint
 from sliceq.core.index.opportunities import OpportunityGroups
@@ -84,6 +84,8 @@ class PoolIndex:
         self.spot_holds: dict[str, HostSet] = {}
         """They bind only other spot."""
         self.hold_scopes: dict[str, HoldScope] = {}
+        self.hold_starts: dict[str, Millis] = {}
+        """When each hold's hosts will have room, kept until something changes on one of them."""
         self.borrowers: dict[str, dict[str, None]] = {}
         """By project."""
         self.claim_tag_zones: dict[str, TagZones] = {}
@@ -139,6 +141,7 @@ class PoolIndex:
     def _reconsider_everything(self) -> None:
         self.backlog.wake_all()
         self.claims.check_all()
+        self.hold_starts.clear()
 
     def update(self, old: Resource | None, new: Resource | None) -> None:
         either = new or old
@@ -164,6 +167,9 @@ class PoolIndex:
         before = self._picks[old.name] if old and footprint(old) else []
         after = before if is_the_same else self._picks_in(new, footprint(new)) if new else []
         self.occupancy.update(old, new, before, after)
+        if self.hold_starts:
+            hosts = host_set([pick.host for pick in (*before, *after)])
+            self.hold_starts = {name: at for name, at in self.hold_starts.items() if not self.holds[name] & hosts}
         if old and old.claim and not (new and new.claim is old.claim):
             self._drop_claim(old, old.claim)
         if old and old.placement and not (new and new.placement):
@@ -198,6 +204,7 @@ class PoolIndex:
         if old and old.hold is not None:
             del self.holds_of(old.spec.tier)[old.name]
             del self.hold_scopes[old.name]
+            self.hold_starts.pop(old.name, None)
             self.hold_tag_zones.pop(old.name, None)
         if new and new.hold is not None:
             self.holds_of(new.spec.tier)[new.name] = self.layout.set_of(new.hold)
@@ -275,14 +282,15 @@ class PoolIndex:
     def open_for_a_hold(self, tier: Tier, priority: int, but_for: str | None = None) -> HostSet:
         """Each zone has one hold for each priority, or more if its queues of that priority have no host in common."""
         taken = 0
-        for owner, hosts in self.holds_that_bind(tier, priority):
+        for owner, hosts in self.holds_of(tier).items():
             scope = self.hold_scopes[owner]
             if owner != but_for and scope.priority == priority:
-                zones = self.reservations.zones.values()
-                taken |= scope.hosts if tier is Tier.SPOT else scope.hosts & union(z for z in zones if z & hosts)
-            if owner != but_for:
-                taken |= hosts
+                zones = -1 if tier is Tier.SPOT else union(z for z in self.reservations.zones.values() if z & hosts)
+                taken |= hosts | scope.hosts & zones
         return self.layout.everything & ~taken
+
+    def held_for_higher(self, tier: Tier, priority: int) -> HostSet:
+        return union(hosts for _, hosts in self.holds_that_bind(tier, priority + 1))
 
     def rivals_of(self, queue: str | None) -> HostSet:
         return self._rivals.get(queue, self.layout.everything)

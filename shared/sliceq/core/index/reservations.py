@@ -11,6 +11,7 @@ from sliceq.model.times import Millis, earliest, from_rfc3339
 
 UNRESERVED = ""
 """The name of the zone that is in no reservation."""
+_SHAPES_KEPT = 1024
 
 
 class Cutoff(NamedTuple):
@@ -74,6 +75,7 @@ class Reservations:
             if (hosts := layout.set_of(r.hosts) & ~never_reserved)
         ]
         self._layout = layout
+        self._open: dict[Shape, HostSet] = {}
         self._remaining = [booking for booking in bookings if booking.until is None or now < booking.until]
         self._current = [booking for booking in bookings if booking.is_in_force]
         self._coming = [booking for booking in self._remaining if now < booking.start]
@@ -96,8 +98,11 @@ class Reservations:
         """They divide the pool, and each has one hold."""
 
     def open_to(self, shape: Shape) -> HostSet:
-        hosts = self.zone_of(shape)
-        return hosts & ~self.in_maintenance if self.in_maintenance else hosts
+        if (hosts := self._open.get(shape)) is None:
+            if len(self._open) == _SHAPES_KEPT:
+                self._open.clear()
+            hosts = self._open[shape] = self.zone_of(shape) & ~self.in_maintenance
+        return hosts
 
     def zone_of(self, shape: Shape) -> HostSet:
         """Maintenance aside."""

@@ -72,7 +72,7 @@ class Room:
 
     def cores_for(self, need: Need) -> int:
         spare = self.spare_cores
-        for title, most in need.core_caps:
+        for title, most in need.core_caps if self.size.cores else ():
             used = sum(pick.cores for pick, _ in self.details if any(title == own for own, _ in pick.need.core_caps))
             spare = min(spare, most - used)
         return spare
@@ -116,15 +116,15 @@ class Room:
         room.cores, room.memory_mib = self.cores, self.memory_mib
         return room
 
-    def admits(self, pick: Pick) -> bool:
+    def has_left(self, pick: Pick) -> bool:
         """Those very chips, whatever is claimed."""
-        sharers = [each.need for each, is_claim in self.details if each.chips & pick.chips and not is_claim]
+        parts = [summable(need.chips) for need in self.sharers_of(pick.chips)]
         if pick.chips & self.allocated:
             return False
-        if not pick.need.is_part:
-            return not sharers
-        are_welcome = self.mixes_projects or all(each.project == pick.need.project for each in sharers)
-        return are_welcome and sum(summable(each.chips) for each in (pick.need, *sharers)) <= 1
+        return sum(parts) + summable(pick.need.chips) <= 1 if pick.need.is_part else not parts
+
+    def sharers_of(self, chips: int) -> list[Need]:
+        return [each.need for each, is_claim in self.details if each.chips & chips and not is_claim]
 
     def with_only(self, picks: Iterable[Pick]) -> "Room":
         room = Room(self.host, self.size, self.mixes_projects)

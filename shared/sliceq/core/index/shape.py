@@ -14,8 +14,8 @@ from sliceq.model.names import split_name
 from sliceq.model.resource import Resource, Spec, Tier
 from sliceq.model.sizes import Chips, summable
 
-_FIRST = 1 << 32
-"""Above the priority of any queue."""
+_PRIORITIES = 1 << 32
+"""How many a queue or a qos can have."""
 
 # What a target that counts no other request comes to, whatever its tag is called.
 _CARRIED, _NOT_CARRIED = Target("self", "carried"), Target("self", "not-carried")
@@ -48,8 +48,7 @@ class Shape(Struct, frozen=True, cache_hash=True):
     queue: str | None = None
     qos: str | None = None
     priority: int = 0
-    """Its queue's, unless an operator has put it first."""
-    qos_priority: int = 0
+    """From `priority_of`, and not the one by which a share ranks its own requests."""
     hosts: tuple[str, ...] = ()
     exclude: tuple[str, ...] = ()
 
@@ -71,10 +70,13 @@ class Shape(Struct, frozen=True, cache_hash=True):
 
 
 def priority_of(spec: Spec) -> int:
-    """Of several that an operator has put first, the last goes first."""
+    """One number that sorts by its queue's priority, and then its qos's.
+
+    Those that an operator has put first are above all of these, and the last of them is highest.
+    """
     if spec.first is not None:
-        return _FIRST + spec.first
-    return spec.policy.priority if spec.policy else 0
+        return _PRIORITIES**2 + spec.first
+    return spec.policy.priority * _PRIORITIES + spec.policy.qos_priority if spec.policy else 0
 
 
 def in_line(shape: Shape) -> Shape:
@@ -151,7 +153,6 @@ def _without_its_constraint(resource: Resource) -> Shape:
         queue=spec.queue,
         qos=spec.qos,
         priority=priority_of(spec),
-        qos_priority=spec.policy.qos_priority if spec.policy else 0,
         hosts=spec.hosts,
         exclude=spec.exclude,
     )

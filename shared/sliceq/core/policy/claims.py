@@ -52,10 +52,11 @@ class ClaimRules:
                     own for each in holders for own in occupancy.picks_of(each, host)
                 )
             room = rooms[host]
-            if pick.chips & room.drained or not room.admits(pick) or room.pick(pick.need) is None:
+            strangers = any(each.project != pick.need.project for each in room.sharers_of(pick.chips))
+            if pick.chips & room.drained or not room.has_left(pick) or (strangers and not room.mixes_projects):
                 return False
             room.add(pick)
-            if min(room.spare_cores, room.spare_memory) < 0:
+            if min(room.cores_for(pick.need), room.spare_memory) < 0:
                 return False
         return True
 

@@ -65,10 +65,10 @@ class HoldRules:
             return None
         zone, zone_hosts = next(zone for zone in self._pool.reservations.zones.items() if zone[1] & holdable)
         counter = f"{self._pool.name}/{zone}"
-        if shape.queue is not None:  # each set of rivals has a count of its own
+        if shape.queue or shape.priority:  # each set of rivals has a count of its own
             zone_hosts &= self._pool.rivals_of(shape.queue)
             first_host = self._pool.layout.names[next(numbers_in(zone_hosts))]
-            counter += f"/{resource.spec.policy.priority if resource.spec.policy else 0}/{first_host}"
+            counter += f"/{shape.priority if resource.spec.first is None else 'first'}/{first_host}"
         count = self._location.hold_counts.get(counter)
         if count and (count.given + 1) % OLDEST_GETS_EVERY == 0:
             resource, shape, holdable = self._oldest(resource, shape, zone_hosts) or (resource, shape, holdable)
@@ -92,7 +92,7 @@ class HoldRules:
         teammate = min(idle, key=lambda each: (use(each), each.name), default=None)
         if teammate is None or use(teammate) >= use(share):
             return None
-        lines = (line for line in pool.backlog.lines_under(teammate) if stage_of(line.shape)[:3] == stage_of(shape)[:3])
+        lines = (line for line in pool.backlog.lines_under(teammate) if stage_of(line.shape)[:2] == stage_of(shape)[:2])
         for line in heapq.nsmallest(_TEAMMATES_LINES, lines, key=lambda line: line.ranks[0]):
             first = self._in_line(line, line.ranks[0])
             own = line.shape_of(first)
@@ -153,6 +153,9 @@ class HoldRules:
         hosts = self._limits.open_hosts(resource, shape) & vacant
         if not (hosts and self._would_serve(resource, shape, hosts)) or self._quota.judge(resource):
             return 0
+        contested = hosts & self._pool.held_for_higher(shape.tier, shape.priority)
+        if contested and self._would_serve(resource, shape, hosts ^ contested):
+            hosts ^= contested  # otherwise it keeps its place there, behind the higher priority
         for _ in self._pool.reservations.cutoffs(shape):  # by the time that they are empty, it may be too late
             later = hosts & self._limits.open_hosts(resource, shape, self.wait_for(resource, shape, hosts))
             if later == hosts:

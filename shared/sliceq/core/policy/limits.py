@@ -26,7 +26,6 @@ class HostLimits:
         self._resources = location.resources
         self._pool = pool
         self.now = now
-        self._hold_starts: dict[tuple[str, HostSet], Millis | None] = {}
 
     def to_start(self, resource: Resource, shape: Shape) -> Hosts:
         return self._hosts(resource, shape, 0, self._kept_from_tags(resource, any_change=False))
@@ -68,15 +67,13 @@ class HostLimits:
         if hosts := self._pool.spot_holds.get(owner):
             emptied = max(map(self._pool.occupancy.emptied_at, numbers_in(hosts)))
             return None if emptied == NEVER else emptied
-        key = owner, self._pool.holds.get(owner, 0)
-        if key not in self._hold_starts:
+        pool = self._pool
+        if (start := pool.hold_starts.get(owner)) is None:
             resource = self._resources[owner]
-            start = 0
-            for carrier in self.carriers_in_the_way(resource):
-                start = max(start, known_end(carrier, self._pool.config) or NEVER)
-            start = max(start, self.room_at(resource, resource.hold or {}, but_for_unknown=False))
-            self._hold_starts[key] = None if start == NEVER else start
-        return self._hold_starts[key]
+            start = pool.hold_starts[owner] = self.room_at(resource, resource.hold or {}, but_for_unknown=False)
+        for carrier in self.carriers_in_the_way(self._resources[owner]) if pool.hold_tag_zones else ():
+            start = max(start, known_end(carrier, pool.config) or NEVER)
+        return None if start == NEVER else start
 
     def room_at(self, resource: Resource, hold: dict[str, int], but_for_unknown: bool) -> Millis:
         """When all of these hosts are known to have room for it."""
@@ -111,7 +108,8 @@ class HostLimits:
     def _holds_of_others(self, shape: Shape, asker: str | None, slack: Millis) -> list[Cutoff]:
         """Spot work is bound by other tiers' holds only for as long as it cannot be preempted."""
         pool = self._pool
-        own_tier = pool.holds_that_bind(shape.tier, shape.priority)
+        wanted = pool.layout.of_queue(shape.queue)
+        own_tier = [each for each in pool.holds_that_bind(shape.tier, shape.priority) if each[1] & wanted]
         cutoffs = [Cutoff(hosts, self._lent_until(owner, slack)) for owner, hosts in own_tier if owner != asker]
         for owner, hosts in pool.holds.items() if shape.tier is Tier.SPOT and pool.config.min_run_seconds else ():
             until = self._lent_until(owner, slack)

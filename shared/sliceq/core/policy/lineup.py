@@ -86,8 +86,8 @@ class Lineup:
 
 
 def _stage_of_owner(pool: PoolIndex, owner: Resource) -> Stage:
-    """It goes before all others of its tier and its queue's priority, whatever their qos."""
-    return stage_of(pool.backlog.shape_of(owner))._replace(negated_qos_priority=-(1 << 32))
+    """It goes before all others of its tier and priority."""
+    return stage_of(pool.backlog.shape_of(owner))._replace(level=-1)
 
 
 def _ranked_together(leaf: Share) -> Share:

@@ -112,7 +112,12 @@ class FairShare:
     """Gives one stage's candidates in order, from the root down, as use changes. It looks only where it must."""
 
     def __init__(
-        self, standings: Standings, pool: PoolIndex, tier: Tier, now: Millis, sieve_for: Callable[[Size], Sieve | None]
+        self,
+        standings: Standings,
+        pool: PoolIndex,
+        tier: Tier,
+        now: Millis,
+        sieve_for: Callable[[Size], Sieve[Rank] | None],
     ) -> None:
         self._sieve_for = sieve_for
         self.sizes: set[Size] = set()
@@ -127,7 +132,11 @@ class FairShare:
         self._numbers = count()
 
     def add(
-        self, line: Line, done_by: Millis | None = None, group: SizeGroup | None = None, sieve: Sieve | None = None
+        self,
+        line: Line,
+        done_by: Millis | None = None,
+        group: SizeGroup | None = None,
+        sieve: Sieve[Rank] | None = None,
     ) -> None:
         """Either before the first `pop`, or for the share of the last."""
         if rank := line.first(self._now, done_by, sieve):

@@ -1,21 +1,22 @@
 """A scheduling pass over one pool: it asks for verdicts, in order, and acts on them.
 
-Preemptors go first, since chips are kept for them. Then come the tiers, and within each the queues by priority.
-Among those of one priority the owners of holds go first, and then the rest by qos and by fair share.
+Preemptors go first, since chips are kept for them. Then come the tiers, each by the priorities of queues and qos.
+Among those of one priority the owners of holds go first, and then the rest by fair share.
 
 A pass is bounded. One test leaves out all the lines of a size that has no room. Once its searches have wasted their
 budget it judges only simple lines, and the others take turns in further passes.
 """
 
+from collections.abc import Iterable
 from functools import partial
 from itertools import islice
 
 from sliceq.core.index.backlog import TIERS, Size, Stage, size_of, stage_of
 from sliceq.core.index.grades import Grade, Sieve, rooms_on
 from sliceq.core.index.layout import HostSet
-from sliceq.core.index.line import Line
+from sliceq.core.index.line import Line, Rank
 from sliceq.core.index.pool import PoolIndex
-from sliceq.core.index.reservations import Cutoff, cut_off
+from sliceq.core.index.reservations import cut_off
 from sliceq.core.index.shape import Shape
 from sliceq.core.lifecycle.decision import Decision
 from sliceq.core.policy.acting import act, may_preempt
@@ -59,7 +60,8 @@ class _Pass:
         self._opportunities = Opportunities(decision, pool)
         self._chances: dict[Size, bool] = {}
         self._usable: dict[Size, HostSet] = {}
-        self._cutoffs: dict[tuple[Tier, str, int], list[Cutoff]] = {}
+        self._sieves: dict[Size, Sieve[Rank]] = {}
+        self._unreachable: dict[tuple[object, ...], HostSet] = {}
         self._awake: HostSet = 0
         self._owners_served: set[tuple[int, ...]] = set()
         self._in_order: set[Line] = set()
@@ -173,7 +175,7 @@ class _Pass:
         for queue, of_queue in pool.backlog.stages.get(stage, {}).items() if lines is None else ():
             sizes += of_queue if pool.layout.of_queue(queue) & self._awake else ()
         vacant = self._vacant(stage) if sizes or lines else 0
-        sizes = [size for size in sizes if self._has_a_chance(size, vacant, size.is_simple or size.shape.is_simple)]
+        sizes = self._with_a_chance(sizes, vacant)
         if not (sizes or lines):
             return
         order = FairShare(
@@ -185,11 +187,14 @@ class _Pass:
                 order.add(line)
         holds = dict(pool.holds_of(tier))
         while (lines is not None or order.sizes) and (candidate := order.pop()):
+            events = len(self._decision.events)
             if self._consider(candidate, order, vacant) and candidate.group:
                 self._add_next_line(candidate, order)
             if pool.holds_of(tier) != holds or self._opportunities.has_ended_a_window:
                 self._must_start_again = True
                 return
+            if len(self._decision.events) > events:
+                order.sizes = set(self._with_a_chance(order.sizes, vacant))
 
     def _vacant(self, stage: Stage) -> HostSet:
         """Where a hold is to be had."""
@@ -210,54 +215,68 @@ class _Pass:
                 order.add(line, group=candidate.group)
                 return
 
+    def _with_a_chance(self, sizes: Iterable[Size], vacant: HostSet) -> list[Size]:
+        return [size for size in sizes if self._has_a_chance(size, vacant, size.is_simple or size.shape.is_simple)]
+
     def _has_a_chance(self, size: Size, vacant: HostSet, may_search: bool = True) -> bool:
         """Of room or of a hold, for any line of the size."""
         pool, shape = self._pool, size.shape
+        if size not in pool.backlog.sizes:
+            return False
         if not pool.config.backfill:
             return bool(pool.reservations.open_to(shape) & ~self._barred)
         if size in self._chances:
             return self._chances[size]
-        zone = pool.reservations.open_to(shape)
-        if zone & vacant and shape.tier is not Tier.SPOT:
-            return True
-        if zone & vacant and (not may_search or self._scheduler.spot_holds.could_serve(shape, zone & vacant)):
+        holdable = vacant and pool.reservations.open_to(shape) & vacant
+        if holdable and (
+            shape.tier is not Tier.SPOT or not may_search or self._scheduler.spot_holds.could_serve(shape, holdable)
+        ):
             return True
         if shape.whole_chips > pool.capacity.free_chips and not pool.may_preempt(shape):
             return False
         if not may_search:
             return True
         hosts = self._usable_by(size)
-        return self._chances.setdefault(size, bool(hosts) and self._scheduler.search.fits(shape, hosts))
+        is_enough = hosts.bit_count() * pool.layout.chips_per_host >= max(1, shape.whole_chips)
+        is_proved = size.is_graded and len(shape.needs) == 1 and shape.whole_chips <= pool.layout.chips_per_host
+        self._chances[size] = chance = is_enough and (is_proved or self._scheduler.search.fits(shape, hosts))
+        return chance
 
     def _usable_by(self, size: Size) -> HostSet:
         """The hosts on which any request of the size might start."""
-        if size not in self._usable:
+        if (hosts := self._usable.get(size)) is None:
             pool, shape = self._pool, size.shape
             capacity = self._scheduler.search.within_reach(shape)
-            hosts = pool.reservations.open_to(shape) & capacity.with_room(int(shape.needs[-1].chips))
-            hosts &= ~self._out_of_reach(size) if hosts else 0
-            if hosts and size in pool.backlog.grades and shape.needs[0] == shape.needs[-1]:
+            if hosts := capacity.with_room(int(shape.needs[-1].chips)) & pool.reservations.open_to(shape):
+                hosts &= ~self._out_of_reach(size)
+            if hosts and size.is_graded and shape.needs[0] == shape.needs[-1]:
                 hosts = pool.backlog.grades[size].with_room_for_any(capacity, shape.needs[0], hosts)
             self._usable[size] = hosts
-        return self._usable[size]
+        return hosts
 
-    def _sieve(self, size: Size, vacant: HostSet, misses: tuple[Grade, ...] = (), hosts: HostSet = -1) -> Sieve | None:
+    def _sieve(self, size: Size, vacant: HostSet, misses: tuple[Grade, ...] = ()) -> Sieve[Rank] | None:
         """A request that does not fit is still worth judging if it could get a hold, or stop others from passing."""
         if not size.is_graded:
             return None
         pool, shape = self._pool, size.shape
-        if pool.reservations.open_to(shape) & vacant or not pool.config.backfill or shape.needs[0] != shape.needs[-1]:
-            return Sieve(None, misses)
-        capacity = self._scheduler.search.within_reach(shape)
-        return Sieve(rooms_on(capacity, shape.needs[0], self._usable_by(size) & hosts), misses)
+        grades = pool.backlog.grades[size]
+        may_wait_usefully = not pool.config.backfill or (vacant and pool.reservations.open_to(shape) & vacant)
+        if may_wait_usefully or shape.needs[0] != shape.needs[-1]:
+            return Sieve(grades, None, misses)
+        if size not in self._sieves:
+            capacity = self._scheduler.search.within_reach(shape)
+            self._sieves[size] = Sieve(grades, rooms_on(capacity, shape.needs[0], self._usable_by(size)))
+        return Sieve(grades, self._sieves[size].rooms, misses) if misses else self._sieves[size]
 
     def _out_of_reach(self, size: Size) -> HostSet:
         """The hosts that not even the shortest request of the size may use."""
         shape, now, shortest = size.shape, self._decision.now, self._pool.backlog.shortest_limit(size)
-        if (kind := (shape.tier, shape.project, shape.priority)) not in self._cutoffs:
-            self._cutoffs[kind] = self._scheduler.limits.cutoffs(shape)
-        preempted_at = now if shape.tier is Tier.SPOT or shape.resumable else None
-        return cut_off(self._cutoffs[kind], None if shortest is None else now + shortest, preempted_at)
+        kind = shape.tier, shape.project, shape.priority, shape.queue, shape.resumable, shortest
+        if (hosts := self._unreachable.get(kind)) is None:
+            preempted_at = now if shape.tier is Tier.SPOT or shape.resumable else None
+            done_at = None if shortest is None else now + shortest
+            hosts = self._unreachable[kind] = cut_off(self._scheduler.limits.cutoffs(shape), done_at, preempted_at)
+        return hosts
 
     def _consider(self, candidate: Candidate, order: FairShare, vacant: HostSet) -> bool:
         """Whether its share's later lines of the same size could fare better."""
@@ -298,6 +317,7 @@ class _Pass:
             self._scheduler.forget()
             self._chances.clear()
             self._usable.clear()
+            self._sieves.clear()
 
     def _let_wait(self, shape: Shape, resource: Resource, line: Line, order: FairShare, wait: Wait) -> None:
         pool, search, has_quota = self._pool, self._scheduler.search, wait.reason is not WaitReason.QUOTA
@@ -313,7 +333,7 @@ class _Pass:
         for time in sorted({cutoff.time for cutoff in cutoffs if cutoff.time is not None}):
             gap = zone & ~cut_off(cutoffs, time, preempted_at)
             if search.fits(line.shape, gap):  # a shorter one could fill it
-                sieve = self._sieve(size_of(line.shape), 0, hosts=gap)
+                sieve = self._sieve(size_of(line.shape), 0)
                 order.add(line, time, sieve=sieve)
                 if pool.may_preempt(shape):
                     order.add(line, time - pool.preemption_time, sieve=sieve)

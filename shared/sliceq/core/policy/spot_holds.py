@@ -43,7 +43,7 @@ class SpotHoldRules:
         return Hold(resource, self._choose_hosts(resource, shape, hosts))
 
     def review(self, owner: Resource, shape: Shape) -> Withdraw | None:
-        """It is dropped once another tier or a higher priority wants its hosts. The pass may then give it anew."""
+        """It is dropped once another tier has or wants its hosts. The pass may then give it anew."""
         hosts = self._pool.spot_holds[owner.name] & self._limits.open_hosts(owner, shape)
         hosts &= self._unheld(shape.priority, owner.name)
         return None if hosts and self._without_spot(shape, hosts) and not self._quota.judge(owner) else Withdraw()

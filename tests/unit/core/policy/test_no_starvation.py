@@ -67,3 +67,41 @@ def test_no_settings_starve_a_request_or_make_two_preempt_each_other_for_ever(se
 
     lab.at(lab.simulator.now / 1000 + PATIENCE)
     assert lab.location.unfinished_count == 0
+
+
+QUEUES = {"left": "h[1-2]", "middle": "h[2-3]", "right": "h[3-4]", "all": "h[1-4]"}
+NEEDS = [
+    ("gpu-0", {"cores": 60}),
+    ("gpu-0", {"memory": "all"}),
+    ("gpu-0.25", {}),
+    ("gpu-1", {"memory": "450G"}),
+    ("gpu-2", {"cores": 50, "memory": "300G"}),
+    ("gpu-8", {}),
+    ("gpu-16", {"cores": 8}),
+]
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_nothing_starves_for_cores_or_memory_or_among_equals_for_its_queue(seed):
+    chance, numbers = random.Random(seed), count()
+    queues = {name: {"hosts": hosts, **some(chance, perOwner={"chips": {"gpu": 16}})} for name, hosts in QUEUES.items()}
+    lab = Lab(location({"gpu": pool(4, coresPerHost=64, memoryPerHost="512G", partsPerChip=4)}, queues=queues))
+    tier, sizes = chance.choice(["on-demand", "on-demand", "spot"]), chance.sample([0, 0.25, 0.5, 1, 2], 2)
+
+    def ask_for(id_, type_, lasting, **named):
+        who = {"project": chance.choice(PROJECTS), "owner": chance.choice(OWNERS), "queue": chance.choice([*QUEUES])}
+        lab.ask(id_, type_, tier=tier, lasting=lasting, **who, **named, **some(chance, max_run=LONGEST))
+
+    def keep_it_crowded():
+        for _ in range(12 - sum(each.state in QUEUED for each in lab.location.resources.values())):
+            named = some(chance, cores=chance.randint(4, 24), memory=f"{chance.randint(40, 200)}G")
+            ask_for(f"s{next(numbers)}", f"gpu-{chance.choice(sizes)}", chance.randint(30, LONGEST), **named)
+        lab.at(lab.simulator.now / 1000 + 20)
+
+    for _ in range(10):
+        keep_it_crowded()
+    type_, named = chance.choice(NEEDS)
+    ask_for("patient", type_, LONGEST, **named)
+    while not lab["patient"].was_active:
+        assert lab.simulator.now < PATIENCE * 1000, lab.why("patient").message
+        keep_it_crowded()
