@@ -209,9 +209,14 @@ _HISTORIES = [
     "".join((EXAMPLE / "sacct.txt").read_text().splitlines(keepends=True)[:4]),
     "JobIDRaw|Comment|Submit|JobName|Start|ElapsedRaw|TimelimitRaw|NNodes|NCPUS|ReqGRES|WorkDir|Partition\n"
     "7_1|a|b|1772442000|c|1772442060|60|5|1|2K|PER_NODE:gpu:h100:2|/|h100\n",
+    "JobID|Partition|QOS|Submit|Start|ElapsedRaw|AllocCPUS|ReqMem|AllocTRES\n"
+    "1|gpu,debug|long|1772442000|1772442060|60|9|400Mc|gres/gpu=5,node=2\n"
+    "2|gpu|normal|1772442000|1772442060|60|2|1.5Gn|gres/shard=1\n"
+    "3|h100||1772442000|1772442060|60||0?|cpu=3,mem=2G,node=2\n",
 ]
 _SWF = [
-    "; Version: 2.2\n1 0 5 100 4 -1 -1 4 200 -1 1 3 2 -1 1 -1 -1 -1\n2 9.5 -1 1e2 -1 1 1 16 -1 1 5 -1 1 1 1 1 1 1\n"
+    "; Version: 2.2\n1 0 5 100 4 -1 -1 4 200 -1 1 3 2 -1 1 -1 -1 -1\n2 9.5 -1 1e2 -1 1 1 16 -1 1 5 -1 1 1 1 1 1 1\n",
+    "; Queue: 1 batch\n1 0 5 100 4 -1 512 4 200 2048 1 3 2 -1 1 2 -1 -1 short\n",
 ]
 
 TARGETS = {
