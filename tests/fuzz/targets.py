@@ -1,6 +1,7 @@
 """Each parser, as its callers use it, with what must hold of its values, and good inputs to start from."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from datetime import datetime
 from functools import cache
 from pathlib import Path
@@ -153,12 +154,19 @@ def slurm_conf(text):
 
 
 @cache
-def _fleets():
-    return read_fleet_file(Path(__file__).parents[1] / "fixtures/imported/orion.yaml")
+def _fleets(has_queues):
+    if not has_queues:
+        return read_fleet_file(Path(__file__).parents[1] / "fixtures/imported/orion.yaml")
+    with TemporaryDirectory() as folder:
+        imported = import_fleet(EXAMPLE / "slurm.conf", EXAMPLE / "topology.conf", EXAMPLE / "gres.conf", None)
+        (path := Path(folder, "fleet.yaml")).write_text(imported.fleet_file)
+        return read_fleet_file(path)
 
 
 def history(text):
-    if (recording := read_recording(Path("history"), _bytes(text), _fleets())) is None:
+    with suppress(SliceqError):
+        read_recording(Path("history"), _bytes(text), _fleets(has_queues=False))
+    if (recording := read_recording(Path("history"), _bytes(text), _fleets(has_queues=True))) is None:
         raise SliceqError("it is of another format")
     assert all(0 <= each.at <= limits.END_OF_TIME for each in recording.arrivals)
 
@@ -208,7 +216,7 @@ _CONFS = [
 _HISTORIES = [
     "".join((EXAMPLE / "sacct.txt").read_text().splitlines(keepends=True)[:4]),
     "JobIDRaw|Comment|Submit|JobName|Start|ElapsedRaw|TimelimitRaw|NNodes|NCPUS|ReqGRES|WorkDir|Partition\n"
-    "7_1|a|b|1772442000|c|1772442060|60|5|1|2K|PER_NODE:gpu:h100:2|/|h100\n",
+    "7_1|a|b|1772442000|c|1772442060|60|5|1|0.02K|PER_NODE:gpu:h100:2|/|h100\n",
     "JobID|Partition|QOS|Submit|Start|ElapsedRaw|AllocCPUS|ReqMem|AllocTRES\n"
     "1|gpu,debug|long|1772442000|1772442060|60|9|400Mc|gres/gpu=5,node=2\n"
     "2|gpu|normal|1772442000|1772442060|60|2|1.5Gn|gres/shard=1\n"

@@ -1,3 +1,5 @@
+import csv
+import io
 import json
 from pathlib import Path
 
@@ -75,6 +77,15 @@ def test_recorded_waits_stand_beside_the_simulated_ones(simulate, tmp_path):
         assert "the job never started" in text
 
 
+def test_a_history_runs_in_the_queues_that_its_cluster_is_imported_with(tmp_path):
+    files = [f"{EXAMPLE}/slurm.conf", f"--gres={EXAMPLE}/gres.conf", f"--topology={EXAMPLE}/topology.conf"]
+    (tmp_path / "fleet.yaml").write_text(CliRunner().invoke(cli, ["fleet", "import", *files]).stdout)
+    result = CliRunner().invoke(cli, ["simulate", f"--fleet={tmp_path}/fleet.yaml", f"{EXAMPLE}/sacct.txt", "--json"])
+    totals = json.loads(result.stdout)
+    assert {name: each["started"] for name, each in totals["byQueue"].items()} == {"batch": 1, "gpu": 2, "h100": 2}
+    assert (totals["maxWaitSeconds"], totals["cut"], totals["changed"]) == (5 * 3600, 1, [])
+
+
 def test_a_job_goes_to_the_pool_of_its_host_in_its_own_shape(specs):
     assert specs((EXAMPLE / "sacct.txt").read_text()) == [
         ("h100", [8] * 4, 21600),
@@ -103,6 +114,15 @@ def test_a_job_goes_to_the_pool_of_its_host_in_its_own_shape(specs):
 @pytest.mark.parametrize("end", ["\n", "|\r\n"])
 def test_each_set_of_columns_means_the_same(specs, change, end):
     assert specs(sacct({"Partition": "h100"} | change, end=end)) == [("h100", [2], 3600)]
+
+
+@pytest.mark.parametrize(
+    "form", [{"delimiter": ";"}, {"delimiter": "\t"}, {"delimiter": ","}, {"delimiter": "|", "quoting": csv.QUOTE_ALL}]
+)
+def test_a_history_that_a_spreadsheet_has_saved_means_the_same(specs, form):
+    saved = io.StringIO()
+    csv.writer(saved, **form).writerows(line.split("|") for line in sacct({"Partition": "h100"}).splitlines())
+    assert specs(saved.getvalue()) == [("h100", [2], 3600)]
 
 
 def test_without_hosts_the_partition_and_type_choose_the_pool(specs):
@@ -182,6 +202,7 @@ def test_swf_is_read_with_its_unknowns(simulate):
     [
         (sacct({"Submit": None, "AllocTRES": None}), "lacks Submit; AllocTRES or"),
         (sacct({}).replace("|", "   "), "--parsable2"),
+        (sacct({}).replace("|", ","), "leave out --delimiter"),
         (sacct({}).partition("\n")[2], "needs its header"),
         (sacct({"Start": "None"}), "no row can be used: line 2: the job never started"),
     ],
