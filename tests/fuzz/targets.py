@@ -216,7 +216,7 @@ _CONFS = [
 _HISTORIES = [
     "".join((EXAMPLE / "sacct.txt").read_text().splitlines(keepends=True)[:4]),
     "JobIDRaw|Comment|Submit|JobName|Start|ElapsedRaw|TimelimitRaw|NNodes|NCPUS|ReqGRES|WorkDir|Partition\n"
-    "7_1|a|b|1772442000|c|1772442060|60|5|1|0.02K|PER_NODE:gpu:h100:2|/|h100\n",
+    "7_1|a|b|1772442000|c|1772442060|60|5|1|0.02K|PER_NODE:gpu:a100:2|/|gpu\n",
     "JobID|Partition|QOS|Submit|Start|ElapsedRaw|AllocCPUS|ReqMem|AllocTRES\n"
     "1|gpu,debug|long|1772442000|1772442060|60|9|400Mc|gres/gpu=5,node=2\n"
     "2|gpu|normal|1772442000|1772442060|60|2|1.5Gn|gres/shard=1\n"
