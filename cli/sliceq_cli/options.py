@@ -36,8 +36,10 @@ _FOR_SLURMS_FLAGS = {
     "--time": "--for",
     "--gpus": "--type",
     "--gres": "--type",
-    "--partition": "--type",
-    "--cpus-per-task": "--type",
+    "--partition": "--queue",
+    "--cpus-per-task": "--cores",
+    "--mem": "--memory",
+    "--nodelist": "--hosts",
     "--account": "--project",
     "--dependency": "--after",
     "--begin": "--valid-after",
@@ -71,6 +73,15 @@ class Duration(click.ParamType):
             return seconds_in(str(value))
         except Unreadable as error:
             self.fail(str(error), param, ctx)
+
+
+class Cores(click.ParamType):
+    """Gives a number, or `all`."""
+
+    name = "number|all"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        return "all" if str(value).strip().lower() == "all" else click.IntRange(1).convert(value, param, ctx)
 
 
 class Pair(click.ParamType):

@@ -2,7 +2,7 @@
 
 import json
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import datetime
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -38,6 +38,9 @@ class Styled(NamedTuple):
 
     text: str
     colour: str = ""
+
+
+_EMPTY = Styled("-")
 
 
 def console(stderr: bool = False) -> "Console":
@@ -77,11 +80,17 @@ def state_text(state: str) -> Styled:
 
 
 def _cell(value: object) -> Styled:
-    return value if isinstance(value, Styled) else Styled("-" if value in (None, "") else printable(value))
+    return value if isinstance(value, Styled) else _EMPTY if value in (None, "") else Styled(printable(value))
 
 
-def print_table(headers: Sequence[str] | None, rows: Iterable[Sequence[object]]) -> None:
+def print_table(
+    headers: Sequence[str] | None, rows: Iterable[Sequence[object]], if_filled: Container[str] = ()
+) -> None:
+    """The columns of `if_filled` are left out where no row has anything in them."""
     cells = [[_cell(value) for value in row] for row in rows]
+    if headers and if_filled:
+        shown = [n for n, name in enumerate(headers) if name not in if_filled or any(r[n] != _EMPTY for r in cells)]
+        headers, cells = [headers[n] for n in shown], [[row[n] for n in shown] for row in cells]
     lines = ([list(map(Styled, headers))] if headers else []) + cells
     widths = [max(len(cell.text) for cell in column) for column in zip(*lines, strict=True)]
     is_terminal = sys.stdout.isatty()
@@ -114,11 +123,13 @@ def _print_folded(headers: Sequence[str] | None, cells: list[list[Styled]]) -> N
     console().print(table)
 
 
-def print_further_table(headers: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
+def print_further_table(
+    headers: Sequence[str], rows: Sequence[Sequence[object]], if_filled: Container[str] = ()
+) -> None:
     """After an empty line, and only if it has rows."""
     if rows:
         click.echo()
-        print_table(headers, rows)
+        print_table(headers, rows, if_filled)
 
 
 def local_time(moment: datetime) -> str:

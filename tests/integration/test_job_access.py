@@ -270,3 +270,27 @@ def test_one_user_cannot_take_all_event_streams(guarded, at, ada):
         assert (codes, watch("speaker").status_code) == ([200] * WATCHES_PER_CALLER + [429], 200)
         streams.close()
         eventually(lambda: watch("seer").status_code == 200)
+
+
+def test_only_an_operator_puts_a_request_first_or_forces_its_limit(guarded, at, agent, ada):
+    operator = guarded.client("ops", at)
+    token = agent.start(submit(operator, "running")).variables["SLICEQ_TOKEN"]
+    operators_job = Client(guarded.url, project="vision", location=at, token=token, tls_ca=guarded.authority)
+    name = ada.create("waiting", "gpu-16").name
+    for client in (ada, operators_job):
+        for field, more in (("first", {}), ("force", {"maxRunDuration": "60s"})):
+            command = {"update": {"name": name, field: True, **more}}
+            with pytest.raises(Refused) as alone:
+                client.submit(command)
+            (in_a_batch,) = client.submit_batch([command])
+            assert {(each.code, each.field) for each in (alone.value, in_a_batch)} == {(DENIED, f"update.{field}")}
+    assert (ada.get(name).first, operator.update(name, first=True).first) == (False, True)
+
+
+def test_another_project_sees_a_requests_queue_and_size_but_not_its_choice_of_hosts(system, guarded):
+    at = system.add_location(location({"gpu": pool(coresPerHost=16)}, queues={"main": {"default": True}})).location
+    name = guarded.client("ada", at).create("a", "gpu-16", cores=4, exclude="h1", paused=True, array="0-1").name
+    for each in (name, f"{name}-0"):
+        seen = guarded.client("speaker", at).get(each)
+        assert (seen.redacted, seen.queue, seen.cores, seen.excluded_hosts) == (True, "main", 8, None)
+        assert guarded.client("seer", at).get(each).excluded_hosts == "h1"

@@ -1,6 +1,6 @@
 """`sliceq fleet`."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +10,8 @@ from sliceq import Client, HostView, Refused, ResourceView, SliceqError
 from sliceq.api.fleets import fleets_json
 from sliceq.api.views import AffectedView, FleetTrialView
 from sliceq.model.names import split_name
+from sliceq.model.sizes import memory_in_words
+from sliceq.model.times import span
 from sliceq_cli.fleet.changes import fleet_changes
 from sliceq_cli.options import FILE, json_flag, note_no_effect, with_client
 from sliceq_cli.output import host_ranges, local_time, note, print_further_table, print_json, print_table, printable
@@ -24,7 +26,10 @@ def fleet() -> None:
 @json_flag
 @with_client
 def show(client: Client, as_json: bool) -> None:
-    """Show pools, groups, projects, reservations and maintenance. With --json the result is itself a fleet file."""
+    """Show pools, queues, qos, groups, projects, reservations and maintenance.
+
+    With --json the result is itself a fleet file.
+    """
     note_no_effect("owner", "project")
     locations = {name: each for name, each in client.fleet().locations.items() if client.location in (None, name)}
     if client.location and not locations:
@@ -33,6 +38,8 @@ def show(client: Client, as_json: bool) -> None:
         print_json({"locations": locations})
         return
     _print_pools(locations, client.hosts())
+    _print_queues(locations, "queues", "QUEUE")
+    _print_queues(locations, "qos", "QOS")
     _print_shares(locations, "group")
     _print_shares(locations, "project")
     windows = [
@@ -54,28 +61,67 @@ def _by_pool(chips: dict[str, int]) -> str:
 
 
 def _rules(project: dict[str, Any]) -> str:
-    own = project.get("perOwner", {})
     rules = [
         "spotQuota" in project and f"spot {_by_pool(project['spotQuota'])}",
         "maxPriority" in project and f"priority up to {project['maxPriority']}",
         project.get("shareBetweenOwners") and "shared between owners",
         project.get("ownersOnly") and "owners only",
-        "chips" in own and f"each owner {_by_pool(own['chips'])}",
-        *(f"{own[state]} {state} each" for state in ("running", "queued") if state in own),
     ]
-    return "; ".join(rule for rule in rules if rule)
+    return "; ".join([*filter(None, rules), *_for_each_owner(project)])
+
+
+def _for_each_owner(terms: dict[str, Any]) -> list[str]:
+    own = terms.get("perOwner", {})
+    chips = [f"each owner {_by_pool(own['chips'])}"] if "chips" in own else []
+    return chips + [f"{own[state]} {state} each" for state in ("running", "queued") if state in own]
+
+
+_QUEUE_RULES = {
+    "tier": "{}",
+    "defaultRunSeconds": "limit {} by default",
+    "noticeSeconds": "notice {}",
+    "maxHosts": "hosts up to {}",
+    "maxCoresPerHost": "cores of a host up to {}",
+    "defaultCoresPerChip": "{} cores a chip",
+    "defaultMemoryPerCore": "{} a core",
+    "defaultMemoryPerChip": "{} a chip",
+    "defaultMemoryPerHost": "{} of a host's memory",
+}
+
+
+def _print_queues(locations: dict[str, Any], key: str, header: str) -> None:
+    def row(at: str, name: str, terms: dict[str, Any]) -> tuple[object, ...]:
+        told = {key: span(value) if key.endswith("Seconds") else value for key, value in terms.items()}
+        rules = [words.format(told[key]) for key, words in _QUEUE_RULES.items() if key in told]
+        return (
+            at,
+            name + " (default)" * terms.get("default", False),
+            terms.get("priority", 0),
+            told.get("maxRunSeconds"),
+            (host_ranges(terms["hosts"]) if "hosts" in terms else "all") if key == "queues" else None,
+            (",".join(terms["projects"]) or "none") if "projects" in terms else "all",
+            "; ".join(rules + _for_each_owner(terms)),
+        )
+
+    rows = [row(at, name, terms) for at, each in locations.items() for name, terms in each.get(key, {}).items()]
+    headers = ["LOCATION", header, "PRIORITY", "LONGEST RUN", "HOSTS", "PROJECTS", "RULES"]
+    print_further_table(headers, rows, if_filled=("HOSTS", "RULES"))
 
 
 def _print_shares(locations: dict[str, Any], kind: str) -> None:
-    """The last two columns are there only if something is in them."""
     rows = [
         (at, name, f"{terms['weight']:g}", _by_pool(terms.get("quota", {})), terms.get("group"), _rules(terms))
         for at, each in locations.items()
         for name, terms in each.get(f"{kind}s", {}).items()
     ]
     headers = ["LOCATION", kind.upper(), "WEIGHT", "QUOTA", "IN GROUP", "RULES"]
-    shown = [column for column in range(len(headers)) if column < 4 or any(row[column] for row in rows)]
-    print_further_table([headers[column] for column in shown], [[row[column] for column in shown] for row in rows])
+    print_further_table(headers, rows, if_filled=("IN GROUP", "RULES"))
+
+
+def _from_to(amounts: Iterable[int | None], words: Callable[[int], str]) -> str:
+    """Of those that are counted."""
+    known = sorted(filter(None, amounts))
+    return " to ".join(dict.fromkeys(map(words, known[:1] + known[-1:])))
 
 
 def _print_pools(locations: dict[str, Any], hosts: Sequence[HostView]) -> None:
@@ -85,8 +131,12 @@ def _print_pools(locations: dict[str, Any], hosts: Sequence[HostView]) -> None:
             own = [host for host in hosts if (host.location, host.pool) == (location, name)]
             counts = sum(h.chips for h in own), sum(h.held_chips for h in own), sum(h.free_chips for h in own)
             driver = pool["driver"]["kind"] + (f" ({pool['chip']})" if "chip" in pool else "")
-            rows.append((location, name, driver, pool["chipsPerHost"], *counts, host_ranges(h.host for h in own)))
-    print_table(["LOCATION", "POOL", "DRIVER", "PER HOST", "CHIPS", "HELD", "FREE", "HOSTS"], rows)
+            cores = None if "chip" in pool else _from_to((h.cores for h in own), str)
+            memory = _from_to((h.memory_mib for h in own), memory_in_words)
+            size = pool["chipsPerHost"], cores, memory, pool.get("partsPerChip")
+            rows.append((location, name, driver, *size, *counts, host_ranges(h.host for h in own)))
+    if_any = ["CORES", "MEMORY", "PARTS"]
+    print_table(["LOCATION", "POOL", "DRIVER", "PER HOST", *if_any, "CHIPS", "HELD", "FREE", "HOSTS"], rows, if_any)
 
 
 @fleet.command("import")

@@ -34,13 +34,20 @@ def _print_hosts(hosts: Sequence[HostView], as_json: bool) -> None:
             state_text("MAINTENANCE" if h.state is HostState.UP and not h.takes_work else h.state) for h in hosts
         ],
         "HELD": [",".join(f"{each.held_chips}/{each.chips}" for each in h.in_pools()) for h in hosts],
+        "CORES": [_held_of(h, "cores") for h in hosts],
+        "MEMORY": [_held_of(h, "memory_mib", 1024, "G") for h in hosts],
+        "QUEUES": [",".join(h.queues) for h in hosts],
         "BY": [some([split_name(name).id for name in h.holders], 8) for h in hosts],
         "CONTAINMENT": [h.containment for h in hosts],
         "REASON": [_reason(h) for h in hosts],
     }
-    if not any(columns["CONTAINMENT"]):
-        del columns["CONTAINMENT"]
-    print_table(list(columns), zip(*columns.values(), strict=True))
+    print_table(list(columns), zip(*columns.values(), strict=True), ("CORES", "MEMORY", "QUEUES", "CONTAINMENT"))
+
+
+def _held_of(host: HostView, field: str, per_unit: int = 1, unit: str = "") -> str | None:
+    """Such as `300/1000G`, over both of its pools if it has two."""
+    held, total = (sum(getattr(each, name) or 0 for each in host.in_pools()) for name in (f"held_{field}", field))
+    return f"{round(held / per_unit, 1):g}/{round(total / per_unit, 1):g}{unit}" if total else None
 
 
 def _reason(host: HostView) -> str:
@@ -65,7 +72,7 @@ def _chips(_context: click.Context, parameter: click.Parameter, text: str | None
 @json_flag
 @with_client
 def list_(client: Client, as_json: bool) -> None:
-    """List hosts, their states and who holds their chips."""
+    """List hosts, their states and queues, how much of each is held, and by whom."""
     note_no_effect("owner", "project")
     _print_hosts(client.hosts(), as_json)
 

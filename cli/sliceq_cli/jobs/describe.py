@@ -11,7 +11,7 @@ from sliceq.client import Json
 from sliceq.model.causes import with_cause
 from sliceq.model.lifecycle import OVER
 from sliceq.model.names import split_name
-from sliceq_cli.jobs.job_words import conditions, duration_words
+from sliceq_cli.jobs.job_words import conditions, duration_words, terms_words
 from sliceq_cli.output import console, host_ranges, local_time, note, printable
 
 _ARRAY_LINE_SECONDS = 30
@@ -35,7 +35,9 @@ def terms_line(resource: ResourceView) -> str:
     """With all that `update` can change."""
     limit = f"limit {duration_words(resource.max_run_duration)}" if resource.max_run_duration else None
     end = f"ends {local_time(resource.ends_at)}" if resource.ends_at else None
-    return f"{one_line(resource)}; " + ", ".join(filter(None, (f"priority {resource.priority}", limit, end)))
+    rank = "first in its tier" if resource.first else f"priority {resource.priority}"
+    terms = terms_words(resource.queue, resource.qos, resource.cores, resource.memory_mib)
+    return f"{one_line(resource)}; " + ", ".join(filter(None, (rank, *terms, limit, end)))
 
 
 def window_words(window: MaintenanceView) -> str:

@@ -8,11 +8,12 @@ import click
 from sliceq import SliceqError, State
 from sliceq.api.wording import ENDED
 from sliceq.client import Client, Json
-from sliceq.model.accelerators import node_types, type_name
+from sliceq.model.accelerators import chips_text, node_types, type_name
 from sliceq.model.causes import is_preemption
 from sliceq.model.lifecycle import OVER, QUEUED
 from sliceq.model.limits import MIB
 from sliceq.model.names import split_name
+from sliceq.model.sizes import memory_in_words
 from sliceq.model.times import span
 from sliceq_cli.jobs.job_words import command_words, duration_words, outcome_words
 from sliceq_cli.options import json_flag, with_client
@@ -100,6 +101,11 @@ def _fields(resource: Json) -> dict[str, object]:
         "Errors to": job.get("error"),
         "Type": node_types(resource.get("pool") or "", resource.get("nodeChips", [])),
         "Or": resource["state"] in QUEUED and _alternatives(resource),
+        **_cores_and_memory(resource),
+        "Queue": resource.get("queue"),
+        "Qos": resource.get("qos"),
+        "Only on": resource.get("onlyHosts"),
+        "Not on": resource.get("excludedHosts"),
         "Tier": resource.get("tier"),
         "Borrowing": resource.get("borrowing") and "yes: it can be preempted until its quota has room",
         "Paused": resource.get("paused")
@@ -107,6 +113,7 @@ def _fields(resource: Json) -> dict[str, object]:
         and f"{resource.get('pauseCause') or 'yes'}: `sliceq update {resource['name']} --resume` lets it start",
         "Owner": resource.get("owner"),
         "Priority": resource.get("priority"),
+        "First": resource.get("first") and "yes: an operator has put it ahead of its tier",
         "Attempt": resource.get("attempt"),
         "Checkpoint": _time(resource.get("checkpointTime")),
         "Limit": resource.get("maxRunDuration") and duration_words(resource["maxRunDuration"]),
@@ -116,25 +123,43 @@ def _fields(resource: Json) -> dict[str, object]:
     }
 
 
+def _cores_and_memory(resource: Json) -> dict[str, object]:
+    """Over all of its hosts. How much `all` is shows only once it has them."""
+    named, memory = resource.get("queuedResource", {}).get("resources", {}), resource.get("memoryMib")
+    return {
+        "Cores": resource.get("cores") or (named.get("cores") == "all" and "all"),
+        "Memory": memory_in_words(memory) if memory else named.get("memory") == "all" and "all",
+    }
+
+
 def _alternatives(resource: Json) -> str:
-    """All that it asked for, but for the type that it stands in line as."""
+    """All that it asked for, but for the type and the queue that it stands in line as."""
     asked = resource.get("queuedResource", {})
-    if not (others := asked.get("scheduling", {}).get("alternatives")):
+    scheduling = asked.get("scheduling", {})
+    if not (others := scheduling.get("alternatives")):
         return ""
-    first = {"acceleratorType": asked["tpu"]["nodeSpec"][0]["node"].get("acceleratorType")}
-    current = type_name(resource["pool"], resource["nodeChips"][0]).casefold()
-    return ", ".join(
-        each["acceleratorType"] + (f" after {duration_words(each['after'])}" if each.get("after") else "")
-        for each in (first, *others)
-        if (each["acceleratorType"] or current).casefold() != current
-    )
+    chips, own_queue = resource["nodeChips"][0], resource.get("queue") or ""
+    current = type_name(resource["pool"], chips)
+    first, words = asked["tpu"]["nodeSpec"][0]["node"].get("acceleratorType") or current, []
+    for each in ({}, *others):
+        type_ = each.get("acceleratorType") or (type_name(each["pool"], chips) if each.get("pool") else first)
+        queue = each.get("queue") or scheduling.get("queue") or own_queue
+        where = "" if queue.casefold() == own_queue.casefold() else f" in {queue}"
+        if where or type_.casefold() != current.casefold():
+            words.append(type_ + where + (f" after {duration_words(each['after'])}" if each.get("after") else ""))
+    return ", ".join(words)
 
 
 def _print_placement(placement: list[Json]) -> None:
-    shares: dict[tuple[str, str], list[str]] = {}
+    """Cores and memory are for each host, and shown where they are counted."""
+    shares: dict[tuple[object, ...], list[str]] = {}
     for member in placement:
-        shares.setdefault((member["node"], ",".join(map(str, member["chips"]))), []).append(member["host"])
-    print_further_table(["NODE", "HOSTS", "CHIPS"], [(n, host_ranges(hosts), c) for (n, c), hosts in shares.items()])
+        chips, part, memory = ",".join(map(str, member["chips"])), member.get("fraction"), member.get("memoryMib")
+        chips = f"{chips_text(part)} of chip {chips}" if part else chips
+        share = member["node"], chips, member.get("cores"), memory and memory_in_words(memory)
+        shares.setdefault(share, []).append(member["host"])
+    rows = [(node, host_ranges(hosts), *rest) for (node, *rest), hosts in shares.items()]
+    print_further_table(["NODE", "HOSTS", "CHIPS", "CORES", "MEMORY"], rows, if_filled=("CORES", "MEMORY"))
 
 
 def _print_use(use: Json) -> None:

@@ -6,6 +6,7 @@ from datetime import datetime
 from sliceq.api.wording import exit_words, pause_words
 from sliceq.client import Json
 from sliceq.model.jobs import OutcomeStatus
+from sliceq.model.sizes import ALL, memory_in_words
 from sliceq.model.times import span
 from sliceq_cli.output import local_time
 
@@ -15,6 +16,22 @@ _FAILED = 1
 def duration_words(text: str) -> str:
     """Of the API's `5400s`."""
     return span(float(text.removesuffix("s")))
+
+
+def chips_words(chips: float) -> str:
+    """Of a sum, which may have parts in it."""
+    return f"{chips:,.2f}".rstrip("0").removesuffix(".")
+
+
+def cores_words(cores: int) -> str:
+    return "all cores" if cores == ALL else f"{cores:,} core{'s' * (cores > 1)}"
+
+
+def terms_words(queue: str | None, qos: str | None, cores: int | None, memory_mib: int | None) -> list[str]:
+    """Those that are set, such as `queue debug` and `18 cores`."""
+    memory = memory_mib and ("all memory" if memory_mib == ALL else memory_in_words(memory_mib))
+    words = queue and f"queue {queue}", qos and f"qos {qos}", cores and cores_words(cores), memory
+    return [each for each in words if each]
 
 
 def command_words(job: Json) -> str:

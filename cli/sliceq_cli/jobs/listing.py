@@ -15,7 +15,7 @@ from sliceq.model.lifecycle import ALLOCATED, OVER
 from sliceq.model.names import split_name
 from sliceq.model.times import SECOND, Millis, span, to_datetime
 from sliceq_cli.jobs.filters import chosen_owner, filters_in_words, mine_option, states_option
-from sliceq_cli.jobs.job_words import conditions
+from sliceq_cli.jobs.job_words import conditions, cores_words
 from sliceq_cli.options import json_flag, with_client
 from sliceq_cli.output import note, print_json, print_table, state_text
 
@@ -24,6 +24,11 @@ def _stay(summary: RequestSummary, now: Millis) -> str:
     """An array's tasks are in many states, so it gives its age."""
     since = summary.created if summary.tasks or summary.since is None else summary.since
     return span((now - since) / SECOND)
+
+
+def _size(summary: RequestSummary) -> str | None:
+    """A type with no chips says too little."""
+    return summary.size if summary.chips or not summary.cores else f"{summary.size}, {cores_words(summary.cores)}"
 
 
 def _remark(summary: RequestSummary) -> str:
@@ -36,7 +41,7 @@ def _remark(summary: RequestSummary) -> str:
 
 
 def print_summaries(summaries: list[RequestSummary], now: Millis | None = None) -> None:
-    """A column that would say the same on every row is left out."""
+    """The location, the owner and the tier are left out if they are the same on every row."""
     now = int(time.time() * SECOND) if now is None else now
     names = [split_name(each.name) for each in summaries]
     counts = [f"[{each.task_count}]" if each.task_count else "" for each in summaries]
@@ -45,7 +50,8 @@ def print_summaries(summaries: list[RequestSummary], now: Millis | None = None) 
         "PROJECT": [name.project for name in names],
         "LOCATION": [name.location for name in names],
         "OWNER": [each.owner for each in summaries],
-        "TYPE": [each.size for each in summaries],
+        "TYPE": [_size(each) for each in summaries],
+        "QUEUE": [each.queue for each in summaries],
         "TIER": [each.tier for each in summaries],
         "STATUS": [state_text(each.status or ENDED) for each in summaries],
         "FOR": [_stay(each, now) for each in summaries],
@@ -54,7 +60,7 @@ def print_summaries(summaries: list[RequestSummary], now: Millis | None = None) 
     for header in ("LOCATION", "OWNER", "TIER"):
         if len(set(columns[header])) == 1:
             del columns[header]
-    print_table(list(columns), zip(*columns.values(), strict=True))
+    print_table(list(columns), zip(*columns.values(), strict=True), if_filled=("QUEUE",))
 
 
 def as_summaries(listed: Iterable[object]) -> list[RequestSummary]:
@@ -80,6 +86,7 @@ def as_summaries(listed: Iterable[object]) -> list[RequestSummary]:
     metavar="STATUS",
     help="Only jobs and tasks that ended so, such as FAILED or TIMED_OUT. Repeatable.",
 )
+@click.option("--queue", "queues", multiple=True, help="Only those in this queue. Repeatable.")
 @mine_option
 @click.option("--live", is_flag=True, help="Leave out finished requests. The default on a terminal.")
 @click.option("--all", "-a", "everything", is_flag=True, help="Finished ones too. The default in a pipe and in JSON.")
@@ -92,6 +99,7 @@ def list_(
     statuses: tuple[str, ...],
     states: tuple[str, ...],
     outcomes: tuple[str, ...],
+    queues: tuple[str, ...],
     mine: bool,
     live: bool,
     everything: bool,
@@ -105,6 +113,7 @@ def list_(
     listed = client.read_list(
         states or (OVER if outcomes else ()),
         statuses=statuses,
+        queue=",".join(queues) or None,
         owner=owner,
         array=array,
         whole_arrays=not (tasks or array or as_json or outcomes or statuses),
@@ -130,6 +139,7 @@ def list_(
             location=client.location,
             owner=owner,
             array=array,
+            queue="/".join(queues),
             status="/".join(statuses),
             state="/".join(states),
             outcome="/".join(outcomes),

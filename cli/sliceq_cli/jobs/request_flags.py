@@ -8,12 +8,18 @@ import click
 from sliceq.api.queued_resources import Options
 from sliceq.model.errors import ErrorReason, Refused, entry_for, last_key, quoted
 from sliceq.model.resource import Tier
-from sliceq_cli.options import Pair, is_typed, together
+from sliceq_cli.options import Cores, Pair, is_typed, together
 from sliceq_cli.output import note
 from sliceq_cli.time_types import Limit, Moment
 
 ask_options = together(
-    click.option("--type", "-t", "accelerator_type", help="A pool and a size, such as h100-16."),
+    click.option("--type", "-t", "accelerator_type", help="A pool and a size, such as h100-16, h100-0.25 or h100-0."),
+    click.option("--cores", type=Cores(), help="On each host. Default: its chips' share, or its queue's default."),
+    click.option("--memory", metavar="SIZE", help="On each host, such as 300G, or all. The default is as for --cores."),
+    click.option("--queue", help="One of those in `fleet show`. Default: the default one."),
+    click.option("--qos", help="Further terms beside the queue's, of those in `fleet show`."),
+    click.option("--hosts", metavar="LIST", multiple=True, help="Only hosts of this list, such as gpu[01-04]."),
+    click.option("--exclude", metavar="LIST", multiple=True, help="No host of this list. Both are repeatable."),
     click.option("--or", "alternatives", metavar="TYPE", multiple=True, help="Another type that would do. Repeatable."),
     click.option("--or-after", type=Limit(), multiple=True, help="Try those only after this wait; or one for each."),
     click.option("--nodes", type=click.IntRange(1), default=1, help="How many slices of that type."),
@@ -68,7 +74,8 @@ FLAGS_BY_FIELD = {
     "owner": "--owner",
     "create.parent": "--project",
     "create.queuedResourceId": "--id",
-    _NODE_SPEC: "--nodes",
+    _NODE_SPEC: "--type --nodes",
+    f"{_NODE_SPEC}.multiNodeParams": "--nodes",
     f"{_NODE_SPEC}.nodeId": "--id",
     f"{_NODE_SPEC}.node.acceleratorType": "--type --or",
     f"{_NODE_SPEC}.node.runtimeVersion": "--runtime-version",
@@ -79,6 +86,12 @@ FLAGS_BY_FIELD = {
     f"{_REQUEST}.queueingPolicy": "--valid-after --valid-until",
     f"{_REQUEST}.queueingPolicy.validInterval.startTime": "--valid-after",
     f"{_REQUEST}.queueingPolicy.validInterval.endTime": "--valid-until",
+    f"{_REQUEST}.resources.cores": "--cores",
+    f"{_REQUEST}.resources.memory": "--memory",
+    f"{_REQUEST}.scheduling.queue": "--queue",
+    f"{_REQUEST}.scheduling.qos": "--qos",
+    f"{_REQUEST}.scheduling.hosts": "--hosts",
+    f"{_REQUEST}.scheduling.exclude": "--exclude",
     f"{_REQUEST}.scheduling.priority": "--priority",
     f"{_REQUEST}.scheduling.alternatives": "--or",
     f"{_REQUEST}.scheduling.alternatives.after": "--or-after",
@@ -100,12 +113,19 @@ FLAGS_BY_FIELD = {
     f"{_REQUEST}.job.signal": "--signal",
     "notify": "--notify",
     "array": "--array",
-    "update": "--for --extend --spot --on-demand --borrow --nodes --type --no-placement --no-valid-after --resume",
+    "update": "--for --extend --spot --on-demand --reserved --borrow --nodes --type --cores --memory --queue --qos "
+    "--any-host --no-placement --no-valid-after --resume",
     "update.name": "",
     "update.priority": "--priority",
     "update.maxRunDuration": "--for",
     "update.extendBy": "--extend",
     "update.paused": "--pause --resume",
+    "update.force": "--force",
+    "update.first": "--first",
+    "update.queue": "--queue",
+    "update.qos": "--qos",
+    "update.resources.cores": "--cores",
+    "update.resources.memory": "--memory",
     "update.nodeCount": "--nodes",
     "update.acceleratorType": "--type",
     "release.succeeded": "--succeeded",
@@ -175,6 +195,7 @@ def to_ask(flags: dict[str, Any]) -> tuple[str, Options]:
     if options["notify_to"] and not options["notify"]:
         raise click.UsageError("--notify-to goes with --notify.")
     options["tier"] = Tier.RESERVED if reserved else Tier.SPOT if spot else Tier.ON_DEMAND
+    options["hosts"], options["exclude"] = options["hosts"] or None, options["exclude"] or None
     options["labels"] = _table("--label", options["labels"])
     options["metadata"] = _table("--metadata", options["metadata"])
     return _type(accelerator_type), cast(Options, options)

@@ -1,5 +1,7 @@
 """`sliceq share`."""
 
+from collections.abc import Callable, Mapping
+
 import click
 
 from sliceq import Client, SliceqError
@@ -9,6 +11,7 @@ from sliceq.model.names import split_name
 from sliceq.model.resource import Tier
 from sliceq.model.shares import ShareKind
 from sliceq.model.times import span
+from sliceq_cli.jobs.job_words import chips_words
 from sliceq_cli.options import json_flag, note_no_effect, with_client
 from sliceq_cli.output import note, print_json, print_table, printable
 
@@ -21,6 +24,7 @@ def share(client: Client, pool: str | None, as_json: bool) -> None:
     """Show what each group, project and owner holds and has had, and who goes next.
 
     Of siblings, the one with the least use for its weight goes first, in each tier. Borrowed chips count as spot.
+    Work counts as its largest part of a host: one chip with all of the memory is as much as all of the chips.
     """
     note_no_effect("owner", "project")
     every = client.shares()
@@ -49,15 +53,15 @@ def _heading(tree: PoolSharesView) -> str:
     return printable(f"{tree.location}/{tree.pool}: {memory}; {queue}.")
 
 
-def _by_tier(figures: dict[str, float] | dict[str, int], form: str) -> str:
+def _by_tier(figures: Mapping[str, float], words: Callable[[float], str]) -> str:
     """Such as `16 + 8 spot`."""
-    shown = {tier: f"{figure:{form}}" for tier, figure in figures.items() if round(figure, 1)}
+    shown = {tier: text for tier, figure in figures.items() if (text := words(figure)) != words(0)}
     parts = [text + ("" if tier == Tier.ON_DEMAND else f" {tier}") for tier, text in shown.items()]
     return " + ".join(sorted(parts, key=lambda part: " " in part)) or "0"
 
 
 def _quota(each: ShareView) -> str:
-    own = "" if each.quota is None else f"{each.charged}/{each.quota}"
+    own = "" if each.quota is None else f"{chips_words(each.charged)}/{each.quota}"
     return ", ".join(filter(None, (own, "" if each.spot_quota is None else f"spot {each.spot_quota}")))
 
 
@@ -68,8 +72,8 @@ def _print_tree(shares: list[ShareView]) -> None:
             each.kind,
             None if each.kind is ShareKind.OWNER else f"{each.weight:g}",
             _quota(each),
-            _by_tier(each.held, ","),
-            _by_tier(each.recent_chip_hours, ",.1f"),
+            _by_tier(each.held, chips_words),
+            _by_tier(each.recent_chip_hours, "{:,.1f}".format),
             f"{each.waiting:,}",
             each.next and f"{split_name(each.next).id} ({each.position:,})",
         )

@@ -22,7 +22,7 @@ from sliceq.model.names import split_name
 from sliceq_cli.jobs.environment import exported_as_text
 from sliceq_cli.jobs.job_words import exit_status
 from sliceq_cli.jobs.request_flags import after_options, array_option, ask_options, to_ask
-from sliceq_cli.jobs.usual_type import usual_type
+from sliceq_cli.jobs.usual_type import with_a_type
 from sliceq_cli.options import Duration, WithCommandLine, json_flag, request_id_option, with_client
 from sliceq_cli.output import note, print_json
 from sliceq_cli.slow_answers import after, answer_to, through_outages
@@ -187,8 +187,8 @@ def submit(
     """Queue a job, print its name, and return.
 
     It runs in the current folder, with your environment and the variables of `run`. A script's text is sent as it
-    is now; - reads one from standard input. Without --type it gets one chip of the only pool that runs jobs, or
-    else one core.
+    is now; - reads one from standard input. Without --type it gets one chip of the only pool in its queue that
+    runs jobs, or else one core. With --cores and no --type it gets those cores, and no chips.
     """
     if timeout is not None and not then_wait:
         note("Note: --timeout has no effect without --wait. A run limit is --for.")
@@ -207,7 +207,7 @@ def submit(
     )
     name = client.full_name(work.id or _made_up_id(work, request_id))
     driver, what = ("kubernetes", "containers") if "image" in job else ("agent", "jobs")
-    flags["accelerator_type"] = flags["accelerator_type"] or usual_type(client, name, driver)
+    flags = with_a_type(client, name, flags, driver)
     if not flags["accelerator_type"]:
         location = split_name(name).location
         raise SliceqError(f"No pool of {location} runs {what}: that takes `driver: {{kind: {driver}}}` in the fleet.")

@@ -20,7 +20,7 @@ from sliceq_cli.jobs.selection import (
     result_line,
     select,
 )
-from sliceq_cli.options import Decorator, is_typed, json_flag, request_id_option, together, with_client
+from sliceq_cli.options import Cores, Decorator, is_typed, json_flag, request_id_option, together, with_client
 from sliceq_cli.output import note
 from sliceq_cli.slow_answers import answer_to
 from sliceq_cli.time_types import Limit
@@ -103,18 +103,21 @@ def _changes(
         raise click.UsageError("A run limit cannot be lifted; give a duration.")
     if max_run is not None and extend is not None:
         raise click.UsageError("--for and --extend exclude each other.")
-    if (max_run, extend, priority, paused) == (None,) * 4 and not any(loosening.values()):
-        raise click.UsageError("Say what to change, such as --priority, --for, --extend, --pause, --resume or --spot.")
+    if (max_run, extend, priority, paused) == (None,) * 4 and all(each in (None, False) for each in loosening.values()):
+        raise click.UsageError("Say what to change, such as --priority, --for, --extend, --pause, --resume or --queue.")
     if force and max_run is None and extend is None:
         raise click.UsageError("--force goes with --for or --extend.")
+    if priority is not None and not loosening["first"]:
+        note("Note: --priority ranks a request only within its project. An operator's --first puts it ahead of all.")
     return changes(priority, max_run, extend, paused, force, **loosening)
 
 
 update = _on_many(
     "update",
-    "Change a request's priority or run limit, or pause it. While it waits, it may also ask for less, as `why` "
-    "suggests. It keeps its place, its chips, its job and whatever depends on it.",
+    "Change a request's priority or run limit, or pause it. While it waits, it may also ask for less or move "
+    "to another queue, as `why` suggests. It keeps its place, its chips, its job and whatever depends on it.",
     click.option("--priority", type=int, help="Higher goes first, within the project."),
+    click.option("--first", is_flag=True, help="For operators: put it ahead of all others in its tier."),
     click.option("--for", "max_run", type=Limit(), help="A new run limit, counted from ACTIVE."),
     click.option("--extend", type=Limit(), help="Add this to its run limit."),
     click.option(
@@ -125,9 +128,15 @@ update = _on_many(
     ),
     click.option("--spot", "tier", flag_value="spot", default=None, help="Wait as spot work instead."),
     click.option("--on-demand", "tier", flag_value="on-demand", default=None, help="Wait as on-demand work instead."),
+    click.option("--reserved", "tier", flag_value="reserved", default=None, help="Wait on its project's reservations."),
+    click.option("--queue", help="Wait in this queue instead."),
+    click.option("--qos", help="Wait with this qos instead."),
     click.option("--borrow", is_flag=True, help="Let it start beyond its quota."),
     click.option("--nodes", type=click.IntRange(1), help="Keep only so many of its nodes."),
     click.option("--type", "accelerator_type", help="A smaller type of its pool, for each node."),
+    click.option("--cores", type=Cores(), help="Another number of cores on each host."),
+    click.option("--memory", metavar="SIZE", help="Another size of memory on each host, such as 300G."),
+    click.option("--any-host", "drop_hosts", is_flag=True, help="Drop its --hosts and --exclude."),
     click.option("--no-placement", "drop_placement", is_flag=True, help="Drop its constraint, or --same-rack."),
     click.option("--no-valid-after", "drop_valid_after", is_flag=True, help="Drop its valid-after time."),
     fields=_changes,

@@ -13,7 +13,7 @@ from sliceq.model.accelerators import node_types
 from sliceq.model.causes import with_cause
 from sliceq.model.times import SECOND, span
 from sliceq_cli.jobs.describe import drained_words
-from sliceq_cli.jobs.job_words import outcome_words
+from sliceq_cli.jobs.job_words import outcome_words, terms_words
 from sliceq_cli.options import json_flag, note_no_effect, with_client
 from sliceq_cli.output import console, host_ranges, printable, state_text
 
@@ -26,9 +26,15 @@ def _agent_words(agent: Json) -> str:
 
 def _amendment_words(data: Json) -> str:
     if spec := data.get("spec"):
-        return node_types(spec["pool"], [node["chips"] for node in spec["nodes"]])
+        size, named = (
+            node_types(spec["pool"], [n["chips"] for n in spec["nodes"]]),
+            spec["nodes"][0].get("resources", {}),
+        )
+        terms = terms_words(spec.get("queue"), spec.get("qos"), named.get("cores"), named.get("memoryMib"))
+        return ", ".join((size, spec["tier"], *terms))
+    rank = "first in its tier" if data.get("first") else f"priority {data['priority']}"
     limit = data.get("maxRun") and f"limit {span(data['maxRun'] / SECOND)}"
-    return ", ".join(filter(None, (f"priority {data['priority']}", limit, data["paused"] and "paused")))
+    return ", ".join(filter(None, (rank, limit, data["paused"] and "paused")))
 
 
 def event_line(event: EventView) -> Text | None:

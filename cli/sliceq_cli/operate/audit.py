@@ -91,11 +91,12 @@ def audit(
     rows: list[Any] = [
         dict(zip(_TENURE_COLUMNS, (t.name, t.owner, t.host, t.chips, _time(t.start), _time(t.until)), strict=True))
         | ({"pool": t.pool} if auditor.has_hosts_in_two_pools else {})
+        | ({"fraction": t.fraction and round(t.fraction, 6)} if auditor.has_parts else {})
         for t in sorted(tenures, key=lambda tenure: (tenure.start, tenure.host))
     ]
     if not (rows or totals.rows() or as_csv or as_json):
         note(f"Nobody held any{filters_in_words(host=host, group=group, project=project, location=location)}.")
-    tenure_columns = _TENURE_COLUMNS + ["pool"] * auditor.has_hosts_in_two_pools
+    tenure_columns = _TENURE_COLUMNS + ["pool"] * auditor.has_hosts_in_two_pools + ["fraction"] * auditor.has_parts
     columns = [*by, *_FIGURES] if by else _USAGE_COLUMNS if usage else tenure_columns
     rows = [{column: row[column] for column in columns} for row in totals.rows()] if usage else rows
     _print(columns, rows, as_csv, as_json)

@@ -6,7 +6,7 @@ from typing import Protocol
 import msgspec
 
 from sliceq.model.causes import Cause, is_preemption
-from sliceq.model.events import Event, StateChanged, Updated
+from sliceq.model.events import AlternativeChosen, Event, StateChanged, Updated
 from sliceq.model.jobs import Outcome, OutcomeStatus
 from sliceq.model.lifecycle import OVER, Reason, State
 from sliceq.model.notify import PERCENT_OF_LIMIT, Notify, Occasion
@@ -35,6 +35,7 @@ class Followed(msgspec.Struct, omit_defaults=True):
     owner: str | None
     notify: Notify
     arrival: Millis
+    queue: str | None = None
     hosts: list[str] = []
     active_since: Millis | None = None
     ran: Millis = 0
@@ -74,6 +75,7 @@ class Notice(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, rena
     name: str
     owner: str | None = None
     attempt: int | None = None
+    queue: str | None = None
     hosts: list[str] = []
     waited_millis: Millis | None = None
     ran_millis: Millis | None = None
@@ -103,8 +105,8 @@ class Memory(Protocol):
 
 def notices_in(event: Event, memory: Memory) -> Notice | None:
     fact = event.data
-    if isinstance(fact, Updated) and (run := memory.run(fact.uid)):
-        memory.keep_run(msgspec.structs.replace(run, ends_at=_end_of_run(fact)))
+    if isinstance(fact, Updated | AlternativeChosen):
+        _note_change(fact, memory)
     if not isinstance(fact, StateChanged):
         return None
     if fact.source is None:
@@ -152,6 +154,7 @@ def warnings_due(now: Millis, memory: Memory) -> Iterator[Notice]:
             name=followed.name,
             owner=followed.owner,
             attempt=run.attempt,
+            queue=followed.queue,
             hosts=followed.hosts,
             ends_at=to_rfc3339(run.ends_at) if run.ends_at else None,
             array=followed.tally,
@@ -160,6 +163,13 @@ def warnings_due(now: Millis, memory: Memory) -> Iterator[Notice]:
 
 def _end_of_run(fact: StateChanged | Updated) -> Millis | None:
     return from_rfc3339(fact.ends_at) if fact.ends_at else None
+
+
+def _note_change(fact: Updated | AlternativeChosen, memory: Memory) -> None:
+    if isinstance(fact, Updated) and (run := memory.run(fact.uid)):
+        memory.keep_run(msgspec.structs.replace(run, ends_at=_end_of_run(fact)))
+    if fact.spec and (followed := memory.followed(fact.uid)):
+        memory.follow(fact.uid, msgspec.structs.replace(followed, queue=fact.spec.queue))
 
 
 def _note_run(followed: Followed, key: str, event: Event, fact: StateChanged, memory: Memory) -> None:
@@ -175,7 +185,7 @@ def _begin(event: Event, fact: StateChanged, memory: Memory) -> None:
     if (notify := fact.spec.notify) is None:
         return
     if (task := fact.spec.task) is None or Occasion.ARRAY_TASKS in notify.on:
-        memory.follow(fact.uid, Followed(event.subject, fact.owner, notify, event.time))
+        memory.follow(fact.uid, Followed(event.subject, fact.owner, notify, event.time, fact.spec.queue))
         return
     array = memory.followed(task.array) or Followed(task.array, fact.owner, notify, event.time, tally=Tally())
     assert array.tally is not None
@@ -263,6 +273,7 @@ def _notice(followed: Followed, event: Event, fact: StateChanged, occasion: Occa
     return msgspec.structs.replace(
         notice,
         attempt=fact.attempt,
+        queue=followed.queue,
         hosts=followed.hosts,
         ran_millis=followed.ran or None,
         reason=fact.reason,

@@ -26,6 +26,7 @@ def in_words(notice: Notice, console_url: str | None) -> Words:
         "Owner": notice.owner,
         "At": to_rfc3339(notice.time),
         "Attempt": notice.attempt if notice.attempt != 1 else None,
+        "Queue": notice.queue,
         "Hosts": host_ranges.compact(notice.hosts) if notice.hosts else None,
         "Waited": notice.waited_millis and span(notice.waited_millis / SECOND),
         "Ran for": notice.ran_millis and span(notice.ran_millis / SECOND),

@@ -13,7 +13,8 @@ from sliceq.log.kafka.partition_loop import Ownership
 from sliceq.model.commands import Report
 from sliceq.model.fleet import CommandDriver
 from sliceq.model.lifecycle import State
-from sliceq.model.resource import Action, Order, Resource, chips_by_host
+from sliceq.model.resource import Action, Order, Resource
+from sliceq.model.variables import grants_in
 from sliceq.runtime.environment import inheritable_environment
 from sliceq.runtime.reaper import dying_with_us, signal_group
 
@@ -65,8 +66,8 @@ class ProgramRun:
         self._driver = driver
         self._resource = resource
         self._order = order
-        self._chips = chips_by_host(resource.placement)
-        self._ranks = {host: rank for rank, host in enumerate(self._chips)}
+        self._grants = grants_in(resource.placement)
+        self._ranks = {host: rank for rank, host in enumerate(self._grants)}
         self._input = resource_view(resource).model_dump_json().encode()
         self._slots = asyncio.Semaphore(_HOSTS_AT_ONCE)
 
@@ -88,7 +89,7 @@ class ProgramRun:
         failures: list[_Failed] = []
         try:
             async with asyncio.TaskGroup() as group:
-                for host in self._chips:
+                for host in self._grants:
                     group.create_task(self._run(Action.START, host))
         except* _Failed as failed:
             failures = [failure for failure in failed.exceptions if isinstance(failure, _Failed)]
@@ -104,7 +105,7 @@ class ProgramRun:
                 failures.append(failure)
 
         async with asyncio.TaskGroup() as group:
-            for host in self._order.hosts or self._chips:
+            for host in self._order.hosts or self._grants:
                 group.create_task(stop(host))
         return sorted(failures, key=lambda failure: self._ranks[failure.host])
 
@@ -144,15 +145,21 @@ class ProgramRun:
             return status, output.read(_OUTPUT_KEPT_BYTES).decode(errors="replace").strip()
 
     def _environment(self, host: str) -> dict[str, str]:
+        grant = self._grants[host]
         return {
             **inheritable_environment(),
             "SLICEQ_NAME": self._resource.name,
             "SLICEQ_UID": self._resource.uid,
             "SLICEQ_OWNER": self._resource.owner or "",
             "SLICEQ_HOST": host,
-            "SLICEQ_CHIPS": ",".join(map(str, self._chips[host])),
+            "SLICEQ_CHIPS": ",".join(map(str, grant.chips)),
+            "SLICEQ_CORES": str(grant.cores or ""),
+            "SLICEQ_MEMORY_MIB": str(grant.memory_mib or ""),
+            "SLICEQ_FRACTION": str(grant.fraction or ""),
+            "SLICEQ_QUEUE": self._resource.spec.queue or "",
+            "SLICEQ_QOS": self._resource.spec.qos or "",
             "SLICEQ_RANK": str(self._ranks[host]),
-            "SLICEQ_HOSTS": ",".join(self._chips),
+            "SLICEQ_HOSTS": ",".join(self._grants),
             "SLICEQ_ORDER": str(self._order.seq),
             "SLICEQ_ATTEMPT": str(self._resource.attempt),
         }

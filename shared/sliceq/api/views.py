@@ -23,6 +23,7 @@ from sliceq.model.maintenance import MaintenancePeriod
 from sliceq.model.resource import Resource, Tier, hosts_in
 from sliceq.model.status import UNFINISHED, Status, status_of
 from sliceq.model.times import Millis, from_datetime, to_datetime, to_rfc3339
+from sliceq.parsing.host_ranges import compact
 
 Time = Annotated[datetime, PlainSerializer(lambda time: to_rfc3339(from_datetime(time)), str, when_used="json")]
 
@@ -146,7 +147,10 @@ class ResourceView(View):
     memory_mib: int | None = _unless_empty(None, "Over all of its hosts, as `cores` is")
     queue: str | None = _unless_empty(None, "Where the fleet has queues")
     qos: str | None = _unless_empty(None, "The one that it names, or else the fleet's default")
+    only_hosts: str | None = _unless_empty(None, "The hosts that it may have, as ranges, if it has chosen some")
+    excluded_hosts: str | None = _unless_empty(None, "The hosts that it avoids, as ranges")
     priority: int = 0
+    first: bool = _unless_empty(False, "It waits, and an operator has put it ahead of all others in its tier")
     create_time: Time | None = None
     reason: Tolerant[Reason] | None = Field(None, description="Why it is in this state")
     cause: OptionalCause = None
@@ -155,7 +159,9 @@ class ResourceView(View):
     ends_at: Time | None = Field(None, description="When its run limit ends")
     resetting: bool = False
     seq: int = Field(0, description="The `seq` of the last event that changed it")
-    redacted: bool = Field(False, description="It is another project's, so only its owner, size and state are given")
+    redacted: bool = Field(
+        False, description="It is another project's, so only its owner, size, queue and state are given"
+    )
     is_job: bool = _unless_empty(False, "It has a job, or its array has")
     outcome: OutcomeView | None = _unless_empty(None, "How its job ended; of an array, its first task without success")
     awaits: list[DependencyView] = _unless_empty([], "Its dependencies that are not met yet")
@@ -433,7 +439,10 @@ def resource_view(resource: Resource) -> ResourceView:
         node_chips=[node.chips for node in spec.nodes],
         queue=spec.queue,
         qos=spec.qos,
+        only_hosts=compact(spec.hosts) if spec.hosts else None,
+        excluded_hosts=compact(spec.exclude) if spec.exclude else None,
         priority=spec.priority,
+        first=spec.first is not None and resource.state in QUEUED,
         create_time=to_datetime(spec.arrival),
         reason=resource.reason,
         cause=resource.cause,

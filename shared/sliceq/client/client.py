@@ -243,7 +243,8 @@ class Client:
         """It keeps its place and its chips. `extend` adds to its run limit.
 
         With an operator's `force`, a longer limit may pass the pool's maximum, and break promises to others.
-        While it waits, it may also ask for less: another `tier`, fewer `nodes`, a smaller type, and so on.
+        While it waits, it may also take another `tier` or `queue`, fewer `nodes`, other `cores` or `memory`, and so on.
+        `priority` ranks it only within its project. An operator's `first` puts it ahead of all others in its tier.
         """
         return self._act("update", name, request_id, **changes(priority, max_run, extend, paused, force, **loosening))
 
@@ -262,6 +263,7 @@ class Client:
         states: Iterable[State | str] = (),
         *,
         statuses: Iterable[Status | str] = (),
+        queue: str | None = None,
         owner: str | None = None,
         array: str | None = None,
         whole_arrays: bool = False,
@@ -275,7 +277,13 @@ class Client:
         yield from map(
             api.views.ResourceView.model_validate,
             self.read_list(
-                states, statuses=statuses, owner=owner, array=array, whole_arrays=whole_arrays, current=current
+                states,
+                statuses=statuses,
+                queue=queue,
+                owner=owner,
+                array=array,
+                whole_arrays=whole_arrays,
+                current=current,
             ),
         )
 
@@ -284,6 +292,7 @@ class Client:
         states: Iterable[State | str] = (),
         *,
         statuses: Iterable[Status | str] = (),
+        queue: str | None = None,
         owner: str | None = None,
         array: str | None = None,
         whole_arrays: bool = False,
@@ -294,7 +303,7 @@ class Client:
         array = array and self.full_name(array)
         parent, token = quote(array.rpartition("/queuedResources/")[0]) if array else self._listed_parent(), None
         only = {"state": ",".join(states) or None, "owner": owner, "array": array, "current": current or None}
-        only["status"] = ",".join(statuses) or None
+        only |= {"status": ",".join(statuses) or None, "queue": queue}
         shape = {"arrays": "whole" if whole_arrays else None, "view": "summary" if in_short else None}
         while token != "":
             page = msgspec.json.decode(

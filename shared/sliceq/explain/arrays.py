@@ -24,6 +24,10 @@ _LIVELIEST_FIRST = (
     State.FAILED,
     State.DELETING,
 )
+_AS_IN_ITS_TASKS = (
+    *("owner", "pool", "node_chips", "cores", "memory_mib", "queue", "qos", "only_hosts", "excluded_hosts"),
+    *("redacted", "tier", "priority", "first", "create_time", "is_job"),
+)
 
 
 class Tasks:
@@ -35,6 +39,7 @@ class Tasks:
         self.states: Counter[State] = Counter()
         self.outcomes: Counter[OutcomeStatus] = Counter()
         self.statuses: Counter[Status] = Counter()
+        self.queues: Counter[str | None] = Counter()
         self.seq = 0
         self._failed: SortedList[tuple[int, str]] = SortedList()
         for task in tasks:
@@ -71,6 +76,7 @@ class Tasks:
     def count(self, task: Resource, by: int) -> None:
         self.states[task.state] += by
         self.statuses[status_of(task)] += by
+        self.queues[task.spec.queue] += by
         self.seq = max(self.seq, task.last_seq)
         if task.outcome:
             self.outcomes[task.outcome.status] += by
@@ -85,9 +91,8 @@ def array_view(array: Array, tasks: Tasks, task: ResourceView) -> ResourceView:
     outcomes = {} if task.redacted else +tasks.outcomes
     counts = TasksView(total=array.tasks, states=+tasks.states, outcomes=outcomes, statuses=statuses)
     whole: dict[str, object] = {"name": array.name, "uid": array.uid, "state": tasks.state, "seq": tasks.seq}
-    shared = ("owner", "pool", "node_chips", "redacted", "tier", "priority", "create_time", "is_job")
     whole |= {"status": tasks.status(array, task.status), "result": counts_words(by_status)}
-    whole |= {field: getattr(task, field) for field in shared} | {"tasks": counts}
+    whole |= {field: getattr(task, field) for field in _AS_IN_ITS_TASKS} | {"tasks": counts}
     if task.redacted:
         return ResourceView.model_validate(whole)
     own = {"name": array.name, **without_secrets(array.queued_resource), "state": {"state": tasks.state}}

@@ -49,8 +49,10 @@ def _dotted(path: FieldPath) -> str:
 
 
 def closest(word: str, known: Iterable[str]) -> str | None:
-    """The known word that it may be a slip for."""
-    return next(iter(difflib.get_close_matches(word[:100], known, n=1)), None)
+    """The known word that it may be a slip for, or the start of."""
+    choices = list(known)
+    longer = [each for each in choices if len(word) > 3 and each.startswith(word)]
+    return longer[0] if len(longer) == 1 else next(iter(difflib.get_close_matches(word[:100], choices, n=1)), None)
 
 
 def suggest(word: str, known: Iterable[str]) -> str:

@@ -10,6 +10,7 @@ from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, model_v
 from sliceq.model import limits
 from sliceq.model.errors import quoted
 from sliceq.model.fleet import (
+    EVERY_OTHER_PROJECT,
     JOB_RETENTION_SECONDS,
     LEND_SECONDS,
     USAGE_HALF_LIFE_SECONDS,
@@ -90,7 +91,7 @@ ChipsByPool = dict[Id, Annotated[Whole, Field(ge=0, le=10**9)]]
 Count = Annotated[Whole, Field(ge=1, le=10**9)]
 HostCores = Annotated[Whole, Field(ge=1, le=limits.CORES_PER_HOST)]
 Amount = Annotated[Memory, AfterValidator(_check_amount)]
-Names = Annotated[list[ProjectId], BeforeValidator(_split_at_commas, json_schema_input_type=str | list[str])]
+Names = Annotated[list[ProjectOrEvery], BeforeValidator(_split_at_commas, json_schema_input_type=str | list[str])]
 
 
 class _Typed(Document):
@@ -308,6 +309,14 @@ class QosDocument(_Typed):
     default_memory_per_chip: Amount | None = None
     default_memory_per_host: Memory | None = None
 
+    @model_validator(mode="before")
+    @classmethod
+    def _says_who_may_use_it(cls, data: Any) -> Any:
+        """Taking the last line from a list of projects must not open a queue to all."""
+        if isinstance(data, dict) and any(cls.spelling(key) == "projects" and data[key] is None for key in data):
+            raise Invalid(("projects",), "is empty; write [] to let no project in, or leave it out to let all in")
+        return data
+
     @model_validator(mode="after")
     def _keys_fit_together(self) -> Self:
         self.at_most_one_of("default_memory_per_core", "default_memory_per_chip", "default_memory_per_host")
@@ -343,6 +352,8 @@ class QueueDocument(QosDocument, _HostGroup):
     def own_hosts(self, path: FieldPath, known: Container[str]) -> tuple[str, ...] | None:
         if "hosts" not in self.model_fields_set:
             return None
+        if [each.lower() for each in self.hosts] == ["all"] and self.hosts[0] not in known:
+            raise Invalid((*path, "hosts"), f"{self.hosts[0]} is not a host; leave this out for all of them")
         if not (hosts := self.known_hosts(path, known)):
             raise Invalid((*path, "hosts"), "names no host; leave it out for all of them")
         return hosts
@@ -485,6 +496,9 @@ def _check_queues(path: FieldPath, queues: dict[str, Queue], fleet: Fleet) -> No
     if len(defaults) > 1:
         raise Invalid((*path, defaults[1], "default"), f"{defaults[0]} is the default already; keep one")
     for name, queue in queues.items():
+        for project in queue.projects or ():
+            if project == EVERY_OTHER_PROJECT or (project.lower() == "all" and project not in (fleet.projects or ())):
+                raise Invalid((*path, name, "projects"), f"{project} is not a project; leave this out to let all in")
         if unknown := next((project for project in queue.projects or () if fleet.project(project) is None), None):
             raise Invalid((*path, name, "projects"), f"{unknown} is not under `projects`; add it there")
 

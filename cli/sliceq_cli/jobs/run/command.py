@@ -29,7 +29,7 @@ from sliceq_cli.jobs.run import timeouts
 from sliceq_cli.jobs.run.job import Job
 from sliceq_cli.jobs.run.remote import RemotePart
 from sliceq_cli.jobs.run.session import Interrupted, Session
-from sliceq_cli.jobs.usual_type import usual_type
+from sliceq_cli.jobs.usual_type import with_a_type
 from sliceq_cli.options import Duration, WithCommandLine, is_typed, request_id_option, setting, with_client
 from sliceq_cli.output import note
 from sliceq_cli.slow_answers import after, answer_to
@@ -151,8 +151,7 @@ def run(
     ssh_command = ssh if each_host else None
     name = client.full_name(name or f"run-{secrets.token_hex(4)}")
     heartbeat_timeout = flags["heartbeat_timeout"]
-    flags["accelerator_type"] = flags["accelerator_type"] or usual_type(client, name)
-    accelerator_type, options = to_ask(flags)
+    accelerator_type, options = to_ask(with_a_type(client, name, flags))
     fleet = client.fleet()
     types = [accelerator_type, *(each if isinstance(each, str) else each[0] for each in options["alternatives"])]
     if not all(_has_agents(fleet, name, each) for each in types):

@@ -5,10 +5,12 @@ from datetime import datetime
 import click
 
 from sliceq.client import Json
+from sliceq.model.accelerators import chips_text
 from sliceq.model.causes import with_cause
 from sliceq.model.lifecycle import QUEUED
 from sliceq.model.names import split_name
 from sliceq.model.times import span
+from sliceq_cli.jobs.job_words import chips_words
 from sliceq_cli.output import host_ranges, local_time, note, print_table, printable
 
 _RANGES_WIDTH = 300
@@ -51,7 +53,8 @@ def print_activities(view: Json, is_dry_run: bool = False) -> None:
 def _blocker_row(blocker: Json, now: str) -> tuple[object, ...]:
     project, _, id_ = split_name(blocker["name"])
     until = _when(blocker["until"], now) if blocker["until"] else "unknown"
-    return f"{project}/{id_}", blocker["owner"], blocker["state"], blocker["chips"], _clipped(blocker["hosts"]), until
+    chips = chips_text(blocker["chips"])
+    return f"{project}/{id_}", blocker["owner"], blocker["state"], chips, _clipped(blocker["hosts"]), until
 
 
 def _group_row(group: Json) -> tuple[object, ...]:
@@ -94,5 +97,5 @@ def print_queue(view: Json, filters: str = "") -> None:
     rows = []
     for group in view["groups"]:
         first = ", ".join(split_name(name).id for name in group["names"][:5])
-        rows.append((group["reason"], f"{group['count']:,}", f"{group['chips']:,}", first))
+        rows.append((group["reason"], f"{group['count']:,}", chips_words(group["chips"]), first))
     print_table(["REASON", "REQUESTS", "CHIPS", "FIRST"], rows)

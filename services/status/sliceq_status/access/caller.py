@@ -63,9 +63,9 @@ class Caller:
                 reason=ErrorReason.PROJECT_NOT_ALLOWED,
             )
 
-    def require_operator(self, what: str) -> None:
+    def require_operator(self, what: str, field: str | None = None) -> None:
         if not self.is_operator:
-            raise Refused(Code.PERMISSION_DENIED, f"{what} is for operators, and {self.name} is not one")
+            raise Refused(Code.PERMISSION_DENIED, f"{what} is for operators, and {self.name} is not one", field=field)
 
     def require_may_address(self, document: JsonObject) -> None:
         """What shows before a command is parsed. A few bytes can ask for much work, such as a fleet's host lists."""
@@ -83,7 +83,9 @@ class Caller:
             problem = f"asAdmin is for the project's admins and operators, and {self.name} is neither"
             raise Refused(Code.PERMISSION_DENIED, problem)
         if isinstance(command, Update) and command.force:
-            self.require_operator("update.force")
+            self.require_operator("forcing a limit", "update.force")
+        if isinstance(command, Update) and command.first:
+            self.require_operator("putting a request first", "update.first")
         if isinstance(command, Create):
             self._require_may_await(command)
             if self.is_a_container and command.spec.job and not command.spec.job.image:

@@ -24,7 +24,7 @@ from sliceq_status.http.error_details import status_json
 
 _WORKER_PORT = 8470
 _API_VERSIONS = {Version.V2: "V2", Version.ALPHA: "V2_ALPHA1"}
-_ECHOED = ("reservationName", "provisioningModel", "runDuration", "scheduling")
+_ECHOED = ("reservationName", "provisioningModel", "runDuration", "resources", "scheduling")
 
 
 class _Asked(NamedTuple):

@@ -50,8 +50,12 @@ _PAGE_TOKEN = re.compile(rf"([0-9]{{1,18}})\.((?:[0-9a-f]{{2}}){{1,{limits.ID_LE
 _COLLECTION = "/projects/{project}/locations/{location}/queuedResources"
 
 
+def _words_in(texts: list[str]) -> set[str]:
+    return {word.strip() for text in texts for word in text.split(",") if word.strip()}
+
+
 def _chosen(parameter: str, kind: type[_Word], texts: list[str]) -> set[_Word]:
-    names = {name.strip().upper() for text in texts for name in text.split(",") if name.strip()}
+    names = {name.upper() for name in _words_in(texts)}
     if unknown := names.difference(kind):
         raise Refused(
             Code.INVALID_ARGUMENT,
@@ -130,6 +134,12 @@ def _has_status(catalog: Catalog, caller: Caller, statuses: set[Status], each: R
     return any(caller.sees_status(split_name(each.name).project, status) for status in statuses.intersection(own))
 
 
+def _is_in_a_queue(catalog: Catalog, queues: set[str], each: Resource | Array) -> bool:
+    """An array is in those of all of its tasks."""
+    own = [each.spec.queue] if isinstance(each, Resource) else +(catalog.tasks(each.name) or Tasks()).queues
+    return any(queue and queue.lower() in queues for queue in own)
+
+
 async def _until_another_seq(catalog: Catalog, name: str, seq: int) -> None:
     if catalog.array(name):
         await catalog.until(array_key(name), lambda _: (tasks := catalog.tasks(name)) is None or tasks.seq != seq)
@@ -172,6 +182,7 @@ def read_routes(catalog: Catalog, writes: Writes) -> APIRouter:
         location: str,
         state: Annotated[list[str], Query(description="Only these states; repeat it, or use commas")] = [],  # noqa: B006
         status: Annotated[list[str], Query(description="Only these statuses, in the same way")] = [],  # noqa: B006
+        queue: Annotated[list[str], Query(description="Only those in these queues, in the same way")] = [],  # noqa: B006
         owner: Annotated[str | None, Query(description="Only this owner's")] = None,
         arrays: Annotated[Literal["tasks", "whole"], Query(description="`whole`: one entry for each array")] = "tasks",
         array: Annotated[str | None, Query(description="Only the tasks of the array with this full name")] = None,
@@ -192,6 +203,8 @@ def read_routes(catalog: Catalog, writes: Writes) -> APIRouter:
         found = filter(is_wanted, _listed(catalog, location, _cursor(page_token), arrays == "whole", array))
         if statuses := _chosen("status", Status, status):
             found = filter(partial(_has_status, catalog, caller, statuses), found)
+        queues = {name.lower() for name in _words_in(queue)}
+        found = filter(partial(_is_in_a_queue, catalog, queues), found) if queues else found
         key, to_json = ("summaries", _in_short) if view == "summary" else ("queuedResources", _in_full)
         return Response(_page(key, partial(to_json, catalog, caller), found, size), media_type="application/json")
 

@@ -1,6 +1,6 @@
 """Who held which chips, and when."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -11,8 +11,9 @@ from sliceq.model.events import ClockSetBack, Event, FleetApplied, StateChanged
 from sliceq.model.fleet import Fleet
 from sliceq.model.lifecycle import ALLOCATED, State
 from sliceq.model.names import split_name
-from sliceq.model.resource import Resource, chips_by_host
+from sliceq.model.resource import Resource
 from sliceq.model.times import HOUR, Millis
+from sliceq.model.variables import grants_in
 
 
 class Tenure(NamedTuple):
@@ -30,6 +31,8 @@ class Tenure(NamedTuple):
     groups: list[str]
     """From the root down. They and the pool's `cost` are those of its start."""
     cost: float
+    fraction: float | None = None
+    """How many chips its parts and any whole chips come to, if it has a part."""
 
 
 class Audit:
@@ -41,6 +44,7 @@ class Audit:
         """The names that any fleet has had."""
         self.has_hosts_in_two_pools = False
         """Then only the pool tells a host's cores from its accelerators."""
+        self.has_parts = False
         self._take = take
         self._open: dict[str, tuple[Resource, Fleet]] = {}
 
@@ -52,6 +56,7 @@ class Audit:
             self.known["location"].add(event.location)
             self.known["host"].update(pools := fact.fleet.pools_of_hosts())
             self.has_hosts_in_two_pools |= any(len(each) > 1 for each in pools.values())
+            self.has_parts |= any(pool.parts_per_chip > 1 for pool in fact.fleet.pools.values())
             self.known["group"].update(fact.fleet.groups)
         elif isinstance(fact, StateChanged):
             if fact.to is State.PROVISIONING:
@@ -76,8 +81,10 @@ class Audit:
     def _close(self, held: Resource, fleet: Fleet, until: Millis | None) -> None:
         who, pool = (held.name, held.project, held.owner), held.spec.pool
         terms = fleet.groups_above(held.project), fleet.pools[pool].cost
-        for host, chips in chips_by_host(held.placement).items():
-            self._take(Tenure(*who, held.spec.tier, pool, host, chips, held.since, until, *terms))
+        for host, grant in grants_in(held.placement).items():
+            own = (each.fraction or len(each.chips) for each in held.placement if each.host == host)
+            fraction = sum(own) if grant.fraction else None
+            self._take(Tenure(*who, held.spec.tier, pool, host, [*grant.chips], held.since, until, *terms, fraction))
 
 
 class Period(NamedTuple):
@@ -95,7 +102,7 @@ class ChipHours:
     def __init__(self, period: Period, keys: Sequence[str]) -> None:
         self._period = period
         self._keys = keys
-        self._chip_millis: dict[tuple[str, ...], Counter[float]] = {}
+        self._chip_millis: dict[tuple[str, ...], defaultdict[float, float]] = {}
         """By the cost of a chip-hour."""
 
     def add(self, tenure: Tenure, now: Millis) -> None:
@@ -111,14 +118,14 @@ class ChipHours:
             "pool": tenure.pool,
             "group": tenure.groups[-1] if tenure.groups else "",
         }
-        by_cost = self._chip_millis.setdefault(tuple(values[key] for key in self._keys), Counter())
-        by_cost[tenure.cost] += len(tenure.chips) * max(0, end - start)
+        by_cost = self._chip_millis.setdefault(tuple(values[key] for key in self._keys), defaultdict(float))
+        by_cost[tenure.cost] += (tenure.fraction or len(tenure.chips)) * max(0, end - start)
 
     def rows(self) -> list[dict[str, object]]:
         return [
             {
                 **{key: value or None for key, value in zip(self._keys, values, strict=True)},
-                "chipHours": round(by_cost.total() / HOUR, 6),
+                "chipHours": round(sum(by_cost.values()) / HOUR, 6),
                 "cost": round(sum(cost * millis for cost, millis in by_cost.items()) / HOUR, 6),
             }
             for values, by_cost in sorted(self._chip_millis.items())
