@@ -10,6 +10,7 @@ import pytest
 import yaml
 from click.testing import CliRunner
 
+from sliceq.api.queued_resources import queued_resource
 from sliceq_cli.jobs.watch import event_line
 from sliceq_cli.main import cli
 
@@ -24,9 +25,7 @@ class Lab:
         assert self.apply(EXAMPLE).exit_code == 0
 
     def __call__(self, line):
-        result = CliRunner().invoke(cli, line.split(), env=self._env, catch_exceptions=False)
-        print("$", line, "\n" + result.output)
-        return result
+        return CliRunner().invoke(cli, line.split(), env=self._env, catch_exceptions=False)
 
     def apply(self, text):
         self._file.write_text(text.replace("lab-a", self.location))
@@ -68,7 +67,7 @@ def test_what_a_request_names_is_what_it_gets_and_what_each_command_shows(system
     assert ["a100", "lease", "8", "128", "1,000 GiB to 2,000 GiB", "4", "48", "2", "46", "a100-[01-06]"] in shown
     assert ["debug", "50", "30m", "a100-01,rtx01", "all", "hosts up to 1; 2 running each"] in shown
     assert ["urgent", "10", "2h", "all", "each owner a100: 8"] in shown
-    assert lab.rows("share --pool a100")[2][4] == "4.9"  # 300G counts as 2.4 chips, and 32 cores as 2
+    assert lab.rows("share --pool a100")[2][4] == "3.5"  # 32 cores with no chips count as 2
 
     held = json.loads(system.command("audit", "--json", "--location", lab.location).stdout)
     assert [(row["chips"], row["fraction"]) for row in held] == [([0], None), ([], None), ([0], 0.25), ([0], 0.25)]
@@ -141,6 +140,19 @@ def test_an_update_moves_a_request_and_says_what_priority_cannot_do(lab):
 
     updated = next(each for each in lab.client.watch("early", from_start=True) if each.type == "sliceq.updated.v1")
     assert str(event_line(updated)).endswith("a100-1, on-demand, queue debug, qos urgent, 2 cores, 8 GiB")
+
+
+def test_a_job_with_no_type_gets_a_chip_of_its_queue_or_else_only_the_cores_that_it_names(lab):
+    lab.apply(EXAMPLE.replace("        racks:", "        driver: {kind: agent}\n        racks:"))
+    assert "such as a100-1, rtx-1" in lab("submit a -- true").stderr
+    assert lab("submit a --queue smith -p smith -- true").exit_code == 0
+    assert ["Type", "a100-1"] in lab.rows("get a -p smith")
+    assert "it gets no chips" in lab("submit b --cores 4 -- true").stderr
+    assert all(row in lab.rows("get b") for row in (["Type", "a100-0"], ["Or", "rtx:0"], ["Cores", "4"]))
+
+    alternatives = {"queue": "gpu", "alternatives": [{"pool": "rtx"}, {"queue": "debug", "after": "60s"}]}
+    lab.client.create_from("c", {**queued_resource("a100-1"), "scheduling": alternatives})
+    assert ["Or", "rtx-1, a100-1 in debug after 1m"] in lab.rows("get c")
 
 
 def test_a_drivers_program_is_told_the_cores_the_memory_and_the_part(system, lab):

@@ -24,7 +24,7 @@ def share(client: Client, pool: str | None, as_json: bool) -> None:
     """Show what each group, project and owner holds and has had, and who goes next.
 
     Of siblings, the one with the least use for its weight goes first, in each tier. Borrowed chips count as spot.
-    Work counts as its largest part of a host: one chip with all of the memory is as much as all of the chips.
+    Chip-hours count work as its largest part of a host, and HELD counts work with no chips so too.
     """
     note_no_effect("owner", "project")
     every = client.shares()
