@@ -13,6 +13,7 @@ from click.testing import CliRunner
 from sliceq.api.queued_resources import queued_resource
 from sliceq_cli.jobs.watch import event_line
 from sliceq_cli.main import cli
+from tests.support.processes import sliceq
 
 EXAMPLE = (Path(__file__).parents[2] / "examples/queues-fleet.yaml").read_text()
 
@@ -21,11 +22,11 @@ class Lab:
     def __init__(self, system, folder):
         self.location, self._file = f"l{uuid.uuid4().hex[:6]}", folder / "fleet.yaml"
         self.client = system.client(self.location)
-        self._env = {"SLICEQ_URL": system.url, "SLICEQ_PROJECT": "vision", "SLICEQ_LOCATION": self.location}
+        self.env = {"SLICEQ_URL": system.url, "SLICEQ_PROJECT": "vision", "SLICEQ_LOCATION": self.location}
         assert self.apply(EXAMPLE).exit_code == 0
 
     def __call__(self, line):
-        return CliRunner().invoke(cli, line.split(), env=self._env, catch_exceptions=False)
+        return CliRunner().invoke(cli, line.split(), env=self.env, catch_exceptions=False)
 
     def apply(self, text):
         self._file.write_text(text.replace("lab-a", self.location))
@@ -127,7 +128,7 @@ def test_an_update_moves_a_request_and_says_what_priority_cannot_do(lab):
     lab("create holder -t a100-32")
     lab("create early -t a100-32")
     lab("create late -t a100-32 -p speech")
-    assert "only within its project" in lab("update late -p speech --priority 9").stderr
+    assert "only within a project" in lab("update late -p speech --priority 9").stderr
     assert "first in its tier" in lab("update late -p speech --first").stdout
     lab("release holder")
     assert lab("wait late -p speech --timeout 10s").exit_code == 0
@@ -139,20 +140,27 @@ def test_an_update_moves_a_request_and_says_what_priority_cannot_do(lab):
         assert (told.startswith(f"Error: {flags.split()[0]}: "), words in told) == (True, True), told
 
     updated = next(each for each in lab.client.watch("early", from_start=True) if each.type == "sliceq.updated.v1")
-    assert str(event_line(updated)).endswith("a100-1, on-demand, queue debug, qos urgent, 2 cores, 8 GiB")
+    assert str(event_line(updated)).endswith("a100-1, queue debug, qos urgent, 2 cores, 8 GiB")
 
 
 def test_a_job_with_no_type_gets_a_chip_of_its_queue_or_else_only_the_cores_that_it_names(lab):
     lab.apply(EXAMPLE.replace("        racks:", "        driver: {kind: agent}\n        racks:"))
     assert "such as a100-1, rtx-1" in lab("submit a -- true").stderr
-    assert lab("submit a --queue smith -p smith -- true").exit_code == 0
+    assert lab("submit a --no-env --queue smith -p smith -- true").stderr == ""
     assert ["Type", "a100-1"] in lab.rows("get a -p smith")
-    assert "it gets no chips" in lab("submit b --cores 4 -- true").stderr
-    assert all(row in lab.rows("get b") for row in (["Type", "a100-0"], ["Or", "rtx:0"], ["Cores", "4"]))
+    assert "it gets no chips" in lab("submit b --no-env --cores 4 -- true").stderr
+    assert lab.rows("get b")[4:7] == [["Type", "a100-0"], ["Or", "rtx-0"], ["Cores", "4"]]
 
     alternatives = {"queue": "gpu", "alternatives": [{"pool": "rtx"}, {"queue": "debug", "after": "60s"}]}
     lab.client.create_from("c", {**queued_resource("a100-1"), "scheduling": alternatives})
     assert ["Or", "rtx-1, a100-1 in debug after 1m"] in lab.rows("get c")
+
+
+def test_run_takes_work_with_no_chips(lab, tmp_path):
+    script = tmp_path / "told.sh"
+    script.write_text(f'echo "[$CUDA_VISIBLE_DEVICES] $SLICEQ_JOB_CORES $SLICEQ_HOST" > {tmp_path}/told')
+    ran = sliceq(*f"run -t rtx-0 --cores 3 --queue debug -- sh {script}".split(), env=lab.env)
+    assert (ran.returncode, (tmp_path / "told").read_text()) == (0, "[] 3 rtx01\n")
 
 
 def test_a_drivers_program_is_told_the_cores_the_memory_and_the_part(system, lab):

@@ -67,7 +67,7 @@ def _rules(project: dict[str, Any]) -> str:
         project.get("shareBetweenOwners") and "shared between owners",
         project.get("ownersOnly") and "owners only",
     ]
-    return "; ".join([*filter(None, rules), *_for_each_owner(project)])
+    return "; ".join([rule for rule in rules if rule] + _for_each_owner(project))
 
 
 def _for_each_owner(terms: dict[str, Any]) -> list[str]:

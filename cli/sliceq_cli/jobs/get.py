@@ -141,7 +141,7 @@ def _alternatives(resource: Json) -> str:
     chips, own_queue = resource["nodeChips"][0], resource.get("queue") or ""
     current = type_name(resource["pool"], chips)
     first, words = asked["tpu"]["nodeSpec"][0]["node"].get("acceleratorType") or current, []
-    for each in ({}, *others):
+    for each in (Json(), *others):
         type_ = each.get("acceleratorType") or (type_name(each["pool"], chips) if each.get("pool") else first)
         queue = each.get("queue") or scheduling.get("queue") or own_queue
         where = "" if queue.casefold() == own_queue.casefold() else f" in {queue}"

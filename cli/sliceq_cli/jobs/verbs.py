@@ -70,9 +70,11 @@ def _on_many(
         if is_one(names, mine, states, paused_by):
             answer = answer_to(client, command_for(names[0], request_id), note)
             report(ResourceView.model_validate(answer), as_json, words)
-            return
-        chosen = select(client, names, mine, states, only_live=verb != "delete", paused_by=paused_by)
-        report_each(act_on_each(client, one_of_many, chosen), as_json, words)
+        else:
+            chosen = select(client, names, mine, states, only_live=verb != "delete", paused_by=paused_by)
+            report_each(act_on_each(client, one_of_many, chosen), as_json, words)
+        if "priority" in given and "first" not in given:
+            note("Note: --priority counts only within a project. An operator's --first puts a request ahead of others.")
 
     return command
 
@@ -107,8 +109,6 @@ def _changes(
         raise click.UsageError("Say what to change, such as --priority, --for, --extend, --pause, --resume or --queue.")
     if force and max_run is None and extend is None:
         raise click.UsageError("--force goes with --for or --extend.")
-    if priority is not None and not loosening["first"]:
-        note("Note: --priority ranks a request only within its project. An operator's --first puts it ahead of all.")
     return changes(priority, max_run, extend, paused, force, **loosening)
 
 

@@ -11,6 +11,7 @@ from sliceq.api.wording import reason_words
 from sliceq.client import Json
 from sliceq.model.accelerators import node_types
 from sliceq.model.causes import with_cause
+from sliceq.model.resource import Tier
 from sliceq.model.times import SECOND, span
 from sliceq_cli.jobs.describe import drained_words
 from sliceq_cli.jobs.job_words import outcome_words, terms_words
@@ -31,7 +32,7 @@ def _amendment_words(data: Json) -> str:
             spec["nodes"][0].get("resources", {}),
         )
         terms = terms_words(spec.get("queue"), spec.get("qos"), named.get("cores"), named.get("memoryMib"))
-        return ", ".join((size, spec["tier"], *terms))
+        return ", ".join((size, *([] if spec["tier"] == Tier.ON_DEMAND else [spec["tier"]]), *terms))
     rank = "first in its tier" if data.get("first") else f"priority {data['priority']}"
     limit = data.get("maxRun") and f"limit {span(data['maxRun'] / SECOND)}"
     return ", ".join(filter(None, (rank, limit, data["paused"] and "paused")))

@@ -175,6 +175,15 @@ def test_usage_keeps_each_pools_hours_apart(run):
     assert run("audit", "--usage", "-p", "vison").stderr == "Nobody held any (only project vison).\n"
 
 
+def test_usage_counts_a_part_of_a_chip_as_its_fraction_and_no_chips_as_nothing(run):
+    lab = Lab(location({"gpu": pool(1, coresPerHost=64, partsPerChip=4)}))
+    lab.ask("part", "gpu-0.25", project="a", lasting=2 * HOUR)
+    lab.ask("none", "gpu-0", project="b", lasting=2 * HOUR)
+    lab.at(2 * HOUR)
+    rows = json.loads(run("audit", "--usage", "--json", events=lab.events).stdout)
+    assert [(row["project"], row["chipHours"]) for row in rows] == [("a", 0.5), ("b", 0)]
+
+
 def test_times_are_read_as_people_type_them(run):
     def read(text):
         return PastTime().convert(text, None, None) / 1000
