@@ -15,7 +15,7 @@ from sliceq_cli.jobs.watch import event_line
 from sliceq_cli.main import cli
 from tests.support.processes import sliceq
 
-EXAMPLE = (Path(__file__).parents[2] / "examples/queues-fleet.yaml").read_text()
+EXAMPLE = (Path(__file__).parents[2] / "examples/lab-fleet.yaml").read_text()
 
 
 class Lab:

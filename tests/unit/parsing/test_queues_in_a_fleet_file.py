@@ -10,7 +10,7 @@ from sliceq.api.fleets import fleets_json
 from sliceq.parsing.files import read_fleet_file
 from sliceq_cli.fleet.changes import fleet_changes
 
-EXAMPLE = (Path(__file__).parents[3] / "examples/queues-fleet.yaml").read_text()
+EXAMPLE = (Path(__file__).parents[3] / "examples/lab-fleet.yaml").read_text()
 SMITH, DEBUG = "projects: [smith]", 'hosts: "a100-01,rtx01"'
 
 
