@@ -35,8 +35,12 @@ def _take_for_this_attempt(on_work_report, decision, report):
 
 START_WITHOUT_CLEARING = [
     wrap("sliceq_agent.host:Host._take_up", lambda take_up, host, work, orders, _: take_up(host, work, orders, False)),
-    returns("sliceq_agent.host:_share_chips", False),
+    returns("sliceq_agent.shares:shares_chips", False),
 ]
+
+
+def _as_if_alone(share_of, work, orders, hardware, _others):
+    return share_of(work, orders, hardware, ())
 
 
 def _delete_whatever_it_is_now(delete, meta, *more):
@@ -50,8 +54,9 @@ async def _trust_the_table(catch_up_if_due, hub, location, call, heartbeat):
 
 GUARDS = {
     "the link ignores a replica that is behind": Guard([wrap("sliceq.hosts.link:Link._take", _obey_any_replica)], 13),
-    "the agent remembers what it has started": Guard([returns("sliceq_agent.store:Files.was_taken_up", False)], 4),
-    "the agent clears before it starts": Guard(START_WITHOUT_CLEARING, 23),
+    "the agent remembers what it has started": Guard([returns("sliceq_agent.store:Files.was_taken_up", False)], 10),
+    "the agent clears before it starts": Guard(START_WITHOUT_CLEARING, 38),
+    "the agent chooses cores that no other work has": Guard([wrap("sliceq_agent.shares:share_of", _as_if_alone)], 0),
     "status says its news until the table shows it": Guard(
         [wrap("sliceq_status.hosts.reporter:Reporter.offer", _offer_only_once)], 1
     ),

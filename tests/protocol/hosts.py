@@ -13,6 +13,7 @@ from sliceq_agent.keeping import host_faults, ipc, stopping
 from sliceq_agent.keeping.ipc import CheckRoom, Deadlines, Forked, Gone, Keep, Note, Started
 from sliceq_agent.keeping.processes import MARK
 from sliceq_agent.settings import Settings
+from tests.protocol.judge import CORES, MEMORY_MIB
 from tests.protocol.wire import CALLER
 from tests.support.builders import LOCATION
 
@@ -63,7 +64,7 @@ def played_machines():
         **{f"sliceq_agent.service.{part}": Absent for part in _ABSENT},
         "sliceq_agent.strays.find": lambda _: [],
         "sliceq_agent.containment.find_parent": lambda *_: None,
-        "sliceq_agent.hardware.cores": lambda: [0, 1, 2, 3],
+        "sliceq_agent.hardware.cores": lambda: [*range(CORES)],
         "sliceq_agent.threads.call": here,
         "sliceq_agent.keeper_client.Kept._kill_what_is_left": lambda kept: CALLER.get().kill_orphans(kept.record.label),
     }
@@ -135,7 +136,7 @@ class Host:
             "urls": tuple(self.world.replicas),
             "location": LOCATION,
             "host": self.name,
-            "memory_bytes": 2**30,
+            "memory_bytes": MEMORY_MIB << 20,
             "seconds_to_die": 30,
             "start_seconds": 300,
         }
@@ -147,7 +148,7 @@ class _Keeper:
 
     def __init__(self, host, keep, listener):
         self._host, self._keep, self._listener = host, keep, listener
-        self.label, self.process = keep.variables[MARK], host.world.judge.started(host.name, keep.work)
+        self.label, self.process = keep.variables[MARK], host.world.judge.started(host.name, keep.work, keep.share)
         self._deadlines, self._told, self._agent = keep.deadlines, inf, None
         self._loop, self._has_news = asyncio.get_running_loop(), asyncio.Event()
         self._has_started = False

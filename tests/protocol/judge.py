@@ -6,6 +6,9 @@ from dataclasses import dataclass, field
 
 from tests.support.auditor import Auditor
 
+CORES, MEMORY_MIB = 4, 1024
+"""Of each host that has an agent."""
+
 
 class Violation(AssertionError):
     def __init__(self, rule, subject):
@@ -43,6 +46,7 @@ class _Attempt:
     label: str
     hosts: list
     placed_at: float
+    placement: list
     processes: dict = field(default_factory=dict)
     given_up: set = field(default_factory=set)
     """Hosts that went DOWN under it. Nothing waits for those."""
@@ -57,6 +61,9 @@ class Process:
     attempt: _Attempt = field(repr=False)
     host: str
     chips: set
+    fraction: float
+    cores: set
+    memory_mib: int
     is_alive: bool = True
     has_crashed: bool = False
     exit_code: int | None = None
@@ -71,15 +78,22 @@ class Judge:
     def tell(self, text):
         self.story.append(f"{time.monotonic():8.3f} {text}")
 
-    def started(self, host, work):
+    def started(self, host, work, share=None):
+        """`share` is what an agent holds it to."""
         attempt = self.jobs[work.name].attempts[work.attempt - 1]
         self.tell(f"{host} starts {attempt.label} on {work.chips}")
         _require(host not in attempt.processes, "no attempt starts twice", attempt.label)
-        for other in self._processes:
-            is_shared = other.is_alive and other.host == host and other.chips.intersection(work.chips)
-            _require(not is_shared, "no chip has two jobs", f"{other.attempt.label} and {attempt.label}")
+        (grant,) = (member for member in attempt.placement if member["host"] == host)
+        cores, memory_mib = (set(share.cores), share.memory_bytes >> 20) if share else (set(), 0)
+        process = Process(attempt, host, set(work.chips), grant.get("fraction", 1), cores, memory_mib)
+        if share and "cores" in grant:
+            is_as_granted = (len(cores), memory_mib) == (grant["cores"], grant["memoryMib"])
+            _require(is_as_granted, "a job has the cores and memory that it was granted", attempt.label)
+        _check_fits(process, [other for other in self._processes if other.is_alive and other.host == host])
+        self.outcomes["part of a chip"] += process.fraction < 1
+        self.outcomes["no chips"] += not process.chips
         _require(attempt.outcome is None or host in attempt.given_up, "nothing runs past its outcome", attempt.label)
-        self._processes.append(attempt.processes.setdefault(host, Process(attempt, host, set(work.chips))))
+        self._processes.append(attempt.processes.setdefault(host, process))
         return self._processes[-1]
 
     def could_not_start(self, host, work):
@@ -115,7 +129,7 @@ class Judge:
             has_succeeded = any(attempt.outcome == "SUCCEEDED" for attempt in job.attempts)
             _require(not has_succeeded, "a job that has succeeded is not run again", short)
             hosts = list(dict.fromkeys(member["host"] for member in data["placement"]))
-            job.attempts.append(_Attempt(f"{short}#{data['attempt']}", hosts, time.monotonic()))
+            job.attempts.append(_Attempt(f"{short}#{data['attempt']}", hosts, time.monotonic(), data["placement"]))
             self._open[name] = job.attempts[-1]
         elif data["to"] == "SUSPENDING":
             self._open[name].is_wanted = False
@@ -149,8 +163,18 @@ class Judge:
             *(name.rpartition("/")[2] for name, job in self.jobs.items() if job.is_unsettled),
             *(f"{each.attempt.label} on {each.host}" for each in self._processes if each.is_alive),
             *(f"chip {chip} of {host}" for _, host, chip in self._auditor.holders),
+            *(f"part of chip {chip} of {host}" for (_, host, chip), parts in self._auditor.parts.items() if parts),
             *sorted(self._down),
         ]
+
+
+def _check_fits(new, others):
+    labels = " and ".join(each.attempt.label for each in (*others, new))
+    for chip in new.chips:
+        taken = sum(each.fraction for each in (new, *others) if chip in each.chips)
+        _require(taken <= 1, "no chip has two jobs, but for parts that fit", labels)
+    _require(all(new.cores.isdisjoint(each.cores) for each in others), "no core has two jobs", labels)
+    _require(sum(each.memory_mib for each in (new, *others)) <= MEMORY_MIB, "no memory is given twice", labels)
 
 
 def _true_outcomes(job, attempt):

@@ -14,7 +14,7 @@ from sliceq_kubernetes.deciding.workloads import workload_of
 from tests.protocol.clock import virtual_time
 from tests.protocol.cluster import GPU, Cluster, ControllerReplica, played_cluster
 from tests.protocol.hosts import Host, played_machines
-from tests.protocol.judge import Job, Judge, Violation
+from tests.protocol.judge import CORES, MEMORY_MIB, Job, Judge, Violation
 from tests.protocol.services import Core, Replica
 from tests.protocol.wire import Link, Weather, played_network
 from tests.support import builders
@@ -29,7 +29,7 @@ _STORM_SECONDS, _LONGEST_FAULT, _SECONDS_TO_SETTLE = 60, 25, 300
 class _World:
     """All but what runs the jobs, which each subclass adds, with faults of its own."""
 
-    job_fields = {}
+    job_fields, pool_fields = {}, {}
 
     def __init__(self, seed):
         self._seed, self._dice = seed, random.Random(seed)
@@ -71,7 +71,7 @@ class _World:
         self._loop, self._tasks, self._errors = asyncio.get_running_loop(), set(), []
         self._loop.set_exception_handler(lambda _, context: self._errors.append(context["exception"]))
         driver = {**self.driver, "silenceSeconds": _SILENCE}
-        pool = builders.pool(_HOSTS, _CHIPS, driver=driver, noticeSeconds=_NOTICE)
+        pool = builders.pool(_HOSTS, _CHIPS, driver=driver, noticeSeconds=_NOTICE, **self.pool_fields)
         self.core.send({"applyFleet": {"locations": {LOCATION: builders.location({"gpu": pool})}}})
         self.spawn(self.core.run())
         self.replicas = {url: Replica(self, url) for url in ("http://one", "http://two")}
@@ -97,9 +97,10 @@ class _World:
         seconds = dice.choice([0, dice.uniform(0, 2), dice.uniform(0, 12)])
         command = [str(each) for each in (seconds, dice.choice([0, 0, dice.randint(1, 99)]), dice.choice([0, 1, 60]))]
         self.judge.jobs[builders.name_of(id_)] = job
+        chips, resources = self._size()
         create = builders.create(
             id_,
-            f"gpu-{dice.choice([1, 1, _CHIPS, 2 * _CHIPS])}",
+            f"gpu-{chips}",
             body={
                 "job": {
                     "command": command,
@@ -111,10 +112,14 @@ class _World:
             tier="spot" if job.is_spot else "on-demand",
             max_run=job.limit,
             requeue=dice.random() < 0.7,
+            **resources,
         )
         self.core.send(create)
         if dice.random() < 0.25:
             self.after(dice.expovariate(1 / 3), self._release, id_)
+
+    def _size(self):
+        return self._dice.choice([1, 1, _CHIPS, 2 * _CHIPS]), {}
 
     def _release(self, id_):
         self.judge.jobs[builders.name_of(id_)].is_released = True
@@ -153,7 +158,13 @@ class _World:
 
 class AgentWorld(_World):
     driver = {"kind": "agent"}
+    pool_fields = {"partsPerChip": 2}
     played = staticmethod(played_machines)
+
+    def _size(self):
+        chips = self._dice.choice([0, 0.5, 0.5, 1, 1, _CHIPS, 2 * _CHIPS])
+        named = {"cores": self._dice.randint(1, CORES), "memory": f"{self._dice.randint(1, MEMORY_MIB)}M"}
+        return chips, self._dice.choice([{}, {}, named])
 
     def _start_hosts(self):
         self.hosts = [Host(self, name) for name in _NAMES]

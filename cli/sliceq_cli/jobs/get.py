@@ -164,9 +164,11 @@ def _print_placement(placement: list[Json]) -> None:
 
 def _print_use(use: Json) -> None:
     """Only what can be measured."""
-    rows = []
+    rows: list[tuple[str | int | None, ...]] = []
     for host in use.get("hosts", []):
         idle = span(host["idleSeconds"]) if host.get("idleSeconds") else None
+        if (cores := host.get("busyCores")) is not None:
+            rows.append((host["host"], None, f"{cores:.1f} cores", f"{host['memoryBytes'] / MIB:,.0f} MiB", idle))
         for chip in host.get("chips") or []:
             busy, memory = chip.get("utilization"), chip.get("memoryBytes")
             if busy is not None or memory is not None:

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from sliceq.hosts.messages import BadChip, Ending, Orders, Work, WorkState
 from sliceq.model.causes import Cause
 from sliceq.model.jobs import OutcomeStatus
-from sliceq_agent import store
+from sliceq_agent import shares, store
 from sliceq_agent.keeper_client import Kept
 from sliceq_agent.keeping import host_faults
 from sliceq_agent.keeping.accounts import Cannot
@@ -28,9 +28,9 @@ _log = structlog.get_logger()
 
 _SECONDS_FOR_AN_ORDER = 2
 """At a run limit, sliceq may give a later deadline than the notice does."""
-_ROUNDING = 1e-9
 _HELD = "a process that will not die holds its chips"
 _HELD_BY_UNKNOWN_WORK = "work that sliceq forgot in a restore holds its chips"
+_NO_ROOM_BESIDE = "work that sliceq no longer counts holds the cores or memory that it needs"
 _NO_LONGER_ORDERED = Deadlines(kill=0, why="it was reset, or sliceq no longer has it on this host")
 
 
@@ -78,7 +78,7 @@ class Host:
     def _mark_what_may_have_run(self) -> None:
         """Work may have come and gone unreported before the data was lost. An empty record makes it count as lost."""
         for work in self.waiting():
-            if not any(_share_chips(work, kept.record) for kept in self.kept.values()):
+            if shares.fits_on_its_chips(work, self._records()):
                 record = Files.of(work.name, work.uid, work.id).record
                 with contextlib.suppress(OSError):  # then it cannot start either
                     record.parent.mkdir(exist_ok=True)
@@ -125,24 +125,20 @@ class Host:
 
     def bad_chips(self) -> Iterator[BadChip]:
         for kept in self.kept.values():
-            if kept.stuck is not None:
-                reason = f"processes of {kept.record.name} will not die: {', '.join(map(str, kept.stuck.processes))}"
+            if why := _why_it_holds_on(kept):
+                (cause, reason), is_cpu = why, kept.record.is_cpu
                 for chip in kept.record.chips:
-                    yield BadChip(
-                        chip=chip, is_cpu=kept.record.is_cpu, cause=Cause.UNKILLABLE, reason=reason, lasting=True
-                    )
-            elif kept.record.is_unknown:
-                name = kept.record.name.rpartition("/")[2]
-                cure = f"; `kill {kept.keeper}` on the host ends it" if kept.keeper else ""
-                reason = f"{name}, which began after the export that was restored, still runs{cure}"
-                for chip in kept.record.chips:
-                    yield BadChip(
-                        chip=chip,
-                        is_cpu=kept.record.is_cpu,
-                        cause=Cause.UNKNOWN_WORK,
-                        reason=reason,
-                        uid=kept.record.uid,
-                    )
+                    yield BadChip(chip=chip, is_cpu=is_cpu, cause=cause, reason=reason, lasting=bool(kept.stuck))
+
+    def problem(self) -> tuple[Cause, str] | None:
+        """Chips can be drained one by one, but cores and memory only with the whole host."""
+        for kept in self.kept.values():
+            if (kept.is_in_the_way or not kept.record.chips) and (why := _why_it_holds_on(kept)):
+                return why
+        return None
+
+    def unknown_work(self) -> tuple[str, ...]:
+        return tuple(sorted({kept.record.uid for kept in self.kept.values() if kept.record.is_unknown}))
 
     def _settle(self) -> None:
         if self.orders is None:
@@ -163,7 +159,7 @@ class Host:
 
     def _take_up(self, work: Work, orders: Orders, is_clearing: bool) -> None:
         files = Files.of(work.name, work.uid, work.id)
-        holders = [kept for kept in self.kept.values() if _share_chips(work, kept.record)]
+        holders = [kept for kept in self.kept.values() if shares.shares_chips(work, kept.record)]
         if work.has_started or files.was_taken_up():
             if gone := store.load(files.ending, Gone):
                 self._note_gone(work.id, work.name, gone.ending)
@@ -175,14 +171,26 @@ class Host:
             self._never_start(work, files, host_faults.given_back(Cause.UNKILLABLE, _HELD))
         elif any(kept.record.is_unknown for kept in holders):
             self._never_start(work, files, host_faults.given_back(Cause.UNKNOWN_WORK, _HELD_BY_UNKNOWN_WORK))
-        elif not is_clearing and _may_join(work, [kept.record for kept in holders]):
-            others = [kept.record for kept in self.kept.values()]
-            try:
-                self._watch(self._starter.start(work, orders, others, partial(self._deadlines, work), self._heard))
-            except Cannot as error:
-                with contextlib.suppress(OSError):
-                    files.socket.unlink()
-                self._never_start(work, files, error.ending)
+        elif not is_clearing and shares.fits_on_its_chips(work, self._records()):
+            self._start(work, files, orders)
+
+    def _start(self, work: Work, files: Files, orders: Orders) -> None:
+        uncounted = [(kept, why[0]) for kept in self.kept.values() if (why := _why_it_holds_on(kept))]
+        grants = [self.ordered.get(id_, kept.record) for id_, kept in self.kept.items()]
+        if uncounted and not shares.fits_on_the_host(work, orders, grants):
+            for kept, _ in uncounted:
+                kept.is_in_the_way = True
+            self._never_start(work, files, host_faults.given_back(uncounted[0][1], _NO_ROOM_BESIDE))
+            return
+        try:
+            self._watch(self._starter.start(work, orders, self._records(), partial(self._deadlines, work), self._heard))
+        except Cannot as error:
+            with contextlib.suppress(OSError):
+                files.socket.unlink()
+            self._never_start(work, files, error.ending)
+
+    def _records(self) -> list[Record]:
+        return [kept.record for kept in self.kept.values()]
 
     def _never_start(self, work: Work, files: Files, ending: Ending | None) -> None:
         """On disk too: after a restart, a replica that is behind may order it again."""
@@ -256,10 +264,13 @@ def _ended_at_limit(work: Work | None, ending: Ending | None) -> bool:
     return was_stopped and work is not None and work.run_seconds is not None and work.kill_in_seconds is None
 
 
-def _may_join(work: Work, holders: list[Record]) -> bool:
-    """A chip has several users only if each was granted a part, and their parts are no more than the chip."""
-    return not holders or sum(each.fraction or 1 for each in (work, *holders)) <= 1 + _ROUNDING
-
-
-def _share_chips(work: Work, record: Record) -> bool:
-    return work.is_cpu == record.is_cpu and not set(work.chips).isdisjoint(record.chips)
+def _why_it_holds_on(kept: Kept) -> tuple[Cause, str] | None:
+    """None unless it holds part of the host that sliceq takes for free."""
+    if kept.stuck is not None:
+        processes = ", ".join(map(str, kept.stuck.processes))
+        return Cause.UNKILLABLE, f"processes of {kept.record.name} will not die: {processes}"
+    if kept.record.is_unknown:
+        name = kept.record.name.rpartition("/")[2]
+        cure = f"; `kill {kept.keeper}` on the host ends it" if kept.keeper else ""
+        return Cause.UNKNOWN_WORK, f"{name}, which began after the export that was restored, still runs{cure}"
+    return None

@@ -37,6 +37,8 @@ class Kept:
         self.is_idle = self.is_time_over = False
         self.is_unsure = False
         """Its keeper wants to hear that sliceq still orders it."""
+        self.is_in_the_way = False
+        """sliceq no longer counts it, and has given its cores or memory to other work."""
         self.stray_keeper: int | None = None
         """One that the agent cannot talk to."""
         self.gone = asyncio.Event()

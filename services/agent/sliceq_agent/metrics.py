@@ -45,9 +45,15 @@ class Metrics:
             bad.add_metric([*where, str(chip), cause], 1)
         utilization = gauge("chip_utilization_ratio", "How busy a job keeps a chip.", "request", "chip")
         memory = gauge("chip_memory_bytes", "The memory that a job uses on a chip.", "request", "chip")
+        cores = gauge("busy_cores", "How many cores a job with no chips keeps busy.", "request")
+        resident = gauge("memory_bytes", "The resident memory of a job with no chips.", "request")
         for kept in self._host.kept.values():
-            for use in self._sampler.use_of(kept.record.id).chips:
+            whole = self._sampler.use_of(kept.record.id)
+            for family, value in ((cores, whole.busy_cores), (resident, whole.memory_bytes)):
+                if value is not None:
+                    family.add_metric([*where, kept.record.name], value)
+            for use in whole.chips:
                 for family, value in ((utilization, use.utilization), (memory, use.memory_bytes)):
                     if value is not None:
                         family.add_metric([*where, kept.record.name, str(use.chip)], value)
-        yield from (work, answered, bad, utilization, memory)
+        yield from (work, answered, bad, utilization, memory, cores, resident)

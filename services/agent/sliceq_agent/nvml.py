@@ -3,6 +3,7 @@
 import contextlib
 import ctypes
 import importlib
+import time
 from collections.abc import Callable, Iterator
 from functools import cache
 from typing import Any, NamedTuple
@@ -10,6 +11,7 @@ from typing import Any, NamedTuple
 _LIBRARY = "libnvidia-ml.so.1"
 _MAJOR = 195
 """Of /dev/nvidiaN, in the kernel's list of devices."""
+_RECENT_SECONDS = 5
 _MASK_WORDS = 64
 """Of 64 cores each."""
 
@@ -31,6 +33,8 @@ class Reading(NamedTuple):
     is_lost: bool = False
     utilization: float | None = None
     memory_by_process: dict[int, int] = {}
+    utilization_by_process: dict[int, float] | None = None
+    """Read only while several processes use it. None where the GPU cannot say."""
     uncorrected_errors: int = 0
     remapping_has_failed: bool = False
 
@@ -109,6 +113,7 @@ def _read(gpu: Gpu) -> Reading:
     try:
         rates = _optional(nvml.nvmlDeviceGetUtilizationRates, gpu.handle)
         running = _optional(nvml.nvmlDeviceGetComputeRunningProcesses, gpu.handle) or []
+        by_process = _utilization_by_process(gpu) if len(running) > 1 else None
         uncorrected = nvml.NVML_MEMORY_ERROR_TYPE_UNCORRECTED, nvml.NVML_VOLATILE_ECC
         errors = _optional(nvml.nvmlDeviceGetTotalEccErrors, gpu.handle, *uncorrected)
         rows = _optional(nvml.nvmlDeviceGetRemappedRows, gpu.handle)
@@ -117,9 +122,16 @@ def _read(gpu: Gpu) -> Reading:
     return Reading(
         utilization=None if rates is None else rates.gpu / 100,
         memory_by_process={process.pid: process.usedGpuMemory or 0 for process in running},
+        utilization_by_process=by_process,
         uncorrected_errors=errors or 0,
         remapping_has_failed=bool(rows and rows[3]),
     )
+
+
+def _utilization_by_process(gpu: Gpu) -> dict[int, float] | None:
+    since = int((time.time() - _RECENT_SECONDS) * 1e6)
+    samples = _optional(_nvml().nvmlDeviceGetProcessUtilization, gpu.handle, since)
+    return {each.pid: each.smUtil / 100 for each in sorted(samples, key=lambda each: each.smUtil)} if samples else None
 
 
 class _Xids:

@@ -1,17 +1,21 @@
 """Reads the chips every few seconds: their health, what each work does with them, and whether that is nothing."""
 
 import asyncio
+import math
 import time
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from sliceq.hosts.messages import Work
 from sliceq.hosts.relay import ChipUse, Use
+from sliceq.model.limits import MIB
 from sliceq_agent import threads
 from sliceq_agent.chip_faults import Faults
 from sliceq_agent.host import Host
 from sliceq_agent.keeper_client import Kept
-from sliceq_agent.keeping.ipc import Note
+from sliceq_agent.keeping.ipc import Note, OverItsPart
 from sliceq_agent.keeping.processes import Tree
 from sliceq_agent.nvml import Gpus, Reading
 
@@ -46,6 +50,8 @@ class Meter:
         each = None if cores is None or not chips else round(min(1, cores / len(chips)), 3)
         uses = tuple(ChipUse(chip=chip, utilization=each, memory_bytes=memory_bytes // len(chips)) for chip in chips)
         self._take(uses, cores is None or cores >= _BUSY_CORES, now)
+        if not chips:
+            self.use = replace(self.use, busy_cores=cores and round(cores, 3), memory_bytes=memory_bytes)
 
     def _take(self, chips: tuple[ChipUse, ...], is_busy: bool, now: float) -> None:
         if is_busy:
@@ -57,8 +63,9 @@ class Meter:
         if work.idle_seconds is None or self.use.idle_seconds < work.idle_seconds or self._warned_at is not None:
             return None
         self._warned_at = self._read_at
+        what = "chips" if work.chips else "cores"
         return (
-            f"its chips have done nothing for {work.idle_seconds:g}s; "
+            f"its {what} have done nothing for {work.idle_seconds:g}s; "
             f"it will be ended unless it uses them within {work.notice_seconds:g}s"
         )
 
@@ -99,9 +106,9 @@ class Sampler:
             self._changed()
             await asyncio.sleep(self._seconds)
 
-    def _sample(self, has_cpu_work: bool) -> _Sample:
+    def _sample(self, has_work_on_cores: bool) -> _Sample:
         readings, xids = self._gpus.read()
-        needs_tree = has_cpu_work or any(reading.memory_by_process for reading in readings)
+        needs_tree = has_work_on_cores or any(reading.memory_by_process for reading in readings)
         return _Sample(readings, xids, Tree() if needs_tree else None)
 
     def _foreign(self, sample: _Sample, began: float) -> dict[int, list[int]]:
@@ -110,13 +117,14 @@ class Sampler:
             return {}
         kept = self._host.kept.values()
         ours = {pid for each in kept if each.keeper for pid in tree.below(each.keeper)}
-        holders = {chip: each for each in kept if not each.record.is_cpu for chip in each.record.chips}
+        holders = [(chip, each) for each in kept if not each.record.is_cpu for chip in each.record.chips]
+        held, starting = {chip for chip, _ in holders}, {chip for chip, each in holders if not each.keeper}
         foreign = {}
         for chip, reading in enumerate(sample.readings):
-            if self._host.released_at.get(chip, 0) >= began or (chip in holders and not holders[chip].keeper):
+            if self._host.released_at.get(chip, 0) >= began or chip in starting:
                 continue
             pids = reading.memory_by_process
-            foreign[chip] = [pid for pid in pids if chip not in holders or (pid in tree and pid not in ours)]
+            foreign[chip] = [pid for pid in pids if chip not in held or (pid in tree and pid not in ours)]
         return foreign
 
     def _meter(self, kept: Kept, sample: _Sample) -> Meter:
@@ -125,6 +133,11 @@ class Sampler:
         if not record.has_accelerators and sample.tree and kept.keeper:
             tree, keeper = sample.tree, kept.keeper
             meter.read_cores(record.chips, tree.cpu_seconds_below(keeper), tree.memory_below(keeper), now)
+        elif record.fraction and sample.tree and kept.keeper:
+            own = sample.tree.below(kept.keeper)
+            readings = [_own_part_of(each, own, sample.tree) for each in sample.readings]
+            meter.read_gpus(record.chips, readings, now)
+            self._hold_to_its_part(kept, record.fraction, meter.use)
         else:
             meter.read_gpus(record.chips, sample.readings, now)
         if work := self._host.ordered.get(record.id):
@@ -132,3 +145,22 @@ class Sampler:
                 kept.tell(Note(text=warning))
             kept.is_idle = meter.is_idle(work)
         return meter
+
+    def _hold_to_its_part(self, kept: Kept, fraction: float, use: Use) -> None:
+        (chip,), gpus = use.chips, self._gpus.found or []
+        whole = gpus[chip.chip].memory_bytes if chip.chip < len(gpus) else None
+        if whole and chip.memory_bytes and chip.memory_bytes > (most := int(whole * fraction)):
+            used, allowed = f"{math.ceil(chip.memory_bytes / MIB):,} MiB", f"{most // MIB:,} MiB"
+            kept.tell(OverItsPart(text=f"it took {used} of its GPU's memory, and its part is {allowed}"))
+
+
+def _own_part_of(reading: Reading, own: set[int], tree: Tree) -> Reading:
+    """What these processes do with a shared GPU. Where that cannot be told, they are as busy as the GPU is."""
+    memory = {pid: used for pid, used in reading.memory_by_process.items() if pid in own}
+    utilization = reading.utilization
+    if utilization and all(pid in tree for pid in reading.memory_by_process):  # or NVML's pids are not ours
+        if not memory:
+            utilization = 0
+        elif reading.utilization_by_process is not None:
+            utilization = min(1, sum(reading.utilization_by_process.get(pid, 0) for pid in memory))
+    return reading._replace(memory_by_process=memory, utilization=utilization)

@@ -77,11 +77,13 @@ async def _run(settings: Settings, agent: str, wiped: WipedData) -> None:
         host.on_gone.append(successes.note_gone)
 
         def health() -> Health:
+            cause, in_the_way = host.problem() or (None, None)
             return Health(
                 accelerators=None if gpus.found is None else len(gpus.found),
                 bad_chips=(*faults.bad_chips(), *host.bad_chips()),
-                problem=settings.unsafe or room.problem or sampler.problem or check.problem,
-                cause=Cause.AGENT_UNSAFE if settings.unsafe else Cause.NO_ROOM if room.problem else None,
+                problem=settings.unsafe or room.problem or in_the_way or sampler.problem or check.problem,
+                cause=Cause.AGENT_UNSAFE if settings.unsafe else Cause.NO_ROOM if room.problem else cause,
+                unknown_work=host.unknown_work(),
             )
 
         def what_is() -> Call:

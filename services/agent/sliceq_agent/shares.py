@@ -1,4 +1,4 @@
-"""Turns what sliceq granted into particular cores and devices of this machine. Nothing here has I/O."""
+"""Whether a grant fits beside the other work, and which cores and devices it gets. Nothing here has I/O."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -10,6 +10,7 @@ from sliceq_agent.keeping.cgroups import Share
 from sliceq_agent.nvml import Gpu
 from sliceq_agent.store import Record
 
+_ROUNDING = 1e-9
 _FEWEST_PROCESSES = 4096
 """Enough for 1,024 tasks of `srun`, however small the job."""
 
@@ -40,7 +41,7 @@ def _choose_cores(work: Work, orders: Orders, hardware: Hardware, others: Iterab
 
     Work with no chips takes the last, since sliceq gives out the first chips first.
     """
-    users = Counter(core for other in others for core in other.cores or _own_cores(other, orders, hardware))
+    users = Counter(core for other in others for core in other.core_numbers or _own_cores(other, orders, hardware))
     gpus = [] if work.is_cpu else [hardware.gpus[chip] for chip in work.chips if chip < len(hardware.gpus)]
     near, own = {core for gpu in gpus for core in gpu.near_cores}, _own_cores(work, orders, hardware)
     places = {core: place for place, core in enumerate(hardware.cores)}
@@ -64,6 +65,22 @@ def _own_cores(work: Work | Record, orders: Orders, hardware: Hardware) -> set[i
     cores, count = _cores_of_pool(False, orders, hardware), max(orders.accelerators, max(work.chips, default=0) + 1)
     bounds = [(chip * len(cores) // count, (chip + 1) * len(cores) // count) for chip in work.chips]
     return {core for first, end in bounds for core in cores[first : max(end, first + 1)]}
+
+
+def shares_chips(work: Work, other: Record) -> bool:
+    return work.is_cpu == other.is_cpu and not set(work.chips).isdisjoint(other.chips)
+
+
+def fits_on_its_chips(work: Work, others: Iterable[Record]) -> bool:
+    """A chip has several users only if each was granted a part, and their parts are no more than the chip."""
+    parts = [other.fraction or 1 for other in others if shares_chips(work, other)]
+    return sum(parts, work.fraction or 1) <= 1 + _ROUNDING
+
+
+def fits_on_the_host(work: Work, orders: Orders, others: Sequence[Work | Record]) -> bool:
+    cores = sum(each.cores or 0 for each in (work, *others))
+    memory_mib = sum(each.memory_mib or 0 for each in (work, *others))
+    return cores <= (orders.host_cores or cores) and memory_mib <= (orders.host_memory_mib or memory_mib)
 
 
 def gpu_variables(work: Work, gpus: Sequence[Gpu], others_are_closed: bool, some_are_lost: bool) -> dict[str, str]:

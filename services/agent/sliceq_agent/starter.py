@@ -123,8 +123,8 @@ class Starter:
             began=time.monotonic(),
             boot=self._boot,
             run_seconds=work.run_seconds,
-            cores=share.cores,
-            granted_cores=work.cores,
+            core_numbers=share.cores,
+            cores=work.cores,
             memory_mib=work.memory_mib,
             fraction=work.fraction,
         )

@@ -71,11 +71,12 @@ class Record(msgspec.Struct, frozen=True, kw_only=True):
     """Of the orders that last changed its run limit."""
     is_unknown: bool = False
     """sliceq was restored from before it began."""
-    cores: tuple[int, ...] = ()
+    core_numbers: tuple[int, ...] = ()
     """Those that the agent chose for it. Release 9d543b8 recorded none."""
-    granted_cores: int | None = None
+    cores: int | None = None
     memory_mib: int | None = None
     fraction: float | None = None
+    """These three are as they were granted."""
 
     @property
     def has_accelerators(self) -> bool:

@@ -169,6 +169,7 @@ class ResourceView(View):
     index: int | None = _unless_empty(None, "Its index in that array")
     tasks: TasksView | None = _unless_empty(None, "Set if this stands for a whole array")
     borrowing: bool = Field(False, description="It runs beyond its quota, and can be preempted as spot is")
+    port_slot: int | None = _unless_empty(None, "With no whole chip: what gives it ports of its own on its first host")
     paused: bool = Field(False, description="It will not start, or start again, until it is resumed")
     pause_cause: str | None = _unless_empty(None, "Why it is paused, if it was sliceq that paused it. The set is open")
     accelerator_type: str | None = _unless_empty(None, "The type that it got, if it has alternatives or was resized")
@@ -317,6 +318,8 @@ class HostUseView(View):
     rank: int
     chips: list[ChipUseView] = []
     idle_seconds: float = Field(0, description="For how long its chips have done nothing")
+    busy_cores: float | None = _unless_empty(None, "Of work with no chips: how many cores it keeps busy")
+    memory_bytes: int | None = _unless_empty(None, "Of work with no chips: its resident memory")
     error: str | None = Field(None, description="Why there are no figures")
 
 
@@ -457,6 +460,7 @@ def resource_view(resource: Resource) -> ResourceView:
         array=spec.task and spec.task.array,
         index=spec.task and spec.task.index,
         borrowing=resource.borrowing,
+        port_slot=resource.current_attempt.port_slot if resource.current_attempt else None,
         paused=spec.paused,
         pause_cause=resource.pause_cause,
         accelerator_type=_type_it_got(resource),

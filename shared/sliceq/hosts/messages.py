@@ -102,6 +102,9 @@ class Orders(Message, frozen=True, kw_only=True):
     """How many the fleet says that this host has."""
     cores: int = 0
     """How many it gives to a `cpu` pool."""
+    host_cores: int = 0
+    host_memory_mib: int = 0
+    """How much of these two sliceq gives out here, in all of the host's pools."""
     drained_chips: tuple[int, ...] = ()
     """Those that stay drained until an operator resumes them."""
     log_retention_seconds: float | None = None
@@ -156,8 +159,6 @@ class BadChip(Message, frozen=True, kw_only=True):
     reason: str
     lasting: bool = False
     """Such a one is reported until it is among `Orders.drained_chips`."""
-    uid: str | None = None
-    """Of the request whose work holds it, where a restore has lost that attempt."""
 
 
 class Health(Message, frozen=True, kw_only=True):
@@ -168,6 +169,8 @@ class Health(Message, frozen=True, kw_only=True):
     """What the site's own check says."""
     cause: str | None = None
     """Of `problem`, where that is not such a check."""
+    unknown_work: tuple[str, ...] = ()
+    """The `uid` of each request that still runs here, though a restore has lost that attempt."""
 
 
 class LostSuccess(Message, frozen=True, kw_only=True):
@@ -186,6 +189,9 @@ class Call(Message, frozen=True, kw_only=True):
     cores: int | None = None
     memory_mib: int | None = None
     """For all jobs together."""
+    lent_cores: int = 0
+    lent_memory_mib: int = 0
+    """What a Node will have beside those, once some pods that have no grant have ended."""
     seq: int = 0
     """The highest that it has had."""
     version: str | None = None

@@ -122,6 +122,9 @@ class Use(Message, frozen=True, kw_only=True):
     chips: tuple[ChipUse, ...] = ()
     idle_seconds: float = 0
     """For how long its chips have done nothing."""
+    busy_cores: float | None = None
+    memory_bytes: int | None = None
+    """These two for work with no chips."""
 
 
 class Exit(Message, frozen=True, kw_only=True):

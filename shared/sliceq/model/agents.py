@@ -27,6 +27,11 @@ class Agent(Value, frozen=True):
     """For all jobs together."""
     cause: str | None = None
     """Of `problem`, where that is not the site's own check."""
+    lent_cores: int = 0
+    lent_memory_mib: int = 0
+    """What a Node will have beside `cores` and `memory_mib`, once some pods that have no grant have ended."""
+    unknown_work: tuple[str, ...] = ()
+    """The `uid` of each request that still runs there, though a restore has lost that attempt."""
 
 
 class DrainedChip(Value, frozen=True):
@@ -35,8 +40,6 @@ class DrainedChip(Value, frozen=True):
     cause: str | None = None
     lasting: bool = False
     """Until an operator resumes it. Any other is back in use once its agent stops reporting it."""
-    uid: str | None = None
-    """Of the request whose work holds it, where a restore has lost that attempt."""
 
 
 class DrainedChips(Value, frozen=True):

@@ -59,6 +59,8 @@ class StateChanged(_Fact, frozen=True, kw_only=True):
     standing: TurnStanding | None = None
     charge: Chips | None = None
     """With a placement: what it counts as in fair share, if that is not its chips."""
+    port_slot: int | None = None
+    """With a placement, as in `Attempt`."""
     # On the first event only.
     queued_resource: Raw = _ABSENT
     create_time: str | None = None

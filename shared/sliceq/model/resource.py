@@ -287,6 +287,8 @@ class Attempt(Value, frozen=True):
     """The time of its last one."""
     charge: Chips | None = None
     """What it counts as in fair share, if that is not its chips."""
+    port_slot: int | None = None
+    """If no whole chip sets it apart on its first host: a number that no other such attempt there has."""
 
 
 class Resource(Value, frozen=True):

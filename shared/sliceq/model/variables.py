@@ -8,7 +8,6 @@ from sliceq.model import limits
 from sliceq.model.accelerators import is_tpu
 from sliceq.model.resource import hosts_in
 
-# A request adds the number of its first chip, so those that share a host get different ports.
 _TORCH_PORT = 29500
 _JAX_PORT = 31500
 _TPU_PORT = 8476
@@ -58,11 +57,17 @@ def grants_in(placement: Iterable[_Share]) -> dict[str, Grant]:
 
 
 def variables_by_host(
-    name: str, attempt: int, pool: str, placement: Sequence[_Share], is_cpu: bool = False, for_launchers: bool = True
+    name: str,
+    attempt: int,
+    pool: str,
+    placement: Sequence[_Share],
+    port_slot: int | None = None,
+    is_cpu: bool = False,
+    for_launchers: bool = True,
 ) -> dict[str, Variables]:
     """Hosts in rank order."""
     grants, first = grants_in(placement), placement[0].host
-    port_offset = min(grants[first].chips, default=0) + limits.CHIPS_PER_HOST * is_cpu  # a host may have both kinds
+    torch_port, jax_port = _ports(grants[first], port_slot, is_cpu)
     node_on = {share.host: share.node for share in placement}
     slices = {node: hosts_in(share for share in placement if share.node == node) for node in set(node_on.values())}
     all_hosts, variables = _listed(grants), {}
@@ -70,7 +75,7 @@ def variables_by_host(
         own = list(grant.chips)
         torch = {
             "MASTER_ADDR": first,
-            "MASTER_PORT": str(_TORCH_PORT + port_offset),
+            "MASTER_PORT": str(torch_port),
             "NNODES": str(len(grants)),
             "NODE_RANK": str(rank),
             "NPROC_PER_NODE": str(len(own) or 1),
@@ -78,7 +83,7 @@ def variables_by_host(
         launchers = {
             **torch,
             **{f"PET_{key}": value for key, value in torch.items()},  # torchrun's defaults for its flags
-            "JAX_COORDINATOR_ADDRESS": f"{first}:{_JAX_PORT + port_offset}",
+            "JAX_COORDINATOR_ADDRESS": f"{first}:{jax_port}",
         }
         variables[host] = {
             "SLICEQ_NAME": name,
@@ -91,6 +96,14 @@ def variables_by_host(
             **(_for_tpus(host, own, slices[node_on[host]]) if is_tpu(pool) else {}),
         }
     return variables
+
+
+def _ports(first: Grant, port_slot: int | None, is_cpu: bool) -> tuple[int, int]:
+    """Requests that share a host differ in their first chip, and count up, or else in their slot, and count down."""
+    if port_slot is not None:
+        return _TORCH_PORT - 2 * port_slot - 1, _TORCH_PORT - 2 * port_slot - 2
+    offset = min(first.chips, default=0) + limits.CHIPS_PER_HOST * is_cpu  # a host may have both kinds
+    return _TORCH_PORT + offset, _JAX_PORT + offset
 
 
 def _listed(items: Iterable[object]) -> str:

@@ -5,6 +5,7 @@
 enum { OK = 0, TOO_SMALL = 7, NO_DRIVER = 9, TIMEOUT = 10, LOST = 15 };
 typedef unsigned long long u64;
 struct process { unsigned pid; u64 memory; unsigned instances[2]; };
+struct sample { unsigned pid; u64 time; unsigned kernels, others[3]; };
 struct event { long gpu; u64 type, data; unsigned instances[2]; };
 
 static char *path_of(const char *name, long gpu) {
@@ -46,12 +47,24 @@ int nvmlDeviceGetRemappedRows(long gpu, unsigned *corrected, unsigned *others, u
 }
 
 int nvmlDeviceGetComputeRunningProcesses_v3(long gpu, unsigned *count, struct process *processes) {
-    unsigned pid = fact("pid", gpu);
-    *count = pid != 0;
+    unsigned pid = fact("pid", gpu), second = fact("second-pid", gpu);
+    *count = pid ? 1 + (second != 0) : 0;
     if (pid && !processes) return TOO_SMALL;
     if (pid) processes[0] = (struct process){pid, 1 << 30};
+    if (pid && second) processes[1] = (struct process){second, (u64)fact("second-mib", gpu) << 20};
     return state(gpu);
 }
+
+/* Of a GPU's two processes, the first does all of the work. */
+int nvmlDeviceGetProcessUtilization(long gpu, struct sample *samples, unsigned *count, u64 since) {
+    *count = 1;
+    if (!samples) return TOO_SMALL;
+    samples[0] = (struct sample){fact("pid", gpu), since + 1, fact("busy", gpu)};
+    return state(gpu);
+}
+
+int nvmlDeviceGetMemoryInfo(long gpu, u64 *total) { *total = 8ULL << 30; return OK; }
+int nvmlDeviceGetCpuAffinity(long gpu, unsigned words, u64 *mask) { mask[0] = fact("near", gpu); return OK; }
 
 static u64 registered[64];
 int nvmlEventSetCreate(long *set) { *set = 1; return OK; }

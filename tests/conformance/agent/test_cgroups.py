@@ -48,12 +48,12 @@ def test_the_cgroup_finds_what_has_escaped_everything_else_and_is_removed(parent
         assert not any(Path(folder).exists() for folder in parent.child(label).folders.values())
 
 
-def test_a_job_has_memory_in_proportion_to_its_chips(parent, tmp_path):
+def test_a_job_has_the_memory_that_it_was_granted_whatever_the_agent_reports(parent, tmp_path):
     job = {"command": (sys.executable, "-S", "-c", "b'x' * (100 << 20)")}
-    with contained(tmp_path, parent, "memory", "--memory-mib", 512) as status:
-        assert status.run(work(job=job, chips=range(4))).status == "SUCCEEDED"
-        assert status.run(each := work(job=job)) == Ending(status="OUT_OF_MEMORY", signal=9)
-        assert "more than its 64 MiB" in status.log(each)
+    with contained(tmp_path, parent, "memory", "--memory-mib", 32) as status:
+        assert status.run(work(job=job, memory_mib=256)).status == "SUCCEEDED"
+        assert status.run(each := work(job=job, memory_mib=64)) == Ending(status="OUT_OF_MEMORY", signal=9)
+        assert "more than its 64 MiB; ask for more with --memory" in status.log(each)
         assert status.run(work("kill -KILL $$")) == Ending(status="FAILED", signal=9)
 
 
@@ -64,6 +64,20 @@ def test_a_job_cannot_leave_its_cores(parent, tmp_path):
         assert status.log(each) == "1\n"
 
 
+def test_an_agent_that_is_restarted_knows_which_cores_are_taken(tmp_path):
+    if len(os.sched_getaffinity(0)) < 2:
+        pytest.skip("it needs two cores")
+    first, second = (work("grep Cpus_allowed_list /proc/self/status; sleep 60", chips=[]) for _ in range(2))
+    with running_agent(tmp_path) as agent:
+        status = agent.status
+        status.start(first)
+        agent.kill()
+        agent.start()
+        status.order(changed(first, has_started=True), second)
+        status.started(second)
+        assert len({status.logs(each, follow=True).until(b"\n").stdout for each in (first, second)}) == 2
+
+
 def test_a_job_and_its_commands_can_open_only_their_own_gpus(parent, gpus, tmp_path):
     """No driver is behind these, so one that it may open has "No such device"."""
     for chip in range(4):
@@ -72,8 +86,9 @@ def test_a_job_and_its_commands_can_open_only_their_own_gpus(parent, gpus, tmp_p
     with contained(tmp_path, parent, "devices", env=gpus.env) as status:
         status.run(each := work(shell, chips=[1, 3], variables={"CUDA_VISIBLE_DEVICES": "1,3"}))
         assert status.log(each).split() == ["gpu0", "gpu2", "0,1"]
-        entered = status.exec(status.start(work(is_cpu=True)), shell).end()
-        assert entered.stdout.split() == [b"gpu0", b"gpu1", b"gpu2", b"gpu3"]
+        for without_gpus in (work(is_cpu=True), work(chips=[])):
+            entered = status.exec(status.start(without_gpus), shell).end()
+            assert entered.stdout.split() == [b"gpu0", b"gpu1", b"gpu2", b"gpu3"]
 
 
 @contextlib.contextmanager

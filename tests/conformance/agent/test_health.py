@@ -102,6 +102,60 @@ def test_work_is_idle_only_while_all_its_gpus_are(agent, gpus):
     eventually(lambda: not status.state(idle).idle)
 
 
+@pytest.fixture
+def quarters(agent, gpus):
+    """Two jobs on GPU 1, with 1 GiB each of the 2 GiB that they may have."""
+    parts = [work("echo $$; exec sleep 60", chips=[1], fraction=0.25, idle_seconds=0.5) for _ in range(2)]
+    gpus.set("second-mib.1", 1024)
+    agent.status.order(*parts)
+    for each, fact in zip(parts, ("pid.1", "second-pid.1"), strict=True):
+        agent.status.started(each)
+        gpus.set(fact, int(agent.status.logs(each, follow=True).until(b"\n").stdout.split()[0]))
+    return parts
+
+
+def test_each_job_on_a_shared_gpu_has_its_own_use_and_idleness(agent, gpus, quarters):
+    def use_of(each):
+        return msgspec.json.decode(agent.status.ask(use=each.id).end().stdout, type=Use).chips
+
+    gpus.set("busy.1", 60)
+    expected = [(ChipUse(chip=1, utilization=each, memory_bytes=2**30),) for each in (0.6, 0)]
+    eventually(lambda: list(map(use_of, quarters)) == expected)
+    eventually(lambda: [agent.status.state(each).idle for each in quarters] == [False, True])
+    assert not agent.status.calls[-1].health.bad_chips
+
+
+def test_a_job_that_takes_more_than_its_part_of_a_gpus_memory_is_ended_alone(agent, gpus, quarters):
+    status, (modest, greedy) = agent.status, quarters
+    gpus.set("second-mib.1", 2048)
+    eventually(lambda: b"2147483648" in status.ask(use=greedy.id).end().stdout)
+    assert not status.state(greedy).gone
+    gpus.set("second-mib.1", 2049)
+    assert status.ending(greedy).status == "OUT_OF_MEMORY"
+    assert "it took 2,049 MiB of its GPU's memory, and its part is 2,048 MiB" in status.log(greedy)
+    assert "--memory" not in status.log(greedy)
+    assert not status.state(modest).gone
+
+
+def test_work_with_no_chips_is_idle_by_its_cores_whatever_the_gpus_do(agent, gpus):
+    gpus.set("busy.0", 40)
+    busy, idle = (work(shell, chips=[], idle_seconds=1) for shell in ("while :; do :; done", "sleep 60"))
+    agent.status.order(busy, idle)
+    eventually(lambda: (state := agent.status.state(idle)) and state.idle)
+    assert "its cores have done nothing" in agent.status.log(idle)
+    assert not agent.status.state(busy).idle
+    use = msgspec.json.decode(agent.status.ask(use=idle.id).end().stdout, type=Use)
+    assert (use.chips, use.busy_cores, use.memory_bytes > 0) == ((), 0, True)
+
+
+def test_a_job_gets_a_core_near_its_gpu(gpus, tmp_path):
+    last = max(core for core in os.sched_getaffinity(0) if core < 63)
+    gpus.set("near.0", 1 << last)
+    with running_agent(tmp_path, env=gpus.env) as agent:
+        agent.status.run(each := work("grep Cpus_allowed_list /proc/self/status"))
+        assert agent.status.log(each).split()[1] == str(last)
+
+
 def test_a_jobs_use_is_exported_and_can_be_asked_for(gpus, tmp_path):
     (port,) = free_ports(1)
     with running_agent(tmp_path, *OFTEN, "--metrics-port", port, env=gpus.env) as agent:

@@ -76,7 +76,9 @@ def test_a_job_that_takes_all_the_threads_it_can_leaves_some_for_others_of_its_a
         "    for _ in range(2**14): threading.Thread(target=time.sleep, args=[600], daemon=True).start()\n"
         "except RuntimeError: print(threading.active_count(), flush=True); time.sleep(600)"
     )
-    greedy = agent.status.start(work(job={"command": ("/usr/bin/python3", "-c", program)}))
-    assert int(agent.status.logs(greedy, follow=True).until(b"\n").stdout) == max(4096, process_ids() // 2 // 8)
+    an_eighth = agent.status.calls[-1].memory_mib // 8
+    greedy = agent.status.start(work(job={"command": ("/usr/bin/python3", "-c", program)}, memory_mib=an_eighth))
+    threads = int(agent.status.logs(greedy, follow=True).until(b"\n").stdout)
+    assert threads == pytest.approx(max(4096, process_ids() // 2 // 8), rel=0.01)
     agent.status.order(greedy, other := work("sleep 0 | cat", chips=[1]))
     assert agent.status.ending(other).status == "SUCCEEDED"

@@ -1,5 +1,6 @@
 """Two attempts never write at once. Here both are ordered on one agent, as if each host knew only its own."""
 
+import contextlib
 import secrets
 import signal
 
@@ -31,8 +32,9 @@ def names_in(folder):
 
 def process_of(agent, name):
     def find():
-        with_name = [each for each in psutil.Process(agent.process.pid).children(True) if each.name() == name]
-        return len(with_name) == 1 and with_name[0]
+        with contextlib.suppress(psutil.NoSuchProcess):  # a short-lived one has ended since it was listed
+            with_name = [each for each in psutil.Process(agent.process.pid).children(True) if each.name() == name]
+            return len(with_name) == 1 and with_name[0]
 
     return eventually(find)
 

@@ -36,6 +36,31 @@ def test_it_keeps_its_chips_until_it_ends_and_the_rest_of_the_host_works(status,
     assert (tmp_path / "done").exists()
 
 
+def test_with_no_chips_it_keeps_the_whole_host_until_it_ends(status, tmp_path):
+    export_seq = status.orders.seq
+    each = status.start(work(f"until [ -e {tmp_path}/go ]; do sleep 0.02; done", chips=[]))
+    restore(status, export_seq)
+    eventually(lambda: status.calls[-1].health.cause == "UNKNOWN_WORK")
+    assert status.calls[-1].health.unknown_work == (each.uid,)
+    (tmp_path / "go").touch()
+    eventually(lambda: not status.calls[-1].health.problem)
+    status.order(gaps=())
+
+
+def test_its_memory_is_not_given_out_again(status, tmp_path):
+    export_seq = status.orders.seq
+    status.start(work(f"until [ -e {tmp_path}/go ]; do sleep 0.02; done", memory_mib=600))
+    restore(status, export_seq)
+    status.order(host_memory_mib=1000)
+    assert status.run(work("true", chips=[1], memory_mib=400)).status == "SUCCEEDED"
+    assert status.calls[-1].health.problem is None
+    assert status.run(work("true", chips=[1], memory_mib=401)).fault.cause == "UNKNOWN_WORK"
+    assert status.calls[-1].health.cause == "UNKNOWN_WORK"
+    (tmp_path / "go").touch()
+    eventually(lambda: not status.calls[-1].health.problem)
+    status.order(gaps=(), host_memory_mib=0)
+
+
 def test_setting_the_host_down_ends_it(status, unknown, tmp_path):
     status.order(is_down=True)
     eventually(lambda: not chips_out(status))

@@ -17,7 +17,7 @@ def share(chips, cores, *others, accelerators=4, cpu_pool=0, gpus=GPUS, **fields
 
 
 def holding(cores=(), chips=(), is_cpu=False):
-    return SimpleNamespace(cores=tuple(cores), chips=tuple(chips), is_cpu=is_cpu)
+    return SimpleNamespace(core_numbers=tuple(cores), chips=tuple(chips), is_cpu=is_cpu)
 
 
 @pytest.mark.parametrize(
@@ -46,8 +46,8 @@ def test_no_core_has_two_jobs_while_one_is_free_and_then_they_share_evenly():
     others = []
     for chips, count in [([0], 7), ([], 3), ([1], 5), ([2], 1), ([3], 10), ([], 6)]:
         others.append(holding(share(chips, count, *others).cores))
-        users = [sum(core in each.cores for each in others) for core in range(16)]
-        assert len(others[-1].cores) == count
+        users = [sum(core in each.core_numbers for each in others) for core in range(16)]
+        assert len(others[-1].core_numbers) == count
         assert max(users) - min(users) <= 1
 
 

@@ -28,7 +28,7 @@ def test_lost_late_and_repeated_messages_and_restarts_break_no_promise(kind, wor
     seen = sum((world.weather.counts + world.judge.outcomes for world in worlds), Counter())
     messages = [f"{fate} {what}" for fate in ("lost", "late", "repeated") for what in ("call", "answer", "report")]
     own = {
-        "agents": {"agent restarted"},
+        "agents": {"agent restarted", "part of a chip", "no chips"},
         "kubernetes": {"controller restarted", "lost write", "late watch", "RELEASED"},
     }
     assert {*messages, *own[kind], "status restarted", "status behind", "SUCCEEDED", "HOST_LOST"} <= set(seen)

@@ -226,3 +226,45 @@ def test_many_reports_are_split_into_records_that_the_smallest_topics_take():
     assert [item for part in parts for item in (*part.heard, *part.work)] == items
     assert max(len(msgspec.json.encode(part)) for part in parts) < limits.LEAST_RECORD_BYTES / 2
     assert len(list(batches(LOCATION, 1, []))) == 1
+
+
+def test_orders_and_variables_have_what_was_granted_and_the_queues_notice():
+    sized = pool(1, driver=AGENT_DRIVER, coresPerHost=64, memoryPerHost="512G", partsPerChip=4)
+    queues = {"short": {"default": True, "noticeSeconds": 7}}
+    lab = AgentLab({**location({"gpu": sized}), "queues": queues, "qos": {"long": {}}})
+    lab.submit("a", "gpu-0.25", cores=3, memory="10G", qos="long")
+    lab.submit("b", "gpu-1", nodes=2)
+    part, whole = Replica(lab).orders("h1").work
+    assert (part.cores, part.memory_mib, part.fraction, part.notice_seconds) == (3, 10240, 0.25, 7)
+    assert (whole.cores, whole.memory_mib, whole.fraction) == (16, 131072, None)
+    told = [part.variables[f"SLICEQ_JOB_{name}"] for name in ("CORES", "MEMORY_MIB", "FRACTION", "QUEUE", "QOS")]
+    assert told == ["3", "10240", "0.25", "short", "long"]
+
+
+def test_an_attempt_that_has_no_size_gets_its_chips_share(lab, replica):
+    lab.submit("a", "gpu-2")
+    (host,) = lab.hosts("a")
+    lab.agent(host, cores=64, memory_mib=8000)
+    (work,) = replica.orders(host).work
+    assert (lab["a"].placement[0].cores, work.cores, work.memory_mib) == (None, 16, 2000)
+
+
+def test_jobs_that_share_a_chip_or_have_none_get_ports_of_their_own():
+    lab = AgentLab(location({"gpu": pool(1, driver=AGENT_DRIVER, coresPerHost=64, partsPerChip=4)}))
+    for number, type_ in enumerate(["gpu-0", "gpu-0.25", "gpu-0", "gpu-0.25", "gpu-1"]):
+        lab.submit(f"j{number}", type_)
+    lab.exit("j1")
+    lab.submit("later", "gpu-0")
+    told = [work.variables for work in Replica(lab).orders("h1").work]
+    ports = {port for each in told for port in (each["MASTER_PORT"], each["JAX_COORDINATOR_ADDRESS"].split(":")[1])}
+    assert (len(told), len(ports)) == (5, 10)
+    assert (told[0]["CUDA_VISIBLE_DEVICES"], told[0]["NPROC_PER_NODE"]) == ("", "1")
+
+
+def test_a_request_with_no_job_ends_when_a_command_takes_more_than_its_part():
+    lab = AgentLab(partsPerChip=4)
+    lab.ask("a", "gpu-0.25")
+    lab.work("a")
+    (host,), replica = lab.hosts("a"), Replica(lab)
+    replica.call(host, gone(replica.orders(host).work[0], "OUT_OF_MEMORY", signal=9))
+    assert lab["a"].state == "SUSPENDED"

@@ -2,7 +2,7 @@
 
 import pytest
 
-from sliceq.hosts.messages import BadChip, Ending, WorkState
+from sliceq.hosts.messages import Ending, WorkState
 from tests.support.agent_lab import AgentLab
 from tests.support.lab import refusal
 from tests.unit.status.test_agents import Replica
@@ -128,7 +128,7 @@ def test_a_job_that_keeps_vanishing_waits_longer_and_then_ends(lab, replica):
 
 def test_a_job_that_a_restore_forgot_had_begun_cannot_be_resumed_while_it_runs(lab, replica):
     lab.submit("a", paused=True)
-    replica.call("h1", bad_chips=(BadChip(chip=0, cause="UNKNOWN_WORK", reason="a", uid=lab["a"].uid),))
+    replica.call("h1", unknown_work=(lab["a"].uid,))
     assert "still runs on h1" in str(refusal(lab.do("update", "a", paused=False)))
     replica.call("h1")
     lab.do("update", "a", paused=False)

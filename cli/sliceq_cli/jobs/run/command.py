@@ -106,7 +106,8 @@ def _way_to_sliceq() -> dict[str, str]:
 
 
 def _start(resource: ResourceView, command: tuple[str, ...], ssh: list[str] | None, job: Job) -> None:
-    variables = variables_by_host(resource.name, resource.attempt, resource.pool or "", resource.placement)
+    pool = resource.pool or ""
+    variables = variables_by_host(resource.name, resource.attempt, pool, resource.placement, resource.port_slot)
     variables = {host: own | _way_to_sliceq() for host, own in variables.items()}
     if ssh:
         for host in variables:

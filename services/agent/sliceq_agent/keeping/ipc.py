@@ -180,6 +180,12 @@ class Note(Tagged, frozen=True, kw_only=True):
     text: str
 
 
+class OverItsPart(Tagged, frozen=True, kw_only=True):
+    """For a keeper: its work has taken more than its part of a GPU's memory, and is to be killed."""
+
+    text: str
+
+
 class Forked(Tagged, frozen=True, kw_only=True):
     """A keeper's first word. Until it has said this, nothing of the job can have run."""
 
@@ -209,7 +215,8 @@ class Gone(Tagged, frozen=True, kw_only=True):
 
 Task = Keep | Read | CheckRoom | Watch | GiveReceipt
 _OfFences = MayStart | ShutOut | Unsure | Current
-Said = Task | _OfFences | Move | Moved | Deadlines | Enter | Note | Forked | Started | TimeOver | Stuck | Gone
+_ForKeepers = Deadlines | Enter | Note | OverItsPart
+Said = Task | _OfFences | _ForKeepers | Move | Moved | Forked | Started | TimeOver | Stuck | Gone
 _decode = msgspec.json.Decoder(Said).decode
 
 

@@ -27,6 +27,7 @@ from sliceq_agent.keeping.ipc import (
     Keep,
     MayStart,
     Note,
+    OverItsPart,
     Said,
     ShutOut,
     Started,
@@ -307,9 +308,19 @@ class Keeper:
                 self._guard.confirm(message.at)
             case Note():
                 self._note(message.text)
+            case OverItsPart() if self._killing_since == inf and not self._ended_by_itself:
+                self._end_for_gpu_memory(message.text)
             case Enter() if stream:
                 with stream:
                     self._enter(message, stream)
+
+    def _end_for_gpu_memory(self, why: str) -> None:
+        """It gets no notice, since the GPU's other jobs may fail at any moment. One that was stopping still was."""
+        if not self._is_stopping():
+            self._failure = Ending(status=OutcomeStatus.OUT_OF_MEMORY, signal=signal.SIGKILL, message=why)
+            self._told = time.monotonic()
+        self._kill(time.monotonic())
+        self._note(f"it was killed: {why}; ask for a larger part with --type")
 
     def _enter(self, enter: Enter, stream: socket.socket) -> None:
         try:
@@ -366,7 +377,7 @@ class Keeper:
     def _finish(self) -> None:
         self._log.pump()
         ending = self._ending()
-        if ending and ending.status == OutcomeStatus.OUT_OF_MEMORY:
+        if ending and ending.status == OutcomeStatus.OUT_OF_MEMORY and not self._failure:
             self._note(
                 f"it needed more than its {self._keep.share.memory_bytes >> 20:,} MiB; ask for more with --memory"
             )

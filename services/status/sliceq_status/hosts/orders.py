@@ -16,7 +16,7 @@ from sliceq.model.jobs import SubmittedJob
 from sliceq.model.lifecycle import Reason, State
 from sliceq.model.log_paths import fill_in
 from sliceq.model.names import split_name
-from sliceq.model.resource import Placement, Resource, attempt_limit, hosts_in
+from sliceq.model.resource import Placement, Resource, attempt_limit, attempt_of, hosts_in
 from sliceq.model.sizes import NO_DEFAULTS, UNNAMED, cores_and_memory
 from sliceq.model.slurm import job_variables
 from sliceq.model.times import SECOND, Millis
@@ -88,6 +88,8 @@ def orders_for(
         silence_seconds=host.silence_seconds or 0,
         accelerators=sum(pool.chips_per_host for pool in pools if not pool.is_cpu),
         cores=sum(pool.chips_per_host for pool in pools if pool.is_cpu),
+        host_cores=sum(size.cores for size in host.sizes.values()),
+        host_memory_mib=sum(size.memory_mib for size in host.sizes.values()),
         drained_chips=tuple(each.chip for each in host.drained.chips if each.lasting),
         log_retention_seconds=fleet.job_retention_seconds,
         gaps=host.gaps,
@@ -115,7 +117,8 @@ def work_of(share: Share, fleet: Fleet, launch: Launch) -> Work:
     is_cpu = pool is not None and pool.is_cpu
     job = launch.job
     is_slurms = bool(job and job.slurm)
-    layout = _layout(resource.name, resource.attempt, resource.spec.pool, resource.placement, is_cpu, is_slurms)
+    slot = attempt_of(resource).port_slot
+    layout = _layout(resource.name, resource.attempt, resource.spec.pool, resource.placement, slot, is_cpu, is_slurms)
     rank, grant, variables = layout[host]
     chips = grant.chips
     runs_here = resource.spec.job is not None and (rank == 0 or resource.spec.job.each_host)
@@ -186,10 +189,10 @@ def _why_it_stops(resource: Resource) -> str | None:
 
 @lru_cache(maxsize=256)  # each of an attempt's hosts asks
 def _layout(
-    name: str, attempt: int, pool: str, placement: Placement, is_cpu: bool, is_slurms: bool
+    name: str, attempt: int, pool: str, placement: Placement, port_slot: int | None, is_cpu: bool, is_slurms: bool
 ) -> dict[str, tuple[int, Grant, Variables]]:
     """Each host's rank, grant and variables."""
-    variables = variables_by_host(name, attempt, pool, placement, is_cpu, for_launchers=not is_slurms)
+    variables = variables_by_host(name, attempt, pool, placement, port_slot, is_cpu, for_launchers=not is_slurms)
     return {host: (rank, grant, variables[host]) for rank, (host, grant) in enumerate(grants_in(placement).items())}
 
 

@@ -45,6 +45,9 @@ def _of_hosts(call: Call, host: Host) -> Iterator[HostReport]:
         cores=_within(call.cores, _MOST_CHIPS),
         memory_mib=_within(call.memory_mib, 2**40),
         cause=_cut(health.cause, limits.CAUSE_LENGTH) if health.cause else None,
+        lent_cores=_within(call.lent_cores, _MOST_CHIPS) or 0,
+        lent_memory_mib=_within(call.lent_memory_mib, 2**40) or 0,
+        unknown_work=tuple(_cut(uid, _UID_BYTES) for uid in health.unknown_work[: limits.CORES_PER_HOST]),
     )
     for is_second_pool, pool in host.pools.items():
         known = host.drained.of(is_second_pool)
@@ -65,8 +68,7 @@ def _chips_to_report(bad: tuple[BadChip, ...], pool: Pool, known: tuple[DrainedC
     for each in sorted(bad, key=lambda each: not each.lasting):
         if each.is_cpu == pool.is_cpu and 0 <= each.chip < pool.chips_per_host and each.chip not in settled:
             reason, cause = _cut(each.reason, _CHIP_REASON_BYTES), _cut(each.cause, limits.CAUSE_LENGTH)
-            uid = each.uid and _cut(each.uid, _UID_BYTES)
-            chips.setdefault(each.chip, DrainedChip(each.chip, reason, cause, each.lasting, uid))
+            chips.setdefault(each.chip, DrainedChip(each.chip, reason, cause, each.lasting))
     return tuple(chips[number] for number in sorted(chips))
 
 

@@ -1,7 +1,10 @@
 """An attempt, from its placement to the moment its chips are free again."""
 
+from itertools import count
+
 from msgspec.structs import replace
 
+from sliceq.core.index.pool import PoolIndex
 from sliceq.core.index.preemptible import lost_work
 from sliceq.core.lifecycle import endings, host_faults, sizes
 from sliceq.core.lifecycle.checks import impossibilities
@@ -28,7 +31,7 @@ from sliceq.model.fleet import HostState, LeaseDriver
 from sliceq.model.jobs import Outcome, OutcomeStatus
 from sliceq.model.lifecycle import QUEUED, RUNNING, Reason, State
 from sliceq.model.names import host_subject
-from sliceq.model.resource import Action, Claim, Placement, Resource, Tier, attempt_of
+from sliceq.model.resource import Action, Allocation, Claim, Placement, Resource, Tier, attempt_of
 from sliceq.model.times import SECOND, Millis, to_rfc3339
 
 BACKOFFS = (3 * SECOND, 9 * SECOND)
@@ -48,8 +51,17 @@ def start(decision: Decision, resource: Resource, placement: Placement, borrowin
         driver=pool.config.driver,
         borrowing=borrowing,
         charge=None if charge == resource.spec.chips else charge,
+        port_slot=_free_port_slot(pool, placement[0]),
     )
     carry_on(decision, started)
+
+
+def _free_port_slot(pool: PoolIndex, first: Allocation) -> int | None:
+    if first.chips and first.fraction is None:
+        return None
+    attempts = (each.current_attempt for each in pool.occupancy.on(pool.layout.numbers[first.host]))
+    taken = {each.port_slot for each in attempts if each and each.placement[0].host == first.host}
+    return next(slot for slot in count() if slot not in taken)
 
 
 def preempt(decision: Decision, preemptor: Resource, placement: Placement, victims: list[Resource]) -> None:

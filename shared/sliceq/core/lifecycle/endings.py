@@ -80,8 +80,9 @@ def reported_ending(resource: Resource) -> Ending | None:
 
 
 def _by_itself(resource: Resource, outcome: Outcome) -> Ending:
-    assert resource.spec.job is not None
-    may_retry = resource.retried < resource.spec.job.retries and attempt_of(resource).ended_by is None
+    """With no job, it was killed for what a command of `exec` took of a shared GPU."""
+    job = resource.spec.job
+    may_retry = job is not None and resource.retried < job.retries and attempt_of(resource).ended_by is None
     return _RETRY if may_retry and outcome.status is OutcomeStatus.FAILED else _JOB_ENDED
 
 

@@ -116,6 +116,7 @@ def fullest_record(placement: Placement, host: str, driver: Driver) -> Resource:
             borrowing=True,
             checkpoint=_TIME,
             charge=_FRACTION,
+            port_slot=_COUNT,
         ),
     )
 

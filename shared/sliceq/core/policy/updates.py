@@ -74,7 +74,7 @@ def _check_may_resume(location: Location, resources: list[Resource], command: Up
     """A job that began after the export of a restore comes back paused. Resuming it would run it twice at once."""
     if command.paused is not False:
         return
-    hosts = {each.uid: host for host, drained in location.drained.items() for each in drained.chips + drained.cores}
+    hosts = {uid: host for host, agent in location.agents.items() for uid in agent.unknown_work}
     for resource in resources:
         if resource.spec.paused and (host := hosts.get(resource.uid)):
             problem = f"{resource.name} began after the export that was restored, and still runs on {host}"

@@ -74,7 +74,15 @@ def _attempt_after(resource: Resource, fact: StateChanged, seq: int, time: Milli
     if fact.to is State.PROVISIONING:
         begun = progress.begun(fact.placement, seq, time) if isinstance(fact.driver, AgentDriver) else None
         order = Order(seq, Action.START)
-        return Attempt(fact.placement, fact.driver, order, progress=begun, borrowing=fact.borrowing, charge=fact.charge)
+        return Attempt(
+            fact.placement,
+            fact.driver,
+            order,
+            progress=begun,
+            borrowing=fact.borrowing,
+            charge=fact.charge,
+            port_slot=fact.port_slot,
+        )
     stops_at_once = fact.to is State.SUSPENDING and fact.deadline is None
     return replace(
         attempt_of(resource),

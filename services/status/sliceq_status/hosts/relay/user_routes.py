@@ -129,7 +129,9 @@ class _Routes:
         except (msgspec.DecodeError, TimeoutError):
             return host(error="its agent gave no figures")
         chips = [ChipUseView(**msgspec.structs.asdict(chip)) for chip in use.chips]
-        return host(chips=chips, idle_seconds=use.idle_seconds)
+        return host(
+            chips=chips, idle_seconds=use.idle_seconds, busy_cores=use.busy_cores, memory_bytes=use.memory_bytes
+        )
 
     async def exec(
         self,

@@ -25,7 +25,7 @@ function chipUse({ chip, utilization, memoryBytes }) {
   );
 }
 
-const hostUse = ({ host, rank, chips, idleSeconds, error }) =>
+const hostUse = ({ host, rank, chips, busyCores, memoryBytes, idleSeconds, error }) =>
   h(
     "li",
     { "data-key": rank },
@@ -35,6 +35,7 @@ const hostUse = ({ host, rank, chips, idleSeconds, error }) =>
       idleSeconds >= 60 && h("span.badge", { "data-state": "FULL" }, `Idle for ${span(1000 * idleSeconds)}`),
     ),
     error ? h("p.muted", `${sentence(error)}.`) : h("ul.use", chips.slice(0, CHIPS_LISTED).map(chipUse)),
+    busyCores !== undefined && h("p", `${busyCores.toFixed(1)} cores busy · ${(memoryBytes / GIB).toFixed(1)} GiB`),
     chips?.length > CHIPS_LISTED && h("p.muted", `and ${chips.length - CHIPS_LISTED} more`),
   );
 
