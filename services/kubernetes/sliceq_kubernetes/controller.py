@@ -7,9 +7,10 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 import structlog
+from msgspec.structs import replace
 
 from sliceq.hosts.cluster import MOST_COMMANDS, ClusterCall, ClusterOrders, ClusterPool
-from sliceq.hosts.messages import Call, Health, WorkState
+from sliceq.hosts.messages import Call, WorkState
 from sliceq_kubernetes import metrics
 from sliceq_kubernetes.api import Api
 from sliceq_kubernetes.deciding.objects import EVENT
@@ -52,7 +53,8 @@ class Controller:
         self._ordered_at = self._leads_until = 0.0
         self._acts_since: float | None = None
         self._pool_of: dict[str, ClusterPool] = {}
-        self._health: dict[str, Health] = {}
+        self._nodes: dict[str, Call] = {}
+        """What is reported of each, but for its work."""
         self._to_tell: dict[str, Plan] = {}
         self._memories: dict[str, _Memory] = defaultdict(_Memory)
         self._due: dict[str, float] = {}
@@ -91,8 +93,8 @@ class Controller:
 
     def _catch_up(self) -> None:
         for host in self.world.changed_hosts & self._pool_of.keys():
-            if (health := self.world.health(host, self._pool_of[host])) != self._health.get(host):
-                self._health[host] = health
+            if (report := self.world.report(host, self._pool_of[host])) != self._nodes.get(host):
+                self._nodes[host] = report
                 self.has_more_to_report.set()
         self.world.changed_hosts.clear()
         if not (self.orders and self.may_act()):
@@ -160,10 +162,7 @@ class Controller:
             work[host].append(state)
         return ClusterCall(
             agent=self._settings.worker_id,
-            hosts={
-                host: Call(agent="", containment="kubernetes", health=health, work=tuple(work.get(host, ())))
-                for host, health in self._health.items()
-            },
+            hosts={host: replace(report, work=tuple(work.get(host, ()))) for host, report in self._nodes.items()},
             create=tuple(plan.create for plan in plans if plan.create)[:MOST_COMMANDS],
             release=tuple(name for plan in plans for name in plan.release)[:MOST_COMMANDS],
             delete=tuple(name for plan in plans for name in plan.delete)[:MOST_COMMANDS],
@@ -175,7 +174,7 @@ class Controller:
             _log.info("this replica acts")
         if self.orders is None or orders.pools != self.orders.pools:
             self._pool_of = {host: pool for pool in orders.pools.values() for host in pool.hosts}
-            self._health, self._answers = {}, {}
+            self._nodes, self._answers = {}, {}
             self.world.changed_hosts |= self._pool_of.keys()
             self.world.touch_all()
         self.orders, self._ordered_at = orders, time.monotonic()
@@ -192,7 +191,7 @@ class Controller:
     def stand_by(self) -> None:
         """Another replica acts, so all that was planned is void."""
         self.orders, self._leads_until = None, 0
-        self._pool_of, self._health, self._to_tell, self._explaining = {}, {}, {}, Explaining()
+        self._pool_of, self._nodes, self._to_tell, self._explaining = {}, {}, {}, Explaining()
         self._refused.clear()
         self.world.take_requests({})
         self.world.changed_keys.clear()

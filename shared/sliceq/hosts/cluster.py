@@ -11,6 +11,8 @@ from sliceq.hosts.messages import Call, Message, Work
 
 WORKLOAD_KEY = "kubernetes-workload"
 """In the metadata of a request's first node: what it was made for."""
+SIZES_KEY = "kubernetes-sizes"
+"""Beside it: a digest of the cores and memory that the workload asked for then."""
 MOST_COMMANDS = 256
 """Of creates, and of endings, in one call."""
 WANTED_BYTES = 12 * 1024
@@ -60,6 +62,8 @@ class Request(Message, frozen=True, kw_only=True):
     name: str
     pool: str
     workload: str | None = None
+    sizes: str | None = None
+    """As under `SIZES_KEY`."""
     attempt: int = 0
     places: tuple[tuple[str, int], ...] = ()
     """A host and a number of chips, for each node's share of each host, in the order of its nodes."""

@@ -29,7 +29,7 @@ class HostSizes:
         if pool.is_cpu:
             return HostSize(given, given, memory_given, chips_are_cores=True)
         kept = cores - given if cores > given else cores
-        if kept and not _cores_in(accelerators):
+        if kept and not (_cores_in(accelerators) or pool.is_kubernetes):  # pods cannot share cores
             kept = max(kept, pool.chips_per_host * pool.parts_per_chip)  # so that each can run, if need be on one core
         return HostSize(pool.chips_per_host, kept, memory - memory_given)
 

@@ -13,7 +13,7 @@ Chips = int | float
 ALL = -1
 """In place of a number of cores or of memory: all that the host has."""
 NONE = 0
-"""No request names this. An explanation does, to see whether one would fit without."""
+"""The cores of a pod that requests none. An explanation names it too, to see whether a request would fit without."""
 
 _STEPS_IN_A_CHIP = 2**20
 _MIB_IN = {"K": 1 / 1024, "M": 1, "G": 1024, "T": 1024**2, "P": 1024**3}

@@ -19,7 +19,7 @@ from pydantic import (
 from sliceq.model import limits, names
 from sliceq.model.errors import Refused, quoted
 from sliceq.model.fleet import EVERY_OTHER_PROJECT
-from sliceq.model.sizes import ALL, memory_text, parse_memory
+from sliceq.model.sizes import ALL, NONE, memory_text, parse_memory
 from sliceq.model.times import SECOND, Millis, from_datetime, to_duration_text, to_rfc3339
 from sliceq.parsing.documents import Invalid
 
@@ -78,16 +78,22 @@ Memory = Annotated[
 """In MiB, or `ALL`."""
 
 
-def _all_or(value: Any, parse: ValidatorFunctionWrapHandler) -> Any:
-    return ALL if isinstance(value, str) and value.strip().lower() == "all" else parse(value)
+_CORES_IN_WORDS = {"all": ALL, "none": NONE}
+
+
+def _word_or(value: Any, parse: ValidatorFunctionWrapHandler) -> Any:
+    word = value.strip().lower() if isinstance(value, str) else None
+    return _CORES_IN_WORDS[word] if word in _CORES_IN_WORDS else parse(value)
 
 
 Cores = Annotated[
     Whole,
     Field(ge=1, le=limits.CORES_PER_HOST),
-    WrapValidator(_all_or),
-    PlainSerializer(lambda cores: "all" if cores == ALL else cores),
-    WithJsonSchema({"anyOf": [{"type": "integer", "minimum": 1, "maximum": limits.CORES_PER_HOST}, {"const": "all"}]}),
+    WrapValidator(_word_or),
+    PlainSerializer(lambda cores: {ALL: "all", NONE: "none"}.get(cores, cores)),
+    WithJsonSchema(
+        {"anyOf": [{"type": "integer", "minimum": 1, "maximum": limits.CORES_PER_HOST}, {"enum": [*_CORES_IN_WORDS]}]}
+    ),
 ]
 
 

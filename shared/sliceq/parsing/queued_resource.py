@@ -153,7 +153,7 @@ class ResourcesDocument(Document):
     memory: Memory | None = None
 
     def to_resources(self) -> Resources | None:
-        return Resources(self.cores, self.memory) if self.cores or self.memory else None
+        return Resources(self.cores, self.memory) if self.cores is not None or self.memory else None
 
 
 class NodeSpec(Document):

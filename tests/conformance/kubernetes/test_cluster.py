@@ -23,7 +23,7 @@ from tests.support.builders import create
 from tests.support.kubernetes import manifests
 from tests.support.kubernetes.cluster import path_of
 from tests.support.kubernetes.kubelets import MISSING_IMAGE
-from tests.support.kubernetes.manifests import job, pod
+from tests.support.kubernetes.manifests import asking, foreign_pod, job, pod
 from tests.support.processes import is_ready, metric, sliceq
 
 
@@ -55,6 +55,30 @@ def test_a_gang_waits_whole_says_why_and_lands_on_exactly_its_hosts(site):
     site.finish("first")
     assert reasons_of(site.request("first", State.SUSPENDED))[-1] == (State.SUSPENDED, "RELEASED")
     assert hosts_of(site.request("gang", State.ACTIVE)) == site.running("gang") == hosts_of(first)
+
+
+def test_pods_are_granted_only_nodes_that_have_their_cores_and_memory_left(site):
+    """Each Node has 64 cores and 512 GiB. Kubernetes' own scheduler binds only a pod that fits."""
+    for node in sorted(NODES)[1:]:
+        site.create(foreign_pod(f"web-{node}", node, cpu="40"))
+    site.until(lambda: [each.cores for _, each in sorted(site.hosts().items())] == [64, 24, 24, 24])
+    site.create(asking(job("large", chips=1), cpu="64", memory="300Gi"))
+    (place,) = site.request("large", State.ACTIVE).placement
+    assert (place.host, place.cores, place.memory_mib, site.running("large")) == ("n1", 64, 300 * 1024, ["n1"])
+
+    site.create(job("frugal", pods=31, chips=1))
+    assert sorted(hosts_of(site.request("frugal", State.ACTIVE))).count("n1") == 7, "it needs no core"
+    site.finish("frugal")
+    site.request("frugal", State.SUSPENDED)
+
+    site.create(asking(job("pair", pods=2, chips=1), cpu="32500m"))
+    assert "CORES" in site.event("pair", "Waiting")
+    assert site.pods("pair") == []
+    site.finish("web")
+    assert len(set(hosts_of(site.request("pair", State.ACTIVE))) - {"n1"}) == len(site.running("pair")) == 2
+
+    site.create(asking(job("huge", chips=1), memory="513Gi"))
+    assert "memory" in site.event("huge", "Ended")
 
 
 def test_spot_is_preempted_suspended_and_resumed_with_no_failure(site):

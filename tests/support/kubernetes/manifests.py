@@ -34,6 +34,18 @@ def pod(name, chips=8, **settings):
     return {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name, "labels": marks(**settings)}, "spec": spec}
 
 
+def asking(body, **requests):
+    """A Job or a Pod, with these requests."""
+    spec = body["spec"]["template"]["spec"] if body["kind"] == "Job" else body["spec"]
+    spec["containers"][0]["resources"]["requests"] = requests
+    return body
+
+
+def foreign_pod(name, node, **requests):
+    spec = {**template(chips=0)["spec"], "nodeName": node}
+    return asking({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name}, "spec": spec}, **requests)
+
+
 def _custom(version, kind, name, spec):
     return {"apiVersion": version, "kind": kind, "metadata": {"name": name, "labels": marks()}, "spec": spec}
 

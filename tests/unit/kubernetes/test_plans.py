@@ -50,13 +50,15 @@ class Scene:
         orders = ClusterOrders(time=now, pools=self.pools, requests={}, **fields)
         return self.world.plan(key, None, Facts("lab", now, orders, self.world.namespaces, {}, {}, acts_since))
 
-    def order(self, name, hosts=POOL.hosts, workload=KEY, **work):
+    def order(self, name, hosts=POOL.hosts, workload=KEY, sizes=None, **work):
         each = {
             host: Work(id="w1", name=name, uid="u", attempt=1, rank=rank, chips=tuple(range(8)), **work)
             for rank, host in enumerate(hosts)
         }
         places = tuple((host, 8) for host in hosts)
-        request = Request(name=name, pool="h100", workload=workload, places=places, work=each, ready_by=100)
+        request = Request(
+            name=name, pool="h100", workload=workload, sizes=sizes, places=places, work=each, ready_by=100
+        )
         self.world.take_requests({name: Raw(msgspec.json.encode(request))})
 
 
@@ -215,9 +217,9 @@ def test_chips_in_use_beyond_a_grant_are_bad_and_the_granted_ones_are_not(scene)
     node = {"allocatable": {GPU: "8"}, "conditions": [{"type": "Ready", "status": "True"}]}
     scene.put({"kind": "Node", "metadata": {"name": "n1"}, "spec": {}, "status": node})
     scene.pod("own", 0, on="n1")
-    assert scene.world.health("n1", POOL).bad_chips == ()
+    assert scene.world.report("n1", POOL).health.bad_chips == ()
     scene.world.take_requests({})
-    assert len(scene.world.health("n1", POOL).bad_chips) == 8
+    assert len(scene.world.report("n1", POOL).health.bad_chips) == 8
 
 
 def test_a_new_group_with_the_name_of_a_finished_one_gets_a_new_request():

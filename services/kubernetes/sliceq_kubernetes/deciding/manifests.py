@@ -41,6 +41,14 @@ def _variables(name: str, work: Work, job: Job, pods: int) -> dict[str, str]:
     return {key: value for key, value in sorted((job.env | granted).items()) if key not in _OF_EACH_POD}
 
 
+def _resources(runners: list[Work], resource: str) -> Json:
+    """All of its pods are alike, so they ask for the least that any was granted."""
+    chips = min(len(each.chips) for each in runners)
+    cores, mib = min(each.cores or 0 for each in runners), min(each.memory_mib or 0 for each in runners)
+    requests = {**({"cpu": cores} if cores else {}), **({"memory": f"{mib}Mi"} if mib else {})}
+    return {"limits": {resource: chips} if chips else {}, "requests": requests}
+
+
 def job_manifest(name: str, runners: list[Work], resource: str, keep_seconds: float) -> Json:
     """It is suspended until its Secret exists. No pod is tried twice, since sliceq does the retrying."""
     work, job = runners[0], runners[0].job
@@ -58,7 +66,7 @@ def job_manifest(name: str, runners: list[Work], resource: str, keep_seconds: fl
         "command": [word.replace("$", "$$") for word in command],  # or Kubernetes would fill in $(NAME)
         "workingDir": job.workdir,
         "env": from_secret + from_pod,
-        "resources": {"limits": {resource: min(len(each.chips) for each in runners)}},
+        "resources": _resources(runners, resource),
         "volumeMounts": [{"name": "shm", "mountPath": "/dev/shm"}],
     }
     volumes: list[Json] = [{"name": "shm", "emptyDir": {"medium": "Memory"}}]

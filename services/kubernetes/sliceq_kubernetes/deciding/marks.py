@@ -10,6 +10,8 @@ GROUP_SIZE = "sliceq/group-size"
 GATE = "sliceq/grant"
 SETTINGS = (
     "pool",
+    "queue",
+    "qos",
     "tier",
     "reservation",
     "priority",

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from sliceq_kubernetes.deciding import marks
+from sliceq_kubernetes.deciding.quantities import Amounts, amounts_among, of_containers, requests_of
 
 Json = dict[str, Any]
 Chips = dict[str, int]
@@ -88,25 +89,19 @@ def chips_among(quantities: Json) -> Counter[str]:
 
 
 def chips_of(spec: Json) -> Chips:
-    """As the scheduler counts them: an init container runs alone, but for the sidecars before it."""
-    running, peak = Counter[str](), Counter[str]()
-    for container in spec.get("initContainers") or ():
-        own = chips_among(container.get("resources", {}).get("limits", {}))
-        peak |= running + own
-        if container.get("restartPolicy") == "Always":
-            running += own
-    for container in spec.get("containers") or ():
-        running += chips_among(container.get("resources", {}).get("limits", {}))
-    return dict(running | peak)
+    return dict(of_containers(spec, lambda resources: chips_among(resources.get("limits") or {})))
 
 
 class Pod(NamedTuple):
     meta: Meta
     key: str | None
-    """Its workload's. None if it is none of sliceq's business, but for its chips."""
+    """Its workload's. None if it is none of sliceq's business, but for what it takes of its Node."""
     node: str | None
     chips: Chips
     phase: str
+    requests: Amounts
+    is_permanent: bool
+    """It is a DaemonSet's, or a static pod, and so is on its Node for good."""
     is_ready: bool = False
     gates: tuple[str, ...] = ()
     terms: tuple[Json, ...] = ()
@@ -141,12 +136,14 @@ class Pod(NamedTuple):
 
 
 def pod_of(body: Json) -> Pod | None:
-    """None for one that is neither sliceq's nor has chips."""
+    """None for one that is neither sliceq's nor asks for anything."""
     meta, spec, status = meta_of(POD, body), body["spec"], body.get("status", {})
     labels = body["metadata"].get("labels", {})
-    pod = Pod(meta, _key_of(meta, labels), spec.get("nodeName"), chips_of(spec), status.get("phase", "Pending"))
+    is_permanent = any(each["kind"] in ("DaemonSet", "Node") for each in body["metadata"].get("ownerReferences", ()))
+    key, phase = _key_of(meta, labels), status.get("phase", "Pending")
+    pod = Pod(meta, key, spec.get("nodeName"), chips_of(spec), phase, requests_of(spec), is_permanent)
     if pod.key is None:
-        return pod if pod.chips else None
+        return pod if pod.chips or pod.requests else None
     required = spec.get("affinity", {}).get("nodeAffinity", {}).get("requiredDuringSchedulingIgnoredDuringExecution")
     state = (status.get("containerStatuses") or [{}])[0].get("state", {})
     trouble = state.get("waiting") or (status if "reason" in status else condition(body, "PodScheduled"))
@@ -181,11 +178,13 @@ class Node(NamedTuple):
     chips: Chips
     is_ready: bool
     is_cordoned: bool
+    allocatable: Amounts
 
 
 def node_of(body: Json) -> Node:
-    chips = dict(chips_among(body.get("status", {}).get("allocatable", {})))
-    return Node(meta_of(NODE, body), chips, is_true(body, "Ready"), body["spec"].get("unschedulable", False))
+    offered, is_cordoned = body.get("status", {}).get("allocatable", {}), body["spec"].get("unschedulable", False)
+    chips = dict(chips_among(offered))
+    return Node(meta_of(NODE, body), chips, is_true(body, "Ready"), is_cordoned, amounts_among(offered))
 
 
 class Namespace(NamedTuple):

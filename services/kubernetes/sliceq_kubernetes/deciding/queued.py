@@ -51,7 +51,7 @@ def plan_workload(workload: Workload | None, pods: Sequence[Pod], requests: Sequ
             _stop(plan, None if is_of_an_earlier_group else workload, its_pods, request, deadline, facts)
         elif workload is None or (is_of_an_earlier_group and request.work):
             plan.release.append(request.name)
-        elif request is not own:
+        elif request is not own or (workload.sets and request.sizes not in (None, workload.sizes)):
             plan.delete.append(request.name)  # so that its name is free again, if the edit is undone
     if workload and not requests:
         _ask(plan, workload, facts)

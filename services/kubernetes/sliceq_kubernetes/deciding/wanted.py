@@ -1,21 +1,32 @@
 """The request that a workload needs."""
 
+import math
 import re
 from collections.abc import Mapping
+from typing import NamedTuple
 
 import msgspec
 
 from sliceq.api.queued_resources import queued_resource
-from sliceq.hosts.cluster import WANTED_BYTES, WORKLOAD_KEY, ClusterPool, Wanted
+from sliceq.hosts.cluster import SIZES_KEY, WANTED_BYTES, WORKLOAD_KEY, ClusterPool, Wanted
 from sliceq.model import limits
 from sliceq.model.errors import Code, Refused, quoted, some
 from sliceq.model.fleet import EVERY_OTHER_PROJECT
 from sliceq.model.resource import Tier
+from sliceq.model.sizes import memory_text
 from sliceq.parsing.documents import suggest
 from sliceq.parsing.typed_times import Unreadable, seconds_in
 from sliceq.parsing.written_types import exact_type
 from sliceq_kubernetes.deciding import marks
+from sliceq_kubernetes.deciding.quantities import CPU, MEMORY, MILLICORES, TOO_MUCH, Amounts, largest
 from sliceq_kubernetes.deciding.workloads import Workload
+
+
+class _Nodes(NamedTuple):
+    chips: int
+    number: int
+    requests: Amounts
+    """Of each pod."""
 
 
 def _wrong(problem: str) -> Refused:
@@ -36,8 +47,10 @@ def wanted_by(workload: Workload, location: str, pools: Mapping[str, ClusterPool
     pool = _pool(workload, settings.get("pool"), pools)
     nodes = _nodes(workload, pool, pools[pool], _flag(settings, "any-block"))
     body = queued_resource(
-        exact_type(pool, nodes[0][0]),
-        nodes=nodes[0][1],
+        exact_type(pool, nodes[0].chips),
+        nodes=nodes[0].number,
+        queue=settings.get("queue"),
+        qos=settings.get("qos"),
         tier=_tier(settings.get("tier", Tier.ON_DEMAND)),
         reservation=settings.get("reservation"),
         priority=_priority(settings.get("priority")),
@@ -48,13 +61,23 @@ def wanted_by(workload: Workload, location: str, pools: Mapping[str, ClusterPool
         tags=settings.get("tags", "").replace(",", " ").split(),
         placement=settings.get("placement"),
         same_rack=_flag(settings, "same-rack"),
-        metadata={WORKLOAD_KEY: workload.key},
+        metadata={WORKLOAD_KEY: workload.key, SIZES_KEY: workload.sizes},
     )
-    for chips, count in nodes[1:]:
-        body["tpu"]["nodeSpec"] += queued_resource(exact_type(pool, chips), nodes=count)["tpu"]["nodeSpec"]
+    for each in nodes[1:]:
+        body["tpu"]["nodeSpec"] += queued_resource(exact_type(pool, each.chips), nodes=each.number)["tpu"]["nodeSpec"]
+    for spec, each in zip(body["tpu"]["nodeSpec"], nodes, strict=True):
+        spec["resources"] = _resources(each.requests)
     if len(msgspec.json.encode(body)) > WANTED_BYTES:
         raise _wrong(f"its request is past {WANTED_BYTES // limits.KIB} KiB; shorten its sliceq annotations")
     return Wanted(name=workload.request_in(location), namespace=meta.namespace, queued_resource=body)
+
+
+def _resources(requests: Amounts) -> dict[str, int | str]:
+    """Rounded up, so that the pod fits. Both are always named, or the request would get its chips' share."""
+    if wrong := [name for name, amount in requests.items() if amount >= TOO_MUCH]:
+        raise _wrong(f"a pod's {wrong[0]} is not a quantity that a Node could have; write one such as 8, 500m or 16Gi")
+    cores, mib = math.ceil(requests[CPU] / MILLICORES), math.ceil(requests[MEMORY] / limits.MIB)
+    return {"cores": cores or "none", "memory": memory_text(mib or 1)}
 
 
 def _pool(workload: Workload, name: str | None, pools: Mapping[str, ClusterPool]) -> str:
@@ -72,18 +95,18 @@ def _pool(workload: Workload, name: str | None, pools: Mapping[str, ClusterPool]
     return fitting[0]
 
 
-def _nodes(workload: Workload, name: str, pool: ClusterPool, any_block: bool) -> list[tuple[int, int]]:
-    """Chips, and how many such nodes. Their shares of hosts are one for each pod, in the order of its sets."""
+def _nodes(workload: Workload, name: str, pool: ClusterPool, any_block: bool) -> list[_Nodes]:
+    """Their shares of hosts are one for each pod, in the order of its sets."""
     sets = [(each.chips[pool.resource], each) for each in workload.sets if pool.resource in each.chips]
     if (most := max(chips for chips, _ in sets)) > pool.chips_per_host:
         raise _wrong(f"a pod needs {most} of {pool.resource}, and the hosts of pool {name} have {pool.chips_per_host}")
     is_one_slice = workload.kind is None or workload.kind.is_one_slice
     if is_one_slice and not any_block and all(chips == pool.chips_per_host for chips, _ in sets):
-        return [(sum(chips * each.pods for chips, each in sets), 1)]
+        return [_Nodes(sum(chips * each.pods for chips, each in sets), 1, largest(each.requests for _, each in sets))]
     return [
-        (chips * each.pods, each.slices)
+        _Nodes(chips * each.pods, each.slices, each.requests)
         if chips == pool.chips_per_host and not any_block
-        else (chips, each.pods * each.slices)
+        else _Nodes(chips, each.pods * each.slices, each.requests)
         for chips, each in sets
     ]
 

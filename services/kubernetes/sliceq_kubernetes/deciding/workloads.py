@@ -1,6 +1,6 @@
 """What becomes one request: an object of one of the kinds, or a group of plain Pods."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -8,6 +8,7 @@ from sliceq.model.names import Name
 from sliceq_kubernetes.deciding import marks
 from sliceq_kubernetes.deciding.kinds import KINDS, Kind, Template
 from sliceq_kubernetes.deciding.objects import JOB, Chips, Json, Meta, Pod, chips_of, digest, meta_of, number_in
+from sliceq_kubernetes.deciding.quantities import Amounts, largest, requests_of
 
 _NAME_LENGTH = 100
 
@@ -16,7 +17,9 @@ class PodSet(NamedTuple):
     template: str
     chips: Chips
     pods: int
-    slices: int = 1
+    slices: int
+    requests: Amounts
+    """Of each pod, or of the largest."""
 
 
 class Workload(NamedTuple):
@@ -24,7 +27,7 @@ class Workload(NamedTuple):
     """Of a group, its oldest pod's."""
     key: str
     request_id: str
-    """Changes with all that is asked for, so a workload that is edited gets another request."""
+    """Changes with its chips and settings, so a workload that is edited gets another request."""
     sets: tuple[PodSet, ...]
     kind: Kind | None
     """None for plain Pods, which nothing makes again."""
@@ -43,6 +46,11 @@ class Workload(NamedTuple):
         return self.meta.marks.get(marks.PROJECT, "")
 
     @property
+    def sizes(self) -> str:
+        """A digest of its pods' cores and memory, which are no part of `request_id`."""
+        return digest([dict(each.requests) for each in self.sets])[:8]
+
+    @property
     def is_submitted(self) -> bool:
         return self.meta.type == JOB and marks.SUBMITTED in self.meta.marks
 
@@ -57,6 +65,11 @@ def _request_id(meta: Meta, name: str, sets: Sequence[PodSet]) -> str:
     return f"{f'{meta.namespace}.{name}'[:_NAME_LENGTH]}-{digest(meta.uid, settings, sizes)[:8]}"
 
 
+def _set_of(template: Template) -> PodSet:
+    spec = template.body["spec"]
+    return PodSet(template.name, chips_of(spec), template.pods, template.slices, requests_of(spec))
+
+
 def workload_of(kind: Kind, body: Json) -> Workload | None:
     """None for what another workload has made, such as a JobSet's Job."""
     owners = {(each["apiVersion"], each["kind"]) for each in body["metadata"].get("ownerReferences", ())}
@@ -66,7 +79,7 @@ def workload_of(kind: Kind, body: Json) -> Workload | None:
     own = meta.name if kind.type == JOB and marks.SUBMITTED in meta.marks else meta.uid
     try:
         templates, problem = list(kind.templates(body["spec"])), None
-        sets = tuple(PodSet(each.name, chips_of(each.body["spec"]), each.pods, each.slices) for each in templates)
+        sets = tuple(map(_set_of, templates))
     except KeyError as error:  # a custom kind's schema leaves much optional
         templates, sets, problem = [], (), f"it has no {error.args[0]}, so its size is not known"
     return Workload(
@@ -118,11 +131,20 @@ def group_of(key: str, pods: Sequence[Pod]) -> Workload | None:
         is_a_new_group = not is_going and fresh and max(len(members), len(fresh)) >= (size or 0)
         if not is_a_new_group:
             return Workload(members[0].meta, key, request_id, (), None, is_over=not (is_going or fresh))
-    counts = Counter(tuple(sorted(pod.chips.items())) for pod in fresh if pod.chips)
-    sets = tuple(PodSet("", dict(chips), count) for chips, count in sorted(counts.items(), reverse=True))
+    sets = _sets_of_pods(fresh)
     request_id = _request_id(first.meta, first.meta.marks.get(marks.GROUP) or first.meta.name, sets)
     missing = max(0, (size or 0) - len(fresh))
     return Workload(first.meta, key, request_id, sets, None, False, problem=_flaw(fresh, size), missing_pods=missing)
+
+
+def _sets_of_pods(pods: list[Pod]) -> tuple[PodSet, ...]:
+    """Pods with the same chips may take each other's places, so each place has room for the largest."""
+    alike: dict[tuple[tuple[str, int], ...], list[Amounts]] = defaultdict(list)
+    for pod in (pod for pod in pods if pod.chips):
+        alike[tuple(sorted(pod.chips.items()))].append(pod.requests)
+    return tuple(
+        PodSet("", dict(chips), len(alike[chips]), 1, largest(alike[chips])) for chips in sorted(alike, reverse=True)
+    )
 
 
 def _flaw(pods: list[Pod], size: int | None) -> str | None:

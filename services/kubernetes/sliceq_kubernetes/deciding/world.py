@@ -8,10 +8,10 @@ import msgspec
 from msgspec import Raw
 
 from sliceq.hosts.cluster import ClusterPool, Request
-from sliceq.hosts.messages import Health
+from sliceq.hosts.messages import Call
 from sliceq.model.names import split_name
 from sliceq_kubernetes.deciding import manifests, marks, objects
-from sliceq_kubernetes.deciding.health import health_of
+from sliceq_kubernetes.deciding.health import report_of
 from sliceq_kubernetes.deciding.kinds import KINDS
 from sliceq_kubernetes.deciding.objects import NAMESPACE, NODE, POD, Json, Meta, Namespace, Node, Pod, Type
 from sliceq_kubernetes.deciding.plans import Facts, Plan
@@ -166,9 +166,9 @@ class World:
         """What an event about it goes on."""
         return next((each.meta for things in (self._workloads[key], self._pods[key]) for each in things), None)
 
-    def health(self, host: str, pool: ClusterPool) -> Health:
-        held = {self._told[each.name][1]: each.work[host].chips for each in self._requests_on[host]}
-        return health_of(next(iter(self._nodes[host]), None), pool, self._pods_on[host], held)
+    def report(self, host: str, pool: ClusterPool) -> Call:
+        held = {self._told[each.name][1]: each.work[host] for each in self._requests_on[host]}
+        return report_of(next(iter(self._nodes[host]), None), pool, self._pods_on[host], held)
 
     def submitted_pods(self, name: str, uid: str) -> list[Pod]:
         namespace, mark = (

@@ -6,7 +6,7 @@ import msgspec
 from msgspec.structs import replace
 
 from sliceq.core.state.progress import runs_job_on
-from sliceq.hosts.cluster import WORKLOAD_KEY, Request
+from sliceq.hosts.cluster import SIZES_KEY, WORKLOAD_KEY, Request
 from sliceq.hosts.messages import Job, Work
 from sliceq.model.fleet import Fleet, KubernetesDriver
 from sliceq.model.lifecycle import State
@@ -20,18 +20,23 @@ OWNER_PREFIX = "kubernetes:"
 
 
 def workload_of(resource: Resource) -> str | None:
+    return _controllers_notes(resource).get(WORKLOAD_KEY)
+
+
+def _controllers_notes(resource: Resource) -> dict[str, str]:
     """A user's request cannot pass for a workload's, since their token sets its owner."""
     if resource.spec.job or not (resource.owner or "").startswith(OWNER_PREFIX):
-        return None
+        return {}
     match msgspec.json.decode(resource.queued_resource):
         case {"tpu": {"nodeSpec": [{"node": {"metadata": dict(metadata)}}, *_]}}:
-            return metadata.get(WORKLOAD_KEY)
-    return None
+            return metadata
+    return {}
 
 
 def request_for(resource: Resource, fleet: Fleet, launch_of: Callable[[Resource], Launch]) -> Request | None:
-    progress, workload = resource.progress, workload_of(resource)
-    waiting = Request(name=resource.name, pool=resource.spec.pool, workload=workload, attempt=resource.attempt)
+    progress, notes, pool = resource.progress, _controllers_notes(resource), resource.spec.pool
+    workload, sizes = notes.get(WORKLOAD_KEY), notes.get(SIZES_KEY)
+    waiting = Request(name=resource.name, pool=pool, workload=workload, sizes=sizes, attempt=resource.attempt)
     if progress is None or not isinstance(resource.driver, KubernetesDriver):
         return waiting if workload else None
     launch = launch_of(resource)

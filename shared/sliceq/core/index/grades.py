@@ -15,7 +15,7 @@ from sliceq.core.index.capacity import Capacity
 from sliceq.core.index.layout import HostSet, numbers_in
 from sliceq.core.index.needs import Need
 from sliceq.core.index.room import Room
-from sliceq.model.sizes import ALL, UNNAMED, Resources
+from sliceq.model.sizes import ALL, NONE, UNNAMED, Resources
 
 T = TypeVar("T")
 
@@ -35,7 +35,7 @@ def grade_of(named: Resources | None) -> Grade:
 
 def least_like(named: Resources) -> Resources:
     """It names the same things, but as little as can be of each."""
-    cores, memory = (amount if amount in (None, ALL) else 1 for amount in (named.cores, named.memory_mib))
+    cores, memory = (amount if amount in (None, ALL, NONE) else 1 for amount in (named.cores, named.memory_mib))
     return Resources(cores, memory)
 
 

@@ -18,7 +18,7 @@ from sliceq.model.causes import Cause
 from sliceq.model.errors import Code, Error, ErrorReason, quoted
 from sliceq.model.fleet import Fleet, Pool
 from sliceq.model.resource import Node, Resource, Spec, Tier
-from sliceq.model.sizes import ALL, HostSize, memory_in_words
+from sliceq.model.sizes import ALL, NONE, HostSize, Resources, memory_in_words
 from sliceq.model.times import Millis, to_duration_text
 
 _TYPE_FIELD = "create.queuedResource.tpu.nodeSpec.node.acceleratorType"
@@ -78,6 +78,9 @@ def _size_refusal(spec: Spec, pool: Pool) -> Error | None:
             problem = f"{type_name(spec.pool, node.chips)} is an unknown type; {problem}"
             return Error.about(_TYPE_FIELD, Code.INVALID_ARGUMENT, problem, ErrorReason.UNKNOWN_TYPE)
         cores, chips = node.resources and node.resources.cores, min(node.chips, pool.chips_per_host)
+        if cores == NONE and not (pool.is_kubernetes and chips):
+            problem = "may be none only for pods with chips, in a Kubernetes pool; ask for at least 1"
+            return Error.about("create.queuedResource.resources.cores", Code.INVALID_ARGUMENT, problem)
         if pool.is_cpu and cores and chips != (pool.chips_per_host if cores == ALL else cores):
             problem = f"{type_name(spec.pool, node.chips)} has {chips} cores on each of its hosts; leave this out"
             return Error.about("create.queuedResource.resources.cores", Code.INVALID_ARGUMENT, problem)
@@ -147,9 +150,25 @@ def misfit(location: Location, resource: Resource, search: Search | None = None)
     pool = location.pools[resource.spec.pool]
     if message := _above_quota(pool, resource):
         return Error(Code.FAILED_PRECONDITION, message, ErrorReason.ABOVE_QUOTA)
-    if message := _never_fits(search or Search(pool), pool, resource, location.time):
+    message = _never_fits(search or Search(pool), pool, resource, location.time)
+    if message and not (pool.config.is_kubernetes and _may_fit_once_pods_end(location, pool, resource)):
         return Error(Code.FAILED_PRECONDITION, message, ErrorReason.NEVER_FITS)
     return None
+
+
+def _may_fit_once_pods_end(location: Location, pool: PoolIndex, resource: Resource) -> bool:
+    """A Node is smaller for as long as it runs pods that have no grant, which must not fail a request for good."""
+    sizes = [
+        size._replace(cores=size.cores + agent.lent_cores, memory_mib=size.memory_mib + agent.lent_memory_mib)
+        if (agent := location.agents.get(host))
+        else size
+        for host, size in zip(pool.layout.names, pool.layout.sizes, strict=True)
+    ]
+    if sizes == list(pool.layout.sizes) or _larger_than_any_host(resource, sizes):
+        return False
+    nodes = tuple(replace(node, resources=Resources(NONE, NONE)) for node in resource.spec.nodes)
+    only_chips = replace(resource, spec=replace(resource.spec, nodes=nodes))
+    return not _never_fits(Search(pool), pool, only_chips, location.time)
 
 
 def _above_quota(pool: PoolIndex, resource: Resource) -> str | None:

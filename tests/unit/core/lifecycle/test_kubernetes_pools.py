@@ -69,3 +69,32 @@ def test_a_silent_controller_loses_no_work_however_small_its_pool(lab):
 def test_a_job_has_an_image_on_a_kubernetes_pool_and_on_no_other(lab):
     assert "give --image" in str(refusal(lab.ask("b", "gpu-1", body=job())))
     assert "runs no containers" in str(refusal(AgentLab().ask("b", "gpu-1", body=job(image="train"))))
+
+
+def test_pods_share_no_cores_and_those_that_request_none_take_none():
+    lab = AgentLab(hosts=1, driver=KUBERNETES)
+    lab.agent("h1", cores=4, memory_mib=1000)
+    asked = {"a": "none", "b": 3, "c": 2, "d": 1, "e": "none"}
+    for id_, cores in asked.items():
+        lab.ask(id_, "gpu-1", cores=cores, memory="1M")
+    assert [id_ for id_ in "ab" if lab[id_].placement] == ["a", "b"]
+    assert sum(each.cores or 0 for id_ in asked for each in lab[id_].placement) <= 4
+    assert not lab["c"].placement
+    lab.do("release", "c")
+    assert all(lab[id_].placement for id_ in "abde")
+
+
+def test_only_a_pod_with_chips_may_have_no_cores():
+    assert "at least 1" in refusal(AgentLab().ask("a", "gpu-1", cores="none"))[1]
+    assert "at least 1" in refusal(AgentLab(driver=KUBERNETES).ask("a", "gpu-0", cores="none"))[1]
+
+
+def test_a_request_waits_for_memory_that_other_pods_will_give_back_and_fails_for_more():
+    lab = AgentLab(hosts=1, driver=KUBERNETES)
+    lab.agent("h1", cores=4, memory_mib=1000, lent_memory_mib=1000)
+    lab.ask("fits", "gpu-1", memory="2000M")
+    lab.ask("large", "gpu-1", memory="2001M")
+    lab.ask("wide", "gpu-16", memory="1M")
+    assert [lab[id_].state for id_ in ("fits", "large", "wide")] == ["WAITING_FOR_RESOURCES", "FAILED", "FAILED"]
+    lab.agent("h1", cores=4, memory_mib=2000)
+    assert lab["fits"].state == "PROVISIONING"
