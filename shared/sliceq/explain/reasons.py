@@ -5,7 +5,10 @@ from collections.abc import Callable, Iterator
 from itertools import chain
 from typing import NamedTuple
 
+from sliceq.core.index.capacity import Capacity
+from sliceq.core.index.layout import HostSet, numbers_in, union
 from sliceq.core.index.location import Location
+from sliceq.core.index.needs import needs_of, plain_need
 from sliceq.core.policy.lineup import Lineup
 from sliceq.core.policy.scheduler import Scheduler
 from sliceq.core.policy.verdicts import Wait
@@ -26,7 +29,7 @@ class Overview(NamedTuple):
     counts: Counter[tuple[str, WaitReason]]
     """Of waiting requests, by pool and reason."""
     idle_chips: dict[str, int]
-    """In each pool, the free chips that are open to a request which fits, and lacks only its turn."""
+    """In each pool, the free chips that a request could use, which fits and lacks only its turn."""
 
 
 def _judge_of(location: Location, now: Millis) -> Callable[[Resource], Wait]:
@@ -40,13 +43,27 @@ def _waiting(location: Location) -> Iterator[Resource]:
 
 def overview(location: Location, now: Millis) -> Overview:
     """It needs no order, and keeps nothing for each request."""
-    why, counts, wanted = _judge_of(location, now), Counter[tuple[str, WaitReason]](), dict.fromkeys(location.pools, 0)
+    why, counts = _judge_of(location, now), Counter[tuple[str, WaitReason]]()
+    capacities = {name: pool.capacity for name, pool in location.pools.items()}
+    unwanted = {name: capacity.with_room(1) for name, capacity in capacities.items()}
     for resource in _waiting(location):
-        wait = why(resource)
-        counts[resource.spec.pool, wait.reason] += 1
-        if wait.reason is WaitReason.BEHIND:
-            wanted[resource.spec.pool] |= wait.hosts
-    return Overview(counts, {name: location.pools[name].capacity.free_on(each) for name, each in wanted.items()})
+        pool, wait = resource.spec.pool, why(resource)
+        counts[pool, wait.reason] += 1
+        if wait.reason is WaitReason.BEHIND and (hosts := wait.hosts & unwanted[pool]):
+            unwanted[pool] &= ~_with_chips_for(resource, capacities[pool], hosts)
+    return Overview(counts, {name: _usable_chips(each, ~unwanted[name]) for name, each in capacities.items()})
+
+
+def _with_chips_for(resource: Resource, capacity: Capacity, hosts: HostSet) -> HostSet:
+    """Those of the hosts where neither cores nor memory keep it from a free chip."""
+    needs = {plain_need(1) if need.is_plain else need for need in needs_of(resource) if need.chips}
+    return union(capacity.fitting(need, hosts) for need in needs)
+
+
+def _usable_chips(capacity: Capacity, hosts: HostSet) -> int:
+    """Free, and with their share of cores and memory."""
+    numbers = numbers_in(hosts & capacity.with_room(1))
+    return sum(capacity.free[host] - max(capacity.rooms[host].stranded()) for host in numbers)
 
 
 def standings(location: Location, now: Millis) -> dict[str, Standing]:
