@@ -42,6 +42,12 @@ def chips(state: str, by: str = "") -> str:
     return f"sum by ({by}) {table('chips', labels)}"
 
 
+def use_of(metric: str) -> str:
+    """Of each pool: what is held, as a share of all that it has."""
+    held = table(metric, f'{POOL}, state="held"')
+    return f"sum by (location, pool) {held} / sum by (location, pool) {table(metric, POOL)}"
+
+
 def queue() -> Dashboard:
     depth = table("queue_depth", POOL)
     longest_wait = table("oldest_seconds", f'{LOCATION}, state="WAITING_FOR_RESOURCES"')
@@ -95,6 +101,17 @@ def queue() -> Dashboard:
                 "By the reason that `sliceq why` gives.",
                 {"{{reason}}": f"sum by (reason) {table('waiting_requests', POOL)}"},
             ),
+            stacked(
+                "Waiting by queue",
+                f"Empty if the fleet has no queues. {EVERY_POOL}",
+                {"{{location}} {{queue}}": f"sum by (location, queue) {table('queue_waiting_requests', LOCATION)}"},
+            ),
+            graph(
+                "Longest wait by queue",
+                f"Of those WAITING_FOR_RESOURCES now. Empty if the fleet has no queues. {EVERY_POOL}",
+                {"{{location}} {{queue}}": f"max by (location, queue) {table('queue_oldest_seconds', LOCATION)}"},
+                "s",
+            ),
         ],
     )
 
@@ -123,11 +140,27 @@ def fleet() -> Dashboard:
                 bad_from=1,
             ),
             figure("Idle", "Free chips that a waiting request could use, were it its turn.", f"sum{idle}"),
-            stacked("Chips by state", "Held, free and unavailable.", {"{{state}}": chips(".+", "state")}),
+            stacked(
+                "Chips by state",
+                "Held, free and unavailable. A part of a chip counts as its fraction.",
+                {"{{state}}": chips(".+", "state")},
+            ),
             graph(
                 "Use by pool",
                 "Held chips, as a share of all the pool's chips.",
-                {"{{location}} {{pool}}": f"{chips('held', pools)} / {chips('.+', pools)}"},
+                {"{{location}} {{pool}}": use_of("chips")},
+                "percentunit",
+            ).max(1),
+            graph(
+                "Cores held by pool",
+                "As a share of all its cores. A pool is missing if neither the fleet nor an agent gives them.",
+                {"{{location}} {{pool}}": use_of("cores")},
+                "percentunit",
+            ).max(1),
+            graph(
+                "Memory held by pool",
+                "As a share of all its memory. Where this is far above its use of chips, memory is what runs out.",
+                {"{{location}} {{pool}}": use_of("memory_bytes")},
                 "percentunit",
             ).max(1),
             stacked(

@@ -15,7 +15,8 @@ from tests.support.system import SERVICES, System
 
 STATUS_METRIC = re.compile(
     r"\b(sliceq_(?:queue_depth|resources|\w+est_seconds|overdue_seconds|\w*chips|table_seq|transition_seconds_\w+"
-    r"|hosts|jobs_ended_total|preemptions_total|share_\w+|maintenance_hosts))\b(?:\{(.*?)\})?"
+    r"|hosts|jobs_ended_total|preemptions_total|share_\w+|maintenance_hosts|cores|memory_bytes"
+    r"|queue_waiting_requests))\b(?:\{(.*?)\})?"
 )
 
 
@@ -35,7 +36,8 @@ def watched(kafka, tmp_path_factory):
 def prometheus(watched):
     """It has seen a day's work in small: a wait, a preemption, a quota, a failed start and a dead letter."""
     broken = pool(racks={"r": {"hosts": "b1"}}, driver=watched.add_driver("broken", '[ "$1" = stop ]'))
-    fleet = location({"gpu": pool(4, noticeSeconds=0.2), "bad": broken}, projects={"vision": {"quota": {"gpu": 16}}})
+    pools = {"gpu": pool(4, noticeSeconds=0.2, coresPerHost=64, memoryPerHost="800G"), "bad": broken}
+    fleet = location(pools, projects={"vision": {"quota": {"gpu": 16}}}, queues={"main": {"default": True}})
     client, other = watched.add_location(fleet, "lab"), watched.add_location(location(), "other")
     with Prometheus(watched.folder, watched.urls) as prometheus:
         prometheus.await_start()
@@ -95,6 +97,9 @@ def test_the_variables_offer_each_location_and_its_pools(prometheus):
         ("In use", {"location": "lab", "pool": "gpu"}, [0.5]),
         ("Chips by state", {}, [8, 20, 44]),
         ("Idle", {}, [0]),
+        ("Cores held by pool", {}, [0.5]),
+        ("Memory held by pool", {}, [0.5]),
+        ("Waiting by queue", {}, [1]),
         ("Ready: status", {}, [2]),
         ("Ready: provisioner", {}, [2]),
         ("Locations with no provisioner", {}, [0]),

@@ -1,6 +1,6 @@
 """How many of a pool's chips are held and free, as metrics, the console and the command line show it."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Container, Iterable, Mapping
 from typing import NamedTuple
 
@@ -33,16 +33,6 @@ def held_in(pool_name: str, resources: Iterable[Resource]) -> defaultdict[str, s
         for member in resource.placement if resource.spec.pool == pool_name else ():
             held[member.host].update(member.chips)
     return held
-
-
-def cores_and_memory_held(pool_name: str, resources: Iterable[Resource]) -> tuple[Counter[str], Counter[str]]:
-    """By host. The memory is in MiB."""
-    cores, memory = Counter[str](), Counter[str]()
-    for resource in resources:
-        for member in resource.placement if resource.spec.pool == pool_name else ():
-            cores[member.host] += member.cores or 0
-            memory[member.host] += member.memory_mib or 0
-    return cores, memory
 
 
 def count_chips(

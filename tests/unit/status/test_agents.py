@@ -180,7 +180,7 @@ def test_a_host_in_two_pools_is_listed_and_counted_once():
     ]
 
     state = lab.location
-    samples = location_samples(state.fleet, [*state.resources.values()], state.hosts, state.drained, 0)
+    samples = location_samples(state.fleet, [*state.resources.values()], state.hosts, state.drained, state.agents, 0)
     assert sum(samples["sliceq_hosts"].values()) == 1
     assert [samples["sliceq_chips"][pool, "free"] for pool in ("gpu", "cpu")] == [7, 13]
     assert samples["sliceq_drained_chips"] == {("cpu", "none"): 2, ("gpu", "none"): 0}

@@ -3,6 +3,7 @@
 import asyncio
 
 import httpx
+import pytest
 from starlette.applications import Starlette
 
 from sliceq.explain.reasons import overview
@@ -17,7 +18,7 @@ from tests.support.lab import COMMAND_DRIVER, Lab
 def samples_of(lab):
     state = lab.location
     samples = location_samples(
-        state.fleet, list(state.resources.values()), state.hosts, state.drained, lab.simulator.now
+        state.fleet, list(state.resources.values()), state.hosts, state.drained, state.agents, lab.simulator.now
     )
     return samples | reason_samples(overview(state, lab.simulator.now))
 
@@ -147,3 +148,81 @@ def test_a_group_counts_all_below_it_and_borrowed_chips_count_as_spot():
     assert found["sliceq_share_chips"]["gpu", "spot", "group", "science"] == 4
     assert found["sliceq_share_recent_chip_seconds"]["gpu", "on-demand", "group", "science"] == 8 * 1800
     assert found["sliceq_share_weight"] == {("group", "science"): 3, ("project", "vision"): 1}
+
+
+def sized(hosts=2, **more):
+    return location({"gpu": pool(hosts, coresPerHost=64, memoryPerHost="800G", partsPerChip=4)}, **more)
+
+
+def by_state(lab, name):
+    return [gauge(lab, name, "gpu", state) for state in ("held", "free", "unavailable")]
+
+
+def test_parts_count_as_their_fraction_and_work_with_no_chips_holds_cores_and_memory():
+    lab = Lab(sized())
+    lab.ask("part", "gpu-0.25", hosts="h1")
+    lab.ask("prepare", "gpu-0", cores=10, memory="75G", hosts="h1")
+    lab.set_host("h2", "DOWN")
+    assert by_state(lab, "sliceq_chips") == [0.25, 7.75, 8]
+    assert by_state(lab, "sliceq_cores") == [12, 52, 64]
+    assert by_state(lab, "sliceq_memory_bytes") == [gib * 2**30 for gib in (100, 700, 800)]
+    assert gauge(lab, "sliceq_project_chips", "vision", "gpu", "on-demand") == 0.25
+    lab.set_host("h1", "DRAINING", chips=list(lab["part"].placement[0].chips))
+    assert by_state(lab, "sliceq_chips") == [0.25, 7, 8.75]
+
+
+def test_cores_have_no_series_until_they_are_counted_and_then_running_work_has_its_share():
+    lab = Lab(hosts=2)
+    lab.ask("early", "gpu-2")
+    assert (samples_of(lab)["sliceq_cores"], samples_of(lab)["sliceq_memory_bytes"]) == ({}, {})
+    lab.apply(sized())
+    assert by_state(lab, "sliceq_cores") == [16, 112, 0]
+
+
+def test_each_of_the_fleets_queues_has_its_depth_and_its_longest_wait():
+    lab = Lab(sized(1, queues={"main": {"default": True}, "debug": {}, "unused": {}}))
+    lab.ask("running")
+    lab.ask("later", queue="debug", valid_after=3600)
+    for seconds, queue in ((10, "main"), (20, "debug"), (30, "main")):
+        lab.at(seconds)
+        lab.ask(f"at-{seconds}", queue=queue)
+    lab.at(100)
+    found = samples_of(lab)
+    assert found["sliceq_queue_waiting_requests"] == {("main",): 2, ("debug",): 2, ("unused",): 0}
+    assert found["sliceq_queue_oldest_seconds"] == {("main",): 90, ("debug",): 80, ("unused",): 0}
+
+
+@pytest.mark.parametrize("greed", [{"cores": 64}, {"memory": "800G"}])
+def test_chips_with_no_cores_or_memory_left_are_not_idle(greed):
+    lab = Lab(sized())
+    lab.ask("greedy", "gpu-1", **greed)
+    lab.ask("large", "gpu-16")
+    lab.ask("small", "gpu-1")
+    assert lab.why("small").reason == "BEHIND"
+    assert idle_and_free(lab) == (8, 15)
+
+
+def test_chips_are_idle_only_on_hosts_that_have_the_memory_which_a_request_names():
+    lab = Lab(sized())
+    lab.ask("running", "gpu-4")
+    lab.ask("large", "gpu-16")
+    lab.ask("hungry", "gpu-1", memory="500G")
+    assert idle_and_free(lab) == (8, 12)
+
+
+def test_chips_are_not_idle_for_work_that_needs_none():
+    lab = Lab(sized())
+    lab.ask("running")
+    lab.ask("large", "gpu-16")
+    lab.ask("prepare", "gpu-0", cores=8)
+    assert lab.why("prepare").reason == "BEHIND"
+    assert idle_and_free(lab) == (0, 8)
+
+
+def test_chips_outside_a_requests_queue_are_not_idle():
+    lab = Lab(sized(4, queues={"main": {"default": True, "hosts": "h[1-2]"}, "other": {"hosts": "h[3-4]"}}))
+    lab.ask("running")
+    lab.ask("large", "gpu-16")
+    assert idle_and_free(lab) == (0, 24)
+    lab.ask("small", "gpu-1")
+    assert idle_and_free(lab) == (8, 24)

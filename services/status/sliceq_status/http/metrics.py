@@ -1,7 +1,7 @@
 """Queue and fleet metrics. The gauges are worked out from the table's records at each scrape, in a thread."""
 
 import asyncio
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
@@ -16,7 +16,8 @@ from prometheus_client.registry import Collector
 
 from sliceq.core.state.timing import driver_times
 from sliceq.explain.reasons import Overview
-from sliceq.model.agents import DrainedChips
+from sliceq.explain.terms import Terms
+from sliceq.model.agents import Agent, DrainedChips
 from sliceq.model.causes import Cause, is_preemption
 from sliceq.model.chip_counts import count_chips, drained_in
 from sliceq.model.cloudevents import decode_envelope, location_of
@@ -25,7 +26,6 @@ from sliceq.model.fleet import CommandDriver, Fleet, HostState, HostStatus
 from sliceq.model.jobs import OutcomeStatus
 from sliceq.model.lifecycle import FINISHED, QUEUED, State
 from sliceq.model.lifecycle import TRANSITIONS as LEGAL_TRANSITIONS
-from sliceq.model.maintenance import Calendar
 from sliceq.model.records import Changes, by_id
 from sliceq.model.resource import Resource, Tier
 from sliceq.model.shares import Usage
@@ -33,12 +33,14 @@ from sliceq.model.times import SECOND, Millis, from_seconds
 from sliceq.model.value import Value
 from sliceq.model.waiting import WaitReason
 from sliceq.runtime.clock import now
-from sliceq_status.http.share_metrics import Samples, share_samples
+from sliceq_status.http.share_metrics import Samples, Values, share_samples
 from sliceq_status.store.catalog import Catalog
 from sliceq_status.store.event_feed import EventFeed
 from sliceq_status.store.insights import Insights
+from sliceq_status.store.loads import PoolLoad
 
 _BUCKETS = (0.001, 0.005, 0.025, 0.1, 0.5, 1, 2.5, 5, 15, 30, 60, 120, 300, 900, 1800, 3600)
+_MIB = 2**20
 _HOURS = (3, 6, 12, 24, 72, 168)
 
 TRANSITIONS = Histogram(
@@ -54,9 +56,13 @@ HOST_FAULTS = CounterMetric("sliceq_host_faults", "Attempts that a host could no
 _SHARE_LABELS = ["location", "pool", "tier", "kind", "share"]
 _GAUGES = {
     "sliceq_queue_depth": ("Requests ACCEPTED or WAITING_FOR_RESOURCES", ["location", "pool", "tier"]),
+    "sliceq_queue_waiting_requests": ("Requests that wait in each of the fleet's queues", ["location", "queue"]),
+    "sliceq_queue_oldest_seconds": ("Each queue's longest current wait for resources", ["location", "queue"]),
     "sliceq_resources": ("Requests in each state", ["location", "state"]),
     "sliceq_oldest_seconds": ("The longest current stay in each state", ["location", "state"]),
     "sliceq_chips": ("Chips that are free, held, or unheld and out of service", ["location", "pool", "state"]),
+    "sliceq_cores": ("Cores that are free, held, or unheld and out of service", ["location", "pool", "state"]),
+    "sliceq_memory_bytes": ("Memory that is free, held, or unheld and out of service", ["location", "pool", "state"]),
     "sliceq_hosts": ("Hosts in each state, by its cause", ["location", "pool", "state", "cause"]),
     "sliceq_drained_chips": ("Chips that are drained on their own, by cause", ["location", "pool", "cause"]),
     "sliceq_project_chips": ("Chips held by each project", ["location", "project", "pool", "tier"]),
@@ -65,7 +71,7 @@ _GAUGES = {
     "sliceq_share_recent_chip_seconds": ("Their use, faded by the half-life", _SHARE_LABELS),
     "sliceq_share_weight": ("Their weights among their siblings", ["location", "kind", "share"]),
     "sliceq_maintenance_hosts": ("Hosts in a maintenance window", ["location", "pool"]),
-    "sliceq_idle_chips": ("Free chips open to a waiting request that would fit now", ["location", "pool"]),
+    "sliceq_idle_chips": ("Free chips of use to a waiting request that would fit now", ["location", "pool"]),
     "sliceq_waiting_requests": ("Waiting requests, by the reason for which they wait", ["location", "pool", "reason"]),
     "sliceq_overdue_seconds": ("The longest stay past the driver's time limit", ["location", "pool", "state"]),
     "sliceq_table_seq": ("The last event whose effect is in this replica's table", ["location"]),
@@ -166,7 +172,8 @@ def _families(snapshots: list[_Snapshot], now: Millis) -> list[GaugeMetricFamily
         _start_counts_at_zero(each.location)
         resources = [record for record in each.records.values() if isinstance(record, Resource)]
         others: Changes = {key: record for key, record in each.records.items() if not isinstance(record, Resource)}
-        samples = location_samples(each.fleet, resources, by_id(others, HostStatus), by_id(others, DrainedChips), now)
+        not_up, drained, agents = by_id(others, HostStatus), by_id(others, DrainedChips), by_id(others, Agent)
+        samples = location_samples(each.fleet, resources, not_up, drained, agents, now)
         samples |= share_samples(each.fleet, resources, by_id(others, Usage), now)
         if each.overview:
             samples |= reason_samples(each.overview)
@@ -194,13 +201,18 @@ def location_samples(
     resources: list[Resource],
     not_up: dict[str, HostStatus],
     drained: dict[str, DrainedChips],
+    agents: dict[str, Agent],
     now: Millis,
 ) -> Samples:
-    closed = Calendar(fleet).closed(now)
+    terms, placed = Terms(fleet), [each for each in resources if each.current_attempt]
+    closed = terms.calendar.closed(now)
+    loads = {pool: PoolLoad(terms, pool, placed, agents.get) for pool in fleet.pools}
     return (
         _queue_samples(fleet, resources, now)
-        | _overdue_samples(fleet, resources, closed, now)
-        | _chip_samples(fleet, resources, {*not_up, *closed}, drained)
+        | _overdue_samples(fleet, placed, closed, now)
+        | _chip_samples(fleet, placed, {*not_up, *closed}, drained)
+        | _project_samples(resources, placed)
+        | _load_samples(loads, {*not_up, *closed})
         | _host_samples(fleet, not_up, drained, closed)
     )
 
@@ -213,13 +225,24 @@ def reason_samples(overview: Overview) -> Samples:
 
 
 def _queue_samples(fleet: Fleet, resources: list[Resource], now: Millis) -> Samples:
-    depth = Counter((r.spec.pool, r.spec.tier) for r in resources if r.state in QUEUED)
-    counts = Counter(resource.state for resource in resources)
-    oldest = dict.fromkeys(State, now)
+    alike = defaultdict[tuple[State, str, Tier, str | None], list[Millis]](list)
     for resource in resources:
-        oldest[resource.state] = min(oldest[resource.state], resource.since)
+        spec = resource.spec
+        alike[resource.state, spec.pool, spec.tier, spec.queue].append(resource.since)
+    counts, depth, in_queue = Counter[State](), Counter[tuple[str, Tier]](), Counter[str | None]()
+    oldest, oldest_in_queue = dict.fromkeys(State, now), defaultdict[str | None, Millis](lambda: now)
+    for (state, pool, tier, queue), times in alike.items():
+        counts[state] += len(times)
+        oldest[state] = min(oldest[state], first := min(times))
+        if state in QUEUED:
+            depth[pool, tier] += len(times)
+            in_queue[queue] += len(times)
+        if state is State.WAITING_FOR_RESOURCES:
+            oldest_in_queue[queue] = min(oldest_in_queue[queue], first)
     return {
         "sliceq_queue_depth": {key: depth[key] for key in product(fleet.pools, Tier)},
+        "sliceq_queue_waiting_requests": {(queue,): in_queue[queue] for queue in fleet.queues},
+        "sliceq_queue_oldest_seconds": {(queue,): (now - oldest_in_queue[queue]) / SECOND for queue in fleet.queues},
         "sliceq_resources": {(state,): counts[state] for state in State},
         "sliceq_oldest_seconds": {(state,): (now - oldest[state]) / SECOND for state in State},
     }
@@ -243,17 +266,47 @@ def _due(resource: Resource) -> Millis:
     return began + (start if resource.state is State.PROVISIONING else stop)
 
 
-def _chip_samples(
-    fleet: Fleet, resources: list[Resource], not_up: set[str], drained: dict[str, DrainedChips]
-) -> Samples:
-    by_project: dict[tuple[str, ...], float] = {}
-    for resource in resources:
-        key = resource.project, resource.spec.pool, resource.spec.tier
-        by_project[key] = by_project.get(key, 0) + (resource.spec.chips if resource.placement else 0)
-    chips: dict[tuple[str, ...], float] = {}
-    for name, count in count_chips(fleet, resources, not_up, drained).items():
+def _chip_samples(fleet: Fleet, placed: list[Resource], not_up: set[str], drained: dict[str, DrainedChips]) -> Samples:
+    """Of a shared chip only the parts are held, and the rest counts as it would without them."""
+    chips: Values = {}
+    for name, count in count_chips(fleet, placed, not_up, drained).items():
         chips |= {(name, "free"): count.free, (name, "held"): count.held, (name, "unavailable"): count.unavailable}
-    return {"sliceq_chips": chips, "sliceq_project_chips": by_project}
+    shared = defaultdict[tuple[str, str, int], float](float)
+    for resource in placed:
+        for member in resource.placement:
+            if member.fraction:
+                shared[resource.spec.pool, member.host, member.chips[0]] += member.fraction
+    for (pool, host, chip), held in shared.items():
+        is_drained = host in drained and any(each.chip == chip for each in drained[host].chips)
+        chips[pool, "held"] -= 1 - held
+        chips[pool, "unavailable" if is_drained or host in not_up else "free"] += 1 - held
+    return {"sliceq_chips": {key: round(value, 6) for key, value in chips.items()}}
+
+
+def _project_samples(resources: list[Resource], placed: list[Resource]) -> Samples:
+    chips: Values = {(each.project, each.spec.pool, each.spec.tier): 0 for each in resources}
+    for resource in placed:
+        chips[resource.project, resource.spec.pool, resource.spec.tier] += resource.spec.chips
+    return {"sliceq_project_chips": chips}
+
+
+def _load_samples(loads: dict[str, PoolLoad], not_up: set[str]) -> Samples:
+    """A pool has no series for what none of its hosts count."""
+
+    def by_state(pool: str, sizes: dict[str, int], held: Counter[str], unit: int) -> Values:
+        amounts = {"held": held.total(), "free": 0, "unavailable": 0}
+        for host, size in sizes.items():
+            amounts["unavailable" if host in not_up else "free"] += max(0, size - held[host])
+        return {(pool, state): amount * unit for state, amount in amounts.items()}
+
+    cores, memory = Values(), Values()
+    for pool, load in loads.items():
+        if load.largest.cores:
+            cores |= by_state(pool, {host: size.cores for host, size in load.sizes.items()}, load.cores, 1)
+        if load.largest.memory_mib:
+            sizes = {host: size.memory_mib for host, size in load.sizes.items()}
+            memory |= by_state(pool, sizes, load.memory_mib, _MIB)
+    return {"sliceq_cores": cores, "sliceq_memory_bytes": memory}
 
 
 def _host_samples(

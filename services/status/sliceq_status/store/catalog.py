@@ -18,7 +18,7 @@ from sliceq.explain.terms import Terms
 from sliceq.log.kafka.cluster import Cluster
 from sliceq.model.agents import NONE_DRAINED, Agent, DrainedChip, DrainedChips
 from sliceq.model.arrays import Array, task_name
-from sliceq.model.chip_counts import cores_and_memory_held, held_in
+from sliceq.model.chip_counts import held_in
 from sliceq.model.errors import Code, Refused
 from sliceq.model.fleet import Fleet, HostState, HostStatus
 from sliceq.model.names import ANY, split_name
@@ -26,6 +26,7 @@ from sliceq.model.records import Changes, Gap, Key, Kind, Record, SignIn
 from sliceq.model.resource import Resource, hosts_in
 from sliceq.model.times import Millis
 from sliceq.runtime.clock import now
+from sliceq_status.store.loads import PoolLoad
 from sliceq_status.store.table import OnChange, StateTable
 
 Cursor = tuple[str, int]
@@ -147,7 +148,8 @@ class Catalog:
         for resource in placed:
             for host in hosts_in(resource.placement):
                 holders[host].append(resource.name)
-        beside_chips = {name: cores_and_memory_held(name, placed) for name in fleet.pools}
+        terms, agent_on = self._terms[location], partial(self.agent, location)
+        loads = {name: PoolLoad(terms, name, placed, agent_on, only) for name in fleet.pools}
         queues = {name: None if each.hosts is None else set(each.hosts) for name, each in fleet.queues.items()}
         racks = {
             (pool_name, host): rack_name
@@ -159,8 +161,7 @@ class Catalog:
 
         def in_pool(pool: str, host: str, drained: tuple[DrainedChip, ...]) -> dict[str, Any]:
             rack, in_use = racks[pool, host], held[pool][host]
-            size = self._terms[location].host_sizes.of(host, fleet.pools[pool], partial(self.agent, location))
-            cores, memory = beside_chips[pool]
+            size, cores, memory = loads[pool].sizes[host], loads[pool].cores, loads[pool].memory_mib
             return {
                 "pool": pool,
                 "rack": rack,

@@ -5,7 +5,7 @@ from functools import lru_cache
 
 from msgspec import Struct
 
-from sliceq.model.resource import Node, Policy, Resource
+from sliceq.model.resource import Allocation, Node, Policy, Resource
 from sliceq.model.sizes import ALL, NO_DEFAULTS, UNNAMED, Chips, Defaults, HostSize, Resources, cores_and_memory
 
 
@@ -35,6 +35,11 @@ class Need(Struct, frozen=True, cache_hash=True, gc=False):
             return 0, 0
         most_cores = min(cap for _, cap in self.core_caps) if self.core_caps else None
         return cores_and_memory(host, self.chips_on(host), self.named, self.defaults, most_cores)
+
+    def held_in(self, part: Allocation, host: HostSize) -> tuple[int, int]:
+        """Its cores and memory there. Work that began before its host's were counted has its usual part of them."""
+        cores, memory = self.cores_and_memory_on(host)
+        return cores and (part.cores or cores), memory and (part.memory_mib or memory)
 
 
 class Pick(Struct, frozen=True, gc=False):

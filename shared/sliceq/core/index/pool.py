@@ -300,13 +300,11 @@ class PoolIndex:
         return self._picks[occupant.name]
 
     def _picks_in(self, resource: Resource, placement: Placement) -> list[Pick]:
-        """Work that began before its host's cores or memory were counted has its usual part of them."""
         spec, layout, picks = resource.spec, self.layout, []
         needs = {node.id: need_of(node, spec.policy, resource.project) for node in spec.nodes} if placement else {}
         for part in placement:
             host, need = layout.numbers[part.host], needs[part.node]
-            cores, memory = need.cores_and_memory_on(layout.sizes[host])
-            cores, memory = cores and (part.cores or cores), memory and (part.memory_mib or memory)
+            cores, memory = need.held_in(part, layout.sizes[host])
             picks.append(Pick(host, chip_bits(part.chips), cores, memory, need))
         return picks
 
