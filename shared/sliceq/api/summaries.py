@@ -75,6 +75,9 @@ class RequestSummary(Message, frozen=True, kw_only=True):
     """How its job exited, or the counts of its tasks."""
     host_ranges: str | None = None
     """The hosts that it holds, that are kept for it, or on which it ended."""
+    only_on: str | None = None
+    not_on: str | None = None
+    """Its `hosts` and its `exclude`, for its own project."""
     since: Millis | None = None
     """When it entered its state."""
     expected: Millis | None = None

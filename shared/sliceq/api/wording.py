@@ -47,11 +47,15 @@ _CAUSES: dict[str | None, str] = {
     Cause.DEPENDENCY: "a dependency cannot be met",
 }
 """Of a step. These say all that its reason does, or more."""
-_HELD_BACK: dict[str | None, str] = {
+_OF_WAITING: dict[str | None, str] = {
     Cause.PAUSED: "paused",
     Cause.DEPENDENCY: "depends on another request",
     Cause.ARRAY_LIMIT: "waits for its turn in its array",
+    Cause.CORES: "too few free cores",
+    Cause.MEMORY: "too little free memory",
+    Cause.QUEUE_CORES: "its queue's cores are in use",
 }
+"""These say more than the reason does."""
 _FIRST_STEPS = {
     State.CREATING: "asked for",
     State.ACCEPTED: "accepted",
@@ -82,12 +86,12 @@ def step_words(state: State, reason: str | None, cause: str | None) -> str | Non
 
 
 def wait_kind(reason: str, cause: str | None) -> str:
-    """What waiting requests are counted by: the reason, or a cause that keeps them out of the running."""
-    return cause if cause and cause in _HELD_BACK else reason
+    """What waiting requests are counted by: the reason, or a cause that has words of its own."""
+    return cause if cause and cause in _OF_WAITING else reason
 
 
 def wait_words(kind: str) -> str:
-    return _HELD_BACK.get(kind) or _REASONS.get(kind, kind)
+    return _OF_WAITING.get(kind) or _REASONS.get(kind, kind)
 
 
 def pause_words(cause: str | None) -> str:

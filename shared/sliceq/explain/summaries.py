@@ -177,6 +177,8 @@ class Summariser:
             description=self._description(resource, status, is_own),
             result=result_of(resource) if is_own else None,
             host_ranges=abridged(hosts) if (hosts := listed_hosts(resource)) else None,
+            only_on=abridged(spec.hosts) if is_own and spec.hosts else None,
+            not_on=abridged(spec.exclude) if is_own and spec.exclude else None,
             since=resource.since,
             expected=expected if resource.state in QUEUED else None,
             ends=resource.deadline or resource.ends_at,

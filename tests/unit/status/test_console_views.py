@@ -12,7 +12,7 @@ from sliceq.explain.reasons import standings
 from sliceq.model.errors import Refused
 from sliceq_cli.stack.demo import rounds
 from sliceq_status.access.caller import UNRESTRICTED, Caller
-from sliceq_status.console import fleet_map, host_details, listing, request_details, schedule, totals
+from sliceq_status.console import fleet_map, host_details, listing, queues, request_details, schedule, totals
 from sliceq_status.console.board import Board
 from sliceq_status.console.listing import Filters
 from sliceq_status.console.search import Search
@@ -28,7 +28,8 @@ def board_of(lab, known=None):
     state, now = lab.location, lab.simulator.now
     known = standings(state, now) if known is None else known
     resources = list(state.resources.values())
-    return Board(state.seq, now, state.fleet, resources, dict(state.hosts), known, {}, state.drained, state.arrays)
+    records = dict(state.hosts), known, {}, state.drained, state.arrays
+    return Board(state.seq, now, state.fleet, resources, *records, agents=state.agents)
 
 
 def ids(board, **filters):
@@ -110,21 +111,21 @@ def test_no_list_has_a_requests_metadata_labels_or_error(lab):
 
 
 def unheld(lab):
-    return totals.summary(board_of(lab))["pools"][0]["unheld"]
+    return {why: chips for why, chips in totals.summary(board_of(lab))["pools"][0]["unheld"].items() if chips}
 
 
 def test_chips_that_are_kept_are_not_free(lab):
-    assert unheld(lab) == {"unavailable": 8, "kept": 12, "reserved": 0, "free": 0}
+    assert unheld(lab) == {"unavailable": 8, "kept": 12}
 
 
 def test_free_chips_are_those_that_anyone_could_ask_for():
     reservations = {"now": {"project": "vision", "hosts": "h1"}, "later": {"project": "vision", "hosts": "h3", **DATES}}
     lab = Lab(location(reservations=reservations, maintenance={"fans": {"hosts": "h4", **DATES}}))
     lab.set_host("h2", "DRAINING", chips=[0, 1])
-    assert unheld(lab) == {"unavailable": 2, "kept": 0, "reserved": 8, "free": 22}
+    assert unheld(lab) == {"unavailable": 2, "reserved": 8, "free": 22}
     before = board_of(lab)
     lab.at(60)
-    assert unheld(lab) == {"unavailable": 10, "kept": 0, "reserved": 16, "free": 6}
+    assert unheld(lab) == {"unavailable": 10, "reserved": 16, "free": 6}
     assert (before.is_outdated_at(59_999), before.is_outdated_at(60_000)) == (False, True)
 
 
@@ -309,3 +310,103 @@ def test_an_arrays_summary_and_its_view_agree_on_a_failure_whose_record_is_gone(
     summary = board.array_summary(lab.name("sweep"), is_own=True)
     view = array_view(board.arrays[lab.name("sweep")], Tasks([left]), resource_view(left))
     assert (summary.status, summary.result) == (view.status, view.result) == ("FAILED", "1 SUCCEEDED")
+
+
+SIZED = {"gpu": pool(3, coresPerHost=64, memoryPerHost="800G", partsPerChip=4)}
+
+
+@pytest.fixture
+def mixed():
+    """h1 has a shared chip and work with no chips, h2 has no memory left, and h3 is in no queue."""
+    queues = {"debug": {"hosts": "h2", "priority": 50, "maxHosts": 1}, "main": {"hosts": "h[1-2]", "default": True}}
+    lab = Lab(location(SIZED, queues=queues, qos={"long": {"projects": ["vision"]}}))
+    lab.ask("greedy", "gpu-1", memory="800G", queue="debug")
+    lab.ask("half", "gpu-0.5")
+    lab.ask("quarter", "gpu-0.25", qos="long")
+    lab.ask("prepare", "gpu-0", cores=16, memory="25G", project="speech")
+    lab.at(5)
+    lab.ask("waits", "gpu-1", queue="debug", tier="spot", exclude="h1")
+    return lab
+
+
+def test_chips_without_cores_memory_or_a_queue_are_not_free(mixed):
+    (totals_,) = totals.summary(board_of(mixed))["pools"]
+    assert (totals_["used"]["on-demand"], totals_["leftOnShared"]) == (1.75, 0.25)
+    assert totals_["load"] == ((8 + 4 + 2 + 16, 192), (900 * 1024, 2400 * 1024))
+    assert unheld(mixed) == {"short": 7 + 2, "unqueued": 8, "free": 5}
+    for n in range(6):
+        mixed.ask(f"plain-{n}", "gpu-1")
+    assert mixed.states(*(f"plain-{n}" for n in range(6))) == ["ACTIVE"] * 5 + ["WAITING_FOR_RESOURCES"]
+
+
+def test_each_queue_and_qos_has_its_terms_and_its_work(mixed):
+    board, fields = board_of(mixed), ("kind", "name", "hosts", "projects", "free", "running", "waiting", "waitingSince")
+    assert [tuple(map(row.get, fields)) for row in queues.queues(board)["rows"]] == [
+        ("queue", "main", "h[1-2]", None, [("gpu", 5)], 3, 0, None),
+        ("queue", "debug", "h2", None, [("gpu", 0)], 1, 1, 5000),
+        ("qos", "long", None, ("vision",), None, 1, 0, None),
+    ]
+    assert (ids(board, queue="debug"), ids(board, qos="long")) == (["waits", "greedy"], ["quarter"])
+
+
+def test_a_queue_has_no_free_chips_where_it_is_closed_or_has_used_up_its_cores():
+    capped, closed = {"hosts": "h[1-2]", "maxCoresPerHost": 8}, {"projects": []}
+    lab = Lab(location(SIZED, queues={"capped": capped, "closed": closed}))
+    lab.ask("a", "gpu-1", queue="capped")
+    assert [row["free"] for row in queues.queues(board_of(lab))["rows"]] == [[("gpu", 8)], []]
+    assert unheld(lab) == {"unqueued": 8, "free": 15}
+
+
+def test_a_row_says_that_it_waits_for_memory_and_not_for_chips(mixed):
+    page = listing.requests(board_of(mixed), Filters(reason="MEMORY"), UNRESTRICTED)
+    assert [row.description for row in page["rows"]] == [page["reasons"][0][2]] == ["too little free memory"]
+
+
+def test_the_map_and_a_host_show_parts_work_with_no_chips_cores_and_memory(mixed):
+    board = board_of(mixed)
+    view, host = fleet_map.pool_map(board, "gpu"), host_details.host(board, "h1")
+    look = view["looks"][0]
+    assert (look["shares"], [[part["chips"] for part in chip] for chip in look["shared"]]) == ([], [[0.25, 0.5]])
+    assert ([each["project"] for each in look["chipless"]], look["short"]) == (["speech"], 2)
+    assert view["blocks"][0]["racks"][0]["loads"][0] == host["load"] == ((22, 64), (100 * 1024, 800 * 1024))
+    assert sorted((each["chips"], each["cores"], each["memoryMib"] // 1024) for each in host["holders"]) == [
+        ([], 16, 25),
+        ([(0, 0.25)], 2, 25),
+        ([(0, 0.5)], 4, 50),
+    ]
+
+
+def test_host_lists_are_shown_to_a_requests_own_project(mixed):
+    pages = (listing.requests(board_of(mixed), Filters(q="waits"), reader) for reader in (UNRESTRICTED, STRANGER))
+    assert [page["rows"][0].not_on for page in pages] == ["h1", None]
+
+
+def project_rows(lab):
+    return {row["project"]: row for row in totals.projects(board_of(lab), Search(), UNRESTRICTED)["rows"]}
+
+
+def test_quota_figures_are_the_schedulers_whether_agents_or_the_fleet_give_the_sizes(mixed):
+    lab = AgentLab(hosts=1)
+    lab.agent("h1", cores=16, memory_mib=64 * 1024)
+    lab.submit("prepare", "gpu-0", cores=2)
+    for each, project in ((lab, "vision"), (mixed, "vision"), (mixed, "speech")):
+        row, charged = project_rows(each)[project], each.location.pools["gpu"].shares.project(project).charged
+        assert row["charged"] == row["held"]["on-demand"] == charged["on-demand"] > 0
+
+
+def test_a_project_with_no_quota_of_its_own_has_its_groups_and_its_spot_quota():
+    groups = {"science": {"quota": {"gpu": 16}}, "labs": {"group": "science"}}
+    projects = {"vision": {"group": "labs", "spotQuota": {"gpu": 8}}, "speech": {"group": "science"}, "free": {}}
+    lab = Lab(location(groups=groups, projects=projects))
+    lab.ask("theirs", "gpu-16", project="speech")
+    lab.ask("sweep", "gpu-4", tier="spot")
+    rows = project_rows(lab)
+    assert rows["vision"]["otherQuotas"] == [
+        {"group": "science", "charged": 16, "quota": 16},
+        {"group": None, "charged": 4, "quota": 8},
+    ]
+    assert rows["free"]["otherQuotas"] == []
+
+
+def test_a_location_with_no_pools_has_totals():
+    assert totals.summary(board_of(Lab({"pools": {}})))["pools"] == []

@@ -12,13 +12,14 @@ from sliceq.explain.arrays import Tasks
 from sliceq.explain.reasons import Standing
 from sliceq.explain.summaries import Summariser, array_summary, listed_hosts
 from sliceq.explain.terms import Terms
-from sliceq.model.agents import DrainedChip, DrainedChips
+from sliceq.model.agents import Agent, DrainedChip, DrainedChips
 from sliceq.model.arrays import Array
 from sliceq.model.chip_counts import drained_in
 from sliceq.model.fleet import Fleet, HostState, HostStatus, Maintenance, Reservation
 from sliceq.model.lifecycle import ALLOCATED, OVER, State
 from sliceq.model.resource import Resource
 from sliceq.model.times import Millis, from_rfc3339
+from sliceq_status.store.loads import PoolLoad
 
 Json = dict[str, Any]
 
@@ -59,6 +60,7 @@ class Board:
     arrays: Mapping[str, Array] = field(default_factory=dict)
     changed_at: Millis = 0
     """The time of the location's last event."""
+    agents: Mapping[str, Agent] = field(default_factory=dict)
 
     @cached_property
     def by_name(self) -> dict[str, Resource]:
@@ -76,6 +78,9 @@ class Board:
     def sample(self, name: str) -> Resource | None:
         """That request, or the first task of that array."""
         return self.tasks[name][0] if name in self.tasks else self.by_name.get(name)
+
+    def in_pool(self, phase: Phase, pool: str) -> list[Resource]:
+        return [each for each in self.by_phase[phase] if each.spec.pool == pool]
 
     @cached_property
     def by_phase(self) -> dict[Phase, list[Resource]]:
@@ -134,6 +139,11 @@ class Board:
     @cached_property
     def terms(self) -> Terms:
         return Terms(self.fleet)
+
+    @cached_property
+    def loads(self) -> dict[str, PoolLoad]:
+        running = self.by_phase[Phase.RUNNING]
+        return {pool: PoolLoad(self.terms, pool, running, self.agents.get) for pool in self.fleet.pools}
 
     @cached_property
     def under_maintenance(self) -> set[str]:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from sliceq.model.agents import DrainedChips
+from sliceq.model.agents import Agent, DrainedChips
 from sliceq.model.arrays import Array
 from sliceq.model.fleet import HostStatus
 from sliceq.model.records import by_id
@@ -124,7 +124,7 @@ class Boards:
         def new_board() -> Board:
             resources = [each for each in records.values() if isinstance(each, Resource)]
             hosts, drained = by_id(records, HostStatus), by_id(records, DrainedChips)
-            arrays = by_id(records, Array)
-            return Board(seq, at, fleet, resources, hosts, standings, forecast, drained, arrays, changed_at)
+            arrays, agents = by_id(records, Array), by_id(records, Agent)
+            return Board(seq, at, fleet, resources, hosts, standings, forecast, drained, arrays, changed_at, agents)
 
         self._editions[location] = _Edition(await asyncio.to_thread(new_board))

@@ -6,13 +6,21 @@ from typing import NamedTuple
 from sliceq.explain.summaries import kept_hosts
 from sliceq.model.errors import Code, Refused, quoted
 from sliceq.model.fleet import HostStatus
-from sliceq.model.resource import Tier, hosts_in
+from sliceq.model.resource import Resource, Tier, hosts_in
+from sliceq.model.sizes import Chips
 from sliceq.model.times import from_rfc3339
 from sliceq.parsing.hostlists import abridged
 from sliceq_status.console.board import Board, Json, Phase, short_name
 from sliceq_status.console.search import Search
+from sliceq_status.console.totals import unheld_chips
 
 _LISTED = 20
+
+
+class _Share(NamedTuple):
+    project: str
+    tier: Tier
+    chips: Chips
 
 
 class _Look(NamedTuple):
@@ -25,7 +33,47 @@ class _Look(NamedTuple):
     planned: bool
     """For a reservation or for maintenance."""
     drained: int
-    shares: tuple[tuple[tuple[str, Tier], int], ...]
+    short: int
+    """Idle chips that lack their share of cores or memory."""
+    shares: tuple[_Share, ...]
+    """Of whole chips."""
+    shared: tuple[tuple[_Share, ...], ...]
+    """The parts of each chip that is shared."""
+    chipless: tuple[_Share, ...]
+
+    def as_json(self) -> Json:
+        def listed(shares: tuple[_Share, ...]) -> list[Json]:
+            return [each._asdict() for each in shares]
+
+        shared = list(map(listed, self.shared))
+        return self._asdict() | {"shares": listed(self.shares), "shared": shared, "chipless": listed(self.chipless)}
+
+
+class _Holders:
+    """Of a pool's hosts."""
+
+    def __init__(self, running: list[Resource]) -> None:
+        self._whole = defaultdict[str, Counter[tuple[str, Tier]]](Counter)
+        self._parts = defaultdict[str, dict[int, list[_Share]]](dict)
+        self._chipless = defaultdict[str, set[_Share]](set)
+        for resource in running:
+            holder = resource.project, resource.spec.tier
+            for member in resource.placement:
+                if member.fraction:
+                    self._parts[member.host].setdefault(member.chips[0], []).append(_Share(*holder, member.fraction))
+                elif member.chips:
+                    self._whole[member.host][holder] += len(member.chips)
+                else:
+                    self._chipless[member.host].add(_Share(*holder, 0))
+
+    def whole(self, host: str) -> tuple[_Share, ...]:
+        return tuple(sorted(_Share(*holder, chips) for holder, chips in self._whole.get(host, {}).items()))
+
+    def shared(self, host: str) -> tuple[tuple[_Share, ...], ...]:
+        return tuple(sorted(tuple(sorted(parts)) for parts in self._parts.get(host, {}).values()))
+
+    def chipless(self, host: str) -> tuple[_Share, ...]:
+        return tuple(sorted(self._chipless.get(host, ())))
 
 
 def _reserved_later(board: Board, pool: str) -> set[str]:
@@ -54,11 +102,8 @@ def pool_map(board: Board, name: str) -> Json:
     pool = board.fleet.pools.get(name)
     if pool is None:
         raise Refused(Code.NOT_FOUND, f"there is no pool {quoted(name)} in this location")
-    shares: dict[str, dict[tuple[str, Tier], int]] = defaultdict(dict)
-    for resource in (each for each in board.by_phase[Phase.RUNNING] if each.spec.pool == name):
-        holder = resource.project, resource.spec.tier
-        for member in resource.placement:
-            shares[member.host][holder] = shares[member.host].get(holder, 0) + len(member.chips)
+    holders, load = _Holders(board.in_pool(Phase.RUNNING, name)), board.loads[name]
+    unheld = unheld_chips(board, name) if load.is_counted else {}
     promised = [each for each in board.promised if each.spec.pool == name]
     kept = {host for each in promised for host in kept_hosts(each)}
     reserved, reserved_later, drained = board.reserved(name), _reserved_later(board, name), board.drained_chips(name)
@@ -71,21 +116,24 @@ def pool_map(board: Board, name: str) -> Json:
             reserved=host in reserved,
             planned=host in reserved_later or board.terms.calendar.next_on([host], board.time) is not None,
             drained=len(drained.get(host, ())),
-            shares=tuple(sorted(shares[host].items())),
+            short=unheld[host].short if unheld else 0,
+            shares=holders.whole(host),
+            shared=holders.shared(host),
+            chipless=holders.chipless(host),
         )
         return numbers.setdefault(look, len(numbers))
 
     blocks: dict[str | None, list[Json]] = defaultdict(list)
     for rack_name, rack in pool.racks.items():
-        blocks[rack.block].append({"name": rack_name, "hosts": rack.hosts, "looks": list(map(look_of, rack.hosts))})
+        looks = list(map(look_of, rack.hosts))
+        # Apart from the looks, since few hosts have the same.
+        loads = list(map(load.on, rack.hosts)) if load.is_counted else None
+        blocks[rack.block].append({"name": rack_name, "hosts": rack.hosts, "looks": looks, "loads": loads})
     return {
         "pool": name,
         "chipsPerHost": pool.chips_per_host,
         "blocks": [{"name": block, "racks": racks} for block, racks in blocks.items()],
-        "looks": [
-            look._asdict() | {"shares": [{"project": p, "tier": t, "chips": chips} for (p, t), chips in look.shares]}
-            for look in numbers
-        ],
+        "looks": [look.as_json() for look in numbers],
         "kept": [board.summary(each) for each in promised[:_LISTED]],
         "outOfService": _out_of_service(board, pool.hosts),
         "drained": [{"host": host, "chips": chips} for host, chips in drained.items()][:_LISTED],

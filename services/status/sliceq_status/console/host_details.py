@@ -1,8 +1,11 @@
 """One host: where it is, the health of each chip, who is on it, and what is planned for it."""
 
+from collections import defaultdict
+
 from sliceq.explain.summaries import kept_hosts
 from sliceq.model.errors import Code, Refused, quoted
-from sliceq.model.resource import chips_by_host
+from sliceq.model.resource import Resource
+from sliceq.model.sizes import Chips
 from sliceq_status.console import schedule
 from sliceq_status.console.board import Board, Json, Phase
 
@@ -17,6 +20,7 @@ def host(board: Board, name: str) -> Json:
         "block": rack.block,
         "rack": rack_name,
         "attributes": rack.attributes,
+        "queues": [queue for queue, each in fleet.queues.items() if each.hosts is None or name in each.hosts],
         "state": status.state,
         "reason": status.reason,
         "cause": status.cause,
@@ -30,13 +34,27 @@ def host(board: Board, name: str) -> Json:
 
 
 def _in_pool(board: Board, name: str, pool: str) -> Json:
-    running = (each for each in board.by_phase[Phase.RUNNING] if each.spec.pool == pool)
-    holders = {each.name: each for each in running for member in each.placement if member.host == name}
+    holders = (each for each in board.in_pool(Phase.RUNNING, pool) if any(it.host == name for it in each.placement))
     return {
         "pool": pool,
         "chips": board.fleet.pools[pool].chips_per_host,
+        "load": board.loads[pool].on(name),
         "drained": board.drained_chips(pool).get(name, ()),
-        "holders": [
-            {"summary": board.summary(each), "chips": chips_by_host(each.placement)[name]} for each in holders.values()
-        ],
+        "holders": [_holder(board, name, each) for each in holders],
+    }
+
+
+def _holder(board: Board, host: str, resource: Resource) -> Json:
+    """What all of its nodes have of this host."""
+    load = board.loads[resource.spec.pool]
+    here = [each for each in load.held_by(resource) if each[0].host == host]
+    parts = defaultdict[int, Chips](int)
+    for member, _, _ in here:
+        for chip in member.chips:
+            parts[chip] += member.fraction or 1
+    return {
+        "summary": board.summary(resource),
+        "chips": sorted(parts.items()),
+        "cores": 0 if load.largest.chips_are_cores else sum(cores for _, cores, _ in here),
+        "memoryMib": sum(memory for _, _, memory in here),
     }

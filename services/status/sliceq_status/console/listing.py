@@ -27,6 +27,8 @@ class Filters(Search, frozen=True):
     project: str | None = None
     owner: str | None = None
     pool: str | None = None
+    queue: str | None = None
+    qos: str | None = None
     tier: Tier | None = None
     reason: str | None = None
     array: str | None = Field(None, description="Only its tasks, each as a row")
@@ -41,6 +43,10 @@ def _matching(board: Board, filters: Filters) -> set[str]:
         found = [each for each in found if each.owner == filters.owner]
     if filters.pool:
         found = [each for each in found if each.spec.pool == filters.pool]
+    if filters.queue:
+        found = [each for each in found if each.spec.queue == filters.queue]
+    if filters.qos:
+        found = [each for each in found if each.spec.qos == filters.qos]
     if filters.tier:
         found = [each for each in found if each.spec.tier is filters.tier]
     return {each.name for each in filters.among(found, lambda each: board.search_texts[each.name])}

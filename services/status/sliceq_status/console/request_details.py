@@ -9,6 +9,7 @@ from sliceq.model.arrays import Array
 from sliceq.model.errors import Code, Refused
 from sliceq.model.lifecycle import ALLOCATED, QUEUED, State
 from sliceq.model.resource import Resource, Step, hosts_in
+from sliceq.model.sizes import ALL, Resources, memory_in_words
 from sliceq.parsing.hostlists import abridged
 from sliceq_status.access.caller import Caller
 from sliceq_status.console.board import Board, Json
@@ -52,6 +53,15 @@ def _attempt(steps: tuple[Step, ...], ran_on: RanOn) -> Json:
     }
 
 
+def _in_words(named: Resources) -> str:
+    cores, mib = named.cores, named.memory_mib
+    words = [
+        cores and ("all cores" if cores == ALL else f"{cores:,} core{'s' * (cores != 1)}"),
+        mib and ("all memory" if mib == ALL else memory_in_words(mib)),
+    ]
+    return ", ".join(each for each in words if each)
+
+
 def _dependents(reader: Caller, board: Board, name: str) -> list[str]:
     subjects: list[Resource | Array] = [*board.resources, *board.arrays.values()]
     found = (each.name for each in subjects if each.awaits and any(it.name == name for it in each.awaits))
@@ -71,6 +81,7 @@ def request(board: Board, name: str, reader: Caller) -> Json:
     return {
         "summary": summary,
         "attempts": [] if name in board.tasks else _attempts(resource),
+        "named": [_in_words(each) for each in dict.fromkeys(node.resources for node in spec.nodes) if each][:_LISTED],
         "hasConstraint": spec.constraint is not None,
         "validAfter": spec.valid_after,
         "validUntil": spec.valid_until,

@@ -8,7 +8,7 @@ from fastapi import APIRouter, Query, Request, Response
 from sliceq.runtime.clock import now
 from sliceq_status.access.caller import Caller
 from sliceq_status.access.demands import User
-from sliceq_status.console import fleet_map, host_details, listing, request_details, schedule, totals
+from sliceq_status.console import fleet_map, host_details, listing, queues, request_details, schedule, totals
 from sliceq_status.console.board import Json
 from sliceq_status.console.board_cache import Boards, View
 from sliceq_status.console.replies import respond
@@ -32,6 +32,9 @@ class _Routes:
 
     async def summary(self, request: Request, _: User) -> Response:
         return await self._show(request, totals.summary)
+
+    async def queues(self, request: Request, _: User) -> Response:
+        return await self._show(request, queues.queues)
 
     async def requests(self, request: Request, caller: User, filters: Annotated[listing.Filters, Query()]) -> Response:
         return await self._show(request, listing.requests, filters, _reader(caller))
@@ -63,6 +66,7 @@ def console_routes(catalog: Catalog, insights: Insights) -> APIRouter:
     async def locations(_: User) -> Json:
         return {"locations": list(catalog.fleets()), "now": now()}
 
-    for route in (it.summary, it.requests, it.request, it.projects, it.map, it.host, it.hosts, it.schedule):
+    routes = it.summary, it.queues, it.requests, it.request, it.projects, it.map, it.host, it.hosts, it.schedule
+    for route in routes:
         router.add_api_route(f"/{{location}}/{route.__name__}", route)
     return router

@@ -2,8 +2,9 @@
 
 import { h } from "../dom.js";
 import { replaceWith } from "../route.js";
+import { chipsInWords, loadParts } from "../words.js";
 import { hostAfterKey, hostAt, layOut } from "./geometry.js";
-import { paint } from "./paint.js";
+import { paint, sharesOf } from "./paint.js";
 
 const HELP = "Map of the hosts. Up and down move by host, left and right by rack, page up and page down by block.";
 const CHOOSING_PAUSE_MS = 120;
@@ -49,10 +50,16 @@ function onpointermove({ offsetX, offsetY }) {
   const [tip, host] = [part(".tip"), hostAt(layout, offsetX, offsetY)];
   tip.hidden = !host;
   if (!host) return;
-  const { state, kept, reserved, drained, shares } = host.look;
+  const { state, kept, reserved, drained, short } = host.look;
   const notes = [state !== "UP" && state.toLowerCase(), kept && "kept", reserved && "reserved", drained && `${drained} drained`].filter(Boolean);
-  const holders = shares.map(({ project, tier, chips }) => `${project}: ${chips} ${tier}`);
-  tip.textContent = [[host.name, host.rack.name, ...notes].join(" · "), ...(holders.length ? holders : ["idle"])].join("\n");
+  const holders = sharesOf(host.look).map(({ project, tier, chips }) => `${project}: ${chipsInWords(chips)}, ${tier}`);
+  const lines = [
+    [host.name, host.rack.name, ...notes].join(" · "),
+    ...(holders.length ? holders : ["idle"]),
+    ...loadParts(host.load ?? []).map(([name, , , words]) => `${name}: ${words}`),
+    short > 0 && `${chipsInWords(short)} short of cores or memory`,
+  ];
+  tip.textContent = lines.filter(Boolean).join("\n");
   place(tip, { left: Math.max(0, Math.min(offsetX + 12, layout.width - tip.offsetWidth)), top: offsetY + 18 });
 }
 

@@ -8,6 +8,7 @@ const SCALES = [
   { upTo: Infinity, width: 3, height: 2, gap: 0, rackGap: 1, pad: 4, rows: 32 },
 ];
 const LABEL_HEIGHT = 18;
+export const LOADS_HEIGHT = 10;
 const NARROWEST_BLOCK = 44;
 
 /** Puts boxes in rows, left to right, and gives the size of the whole. */
@@ -40,8 +41,11 @@ function measureBlock(block, scale, limit) {
   return { ...block, racks, top, width: Math.max(NARROWEST_BLOCK, width + 2 * scale.pad), height: top + height + 2 * scale.pad };
 }
 
+const namesIn = (map) => map.blocks.flatMap((block) => block.racks.flatMap((rack) => rack.hosts));
+export const namesHosts = (map) => namesIn(map).length <= SCALES[0].upTo;
+
 function scaleFor(map, limit) {
-  const names = map.blocks.flatMap((block) => block.racks.flatMap((rack) => rack.hosts));
+  const names = namesIn(map);
   const scale = SCALES.find(({ upTo }) => names.length <= upTo);
   if (!scale.namesHosts) return scale;
   // Named hosts share the width: two blocks side by side if they fit, and otherwise one.
@@ -49,7 +53,8 @@ function scaleFor(map, limit) {
   const widthIn = (space) => Math.floor((space - 2 * scale.pad + scale.rackGap) / racks) - scale.rackGap;
   const needed = Math.min(200, Math.max(64, 14 + 7 * Math.max(...names.map((name) => name.length))));
   const spaces = map.blocks.length > 1 ? [(limit - scale.pad) / 2, limit] : [limit];
-  return { ...scale, width: Math.max(needed, Math.min(140, spaces.map(widthIn).find((width) => width >= needed) ?? 0)) };
+  const height = scale.height + (map.blocks[0]?.racks[0].loads ? LOADS_HEIGHT : 0);
+  return { ...scale, height, width: Math.max(needed, Math.min(140, spaces.map(widthIn).find((width) => width >= needed) ?? 0)) };
 }
 
 export function layOut(map, limit) {
@@ -64,7 +69,7 @@ export function layOut(map, limit) {
       rack.hosts.forEach((name, index) => {
         const x = rack.x + Math.floor(index / rack.rows) * (scale.width + scale.gap);
         const y = rack.y + rack.top + (index % rack.rows) * (scale.height + scale.gap);
-        hosts.push({ name, x, y, block, rack, look: map.looks[rack.looks[index]] });
+        hosts.push({ name, x, y, block, rack, look: map.looks[rack.looks[index]], load: rack.loads?.[index] });
       });
     }
   }

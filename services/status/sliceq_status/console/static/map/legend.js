@@ -4,16 +4,18 @@ import { h } from "../dom.js";
 import { swatch } from "../parts.js";
 import { linkWith } from "../route.js";
 import { count, number, sum } from "../words.js";
-import { MARKS, colourOf, holderOf } from "./paint.js";
+import { namesHosts } from "./geometry.js";
+import { MARKS, colourOf, holderOf, sharesOf } from "./paint.js";
 
 const HOLDERS_NAMED = 14;
 
 export function legend(map, by, only) {
+  const hasBars = namesHosts(map) && map.blocks[0]?.racks[0].loads;
   const hostsWith = map.looks.map(() => 0);
   for (const block of map.blocks) for (const rack of block.racks) for (const look of rack.looks) hostsWith[look]++;
   const chips = new Map();
   map.looks.forEach((look, index) => {
-    for (const share of look.shares) {
+    for (const share of sharesOf(look)) {
       const holder = holderOf(share, by);
       chips.set(holder, (chips.get(holder) ?? 0) + share.chips * hostsWith[index]);
     }
@@ -32,13 +34,18 @@ export function legend(map, by, only) {
     const [kind, hosts] = [key.slice(1), sum(map.looks.map((look, index) => (applies(look) ? hostsWith[index] : 0)))];
     return (
       (hosts > 0 || key === only) &&
-      entry(key, h(`span.swatch.${kind}`), kind.replace("-", " "), h("small", count(hosts, "host")))
+      entry(key, h(`span.swatch.${kind}`), kind.replaceAll("-", " "), h("small", count(hosts, "host")))
     );
   };
   return h(
     "div.legend",
     { "data-key": "legend" },
     h("div.chips", named.map(holder), more > 0 && h("span.muted", `and ${number(more)} more`)),
-    h("div.chips", [...MARKS].map(mark), h("span.muted", swatch("--free"), "idle")),
+    h(
+      "div.chips",
+      [...MARKS].map(mark),
+      h("span.muted", swatch("--free"), "idle"),
+      hasBars && h("span.muted", "Thin bars: cores and memory held"),
+    ),
   );
 }

@@ -1,12 +1,16 @@
 // Paints a laid-out pool.
 
 import { projectColour, tierColour } from "../colours.js";
-import { sum } from "../words.js";
+import { loadParts, sum } from "../words.js";
+import { LOADS_HEIGHT } from "./geometry.js";
 
 const MOST_PIXELS = 16_000_000;
 const FADED = 0.15;
 const SMALLEST_OUTLINED = 8;
+const DOT = 7;
+const MOST_DOTS = 2;
 
+export const sharesOf = (look) => [...look.shares, ...look.shared.flat(), ...look.chipless];
 export const holderOf = (share, by) => (by === "tier" ? share.tier : share.project);
 export const colourOf = (holder, by) => (by === "tier" ? tierColour(holder) : projectColour(holder));
 
@@ -15,6 +19,9 @@ export const MARKS = new Map([
   [":kept", (look) => look.kept],
   [":reserved", (look) => look.reserved],
   [":planned", (look) => look.planned],
+  [":shared-chips", (look) => look.shared.length > 0],
+  [":work-with-no-chips", (look) => look.chipless.length > 0],
+  [":short-of-cores-or-memory", (look) => look.short > 0],
   [":drained-chips", (look) => look.drained > 0],
   [":maintenance", (look) => look.state === "MAINTENANCE"],
   [":draining", (look) => look.state === "DRAINING"],
@@ -37,24 +44,63 @@ function label(pen, text, x, y, room) {
   pen.fillText(shown, x, y);
 }
 
-function paintChips(pen, { look, x, y }, { scale, chipsPerHost }, { css, colour, only }) {
+function inkFor(pen, share, look, { css, colour, only }) {
+  const holder = holderOf(share, colour);
+  pen.globalAlpha = !only || holder === only || MARKS.get(only)?.(look) ? 1 : FADED;
+  pen.fillStyle = css(colourOf(holder, colour));
+}
+
+/** Whole chips come first, then the shared ones, and last those that are short of cores or memory. */
+function paintChips(pen, { look, load, x, y }, { scale, chipsPerHost }, style) {
   const inset = scale.namesHosts ? 6 : 0;
   const [left, width] = [x + inset, scale.width - 2 * inset];
-  const [top, height] = scale.namesHosts ? [y + scale.height - 18, 12] : [y, scale.height];
+  const [top, height] = scale.namesHosts ? [y + scale.height - 18 - (load ? LOADS_HEIGHT : 0), 12] : [y, scale.height];
   const step = width / chipsPerHost;
-  const used = sum(look.shares.map((share) => share.chips));
+  const gap = scale.namesHosts && step >= 4 ? 1.5 : 0;
+  const run = (first, chips) => {
+    if (!gap) return pen.fillRect(left + first * step, top, chips * step, height);
+    for (let n = first; n < first + chips; n++) box(pen, pen.fillStyle, left + n * step, top, step - gap, height, gap);
+  };
+  const whole = sum(look.shares.map((share) => share.chips));
+  pen.fillStyle = style.css("--free");
+  run(whole, chipsPerHost - whole - look.short);
+  pen.fillStyle = style.css("--short");
+  run(chipsPerHost - look.short, look.short);
   let chip = 0;
-  for (const share of [...look.shares, { chips: chipsPerHost - used, isFree: true }]) {
-    const holder = holderOf(share, colour);
-    const standsOut = !only || share.isFree || holder === only || MARKS.get(only)?.(look);
-    pen.globalAlpha = standsOut ? 1 : FADED;
-    pen.fillStyle = css(share.isFree ? "--free" : colourOf(holder, colour));
-    if (scale.namesHosts && step >= 4) {
-      for (let n = chip; n < chip + share.chips; n++) box(pen, pen.fillStyle, left + n * step, top, step - 1.5, height, 1.5);
-    } else pen.fillRect(left + chip * step, top, share.chips * step, height);
+  for (const share of look.shares) {
+    inkFor(pen, share, look, style);
+    run(chip, share.chips);
     chip += share.chips;
   }
+  for (const parts of look.shared) {
+    let level = top + height;
+    for (const part of parts) {
+      inkFor(pen, part, look, style);
+      level -= part.chips * height;
+      pen.fillRect(left + chip * step, level, step - gap, part.chips * height);
+    }
+    chip++;
+  }
   pen.globalAlpha = 1;
+}
+
+/** A dot for each holder of work with no chips, from the right. */
+function paintChipless(pen, { look, x, y }, { scale }, style) {
+  const [side, inset, top] = scale.namesHosts ? [DOT, 8, 7] : [scale.height / 2, 1, scale.height / 4];
+  look.chipless.slice(0, scale.namesHosts ? MOST_DOTS : 1).forEach((share, index) => {
+    inkFor(pen, share, look, style);
+    box(pen, pen.fillStyle, x + scale.width - inset - side - index * (side + 1), y + top, side, side, side / 2);
+  });
+  pen.globalAlpha = 1;
+}
+
+function paintLoad(pen, { load, x, y }, { scale }, { css }) {
+  const width = scale.width - 12;
+  loadParts(load).forEach(([, held, total], index) => {
+    const top = y + scale.height - 13 + index * 5;
+    box(pen, css("--free"), x + 6, top, width, 3, 1.5);
+    box(pen, css("--muted"), x + 6, top, width * Math.min(1, held / total), 3, 1.5);
+  });
 }
 
 function paintNamedHost(pen, host, layout, style) {
@@ -70,11 +116,14 @@ function paintNamedHost(pen, host, layout, style) {
   pen.stroke();
   pen.fillStyle = css("--text");
   pen.font = `11px ${css("--mono")}`;
-  label(pen, host.name, x + 6, y + 15, width - 12);
-  if (look.state !== "UP" && !look.shares.length) {
+  label(pen, host.name, x + 6, y + 15, width - 12 - Math.min(MOST_DOTS, look.chipless.length) * (DOT + 2));
+  if (look.state !== "UP" && !sharesOf(look).length) {
     Object.assign(pen, { fillStyle: css(edge), font: `600 11px ${css("--sans")}` });
     pen.fillText(look.state.toLowerCase(), x + 6, y + height - 8, width - 12);
-  } else paintChips(pen, host, layout, style);
+  } else {
+    paintChips(pen, host, layout, style);
+    if (host.load) paintLoad(pen, host, layout, style);
+  }
 }
 
 function paintSmallHost(pen, host, layout, style) {
@@ -126,6 +175,7 @@ export function paint(canvas, layout, options) {
   for (const block of layout.blocks) paintBlock(pen, block, layout, style);
   for (const host of layout.hosts) {
     (layout.scale.namesHosts ? paintNamedHost : paintSmallHost)(pen, host, layout, style);
+    paintChipless(pen, host, layout, style);
     if (host.look.reserved || host.look.planned) paintCorner(pen, host, layout, style);
     if (options.found && !options.found.has(host.name)) veil(pen, host, layout, style);
   }

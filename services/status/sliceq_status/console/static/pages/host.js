@@ -4,10 +4,10 @@ import { hostActions } from "../actions/on_host.js";
 import { projectColour } from "../colours.js";
 import { command } from "../commands.js";
 import { h } from "../dom.js";
-import { badge, facts, requestName } from "../parts.js";
-import { linkWith, partsOf } from "../route.js";
+import { badge, facts, meter, requestName } from "../parts.js";
+import { linkTo, linkWith, partsOf } from "../route.js";
 import { clock } from "../time.js";
-import { count, sum, tierInWords, withCause } from "../words.js";
+import { chipsInWords, coresAndMemory, count, loadParts, number, sum, tierInWords, withCause } from "../words.js";
 import { hasBegun, purpose, when } from "./periods.js";
 
 const MOST_CHIPS_DRAWN = 128;
@@ -22,28 +22,47 @@ export const drainedChip = ({ chip, reason, cause }, word = "Chip") =>
 
 function chipGrid({ chips, holders, drained }) {
   const cell = (chip) => {
-    const [holder, fault] = [holders.find((each) => each.chips.includes(chip)), drained.find((each) => each.chip === chip)];
-    const state = [fault && "drained", holder ? `held by ${partsOf(holder.summary.name).id}` : "idle"].filter(Boolean).join(", ");
-    const style = { "--colour": `var(${holder ? projectColour(partsOf(holder.summary.name).project) : "--free"})` };
-    return h(fault ? "li.drained" : "li", { title: `Chip ${chip}: ${state}`, style }, chip, h("span.unseen", `: ${state}`));
+    const users = holders.flatMap(({ summary, chips: own }) =>
+      own.filter(([each]) => each === chip).map(([, part]) => ({ ...partsOf(summary.name), part })),
+    );
+    const fault = drained.find((each) => each.chip === chip);
+    const uses = users.map(({ id, part }) => `${part < 1 ? `${number(part)} ` : ""}held by ${id}`);
+    const state = [fault && "drained", ...(uses.length ? uses : ["idle"])].filter(Boolean).join(", ");
+    const strip = ({ project, part }) => h("i", { style: { width: `${100 * part}%`, background: `var(${projectColour(project)})` } });
+    const content = [chip, h("span.unseen", `: ${state}`), h("span.meter", users.map(strip))];
+    return h(fault ? "li.drained" : "li", { title: `Chip ${chip}: ${state}` }, content);
   };
   return chips <= MOST_CHIPS_DRAWN && h("ul.chip-grid", { "aria-label": "Chips" }, [...Array(chips).keys()].map(cell));
 }
 
-const holder = ({ summary: row, chips }, word) =>
+const chipsOf = ({ chips }) => sum(chips.map(([, part]) => part));
+
+function chipsHeld(held, word) {
+  if (held.chips.every(([, part]) => part === 1)) return held.chips.length ? count(held.chips.length, word) : chipsInWords(0);
+  return held.chips.map(([chip, part]) => `${part < 1 ? number(part) : "all"} of chip ${chip}`).join(", ");
+}
+
+const holder = ({ summary: row, ...held }, word) =>
   h(
     "li",
     { "data-key": row.name },
     requestName(row.name),
     h(
       "div.muted",
-      [count(chips.length, word), tierInWords(row), row.owner, row.ends && `until ${clock(row.ends)}`]
+      [chipsHeld(held, word), coresAndMemory(held), row.queue, tierInWords(row), row.owner, row.ends && `until ${clock(row.ends)}`]
         .filter(Boolean)
         .join(" · "),
     ),
   );
 
-const inUse = ({ holders, chips }, word) => `${sum(holders.map((each) => each.chips.length))} of ${count(chips, word)}`;
+const inUse = ({ holders, chips }, word) => `${number(sum(holders.map(chipsOf)))} of ${count(chips, word)}`;
+
+const loadFact = ([name, held, total, words]) => [
+  name,
+  h("div.tasks", words, meter(Math.max(held, total), [[held, "--tier-on-demand", "held"]])),
+];
+
+const queueLinks = (queues) => queues.map((queue, index) => [index > 0 && ", ", h("a", { href: linkTo("queue", { queue }) }, queue)]);
 
 // A host that is in two pools is on the map of each, and choosing it keeps the map that is shown.
 export const shownPool = (host, { pool }) => (pool && pool === host?.cpuPool?.pool ? pool : host?.pool);
@@ -67,8 +86,10 @@ export function hostCard(host, { location, caller, parameters }) {
           .map((pair) => pair.join("="))
           .join(", "),
       ],
+      ["Queues", host.queues.length > 0 && queueLinks(host.queues)],
       ["In use", inUse(host, "chip")],
-      [`In pool ${cores.pool}`, host.cpuPool && inUse(cores, "core")],
+      ...loadParts(host.load).map(loadFact),
+      [`In pool ${cores.pool}`, host.cpuPool && [inUse(cores, "core"), loadParts(cores.load).map((each) => `, ${each.at(-1)}`)]],
       ["Kept for", host.kept.length > 0 && host.kept.map((row) => h("div", requestName(row.name)))],
     ]),
     chipGrid(host),

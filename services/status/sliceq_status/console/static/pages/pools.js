@@ -4,18 +4,24 @@ import { tierColour } from "../colours.js";
 import { h } from "../dom.js";
 import { meter, swatch } from "../parts.js";
 import { since } from "../time.js";
-import { TIERS, count, number, sum } from "../words.js";
+import { TIERS, count, loadParts, number, sum } from "../words.js";
+
+const ROUNDING_ERROR = 1e-9;
 
 function poolCard(pool, href, isCurrent) {
   const parts = TIERS.map((tier) => [pool.used[tier], tierColour(tier), tier]);
-  const { kept, reserved, unavailable, free } = pool.unheld;
+  const { kept, short, reserved, unqueued, unavailable, free } = pool.unheld;
   parts.push(
+    [pool.leftOnShared, "--left-on-shared", "left on shared chips"],
     [kept, "--kept", "kept"],
+    [short, "--short", "short of cores or memory"],
     [reserved, "--host-reserved", "reserved and idle"],
+    [unqueued, "--host-reserved", "in no open queue"],
     [unavailable, "--unavailable", "out of service"],
   );
   const key = ([amount, colour, label]) => amount > 0 && h("span", swatch(colour), `${number(amount)} ${label}`);
-  const share = Math.floor((100 * sum(Object.values(pool.used))) / (pool.chips || 1));
+  const share = Math.floor((100 * sum(Object.values(pool.used))) / (pool.chips || 1) + ROUNDING_ERROR);
+  const loads = loadParts(pool.load).map(([name, , , words]) => h("span", `${name}: ${words}`));
   const figure = (value, ...label) => h("div", h("strong", value), h("span.muted", label));
   return h(
     "a.card.pool",
@@ -29,6 +35,7 @@ function poolCard(pool, href, isCurrent) {
     ),
     meter(pool.chips, parts),
     h("div.key", parts.map(key)),
+    loads.length > 0 && h("div.key", loads),
   );
 }
 

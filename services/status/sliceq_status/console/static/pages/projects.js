@@ -5,28 +5,39 @@ import { projectColour, tierColour } from "../colours.js";
 import { h } from "../dom.js";
 import { meter, notice, pager, searchBox, swatch, table } from "../parts.js";
 import { linkTo } from "../route.js";
-import { count, number } from "../words.js";
+import { count, isSet, number, ownerLimits, sentence } from "../words.js";
 
 export const title = () => "Projects";
 export const load = ({ location, parameters: { q, page } }) => getView(location, "projects", { q, page });
 
-function quotaUse({ charged, quota, held, mayAsk }, poolChips) {
+const fullBadge = (charged, quota) =>
+  quota !== null &&
+  charged >= quota && [" ", h("span.badge", { "data-state": "FULL" }, charged > quota ? "Over quota" : "At quota")];
+
+const otherQuota = ({ group, charged, quota }) =>
+  h("div.aside", `${group ? `Group ${group}` : "Spot"}: ${number(charged)} of ${number(quota)}`, fullBadge(charged, quota));
+
+function quotaUse({ charged, quota, otherQuotas, perOwner, held, mayAsk }, poolChips) {
   if (!mayAsk) return h("span.error", `Not in the fleet file, so it may ask for no more. It has ${count(charged, "chip")}.`);
   const promised = charged - held["on-demand"];
   const parts = [
     [held["on-demand"], tierColour("on-demand"), "held"],
     [promised, "--kept", "kept for it"],
   ];
-  const isFull = quota !== null && charged >= quota;
+  const owners = perOwner && ownerLimits(isSet(perOwner.chips) ? [count(perOwner.chips, "chip")] : [], perOwner);
+  const hasGroupQuota = otherQuotas.some((each) => each.group);
+  const none = hasGroupQuota ? ", limited by its group" : otherQuotas.length || owners ? " on demand" : ", no quota";
   return h(
     "div.quota",
     meter(Math.max(quota ?? poolChips, charged), parts),
     h(
-      "span",
+      "div",
       h("b", number(charged)),
-      quota === null ? h("span.muted", ", no quota") : ` of ${number(quota)}`,
+      quota === null ? h("span.muted", none) : ` of ${number(quota)}`,
       promised > 0 && h("span.muted", ` (${number(promised)} kept for it)`),
-      isFull && [" ", h("span.badge", { "data-state": "FULL" }, charged > quota ? "Over quota" : "At quota")],
+      fullBadge(charged, quota),
+      otherQuotas.map(otherQuota),
+      owners && h("div.aside", sentence(owners)),
     ),
   );
 }
@@ -69,7 +80,9 @@ export function view(page, { parameters, summary }) {
     const rows = page.rows.filter((row) => row.pool === pool.name);
     return rows.length > 0 && poolTable(pool, rows);
   });
-  const rule = "Quota counts the on-demand chips that a project holds, and those kept for its waiting requests.";
+  const rule =
+    "Quota counts the chips that a project holds, and those kept for its waiting requests. " +
+    "Work with no chips counts as its part of a host.";
   return [
     h("h1.unseen", "Projects"),
     h("div.toolbar", searchBox("Search by project or owner", "q", parameters.q), h("span.muted", rule)),

@@ -7,19 +7,21 @@ import { choice, notice, pager, searchBox, segments } from "../parts.js";
 import { linkTo, linkWith } from "../route.js";
 import { TIERS, count, number, sentence } from "../words.js";
 import { poolCards } from "./pools.js";
+import { queuesTable } from "./queues.js";
 import { requestTable } from "./request_table.js";
 
-const FILTERS = ["q", "project", "owner", "pool", "tier", "reason"];
+const FILTERS = ["q", "project", "owner", "pool", "queue", "qos", "tier", "reason"];
 const TABS = { current: "Current", waiting: "Queued", running: "Running", finished: "Finished", all: "All" };
 
 export const title = () => "Queue";
 
 /** With `own`, it has only that owner's requests. */
-export async function load({ location, own, parameters: { open, ...parameters } }) {
+export async function load({ location, own, summary, parameters: { open, allQueues, ...parameters } }) {
   const filters = { ...parameters, owner: own ?? parameters.owner, location: null };
   const tasks = open && getView(location, "requests", { ...filters, array: open, sort: filters.sort ?? "index", page: null });
-  const [page, ofTasks] = await Promise.all([getView(location, "requests", filters), tasks]);
-  return { ...page, tasks: ofTasks };
+  const queues = !own && (summary.queues.length > 0 || summary.hasQos) && getView(location, "queues");
+  const [page, ofTasks, ofQueues] = await Promise.all([getView(location, "requests", filters), tasks, queues]);
+  return { ...page, tasks: ofTasks, queues: ofQueues };
 }
 
 function toolbar({ counts }, { parameters, summary }) {
@@ -31,6 +33,7 @@ function toolbar({ counts }, { parameters, summary }) {
     segments("Show", Object.entries(TABS).map(tab)),
     searchBox("Search by name, owner or hosts", "q", parameters.q),
     choice("project", parameters.project, summary.projects.toSorted()),
+    (summary.queues.length > 0 || parameters.queue) && choice("queue", parameters.queue, summary.queues),
     choice("tier", parameters.tier, TIERS),
   );
 }
@@ -47,6 +50,7 @@ function chips({ reasons }, { parameters }) {
   const showsWaiting = reasons.length > 0 && !["running", "finished"].includes(parameters.show);
   const all = [
     removable("pool"),
+    removable("qos"),
     removable("owner"),
     showsWaiting && [h("span.muted", "Why they wait"), reasons.map(reasonChip)],
   ];
@@ -63,14 +67,15 @@ function nothing({ counts }, { page, parameters, location, summary, caller, own 
     return notice(title, elsewhere, everyone, h("a", { href: linkTo(page) }, "Clear the filters"));
   }
   if (elsewhere) return notice("Nothing here just now", elsewhere);
-  const type = `--type=${summary.pools[0]?.hostType}`;
+  const { type, queue } = summary.firstTry;
+  const what = [`--type=${type}`, ...(queue ? [`--queue=${queue}`] : [])];
   const project = caller.projects.find((each) => each !== "*") ?? summary.projects[0] ?? "default";
   const where = [`--project=${project}`, `--location=${location}`];
   return notice(
     own ? `You have no requests in ${location}` : "The queue is empty",
     h("p", "Requests appear here as soon as they are made."),
     own && h("a", { href: linkTo("queue") }, "See everyone's"),
-    command("Ask for chips", "create", "first-try", type, "--for=10m", ...where),
+    command("Ask for chips", "create", "first-try", ...what, "--for=10m", ...where),
   );
 }
 
@@ -79,6 +84,7 @@ export function view(page, context) {
   return [
     h("h1.unseen", context.own ? "Mine" : "Queue"),
     poolCards(context.summary.pools, pool, (name) => linkWith({ pool: name === pool ? null : name })),
+    page.queues && queuesTable(page.queues, context.parameters),
     toolbar(page, context),
     chips(page, context),
     page.total ? requestTable(page.rows, { sort, open, tasks: page.tasks }) : nothing(page, context),

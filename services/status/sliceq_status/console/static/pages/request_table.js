@@ -4,7 +4,7 @@ import { h } from "../dom.js";
 import { meter, requestName, statusBadge, table } from "../parts.js";
 import { currentRoute, linkTo, linkWith, partsOf, replaceWith, requestLink } from "../route.js";
 import { guess, since, until } from "../time.js";
-import { count, described, inWords, number, phaseOf, sentence, sum, tierInWords } from "../words.js";
+import { chipsInWords, coresAndMemory, count, described, inWords, number, phaseOf, sentence, sum, tierInWords } from "../words.js";
 
 const TASKS_SHOWN = 10;
 const ORDERS = {
@@ -35,7 +35,10 @@ export function taskCounts(byStatus) {
 function whyOrWhere(row) {
   if (row.tasks) return taskCounts(row.tasks);
   const hosts = row.hostRanges && h("span.mono", row.hostRanges);
-  if (phaseOf(row) === "waiting") return [described(row), hosts && h("span.muted", " · kept: ", hosts)];
+  if (phaseOf(row) === "waiting") {
+    const listed = (label, ranges) => ranges && h("span.muted", ` · ${label} `, h("span.mono", ranges));
+    return [described(row), listed("kept:", row.hostRanges), listed("only on", row.onlyOn), listed("not on", row.notOn)];
+  }
   const words = sentence([row.description, row.result].filter(Boolean).join(", "));
   return [words, words && hosts && " · ", hosts];
 }
@@ -57,14 +60,18 @@ function opener({ name, tasks }, isOpen) {
 
 const ownerLink = (owner) => (currentRoute().page === "queue" ? linkWith({ owner }) : linkTo("queue", { owner }));
 
-const requestRow = (tag, row, isOpen) =>
+const queueCell = ({ queue, qos }) =>
+  h("td.in-queue", { title: [queue, qos].filter(Boolean).join(", ") }, queue, qos && h("div.muted.aside", `qos ${qos}`));
+
+const requestRow = (tag, row, hasQueues, isOpen) =>
   h(
     tag,
     { "data-key": row.name },
     h("td.number.muted.place", row.position && number(row.position)),
     h("td.request", requestName(row.name), row.tasks && [" ", opener(row, isOpen)]),
     h("td.owner", row.owner && h("a.quiet", { href: ownerLink(row.owner) }, row.owner)),
-    h("td.size", { title: count(row.chips, "chip") }, row.size),
+    h("td.size", { title: chipsInWords(row.chips) }, row.size, coresAndMemory(row) && h("div.muted.aside", coresAndMemory(row))),
+    hasQueues && queueCell(row),
     h("td.tier", tierInWords(row)),
     h("td.state", statusBadge(row)),
     h("td.number.age", since(row.since)),
@@ -72,16 +79,17 @@ const requestRow = (tag, row, isOpen) =>
     h("td.next", whatNext(row)),
   );
 
-function openRows(row, { rows, total }) {
+function openRows(row, { rows, total }, hasQueues) {
   const all = h("a", { href: requestLink(row.name) }, "Open the array, for all of its tasks");
   return [
-    requestRow("tr", row, true),
-    rows.slice(0, TASKS_SHOWN).map((task) => requestRow("tr.task", task)),
-    total > TASKS_SHOWN && h("tr.task", { "data-key": "more" }, h("td.place"), h("td.request", { colspan: 8 }, all)),
+    requestRow("tr", row, hasQueues, true),
+    rows.slice(0, TASKS_SHOWN).map((task) => requestRow("tr.task", task, hasQueues)),
+    total > TASKS_SHOWN &&
+      h("tr.task", { "data-key": "more" }, h("td.place"), h("td.request", { colspan: hasQueues ? 9 : 8 }, all)),
   ];
 }
 
-function headings(sort) {
+function headings(sort, hasQueues) {
   const sortable = (tag, label, first, second) => {
     const next = sort === first ? second : sort === second ? null : first;
     const order = [first, second].includes(sort) && (sort.startsWith("-") ? "descending" : "ascending");
@@ -92,6 +100,7 @@ function headings(sort) {
     sortable("th", "Request", "name", "-name"),
     "Owner",
     sortable("th", "Size", "-chips", "chips"),
+    ...(hasQueues ? ["Queue"] : []),
     "Tier",
     "Status",
     sortable("th.number", "For", "-age", "age"),
@@ -112,6 +121,9 @@ function orderChoice(sort = "") {
 
 /** `tasks` is a page of those of the array that is `open`. */
 export function requestTable(rows, { sort, open, tasks }) {
-  const drawn = rows.map((row) => (tasks && row.name === open ? openRows(row, tasks) : requestRow("tr", row, false)));
-  return h("section.card.flush.queue", { "data-key": "requests" }, orderChoice(sort), table(headings(sort), drawn));
+  const hasQueues = rows.some((row) => row.queue || row.qos);
+  const drawn = rows.map((row) =>
+    tasks && row.name === open ? openRows(row, tasks, hasQueues) : requestRow("tr", row, hasQueues, false),
+  );
+  return h("section.card.flush.queue", { "data-key": "requests" }, orderChoice(sort), table(headings(sort, hasQueues), drawn));
 }

@@ -5,7 +5,7 @@ import { h } from "../../dom.js";
 import { card, facts, hostsLink, requestName } from "../../parts.js";
 import { linkTo, partsOf } from "../../route.js";
 import { clock, duration, now, until } from "../../time.js";
-import { count, isOver, phaseOf, tierInWords } from "../../words.js";
+import { chipsInWords, coresAndMemory, isOver, phaseOf, tierInWords } from "../../words.js";
 
 const moment = (time) => (new Date(time) > now() ? [clock(time), h("span.muted", " (", until(time), ")")] : clock(time));
 
@@ -18,11 +18,16 @@ function jobFacts({ command: words, arguments: given = [], workdir, retries, out
   ];
 }
 
-export function details(resource, { summary = {}, validAfter, validUntil, hasConstraint }) {
+const alternative = ({ acceleratorType, pool, queue, after }) =>
+  [acceleratorType, pool && `pool ${pool}`, queue && `queue ${queue}`, parseFloat(after) && `after ${duration(after)}`]
+    .filter(Boolean)
+    .join(" ");
+
+export function details(resource, { summary = {}, named, validAfter, validUntil, hasConstraint }) {
   const { job, array, scheduling } = resource.queuedResource;
   const [{ project }, ends] = [partsOf(resource.name), resource.deadline ?? resource.endsAt];
   const hosts = summary.hostRanges && hostsLink(summary.hostRanges);
-  const alternative = (each) => each.acceleratorType + (parseFloat(each.after) ? ` after ${duration(each.after)}` : "");
+  const filter = (name) => resource[name] && h("a", { href: linkTo("queue", { [name]: resource[name] }) }, resource[name]);
   return card(
     "Details",
     facts([
@@ -30,11 +35,17 @@ export function details(resource, { summary = {}, validAfter, validUntil, hasCon
       ["Owner", resource.owner && h("a", { href: linkTo("queue", { owner: resource.owner }) }, resource.owner)],
       ["Task of", resource.array && requestName(resource.array)],
       ["Indexes", resource.tasks && array && `${array.indexes}${array.parallel ? `, ${array.parallel} at once` : ""}`],
-      ["Size", summary.size && `${summary.size} (${count(summary.chips, "chip")})`],
+      ["Size", summary.size && `${summary.size} (${chipsInWords(summary.chips)})`],
+      ["On each host", named?.join("; ")],
+      ["Holds", phaseOf(resource) === "running" && coresAndMemory(summary)],
+      ["Queue", filter("queue")],
+      ["Qos", filter("qos")],
       ["Or else", scheduling?.alternatives?.map(alternative).join(", ")],
       ["Tier", tierInWords(resource)],
       ["Priority", resource.priority !== 0 && String(resource.priority)],
       [{ waiting: "Kept for it", running: "Hosts", finished: "Ran on" }[phaseOf(resource)], hosts],
+      ["Only on", summary.onlyOn && hostsLink(summary.onlyOn)],
+      ["Not on", summary.notOn && hostsLink(summary.notOn)],
       ["Valid after", validAfter && moment(validAfter)],
       ["Valid until", validUntil && moment(validUntil)],
       ["Run limit", resource.maxRunDuration && duration(resource.maxRunDuration)],

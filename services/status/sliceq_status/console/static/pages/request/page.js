@@ -8,7 +8,7 @@ import { closeLog } from "../../log/viewer.js";
 import { badge, facts, hostsLink, notice, pager, statusBadge } from "../../parts.js";
 import { linkTo, partsOf } from "../../route.js";
 import { guess, until } from "../../time.js";
-import { described, number, tierInWords } from "../../words.js";
+import { coresAndMemory, described, number, tierInWords } from "../../words.js";
 import { requestTable, taskCounts } from "../request_table.js";
 import { dependencyCards } from "./dependencies.js";
 import { commands, details, metadata } from "./details.js";
@@ -67,7 +67,9 @@ const inPublic = (shortName, row) =>
       ["Reason", described(row)],
       ["Place", row.position && `${number(row.position)} in its pool's queue`],
       ["Owner", row.owner],
-      ["Size", row.size && `${row.size}, ${tierInWords(row)}`],
+      ["Size", row.size && [row.size, coresAndMemory(row), tierInWords(row)].filter(Boolean).join(", ")],
+      ["Queue", row.queue],
+      ["Qos", row.qos],
       ["Hosts", row.hostRanges && hostsLink(row.hostRanges)],
       ["Starts", row.expected && guess(row.expected)],
       ["Ends", row.ends && until(row.ends)],

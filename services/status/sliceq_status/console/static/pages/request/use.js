@@ -12,8 +12,12 @@ const CHIPS_LISTED = 16;
 const GIB = 2 ** 30;
 const measured = inBackground(() => MEASURE_EVERY_MS);
 
-export const loadUse = ({ name, uid, attempt, state, tasks }, { hasAgents }) =>
-  hasAgents && state === "ACTIVE" && !tasks && measured(`${uid} ${attempt}`, null, () => get([...name.split("/"), "use"]));
+export const loadUse = ({ name, uid, attempt, state, tasks }, { hasAgents, summary }) =>
+  hasAgents &&
+  summary?.chips > 0 &&
+  state === "ACTIVE" &&
+  !tasks &&
+  measured(`${uid} ${attempt}`, null, () => get([...name.split("/"), "use"]));
 
 function chipUse({ chip, utilization, memoryBytes }) {
   const percent = Math.round(100 * utilization);
