@@ -7,6 +7,15 @@ is no break.
 INTENDED_BREAKS = {
     # Parts of chips.
     "python": ["sliceq > QueueActivitiesView > groups > chips > gives was ['int'], and is ['int', 'float']"],
+    "routes": [
+        f"GET /sliceq/v1/{route} > 200 application/json > {field} > gives was ['integer'], and is ['integer', 'number']"
+        for route, field in [
+            ("locations/{location}/activities", ".groups > each item > .chips"),
+            ("projects/{project}/locations/{location}/activities", ".groups > each item > .chips"),
+            ("locations/{location}/shares", ".pools > each item > .shares > each item > .charged"),
+            ("locations/{location}/shares", ".pools > each item > .shares > each item > .held > each value"),
+        ]
+    ],
     # Format levels.
     "commands": [
         "sliceq > upgrade is gone",

@@ -8,6 +8,7 @@ from sliceq.model.accelerators import type_name
 from sliceq.model.commands import Loosening
 from sliceq.model.constraint import counts_opportunities
 from sliceq.model.errors import Code, Refused
+from sliceq.model.fleet import Fleet
 from sliceq.model.jobs import slurm_job_in
 from sliceq.model.lifecycle import QUEUED
 from sliceq.model.resource import Resource, Spec, Tier
@@ -50,6 +51,7 @@ def loosened(location: Location, spec: Spec, wish: Loosening) -> Spec:
         spec = _with_smaller_nodes(spec, location.fleet.pool_named(wish.pool) or wish.pool, wish.chips)
     if wish.resources:
         spec = _with_resources(spec, wish.resources)
+    spec = _with_cores_that_agree(location.fleet, spec, wish)
     if wish.queue:
         spec = _in_queue(spec, wish.queue)
     spec = as_the_fleet_spells_it(location.fleet, replace(spec, qos=wish.qos or spec.qos))
@@ -65,6 +67,24 @@ def _with_resources(spec: Spec, asked: Resources) -> Spec:
     return replace(
         spec, nodes=tuple(replace(node, resources=changed(node.resources or UNNAMED)) for node in spec.nodes)
     )
+
+
+def _with_cores_that_agree(fleet: Fleet, spec: Spec, wish: Loosening) -> Spec:
+    """In a `cpu` pool a node's type is its cores, so a change of either one stands for both."""
+
+    def size_in(pool: str, chips: Chips) -> Chips:
+        """`cpu-1` is spelt out again, with its cores."""
+        return 1 if fleet.pools[pool].is_cpu and chips <= fleet.pools[pool].chips_per_host else chips
+
+    new_cores = wish.resources and wish.resources.cores
+    if new_cores and not wish.pool and any(fleet.pools[each.pool].is_cpu for each in spec.variants()):
+        nodes = tuple(replace(node, chips=size_in(spec.pool, node.chips)) for node in spec.nodes)
+        others = tuple(replace(a, sizes=tuple(size_in(a.pool, n) for n in a.sizes)) for a in spec.alternatives)
+        return replace(spec, nodes=nodes, alternatives=others, is_resized=True)
+    if wish.pool and not new_cores and all(fleet.pools[each.pool].is_cpu for each in spec.variants()):
+        nodes = tuple(replace(n, resources=n.resources and replace(n.resources, cores=None)) for n in spec.nodes)
+        return replace(spec, nodes=nodes)
+    return spec
 
 
 def _in_queue(spec: Spec, queue: str) -> Spec:

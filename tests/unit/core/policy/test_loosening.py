@@ -107,3 +107,13 @@ def test_a_resized_request_is_shown_at_its_new_size_and_frees_its_other_nodes_id
     assert spec["node"]["acceleratorType"] == resource_view(lab["a"]).accelerator_type == "gpu-4"
     lab.ask("a-1", "gpu-1")
     assert "a-1" in lab
+
+
+@pytest.mark.parametrize("change", [{"resources": {"cores": 4}}, {"acceleratorType": "cpu-4"}])
+@pytest.mark.parametrize(("type_", "cores"), [("cpu-8", None), ("cpu-1", 8)])
+def test_in_a_cpu_pool_new_cores_and_a_smaller_type_are_the_same_change(type_, cores, change):
+    lab = Lab(location({"cpu": pool(1, chips=16, chip="cpu")}))
+    lab.ask("holder", "cpu-12")
+    lab.ask("a", type_, cores=cores)
+    lab.do("update", "a", **change)
+    assert [len(each.chips) for each in lab["a"].placement] == [4]
