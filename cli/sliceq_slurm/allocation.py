@@ -1,4 +1,4 @@
-"""The job of `salloc`, or of an `srun` outside any job. It only holds its chips, and ends as it is told to."""
+"""The job of `salloc`, or of an `srun` outside any job. It only holds its nodes, and ends as it is told to."""
 
 import contextlib
 import math
@@ -13,9 +13,8 @@ from sliceq import SliceqError
 from sliceq.api.summaries import RequestSummary
 from sliceq.client import Json
 from sliceq.model.lifecycle import OVER, QUEUED
-from sliceq.model.slurm import job_variables
 from sliceq_cli.slow_answers import after, through_outages
-from sliceq_slurm.cluster import number_of
+from sliceq_slurm.cluster import number_of, variables_of
 from sliceq_slurm.errors import Failure, say
 from sliceq_slurm.reading import values
 from sliceq_slurm.reading.variables import Variables
@@ -87,8 +86,7 @@ class Allocation:
                 self._cluster.connection.submit({"renew": {"name": self._resource["name"]}})
 
     def variables(self, job: RequestSummary) -> Variables:
-        project = job.name.split("/")[1]
-        return self._submission.variables | job_variables(job.number, self._cluster.name, project, job.pool, job.hosts)
+        return self._submission.variables | variables_of(job, self._submission.variables)
 
     def during(self, work: Callable[[], int]) -> int:
         """The job ends with the exit status that `work` gives."""

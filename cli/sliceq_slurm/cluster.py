@@ -2,20 +2,22 @@
 
 import getpass
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from typing import Any
 
 import msgspec
 
 from sliceq import Code, Refused
-from sliceq.api.summaries import PoolSummary, RequestSummary
+from sliceq.api.summaries import FleetSummary, RequestSummary
 from sliceq.client import Client, Json
 from sliceq.model.lifecycle import OVER
+from sliceq.model.slurm import job_variables, size_variables
 from sliceq_cli.slow_answers import answer_to, never, patiently, through_outages
 from sliceq_slurm.errors import say, unsupported
 from sliceq_slurm.reading.arguments import Options
 from sliceq_slurm.reading.ids import JobId
+from sliceq_slurm.showing.states import qos_of
 
 _NUMBERS_AT_ONCE = 500
 """So that a URL stays short."""
@@ -54,12 +56,15 @@ class Cluster:
         """`-u $USER` means one's own jobs, whatever name one's token has."""
         return [self.me() if user in (login_name(), str(os.getuid())) else user for user in users]
 
-    def pools(self) -> list[PoolSummary]:
-        return msgspec.convert(self.connection.read(f"locations/{self.name}/pools")["pools"], list[PoolSummary])
+    @property
+    def project(self) -> str:
+        return self.connection.parent().split("/")[1]
+
+    def fleet(self) -> FleetSummary:
+        return msgspec.convert(self.connection.read(f"locations/{self.name}/pools"), FleetSummary)
 
     def notify_targets(self) -> list[Json]:
-        project = self.connection.parent().split("/")[1]
-        targets: list[Json] = self.connection.read(f"projects/{project}/notifyTargets")["targets"]
+        targets: list[Json] = self.connection.read(f"projects/{self.project}/notifyTargets")["targets"]
         return targets
 
     def hosts(self) -> list[Json]:
@@ -118,6 +123,13 @@ class Cluster:
 
 def has_ended(job: RequestSummary) -> bool:
     return job.state in OVER
+
+
+def variables_of(job: RequestSummary, known: Mapping[str, str]) -> dict[str, str]:
+    """Those of a job that runs, which its batch script gets from its host."""
+    _, project, _, location, *_ = job.name.split("/")
+    own = job_variables(job.number, location, project, job.queue or job.pool, qos_of(job), job.hosts)
+    return own | size_variables(job.shares, known)
 
 
 def number_of(resource: Json) -> int:

@@ -1,4 +1,4 @@
-"""Keeps steps that run side by side off each other's cores and GPUs.
+"""Keeps steps that run side by side off each other's cores, GPUs and memory.
 
 A slot is the name of an abstract socket, so it is free as soon as its `srun` is gone, and nothing is left behind.
 Only the steps that are started from one machine see each other.
@@ -10,13 +10,15 @@ import itertools
 import random
 import socket
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 
 from sliceq.api.summaries import RequestSummary
-from sliceq_slurm.reading.steps import Step
+from sliceq.model.sizes import ShareSize
+from sliceq_slurm.reading.steps import Part, Step, gpus_in
 
 Place = tuple[str, list[int] | None]
 """A host, and the GPUs that a step has there."""
+_SLOTS_OF_MEMORY = 240
 
 
 class Slots:
@@ -50,24 +52,35 @@ class Slots:
         """The lowest that no running step has."""
         return (self._take("step", itertools.count(), 1) or [0])[0]
 
-    def _places(self, step: Step, cores: int, gpus: int) -> list[Place] | None:
+    def _place(self, part: Part, host: str, share: ShareSize) -> Place | None:
+        memory = part.memory_mib * _SLOTS_OF_MEMORY // share.memory_mib if part.memory_mib else 0
+        own = self._take(f"gpu {host}", range(gpus_in(share)), part.gpus or 0)
+        if (
+            own is None
+            or part.memory_mib > share.memory_mib
+            or self._take(f"core {host}", range(share.cores), part.cores) is None
+            or self._take(f"memory {host}", range(_SLOTS_OF_MEMORY), memory) is None
+        ):
+            return None
+        return host, None if part.gpus is None else own
+
+    def _places(self, step: Step, job: Mapping[str, ShareSize]) -> list[Place] | None:
         places: list[Place] = []
         for host in step.hosts:
-            before, wanted = len(self._held), min(cores, step.tasks[len(places)] * step.cores)
-            own = self._take(f"gpu {host}", range(gpus), step.gpus or 0)
-            if own is None or self._take(f"core {host}", range(cores), wanted) is None:
+            before = len(self._held)
+            if (place := self._place(step.parts[len(places)], host, job[host])) is None:
                 self._give_back(before)
                 continue
-            places.append((host, None if step.gpus is None else own))
-            if len(places) == len(step.tasks):
+            places.append(place)
+            if len(places) == len(step.parts):
                 return places
         return None
 
-    def await_places(self, step: Step, cores: int, gpus: int, on_waiting: Callable[[], None]) -> list[Place]:
-        """`cores` and `gpus` are the job's, on each host."""
+    def await_places(self, step: Step, job: Mapping[str, ShareSize], on_waiting: Callable[[], None]) -> list[Place]:
+        """`job` has what the job holds of each host."""
         before = len(self._held)
         for tries in itertools.count():
-            if places := self._places(step, cores, gpus):
+            if places := self._places(step, job):
                 break
             self._give_back(before)
             if tries == 10:

@@ -14,9 +14,9 @@ from sliceq.model.errors import ErrorReason
 from sliceq_cli.jobs.environment import exported_as_text
 from sliceq_slurm.cluster import Cluster, names_of
 from sliceq_slurm.errors import Failure, say
-from sliceq_slurm.reading import mail, request, variables
+from sliceq_slurm.reading import mail, request, values, variables
 from sliceq_slurm.reading.arguments import Options
-from sliceq_slurm.reading.partitions import pools_for
+from sliceq_slurm.reading.partitions import offers_for
 from sliceq_slurm.reading.sizing import sizes_in
 
 _USUAL_PATH = "/usr/local/bin:/usr/bin:/bin"
@@ -40,17 +40,18 @@ class Submission:
         self.options, self.name = options, options.get("job-name") or usual_name
         request.check_job(options)
         self.cluster = Cluster(options, project=options.get("account"), is_to_act=True)
-        self._sizes = sizes_in(pools_for(options, self.cluster.pools()), options)
+        self._fleet = self.cluster.fleet()
+        self._sizes = sizes_in(offers_for(options, self._fleet, self.cluster.project), options)
         self.size, folder = self._sizes[0], current_folder()
         for warning in request.surprises(options, self.size):
             say(f"warning: {warning}")
         self.workdir = os.path.normpath(folder / options.get("chdir", ""))
-        self.variables = variables.of_allocation(options, self.size, self.name, str(folder), socket.gethostname())
+        self.variables = variables.of_allocation(options, self._sizes, self.name, str(folder), socket.gethostname())
 
     def command(self, job: Json, script: str | None = None, **scheduling: object) -> Json:
         """The create for `job`, which has only what is particular to the command."""
         options, size = self.options, self.size
-        body = request.queued_resource(options, self._sizes, self._after(), datetime.now().astimezone())
+        body = request.queued_resource(options, self._fleet, self._sizes, self._after(), datetime.now().astimezone())
         own = variables.without_another_jobs(exported_as_text(os.environ))
         environment = with_our_commands(variables.chosen(options.get("export", "ALL"), own)) | self.variables
         slurm = {
@@ -58,8 +59,7 @@ class Submission:
             "comment": options.get("comment"),
             "script": script,
             "tasks": size.tasks,
-            "cores": size.cores,
-            "memoryMib": size.memory_mib,
+            "shards": values.shards(options) or None,
         }
         job = job | {
             "env": environment | job.get("env", {}),

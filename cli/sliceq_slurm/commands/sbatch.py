@@ -60,7 +60,7 @@ def run(arguments: list[str]) -> int:
     written = {} if "wrap" in typed else scripts.directives(script, "ignore-pbs" in typed)
     options = job_options.merged(written, job_options.in_variables("SBATCH", os.environ), typed)
     submission = Submission(options, Path(path).name if path else "wrap" if "wrap" in typed else "sbatch")
-    job = {"script": script, "arguments": words[1:] or None, "env": variables.of_batch_script(options, submission.size)}
+    job = {"script": script, "arguments": words[1:] or None, "env": variables.of_batch_script(options)}
     command = submission.command(job | _streams(options, submission.name), path and str(Path(path).absolute()))
     if "test-only" in options:
         answer = submission.send(submission.cluster.connection.try_out, command)

@@ -1,26 +1,25 @@
 """Usage: scontrol show job|node|partition|hostnames|hostlist|config [NAME]
-scontrol requeue|hold|release JOB...
-scontrol update JobId=JOB [TimeLimit=[+]TIME] [Nice=N] [Priority=N]
+scontrol requeue|hold|release|top JOB...
+scontrol update JobId=JOB [TimeLimit=[+]TIME] [Nice=N] [Priority=N] [Partition=NAME] [QOS=NAME]
 scontrol update NodeName=NODES State=DRAIN|DOWN|RESUME [Reason=TEXT]"""
 
 import os
 import signal
-from itertools import groupby
 
 from sliceq import Refused
 from sliceq.api.summaries import RequestSummary
 from sliceq.model import limits
-from sliceq.model.slurm import node_list
-from sliceq_slurm.cluster import Cluster, has_ended
-from sliceq_slurm.errors import Failure, unsupported, without_path
+from sliceq.model.resource import Tier
+from sliceq.model.slurm import SPOT_QOS, node_list
+from sliceq_slurm.cluster import Cluster, has_ended, names_of
+from sliceq_slurm.errors import Failure, say, unsupported, without_path
 from sliceq_slurm.listing import MIN_JOB_AGE_SECONDS, lines_of, print_all, recently
 from sliceq_slurm.reading import times, values
 from sliceq_slurm.reading.arguments import Grammar, Options
 from sliceq_slurm.reading.ids import hosts_in, job_ids
-from sliceq_slurm.reading.partitions import pools_serving
-from sliceq_slurm.showing import records
+from sliceq_slurm.reading.partitions import qos_for
+from sliceq_slurm.showing import nodes, records
 from sliceq_slurm.showing.jobs import folded
-from sliceq_slurm.showing.nodes import Node, nodes_of
 from sliceq_slurm.showing.states import state_of
 
 _GRAMMAR = Grammar(
@@ -30,29 +29,27 @@ _KEYS_BY_FIELD: dict[str | None, str] = {
     "update.maxRunDuration": "TimeLimit",
     "update.extendBy": "TimeLimit",
     "update.priority": "Priority",
+    "update.queue": "Partition",
+    "update.qos": "QOS",
 }
 _HOST_STATES = {"drain": "DRAINING", "down": "DOWN", "resume": "UP", "undrain": "UP", "idle": "UP"}
 _SECONDS_FOR_A_STOP = 10
 
 
-def _records(cluster: Cluster, kind: str, names: str) -> list[records.Record]:
+def _records(cluster: Cluster, kind: str, names: str, options: Options) -> list[records.Record]:
     if kind in ("job", "jobid"):
         ids = job_ids(names) or None
         lines = lines_of(cluster, ids, {}, reasons=True, endedAfter=0 if ids else recently())
         if ids and not lines:
             raise Failure("Invalid job id specified")
         return [*map(records.of_job, folded(lines))]
-    pools = cluster.pools()
-    nodes, wanted = nodes_of(cluster.hosts(), pools), set(hosts_in(names))
+    fleet, wanted = cluster.fleet(), dict.fromkeys(hosts_in(names))
+    every = nodes.whole_nodes(cluster.hosts(), fleet)
     if kind in ("node", "nodename"):
-        by_name: dict[str, list[Node]] = {}
-        for node in nodes:
-            by_name.setdefault(node.name, []).append(node)
-        found = [records.of_node(parts) for name, parts in by_name.items() if not wanted or name in wanted]
+        found = [records.of_node(it, nodes.partitions_with(it, fleet)) for it in every if not wanted or it.name in wanted]
     else:
-        meant = {pool.name for name in wanted for pool in pools_serving(pools, name)}
-        by_pool = groupby(nodes, lambda node: node.pool.name)
-        found = [records.of_partition([*own]) for name, own in by_pool if not wanted or name in meant]
+        shown = nodes.partitions_shown(fleet, [*wanted], with_hidden="all" in options)
+        found = [records.of_partition(each, nodes.nodes_in(each, every, fleet)) for each in shown]
     if wanted and not found:
         raise Failure(f"{kind.title()} {names} not found")
     return found
@@ -73,7 +70,8 @@ def _show(options: Options, words: list[str]) -> None:
             f"{key:<23} = {value}" for key, value in (settings | {"MinJobAge": f"{MIN_JOB_AGE_SECONDS} sec"}).items()
         )
     elif kind in ("job", "jobid", "node", "nodename", "partition", "partitionname", "part"):
-        shown = [records.text_of(each, "oneliner" in options) for each in _records(Cluster(options), kind, text)]
+        found = _records(Cluster(options), kind, text, options)
+        shown = [records.text_of(each, "oneliner" in options) for each in found]
         print_all(shown or ["No jobs in the system"] * kind.startswith("job"))
     else:
         raise unsupported(f"show {typed}", "it shows job, node, partition, hostnames, hostlist and config")
@@ -107,33 +105,59 @@ def _requeue(cluster: Cluster, words: list[str]) -> None:
             signal.sigtimedwait([signal.SIGTERM], _SECONDS_FOR_A_STOP)
 
 
-def _change(key: str, value: str) -> dict[str, object]:
+def _change(cluster: Cluster, key: str, value: str) -> dict[str, object]:
     if key == "timelimit" and (seconds := times.limit_seconds(value.removeprefix("+"))):
         return {"extendBy" if value.startswith("+") else "maxRunDuration": f"{seconds}s"}
     if key == "timelimit+":
-        return _change("timelimit", f"+{value}")
+        return _change(cluster, "timelimit", f"+{value}")
     if key in ("nice", "priority"):
         return {"priority": values.whole(value, key, 1 - 2**31) * (-1 if key == "nice" else 1)}
+    if key == "partition" and value and "," not in value:
+        return {"queue": value}
+    if key == "qos" and value:
+        tier = Tier.SPOT if value.lower() == SPOT_QOS else Tier.ON_DEMAND
+        return {"qos": qos} if (qos := qos_for(value, cluster.fleet())) else {"tier": tier}
     raise unsupported(
-        f"update {key}={value}", "a job's TimeLimit, to a finite one, its Nice and its Priority can change"
+        f"update {key}={value}", "a job's Nice, Priority and QOS can change, its TimeLimit to a finite one, and its Partition to one"
     )
+
+
+def _update_jobs(cluster: Cluster, ids: str, given: dict[str, str]) -> None:
+    changes = {name: change for key, value in given.items() for name, change in _change(cluster, key, value).items()}
+    jobs = _live_jobs(cluster, [ids])
+    for job in jobs:
+        own = changes
+        if own.get("tier") is Tier.ON_DEMAND and job.qos:
+            raise unsupported(f"update QOS={given['qos']}", f"job {job.number} can leave {job.qos} only for another qos")
+        if own.get("tier") == (job.asked_tier or job.tier):
+            own = {name: change for name, change in changes.items() if name != "tier"}
+            if not own:
+                continue
+        try:
+            cluster.send("update", job.name, **own)
+        except Refused as refused:
+            is_nice = "nice" in given and refused.field == "update.priority"
+            key = "Nice" if is_nice else _KEYS_BY_FIELD.get(refused.field)
+            raise Failure(f"{key}: {refused.problem}" if key else without_path(refused)) from None
+    waits = any(state_of(job) == "PENDING" for job in jobs)
+    if "priority" in changes and waits and cluster.connection.read("caller")["operator"]:
+        say(f"warning: priority orders jobs only within their account; `scontrol top {ids}` puts one ahead of all")
+
+
+def _top(cluster: Cluster, words: list[str]) -> None:
+    """The last to be put first goes first, so they are sent from the back."""
+    if not (waiting := [job for job in _live_jobs(cluster, words) if state_of(job) == "PENDING"]):
+        raise Failure(f"Job is no longer pending execution for job {' '.join(words)}")
+    whole = [each.number for each in job_ids(*(word.rpartition("=")[2] for word in words)) if each.indexes is None]
+    for name in reversed(names_of(waiting, whole)):
+        cluster.send("update", name, first=True)
 
 
 def _update(cluster: Cluster, words: list[str]) -> None:
     words = [f"{words[0]}={words[1]}", *words[2:]] if len(words) > 1 and "=" not in words[0] else words
     given = {key.lower(): value for key, _, value in (word.partition("=") for word in words)}
     if ids := given.pop("jobid", None) or given.pop("job", None):
-        changes = {name: change for key, value in given.items() for name, change in _change(key, value).items()}
-        for job in _live_jobs(cluster, [ids]):
-            try:
-                cluster.send("update", job.name, **changes)
-            except Refused as refused:
-                key = (
-                    "Nice"
-                    if "nice" in given and refused.field == "update.priority"
-                    else _KEYS_BY_FIELD.get(refused.field)
-                )
-                raise Failure(f"{key}: {refused.problem}" if key else without_path(refused)) from None
+        _update_jobs(cluster, ids, given)
     elif (hosts := given.pop("nodename", None) or given.pop("node", None)) and given.keys() <= {"state", "reason"}:
         if (state := _HOST_STATES.get(given.get("state", "").lower())) is None:
             raise unsupported(f"update State={given.get('state', '')}", "use DRAIN, DOWN or RESUME")
@@ -153,10 +177,12 @@ def run(arguments: list[str]) -> None:
         _requeue(Cluster(options, is_to_act=True), rest)
     elif verb == "update":
         _update(Cluster(options, is_to_act=True), rest)
+    elif verb == "top":
+        _top(Cluster(options, is_to_act=True), rest)
     elif verb in ("hold", "uhold", "release"):
         cluster = Cluster(options, is_to_act=True)
         for job in _live_jobs(cluster, rest):
             if state_of(job) == "PENDING":
                 cluster.send("update", job.name, paused=verb != "release")
     else:
-        raise unsupported(verb or "A prompt", "it has show, requeue, hold, release and update")
+        raise unsupported(verb or "A prompt", "it has show, requeue, hold, release, top and update")

@@ -1,13 +1,13 @@
 """Usage: sinfo [OPTION]..."""
 
 import os
+import re
 import time
 
 from sliceq_slurm.cluster import Cluster
 from sliceq_slurm.listing import print_all
 from sliceq_slurm.reading.arguments import Grammar, Options, listed
 from sliceq_slurm.reading.ids import hosts_in
-from sliceq_slurm.reading.partitions import pools_serving
 from sliceq_slurm.showing import columns, nodes
 
 _GRAMMAR = Grammar(
@@ -36,6 +36,11 @@ def _is_in(node: nodes.Node, states: list[str]) -> bool:
     return not states or any(state.lower() in words for state in states)
 
 
+def _by_name(node: nodes.Node) -> str:
+    """Numbers count as numbers."""
+    return re.sub("[0-9]+", lambda digits: digits[0].zfill(20), node.name)
+
+
 def run(arguments: list[str]) -> None:
     options = _GRAMMAR.only_options(arguments)
     if "Format" in options:
@@ -44,14 +49,15 @@ def run(arguments: list[str]) -> None:
         shown = columns.by_letters(options.get("format") or _usual_format(options), nodes.FIELDS)
     cluster, names, hosts = Cluster(options), listed(options, "partition"), set(hosts_in(options.get("nodes", "")))
     states = listed(options, "states") or ["down", "drain"] * ("list-reasons" in options)
-    pools = cluster.pools()
-    wanted = {pool.name for name in names for pool in pools_serving(pools, name)}
-    found = [
+    fleet = cluster.fleet()
+    wanted = [
         node
-        for node in nodes.nodes_of(cluster.hosts(), pools)
-        if (not names or node.pool.name in wanted) and (not hosts or node.name in hosts) and _is_in(node, states)
+        for node in nodes.whole_nodes(cluster.hosts(), fleet)
+        if (not hosts or node.name in hosts) and _is_in(node, states)
     ]
+    partitions = nodes.partitions_shown(fleet, names, with_hidden="all" in options)
+    found = [node for each in partitions for node in nodes.nodes_in(each, wanted, fleet)]
     if "long" in options and "noheader" not in options:
         print(time.asctime())
-    groups = [[node] for node in found] if "Node" in options else nodes.grouped(found, shown)
+    groups = [[node] for node in sorted(found, key=_by_name)] if "Node" in options else nodes.grouped(found, shown)
     print_all(columns.table(shown, groups, "noheader" not in options))

@@ -12,13 +12,13 @@ from pathlib import Path
 from sliceq import SliceqError
 from sliceq.api.summaries import RequestSummary
 from sliceq.client import Json
-from sliceq.model.slurm import job_variables
+from sliceq.model.sizes import ShareSize
 from sliceq_cli.jobs.environment import as_text, exported
 from sliceq_cli.jobs.run.relay import in_thread
 from sliceq_cli.jobs.run.remote import raw_terminal
 from sliceq_cli.slow_answers import through_outages
 from sliceq_slurm.allocation import Allocation
-from sliceq_slurm.cluster import Cluster, has_ended, login_name
+from sliceq_slurm.cluster import Cluster, has_ended, login_name, variables_of
 from sliceq_slurm.errors import Failure, say, unsupported
 from sliceq_slurm.reading import file_names, job_options, request, steps, times, values, variables
 from sliceq_slurm.reading.arguments import Options
@@ -31,31 +31,39 @@ _PASSED_ON = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT, sign
 _FOR_A_NEW_JOB = {"SLURM_ACCOUNT": "account", "SLURM_PARTITION": "partition", "SLURM_TIMELIMIT": "time"}
 
 
+def _shares_of(job: RequestSummary) -> dict[str, ShareSize]:
+    """By host, with only GPUs for chips."""
+    shares = job.shares or [ShareSize(job.chips // job.host_count, 0, 0)] * job.host_count
+    return {
+        host: ShareSize(0 if job.is_cpu else chips, cores or max(1, int(chips)), memory)
+        for host, (chips, cores, memory) in zip(job.hosts, shares, strict=True)
+    }
+
+
 class _Step:
     def __init__(
         self, cluster: Cluster, job: RequestSummary, options: Options, environment: variables.Variables
     ) -> None:
         self._cluster, self._job, self._options, self._slots = cluster, job, options, Slots(job)
-        chips = int(job.chips) // job.host_count
-        self._gpus, self._cores = 0 if job.is_cpu else chips, job.slurm.cores or chips
-        self._step, self._number = steps.step_of(options, [*job.hosts], self._gpus), self._slots.step_number()
+        self._shares = _shares_of(job)
+        self._step, self._number = steps.step_of(options, self._shares), self._slots.step_number()
         self._workdir = os.path.normpath(current_folder() / options.get("chdir", ""))
         self._wait_seconds = values.whole(options.get("wait", "0"), "wait", 0) or None
         self._files: dict[Path, int] = {}
-        own = job_variables(job.number, cluster.name, job.name.split("/")[1], job.pool, job.hosts)
-        self._variables = with_our_commands(variables.chosen(options.get("export", "ALL"), environment)) | own
-        self._variables |= {"SLURM_CPUS_ON_NODE": str(self._cores)}
+        chosen = with_our_commands(variables.chosen(options.get("export", "ALL"), environment))
+        self._variables = chosen | variables_of(job, chosen)
+
+    def _leaves_room(self, part: steps.Part) -> bool:
+        share = self._shares[part.host]
+        return part.cores < share.cores or 0 < (part.gpus or 0) < steps.gpus_in(share)
 
     def _places(self) -> list[Place]:
-        """A step that leaves room for another waits for cores and GPUs of its own."""
-        step = self._step
-        is_part = len(step.tasks) < len(self._job.hosts) or step.tasks[0] * step.cores < self._cores
-        if "overlap" in self._options or not (is_part or (step.gpus or self._gpus) < self._gpus):
-            return [
-                (host, None if step.gpus is None else [*range(step.gpus)]) for host in step.hosts[: len(step.tasks)]
-            ]
+        """A step that leaves room for another waits for cores, GPUs and memory of its own."""
+        parts = self._step.parts
+        if "overlap" in self._options or not (len(parts) < len(self._shares) or any(map(self._leaves_room, parts))):
+            return [(part.host, None if part.gpus is None else [*range(part.gpus)]) for part in parts]
         waiting = partial(say, f"Job {self._job.number} step creation temporarily disabled, retrying")
-        return self._slots.await_places(step, self._cores, self._gpus, waiting)
+        return self._slots.await_places(self._step, self._shares, waiting)
 
     def _file(self, pattern: str, task: steps.Task) -> int:
         job = self._job
@@ -76,10 +84,15 @@ class _Step:
     def _launch(self, task: steps.Task, tasks: list[steps.Task], command: list[str]) -> Launch:
         options = self._options
         own = steps.variables_of(task, tasks, self._step, self._number, options)
-        gpus = self._gpus if self._step.gpus is None else self._step.gpus
+        share, gpus = self._shares[task.host], self._step.parts[task.node].gpus
+        own["SLURM_CPUS_ON_NODE"] = str(share.cores)
+        if self._job.slurm.shards:
+            own["SLURM_SHARDS_ON_NODE"] = str(self._job.slurm.shards)
+        if self._job.chips and not self._job.is_cpu:
+            own["SLURM_GPUS_ON_NODE"] = str(steps.gpus_in(share) if gpus is None else gpus)
         start: Json = {
             "command": steps.narrowed(command, task.gpus),
-            "env": self._variables | own | ({"SLURM_GPUS_ON_NODE": str(gpus)} if self._gpus else {}),
+            "env": self._variables | own,
             "withoutJobEnv": True,
             "workdir": self._workdir,
         }
@@ -163,7 +176,8 @@ def _alone(options: Options, command: list[str]) -> int:
     allocation = Allocation(submission)
     job = allocation.obtain()
     environment = variables.without_another_jobs(as_text(exported(os.environ))) | allocation.variables(job)
-    options = options | {"ntasks": str(submission.size.tasks), "nodes": str(submission.size.nodes)}
+    options = {name: value for name, value in options.items() if name not in ("nodelist", "exclude")}
+    options |= {"ntasks": str(submission.size.tasks), "nodes": str(len(submission.size.nodes))}
     return allocation.during(lambda: _Step(submission.cluster, job, options, environment).run(command))
 
 

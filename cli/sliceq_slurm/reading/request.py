@@ -2,20 +2,24 @@
 
 import re
 from datetime import datetime, timedelta
+from itertools import groupby
 from typing import Any
 
 from sliceq.api import queued_resources as asking
+from sliceq.api.summaries import FleetSummary
 from sliceq.model import limits
 from sliceq.model.errors import ErrorReason, Refused, entry_for
 from sliceq.model.resource import Tier
+from sliceq.model.sizes import ALL, Chips, Resources, memory_text
+from sliceq.model.slurm import SPOT_QOS
 from sliceq.parsing.written_types import exact_type
 from sliceq_slurm.errors import Failure, unsupported, without_path
 from sliceq_slurm.reading import times, values
 from sliceq_slurm.reading.arguments import Options
-from sliceq_slurm.reading.ids import JobId, job_ids, ranges_in
+from sliceq_slurm.reading.ids import JobId, hosts_in, job_ids, ranges_in
 from sliceq_slurm.reading.job_options import require_one_of
-from sliceq_slurm.reading.partitions import mixes_gpus, placement_in
-from sliceq_slurm.reading.sizing import Size, divided_up, gpus_asked, gpus_on_each
+from sliceq_slurm.reading.partitions import mixes_gpus, placement_for, qos_for
+from sliceq_slurm.reading.sizing import Size
 
 Json = dict[str, Any]
 
@@ -26,6 +30,14 @@ _OPTIONS_BY_FIELD = {
     "create.parent": "account",
     f"{_REQUEST}.tpu.nodeSpec": "nodes ntasks",
     f"{_REQUEST}.tpu.nodeSpec.node.acceleratorType": "partition gres gpus gpus-per-node gpus-per-task",
+    f"{_REQUEST}.resources.cores": "cpus-per-task cpus-per-gpu ntasks",
+    f"{_REQUEST}.resources.memory": "mem mem-per-cpu mem-per-gpu",
+    f"{_REQUEST}.tpu.nodeSpec.resources.cores": "cpus-per-task cpus-per-gpu ntasks",
+    f"{_REQUEST}.tpu.nodeSpec.resources.memory": "mem mem-per-cpu mem-per-gpu",
+    f"{_REQUEST}.scheduling.queue": "partition",
+    f"{_REQUEST}.scheduling.qos": "qos",
+    f"{_REQUEST}.scheduling.hosts": "nodelist",
+    f"{_REQUEST}.scheduling.exclude": "exclude",
     f"{_REQUEST}.reservationName": "reservation",
     f"{_REQUEST}.runDuration.maxRunDuration": "time",
     f"{_REQUEST}.runDuration.terminationTime": "deadline",
@@ -49,7 +61,6 @@ _LONGEST = {"job-name": limits.SLURM_TEXT_LENGTH, "output": limits.PATH_LENGTH, 
 """A pattern may have the name many times over."""
 _OWN_HOST = "slurm-node"
 _USUAL_NICE = 100
-_MOST_ALTERNATIVES = 8
 
 
 def check_tasks(options: Options) -> None:
@@ -64,7 +75,7 @@ def check_tasks(options: Options) -> None:
 
 def in_slurms_words(refused: Refused, options: Options) -> str:
     """sliceq names a field, and the user has written an option."""
-    if refused.reason == ErrorReason.PROJECT_NOT_ALLOWED:  # it has no field if the caller's token is the cause
+    if refused.reason == ErrorReason.PROJECT_NOT_ALLOWED and not refused.field:  # the caller's token is the cause
         return f"--account: {refused.problem}"
     if not (entry := entry_for(refused.field or "", _OPTIONS_BY_FIELD)):
         return without_path(refused)
@@ -78,9 +89,6 @@ def check_job(options: Options) -> None:
     for name, longest in _LONGEST.items():
         if len(options.get(name, "")) > longest:
             raise Failure(f"--{name} is past the limit of {longest} characters")
-    for name in ("nodelist", "exclude"):
-        require_one_of(options, name, ("",), "a request cannot name hosts; use --constraint or --reservation")
-    require_one_of(options, "qos", ("normal", "spot"), "the only ones are normal and spot")
     require_one_of(options, "exclusive", ("", "exclusive"), "a host is either one job's, or open to anyone's")
     require_one_of(options, "kill-on-invalid-dep", ("yes",), "a job whose dependency can never be met always ends")
     require_one_of(options, "no-kill", ("off",), "a job that loses a host always ends")
@@ -91,12 +99,9 @@ def check_job(options: Options) -> None:
 
 def surprises(options: Options, size: Size) -> list[str]:
     """Warnings of GPUs other than those that were asked for."""
-    gpus, found = gpus_on_each(size.nodes, divided_up(size.tasks, size.nodes), options), []
-    if 0 < gpus < size.chips and "exclusive" not in options:
-        found.append(f"its CPUs or memory are the share of {size.chips} GPUs of {size.pool.name}, so it takes those")
-    if mixes_gpus(size.pool) and any(each.type for each in gpus_asked(options)):
-        found.append(f"hosts of {size.pool.name} have several types of GPU, and the job may get any of them")
-    return found
+    if mixes_gpus(size.offer.pool) and any(each.type for each in values.gpus_asked(options)):
+        return [f"hosts of {size.offer.pool.name} have several types of GPU, and the job may get any of them"]
+    return []
 
 
 def dependencies(text: str) -> list[tuple[str, JobId | None]]:
@@ -156,16 +161,45 @@ def _array(options: Options) -> str | None:
     return options["array"].removesuffix("%0") if "array" in options else None
 
 
-def queued_resource(options: Options, sizes: list[Size], after: list[Json], now: datetime) -> Json:
+def _resources(named: Resources) -> Json:
+    cores, memory = "all" if named.cores == ALL else named.cores, named.memory_mib and memory_text(named.memory_mib)
+    return {key: value for key, value in (("cores", cores), ("memory", memory)) if value}
+
+
+def _node_specs(size: Size) -> list[Json]:
+    """One for each run of like nodes."""
+    specs = []
+    for (chips, named), alike in groupby(size.nodes, lambda node: (node.chips, node.resources)):
+        count, node = len([*alike]), {"acceleratorType": exact_type(size.offer.pool.name, chips)}
+        more = {"multiNodeParams": {"nodeCount": count} if count > 1 else None, "resources": _resources(named)}
+        specs.append({"node": node} | {key: value for key, value in more.items() if value})
+    return specs
+
+
+def _alternative(size: Size) -> Json:
+    pool, chips = size.offer.pool.name, {node.chips for node in size.nodes}
+    where = {"acceleratorType": exact_type(pool, chips.pop())} if len(chips) == 1 else {"pool": pool}
+    return where | ({"queue": size.offer.queue} if size.offer.queue else {})
+
+
+def _could_share_a_host(size: Size) -> bool:
+    pool = size.offer.pool
+    parts: list[Chips] = [(node.resources.cores or 1) if pool.is_cpu else node.chips for node in size.nodes[-2:]]
+    return len(parts) > 1 and size.nodes[0].resources.cores != ALL and sum(parts) <= pool.chips
+
+
+def queued_resource(options: Options, fleet: FleetSummary, sizes: list[Size], after: list[Json], now: datetime) -> Json:
     """All but its job."""
-    size, constraints = sizes[0], placement_in(sizes[0].pool, options) or []
-    others = [each for each in sizes[1:] if placement_in(each.pool, options) == constraints][:_MOST_ALTERNATIVES]
-    could_share = size.nodes > 1 and any(2 * each.chips <= each.pool.chips for each in sizes)
-    constraints += [f"notin,node,{_OWN_HOST}"] * could_share
+    size, could_share = sizes[0], any(map(_could_share_a_host, sizes))
+    constraints = placement_for([each.offer for each in sizes], options) + [f"notin,node,{_OWN_HOST}"] * could_share
+    qos = qos_for(options["qos"], fleet) if options.get("qos") else None
     _, _, patience = options.get("switches", "").partition("@")
     asked: asking.Options = {
-        "nodes": size.nodes,
-        "tier": Tier.SPOT if options.get("qos", "").lower() == "spot" else Tier.ON_DEMAND,
+        "tier": Tier.SPOT if not qos and options.get("qos", "").lower() == SPOT_QOS else Tier.ON_DEMAND,
+        "queue": size.offer.queue,
+        "qos": qos,
+        "hosts": hosts_in(options.get("nodelist", "")) or None,
+        "exclude": hosts_in(options.get("exclude", "")) or None,
         "reservation": options.get("reservation") or None,
         "priority": _priority(options),
         "requeue": "no-requeue" not in options,
@@ -176,11 +210,11 @@ def queued_resource(options: Options, sizes: list[Size], after: list[Json], now:
         "array": _array(options),
         **_timing(options, now),
     }
-    body = asking.queued_resource(exact_type(size.pool.name, size.chips), **asked)
+    body = asking.queued_resource(size.offer.pool.name, **asked) | {"tpu": {"nodeSpec": _node_specs(size)}}
     further = {
         "after": after,
         "singleton": any(id_ is None for _, id_ in dependencies(options.get("dependency", ""))),
         "paused": "hold" in options,
-        "alternatives": [{"acceleratorType": exact_type(each.pool.name, each.chips)} for each in others],
+        "alternatives": [*map(_alternative, sizes[1:])],
     }
     return body | {"scheduling": body.get("scheduling", {}) | {key: value for key, value in further.items() if value}}

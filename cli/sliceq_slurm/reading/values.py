@@ -61,13 +61,39 @@ def gpus(options: Options, name: str) -> Gpus | None:
     return _gpus(options[name], name) if name in options else None
 
 
-def gpus_per_node(options: Options) -> Gpus | None:
+def _gres(options: Options, kind: str) -> Gpus | None:
+    kinds = [each.removeprefix("gres:").removeprefix("gres/").partition(":") for each in listed(options, "gres")]
     if options.get("gres", "").lower() == "none":
         return Gpus(None, 0)
-    kinds = [each.removeprefix("gres:").removeprefix("gres/").partition(":") for each in listed(options, "gres")]
-    if any(kind != "gpu" for kind, _, _ in kinds) or len(kinds) > 1:
-        raise unsupported(f"--gres={options['gres']}", "its only resource is gpu, of one type to a job")
-    return _gpus(kinds[0][2], "gres") if kinds else gpus(options, "gpus-per-node")
+    if any(each not in ("gpu", "shard") for each, _, _ in kinds) or len(kinds) > 1:
+        raise unsupported(f"--gres={options['gres']}", "a job has either gpu or shard, of one type")
+    return _gpus(kinds[0][2], "gres") if kinds and kinds[0][0] == kind else None
+
+
+def gpus_per_node(options: Options) -> Gpus | None:
+    return _gres(options, "gpu") or gpus(options, "gpus-per-node")
+
+
+def _whole_gpus(options: Options) -> tuple[Gpus | None, ...]:
+    return gpus(options, "gpus"), gpus_per_node(options), gpus(options, "gpus-per-task")
+
+
+def gpu_counts(options: Options) -> tuple[int, ...]:
+    """In all, for each node, and for each task. What is not given is 0."""
+    return tuple(each.number if each else 0 for each in _whole_gpus(options))
+
+
+def shards(options: Options) -> int:
+    """For each node."""
+    found = _gres(options, "shard")
+    if found and found.number and (any(gpu_counts(options)) or "ntasks-per-gpu" in options):
+        raise Failure("Invalid generic resource (gres) specification: --gres asks for shards beside whole GPUs")
+    return found.number if found else 0
+
+
+def gpus_asked(options: Options) -> list[Gpus]:
+    """Shards too."""
+    return [each for each in (*_whole_gpus(options), _gres(options, "shard")) if each and each.number]
 
 
 def signal_name(text: str) -> str | None:

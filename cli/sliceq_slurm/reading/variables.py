@@ -2,23 +2,24 @@
 
 import re
 from collections.abc import Mapping
-from itertools import groupby
 
+from sliceq.model.sizes import NO_DEFAULTS, Defaults
+from sliceq.model.slurm import counts
 from sliceq_slurm.reading import values
 from sliceq_slurm.reading.arguments import Options
 from sliceq_slurm.reading.ids import ranges_in
-from sliceq_slurm.reading.sizing import Size, spread
+from sliceq_slurm.reading.sizing import Size, defaults_in
 
 Variables = dict[str, str]
 
 _OF_ANOTHER_JOB = re.compile(
-    r"SLURMD_NODENAME|SLURM_((JOB|ARRAY|STEP|GPUS|CPUS|MEM|NTASKS|TASKS?|SUBMIT)(_.*)?"
+    r"SLURMD_NODENAME|SLURM_((JOB|ARRAY|STEP|GPUS|SHARDS|CPUS|MEM|NTASKS|TASKS?|SUBMIT)(_.*)?"
     r"|JOBID|STEPID|NODELIST|NNODES|NPROCS|PROCID|LOCALID|NODEID|GTIDS|RESTART_COUNT|OPEN_MODE|EXPORT_ENV)"
 )
 _ITEM = re.compile(r"""(?:"[^"]*"|'[^']*'|[^,])+""")
 _AS_GIVEN = ("cpus-per-task", "cpus-per-gpu", "gpus", "gpus-per-node", "gpus-per-task")
 _TASK_COUNTS = ("ntasks", "ntasks-per-node", "ntasks-per-gpu")
-_MEMORY = {"mem": "SLURM_MEM_PER_NODE", "mem-per-cpu": "SLURM_MEM_PER_CPU", "mem-per-gpu": "SLURM_MEM_PER_GPU"}
+_MEMORY = {"mem-per-cpu": "SLURM_MEM_PER_CPU", "mem-per-gpu": "SLURM_MEM_PER_GPU"}
 
 
 def without_another_jobs(environment: Mapping[str, str]) -> Variables:
@@ -38,35 +39,44 @@ def chosen(export: str, environment: Mapping[str, str]) -> Variables:
     return variables
 
 
-def counts(numbers: list[int]) -> str:
-    """Such as `2(x3),1`."""
-    runs = ((number, len([*same])) for number, same in groupby(numbers))
-    return ",".join(f"{number}(x{times})" if times > 1 else str(number) for number, times in runs)
-
-
 def _name_for(option: str) -> str:
     return f"SLURM_{option.upper().replace('-', '_')}"
 
 
-def of_allocation(options: Options, size: Size, name: str, folder: str, host: str) -> Variables:
+def _usual_memory(size: Size) -> Variables:
+    with_memory = (each for each in defaults_in(size.offer) if each != Defaults(cores_per_chip=each.cores_per_chip))
+    defaults = next(with_memory, NO_DEFAULTS)
+    return {"SLURM_MEM_PER_CPU": str(defaults.memory_per_core_mib)} if defaults.memory_per_core_mib else {}
+
+
+def _memory(options: Options, sizes: list[Size]) -> Variables:
+    """If there is none, the job is told the memory of its nodes once it has them."""
+    if options.keys() & {"mem", *_MEMORY}:
+        return {key: str(mib) for name, key in _MEMORY.items() if (mib := values.mebibytes(options, name))}
+    usual = _usual_memory(sizes[0])
+    return usual if all(_usual_memory(size) == usual for size in sizes) else {}
+
+
+def of_allocation(options: Options, sizes: list[Size], name: str, folder: str, host: str) -> Variables:
     """Lightning takes SLURM_NTASKS to mean that srun starts its processes, so that is set only if asked for."""
+    size = sizes[0]
     has_tasks = any(each in options for each in _TASK_COUNTS)
     return {
         "SLURM_JOB_NAME": name,
         "SLURM_SUBMIT_DIR": folder,
         "SLURM_SUBMIT_HOST": host,
-        "SLURM_JOB_CPUS_PER_NODE": counts([size.cores] * size.nodes),
-        "SLURM_TASKS_PER_NODE": counts(spread(size.tasks, size.nodes)),
+        "SLURM_TASKS_PER_NODE": counts(node.tasks for node in size.nodes),
         **dict.fromkeys(("SLURM_NTASKS", "SLURM_NPROCS") if has_tasks else (), str(size.tasks)),
         **{_name_for(each): options[each] for each in (*_AS_GIVEN, *_TASK_COUNTS[1:]) if each in options},
-        **{key: str(values.mebibytes(options, each)) for each, key in _MEMORY.items() if each in options},
-        **{f"SLURM_JOB_{each.upper()}": options[each] for each in ("qos", "reservation") if each in options},
+        **_memory(options, sizes),
+        **({"SLURM_JOB_RESERVATION": options["reservation"]} if "reservation" in options else {}),
     }
 
 
-def of_batch_script(options: Options, size: Size) -> Variables:
+def of_batch_script(options: Options) -> Variables:
     variables = dict.fromkeys(("SLURM_PROCID", "SLURM_LOCALID", "SLURM_NODEID", "SLURM_GTIDS"), "0")
-    variables["SLURM_CPUS_ON_NODE"] = str(size.cores)
+    if shards := values.shards(options):
+        variables["SLURM_SHARDS_ON_NODE"] = str(shards)
     if "open-mode" in options:
         variables["SLURM_OPEN_MODE"] = options["open-mode"][:1].lower()
     if "export" in options:

@@ -1,6 +1,6 @@
 """One line of squeue or sacct: a job, or the waiting tasks of an array."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 from pathlib import PurePosixPath
 
 from sliceq.api.summaries import SINGLETON, RequestSummary
@@ -9,7 +9,7 @@ from sliceq.model.slurm import node_list, ranges
 from sliceq.model.times import SECOND, Millis
 from sliceq_slurm.reading.arguments import Options, listed
 from sliceq_slurm.showing.cells import FreeText
-from sliceq_slurm.showing.states import state_of
+from sliceq_slurm.showing.states import qos_of, state_of
 
 
 class Line:
@@ -48,7 +48,16 @@ class Line:
 
     @property
     def qos(self) -> str:
-        return "spot" if self.job.tier == "spot" else "normal"
+        return qos_of(self.job)
+
+    @property
+    def partitions(self) -> tuple[str, ...]:
+        """Several only while it waits."""
+        return self.job.queues or (self.job.queue or self.job.pool,)
+
+    @property
+    def partition(self) -> str:
+        return ",".join(self.partitions)
 
     @property
     def nodes(self) -> str:
@@ -70,11 +79,30 @@ class Line:
 
     @property
     def gpus(self) -> int:
-        return 0 if self.job.is_cpu else int(self.job.chips)
+        """Whole ones. A part of one is shown as shards."""
+        return 0 if self.job.is_cpu or self.job.slurm.shards else int(self.job.chips)
 
     @property
     def cores(self) -> int:
-        return self.job.slurm.cores * self.job.host_count if self.job.slurm.cores else int(self.job.chips)
+        job = self.job
+        return sum(each.cores for each in job.shares) or job.cores or max(int(job.chips), job.host_count)
+
+    @property
+    def memory_mib(self) -> int:
+        return sum(each.memory_mib for each in self.job.shares) or self.job.memory_mib or 0
+
+    @property
+    def least_memory_mib(self) -> int:
+        """Of a node."""
+        return min((each.memory_mib for each in self.job.shares), default=0) or self.memory_mib // self.job.host_count
+
+    @property
+    def gres(self) -> str | None:
+        """Of each node, if they are alike."""
+        if self.job.slurm.shards:
+            return f"gres:shard:{self.job.slurm.shards}"
+        on_each, rest = divmod(self.gpus, self.job.host_count)
+        return f"gres:gpu:{on_each}" if on_each and not rest else None
 
     @property
     def exit_code(self) -> str:
@@ -113,13 +141,13 @@ def folded(lines: Iterable[Line]) -> list[Line]:
     return kept
 
 
-def matching(lines: Iterable[Line], options: Options, pools: Collection[str], hosts: Collection[str]) -> list[Line]:
-    """By the options that squeue, sacct and scancel share. With no `pools` or `hosts`, in any."""
+def matching(lines: Iterable[Line], options: Options, partitions: set[str], hosts: set[str]) -> list[Line]:
+    """By the options that squeue, sacct and scancel share. With no `partitions` or `hosts`, in any."""
     accounts, qos, reservations = (listed(options, key) for key in ("account", "qos", "reservation"))
     return [
         line
         for line in lines
-        if (not pools or line.job.pool in pools)
+        if (not partitions or partitions.intersection(line.partitions))
         and (not accounts or line.account in accounts)
         and (not qos or line.qos in qos)
         and (not reservations or line.job.reservation in reservations)

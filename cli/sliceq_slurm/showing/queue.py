@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+from sliceq.model.slurm import node_list
 from sliceq_slurm.errors import unsupported
 from sliceq_slurm.showing.cells import FreeText, duration, memory, moment
 from sliceq_slurm.showing.columns import Field
@@ -22,14 +23,11 @@ def _nodes_or_reason(line: Line) -> str:
     return f"({reason_of(line.job)})" if is_explained else line.nodes
 
 
-def _gres(line: Line) -> str:
-    return f"gres:gpu:{line.gpus // line.job.host_count}" if line.gpus else "N/A"
-
-
 def tres(line: Line) -> str:
-    mib = line.job.slurm.memory_mib
-    parts = {"cpu": line.cores, "gres/gpu": line.gpus, "mem": mib and memory(mib * line.job.host_count)}
-    return ",".join(f"{key}={value}" for key, value in (parts | {"node": line.job.host_count}).items() if value)
+    nodes, mib = line.job.host_count, line.memory_mib
+    gres = {"gres/gpu": line.gpus, "gres/shard": (line.job.slurm.shards or 0) * nodes}
+    parts = {"cpu": line.cores, **gres, "mem": mib and memory(mib), "node": nodes}
+    return ",".join(f"{key}={value}" for key, value in parts.items() if value)
 
 
 FIELDS: list[Field[Line]] = [
@@ -40,7 +38,7 @@ FIELDS: list[Field[Line]] = [
     Field("j", "name", "NAME", lambda it: it.name),
     Field("u", "username", "USER", lambda it: FreeText(it.job.owner or "nobody")),
     Field("a", "account", "ACCOUNT", lambda it: it.account),
-    Field("P", "partition", "PARTITION", lambda it: it.job.pool),
+    Field("P", "partition", "PARTITION", lambda it: it.partition),
     Field("q", "qos", "QOS", lambda it: it.qos),
     Field("k", "comment", "COMMENT", lambda it: FreeText(it.job.slurm.comment or _NULL)),
     Field("T", "state", "STATE", lambda it: it.state),
@@ -52,8 +50,9 @@ FIELDS: list[Field[Line]] = [
     Field("D", "numnodes", "NODES", lambda it: it.job.host_count),
     Field("C", "numcpus", "CPUS", lambda it: it.cores),
     Field("c", "mincpus", "MIN_CPUS", lambda it: it.cores // it.job.host_count),
-    Field("m", "minmemory", "MIN_MEMORY", lambda it: memory(it.job.slurm.memory_mib)),
-    Field("b", "tres-per-node gres", "TRES_PER_NODE", _gres),
+    Field("m", "minmemory", "MIN_MEMORY", lambda it: memory(it.least_memory_mib)),
+    Field("b", "tres-per-node gres", "TRES_PER_NODE", lambda it: it.gres or "N/A"),
+    Field("", "tres-per-job", "TRES_PER_JOB", lambda it: f"gres:gpu:{it.gpus}" if it.gpus and not it.gres else "N/A"),
     Field("M", "timeused", "TIME", lambda it: duration(it.elapsed)),
     Field("l", "timelimit", "TIME_LIMIT", lambda it: duration(it.limit) if it.limit else "UNLIMITED"),
     Field(
@@ -70,8 +69,8 @@ FIELDS: list[Field[Line]] = [
     Field("Z", "workdir", "WORK_DIR", lambda it: FreeText(it.job.workdir or _NULL)),
     Field("v", "reservation", "RESERVATION", lambda it: it.job.reservation or _NULL),
     Field("Y", "schednodes", "SCHEDNODES", lambda _: _NULL),
-    Field("n", "reqnodes", "REQ_NODES", lambda _: ""),
-    Field("x", "excnodes", "EXC_NODES", lambda _: ""),
+    Field("n", "reqnodes", "REQ_NODES", lambda it: node_list(it.job.only_hosts)),
+    Field("x", "excnodes", "EXC_NODES", lambda it: node_list(it.job.exclude)),
     Field("", "cluster", "CLUSTER", lambda it: it.cluster),
     Field("", "numtasks", "TASKS", lambda it: it.job.slurm.tasks or 1),
     Field("", "tres tres-alloc", "TRES_ALLOC", tres),
@@ -88,7 +87,7 @@ _SORT_KEYS: dict[str, Callable[[Line], Any]] = {
     "M": lambda it: it.elapsed,
     "l": lambda it: it.limit or 2**62,
     "L": lambda it: (it.limit or 2**62) - it.elapsed,
-    "m": lambda it: it.job.slurm.memory_mib or 0,
+    "m": lambda it: it.least_memory_mib,
     **dict.fromkeys("pQ", lambda it: -(it.job.position or 2**62)),
 }
 

@@ -2,10 +2,11 @@
 
 import re
 
+from sliceq.model.sizes import ALL, NO_DEFAULTS
 from sliceq.model.slurm import node_list
 from sliceq_slurm.showing.cells import duration, memory, moment, plain
 from sliceq_slurm.showing.jobs import Line
-from sliceq_slurm.showing.nodes import Node, time_limit
+from sliceq_slurm.showing.nodes import Node, Partition, time_limit
 from sliceq_slurm.showing.queue import tres
 from sliceq_slurm.showing.states import reason_of
 
@@ -28,55 +29,73 @@ def of_job(line: Line) -> Record:
         {"RunTime": duration(line.elapsed, True), "TimeLimit": limit},
         {"SubmitTime": moment(job.created, ""), "EligibleTime": moment(job.valid_after or job.created, "")},
         {"StartTime": moment(job.started, "Unknown"), "EndTime": moment(line.end, "Unknown")},
-        {"Partition": job.pool, "Reservation": job.reservation},
+        {"Partition": line.partition, "Reservation": job.reservation},
+        {"ReqNodeList": node_list(job.only_hosts) or _NULL, "ExcNodeList": node_list(job.exclude) or _NULL},
         {"NodeList": line.nodes or _NULL},
         {"BatchHost": job.hosts[0] if job.hosts else None},
         {"NumNodes": job.host_count, "NumCPUs": line.cores, "NumTasks": job.slurm.tasks or 1},
         {"TRES": tres(line)},
-        {"MinMemoryNode": memory(job.slurm.memory_mib)},
+        {"MinCPUsNode": line.cores // job.host_count, "MinMemoryNode": memory(line.least_memory_mib)},
         {"Command": job.slurm.script or _NULL},
         {"WorkDir": job.workdir},
         {"Comment": job.slurm.comment},
         {"SystemComment": job.message},
         {"StdErr": line.file(job.error or job.output) or None},
         {"StdOut": line.file(job.output) or None},
+        {"TresPerNode": line.gres},
         {"SliceqName": job.name},
     ]
 
 
-def of_node(parts: list[Node]) -> Record:
-    """`parts` are one host in each of its pools."""
-    node = min(parts, key=lambda each: each.pool.is_cpu)
-    held, pool = node.host["heldChips"], node.pool
-    gpus = ["" if pool.is_cpu else f",gres/gpu={chips}" for chips in (pool.chips, held)]
-    cores, held_cores = sum(each.cores for each in parts), sum(each.held_cores for each in parts)
-    mib = sum(each.pool.memory_mib or 0 for each in parts)
-    held_mib = sum((each.pool.memory_mib or 0) * each.host["heldChips"] // each.pool.chips for each in parts)
+def _tres(cores: int, mib: int, gpus: int, shards: int = 0, nodes: int = 0) -> str:
+    parts = {"cpu": cores, "mem": mib and memory(mib), "node": nodes, "gres/gpu": gpus, "gres/shard": shards}
+    return ",".join(f"{key}={value}" for key, value in parts.items() if value)
+
+
+def of_node(node: Node, partitions: list[str]) -> Record:
+    held_mib = node.memory_mib("heldMemoryMib")
     return [
         {"NodeName": node.name},
-        {"CPUAlloc": held_cores, "CPUTot": cores},
+        {"CPUAlloc": node.held_cores, "CPUTot": node.cores},
         {"AvailableFeatures": node.features},
-        {"Gres": node.gres(pool.chips)},
+        {"Gres": node.gres()},
         {"NodeAddr": node.name, "NodeHostName": node.name},
-        {"RealMemory": mib, "AllocMem": held_mib},
+        {"RealMemory": node.memory_mib(), "AllocMem": held_mib},
         {"State": _NODE_STATES.get(node.state, node.state.upper())},
-        {"Partitions": ",".join(each.pool.name for each in parts)},
-        {"CfgTRES": f"cpu={cores},mem={memory(mib or None)}{gpus[0]}"},
-        {"AllocTRES": f"cpu={held_cores}{gpus[1] if held else ''}" if held or held_cores else ""},
+        {"Partitions": ",".join(partitions) or None},
+        {"CfgTRES": _tres(node.cores, node.memory_mib(), node.gpus(), node.shards)},
+        {"AllocTRES": _tres(node.held_cores, held_mib, node.gpus("heldChips"))},
         {"Reason": None if node.host["state"] == "UP" else node.reason},
     ]
 
 
-def of_partition(nodes: list[Node]) -> Record:
-    pool, cores = nodes[0].pool, sum(node.cores for node in nodes)
-    gpus = "" if pool.is_cpu else f",gres/gpu={pool.chips * len(nodes)}"
+def of_partition(partition: Partition, nodes: list[Node]) -> Record:
+    queue, cores = partition.policy, sum(node.cores for node in nodes)
+    usual = queue.defaults or NO_DEFAULTS
+    for_gpus = {"DefCpuPerGPU": usual.cores_per_chip, "DefMemPerGPU": usual.memory_per_chip_mib}
+    for_a_node = "UNLIMITED" if usual.memory_per_host_mib in (None, ALL) else usual.memory_per_host_mib
+    gpus, shards = sum(node.gpus() for node in nodes), sum(node.shards for node in nodes)
     return [
-        {"PartitionName": pool.name},
-        {"Default": "YES" if nodes[0].is_default else "NO"},
-        {"MaxNodes": "UNLIMITED", "MaxTime": time_limit(pool, "UNLIMITED", True)},
-        {"Nodes": node_list(node.name for node in nodes)},
-        {"State": "UP" if pool.runs_jobs else "INACTIVE", "TotalCPUs": cores, "TotalNodes": len(nodes)},
-        {"TRES": f"cpu={cores},mem={memory((pool.memory_mib or 0) * len(nodes))},node={len(nodes)}{gpus}"},
+        {"PartitionName": partition.name},
+        {"AllowAccounts": "ALL" if queue.projects is None else ",".join(queue.projects) or _NULL},
+        {"Default": "YES" if queue.default else "NO"},
+        {
+            "DefaultTime": time_limit(queue.default_run_seconds, "NONE", True),
+            "GraceTime": int(queue.notice_seconds or 0),
+            "Hidden": "YES" if partition.is_hidden else "NO",
+        },
+        {
+            "MaxNodes": queue.max_hosts or "UNLIMITED",
+            "MaxTime": time_limit(queue.max_run_seconds, "UNLIMITED", True),
+            "MaxCPUsPerNode": queue.max_cores_per_host or "UNLIMITED",
+        },
+        {"Nodes": node_list(node.name for node in nodes) or _NULL},
+        {"PriorityTier": queue.priority},
+        {"PreemptMode": partition.preempt_mode},
+        {"State": "UP" if partition.is_up else "INACTIVE", "TotalCPUs": cores, "TotalNodes": len(nodes)},
+        {"JobDefaults": ",".join(f"{key}={value}" for key, value in for_gpus.items() if value) or _NULL},
+        {"DefMemPerCPU": usual.memory_per_core_mib} if usual.memory_per_core_mib else {"DefMemPerNode": for_a_node},
+        {"TRES": _tres(cores, sum(node.memory_mib() for node in nodes), gpus, shards, len(nodes))},
     ]
 
 

@@ -1,6 +1,7 @@
 """A request's status and reason, in Slurm's words."""
 
 from sliceq.api.summaries import RequestSummary
+from sliceq.model.slurm import qos_name
 from sliceq_slurm.errors import Failure
 
 CODES = {
@@ -55,8 +56,14 @@ _WAITS = {
     "QUOTA": "AssocGrpGRES",
     "BEHIND": "Priority",
     **dict.fromkeys(("CAPACITY", "FRAGMENTED", "CONSTRAINT", "PREEMPTING"), "Resources"),
+    **dict.fromkeys(("CORES", "MEMORY", "QUEUE_CORES"), "Resources"),
 }
 """By cause, or else by reason."""
+_IN_A_CPU_POOL = {
+    "AssocGrpGRES": "AssocGrpCpuLimit",
+    "QOSGrpGRES": "QOSGrpCpuLimit",
+    "QOSMaxGRESPerUser": "QOSMaxCpuPerUserLimit",
+}
 _ENDINGS = {"TIMEOUT": "TimeLimit", "NODE_FAIL": "NodeDown", "OUT_OF_MEMORY": "OutOfMemory", "DEADLINE": "DeadLine"}
 
 
@@ -73,12 +80,17 @@ def reason_of(job: RequestSummary) -> str:
     if (state := state_of(job)) == "PENDING":
         if job.pause_cause:
             return "launch failed requeued held" if job.pause_cause == "HOST_FAULT" else "JobHeldAdmin"
-        return _WAITS.get(job.cause or "") or _WAITS.get(job.reason or "") or "None"
+        reason = _WAITS.get(job.cause or "") or _WAITS.get(job.reason or "") or "None"
+        return _IN_A_CPU_POOL.get(reason, reason) if job.is_cpu else reason
     if job.cause == "DEPENDENCY":
         return "DependencyNeverSatisfied"
     if state == "FAILED":
         return "NonZeroExitCode" if job.exit_code else "JobLaunchFailure"
     return _ENDINGS.get(state, "None")
+
+
+def qos_of(job: RequestSummary) -> str:
+    return qos_name(job.qos, job.asked_tier or job.tier)
 
 
 def states_named(words: list[str]) -> set[str]:

@@ -1,7 +1,9 @@
 """The API's compact listings. They are structs and not views, since there may be many, and pydantic is slow to load."""
 
 from sliceq.hosts.messages import Message
+from sliceq.model.fleet import Queue
 from sliceq.model.jobs import SlurmJob
+from sliceq.model.sizes import ShareSize
 from sliceq.model.times import Millis
 
 SINGLETON = "SINGLETON"
@@ -23,7 +25,11 @@ class RequestSummary(Message, frozen=True, kw_only=True):
     memory_mib: int | None = None
     """These two over all of its hosts: what it holds, or else what it names."""
     queue: str | None = None
+    queues: tuple[str, ...] = ()
+    """While it waits in several."""
     qos: str | None = None
+    asked_tier: str | None = None
+    """If its queue or qos has given it another."""
     host_count: int = 1
     hosts: tuple[str, ...] = ()
     """Its hosts in rank order: those that it holds, or where its job ended."""
@@ -49,6 +55,10 @@ class RequestSummary(Message, frozen=True, kw_only=True):
 
     # Only its own project is told these.
     slurm: SlurmJob = SlurmJob()
+    shares: tuple[ShareSize, ...] = ()
+    """Of each host, in rank order: what it holds, or else what the fleet would now give it."""
+    only_hosts: tuple[str, ...] = ()
+    exclude: tuple[str, ...] = ()
     priority: int = 0
     requeue: bool = False
     attempt: int = 0
@@ -94,15 +104,40 @@ class RequestSummary(Message, frozen=True, kw_only=True):
     """Those of them that have a record, by status."""
 
 
+class LikeHosts(Message, frozen=True, kw_only=True):
+    """Hosts of one pool that differ in nothing but their names and racks."""
+
+    names: str
+    """As a host list."""
+    count: int
+    cores: int = 0
+    memory_mib: int = 0
+    """These two are 0 where they are not counted."""
+    attributes: tuple[tuple[str, str], ...] = ()
+    queues: tuple[str, ...] = ()
+
+
 class PoolSummary(Message, frozen=True, kw_only=True):
     name: str
     is_cpu: bool = False
     runs_jobs: bool = False
+    """Its hosts have agents, which run scripts."""
     hosts: int
     chips: int
-    """This and the next two are for one host. Those are the least that any has, of the hosts whose agents have said."""
+    """This and the next two are for one host. Those are the least that any has, of the hosts where they are counted."""
     cores: int | None = None
     memory_mib: int | None = None
+    parts_per_chip: int = 1
     max_run_seconds: float | None = None
     attributes: tuple[tuple[str, str], ...] = ()
     """Those that any of its racks has."""
+    kinds: tuple[LikeHosts, ...] = ()
+
+
+class FleetSummary(Message, frozen=True, kw_only=True):
+    """All that it takes to size a job."""
+
+    pools: list[PoolSummary]
+    queues: dict[str, Queue] = {}
+    """Without their hosts, which each pool's `kinds` have."""
+    qos: dict[str, Queue] = {}

@@ -5,8 +5,9 @@ from collections.abc import Callable, Iterable, Mapping
 from msgspec.structs import replace
 
 from sliceq.api import wording
-from sliceq.api.summaries import SINGLETON, PoolSummary, RequestSummary
+from sliceq.api.summaries import SINGLETON, FleetSummary, LikeHosts, PoolSummary, RequestSummary
 from sliceq.api.views import result_of
+from sliceq.core.index.needs import need_of
 from sliceq.core.policy.scheduler import not_yet
 from sliceq.core.state.timing import run_limit
 from sliceq.explain.arrays import Tasks
@@ -17,17 +18,20 @@ from sliceq.model.agents import Agent
 from sliceq.model.arrays import Array
 from sliceq.model.causes import Cause
 from sliceq.model.errors import some
-from sliceq.model.fleet import Fleet, Pool
+from sliceq.model.fleet import Pool
 from sliceq.model.jobs import SlurmJob, SubmittedJob, job_in
 from sliceq.model.lifecycle import OVER, QUEUED, State
-from sliceq.model.machine_parts import cores_for_accelerators, memory_for_accelerators
 from sliceq.model.names import split_name
 from sliceq.model.resource import Resource, hosts_in
+from sliceq.model.sizes import HostSize, ShareSize
+from sliceq.model.slurm import node_list
 from sliceq.model.status import UNFINISHED, Status, status_of
 from sliceq.model.times import Millis, from_datetime
+from sliceq.model.variables import grants_in
 from sliceq.parsing.hostlists import abridged
 
 _NO_JOB, _NOT_FROM_SLURM = SubmittedJob(), SlurmJob()
+AgentOn = Callable[[str], Agent | None]
 
 
 def _started(resource: Resource) -> Millis | None:
@@ -69,10 +73,16 @@ class Summariser:
     """For one listing of one location."""
 
     def __init__(
-        self, terms: Terms, subject: Callable[[str], Resource | Array | None], standings: Mapping[str, Standing]
+        self,
+        terms: Terms,
+        subject: Callable[[str], Resource | Array | None],
+        standings: Mapping[str, Standing],
+        agent_on: AgentOn = lambda _: None,
     ) -> None:
         self._terms, self._subject, self._standings = terms, subject, standings
         self._jobs_of_arrays: dict[str, SubmittedJob] = {}
+        self._agent_on = agent_on
+        self._host_sizes: dict[tuple[str, str | None], HostSize] = {}
 
     def _array_of(self, resource: Resource) -> Array | None:
         array = resource.spec.task and self._subject(resource.spec.task.array)
@@ -98,6 +108,30 @@ class Summariser:
         standing = self._standings.get(resource.name)
         return standing if standing and standing.position else None
 
+    def _host_size(self, pool: str, host: str | None) -> HostSize:
+        """With no host, that of the pool's first."""
+        if (pool, host) not in self._host_sizes:
+            config = self._terms.pools[pool]
+            name = host or next(iter(config.hosts), "")
+            self._host_sizes[pool, host] = self._terms.host_sizes.of(name, config, self._agent_on)
+        return self._host_sizes[pool, host]
+
+    def _shares(self, resource: Resource, hosts: tuple[str, ...]) -> tuple[ShareSize, ...]:
+        spec, grants = resource.spec, grants_in(resource.placement).values()
+        if grants and all(each.cores for each in grants):
+            return tuple(each.size for each in grants)
+        if (pool := self._terms.pools.get(spec.pool)) is None:
+            return ()
+        nodes = [node for node in spec.nodes for _ in range(pool.hosts_for(node.chips))]
+        if hosts and len(hosts) != len(nodes):  # some of its nodes share a host
+            return ()
+        shares = []
+        for rank, node in enumerate(nodes):
+            need = need_of(node, spec.policy, resource.project)
+            size = self._host_size(spec.pool, hosts[rank] if hosts else None)
+            shares.append(ShareSize(need.chips_on(size), *need.cores_and_memory_on(size)))
+        return tuple(shares)
+
     def public(self, resource: Resource) -> RequestSummary:
         """What anyone may know of it."""
         spec, array, started = resource.spec, self._array_of(resource), _started(resource)
@@ -105,6 +139,7 @@ class Summariser:
         ran_on = resource.ran_on[-1].hosts if resource.ran_on and started else ()
         hosts = tuple(hosts_in(resource.placement) if resource.placement else ran_on)
         size = self._terms.in_all(resource)
+        queues = {each.queue: None for each in spec.alternatives if each.queue} if resource.state in QUEUED else {}
         return RequestSummary(
             number=resource.first_seq,
             name=resource.name,
@@ -116,7 +151,9 @@ class Summariser:
             cores=size.cores,
             memory_mib=size.memory_mib,
             queue=spec.queue,
+            queues=tuple(queues) if len(queues) > 1 else (),
             qos=spec.qos,
+            asked_tier=spec.asked_tier,
             host_count=len(hosts) or _host_count(resource, pool),
             hosts=hosts,
             state=resource.state,
@@ -137,9 +174,12 @@ class Summariser:
     def whole(self, resource: Resource) -> RequestSummary:
         """With all that its own project may know."""
         spec, job, outcome = resource.spec, self._job_of(resource), resource.outcome
-        awaits = (self._array_of(resource) or resource).awaits
+        awaits, public = (self._array_of(resource) or resource).awaits, self.public(resource)
         return replace(
-            self.public(resource),
+            public,
+            shares=self._shares(resource, public.hosts),
+            only_hosts=spec.hosts,
+            exclude=spec.exclude,
             slurm=job.slurm or _NOT_FROM_SLURM,
             priority=spec.priority,
             requeue=spec.requeue,
@@ -220,32 +260,44 @@ def array_summary(array: Array, tasks: Tasks, task: RequestSummary, is_own: bool
     )
 
 
-def pool_summaries(fleet: Fleet, agent_on: Callable[[str], Agent | None]) -> list[PoolSummary]:
-    chips: dict[bool, dict[str, int]] = {True: {}, False: {}}
-    for pool in fleet.pools.values():
-        if pool.has_agents:
-            chips[pool.is_cpu] |= dict.fromkeys(pool.hosts, pool.chips_per_host)
-
-    def part_of(host: str, pool: Pool) -> tuple[int, int] | None:
-        if not ((agent := agent_on(host)) and agent.cores and agent.memory_mib):
-            return None
-        sizes = agent.cores, chips[True].get(host, 0), chips[False].get(host, 0)
-        if pool.is_cpu:
-            return pool.chips_per_host, int(agent.memory_mib * (1 - memory_for_accelerators(*sizes)))
-        return cores_for_accelerators(*sizes), int(agent.memory_mib * memory_for_accelerators(*sizes))
+def fleet_summary(terms: Terms, agent_on: AgentOn) -> FleetSummary:
+    fleet = terms.fleet
+    members = {name: None if each.hosts is None else set(each.hosts) for name, each in fleet.queues.items()}
 
     def summary(name: str, pool: Pool) -> PoolSummary:
-        parts = [part for host in pool.hosts if pool.has_agents and (part := part_of(host, pool))]
+        alike: dict[tuple[HostSize, tuple[tuple[str, str], ...], tuple[str, ...]], list[str]] = {}
+        for rack in pool.racks.values():
+            attributes = tuple(sorted(rack.attributes.items()))
+            for host in rack.hosts:
+                queues = tuple([queue for queue, hosts in members.items() if hosts is None or host in hosts])
+                alike.setdefault((terms.host_sizes.of(host, pool, agent_on), attributes, queues), []).append(host)
+        kinds = tuple(
+            LikeHosts(
+                names=node_list(hosts),
+                count=len(hosts),
+                cores=size.cores,
+                memory_mib=size.memory_mib,
+                attributes=attributes,
+                queues=queues,
+            )
+            for (size, attributes, queues), hosts in alike.items()
+        )
         return PoolSummary(
             name=name,
             is_cpu=pool.is_cpu,
-            runs_jobs=pool.has_agents,
-            hosts=len(pool.hosts),
+            runs_jobs=pool.has_agents and not pool.is_kubernetes,
+            hosts=sum(kind.count for kind in kinds),
             chips=pool.chips_per_host,
-            cores=min((cores for cores, _ in parts), default=pool.chips_per_host if pool.is_cpu else None),
-            memory_mib=min((memory for _, memory in parts), default=None),
+            cores=min((kind.cores for kind in kinds if kind.cores), default=None),
+            memory_mib=min((kind.memory_mib for kind in kinds if kind.memory_mib), default=None),
+            parts_per_chip=pool.parts_per_chip,
             max_run_seconds=pool.max_run_seconds,
-            attributes=tuple(sorted({pair for rack in pool.racks.values() for pair in rack.attributes.items()})),
+            attributes=tuple(sorted({pair for kind in kinds for pair in kind.attributes})),
+            kinds=kinds,
         )
 
-    return [summary(name, pool) for name, pool in fleet.pools.items()]
+    return FleetSummary(
+        pools=[summary(name, pool) for name, pool in fleet.pools.items()],
+        queues={name: replace(each, hosts=None) for name, each in fleet.queues.items()},
+        qos=fleet.qos,
+    )

@@ -29,8 +29,8 @@ class SlurmJob(Value, frozen=True, kw_only=True):
     script: str | None = None
     """The file that its script was read from."""
     tasks: int | None = None
-    cores: int | None = None
-    memory_mib: int | None = None
+    shards: int | None = None
+    """On each node."""
 
 
 class WarningSignal(Value, frozen=True):

@@ -50,6 +50,14 @@ class HostSize(NamedTuple):
     chips_are_cores: bool = False
 
 
+class ShareSize(NamedTuple):
+    """What some work has of one host. Cores or memory of 0 are not counted."""
+
+    chips: Chips
+    cores: int
+    memory_mib: int
+
+
 def cores_and_memory(
     host: HostSize, chips: Chips, named: Resources, defaults: Defaults, most_cores: int | None = None
 ) -> tuple[int, int]:

@@ -1,8 +1,10 @@
 """Slurm's words, as its commands, the importers and a job's variables share them."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import groupby
+
+from sliceq.model.sizes import ShareSize
 
 GPU_ATTRIBUTE = "gpu"
 """The attribute of a rack that has the type of its GPUs. Several are joined by +."""
@@ -10,6 +12,9 @@ PARTITION_ATTRIBUTE = "partition"
 """Names the partition that a pool was made from, if the pool has another name."""
 OVERLAP_PREFIX = "partition."
 """With a name, it is an attribute of a rack that has hosts of a partition which became no pool."""
+
+USUAL_QOS, SPOT_QOS = "normal", "spot"
+"""Where the fleet has no qos of these names, they stand for tiers."""
 
 _NUMBERED = re.compile(r"(.*?)([0-9]{0,18})")
 _WITH_DAYS = re.compile(r"([0-9]{1,9})-([0-9]{1,9})(?::([0-9]{1,9}))?(?::([0-9]{1,9}))?")
@@ -49,12 +54,36 @@ def node_list(hosts: Iterable[str]) -> str:
     return ",".join(terms)
 
 
-def job_variables(number: int, location: str, project: str, pool: str, hosts: Sequence[str]) -> dict[str, str]:
+def counts(numbers: Iterable[int]) -> str:
+    """Such as `2(x3),1`."""
+    runs = ((number, len([*same])) for number, same in groupby(numbers))
+    return ",".join(f"{number}(x{times})" if times > 1 else str(number) for number, times in runs)
+
+
+def qos_name(qos: str | None, asked_tier: str) -> str:
+    return qos or (SPOT_QOS if asked_tier == "spot" else USUAL_QOS)
+
+
+def job_variables(
+    number: int, location: str, project: str, partition: str, qos: str, hosts: Sequence[str]
+) -> dict[str, str]:
     return {
         **dict.fromkeys(("SLURM_JOB_ID", "SLURM_JOBID"), str(number)),
         **dict.fromkeys(("SLURM_JOB_NODELIST", "SLURM_NODELIST"), node_list(hosts)),
         **dict.fromkeys(("SLURM_JOB_NUM_NODES", "SLURM_NNODES"), str(len(hosts))),
         "SLURM_CLUSTER_NAME": location,
         "SLURM_JOB_ACCOUNT": project,
-        "SLURM_JOB_PARTITION": pool,
+        "SLURM_JOB_PARTITION": partition,
+        "SLURM_JOB_QOS": qos,
     }
+
+
+def size_variables(shares: Sequence[ShareSize], known: Mapping[str, str]) -> dict[str, str]:
+    """`known` are those that the job has already. Slurm sets only one of the three for memory."""
+    if not (shares and all(each.cores for each in shares)):
+        return {}
+    variables = {"SLURM_JOB_CPUS_PER_NODE": counts(each.cores for each in shares)}
+    memory = min(each.memory_mib for each in shares)
+    if memory and not known.keys() & {"SLURM_MEM_PER_CPU", "SLURM_MEM_PER_GPU"}:
+        variables["SLURM_MEM_PER_NODE"] = str(memory)
+    return variables

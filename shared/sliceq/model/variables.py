@@ -7,6 +7,7 @@ from typing import NamedTuple, Protocol
 from sliceq.model import limits
 from sliceq.model.accelerators import is_tpu
 from sliceq.model.resource import hosts_in
+from sliceq.model.sizes import ShareSize
 
 _TORCH_PORT = 29500
 _JAX_PORT = 31500
@@ -40,6 +41,10 @@ class Grant(NamedTuple):
     cores: int | None = None
     memory_mib: int | None = None
     fraction: float | None = None
+
+    @property
+    def size(self) -> ShareSize:
+        return ShareSize(self.fraction or len(self.chips), self.cores or 0, self.memory_mib or 0)
 
 
 def grants_in(placement: Iterable[_Share]) -> dict[str, Grant]:

@@ -75,7 +75,8 @@ class SlurmDocument(Document):
     comment: Annotated[_Text, Field(max_length=limits.SLURM_TEXT_LENGTH)] | None = None
     script: _Path | None = Field(None, description="The file that its script was read from")
     tasks: _Count | None = None
-    cores: _Count | None = Field(None, description="What it asked for on each host, like `memoryMib`")
+    shards: _Count | None = Field(None, description="On each host")
+    cores: _Count | None = Field(None, description="Not read, like `memoryMib`: give `resources`")
     memory_mib: _Count | None = None
 
 

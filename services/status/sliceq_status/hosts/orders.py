@@ -16,9 +16,9 @@ from sliceq.model.jobs import SubmittedJob
 from sliceq.model.lifecycle import Reason, State
 from sliceq.model.log_paths import fill_in
 from sliceq.model.names import split_name
-from sliceq.model.resource import Placement, Resource, attempt_limit, attempt_of, hosts_in
+from sliceq.model.resource import Placement, Resource, attempt_limit, attempt_of
 from sliceq.model.sizes import NO_DEFAULTS, UNNAMED, cores_and_memory
-from sliceq.model.slurm import job_variables
+from sliceq.model.slurm import job_variables, qos_name, size_variables
 from sliceq.model.times import SECOND, Millis
 from sliceq.model.variables import Grant, Variables, grants_in, variables_by_host
 from sliceq_status.hosts.host_index import Host, Share, number_in, work_id
@@ -208,13 +208,16 @@ def _further_variables(resource: Resource, token: str | None) -> Variables:
     }
 
 
-def _slurm_variables(share: Share, definition: str, gpus: tuple[int, ...]) -> Variables:
+def _slurm_variables(share: Share, definition: str, gpus: tuple[int, ...], known: Variables) -> Variables:
     """They are not the grant's, since `srun` changes some for each task."""
     resource, name = share.resource, split_name(share.resource.name)
-    hosts, task = hosts_in(resource.placement), resource.spec.task
-    restarts = resource.attempt - resource.false_starts - 1
+    spec, task, grants = resource.spec, resource.spec.task, grants_in(resource.placement)
+    restarts, cores = resource.attempt - resource.false_starts - 1, grants[share.host].cores
+    partition, qos = spec.queue or spec.pool, qos_name(spec.qos, spec.asked_tier or spec.tier)
     return {
-        **job_variables(resource.first_seq, name.location, name.project, resource.spec.pool, hosts),
+        **job_variables(resource.first_seq, name.location, name.project, partition, qos, [*grants]),
+        **size_variables([each.size for each in grants.values()], known),
+        **({"SLURM_CPUS_ON_NODE": str(cores)} if cores else {}),
         "SLURMD_NODENAME": share.host,
         **({"SLURM_JOB_USER": resource.owner} if resource.owner else {}),
         **({"SLURM_RESTART_COUNT": str(restarts)} if restarts else {}),
@@ -239,7 +242,7 @@ def _job(job: SubmittedJob, share: Share, rank: int, definition: str, gpus: tupl
         script=job.script,
         image=job.image,
         arguments=job.arguments or (),
-        env=(job.env or {}) | (_slurm_variables(share, definition, gpus) if job.slurm else {}),
+        env=(job.env or {}) | (_slurm_variables(share, definition, gpus, job.env or {}) if job.slurm else {}),
         workdir=job.workdir,
         output=job.output and fill_in(job.output, values),
         error=job.error and fill_in(job.error, values),

@@ -11,7 +11,7 @@ from fastapi import APIRouter, Query, Response
 
 from sliceq.api.summaries import RequestSummary
 from sliceq.explain.reasons import Standing
-from sliceq.explain.summaries import Summariser, pool_summaries
+from sliceq.explain.summaries import Summariser, fleet_summary
 from sliceq.model.arrays import Array
 from sliceq.model.lifecycle import OVER, QUEUED
 from sliceq.model.names import split_name
@@ -85,7 +85,7 @@ def summary_routes(catalog: Catalog, insights: Insights, writes: Writes) -> APIR
         if current:
             await writes.sync(location)
         catalog.fleet(location)
-        terms, owners = catalog.terms(location), set(owner)
+        terms, owners, agent_on = catalog.terms(location), set(owner), partial(catalog.agent, location)
         standings: dict[str, Standing] = {}
         if reasons and (not number or any(r.state in QUEUED for r in _numbered(catalog, location, number, index))):
             standings = await insights.standings(location, patience=_SECONDS_FOR_REASONS)
@@ -98,14 +98,16 @@ def summary_routes(catalog: Catalog, insights: Insights, writes: Writes) -> APIR
         page = partial(_page, caller, is_wanted, set(name))
         if number:
             found = {each.name: each for each in _numbered(catalog, location, set(number), index)}
-            return page(found.values(), Summariser(terms, catalog.subject, standings))
+            return page(found.values(), Summariser(terms, catalog.subject, standings, agent_on))
         records = catalog.snapshot(location)
-        summariser = Summariser(terms, partial(_subject_in, records, location), standings)
+        summariser = Summariser(terms, partial(_subject_in, records, location), standings, agent_on)
         return await asyncio.to_thread(page, records.values(), summariser)
 
     @router.get("/locations/{location}/pools", operation_id="listPools", summary="List pools in short")
     async def pools(_: User, location: str) -> Response:
-        """With the cores and memory that go with a host's chips."""
-        return _json(pools=pool_summaries(catalog.fleet(location), partial(catalog.agent, location)))
+        """With the sizes of their hosts, and the location's queues and qos."""
+        catalog.fleet(location)
+        summary = fleet_summary(catalog.terms(location), partial(catalog.agent, location))
+        return Response(msgspec.json.encode(summary), media_type="application/json")
 
     return router
