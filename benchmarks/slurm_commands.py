@@ -39,7 +39,7 @@ def fill(client: Client, jobs: int) -> None:
 
     def submit(number: int) -> None:
         job = {"script": "#!/bin/sh\ntrue\n", "env": env, "workdir": "/tmp", "output": "slurm-%j.out"}
-        job["slurm"] = {"name": f"job {number}", "tasks": 1, "cores": 1}
+        job["slurm"] = {"name": f"job {number}", "tasks": 1}
         client.submit(create(f"j{number}", "cpu-1", body={"job": job}))
 
     with ThreadPoolExecutor(32) as threads:

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from sliceq.model import limits
 from sliceq.model.errors import SliceqError
+from sliceq.model.sizes import ShareSize
 from sliceq.model.slurm import node_list
 from sliceq.parsing import hostlists, typed_times
 from sliceq.parsing.constraint import parse_constraint
@@ -22,9 +23,9 @@ from sliceq_slurm.files.fleet import import_fleet
 from sliceq_slurm.history.workload import read_recording
 from sliceq_slurm.reading import file_names, ids, job_options, mail, request, scripts, steps, times, variables
 from sliceq_slurm.reading.arguments import Answered
-from sliceq_slurm.reading.partitions import pools_for
+from sliceq_slurm.reading.partitions import offers_for
 from sliceq_slurm.reading.sizing import sizes_in
-from tests.unit.cli.test_slurm import NOW, POOLS
+from tests.unit.cli.test_slurm import NO_QUEUES, NOW, WITH_QUEUES
 
 EXAMPLE = Path(__file__).parents[2] / "examples/slurm"
 ARGUMENT = 128 * limits.KIB
@@ -114,14 +115,15 @@ def script(text):
     except Answered:
         return
     request.check_job(options)
-    sizes, name = sizes_in(pools_for(options, POOLS), options), options.get("job-name", "job")
+    fleet = WITH_QUEUES if len(text) % 2 else NO_QUEUES
+    sizes, name = sizes_in(offers_for(options, fleet, "vision"), options), options.get("job-name", "job")
     request.surprises(options, sizes[0])
-    variables.of_allocation(options, sizes[0], name, "/", "login")
-    variables.of_batch_script(options, sizes[0])
+    variables.of_allocation(options, sizes, name, "/", "login")
+    variables.of_batch_script(options)
     variables.chosen(options.get("export", "ALL"), {"HOME": "/"})
     file_names.for_a_batch_job(options.get("output", ""), name, "user", "array" in options)
     request.dependencies(options.get("dependency", ""))
-    request.queued_resource(options, sizes, [], NOW)
+    request.queued_resource(options, fleet, sizes, [], NOW)
     request.warning(options)
     mail.occasions(options)
 
@@ -133,9 +135,9 @@ def step(text):
     except Answered:
         return
     request.check_tasks(options)
-    found = steps.step_of(options, ["h1", "h2", "h3"], 8)
-    gpus = None if found.gpus is None else [*range(found.gpus)]
-    tasks = steps.tasks_of(found, [(host, gpus) for host in found.hosts], options)
+    found = steps.step_of(options, {"h1": ShareSize(8, 16, 8000), **dict.fromkeys(("h2", "h3"), ShareSize(7, 8, 4000))})
+    places = [(part.host, None if part.gpus is None else [*range(part.gpus)]) for part in found.parts]
+    tasks = steps.tasks_of(found, places, options)
     steps.variables_of(tasks[-1], tasks, found, 0, options)
 
 

@@ -59,9 +59,15 @@ def shell_for(client, url, folder, **variables):
 
 @contextmanager
 def lab(system, folder, **pools):
+    with lab_of(system, folder, location(pools)) as shell:
+        yield shell
+
+
+@contextmanager
+def lab_of(system, folder, fleet):
     """With tokens and TLS, as a lab has them."""
-    at = system.add_location(location(pools)).location
-    machines = {host for each in pools.values() for rack in each["racks"].values() for host in rack["hosts"]}
+    at = system.add_location(fleet).location
+    machines = {host.host for host in system.client(at).hosts()}
     with Guarded(system, folder) as guarded:
         token = guarded.add_user(ME, "--project", "vision", "--account", ME)
         flags = ["--token", guarded.add_user("hosts", "--hosts", ",".join(machines)), "--tls-ca", guarded.authority]

@@ -46,7 +46,9 @@ def _records(cluster: Cluster, kind: str, names: str, options: Options) -> list[
     fleet, wanted = cluster.fleet(), dict.fromkeys(hosts_in(names))
     every = nodes.whole_nodes(cluster.hosts(), fleet)
     if kind in ("node", "nodename"):
-        found = [records.of_node(it, nodes.partitions_with(it, fleet)) for it in every if not wanted or it.name in wanted]
+        found = [
+            records.of_node(it, nodes.partitions_with(it, fleet)) for it in every if not wanted or it.name in wanted
+        ]
     else:
         shown = nodes.partitions_shown(fleet, [*wanted], with_hidden="all" in options)
         found = [records.of_partition(each, nodes.nodes_in(each, every, fleet)) for each in shown]
@@ -118,7 +120,8 @@ def _change(cluster: Cluster, key: str, value: str) -> dict[str, object]:
         tier = Tier.SPOT if value.lower() == SPOT_QOS else Tier.ON_DEMAND
         return {"qos": qos} if (qos := qos_for(value, cluster.fleet())) else {"tier": tier}
     raise unsupported(
-        f"update {key}={value}", "a job's Nice, Priority and QOS can change, its TimeLimit to a finite one, and its Partition to one"
+        f"update {key}={value}",
+        "a job can be given a Nice, a Priority, a QOS, a finite TimeLimit, or one Partition",
     )
 
 
@@ -128,7 +131,9 @@ def _update_jobs(cluster: Cluster, ids: str, given: dict[str, str]) -> None:
     for job in jobs:
         own = changes
         if own.get("tier") is Tier.ON_DEMAND and job.qos:
-            raise unsupported(f"update QOS={given['qos']}", f"job {job.number} can leave {job.qos} only for another qos")
+            raise unsupported(
+                f"update QOS={given['qos']}", f"job {job.number} can leave {job.qos} only for another qos"
+            )
         if own.get("tier") == (job.asked_tier or job.tier):
             own = {name: change for name, change in changes.items() if name != "tier"}
             if not own:

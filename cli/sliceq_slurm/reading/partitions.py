@@ -194,7 +194,9 @@ def _with_features(offers: list[Offer], options: Options) -> list[Offer]:
     ]
     if not found:
         given = [f"--{name}={options[name]}" for name in options if re.match("constraint|gres$|gpus", name)]
-        words = {word for it in offers for kind, _ in it.hosts for word in (it.pool.name, *features_of(kind.attributes))}
+        words = {
+            word for it in offers for kind, _ in it.hosts for word in (it.pool.name, *features_of(kind.attributes))
+        }
         raise Failure(f"Invalid feature specification: no node has {' '.join(given)}; there are: {some(sorted(words))}")
     if any(wish.is_gpu_type for wish in wishes):
         return [offer for offer in found if not mixes_gpus(offer.pool)] or found
@@ -206,8 +208,8 @@ def _on_named_hosts(offers: list[Offer], options: Options, fleet: FleetSummary) 
     if not (named or shunned):
         return offers
     names = {kind.names: set(hosts_in(kind.names)) for pool in fleet.pools for kind in pool.kinds}
-    for option, hosts in (("nodelist", named), ("exclude", shunned)):
-        if unknown := hosts.difference(*names.values()):
+    for option, given in (("nodelist", named), ("exclude", shunned)):
+        if unknown := given.difference(*names.values()):
             raise Failure(f"Invalid node name specified: --{option} has {some(sorted(unknown))}; see sinfo")
     if both := named & shunned:
         raise Failure(f"Invalid node name specified: --nodelist and --exclude both have {some(sorted(both))}")
@@ -244,7 +246,9 @@ def offers_for(options: Options, fleet: FleetSummary, project: str) -> list[Offe
     if not (offers := _offers(options, fleet, project)):
         raise Failure("No pool of that partition runs jobs: that takes `driver: {kind: agent}` in the fleet")
     has_gpus, names = values.gpus_asked(options) or "ntasks-per-gpu" in options, listed(options, "partition")
-    offers = _on_named_hosts(_with_features(_with_gpus(offers, options) if has_gpus else offers, options), options, fleet)
+    offers = _on_named_hosts(
+        _with_features(_with_gpus(offers, options) if has_gpus else offers, options), options, fleet
+    )
     if not (fleet.queues or has_gpus or len(names) > 1):
         offers = [offer for offer in offers if offer.pool.is_cpu] or (offers if names else offers[:1])
     return _long_enough(offers, options)

@@ -119,13 +119,17 @@ def _gpus(tasks: list[int], shares: list[ShareSize], options: Options) -> list[i
 def _part(host: str, share: ShareSize, tasks: int, gpus: int | None, options: Options) -> Part:
     """Tasks beyond the job's CPUs share them."""
     if (gpus or 0) > gpus_in(share):
-        raise _unable(f"Invalid generic resource (gres) specification: {gpus} GPUs on {host}, of the job's {gpus_in(share)}")
+        raise _unable(
+            f"Invalid generic resource (gres) specification: {gpus} GPUs on {host}, of the job's {gpus_in(share)}"
+        )
     seen = gpus_in(share) if gpus is None else gpus
     for_gpus = seen * (values.count(options, "cpus-per-gpu") or 0)
     cores = min(share.cores, max(tasks * (values.count(options, "cpus-per-task") or 1), for_gpus))
     memory = max(0, sizing.memory_asked(options, cores, seen) or 0)
     if memory > share.memory_mib > 0:
-        raise _unable(f"Memory specification can not be satisfied: {memory} MiB on {host}, of the job's {share.memory_mib}")
+        raise _unable(
+            f"Memory specification can not be satisfied: {memory} MiB on {host}, of the job's {share.memory_mib}"
+        )
     return Part(host, tasks, cores, gpus, memory if share.memory_mib else 0)
 
 
@@ -147,7 +151,9 @@ def step_of(options: Options, job: Mapping[str, ShareSize]) -> Step:
     if per_node := values.count(options, "ntasks-per-node"):
         nodes = max(min(least, nodes), min(nodes, sizing.divided_up(total, per_node)))
     if total > nodes * limits.CORES_PER_HOST:
-        raise _unable(f"{sizing.divided_up(total, nodes)} tasks on a node are past the limit of {limits.CORES_PER_HOST}")
+        raise _unable(
+            f"{sizing.divided_up(total, nodes)} tasks on a node are past the limit of {limits.CORES_PER_HOST}"
+        )
     roomiest = set(heapq.nlargest(nodes, open_, key=job.__getitem__))
     chosen = {host: job[host] for host in open_ if host in roomiest}
     tasks = _dealt(total, [_room_for_tasks(share, options) for share in chosen.values()])

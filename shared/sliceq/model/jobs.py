@@ -31,6 +31,9 @@ class SlurmJob(Value, frozen=True, kw_only=True):
     tasks: int | None = None
     shards: int | None = None
     """On each node."""
+    cores: int | None = None
+    memory_mib: int | None = None
+    """Only jobs of earlier releases have these two. Their seals cover them."""
 
 
 class WarningSignal(Value, frozen=True):

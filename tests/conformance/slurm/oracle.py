@@ -1,4 +1,4 @@
-"""Debian's Slurm, with one node of 8 CPUs, in a network namespace of its own."""
+"""Debian's Slurm, in a network namespace of its own."""
 
 import os
 import shutil
@@ -26,13 +26,24 @@ MessageTimeout=60
 KillWait=3
 SchedulerParameters=batch_sched_delay=0,sched_min_interval=0
 SelectType=select/cons_tres
-SelectTypeParameters=CR_CPU
 ProctrackType=proctrack/pgid
 TaskPlugin=task/none
 MpiDefault=none
 SlurmdParameters=config_overrides
+"""
+ONE_NODE = """
+SelectTypeParameters=CR_CPU
 NodeName=h1 NodeAddr=127.0.0.1 CPUs=8
 PartitionName=all Nodes=ALL Default=YES State=UP
+"""
+# It gives out nodes that it believes to be starting up, so those need no daemon.
+WITH_NO_DAEMONS = """
+ResumeProgram=/bin/true
+SuspendProgram=/bin/true
+SuspendTime=86400
+ResumeTimeout=60000
+SlurmdTimeout=0
+NodeName=DEFAULT State=CLOUD
 """
 # Slurm resolves addresses only where one besides 127.0.0.1 exists.
 NETWORK = "ip link set lo up && ip address add 127.0.0.2/8 dev lo && echo && exec sleep infinity"
@@ -44,10 +55,12 @@ def is_available():
 
 
 @contextmanager
-def slurm(folder: Path):
+def slurm(folder: Path, site=None):
+    """With one real node of 8 CPUs, or else with the nodes and partitions of `site`, on which nothing runs."""
     (folder / "state").mkdir()
     (folder / "spool").mkdir()
-    (folder / "slurm.conf").write_text(CONFIGURATION.format(host=socket.gethostname().partition(".")[0], folder=folder))
+    common = CONFIGURATION.format(host=socket.gethostname().partition(".")[0], folder=folder)
+    (folder / "slurm.conf").write_text(common + (WITH_NO_DAEMONS + site if site else ONE_NODE))
     variables = {"SLURM_CONF": str(folder / "slurm.conf"), "PATH": PATH}
     with ExitStack() as stack:
 
@@ -60,8 +73,11 @@ def slurm(folder: Path):
         assert network.stdout.readline()
         within, log = ("nsenter", f"--net=/proc/{network.pid}/ns/net"), stack.enter_context((folder / "log").open("w"))
         start(*within, "slurmctld", "-D", stdout=log, stderr=log)
-        start(*within, "slurmd", "-D", "-N", "h1", stdout=log, stderr=log)
         shell = Shell(folder, variables, within)
-        eventually(lambda: shell.run("sinfo -h -o %t").stdout == "idle\n")
-        stack.callback(shell.run, 'scancel -u root; is_empty() { [ -z "$(squeue -h)" ]; }; await is_empty')
+        if site:
+            eventually(lambda: "UP" in shell.run("timeout 1 scontrol ping").stdout)
+        else:
+            start(*within, "slurmd", "-D", "-N", "h1", stdout=log, stderr=log)
+            eventually(lambda: shell.run("sinfo -h -o %t").stdout == "idle\n")
+            stack.callback(shell.run, 'scancel -u root; is_empty() { [ -z "$(squeue -h)" ]; }; await is_empty')
         yield shell

@@ -7,72 +7,163 @@ from pathlib import Path
 import pytest
 
 from sliceq import SliceqError
-from sliceq.api.summaries import PoolSummary, RequestSummary
-from sliceq.explain.summaries import pool_summaries
+from sliceq.api.summaries import RequestSummary
+from sliceq.explain.summaries import fleet_summary
+from sliceq.explain.terms import Terms
 from sliceq.model.jobs import SlurmJob
 from sliceq.model.log_paths import fill_in
+from sliceq.model.sizes import ALL, Resources, ShareSize
 from sliceq.model.slurm import node_list
+from sliceq.parsing.documents import validate
 from sliceq.parsing.files import read_fleet_file
+from sliceq.parsing.fleet import LocationDocument
 from sliceq.parsing.queued_resource import QueuedResourceDocument
+from sliceq.parsing.spec import to_spec
 from sliceq_cli.slurm.install import install_in
 from sliceq_cli.slurm.main import COMMANDS
 from sliceq_slurm.reading import file_names, mail, request, scripts, steps, times
 from sliceq_slurm.reading.ids import hosts_in
 from sliceq_slurm.reading.job_options import SBATCH, SRUN
-from sliceq_slurm.reading.partitions import features_of, pools_called, pools_for
+from sliceq_slurm.reading.partitions import features_of, offers_for, pools_called
 from sliceq_slurm.reading.sizing import sizes_in
 from sliceq_slurm.showing import accounting, columns, queue, records
 from sliceq_slurm.showing.jobs import Line
 from sliceq_slurm.showing.states import reason_of, state_of
+from tests.support.slurm import agents_pool
 
 NOW = datetime(2027, 1, 5, 13, 0).astimezone()
-GPU = {"runs_jobs": True, "hosts": 4, "chips": 8, "cores": 64, "memory_mib": 800 * 1024}
-POOLS = [
-    PoolSummary(name="gpu-a100", attributes=(("gpu", "A100_80"), ("ib", "true")), max_run_seconds=3600, **GPU),
-    PoolSummary(name="gpu-v100", **GPU),
-    PoolSummary(name="cpu", is_cpu=True, runs_jobs=True, hosts=4, chips=16, cores=16, memory_mib=64 * 1024),
-]
+GPU = {"coresPerHost": 64, "memoryPerHost": "800G"}
+POOLS = {
+    "gpu-a100": agents_pool(["a[1-4]"], 8, attributes={"gpu": "A100_80", "ib": "true"}, maxRunSeconds=3600, **GPU),
+    "gpu-v100": agents_pool(["v[1-4]"], 8, partsPerChip=4, **GPU),
+    "cpu": agents_pool(["c[1-4]"], 16, chip="cpu", memoryPerHost="64G"),
+}
+POOLS["gpu-v100"]["racks"]["big"] = {"hosts": "v5", "memory": "2T", "attributes": {"big": "true"}}
+QUEUES = {
+    "all": {"default": True},
+    "short": {"hosts": "a1,v1", "priority": 5, "maxRunSeconds": 600, "maxHosts": 1},
+    "own": {"hosts": "a[3-4]", "priority": 9, "projects": ["speech"]},
+    "few": {"hosts": "v[1-4]", "maxCoresPerHost": 8, "defaultCoresPerChip": 2, "perOwner": {"chips": {"gpu-v100": 6}}},
+}
 
 
-def asked(line):
+def summary(**location):
+    return fleet_summary(Terms(validate(LocationDocument, location).to_fleet(())), lambda _: None)
+
+
+NO_QUEUES = summary(pools=POOLS)
+WITH_QUEUES = summary(pools=POOLS, queues=QUEUES, qos={"wide": {"defaultCoresPerChip": 4}})
+
+
+def asked(line, fleet=NO_QUEUES):
     options = SBATCH.read(line.split())[0]
     request.check_job(options)
-    body = request.queued_resource(options, sizes_in(pools_for(options, POOLS), options), [], NOW)
+    body = request.queued_resource(options, fleet, sizes_in(offers_for(options, fleet, "vision"), options), [], NOW)
     return QueuedResourceDocument.model_validate(body)
 
 
+def in_short(document):
+    """Each node as CHIPS/CORES/GIB, and then where it may go."""
+
+    def text(amount, unit=1):
+        return "all" if amount == ALL else amount // unit if amount else "-"
+
+    spec = to_spec(document, "a", 0)
+    named = [(node.chips, node.resources or Resources()) for node in spec.nodes]
+    nodes = [f"{chips}/{text(own.cores)}/{text(own.memory_mib, 1024)}" for chips, own in named]
+    return " ".join([*nodes, *(":".join(filter(None, (each.queue, each.pool))) for each in spec.variants())])
+
+
 @pytest.mark.parametrize(
-    ("line", "nodes", "types"),
+    ("line", "expected"),
     [
-        ("", 1, "cpu-1"),
-        ("-c 2 --mem 17G", 1, "cpu-5"),
-        ("-n 20", 2, "cpu-10"),
-        ("-N 2-4 -n 40", 3, "cpu-14"),
-        ("-N 4 -n 2", 2, "cpu-1"),
-        ("--gres gpu:1", 1, "gpu-a100-1 gpu-v100-1"),
-        ("-p gpu -G 1 -t 61", 1, "gpu-v100-1"),
-        ("-p gpu-v100,gpu-a100 -G 1", 1, "gpu-v100-1 gpu-a100-1"),
-        ("--gres gpu:v100:1 -c 9", 1, "gpu-v100-2"),
-        ("--gpus a100_80:1 --mem-per-gpu 250G", 1, "gpu-a100-3"),
-        ("-C ib -G 12", 2, "gpu-a100-6"),
-        ("-C v100 -N 2 --ntasks-per-node 3 --gpus-per-task 2", 2, "gpu-v100-6"),
-        ("-p gpu-v100 --exclusive", 1, "gpu-v100-8"),
+        ("", "0/1/- cpu"),
+        ("-c 2 --mem 17G", "0/2/17 cpu"),
+        ("-n 21", "0/11/- 0/10/- cpu"),
+        ("-N 2-4 -n 40", "0/14/- 0/13/- 0/13/- cpu"),
+        ("-N 4 -n 2", "0/1/- 0/1/- cpu"),
+        ("--gres gpu:1", "1/-/- gpu-a100 gpu-v100"),
+        ("--gres gpu:1 -n 9", "1/9/- gpu-a100 gpu-v100"),
+        ("-p gpu -G 1 -t 61", "1/-/- gpu-v100"),
+        ("-p gpu-v100,gpu-a100 -G 1", "1/-/- gpu-v100 gpu-a100"),
+        ("-p gpu-v100 -c 4", "0/4/- gpu-v100"),
+        ("--gres gpu:v100:1 -c 9", "1/9/- gpu-v100"),
+        ("--gpus a100_80:1 --mem-per-gpu 250G", "1/-/250 gpu-a100"),
+        ("-C ib -G 11", "6/-/- 5/-/- gpu-a100"),
+        ("-C v100 -N 2 --ntasks-per-node 3 --gpus-per-task 2", "6/-/- 6/-/- gpu-v100"),
+        ("-p gpu-v100 --exclusive", "8/all/- gpu-v100"),
     ],
 )
-def test_a_job_gets_the_fewest_chips_whose_share_is_enough(line, nodes, types):
-    document = asked(line)
-    (spec,) = document.tpu.node_spec
-    others = [each.accelerator_type for each in document.scheduling.alternatives or ()]
-    assert (spec.several.node_count if spec.several else 1, [spec.node.accelerator_type, *others]) == (
-        nodes,
-        types.split(),
-    )
+def test_with_no_queues_a_partition_is_a_pool_and_no_option_adds_gpus(line, expected):
+    assert in_short(asked(line)) == expected
+
+
+@pytest.mark.parametrize(
+    ("line", "expected"),
+    [
+        ("", "0/1/- all:cpu all:gpu-a100 all:gpu-v100"),
+        ("-n 20", "0/20/- all:gpu-a100 all:gpu-v100"),
+        ("-G 1 -c 18 --mem 300G", "1/18/300 all:gpu-a100 all:gpu-v100"),
+        ("-G 9 --cpus-per-gpu 2 --mem-per-cpu 1G", "5/10/10 4/8/8 all:gpu-a100 all:gpu-v100"),
+        ("-G 9 --ntasks-per-gpu 2", "5/10/- 4/8/- all:gpu-a100 all:gpu-v100"),
+        ("-n 7 --ntasks-per-node 3 --gpus-per-task 1 -C ib", "3/3/- 2/2/- 2/2/- all:gpu-a100"),
+        ("--mem 1T", "0/1/1024 all:gpu-v100"),
+        ("-G 1 --mem 0 -w a2", "1/1/all all:gpu-a100"),
+        ("-w c[1-2]", "0/1/- 0/1/- all:cpu"),
+        ("-x c[1-4],a[1-4]", "0/1/- all:gpu-v100"),
+        ("--gres shard:3", "0.75/1/- all:gpu-v100"),
+        ("--exclusive", "0/all/- all:cpu all:gpu-a100 all:gpu-v100"),
+        ("-p ALL,own,short -G 1 -C ib", "1/1/- short:gpu-a100 all:gpu-a100"),
+        ("-p all,short -G 1 -C ib -t 11", "1/1/- all:gpu-a100"),
+        ("-p all,short -G 2 -C ib -N 2", "1/1/- 1/1/- all:gpu-a100"),
+        ("-p few -n 12", "0/6/- 0/6/- few:gpu-v100"),
+        ("-p few -G 2", "2/4/- few:gpu-v100"),
+        ("-p few -G 2 -c 1", "2/1/- few:gpu-v100"),
+        ("-p few -G 2 --qos wide", "2/8/- few:gpu-v100"),
+        ("-p few,all -G 7", "7/1/- all:gpu-a100 all:gpu-v100"),
+    ],
+)
+def test_a_job_may_go_to_each_pool_of_its_partitions_that_would_take_it(line, expected):
+    assert in_short(asked(line, WITH_QUEUES)) == expected
+
+
+@pytest.mark.parametrize(
+    ("line", "words"),
+    [
+        ("-p own", "--partition=own is closed to account vision; use one of: all, short, few"),
+        ("-p all,nope", "--partition=nope"),
+        ("-p own,short -t 11", "10 minutes of partition short"),
+        ("-p short -N 2", "may have 1"),
+        ("-p few -c 9", "9 CPUs"),
+        ("-p few -G 7 -c 1", "perOwner.chips"),
+        ("--mem 3T", "has at most 2097152"),
+        ("--mem 1T -N 2", "2 nodes"),
+        ("--gres shard:5", "5 shards"),
+        ("--gres shard:1 -G 1", "beside whole GPUs"),
+        ("-G 5 --gres gpu:2", "--gpus=5"),
+        ("--qos long", "use one of: normal, spot, wide"),
+        ("-w a9", "--nodelist has a9"),
+        ("-w a1 -N 2", "--nodelist with more --nodes"),
+        ("-w a1,v1", "of one pool"),
+        ("-p short -w a2", "not in this partition"),
+        ("-p short -x a1,v1", "--exclude leaves it no node"),
+    ],
+)
+def test_a_job_that_no_partition_would_take_is_refused_with_the_cause(line, words):
+    with pytest.raises(SliceqError, match=words):
+        asked(line, WITH_QUEUES)
+
+
+def test_spot_and_normal_are_tiers_unless_the_fleet_has_such_a_qos():
+    own = summary(pools=POOLS, queues=QUEUES, qos={"spot": {}})
+    found = [asked("--qos spot", WITH_QUEUES), asked("--qos normal", own), asked("--qos spot", own)]
+    assert [(bool(each.spot), each.scheduling.qos) for each in found] == [(True, None), (False, None), (False, "spot")]
 
 
 @pytest.fixture(scope="module")
 def imported():
     (fleet,) = read_fleet_file(Path(__file__).parents[2] / "fixtures/imported/overlapping.yaml").values()
-    return pool_summaries(fleet, lambda _: None)
+    return fleet_summary(Terms(fleet), lambda _: None)
 
 
 @pytest.mark.parametrize(
@@ -89,23 +180,23 @@ def imported():
     ],
 )
 def test_a_sites_partitions_and_gpu_types_work_on_its_imported_fleet(imported, line, pools):
-    assert sorted(pool.name for pool in pools_for(SBATCH.read(line.split())[0], imported)) == pools.split()
+    assert sorted(it.pool.name for it in offers_for(SBATCH.read(line.split())[0], imported, "p")) == pools.split()
 
 
 def test_cancelling_by_partition_reaches_no_other_partitions_jobs(imported):
-    assert {pool.name for pool in pools_called(imported, "gpu")} == {"gpu-a100", "gpu-a100+t4", "gpu-v100"}
-    assert pools_called(imported, "debug") == []
+    assert {pool.name for pool in pools_called(imported.pools, "gpu")} == {"gpu-a100", "gpu-a100+t4", "gpu-v100"}
+    assert pools_called(imported.pools, "debug") == []
 
 
 def test_a_host_with_several_types_of_gpu_has_each_as_a_feature(imported):
-    (pool,) = pools_called(imported, "gpu-a100+t4")
-    assert features_of(pool) == {"a100": ["gpu=a100+t4"], "t4": ["gpu=a100+t4"]}
+    (pool,) = pools_called(imported.pools, "gpu-a100+t4")
+    assert features_of(pool.attributes) == {"a100": ["gpu=a100+t4"], "t4": ["gpu=a100+t4"]}
 
 
-@pytest.mark.parametrize(("line", "count"), [("-G 1 -c 9", 1), ("-G 1 -c 8", 0), ("-G 1 --exclusive", 0), ("-c 9", 0)])
-def test_a_job_is_warned_that_it_takes_more_gpus_than_it_asked_for(line, count):
+@pytest.mark.parametrize(("line", "count"), [("--gres gpu:t4", 1), ("--gres gpu:a100", 0), ("-C t4", 0)])
+def test_a_job_is_warned_that_it_may_get_another_type_of_gpu(imported, line, count):
     options = SBATCH.read(line.split())[0]
-    assert len(request.surprises(options, sizes_in(pools_for(options, POOLS), options)[0])) == count
+    assert len(request.surprises(options, sizes_in(offers_for(options, imported, "p"), options)[0])) == count
 
 
 @pytest.mark.parametrize(
@@ -129,8 +220,13 @@ def test_mail_goes_only_to_a_target_for_mail():
 
 
 def test_nodes_that_could_share_a_host_are_kept_apart():
-    assert asked("-N 2 -C ib --gres gpu:4").scheduling.placement == "AND(ib=true:notin,node,slurm-node)"
+    assert asked("-N 2 -C ib --gres gpu:4").scheduling.placement == "notin,node,slurm-node"
     assert asked("-N 2 --gres gpu:5").scheduling.placement is None
+
+
+def test_a_feature_is_a_constraint_only_where_some_host_lacks_it():
+    assert asked("-G 1 -C big|ib").scheduling.placement == "OR(ib=true:big=true)"
+    assert asked("-G 1 -C ib").scheduling.placement is None
 
 
 def test_a_deadline_is_for_the_end():
@@ -189,7 +285,30 @@ def test_directives_that_cannot_be_followed_are_refused(lines, words):
 )
 def test_a_step_has_the_jobs_tasks_unless_it_says_otherwise(line, tasks):
     options = steps.with_inherited(SRUN.read(line.split())[0], {"SLURM_NTASKS": "8", "SLURM_NTASKS_PER_NODE": "4"})
-    assert steps.step_of(options, ["h1", "h2"], 0).tasks == tasks
+    assert steps.step_of(options, dict.fromkeys(["h1", "h2"], ShareSize(0, 4, 0))).tasks == tasks
+
+
+UNEVEN = {"h1": ShareSize(2, 4, 4096), "h2": ShareSize(3, 6, 6144)}
+
+
+@pytest.mark.parametrize(
+    ("line", "parts"),
+    [
+        ("-n 10", [("h1", 4, 4, None, 0), ("h2", 6, 6, None, 0)]),
+        ("-n 12", [("h1", 5, 4, None, 0), ("h2", 7, 6, None, 0)]),
+        ("-n 5 --gpus-per-task 1", [("h1", 2, 2, 2, 0), ("h2", 3, 3, 3, 0)]),
+        ("-G 5 --cpus-per-gpu 2 --mem-per-gpu 1G", [("h1", 1, 4, 2, 2048), ("h2", 1, 6, 3, 3072)]),
+        ("-n 1 -c 5 --mem 5G", [("h2", 1, 5, None, 5120)]),
+    ],
+)
+def test_a_step_follows_what_the_job_has_on_each_node(line, parts):
+    assert steps.step_of(SRUN.read(line.split())[0], UNEVEN).parts == parts
+
+
+@pytest.mark.parametrize("line", ["-N 2 --gres gpu:3", "-G 6", "-N 2 --mem 5G"])
+def test_a_step_cannot_have_more_than_its_job(line):
+    with pytest.raises(SliceqError, match="Unable to create step"):
+        steps.step_of(SRUN.read(line.split())[0], UNEVEN)
 
 
 def job(**fields):

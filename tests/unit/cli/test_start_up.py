@@ -28,7 +28,7 @@ RESOURCE = {
 }
 SUMMARY = {**RESOURCE, "number": 2, "pool": "gpu", "tier": "spot", "chips": 2, "created": 0, "hostRanges": "h[1-2]"}
 PAGE = {"summaries": [SUMMARY], "nextPageToken": ""}
-POOL = {"name": "gpu", "runsJobs": True, "hosts": 2, "chips": 1}
+POOL = {"name": "gpu", "runsJobs": True, "hosts": 2, "chips": 1, "kinds": [{"names": "h[1-2]", "count": 2}]}
 ANSWERS = {
     "view=summary": PAGE,
     "/summaries": PAGE,

@@ -6,15 +6,15 @@ from types import SimpleNamespace
 import msgspec
 import pytest
 
-from sliceq.explain.summaries import pool_summaries
+from sliceq.explain.summaries import fleet_summary
+from sliceq.explain.terms import Terms
 from sliceq.hosts.messages import PROTOCOL, BadChip, Call, Ending, Health, WorkState
 from sliceq.log.kafka.cluster import Cluster
 from sliceq.model import limits
 from sliceq.model.agents import HostReport, WorkReport
 from sliceq.parsing import records
 from sliceq.parsing.agent_reports import to_record
-from sliceq_slurm.showing.nodes import nodes_of
-from sliceq_slurm.showing.records import of_node
+from sliceq_slurm.showing.nodes import nodes_in, partitions_of, partitions_with, whole_nodes
 from sliceq_status.access.gate import Gate
 from sliceq_status.hosts.host_index import HostIndex
 from sliceq_status.hosts.hub import Hub
@@ -185,12 +185,14 @@ def test_a_host_in_two_pools_is_listed_and_counted_once():
     assert [samples["sliceq_chips"][pool, "free"] for pool in ("gpu", "cpu")] == [7, 13]
     assert samples["sliceq_drained_chips"] == {("cpu", "none"): 2, ("gpu", "none"): 0}
 
-    nodes = nodes_of([host.model_dump(mode="json")], pool_summaries(state.fleet, state.agents.get))
-    assert [(node.name, node.pool.name, node.state) for node in nodes] == [
+    fleet = fleet_summary(Terms(state.fleet), state.agents.get)
+    (whole,) = whole_nodes([host.model_dump(mode="json")], fleet)
+    nodes = [node for each in partitions_of(fleet) for node in nodes_in(each, [whole], fleet)]
+    assert [(node.name, node.partition.name, node.state) for node in nodes] == [
         ("h1", "cpu", "mixed"),
         ("h1", "gpu", "mixed"),
     ]
-    assert {"Partitions": "cpu,gpu"} in of_node(nodes)
+    assert partitions_with(whole, fleet) == ["cpu", "gpu"]
 
 
 def test_a_change_wakes_only_the_hosts_that_it_concerns(lab, replica):
