@@ -28,7 +28,7 @@ PartitionName=tuned Nodes=x[1-3] DefCpuPerGPU=4 DefMemPerGPU=10000
 PartitionName=scavenge Nodes=x[1-4] PriorityTier=1 PreemptMode=REQUEUE GraceTime=1
 PartitionName=owners Nodes=x4 AllowAccounts=speech PriorityTier=30
 PartitionName=serial Nodes=c[1-2]
-PartitionName=service Nodes=ALL Hidden=YES AllowGroups=root
+PartitionName=service Nodes=ALL Hidden=YES RootOnly=YES
 """
 GRES = """
 NodeName=x[1-4] Name=gpu Type=h100 File=/dev/tty[0-3]
@@ -84,8 +84,7 @@ def test_a_job_runs_with_what_it_asked_for_and_no_more(typed):
 
 
 def test_steps_share_out_uneven_nodes(typed):
-    assert (
-        typed("""
+    assert typed("""
         cat > job <<'END'
 #!/bin/sh
 echo $SLURM_JOB_CPUS_PER_NODE $SLURM_TASKS_PER_NODE
@@ -98,15 +97,13 @@ END
         a=$(sbatch --parsable -W -o out -e err -n5 -c2 --gpus-per-task=h100:1 job); cat out
         sacct -nP -j $a -o alloctres
         srun -Q --gpus=h100:9 printenv SLURM_GPUS_ON_NODE
-        srun -Q --gpus=h100:5 printenv SLURM_GPUS_ON_NODE | sort""")
-        == [
-            "6,4 3,2",
-            *("0 0 6 0", "1 0 6 1", "2 0 6 2", "3 1 4 0", "4 1 4 1"),
-            *("alone", "alone"),
-            "cpu=10,gres/gpu=5,mem=10000M,node=2",
-            *("3", "3", "3", "2", "3"),
-        ]
-    )
+        srun -Q --gpus=h100:5 printenv SLURM_GPUS_ON_NODE | sort""") == [
+        "6,4 3,2",
+        *("0 0 6 0", "1 0 6 1", "2 0 6 2", "3 1 4 0", "4 1 4 1"),
+        *("alone", "alone"),
+        "cpu=10,gres/gpu=5,mem=10000M,node=2",
+        *("3", "3", "3", "2", "3"),
+    ]
 
 
 def test_partitions_keep_their_limits_and_their_accounts(typed):
@@ -251,21 +248,22 @@ MIXES = """
 -p quick -t 60
 -p quick -n 40
 """.strip().splitlines()
-# Slurm's `salloc` would wait for the nodes to start, so each is only granted.
-ALLOCATE = """
+# Slurm says what a job gets only once it has nodes. Its `salloc` would then wait for them to start.
+ON_SLURM = """
 while read -r line; do
     : > said; salloc --no-shell $line > said 2>&1 < /dev/null &
     until grep -qE 'Granted|error|queued' said; do sleep 0.01; done
-    if grep -q Granted said; then
-        job=$(grep -oP 'Granted job allocation \\K\\d+' said)
-        echo "$(scontrol -do show job $job)"; scancel $job; {wait}
+    if job=$(grep -oP 'Granted job allocation \\K\\d+' said); then
+        echo "$(scontrol -do show job $job)"; scancel $job
     else
         grep -q error said && echo refused || echo waits
     fi
     kill -9 $! 2>/dev/null || true
-done <<'END'
-{lines}
-END"""
+done < mixes"""
+ON_SLICEQ = """
+while read -r line; do hold -H $line 2>/dev/null || echo refused; done < "$MIXES" > ids
+scontrol -o show job > records
+while read -r id; do grep "^JobId=$id " records || echo $id; done < ids"""
 
 
 def mebibytes(text):
@@ -286,9 +284,10 @@ def allocation(record):
 @pytest.mark.skipif(not oracle.is_available(), reason="it needs root, and Debian's Slurm")
 def test_each_mix_of_options_is_given_what_slurm_gives_it(typed, tmp_path):
     (tmp_path / "gres.conf").write_text(GRES)
+    (tmp_path / "mixes").write_text("".join(f"{line}\n" for line in MIXES))
     with oracle.slurm(tmp_path, SITE) as slurm:
-        theirs = slurm.output(ALLOCATE.format(lines="\n".join(MIXES), wait="")).splitlines()
-    ours = typed(ALLOCATE.format(lines="\n".join(MIXES), wait="await is_in $job CANCELLED"))
+        theirs = slurm.output(ON_SLURM, tmp_path).splitlines()
+    ours = typed(f"MIXES={tmp_path / 'mixes'}{ON_SLICEQ}")
     assert 10 < theirs.count("refused") < 30
     assert dict(zip(MIXES, map(allocation, ours), strict=True)) == dict(
         zip(MIXES, map(allocation, theirs), strict=True)
