@@ -72,7 +72,7 @@ def test_pods_are_granted_only_nodes_that_have_their_cores_and_memory_left(site)
     site.request("frugal", State.SUSPENDED)
 
     site.create(asking(job("pair", pods=2, chips=1), cpu="32500m"))
-    assert "CORES" in site.event("pair", "Waiting")
+    assert "needs 33 cores on a host" in site.event("pair", "Waiting")
     assert site.pods("pair") == []
     site.finish("web")
     assert len(set(hosts_of(site.request("pair", State.ACTIVE))) - {"n1"}) == len(site.running("pair")) == 2
