@@ -8,7 +8,6 @@ from sliceq_slurm.errors import Failure
 from sliceq_slurm.reading.arguments import Options
 from sliceq_slurm.showing.cells import FreeText, cell, duration, memory, moment
 from sliceq_slurm.showing.jobs import Line
-from sliceq_slurm.showing.queue import tres
 from sliceq_slurm.showing.states import reason_of
 
 USUAL = "JobID,JobName,Partition,Account,AllocCPUS,State,ExitCode"
@@ -22,6 +21,10 @@ def state_of(line: Line) -> str:
     return "RUNNING" if line.state == "COMPLETING" else line.state
 
 
+def _tres(line: Line) -> str:
+    return ",".join(sorted(line.tres.split(",")))
+
+
 def _held(line: Line, what: object, otherwise: object) -> object:
     return what if line.job.started else otherwise
 
@@ -33,7 +36,7 @@ FIELDS: dict[str, tuple[int, Callable[[Line], object]]] = {
     "Account": (10, lambda it: it.account),
     "AllocCPUS": (10, lambda it: _held(it, it.cores, 0)),
     "AllocNodes": (10, lambda it: _held(it, it.job.host_count, 0)),
-    "AllocTRES": (10, lambda it: _held(it, tres(it), "")),
+    "AllocTRES": (10, lambda it: _held(it, _tres(it), "")),
     "Cluster": (10, lambda it: it.cluster),
     "Comment": (14, lambda it: FreeText(it.job.slurm.comment or "")),
     "CPUTime": (10, lambda it: duration(it.cores * it.elapsed, True)),
@@ -55,7 +58,7 @@ FIELDS: dict[str, tuple[int, Callable[[Line], object]]] = {
     "ReqCPUS": (8, lambda it: it.cores),
     "ReqMem": (10, lambda it: memory(it.memory_mib)),
     "ReqNodes": (8, lambda it: it.job.host_count),
-    "ReqTRES": (10, tres),
+    "ReqTRES": (10, _tres),
     "Reservation": (20, lambda it: it.job.reservation or ""),
     "Start": (19, lambda it: moment(it.job.started, "None" if it.job.ended else "Unknown")),
     "State": (10, state_of),

@@ -25,6 +25,11 @@ def memory(mib: int | None) -> str:
     return "0"
 
 
+def tres(cores: int, mib: int, gpus: int, shards: int = 0, nodes: int = 0) -> str:
+    parts = {"cpu": cores, "mem": mib and memory(mib), "node": nodes, "gres/gpu": gpus, "gres/shard": shards}
+    return ",".join(f"{key}={value}" for key, value in parts.items() if value)
+
+
 class FreeText(str):
     """Text that a user chose, such as a job's name. It may hold anything."""
 

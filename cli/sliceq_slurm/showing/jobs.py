@@ -8,7 +8,7 @@ from sliceq.model import log_paths
 from sliceq.model.slurm import node_list, ranges
 from sliceq.model.times import SECOND, Millis
 from sliceq_slurm.reading.arguments import Options, listed
-from sliceq_slurm.showing.cells import FreeText
+from sliceq_slurm.showing.cells import FreeText, tres
 from sliceq_slurm.showing.states import qos_of, state_of
 
 
@@ -95,6 +95,11 @@ class Line:
     def least_memory_mib(self) -> int:
         """Of a node."""
         return min((each.memory_mib for each in self.job.shares), default=0) or self.memory_mib // self.job.host_count
+
+    @property
+    def tres(self) -> str:
+        nodes = self.job.host_count
+        return tres(self.cores, self.memory_mib, self.gpus, (self.job.slurm.shards or 0) * nodes, nodes)
 
     @property
     def gres(self) -> str | None:

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from sliceq.api.summaries import FleetSummary, PoolSummary
 from sliceq.model.fleet import Queue, name_in
-from sliceq.model.slurm import node_list
+from sliceq.model.slurm import GPU_ATTRIBUTE, node_list
 from sliceq_slurm.reading.ids import hosts_in
 from sliceq_slurm.reading.partitions import Attributes, default_pool, features_of, gpu_type_in, pools_serving
 from sliceq_slurm.showing.cells import FreeText, duration
@@ -96,7 +96,9 @@ class Node(NamedTuple):
 
     @property
     def features(self) -> str:
-        return ",".join(features_of(sum((each.attributes for each in self.parts), ()))) or "(null)"
+        """The type of its GPUs is shown with them."""
+        attributes = tuple(pair for each in self.parts for pair in each.attributes if pair[0] != GPU_ATTRIBUTE)
+        return ",".join(features_of(attributes)) or "(null)"
 
     @property
     def reason(self) -> str:

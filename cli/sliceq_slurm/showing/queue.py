@@ -23,13 +23,6 @@ def _nodes_or_reason(line: Line) -> str:
     return f"({reason_of(line.job)})" if is_explained else line.nodes
 
 
-def tres(line: Line) -> str:
-    nodes, mib = line.job.host_count, line.memory_mib
-    gres = {"gres/gpu": line.gpus, "gres/shard": (line.job.slurm.shards or 0) * nodes}
-    parts = {"cpu": line.cores, **gres, "mem": mib and memory(mib), "node": nodes}
-    return ",".join(f"{key}={value}" for key, value in parts.items() if value)
-
-
 FIELDS: list[Field[Line]] = [
     Field("i", "jobarrayid", "JOBID", lambda it: it.id),
     Field("A", "jobid", "JOBID", lambda it: it.number),
@@ -73,7 +66,7 @@ FIELDS: list[Field[Line]] = [
     Field("x", "excnodes", "EXC_NODES", lambda it: node_list(it.job.exclude)),
     Field("", "cluster", "CLUSTER", lambda it: it.cluster),
     Field("", "numtasks", "TASKS", lambda it: it.job.slurm.tasks or 1),
-    Field("", "tres tres-alloc", "TRES_ALLOC", tres),
+    Field("", "tres tres-alloc", "TRES_ALLOC", lambda it: it.tres),
     Field("", "exit_code", "EXIT_CODE", lambda it: it.exit_code),
     Field("", "restartcnt", "RESTART_COUNT", lambda it: max(0, it.job.attempt - 1)),
     Field("", "stdout", "STDOUT", lambda it: it.file(it.job.output)),

@@ -4,10 +4,9 @@ import re
 
 from sliceq.model.sizes import ALL, NO_DEFAULTS
 from sliceq.model.slurm import node_list
-from sliceq_slurm.showing.cells import duration, memory, moment, plain
+from sliceq_slurm.showing.cells import duration, memory, moment, plain, tres
 from sliceq_slurm.showing.jobs import Line
 from sliceq_slurm.showing.nodes import Node, Partition, time_limit
-from sliceq_slurm.showing.queue import tres
 from sliceq_slurm.showing.states import reason_of
 
 Record = list[dict[str, object]]
@@ -34,7 +33,7 @@ def of_job(line: Line) -> Record:
         {"NodeList": line.nodes or _NULL},
         {"BatchHost": job.hosts[0] if job.hosts else None},
         {"NumNodes": job.host_count, "NumCPUs": line.cores, "NumTasks": job.slurm.tasks or 1},
-        {"TRES": tres(line)},
+        {"TRES": line.tres},
         {"MinCPUsNode": line.cores // job.host_count, "MinMemoryNode": memory(line.least_memory_mib)},
         {"Command": job.slurm.script or _NULL},
         {"WorkDir": job.workdir},
@@ -45,11 +44,6 @@ def of_job(line: Line) -> Record:
         {"TresPerNode": line.gres},
         {"SliceqName": job.name},
     ]
-
-
-def _tres(cores: int, mib: int, gpus: int, shards: int = 0, nodes: int = 0) -> str:
-    parts = {"cpu": cores, "mem": mib and memory(mib), "node": nodes, "gres/gpu": gpus, "gres/shard": shards}
-    return ",".join(f"{key}={value}" for key, value in parts.items() if value)
 
 
 def of_node(node: Node, partitions: list[str]) -> Record:
@@ -63,8 +57,8 @@ def of_node(node: Node, partitions: list[str]) -> Record:
         {"RealMemory": node.memory_mib(), "AllocMem": held_mib},
         {"State": _NODE_STATES.get(node.state, node.state.upper())},
         {"Partitions": ",".join(partitions) or None},
-        {"CfgTRES": _tres(node.cores, node.memory_mib(), node.gpus(), node.shards)},
-        {"AllocTRES": _tres(node.held_cores, held_mib, node.gpus("heldChips"))},
+        {"CfgTRES": tres(node.cores, node.memory_mib(), node.gpus(), node.shards)},
+        {"AllocTRES": tres(node.held_cores, held_mib, node.gpus("heldChips"))},
         {"Reason": None if node.host["state"] == "UP" else node.reason},
     ]
 
@@ -95,7 +89,7 @@ def of_partition(partition: Partition, nodes: list[Node]) -> Record:
         {"State": "UP" if partition.is_up else "INACTIVE", "TotalCPUs": cores, "TotalNodes": len(nodes)},
         {"JobDefaults": ",".join(f"{key}={value}" for key, value in for_gpus.items() if value) or _NULL},
         {"DefMemPerCPU": usual.memory_per_core_mib} if usual.memory_per_core_mib else {"DefMemPerNode": for_a_node},
-        {"TRES": _tres(cores, sum(node.memory_mib() for node in nodes), gpus, shards, len(nodes))},
+        {"TRES": tres(cores, sum(node.memory_mib() for node in nodes), gpus, shards, len(nodes))},
     ]
 
 
