@@ -11,10 +11,10 @@ from pathlib import Path
 import pytest
 
 from sliceq.parsing.hostlists import expand
-from sliceq_slurm.files.conf_lines import items_of, read_lines
+from sliceq_slurm.files.conf_lines import items_of, limit_of, read_lines
 from sliceq_slurm.files.gres import GresConf
 from sliceq_slurm.files.omissions import Omissions
-from sliceq_slurm.files.slurm_conf import cores_of, read_cluster
+from sliceq_slurm.files.slurm_conf import cores_of, default_memory, read_cluster, usable_cores
 from sliceq_slurm.files.topology import read_places
 
 pytestmark = pytest.mark.skipif(
@@ -69,6 +69,18 @@ PartitionName=DEFAULT Nodes=b[1-2]
 PartitionName=inherits MaxTime=0-1:30 MaxCPUsPerNode=4
 PartitionName=Inherits MaxTime=infinite DefaultTime=2-03:04:05
 PartitionName=empty Nodes=""
+NodeName=DEFAULT Features=other
+NodeName=kept CPUs=16 Sockets=2 CoresPerSocket=4 ThreadsPerCore=2 CoreSpecCount=2 RealMemory=900 MemSpecLimit=100
+NodeName=keptcores CPUs=8 Sockets=2 CoresPerSocket=4 ThreadsPerCore=2 CoreSpecCount=2 RealMemory=900
+NodeName=listed CPUs=16 Sockets=2 CoresPerSocket=4 ThreadsPerCore=2 CpuSpecList=0-3,14-15
+PartitionName=legacy Nodes=kept,keptcores,listed Priority=7 MaxNodes=2 DefMemPerNode=300
+PartitionName=both Priority=7 PriorityTier=3 DefMemPerCPU=10 DefMemPerNode=20
+PartitionName=DEFAULT DefMemPerNode=50
+PartitionName=percore DefMemPerCPU=30 MaxNodes=UNLIMITED PriorityJobFactor=4
+PartitionName=DEFAULT DefMemPerCPU=60
+PartitionName=pernode DefMemPerNode=40
+PartitionName=DEFAULT Priority=9
+PartitionName=last PriorityTier=2
 """,
     "parts/odd.conf": "NodeName=b[1-2] Boards=2 SocketsPerBoard=4 Gres=gpu:k80\nInclude last.conf\n",
     "parts/last.conf": 'NodeName=DEFAULT CPUs=6\r\nNodeName=z Features=x\\#1 Reason="two words" State=DRAIN\r\n',
@@ -86,6 +98,15 @@ def shown_by_slurm(folder):
 def seconds(text):
     match = re.fullmatch(r"(?:(\d+)-)?(\d+):(\d+):(\d+)", text)
     return match and sum(int(part) * unit for part, unit in zip(match.groups(0), (86400, 3600, 60, 1), strict=True))
+
+
+def number(text):
+    return None if text == "UNLIMITED" else int(text)
+
+
+def memory_of(partition):
+    sizes = {key.lower(): number(partition.get(key, "UNLIMITED")) for key in ("DefMemPerCPU", "DefMemPerNode")}
+    return next((item for item in sizes.items() if item[1]), None)
 
 
 def listed(text):
@@ -125,6 +146,21 @@ def test_slurm_reads_the_same_nodes_partitions_and_switches(tmp_path, files):
         for p in shown
         if "PartitionName" in p
         for hosts in [set(expand(",".join(listed(p["Nodes"]))))]
+    }
+    assert {host: usable_cores(node) for host, node in cluster.nodes.items()} == {
+        node["NodeName"]: int(node["CPUEfctv"]) for node in shown if "NodeName" in node
+    }
+    assert {
+        p.name: (p.tier, p.job_factor, limit_of(p.line, "maxnodes"), default_memory(p.line)) for p in cluster.partitions
+    } == {
+        p["PartitionName"]: (
+            int(p["PriorityTier"]),
+            int(p["PriorityJobFactor"]),
+            number(p["MaxNodes"]),
+            memory_of(p),
+        )
+        for p in shown
+        if "PartitionName" in p
     }
     places = read_places(read_lines(tmp_path / "topology.conf"), omissions) if "topology.conf" in files else {}
     switches = sorted((each for each in shown if "SwitchName" in each), key=lambda each: each["Level"])

@@ -2,6 +2,7 @@
 
 _K = 1000
 _NODES = "NodeName=n[1-2000] CPUs=4\nPartitionName=p Nodes=ALL\n"
+_DUMP = "Cluster - c\n"
 _SACCT = "JobID|Submit|Start|End|AllocTRES|NodeList\n1|1772442000|1772442000|1772442060|cpu=1|"
 _BARRED = "JobID|JobName|Submit|Comment|Start|WorkDir|End|AllocTRES\n"
 
@@ -72,6 +73,19 @@ HARD = {
         "a long name, included often": lambda: f"ClusterName={'c' * 900 * _K}\nInclude " + "%c" * 900 * _K,
         "many racks of one name": lambda: _each("NodeName=n{n} Features=f{n}\n", 12 * _K) + "PartitionName=p Nodes=ALL",
         "spaces": lambda: "include" + " " * 900 * _K + "=",
+    },
+    "sacctmgr": {
+        "many accounts": lambda: _DUMP + _each("Account - a{n}\n", 5 * _K),
+        "a chain of accounts": lambda: _DUMP + "Account - a0\n" + _each("Parent - a{n}\nAccount - a{next}\n", 20 * _K),
+        "many users, each with limits": lambda: _DUMP + _each("User - u{n}:MaxJobs={n}:QOS+=q\n", 20 * _K),
+        "many QOS": lambda: _each("QOS - q{n}\n", 50 * _K) + _DUMP,
+        "many QOS for many users": lambda: (
+            f"Cluster - c:QOS={_each('q{n}', 20 * _K, ',')}\n" + _each("User - u{n}:QOS+=x\n", 30 * _K)
+        ),
+        "a key many times": lambda: "Cluster - c" + ":QOS+=a" * 140 * _K,
+        "many keys": lambda: "Cluster - c" + _each(":k{n}=1", 90 * _K),
+        "open quotes": lambda: "Cluster - c:Description=" + "' " * 400 * _K + "x",
+        "slashes": lambda: "Cluster - c:GrpTRES=" + "/a" * 400 * _K,
     },
     "sacct": {
         "open brackets": lambda: _SACCT + "[1" * 400 * _K,

@@ -155,6 +155,16 @@ def slurm_conf(text):
             _again(read_fleet_file, conf)
 
 
+def accounts(text):
+    """The dump goes with a cluster whose partitions use all that it can say."""
+    with TemporaryDirectory() as folder:
+        (conf := Path(folder, "slurm.conf")).write_text(_CLUSTER_WITH_ACCOUNTS)
+        (dump := Path(folder, "accounts.cfg")).write_bytes(_bytes(text))
+        conf.write_text(written := import_fleet(conf, None, None, dump).fleet_file)
+        if len(written) < ARGUMENT:
+            _again(read_fleet_file, conf)
+
+
 @cache
 def _fleets(has_queues):
     if not has_queues:
@@ -208,12 +218,29 @@ _CONFS = [
     "NodeName=g[01-04] Gres=gpu:a100:2(S:0),mps:1k Features=ib,big \\\n Weight=1 # note\n"
     'NodeSet=s1 Feature=ib\nDownNodes=g01 Reason="a b"\n'
     "PartitionName=p1 Nodes=s1 Default=YES MaxTime=1-0 DefaultTime=30 GraceTime=5\n"
-    "PartitionName=q1 Nodes=ALL MaxCPUsPerNode=4 AllowGroups=x\n"
+    "PartitionName=q1 Nodes=ALL MaxCPUsPerNode=4 AllowGroups=x PriorityTier=5 MaxNodes=2 Hidden=NO DefMemPerGPU=9\n"
+    "PreemptType=preempt/partition_prio PreemptMode=REQUEUE DefMemPerCPU=100 KillWait=9 PriorityDecayHalfLife=1-0\n"
+    "NodeName=h1 Gres=gpu:2,shard:8 RealMemory=9000 MemSpecLimit=10 CpuSpecList=0-1\n"
     "\fNodeName=g[01-02] Name=gpu Type=a100 File=/dev/nvidia[0-1] Cores=0-3\nName=gpu Count=2\n"
     "\fSwitchName=l1 Nodes=g[01-02]\nSwitchName=l2 Nodes=g[03-04],c1\nSwitchName=t1 Switches=l[1-2]\n"
     "\fNodeName=c[1-2] CPUs=8 State=DRAIN\n",
     "NodeName=r[1-2]n[1-3] CPUs=8 Gres=gpu:4\nPartitionName=p1 Nodes=r[1-2]n[1-3] MaxTime=UNLIMITED\n"
     "\fAutoDetect=nvml\n\fBlockName=b1 Nodes=r1n[1-3]\nBlockSizes=3\n",
+]
+_CLUSTER_WITH_ACCOUNTS = """
+PreemptType=preempt/qos
+PreemptMode=REQUEUE
+PriorityWeightQOS=1
+NodeName=g[1-2] CPUs=8 Gres=gpu:h100:2
+NodeName=c CPUs=8
+PartitionName=p Nodes=ALL Default=YES DenyAccounts=teaching DenyQos=low QOS=debug
+PartitionName=q Nodes=g1 AllowAccounts=science AllowQos=urgent
+"""
+_DUMPS = [
+    (EXAMPLE / "accounts.cfg").read_text(),
+    "QOS - low:GraceTime=60:PreemptMode='cancel':Flags='DenyOnLimit,NoDecay'\nQOS - high:Preempt='low':MaxWall=1-0:00\n"
+    "Cluster - c:QOS+=low,high:DefaultQOS=low\nAccount - a:Fairshare=parent:GrpTRES=cpu=1K,mem=2.5G:GrpJobs=0\n"
+    "Parent - a\nUser - u:Partition='p':QOS-=high:GrpTRES=gres/gpu=1:Fairshare=2147483647 # note\nAccount - b\n",
 ]
 _HISTORIES = [
     "".join((EXAMPLE / "sacct.txt").read_text().splitlines(keepends=True)[:4]),
@@ -243,6 +270,7 @@ TARGETS = {
     "sbatch": Target(script, _SCRIPTS, limits.REQUEST_BYTES, 1000),
     "srun": Target(step, _STEPS, ARGUMENT, 500),
     "slurm.conf": Target(slurm_conf, _CONFS, limits.MIB, 150),
+    "sacctmgr": Target(accounts, _DUMPS, limits.MIB, 150),
     "sacct": Target(history, _HISTORIES, limits.MIB, 300),
     "swf": Target(history, _SWF, limits.MIB, 300),
 }

@@ -143,6 +143,7 @@ def _print_pools(locations: dict[str, Any], hosts: Sequence[HostView]) -> None:
 @click.argument("slurm_conf", type=FILE, required=False)
 @click.option("--topology", type=FILE, help="Slurm's topology.conf, for racks and blocks.")
 @click.option("--gres", type=FILE, help="Slurm's gres.conf, for the GPUs' types.")
+@click.option("--accounts", type=FILE, help="What `sacctmgr dump` wrote, for projects, weights, limits and qos.")
 @click.option("--kubernetes", is_flag=True, help="Read a cluster's Nodes instead.")
 @click.option("--kubeconfig", type=FILE, help="With --kubernetes; by default $KUBECONFIG, or ~/.kube/config.")
 @click.option("--location", "-l", help="With --kubernetes: the location's name; by default `cluster`.")
@@ -153,14 +154,15 @@ def import_(
     slurm_conf: Path | None,
     topology: Path | None,
     gres: Path | None,
+    accounts: Path | None,
     kubernetes: bool,
     **cluster: Any,
 ) -> None:
     """Print a fleet file made from Slurm's configuration, or from a Kubernetes cluster's Nodes.
 
-    What it leaves out is listed on standard error.
+    What it leaves out is listed on standard error, the most important first.
     """
-    if kubernetes and (slurm_conf, topology, gres) == (None,) * 3:
+    if kubernetes and (slurm_conf, topology, gres, accounts) == (None,) * 4:
         import asyncio
 
         from sliceq_kubernetes.api import list_nodes
@@ -171,7 +173,7 @@ def import_(
     elif slurm_conf and not (kubernetes or any(cluster.values())):
         from sliceq_slurm.files.fleet import import_fleet
 
-        imported = import_fleet(slurm_conf, topology, gres, None)
+        imported = import_fleet(slurm_conf, topology, gres, accounts)
     else:
         raise click.UsageError("Give either SLURM_CONF or --kubernetes, each with only its own options.")
     click.echo(imported.fleet_file, nl=False)

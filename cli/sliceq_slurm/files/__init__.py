@@ -1,1 +1,1 @@
-"""From slurm.conf, gres.conf and topology.conf to a fleet file."""
+"""From slurm.conf, gres.conf, topology.conf and `sacctmgr dump` to a fleet file."""

@@ -1,4 +1,4 @@
-"""The syntax that slurm.conf, gres.conf and topology.conf share."""
+"""The syntax that slurm.conf, gres.conf and topology.conf share, and the values of Slurm's settings."""
 
 import os
 import re
@@ -23,13 +23,13 @@ _NAMES = ("clustername", "partitionname", "switchname", "blockname")
 _YES = ("yes", "true", "up", "1")
 _MOST_FILES = 1000
 _DEEPEST_INCLUDE = 64
-_MOST_BYTES = 2 * limits.ADMIN_BYTES
+MOST_BYTES = 2 * limits.ADMIN_BYTES
 MOST_FACTS = 2**21
 _FACT_LENGTH = 64
 
 
 @dataclass
-class _Facts:
+class Facts:
     """How many a file has, with its lists and defaults written out. A short line can hold very many."""
 
     count: int = 0
@@ -40,7 +40,7 @@ class Setting(NamedTuple):
     """As it was written."""
     value: str
     place: str
-    facts: _Facts
+    facts: Facts
 
     def wrong(self, problem: str) -> SliceqError:
         return SliceqError(f"{self.place}: {self.key}: {problem}")
@@ -61,7 +61,7 @@ class Setting(NamedTuple):
     def count_facts(self, count: int) -> None:
         self.facts.count += count
         if self.facts.count > MOST_FACTS:
-            problem = f"written out for each host, the file is past the limit of {MOST_FACTS:,} settings"
+            problem = f"written out for each host or account, the file is past the limit of {MOST_FACTS:,} settings"
             raise self.wrong(f"{problem}; import a part of it at a time")
 
 
@@ -121,7 +121,7 @@ def _statements(path: Path, data: bytes) -> Iterator[tuple[str, str]]:
             parts = []
 
 
-def _line(place: str, statement: str, facts: _Facts) -> Line:
+def _line(place: str, statement: str, facts: Facts) -> Line:
     line, position = {}, 0
     while position < len(statement):
         pair = _PAIR.match(statement, position)
@@ -137,13 +137,13 @@ def _line(place: str, statement: str, facts: _Facts) -> Line:
 def read_lines(path: Path, cluster: str = "") -> list[Line]:
     """With each `Include` in place. In its path, `%c` is the cluster's name."""
     lines: list[Line] = []
-    files, size, facts = 0, 0, _Facts()
+    files, size, facts = 0, 0, Facts()
 
     def read(file: Path, includers: tuple[Path, ...]) -> None:
         nonlocal cluster, files, size
         data = read_bytes(file, limits.ADMIN_BYTES)
-        if (size := size + len(data)) > _MOST_BYTES:
-            raise SliceqError(f"{path}: with all that it includes, it is past the limit of {_MOST_BYTES} bytes")
+        if (size := size + len(data)) > MOST_BYTES:
+            raise SliceqError(f"{path}: with all that it includes, it is past the limit of {MOST_BYTES} bytes")
         for place, statement in _statements(file, data):
             if not (include := _INCLUDE.fullmatch(statement)):
                 lines.append(_line(place, statement, facts))
@@ -151,9 +151,11 @@ def read_lines(path: Path, cluster: str = "") -> list[Line]:
                 continue
             # Slurm 22.05 looks beside the file that includes, and its manual says beside slurm.conf.
             wanted, files = include[1][: limits.PATH_LENGTH].replace("%c", cluster), files + 1
-            included = next(filter(os.path.isfile, (file.parent / wanted, path.parent / wanted)), None)
+            # The last is for files that were copied from the cluster into one folder.
+            places = (file.parent / wanted, path.parent / wanted, path.parent / Path(wanted).name)
+            included = next(filter(os.path.isfile, places), None)
             if included is None:
-                raise SliceqError(f"{place}: there is no file {quoted(wanted)}; copy it too, and give its path here")
+                raise SliceqError(f"{place}: there is no file {quoted(wanted)}; copy it beside {path.name}")
             if included.resolve() in includers:
                 raise SliceqError(f"{place}: {included} includes itself")
             if files > _MOST_FILES:

@@ -1,5 +1,6 @@
 """What an import could not carry over, by how much it matters."""
 
+from collections.abc import Callable
 from enum import IntEnum
 
 from sliceq.parsing.hostlists import abridged
@@ -14,15 +15,21 @@ class Rank(IntEnum):
     """Few will notice."""
 
 
+Remark = Callable[[Rank, str], None]
+
+
 class Omissions:
     """Each remark says what is lost, and what to use instead. One that holds for many hosts or names is made once."""
 
     def __init__(self) -> None:
         self._subjects: dict[tuple[Rank, str, str], dict[str, None]] = {}
 
-    def add(self, rank: Rank, remark: str, *subjects: str, kind: str = "") -> None:
-        """The subjects are hosts, or else of this kind, such as `partition`."""
-        self._subjects.setdefault((rank, kind, remark), {}).update(dict.fromkeys(subjects))
+    def add(self, rank: Rank, remark: str, *hosts: str) -> None:
+        self.about("", *hosts)(rank, remark)
+
+    def about(self, kind: str, *names: str) -> Remark:
+        """Makes remarks about things of this kind, such as `partition`. Those of no kind are hosts."""
+        return lambda rank, remark: self._subjects.setdefault((rank, kind, remark), {}).update(dict.fromkeys(names))
 
     def lines(self) -> list[str]:
         lines = []

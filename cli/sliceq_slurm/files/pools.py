@@ -5,16 +5,16 @@ from typing import Any, NamedTuple
 
 from sliceq.model import limits
 from sliceq.model.accelerators import is_tpu
-from sliceq.model.constraint import WORD
+from sliceq.model.constraint import NAME_ATTRIBUTES, WORD
 from sliceq.model.errors import quoted
 from sliceq.model.fleet import CPU
 from sliceq.model.sizes import memory_text
 from sliceq.model.slurm import GPU_ATTRIBUTE
 from sliceq.parsing.host_ranges import compact
-from sliceq_slurm.files.conf_lines import Line, items_of, value_of
+from sliceq_slurm.files.conf_lines import Line, items_of, limit_of, seconds_of, value_of
 from sliceq_slurm.files.gres import GresConf, is_mig, shards_of
 from sliceq_slurm.files.omissions import Omissions, Rank
-from sliceq_slurm.files.slurm_conf import Cluster, memory_for_jobs, usable_cores
+from sliceq_slurm.files.slurm_conf import CORE_FACTORS, Cluster, memory_for_jobs, usable_cores
 from sliceq_slurm.files.topology import Place
 from sliceq_slurm.files.writing import Ids, Settings, without_unset
 
@@ -99,6 +99,8 @@ def pool_settings(pool: Pool, cluster: Cluster, places: dict[str, Place] | None,
         partsPerChip=parts if parts > 1 else None,
         shareChipsBetweenProjects=True if parts > 1 else None,
         driver={"kind": "agent"},
+        noticeSeconds=limit_of(cluster.settings, "killwait"),
+        minRunSeconds=seconds_of(cluster.settings, "preemptexempttime") or None,
         backfill=False if value_of(cluster.settings, "schedulertype").lower() == "sched/builtin" else None,
         racks=_racks(pool, cluster, places, {host: size.beside(usual) for host, size in sizes.items()}, omissions),
     )
@@ -112,10 +114,13 @@ class _Size(NamedTuple):
     def of(cls, node: Line, gpu: str | None) -> "_Size":
         """What the file does not say is left to the host's agent."""
         mib = memory_for_jobs(node)
-        return cls(None if gpu is None else usable_cores(node), memory_text(mib) if mib else None)
+        has_cores = gpu is not None and not node.keys().isdisjoint(("cpus", *CORE_FACTORS))
+        return cls(usable_cores(node) if has_cores else None, memory_text(mib) if mib else None)
 
     def beside(self, usual: "_Size") -> "_Size":
-        return _Size(*(None if own == pools else own for own, pools in zip(self, usual, strict=True)))
+        return _Size(
+            None if self.cores == usual.cores else self.cores, None if self.memory == usual.memory else self.memory
+        )
 
 
 def _commonest(values: list[Any]) -> Any:
@@ -151,10 +156,9 @@ def _racks(
 
 def _attributes(host: str, node: Line, gpu: str | None, omissions: Omissions) -> dict[str, str]:
     attributes = {GPU_ATTRIBUTE: gpu[: limits.ID_LENGTH]} if gpu else {}
+    taken = (*attributes, *NAME_ATTRIBUTES)
     for feature in sorted(set(items_of(node, "features"))):
-        if feature in attributes:
-            continue
-        if WORD.fullmatch(feature) and len(feature) <= limits.ID_LENGTH:
+        if WORD.fullmatch(feature) and feature not in taken and len(feature) <= limits.ID_LENGTH:
             attributes[feature] = "true"
         else:
             remark = f"the feature {quoted(feature)}, which cannot be an attribute's name; add it under another"

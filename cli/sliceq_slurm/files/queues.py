@@ -1,35 +1,38 @@
 """A queue for each partition."""
 
-from collections.abc import Callable
-
 from sliceq.model import limits
-from sliceq.model.errors import some
 from sliceq.model.sizes import ALL, memory_text
 from sliceq.parsing.host_ranges import compact
-from sliceq_slurm.files.access import projects_of
-from sliceq_slurm.files.conf_lines import items_of, limit_of, value_of
-from sliceq_slurm.files.omissions import Omissions, Rank
+from sliceq_slurm.files.access import Access
+from sliceq_slurm.files.conf_lines import Line, items_of, limit_of, value_of
+from sliceq_slurm.files.omissions import Omissions, Rank, Remark
 from sliceq_slurm.files.pools import Pool
-from sliceq_slurm.files.slurm_conf import Cluster, Partition, memory_for_jobs
+from sliceq_slurm.files.preemption import partition_preemption
+from sliceq_slurm.files.qos import qos_limits, takes_no_jobs
+from sliceq_slurm.files.slurm_conf import Cluster, Partition, default_memory, memory_for_jobs
+from sliceq_slurm.files.unused import list_unused_of_partition
 from sliceq_slurm.files.writing import Ids, Settings, least, without_unset
 
-Remark = Callable[[Rank, str], None]
+_MEMORY_DEFAULTS = {"defmempercpu": "defaultMemoryPerCore", "defmempernode": "defaultMemoryPerHost"}
+_ALL_MEMORY = {"defaultMemoryPerHost": memory_text(ALL)}
 
 
-def queues_of(cluster: Cluster, pools: dict[str, Pool], omissions: Omissions) -> dict[str, Settings]:
+def queues_of(
+    cluster: Cluster, pools: dict[str, Pool], qos: dict[str, Line], access: Access, omissions: Omissions
+) -> dict[str, Settings]:
     pool_of = {host: name for name, pool in pools.items() for host in pool.hosts}
-    partitions = [each for each in cluster.partitions if not pool_of.keys().isdisjoint(each.hosts)]
-    if len(partitions) > limits.QUEUES:
-        raise partitions[-1].line["partitionname"].wrong(f"past the limit of {limits.QUEUES} partitions with hosts")
-    for name in {each.name: None for each in cluster.partitions}.keys() - {each.name for each in partitions}:
-        omissions.add(Rank.LOW, "no host to carry over, so no queue; add one once it has hosts", name, kind="partition")
-    priorities, rivals = _priorities(cluster, partitions), _rivals(cluster, partitions)
+    partitions = _with_hosts(cluster, pool_of, omissions)
+    priorities = _priorities(cluster, partitions, omissions)
+    qos_lines = {each.name: _qos_line(each, qos, omissions.about("partition", each.name)) for each in partitions}
+    projects = {
+        each.name: [] if takes_no_jobs(qos_lines[each.name]) else access.projects_of(each, omissions)
+        for each in partitions
+    }
+    # A closed queue has no work, so it makes no other preemptible.
+    preemption = partition_preemption([each for each in partitions if projects[each.name] != []], cluster, omissions)
     queues, ids = {}, Ids()
     for partition in partitions:
-
-        def remark(rank: Rank, text: str, name: str = partition.name) -> None:
-            omissions.add(rank, text, name, kind="partition")
-
+        remark = omissions.about("partition", partition.name)
         if (name := ids.free(partition.name)) != partition.name:
             remark(Rank.HIGH, f"its name, which no queue can have; use {name}")
         hosts = [host for host in partition.hosts if host in pool_of]
@@ -38,73 +41,61 @@ def queues_of(cluster: Cluster, pools: dict[str, Pool], omissions: Omissions) ->
             hosts=None if value_of(partition.line, "nodes").upper() == "ALL" else compact(hosts),
             default=True if partition is cluster.default_partition else None,
             priority=priorities.get(partition.name),
-            projects=projects_of(partition, remark),
-            **_preemption(partition, cluster, rivals.get(partition.name, []), remark),
-            **_limits(partition, remark),
+            projects=projects[partition.name],
+            **preemption.get(partition.name, {}),
+            **_limits(partition, qos_limits(qos_lines[partition.name], own_pools, remark), remark),
             **_defaults(partition, cluster, own_pools, remark),
         )
+        list_unused_of_partition(partition.line, remark)
     if not any("default" in queue for queue in queues.values()):
         omissions.add(Rank.MEDIUM, "no partition is the default, so each job must name one; or set `default: true`")
     return queues
 
 
-def _priorities(cluster: Cluster, partitions: list[Partition]) -> dict[str, int]:
-    """PriorityTier as it is, unless PriorityJobFactor has to part partitions of one tier. None if all are equal."""
-    counts = cluster.outweighs_fair_share("partition")
-    ranks = {each.name: (each.tier, each.job_factor * counts) for each in partitions}
-    order = sorted(set(ranks.values()))
-    if len(order) == 1:
-        return {}
-    if len(order) == len({tier for tier, _ in order}):
-        return {name: tier for name, (tier, _) in ranks.items()}
-    return {name: 10 * (1 + order.index(rank)) for name, rank in ranks.items()}
+def _with_hosts(cluster: Cluster, pool_of: dict[str, str], omissions: Omissions) -> list[Partition]:
+    partitions: list[Partition] = []
+    for partition in cluster.partitions:
+        if pool_of.keys().isdisjoint(partition.hosts):
+            omissions.about("partition", partition.name)(Rank.MEDIUM, "has no host here; add a queue once it has")
+        elif len(partitions) == limits.QUEUES:
+            raise partition.line["partitionname"].wrong(f"past the limit of {limits.QUEUES} partitions with hosts")
+        else:
+            partitions.append(partition)
+    return partitions
 
 
-def _rivals(cluster: Cluster, partitions: list[Partition]) -> dict[str, list[Partition]]:
-    """For each, the others that have one of its hosts. Only preemption by partition needs them."""
-    if cluster.preempts_by != "partition_prio":
-        return {}
-    hosts = {each.name: set(each.hosts) for each in partitions}
-    return {
-        each.name: [o for o in partitions if o is not each and not hosts[o.name].isdisjoint(hosts[each.name])]
-        for each in partitions
-    }
+def _priorities(cluster: Cluster, partitions: list[Partition], omissions: Omissions) -> dict[str, int]:
+    """PriorityTier as it is, unless PriorityJobFactor has to part partitions of one tier. Empty if all are equal."""
+    ranks = {each.name: (each.tier, each.job_factor) for each in partitions}
+    order, tiers = sorted(set(ranks.values())), {tier for tier, _ in ranks.values()}
+    if len(order) > len(tiers):
+        if cluster.outweighs_fair_share("partition"):
+            return {name: 10 * (1 + order.index(rank)) for name, rank in ranks.items()}
+        instead = "a queue with a higher `priority` would always go first"
+        omissions.add(Rank.MEDIUM, f"PriorityJobFactor, which weighed less than fair share; {instead}")
+    return {name: tier for name, (tier, _) in ranks.items()} if len(tiers) > 1 else {}
 
 
-def _preemption(partition: Partition, cluster: Cluster, rivals: list[Partition], remark: Remark) -> Settings:
-    mode = cluster.preempt_mode(value_of(partition.line, "preemptmode"))
-    if mode == "OFF" or not any(rival.tier > partition.tier for rival in rivals):
-        return {}
-    settings = spot_settings(mode, limit_of(partition.line, "gracetime"), remark)
-    safe = [each for each in rivals if cluster.preempt_mode(value_of(each.line, "preemptmode")) == "OFF"]
-    if settings and (new := [each.name for each in safe if each.tier <= partition.tier]):
-        remark(
-            Rank.HIGH, f"being safe from {some(new)}; any work that is not spot preempts it, unless you remove `tier`"
-        )
-    if settings and (lower := [each.name for each in rivals if each.tier < partition.tier and each not in safe]):
-        remark(Rank.MEDIUM, f"preempting {some(lower)}; spot never preempts spot, so remove its `tier` if it must")
-    return settings
+def _qos_line(partition: Partition, qos: dict[str, Line], remark: Remark) -> Line:
+    name = value_of(partition.line, "qos").lower()
+    if name not in ("", "n/a", *qos):
+        instead = "give --accounts a dump that has QOS lines, or copy them from `sacctmgr show qos` to the queue"
+        remark(Rank.HIGH, f"the limits of its QOS; {instead}")
+    if takes_no_jobs(line := qos.get(name, {})):
+        remark(Rank.HIGH, "its QOS allows no jobs, so it is closed to all; to open it, remove its `projects`")
+    return line
 
 
-def spot_settings(mode: str, grace_seconds: int | None, remark: Remark) -> Settings:
-    """For a partition or a QOS that others may preempt. Work that Slurm only suspended must not be ended."""
-    if mode not in ("REQUEUE", "CANCEL"):
-        remark(Rank.HIGH, f"PreemptMode={mode}, so others now wait for its jobs; with `tier: spot` they would end them")
-        return {}
-    if mode == "CANCEL":
-        remark(Rank.MEDIUM, "PreemptMode=CANCEL; a batch job is queued again, unless it has `--no-requeue`")
-    return without_unset(tier="spot", noticeSeconds=grace_seconds or None)
-
-
-def _limits(partition: Partition, remark: Remark) -> Settings:
-    most, usual = partition.max_seconds or None, partition.default_seconds or None
+def _limits(partition: Partition, of_qos: Settings, remark: Remark) -> Settings:
+    most, usual = least(partition.max_seconds or None, of_qos["maxRunSeconds"]), partition.default_seconds or None
     if usual and most and usual > most:
-        remark(Rank.LOW, "DefaultTime, which is longer than MaxTime; jobs with no time get `maxRunSeconds`")
+        remark(Rank.LOW, "DefaultTime, which is past its limit; jobs with no time get `maxRunSeconds`")
     return {
         "maxRunSeconds": most,
         "defaultRunSeconds": None if usual and most and usual >= most else usual,
-        "maxHosts": limit_of(partition.line, "maxnodes") or None,
+        "maxHosts": least(limit_of(partition.line, "maxnodes") or None, of_qos["maxHosts"]),
         "maxCoresPerHost": min(partition.cores_per_host or 0, limits.CORES_PER_HOST) or None,
+        "perOwner": of_qos["perOwner"],
     }
 
 
@@ -113,28 +104,30 @@ def _defaults(partition: Partition, cluster: Cluster, pools: dict[str, Pool], re
     lines = (partition.line, cluster.settings)
     has_gpus = any(pool.hardware.gpu is not None for pool in pools.values())
     cores, per_gpu = (
-        next(filter(None, (limit_of(line, key) for line in lines)), None) if has_gpus else None
+        next(filter(None, (limit_of(line, key) for line in lines)), 0) if has_gpus else 0
         for key in ("defcpupergpu", "defmempergpu")
     )
-    keys = {"defmempercpu": "defaultMemoryPerCore", "defmempernode": "defaultMemoryPerHost"}
-    found = ((name, mib) for line in lines for key, name in keys.items() if (mib := limit_of(line, key)))
-    memory = next(found, None)
+    found = default_memory(partition.line) or default_memory(cluster.settings)
+    memory = {_MEMORY_DEFAULTS[found[0]]: memory_text(found[1])} if found else {}
     if partition.is_exclusive or cluster.select_type == "linear":
-        remark(
-            Rank.MEDIUM, "whole hosts for every job; one that names its memory now shares, unless it is `--exclusive`"
-        )
-        memory = ("defaultMemoryPerHost", ALL)
+        instead = "a job that names its memory now shares its host, unless it has `--exclusive`"
+        remark(Rank.MEDIUM, f"whole hosts for every job; {instead}")
+        memory = _ALL_MEMORY
     elif per_gpu:
         if memory:
-            remark(Rank.LOW, "the default memory of jobs with no GPU; they get their cores' share, or use `--mem`")
-        memory = ("defaultMemoryPerChip", per_gpu)
-    elif not memory and _counts_memory(cluster) and all(memory_for_jobs(cluster.nodes[h]) for h in partition.hosts):
-        memory = ("defaultMemoryPerHost", ALL)
-    settings: Settings = {"defaultCoresPerChip": cores and least(cores, limits.CORES_PER_HOST)}
-    return settings | ({memory[0]: memory_text(memory[1])} if memory else {})
+            remark(Rank.MEDIUM, "the default memory of jobs with no GPU; they get their cores' share, or `--mem`")
+        memory = {"defaultMemoryPerChip": memory_text(per_gpu)}
+    elif not memory and _counts_memory(partition, cluster):
+        instead = "as in Slurm, a job that names none takes all of its host's; set `defaultMemoryPerCore` to share"
+        remark(Rank.LOW, f"has no default for memory; {instead}")
+        memory = _ALL_MEMORY
+    elif not memory:
+        instead = "it is held to its share of the host, so use `--mem` or `defaultMemoryPerCore`"
+        remark(Rank.MEDIUM, f"unlimited memory for a job that names none; {instead}")
+    return {"defaultCoresPerChip": min(cores, limits.CORES_PER_HOST) or None, **memory}
 
 
-def _counts_memory(cluster: Cluster) -> bool:
-    """Where Slurm does, a job that has no default gets all of a host's."""
-    units = [each.upper() for each in items_of(cluster.settings, "selecttypeparameters")]
-    return cluster.select_type.startswith("cons_") and (not units or any(each.endswith("MEMORY") for each in units))
+def _counts_memory(partition: Partition, cluster: Cluster) -> bool:
+    units = items_of(partition.line, "selecttypeparameters") or items_of(cluster.settings, "selecttypeparameters")
+    is_asked = any(each.upper().endswith("MEMORY") for each in units) if units else bool(cluster.select_type)
+    return is_asked and any(memory_for_jobs(cluster.nodes[host]) for host in partition.hosts)

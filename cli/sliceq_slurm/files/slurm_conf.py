@@ -31,16 +31,12 @@ class Partition:
         return self._priority("priorityjobfactor")
 
     def _priority(self, key: str) -> int:
-        """The older `Priority` stands for both."""
-        return next((self.line[each].whole() for each in (key, "priority") if each in self.line), 1)
+        """The older `Priority` stands for both, and wins."""
+        return next((self.line[each].whole() for each in ("priority", key) if each in self.line), 1)
 
     @property
     def is_exclusive(self) -> bool:
         return value_of(self.line, "oversubscribe").upper() == "EXCLUSIVE"
-
-    @property
-    def is_up(self) -> bool:
-        return value_of(self.line, "state").lower() in ("", "up")
 
 
 @dataclass
@@ -131,6 +127,11 @@ def read_cluster(lines: list[Line], omissions: Omissions) -> Cluster:
     members = _members(node_sets, cluster)
     cluster.partitions = [_partition(name, line, cluster, members, omissions) for name, line in partitions.items()]
     return cluster
+
+
+def default_memory(line: Line) -> tuple[str, int] | None:
+    """The key that holds, and its MiB. As in Slurm, the one for a node wins, even if it is only inherited."""
+    return next(((key, mib) for key in ("defmempernode", "defmempercpu") if (mib := limit_of(line, key))), None)
 
 
 def state_remark(state: str) -> str:

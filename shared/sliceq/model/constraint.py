@@ -6,6 +6,8 @@ from enum import StrEnum
 
 from sliceq.model.value import Value
 
+NAME_ATTRIBUTES = ("host", "node")
+"""Every host has these, and their value is its name."""
 WORD = re.compile(r"[A-Za-z0-9_.~+%/@-]+")
 """A tag with its namespace, or an attribute's name or value."""
 

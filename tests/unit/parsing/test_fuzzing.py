@@ -61,6 +61,9 @@ def test_the_fuzzer_starts_from_inputs_that_are_taken(name):
         ("sbatch", "a beginning past any date", "Invalid --begin"),
         ("srun", "billions of tasks", "3333333333 tasks on a node are past the limit of 1024"),
         ("slurm.conf", "a long name, included often", "line 1: ClusterName: is past the limit of 1024 characters"),
+        ("sacctmgr", "a chain of accounts", "past the limit of 8 accounts above it"),
+        ("sacctmgr", "many QOS", "past the limit of 256"),
+        ("sacctmgr", "many QOS for many users", "past the limit of 2,097,152 settings"),
         ("sacct", "many columns of free text", "past the limit of 256 columns"),
     ],
 )

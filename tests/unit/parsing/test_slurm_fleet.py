@@ -1,38 +1,12 @@
+"""`fleet import`: Slurm's syntax, and pools from hardware."""
+
 from pathlib import Path
 
 import pytest
-from click.testing import CliRunner
 
-from sliceq.parsing.files import read_fleet_file
-from sliceq_cli.main import cli
+from tests.support.slurm_import import ALL, imported, run
 
 EXAMPLE = Path(__file__).parents[3] / "examples/slurm"
-ALL = "\nPartitionName=p Nodes=ALL\n"
-
-
-@pytest.fixture
-def run(tmp_path):
-    def run_(conf, *flags, **files):
-        for name, text in {"slurm": conf, **files}.items():
-            (tmp_path / f"{name}.conf").write_bytes(text.encode("latin-1"))
-        given = [f"--{name}={tmp_path}/{name}.conf" for name in ("gres", "topology") if name in files]
-        return CliRunner().invoke(cli, ["fleet", "import", f"{tmp_path}/slurm.conf", *given, *flags])
-
-    return run_
-
-
-@pytest.fixture
-def imported(run, tmp_path):
-    """The fleet as `fleet apply` reads them, and what was left out."""
-
-    def imported_(*arguments, **files):
-        result = run(*arguments, **files)
-        assert result.exit_code == 0, result.output
-        (tmp_path / "fleet.yaml").write_text(result.stdout)
-        (fleet,) = read_fleet_file(tmp_path / "fleet.yaml").values()
-        return fleet, result.stderr
-
-    return imported_
 
 
 def sizes(fleet):
@@ -52,7 +26,7 @@ def sizes(fleet):
         "NodeName=n[1-2] Features= CPUs=8\n#NodeName=n3\nNodeName=n4 State=FUTURE",
     ],
 )
-def test_each_spelling_means_the_same(imported, conf):
+def test_each_spelling_means_the_same(conf):
     assert sizes(imported(conf + ALL)[0]) == {"cpu": (8, "n1 n2")}
 
 
@@ -60,11 +34,11 @@ def test_each_spelling_means_the_same(imported, conf):
     ("time", "seconds"),
     [("90", 5400), ("1:01", 120), ("1:00:00", 3600), ("2-3", 183600), ("0-1:30", 5400), ("Infinite", None)],
 )
-def test_a_time_limit_is_read_as_slurm_reads_it(imported, time, seconds):
+def test_a_time_limit_is_read_as_slurm_reads_it(time, seconds):
     assert imported(f"NodeName=n\nPartitionName=p Nodes=n MaxTime={time}")[0].queues["p"].max_run_seconds == seconds
 
 
-def test_unlike_hosts_get_pools_of_their_own_and_split_gpus_none(imported):
+def test_unlike_hosts_get_pools_of_their_own_and_split_gpus_none():
     fleet, left_out = imported(
         "NodeName=a Gres=gpu:t4:1\nNodeName=b Gres=gpu:t4:2(S:0,1)\nNodeName=c Gres=gpu:t4,gpu:2080ti:2\n"
         "NodeName=d Gres=gpu:a100_1g.5gb:7\nNodeName=e CPUs=4\nNodeName=f CPUs=8" + ALL
@@ -80,11 +54,11 @@ def test_unlike_hosts_get_pools_of_their_own_and_split_gpus_none(imported):
     assert "d: GPUs split with MIG" in left_out
 
 
-def test_a_gpu_with_a_tpus_name_does_not_count_half_chips(imported):
+def test_a_gpu_with_a_tpus_name_does_not_count_half_chips():
     assert list(imported("NodeName=a Gres=gpu:v4:2\nPartitionName=p Nodes=a")[0].pools) == ["v4-gpu"]
 
 
-def test_gres_conf_cannot_change_a_count(imported):
+def test_gres_conf_cannot_change_a_count():
     gres = "NodeName=a Name=gpu Type=t4 Count=4\nNodeName=b Name=gpu File=/dev/nvidia[2,3]"
     fleet, left_out = imported("NodeName=a,b Gres=gpu:2" + ALL, gres=gres)
     assert sizes(fleet) == {"gpu": (2, "a b")}
@@ -104,7 +78,7 @@ def test_gres_conf_cannot_change_a_count(imported):
         ),
     ],
 )
-def test_blocks_come_from_either_kind_of_topology(imported, topology, blocks, words):
+def test_blocks_come_from_either_kind_of_topology(topology, blocks, words):
     fleet, left_out = imported("NodeName=n[1-3]" + ALL, topology=topology)
     assert [(rack.hosts, rack.block) for rack in fleet.pools["cpu"].racks.values()] == [
         ((f"n{number}",), block) for number, block in enumerate(blocks, 1)
@@ -113,7 +87,7 @@ def test_blocks_come_from_either_kind_of_topology(imported, topology, blocks, wo
     assert "n3: a rack and a block" in left_out
 
 
-def test_a_settings_value_is_never_printed(run):
+def test_a_settings_value_is_never_printed():
     result = run("AccountingStoragePass=hunter2\nNodeName=n" + ALL)
     assert "AccountingStoragePass" in result.stderr
     assert "hunter2" not in result.output
@@ -139,7 +113,71 @@ def test_a_settings_value_is_never_printed(run):
         ("NodeName=n", {"topology": "SwitchName=a Switches=b"}, "no line defines b"),
     ],
 )
-def test_a_file_that_cannot_be_read_prints_no_fleet_and_names_the_cause(run, conf, files, words):
+def test_a_file_that_cannot_be_read_prints_no_fleet_and_names_the_cause(conf, files, words):
     result = run(conf + ALL, **files)
     assert (result.exit_code, result.stdout) == (1, "")
     assert words in result.stderr
+
+
+def test_the_example_keeps_its_hardware_topology_and_policy():
+    files = {name: (EXAMPLE / f"{name}.conf").read_text() for name in ("gres", "topology", "orion-nodes")}
+    fleet, _ = imported((EXAMPLE / "slurm.conf").read_text(), accounts=(EXAMPLE / "accounts.cfg").read_text(), **files)
+    assert [
+        (n, p.chips_per_host, p.cores_per_host, p.parts_per_chip, len(p.hosts)) for n, p in fleet.pools.items()
+    ] == [
+        ("cpu", 32, None, 1, 4),
+        ("a100", 4, 64, 4, 6),
+        ("v100", 2, 48, 1, 2),
+        ("h100", 8, 128, 1, 4),
+    ]
+    assert all(pool.has_agents and pool.memory_per_host_mib == 512000 for pool in fleet.pools.values())
+    rack = fleet.pools["a100"].racks["leaf2"]
+    assert (rack.hosts, rack.block) == (("gpu04", "gpu05", "gpu06"), "spine")
+    assert rack.attributes == {"gpu": "a100", "ampere": "true", "ib": "true"}
+    assert (fleet.queues["debug"].per_owner.running, fleet.qos["urgent"].projects) == (2, ("vision",))
+
+
+def test_gpu_hosts_of_other_sizes_are_racks_of_one_pool_less_what_the_system_keeps():
+    fleet, _ = imported(
+        "NodeName=DEFAULT Gres=gpu:t4:2 Sockets=2 CoresPerSocket=8 ThreadsPerCore=2 RealMemory=64000\n"
+        "NodeName=a[1-2]\nNodeName=b CoreSpecCount=2 MemSpecLimit=4000\nNodeName=c CpuSpecList=0-1 RealMemory=1024"
+        + ALL
+    )
+    pool = fleet.pools["t4"]
+    assert (list(fleet.pools), pool.cores_per_host, pool.memory_per_host_mib) == (["t4"], 32, 64000)
+    assert [(rack.hosts, rack.cores, rack.memory_mib, rack.block) for rack in pool.racks.values()] == [
+        (("a1", "a2"), None, None, None),
+        (("b",), 28, 60000, None),
+        (("c",), 30, 1024, None),
+    ]
+
+
+def test_what_the_file_does_not_say_of_a_host_is_left_to_its_agent():
+    pool = imported("NodeName=a Gres=gpu:2\nNodeName=b,c Gres=gpu:2 CPUs=8 RealMemory=900" + ALL)[0].pools["gpu"]
+    assert (pool.cores_per_host, pool.memory_per_host_mib) == (None, None)
+    assert [(rack.cores, rack.memory_mib) for rack in pool.racks.values()] == [(None, None), (8, 900)]
+
+
+def test_shards_become_parts_only_on_the_hosts_that_have_them():
+    fleet, left_out = imported("NodeName=a Gres=gpu:t4:2\nNodeName=b Gres=gpu:t4:2,shard:t4:9" + ALL)
+    assert {name: pool.parts_per_chip for name, pool in fleet.pools.items()} == {"t4": 1, "t4-shared": 4}
+    assert "b: 9 shards; each GPU has 4 parts" in left_out
+
+
+def test_a_feature_never_replaces_an_attribute_that_means_something_else():
+    fleet, left_out = imported("NodeName=a Gres=gpu:t4:2 Features=gpu,node,ib" + ALL)
+    assert fleet.pools["t4"].racks["rack"].attributes == {"gpu": "t4", "ib": "true"}
+    assert "the feature 'gpu'" in left_out
+    assert "the feature 'node'" in left_out
+
+
+def test_an_include_is_found_beside_the_copy_of_slurm_conf():
+    assert sizes(imported("Include /no/such/folder/nodes.conf" + ALL, nodes="NodeName=n")[0]) == {"cpu": (1, "n")}
+
+
+def test_what_is_lost_is_listed_by_rank_and_what_is_off_is_not():
+    _, left_out = imported("SlurmctldHost=h\nMailProg=/m\nProlog=/p\nEpilog=\nMpiDefault=none\nNodeName=n" + ALL)
+    ranks = {key: line.split()[1] for line in left_out.splitlines() for key in line.replace(";", " ").split()}
+    assert [ranks.get(key) for key in ("Prolog", "MailProg", "SlurmctldHost")] == ["HIGH:", "MEDIUM:", "LOW:"]
+    assert left_out.index("Prolog") < left_out.index("MailProg") < left_out.index("SlurmctldHost")
+    assert ranks.keys().isdisjoint(("Epilog", "MpiDefault"))

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import lru_cache
 from itertools import groupby
 
-from sliceq.model.constraint import Scope
+from sliceq.model.constraint import NAME_ATTRIBUTES, Scope
 from sliceq.model.fleet import Pool, Queue
 from sliceq.model.sizes import HostSize
 
@@ -12,8 +12,6 @@ HostSet = int
 
 _DEFAULT_PREFIX = "rm.yarn.io/"
 """In YARN, what an attribute's name means if it has no prefix."""
-_NAME_ATTRIBUTES = ("host", "node")
-"""Every host has these, and their value is its name."""
 _HOST_LISTS_KEPT = 1024
 
 
@@ -166,4 +164,4 @@ class Layout:
     def with_attribute(self, name: str, value: str) -> HostSet:
         name = name.removeprefix(_DEFAULT_PREFIX)
         hosts = self._attributes.get((name, value), 0)
-        return hosts | self.set_of([value]) if name in _NAME_ATTRIBUTES else hosts
+        return hosts | self.set_of([value]) if name in NAME_ATTRIBUTES else hosts
