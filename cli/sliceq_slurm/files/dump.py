@@ -18,7 +18,7 @@ _TITLE = re.compile(r"(qos|cluster|parent|account|user)\s*+-\s*+", re.IGNORECASE
 _KEY = re.compile(r"\s*+(\w++)\s*+([+-]?)=\s*+")
 # Nothing is escaped, so a quote ends a value only before a colon. One in `gres/gpu:a100=2` or `4:00:00` ends none.
 _VALUE = re.compile(
-    r"""(?:'(.*?)'|"(.*?)"|((?!['"])(?:/[\w.-]++:|:(?=[0-9])|[^:#])*+))\s*+(?::[\s:]*+|(?=#)|$)(?:#.*)?"""
+    r"""(?:'(.*?)'|"(.*?)"|((?!['"])(?:(?i:gres)/[\w.-]++:|:(?=[0-9])|[^:#])*+))\s*+(?::[\s:]*+|(?=#)|$)(?:#.*)?"""
 )
 _SYNONYMS = {
     "share": "fairshare",

@@ -1,7 +1,7 @@
 """A partition or a QOS that others may preempt becomes spot."""
 
 from sliceq.model.errors import some
-from sliceq_slurm.files.conf_lines import Line, items_of, limit_of, value_of
+from sliceq_slurm.files.conf_lines import Line, is_yes, items_of, limit_of, value_of
 from sliceq_slurm.files.omissions import Omissions, Rank
 from sliceq_slurm.files.slurm_conf import Cluster, Partition
 from sliceq_slurm.files.writing import Settings, without_unset
@@ -14,10 +14,12 @@ def partition_preemption(partitions: list[Partition], cluster: Cluster, omission
     if cluster.preempts_by != "partition_prio":
         return {}
     hosts = {each.name: set(each.hosts) for each in partitions}
+    # One that is only for upkeep is no reason to make everyone's work preemptible.
+    for_users = [each for each in partitions if not (is_yes(each.line, "rootonly") or is_yes(each.line, "reqresv"))]
     rivals = {
         each.name: {
             other.name: other.tier > each.tier
-            for other in partitions
+            for other in for_users
             if other is not each and not hosts[other.name].isdisjoint(hosts[each.name])
         }
         for each in partitions

@@ -23,13 +23,7 @@ def queues_of(
     pool_of = {host: name for name, pool in pools.items() for host in pool.hosts}
     partitions = _with_hosts(cluster, pool_of, omissions)
     priorities = _priorities(cluster, partitions, omissions)
-    qos_lines = {each.name: _qos_line(each, qos, omissions.about("partition", each.name)) for each in partitions}
-    projects = {
-        each.name: [] if takes_no_jobs(qos_lines[each.name]) else access.projects_of(each, omissions)
-        for each in partitions
-    }
-    # A closed queue has no work, so it makes no other preemptible.
-    preemption = partition_preemption([each for each in partitions if projects[each.name] != []], cluster, omissions)
+    preemption = partition_preemption(partitions, cluster, omissions)
     queues, ids = {}, Ids()
     for partition in partitions:
         remark = omissions.about("partition", partition.name)
@@ -37,13 +31,14 @@ def queues_of(
             remark(Rank.HIGH, f"its name, which no queue can have; use {name}")
         hosts = [host for host in partition.hosts if host in pool_of]
         own_pools = {pool_of[host]: pools[pool_of[host]] for host in hosts}
+        own_qos = _qos_line(partition, qos, remark)
         queues[name] = without_unset(
             hosts=None if value_of(partition.line, "nodes").upper() == "ALL" else compact(hosts),
             default=True if partition is cluster.default_partition else None,
             priority=priorities.get(partition.name),
-            projects=projects[partition.name],
+            projects=[] if takes_no_jobs(own_qos) else access.projects_of(partition, omissions),
             **preemption.get(partition.name, {}),
-            **_limits(partition, qos_limits(qos_lines[partition.name], own_pools, remark), remark),
+            **_limits(partition, qos_limits(own_qos, own_pools, remark), remark),
             **_defaults(partition, cluster, own_pools, remark),
         )
         list_unused_of_partition(partition.line, remark)

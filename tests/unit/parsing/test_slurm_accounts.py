@@ -132,7 +132,7 @@ def test_other_projects_are_let_in_only_where_slurm_did():
     [
         "Account - 'a':Description='caf\xe9':Fairshare=5:MaxJobs=2",
         'account-"A" : FairShare = 5 : MaxJobs=2:  # a note\r',
-        "Account - a:Description=two words:Shares=5:MaxWall=1-00:00:00:MaxJobs='2':GrpTRES=cpu=-1",
+        "Account - a:Description=two words/parts:Shares=5:MaxWall=1-00:00:00:MaxJobs='2':GrpTRES=cpu=-1",
         "Account - a:MaxTRESPerJob=node:2:Fairshare=5:MaxJobs=2",
     ],
 )

@@ -162,6 +162,7 @@ def test_a_job_that_names_no_size_gets_slurms_default(site, settings, defaults):
         ("REQUEUE", "PriorityTier=5", "", None, ""),
         ("REQUEUE", "", "Nodes=other", None, ""),
         ("REQUEUE", "", "RootOnly=YES", None, ""),
+        ("REQUEUE", "DenyAccounts=guest", "AllowQos=owners", "spot", ""),
         ("REQUEUE", "", "\nPartitionName=equal Nodes=n PreemptMode=OFF", "spot", "p: being safe from equal"),
     ],
 )
