@@ -83,6 +83,8 @@ def _size_refusal(spec: Spec, pool: Pool) -> Error | None:
             return Error.about("create.queuedResource.resources.cores", Code.INVALID_ARGUMENT, problem)
         if pool.is_cpu and cores and chips != (pool.chips_per_host if cores == ALL else cores):
             problem = f"{type_name(spec.pool, node.chips)} has {chips} cores on each of its hosts; leave this out"
+            if cores > pool.chips_per_host:
+                problem = f"no host of pool {spec.pool} has more than {pool.chips_per_host} cores; ask for fewer"
             return Error.about("create.queuedResource.resources.cores", Code.INVALID_ARGUMENT, problem)
     hosts = sum(pool.hosts_for(node.chips) for node in spec.nodes)
     if hosts > limits.HOSTS_PER_REQUEST:
