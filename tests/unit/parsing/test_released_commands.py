@@ -24,7 +24,7 @@ turnSeconds update updateNode usageHalfLifeSeconds vouched workdir
 credential dropPlacement dropValidAfter expires singleton sync tier token setSignIn sub replace succeeded
 coresPerHost default defaultCoresPerChip defaultMemoryPerChip defaultMemoryPerCore defaultMemoryPerHost dropHosts
 exclude first maxCoresPerHost maxHosts memory memoryPerHost partsPerChip pool qos queue queues resources
-shareChipsBetweenProjects
+shareChipsBetweenProjects shards
 """
 
 
