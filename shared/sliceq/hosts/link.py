@@ -243,7 +243,7 @@ async def send_error(user: ClientConnection, sentence: str) -> None:
     await user.send(frame(Channel.ERROR, sentence.encode()))
 
 
-async def until_one_ends(*coroutines: Coroutine[Any, Any, None]) -> None:
+async def until_one_ends(*coroutines: Coroutine[Any, Any, object]) -> None:
     """Cancels the others then, and raises what that one raised."""
     tasks = [asyncio.create_task(each) for each in coroutines]
     try:

@@ -9,9 +9,10 @@ from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
 from sliceq.api import log_events
+from sliceq.hosts.link import until_one_ends
 from sliceq.hosts.relay import Channel, unframe
 from sliceq.model.errors import Code, Refused
-from sliceq_status.hosts.relay.sockets import Socket, until_the_first_ends
+from sliceq_status.hosts.relay.sockets import Socket
 
 _FIRST_FRAME_SECONDS = 2
 """A log that is followed may have nothing yet. By then, an agent that has no such log has said so."""
@@ -67,7 +68,7 @@ class LogStream(Response):
                     first.result()  # a refusal can still be the reply
                 await send({"type": "http.response.start", "status": 200, "headers": self.raw_headers})
                 ways = self._copy(first, socket, send), self._keep_alive(send), _until_gone(receive)
-                await until_the_first_ends(*ways, self._until_denied())
+                await until_one_ends(*ways, self._until_denied())
             finally:
                 first.cancel()
 

@@ -1,13 +1,13 @@
 """One shape for a WebSocket that came in and one that went out, so that either can be piped to either."""
 
-import asyncio
-from collections.abc import Coroutine
 from contextlib import suppress
-from typing import Any, Protocol
+from typing import Protocol
 
 from starlette.websockets import WebSocket, WebSocketDisconnect
 from websockets.asyncio.client import ClientConnection
 from websockets.exceptions import ConnectionClosed
+
+from sliceq.hosts.link import until_one_ends
 
 
 class Socket(Protocol):
@@ -58,21 +58,9 @@ class Outgoing:
         return False
 
 
-async def until_the_first_ends(*work: Coroutine[Any, Any, object]) -> None:
-    tasks = list(map(asyncio.create_task, work))
-    try:
-        done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
-        for task in done:
-            task.result()
-    finally:
-        for task in tasks:
-            task.cancel()
-        await asyncio.wait(tasks)
-
-
 async def pipe(one: Socket, other: Socket) -> None:
     """Until either closes, and all that it had sent is passed on."""
-    await until_the_first_ends(_copy(one, other), _copy(other, one))
+    await until_one_ends(_copy(one, other), _copy(other, one))
 
 
 async def _copy(source: Socket, target: Socket) -> None:

@@ -12,6 +12,7 @@ from starlette.requests import HTTPConnection
 
 from sliceq.api.log_events import CURSOR_PATTERN, START
 from sliceq.api.views import ChipUseView, HostUseView, UseView
+from sliceq.hosts.link import until_one_ends
 from sliceq.hosts.relay import Channel, Use, frame
 from sliceq.model.errors import Code, Refused
 from sliceq.model.names import Name
@@ -30,7 +31,7 @@ from sliceq_status.hosts.relay.permissions import (
     target_of,
     until_started,
 )
-from sliceq_status.hosts.relay.sockets import Incoming, Socket, pipe, until_the_first_ends
+from sliceq_status.hosts.relay.sockets import Incoming, Socket, pipe
 from sliceq_status.hosts.relay.switchboard import ANSWER_SECONDS, OPEN, PEER_PATH, Switchboard
 from sliceq_status.http.errors import refuse_if_stopping
 from sliceq_status.store.catalog import Catalog
@@ -159,7 +160,7 @@ class _Routes:
             wish = msgspec.structs.replace(wish, command=await _first_message(user, Command))
             target = self._target(websocket, wish)
             async with self._switchboard.stream(target, wish, websocket.headers.get("authorization")) as agent:
-                await until_the_first_ends(pipe(user, agent), self._until_denied(websocket, project))
+                await until_one_ends(pipe(user, agent), self._until_denied(websocket, project))
         except Refused as refused:
             await user.send(frame(Channel.ERROR, refused.message.encode()))
         await user.close()
@@ -177,7 +178,7 @@ class _Routes:
             async with self._switchboard.stream_from_here(self._target(websocket, wish)) as agent:
                 if agent and await peer.send(OPEN):
                     project = find(self._catalog, wish.name).project
-                    await until_the_first_ends(pipe(peer, agent), self._until_denied(websocket, project))
+                    await until_one_ends(pipe(peer, agent), self._until_denied(websocket, project))
         await peer.close()
 
     def _target(self, connection: HTTPConnection, wish: Wish) -> Target:
