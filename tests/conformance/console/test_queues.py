@@ -8,7 +8,7 @@ from playwright.sync_api import expect
 from sliceq.api.queued_resources import queued_resource
 from sliceq.client import Client
 from tests.conformance.console.conftest import RACKS, card, names, visit, visit_request
-from tests.conformance.console.test_reach import violations
+from tests.conformance.console.test_reach import assert_accessible
 from tests.support.builders import location, pool
 from tests.support.processes import sliceq
 
@@ -123,7 +123,4 @@ def test_these_pages_pass_axe_and_fit_the_screen(page, lab, system, scheme, widt
         "projects": ".quota",
         f"request?name={lab.full_name('waits')}": ".tiles",
     }
-    for route, part in parts.items():
-        visit(page, lab, system, route)
-        expect(page.locator(part).first).to_be_visible()
-        assert (violations(page), page.evaluate("document.documentElement.scrollWidth")) == ([], width), route
+    assert_accessible(page, lab, system, parts)

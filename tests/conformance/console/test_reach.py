@@ -20,6 +20,15 @@ def violations(page):
     return [(each["id"], each["nodes"][0]["html"]) for each in Axe().run(page).response["violations"]]
 
 
+def assert_accessible(page, client, system, parts):
+    """Each route, once its part shows, passes axe and is no wider than the screen."""
+    width = page.viewport_size["width"]
+    for route, part in parts.items():
+        visit(page, client, system, route)
+        expect(page.locator(part).first).to_be_visible()
+        assert (violations(page), page.evaluate("document.documentElement.scrollWidth")) == ([], width), route
+
+
 @pytest.mark.parametrize(("scheme", "width"), [("light", 1400), ("dark", 360)])
 def test_no_page_or_dialog_fails_axe_or_is_wider_than_the_screen(page, client, system, scheme, width):
     name = client.create(LONG, "gpu-32", metadata={LONG: LONG * 3}).name
@@ -35,10 +44,7 @@ def test_no_page_or_dialog_fails_axe_or_is_wider_than_the_screen(page, client, s
         "calendar": ".track",
         f"request?name={name}": ".tiles",
     }
-    for route, part in parts.items():
-        visit(page, client, system, route)
-        expect(page.locator(part).first).to_be_visible()
-        assert (violations(page), page.evaluate("document.documentElement.scrollWidth")) == ([], width), route
+    assert_accessible(page, client, system, parts)
     page.get_by_role("button", name="Release").click()
     assert violations(page) == []
 
