@@ -45,7 +45,7 @@ def event_line(event: EventView) -> Text | None:
         case "state-changed.v1":
             hosts = host_ranges({member["host"] for member in data.get("placement", ())})
             why = reason_words(data.get("reason"), data.get("cause"))
-            what, details = data["to"], [hosts, why, data.get("error", {}).get("message")]
+            what, details = data["to"], [hosts, ": ".join(filter(None, (why, data.get("error", {}).get("message"))))]
             details += [f"({outcome_words(data['outcome'])})"] if "outcome" in data else []
             details += ["borrowing"] if data.get("borrowing") else []
         case "array-created.v1":

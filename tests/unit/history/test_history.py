@@ -357,3 +357,9 @@ def test_a_log_with_borrowing_alternatives_and_updates_folds_to_the_same_state(r
     said = [" ".join(line.plain.split()[2:]) for each in lab.events if (line := event_line(EventView(**each)))]
     assert {"PROVISIONING h1 borrowing", "checkpointed", "updated priority 0, limit 11m"} <= set(said)
     assert {"alternative-chosen old-8", "stopped-borrowing"} <= set(said)
+
+
+def test_watch_sets_a_reason_apart_from_its_error():
+    lab = Lab(location({"gpu": pool(1)}))
+    lab.ask("too-big", "gpu-64")
+    assert "can never start: a node needs 8 hosts" in event_line(EventView(**lab.events[-1])).plain
