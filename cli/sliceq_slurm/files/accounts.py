@@ -2,6 +2,7 @@
 
 from collections import Counter
 
+from sliceq.model.errors import some
 from sliceq.model.fleet import EVERY_OTHER_PROJECT
 from sliceq_slurm.files.conf_lines import Line, items_of, limit_of, value_of
 from sliceq_slurm.files.dump import ROOT, Association, Dump
@@ -45,6 +46,10 @@ def groups_and_projects(dump: Dump, cluster: Cluster, pools: dict[str, Pool], om
         omissions.add(Rank.MEDIUM, f"AccountingStorageEnforce without `limits`; {instead}")
     members = "who is in which account, and who is an admin; use `sliceq token create USER --project ACCOUNT`"
     omissions.add(Rank.HIGH, members)
+    memberships = Counter(name for each in dump.accounts.values() for name in {user.name for user in each.users})
+    if in_several := sorted(name for name, count in memberships.items() if count > 1 and name != ROOT):
+        instead = "with several projects, each must set SLICEQ_PROJECT, or give `--account` with every job"
+        omissions.add(Rank.HIGH, f"DefaultAccount of {some(in_several)}; {instead}")
     return without_unset(groups=groups or None, projects=projects)
 
 

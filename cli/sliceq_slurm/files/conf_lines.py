@@ -21,6 +21,7 @@ _INCLUDE = re.compile(r"include\s++(?!=)(.+)", re.IGNORECASE)
 _PAIR = re.compile(r'\s*([\w.]+)\s*=(?:(?=\s+[\w.]+=)|\s*(?:"([^"]*)"|(?!")(\S*)))(?=\s|$)')
 _NAMES = ("clustername", "partitionname", "switchname", "blockname")
 _YES = ("yes", "true", "up", "1")
+_LARGEST = 2**32 - 1
 _MOST_FILES = 1000
 _DEEPEST_INCLUDE = 64
 MOST_BYTES = 2 * limits.ADMIN_BYTES
@@ -46,8 +47,10 @@ class Setting(NamedTuple):
         return SliceqError(f"{self.place}: {self.key}: {problem}")
 
     def whole(self) -> int:
-        if not re.fullmatch(r"[0-9]{1,9}", self.value):
+        if not re.fullmatch(r"[0-9]+", self.value):
             raise self.wrong(f"{quoted(self.value)} is not a whole number")
+        if len(self.value) > len(str(_LARGEST)) or int(self.value) > _LARGEST:
+            raise self.wrong(f"{quoted(self.value)} is more than {_LARGEST}, the most that Slurm takes")
         return int(self.value)
 
     def hosts(self) -> list[str]:

@@ -162,3 +162,14 @@ def test_a_dump_that_cannot_be_read_prints_no_fleet_and_names_the_cause(dump, wo
     result = run(SITE, accounts=dump)
     assert (result.exit_code, result.stdout) == (1, "")
     assert words in result.stderr
+
+
+def test_those_who_lose_a_default_among_several_accounts_are_named():
+    assert "DefaultAccount" not in run(SITE, accounts=DUMP).stderr
+    assert "HIGH: DefaultAccount of ann; " in run(SITE, accounts=f"{DUMP}User - 'ann':DefaultAccount='vision'").stderr
+
+
+@pytest.mark.parametrize("weight", [10**9, 2**32 - 1])
+def test_a_weight_may_be_as_large_as_slurm_allows(weight):
+    fleet, _ = imported(SITE.replace("PriorityWeightQOS=10", f"PriorityWeightQOS={weight}"), accounts=DUMP)
+    assert fleet.qos["high"].priority == 50

@@ -101,6 +101,7 @@ def test_a_settings_value_is_never_printed():
         ("NodeName=n CPUs 4", {}, "'CPUs 4' is not Key=Value"),
         ('NodeName=n Reason="half', {}, "is not Key=Value"),
         ("NodeName=n CPUs=many", {}, "line 1: CPUs: 'many' is not a whole number"),
+        ("NodeName=n CPUs=4294967296", {}, "CPUs: '4294967296' is more than 4294967295"),
         ("NodeName=n[1-2]\nNodeName=n2", {}, "n2 is at"),
         ("NodeName=n[1-99999999]", {}, "past the limit"),
         ("NodeName=n\nPartitionName=q MaxTime=2d", {}, "line 2: MaxTime: '2d' is not a time"),
