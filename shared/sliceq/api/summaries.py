@@ -23,7 +23,7 @@ class RequestSummary(Message, frozen=True, kw_only=True):
     chips: int | float
     cores: int | None = None
     memory_mib: int | None = None
-    """These two over all of its hosts: what it holds, or else what it names."""
+    """These two over all of its hosts: what it holds or ended with, or else what it names."""
     queue: str | None = None
     queues: tuple[str, ...] = ()
     """While it waits in several."""
@@ -52,11 +52,14 @@ class RequestSummary(Message, frozen=True, kw_only=True):
     position: int | None = None
     pause_cause: str | None = None
     """If it was sliceq that paused it."""
+    shares: tuple[ShareSize, ...] = ()
+    """Of each host, in rank order: what it holds, or else what the fleet would now give it.
+
+    Empty once it has ended, if `cores` and `memory_mib` have what it was granted.
+    """
 
     # Only its own project is told these.
     slurm: SlurmJob = SlurmJob()
-    shares: tuple[ShareSize, ...] = ()
-    """Of each host, in rank order: what it holds, or else what the fleet would now give it."""
     only_hosts: tuple[str, ...] = ()
     exclude: tuple[str, ...] = ()
     priority: int = 0

@@ -143,7 +143,7 @@ class ResourceView(View):
     )
     pool: str | None = None
     node_chips: list[int | float] = Field([], description="The size of each node")
-    cores: int | None = _unless_empty(None, "Over all of its hosts: those that it holds, or else those that it names")
+    cores: int | None = _unless_empty(None, "Over all of its hosts: those that it holds or ended with, or else names")
     memory_mib: int | None = _unless_empty(None, "Over all of its hosts, as `cores` is")
     queue: str | None = _unless_empty(None, "Where the fleet has queues")
     qos: str | None = _unless_empty(None, "The one that it names, or else the fleet's default")

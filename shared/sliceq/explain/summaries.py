@@ -12,7 +12,7 @@ from sliceq.core.policy.scheduler import not_yet
 from sliceq.core.state.timing import run_limit
 from sliceq.explain.arrays import Tasks
 from sliceq.explain.reasons import Standing
-from sliceq.explain.terms import Terms
+from sliceq.explain.terms import Terms, last_granted, start_of
 from sliceq.model.accelerators import node_types
 from sliceq.model.agents import Agent
 from sliceq.model.arrays import Array
@@ -20,7 +20,7 @@ from sliceq.model.causes import Cause
 from sliceq.model.errors import some
 from sliceq.model.fleet import Pool
 from sliceq.model.jobs import SlurmJob, SubmittedJob, job_in
-from sliceq.model.lifecycle import OVER, QUEUED, State
+from sliceq.model.lifecycle import OVER, QUEUED
 from sliceq.model.names import split_name
 from sliceq.model.resource import Resource, hosts_in
 from sliceq.model.sizes import HostSize, ShareSize
@@ -32,15 +32,6 @@ from sliceq.parsing.hostlists import abridged
 
 _NO_JOB, _NOT_FROM_SLURM = SubmittedJob(), SlurmJob()
 AgentOn = Callable[[str], Agent | None]
-
-
-def _started(resource: Resource) -> Millis | None:
-    for step in reversed(resource.history):
-        if step.state in (State.ACTIVE, State.PROVISIONING):
-            return step.time
-        if step.state in QUEUED:
-            break
-    return None
 
 
 def _limit(resource: Resource, started: Millis | None, pool: Pool | None) -> Millis | None:
@@ -120,7 +111,7 @@ class Summariser:
         spec, grants = resource.spec, grants_in(resource.placement).values()
         if grants and all(each.cores for each in grants):
             return tuple(each.size for each in grants)
-        if (pool := self._terms.pools.get(spec.pool)) is None:
+        if last_granted(resource) or (pool := self._terms.pools.get(spec.pool)) is None:
             return ()
         nodes = [node for node in spec.nodes for _ in range(pool.hosts_for(node.chips))]
         if hosts and len(hosts) != len(nodes):  # some of its nodes share a host
@@ -134,7 +125,7 @@ class Summariser:
 
     def public(self, resource: Resource) -> RequestSummary:
         """What anyone may know of it."""
-        spec, array, started = resource.spec, self._array_of(resource), _started(resource)
+        spec, array, started = resource.spec, self._array_of(resource), start_of(resource)
         standing, pool = self.standing(resource), self._terms.pools.get(spec.pool)
         ran_on = resource.ran_on[-1].hosts if resource.ran_on and started else ()
         hosts = tuple(hosts_in(resource.placement) if resource.placement else ran_on)
@@ -171,13 +162,17 @@ class Summariser:
             pause_cause=resource.pause_cause,
         )
 
+    def with_shares(self, resource: Resource) -> RequestSummary:
+        """What anyone may know of it, with its size on each host."""
+        public = self.public(resource)
+        return replace(public, shares=self._shares(resource, public.hosts))
+
     def whole(self, resource: Resource) -> RequestSummary:
         """With all that its own project may know."""
         spec, job, outcome = resource.spec, self._job_of(resource), resource.outcome
-        awaits, public = (self._array_of(resource) or resource).awaits, self.public(resource)
+        awaits = (self._array_of(resource) or resource).awaits
         return replace(
-            public,
-            shares=self._shares(resource, public.hosts),
+            self.with_shares(resource),
             only_hosts=spec.hosts,
             exclude=spec.exclude,
             slurm=job.slurm or _NOT_FROM_SLURM,

@@ -7,8 +7,9 @@ from sliceq.core.lifecycle.maintenance import is_in_the_way
 from sliceq.core.state.timing import run_limit
 from sliceq.model.fleet import Fleet
 from sliceq.model.host_sizes import HostSizes
+from sliceq.model.lifecycle import OVER, QUEUED, State
 from sliceq.model.maintenance import Calendar
-from sliceq.model.resource import Resource, hosts_in
+from sliceq.model.resource import Resource, granted_in, hosts_in
 from sliceq.model.sizes import ALL, UNNAMED, Resources
 from sliceq.model.times import Millis, to_duration_text
 
@@ -18,6 +19,24 @@ ADDED_FIELDS = {"max_run_duration", "maintenance", "cores", "memory_mib"}
 
 def _total(amounts: list[int | None]) -> int | None:
     return None if None in amounts or ALL in amounts else sum(filter(None, amounts))
+
+
+def start_of(resource: Resource) -> Millis | None:
+    """None if it has not started since it last queued."""
+    for step in reversed(resource.history):
+        if step.state in (State.ACTIVE, State.PROVISIONING):
+            return step.time
+        if step.state in QUEUED:
+            break
+    return None
+
+
+def last_granted(resource: Resource) -> Resources | None:
+    """What it had when it ended, if it was running then and its record says."""
+    if resource.state not in OVER or not resource.ran_on or start_of(resource) is None:
+        return None
+    last = resource.ran_on[-1]
+    return Resources(last.cores, last.memory_mib) if last.cores or last.memory_mib else None
 
 
 class Terms:
@@ -31,9 +50,11 @@ class Terms:
         return HostSizes(self.fleet)
 
     def in_all(self, resource: Resource) -> Resources:
-        """The cores and memory that it holds, or else that it names. None where that depends on its hosts."""
-        if placement := resource.placement:
-            return Resources(_total([each.cores for each in placement]), _total([m.memory_mib for m in placement]))
+        """The cores and memory that it holds or ended with, or else that it names. None where hosts decide that."""
+        if resource.placement:
+            return granted_in(resource.placement)
+        if granted := last_granted(resource):
+            return granted
         nodes, pool = resource.spec.nodes, self.pools.get(resource.spec.pool)
         if pool is None or not any(node.resources for node in nodes):
             return UNNAMED

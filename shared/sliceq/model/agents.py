@@ -87,6 +87,9 @@ class RanOn(Value, frozen=True):
     """The first of its hosts that was DOWN when it ended as HOST_LOST."""
     exit_code: int | None = None
     signal: int | None = None
+    cores: int | None = None
+    memory_mib: int | None = None
+    """These two as it was granted them, over all of its hosts, where they are counted."""
 
 
 class HostReport(Value, frozen=True):

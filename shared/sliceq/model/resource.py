@@ -150,6 +150,12 @@ class Allocation(Value, frozen=True):
 Placement = tuple[Allocation, ...]
 
 
+def granted_in(placement: Placement) -> Resources:
+    """The cores and memory over all of its hosts. None of what some host does not count."""
+    cores, memory = [each.cores or 0 for each in placement], [each.memory_mib or 0 for each in placement]
+    return Resources(sum(cores) if all(cores) else None, sum(memory) if all(memory) else None)
+
+
 class _OnHost(Protocol):
     @property
     def host(self) -> str: ...

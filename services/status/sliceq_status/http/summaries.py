@@ -58,7 +58,7 @@ def _page(
     for each in sorted(wanted, key=attrgetter("first_seq")):
         is_own = caller.sees_details_of(each)
         if not names or ((is_own and summariser.slurm_name_of(each)) or split_name(each.name).id) in names:
-            rows.append(summariser.whole(each) if is_own else summariser.public(each))
+            rows.append(summariser.whole(each) if is_own else summariser.with_shares(each))
             if len(rows) == _PAGE:
                 return _json(summaries=rows, next=each.first_seq)
     return _json(summaries=rows)

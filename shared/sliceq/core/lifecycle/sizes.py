@@ -133,7 +133,7 @@ def _fullest_history() -> tuple[Step, ...]:
 
 def _fullest_past(hosts: tuple[str, ...], host: str) -> tuple[RanOn, ...]:
     def with_ending(ran_on: tuple[str, ...]) -> RanOn:
-        return RanOn(_COUNT, ran_on, _NAME, host, _EXIT_CODE, _EXIT_CODE)
+        return RanOn(_COUNT, ran_on, _NAME, host, _EXIT_CODE, _EXIT_CODE, _NUMBER, _NUMBER)
 
     endings = limits.REMEMBERED_ENDINGS - 1
     oldest = (RanOn(_COUNT, (host,)),) * (limits.REMEMBERED_HOSTS - endings)

@@ -13,7 +13,18 @@ from sliceq.model.events import Event, StateChanged
 from sliceq.model.fleet import AgentDriver, HostState
 from sliceq.model.lifecycle import ALLOCATED, OVER, QUEUED, Initiator, Reason, State
 from sliceq.model.names import split_name
-from sliceq.model.resource import JUST_WAITING, Action, Attempt, Order, Resource, Step, Waiting, attempt_of, hosts_in
+from sliceq.model.resource import (
+    JUST_WAITING,
+    Action,
+    Attempt,
+    Order,
+    Resource,
+    Step,
+    Waiting,
+    attempt_of,
+    granted_in,
+    hosts_in,
+)
 from sliceq.model.times import Millis, from_rfc3339
 
 
@@ -118,10 +129,12 @@ def _with_attempt_counted(after: Resource, before: Resource, fact: StateChanged)
 
 
 def _ran_on_after(location: LocationState, resource: Resource, fact: StateChanged) -> tuple[RanOn, ...]:
-    """What a record remembers of its attempts: where each ran, and what ended it."""
+    """What a record remembers of its attempts: where each ran, with how much, and what ended it."""
     ran_on = resource.ran_on
     if fact.to is State.PROVISIONING and location.format > formats.FIRST:  # the first format remembers none
-        return _with_attempt(ran_on, RanOn(fact.attempt or 0, tuple(hosts_in(fact.placement))))
+        hosts, granted = tuple(hosts_in(fact.placement)), granted_in(fact.placement)
+        latest = RanOn(fact.attempt or 0, hosts, cores=granted.cores, memory_mib=granted.memory_mib)
+        return _with_attempt(ran_on, latest)
     if fact.outcome and fact.outcome.host and not resource.placement:  # an attempt that a restore had lost
         return _with_attempt(ran_on, RanOn(fact.attempt or 0, (fact.outcome.host,), exit_code=0))
     if not (ran_on and resource.placement):
