@@ -51,7 +51,13 @@ _COMMANDS = {
 }
 """Where each is in this package, and its line in `sliceq --help`."""
 
-_MEANT = {"cancel": "release", "kill": "release", "stop": "release", "status": "list", "queue": "list", "log": "logs"}
+_MEANT = {
+    **dict.fromkeys(("cancel", "kill", "stop"), "release"),
+    **dict.fromkeys(("status", "queue", "jobs"), "list"),
+    **dict.fromkeys(("hosts", "nodes"), "host list"),
+    **dict.fromkeys(("queues", "partitions", "pools"), "fleet show"),
+    "log": "logs",
+}
 
 
 def _check_repeats(command: click.Command, arguments: list[str]) -> None:

@@ -10,7 +10,7 @@ import click
 from click.core import ParameterSource
 
 from sliceq.client import DEFAULT_URL, Client
-from sliceq.model.errors import Refused
+from sliceq.model.errors import Code, ErrorReason, Refused
 from sliceq.parsing.typed_times import Unreadable, seconds_in
 from sliceq_cli.output import note
 
@@ -118,6 +118,21 @@ def login_name() -> str | None:
         return None
 
 
+def _with_a_hint(refused: Refused, client: Client, arguments: dict[str, Any]) -> Refused:
+    """For an id or a project that sliceq filled out in a way that was probably not meant."""
+    typed = arguments.get("names") or [arguments.get("name")]
+    ids = [each for each in typed if isinstance(each, str) and "/" not in each]
+    hint = None
+    if refused.code is Code.NOT_FOUND and ids and (refused.field or ".name").endswith(".name"):
+        if ids[0].isdigit():
+            hint = f"if {ids[0]} is a Slurm job id, `scontrol show job {ids[0]}` gives its name"
+        elif not client.project:
+            hint = "if it is in another project, give --project"
+    elif refused.reason == ErrorReason.PROJECT_NOT_ALLOWED and not (refused.field or client.project):
+        hint = "choose with --project or SLICEQ_PROJECT"
+    return Refused.of(refused.error, f"; {hint}") if hint else refused
+
+
 def with_client(command: Command) -> Command:
     """Passes a `Client` as the first argument."""
 
@@ -142,6 +157,6 @@ def with_client(command: Command) -> Command:
             except Refused as refused:
                 from sliceq_cli.jobs.request_flags import in_flags_words  # it imports this module
 
-                raise in_flags_words(refused) from None
+                raise in_flags_words(_with_a_hint(refused, client, arguments)) from None
 
     return connected

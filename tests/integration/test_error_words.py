@@ -107,3 +107,18 @@ def test_programs_get_a_reason_and_a_field(system, client):
     (plain,) = client.submit_batch([verb("release", "nope", at=client.location)])
     assert (plain.reason, plain.field) == ("NOT_FOUND", "release.name")
     assert client.create("wide", "gpu-16").error.reason == ErrorReason.ABOVE_QUOTA
+
+
+def test_a_name_that_is_taken_is_told_with_its_status(system, client):
+    assert "runs already exists (RUNNING); choose" in errors_of(system, client, "create runs -t gpu-1")
+    client.create("over", "gpu-1")
+    client.release("over")
+    assert "over already exists (it has ended); replace" in errors_of(system, client, "create over -t gpu-1")
+
+
+@pytest.mark.parametrize("verb_", ["why", "get", "release"])
+def test_an_id_that_is_not_found_gets_a_hint_where_one_applies(system, client, verb_):
+    assert "`scontrol show job 51` gives its name" in errors_of(system, client, f"{verb_} 51")
+    assert "; if" not in errors_of(system, client, f"{verb_} nope")
+    with_no_project = CliRunner().invoke(cli, [verb_, "runs", "--url", system.url, "-l", client.location])
+    assert "if it is in another project, give --project" in with_no_project.stderr

@@ -59,6 +59,8 @@ def test_what_a_request_names_is_what_it_gets_and_what_each_command_shows(system
         ["a100-0, 32 cores", "gpu"],
     ]
     assert [row[0] for row in lab.rows("list --queue Debug")] == ["ID", "one", "two"]
+    assert "There is no queue debg now; there are: gpu, debug" in lab("list --queue debg").stderr
+    assert "no queue" not in lab("list --queue PREEMPT").stderr
     assert [row[5:9] for row in lab.rows("host list")[:3]] == [
         ["HELD", "CORES", "MEMORY", "QUEUES"],
         ["1/8", "8/128", "62.5/1000G", "gpu,debug,preempt"],
@@ -92,11 +94,11 @@ def test_bad_input_is_refused_by_name_and_changes_nothing(lab):
         ("-t rtx-0.5", "--type: rtx-0.5 is an unknown type; pool rtx offers no parts"),
         ("-t a100-1 --memory 300", "--memory: '300' has no unit"),
         ("-t a100-1 --cores 999999", "--cores: must be less"),
-        ("-t a100-1 --queue gpus", "--queue: 'gpus' is unknown"),
-        ("-t a100-1 --qos long", "--qos: 'long' is unknown"),
+        ("-t a100-1 --queue gpus", "--queue: queue 'gpus' is unknown"),
+        ("-t a100-1 --qos long", "--qos: qos 'long' is unknown"),
         ("-t a100-1 --queue smith", "--queue: queue smith is only for smith"),
         ("-t a100-1 --queue debug --for 3d", "--for: queue debug allows at most 1800s"),
-        ("-t a100-16 --queue debug", "--type: queue debug allows at most 1 for a request's hosts"),
+        ("-t a100-16 --queue debug", "--type: queue debug allows at most 1 host (maxHosts)"),
         ("-t a100-1 --hosts a100-09", f"--hosts: {lab.location} has no host a100-09"),
         ("-t a100-1 --exclude a100-[1", "--exclude: "),
     ]:
@@ -120,6 +122,7 @@ def test_a_command_that_why_suggests_works_as_it_is_printed(lab, waiting, flag):
     lab("create holder -t a100-16 --hosts a100-[01-02]")
     lab("create other -t a100-1")
     assert lab(f"create a {waiting}").stdout == "a is QUEUED\n"
+    assert re.search(r"vision/holder +\S+ +(STARTING|RUNNING) ", lab("why a").stdout)
     (command,) = re.findall(f"sliceq (update \\S+ {flag}.*)", lab("why a").stdout)
     assert lab(command).exit_code == lab("wait a --timeout 10s").exit_code == 0
 

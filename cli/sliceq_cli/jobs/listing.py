@@ -10,6 +10,7 @@ import msgspec
 from sliceq import Client, State, Status
 from sliceq.api.summaries import RequestSummary
 from sliceq.api.wording import ENDED
+from sliceq.model.errors import some
 from sliceq.model.jobs import OutcomeStatus
 from sliceq.model.lifecycle import ALLOCATED, OVER
 from sliceq.model.names import split_name
@@ -65,6 +66,15 @@ def print_summaries(summaries: list[RequestSummary], now: Millis | None = None) 
 
 def as_summaries(listed: Iterable[object]) -> list[RequestSummary]:
     return msgspec.convert(list(listed), list[RequestSummary])
+
+
+def _note_unknown_queues(client: Client, queues: Iterable[str]) -> None:
+    """It is no error, since finished requests keep the name of a queue that is gone."""
+    fleets = client.read("fleet")["locations"]
+    here = [fleets[client.location]] if client.location in fleets else fleets.values()
+    known = {name.lower(): name for fleet in here for name in fleet.get("queues", ())}
+    if unknown := [name for each in queues for name in each.split(",") if name.lower() not in known]:
+        note(f"There is no queue {some(unknown)} now; there are: {some(list(known.values())) or 'none'}.")
 
 
 @click.command("list")
@@ -145,6 +155,8 @@ def list_(
             outcome="/".join(outcomes),
         )
         note(f"No {'live ' if only_live else ''}requests{only}.")
+        if queues:
+            _note_unknown_queues(client, queues)
     if State.FAILED in states and not outcomes:
         note("Note: a job that ran and failed has the state SUSPENDED; --status FAILED lists all failures.")
     if not live and (hidden := len(found) - len(shown)):

@@ -175,11 +175,15 @@ def _offers(options: Options, fleet: FleetSummary, project: str) -> list[Offer]:
     return [Offer(pool, None, qos, [(kind, kind.count) for kind in pool.kinds]) for pool in chosen]
 
 
+def _partitions_of(offers: list[Offer], options: Options) -> str | None:
+    return ",".join(dict.fromkeys(each.queue for each in offers if each.queue)) or options.get("partition")
+
+
 def _with_gpus(offers: list[Offer], options: Options) -> list[Offer]:
     kind = "shards (partsPerChip)" if values.shards(options) else "GPUs"
     found = [it for it in offers if not it.pool.is_cpu and (kind == "GPUs" or it.pool.parts_per_chip > 1)]
     if not found:
-        named = ",".join(dict.fromkeys(each.queue for each in offers if each.queue)) or options.get("partition")
+        named = _partitions_of(offers, options)
         where = f"--partition={named}" if named else "this cluster"
         raise Failure(f"Invalid generic resource (gres) specification: {where} has no {kind} for --gres or --gpus")
     return found
@@ -197,7 +201,9 @@ def _with_features(offers: list[Offer], options: Options) -> list[Offer]:
         words = {
             word for it in offers for kind, _ in it.hosts for word in (it.pool.name, *features_of(kind.attributes))
         }
-        raise Failure(f"Invalid feature specification: no node has {' '.join(given)}; there are: {some(sorted(words))}")
+        named = _partitions_of(offers, options)
+        problem = f"no node {f'of partition {named} ' if named else ''}has {' '.join(given)}"
+        raise Failure(f"Invalid feature specification: {problem}; there are: {some(sorted(words))}")
     if any(wish.is_gpu_type for wish in wishes):
         return [offer for offer in found if not mixes_gpus(offer.pool)] or found
     return found

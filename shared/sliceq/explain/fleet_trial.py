@@ -72,7 +72,7 @@ def _listed(found: Iterable[tuple[Resource, Error]]) -> list[AffectedView]:
             (resource, error)
         )
     return [
-        AffectedView(name=name, owner=first.owner, tasks=len(group) if first.spec.task else None, message=error.message)
+        AffectedView(name=name, owner=first.owner, tasks=len(group) if first.spec.task else None, message=error.problem)
         for name, group in groups.items()
         for first, error in group[:1]
     ]

@@ -85,6 +85,11 @@ class Error(Value, frozen=True):
     def about(cls, field: str, code: Code, problem: str, reason: str | None = None) -> "Error":
         return Refused(code, problem, field=field, reason=reason).error
 
+    @property
+    def problem(self) -> str:
+        """The message without its field, for someone who did not write the command."""
+        return Refused.of(self).problem
+
 
 class SliceqError(Exception):
     """A failure that its message explains in full: it is shown without a traceback."""

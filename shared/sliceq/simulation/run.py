@@ -5,8 +5,10 @@ from typing import BinaryIO
 
 from sliceq.model.cloudevents import encode_event, encode_unsequenced_refusal
 from sliceq.model.errors import Refused
-from sliceq.model.events import Event, Refusal
+from sliceq.model.events import Event, Refusal, StateChanged
 from sliceq.model.fleet import Fleet
+from sliceq.model.lifecycle import Reason
+from sliceq.model.names import split_name
 from sliceq.model.times import Millis
 from sliceq.parsing.records import Identity
 from sliceq.simulation.simulator import RESTART, Simulator
@@ -21,16 +23,16 @@ def run_workload(
     warn: Callable[[str], None],
     restart: Millis = RESTART,
 ) -> Summary:
-    """Writes the events to `log` as JSON Lines, and tells `warn` of each refusal."""
+    """Writes the events to `log` as JSON Lines, and tells `warn` of each refusal and hopeless request."""
     summary = Summary()
-    line = 0
+    line, subject = 0, None
 
     def observe(event: Event) -> None:
         summary.observe(event)
         if log:
             log.write(encode_event(event) + b"\n")
-        if isinstance(event.data, Refusal):
-            warn(f"line {line}: refused: {event.data.error.message}")
+        if trouble := _trouble_in(event, subject):
+            warn(f"line {line}: {trouble}")
 
     def refuse_outside_any_log(identity: Identity, cause: Refused) -> None:
         summary.refused += 1
@@ -52,7 +54,8 @@ def run_workload(
         if isinstance(command, Malformed):
             refuse_outside_any_log(*command)
             continue
-        summary.durations[command.subject] = duration
+        subject = command.subject
+        summary.durations[subject] = duration
         try:
             simulator.submit(command, duration)
         except Refused as cause:
@@ -61,6 +64,18 @@ def run_workload(
     if why := _why_it_stopped(simulator):
         warn(f"the clock stopped {why}, and the results leave out what would follow")
     return summary
+
+
+def _trouble_in(event: Event, latest: str | None) -> str | None:
+    """`latest` is the subject of the last command. Any other request fails for a cause that is not on its line."""
+    fact = event.data
+    if isinstance(fact, Refusal):
+        return f"refused: {fact.error.message}"
+    if not isinstance(fact, StateChanged) or event.subject != latest:
+        return None
+    if fact.error and fact.reason is Reason.UNSATISFIABLE:
+        return f"{split_name(event.subject).id} can never start: {fact.error.problem}"
+    return None
 
 
 def _why_it_stopped(simulator: Simulator) -> str | None:

@@ -133,6 +133,7 @@ def test_a_job_may_go_to_each_pool_of_its_partitions_that_would_take_it(line, ex
         ("-p own", "--partition=own is closed to account vision; use one of: all, short, few"),
         ("-p all,nope", "--partition=nope"),
         ("-p own,short -t 11", "10 minutes of partition short"),
+        ("-p short -C big", "no node of partition short has --constraint=big"),
         ("-p short -N 2", "may have 1"),
         ("-p few -c 9", "9 CPUs"),
         ("-p few -G 7 -c 1", "perOwner.chips"),

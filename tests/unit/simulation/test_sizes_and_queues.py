@@ -195,3 +195,9 @@ def test_swf_has_memory_for_each_processor_and_numbered_queues(granted, simulate
     ]
     assert granted(*rows) == [("c1", 4, 4, 8), ("a1", 2, 16, 2)]
     assert "20 fields, and those after SWF's 18 are skipped" in simulate(*rows).stdout
+
+
+def test_a_job_that_no_host_could_hold_is_named_with_the_cause(simulate):
+    result = simulate(HEADER, "a,0,1,1", "b,0,1,1,,9T")
+    assert json.loads(result.stdout)["unfinished"] == 1
+    assert "line 3: b can never start: it needs 9,216 GiB of memory" in result.stderr

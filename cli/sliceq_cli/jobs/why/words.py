@@ -9,6 +9,7 @@ from sliceq.model.accelerators import chips_text
 from sliceq.model.causes import with_cause
 from sliceq.model.lifecycle import QUEUED
 from sliceq.model.names import split_name
+from sliceq.model.status import UNFINISHED
 from sliceq.model.times import span
 from sliceq_cli.jobs.job_words import chips_words
 from sliceq_cli.output import host_ranges, local_time, note, print_table, printable
@@ -40,7 +41,7 @@ def print_activities(view: Json, is_dry_run: bool = False) -> None:
         shown, count = len(view["blockers"]), view["blockerCount"]
         click.echo(f"\nIn its way ({shown} of {count:,}):" if count > shown else "\nIn its way:")
         rows = [_blocker_row(blocker, view["time"]) for blocker in view["blockers"]]
-        print_table(["REQUEST", "OWNER", "STATE", "CHIPS", "HOSTS", "UNTIL"], rows)
+        print_table(["REQUEST", "OWNER", "STATUS", "CHIPS", "HOSTS", "UNTIL"], rows)
     click.echo("\nThe pool's hosts:")
     print_table(None, map(_group_row, view.get("groups", ())))
     if view.get("suggestions"):
@@ -53,8 +54,8 @@ def print_activities(view: Json, is_dry_run: bool = False) -> None:
 def _blocker_row(blocker: Json, now: str) -> tuple[object, ...]:
     project, _, id_ = split_name(blocker["name"])
     until = _when(blocker["until"], now) if blocker["until"] else "unknown"
-    chips = chips_text(blocker["chips"])
-    return f"{project}/{id_}", blocker["owner"], blocker["state"], chips, _clipped(blocker["hosts"]), until
+    chips, status = chips_text(blocker["chips"]), UNFINISHED.get(blocker["state"], blocker["state"])
+    return f"{project}/{id_}", blocker["owner"], status, chips, _clipped(blocker["hosts"]), until
 
 
 def _group_row(group: Json) -> tuple[object, ...]:

@@ -220,7 +220,7 @@ def _too_large(pool: PoolIndex, resource: Resource, hosts: HostSet) -> str:
     if spec.hosts or spec.exclude:
         where += ", with the hosts that it names or excludes,"
     if not hosts:
-        return f"{where} has no host for it; name other hosts"
+        return f"{where} has no host for it; name other hosts{', or another queue' if spec.queue else ''}"
     if problem := _larger_than_any_host(resource, [size for size, own in layout.of_size.items() if own & hosts]):
         return f"{problem[0]}, but no host of {where} has more than {problem[1]}; ask for less"
     needed = pool.config.hosts_for(max(node.chips for node in spec.nodes))

@@ -20,6 +20,7 @@ from sliceq.model.jobs import ArraySpec, ArrayTask, Dependency
 from sliceq.model.lifecycle import Reason, State
 from sliceq.model.names import split_name
 from sliceq.model.resource import Resource, Spec
+from sliceq.model.status import UNFINISHED
 from sliceq.model.times import to_rfc3339
 
 
@@ -201,7 +202,8 @@ def _check_name(location: Location, name: str) -> None:
     if namesake or name in location.arrays:
         is_live = is_unfinished(namesake) if namesake else location.tasks[name].unfinished
         cure = "choose another id" if is_live else "replace or delete it, or choose another id"
-        message = f"{name} already exists ({namesake.state if namesake else 'an array'}); {cure}"
+        what = UNFINISHED.get(namesake.state, "it has ended") if namesake else "an array"
+        message = f"{name} already exists ({what}); {cure}"
         raise Refused(Code.ALREADY_EXISTS, message, field="create.queuedResourceId", reason=ErrorReason.NAME_TAKEN)
 
 

@@ -71,7 +71,7 @@ def _in_words(failures: list[tuple[Resource, Error]], fleet: Fleet) -> str:
             f'; to let those in, add "{EVERY_OTHER_PROJECT}": {{weight: 1}} to `projects`'
         )
     if other := next((each for each in failures if fleet.project(each[0].project)), None):
-        text += f". For {split_name(other[0].name).id}, {other[1].message}"
+        text += f". For {split_name(other[0].name).id}, {other[1].problem}"
     return f"{text}. To apply it all the same, use --force, or set force in the command"
 
 

@@ -16,14 +16,15 @@ def queue_refusal(fleet: Fleet, project: str, spec: Spec) -> Error | None:
     if not (fleet.queues or spec.queue or spec.qos):
         return None
     if spec.queue is None and fleet.queues:
-        problem = f"is required, since no queue is the default here; use one of: {_open_to(fleet, project, spec)}"
+        problem = f"a queue is required, since none is the default here; use one of: {_open_to(fleet, project, spec)}"
         return Error.about(_QUEUE, Code.INVALID_ARGUMENT, problem, ErrorReason.MISSING_FIELD)
-    for field, name, table in ((_QUEUE, spec.queue, fleet.queues), (_QOS, spec.qos, fleet.qos)):
+    for kind, field, name, table in (("queue", _QUEUE, spec.queue, fleet.queues), ("qos", _QOS, spec.qos, fleet.qos)):
         if name is not None and name not in table:
-            known = f"use one of: {some(list(table))}" if table else "this location has none, so leave it out"
-            return Error.about(
-                field, Code.INVALID_ARGUMENT, f"{quoted(name)} is unknown; {known}", ErrorReason.UNKNOWN_QUEUE
-            )
+            usable = [each for each in table if _admits(table[each], project)]
+            none = f"project {project} may use none" if table else "this location has none"
+            cure = f"use one of: {some(usable)}" if usable else f"{none}, so leave it out"
+            problem = f"{kind} {quoted(name)} is unknown; {cure}"
+            return Error.about(field, Code.INVALID_ARGUMENT, problem, ErrorReason.UNKNOWN_QUEUE)
     for title, queue in fleet.queue_and_qos(spec.queue, spec.qos):
         if error := _closed(title, queue, project) or _past_limit(fleet, title, queue, spec):
             return error
@@ -42,7 +43,9 @@ def _open_to(fleet: Fleet, project: str, spec: Spec) -> str:
 def _closed(title: str, queue: Queue, project: str) -> Error | None:
     if _admits(queue, project):
         return None
-    whose = f"only for {some(list(queue.projects))}, and not for project {project}" if queue.projects else "closed"
+    whose = "closed to all"
+    if queue.projects:
+        whose = f"only for {some(list(queue.projects))}, and not for project {project}"
     field = _QOS if title.startswith("qos") else _QUEUE
     return Error.about(field, Code.PERMISSION_DENIED, f"{title} is {whose} (projects)", ErrorReason.PROJECT_NOT_ALLOWED)
 
@@ -57,7 +60,8 @@ def _past_limit(fleet: Fleet, title: str, queue: Queue, spec: Spec) -> Error | N
     if longest and spec.max_run and spec.max_run > longest:
         field, limit = "runDuration.maxRunDuration", f"{to_duration_text(longest)} (maxRunSeconds)"
     elif queue.max_hosts and hosts > queue.max_hosts:
-        field, limit = "tpu.nodeSpec", f"{queue.max_hosts} for a request's hosts (maxHosts), and this one has {hosts}"
+        most = "1 host" if queue.max_hosts == 1 else f"{queue.max_hosts} hosts"
+        field, limit = "tpu.nodeSpec", f"{most} (maxHosts), and this request needs {hosts}"
     elif queue.max_cores_per_host and cores > queue.max_cores_per_host:
         field, limit = "resources.cores", f"{queue.max_cores_per_host} cores on a host (maxCoresPerHost)"
     elif chips is not None and spec.chips > chips:

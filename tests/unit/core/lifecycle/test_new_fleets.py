@@ -56,9 +56,10 @@ def test_the_trial_and_the_refusal_name_what_force_then_fails(type_, options, fl
     lab.ask("waits", type_, **options)
     tried = trial(lab, fleet)
     assert (ids(tried.failed), tried.refusal.message) == ([("waits", None)], refusal(lab.apply(fleet))[1])
+    assert "create." not in tried.failed[0].message + tried.refusal.message
     assert trial(lab, fleet, force=True) == tried._replace(refusal=None)
     lab.apply(fleet, force=True)
-    assert (lab.states("running", "waits"), lab["waits"].error.message) == (
+    assert (lab.states("running", "waits"), lab["waits"].error.problem) == (
         ["ACTIVE", "FAILED"],
         tried.failed[0].message,
     )

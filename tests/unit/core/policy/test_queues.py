@@ -44,11 +44,11 @@ def test_a_request_that_names_no_queue_gets_the_default_with_its_hosts_and_its_l
     ("type_", "options", "code", "words"),
     [
         ("gpu-1", {"queue": "debug", "max_run": 1801}, 3, "queue debug allows at most 1800s (maxRunSeconds)"),
-        ("gpu-16", {"queue": "DEBUG"}, 3, "queue debug allows at most 1 for a request's hosts (maxHosts)"),
+        ("gpu-16", {"queue": "DEBUG"}, 3, "queue debug allows at most 1 host (maxHosts), and this request needs 2"),
         ("gpu-1", {"qos": "small", "max_run": 601}, 3, "qos small allows at most 600s"),
         ("gpu-8", {"qos": "small"}, 3, "qos small allows at most 4 chips of gpu for each owner"),
         ("gpu-1", {"queue": "smith"}, 7, "queue smith is only for smith, and not for project vision"),
-        ("gpu-1", {"queue": "closed"}, 7, "queue closed is closed"),
+        ("gpu-1", {"queue": "closed"}, 7, "queue closed is closed to all"),
         ("gpu-1", {"queue": "nope"}, 3, "'nope' is unknown; use one of: gpu, debug"),
         ("gpu-1", {"qos": "nope"}, 3, "'nope' is unknown; use one of: high, small"),
         (
@@ -66,7 +66,7 @@ def test_what_a_queue_or_a_qos_does_not_allow_is_refused_by_name(type_, options,
 
 
 def test_with_no_default_a_request_must_name_a_queue_and_with_no_queues_it_must_not():
-    assert "no queue is the default here; use one of: one" in refusal(Lab(fleet({"one": {}})).ask("a"))[1]
+    assert "none is the default here; use one of: one" in refusal(Lab(fleet({"one": {}})).ask("a"))[1]
     assert "this location has none" in refusal(Lab().ask("a", queue="one"))[1]
 
 
@@ -211,3 +211,8 @@ def test_why_suggests_another_queue_or_the_projects_own_reservation():
     assert [each.text for each in lab.why("b").suggestions if each.kind == "queue"] == ["in queue preempt, as spot"]
     lab.do("update", "a", tier="reserved")
     assert lab.hosts("a") == ["h4"]
+
+
+def test_an_unknown_queue_is_answered_only_with_those_that_the_project_may_use():
+    lab = Lab(fleet({"open": {}, "closed": {"projects": []}, "theirs": {"projects": ["smith"]}}))
+    assert refusal(lab.ask("a", queue="opne"))[1].endswith("queue 'opne' is unknown; use one of: open")
