@@ -60,5 +60,6 @@ class Up:
         return psutil.Process(self.process.pid).children(recursive=True)
 
     def child(self, word):
-        (child,) = (child for child in self.children() if word in child.cmdline())
+        """Of those that it started itself. A job's processes may end while they are looked at."""
+        (child,) = (child for child in psutil.Process(self.process.pid).children() if word in child.cmdline())
         return child

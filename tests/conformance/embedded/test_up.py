@@ -52,7 +52,8 @@ def kill_while_up_stands_still(up, *words):
 
 
 @needs_root
-def test_ports_stay_taken_while_their_servers_are_down_and_statuss_for_as_long_as_jobs_run(tmp_path):
+def test_ports_stay_taken_while_their_servers_are_down_and_statuss_for_as_long_as_jobs_run(tmp_path, request):
+    request.addfinalizer((tmp_path / "go").touch)  # or the job would outlive a failure
     with Up(tmp_path, None, "--this-host") as up:
         client = Client(retry_seconds=60)
         script = f"until [ -e go ]; do sleep 0.1; done; {SLICEQ} list"
@@ -71,15 +72,12 @@ def test_ports_stay_taken_while_their_servers_are_down_and_statuss_for_as_long_a
         children = [up.child(word) for word in ("sliceq_agent", "status", "kafka.Kafka")]
         up.process.kill()
         up.process.wait()
-    try:
-        eventually(lambda: all(is_gone(child.pid) for child in children))
-        eventually(lambda: another_account_can_listen(up.grpc_address))
-        assert not another_account_can_listen(up.url)
-        with Up(tmp_path, None, "--this-host", port=port_of(up.url)):
-            (tmp_path / "go").touch()
-            assert sliceq("wait", "a").returncode == 0
-    finally:
+    eventually(lambda: all(is_gone(child.pid) for child in children))
+    eventually(lambda: another_account_can_listen(up.grpc_address))
+    assert not another_account_can_listen(up.url)
+    with Up(tmp_path, None, "--this-host", port=port_of(up.url)):
         (tmp_path / "go").touch()
+        assert sliceq("wait", "a").returncode == 0
     eventually(lambda: another_account_can_listen(up.url), 10)
 
 
