@@ -67,6 +67,10 @@ class PoolIndex:
         self.name = name
         self.config = fleet.pools[name]
         self.layout = Layout(self.config, fleet.queues, size_of)
+        self.may_count_more_than_chips = self.layout.counts_more_than_chips or any(
+            each.has_agents or each.is_kubernetes for each in fleet.pools.values()
+        )
+        """Before the next fleet: an agent may yet report a host's size, also from the host's other pool."""
         self.capacity = Capacity(self.layout)
         self.occupancy = Occupancy(self.layout, self.config)
         self.tag_counts = TagCounts(self.layout)

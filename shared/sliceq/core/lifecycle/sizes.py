@@ -121,9 +121,11 @@ def fullest_record(placement: Placement, host: str, driver: Driver) -> Resource:
     )
 
 
-def fullest_allocation(node: str, host: str, chips: int, chips_per_host: int) -> Allocation:
-    fraction = _FRACTION if chips == 1 else None
-    return Allocation(node, host, tuple(range(chips_per_host)[-chips:]), _CORES, _MIB, fraction)
+def fullest_allocation(node: str, host: str, chips: int, chips_per_host: int, only_chips: bool = False) -> Allocation:
+    numbers = tuple(range(chips_per_host)[-chips:])
+    if only_chips:
+        return Allocation(node, host, numbers)
+    return Allocation(node, host, numbers, _CORES, _MIB, _FRACTION if chips == 1 else None)
 
 
 def _fullest_history() -> tuple[Step, ...]:
@@ -141,10 +143,12 @@ def _fullest_past(hosts: tuple[str, ...], host: str) -> tuple[RanOn, ...]:
 
 
 @lru_cache(maxsize=4096)
-def _measured(driver: Driver, host_name: int, chips_per_host: int, node_id: int, chips: int) -> tuple[int, int]:
+def _measured(
+    driver: Driver, host_name: int, chips_per_host: int, node_id: int, chips: int, only_chips: bool
+) -> tuple[int, int]:
     """The bytes that any record may take, and those that each host of such a node adds. Names are given by length."""
     host = "h" * host_name
-    allocation = fullest_allocation("n" * node_id, host, chips, chips_per_host)
+    allocation = fullest_allocation("n" * node_id, host, chips, chips_per_host, only_chips)
     with_one, with_two = (len(json.encode(fullest_record((allocation,) * count, host, driver))) for count in (1, 2))
     per_host = with_two - with_one
     return with_one - per_host, per_host
@@ -153,9 +157,10 @@ def _measured(driver: Driver, host_name: int, chips_per_host: int, node_id: int,
 def largest_record(spec: Spec, queued_resource: Raw, pool: PoolIndex, *brings: object) -> int:
     """The most bytes that it can take until it next joins the queue. `brings` is what else it has, such as a seal."""
     config, host_name, fixed, for_hosts = pool.config, pool.layout.longest_name, 0, 0
+    only_chips = not pool.may_count_more_than_chips
     for node in spec.nodes:
         chips = min(max(1, int(node.chips)), config.chips_per_host)
-        fixed, per_host = _measured(config.driver, host_name, config.chips_per_host, len(node.id), chips)
+        fixed, per_host = _measured(config.driver, host_name, config.chips_per_host, len(node.id), chips, only_chips)
         for_hosts += config.hosts_for(node.chips) * per_host
     own = [spec, *(each for each in brings if each)]
     return fixed + for_hosts + len(queued_resource) + len(json.encode(own))

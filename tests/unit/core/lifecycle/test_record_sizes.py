@@ -45,13 +45,24 @@ def test_the_fullest_record_has_every_field_but_those_that_are_measured_for_each
 
 
 def test_the_size_that_is_worked_out_from_one_host_covers_the_fullest_record_of_many():
-    lab = Lab(fleet(50, 30))
+    lab = Lab(fleet(50, 30, coresPerHost=64))
     lab.ask("wide", "gpu-400")
     wide, index = lab["wide"], lab.location.pools["gpu"]
     placement = tuple(sizes.fullest_allocation(each.node, each.host, 8, 8) for each in wide.placement)
     fullest = sizes.fullest_record(placement, "h" * 30, index.config.driver)
     encoded = json.encode(replace(fullest, spec=wide.spec, queued_resource=wide.queued_resource))
     assert 0 <= sizes.largest_record_of(wide, index) - len(encoded) < 100
+
+
+def test_cores_and_memory_take_room_only_where_they_may_be_counted():
+    lab = Lab(fleet(4096, 20), settings=SMALL)
+    lab.ask("first", "gpu-1")
+    lab.ask("large", "gpu-128", nodes=256, metadata={"pad": "x" * 100_000})
+    assert lab["large"].state == "WAITING_FOR_RESOURCES"
+    with_agents = fleet(4096, 20)
+    with_agents["pools"]["cpu"] = pool(chip="cpu", racks={"r": {"hosts": "h" * 15 + "00001"}}, driver={"kind": "agent"})
+    for counted in (fleet(4096, 20, coresPerHost=64), with_agents):
+        assert "limit of 1,024 KiB" in refusal(lab.apply(counted))[1]
 
 
 def test_the_largest_request_that_is_taken_fits_through_failed_starts_and_stops():
