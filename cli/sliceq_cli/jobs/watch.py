@@ -41,6 +41,7 @@ def _amendment_words(data: Json) -> str:
 def event_line(event: EventView) -> Text | None:
     """None for the types that only sliceq itself has a use for, and for those of a newer sliceq."""
     data = event.data
+    details: list[str | None]
     match event.type.removeprefix("sliceq."):
         case "state-changed.v1":
             hosts = host_ranges({member["host"] for member in data.get("placement", ())})
