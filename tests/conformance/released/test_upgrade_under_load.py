@@ -20,6 +20,11 @@ def test_an_upgrade_under_load_loses_no_command_and_ends_no_job(last_release, tm
         since = next((index for index, note in enumerate(notes) if note.word == "upgraded"), 0)
         return {note.job for note in notes[since:]}
 
+    def jobs_have_run():
+        """Any six of the seeded ones, since a given one may expire before it starts."""
+        heard = heard_from()
+        return set(ACROSS) <= heard and len(heard) >= len(ACROSS) + 6
+
     with Site(tmp_path, brokers=BROKERS[:1]) as site:
         site.start(python=last_release.python)
         site.start_from(last_release.python, AGENTS)
@@ -27,7 +32,7 @@ def test_an_upgrade_under_load_loses_no_command_and_ends_no_job(last_release, tm
         for id_ in ACROSS:
             workload.submit(id_, seconds=900, max_run=1800)
         with workload.running():
-            site.until(lambda: {*ACROSS, "job5"} <= heard_from(), "no jobs ran under the release")
+            site.until(jobs_have_run, "no jobs ran under the release")
             sent_before = set(workload.sent)
             upgrade_services(site)
             meanwhile = workload.acknowledged - sent_before
