@@ -68,6 +68,7 @@ bench: $(READY) java
 	$(BIN)/python -m benchmarks.start_up
 	programs=$$(scripts/need-conda $(CONDA_PACKAGES)) && PATH="$$programs:$$PATH" $(BIN)/python -m benchmarks.kubernetes
 	$(BIN)/python -m benchmarks.scaling
+	$(BIN)/python -m benchmarks.fairness
 	$(BIN)/python -m benchmarks.histories
 	$(BIN)/python -m benchmarks.memory
 	$(BIN)/python -m benchmarks.explanations $(TRACES)

@@ -64,7 +64,7 @@ def test_a_researcher_changes_a_request_and_sees_who_is_next(system):
     assert user("update a --extend 30m").stdout.startswith("a is RUNNING on h[1-2]; priority 0, limit 1h30m, ends ")
     assert "priority 5" in user("update b --resume --priority 5").stdout
     assert re.search(r"^b\[2\] .* QUEUED +[0-9.]+m?s ", user("list").stdout, re.M)
-    assert re.search(r"^vision +project +1 +- +16 +\S+ +2 +b-0 \(1\)$", user("share").stdout, re.M)
+    assert re.search(r"^vision +project +1 +- +16 +\S+ +\S+ +2 +b-0 \(1\)$", user("share").stdout, re.M)
     user.client.set_host("h1", "DRAINING", chips=[0])
     assert user.client.hosts()[0].drained_chips[0].held
 

@@ -5,7 +5,7 @@ from unittest import mock
 
 from msgspec.structs import replace
 
-from sliceq.core.index.preemptible import Rung
+from sliceq.core.index.preemptible import Victims
 from sliceq.core.placement.constraint_filter import OtherTags
 from sliceq.model.resource import Action
 from tests.support.patches import Patch, constant, returns, wrap
@@ -46,13 +46,14 @@ def _no_zones_around_holds(kept_from_tags, limits, *arguments, **keywords):
         return kept_from_tags(limits, *arguments, **keywords)
 
 
-def _anyone_makes_way(rung_held, occupant):
-    rung = rung_held(occupant)
-    return rung if rung or occupant.standing or occupant.claim else Rung(is_spot=False, level=1)
+def _anyone_makes_way(class_of, preemptible, occupant):
+    victims = class_of(preemptible, occupant)
+    return victims if victims or occupant.standing or occupant.claim else Victims(is_spot=True)
 
 
-def _never_protected(rung_held, occupant):
-    return rung_held(replace(occupant, standing=occupant.standing and replace(occupant.standing, protected=False)))
+def _never_protected(class_of, preemptible, occupant):
+    standing = occupant.standing and replace(occupant.standing, protected=False)
+    return class_of(preemptible, replace(occupant, standing=standing))
 
 
 def _stopped_at_once(is_carried_out, resource, action):
@@ -142,14 +143,20 @@ BREAKS = {
     "a gap may be overrun": Break(
         wrap(f"{INDEX}.reservations:cut_off", _done_a_second_sooner), "a_drivers_known_times_count"
     ),
-    "the oldest never gets the hold": Break(
-        constant(f"{POLICY}.holds:OLDEST_GETS_EVERY", lambda _: 10**9), "gets_every_fourth_hold"
+    "a share that is passed gets no hold": Break(
+        returns(f"{POLICY}.passing:_for_another_share", None), "gets_holds_up_to_its_part"
     ),
+    "a share's small requests starve its large one": Break(
+        returns(f"{POLICY}.passing:_for_its_own_share", None), "although_its_small_ones_always_fit"
+    ),
+    "a low priority starves": Break(returns(f"{POLICY}.ageing:note_who_is_passed", None), "passed_three_times"),
+    "use that hurt nobody counts": Break(returns(f"{STATE}.usage:_is_free", False), "kept_nobody_waiting"),
+    "turns ignore the weights": Break(returns(f"{POLICY}.turns:TurnRules._is_behind", True), "turns_between_shares"),
     "a hold does not keep tags away": Break(
         wrap(f"{POLICY}.limits:HostLimits._kept_from_tags", _no_zones_around_holds), "tags_are_drained_from_a_rack"
     ),
     "on-demand work is preempted": Break(
-        wrap(f"{INDEX}.preemptible:_rung_held", _anyone_makes_way), "neither_priority_nor_spot_preempts"
+        wrap(f"{INDEX}.preemptible:Preemptible.class_of", _anyone_makes_way), "neither_priority_nor_spot_preempts"
     ),
     "a drained chip is granted": Break(
         returns(f"{INDEX}.capacity:Capacity.set_drained", None), "a_bad_chip_is_drained_alone"
@@ -166,7 +173,7 @@ BREAKS = {
     "past use is forgotten": Break(returns(f"{POLICY}.order:Standings.recent", 0), "past_use_counts"),
     "a borrower never becomes safe": Break(returns(f"{POLICY}.borrowing:make_safe", None), "a_borrower_becomes_safe"),
     "the least run time does not count": Break(
-        wrap(f"{INDEX}.preemptible:_rung_held", _never_protected), "before_the_least_run_time"
+        wrap(f"{INDEX}.preemptible:Preemptible.class_of", _never_protected), "before_the_least_run_time"
     ),
     "any alternative is as good": Break(returns(f"{POLICY}.acting:_preferred", None), "the_first_alternative_that_can"),
     "work runs into maintenance": Break(

@@ -70,7 +70,8 @@ class Lab:
         self.simulator._decide(self.location, [report])
 
     def name(self, id_):
-        return builders.name_of(id_, self._projects.get(id_, "vision"))
+        array = id_.rpartition("-")[0]
+        return builders.name_of(id_, self._projects.get(id_) or self._projects.get(array, "vision"))
 
     def __getitem__(self, id_):
         return self.location.resources[self.name(id_)]

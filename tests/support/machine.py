@@ -195,8 +195,13 @@ class CoreMachine(RuleBasedStateMachine):
         self.twin.heartbeats, self.twin.silences = old.heartbeats, old.silences
         for index in (*self.state.pools.values(), *self.twin.pools.values()):
             index.backlog.wake_all()
+        may_lag = self.waits_for_use_to_change()
         moves = [event for event in self.decide(Wake()) if isinstance(event.data, StateChanged)]
-        assert moves == [], "a pass over every shape finds nothing that the last one slept through"
+        assert may_lag or moves == [], "a pass over every shape finds nothing that the last one slept through"
+
+    def waits_for_use_to_change(self):
+        """Whose turn it is changes with time alone, and is looked at only a few times in a turn."""
+        return any(each.config.turn_seconds and each.next_look for each in self.state.pools.values())
 
     def teardown(self):
         """Once arrivals stop, hosts are back and work ends, every request that is still queued starts."""
@@ -250,7 +255,7 @@ class CoreMachine(RuleBasedStateMachine):
         for resource in self.state.resources.values():
             assert (resource.waiting is not None) == (resource.state in QUEUED)
             assert (resource.current_attempt is not None) == (resource.state in ALLOCATED)
-            assert resource.current_attempt or not resource.borrowing
+            assert resource.current_attempt or resource.hold is not None or not resource.borrowing
 
     @invariant()
     def no_timer_is_overdue(self):

@@ -118,7 +118,7 @@ class SharingMachine(CoreMachine):
         assert places.keys() == waiting
         for name in list(mirror.resources):
             view = explain(mirror, name, mirror.time)
-            assert view.cause != "NEXT_PASS", "nothing that could start is waiting"
+            assert view.cause != "NEXT_PASS" or self.waits_for_use_to_change(), "nothing that could start is waiting"
             assert name not in waiting or view.position == places[name].position
         for pool in mirror.pools.values():
             lineup = Lineup(mirror, pool, mirror.time)

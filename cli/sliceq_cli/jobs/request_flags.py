@@ -27,7 +27,9 @@ ask_options = together(
     click.option("--borrow", is_flag=True, help="Over quota, start anyway, and risk preemption until there is room."),
     click.option("--reserved", is_flag=True, help="On any of the project's reservations."),
     click.option("--reservation", help="On this reservation."),
-    click.option("--for", "max_run", type=Limit(), help="The run limit, counted from ACTIVE."),
+    click.option(
+        "--for", "max_run", type=Limit(), help="The run limit of each attempt; with --resumable, of them all."
+    ),
     click.option("--priority", type=int, help="Higher goes first, within the project."),
     click.option("--requeue", is_flag=True, help="Queue again after a preemption or a lost host."),
     click.option(

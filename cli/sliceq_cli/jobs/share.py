@@ -23,7 +23,9 @@ from sliceq_cli.output import note, print_json, print_table, printable
 def share(client: Client, pool: str | None, as_json: bool) -> None:
     """Show what each group, project and owner holds and has had, and who goes next.
 
-    Of siblings, the one with the least use for its weight goes first, in each tier. Borrowed chips count as spot.
+    Of siblings, the one with the least USE goes first, in each tier. That is its recent chip-hours, and a little for
+    each chip that it holds or that is kept for it, divided by its weight. Chip time that kept nobody waiting is left
+    out. Borrowed chips count as spot.
     Chip-hours count work as its largest part of a host, and HELD counts work with no chips so too.
     """
     note_no_effect("owner", "project")
@@ -49,7 +51,9 @@ def _heading(tree: PoolSharesView) -> str:
     half_life = tree.usage_half_life_seconds
     memory = f"past use halves every {span(half_life)}" if half_life else "only what is held now counts"
     first = tree.next and split_name(tree.next)
-    queue = f"{first.project}/{first.id} is first in the queue" if first else "nobody waits"
+    none = "all that waits is kept back by a limit" if any(each.waiting for each in tree.shares) else "nobody waits"
+    why = ", since hosts are kept for it" if tree.next_has_hosts else ""
+    queue = f"{first.project}/{first.id} is next{why}" if first else none
     return printable(f"{tree.location}/{tree.pool}: {memory}; {queue}.")
 
 
@@ -74,9 +78,12 @@ def _print_tree(shares: list[ShareView]) -> None:
             _quota(each),
             _by_tier(each.held, chips_words),
             _by_tier(each.recent_chip_hours, "{:,.1f}".format),
-            f"{each.waiting:,}",
+            _by_tier(each.use, "{:,.1f}".format),
+            f"{each.waiting:,}" + (f" ({each.waiting_for_limits:,} for a limit)" if each.waiting_for_limits else ""),
             each.next and f"{split_name(each.next).id} ({each.position:,})",
         )
         for each in shares
     ]
-    print_table(["SHARE", "KIND", "WEIGHT", "QUOTA", "HELD", "RECENT CHIP-HOURS", "WAITING", "NEXT (PLACE)"], rows)
+    print_table(
+        ["SHARE", "KIND", "WEIGHT", "QUOTA", "HELD", "RECENT CHIP-HOURS", "USE", "WAITING", "NEXT (PLACE)"], rows
+    )

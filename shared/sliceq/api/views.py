@@ -459,7 +459,7 @@ def resource_view(resource: Resource) -> ResourceView:
         awaits=[DependencyView(name=each.name, on=each.on) for each in resource.awaits],
         array=spec.task and spec.task.array,
         index=spec.task and spec.task.index,
-        borrowing=resource.borrowing,
+        borrowing=resource.has_borrowed_chips,
         port_slot=resource.current_attempt.port_slot if resource.current_attempt else None,
         paused=spec.paused,
         pause_cause=resource.pause_cause,

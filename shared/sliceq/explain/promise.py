@@ -4,7 +4,6 @@ from sliceq.core.index.layout import numbers_in
 from sliceq.core.index.occupancy import NEVER, footprint
 from sliceq.core.index.shape import priority_of, tests_of_others
 from sliceq.core.policy.holds import GIVES_WAY_AT_MOST
-from sliceq.core.policy.limits import HostLimits
 from sliceq.core.policy.scheduler import Scheduler
 from sliceq.core.state.timing import expiry
 from sliceq.model.fleet import AgentDriver, CommandDriver
@@ -31,7 +30,7 @@ def latest_start(scheduler: Scheduler, resource: Resource) -> Millis | None:
     latest = max(scheduler.now, resource.claim.start) if resource.claim else _after_hold(scheduler, resource)
     if latest >= (earliest(expiry(resource), scheduler.location.next_reservation_change) or NEVER):
         return None
-    still_open = HostLimits(scheduler.location, pool, latest).open_hosts(resource, shape)
+    still_open = Scheduler(scheduler.location, pool, latest).limits.open_hosts(resource, shape)
     return None if hosts & ~still_open else latest
 
 

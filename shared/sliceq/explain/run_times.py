@@ -4,7 +4,7 @@ from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterable
 
-from sliceq.core.state.timing import run_limit
+from sliceq.core.state.timing import time_left
 from sliceq.model.fleet import Fleet
 from sliceq.model.lifecycle import FINISHED, QUEUED, REQUEUE_REASONS, State
 from sliceq.model.resource import Resource, last_run
@@ -79,7 +79,7 @@ class RunTimes:
     def _limit(self, resource: Resource) -> Millis | None:
         """A termination time is a limit too, from when the work began or could."""
         spec, pool = resource.spec, self._fleet.pools.get(resource.spec.pool)
-        limit = run_limit(spec, pool) if pool else spec.max_run
+        limit = time_left(spec, pool) if pool else spec.max_run
         if spec.terminate_at is None:
             return limit
         actives = (step.time for step in reversed(resource.history) if step.state is State.ACTIVE)

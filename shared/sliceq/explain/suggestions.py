@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from sliceq.core.decide import decide
 from sliceq.core.index.location import Location
 from sliceq.core.index.shape import shape_of
-from sliceq.core.policy.limits import HostLimits
+from sliceq.core.policy.scheduler import Scheduler
 from sliceq.core.state.policies import in_its_queue
 from sliceq.core.state.timing import driver_times, run_limit
 from sliceq.model.accelerators import type_name
@@ -148,12 +148,12 @@ class _Ideas:
 
     def _shorter(self) -> Iterator[Suggestion]:
         """Limits that end before a hold or a reservation begins, longest first."""
-        limits = HostLimits(self._location, self._pool, self._now)
-        ends = {cutoff.time for cutoff in limits.cutoffs(shape_of(self._resource)) if cutoff.time}
+        limits = Scheduler(self._location, self._pool, self._now).limits
+        ends = {cutoff.time for cutoff in limits.cutoffs(shape_of(self._resource), self._resource) if cutoff.time}
         gaps = {end - self._now - sum(driver_times(self._pool.config.driver)) for end in ends}
         for gap in sorted(gaps | {gap - limits.preemption_time() for gap in gaps}, reverse=True):
-            limit = _rounded_down(gap)
-            if 0 < limit < (self._spec.max_run or gap + 1):
+            limit = _rounded_down(gap + self._spec.time_used)
+            if self._spec.time_used < limit < (self._spec.max_run or gap + 1):
                 text = span(limit / SECOND)
                 yield Suggestion("shorter", f"with a limit of {text}", f"--for {text}", self._update(max_run=limit))
 

@@ -217,7 +217,7 @@ class Summariser:
             since=resource.since,
             expected=expected if resource.state in QUEUED else None,
             ends=resource.deadline or resource.ends_at,
-            borrowing=resource.borrowing,
+            borrowing=resource.has_borrowed_chips,
             paused=spec.paused,
             maintenance=(window.name, from_datetime(window.start)) if window else None,
         )

@@ -7,7 +7,8 @@ from msgspec.structs import replace
 
 from sliceq.core.index.layout import HostSet, numbers_in
 from sliceq.core.index.needs import needs_of
-from sliceq.core.index.shape import loosest_as_written, tests_of_others
+from sliceq.core.index.shape import loosest_as_written, priority_of, tests_of_others
+from sliceq.core.index.shares import Share
 from sliceq.core.lifecycle.dependencies import awaited_by
 from sliceq.core.policy.scheduler import Scheduler
 from sliceq.core.policy.verdicts import Wait
@@ -66,7 +67,7 @@ def why_it_waits(scheduler: Scheduler, resource: Resource, wait: Wait) -> str:
     is_queued = wait.reason not in (WaitReason.NOT_YET_VALID, WaitReason.BACKOFF, WaitReason.PREEMPTING)
     text = _why(scheduler, resource, wait)
     if is_queued and resource.standing and resource.standing.level:
-        text += "; it has had its turn, and takes another only from work that has had much more"
+        text += "; it has had its turn, so newer work of its share goes first"
     if is_queued:
         text += _alternatives(scheduler, resource)
     if resource.cause == Cause.HOST_FAULT and resource.error:
@@ -80,7 +81,11 @@ def not_yet_preemptible(scheduler: Scheduler, resource: Resource, wait: Wait, in
         return ""
     for each in in_the_way:
         standing, id_ = each.standing, split_name(each.name).id
-        if each.state is not State.ACTIVE or standing is None or standing.until is None or standing.level:
+        if each.state is not State.ACTIVE or standing is None:
+            continue
+        if standing.level and each.tier is resource.tier and (rival := scheduler.turns.keeps_its_turn(resource, each)):
+            return f"; the turn of {id_} is over, but {_title(rival)} has not had enough more for its weight"
+        if standing.until is None or standing.level:
             continue
         left = lapse(standing.until - scheduler.now)
         if standing.protected and each.tier is Tier.SPOT and resource.tier is not Tier.SPOT:
@@ -88,6 +93,11 @@ def not_yet_preemptible(scheduler: Scheduler, resource: Resource, wait: Wait, in
         if not standing.protected and (each.tier is Tier.SPOT or resource.tier is not Tier.SPOT):
             return f"; the turn of {id_} ends in {left}"
     return ""
+
+
+def _title(share: Share) -> str:
+    assert share.name is not None
+    return f"{share.name.kind} {share.name.name or 'with no name'}"
 
 
 def _why(scheduler: Scheduler, resource: Resource, wait: Wait) -> str:
@@ -103,7 +113,7 @@ def _why(scheduler: Scheduler, resource: Resource, wait: Wait) -> str:
             needs = "" if wait.limit and wait.limit.cause is Cause.OWNER_RUNNING else _needs(resource)
             return needs + _quota(scheduler, wait) + _borrowing(scheduler, resource, wait)
         case WaitReason.BEHIND:
-            return _behind(scheduler, wait)
+            return _behind(scheduler, resource, wait)
         case WaitReason.CONSTRAINT | WaitReason.FRAGMENTED if wait.cause is Cause.SEARCH_GAVE_UP:
             return "there may be room for it, but the search for a placement gave up; ask for fewer or more even nodes"
         case WaitReason.CONSTRAINT:
@@ -163,13 +173,18 @@ def _constraint(scheduler: Scheduler, resource: Resource) -> str:
     return f"{text}; no running request has the tag {some(absent)}" if absent else text
 
 
-def _behind(scheduler: Scheduler, wait: Wait) -> str:
+def _behind(scheduler: Scheduler, resource: Resource, wait: Wait) -> str:
     if wait.cause is Cause.NO_BACKFILL:
         pool = scheduler.pool.name
         return f"it fits, but a request ahead of it waits, and pool {pool} lets nothing pass (backfill: false)"
     if wait.cause is Cause.NEXT_PASS:
         return "it fits, but the scheduler has not come to it yet"
-    return "it fits, but those chips are kept for a request whose turn came first"
+    text, limits = "it fits, but those chips are kept for a request whose turn came first", scheduler.limits
+    holds = scheduler.pool.holds_that_bind(resource.tier, priority_of(resource.spec))
+    owners = [scheduler.location.resources[name] for name, hosts in holds if hosts & wait.hosts]
+    if wait.cause is Cause.HOLD and any(limits.is_far_ahead(resource, each) for each in owners):
+        text += "; its share has had much more than its part, so it may fill only short gaps"
+    return text
 
 
 def _no_room(scheduler: Scheduler, resource: Resource, wait: Wait) -> str:
@@ -255,9 +270,7 @@ def _maintenance(scheduler: Scheduler, resource: Resource, wait: Wait) -> str:
 def _quota(scheduler: Scheduler, wait: Wait) -> str:
     limit = wait.limit
     assert limit is not None
-    assert limit.share.name is not None
-    kind, name, _ = limit.share.name
-    used, who = scheduler.pool.shares.used(limit), f"{kind} {name or 'with no name'}"
+    used, who = scheduler.pool.shares.used(limit), _title(limit.share)
     setter = limit.owner.title if limit.owner and limit not in limit.share.own_limits else "its project"
     text = _LIMITS[limit.cause].format(who=who, used=chips_text(used), most=limit.most, setter=setter)
     if wait.cause is Cause.OLDER_REQUEST:

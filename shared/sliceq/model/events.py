@@ -316,8 +316,17 @@ class HoldChanged(_Fact, frozen=True):
     uid: str
     hosts: dict[str, int] | None = None
     counter: str | None = None
-    """On a new hold: which count of holds it adds to."""
+    """Only in formats 1 and 2, which counted holds."""
     gave_way: bool = False
+    borrowing: bool = False
+
+
+class Passed(_Fact, frozen=True):
+    """Its share's work of higher priority has started ahead of it."""
+
+    TYPE = "sliceq.passed.v1"
+
+    uid: str
 
 
 class ClaimChanged(_Fact, frozen=True):
@@ -368,6 +377,7 @@ RequestNote = (
     | DriverReported
     | EndRequested
     | HoldChanged
+    | Passed
     | ClaimChanged
     | WindowsChanged
     | WorkReported

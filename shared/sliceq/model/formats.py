@@ -2,3 +2,5 @@
 
 FIRST = 1
 CURRENT = 3
+FAIR_SHARE = 3
+"""The first in which use counts only while others wait, and a resumable request has one limit for all attempts."""

@@ -46,7 +46,7 @@ def answer_id(subject: str, request_id: str) -> str:
 
 
 class HoldCount(Value, frozen=True):
-    """How many holds have been given on a pool's on-demand hosts, or on one reservation."""
+    """How many holds a zone had given. Only formats 1 and 2 have these, and they go when the format is raised."""
 
     given: int
 

@@ -112,6 +112,8 @@ class Spec(Value, frozen=True):
     hosts: tuple[str, ...] = ()
     """If any, the only ones that it may have."""
     exclude: tuple[str, ...] = ()
+    time_used: Millis = 0
+    """Of a resumable request's run limit, by its earlier attempts."""
     first: int | None = None
     """The `seq` at which an operator put it ahead of its tier."""
 
@@ -222,13 +224,13 @@ class TurnStanding(Value, frozen=True):
     """How much a request may be preempted, in a pool with turns or a least run time."""
 
     service: Millis = 0
-    """Its running time before its present state, less what waiting has forgiven."""
+    """Its running time before its present state, less what waiting has worn off."""
     waited: Millis = 0
-    """Before its present state, towards the next forgiving."""
+    """Before its present state, towards the loss of its next level."""
     forgiven: int = 0
-    """How many levels it has waited off in all."""
+    """Only in what format 2 wrote. Nothing reads it."""
     level: int = 0
-    """While it waits, it may take the turn of work of a higher level. Running work has 0 until its turn is over."""
+    """Of its service. Running work has 0 until its turn is over."""
     protected: bool = False
     """It has not had its pool's least run time."""
     until: Millis | None = None
@@ -265,7 +267,11 @@ class Waiting(Value, frozen=True):
     shared_misses: CounterMembership | None = None
     """While set, a counter keeps its further misses and its next offer."""
     would_borrow: bool = False
-    """Only in the copy that stands in for it among spot work."""
+    """In the copy that stands in for it among spot work, and while it has a hold there."""
+    held_since: Millis | None = None
+    """When it was last given a hold, having had none."""
+    passed: int = 0
+    """How often its share's work of higher priority has started ahead of it, while it was the oldest."""
 
 
 JUST_WAITING = Waiting()
@@ -402,6 +408,11 @@ class Resource(Value, frozen=True):
         return self.waiting.would_borrow if self.waiting else False
 
     @property
+    def has_borrowed_chips(self) -> bool:
+        """`borrowing` is also true of a request that only has a hold as a borrower."""
+        return self.current_attempt is not None and self.current_attempt.borrowing
+
+    @property
     def charge(self) -> Chips:
         """Of an attempt: its largest part of each of its hosts, in chips."""
         return (self.current_attempt and self.current_attempt.charge) or self.spec.chips
@@ -413,7 +424,11 @@ class Resource(Value, frozen=True):
 
     def with_hold(self, hold: dict[str, int] | None) -> "Resource":
         """It has no claim then. A request that is not waiting has neither, and stays as it is."""
-        return replace(self, waiting=replace(self.waiting, hold=hold, claim=None)) if self.waiting else self
+        return (
+            replace(self, waiting=replace(self.waiting, hold=hold, claim=None, would_borrow=False))
+            if self.waiting
+            else self
+        )
 
     def with_end(self, ends_at: Millis | None) -> "Resource":
         """Of its attempt's run limit. A request that has no attempt stays as it is."""

@@ -1,6 +1,7 @@
 """The tree in which chips are shared: groups, projects, and the owners within a project."""
 
 from enum import StrEnum
+from functools import lru_cache
 from typing import NamedTuple
 
 from sliceq.model.fleet import Fleet
@@ -25,6 +26,11 @@ class ShareName(NamedTuple):
         return f"{pool}/{tier}/{self.kind}/{self.project}/{self.name}"
 
 
+@lru_cache(maxsize=8192)
+def pool_and_tier_of(id_: str) -> str:
+    return "/".join(id_.split("/", 2)[:2])
+
+
 def share_of_usage(id_: str) -> ShareName:
     _, _, kind, project, name = id_.split("/", 4)
     return ShareName(ShareKind(kind), name, project)
@@ -44,3 +50,5 @@ class Usage(Value, frozen=True):
     chip_millis: int
     held: Chips
     time: Millis
+    is_free: bool = False
+    """Nobody outside the share waits, so what it holds adds nothing for now."""

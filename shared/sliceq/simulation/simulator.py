@@ -8,7 +8,7 @@ from typing import NamedTuple
 from sliceq.core.decide import decide, unknown_location
 from sliceq.core.index.location import Location
 from sliceq.core.state.timers import Timers
-from sliceq.core.state.timing import is_timed_by_keeper
+from sliceq.core.state.timing import has_an_end, is_timed_by_keeper
 from sliceq.model import limits
 from sliceq.model.causes import Cause
 from sliceq.model.commands import ApplyFleet, Command, Release, Renew, RenewalsDelivered, Report, Stimulus
@@ -165,10 +165,14 @@ class Simulator:
         is_counted = resource.state is State.ACTIVE and is_timed_by_keeper(resource)
         self._run_limits.set(resource.name, resource.ends_at if is_counted else None)
 
+    def _is_endless(self, location: Location, name: str) -> bool:
+        resource = None if name in self._durations else location.resources.get(name)
+        return resource is not None and not has_an_end(resource.spec, location.fleet.pools[resource.spec.pool])
+
     def _track_progress(self, location: Location, name: str, fact: StateChanged) -> None:
         if fact.to in OVER:
             self._endless_turns = 0
-        elif fact.cause == Cause.TURN and fact.source is State.ACTIVE and name not in self._durations:
+        elif fact.cause == Cause.TURN and fact.source is State.ACTIVE and self._is_endless(location, name):
             self._endless_turns += 1
         if spec := fact.spec:
             if spec.task and spec.task.array in self._durations:

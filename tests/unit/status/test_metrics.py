@@ -137,17 +137,18 @@ def test_hosts_in_maintenance_give_no_alert_a_reason_to_fire():
 
 
 def test_a_group_counts_all_below_it_and_borrowed_chips_count_as_spot():
-    projects = {"vision": {"group": "science", "quota": {"gpu": 8}, "shareBetweenOwners": True}}
+    projects = {"vision": {"group": "science", "quota": {"gpu": 8}, "shareBetweenOwners": True}, "other": {}}
     lab = Lab(location(groups={"science": {"weight": 3}}, projects=projects))
     lab.ask("own", owner="ann")
     lab.ask("more", "gpu-4", borrow=True)
+    lab.ask("kept-waiting", "gpu-32", project="other")
     lab.at(1800)
     state = lab.location
     found = share_samples(state.fleet, list(state.resources.values()), state.usage, lab.simulator.now)
-    assert found["sliceq_borrowed_chips"] == {("vision", "gpu"): 4}
+    assert found["sliceq_borrowed_chips"] == {("vision", "gpu"): 4, ("other", "gpu"): 0}
     assert found["sliceq_share_chips"]["gpu", "spot", "group", "science"] == 4
     assert found["sliceq_share_recent_chip_seconds"]["gpu", "on-demand", "group", "science"] == 8 * 1800
-    assert found["sliceq_share_weight"] == {("group", "science"): 3, ("project", "vision"): 1}
+    assert found["sliceq_share_weight"] == {("group", "science"): 3, ("project", "vision"): 1, ("project", "other"): 1}
 
 
 def sized(hosts=2, **more):

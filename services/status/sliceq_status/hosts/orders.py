@@ -8,7 +8,7 @@ from typing import NamedTuple
 import msgspec
 from msgspec.structs import replace
 
-from sliceq.core.state.timing import notice_of, run_limit
+from sliceq.core.state.timing import notice_of, time_left
 from sliceq.hosts.messages import ExecWarning, Fence, Job, Message, Orders, Work
 from sliceq.model.causes import is_preemption, why_words
 from sliceq.model.fleet import Fleet, Pool
@@ -161,7 +161,7 @@ def _run_limit(share: Share, pool: Pool | None) -> Millis | None:
     hosts = resource.placement[:1] if spec.job and not spec.job.each_host else resource.placement
     is_its_own = spec.terminate_at is None and all(each.host == share.host for each in hosts)
     if resource.state is State.PROVISIONING:  # its agent may lose touch before it hears of ACTIVE
-        return run_limit(spec, pool) if pool and is_its_own else None
+        return time_left(spec, pool) if pool and is_its_own else None
     if (limit := attempt_limit(resource)) is None or is_its_own:
         return limit
     placed, active = ([step.time for step in resource.history if step.state is state][-1] for state in _START)

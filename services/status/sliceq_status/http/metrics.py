@@ -68,7 +68,7 @@ _GAUGES = {
     "sliceq_project_chips": ("Chips held by each project", ["location", "project", "pool", "tier"]),
     "sliceq_borrowed_chips": ("Chips that each project holds beyond its quota", ["location", "project", "pool"]),
     "sliceq_share_chips": ("Chips held by each group and project", _SHARE_LABELS),
-    "sliceq_share_recent_chip_seconds": ("Their use, faded by the half-life", _SHARE_LABELS),
+    "sliceq_share_recent_chip_seconds": ("Their chip time while others waited, faded by the half-life", _SHARE_LABELS),
     "sliceq_share_weight": ("Their weights among their siblings", ["location", "kind", "share"]),
     "sliceq_maintenance_hosts": ("Hosts in a maintenance window", ["location", "pool"]),
     "sliceq_idle_chips": ("Free chips of use to a waiting request that would fit now", ["location", "pool"]),

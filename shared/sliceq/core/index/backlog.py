@@ -1,6 +1,7 @@
 """The requests that wait in a pool: by share, then by size, then by constraint."""
 
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, MutableMapping
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -12,14 +13,10 @@ from sliceq.core.index.layout import HostSet
 from sliceq.core.index.line import Line, Rank
 from sliceq.core.index.shape import Shape, in_line, shape_of, tests_of_others
 from sliceq.core.index.shares import Share, Shares
-from sliceq.core.state.timing import run_limit
+from sliceq.core.state.timing import time_left
 from sliceq.model.fleet import Pool
 from sliceq.model.resource import Resource, Tier
 from sliceq.model.times import Millis
-
-_Age = tuple[Millis, int, bool, int]
-"""That of a line's oldest request, and what tells that from its stand-ins."""
-
 
 TIERS = tuple(Tier)
 
@@ -29,11 +26,10 @@ class Stage(NamedTuple):
 
     tier: int
     negated_priority: int
-    level: int
 
 
 def stage_of(shape: Shape) -> Stage:
-    return Stage(TIERS.index(shape.tier), -shape.priority, shape.level)
+    return Stage(TIERS.index(shape.tier), -shape.priority)
 
 
 class Size(Struct, frozen=True, cache_hash=True):
@@ -104,6 +100,13 @@ class Postponed:
         """Without backfill: the hosts that requests ahead of them wait for."""
 
 
+def _add_to(counts: MutableMapping[int, int], key: int, by: int) -> None:
+    if count := counts.get(key, 0) + by:
+        counts[key] = count
+    else:
+        del counts[key]
+
+
 class Backlog:
     """A line sleeps after a pass, until it gains a request or `waking.py` sees a change that could help it."""
 
@@ -122,9 +125,10 @@ class Backlog:
         self._pool = pool
         self._shares = shares
         self._limits: dict[Size, SortedDict[Millis, int]] = {}
-        self._by_age: SortedDict[_Age, Line] = SortedDict()
-        self._ages: dict[Line, _Age] = {}
-        self._unaged: set[Line] = set()
+        self.priorities = Counter[int]()
+        """How many requests have each, of those by which a share ranks its own."""
+        self.limits: SortedDict[Millis, int] = SortedDict()
+        """How many have each run limit."""
         self._constrained: dict[str, Line] = {}
         """By request: a constraint's shape is dear to work out, and depends on who else has its tags."""
         self._tag_users: dict[str, dict[str, Resource]] = {}
@@ -163,22 +167,13 @@ class Backlog:
             for child in branch.children:
                 yield from self.lines_under(child)
 
-    def oldest_lines(self) -> Iterator[Line]:
-        for line in self._unaged:
-            if age := self._ages.pop(line, None):
-                del self._by_age[age]
-            age = self._ages[line] = *line.oldest().age, *line.preference(line.oldest())
-            self._by_age[age] = line
-        self._unaged.clear()
-        return iter(self._by_age.values())
-
     def add(self, resource: Resource, is_stand_in: bool = False) -> Line:
         shape, share = self._shape_in_line(resource, is_stand_in), self._shares.of(resource)
         branch, size = self.branches.get(share), size_of(shape)
         group = (branch and branch.groups.get(size)) or self._add_group(share, size)
         line = group.lines.get(shape) or Line(shape, share, self._pool, self.grades.get(size))
         group.change(line, resource, add=True)
-        self._count_limit(size, resource, add=True)
+        self._count(size, resource, 1)
         if is_stand_in:
             line.stand_ins[resource.name] = resource
         elif resource.spec.constraint:
@@ -186,7 +181,6 @@ class Backlog:
         if not size.is_simple:
             self.searching_lines[line] = None
         self._awake.add(line)
-        self._unaged.add(line)
         return line
 
     def remove(self, resource: Resource, is_stand_in: bool = False) -> Line:
@@ -194,14 +188,9 @@ class Backlog:
         group = self.branches[share].groups[size := size_of(shape)]
         line = group.lines[shape]
         group.change(line, resource, add=False)
-        self._count_limit(size, resource, add=False)
+        self._count(size, resource, -1)
         (line.stand_ins if is_stand_in else self._constrained).pop(resource.name, None)
-        if age := self._ages.pop(line, None):
-            del self._by_age[age]
-        if line.ranks:
-            self._unaged.add(line)
-        else:
-            self._unaged.discard(line)
+        if not line.ranks:
             self._awake.discard(line)
             self.searching_lines.pop(line, None)
             self.postponed.lines.pop(line, None)
@@ -248,18 +237,17 @@ class Backlog:
         if not by_queue:
             del self.stages[stage]
 
-    def _count_limit(self, size: Size, resource: Resource, add: bool) -> None:
-        limit = 0 if resource.spec.terminate_at else run_limit(resource.spec, self._pool)
+    def _count(self, size: Size, resource: Resource, by: int) -> None:
+        _add_to(self.priorities, resource.spec.priority, by)
+        limit = 0 if resource.spec.terminate_at else time_left(resource.spec, self._pool)
         if limit is None:
             return
+        _add_to(self.limits, limit, by)
         if size not in self._limits:
             self._limits[size] = SortedDict()
-        counts = self._limits[size]
-        counts[limit] = counts.get(limit, 0) + (1 if add else -1)
-        if not counts[limit]:
-            del counts[limit]
-            if not counts:
-                del self._limits[size]
+        _add_to(self._limits[size], limit, by)
+        if not self._limits[size]:
+            del self._limits[size]
 
     def shortest_limit(self, size: Size) -> Millis | None:
         """A termination time counts as no time at all."""

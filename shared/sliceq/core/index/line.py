@@ -10,7 +10,7 @@ from sliceq.core.index.grades import Grade, Grades, Sieve, grade_of
 from sliceq.core.index.needs import needs_of
 from sliceq.core.index.shape import Shape
 from sliceq.core.index.shares import Share
-from sliceq.core.state.timing import driver_times, run_limit
+from sliceq.core.state.timing import driver_times, has_an_end, time_left
 from sliceq.model.fleet import Pool
 from sliceq.model.resource import Resource, Spec
 from sliceq.model.times import Millis
@@ -18,12 +18,16 @@ from sliceq.model.times import Millis
 BACKFILL_DEPTH = 500
 """How many of a line's shortest requests are looked at for one gap."""
 _IN_ORDER_FIRST = 6
+PASSED_AT_MOST = 3
+OVERDUE = 1 << 31
+"""The priority of a request that has been passed so often, which is above any other."""
 
 
 class Rank(NamedTuple):
-    """Sorts in a project's own order: higher priority, then arrival."""
+    """Sorts in a project's own order: higher priority, then less service, then arrival."""
 
     negated_priority: int
+    level: int
     arrival: Millis
     first_seq: int
     name: str
@@ -33,8 +37,14 @@ class Rank(NamedTuple):
         return self.arrival, self.first_seq
 
 
+def is_overdue(resource: Resource) -> bool:
+    return resource.waiting is not None and resource.waiting.passed >= PASSED_AT_MOST
+
+
 def rank_of(resource: Resource) -> Rank:
-    return Rank(-resource.spec.priority, resource.spec.arrival, resource.first_seq, resource.name)
+    priority = OVERDUE if is_overdue(resource) else resource.spec.priority
+    level = resource.standing.level if resource.standing else 0
+    return Rank(-priority, level, resource.spec.arrival, resource.first_seq, resource.name)
 
 
 class _ByEnd:
@@ -47,7 +57,7 @@ class _ByEnd:
 
     def change(self, rank: Rank, spec: Spec, add: bool) -> None:
         change = SortedList.add if add else SortedList.remove
-        if (limit := run_limit(spec, self._pool)) is not None:
+        if (limit := time_left(spec, self._pool)) is not None:
             change(self.by_limit, (limit, rank))
         if spec.terminate_at is not None:
             change(self.by_termination, (spec.terminate_at, rank))
@@ -65,8 +75,6 @@ class Line:
         self.stand_ins: dict[str, Resource] = {}
         self.ranks: SortedList[Rank] = SortedList()
         self._pool = pool
-        self._by_age: SortedList[tuple[tuple[Millis, int], Rank]] | None = None
-        """Only once priorities differ: until then, `ranks` is that order."""
         self._by_end: _ByEnd | None = None
         self._unsorted: dict[Rank, Spec] = {}
         """Not yet in `_by_end`. Many a request starts before that is needed."""
@@ -76,25 +84,18 @@ class Line:
         if self.grades:
             grade = self.grade_of[rank.name] = grade_of(resource.spec.nodes[0].resources)
             self.grades.add(grade, rank)
-        if self._by_age is not None:
-            self._by_age.add((rank.age, rank))
-        if self._has_an_end(resource.spec):
+        if has_an_end(resource.spec, self._pool):
             self._unsorted[rank] = resource.spec
 
     def remove(self, resource: Resource) -> None:
         self.ranks.remove(rank := rank_of(resource))
         if self.grades:
             self.grades.remove(self.grade_of.pop(rank.name), rank)
-        if self._by_age is not None:
-            self._by_age.remove((rank.age, rank))
-        if self._has_an_end(resource.spec) and not self._unsorted.pop(rank, None):
+        if has_an_end(resource.spec, self._pool) and not self._unsorted.pop(rank, None):
             self._sorted().change(rank, resource.spec, add=False)
 
     def shape_of(self, resource: Resource) -> Shape:
         return replace(self.shape, needs=needs_of(resource)) if self.grades else self.shape
-
-    def _has_an_end(self, spec: Spec) -> bool:
-        return spec.terminate_at is not None or run_limit(spec, self._pool) is not None
 
     def _sorted(self) -> _ByEnd:
         by_end = self._by_end = self._by_end or _ByEnd(self._pool)
@@ -108,12 +109,13 @@ class Line:
         stand_in = self.stand_ins.get(rank.name)
         return self.shape.borrows, stand_in.spec.chosen if stand_in else -1
 
-    def oldest(self) -> Rank:
-        if self._by_age is None:
-            if self.ranks[0].negated_priority == self.ranks[-1].negated_priority:
-                return self.ranks[0]
-            self._by_age = SortedList((rank.age, rank) for rank in self.ranks)
-        return self._by_age[0][1]
+    def oldest_below(self, priority: int) -> Rank | None:
+        """Of those with a lower priority. It looks at the first of each priority."""
+        oldest, negated = None, -priority
+        while (index := self.ranks.bisect_left((negated + 1,))) < len(self.ranks):  # type: ignore[arg-type]
+            first = self.ranks[index]
+            oldest, negated = first if oldest is None or first.age < oldest.age else oldest, first.negated_priority
+        return oldest
 
     def first(self, now: Millis, done_by: Millis | None = None, sieve: Sieve[Rank] | None = None) -> Rank | None:
         """The first in order; with `done_by`, of those whose chips would be free again by then."""

@@ -136,8 +136,8 @@ class Location(LocationState):
     def next_wake(self) -> Millis | None:
         wake = earliest(super().next_wake(), self.next_reservation_change)
         for pool in self.pools.values():
-            if pool.backlog.postponed.next_pass is not None:
-                wake = earliest(wake, pool.backlog.postponed.next_pass)
+            if pool.backlog.postponed.next_pass is not None or pool.next_look is not None:
+                wake = earliest(wake, pool.backlog.postponed.next_pass, pool.next_look)
         return wake
 
     def update_reservations(self) -> None:

@@ -1,15 +1,16 @@
 """Who is on each host, or has claimed chips there, and what it would take to empty it."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 
 from sortedcontainers import SortedList
 
 from sliceq.core.index.capacity import Capacity
 from sliceq.core.index.layout import HostSet, Layout
 from sliceq.core.index.needs import Need, Pick
-from sliceq.core.index.preemptible import Preemptible, Rung, can_make_way
+from sliceq.core.index.preemptible import Asker, Preemptible
 from sliceq.core.index.room import Room
+from sliceq.core.index.shares import Shares
 from sliceq.core.state.timing import driver_times, known_end, safe_for
 from sliceq.model.fleet import Pool
 from sliceq.model.lifecycle import State
@@ -17,6 +18,7 @@ from sliceq.model.resource import Placement, Resource, Tier
 from sliceq.model.times import Millis
 
 NEVER: Millis = 1 << 62
+_VIEWS_FOR_TURNS = 4
 
 Readiness = tuple[Millis, int, int, int]
 """Sorts the host that should be empty soonest first, and ends with its number."""
@@ -34,14 +36,14 @@ def footprint(resource: Resource | None) -> Placement:
 class Occupancy:
     """Its views of the hosts are brought up to date only when they are asked for."""
 
-    def __init__(self, layout: Layout, pool: Pool) -> None:
-        self.preemptible = Preemptible()
+    def __init__(self, layout: Layout, pool: Pool, shares: Shares) -> None:
+        self.preemptible = Preemptible(shares, has_turns=pool.turn_seconds is not None)
         self._layout = layout
         self._pool = pool
         self._occupants: dict[str, Resource] = {}
         self._picks: dict[int, dict[str, list[Pick]]] = {}
         self.drained: dict[int, int] = {}
-        self._views: dict[Rung | str, _CapacityWithout] = {}
+        self._views: dict[Asker | str, _CapacityWithout] = {}
         self._stale_readiness: set[int] = set()
         self._stale: set[int] = set()
         """Hosts that have changed since any view was last asked for."""
@@ -81,6 +83,9 @@ class Occupancy:
     def on(self, host: int) -> list[Resource]:
         return [self._occupants[name] for name in self._picks.get(host, ())]
 
+    def occupant(self, name: str) -> Resource | None:
+        return self._occupants.get(name)
+
     def occupants(self) -> Iterable[Resource]:
         return self._occupants.values()
 
@@ -98,16 +103,33 @@ class Occupancy:
                 stale |= self._stale
             self._stale.clear()
 
-    def _without(self, key: Rung | str, is_left_out: Callable[[Resource], bool]) -> tuple[Capacity, HostSet]:
+    def _without(self, key: Asker | str, is_left_out: Callable[[Resource], bool]) -> tuple[Capacity, HostSet]:
         self._tell_views()
         if key not in self._views:
             self._views[key] = _CapacityWithout(self._layout, is_left_out)
             self._views[key].stale.update(self._picks, self.drained)
         return self._views[key].refreshed(self)
 
-    def without_preemptible(self, asker: Rung) -> tuple[Capacity, HostSet]:
+    def without_preemptible(self, asker: Asker) -> tuple[Capacity, HostSet]:
         """The capacity if all that can make way were gone, host states aside, and the hosts where something can."""
-        return self._without(asker, lambda occupant: can_make_way(occupant, asker))
+        is_left_out = partial(self.preemptible.can_make_way, asker=asker)
+        if asker.turns is not None and asker not in self._views:
+            self._adapt_a_view(asker, asker.turns, is_left_out)
+        return self._without(asker, is_left_out)
+
+    def _adapt_a_view(self, asker: Asker, turns: frozenset[object], is_left_out: Callable[[Resource], bool]) -> None:
+        """Whose turn can be taken differs by share and changes with time, so the nearest of a few views is reused."""
+        differences = {
+            key: key.turns ^ turns
+            for key in self._views
+            if isinstance(key, Asker) and key.turns is not None and key.is_spot == asker.is_spot
+        }
+        if len(differences) >= _VIEWS_FOR_TURNS:
+            nearest = min(differences, key=lambda key: len(differences[key]))
+            view = self._views[asker] = self._views.pop(nearest)
+            view.is_left_out = is_left_out
+            for name in self.preemptible.members_of(differences[nearest]):
+                view.stale.update(self._layout.numbers[part.host] for part in self._occupants[name].placement)
 
     def without_spot(self) -> Capacity:
         return self._without("spot", lambda occupant: occupant.tier is Tier.SPOT)[0]
@@ -116,7 +138,7 @@ class Occupancy:
         """The capacity if no chip were claimed, host states aside."""
         return self._without("claims", lambda occupant: occupant.claim is not None)[0]
 
-    def cheapest_to_preempt(self, asker: Rung, now: Millis) -> Iterator[Resource]:
+    def cheapest_to_preempt(self, asker: Asker, now: Millis) -> Iterator[Resource]:
         return self.preemptible.cheapest(asker, self._occupants, now)
 
     def _ends(self, host: int) -> list[tuple[Millis, Resource]]:
@@ -127,9 +149,9 @@ class Occupancy:
     def _in_the_way_until(self, occupant: Resource) -> Millis:
         end, safe = known_end(occupant, self._pool), safe_for(occupant, self._pool)
         end = NEVER if end is None else max(1, end)
-        if safe is None:
+        if safe is None or occupant.tier is not Tier.SPOT:  # whether a turn can be taken depends on the shares by then
             return end
-        if can_make_way(occupant, Rung(is_spot=False, level=0)):
+        if self.preemptible.can_make_way(occupant, Asker(is_spot=False)):
             return 0
         start = 0 if occupant.state is State.ACTIVE else driver_times(self._pool.driver)[0]
         return min(end, (occupant.claim.start if occupant.claim else occupant.since) + start + safe)
@@ -180,7 +202,7 @@ class _CapacityWithout:
     def __init__(self, layout: Layout, is_left_out: Callable[[Resource], bool]) -> None:
         self.stale: set[int] = set()
         self._layout = layout
-        self._is_left_out = is_left_out
+        self.is_left_out = is_left_out
         self._affected: HostSet = 0
 
     @cached_property
@@ -192,7 +214,7 @@ class _CapacityWithout:
             room, bit = occupancy.empty_room(host), 1 << host
             self._affected &= ~bit
             for occupant in occupancy.on(host):
-                if self._is_left_out(occupant):
+                if self.is_left_out(occupant):
                     self._affected |= bit
                 else:
                     for pick in occupancy.picks_of(occupant, host):

@@ -36,7 +36,7 @@ class OpportunityGroups:
         return group.by_counter[counter][0][1].name if group else None
 
     def add(self, resource: Resource, line: Line) -> None:
-        if line.shape.relaxed is None or resource.hold is not None:
+        if line.shape.relaxed is None:
             return
         group, rank = self._groups.setdefault((line.share, line.shape.relaxed), OpportunityGroup()), rank_of(resource)
         if share := waiting_of(resource).shared_misses:
@@ -49,7 +49,7 @@ class OpportunityGroups:
                 group.offer_due.add(rank)
 
     def remove(self, resource: Resource, line: Line) -> None:
-        if line.shape.relaxed is None or resource.hold is not None:
+        if line.shape.relaxed is None:
             return
         group, rank = self._groups[line.share, line.shape.relaxed], rank_of(resource)
         group.alone.discard(rank)

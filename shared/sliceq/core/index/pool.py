@@ -5,15 +5,16 @@ from contextlib import contextmanager
 from functools import cached_property
 from typing import NamedTuple
 
-from sliceq.core.index.backlog import Backlog
+from sliceq.core.index.backlog import TIERS, Backlog, Stage
 from sliceq.core.index.capacity import Capacity
 from sliceq.core.index.claims import Claims
 from sliceq.core.index.layout import HostSet, Layout, chip_bits, host_set, union
+from sliceq.core.index.line import is_overdue
 from sliceq.core.index.needs import Pick, need_of
 from sliceq.core.index.occupancy import Occupancy, footprint
 from sliceq.core.index.opportunities import OpportunityGroups
 from sliceq.core.index.owners import Owners
-from sliceq.core.index.preemptible import rung_of
+from sliceq.core.index.preemptible import asker_of
 from sliceq.core.index.reservations import Reservations
 from sliceq.core.index.shape import Shape, priority_of, tests_of_others
 from sliceq.core.index.shares import Shares
@@ -33,22 +34,13 @@ TagZones = dict[str, HostSet]
 """For each tag, the hosts on which work that carries it would change what a constraint sees."""
 
 
-def _place_in_queue(resource: Resource | None) -> object:
-    """None if it is not in the queue; otherwise what, in changing, calls for another look at it."""
-    if resource is None or not is_in_the_queue(resource):
+def _place_in_line(resource: Resource | None) -> object:
+    """None if it is in no line; otherwise what, in changing, calls for another look at it."""
+    if resource is None or not is_in_the_queue(resource) or (waiting := waiting_of(resource)).hold is not None:
         return None
     spec, level = resource.spec, resource.standing and resource.standing.level
-    if spec.constraint is None:
-        return spec.priority, spec.max_run, level
-    return (
-        spec.priority,
-        spec.max_run,
-        level,
-        resource.windows,
-        waiting_of(resource).next_offer,
-        waiting_of(resource).shared_misses,
-        resource.hold is None,
-    )
+    place = spec.priority, is_overdue(resource), spec.max_run, level
+    return place if spec.constraint is None else (*place, resource.windows, waiting.next_offer, waiting.shared_misses)
 
 
 def has_new_terms(old: Resource, new: Resource) -> bool:
@@ -57,6 +49,8 @@ def has_new_terms(old: Resource, new: Resource) -> bool:
 
 
 class HoldScope(NamedTuple):
+    owner: Resource
+    stage: Stage
     priority: int
     hosts: HostSet
     """Those on which no other request of its priority gets a hold meanwhile."""
@@ -72,9 +66,9 @@ class PoolIndex:
         )
         """Before the next fleet: an agent may yet report a host's size, also from the host's other pool."""
         self.capacity = Capacity(self.layout)
-        self.occupancy = Occupancy(self.layout, self.config)
         self.tag_counts = TagCounts(self.layout)
         self.shares = Shares(name, fleet, owners, self.layout.largest)
+        self.occupancy = Occupancy(self.layout, self.config, self.shares)
         self.backlog = Backlog(self.config, self.shares, self.layout.everything)
         self.opportunities = OpportunityGroups()
         self.claims = Claims()
@@ -97,6 +91,8 @@ class PoolIndex:
         self.untried: dict[str, None] = {}
         """ACCEPTED requests that no pass has seen yet, in order."""
         self._picks: dict[str, list[Pick]] = {}
+        self.next_look: Millis | None = None
+        """When the passing of time alone may let something start."""
         self.capacity_changed = False
         self.fits_when_empty: dict[Hashable, bool | None] = {}
         """What searches on `empty` have found; None where one gave up."""
@@ -140,7 +136,7 @@ class PoolIndex:
     def rest(self) -> None:
         """In place of a pass, when nobody waits."""
         self.backlog.take_awake()
-        self.backlog.postponed.next_pass, self.capacity_changed = None, False
+        self.backlog.postponed.next_pass, self.next_look, self.capacity_changed = None, None, False
 
     def _reconsider_everything(self) -> None:
         self.backlog.wake_all()
@@ -160,10 +156,12 @@ class PoolIndex:
             self._update_footprint(old, new, before is after)
         had_hold, has_hold = old is not None and old.hold is not None, new is not None and new.hold is not None
         tier_changes = bool(old and old.borrowing) != bool(new and new.borrowing)
-        if tier_changes or (bool(before) or had_hold) != (bool(after) or has_hold):
+        if tier_changes or had_hold != has_hold or bool(before) != bool(after):
             self.shares.update(old, new)
-        if tier_changes:
-            self._update_borrowers(either, bool(new and new.borrowing))
+        if either.spec.borrow and bool(old and old.has_borrowed_chips) != (
+            borrows := bool(new and new.has_borrowed_chips)
+        ):
+            self._update_borrowers(either, borrows)
         if had_hold or has_hold:
             self._update_hold(old, new)
 
@@ -206,19 +204,24 @@ class PoolIndex:
 
     def _update_hold(self, old: Resource | None, new: Resource | None) -> None:
         if old and old.hold is not None:
-            del self.holds_of(old.spec.tier)[old.name]
+            del self.holds_of(old.tier)[old.name]
             del self.hold_scopes[old.name]
             self.hold_starts.pop(old.name, None)
             self.hold_tag_zones.pop(old.name, None)
         if new and new.hold is not None:
-            self.holds_of(new.spec.tier)[new.name] = self.layout.set_of(new.hold)
-            self.hold_scopes[new.name] = HoldScope(priority_of(new.spec), self.rivals_of(new.spec.queue))
+            self.holds_of(new.tier)[new.name] = self.layout.set_of(new.hold)
+            self.hold_scopes[new.name] = HoldScope(
+                new,
+                Stage(TIERS.index(new.tier), -priority_of(new.spec)),
+                priority_of(new.spec),
+                self.rivals_of(new.spec.queue),
+            )
             shunned = [test for test in tests_of_others(new.spec.constraint) if test[0].max is not None]
-            if shunned and new.spec.tier is not Tier.SPOT:
+            if shunned and new.tier is not Tier.SPOT:
                 self.hold_tag_zones[new.name] = self._tag_zones(shunned, new.hold)
 
     def _update_queue(self, old: Resource | None, new: Resource | None) -> None:
-        before, after = _place_in_queue(old), _place_in_queue(new)
+        before, after = _place_in_line(old), _place_in_line(new)
         if before != after:
             if old and before:
                 self.opportunities.remove(old, self.backlog.remove(old))
@@ -263,7 +266,7 @@ class PoolIndex:
 
     def may_preempt(self, shape: Shape) -> bool:
         preemptible = self.occupancy.preemptible
-        return bool(preemptible) and not shape.borrows and preemptible.has_any_for(rung_of(shape))
+        return bool(preemptible) and not shape.borrows and preemptible.has_any_for(asker_of(shape))
 
     @contextmanager
     def without_claim_of(self, claimant: Resource) -> Iterator[None]:
@@ -283,18 +286,38 @@ class PoolIndex:
         holds = self.holds_of(tier).items()
         return [(owner, hosts) for owner, hosts in holds if self.hold_scopes[owner].priority >= priority]
 
-    def open_for_a_hold(self, tier: Tier, priority: int, but_for: str | None = None) -> HostSet:
-        """Each zone has one hold for each priority, or more if its queues of that priority have no host in common."""
+    def open_for_a_hold(self, tier: Tier, priority: int) -> HostSet:
+        """Where there is no hold yet, for the first request that does not fit.
+
+        Each zone has one for each priority, or more if its queues of that priority have no host in common.
+        """
         taken = 0
         for owner, hosts in self.holds_of(tier).items():
             scope = self.hold_scopes[owner]
-            if owner != but_for and scope.priority == priority:
+            if scope.priority == priority:
                 zones = -1 if tier is Tier.SPOT else union(z for z in self.reservations.zones.values() if z & hosts)
                 taken |= hosts | scope.hosts & zones
         return self.layout.everything & ~taken
 
+    def unheld(self, tier: Tier, priority: int, but_for: str | None = None) -> HostSet:
+        """The hosts that no other hold of that priority has."""
+        scopes, holds = self.hold_scopes, self.holds_of(tier).items()
+        return self.layout.everything & ~union(
+            hosts for owner, hosts in holds if owner != but_for and scopes[owner].priority == priority
+        )
+
+    def stages(self) -> list[Stage]:
+        return sorted({*self.backlog.stages, *(scope.stage for scope in self.hold_scopes.values())})
+
+    def held_against(self, tier: Tier, priority: int, but_for: str | None = None) -> HostSet:
+        held, scopes = 0, self.hold_scopes
+        for owner, hosts in self.holds_of(tier).items():
+            if scopes[owner].priority >= priority and owner != but_for:
+                held |= hosts
+        return held
+
     def held_for_higher(self, tier: Tier, priority: int) -> HostSet:
-        return union(hosts for _, hosts in self.holds_that_bind(tier, priority + 1))
+        return self.held_against(tier, priority + 1)
 
     def rivals_of(self, queue: str | None) -> HostSet:
         return self._rivals.get(queue, self.layout.everything)

@@ -51,6 +51,8 @@ class Shape(Struct, frozen=True, cache_hash=True):
     """From `priority_of`, and not the one by which a share ranks its own requests."""
     hosts: tuple[str, ...] = ()
     exclude: tuple[str, ...] = ()
+    turns: frozenset[object] | None = None
+    """Only while it is judged: the classes of work whose turn it may take."""
 
     @property
     def chips(self) -> Chips:

@@ -63,6 +63,8 @@ class Share:
         """Against its quotas."""
         self.weighed: dict[Tier, Chips] = dict.fromkeys(Tier, 0)
         """In fair share."""
+        self.busy: dict[Tier, set[Share]] = {tier: set() for tier in Tier}
+        """Those of its children that have any."""
         self.charges: dict[int, Resource] = {}
         """By the `seq` of each one's creation; kept only where there is a limit."""
         self.usage_ids = {tier: name.usage_id(pool, tier) if name else "" for tier in Tier}
@@ -92,6 +94,11 @@ class Share:
         self.own_limits = [Limit(self, cause, most, tiers) for cause, most, tiers in limits if most is not None]
         if name.kind is ShareKind.OWNER and terms.per_owner:
             self.own_limits = _per_owner(self, OwnerIn(f"project {name.project}", name.name), terms.per_owner, pool)
+
+
+def ranked_together(leaf: Share) -> Share:
+    """The share whose requests go by priority and arrival."""
+    return leaf.parent if leaf.parent and leaf.parent.ranks_its_owners else leaf
 
 
 class Shares:
@@ -146,6 +153,8 @@ class Shares:
                 for share in self.of(resource).path:
                     share.charged[tier] += by * charge.quota
                     share.weighed[tier] += by * charge.share
+                    assert share.parent is not None
+                    (set.add if share.weighed[tier] else set.discard)(share.parent.busy[tier], share)
                     if share.own_limits and by > 0:
                         share.charges[resource.first_seq] = resource
                     elif share.own_limits:

@@ -2,6 +2,7 @@
 
 from msgspec.structs import replace
 
+from sliceq.core.index.line import is_overdue
 from sliceq.model.lifecycle import QUEUED
 from sliceq.model.resource import Resource
 
@@ -31,4 +32,11 @@ def makeup_of(resource: Resource | None) -> object:
     """Its stand-ins are made anew when this changes."""
     if resource is None or not is_in_the_queue(resource):
         return None
-    return resource.spec, resource.opened, resource.windows, resource.hold is None, resource.standing
+    return (
+        resource.spec,
+        resource.opened,
+        resource.windows,
+        resource.hold is None,
+        resource.standing,
+        is_overdue(resource),
+    )

@@ -76,6 +76,7 @@ def _settle_limit(decision: Decision, resource: Resource, uncorrected: Uncorrect
         pause_cause=resource.pause_cause,
         max_run=spec.max_run,
         limit_is_forced=spec.limit_is_forced,
+        first=spec.first,
         ends_at=None if ends_at is None else to_rfc3339(ends_at),
     )
     decision.note(resource, settled)

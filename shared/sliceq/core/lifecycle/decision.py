@@ -31,6 +31,7 @@ class Decision:
         self.broken_claims: defaultdict[str, int] = defaultdict(int)
         self.new_milestones: OrderedDict[str, Milestones] = OrderedDict()
         """Of arrays, and of requests that have dependants. Noted at once, since the record may not last."""
+        self.shares_that_passed: set[object] = set()
         self._answer: dict[str, Any] = {}
 
     def answer_with_next_event(self, command: Command, receipt: Receipt | None = None) -> None:

@@ -74,7 +74,7 @@ def fullest_record(placement: Placement, host: str, driver: Driver) -> Resource:
         uid=f"{_ID}/{_NUMBER}",
         first_seq=_NUMBER,
         last_seq=_NUMBER,
-        spec=Spec("", (), Tier.SPOT, 0),
+        spec=Spec("", (), Tier.SPOT, 0, time_used=_TIME),
         queued_resource=Raw(b"{}"),
         state=_STATE,
         history=_fullest_history(),
@@ -103,6 +103,8 @@ def fullest_record(placement: Placement, host: str, driver: Driver) -> Resource:
             next_offer=_TIME,
             shared_misses=CounterMembership(f"{_ID}/{_NUMBER}", _NUMBER),
             would_borrow=True,
+            held_since=_TIME,
+            passed=_COUNT,
         ),
         current_attempt=Attempt(
             placement=placement,

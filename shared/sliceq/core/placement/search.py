@@ -3,7 +3,7 @@
 from sliceq.core.index.capacity import Capacity
 from sliceq.core.index.layout import HostSet
 from sliceq.core.index.pool import PoolIndex
-from sliceq.core.index.preemptible import rung_of
+from sliceq.core.index.preemptible import asker_of
 from sliceq.core.index.shape import Shape, tags_of_others
 from sliceq.core.placement.constraint_filter import ConstraintFilter, OtherTags
 from sliceq.core.placement.gang import GangSearch
@@ -44,7 +44,7 @@ class Search:
     def within_reach(self, shape: Shape) -> Capacity:
         """What is free, with what it could preempt."""
         pool = self._pool
-        return pool.occupancy.without_preemptible(rung_of(shape))[0] if pool.may_preempt(shape) else pool.capacity
+        return pool.occupancy.without_preemptible(asker_of(shape))[0] if pool.may_preempt(shape) else pool.capacity
 
     def fits_once_emptied(
         self, shape: Shape, allowed: HostSet, other_tags: OtherTags = OtherTags.OUT_OF_THE_WAY

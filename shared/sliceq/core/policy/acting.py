@@ -8,6 +8,7 @@ from sliceq.core.lifecycle import attempts
 from sliceq.core.lifecycle.deadlines import review_standing
 from sliceq.core.lifecycle.decision import Decision
 from sliceq.core.placement.result import placement_of
+from sliceq.core.policy.ageing import note_who_is_passed
 from sliceq.core.policy.lineup import Lineup
 from sliceq.core.policy.scheduler import Scheduler
 from sliceq.core.policy.verdicts import GiveWay, Hold, Preempt, Start, Withdraw
@@ -24,6 +25,8 @@ def act(decision: Decision, resource: Resource, verdict: Start | Preempt | Hold 
     """`resource` may be a stand-in."""
     if isinstance(verdict, Start | Preempt) and resource.spec.alternatives and not resource.claim:
         resource, verdict = _preferred(decision, resource) or (resource, verdict)
+    if isinstance(verdict, Start | Preempt) and not resource.claim:
+        note_who_is_passed(decision, resource)
     layout = decision.location.pools[resource.spec.pool].layout
     match verdict:
         case Start(packing):
@@ -32,8 +35,8 @@ def act(decision: Decision, resource: Resource, verdict: Start | Preempt | Hold 
         case Preempt(packing, victims):
             placement = placement_of(layout, resource.spec, packing)
             attempts.preempt(decision, _chosen(decision, resource), placement, victims)
-        case Hold(owner, hosts, counter):
-            decision.note(_chosen(decision, owner), HoldChanged(owner.uid, hosts, counter))
+        case Hold(owner, hosts):
+            decision.note(_chosen(decision, owner), HoldChanged(owner.uid, hosts, borrowing=owner.borrowing))
         case GiveWay(hold):
             decision.note(resource, HoldChanged(resource.uid, gave_way=True))
             act(decision, hold.owner, hold)

@@ -32,10 +32,13 @@ class ClaimRules:
         assert claim is not None
         picks = self._pool.picks_of(claimant)
         claimed = host_set(pick.host for pick in picks)
-        if claimed & ~self._limits.open_hosts(claimant, shape) or self._quota.judge(claimant):
-            return Withdraw()
         victims = filter(None, map(self._resources.get, claim.victims))
-        is_due = not any(victim.state is State.SUSPENDING and victim.since <= claim.time for victim in victims)
+        leaving = [victim for victim in victims if victim.state is State.SUSPENDING and victim.since <= claim.time]
+        if claimed & ~self._limits.open_hosts(claimant, shape) or not self._quota.has_room_without(claimant, leaving):
+            return Withdraw()
+        if not self._quota.has_room_without(claimant, []):
+            return Wait(WaitReason.PREEMPTING)
+        is_due = not leaving
         if is_due and not shape.constraints and self._is_clear(picks):
             return Start(packing_of(claimant.spec, claim.placement, picks))
         if (is_due or self.may_start_early) and (packing := self._search_again(claimant, shape, claimed)):

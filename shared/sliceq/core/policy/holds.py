@@ -1,4 +1,4 @@
-"""Holds: hosts are emptied for one request at a time in each zone, so that a large one cannot starve."""
+"""Holds: hosts are emptied for a request, so that neither a large request nor a share of large ones starves."""
 
 import heapq
 from functools import partial
@@ -10,7 +10,6 @@ from sliceq.core.index.line import Line, Rank
 from sliceq.core.index.location import Location
 from sliceq.core.index.pool import PoolIndex
 from sliceq.core.index.shape import Shape, tags_of_others
-from sliceq.core.index.shares import Share
 from sliceq.core.placement.constraint_filter import OtherTags
 from sliceq.core.placement.result import Packing, placement_of
 from sliceq.core.placement.search import Search
@@ -22,24 +21,12 @@ from sliceq.core.policy.verdicts import GiveWay, Hold, Withdraw
 from sliceq.core.state.opportunities import with_own_misses
 from sliceq.core.state.windows import misses_left
 from sliceq.model.constraint import Scope
-from sliceq.model.resource import Resource, Tier, chips_by_host
+from sliceq.model.resource import Resource, chips_by_host
 from sliceq.model.times import Millis
 
-OLDEST_GETS_EVERY = 4
 GIVES_WAY_AT_MOST = 3
 _MISSES_ON_A_HOLD = 30
 _TEAMMATES_LINES = 4
-_OLDEST_LINES = 200
-"""How many are asked whether they could have the hold."""
-
-
-def _comes_round_by_itself(behind: Share, ahead: Share, tier: Tier) -> bool:
-    """A branch that holds nothing only loses use, so its turn comes. Holds by age would outdo its weight."""
-    for own, rival in zip(reversed(behind.path), reversed(ahead.path), strict=False):
-        if own is not rival:
-            assert own.parent is not None
-            return not own.parent.ranks_its_owners and not own.charged[tier]
-    return False
 
 
 class HoldRules:
@@ -61,22 +48,22 @@ class HoldRules:
 
     def offer(self, resource: Resource, shape: Shape) -> Hold | None:
         """For the first in order that does not fit."""
-        if not self._may_have_one(resource, shape) or not (holdable := self._holdable(resource, shape)):
-            return None
-        zone, zone_hosts = next(zone for zone in self._pool.reservations.zones.items() if zone[1] & holdable)
-        counter = f"{self._pool.name}/{zone}"
-        if shape.queue or shape.priority:  # each set of rivals has a count of its own
-            zone_hosts &= self._pool.rivals_of(shape.queue)
-            first_host = self._pool.layout.names[next(numbers_in(zone_hosts))]
-            counter += f"/{shape.priority if resource.spec.first is None else 'first'}/{first_host}"
-        count = self._location.hold_counts.get(counter)
-        if count and (count.given + 1) % OLDEST_GETS_EVERY == 0:
-            resource, shape, holdable = self._oldest(resource, shape, zone_hosts) or (resource, shape, holdable)
-        return Hold(resource, self.choose_hosts(resource, shape, holdable), counter)
+        return self.within(resource, shape, self._pool.open_for_a_hold(shape.tier, shape.priority))
 
-    def _may_have_one(self, resource: Resource, shape: Shape) -> bool:
-        """Work that has given up a turn must first wait its service off."""
-        return not shape.level and self._location.resources[resource.name].hold is None
+    def within(self, resource: Resource, shape: Shape, hosts: HostSet, shunned: HostSet = 0) -> Hold | None:
+        """On these hosts; and if it can be, on none that are shunned."""
+        if self._location.resources[resource.name].hold is not None:
+            return None
+        holdable = (hosts & shunned and self._holdable(resource, shape, hosts & ~shunned)) or self._holdable(
+            resource, shape, hosts
+        )
+        return Hold(resource, self.choose_hosts(resource, shape, holdable)) if holdable else None
+
+    def could_hold(self, resource: Resource, shape: Shape) -> bool:
+        """If no other request had one."""
+        return self._location.resources[resource.name].hold is None and bool(
+            self._holdable(resource, shape, self._pool.layout.everything)
+        )
 
     def give_way(self, owner: Resource, shape: Shape) -> GiveWay | None:
         """An owner who has work running makes way for a teammate who has none, and has had less."""
@@ -88,15 +75,17 @@ class HoldRules:
         ):
             return None
         use = partial(self._standings.use, tier=tier)
-        idle = (each for each in pool.backlog.branches[share.path[1]].children if not each.charged[tier])
+        project = pool.backlog.branches.get(share.path[1])
+        idle = (each for each in (project.children if project else ()) if not each.charged[tier])
         teammate = min(idle, key=lambda each: (use(each), each.name), default=None)
         if teammate is None or use(teammate) >= use(share):
             return None
-        lines = (line for line in pool.backlog.lines_under(teammate) if stage_of(line.shape)[:2] == stage_of(shape)[:2])
+        lines = (line for line in pool.backlog.lines_under(teammate) if stage_of(line.shape) == stage_of(shape))
         for line in heapq.nsmallest(_TEAMMATES_LINES, lines, key=lambda line: line.ranks[0]):
             first = self._in_line(line, line.ranks[0])
             own = line.shape_of(first)
-            holdable = self._may_have_one(first, own) and self._holdable(first, own, owner.name)
+            unheld = pool.unheld(tier, shape.priority, but_for=owner.name)
+            holdable = self._location.resources[first.name].hold is None and self._holdable(first, own, unheld)
             if holdable and holdable & pool.holds[owner.name]:
                 return GiveWay(Hold(first, self.choose_hosts(first, own, holdable)))
         return None
@@ -106,7 +95,10 @@ class HoldRules:
 
     def review(self, owner: Resource, shape: Shape) -> Hold | Withdraw | None:
         """Moves a hold whose hosts will no longer do, or drops it if no others would."""
-        on_hold, holdable = self._pool.holds[owner.name], self._holdable(owner, shape)
+        pool, on_hold = self._pool, self._pool.holds[owner.name]
+        if self._needs_no_look(owner, shape, on_hold):
+            return None
+        holdable = self._holdable(owner, shape, pool.unheld(shape.tier, shape.priority, but_for=owner.name))
         if not holdable:
             return Withdraw()
         still_good = on_hold and not on_hold & ~holdable
@@ -115,6 +107,18 @@ class HoldRules:
             return self._trade_up(owner, shape, on_hold, holdable)
         hosts = self.choose_hosts(owner, shape, holdable)
         return None if hosts == owner.hold else Hold(owner, hosts)
+
+    def _needs_no_look(self, owner: Resource, shape: Shape, on_hold: HostSet) -> bool:
+        """The usual case, in which nothing has happened to its hosts, and there is no idle one to swap in."""
+        pool = self._pool
+        if not on_hold or shape.constraints or pool.reservations.cutoffs(shape) or self._may_be_too_small(shape):
+            return False
+        open_hosts = self._limits.open_hosts(owner, shape)
+        troubled = ~open_hosts | pool.capacity.with_drained | pool.held_for_higher(shape.tier, shape.priority)
+        may_swap = on_hold.bit_count() > 1 and pool.capacity.unused & open_hosts & pool.unheld(
+            shape.tier, shape.priority
+        )
+        return not (on_hold & troubled or may_swap or self._quota.judge(owner))
 
     def _may_be_too_small(self, shape: Shape) -> bool:
         """An agent may report less than it did."""
@@ -147,9 +151,8 @@ class HoldRules:
         placement = placement_of(pool.layout, resource.spec, packing)
         return {host: len(chips) for host, chips in chips_by_host(placement).items()}
 
-    def _holdable(self, resource: Resource, shape: Shape, in_place_of: str | None = None) -> HostSet:
+    def _holdable(self, resource: Resource, shape: Shape, vacant: HostSet) -> HostSet:
         """The hosts that it may have a hold on; none unless it lacks only free hosts."""
-        vacant = self._pool.open_for_a_hold(shape.tier, shape.priority, in_place_of or resource.name)
         hosts = self._limits.open_hosts(resource, shape) & vacant
         if not (hosts and self._would_serve(resource, shape, hosts)) or self._quota.judge(resource):
             return 0
@@ -176,22 +179,8 @@ class HoldRules:
         room_at = self._limits.room_at(resource, self.choose_hosts(resource, shape, hosts), but_for_unknown=True)
         return max(0, room_at - self._limits.now)
 
-    def _oldest(self, first: Resource, its_shape: Shape, zone: HostSet) -> tuple[Resource, Shape, HostSet] | None:
-        tier, ahead = first.tier, self._pool.shares.of(first)
-        open_to, oldest = self._pool.reservations.open_to, self._pool.backlog.oldest_lines()
-        stage = stage_of(its_shape)
-        lines = (line for line in oldest if stage_of(line.shape) == stage and open_to(line.shape) & zone)
-        for line in islice(lines, _OLDEST_LINES):
-            if _comes_round_by_itself(line.share, ahead, tier):
-                continue
-            shape = line.shape_of(resource := self._in_line(line, line.oldest()))
-            is_affordable = shape.is_simple or not self._search.is_over_budget
-            if self._may_have_one(resource, shape) and is_affordable and (holdable := self._holdable(resource, shape)):
-                return resource, shape, holdable
-        return None
-
     def _trade_up(self, owner: Resource, shape: Shape, on_hold: HostSet, holdable: HostSet) -> Hold | None:
-        """Once all that is in its way started while the owner was waiting, it swaps busy hosts for idle ones.
+        """It swaps busy hosts for others that fall idle.
 
         Run times have a long tail, so a large hold would otherwise stand mostly idle behind one long job.
         """
@@ -202,8 +191,7 @@ class HoldRules:
         while rest := on_hold & ~blocks:
             blocks |= pool.layout.around(next(numbers_in(rest)), Scope.BLOCK)
         spare = idle & blocks & ~on_hold & holdable
-        in_the_way = (each for host in numbers_in(busy) for each in pool.occupancy.on(host))
-        if not spare or any(each.since <= owner.spec.arrival for each in in_the_way):
+        if not spare:
             return None
         hosts = self.choose_hosts(owner, shape, on_hold | spare)
         is_better = (pool.layout.set_of(hosts) & ~idle).bit_count() < busy.bit_count()

@@ -9,7 +9,7 @@ from sliceq.core.index.backlog import TIERS, Stage, stage_of
 from sliceq.core.index.line import Line, Rank, rank_of
 from sliceq.core.index.location import Location
 from sliceq.core.index.pool import PoolIndex
-from sliceq.core.index.shares import Share
+from sliceq.core.index.shares import Share, ranked_together
 from sliceq.core.policy.order import Standings, claimants_in_order, hold_owners_in_order
 from sliceq.model.resource import Resource, Tier
 from sliceq.model.sizes import Chips
@@ -18,6 +18,9 @@ from sliceq.model.times import Millis
 _Standing = tuple[float, Millis, int, str]
 _Waiting = tuple[Rank, Chips]
 """With what it counts as. In a graded line, each is taken to count as the first does."""
+_Step = tuple[Stage, int]
+_OWNERS, _OTHERS = 0, 1
+"""Within a stage, the owners of holds go first."""
 
 
 class Lineup:
@@ -26,15 +29,13 @@ class Lineup:
     def __init__(self, location: Location, pool: PoolIndex, now: Millis) -> None:
         self._claimants = [each.name for each in claimants_in_order(location, pool.claims.claimants)]
         self._pool, self._standings = pool, Standings(location, pool, now)
-        owners = [location.resources[name] for name in hold_owners_in_order(pool)]
-        served = list(map(rank_of, owners))
-        self._owners: dict[Stage, list[str]] = defaultdict(list)
-        for owner in owners:
-            self._owners[_stage_of_owner(pool, owner)].append(owner.name)
-        self._stages: dict[Stage, dict[Share, _Ranked]] = defaultdict(dict)
+        self._owners: dict[_Step, list[str]] = defaultdict(list)
+        for owner in hold_owners_in_order(pool):
+            self._owners[pool.hold_scopes[owner.name].stage, _OWNERS].append(owner.name)
+        self._stages: dict[_Step, dict[Share, _Ranked]] = defaultdict(dict)
         for line in pool.backlog.lines_under(pool.shares.root):
-            if ranks := _own_ranks(line, served):
-                ranked, share = self._stages[stage_of(line.shape)], _ranked_together(line.share)
+            if ranks := _own_ranks(line):
+                ranked, share = self._stages[stage_of(line.shape), _OTHERS], ranked_together(line.share)
                 if share not in ranked:
                     ranked[share] = _Ranked(self._standings, share, line.shape.tier)
                 ranked[share].lines.append((ranks, pool.shares.charge_of(location.resources[ranks[0].name]).share))
@@ -43,12 +44,12 @@ class Lineup:
     def __len__(self) -> int:
         return len(self._claimants) + sum(map(self._length_of, self._all_stages))
 
-    def _length_of(self, stage: Stage) -> int:
+    def _length_of(self, stage: _Step) -> int:
         if stage in self._owners:
             return len(self._owners[stage])
         return sum(len(ranks) for own in self._stages[stage].values() for ranks, _ in own.lines)
 
-    def _names_in(self, stage: Stage, only_heads: bool = False) -> list[str]:
+    def _names_in(self, stage: _Step, only_heads: bool = False) -> list[str]:
         return self._owners.get(stage) or [rank.name for rank, _ in self._in_order(stage, only_heads)]
 
     def names(self) -> list[str]:
@@ -64,42 +65,29 @@ class Lineup:
             return None
         if resource.claim:
             return self._claimants.index(resource.name) + 1
-        pool, is_owner = self._pool, resource.name in self._pool.holds
-        stage = _stage_of_owner(pool, resource) if is_owner else stage_of(pool.backlog.shape_of(resource))
+        pool, is_owner = self._pool, resource.hold is not None
+        stage = stage_of(pool.backlog.shape_of(resource)), _OWNERS if is_owner else _OTHERS
         before = len(self._claimants) + sum(self._length_of(each) for each in self._all_stages if each < stage)
         if is_owner or any(len(share.path) > 1 for share in self._stages[stage]):
             return before + self._names_in(stage).index(resource.name) + 1
         ranked = self._stages[stage]
-        standing = ranked[_ranked_together(pool.shares.of(resource))].standing_of(rank_of(resource))
+        standing = ranked[ranked_together(pool.shares.of(resource))].standing_of(rank_of(resource))
         return before + sum(own.count_before(standing) for own in ranked.values()) + 1
 
-    def _in_order(self, stage: Stage, only_heads: bool = False) -> list[_Waiting]:
+    def _in_order(self, stage: _Step, only_heads: bool = False) -> list[_Waiting]:
         """Each share's order is merged into its parent's, from the leaves up."""
         orders = {share: own.in_order(only_heads) for share, own in self._stages[stage].items()}
         for depth in range(max(len(share.path) for share in orders), 0, -1):
             merged: dict[Share, list[tuple[_Standing, _Waiting]]] = defaultdict(list)
             for share in [share for share in orders if len(share.path) == depth]:
                 assert share.parent is not None
-                merged[share.parent] += _with_standings(self._standings, share, TIERS[stage[0]], orders.pop(share))
+                merged[share.parent] += _with_standings(self._standings, share, TIERS[stage[0].tier], orders.pop(share))
             orders |= {share: [waiting for _, waiting in sorted(entries)] for share, entries in merged.items()}
         return orders[self._pool.shares.root]
 
 
-def _stage_of_owner(pool: PoolIndex, owner: Resource) -> Stage:
-    """It goes before all others of its tier and priority."""
-    return stage_of(pool.backlog.shape_of(owner))._replace(level=-1)
-
-
-def _ranked_together(leaf: Share) -> Share:
-    return leaf.parent if leaf.parent and leaf.parent.ranks_its_owners else leaf
-
-
-def _own_ranks(line: Line, served: list[Rank]) -> list[Rank]:
-    ranks = [rank for rank in line.ranks if rank.name not in line.stand_ins] if line.stand_ins else list(line.ranks)
-    for rank in served:
-        if ranks[(index := bisect_left(ranks, rank)) : index + 1] == [rank]:
-            del ranks[index]
-    return ranks
+def _own_ranks(line: Line) -> list[Rank]:
+    return [rank for rank in line.ranks if rank.name not in line.stand_ins] if line.stand_ins else list(line.ranks)
 
 
 def _with_standings(

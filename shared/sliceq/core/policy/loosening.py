@@ -22,7 +22,9 @@ def _refused(problem: str) -> Refused:
 def those_to_loosen(location: Location, named: list[Resource], wish: Loosening) -> list[Resource]:
     """Those that wait. It refuses where the program that made them relies on what it asked for."""
     if not (waiting := [each for each in named if each.state in QUEUED]):
-        raise _refused("it has started, and only a request that waits can change its tier, size, constraint or start")
+        raise _refused(
+            "it has started, and only a request that waits can change its tier, queue, size, constraint or start"
+        )
     resource, spec = waiting[0], waiting[0].spec
     if location.fleet.pools[spec.pool].is_kubernetes and not spec.job:
         raise _refused("the request stands for a Kubernetes workload; edit that instead")

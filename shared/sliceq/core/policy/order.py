@@ -1,7 +1,8 @@
 """Who goes first. `Standings` is the rule, and a pass draws on it one request at a time."""
 
 import heapq
-from collections.abc import Callable, Iterable, Iterator
+import math
+from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import partial
 from itertools import count
 from typing import NamedTuple
@@ -14,24 +15,42 @@ from sliceq.core.index.pool import PoolIndex
 from sliceq.core.index.shares import Share
 from sliceq.core.state.usage import recent_use
 from sliceq.model.causes import Cause
+from sliceq.model.fleet import Pool
 from sliceq.model.resource import Resource, Tier
 from sliceq.model.sizes import Chips
-from sliceq.model.times import MINUTE, Millis
+from sliceq.model.times import Millis, from_seconds
 
-HELD_FOR: Millis = MINUTE
-"""Chips that count against a share now weigh as if it had had them for so much longer."""
+_HELD_FOR: Millis = 60_000
+_HELD_FOR_TURNS = 6
+
+
+def held_for(pool: Pool) -> Millis:
+    """Chips that count against a share now weigh as if it had had them for so much longer.
+
+    With turns it is long, or two shares would take the same chips from each other at the end of every turn.
+    """
+    return _HELD_FOR_TURNS * from_seconds(pool.turn_seconds) if pool.turn_seconds else _HELD_FOR
 
 
 def claimants_in_order(location: Location, names: Iterable[str]) -> list[Resource]:
     return sorted((location.resources[name] for name in names), key=lambda claimant: claimant.first_seq)
 
 
-def hold_owners_in_order(pool: PoolIndex) -> list[str]:
-    return sorted(pool.holds, key=lambda owner: (-pool.hold_scopes[owner].priority, owner))
+def hold_owners_in_order(pool: PoolIndex) -> list[Resource]:
+    scopes = sorted(pool.hold_scopes.values(), key=lambda scope: (scope.stage, scope.owner.first_seq))
+    return [scope.owner for scope in scopes]
 
 
-def _use(recent: float, charged: Chips, weight: float, more: Chips) -> float:
-    return (recent + (charged + more) * HELD_FOR) / weight
+def where_paths_part(leaf: Share, other: Share) -> tuple[Share, Share] | None:
+    """The two siblings that they are under. None if their requests are ranked together."""
+    for own, rival in zip(reversed(leaf.path), reversed(other.path), strict=False):
+        if own is not rival:
+            return None if own.parent and own.parent.ranks_its_owners else (own, rival)
+    return None
+
+
+def _use(recent: float, charged: Chips, weight: float, held_for: Millis, more: Chips) -> float:
+    return (recent + (charged + more) * held_for) / weight
 
 
 class Standings:
@@ -45,17 +64,84 @@ class Standings:
         self._half_life = location.half_life
         self._branches = pool.backlog.branches
         self._now = now
+        self._held_for = held_for(pool.config)
+        self._recent: dict[str, float] = {}
+        self.has_decided_a_verdict = False
+        """Use changes with time alone, so that verdict may too."""
+
+    def note_comparison(self) -> None:
+        self.has_decided_a_verdict = True
 
     def recent(self, share: Share, tier: Tier) -> float:
-        usage = self._usage.get(share.usage_ids[tier])
-        return recent_use(usage, self._half_life, self._now) if usage else 0
+        """It cannot change within an instant, so it is worked out once."""
+        id_ = share.usage_ids[tier]
+        if (recent := self._recent.get(id_)) is None:
+            usage = self._usage.get(id_)
+            recent = self._recent[id_] = round(recent_use(usage, self._half_life, self._now)) if usage else 0
+        return recent
 
-    def use(self, share: Share, tier: Tier) -> float:
-        return _use(self.recent(share, tier), share.weighed[tier], share.weight, 0)
+    def lead(self, share: Share, sibling: Share, tier: Tier) -> float:
+        """The chip time that it has had beyond what would match its sibling's, for their weights."""
+        return self.recent(share, tier) - share.weight * self.recent(sibling, tier) / sibling.weight
+
+    def use(self, share: Share, tier: Tier, more: Chips = 0) -> float:
+        """For its weight, if it had so many more chips."""
+        return _use(self.recent(share, tier), share.weighed[tier], share.weight, self._held_for, more)
+
+    def may_take_turn(self, share: Share, rival: Share, tier: Tier, chips: Chips, is_charged: bool) -> bool:
+        """Whether the rival would still go after the share, if those chips passed from the one to the other.
+
+        With `is_charged` they count against the share already, as those of a hold do.
+        """
+        fork = where_paths_part(share, rival)
+        assert fork is not None
+        self.note_comparison()
+        own = self.use(fork[0], tier, 0 if is_charged else chips)
+        return own < self.use(fork[1], tier, -min(chips, fork[1].weighed[tier]))
+
+    def ahead_of(self, leaf: Share, tier: Tier) -> Iterator[Share]:
+        """The waiting siblings that go before it, or before a share that it is in: from the root down, and in order."""
+        for share in reversed(leaf.path):
+            parent = share.parent
+            if (
+                parent
+                and not parent.ranks_its_owners
+                and len(siblings := self._waiting_under(parent)) > (share in siblings)
+            ):
+                own = self.use(share, tier)
+                uses = sorted((self.use(each, tier), each.name, each) for each in siblings if each is not share)
+                yield from (each for use, _, each in uses if use < own)
+
+    def first_under(self, share: Share, tier: Tier) -> Iterator[Share]:
+        """The shares below it whose requests are ranked together, in order."""
+        if share.ranks_its_owners or not (children := self._waiting_under(share)):
+            yield share
+            return
+        for child in sorted(children, key=lambda each: (self.use(each, tier), each.name)):
+            yield from self.first_under(child, tier)
+
+    def part_of(self, share: Share, tier: Tier) -> float:
+        """From 0 to 1: its weight's part among the shares that have chips or wait."""
+        part = 1.0
+        for each in share.path:
+            assert each.parent is not None
+            if not each.parent.ranks_its_owners:
+                rivals = {each, *self._waiting_under(each.parent), *each.parent.busy[tier]}
+                part *= each.weight / math.fsum(rival.weight for rival in rivals)
+        return part
+
+    def has_rivals_above(self, share: Share) -> bool:
+        """Whether anybody waits outside the group or project that it is in."""
+        above = share.path[1:]
+        return any(each.parent and any(it is not each for it in self._waiting_under(each.parent)) for each in above)
+
+    def _waiting_under(self, share: Share) -> Collection[Share]:
+        branch = self._branches.get(share)
+        return branch.children if branch else ()
 
     def use_with(self, share: Share, tier: Tier) -> Callable[[Chips], float]:
         """If it had so many more chips."""
-        return partial(_use, self.recent(share, tier), share.weighed[tier], share.weight)
+        return partial(_use, self.recent(share, tier), share.weighed[tier], share.weight, self._held_for)
 
     def groups_ahead(
         self, leaf: Share, top: Share, tier: Tier, wanted: Callable[[Size], bool]
@@ -175,7 +261,7 @@ class FairShare:
                 return leaf
             if leaf := self._first_under(child):
                 rank = leaf.candidates[0].rank
-                heapq.heapreplace(order, (use, rank if fork.share.ranks_its_owners else rank[1:], number, child, leaf))
+                heapq.heapreplace(order, (use, rank if fork.share.ranks_its_owners else rank.age, number, child, leaf))
             else:
                 heapq.heappop(order)
         return fork if fork.candidates else None
@@ -187,7 +273,9 @@ class FairShare:
             return
         sizes = [size for size in self.sizes if size in branch.sizes]
         for limit in fork.share.limits[self._tier]:
-            if limit.cause is not Cause.OWNER_RUNNING:  # a stand-in may count already
+            if (
+                limit.cause is not Cause.OWNER_RUNNING and not self._pool.config.turn_seconds
+            ):  # see `Quota._left`, and `TurnRules.for_quota`
                 room = limit.most - shares.used(limit)
                 sizes = [size for size in sizes if size.shape.chips <= room]
         for size in sizes:

@@ -21,49 +21,59 @@ from sliceq.core.index.shape import Shape
 from sliceq.core.lifecycle.decision import Decision
 from sliceq.core.policy.acting import act, may_preempt
 from sliceq.core.policy.borrowing import make_safe
+from sliceq.core.policy.next_look import next_look
 from sliceq.core.policy.opportunities import Opportunities
 from sliceq.core.policy.order import Candidate, FairShare, claimants_in_order
+from sliceq.core.policy.passing import hold_for_the_passed
 from sliceq.core.policy.scheduler import Scheduler
 from sliceq.core.policy.verdicts import GiveWay, Verdict, Wait
 from sliceq.model.resource import Resource, Tier
-from sliceq.model.times import Millis
+from sliceq.model.times import Millis, earliest
 from sliceq.model.waiting import WaitReason
 
 PAUSE_BETWEEN_PASSES: Millis = 250
 """Before postponed lines get their next pass."""
 MISSES_IN_A_PASS = 400
 """Of searches that are not simple."""
+_NO_ROOM = Wait(WaitReason.CAPACITY)
 _MISSES_IN_A_LINE = 64
 """Of a graded line's requests, each smaller in something than all before it."""
 
 
 def is_pass_due(pool: PoolIndex, now: Millis) -> bool:
-    next_pass = pool.backlog.postponed.next_pass
+    next_pass = earliest(pool.backlog.postponed.next_pass, pool.next_look)
     return pool.backlog.is_awake or (next_pass is not None and next_pass <= now)
 
 
 def run_pass(decision: Decision, pool: PoolIndex) -> None:
-    if not (pool.backlog.sizes or pool.claims.claimants or pool.borrowers):
+    if not (pool.backlog.sizes or pool.hold_scopes or pool.claims.claimants or pool.borrowers):
         pool.rest()
-    elif pool.backlog.is_awake:
-        _Pass(decision, pool).run()
+        return
+    if pool.next_look is not None and pool.next_look <= decision.now:
+        pool.backlog.wake_all()
+    if pool.backlog.awake_hosts == pool.layout.everything:
+        pool.next_look = None
+    scheduler = Scheduler(decision.location, pool, decision.now)
+    if pool.backlog.is_awake:
+        _Pass(decision, scheduler).run()
     else:
-        _Pass(decision, pool).run_for_postponed()
+        _Pass(decision, scheduler).run_for_postponed()
+    pool.next_look = earliest(pool.next_look, next_look(scheduler))
 
 
 class _Pass:
-    def __init__(self, decision: Decision, pool: PoolIndex) -> None:
+    def __init__(self, decision: Decision, scheduler: Scheduler) -> None:
         self._decision = decision
-        self._pool = pool
+        self._pool = pool = scheduler.pool
         self._resources = decision.location.resources
-        self._scheduler = Scheduler(decision.location, pool, decision.now)
+        self._scheduler = scheduler
         self._opportunities = Opportunities(decision, pool)
         self._chances: dict[Size, bool] = {}
         self._usable: dict[Size, HostSet] = {}
         self._sieves: dict[Size, Sieve[Rank]] = {}
         self._unreachable: dict[tuple[object, ...], HostSet] = {}
         self._awake: HostSet = 0
-        self._owners_served: set[tuple[int, ...]] = set()
+        self._owners_served: set[Stage] = set()
         self._in_order: set[Line] = set()
         self._judged: set[Line] = set()
         self._barred: HostSet = 0
@@ -80,9 +90,9 @@ class _Pass:
             if pool.borrowers:
                 make_safe(self._decision, self._scheduler, pool)
             self._serve_claimants()
-        if backlog.awake_hosts == pool.layout.everything and backlog.stages:
+        if backlog.awake_hosts == pool.layout.everything and pool.hold_scopes:
             self._awake = backlog.awake_hosts  # so that what these owners do needs no further pass
-            self._serve_hold_owners(backlog.stages.peekitem(0)[0])
+            self._serve_hold_owners(pool.stages()[0])
         self._awake, lines = backlog.take_awake()
         for line in lines if self._awake else ():
             self._awake |= pool.layout.of_queue(line.shape.queue)
@@ -121,16 +131,20 @@ class _Pass:
 
     def _serve_hold_owners(self, stage: Stage) -> None:
         """Those of its tier and priority, once."""
-        if stage[:2] in self._owners_served:
+        if stage in self._owners_served:
             return
-        self._owners_served.add(stage[:2])
-        pool, tier, owners = self._pool, TIERS[stage.tier], []
-        for name in sorted(pool.holds_of(tier)):
-            scope = pool.hold_scopes[name]
-            if scope.priority == -stage.negated_priority and (scope.hosts & self._awake or not scope.hosts):
-                owners += [name] if self._resources[name].spec.tier is tier else []
+        self._owners_served.add(stage)
+        scopes = self._pool.hold_scopes
+        owners = sorted(
+            (
+                name
+                for name, scope in scopes.items()
+                if scope.stage == stage and (scope.hosts & self._awake or not scope.hosts)
+            ),
+            key=lambda name: scopes[name].owner.first_seq,
+        )
         if owners:
-            (self._serve_spot_owners if tier is Tier.SPOT else self._serve_owners)(owners)
+            (self._serve_spot_owners if TIERS[stage.tier] is Tier.SPOT else self._serve_owners)(owners)
 
     def _serve_owners(self, owners: list[str]) -> None:
         pool, holds, waiting = self._pool, self._scheduler.holds, []
@@ -140,7 +154,8 @@ class _Pass:
                 self._act(owner, change)
                 self._must_start_again |= isinstance(change, GiveWay)
             if (owner := self._resources[name]).hold:
-                self._act(owner, verdict := self._judge(owner, shape))
+                verdict = self._judge(owner, shape) if self._may_have_room(owner, shape) else _NO_ROOM
+                self._act(owner, verdict)
                 waiting += [(owner, shape)] if isinstance(verdict, Wait) else []
         for owner, shape in waiting:
             if self._only_windows_hold_back(owner, shape):
@@ -148,6 +163,12 @@ class _Pass:
                 self._must_start_again |= self._opportunities.has_ended_a_window
         for _, shape in waiting if not pool.config.backfill else ():
             self._barred |= pool.reservations.open_to(shape)
+
+    def _may_have_room(self, owner: Resource, shape: Shape) -> bool:
+        """A count that spares most owners a search in most passes."""
+        pool = self._pool
+        hosts = pool.capacity.with_room(int(shape.needs[-1].chips)).bit_count()
+        return (hosts * pool.layout.chips_per_host >= shape.whole_chips and hosts > 0) or pool.may_preempt(shape)
 
     def _serve_spot_owners(self, owners: list[str]) -> None:
         for owner in [self._resources[name] for name in owners]:
@@ -158,7 +179,7 @@ class _Pass:
     def _serve(self, lines: set[Line] | None) -> None:
         """These lines, or else all."""
         pool = self._pool
-        for stage in list(pool.backlog.stages) if lines is None else sorted({stage_of(each.shape) for each in lines}):
+        for stage in pool.stages() if lines is None else sorted({stage_of(each.shape) for each in lines}):
             if lines is None and not self._must_start_again:
                 self._serve_hold_owners(stage)
             if not self._must_start_again:
@@ -199,11 +220,13 @@ class _Pass:
     def _vacant(self, stage: Stage) -> HostSet:
         """Where a hold is to be had."""
         tier, priority = TIERS[stage.tier], -stage.negated_priority
-        if stage.level:
-            return 0
         if tier is Tier.SPOT:
             return self._scheduler.spot_holds.vacant(priority)
         return self._pool.open_for_a_hold(tier, priority)
+
+    def _vacant_for(self, shape: Shape, vacant: HostSet) -> HostSet:
+        """Work that has had its turn gets a hold only against another share, in `passing.py`."""
+        return 0 if shape.level or not vacant else self._pool.reservations.open_to(shape) & vacant
 
     def _add_next_line(self, candidate: Candidate, order: FairShare) -> None:
         assert candidate.group is not None
@@ -227,7 +250,7 @@ class _Pass:
             return bool(pool.reservations.open_to(shape) & ~self._barred)
         if size in self._chances:
             return self._chances[size]
-        holdable = vacant and pool.reservations.open_to(shape) & vacant
+        holdable = self._vacant_for(shape, vacant)
         if holdable and (
             shape.tier is not Tier.SPOT or not may_search or self._scheduler.spot_holds.could_serve(shape, holdable)
         ):
@@ -260,7 +283,7 @@ class _Pass:
             return None
         pool, shape = self._pool, size.shape
         grades = pool.backlog.grades[size]
-        may_wait_usefully = not pool.config.backfill or (vacant and pool.reservations.open_to(shape) & vacant)
+        may_wait_usefully = not pool.config.backfill or self._vacant_for(shape, vacant)
         if may_wait_usefully or shape.needs[0] != shape.needs[-1]:
             return Sieve(grades, None, misses)
         if size not in self._sieves:
@@ -288,14 +311,14 @@ class _Pass:
                 self._barred_when_cut_short = self._barred
             return False
         self._judged.add(line)
-        has_vacancy = bool(self._pool.reservations.open_to(line.shape) & vacant)
+        has_vacancy = bool(self._vacant_for(line.shape, vacant))
         if (self._barred or not has_vacancy) and not self._has_a_chance(size, vacant):
             order.sizes.discard(size)
             return False
         if rank in line.ranks:  # or else it has started, as another of its line's candidates
             resource = line.stand_ins.get(rank.name) or self._resources[rank.name]
             shape = line.shape_of(resource)
-            self._act(resource, verdict := self._judge(resource, shape, may_hold=has_vacancy and done_by is None))
+            verdict = self._serve_request(resource, shape, may_hold=has_vacancy and done_by is None)
             if isinstance(verdict, Wait):
                 if verdict.reason is WaitReason.QUOTA and shape.chips:
                     return False
@@ -307,6 +330,13 @@ class _Pass:
         if line.ranks:
             order.add(line, done_by, sieve=self._sieve(size, vacant if done_by is None else 0, misses))
         return True
+
+    def _serve_request(self, resource: Resource, shape: Shape, may_hold: bool) -> Verdict:
+        verdict = self._judge(resource, shape, may_hold)
+        if not isinstance(verdict, Wait):
+            verdict = hold_for_the_passed(self._scheduler, resource, shape) or verdict
+            self._act(resource, verdict)
+        return verdict
 
     def _judge(self, resource: Resource, shape: Shape, may_hold: bool = False) -> Verdict:
         return self._scheduler.judge(resource, shape, self._barred, may_preempt(self._decision, resource), may_hold)
@@ -328,7 +358,9 @@ class _Pass:
         if not pool.config.backfill:
             self._barred |= zone if has_quota and search.fits_once_emptied(shape, zone) else 0
             return
-        cutoffs = self._scheduler.limits.cutoffs(shape)
+        if not pool.backlog.limits:
+            return
+        cutoffs = self._scheduler.limits.cutoffs(shape, resource)
         preempted_at = self._decision.now if shape.tier is Tier.SPOT or shape.resumable else None
         for time in sorted({cutoff.time for cutoff in cutoffs if cutoff.time is not None}):
             gap = zone & ~cut_off(cutoffs, time, preempted_at)

@@ -8,7 +8,7 @@ from sliceq.core.index.shape import final_shape_of, priority_of
 from sliceq.core.policy.scheduler import Scheduler
 from sliceq.core.state.timing import safe_for
 from sliceq.model.resource import Resource, Tier
-from sliceq.model.times import Millis, from_seconds
+from sliceq.model.times import Millis
 
 
 class Promise(NamedTuple):
@@ -26,9 +26,7 @@ def _promises(scheduler: Scheduler, resource: Resource) -> Iterator[Promise]:
     for booking in pool.reservations.keeping_out(final_shape_of(resource), None):
         if booking.hosts & hosts:
             yield Promise(booking.start, f"reservation {booking.name}")
-    if safe_for(resource, pool.config) is not None:
-        return
-    for window in pool.reservations.maintenance:
+    for window in pool.reservations.maintenance if safe_for(resource, pool.config) is None else ():
         if window.hosts & hosts:
             yield Promise(window.start, f"maintenance {window.name}")
     for owner, on_hold in pool.holds.items():
@@ -42,6 +40,6 @@ def _promises(scheduler: Scheduler, resource: Resource) -> Iterator[Promise]:
             continue
         start = scheduler.limits.hold_start(owner)
         if start is None and resource.since > waiting.arrival:
-            start = scheduler.now + from_seconds(pool.config.lend_seconds)  # it may have been lent its chips
+            start = scheduler.now + scheduler.limits.lending_time(owner)  # it may have been lent its chips
         if start is not None:
             yield Promise(start, "the start of a request for which its hosts are on hold")

@@ -25,6 +25,10 @@ _GROUPS_AHEAD = 256
 """How many are asked whether they are owed the quota."""
 
 
+def _is_for_a_quota(wait: Wait | None) -> bool:
+    return wait is not None and wait.limit is not None and wait.limit.tiers == (Tier.ON_DEMAND,)
+
+
 class Quota:
     def __init__(
         self, location: Location, pool: PoolIndex, limits: HostLimits, search: Search, standings: Standings
@@ -38,8 +42,8 @@ class Quota:
     def judge(self, resource: Resource) -> Wait | None:
         """A request borrows only what an on-demand quota keeps from it."""
         if resource.borrowing:
-            own = self.judge(resource.with_borrowing(False))
-            if own is None or own.limit is None or own.limit.tiers != (Tier.ON_DEMAND,):
+            own = self._on_demand(resource)
+            if not _is_for_a_quota(own):
                 return own or Wait(WaitReason.QUOTA)
         if not (limits := self._shares.limits_of(resource, resource.tier)):
             return None
@@ -49,6 +53,15 @@ class Quota:
             return Wait(WaitReason.QUOTA, Cause.OLDER_REQUEST, limit=owed)
         return None
 
+    def has_room_without(self, resource: Resource, leaving: list[Resource]) -> bool:
+        """Once these have gone."""
+        for limit in self._shares.limits_of(resource, resource.tier):
+            charges = self._shares.charges(limit)
+            counted = (each for each in leaving if each.first_seq in charges and each.tier in limit.tiers)
+            if self._left(limit, resource) + sum(self._needs(limit, each) for each in counted) < 0:
+                return False
+        return True
+
     def has_room_for_borrower(self, borrower: Resource) -> bool:
         limits = self._shares.of(borrower).limits[Tier.ON_DEMAND]
         quotas = [limit for limit in limits if limit.tiers == (Tier.ON_DEMAND,)]
@@ -56,6 +69,18 @@ class Quota:
             return False
         as_if_waiting = replace(borrower, current_attempt=None)
         return not any(self._is_kept(limit, as_if_waiting) for limit in quotas)
+
+    def _on_demand(self, borrower: Resource) -> Wait | None:
+        """A hold that it has as a borrower counts against its owner's limits, but not against its quotas."""
+        if borrower.hold is None:
+            return self.judge(borrower.with_borrowing(False))
+        quotas = (each for each in self._shares.of(borrower).limits[Tier.ON_DEMAND] if each.tiers == (Tier.ON_DEMAND,))
+        plain = borrower.with_hold(None)
+        full = next((each for each in quotas if self._left(each, plain) < 0 or self._is_kept(each, plain)), None)
+        return full and Wait(WaitReason.QUOTA, full.cause, limit=full)
+
+    def _must_borrow(self, stand_in: Resource) -> bool:
+        return _is_for_a_quota(self._on_demand(stand_in))
 
     def _needs(self, limit: Limit, resource: Resource) -> Chips:
         return limit.needs(self._shares.charge_of(resource).quota)
@@ -76,7 +101,7 @@ class Quota:
             shape = size.shape
             is_no_lower = shape.tier in limit.tiers and (TIERS.index(shape.tier), -shape.priority) <= stage
             may_need_more = not shape.chips or limit.needs(shape.chips) > left
-            return is_no_lower and not shape.level and may_need_more and limit.covers(shape.queue, shape.qos)
+            return is_no_lower and may_need_more and limit.covers(shape.queue, shape.qos)
 
         ahead = self._standings.groups_ahead(self._shares.of(resource), limit.share, tier, would_not_fit)
         for group, by_rank in islice(ahead, _GROUPS_AHEAD):
@@ -92,7 +117,7 @@ class Quota:
         name = line.ranks[0].name
         first = line.stand_ins.get(name) or self._resources[name]
         shape, needed = line.shape_of(first), self._needs(limit, first)
-        if shape.borrows or is_charged(self._resources[name]) or needed <= left:
+        if is_charged(self._resources[name]) or needed <= left or (shape.borrows and not self._must_borrow(first)):
             return False
         charges = self._shares.charges(limit).items()
         older = (each for seq, each in charges if seq < first.first_seq and each.tier in limit.tiers)

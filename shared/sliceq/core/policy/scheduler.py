@@ -17,6 +17,7 @@ from sliceq.core.policy.limits import HostLimits, Hosts
 from sliceq.core.policy.order import Standings
 from sliceq.core.policy.quota import Quota
 from sliceq.core.policy.spot_holds import SpotHoldRules
+from sliceq.core.policy.turns import TurnRules
 from sliceq.core.policy.verdicts import Preempt, Start, Verdict, Wait
 from sliceq.core.policy.victims import VictimSearch
 from sliceq.model.causes import Cause
@@ -46,12 +47,13 @@ class Scheduler:
         self.pool = pool
         self.now = now
         self.search = Search(pool)
-        self.limits = HostLimits(location, pool, now)
         self.standings = Standings(location, pool, now)
+        self.limits = HostLimits(location, pool, now, self.standings)
         self.quota = Quota(location, pool, self.limits, self.search, self.standings)
         self.holds = HoldRules(location, pool, self.limits, self.quota, self.search, self.standings)
         self.spot_holds = SpotHoldRules(location, pool, self.limits, self.quota, self.search)
         self.claims = ClaimRules(location, pool, self.limits, self.quota, self.search)
+        self.turns = TurnRules(pool, self.limits, self.quota, self.search, self.standings)
         self._known: dict[Shape, list[tuple[object, Start | Preempt | Wait]]] = {}
 
     def judge(
@@ -62,11 +64,17 @@ class Scheduler:
             return not_yet(resource, bool(awaited_by(self.location, resource)))
         if resource.claim:
             return self.claims.judge(resource, shape)
+        may_preempt = may_preempt and self.pool.may_preempt(shape)
         if over_quota := self.quota.judge(resource):
-            return over_quota
-        verdict = self._judge_room(resource, shape, barred, may_preempt and self.pool.may_preempt(shape))
-        holds = self.spot_holds if shape.tier is Tier.SPOT else self.holds
-        return (may_hold and isinstance(verdict, Wait) and holds.offer(resource, shape)) or verdict
+            is_full = may_preempt and over_quota.cause is not Cause.OLDER_REQUEST and over_quota.limit
+            return (is_full and self.turns.for_quota(resource, shape, is_full)) or over_quota
+        asking = self.turns.with_turns(resource, shape) if may_preempt else shape
+        verdict = self._judge_room(resource, asking, barred, may_preempt and self.pool.may_preempt(asking))
+        is_offered = may_hold and isinstance(verdict, Wait)
+        return (is_offered and self.rules_for_holds(shape.tier).offer(resource, shape)) or verdict
+
+    def rules_for_holds(self, tier: Tier) -> HoldRules | SpotHoldRules:
+        return self.spot_holds if tier is Tier.SPOT else self.holds
 
     def why(self, resource: Resource) -> Wait:
         """Of a request that waits although passes have been made. If it could go, only the order is against it."""
@@ -82,6 +90,7 @@ class Scheduler:
     def forget(self) -> None:
         """The pool has changed."""
         self._known.clear()
+        self.turns.forget()
 
     def _naming_maintenance(self, resource: Resource, shape: Shape, wait: Wait) -> Wait:
         """If it would fit on those hosts as they are. A pass has no use for this, so it does not look."""

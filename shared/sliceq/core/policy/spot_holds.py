@@ -28,24 +28,36 @@ class SpotHoldRules:
         can_be_passed = pool.capacity.free_chips or (
             pool.layout.counts_more_than_chips and not all(size.shape.whole_chips for size in pool.backlog.sizes)
         )
-        return self._unheld(priority) & pool.capacity.up if can_be_passed and pool.config.backfill else 0
-
-    def _unheld(self, priority: int, but_for: str | None = None) -> HostSet:
-        return self._pool.open_for_a_hold(Tier.SPOT, priority, but_for) & ~self._pool.hosts_on_hold()
+        vacant = pool.open_for_a_hold(Tier.SPOT, priority) & ~pool.hosts_on_hold()
+        return vacant & pool.capacity.up if can_be_passed and pool.config.backfill else 0
 
     def could_serve(self, shape: Shape, hosts: HostSet) -> bool:
-        return not (shape.borrows or shape.level) and self._without_spot(shape, hosts) is not None
+        return self._without_spot(shape, hosts) is not None
 
     def offer(self, resource: Resource, shape: Shape) -> Hold | None:
-        hosts = self._limits.open_hosts(resource, shape) & self._unheld(shape.priority)
-        if self._location.resources[resource.name].hold is not None or not self.could_serve(shape, hosts):
+        return self.within(resource, shape, self._pool.open_for_a_hold(Tier.SPOT, shape.priority))
+
+    def within(self, resource: Resource, shape: Shape, hosts: HostSet, shunned: HostSet = 0) -> Hold | None:
+        hosts &= self._limits.open_hosts(resource, shape) & ~self._pool.hosts_on_hold()
+        if not self._may_have_one(resource, shape, hosts):
             return None
+        if hosts & shunned and self.could_serve(shape, hosts & ~shunned):
+            hosts &= ~shunned
         return Hold(resource, self._choose_hosts(resource, shape, hosts))
+
+    def could_hold(self, resource: Resource, shape: Shape) -> bool:
+        return self._may_have_one(
+            resource, shape, self._limits.open_hosts(resource, shape) & ~self._pool.hosts_on_hold()
+        )
+
+    def _may_have_one(self, resource: Resource, shape: Shape, hosts: HostSet) -> bool:
+        has_none = self._location.resources[resource.name].hold is None
+        return has_none and self.could_serve(shape, hosts) and not self._quota.judge(resource)
 
     def review(self, owner: Resource, shape: Shape) -> Withdraw | None:
         """It is dropped once another tier has or wants its hosts. The pass may then give it anew."""
         hosts = self._pool.spot_holds[owner.name] & self._limits.open_hosts(owner, shape)
-        hosts &= self._unheld(shape.priority, owner.name)
+        hosts &= ~self._pool.hosts_on_hold()
         return None if hosts and self._without_spot(shape, hosts) and not self._quota.judge(owner) else Withdraw()
 
     def _without_spot(self, shape: Shape, hosts: HostSet) -> Packing | None:

@@ -25,11 +25,8 @@ class Preempt:
 @dataclass(slots=True)
 class Hold:
     owner: Resource
-    """Now and then an older request than the one that was judged."""
     hosts: dict[str, int]
     """With the chips that it needs of each."""
-    counter: str | None = None
-    """For a new hold: which count of holds it adds to."""
 
 
 @dataclass(slots=True)

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from sliceq.core.index.layout import HostSet, union
 from sliceq.core.index.needs import Need
 from sliceq.core.index.pool import PoolIndex
-from sliceq.core.index.preemptible import can_make_way, cost_of, rung_of
+from sliceq.core.index.preemptible import asker_of, cost_of
 from sliceq.core.index.shape import Shape, tags_of_others
 from sliceq.core.placement.constraint_filter import OtherTags
 from sliceq.core.placement.result import Packing, needs_by_host
@@ -30,9 +30,9 @@ class VictimSearch:
         self._shape = shape
         self._allowed = allowed
         self._now = now
-        self._rung = rung_of(shape)
+        self._asker = asker_of(shape)
         self._tested_tags = tags_of_others(shape)
-        self._cleared, self._preemptible_hosts = pool.occupancy.without_preemptible(self._rung)
+        self._cleared, self._preemptible_hosts = pool.occupancy.without_preemptible(self._asker)
         self._packings: dict[tuple[HostSet, OtherTags], Packing | None] = {}
 
     def run(self) -> Preempt | None:
@@ -71,7 +71,7 @@ class VictimSearch:
 
     def _on_cheapest_hosts(self, other_tags: OtherTags, allowed: HostSet, shared: bool) -> Packing | None:
         pool, needs = self._pool, self._shape.needs
-        victims = pool.occupancy.cheapest_to_preempt(self._rung, self._now)
+        victims = pool.occupancy.cheapest_to_preempt(self._asker, self._now)
         leaders = (pool.layout.numbers[part.host] for victim in victims for part in victim.placement)
         useful = allowed & self._preemptible_hosts & self._cleared.with_room(int(needs[-1].chips))
         untouched = allowed & ~self._preemptible_hosts
@@ -82,7 +82,11 @@ class VictimSearch:
         )
 
     def _able_to_leave(self, host: int) -> list[Resource]:
-        occupants = (each for each in self._pool.occupancy.on(host) if can_make_way(each, self._rung))
+        occupants = (
+            each
+            for each in self._pool.occupancy.on(host)
+            if self._pool.occupancy.preemptible.can_make_way(each, self._asker)
+        )
         return sorted(occupants, key=lambda occupant: occupant.first_seq)
 
     def _to_free(self, host: int, needs: Sequence[Need]) -> list[Resource]:

@@ -73,6 +73,8 @@ def fold(location: LocationState, event: Event) -> None:
         raise BrokenLog("its time is before that of the event before it")
     location.seq, location.time = fact.seq or 0, event.time
     _change_subject(location, event)
+    if location.waiting.has_changed:
+        usage.follow_waiting(location)
     while location.answers and (expired := location.answer_expiries.due(event.time)):
         location.put_answer(expired, None)
     while location.unused_since.first and (
@@ -125,6 +127,8 @@ def _change_location(location: LocationState, fact: _LocationFact) -> None:
             location.put_sign_in(fact.name, SignIn(fact.sub) if fact.sub else None)
         case FormatRaised():
             location.format = fact.format
+            for id_ in list(location.hold_counts) if fact.format >= formats.FAIR_SHARE else ():
+                location.put_hold_count(id_, None)
             usage.recount(location)
         case ReservationsChanged():
             location.update_reservations()

@@ -7,14 +7,15 @@ from typing import Any
 from sliceq.core.state.arrays import TaskCounts
 from sliceq.core.state.timers import Timers
 from sliceq.core.state.timing import next_timer
+from sliceq.core.state.waiting_shares import WaitingShares
 from sliceq.model import formats
 from sliceq.model.agents import NONE_DRAINED, Agent, DrainedChips
 from sliceq.model.arrays import Array
 from sliceq.model.fleet import JOB_RETENTION_SECONDS, Fleet, HostState, HostStatus, Pool
-from sliceq.model.lifecycle import FINISHED, OVER
+from sliceq.model.lifecycle import FINISHED, OVER, State
 from sliceq.model.records import Answer, Changes, Gap, HoldCount, Key, Kind, OpportunityCounter, R, Record, SignIn
 from sliceq.model.resource import Resource, Tier
-from sliceq.model.shares import Usage, path_of
+from sliceq.model.shares import Usage, path_of, pool_and_tier_of
 from sliceq.model.times import Millis, earliest, from_seconds
 
 NO_FLEET = Fleet(record_retention_seconds=0, pools={})
@@ -60,6 +61,9 @@ class LocationState:
         self.finished_jobs = Timers()
         self.answer_expiries = Timers()
         self.unused_since = Timers()
+        self.waiting = WaitingShares()
+        self.holding: dict[str, set[str]] = {}
+        """By pool and tier, the ids of the `usage` records of the shares that hold chips."""
         self.offers = Timers()
         self.heartbeats = Timers()
         """Not folded from events: a restore starts them afresh."""
@@ -139,6 +143,9 @@ class LocationState:
         self._note_change(Kind.FLEET, "", self.fleet, fleet)
         self.fleet = fleet
         self.usage_ids.cache_clear()
+        self.waiting = WaitingShares()
+        for resource in self.resources.values():
+            self._count_as_waiting(resource, 1)
         self.retention = from_seconds(fleet.record_retention_seconds)
         for_jobs = fleet.job_retention_seconds
         self.job_retention = from_seconds(JOB_RETENTION_SECONDS if for_jobs is None else for_jobs)
@@ -169,6 +176,8 @@ class LocationState:
 
     def put_usage(self, id_: str, usage: Usage | None) -> None:
         self._store(Kind.USAGE, self.usage, id_, usage)
+        holding = self.holding.setdefault(pool_and_tier_of(id_), set())
+        (holding.add if usage and usage.held else holding.discard)(id_)
         self.unused_since.set(id_, usage.time if usage and not usage.held else None)
 
     def put_sign_in(self, name: str, sign_in: SignIn | None) -> None:
@@ -192,6 +201,10 @@ class LocationState:
         old = self.resources.get(name)
         self._store(Kind.RESOURCE, self.resources, name, new)
         self.timers.set(name, next_timer(new) if new else None)
+        if new and new.state is State.WAITING_FOR_RESOURCES:
+            self._count_as_waiting(new, 1)
+        if old and old.state is State.WAITING_FOR_RESOURCES:
+            self._count_as_waiting(old, -1)
         either = new or old
         assert either is not None
         if new is None or new.state in OVER:
@@ -207,6 +220,13 @@ class LocationState:
             if not self.tasks[task.array].names:
                 del self.tasks[task.array]
         self._resource_changed(old, new)
+
+    def _count_as_waiting(self, resource: Resource, by: int) -> None:
+        """It counts once a pass has left it waiting, in every pool that it could start in."""
+        spec = resource.spec
+        if resource.state is State.WAITING_FOR_RESOURCES and not resource.is_out_of_the_running:
+            for pool in {each.pool for each in spec.alternatives} or (spec.pool,):
+                self.waiting.change(self.usage_ids(pool, spec.tier, resource.project, resource.owner), by)
 
     def _update_dependants(self, name: str, old: Resource | Array | None, new: Resource | Array | None) -> None:
         before, after = ({each.name for each in record.awaits} if record else set() for record in (old, new))

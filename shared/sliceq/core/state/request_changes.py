@@ -7,6 +7,7 @@ from msgspec.structs import asdict, replace
 from sliceq.core.state import progress
 from sliceq.core.state.location_state import LocationState, is_unfinished
 from sliceq.core.state.opportunities import join_counter, leave_counter
+from sliceq.model import formats
 from sliceq.model.causes import Cause
 from sliceq.model.events import (
     AlternativeChosen,
@@ -20,6 +21,7 @@ from sliceq.model.events import (
     EndRequested,
     HoldChanged,
     NodeUpdated,
+    Passed,
     RequestNote,
     StandingChanged,
     StoppedBorrowing,
@@ -33,7 +35,7 @@ from sliceq.model.resource import Action, NodeFields, Order, Resource, Spec, att
 from sliceq.model.times import Millis, from_rfc3339
 
 _AttemptNote = DriverReported | DriverOrdered | WorkReported | EndRequested
-_WaitingNote = HoldChanged | ClaimChanged | WindowsChanged | BecameEligible | Unblocked | AlternativesOpened
+_WaitingNote = HoldChanged | ClaimChanged | WindowsChanged | BecameEligible | Unblocked | AlternativesOpened | Passed
 
 
 def noted(location: LocationState, resource: Resource, fact: RequestNote) -> Resource:
@@ -54,13 +56,19 @@ def _of_waiting(location: LocationState, resource: Resource, fact: _WaitingNote)
             if fact.counter:
                 given = location.hold_counts.get(fact.counter, HoldCount(0)).given
                 location.put_hold_count(fact.counter, HoldCount(given + 1))
+            if waiting.hold is None and location.format >= formats.FAIR_SHARE:
+                waiting = replace(waiting, held_since=location.time)
             gave_way = resource.gave_way + 1 if fact.gave_way else resource.gave_way
-            return replace(resource, waiting=replace(waiting, hold=fact.hosts), gave_way=gave_way)
+            return replace(
+                resource, waiting=replace(waiting, hold=fact.hosts, would_borrow=fact.borrowing), gave_way=gave_way
+            )
         case ClaimChanged():
-            return replace(resource, waiting=replace(waiting, claim=fact.claim, hold=None))
+            return replace(resource, waiting=replace(waiting, claim=fact.claim, hold=None, would_borrow=False))
         case WindowsChanged():
             changed = replace(resource, windows=fact.windows, waiting=replace(waiting, next_offer=fact.next_offer))
             return join_counter(location, changed, fact.counter) if fact.counter else changed
+        case Passed():
+            return replace(resource, waiting=replace(waiting, passed=waiting.passed + 1))
         case BecameEligible():
             return replace(resource, waiting=replace(waiting, not_before=None))
         case Unblocked():
@@ -85,7 +93,7 @@ def amended(location: LocationState, resource: Resource, fact: Amendment | NodeU
         case AlternativeChosen():
             opens_at = fact.spec.arrival + fact.spec.alternatives[fact.spec.chosen].after
             not_before = max(opens_at, resource.not_before or 0) if opens_at > location.time else resource.not_before
-            waiting = replace(waiting_of(resource), hold=None, claim=None, not_before=not_before)
+            waiting = replace(waiting_of(resource.with_hold(None)), not_before=not_before)
             return replace(resource, spec=fact.spec, waiting=waiting)
         case _:
             assert_never(fact)
@@ -98,7 +106,7 @@ def _paused(location: LocationState, resource: Resource, cause: str) -> Resource
 
 def _loosened(resource: Resource, spec: Spec, now: Millis) -> Resource:
     """A hold or claim was for what it asked for before. The next pass makes one anew."""
-    waiting, windows = replace(waiting_of(resource), hold=None, claim=None), resource.windows
+    waiting, windows = waiting_of(resource.with_hold(None)), resource.windows
     if spec.constraint is None:
         waiting, windows = replace(waiting, next_offer=None), ()
     if spec.valid_after is None and waiting.not_before == resource.spec.valid_after:

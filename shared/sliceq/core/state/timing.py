@@ -21,13 +21,23 @@ def longest_in_pool(spec: Spec, pool: Pool) -> Millis | None:
 
 
 def run_limit(spec: Spec, pool: Pool) -> Millis | None:
-    """The longest that one attempt may stay ACTIVE."""
+    """The longest that it may stay ACTIVE: in one attempt, or if it is resumable in all of them together."""
     policy, limit = spec.policy, spec.max_run
     if not (limit or spec.terminate_at or takes_turns(spec, pool)):
         usual = pool.default_run_seconds
         limit = (policy and policy.default_run) or (from_seconds(usual) if usual else None)
     in_queue = policy.max_run if policy and not spec.limit_is_forced else None
     return earliest(limit, longest_in_pool(spec, pool), in_queue)
+
+
+def time_left(spec: Spec, pool: Pool) -> Millis | None:
+    """Of its run limit, for its present or its next attempt."""
+    limit = run_limit(spec, pool)
+    return limit and max(1, limit - spec.time_used)
+
+
+def has_an_end(spec: Spec, pool: Pool) -> bool:
+    return spec.terminate_at is not None or run_limit(spec, pool) is not None
 
 
 def notice_of(spec: Spec, pool: Pool) -> Millis:
@@ -45,7 +55,7 @@ def safe_for(resource: Resource, pool: Pool) -> Millis | None:
 
 
 def run_end(spec: Spec, pool: Pool, active_at: Millis) -> Millis | None:
-    limit = run_limit(spec, pool)
+    limit = time_left(spec, pool)
     return earliest(spec.terminate_at, None if limit is None else active_at + limit)
 
 

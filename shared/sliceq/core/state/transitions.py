@@ -19,11 +19,13 @@ from sliceq.model.resource import (
     Attempt,
     Order,
     Resource,
+    Spec,
     Step,
     Waiting,
     attempt_of,
     granted_in,
     hosts_in,
+    last_run,
 )
 from sliceq.model.times import Millis, from_rfc3339
 
@@ -66,11 +68,19 @@ def moved(location: LocationState, event: Event, fact: StateChanged) -> Resource
         return replace(after, was_active=True, failed_starts=0, failed_hosts=(), faulty_hosts=())
     if resource.current_attempt and not after.current_attempt:
         after = _with_attempt_counted(after, resource, fact)
-        if to in QUEUED:  # its queue may have changed while it ran
-            after = replace(after, spec=in_its_queue(location.fleet, resource.spec))
+        if to in QUEUED:
+            after = replace(after, spec=_for_its_next_attempt(location, resource, event.time))
     if to in OVER:
         return replace(after, awaits=(), outcome=fact.outcome or resource.outcome)
     return after
+
+
+def _for_its_next_attempt(location: LocationState, resource: Resource, now: Millis) -> Spec:
+    """Its queue may have changed while it ran. Until format 3, a resumable request's limit began afresh."""
+    spec = in_its_queue(location.fleet, resource.spec)
+    if spec.resumable and location.format >= formats.FAIR_SHARE:
+        return replace(spec, time_used=spec.time_used + (last_run(resource, now) or 0))
+    return spec
 
 
 def _waiting_after(resource: Resource, fact: StateChanged) -> Waiting:

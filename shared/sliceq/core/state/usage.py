@@ -1,4 +1,4 @@
-"""Each share's recent use: chip time that fades by half in each half-life.
+"""Each share's recent use: the chip time that it had while others waited, which fades by half in each half-life.
 
 It fades in steps, by multiplying alone, so that every machine folds the same log to the same numbers.
 """
@@ -8,6 +8,7 @@ from itertools import accumulate
 from operator import mul
 
 from sliceq.core.state.location_state import LocationState
+from sliceq.model import formats
 from sliceq.model.resource import Resource
 from sliceq.model.shares import Usage
 from sliceq.model.sizes import Chips
@@ -22,15 +23,15 @@ _HALVINGS_TO_NOTHING = 1000
 
 def recent_use(usage: Usage, half_life: Millis, now: Millis) -> float:
     """In chip-milliseconds."""
-    step = half_life // _STEPS or 1
+    step, held = half_life // _STEPS or 1, 0 if usage.is_free else usage.held
     steps = now // step - usage.time // step
     if steps <= 0:
-        return usage.chip_millis + usage.held * (now - usage.time)
+        return usage.chip_millis + held * (now - usage.time)
     halvings, rest = divmod(steps, _STEPS)
     left = math.ldexp(_AFTER_STEPS[rest], -min(halvings, _HALVINGS_TO_NOTHING))
     whole_steps = (_FADING - left) / (1 - _FADING)
-    before = usage.chip_millis + usage.held * (step - usage.time % step)
-    return before * left + usage.held * (step * whole_steps + now % step)
+    before = usage.chip_millis + held * (step - usage.time % step)
+    return before * left + held * (step * whole_steps + now % step)
 
 
 def follow(location: LocationState, old: Resource, new: Resource) -> None:
@@ -40,6 +41,18 @@ def follow(location: LocationState, old: Resource, new: Resource) -> None:
             for id_ in _ids(location, resource):
                 usage = location.usage.get(id_)
                 _settle(location, id_, (usage.held if usage else 0) + by * resource.charge)
+
+
+def follow_waiting(location: LocationState) -> None:
+    """Where the shares that wait have changed, others' chips may have begun or ceased to keep somebody waiting."""
+    for pool_and_tier in location.waiting.take_changed():
+        for id_ in sorted(location.holding.get(pool_and_tier, ())):
+            if (usage := location.usage[id_]).is_free != _is_free(location, id_):
+                _settle(location, id_, usage.held)
+
+
+def _is_free(location: LocationState, id_: str) -> bool:
+    return location.format >= formats.FAIR_SHARE and not location.waiting.outside(id_)
 
 
 def recount(location: LocationState) -> None:
@@ -64,4 +77,5 @@ def _ids(location: LocationState, resource: Resource) -> tuple[str, ...]:
 def _settle(location: LocationState, id_: str, held: Chips) -> None:
     usage = location.usage.get(id_)
     chip_millis = round(recent_use(usage, location.half_life, location.time)) if usage else 0
-    location.put_usage(id_, Usage(chip_millis, held, location.time) if chip_millis or held else None)
+    is_free = bool(held) and _is_free(location, id_)
+    location.put_usage(id_, Usage(chip_millis, held, location.time, is_free) if chip_millis or held else None)

@@ -41,8 +41,9 @@ def test_weights_of_three_and_one_get_three_quarters_and_one_of_the_chip_time(fl
     )
 
 
-@pytest.mark.parametrize(("fleet", "share"), [(OWNERS, 0.5), ({}, 1)])
+@pytest.mark.parametrize(("fleet", "share"), [(OWNERS, 0.5), ({}, 0.75)])
 def test_a_projects_owners_take_fair_turns_before_priority_counts_if_it_asks(fleet, share):
+    """Otherwise the lower priority goes once in four."""
     askers = [{"owner": "ada", "priority": 9}, {"owner": "bo"}]
     assert share_of_the_first(lab_with(**fleet), askers, 100, tier="spot") == pytest.approx(share, abs=0.05)
 
@@ -199,10 +200,11 @@ def test_a_bad_tree_or_window_is_refused_by_name(settings, words):
 
 
 def test_a_project_that_moves_to_another_group_takes_its_running_work_along():
-    lab = lab_with(groups={"x": {}, "y": {}}, projects={"vision": {"group": "x"}})
+    lab = lab_with(groups={"x": {}, "y": {}}, projects={"vision": {"group": "x"}, "other": {}})
     lab.ask("a")
+    lab.ask("kept-waiting", project="other")
     lab.at(10)
-    lab.apply(location({"gpu": pool(1)}, groups={"x": {}, "y": {}}, projects={"vision": {"group": "y"}}))
+    lab.apply(location({"gpu": pool(1)}, groups={"x": {}, "y": {}}, projects={"vision": {"group": "y"}, "other": {}}))
     usage = {id_.rpartition("/")[2]: (each.chip_millis, each.held) for id_, each in lab.location.usage.items()}
     assert usage == {"x": (80_000, 0), "y": (0, 8), "vision": (80_000, 8)}
 

@@ -21,18 +21,6 @@ def test_endless_small_jobs_do_not_starve_a_large_one(limit):
     assert lab.started("large") <= 120 + (limit or 95)
 
 
-def test_a_busy_projects_large_request_gets_every_fourth_hold_as_the_oldest():
-    lab = Lab(hosts=6)
-    lab.ask("keeps-its-share-high", "gpu-32")
-    lab.ask("first", "gpu-16", lasting=10, project="light")
-    lab.ask("light0", "gpu-16", lasting=10, project="light")
-    lab.ask("large", "gpu-16", lasting=10)
-    for number in range(1, 20):
-        lab.ask(f"light{number}", "gpu-16", lasting=10, project="light")
-    lab.at(1000)
-    assert lab.started("large") == 40
-
-
 def test_a_short_job_fills_the_gap_before_a_hold_and_a_longer_one_does_not():
     lab = Lab(hosts=2)
     lab.ask("holder", max_run=100)
@@ -86,21 +74,17 @@ def test_a_hold_takes_the_hosts_that_are_known_to_be_free_soonest():
     assert lab["large"].hold == {"h2": 8, "h4": 8}
 
 
-@pytest.mark.parametrize(("overtaken", "start"), [(False, 1000), (True, 50)])
-def test_an_owner_that_waits_only_for_later_starters_swaps_busy_hosts_for_idle_ones(overtaken, start):
+def test_a_hold_swaps_busy_hosts_for_others_that_fall_idle():
     lab = Lab(hosts=4)
-    if overtaken:
-        lab.ask("large", "gpu-16", valid_after=10)
     lab.at(5)
     for id_, lasting in [("a", 995), ("b", 995), ("c", 35), ("d", 45)]:
         lab.ask(id_, lasting=lasting)
-    if not overtaken:
-        lab.ask("large", "gpu-16")
+    lab.ask("large", "gpu-16")
     lab.at(20)
     for id_ in "xy":
         lab.ask(id_, lasting=5000)
     lab.at(2000)
-    assert lab.started("large") == start
+    assert lab.started("large") == 50
 
 
 def test_an_owner_keeps_its_hold_against_a_higher_priority():

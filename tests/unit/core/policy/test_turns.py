@@ -127,3 +127,12 @@ def test_a_simulation_of_work_that_would_take_turns_for_ever_comes_to_an_end(mon
         lab.ask(id_, resumable=True)
     lab.simulator.advance()
     assert lab.simulator.takes_turns_for_ever
+
+
+def test_a_simulation_of_many_turns_that_a_limit_ends_runs_to_that_end(monkeypatch):
+    monkeypatch.setattr("sliceq.simulation.simulator._MOST_ENDLESS_TURNS", 3)
+    lab = with_turns()
+    for id_ in "ab":
+        lab.ask(id_, resumable=True, max_run=100_000)
+    lab.simulator.advance()
+    assert not lab.simulator.takes_turns_for_ever
