@@ -24,8 +24,8 @@ from tests.support.hosts import Hosts, fleet_with_agents
 from tests.support.processes import SLICEQ
 from tests.support.up import Up
 
-TASKS, TRIES, ROUNDS = 200, 20, 3
-LARGE_ARRAY = 10_000
+TASKS, TRIES, ROUNDS = 1000, 20, 3
+SMALL_ARRAY, LARGE_ARRAY = 10, 100_000
 IDLE_SECONDS = 60
 
 
@@ -64,13 +64,15 @@ class Bench:
         assert self._client.wait_for_end(name).tasks.outcomes == {"SUCCEEDED": TASKS}
         return TASKS / seconds
 
-    def large_array_seconds(self) -> float:
+    def array_seconds(self, tasks: int) -> float:
+        """To submit it, and then to ask `why` and `list`."""
         self._client.set_host("h1", "DRAINING")
         began = time.perf_counter()
-        name = self.submit("task", "--array", f"1-{LARGE_ARRAY}")
+        name = self.submit("task", "--array", f"1-{tasks}")
+        for arguments in (["why", name], ["list"]):
+            subprocess.run([SLICEQ, *arguments, *self.place], check=True, capture_output=True)
         seconds = time.perf_counter() - began
         assert self._client.delete(name).state == "DELETING"
-        time.sleep(3)
         return seconds
 
 
@@ -112,8 +114,9 @@ def main(slurm: str | None = None) -> None:
             print("An idle agent:", idle_agent(hosts.agents["h1"].pid))
             for arguments in (["--help"], ["get", "j1", *bench.place]):
                 print(f"sliceq {arguments[0]}: {cpu_seconds(*arguments):.3f} s of CPU")
-            times = ", ".join(f"{bench.large_array_seconds():.2f}" for _ in range(ROUNDS))
-            print(f"Submitting {LARGE_ARRAY:,} tasks: {times} s")
+            rounds = [[bench.array_seconds(size) for size in (SMALL_ARRAY, LARGE_ARRAY)] for _ in range(5)]
+            small, large = map(statistics.median, zip(*rounds, strict=True))
+            print(f"{LARGE_ARRAY:,} tasks: {large:.2f} s, which is {large / small:.2f} times as long as {SMALL_ARRAY}")
 
 
 if __name__ == "__main__":

@@ -9,7 +9,7 @@ from functools import partial
 
 import httpx
 
-from benchmarks.rig import Rig, creates, rig
+from benchmarks.rig import RACKS, Rig, creates, rig
 from sliceq import Client
 from tests.support.processes import eventually, is_ready, metric
 
@@ -60,21 +60,22 @@ def million() -> None:
     with rig() as system:
         at = system.new_location()
         client = Client(system.up.url, project="vision", location=at, retry_seconds=600)
+        print("idle:", megabytes(system))
+        client.create("running", "gpu-8", array=f"1-{16 * len(RACKS)}")
+        print("with the pool full:", megabytes(system))
         for number in range(10):
-            print(
-                f"array {number}:", timed(partial(client.create, f"a{number}", "gpu-8", array="1-100000")), flush=True
-            )
+            print(f"array {number}:", timed(partial(client.create, f"a{number}", "gpu-8", array="1-100000")))
         calls = {
             "create": lambda: client.create("one", "gpu-8"),
             "get": lambda: client.get("a9"),
-            "release": lambda: client.release("a0-1"),
+            "release": lambda: client.release("a5-500"),
             "the first why": lambda: client.why("a9-5"),
             "why": lambda: client.why("a9-6"),
             "host list": client.hosts,
             "a scrape": lambda: httpx.get(f"{system.up.url}/metrics", timeout=600),
         }
         print("; ".join(f"{name} {timed(call)}" for name, call in calls.items()), flush=True)
-        assert client.get("a0-16385").state == "ACTIVE", "the first that waited has the chips that were released"
+        assert client.why_all().waiting == 1_000_000, "all of the tasks but one, and `one`"
         print(megabytes(system))
         for service in ("provisioner", "status"):
             print(f"{service}'s restore: {seconds_to_restore(system, service):.0f} s", flush=True)

@@ -135,7 +135,7 @@ def million() -> None:
     short, long = FullPool(1600, 1000), FullPool(1600, 1000)
     for _ in range(10):
         long.create(array="1-100000")
-    assert long.location.unfinished_count > 1_000_000
+    assert sum(each.count for each in long.location.resources.values()) > 1_000_000
     rounds = [(microseconds_a_decision(short), microseconds_a_decision(long)) for _ in range(3)]
     base, cost = map(sum, zip(*rounds, strict=True))
     each = ", ".join(f"{cost / base:.2f}" for base, cost in rounds)

@@ -27,6 +27,7 @@ _COMMANDS = {
     "release": ("jobs.verbs:release", "Give the chips back, or leave the queue."),
     "update": ("jobs.verbs:update", "Change a request's priority or run limit, or pause it."),
     "checkpoint": ("jobs.checkpoint:checkpoint", "Say that a request's work so far is saved."),
+    "rerun": ("jobs.verbs:rerun", "Run a job that has ended again, or an array's failed tasks."),
     "requeue": ("jobs.verbs:requeue", "End the attempt that is running, and queue the request again."),
     "renew": ("jobs.verbs:renew", "Send a request's heartbeat."),
     "reset": ("jobs.verbs:reset", "Have the driver stop and start the nodes where they are."),

@@ -4,6 +4,7 @@ import getpass
 import os
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
+from itertools import chain
 from typing import Any
 
 import msgspec
@@ -84,7 +85,7 @@ class Cluster:
         jobs: list[RequestSummary] = []
         page: Json = {"next": 0}
         while "next" in page:
-            page = self.connection.read(f"locations/{self.name}/summaries", after=page["next"], **filters)
+            page = self.connection.read(f"locations/{self.name}/summaries", after=page["next"], folded=True, **filters)
             jobs += msgspec.convert(page["summaries"], list[RequestSummary])
         return jobs
 
@@ -94,11 +95,11 @@ class Cluster:
             by_number.setdefault(each.number, []).append(each)
         if len(ids) == 1 and (indexes := ids[0].indexes) and sum(map(len, indexes)) == 1:
             filters["index"] = indexes[0][0]
-        numbers, found = [*by_number], {}
+        numbers, found = [*by_number], dict[int, RequestSummary]()
         for start in range(0, len(numbers), _NUMBERS_AT_ONCE):
             for job in self.jobs(number=numbers[start : start + _NUMBERS_AT_ONCE], **filters):
-                if any(each.takes(job.index) for key in (job.number, job.array) for each in by_number.get(key, ())):
-                    found[job.number] = job
+                named = [each for key in (job.number, job.array) for each in by_number.get(key, ())]
+                found |= {each.number: each for each in _named_part(job, named)}
         return [found[number] for number in sorted(found)]
 
     def job(self, number: int) -> RequestSummary | None:
@@ -121,6 +122,13 @@ class Cluster:
             return resource | {"state": "DELETING"}
 
 
+def _named_part(job: RequestSummary, ids: list[JobId]) -> Iterable[RequestSummary]:
+    if job.rest is None or any(each.number == job.array and each.indexes is None for each in ids):
+        return [job] if any(each.takes(job.index) for each in ids) else []
+    own, wanted = job.indexes, (indexes for each in ids for indexes in each.indexes or [job.indexes[:1]])
+    return job.unfolded(sorted({it for each in wanted for it in min(own, each, key=len) if it in own and it in each}))
+
+
 def has_ended(job: RequestSummary) -> bool:
     return job.state in OVER
 
@@ -139,4 +147,7 @@ def number_of(resource: Json) -> int:
 def names_of(jobs: Iterable[RequestSummary], whole_arrays: Iterable[int]) -> list[str]:
     """An array with one of those numbers stands for its tasks."""
     whole = set(whole_arrays)
-    return [*dict.fromkeys(job.name.rpartition("-")[0] if job.array in whole else job.name for job in jobs)]
+    names = (
+        [job.name.rpartition("-")[0]] if job.array in whole else [it.name for it in job.unfolded()] for job in jobs
+    )
+    return [*dict.fromkeys(chain.from_iterable(names))]

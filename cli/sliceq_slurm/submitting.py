@@ -9,6 +9,7 @@ from datetime import datetime
 from pathlib import Path
 
 from sliceq import Refused
+from sliceq.api.summaries import EACH
 from sliceq.client import Json
 from sliceq.model.errors import ErrorReason
 from sliceq_cli.jobs.environment import exported_as_text
@@ -112,7 +113,11 @@ class Submission:
                 continue
             if not (jobs := self.cluster.jobs_with([id_])):
                 raise Failure(f"Job dependency problem: --dependency names {id_.number}, and there is no such job")
-            after += [{"name": name, "on": condition} for name in names_of(jobs, [] if id_.indexes else [id_.number])]
+            is_for_each = (
+                condition == EACH and "array" in self.options and jobs[0].array == id_.number and not id_.indexes
+            )
+            terms = {"each": True} if is_for_each else {"on": "SUCCESS" if condition == EACH else condition}
+            after += [{"name": name, **terms} for name in names_of(jobs, [] if id_.indexes else [id_.number])]
         return after
 
 

@@ -97,15 +97,25 @@ def _stop_before_start(history):
                 running[chip] = attempt, True
 
 
+def _requests_of(event):
+    """The name and the uid of each that it tells of."""
+    name, uid, rest = event["subject"], event["data"]["uid"], event["data"].get("rest", {"count": 0})
+    yield name, uid
+    (array, _, index), (location, _, number) = name.rpartition("-"), uid.rpartition("/")
+    for offset in range(1, rest["count"] + 1):
+        yield f"{array}-{int(index) + offset * rest.get('step', 1)}", f"{location}/{int(number) + offset}"
+
+
 def _fold(events):
     resources = {}
     for event in events:
         data = event["data"]
         if event["type"] == "sliceq.deleted.v1":
-            resources.pop(event["subject"], None)
+            for name, _ in _requests_of(event):
+                resources.pop(name, None)
         elif event["type"] == "sliceq.state-changed.v1":
             kept = resources.get(event["subject"], (0, 0, []))[2] if data["to"] in ("ACTIVE", "SUSPENDING") else []
-            resources[event["subject"]] = data["uid"], data["to"], data.get("placement", kept)
+            resources |= {name: (uid, data["to"], data.get("placement", kept)) for name, uid in _requests_of(event)}
     return resources
 
 

@@ -45,7 +45,7 @@ def of_work(history):
         "share of 5 s spans with a grant in a location": _busy_share(granted),
         "preemptions": moves["SUSPENDING", "PREEMPTED"],
         "driver calls": sum(call.moment == "begin" for call in history.calls),
-        "jobs": sum(data["to"] == "CREATING" for data in jobs),
+        "jobs": sum("from" not in data for data in jobs),
         "attempts that ran": len({(note.job, note.attempt) for note in history.notes if note.word == "begin"}),
         "outcomes": _tally(data.get("outcome", {}).get("status", "none") for data in jobs if is_end(data)),
         "clocks set back": sum(event["type"] == "sliceq.clock-set-back.v1" for event in history.events),

@@ -42,14 +42,14 @@ def job_events(events):
     jobs = set()
     for event in events:
         if event["type"] == "sliceq.state-changed.v1":
-            if "job" in event["data"].get("queuedResource", ()):
+            if "job" in event["data"].get("queuedResource", ()) or "job" in event["data"].get("spec", ()):
                 jobs.add(event["subject"])
             if event["subject"] in jobs:
                 yield event["subject"].rpartition("/")[2], event
 
 
 def is_end(data):
-    return data["to"] in _OVER and data.get("from") not in _OVER
+    return data["to"] in _OVER and data.get("from") not in _OVER and "splitFrom" not in data
 
 
 def _attempts(events):
@@ -142,7 +142,8 @@ def outcomes_are_true(history):
     """Those of attempts that were queued again too, so a job that succeeded cannot quietly run twice."""
     written = _written(history)
     for key, attempt in _attempts(history.events).items():
-        if attempt.ending and not _is_true(attempt, written[key], key[0] in history.ended):
+        was_told_to_end = key[0] in history.ended or key[0].rpartition("-")[0] in history.ended
+        if attempt.ending and not _is_true(attempt, written[key], was_told_to_end):
             outcome, exits = attempt.ending["data"]["outcome"], written[key].exits
             yield f"attempt {key[1]} of {key[0]} has the outcome {outcome}, but wrote the exit codes {exits}"
     for job, event in job_events(history.events):

@@ -183,7 +183,7 @@ class Workload:
         return create(id_, f"{choose(['gpu', 'tpu'])}-{choose([1, 2, 4, 4, 8])}", project=project, at=at, **options)
 
     def _job(self):
-        """Some outlast a silence, some ignore SIGTERM, and some leave a process behind."""
+        """Some outlast a silence, some ignore SIGTERM, and some leave a process behind. Some are arrays."""
         choose = self._job_chance.choice
         self._jobs.append(id_ := f"job{len(self._jobs)}")
         tenths, code = choose([1, 1, 3, 3, 10, 10, 10, 20, 30, 250]), choose([0, 0, 0, 0, 3])
@@ -192,6 +192,8 @@ class Workload:
         options = {"tier": choose(["spot", "on-demand", "on-demand"]), "max_run": choose([None, 600, 600, 8, 2])}
         options |= {"valid_until": 45, "requeue": choose([True, False])}
         chips = choose([1, 1, 2] if tenths > 30 else [1, 1, 1, 1, 2, 2, 2, 4, 8])
+        if tenths <= 10 and chips <= 2:
+            options["array"] = choose([None, None, None, "0-3", "0-8:2%2"])
         return create(id_, f"npu-{chips}", at=AGENTS_LOCATION, body={"job": job}, **options)
 
     def _job_of(self, tenths, code, manner, is_script=False):

@@ -80,7 +80,7 @@ def slurm_host_list(text):
 
 
 def array(text):
-    indexes = validate(ArrayDocument, {"indexes": text}).to_spec().indexes()
+    indexes = [index for each in validate(ArrayDocument, {"indexes": text}).to_spec().in_order() for index in each]
     assert 0 < len(indexes) <= limits.TASKS_PER_ARRAY
     if slurms := ids.ranges_in(text):
         assert sorted({index for each in slurms for index in each}) == indexes

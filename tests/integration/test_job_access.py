@@ -26,6 +26,7 @@ DENIED, UNAUTHENTICATED = 7, 16
 def guarded(system, tmp_path_factory):
     with Guarded(system, tmp_path_factory.mktemp("guarded"), replicas=2) as replicas:
         replicas.add_user("ada", "--project", "vision", "--account", "ada-unix")
+        replicas.add_user("teammate", "--project", "vision")
         for host in ("h1", "h2"):
             replicas.add_user(host, "--hosts", host)
         yield replicas
@@ -294,3 +295,27 @@ def test_another_project_sees_a_requests_queue_and_size_but_not_its_choice_of_ho
         seen = guarded.client("speaker", at).get(each)
         assert (seen.redacted, seen.queue, seen.cores, seen.excluded_hosts) == (True, "main", 8, None)
         assert guarded.client("seer", at).get(each).excluded_hosts == "h1"
+
+
+def test_only_its_owner_runs_a_job_again_and_no_producer_can(system, guarded, at, agent, ada):
+    array = submit(ada, array="0-1%1")
+    for index in (0, 1):
+        agent.end(agent.start(f"{array}-{index}"), "FAILED", 3)
+    first = ada.wait_for_end(f"{array}-1")
+    with pytest.raises(Refused, match="only its owner, ada"):
+        guarded.client("teammate", at).rerun(first.name)
+
+    assert ada.rerun(first.name, request_id="again").uid != first.uid
+    work = agent.start(first.name)
+    assert (work.account, work.job.env) == ("ada-unix", {"KEY": SECRET})
+    agent.end(work, "SUCCEEDED", 0)
+    assert ada.wait_for_end(first.name).status == "SUCCEEDED"
+
+    published = (each.value for each in read_topic(system.cluster, "requests") if b'"rerun"' in each.value)
+    (sealed,) = map(json.loads, published)
+    other = ada.get(f"{array}-0")
+    system.publish({"owner": "ada", "rerun": {"name": other.name, "requestId": "unsealed"}})
+    answer = eventually(lambda: [each for each in system.events(at) if each["data"].get("requestId") == "unsealed"])
+    assert answer[0]["data"]["error"]["reason"] == "NOT_OWNER"
+    system.publish({**sealed, "rerun": {**sealed["rerun"], "name": other.name, "requestId": "copied"}})
+    eventually(lambda: agent.call() and ada.get(other.name).cause == "LAUNCH_REFUSED")

@@ -165,7 +165,7 @@ BREAKS = {
         wrap(f"{LIFECYCLE}.attempts:_is_carried_out", _stopped_at_once), "chips_wait_for_all"
     ),
     "an array has no limit": Break(
-        wrap(f"{LIFECYCLE}.dependencies:_unblock_tasks", _all_tasks_at_once), "no_more_tasks_run_than_the_array_allows"
+        wrap(f"{LIFECYCLE}.dependencies:unblock_tasks", _all_tasks_at_once), "no_more_tasks_run_than_the_array_allows"
     ),
     "a cut-off pool is evicted": Break(
         constant(f"{LIFECYCLE}.hosts:_FEWEST_FOR_AN_OUTAGE", lambda _: 99), "most_of_a_pool_falls_silent"

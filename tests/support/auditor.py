@@ -21,6 +21,8 @@ _LEGAL = {
 class Auditor:
     def __init__(self, events=()):
         self.states = {}
+        self.counts = {}
+        """How many requests each record stands for."""
         self.paths = defaultdict(list)
         self.holders = {}
         self.parts = defaultdict(dict)
@@ -55,8 +57,28 @@ class Auditor:
         elif event["type"] == "sliceq.deleted.v1":
             assert self.states.pop(name) == "DELETING"
 
+    def _check_split(self, name, data):
+        """The task takes over the last of those that the other stood for, in the same state."""
+        whole = data["splitFrom"]
+        assert name not in self.states
+        assert "from" not in data
+        assert data["to"] == self.states[whole]
+        assert data["to"] not in _HOLDING
+        self.counts[name] = 1 + data.get("rest", {}).get("count", 0)
+        self.counts[whole] -= self.counts[name]
+        assert self.counts[whole] > 0, "no task is made up"
+        self.states[name], self.paths[name] = data["to"], list(self.paths[whole])
+        self._asked[name] = {node["id"]: node["chips"] for node in data["spec"]["nodes"]}
+
     def _check_move(self, source, name, data):
+        if "splitFrom" in data:
+            self._check_split(name, data)
+            return
         assert data.get("from") == self.states.get(name)
+        count = 1 + data.get("rest", {}).get("count", 0)
+        assert count == (self.counts[name] if "from" in data else count), "no task is lost"
+        assert count == 1 or data["to"] not in _HOLDING, "a task that runs has its own record"
+        self.counts[name] = count
         assert data["to"] in _LEGAL[data.get("from")], "only legal transitions"
         self.states[name] = data["to"]
         self.paths[name].append(data["to"])
@@ -101,4 +123,4 @@ class Auditor:
             assert sum(holders.values()) <= 1.000001, "no chip is over-full"
 
     def queue_depth(self):
-        return sum(state in _QUEUED for state in self.states.values())
+        return sum(self.counts[name] for name, state in self.states.items() if state in _QUEUED)

@@ -4,6 +4,7 @@ from hypothesis import strategies as st
 from hypothesis.stateful import initialize, invariant, precondition, rule
 
 from sliceq.model.agents import Agent, DrainedChip, HostFault, HostReport, WorkReport
+from sliceq.model.arrays import requests_in
 from sliceq.model.commands import AgentReports, HeartbeatOutage, HeartbeatsDelivered
 from sliceq.model.events import AgentChanged, HostChanged
 from sliceq.model.jobs import Outcome, OutcomeStatus
@@ -67,13 +68,19 @@ class JobMachine(CoreMachine):
         job=st.fixed_dictionaries({"eachHost": st.booleans(), "retries": st.integers(0, 1)}),
         options=st.fixed_dictionaries(
             {"requeue": st.booleans()},
-            optional={"max_run": seconds, "tier": st.just("spot"), "array": st.sampled_from(["0-1", "0-2%1"])},
+            optional={
+                "max_run": seconds,
+                "tier": st.just("spot"),
+                "array": st.sampled_from(["0-1", "0-2%1", "0-6:2%2"]),
+            },
         ),
         data=st.data(),
     )
     def submit(self, id_, size, job, options, data):
-        if names := [*self.state.resources, *self.state.arrays]:
-            conditions = st.sampled_from(["after", "after_any", "after_failure", "after_start"])
+        if names := self.names():
+            conditions = st.sampled_from(
+                ["after", "after_any", "after_failure", "after_start", *["after_each"] * ("array" in options)]
+            )
             options |= data.draw(st.dictionaries(conditions, st.sampled_from(names), max_size=2))
         body = {"job": {"command": ["true"], **job}}
         self.send(builders.create(id_, f"gpu-{size}", project=project_of(id_), body=body, **options))
@@ -98,9 +105,14 @@ class JobMachine(CoreMachine):
         self.tell(work=tuple(WorkReport(resource.name, resource.progress.order, host, **report) for host in on))
 
     @precondition(lambda self: self.state.resources)
-    @rule(data=st.data(), verb=st.sampled_from(["requeue", "release", "delete"]))
+    @rule(data=st.data(), verb=st.sampled_from(["requeue", "release", "delete", "rerun"]))
     def act_on_any(self, data, verb):
-        self.send({verb: {"name": data.draw(st.sampled_from(list(self.state.resources)))}})
+        only = {"failed": data.draw(st.booleans())} if verb == "rerun" else {}
+        self.send({verb: {"name": data.draw(st.sampled_from(self.names())), **only}})
+
+    def names(self):
+        requests = (each.name for record in self.state.resources.values() for each in requests_in(record))
+        return [*requests, *self.state.arrays]
 
     @rule(host=hosts, chips=st.dictionaries(st.integers(0, CHIPS - 1), st.booleans(), max_size=2))
     def report_health(self, host, chips):
@@ -141,10 +153,12 @@ class JobMachine(CoreMachine):
     def an_array_runs_as_many_tasks_as_it_may(self):
         for name, array in self.state.arrays.items():
             tasks = [each for each in self.state.resources.values() if each.spec.task and each.spec.task.array == name]
-            live = [each for each in tasks if each.state not in OVER]
-            allowed = 0 if array.awaits else min(len(live), array.parallel or len(live))
+            live = [each for each in tasks if each.state not in OVER and not each.awaits]
+            live = [each for each in live if not (each.blocked and each.spec.paused)]
+            count = sum(each.count for each in live)
+            allowed = 0 if array.awaits else min(count, array.parallel or count)
             assert tasks
-            assert sum(not each.blocked for each in live) == allowed
+            assert sum(each.count for each in live if not each.blocked) == allowed
 
     @invariant()
     def nothing_waits_for_what_is_over(self):

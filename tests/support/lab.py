@@ -74,10 +74,10 @@ class Lab:
         return builders.name_of(id_, self._projects.get(id_) or self._projects.get(array, "vision"))
 
     def __getitem__(self, id_):
-        return self.location.resources[self.name(id_)]
+        return self.location.find(self.name(id_)) or self.location.resources[self.name(id_)]
 
     def __contains__(self, id_):
-        return self.name(id_) in self.location.resources
+        return self.location.find(self.name(id_)) is not None
 
     def states(self, *ids):
         return [self[id_].state for id_ in ids]

@@ -122,7 +122,7 @@ class SharingMachine(CoreMachine):
             assert name not in waiting or view.position == places[name].position
         for pool in mirror.pools.values():
             lineup = Lineup(mirror, pool, mirror.time)
-            assert lineup.first() == next(iter(lineup.names()), None)
+            assert lineup.first() == next(iter(lineup.positions()), None)
 
     def repair(self):
         super().repair()

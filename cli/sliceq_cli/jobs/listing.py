@@ -20,6 +20,8 @@ from sliceq_cli.jobs.job_words import conditions, cores_words
 from sliceq_cli.options import json_flag, with_client
 from sliceq_cli.output import note, print_json, print_table, state_text
 
+_MOST_ROWS = 100_000
+
 
 def _stay(summary: RequestSummary, now: Millis) -> str:
     """An array's tasks are in many states, so it gives its age."""
@@ -62,6 +64,20 @@ def print_summaries(summaries: list[RequestSummary], now: Millis | None = None) 
         if len(set(columns[header])) == 1:
             del columns[header]
     print_table(list(columns), zip(*columns.values(), strict=True), if_filled=("QUEUE",))
+
+
+def _rows(found: Iterable[RequestSummary], only_live: bool) -> tuple[list[RequestSummary], int]:
+    """With the number that it hides. A table is printed only once it is whole, so it has a limit."""
+    shown, hidden = list[RequestSummary](), 0
+    for each in found:
+        if only_live and each.state in OVER:
+            hidden += 1
+        elif len(shown) < _MOST_ROWS:
+            shown.append(each)
+        else:
+            note(f"Warning: only the first {_MOST_ROWS:,} are listed. Narrow it down, or use --json for all.")
+            break
+    return shown, hidden
 
 
 def as_summaries(listed: Iterable[object]) -> list[RequestSummary]:
@@ -121,7 +137,7 @@ def list_(
         raise click.UsageError("--live and --all exclude each other.")
     owner = chosen_owner(client, mine)
     listed = client.read_list(
-        states or (OVER if outcomes else ()),
+        states or (OVER if outcomes else sorted(set(State) - OVER) if live else ()),
         statuses=statuses,
         queue=",".join(queues) or None,
         owner=owner,
@@ -138,9 +154,9 @@ def list_(
         ]
         print_json({"queuedResources": wanted, "nextPageToken": ""})
         return
-    found = [each for each in as_summaries(listed) if not outcomes or each.outcome in outcomes]
+    found = (msgspec.convert(each, RequestSummary) for each in listed)
     only_live = live or (sys.stdout.isatty() and not (everything or statuses or states or outcomes or array))
-    shown = [each for each in found if not (only_live and each.state in OVER)]
+    shown, hidden = _rows((each for each in found if not outcomes or each.outcome in outcomes), only_live)
     if shown:
         print_summaries(shown)
     else:
@@ -159,5 +175,5 @@ def list_(
             _note_unknown_queues(client, queues)
     if State.FAILED in states and not outcomes:
         note("Note: a job that ran and failed has the state SUSPENDED; --status FAILED lists all failures.")
-    if not live and (hidden := len(found) - len(shown)):
+    if hidden and not live:
         note(f"{hidden:,} finished; --all shows them.")

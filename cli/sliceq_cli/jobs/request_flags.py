@@ -63,7 +63,13 @@ after_options = together(
             "--after-failure": "has failed",
             "--after-start": "has started",
         }.items()
-    )
+    ),
+    click.option(
+        "--after-each",
+        metavar="ARRAY",
+        multiple=True,
+        help="With --array: each task waits for the success of the one of its index there.",
+    ),
 )
 array_option = click.option("--array", metavar="INDEXES", help="Tasks ID-N, such as 0-999, or 0-999%20 for 20 at once.")
 
@@ -100,7 +106,7 @@ FLAGS_BY_FIELD = {
     f"{_REQUEST}.scheduling.borrow": "--borrow",
     f"{_REQUEST}.scheduling.tags": "--tag",
     f"{_REQUEST}.scheduling.placement": "--placement --same-rack",
-    f"{_REQUEST}.scheduling.after": "--after --after-any --after-failure --after-start",
+    f"{_REQUEST}.scheduling.after": "--after --after-any --after-failure --after-start --after-each",
     f"{_REQUEST}.scheduling.notify": "--notify",
     f"{_REQUEST}.scheduling.notify.targets": "--notify-to",
     f"{_REQUEST}.scheduling.heartbeatTimeout": "--heartbeat-timeout",

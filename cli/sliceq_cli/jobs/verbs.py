@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from sliceq import Client, ResourceView
+from sliceq import Client, Ended, ResourceView, State
 from sliceq.api.queued_resources import changes, release_fields
 from sliceq.client import Json
 from sliceq_cli.jobs.describe import terms_line
@@ -142,6 +142,28 @@ update = _on_many(
     fields=_changes,
     words=terms_line,
 )
+
+
+@click.command()
+@click.argument("name")
+@click.option("--failed", is_flag=True, help="Of an array: only the tasks that have ended without success.")
+@request_id_option
+@json_flag
+@with_client
+def rerun(client: Client, name: str, failed: bool, request_id: str | None, as_json: bool) -> None:
+    """Run a job that has ended again, or an array's failed tasks.
+
+    It keeps its name, its job id and its later changes, and waits for its dependencies again. Only its owner may ask.
+    """
+    command = {"rerun": {"name": client.full_name(name), "failed": failed, "requestId": request_id}}
+    answer = ResourceView.model_validate(answer_to(client, command, note))
+    report(answer, as_json)
+    if answer.tasks and (gone := answer.tasks.total - sum(answer.tasks.states.values())):
+        note(f"Warning: the records of {gone:,} of its tasks are gone, so none of those runs again.")
+    if answer.state is State.FAILED and answer.error:
+        raise Ended(answer.error.message)
+
+
 requeue = _on_one("requeue", "End the attempt that is running, and queue the request again.")
 renew = _on_one("renew", "Send a request's heartbeat.")
 reset = _on_one("reset", "Have the driver stop and start the nodes where they are.")

@@ -11,7 +11,7 @@ from sliceq_slurm.reading import times
 from sliceq_slurm.reading.arguments import Grammar, Options, listed
 from sliceq_slurm.reading.ids import job_ids
 from sliceq_slurm.showing import accounting
-from sliceq_slurm.showing.jobs import folded
+from sliceq_slurm.showing.jobs import folded, unfolded
 from sliceq_slurm.showing.states import states_named
 
 _GRAMMAR = Grammar(
@@ -59,6 +59,6 @@ def run(arguments: list[str]) -> None:
         for line in lines_of(Cluster(options), ids, options, endedAfter=start, reasons=wants_reasons)
         if (end is None or line.job.created <= end) and (not states or accounting.state_of(line) in states)
     ]
-    lines = lines if "array" in options else folded(lines)
+    lines = unfolded(lines) if "array" in options else folded(lines)
     rows = [[accounting.FIELDS[column.title][1](line) for column in columns] for line in lines]
     print_all(accounting.table(columns, rows, options))

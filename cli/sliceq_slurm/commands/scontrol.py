@@ -79,23 +79,27 @@ def _show(options: Options, words: list[str]) -> None:
         raise unsupported(f"show {typed}", "it shows job, node, partition, hostnames, hostlist and config")
 
 
-def _live_jobs(cluster: Cluster, words: list[str]) -> list[RequestSummary]:
+def _jobs_named(cluster: Cluster, words: list[str], with_ended: bool = False) -> list[RequestSummary]:
     found = []
     for id_ in job_ids(*(word.rpartition("=")[2] for word in words)):
         if not (jobs := cluster.jobs_with([id_])):
             raise Failure(f"Invalid job id specified for job {id_.number}")
-        if all(map(has_ended, jobs)):
+        if all(map(has_ended, jobs)) and not with_ended:
             raise Failure(f"Job has already finished for job {id_.number}")
-        found += [job for job in jobs if not has_ended(job)]
+        found += [job for job in jobs if with_ended or not has_ended(job)]
     if not found:
         raise Failure("No job identification provided")
     return found
 
 
 def _requeue(cluster: Cluster, words: list[str]) -> None:
-    for job in _live_jobs(cluster, words):
+    for job in _jobs_named(cluster, words, with_ended=True):
         if not job.requeue:
             raise Failure(f"Requested operation is presently disabled for job {job.number}")
+        if has_ended(job):
+            for name in names_of([job], ()):
+                cluster.send("rerun", name)
+            continue
         is_on_its_way = state_of(job) == "PENDING" or job.reason in ("PREEMPTED", "HOST_LOST")
         if is_on_its_way:
             continue
@@ -127,7 +131,8 @@ def _change(cluster: Cluster, key: str, value: str) -> dict[str, object]:
 
 def _update_jobs(cluster: Cluster, ids: str, given: dict[str, str]) -> None:
     changes = {name: change for key, value in given.items() for name, change in _change(cluster, key, value).items()}
-    jobs = _live_jobs(cluster, [ids])
+    jobs, sent = _jobs_named(cluster, [ids]), set[str]()
+    whole = [each.number for each in job_ids(ids) if each.indexes is None]
     for job in jobs:
         own = changes
         if own.get("tier") is Tier.ON_DEMAND and job.qos:
@@ -139,7 +144,9 @@ def _update_jobs(cluster: Cluster, ids: str, given: dict[str, str]) -> None:
             if not own:
                 continue
         try:
-            cluster.send("update", job.name, **own)
+            for name in (each for each in names_of([job], whole) if each not in sent):
+                cluster.send("update", name, **own)
+                sent.add(name)
         except Refused as refused:
             is_nice = "nice" in given and refused.field == "update.priority"
             key = "Nice" if is_nice else _KEYS_BY_FIELD.get(refused.field)
@@ -151,7 +158,7 @@ def _update_jobs(cluster: Cluster, ids: str, given: dict[str, str]) -> None:
 
 def _top(cluster: Cluster, words: list[str]) -> None:
     """The last to be put first goes first, so they are sent from the back."""
-    if not (waiting := [job for job in _live_jobs(cluster, words) if state_of(job) == "PENDING"]):
+    if not (waiting := [job for job in _jobs_named(cluster, words) if state_of(job) == "PENDING"]):
         raise Failure(f"Job is no longer pending execution for job {' '.join(words)}")
     whole = [each.number for each in job_ids(*(word.rpartition("=")[2] for word in words)) if each.indexes is None]
     for name in reversed(names_of(waiting, whole)):
@@ -186,7 +193,7 @@ def run(arguments: list[str]) -> None:
         _top(Cluster(options, is_to_act=True), rest)
     elif verb in ("hold", "uhold", "release"):
         cluster = Cluster(options, is_to_act=True)
-        for job in _live_jobs(cluster, rest):
+        for job in _jobs_named(cluster, rest):
             if state_of(job) == "PENDING":
                 cluster.send("update", job.name, paused=verb != "release")
     else:

@@ -10,7 +10,7 @@ from sliceq_slurm.reading import values
 from sliceq_slurm.reading.arguments import Grammar, Options, listed
 from sliceq_slurm.reading.ids import job_ids
 from sliceq_slurm.showing import columns, queue
-from sliceq_slurm.showing.jobs import Line, folded
+from sliceq_slurm.showing.jobs import Line, folded, unfolded
 from sliceq_slurm.showing.states import LIVE, states_named
 
 _GRAMMAR = Grammar(
@@ -49,7 +49,7 @@ def _print(cluster: Cluster, options: Options) -> None:
     if ids and len(ids) == 1 and not (lines or cluster.jobs_with(ids)):
         raise Failure("Invalid job id specified")
     lines = [line for line in lines if line.state in states]
-    lines = queue.in_order(lines if "array" in options else folded(lines), options.get("sort") or "P,t,-p")
+    lines = queue.in_order(unfolded(lines) if "array" in options else folded(lines), options.get("sort") or "P,t,-p")
     if "noheader" not in options and ("long" in options or "iterate" in options):
         print(time.asctime())
     print_all(columns.table(shown, lines, "noheader" not in options))

@@ -6,7 +6,7 @@ from itertools import groupby
 from typing import Any
 
 from sliceq.api import queued_resources as asking
-from sliceq.api.summaries import FleetSummary
+from sliceq.api.summaries import EACH, FleetSummary
 from sliceq.model import limits
 from sliceq.model.errors import ErrorReason, Refused, entry_for
 from sliceq.model.resource import Tier
@@ -23,7 +23,7 @@ from sliceq_slurm.reading.sizing import Size
 
 Json = dict[str, Any]
 
-_CONDITIONS = {"afterok": "SUCCESS", "afterany": "END", "afternotok": "FAILURE", "after": "START"}
+_CONDITIONS = {"afterok": "SUCCESS", "afterany": "END", "afternotok": "FAILURE", "after": "START", "aftercorr": EACH}
 _SIGNAL = re.compile(r"(?:([BR]{1,2}):)?(\w+)(?:@([0-9]{1,5}))?", re.IGNORECASE)
 _REQUEST = "create.queuedResource"
 _OPTIONS_BY_FIELD = {

@@ -3,19 +3,21 @@
 from collections.abc import Iterable
 from pathlib import PurePosixPath
 
-from sliceq.api.summaries import SINGLETON, RequestSummary
+from sliceq.api.summaries import EACH, SINGLETON, RequestSummary
 from sliceq.model import log_paths
-from sliceq.model.slurm import node_list, ranges
+from sliceq.model.slurm import node_list
 from sliceq.model.times import SECOND, Millis
 from sliceq_slurm.reading.arguments import Options, listed
 from sliceq_slurm.showing.cells import FreeText, tres
 from sliceq_slurm.showing.states import qos_of, state_of
 
+_LISTED_ONE_BY_ONE = 10
+
 
 class Line:
     def __init__(self, job: RequestSummary, now: Millis) -> None:
         self.job, self.now, self.state = job, now, state_of(job)
-        self.indexes: list[int] = []
+        self.indexes: list[range] = []
         """Of the tasks that it stands for, if they are folded."""
 
     @property
@@ -25,7 +27,7 @@ class Line:
     @property
     def task(self) -> str | None:
         if self.indexes:
-            return ranges(map(str, self.indexes)) + (f"%{self.job.parallel}" if self.job.parallel else "")
+            return _in_words(self.indexes) + (f"%{self.job.parallel}" if self.job.parallel else "")
         return None if self.job.index is None else str(self.job.index)
 
     @property
@@ -36,7 +38,8 @@ class Line:
 
     @property
     def name(self) -> str:
-        return FreeText(self.job.slurm.name or self.job.name.rpartition("/")[2])
+        id_ = self.job.name.rpartition("/")[2]
+        return FreeText(self.job.slurm.name or (id_.rpartition("-")[0] if self.job.array else id_))
 
     @property
     def account(self) -> str:
@@ -116,7 +119,7 @@ class Line:
 
     @property
     def dependency(self) -> str:
-        kinds = {"SUCCESS": "afterok", "END": "afterany", "FAILURE": "afternotok", "START": "after"}
+        kinds = {"SUCCESS": "afterok", "END": "afterany", "FAILURE": "afternotok", "START": "after", EACH: "aftercorr"}
         awaited = (
             "singleton" if on == SINGLETON else f"{kinds.get(on, on)}:{number}" for on, number in self.job.awaits
         )
@@ -131,19 +134,42 @@ class Line:
         return FreeText(PurePosixPath(job.workdir or "") / log_paths.fill_in(pattern, values))
 
 
+def _in_words(ranges: list[range]) -> str:
+    """Such as `0-3,7,10-90:10`."""
+    joined: list[range] = []
+    for each in sorted(ranges, key=lambda each: each[0]):
+        last = joined[-1] if joined else None
+        if last and each[0] == last[-1] + 1 and all(len(it) == 1 or it.step == 1 for it in (last, each)):
+            joined[-1] = range(last[0], each[-1] + 1)
+        else:
+            joined.append(each)
+
+    def words(each: range) -> str:
+        if len(each) == 1 or (each.step > 1 and len(each) < _LISTED_ONE_BY_ONE):
+            return ",".join(map(str, each))
+        return f"{each[0]}-{each[-1]}" + (f":{each.step}" if each.step > 1 else "")
+
+    return ",".join(map(words, joined))
+
+
 def folded(lines: Iterable[Line]) -> list[Line]:
-    """The tasks of an array that have never started share the line of the first."""
+    """An array's waiting tasks that have never started share the line of the first. So do those that ended as one."""
     kept: list[Line] = []
     firsts: dict[int, Line] = {}
     for line in lines:
         job = line.job
         if job.array is None or job.index is None or line.state != "PENDING" or job.attempt:
+            line.indexes = [job.indexes] if job.rest else []
             kept.append(line)
             continue
         if job.array not in firsts:
             kept.append(firsts.setdefault(job.array, line))
-        firsts[job.array].indexes.append(job.index)
+        firsts[job.array].indexes.append(job.indexes)
     return kept
+
+
+def unfolded(lines: Iterable[Line]) -> list[Line]:
+    return [Line(each, line.now) for line in lines for each in line.job.unfolded()]
 
 
 def matching(lines: Iterable[Line], options: Options, partitions: set[str], hosts: set[str]) -> list[Line]:

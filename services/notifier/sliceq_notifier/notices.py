@@ -7,7 +7,7 @@ import msgspec
 
 from sliceq.model.causes import Cause, is_preemption
 from sliceq.model.events import AlternativeChosen, Event, StateChanged, Updated
-from sliceq.model.jobs import Outcome, OutcomeStatus
+from sliceq.model.jobs import Outcome, OutcomeStatus, count_of
 from sliceq.model.lifecycle import OVER, Reason, State
 from sliceq.model.notify import PERCENT_OF_LIMIT, Notify, Occasion
 from sliceq.model.resource import hosts_in
@@ -182,15 +182,17 @@ def _note_run(followed: Followed, key: str, event: Event, fact: StateChanged, me
 
 def _begin(event: Event, fact: StateChanged, memory: Memory) -> None:
     assert fact.spec is not None
-    if (notify := fact.spec.notify) is None:
+    if (notify := fact.spec.notify) is None or fact.to in OVER:  # a task that has ended may still get its own record
         return
     if (task := fact.spec.task) is None or Occasion.ARRAY_TASKS in notify.on:
-        memory.follow(fact.uid, Followed(event.subject, fact.owner, notify, event.time, fact.spec.queue))
+        arrival = fact.spec.arrival if fact.split_from else event.time
+        memory.follow(fact.uid, Followed(event.subject, fact.owner, notify, arrival, fact.spec.queue))
         return
-    array = memory.followed(task.array) or Followed(task.array, fact.owner, notify, event.time, tally=Tally())
-    assert array.tally is not None
-    array.tally.tasks += 1  # all are made before any can end
-    memory.follow(task.array, array)
+    if not fact.split_from:
+        array = memory.followed(task.array) or Followed(task.array, fact.owner, notify, event.time, tally=Tally())
+        assert array.tally is not None
+        array.tally.tasks += count_of(fact.rest)  # all are made before any can end
+        memory.follow(task.array, array)
     memory.follow_task(fact.uid, task.array)
 
 
@@ -248,7 +250,7 @@ def _note_task(array: Followed, event: Event, fact: StateChanged) -> bool:
     if occasion is Occasion.END:
         array.happened |= _kinds_of_end(fact)
         how = _ending(fact)
-        tally.ended[how] = tally.ended.get(how, 0) + 1
+        tally.ended[how] = tally.ended.get(how, 0) + count_of(fact.rest)
         if how not in _NO_FAILURE and len(tally.first_failures) < _FAILURES_NAMED:
             tally.first_failures.append(event.subject.rpartition("/")[2])
         return sum(tally.ended.values()) == tally.tasks

@@ -1,7 +1,7 @@
 """Builds the `queuedResource` of a create from plain arguments."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, datetime, timedelta
 from os import PathLike
 from typing import Any, TypedDict
@@ -49,6 +49,7 @@ class Options(TypedDict, total=False):
     after_any: Names
     after_failure: Names
     after_start: Names
+    after_each: Names
     notify: Names
     notify_to: Names
     borrow: bool
@@ -116,12 +117,14 @@ def _placement(placement: Constraint | str | None, same_rack: bool, relax_after:
     return f"AND({placement}:{together})" if placement else str(together)
 
 
-def _dependencies(**by_condition: Names) -> list[dict[str, str]] | None:
-    return [
-        {"name": name, "on": condition}
-        for condition, names in by_condition.items()
-        for name in ([names] if isinstance(names, str) else names)
-    ] or None
+def _dependencies(each: Names, **by_condition: Names) -> list[dict[str, object]] | None:
+    def listed(names: Names) -> Iterable[str]:
+        return [names] if isinstance(names, str) else names
+
+    wholes: Iterable[dict[str, object]] = (
+        {"name": name, "on": condition} for condition, names in by_condition.items() for name in listed(names)
+    )
+    return [*wholes, *({"name": name, "each": True} for name in listed(each))] or None
 
 
 def _alternative(alternative: str | tuple[str, Span]) -> dict[str, Any] | None:
@@ -200,6 +203,7 @@ def queued_resource(
     after_any: Names = (),
     after_failure: Names = (),
     after_start: Names = (),
+    after_each: Names = (),
     notify: Names = (),
     notify_to: Names = (),
     borrow: bool = False,
@@ -241,7 +245,7 @@ def queued_resource(
             stopTimeout=_duration(stop_timeout),
             tags=[*tags, _SAME_RACK_TAG] if same_rack else list(tags) or None,
             placement=_placement(placement, same_rack, relax_after),
-            after=_dependencies(SUCCESS=after, END=after_any, FAILURE=after_failure, START=after_start),
+            after=_dependencies(after_each, SUCCESS=after, END=after_any, FAILURE=after_failure, START=after_start),
             notify=_notify(notify, notify_to),
             borrow=borrow or None,
             resumable=resumable or None,

@@ -1,20 +1,26 @@
 """The API's compact listings. They are structs and not views, since there may be many, and pydantic is slow to load."""
 
+from collections.abc import Iterable, Iterator
+
+from msgspec.structs import replace
+
 from sliceq.hosts.messages import Message
 from sliceq.model.fleet import Queue
-from sliceq.model.jobs import SlurmJob
+from sliceq.model.jobs import Rest, SlurmJob
 from sliceq.model.sizes import ShareSize
 from sliceq.model.times import Millis
 
 SINGLETON = "SINGLETON"
 """In place of a condition: it waits for all of its namesakes, and for that one first."""
+EACH = "EACH"
+"""Likewise: it waits for the task of its own index in that array."""
 
 
 class RequestSummary(Message, frozen=True, kw_only=True):
     """A request as every list shows it: `sliceq list`, the console's, and those of Slurm's commands."""
 
     number: int
-    """In its `uid`."""
+    """Its job id: the number in its `uid`, or of a rerun in its first one."""
     name: str
     owner: str | None = None
     pool: str
@@ -48,6 +54,8 @@ class RequestSummary(Message, frozen=True, kw_only=True):
     array: int | None = None
     """The number in its array's `uid`."""
     index: int | None = None
+    rest: Rest | None = None
+    """Only in a folded listing: the further tasks that it stands for."""
     parallel: int | None = None
     position: int | None = None
     pause_cause: str | None = None
@@ -105,6 +113,23 @@ class RequestSummary(Message, frozen=True, kw_only=True):
     """If it stands for a whole array: how many tasks that was made with."""
     tasks: dict[str, int] | None = None
     """Those of them that have a record, by status."""
+
+    @property
+    def indexes(self) -> range:
+        """Of a task, and of the further ones that it stands for."""
+        first, rest = self.index or 0, self.rest or Rest(0)
+        return range(first, first + (1 + rest.count) * rest.step, rest.step)
+
+    def unfolded(self, indexes: Iterable[int] | None = None) -> Iterator["RequestSummary"]:
+        """One for each request that it stands for, or for the tasks with these indexes."""
+        if self.rest is None:
+            yield self
+            return
+        own, array = self.indexes, self.name.rpartition("-")[0]
+        for index in own if indexes is None else indexes:
+            offset = own.index(index)
+            later = {"position": None, "expected": None} if offset else {}
+            yield replace(self, name=f"{array}-{index}", index=index, number=self.number + offset, rest=None, **later)
 
 
 class LikeHosts(Message, frozen=True, kw_only=True):

@@ -15,6 +15,7 @@ from pydantic_core import CoreSchema, core_schema
 
 from sliceq.api import wording
 from sliceq.model.accelerators import type_name
+from sliceq.model.arrays import awaited_by
 from sliceq.model.errors import Error
 from sliceq.model.fleet import HostState
 from sliceq.model.jobs import SECRET_KEYS, Condition, Outcome, OutcomeStatus
@@ -456,7 +457,7 @@ def resource_view(resource: Resource) -> ResourceView:
         seq=resource.last_seq,
         is_job=spec.job is not None,
         outcome=outcome_view(resource.outcome),
-        awaits=[DependencyView(name=each.name, on=each.on) for each in resource.awaits],
+        awaits=[DependencyView(name=each.name, on=each.on) for each in awaited_by(resource, None)],
         array=spec.task and spec.task.array,
         index=spec.task and spec.task.index,
         borrowing=resource.has_borrowed_chips,

@@ -228,6 +228,10 @@ class Client:
         """Ends the attempt that is running, and queues the request again."""
         return self._act("requeue", name, request_id)
 
+    def rerun(self, name: str, *, failed: bool = False, request_id: str | None = None) -> ResourceView:
+        """Runs a job that has ended again, under its name. Of an array, `failed` takes only tasks with no success."""
+        return self._act("rerun", name, request_id, failed=failed)
+
     def update(
         self,
         name: str,
@@ -298,13 +302,15 @@ class Client:
         whole_arrays: bool = False,
         current: bool = False,
         in_short: bool = False,
+        records: bool = False,
     ) -> Iterator[Json]:
-        """The same as plain JSON. With `in_short`, each is a summary."""
+        """The same as plain JSON. With `in_short`, each is a summary. With `records`, each is a record's first."""
         array = array and self.full_name(array)
         parent, token = quote(array.rpartition("/queuedResources/")[0]) if array else self._listed_parent(), None
         only = {"state": ",".join(states) or None, "owner": owner, "array": array, "current": current or None}
         only |= {"status": ",".join(statuses) or None, "queue": queue}
-        shape = {"arrays": "whole" if whole_arrays else None, "view": "summary" if in_short else None}
+        arrays = "whole" if whole_arrays else "records" if records else None
+        shape = {"arrays": arrays, "view": "summary" if in_short else None}
         while token != "":
             page = msgspec.json.decode(
                 self._transport.get(f"{parent}/queuedResources", **only, **shape, pageToken=token)

@@ -4,7 +4,7 @@ from typing import assert_never
 
 from sliceq.core.index.location import Location
 from sliceq.core.index.pool import PoolIndex
-from sliceq.core.lifecycle import admin, attempts, creation, deadlines, dependencies, hosts, verbs
+from sliceq.core.lifecycle import admin, attempts, creation, deadlines, dependencies, hosts, reruns, tasks, verbs
 from sliceq.core.lifecycle.decision import Decision
 from sliceq.core.policy.passes import is_pass_due, run_pass
 from sliceq.core.policy.updates import update
@@ -25,6 +25,7 @@ from sliceq.model.commands import (
     Report,
     RequestCommand,
     Requeue,
+    Rerun,
     Reset,
     Retry,
     SetClockBack,
@@ -47,7 +48,7 @@ from sliceq.model.times import MINUTE, Millis
 _RENEWAL_MEMORY = 5 * MINUTE
 
 _Answered = RequestCommand | ApplyFleet | SetHost | SetSignIn | Sync
-_OnExisting = Release | Renew | Reset | Requeue | Update | Checkpoint | Delete | UpdateNode
+_OnExisting = Release | Renew | Reset | Requeue | Rerun | Update | Checkpoint | Delete | UpdateNode
 
 
 def decide(location: Location, stimuli: list[Stimulus], now: Millis, settings: Settings) -> list[Event]:
@@ -137,7 +138,7 @@ def _answer(decision: Decision, command: _Answered) -> None:
 
 def _answer_again(decision: Decision, command: Command, retry: Retry, earlier: Answer) -> None:
     decision.answer_with_next_event(command)
-    resource = decision.location.resources.get(command.subject)
+    resource = decision.location.find(command.subject)
     if error := earlier.refusal_of(retry.id, retry.digest):
         decision.emit(command.subject, Refusal(error))
     elif resource and resource.uid == earlier.uid:
@@ -163,6 +164,8 @@ def _carry_out(decision: Decision, command: _Answered) -> None:
             decision.emit(command.subject, Acknowledged())
         case _:
             verbs.check_may_change(decision.location, command)
+            if isinstance(command, Release | Update | Delete | Rerun):  # the other verbs change only what runs
+                tasks.set_apart(decision, command.name)
             _change_request(decision, command)
 
 
@@ -176,6 +179,8 @@ def _change_request(decision: Decision, command: _OnExisting) -> None:
             verbs.reset(decision, command)
         case Requeue():
             verbs.requeue(decision, command)
+        case Rerun():
+            reruns.rerun(decision, command)
         case Update():
             update(decision, command)
         case Checkpoint():

@@ -1,6 +1,7 @@
 """Puts an explanation together."""
 
 from collections.abc import Iterable
+from itertools import chain, islice
 
 from msgspec.structs import replace
 
@@ -21,6 +22,8 @@ from sliceq.core.decide import decide
 from sliceq.core.index.layout import numbers_in
 from sliceq.core.index.location import Location
 from sliceq.core.index.occupancy import footprint
+from sliceq.core.lifecycle.decision import Decision
+from sliceq.core.lifecycle.tasks import set_apart
 from sliceq.core.policy.lineup import Lineup
 from sliceq.core.policy.scheduler import Scheduler
 from sliceq.core.state.opportunities import with_own_misses
@@ -32,7 +35,7 @@ from sliceq.explain.promise import latest_start
 from sliceq.explain.story import maintenance_ahead, what_happened
 from sliceq.explain.suggestions import suggestions
 from sliceq.explain.wording import not_yet_preemptible, why_it_waits
-from sliceq.model.arrays import task_name
+from sliceq.model.arrays import indexes_of, requests_in, task_name
 from sliceq.model.commands import Create
 from sliceq.model.errors import Code, Refused
 from sliceq.model.events import Refusal, StateChanged
@@ -54,13 +57,17 @@ def standing_for(location: Location, name: str) -> str:
         return name
 
     def interest(task: Resource) -> tuple[bool, bool, bool, int]:
-        return task.state not in QUEUED, task.state in OVER, task.has_succeeded, task.first_seq
+        return task.state not in QUEUED, task.state in OVER, task.has_succeeded, indexes_of(task)[0]
 
-    return min((location.resources[task] for task in location.tasks[name].names), key=interest).name
+    return min(location.tasks[name].from_(), key=interest).name
 
 
 def explain(location: Location, name: str, now: Millis, grouped: bool = True) -> ActivitiesView:
     """All but the expected start, which `with_forecast` adds."""
+    if name not in location.resources and location.find(name):
+        with location.trial():
+            set_apart(Decision(location, now, Settings()), name)
+            return explain(location, name, now, grouped)
     resource, now = location.resources.get(standing_for(location, name)), max(now, location.time)
     if resource is None:
         raise Refused(Code.NOT_FOUND, f"{name[:500]} was not found")
@@ -115,7 +122,7 @@ def dry_run(location: Location, create: Create, now: Millis) -> tuple[Activities
     """What would become of the request; and if it would wait, the run that forecasts its start."""
     with location.trial():
         events = decide(location, [replace(create, retry=None)], now, Settings())
-        name = task_name(create.name, create.array.indexes()[0]) if create.array else create.name
+        name = task_name(create.name, create.array.in_order()[0][0]) if create.array else create.name
         facts = [event.data for event in events if event.subject in (create.name, name)]
         for fact in facts:
             if isinstance(fact, Refusal):
@@ -141,9 +148,9 @@ def by_reason(waiting: Iterable[tuple[Resource, WaitReason]]) -> QueueActivities
     groups = [
         ReasonGroupView(
             reason=reason,
-            count=len(resources),
-            chips=sum(resource.spec.chips for resource in resources),
-            names=[resource.name for resource in resources[:_NAMES_LISTED]],
+            count=sum(resource.count for resource in resources),
+            chips=sum(resource.spec.chips * resource.count for resource in resources),
+            names=[each.name for each in islice(chain.from_iterable(map(requests_in, resources)), _NAMES_LISTED)],
         )
         for reason, resources in grouped.items()
     ]

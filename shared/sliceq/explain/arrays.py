@@ -1,13 +1,13 @@
 """An array's tasks, counted as their records change, and the one view that stands for all of them."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from sortedcontainers import SortedList
 
 from sliceq.api.views import DependencyView, OutcomeView, ResourceView, TasksView, without_secrets
 from sliceq.api.wording import ENDED, counts_words
-from sliceq.model.arrays import Array
+from sliceq.model.arrays import Array, TaskRecords, indexes_of
 from sliceq.model.jobs import OutcomeStatus
 from sliceq.model.lifecycle import OVER, State
 from sliceq.model.resource import Resource
@@ -30,25 +30,23 @@ _AS_IN_ITS_TASKS = (
 )
 
 
-class Tasks:
+class Tasks(TaskRecords):
     """The one tally of an array, for its view, its summary and the filters of a listing."""
 
-    def __init__(self, tasks: Iterable[Resource] = ()) -> None:
-        self.by_creation: SortedList[tuple[int, str]] = SortedList()
-        """Which is also by index."""
+    def __init__(self, get: Callable[[str], Resource | None], records: Iterable[Resource] = ()) -> None:
+        super().__init__(get)
         self.states: Counter[State] = Counter()
         self.outcomes: Counter[OutcomeStatus] = Counter()
         self.statuses: Counter[Status] = Counter()
         self.queues: Counter[str | None] = Counter()
         self.seq = 0
         self._failed: SortedList[tuple[int, str]] = SortedList()
-        for task in tasks:
-            self.by_creation.add((task.first_seq, task.name))
-            self.count(task, 1)
+        for record in records:
+            self.add(record)
 
     @property
     def first(self) -> str:
-        return self.by_creation[0][1]
+        return self.names.peekitem(0)[1]
 
     @property
     def most_telling(self) -> str:
@@ -73,7 +71,15 @@ class Tasks:
             counts[status if is_own or status in UNFINISHED.values() else ENDED] += self.statuses[status]
         return dict(+counts)
 
-    def count(self, task: Resource, by: int) -> None:
+    def add(self, record: Resource) -> None:
+        self.names[indexes_of(record)[0]] = record.name
+        self._count(record, record.count)
+
+    def remove(self, record: Resource) -> None:
+        del self.names[indexes_of(record)[0]]
+        self._count(record, -record.count)
+
+    def _count(self, task: Resource, by: int) -> None:
         self.states[task.state] += by
         self.statuses[status_of(task)] += by
         self.queues[task.spec.queue] += by
@@ -81,7 +87,7 @@ class Tasks:
         if task.outcome:
             self.outcomes[task.outcome.status] += by
         if task.state in OVER and not task.has_succeeded:
-            (self._failed.add if by > 0 else self._failed.remove)((task.first_seq, task.name))
+            (self._failed.add if by > 0 else self._failed.remove)((indexes_of(task)[0], task.name))
 
 
 def array_view(array: Array, tasks: Tasks, task: ResourceView) -> ResourceView:

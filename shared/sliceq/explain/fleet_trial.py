@@ -13,6 +13,7 @@ from sliceq.core.state.timing import takes_turns
 from sliceq.model.commands import ApplyFleet
 from sliceq.model.errors import Error, Refused
 from sliceq.model.events import Deleted, StateChanged
+from sliceq.model.jobs import count_of
 from sliceq.model.lifecycle import RUNNING, Reason
 from sliceq.model.resource import Resource
 from sliceq.model.settings import Settings
@@ -47,12 +48,13 @@ def try_fleet(copy: Location, command: ApplyFleet, now: Millis, settings: Settin
     events = decide(copy, [replace(command, force=True, retry=None)], now, settings)
     for event in events:  # with those that depend on them
         if isinstance(fact := event.data, StateChanged) and fact.reason is Reason.UNSATISFIABLE and fact.error:
-            failed[event.subject] = before[event.subject], fact.error
+            resource = before.get(event.subject) or copy.resources[event.subject]
+            failed[event.subject] = replace(resource, rest=fact.rest), fact.error
     return Trial(
         refusal,
         _listed(failed.values()),
         _listed(fleet_checks.shut_out(running, copy.agents, command, now, settings.record_bytes)),
-        sum(isinstance(event.data, Deleted) and event.subject not in failed for event in events),
+        sum(count_of(it.data.rest) for it in events if isinstance(it.data, Deleted) and it.subject not in failed),
     )
 
 
@@ -72,7 +74,8 @@ def _listed(found: Iterable[tuple[Resource, Error]]) -> list[AffectedView]:
             (resource, error)
         )
     return [
-        AffectedView(name=name, owner=first.owner, tasks=len(group) if first.spec.task else None, message=error.problem)
+        AffectedView(name=name, owner=first.owner, tasks=count if first.spec.task else None, message=error.problem)
         for name, group in groups.items()
         for first, error in group[:1]
+        for count in [sum(each.count for each, _ in group)]
     ]

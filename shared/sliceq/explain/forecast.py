@@ -1,5 +1,8 @@
 """When each waiting request should start: the real core, run forward once with no further arrivals."""
 
+from collections import Counter
+from itertools import accumulate, takewhile
+
 from msgspec.structs import replace
 
 from sliceq.core.index.location import Location
@@ -16,6 +19,8 @@ from sliceq.simulation.simulator import Simulator
 QUEUE_DEPTH = 2000
 """How many of each pool's waiting requests take part in the run."""
 MOST_EVENTS = 50_000
+FURTHER_TASKS = 200
+"""The run goes on until so many tasks with no records of their own have started, so that it shows their pace."""
 
 Forecast = dict[str, Millis]
 """By name. A request is missing if it would expire, or waits for work of which nothing says when it ends."""
@@ -23,6 +28,12 @@ Forecast = dict[str, Millis]
 
 def _weight(resource: Resource) -> float:
     return resource.spec.chips or 1
+
+
+def _depth_of(queue: list[tuple[Resource, int]]) -> int:
+    """How many of its blocks begin within `QUEUE_DEPTH`."""
+    starts = accumulate((size for _, size in queue[:-1]), initial=0) if queue else ()
+    return len(list(takewhile(lambda start: start < QUEUE_DEPTH, starts)))
 
 
 class ForwardRun:
@@ -33,32 +44,39 @@ class ForwardRun:
         self._fleet = location.fleet
         self._resources = list(location.resources.values())
         self._queues = {
-            name: [location.resources[each] for each in Lineup(location, pool, now).names()]
+            name: [(location.resources[each], size) for each, size in Lineup(location, pool, now).blocks()]
             for name, pool in location.pools.items()
         }
-        self._records: Changes = dict(
-            location.records(Kind.HOST, Kind.AGENT, Kind.CHIPS, Kind.HOLDS, Kind.OPPORTUNITIES, Kind.ARRAY, Kind.USAGE)
-        )
+        kinds = Kind.HOST, Kind.AGENT, Kind.CHIPS, Kind.HOLDS, Kind.OPPORTUNITIES, Kind.ARRAY, Kind.USAGE
+        self._records: Changes = dict(location.records(*kinds))
         self._starts: Forecast = {}
         self._waiting: set[str] = set()
         self._events = 0
+        self._origins: dict[str, str] = {}
+        """For each task that got its record in the run, the one that stood for it at first."""
+        self._started = Counter[str]()
+        """How many of each record's requests."""
+        self._last_starts: dict[str, Millis] = {}
+        self._further = 0
 
     def run(self) -> Forecast:
         out = [each for each in self._resources if each.state in QUEUED and each.is_out_of_the_running]
         for resource in sorted(out, key=lambda each: each.first_seq):
-            self._queues[resource.spec.pool].append(resource)
-        heads = [resource for queue in self._queues.values() for resource in queue[:QUEUE_DEPTH]]
+            self._queues[resource.spec.pool].append((resource, resource.count))
+        depths = {pool: _depth_of(queue) for pool, queue in self._queues.items()}
+        heads = {each.name: each for pool, queue in self._queues.items() for each, _ in queue[: depths[pool]]}
         if not heads:
             return {}
-        self._waiting = {resource.name for resource in heads}
-        simulator = self._simulator([*(each for each in self._resources if each.placement), *heads])
-        while self._waiting and self._events < MOST_EVENTS and (instant := simulator.next_instant()) is not None:
+        self._waiting = set(heads)
+        self._further = min(FURTHER_TASKS, sum(each.count - 1 for each in heads.values()))
+        simulator = self._simulator([*(each for each in self._resources if each.placement), *heads.values()])
+        while (self._waiting or self._further > 0) and self._events < MOST_EVENTS:
+            if (instant := simulator.next_instant()) is None:
+                break
             simulator.advance(instant)
             self._events += 1  # a pass may take time, and give no event
-        unreached = self._waiting if self._events >= MOST_EVENTS else set()
-        for queue in self._queues.values():
-            rest = [*(each for each in queue[:QUEUE_DEPTH] if each.name in unreached), *queue[QUEUE_DEPTH:]]
-            self._extrapolate(queue[:QUEUE_DEPTH], rest, simulator.now if unreached else None)
+        for pool, queue in self._queues.items():
+            self._extrapolate(queue, depths[pool], simulator.now if self._events >= MOST_EVENTS else None)
         return self._starts
 
     def _simulator(self, resources: list[Resource]) -> Simulator:
@@ -76,23 +94,36 @@ class ForwardRun:
 
     def _observe(self, event: Event) -> None:
         self._events += 1
-        if isinstance(fact := event.data, StateChanged) and event.subject in self._waiting and fact.to not in QUEUED:
-            self._waiting.remove(event.subject)
+        if not isinstance(fact := event.data, StateChanged):
+            return
+        name, origin = event.subject, self._origins.get(event.subject, event.subject)
+        if fact.split_from:
+            self._origins[name] = self._origins.get(fact.split_from, fact.split_from)
+        elif fact.to not in QUEUED and name not in self._starts and (name in self._waiting or name != origin):
+            self._waiting.discard(name)
             if fact.to is State.PROVISIONING:
-                self._starts[event.subject] = event.time
+                self._starts[name] = self._last_starts[origin] = event.time
+                self._started[origin] += 1
+                self._further -= name != origin
 
-    def _extrapolate(self, head: list[Resource], rest: list[Resource], cut_short_at: Millis | None) -> None:
+    def _extrapolate(self, queue: list[tuple[Resource, int]], depth: int, cut_short_at: Millis | None) -> None:
         """Those that the run did not reach follow in order, at the pace in chips that it showed.
 
         It shows no pace if it started nothing after its first instant, or if the last of its requests never starts.
         """
-        started = [resource for resource in head if resource.name in self._starts]
-        last_start = max((self._starts[resource.name] for resource in started), default=self._now)
-        if last_start == self._now or (cut_short_at is None and head[-1].name in self._waiting):
+        head = {resource.name: resource for resource, _ in queue[:depth]}
+        last_start = max((self._last_starts.get(name, self._now) for name in head), default=self._now)
+        if last_start == self._now or (cut_short_at is None and queue[depth - 1][0].name in self._waiting):
             return
-        time = cut_short_at or last_start
-        pace, chips = (time - self._now) / sum(map(_weight, started)), 0.0
-        for resource in rest:
-            chips += _weight(resource)
-            if (start := max(time + round(pace * chips), resource.not_before or 0)) < limits.END_OF_TIME:
-                self._starts[resource.name] = start
+        time, chips = cut_short_at or last_start, 0.0
+        pace = (time - self._now) / sum(_weight(each) * self._started[name] for name, each in head.items())
+        for resource, size in queue:
+            name = resource.name
+            is_unreached = name not in head or (cut_short_at is not None and name in self._waiting)
+            if not (is_unreached or (resource.rest and name in self._starts)):
+                continue
+            start = max(time + round(pace * (chips + _weight(resource))), resource.not_before or 0)
+            if is_unreached and start < limits.END_OF_TIME:
+                self._starts.setdefault(name, start)
+            self._started[name] -= (done := min(size, self._started[name]))
+            chips += _weight(resource) * (size - done)

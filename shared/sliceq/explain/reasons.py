@@ -48,7 +48,7 @@ def overview(location: Location, now: Millis) -> Overview:
     unwanted = {name: capacity.with_room(1) for name, capacity in capacities.items()}
     for resource in _waiting(location):
         pool, wait = resource.spec.pool, why(resource)
-        counts[pool, wait.reason] += 1
+        counts[pool, wait.reason] += resource.count
         if wait.reason is WaitReason.BEHIND and (hosts := wait.hosts & unwanted[pool]):
             unwanted[pool] &= ~_with_chips_for(resource, capacities[pool], hosts)
     return Overview(counts, {name: _usable_chips(each, ~unwanted[name]) for name, each in capacities.items()})
@@ -67,11 +67,11 @@ def _usable_chips(capacity: Capacity, hosts: HostSet) -> int:
 
 
 def standings(location: Location, now: Millis) -> dict[str, Standing]:
-    """Of every waiting request, pool by pool and in order."""
+    """Of every waiting record, pool by pool and in order."""
     why, found = _judge_of(location, now), {}
-    in_order = (enumerate(Lineup(location, pool, now).names(), 1) for pool in location.pools.values())
-    out = ((None, resource.name) for resource in _waiting(location) if resource.is_out_of_the_running)
-    for position, name in chain[tuple[int | None, str]](*in_order, out):
+    in_order = (Lineup(location, pool, now).positions().items() for pool in location.pools.values())
+    out = ((resource.name, None) for resource in _waiting(location) if resource.is_out_of_the_running)
+    for name, position in chain[tuple[str, int | None]](*in_order, out):
         wait = why(location.resources[name])
         found[name] = Standing(wait.reason, position, wait.cause)
     return found

@@ -45,7 +45,7 @@ class _Tree:
         self._location, self._pool, self._now = location, pool, now
         self._scheduler = Scheduler(location, pool, now)
         self._standings = self._scheduler.standings
-        self._queue = Lineup(location, pool, now).names()
+        self._queue = {position: name for name, position in Lineup(location, pool, now).positions().items()}
         self._held: dict[Share, dict[Tier, Chips]] = defaultdict(lambda: dict.fromkeys(Tier, 0))
         self._waiting = Counter[Share]()
         self._kept_back = Counter[Share]()
@@ -55,12 +55,12 @@ class _Tree:
             if resource.placement and resource.spec.pool == pool.name:
                 for share in pool.shares.of(resource).path:
                     self._held[share][resource.tier] += pool.shares.charge_of(resource).quota
-        for position, name in enumerate(self._queue, 1):
+        for position, name in self._queue.items():
             is_kept_back = self._waits_for_a_limit(resource := location.resources[name])
             for share in pool.shares.of(resource).path:
-                self._waiting[share] += 1
+                self._waiting[share] += resource.count
                 if is_kept_back:
-                    self._kept_back[share] += 1
+                    self._kept_back[share] += resource.count
                 else:
                     self._positions.setdefault(share, position)
         self._children: dict[Share | None, set[Share]] = defaultdict(set)
@@ -84,7 +84,7 @@ class _Tree:
                 yield (share := self._pool.shares.child(share, name))
 
     def view(self) -> PoolSharesView:
-        first = self._queue[min(self._positions.values()) - 1] if self._positions else None
+        first = self._queue[min(self._positions.values())] if self._positions else None
         return PoolSharesView(
             location=self._location.name,
             pool=self._pool.name,
@@ -119,6 +119,6 @@ class _Tree:
             use={tier: self._standings.use(share, tier) / HOUR for tier in Tier},
             waiting=self._waiting[share],
             waiting_for_limits=self._kept_back[share],
-            next=self._queue[position - 1] if position else None,
+            next=self._queue[position] if position else None,
             position=position,
         )

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping
 from msgspec.structs import replace
 
 from sliceq.api import wording
-from sliceq.api.summaries import SINGLETON, FleetSummary, LikeHosts, PoolSummary, RequestSummary
+from sliceq.api.summaries import EACH, SINGLETON, FleetSummary, LikeHosts, PoolSummary, RequestSummary
 from sliceq.api.views import result_of
 from sliceq.core.index.needs import need_of
 from sliceq.core.policy.scheduler import not_yet
@@ -15,7 +15,7 @@ from sliceq.explain.reasons import Standing
 from sliceq.explain.terms import Terms, last_granted, start_of
 from sliceq.model.accelerators import node_types
 from sliceq.model.agents import Agent
-from sliceq.model.arrays import Array
+from sliceq.model.arrays import Array, awaited_by
 from sliceq.model.causes import Cause
 from sliceq.model.errors import some
 from sliceq.model.fleet import Pool
@@ -94,7 +94,7 @@ class Summariser:
         if resource.state not in QUEUED:
             return None
         if resource.is_out_of_the_running:
-            wait = not_yet(resource, bool((self._array_of(resource) or resource).awaits))
+            wait = not_yet(resource, bool(awaited_by(resource, self._array_of(resource))))
             return Standing(wait.reason, None, wait.cause)
         standing = self._standings.get(resource.name)
         return standing if standing and standing.position else None
@@ -132,7 +132,7 @@ class Summariser:
         size = self._terms.in_all(resource)
         queues = {each.queue: None for each in spec.alternatives if each.queue} if resource.state in QUEUED else {}
         return RequestSummary(
-            number=resource.first_seq,
+            number=resource.number,
             name=resource.name,
             owner=resource.owner,
             pool=spec.pool,
@@ -157,6 +157,7 @@ class Summariser:
             limit=_limit(resource, started, pool),
             array=array.first_seq if array else None,
             index=spec.task.index if spec.task else None,
+            rest=resource.rest,
             parallel=array.parallel if array else None,
             position=standing and standing.position,
             pause_cause=resource.pause_cause,
@@ -170,7 +171,7 @@ class Summariser:
     def whole(self, resource: Resource) -> RequestSummary:
         """With all that its own project may know."""
         spec, job, outcome = resource.spec, self._job_of(resource), resource.outcome
-        awaits = (self._array_of(resource) or resource).awaits
+        awaits = (*(array.awaits if (array := self._array_of(resource)) else ()), *resource.awaits)
         return replace(
             self.with_shares(resource),
             only_hosts=spec.hosts,
@@ -187,7 +188,7 @@ class Summariser:
             signal=outcome and outcome.signal,
             message=resource.error.message if resource.error else outcome and outcome.message,
             awaits=tuple(
-                (SINGLETON if each.singleton else each.on, other.first_seq)
+                (SINGLETON if each.singleton else EACH if each.each else each.on, other.number)
                 for each in awaits
                 if (other := self._subject(each.name))
             ),
@@ -228,7 +229,7 @@ class Summariser:
             return wording.beyond_status(status, resource.reason, resource.cause)
         if standing.cause == Cause.PAUSED:
             return wording.pause_words(resource.pause_cause)
-        if is_own and (awaits := (self._array_of(resource) or resource).awaits):
+        if is_own and (awaits := awaited_by(resource, self._array_of(resource))):
             return f"after {some([split_name(each.name).id for each in awaits], 3)}"
         return wording.wait_words(wording.wait_kind(standing.reason, standing.cause))
 
@@ -242,6 +243,7 @@ def array_summary(array: Array, tasks: Tasks, task: RequestSummary, is_own: bool
         name=array.name,
         array=None,
         index=None,
+        rest=None,
         state=tasks.state,
         status=tasks.status(array, Status(task.status) if task.status else None),
         outcome=None,

@@ -9,7 +9,6 @@ from sliceq.core.index.layout import HostSet, numbers_in
 from sliceq.core.index.needs import needs_of
 from sliceq.core.index.shape import loosest_as_written, priority_of, tests_of_others
 from sliceq.core.index.shares import Share
-from sliceq.core.lifecycle.dependencies import awaited_by
 from sliceq.core.policy.scheduler import Scheduler
 from sliceq.core.policy.verdicts import Wait
 from sliceq.model.accelerators import chips_text, type_name
@@ -142,7 +141,7 @@ def _not_yet(scheduler: Scheduler, resource: Resource) -> str:
         if spec.alternatives and resource.not_before == spec.arrival + (own := spec.alternatives[spec.chosen]).after:
             return f"it can start only as its alternative {type_name(own.pool, max(own.sizes))}, which opens in {left}"
         return f"it asked not to start for another {left}"
-    if awaits := awaited_by(scheduler.location, resource):
+    if awaits := scheduler.location.awaited_by(resource):
         awaited = some([f"{split_name(each.name).id} to {_CONDITIONS[each.on]}" for each in awaits])
         others = ", and for its owner's other jobs of the same name" * any(each.singleton for each in awaits)
         return f"it waits for {awaited}{others}"

@@ -2,7 +2,7 @@
 
 `env` and `script` are encrypted into `job.sealed`. The seal's `mac` covers the owner, the name, the request id, its own
 time, whether the owner is vouched for, what a provider said of them, what they submitted with, and all of
-`queuedResource`.
+`queuedResource`. A rerun has a second seal, which covers the first, what was asked for, and who asked.
 """
 
 from typing import Any, NamedTuple
@@ -11,9 +11,9 @@ import msgspec
 from msgspec.structs import replace
 
 from sliceq.hosts.job_key import JobKey
-from sliceq.model.commands import Create
+from sliceq.model.commands import Create, Rerun
 from sliceq.model.errors import Code, Refused
-from sliceq.model.jobs import SECRET_KEYS, Credential, Seal, SignedIn, SubmittedJob, job_in
+from sliceq.model.jobs import SECRET_KEYS, Credential, RerunOf, Seal, SignedIn, SubmittedJob, job_in
 from sliceq.model.times import to_rfc3339
 from sliceq.parsing import records
 from sliceq.parsing.documents import Invalid
@@ -21,6 +21,7 @@ from sliceq.parsing.records import Channel
 from sliceq.parsing.request_ids import JsonObject
 
 _PURPOSE = "a create"
+_PURPOSE_OF_A_RERUN = "a rerun"
 _JOB = ("create", "queuedResource", "job")
 
 
@@ -65,10 +66,38 @@ def seal(
         create = parsed
     unsigned = Seal(time, request_id, vouched, "", signed_in, credential)
     mac = key.sign(_PURPOSE, _covered(create.name, create.owner, unsigned, msgspec.json.decode(create.queued_resource)))
-    facts = {"signedIn": signed_in, "credential": credential}
+    signed = replace(unsigned, mac=mac)
+    return {**document, "create": {**body, "seal": _written(signed)}}, replace(create, seal=signed)
+
+
+def _written(seal: Seal) -> JsonObject:
+    facts = {"signedIn": seal.signed_in, "credential": seal.credential}
     said = {key: msgspec.to_builtins(fact) for key, fact in facts.items() if fact}
-    body = {**body, "seal": {"time": to_rfc3339(time), "vouched": vouched, "mac": mac, **said}}
-    return {**document, "create": body}, replace(create, seal=replace(unsigned, mac=mac))
+    return {"time": to_rfc3339(seal.time), "vouched": seal.vouched, "mac": seal.mac, **said}
+
+
+def seal_rerun(
+    key: JobKey, document: JsonObject, rerun: Rerun, first: Seal, unsigned: Seal
+) -> tuple[JsonObject, Rerun]:
+    """`first` is the seal of the job's create, which the caller has checked."""
+    mac = key.sign(_PURPOSE_OF_A_RERUN, _covered_of_rerun(first, RerunOf(rerun.name, rerun.failed, unsigned)))
+    signed = replace(unsigned, mac=mac)
+    return {**document, "rerun": {**document["rerun"], "seal": _written(signed)}}, replace(rerun, seal=signed)
+
+
+def _covered_of_rerun(first: Seal, rerun: RerunOf) -> list[object]:
+    assert rerun.seal is not None
+    return [first.mac, rerun.name, rerun.failed, replace(rerun.seal, mac="")]
+
+
+def check_rerun(key: JobKey | None, first: Seal | None, rerun: RerunOf, names: tuple[str, ...]) -> None:
+    """Raises `Refused` unless the owner that `first` vouches for asked to run one of these again."""
+    if first is None or not first.vouched:
+        return
+    if not (key and rerun.seal and rerun.seal.vouched and rerun.name in names):
+        raise _broken()
+    if not key.has_signed(_PURPOSE_OF_A_RERUN, _covered_of_rerun(first, rerun), rerun.seal.mac):
+        raise _broken()
 
 
 def _covered(name: str, owner: str | None, seal: Seal, queued_resource: JsonObject) -> list[object]:

@@ -69,6 +69,12 @@ class Requeue(_OnResource, frozen=True, tag="requeue"):
     pass
 
 
+class Rerun(_OnResource, frozen=True, kw_only=True, tag="rerun"):
+    failed: bool = False
+    """Only what did not succeed."""
+    seal: Seal | None = None
+
+
 class Loosening(Value, frozen=True):
     """What a request that waits gives up, so as to start sooner."""
 
@@ -167,7 +173,7 @@ class Sync(_Published, frozen=True, tag="sync"):
         return location_subject(self.location)
 
 
-RequestCommand = Create | Release | Renew | Reset | Requeue | Update | Checkpoint | Delete | UpdateNode
+RequestCommand = Create | Release | Renew | Reset | Requeue | Rerun | Update | Checkpoint | Delete | UpdateNode
 
 Command = RequestCommand | ApplyFleet | SetHost | SetSignIn | AgentReports | Sync
 """What is published. Each of a producer's or an operator's gets exactly one answer."""

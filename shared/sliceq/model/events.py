@@ -7,7 +7,7 @@ from msgspec import Raw, Struct, field
 from sliceq.model.agents import Agent, DrainedChip, HostFault
 from sliceq.model.errors import Error
 from sliceq.model.fleet import Driver, Fleet, HostState
-from sliceq.model.jobs import Dependency, Outcome, Seal
+from sliceq.model.jobs import Dependency, Outcome, RerunOf, Rest, Seal
 from sliceq.model.lifecycle import Initiator, Reason, State
 from sliceq.model.resource import Action, Claim, NodeFields, Placement, Spec, TurnStanding, Window
 from sliceq.model.sizes import Chips
@@ -61,7 +61,13 @@ class StateChanged(_Fact, frozen=True, kw_only=True):
     """With a placement: what it counts as in fair share, if that is not its chips."""
     port_slot: int | None = None
     """With a placement, as in `Attempt`."""
+    rest: Rest | None = None
+    """The further tasks of which all this is true as well."""
     # On the first event only.
+    split_from: str | None = None
+    """The task whose record has stood for it so far. It is then in that one's state, and nothing has happened to it."""
+    rerun: RerunOf | None = None
+    kept_number: int | None = None
     queued_resource: Raw = _ABSENT
     create_time: str | None = None
     owner: str | None = None
@@ -89,6 +95,8 @@ class Deleted(_Fact, frozen=True):
     TYPE = "sliceq.deleted.v1"
 
     uid: str
+    rest: Rest | None = None
+    for_rerun: bool = False
 
 
 class Acknowledged(_Fact, frozen=True):

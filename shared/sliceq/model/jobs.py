@@ -1,6 +1,7 @@
 """A job: what it runs, how it ended, what it waits for, and who vouches for it."""
 
 from enum import StrEnum
+from itertools import pairwise
 
 from msgspec import Raw, Struct, json
 
@@ -153,6 +154,32 @@ class Dependency(Value, frozen=True):
     on: Condition
     singleton: bool = False
     """`name` stands for all namesakes that must end first. When it ends, another of them takes its place."""
+    each: bool = False
+    """`name` is an array, and each task waits for the task of its own index there."""
+
+
+class _After(Struct):
+    name: str
+    on: Condition = Condition.SUCCESS
+    each: bool = False
+
+
+class _Scheduling(Struct, frozen=True):
+    after: tuple[_After, ...] = ()
+    singleton: bool = False
+
+
+class _Scheduled(Struct):
+    scheduling: _Scheduling = _Scheduling()
+
+
+def after_in(queued_resource: Raw, name: str) -> tuple[tuple[Dependency, ...], bool]:
+    """What the request of that name was made to wait for, and whether it is a singleton."""
+    scheduling, parent = json.decode(queued_resource, type=_Scheduled).scheduling, name.rpartition("/")[0]
+    after = (
+        Dependency(it.name if "/" in it.name else f"{parent}/{it.name}", it.on, each=it.each) for it in scheduling.after
+    )
+    return tuple(dict.fromkeys(after)), scheduling.singleton
 
 
 class ArraySpec(Value, frozen=True):
@@ -164,8 +191,19 @@ class ArraySpec(Value, frozen=True):
         """At the most: its ranges may overlap."""
         return sum((last - first) // step + 1 for first, last, step in self.ranges)
 
-    def indexes(self) -> list[int]:
-        return sorted({index for first, last, step in self.ranges for index in range(first, last + 1, step)})
+    def in_order(self) -> list[range]:
+        """Each index once, in ranges of which each ends before the next begins."""
+        given = sorted((range(first, last + 1, step) for first, last, step in self.ranges), key=lambda each: each[0])
+        if all(len(before) > 1 and before[-1] < after[0] for before, after in pairwise(given)):
+            return given
+        found: list[range] = []
+        for index in sorted(set().union(*given)):
+            last = found[-1] if found else range(0)
+            if len(last) == 1 or (last and index == last[-1] + last.step):
+                found[-1] = range(last[0], index + 1, index - last[-1])
+            else:
+                found.append(range(index, index + 1))
+        return found
 
 
 class ArrayTask(Value, frozen=True):
@@ -173,3 +211,25 @@ class ArrayTask(Value, frozen=True):
 
     array: str
     index: int
+
+
+class Rest(Value, frozen=True):
+    """The further tasks that a task's record stands for. They are just like it, and have no records yet."""
+
+    count: int
+    step: int = 1
+    """From one index to the next."""
+
+
+def count_of(rest: Rest | None) -> int:
+    """Of the requests that a record or an event stands for."""
+    return 1 + rest.count if rest else 1
+
+
+class RerunOf(Value, frozen=True):
+    """What was asked for, to run a job again."""
+
+    name: str
+    """Its own, or its array's."""
+    failed: bool = False
+    seal: Seal | None = None

@@ -49,10 +49,10 @@ GROUP_DEPTH = 8
 ALTERNATIVES = 32
 COMMANDS_PER_BATCH = 256
 
-TASKS_PER_ARRAY = 100_000
+TASKS_PER_ARRAY = 1_000_000
 ARRAY_INDEX = 999_999_999
 ARRAY_BYTES = 64 * MIB
-"""Of what each task has a copy of, all but the job, times their number."""
+"""Of what each of its ranges has a copy of, all but the job, times their number."""
 DEPENDENCIES = 256
 RETRIES = 100
 FAULTY_HOSTS = 3

@@ -67,6 +67,12 @@ class Gap(Value, frozen=True):
     until_seq: int
 
 
+class Numbering(Value, frozen=True):
+    """Tasks that share a record have a number each, and no event, so the numbers in uids run ahead of `seq`."""
+
+    ahead: int
+
+
 class SignIn(Value, frozen=True):
     """Whose a name at the sign-in provider is. It counts in all locations, whichever has it."""
 
@@ -86,6 +92,7 @@ class Kind(StrEnum):
     USAGE = "usage"
     GAP = "gap"
     SIGN_IN = "signIn"
+    NUMBERING = "numbering"
 
 
 Record = (
@@ -101,6 +108,7 @@ Record = (
     | Usage
     | Gap
     | SignIn
+    | Numbering
 )
 
 RECORD_TYPES: dict[Kind, type[Record]] = {
@@ -116,6 +124,7 @@ RECORD_TYPES: dict[Kind, type[Record]] = {
     Kind.USAGE: Usage,
     Kind.GAP: Gap,
     Kind.SIGN_IN: SignIn,
+    Kind.NUMBERING: Numbering,
 }
 
 

@@ -12,7 +12,7 @@ from sliceq.model.causes import Cause
 from sliceq.model.constraint import Constraint
 from sliceq.model.errors import Error
 from sliceq.model.fleet import Driver
-from sliceq.model.jobs import ArrayTask, Dependency, JobSpec, Outcome, OutcomeStatus, Seal
+from sliceq.model.jobs import ArrayTask, Dependency, JobSpec, Outcome, OutcomeStatus, RerunOf, Rest, Seal, count_of
 from sliceq.model.lifecycle import Reason, State
 from sliceq.model.notify import Notify
 from sliceq.model.sizes import Chips, Defaults, Resources
@@ -310,6 +310,7 @@ class Resource(Value, frozen=True):
     project: str
     uid: str
     first_seq: int
+    """The number in its `uid`. These rise with `seq`, and are ahead of it by what `Numbering` says."""
     last_seq: int
     spec: Spec
     queued_resource: Raw
@@ -320,6 +321,10 @@ class Resource(Value, frozen=True):
     node_updates: dict[str, NodeFields] | None = None
     """By node id. `queued_resource` stays as it was asked for."""
     seal: Seal | None = None
+    rest: Rest | None = None
+    rerun: RerunOf | None = None
+    kept_number: int | None = None
+    """Of a rerun: the job id that it has had since its first run."""
 
     awaits: tuple[Dependency, ...] = ()
     """Those that are not met yet."""
@@ -354,6 +359,16 @@ class Resource(Value, frozen=True):
     """Set in the states of `QUEUED`, and in no other."""
     current_attempt: Attempt | None = None
     """Set in the states of `ALLOCATED`, and in no other."""
+
+    @property
+    def count(self) -> int:
+        """Of the requests that it stands for."""
+        return count_of(self.rest)
+
+    @property
+    def number(self) -> int:
+        """Its job id."""
+        return self.kept_number or self.first_seq
 
     # These read through to `waiting` and `current_attempt`, for callers that take a request in any state.
 

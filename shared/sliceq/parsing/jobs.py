@@ -167,6 +167,7 @@ class ArrayDocument(Document):
 class DependencyDocument(Document):
     name: str = Field(description="A request or an array: its full name, or its id in this project")
     on: Annotated[Condition, BeforeValidator(upper)] = Condition.SUCCESS
+    each: StrictBool | None = Field(None, description="Each task waits for the task of its own index in that array")
 
     def to_dependency(self, parent: str, path: FieldPath) -> Dependency:
         name = names.parse_name(f"{parent}/queuedResources/{self.name}" if names.is_id(self.name) else self.name)
@@ -174,7 +175,7 @@ class DependencyDocument(Document):
             raise Invalid((*path, "name"), f"{quoted(self.name)} is neither a request's full name nor an id")
         if name.location != parent.rpartition("/")[2]:
             raise Invalid((*path, "name"), f"{name} is in another location; a request can wait only within its own")
-        return Dependency(str(name), self.on)
+        return Dependency(str(name), self.on, each=bool(self.each))
 
 
 _Millis = Annotated[Whole, Field(ge=0, lt=2**63)]

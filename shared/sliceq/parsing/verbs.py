@@ -20,6 +20,7 @@ from sliceq.model.commands import (
     Release,
     Renew,
     Requeue,
+    Rerun,
     Reset,
     Retry,
     SetHost,
@@ -109,6 +110,13 @@ class ReleaseBody(NameBody):
         description="Says that this attempt's work has stopped, so its chips are free at once. "
         "No other attempt is ended, nor a requeue",
     )
+
+
+class RerunBody(NameBody):
+    """A job that has ended runs again under its name, as a new request."""
+
+    failed: StrictBool = Field(False, description="Of an array: only the tasks that have ended without success")
+    seal: SealDocument | None = Field(None, exclude=True)
 
 
 class UpdateBody(NameBody):
@@ -261,6 +269,7 @@ class RequestDocument(CommandDocument):
     renew: NameBody | None = None
     reset: NameBody | None = None
     requeue: NameBody | None = Field(None, description="Ends a running attempt, and queues it again")
+    rerun: RerunBody | None = None
     update: UpdateBody | None = None
     checkpoint: NameBody | None = Field(None, description="Says that its work so far is saved")
     delete: DeleteBody | None = None
@@ -294,6 +303,9 @@ class RequestDocument(CommandDocument):
                     **envelope,
                 )
             ]
+        if again := self.rerun:
+            seal = again.seal.to_seal(again.request_id) if again.seal else None
+            return [Rerun(location=location, name=body.name, failed=again.failed, seal=seal, **envelope)]
         if self.release:
             stopped, succeeded = self.release.stopped_attempt, self.release.succeeded
             return [
@@ -305,10 +317,13 @@ class RequestDocument(CommandDocument):
     def _to_create(self, body: CreateBody, arrival: Millis) -> Create:
         name = f"{body.parent}/queuedResources/{body.queued_resource_id}"
         scheduling, array = body.queued_resource.scheduling, body.queued_resource.array
-        after = (
-            each.to_dependency(body.parent, ("create", "queuedResource", "scheduling", "after", index))
+        path = ("create", "queuedResource", "scheduling", "after")
+        after = [
+            each.to_dependency(body.parent, (*path, index))
             for index, each in enumerate((scheduling and scheduling.after) or ())
-        )
+        ]
+        if array is None and any(each.each for each in after):
+            raise Invalid(path, "only an array's tasks can each wait for a task of another; make it an array")
         return Create(
             location=names.split_name(name).location,
             name=name,

@@ -175,8 +175,9 @@ class Simulator:
         elif fact.cause == Cause.TURN and fact.source is State.ACTIVE and self._is_endless(location, name):
             self._endless_turns += 1
         if spec := fact.spec:
-            if spec.task and spec.task.array in self._durations:
-                self._durations[name] = self._durations[spec.task.array]
+            like = fact.split_from or (spec.task and spec.task.array)
+            if like and like in self._durations:
+                self._durations[name] = self._durations[like]
             if spec.resumable:
                 self._progress[fact.uid] = None
         elif fact.to is State.ACTIVE and name in self._durations:

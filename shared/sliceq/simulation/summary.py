@@ -17,6 +17,7 @@ from sliceq.model.events import (
     StateChanged,
     Updated,
 )
+from sliceq.model.jobs import count_of
 from sliceq.model.lifecycle import ALLOCATED, OVER, QUEUED, Reason, State
 from sliceq.model.names import split_name
 from sliceq.model.resource import Spec
@@ -57,6 +58,8 @@ class Job:
     """It was released, deleted or cut, and did not fail or lose its chips for good."""
     recorded_wait: Millis | None = None
     """How long it waited under the scheduler whose history this is."""
+    count: int = 1
+    """More, while it stands for tasks that have never started."""
 
     def change_to(self, spec: Spec) -> None:
         self.chips, self.pool, self.queue = spec.chips, spec.pool, spec.queue
@@ -96,7 +99,7 @@ def figures_of(jobs: list[Job]) -> dict[str, float]:
     waits = sorted(job.wait / SECOND for job in jobs if job.wait is not None)
     delays = [job.delay / SECOND for job in jobs if job.delay is not None]
     return {
-        "jobs": len(jobs),
+        "jobs": sum(job.count for job in jobs),
         "started": len(waits),
         "meanWaitSeconds": _mean(waits),
         "p99WaitSeconds": _p99(waits),
@@ -106,7 +109,7 @@ def figures_of(jobs: list[Job]) -> dict[str, float]:
         "maxDelaySeconds": max(delays, default=0.0),
         "preemptions": sum(job.preemptions for job in jobs),
         "cut": sum(job.is_cut for job in jobs),
-        "unfinished": sum(not job.has_finished for job in jobs),
+        "unfinished": sum(job.count for job in jobs if not job.has_finished),
     }
 
 
@@ -133,6 +136,7 @@ class Summary:
         self._held = NOTHING
         self._held_by: dict[str, Amounts] = {}
         self._queued = 0
+        self._with_rest: dict[str, Job] = {}
         self._snapshots: list[Snapshot] = []
         self._last_change: Millis = 0
 
@@ -169,6 +173,13 @@ class Summary:
             project = split_name(event.subject).project
             self.jobs[fact.uid] = Job(event.subject, project, spec.chips, spec.arrival, spec.pool, spec.queue)
         job = self.jobs[fact.uid]
+        job.count = count_of(fact.rest)
+        if fact.rest:
+            self._with_rest[event.subject] = job
+        if fact.split_from:
+            whole = self._with_rest[fact.split_from]
+            whole.count, job.has_finished = whole.count - job.count, whole.has_finished
+            return
         if fact.to is State.ACTIVE and job.wait is None:
             job.wait = event.time - job.arrival
         if fact.to is State.SUSPENDING and is_preemption(fact.reason, fact.cause):
@@ -190,9 +201,9 @@ class Summary:
         elif fact.source in ALLOCATED and fact.to not in ALLOCATED:
             self._held = self._held.minus(self._held_by.pop(fact.uid))
         if fact.source in QUEUED:
-            self._queued -= 1
+            self._queued -= job.count
         if fact.to in QUEUED:
-            self._queued += 1
+            self._queued += job.count
 
     def snapshots(self) -> list[Snapshot]:
         """From the first arrival to the last change of any request, short of its deletion."""

@@ -116,3 +116,12 @@ def test_another_projects_details_and_an_operators_actions_are_kept_back(page, h
     visit(page, hosts.client, guarded, "fleet?host=h1")
     expect(page.locator(".host h2")).to_have_text("h1")
     expect(page.locator(".host button")).to_have_count(0)
+
+
+def test_an_arrays_failed_tasks_are_run_again(page, hosts, guarded):
+    hosts.sh("twice", '[ "$SLICEQ_INDEX" = 0 ] || [ -e fixed ]', array="0-1")
+    assert hosts.client.wait_for_end("twice").status == "FAILED"
+    (hosts.folder / "fixed").touch()
+    visit_request(page, hosts.client, guarded, "twice")
+    act(page, "Rerun failed tasks")
+    expect(page.locator(".title")).to_contain_text("Succeeded")

@@ -110,3 +110,27 @@ def test_an_allocation_outlives_salloc_only_if_asked(gpus):
         "1: 127.0.0.3",
         "salloc: error: Unable to allocate resources: Requested nodes are busy",
     ]
+
+
+def test_a_million_tasks_are_one_line_of_which_any_part_can_be_named(gpus):
+    lines = gpus.output("""
+        a=$(sbatch --parsable -H -a 0-1999998:2 --wrap true)
+        scancel ${a}_[4-7]; scontrol update JobId=$a TimeLimit=7
+        {
+            squeue -h -j $a -o '%i %l'; squeue -hr -j ${a}_[1000-1003] -o '%i %r'
+            scancel $a; sacct -nP -j $a -o jobid,state
+        } | sed "s/^$a/A/" """).splitlines()
+    assert lines[:3] == ["A_[0,2,8-1999998:2] 7:00", "A_1000 JobHeldUser", "A_1002 JobHeldUser"]
+    assert lines[3:] == [f"A_{tasks}|CANCELLED" for tasks in ("[0,2]", "4", "6", "[8-1999998:2]")]
+
+
+def test_aftercorr_follows_each_task_and_requeue_runs_an_ended_job_again(gpus):
+    lines = gpus.output("""
+        a=$(sbatch --parsable -H -a 0-1 --wrap 'echo $SLURM_JOB_ID >> ids$SLURM_ARRAY_TASK_ID; [ -e fixed ]')
+        b=$(sbatch --parsable -a 0-1 -d aftercorr:$a --wrap true)
+        squeue -h -j $b -o %E | sed "s/$a/A/"
+        scontrol release ${a}_0; await is_in ${a}_0 FAILED; await is_in ${b}_0 CANCELLED
+        touch fixed; scontrol release ${a}_1; await is_in ${b}_1 COMPLETED
+        scontrol requeue ${a}_0; await is_in ${a}_0 COMPLETED
+        wc -l < ids0; sort -u ids0 | wc -l""").splitlines()
+    assert lines == ["aftercorr:A(unfulfilled)", "2", "1"]

@@ -122,7 +122,7 @@ REFUSED = [
     "--licenses=matlab:1",
     "--tmp=100G",
     "--gpu-bind=map_gpu:3,2",
-    "--dependency=aftercorr:1",
+    "--dependency=afterburstbuffer:1",
     "--dependency=afterok:999999",
     "--container-image=pytorch",
     "--get-user-env",

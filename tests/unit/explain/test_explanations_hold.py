@@ -73,7 +73,7 @@ def check_explanations(state, mirror, now):
     reasons = standings(mirror, now)
     assert reasons.keys() == {resource.name for resource in waiting(state)}, "each has a reason"
     for each in mirror.pools.values():
-        assert Lineup(mirror, each, now).first() == next(iter(Lineup(mirror, each, now).names()), None)
+        assert Lineup(mirror, each, now).first() == next(iter(Lineup(mirror, each, now).positions()), None)
     for resource in waiting(state):
         view = explain(mirror, resource.name, now)
         assert view == explain(stored(state), resource.name, now), "trials leave nothing behind"
@@ -229,6 +229,6 @@ def test_a_request_s_position_is_the_one_at_which_it_really_starts(asks):
         lab.at(number // 3)
         lab.ask(f"r{number}", f"gpu-{chips}", project=project, tier=tier, priority=priority)
     lineup = Lineup(lab.location, lab.location.pools["gpu"], lab.simulator.now)
-    names, positions = lineup.names(), {each.name: lineup.position(each) for each in waiting(lab.location)}
+    names, positions = list(lineup.positions()), {each.name: lineup.position(each) for each in waiting(lab.location)}
     started = [event["subject"] for event in lab.do("release", "holder") if event["data"].get("to") == "PROVISIONING"]
     assert (names, [positions[name] for name in started]) == (started, [*range(1, len(asks) + 1)])

@@ -7,6 +7,7 @@ from sliceq.explain.forecast import ForwardRun
 from sliceq.explain.reasons import standings
 from sliceq.explain.story import what_happened
 from sliceq.log.history.replay import replay_until
+from sliceq.model.arrays import split_task_name, task_name
 from sliceq.model.errors import some
 from sliceq.model.events import Event
 from sliceq.model.lifecycle import QUEUED
@@ -28,10 +29,13 @@ def explain_from_log(
         return client.project in (None, ids.get("projects")) and client.location in (None, ids.get("locations"))
 
     def observe(event: Event, location: Location) -> None:
-        if event.subject == name or (event.subject.endswith(f"/{name}") and is_in_scope(event.subject)):
-            resource = location.resources.get(event.subject)
+        subject = event.subject
+        if (task := split_task_name(name or "")) and (own := split_task_name(subject)):
+            subject = task_name(own[0], task[1])  # the event may stand for that task too
+        if subject == name or (subject.endswith(f"/{name}") and is_in_scope(subject)):
+            resource = location.find(subject)
             if resource and resource.state is not State.DELETING:
-                last_seen[event.subject] = resource
+                last_seen[subject] = resource
 
     replay = replay_until(log.read, at, observe)
     end = max((location.time for location in replay.locations.values()), default=0)
@@ -51,7 +55,7 @@ def explain_from_log(
 
 
 def _explain(location: Location, resource: Resource, moment: Millis) -> ActivitiesView:
-    if resource.name not in location.resources:
+    if location.find(resource.name) is None:
         story = "it was deleted while it waited" if resource.state in QUEUED else what_happened(resource, moment)
         message = f"{story}; its record is gone"
         return ActivitiesView(

@@ -1,5 +1,7 @@
 """The queue and the fleet as they were."""
 
+from itertools import chain
+
 import click
 
 from sliceq.api.fleets import fleets_json
@@ -9,7 +11,7 @@ from sliceq.core.index.location import Location
 from sliceq.explain.summaries import Summariser
 from sliceq.explain.terms import Terms
 from sliceq.log.history.replay import replay_until
-from sliceq.model.arrays import Array
+from sliceq.model.arrays import Array, requests_in
 from sliceq.model.causes import with_cause
 from sliceq.model.chip_counts import count_chips
 from sliceq.model.lifecycle import FINISHED
@@ -23,10 +25,11 @@ from sliceq_cli.output import host_ranges, local_time, print_json, print_table, 
 
 def _unfinished(location: Location, time: Millis) -> list[RequestSummary]:
     def subject(name: str) -> Resource | Array | None:
-        return location.resources.get(name) or location.arrays.get(name)
+        return location.find(name) or location.arrays.get(name)
 
     summariser = Summariser(Terms(location.fleet), subject, {})
-    resources = (each for each in location.resources.values() if each.state not in FINISHED)
+    records = (each for each in location.resources.values() if each.state not in FINISHED)
+    resources = chain.from_iterable(map(requests_in, records))
     return [summariser.for_people(each, is_own=True, now=time) for each in resources]
 
 
@@ -38,7 +41,8 @@ def show_past(log: Log, until: Millis | None, as_json: bool) -> None:
         terms.added_to(resource_view(each), each, time)
         for location in locations.values()
         for terms in [Terms(location.fleet)]
-        for each in location.resources.values()
+        for record in location.resources.values()
+        for each in requests_in(record)
     ]
     not_up = [(name, host, status) for name, location in locations.items() for host, status in location.hosts.items()]
     if as_json:

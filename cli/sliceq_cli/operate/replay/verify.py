@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from sliceq import Client, SliceqError
+from sliceq import Client, ResourceView, SliceqError
 from sliceq.log.history.comparison import Comparison
 from sliceq.log.history.replay import Replay
 from sliceq.log.history.sources import read_state_topic
@@ -38,7 +38,7 @@ def _comparison(log: Log, client: Client | None) -> Comparison:
         return Comparison(stored, seqs, None)
     with client:
         client.project = client.location = None
-        shown = list(client.list())
+        shown = [*map(ResourceView.model_validate, client.read_list(records=True))]
     if any(view.redacted for view in shown):
         raise SliceqError("Status shows this token only a part of some requests; use an operator's.")
     return Comparison(stored, seqs, shown)

@@ -1,5 +1,6 @@
 """A caller's rights."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import assert_never
 
@@ -18,9 +19,9 @@ from sliceq.model.commands import (
 )
 from sliceq.model.errors import Code, ErrorReason, Refused, quoted, some
 from sliceq.model.fleet import EVERY_OTHER_PROJECT
-from sliceq.model.jobs import Condition, Credential, SignedIn
+from sliceq.model.jobs import Condition, Credential, Dependency, SignedIn
 from sliceq.model.names import ids_in, split_name
-from sliceq.model.resource import Resource
+from sliceq.model.resource import Resource, Spec
 from sliceq.model.status import UNFINISHED, Status
 from sliceq.parsing import records
 from sliceq.parsing.request_ids import JsonObject
@@ -87,12 +88,7 @@ class Caller:
         if isinstance(command, Update) and command.first:
             self.require_operator("putting a request first", "update.first")
         if isinstance(command, Create):
-            self._require_may_await(command)
-            if self.is_a_container and command.spec.job and not command.spec.job.image:
-                problem = (
-                    "the token is a container's, which others may read, so it runs nothing under a host's accounts"
-                )
-                raise Refused(Code.PERMISSION_DENIED, f"{problem}; give an image", field="create.queuedResource.job")
+            self.require_may_submit(command.spec, command.after)
         if isinstance(command, RequestCommand):
             self.require(split_name(command.name).project)
             return
@@ -104,9 +100,15 @@ class Caller:
             case _:
                 assert_never(command)
 
-    def _require_may_await(self, create: Create) -> None:
+    def require_may_submit(self, spec: Spec, after: Iterable[Dependency]) -> None:
+        self._require_may_await(after)
+        if self.is_a_container and spec.job and not spec.job.image:
+            problem = "the token is a container's, which others may read, so it runs nothing under a host's accounts"
+            raise Refused(Code.PERMISSION_DENIED, f"{problem}; give an image", field="create.queuedResource.job")
+
+    def _require_may_await(self, after: Iterable[Dependency]) -> None:
         """That another project's request has started or ended is no secret. How it ended is."""
-        for each in create.after:
+        for each in after:
             project = split_name(each.name).project
             if each.on in (Condition.SUCCESS, Condition.FAILURE) and not self.may_use(project):
                 problem = (

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from sliceq.hosts.messages import Call
 from sliceq.model.causes import Cause
-from sliceq.model.commands import ApplyFleet, Command, Create
+from sliceq.model.commands import ApplyFleet, Command, Create, Rerun
 from sliceq.model.errors import Code, Refused
 from sliceq.model.fleet import Fleet
 
@@ -18,6 +18,8 @@ WHY_NOT = (
 
 def refuse_work_for_agents(command: Command, fleets: Mapping[str, Fleet]) -> None:
     """A request with no job counts too, since `exec` runs commands in it."""
+    if isinstance(command, Rerun):
+        raise Refused(Code.FAILED_PRECONDITION, WHY_NOT, field=command.verb)
     if isinstance(command, ApplyFleet):
         pools = command.fleet.pools
     elif isinstance(command, Create) and (fleet := fleets.get(command.location)):

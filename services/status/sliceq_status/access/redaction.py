@@ -16,7 +16,7 @@ from sliceq.model.resource import Resource
 from sliceq.model.status import UNFINISHED
 
 _PUBLIC_EVENTS = (StateChanged.TYPE, Deleted.TYPE)
-_PUBLIC_EVENT_FIELDS = ("seq", "uid", "from", "to", "owner")
+_PUBLIC_EVENT_FIELDS = ("seq", "uid", "from", "to", "owner", "rest", "splitFrom")
 
 
 def public_view(resource: Resource) -> ResourceView:

@@ -13,7 +13,7 @@ from sliceq.explain.reasons import Standing
 from sliceq.explain.summaries import Summariser, array_summary, listed_hosts
 from sliceq.explain.terms import Terms
 from sliceq.model.agents import Agent, DrainedChip, DrainedChips
-from sliceq.model.arrays import Array
+from sliceq.model.arrays import Array, indexes_of, split_task_name
 from sliceq.model.chip_counts import drained_in
 from sliceq.model.fleet import Fleet, HostState, HostStatus, Maintenance, Reservation
 from sliceq.model.lifecycle import ALLOCATED, OVER, State
@@ -37,6 +37,10 @@ PHASES = {
     state: Phase.RUNNING if state in ALLOCATED else Phase.FINISHED if state in OVER else Phase.WAITING
     for state in State
 }
+
+
+def count_in(records: Iterable[Resource]) -> int:
+    return sum(each.count for each in records)
 
 
 def whole_name(resource: Resource) -> str:
@@ -68,16 +72,23 @@ class Board:
 
     @cached_property
     def tasks(self) -> dict[str, list[Resource]]:
-        """Of each array, by index."""
+        """The records of each array, by index."""
         found = defaultdict(list)
         for each in self.resources:
             if each.spec.task:
                 found[each.spec.task.array].append(each)
-        return {array: sorted(tasks, key=lambda task: task.first_seq) for array, tasks in found.items()}
+        return {array: sorted(tasks, key=lambda task: indexes_of(task)[0]) for array, tasks in found.items()}
 
     def sample(self, name: str) -> Resource | None:
         """That request, or the first task of that array."""
-        return self.tasks[name][0] if name in self.tasks else self.by_name.get(name)
+        if name in self.tasks or name in self.by_name:
+            return self.tasks[name][0] if name in self.tasks else self.by_name[name]
+        task = split_task_name(name)
+        return self._tallies[task[0]].task(task[1]) if task and task[0] in self.tasks else None
+
+    @cached_property
+    def _tallies(self) -> dict[str, Tasks]:
+        return {array: Tasks(self.by_name.get, records) for array, records in self.tasks.items()}
 
     def in_pool(self, phase: Phase, pool: str) -> list[Resource]:
         return [each for each in self.by_phase[phase] if each.spec.pool == pool]
@@ -108,7 +119,7 @@ class Board:
 
     def array_summary(self, name: str, is_own: bool) -> RequestSummary:
         """While it waits, its reason and its place are those of its first task that does."""
-        tasks = Tasks(self.tasks[name])
+        tasks = self._tallies[name]
         if (state := tasks.state) in OVER:
             task = self.by_name[tasks.most_telling]
         else:

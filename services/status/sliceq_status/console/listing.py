@@ -1,7 +1,9 @@
 """The queue: filtered, searched, sorted and cut to one page."""
 
+from bisect import bisect_right
 from collections import Counter
 from collections.abc import Callable
+from itertools import accumulate
 from typing import Any, Literal
 
 from pydantic import Field
@@ -10,13 +12,13 @@ from sliceq.api.summaries import RequestSummary
 from sliceq.api.wording import wait_kind, wait_words
 from sliceq.model.resource import Resource, Tier
 from sliceq_status.access.caller import Caller
-from sliceq_status.console.board import Board, Json, Phase, short_name, whole_name
+from sliceq_status.console.board import Board, Json, Phase, count_in, short_name, whole_name
 from sliceq_status.console.search import Search
 
 _SHOWN = {"current": (Phase.WAITING, Phase.RUNNING), "all": tuple(Phase), **{phase.value: (phase,) for phase in Phase}}
 _SORT_KEYS: dict[str, Callable[[Resource], Any]] = {
     "name": short_name,
-    "index": lambda resource: resource.first_seq,
+    "index": lambda resource: resource.spec.task.index if resource.spec.task else resource.first_seq,
     "chips": lambda resource: resource.spec.chips,
     "age": lambda resource: -resource.since,
 }
@@ -62,6 +64,9 @@ def requests(board: Board, filters: Filters, reader: Caller) -> Json:
     names = _matching(board, filters)
     matches = {phase: [each for each in group if each.name in names] for phase, group in board.by_phase.items()}
     reasons = [_why_it_waits(board, each) for each in matches[Phase.WAITING]]
+    by_reason = Counter[str]()
+    for each, reason in zip(matches[Phase.WAITING], reasons, strict=True):
+        by_reason.update({reason: each.count} if reason else {})
     if filters.reason:
         pairs = zip(matches[Phase.WAITING], reasons, strict=True)
         shown = [each for each, reason in pairs if reason == filters.reason]
@@ -70,13 +75,18 @@ def requests(board: Board, filters: Filters, reader: Caller) -> Json:
     if filters.sort:
         shown.sort(key=_SORT_KEYS[filters.sort.lstrip("-")], reverse=filters.sort.startswith("-"))
     wholes = shown if filters.array else list({whole_name(each): each for each in shown}.values())
+    ends = list(accumulate(each.count if filters.array else 1 for each in wholes))
 
-    def summary(resource: Resource) -> RequestSummary:
-        task, is_own = None if filters.array else resource.spec.task, reader.sees_details_of(resource)
-        return board.array_summary(task.array, is_own) if task else board.summary(resource, is_own)
+    def summary(row: int) -> RequestSummary:
+        record = wholes[place := bisect_right(ends, row)]
+        task, is_own = None if filters.array else record.spec.task, reader.sees_details_of(record)
+        if task:
+            return board.array_summary(task.array, is_own)
+        folded = board.summary(record, is_own)
+        return next(folded.unfolded([folded.indexes[row - ends[place]]]))
 
     return {
-        **filters.cut(wholes, summary),
-        "counts": {show: sum(len(matches[phase]) for phase in phases) for show, phases in _SHOWN.items()},
-        "reasons": [(kind, count, wait_words(kind)) for kind, count in Counter(filter(None, reasons)).most_common()],
+        **filters.cut(range(ends[-1] if ends else 0), summary),
+        "counts": {show: sum(count_in(matches[phase]) for phase in phases) for show, phases in _SHOWN.items()},
+        "reasons": [(kind, count, wait_words(kind)) for kind, count in by_reason.most_common()],
     }

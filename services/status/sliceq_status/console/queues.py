@@ -26,11 +26,10 @@ def _terms(name: str, queue: Queue) -> Json:
 
 def _rows(board: Board, kind: str, table: dict[str, Queue]) -> list[Json]:
     """`kind` is the field of a request's spec that names one. The default comes first, and then by priority."""
-    running, waiting = (
-        Counter(getattr(each.spec, kind) for each in board.by_phase[phase]) for phase in (Phase.RUNNING, Phase.WAITING)
-    )
+    running, waiting = Counter(getattr(each.spec, kind) for each in board.by_phase[Phase.RUNNING]), Counter[str]()
     oldest: dict[str | None, Millis] = {}
     for resource in board.by_phase[Phase.WAITING]:
+        waiting[getattr(resource.spec, kind)] += resource.count
         if resource.state is State.WAITING_FOR_RESOURCES:
             name = getattr(resource.spec, kind)
             oldest[name] = min(oldest.get(name, resource.since), resource.since)

@@ -5,7 +5,7 @@ from itertools import pairwise
 from sliceq.api.summaries import RequestSummary
 from sliceq.api.wording import exit_words, reason_words
 from sliceq.model.agents import RanOn
-from sliceq.model.arrays import Array
+from sliceq.model.arrays import Array, awaited_by
 from sliceq.model.errors import Code, Refused
 from sliceq.model.lifecycle import ALLOCATED, QUEUED, State
 from sliceq.model.resource import Resource, Step, hosts_in
@@ -76,7 +76,7 @@ def request(board: Board, name: str, reader: Caller) -> Json:
         return {"summary": summary}
     spec, terms, pool = resource.spec, board.fleet.project(resource.project), board.fleet.pools.get(resource.spec.pool)
     array = board.arrays.get(spec.task.array) if spec.task else None
-    awaited = [*resource.awaits, *(array.awaits if array else ())]
+    awaited = awaited_by(resource, array)
     dependents = _dependents(reader, board, name)
     return {
         "summary": summary,

@@ -1,7 +1,7 @@
 """What is typed into a search box, and the page of results that is wanted."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from typing import Any, TypeVar
 
@@ -40,7 +40,7 @@ class Search(BaseModel, frozen=True):
                 found = [each for each in found if test(text_of(each))]
         return found
 
-    def cut(self, items: list[Any], describe: Callable[[Any], object]) -> Json:
+    def cut(self, items: Sequence[Any], describe: Callable[[Any], object]) -> Json:
         """A list shrinks while it is watched, so a page past its end is the last page."""
         page = min(self.page, max(1, math.ceil(len(items) / PAGE_SIZE)))
         rows = [describe(item) for item in items[(page - 1) * PAGE_SIZE : page * PAGE_SIZE]]

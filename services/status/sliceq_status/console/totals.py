@@ -11,7 +11,7 @@ from sliceq.model.fleet import EVERY_OTHER_PROJECT, Fleet
 from sliceq.model.resource import Tier
 from sliceq.model.sizes import Chips
 from sliceq_status.access.caller import Caller
-from sliceq_status.console.board import Board, Json, Phase
+from sliceq_status.console.board import Board, Json, Phase, count_in
 from sliceq_status.console.search import Search
 
 _PROJECTS_NAMED = 200
@@ -83,7 +83,7 @@ def _pool_totals(board: Board, name: str) -> Json:
         "unheld": unheld,
         "leftOnShared": _rounded(chips - sum(unheld.values()) - sum(used.values())),
         "load": board.loads[name].in_all(),
-        "waiting": len(waiting),
+        "waiting": count_in(waiting),
         "waitingSince": min((each.since for each in waiting), default=None),
     }
 
@@ -139,8 +139,8 @@ def _pool_projects(board: Board, pool: str, idle: set[str]) -> list[Json]:
     waiting, waiting_chips = Counter[str](), defaultdict[str, float](int)
     for resource in board.in_pool(Phase.WAITING, pool):
         shares.update(None, resource)
-        waiting[resource.project] += 1
-        waiting_chips[resource.project] += resource.spec.chips
+        waiting[resource.project] += resource.count
+        waiting_chips[resource.project] += resource.spec.chips * resource.count
 
     def quota(project: str) -> int | None:
         return terms.quota.get(pool) if (terms := board.fleet.project(project)) else None

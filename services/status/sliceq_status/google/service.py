@@ -69,8 +69,9 @@ class TpuService:
         path = self._scope("parent", request.parent)
         found = (
             ((split_name(resource.name).location, resource.first_seq), _queued_resource(call, resource))
-            for resource in self.catalog.resources(path.location, resume_after(request, tuple[str, int]))
-            if path.project in (ANY, resource.project)
+            for resource in self.catalog.resources(
+                path.location, resume_after(request, tuple[str, int]), lambda each: path.project in (ANY, each.project)
+            )
         )
         return page("queuedResources", request, found)
 

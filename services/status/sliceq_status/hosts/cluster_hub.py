@@ -163,7 +163,7 @@ class ClusterHub:
 
     def _requests(self, location: str, pool: str) -> dict[str, Raw]:
         if pool not in self._encoded[location]:
-            own = [each.name for each in self._catalog.resources(location) if each.spec.pool == pool]
+            own = [each.name for each in self._catalog.records(location) if each.spec.pool == pool]
             self._encoded[location][pool] = _EncodedRequests(own)
         encoded, fleet = self._encoded[location][pool], self._catalog.fleet(location)
         for name in encoded.changed:

@@ -4,7 +4,7 @@ from functools import lru_cache, partial
 
 from sliceq.hosts.job_key import JobKey
 from sliceq.hosts.messages import Fence
-from sliceq.hosts.seals import Opened, submitter_of, unseal
+from sliceq.hosts.seals import Opened, check_rerun, submitter_of, unseal
 from sliceq.model.arrays import Array
 from sliceq.model.errors import Code, Refused
 from sliceq.model.jobs import SubmittedJob
@@ -32,6 +32,8 @@ class Launches:
     def open(self, subject: Resource | Array) -> Opened:
         """Raises `Refused` if its seal does not fit."""
         made = self._catalog.definition_of(subject) if isinstance(subject, Resource) else subject
+        if isinstance(subject, Resource) and subject.rerun:
+            check_rerun(self._key, made.seal, subject.rerun, (subject.name, made.name))
         return self._unseal(made.name, made.owner, made.seal, bytes(made.queued_resource))
 
     def of(self, resource: Resource) -> Launch:
@@ -42,7 +44,7 @@ class Launches:
             job, owner = self.open(resource)
             if owner is None:
                 return Launch(job, definition=made.uid, fence=self._fence(resource, job))
-            submitter = submitter_of(owner, made.seal)
+            submitter = submitter_of(owner, resource.rerun.seal if resource.rerun else made.seal)
             account = self._gate.owner_of(resource.name, submitter).account
         except Refused as refused:
             return Launch(must_wait=True) if refused.code is Code.UNAVAILABLE else Launch(refusal=refused.message)

@@ -215,7 +215,7 @@ def _slurm_variables(share: Share, definition: str, gpus: tuple[int, ...], known
     restarts, cores = resource.attempt - resource.false_starts - 1, grants[share.host].cores
     partition, qos = spec.queue or spec.pool, qos_name(spec.qos, spec.asked_tier or spec.tier)
     return {
-        **job_variables(resource.first_seq, name.location, name.project, partition, qos, [*grants]),
+        **job_variables(resource.number, name.location, name.project, partition, qos, [*grants]),
         **size_variables([each.size for each in grants.values()], known),
         **({"SLURM_CPUS_ON_NODE": str(cores)} if cores else {}),
         "SLURMD_NODENAME": share.host,
@@ -234,7 +234,7 @@ def _job(job: SubmittedJob, share: Share, rank: int, definition: str, gpus: tupl
         "i": resource.spec.task.index if resource.spec.task else 0,
         "r": rank,
         "h": share.host,
-        "j": number_in(resource.uid),
+        "j": resource.number,
         "A": number_in(definition),
     }
     return Job(

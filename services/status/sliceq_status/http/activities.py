@@ -61,7 +61,7 @@ def activity_routes(catalog: Catalog, insights: Insights, writes: Writes) -> API
         found = [
             await insights.standings(each, True) for each in (list(catalog.fleets()) if location == ANY else [location])
         ]
-        waiting = ((catalog.resource(name), standing.reason) for each in found for name, standing in each.items())
+        waiting = ((catalog.record(name), standing.reason) for each in found for name, standing in each.items())
         return await asyncio.to_thread(by_reason, ((r, why) for r, why in waiting if r and project in (ANY, r.project)))
 
     @router.get("/locations/{location}/activities", operation_id="getLocationActivities", summary="Explain a queue")
@@ -92,7 +92,7 @@ def activity_routes(catalog: Catalog, insights: Insights, writes: Writes) -> API
             terms = Terms(command.fleet)
             ended += [
                 caller.view_of(resource).model_copy(update={"maintenance": window})
-                for resource in catalog.resources(command.location)
+                for resource in catalog.records(command.location)
                 if (window := terms.maintenance_that_ends(resource, time))
             ]
         return await fleet_trials.trial_view(catalog, commands, writes.record_bytes, ended)

@@ -23,7 +23,7 @@ from sliceq.model.chip_counts import count_chips, drained_in
 from sliceq.model.cloudevents import decode_envelope, location_of
 from sliceq.model.events import StateChanged
 from sliceq.model.fleet import CommandDriver, Fleet, HostState, HostStatus
-from sliceq.model.jobs import OutcomeStatus
+from sliceq.model.jobs import OutcomeStatus, Rest, count_of
 from sliceq.model.lifecycle import FINISHED, QUEUED, State
 from sliceq.model.lifecycle import TRANSITIONS as LEGAL_TRANSITIONS
 from sliceq.model.records import Changes, by_id
@@ -106,6 +106,7 @@ class _Stay(Value, frozen=True, kw_only=True):
     to: str
     elapsed_millis: Millis | None = None
     outcome: _Ending | None = None
+    rest: Rest | None = None
     reason: str | None = None
     cause: str | None = None
 
@@ -122,7 +123,7 @@ async def observe_transitions(feed: EventFeed) -> None:
             if envelope.type == StateChanged.TYPE and (stay := _decode_stay(envelope.data)).elapsed_millis is not None:
                 histogram(location_of(envelope), stay.source, stay.to).observe(stay.elapsed_millis / SECOND)
                 if stay.outcome and stay.to in FINISHED:
-                    JOBS_ENDED.labels(location_of(envelope), stay.outcome.status).inc()
+                    JOBS_ENDED.labels(location_of(envelope), stay.outcome.status).inc(count_of(stay.rest))
                 if stay.to == State.SUSPENDING and is_preemption(stay.reason, stay.cause):
                     PREEMPTIONS.labels(location_of(envelope), stay.cause or _NO_CAUSE).inc()
                 if stay.to == State.WAITING_FOR_RESOURCES and stay.cause == Cause.HOST_FAULT:
@@ -225,18 +226,18 @@ def reason_samples(overview: Overview) -> Samples:
 
 
 def _queue_samples(fleet: Fleet, resources: list[Resource], now: Millis) -> Samples:
-    alike = defaultdict[tuple[State, str, Tier, str | None], list[Millis]](list)
+    alike = defaultdict[tuple[State, str, Tier, str | None], list[Resource]](list)
     for resource in resources:
         spec = resource.spec
-        alike[resource.state, spec.pool, spec.tier, spec.queue].append(resource.since)
+        alike[resource.state, spec.pool, spec.tier, spec.queue].append(resource)
     counts, depth, in_queue = Counter[State](), Counter[tuple[str, Tier]](), Counter[str | None]()
     oldest, oldest_in_queue = dict.fromkeys(State, now), defaultdict[str | None, Millis](lambda: now)
-    for (state, pool, tier, queue), times in alike.items():
-        counts[state] += len(times)
-        oldest[state] = min(oldest[state], first := min(times))
+    for (state, pool, tier, queue), group in alike.items():
+        counts[state] += (count := sum(each.count for each in group))
+        oldest[state] = min(oldest[state], first := min(each.since for each in group))
         if state in QUEUED:
-            depth[pool, tier] += len(times)
-            in_queue[queue] += len(times)
+            depth[pool, tier] += count
+            in_queue[queue] += count
         if state is State.WAITING_FOR_RESOURCES:
             oldest_in_queue[queue] = min(oldest_in_queue[queue], first)
     return {

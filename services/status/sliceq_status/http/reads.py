@@ -19,9 +19,8 @@ from sliceq.api.views import (
     ResourcePage,
     ResourceView,
 )
-from sliceq.explain.arrays import Tasks
 from sliceq.model import limits
-from sliceq.model.arrays import Array
+from sliceq.model.arrays import Array, indexes_of, split_task_name
 from sliceq.model.errors import Code, ErrorReason, Refused, quoted
 from sliceq.model.lifecycle import State
 from sliceq.model.names import ANY, Name, parse_name, split_name
@@ -39,6 +38,7 @@ Current = Annotated[
     bool, Query(description="First wait until all commands that are on their way have been carried out")
 ]
 
+_Arrays = Literal["tasks", "records", "whole"]
 _Word = TypeVar("_Word", State, Status)
 
 _DEFAULT_PAGE = 1000
@@ -66,8 +66,9 @@ def _chosen(parameter: str, kind: type[_Word], texts: list[str]) -> set[_Word]:
     return set(map(kind, names))
 
 
-def _token(resource: Resource | Array) -> str:
-    return f"{resource.first_seq}.{resource_key(resource.name).location.encode().hex()}"
+def _token(by_index: bool, resource: Resource | Array) -> str:
+    place = indexes_of(resource)[0] if by_index and isinstance(resource, Resource) else resource.first_seq
+    return f"{place}.{resource_key(resource.name).location.encode().hex()}"
 
 
 def _cursor(token: str) -> Cursor | None:
@@ -92,13 +93,17 @@ def _in_short(catalog: Catalog, caller: Caller, subject: Resource | Array) -> by
 
 
 def _page(
-    key: str, to_json: Callable[[Resource | Array], str | bytes], found: Iterable[Resource | Array], size: int
+    key: str,
+    to_json: Callable[[Resource | Array], str | bytes],
+    found: Iterable[Resource | Array],
+    size: int,
+    by_index: bool,
 ) -> bytes:
     items: list[msgspec.Raw] = []
     length, last, next_token = 0, None, ""
     for subject in found:
         if last and (len(items) == size or length > _PAGE_BYTES):
-            next_token = _token(last)
+            next_token = _token(by_index, last)
             break
         items.append(msgspec.Raw(to_json(subject)))
         length, last = length + len(items[-1]), subject
@@ -106,10 +111,17 @@ def _page(
 
 
 def _listed(
-    catalog: Catalog, location: str, after: Cursor | None, as_wholes: bool, array: str | None
+    catalog: Catalog,
+    location: str,
+    after: Cursor | None,
+    arrays: _Arrays,
+    array: str | None,
+    is_wanted: Callable[[Resource | Array], bool],
 ) -> Iterable[Resource | Array]:
     if array is None:
-        return catalog.wholes(location, after) if as_wholes else catalog.resources(location, after)
+        if arrays != "tasks":
+            return filter(is_wanted, (catalog.wholes if arrays == "whole" else catalog.records)(location, after))
+        return catalog.resources(location, after, is_wanted)
     if (name := parse_name(array)) is None:
         raise Refused(
             Code.INVALID_ARGUMENT,
@@ -117,7 +129,7 @@ def _listed(
             field="array",
             reason=ErrorReason.INVALID_VALUE,
         )
-    return catalog.tasks_of(array, after) if location in (ANY, name.location) else ()
+    return catalog.tasks_of(array, after[1] if after else -1, is_wanted) if location in (ANY, name.location) else ()
 
 
 def _is_wanted(catalog: Catalog, states: set[State], project: str, owner: str | None, each: Resource | Array) -> bool:
@@ -130,19 +142,52 @@ def _is_wanted(catalog: Catalog, states: set[State], project: str, owner: str | 
 
 def _has_status(catalog: Catalog, caller: Caller, statuses: set[Status], each: Resource | Array) -> bool:
     """An array has those of all of its tasks."""
-    own = [status_of(each)] if isinstance(each, Resource) else +(catalog.tasks(each.name) or Tasks()).statuses
+    own = (
+        [status_of(each)]
+        if isinstance(each, Resource)
+        else +tasks.statuses
+        if (tasks := catalog.tasks(each.name))
+        else ()
+    )
     return any(caller.sees_status(split_name(each.name).project, status) for status in statuses.intersection(own))
 
 
 def _is_in_a_queue(catalog: Catalog, queues: set[str], each: Resource | Array) -> bool:
     """An array is in those of all of its tasks."""
-    own = [each.spec.queue] if isinstance(each, Resource) else +(catalog.tasks(each.name) or Tasks()).queues
+    own = (
+        [each.spec.queue]
+        if isinstance(each, Resource)
+        else +tasks.queues
+        if (tasks := catalog.tasks(each.name))
+        else ()
+    )
     return any(queue and queue.lower() in queues for queue in own)
+
+
+def _filter(
+    catalog: Catalog,
+    caller: Caller,
+    project: str,
+    owner: str | None,
+    state: list[str],
+    status: list[str],
+    queue: list[str],
+) -> Callable[[Resource | Array], bool]:
+    tests = [partial(_is_wanted, catalog, _chosen("state", State, state) or set(State), project, owner)]
+    if statuses := _chosen("status", Status, status):
+        tests.append(partial(_has_status, catalog, caller, statuses))
+    if queues := {name.lower() for name in _words_in(queue)}:
+        tests.append(partial(_is_in_a_queue, catalog, queues))
+    return lambda each: all(test(each) for test in tests)
 
 
 async def _until_another_seq(catalog: Catalog, name: str, seq: int) -> None:
     if catalog.array(name):
         await catalog.until(array_key(name), lambda _: (tasks := catalog.tasks(name)) is None or tasks.seq != seq)
+    elif catalog.record(name) is None and (task := split_task_name(name)) and catalog.resource(name):
+        await catalog.until(
+            array_key(task[0]), lambda _: (new := catalog.resource(name)) is None or new.last_seq != seq
+        )
     else:
         await catalog.until(resource_key(name), lambda new: not isinstance(new, Resource) or new.last_seq != seq)
 
@@ -184,7 +229,9 @@ def read_routes(catalog: Catalog, writes: Writes) -> APIRouter:
         status: Annotated[list[str], Query(description="Only these statuses, in the same way")] = [],  # noqa: B006
         queue: Annotated[list[str], Query(description="Only those in these queues, in the same way")] = [],  # noqa: B006
         owner: Annotated[str | None, Query(description="Only this owner's")] = None,
-        arrays: Annotated[Literal["tasks", "whole"], Query(description="`whole`: one entry for each array")] = "tasks",
+        arrays: Annotated[
+            _Arrays, Query(description="One entry for each task, for each record, or for each array")
+        ] = "tasks",
         array: Annotated[str | None, Query(description="Only the tasks of the array with this full name")] = None,
         view: Annotated[
             Literal["full", "summary"], Query(description="`summary`: gives `summaries` in place of `queuedResources`")
@@ -199,14 +246,11 @@ def read_routes(catalog: Catalog, writes: Writes) -> APIRouter:
         if current:
             await asyncio.gather(*map(writes.sync, catalog.fleets() if location == ANY else [location]))
         size = min(page_size or _DEFAULT_PAGE, _LARGEST_PAGE)
-        is_wanted = partial(_is_wanted, catalog, _chosen("state", State, state) or set(State), project, owner)
-        found = filter(is_wanted, _listed(catalog, location, _cursor(page_token), arrays == "whole", array))
-        if statuses := _chosen("status", Status, status):
-            found = filter(partial(_has_status, catalog, caller, statuses), found)
-        queues = {name.lower() for name in _words_in(queue)}
-        found = filter(partial(_is_in_a_queue, catalog, queues), found) if queues else found
+        is_wanted = _filter(catalog, caller, project, owner, state, status, queue)
+        found = _listed(catalog, location, _cursor(page_token), arrays, array, is_wanted)
         key, to_json = ("summaries", _in_short) if view == "summary" else ("queuedResources", _in_full)
-        return Response(_page(key, partial(to_json, catalog, caller), found, size), media_type="application/json")
+        page = _page(key, partial(to_json, catalog, caller), found, size, by_index=array is not None)
+        return Response(page, media_type="application/json")
 
     @router.get("/fleet", operation_id="getFleet", summary="Get the fleet")
     async def fleet(_: User) -> FleetView:

@@ -12,7 +12,8 @@ from fastapi import APIRouter, Query, Response
 from sliceq.api.summaries import RequestSummary
 from sliceq.explain.reasons import Standing
 from sliceq.explain.summaries import Summariser, fleet_summary
-from sliceq.model.arrays import Array
+from sliceq.model.arrays import Array, index_among, indexes_of
+from sliceq.model.jobs import count_of
 from sliceq.model.lifecycle import OVER, QUEUED
 from sliceq.model.names import split_name
 from sliceq.model.records import Changes, Key, Kind
@@ -36,9 +37,23 @@ def _numbered(catalog: Catalog, location: str, numbers: Iterable[int], index: in
     for number in numbers:
         subject = catalog.numbered(location, number)
         if isinstance(subject, Array):
-            yield from catalog.tasks_of(subject.name, None) if index is None else catalog.task_at(subject.name, index)
+            tasks = catalog.tasks(subject.name)
+            if tasks:
+                yield from tasks.from_() if index is None else filter(None, [tasks.task(index)])
         elif subject and index is None:
             yield subject
+
+
+def _standings_of(
+    catalog: Catalog, standings: dict[str, Standing], found: Iterable[Resource]
+) -> Iterator[tuple[str, Standing]]:
+    """A task with no record of its own waits for the same reason as the one that stands for it."""
+    for each in found:
+        task = each.spec.task
+        place = task and (tasks := catalog.tasks(task.array)) and tasks.find(task.index)
+        record, offset = place or (each, 0)
+        if standing := standings.get(record.name):
+            yield each.name, standing._replace(position=standing.position and standing.position + offset)
 
 
 def _subject_in(records: Changes, location: str, name: str) -> Resource | Array | None:
@@ -50,6 +65,8 @@ def _page(
     caller: Caller,
     is_wanted: Callable[[Resource], bool],
     names: set[str],
+    after: int,
+    folded: bool,
     found: Iterable[object],
     summariser: Summariser,
 ) -> Response:
@@ -57,11 +74,28 @@ def _page(
     wanted = (each for each in found if isinstance(each, Resource) and is_wanted(each))
     for each in sorted(wanted, key=attrgetter("first_seq")):
         is_own = caller.sees_details_of(each)
-        if not names or ((is_own and summariser.slurm_name_of(each)) or split_name(each.name).id) in names:
-            rows.append(summariser.whole(each) if is_own else summariser.with_shares(each))
+        slurm_name = names and ((is_own and summariser.slurm_name_of(each)) or _arrays_id_among(each, names))
+        if names and not (slurm_name in names if slurm_name else _has_an_id_among(each, names)):
+            continue
+        summary = summariser.whole(each) if is_own else summariser.with_shares(each)
+        start, is_whole = max(0, after + 1 - each.first_seq), not names or slurm_name
+        parts = [summary] if folded and is_whole else summary.unfolded(summary.indexes[start:])
+        for offset, part in enumerate(parts, start):
+            if is_whole or split_name(part.name).id in names:
+                rows.append(part)
             if len(rows) == _PAGE:
-                return _json(summaries=rows, next=each.first_seq)
+                return _json(summaries=rows, next=each.first_seq + offset + count_of(part.rest) - 1)
     return _json(summaries=rows)
+
+
+def _arrays_id_among(record: Resource, ids: set[str]) -> str | None:
+    return id_ if record.spec.task and (id_ := split_name(record.spec.task.array).id) in ids else None
+
+
+def _has_an_id_among(record: Resource, ids: set[str]) -> bool:
+    if record.rest is None or record.spec.task is None:
+        return split_name(record.name).id in ids
+    return index_among(ids, split_name(record.spec.task.array).id, [indexes_of(record)]) is not None
 
 
 def summary_routes(catalog: Catalog, insights: Insights, writes: Writes) -> APIRouter:
@@ -71,13 +105,14 @@ def summary_routes(catalog: Catalog, insights: Insights, writes: Writes) -> APIR
     async def requests(
         caller: User,
         location: str,
-        number: Annotated[list[int], Query(description="Only those with these numbers in their `uid`")] = [],  # noqa: B006
+        number: Annotated[list[int], Query(description="Only those with these job ids")] = [],  # noqa: B006
         index: Annotated[int | None, Query(description="Of the arrays with those numbers, only this task")] = None,
         owner: Annotated[list[str], Query(description="Only these owners'")] = [],  # noqa: B006
         name: Annotated[list[str], Query(description="Only those with these ids, or `job.slurm.name`s")] = [],  # noqa: B006
         ended_after: Annotated[int, Query(alias="endedAfter", description="Milliseconds since 1970")] = 0,
         live: Annotated[bool, Query(description="Only those that have not ended")] = False,
         reasons: Annotated[bool, Query(description="Say why each waits")] = False,
+        folded: Annotated[bool, Query(description="One entry, with a `rest`, for tasks that share a record")] = False,
         after: Annotated[int, Query(description="The last page's `next`")] = 0,
         current: Current = False,
     ) -> Response:
@@ -93,11 +128,12 @@ def summary_routes(catalog: Catalog, insights: Insights, writes: Writes) -> APIR
         def is_wanted(each: Resource) -> bool:
             if each.state in OVER and (live or each.since < ended_after or not caller.sees_details_of(each)):
                 return False
-            return each.first_seq > after and (not owners or each.owner in owners)
+            return each.first_seq + each.count - 1 > after and (not owners or each.owner in owners)
 
-        page = partial(_page, caller, is_wanted, set(name))
+        page = partial(_page, caller, is_wanted, set(name), after, folded)
         if number:
             found = {each.name: each for each in _numbered(catalog, location, set(number), index)}
+            standings = dict(_standings_of(catalog, standings, found.values()))
             return page(found.values(), Summariser(terms, catalog.subject, standings, agent_on))
         records = catalog.snapshot(location)
         summariser = Summariser(terms, partial(_subject_in, records, location), standings, agent_on)

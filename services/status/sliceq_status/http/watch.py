@@ -5,13 +5,17 @@ from collections.abc import AsyncIterator, Callable
 from typing import Annotated
 
 import anyio
+import msgspec
 import structlog
 from fastapi import APIRouter, Depends, Header, Query, Request
 from sse_starlette import EventSourceResponse, ServerSentEvent
 from sse_starlette.sse import SendTimeoutError
 from starlette.types import Receive, Scope, Send
 
+from sliceq.model.arrays import split_task_name
+from sliceq.model.cloudevents import decode_envelope
 from sliceq.model.errors import Code, Refused
+from sliceq.model.jobs import Rest, count_of
 from sliceq.model.names import ANY, ids_in
 from sliceq.runtime.stopping import STOPPING
 from sliceq_status.access.demands import User
@@ -42,9 +46,23 @@ def _message(data: str | None, cursor: str) -> bytes:
     return ServerSentEvent(data, id=cursor, sep="\n").encode()
 
 
-def _concerns(subject: str, project: str, location: str, name: str | None) -> bool:
+class _Reach(msgspec.Struct):
+    rest: Rest | None = None
+
+
+def _stands_for(subject: str, event: bytes, name: str) -> bool:
+    """A task's event is also that of the further tasks that share its record."""
+    own, other = split_task_name(subject), split_task_name(name)
+    if not (own and other and own[0] == other[0]):
+        return False
+    rest = msgspec.json.decode(decode_envelope(event).data, type=_Reach).rest
+    return rest is not None and other[1] in range(own[1], own[1] + count_of(rest) * rest.step, rest.step)
+
+
+def _concerns(subject: str, event: bytes, project: str, location: str, name: str | None) -> bool:
     ids = ids_in(subject)
-    return name in (None, subject) and project in (ANY, ids.get("projects")) and location in (ANY, ids.get("locations"))
+    is_named = name is None or name == subject or _stands_for(subject, event, name)
+    return is_named and project in (ANY, ids.get("projects")) and location in (ANY, ids.get("locations"))
 
 
 def watch_routes(new_feed: Callable[[], EventFeed], gate: Gate) -> APIRouter:
@@ -93,7 +111,7 @@ def watch_routes(new_feed: Callable[[], EventFeed], gate: Gate) -> APIRouter:
                 if seen := [
                     _message(event.decode(), cursor)
                     for record, cursor in batch
-                    if _concerns(subject := (record.key or b"").decode(), project, location, name)
+                    if _concerns(subject := (record.key or b"").decode(), record.value, project, location, name)
                     and (event := caller.view_of_event(subject, record.value))
                 ]:
                     yield b"".join(seen)

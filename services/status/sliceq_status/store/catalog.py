@@ -1,9 +1,11 @@
 """Reads of the Faust table, and the few indexes that keep them from scanning it."""
 
 import asyncio
+from bisect import bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import islice
 from typing import Any
 
 from sortedcontainers import SortedList
@@ -17,7 +19,7 @@ from sliceq.explain.summaries import Summariser, array_summary
 from sliceq.explain.terms import Terms
 from sliceq.log.kafka.cluster import Cluster
 from sliceq.model.agents import NONE_DRAINED, Agent, DrainedChip, DrainedChips
-from sliceq.model.arrays import Array, task_name
+from sliceq.model.arrays import Array, indexes_of, part_of, requests_in, split_task_name
 from sliceq.model.chip_counts import held_in
 from sliceq.model.errors import Code, Refused
 from sliceq.model.fleet import Fleet, HostState, HostStatus
@@ -30,7 +32,7 @@ from sliceq_status.store.loads import PoolLoad
 from sliceq_status.store.table import OnChange, StateTable
 
 Cursor = tuple[str, int]
-"""A place in a listing: a location, and the `seq` at which a request was created there."""
+"""A place in a listing: a location, and the number in the `uid` of a request there."""
 
 
 class Catalog:
@@ -41,6 +43,8 @@ class Catalog:
         self._by_creation: SortedList[tuple[str, int, str]] = SortedList()
         self._wholes: SortedList[tuple[str, int, str]] = SortedList()
         """The same, with each array in place of its tasks."""
+        self._reruns: SortedList[tuple[str, int, str]] = SortedList()
+        """By the job ids that they keep."""
         self._tasks: dict[str, Tasks] = {}
         self._heartbeats: Counter[tuple[str, Millis]] = Counter()
         self._by_location: dict[str, Changes] = defaultdict(dict)
@@ -70,9 +74,17 @@ class Catalog:
     def record_count(self, location: str) -> int:
         return len(self._by_location[location])
 
+    def record(self, name: str) -> Resource | None:
+        """It may stand for further tasks."""
+        record = self.table.get(resource_key(name))
+        return record if isinstance(record, Resource) else None
+
     def resource(self, name: str) -> Resource | None:
-        resource = self.table.get(resource_key(name))
-        return resource if isinstance(resource, Resource) else None
+        """That one request, whether or not it has a record of its own."""
+        if record := self.record(name):
+            return part_of(record, 0, 1)
+        task = split_task_name(name)
+        return self._tasks[task[0]].task(task[1]) if task and task[0] in self._tasks else None
 
     def array(self, name: str) -> Array | None:
         array = self.table.get(array_key(name))
@@ -86,16 +98,15 @@ class Catalog:
         return self.resource(name) or self.array(name)
 
     def numbered(self, location: str, number: int) -> Resource | Array | None:
-        """By the number in its `uid`, which is the `seq` of its creation."""
-        for listing in (self._by_creation, self._wholes):
-            for _, _, name in listing.irange((location, number, ""), (location, number + 1, "")):
-                return self.subject(name)
+        """By its job id."""
+        for listing in (self._reruns, self._by_creation, self._wholes):
+            for home, first, name in islice(listing.irange(maximum=(location, number + 1, ""), reverse=True), 1):
+                found, offset = self.record(name) or self.array(name), number - first
+                if home == location and isinstance(found, Resource) and offset < found.count:
+                    return part_of(found, offset, offset + 1)
+                if (home, first) == (location, number):
+                    return found
         return None
-
-    def task_at(self, array: str, index: int) -> list[Resource]:
-        """One, or none."""
-        task = self.resource(task_name(array, index))
-        return [task] if task and task.spec.task and task.spec.task.array == array else []
 
     def view(self, subject: Resource | Array, view_of: Callable[[Resource], ResourceView]) -> ResourceView:
         if isinstance(subject, Resource):
@@ -126,20 +137,28 @@ class Catalog:
         """What was created: a task's job, owner and seal are its array's."""
         return (resource.spec.task and self.array(resource.spec.task.array)) or resource
 
-    def resources(self, location: str = ANY, after: Cursor | None = None) -> Iterator[Resource]:
+    def records(self, location: str = ANY, after: Cursor | None = None) -> Iterator[Resource]:
         """By location, then in order of creation."""
-        for home, name in _from(self._by_creation, location, after):
-            resource = self.table.get(Key(home, Kind.RESOURCE, name))
-            assert isinstance(resource, Resource)
-            yield resource
+        return filter(None, (self.record(name) for _, name in _from(self._by_creation, location, after)))
+
+    def resources(
+        self, location: str, after: Cursor | None, is_wanted: Callable[[Resource], bool]
+    ) -> Iterator[Resource]:
+        """The same, with one for each task. `is_wanted` is asked once for each record."""
+        earlier = self._by_creation.irange(maximum=(after[0], after[1] + 1, ""), reverse=True) if after else ()
+        for home, first, name in islice(earlier, 1):  # the cursor may be among its tasks
+            if after and home == after[0] and location in (ANY, home) and (it := self.record(name)) and is_wanted(it):
+                yield from requests_in(it, after[1] + 1 - first)
+        for record in filter(is_wanted, self.records(location, after)):
+            yield from requests_in(record)
 
     def wholes(self, location: str, after: Cursor | None) -> Iterator[Resource | Array]:
         """The same, with each array in place of its tasks."""
         return filter(None, (self.subject(name) for _, name in _from(self._wholes, location, after)))
 
-    def tasks_of(self, array: str, after: Cursor | None) -> Iterator[Resource]:
-        tasks = self._tasks.get(array, Tasks()).by_creation.irange((after[1] + 1 if after else 0, ""))
-        return filter(None, (self.resource(name) for _, name in tasks))
+    def tasks_of(self, array: str, after_index: int, is_wanted: Callable[[Resource], bool]) -> Iterator[Resource]:
+        for record in filter(is_wanted, self._tasks[array].from_(after_index + 1) if array in self._tasks else ()):
+            yield from requests_in(record, bisect_right(indexes_of(record), after_index))
 
     def hosts(self, location: str, only: str | None = None) -> list[HostView]:
         fleet, calendar, time = self.fleet(location), self._terms[location].calendar, now()
@@ -276,7 +295,7 @@ class Catalog:
         elif old and old.placement:
             del self._placed[key.location][key.id]
         is_another = (old and old.uid) != (new and new.uid)
-        for resource, change in ((new, 1), (old, -1)):
+        for resource, change in ((old, -1), (new, 1)):
             if resource and is_another:
                 self._list(key.location, resource, SortedList.add if change > 0 else SortedList.remove)
             if resource and resource.spec.task:
@@ -286,18 +305,20 @@ class Catalog:
                 self._heartbeats[entry] += change
                 if not self._heartbeats[entry]:
                     del self._heartbeats[entry]
+        if old and old.spec.task and not self._tasks[old.spec.task.array].names:
+            del self._tasks[old.spec.task.array]
 
     def _list(self, location: str, resource: Resource, change: Callable[[Any, Any], None]) -> None:
         change(self._by_creation, place := (location, resource.first_seq, resource.name))
-        if task := resource.spec.task:
-            change((self._tasks.get(task.array) or self._tasks.setdefault(task.array, Tasks())).by_creation, place[1:])
-        else:
+        if resource.kept_number:
+            change(self._reruns, (location, resource.kept_number, resource.name))
+        if resource.spec.task is None:
             change(self._wholes, place)
 
     def _count_task(self, array: str, task: Resource, change: int) -> None:
-        self._tasks[array].count(task, change)
-        if not self._tasks[array].by_creation:
-            del self._tasks[array]
+        if array not in self._tasks:
+            self._tasks[array] = Tasks(self.record)
+        (self._tasks[array].add if change > 0 else self._tasks[array].remove)(task)
         if self._waiters:
             self._wake(array_key(array))
 

@@ -22,6 +22,7 @@ from sliceq.model.commands import (
     Command,
     Create,
     RequestCommand,
+    Rerun,
     SetHost,
     SetSignIn,
     Sync,
@@ -37,7 +38,7 @@ from sliceq.parsing.request_ids import JsonObject, with_request_id
 from sliceq.runtime.clock import now
 from sliceq_status.access import no_jobs
 from sliceq_status.access.caller import Caller
-from sliceq_status.store import fleet_trials
+from sliceq_status.store import fleet_trials, reruns
 from sliceq_status.store.catalog import Catalog
 from sliceq_status.store.publisher import Publisher
 
@@ -92,6 +93,8 @@ class Writes:
             self._catalog.fleet(first.location)
         if isinstance(first, Create):
             document, commands[0] = self._sealed(document, first, caller)
+        elif isinstance(first, Rerun):
+            document, commands[0] = reruns.sealed(self._catalog, self._key, document, first, caller)
         elif self._is_an_admins(first, caller):
             document = {key: value for key, value in document.items() if key != "as_admin"} | {"asAdmin": True}
         # These are the bytes that admission will judge, so it cannot refuse what passes here.

@@ -8,6 +8,7 @@ from typing import Any
 
 from sliceq.core.index import waking
 from sliceq.core.index.namesakes import Namesakes
+from sliceq.core.index.node_users import NodeUsers
 from sliceq.core.index.owners import Owners
 from sliceq.core.index.pool import PoolIndex
 from sliceq.core.index.stand_ins import makeup_of, stand_ins_of
@@ -21,19 +22,6 @@ from sliceq.model.resource import Resource, Spec
 from sliceq.model.sizes import HostSize
 from sliceq.model.times import Millis, earliest
 
-_NodeUsers = dict[str, dict[str, str]]
-
-
-def _note_nodes(by_project: _NodeUsers, resource: Resource, are_in_use: bool) -> None:
-    users = by_project.setdefault(resource.project, {})
-    for node in resource.spec.nodes:
-        if are_in_use:
-            users[node.id] = resource.name
-        else:
-            del users[node.id]
-    if not users:
-        del by_project[resource.project]
-
 
 def _form_of(spec: Spec) -> object:
     """The indexes take this as fixed. A request whose form an `update` changes leaves them, and enters anew."""
@@ -46,7 +34,7 @@ class Location(LocationState):
     def __init__(self, name: str) -> None:
         super().__init__(name)
         self.pools: dict[str, PoolIndex] = {}
-        self._node_users: _NodeUsers | None = None
+        self._node_users: NodeUsers | None = None
         """Only a `create` needs them, so most copies of a location never work them out."""
         self._namesakes: Namesakes | None = None
         """Likewise, only a singleton needs these."""
@@ -94,6 +82,7 @@ class Location(LocationState):
             Kind.USAGE: self.put_usage,
             Kind.GAP: self.put_gap,
             Kind.SIGN_IN: self.put_sign_in,
+            Kind.NUMBERING: self.put_numbering,
         }
         for key, record in changes.items():
             if key.kind not in (Kind.RESOURCE, Kind.FLEET):
@@ -113,13 +102,11 @@ class Location(LocationState):
                 self.update_reservations()
             self._before_trial = outer
 
-    def node_users(self, project: str) -> dict[str, str]:
-        """The unfinished request that uses each of a project's node ids."""
+    @property
+    def node_users(self) -> NodeUsers:
         if self._node_users is None:
-            self._node_users = {}
-            for resource in filter(is_unfinished, self.resources.values()):
-                _note_nodes(self._node_users, resource, True)
-        return self._node_users.get(project, {})
+            self._node_users = NodeUsers(self.resources.values())
+        return self._node_users
 
     @property
     def namesakes(self) -> Namesakes:
@@ -222,8 +209,8 @@ class Location(LocationState):
             self.unfinished_by_owner[either.owner] += by
             if not self.unfinished_by_owner[either.owner]:
                 del self.unfinished_by_owner[either.owner]
-            if self._node_users is not None:
-                _note_nodes(self._node_users, either, by > 0)
+        if self._node_users is not None:
+            self._node_users.update(old, new)
         if self._namesakes:
             self._namesakes.refresh(either.spec.task.array if either.spec.task else either.name)
 

@@ -43,7 +43,7 @@ class Owners:
                 if not self.charged[key]:
                     del self.charged[key]
             if old.state in QUEUED:
-                self.queued[key] -= 1
+                self.queued[key] -= old.count
                 if not self.queued[key]:
                     del self.queued[key]
         for key in self._keys(new):
@@ -51,7 +51,7 @@ class Owners:
             if is_charged(new):
                 self.charged.setdefault(key, {})[new.first_seq] = new
             if new.state in QUEUED:
-                self.queued[key] += 1
+                self.queued[key] += new.count
 
     def limits_of(self, resource: Resource) -> list[tuple[OwnerIn, OwnerLimits]]:
         return owner_limits(self._fleet, resource.project, resource.owner, resource.spec) if self.are_limited else []

@@ -132,9 +132,18 @@ def suspend(
     carry_on(decision, decision.move(resource, State.SUSPENDING, reason, cause, error=error, deadline=deadline))
 
 
-def remove(decision: Decision, resource: Resource, reason: Reason) -> None:
+def remove(decision: Decision, resource: Resource, reason: Reason, for_rerun: bool = False) -> None:
     decision.move(resource, State.DELETING, reason)
-    decision.emit(resource.name, Deleted(resource.uid))
+    decision.emit(resource.name, Deleted(resource.uid, resource.rest, for_rerun))
+
+
+def make_room(decision: Decision) -> None:
+    """One finished record gives way for each new one, so a lowered limit is reached by degrees."""
+    location, settings = decision.location, decision.settings
+    finished = len(location.resources) - location.unfinished_count
+    is_full = len(location.resources) > settings.records_per_location or finished > settings.finished_per_location
+    if is_full and (removal := location.next_removal()):
+        remove(decision, location.resources[removal[1]], Reason.RETENTION_OVER)
 
 
 def fail_if_impossible(decision: Decision, resource: Resource, search: Search | None = None) -> None:

@@ -1,10 +1,12 @@
 """The `create` verb, for one request or an array. It raises `Refused` before it states anything."""
 
+from collections.abc import Iterable
+
 from msgspec import Raw, json
 from msgspec.structs import replace
 
 from sliceq.core.index.location import Location
-from sliceq.core.lifecycle import attempts, dependencies, sizes
+from sliceq.core.lifecycle import attempts, dependencies, sizes, tasks
 from sliceq.core.lifecycle.checks import misfit, priority_refusal, refusal
 from sliceq.core.lifecycle.decision import Decision
 from sliceq.core.lifecycle.queue_checks import check_hosts, check_room_to_wait
@@ -12,7 +14,7 @@ from sliceq.core.lifecycle.spelling import as_the_fleet_spells_it
 from sliceq.core.lifecycle.verbs import check_may_change, restart_heartbeat
 from sliceq.core.state.location_state import is_unfinished
 from sliceq.model import limits
-from sliceq.model.arrays import task_name
+from sliceq.model.arrays import index_among, rest_of, task_name
 from sliceq.model.commands import Create
 from sliceq.model.errors import Code, Error, ErrorReason, Refused
 from sliceq.model.events import ArrayCreated, StateChanged
@@ -27,101 +29,109 @@ from sliceq.model.times import to_rfc3339
 def create(decision: Decision, command: Create) -> None:
     location = decision.location
     spec = as_the_fleet_spells_it(location.fleet, command.spec)
-    _check_request(decision, command, spec)
+    check_request(decision, command, spec)
     replaced = _ended_namesakes(location, command) if command.replaces else {}
     if not replaced:
         _check_name(location, command.name)
     if command.array:
         _create_array(decision, command, command.array, spec, replaced)
         return
-    _check_nodes(location, split_name(command.name).project, spec)
-    _check_room(decision, command, spec, 1)
+    check_nodes(location, split_name(command.name).project, [node.id for node in spec.nodes])
+    check_room(decision, command, spec, 1, 1)
     after = dependencies.open_dependencies(location, command) if command.after or command.singleton else ()
     if replaced:
-        _delete(decision, replaced)
+        _delete(decision, command.name, replaced)
     first = StateChanged(
-        uid=_next_uid(location),
+        uid=next_uid(location),
         to=State.CREATING,
         queued_resource=command.queued_resource,
         create_time=to_rfc3339(spec.arrival),
         owner=command.owner,
         spec=spec,
         seal=command.seal,
-        awaits=_awaits(after),
+        awaits=awaits_in(after),
     )
     decision.emit(command.name, first)
     resource = location.resources[command.name]
-    _make_room(decision, 0)
-    _accept_or_fail(decision, resource, misfit(location, resource), after, blocked=bool(after))
+    accept_or_fail(decision, resource, misfit(location, resource), after, blocked=bool(after))
+    dependencies.follow(decision, awaits_in(after))
+    attempts.make_room(decision)
 
 
 def _create_array(
     decision: Decision, command: Create, array: ArraySpec, spec: Spec, replaced: dict[str, Resource]
 ) -> None:
-    location, name, indexes = decision.location, command.name, array.indexes()
-    own_copy = _without_job(command.queued_resource)
-    _check_array(name, spec, indexes, own_copy)
-    _check_room(decision, command, spec, len(indexes))
-    tasks, project = (
-        {task_name(name, index): _task_spec(name, spec, index) for index in indexes},
-        split_name(name).project,
-    )
-    for task, task_spec in tasks.items():
-        if task not in replaced:
-            _check_name(location, task)
-        _check_nodes(location, project, task_spec)
+    location, name, ranges = decision.location, command.name, array.in_order()
+    own_copy, count = _without_job(command.queued_resource), sum(map(len, ranges))
+    _check_array(name, spec, ranges, own_copy)
+    check_room(decision, command, spec, count, len(ranges))
+    others = location.resources.keys() - replaced.keys() if replaced else location.resources
+    for names in (others, location.arrays):
+        if (index := index_among(names, name, ranges)) is not None:
+            _check_name(location, task_name(name, index))
+    check_nodes_of_tasks(location, split_name(name).project, [node.id for node in spec.nodes], ranges)
     after, create_time = dependencies.open_dependencies(location, command), to_rfc3339(spec.arrival)
-    _delete(decision, replaced)
+    dependencies.check_counterparts(location, command.after, ranges)
+    _delete(decision, name, replaced)
     created = ArrayCreated(
-        uid=_next_uid(location),
+        uid=next_uid(location),
         queued_resource=command.queued_resource,
         create_time=create_time,
-        tasks=len(tasks),
+        tasks=count,
         parallel=array.parallel,
         owner=command.owner,
         seal=command.seal,
-        awaits=_awaits(after),
+        awaits=tuple(each for each in awaits_in(after) if not each.each),
     )
     decision.emit(name, created)
-    _make_room(decision, len(tasks))
     made = []
-    for task, task_spec in tasks.items():
+    for indexes in ranges:
         first = StateChanged(
-            uid=_next_uid(location),
+            uid=next_uid(location),
             to=State.CREATING,
+            rest=rest_of(indexes),
             queued_resource=own_copy,
             create_time=create_time,
             owner=command.owner,
-            spec=task_spec,
+            spec=_task_spec(name, spec, indexes[0]),
+            awaits=tuple(each for each in awaits_in(after) if each.each),
         )
-        decision.emit(task, first)
-        made.append(location.resources[task])
+        decision.emit(task_name(name, indexes[0]), first)
+        made.append(location.resources[task_name(name, indexes[0])])
     error = misfit(location, made[0])
-    for number, resource in enumerate(made):
-        _accept_or_fail(decision, resource, error, after, bool(after) or number >= (array.parallel or len(made)))
+    for record in made:
+        accept_or_fail(decision, record, error, after, blocked=bool(after or array.parallel))
+    dependencies.unblock_tasks(decision, name)
+    dependencies.follow(decision, awaits_in(after), ranges)
+    for _ in made:
+        attempts.make_room(decision)
 
 
 def _ended_namesakes(location: Location, command: Create) -> dict[str, Resource]:
     """The request of that name, or the tasks of that array. None if any has not ended."""
-    names = location.tasks[command.name].in_order() if command.name in location.arrays else [command.name]
-    found = {name: location.resources[name] for name in names if name in location.resources}
+    if command.name in location.arrays:
+        found = {each.name: each for each in location.tasks[command.name].from_()}
+    else:
+        found = {each.name: each for each in filter(None, [location.find(command.name)])}
     if any(map(is_unfinished, found.values())):
         return {}
     check_may_change(location, command)
     return found
 
 
-def _delete(decision: Decision, replaced: dict[str, Resource]) -> None:
+def _delete(decision: Decision, subject: str, replaced: dict[str, Resource]) -> None:
     with decision.before_the_answer():
-        for resource in replaced.values():
-            attempts.remove(decision, resource, Reason.DELETED)
+        for name in replaced:
+            if name == subject:
+                tasks.set_apart(decision, name)
+            attempts.remove(decision, decision.location.resources[name], Reason.DELETED)
 
 
-def _next_uid(location: Location) -> str:
-    return f"{location.name}/{location.seq + 1}"
+def next_uid(location: Location) -> str:
+    return f"{location.name}/{location.seq + 1 + location.numbers_ahead}"
 
 
-def _awaits(after: tuple[Dependency, ...] | Error) -> tuple[Dependency, ...]:
+def awaits_in(after: tuple[Dependency, ...] | Error) -> tuple[Dependency, ...]:
     return () if isinstance(after, Error) else after
 
 
@@ -135,17 +145,7 @@ def _task_spec(array: str, spec: Spec, index: int) -> Spec:
     return replace(spec, nodes=nodes, task=ArrayTask(array, index))
 
 
-def _make_room(decision: Decision, coming: int) -> None:
-    """Finished records give way. One does for each new request, so a lowered limit is reached by degrees."""
-    location, settings = decision.location, decision.settings
-    too_many = len(location.resources) + coming - settings.records_per_location
-    too_many_finished = len(location.resources) - location.unfinished_count - settings.finished_per_location
-    for _ in range(min(max(coming, 1), max(too_many, too_many_finished))):
-        if removal := location.next_removal():
-            attempts.remove(decision, location.resources[removal[1]], Reason.RETENTION_OVER)
-
-
-def _accept_or_fail(
+def accept_or_fail(
     decision: Decision, resource: Resource, error: Error | None, after: tuple[Dependency, ...] | Error, blocked: bool
 ) -> None:
     if error and not resource.spec.alternatives:
@@ -161,7 +161,7 @@ def _accept_or_fail(
         restart_heartbeat(decision, resource.name)
 
 
-def _check_request(decision: Decision, command: Create, spec: Spec) -> None:
+def check_request(decision: Decision, command: Create, spec: Spec) -> None:
     location = decision.location
     project, variants = split_name(command.name).project, spec.variants()
     for variant in variants:
@@ -183,22 +183,24 @@ def _check_request(decision: Decision, command: Create, spec: Spec) -> None:
         raise Refused(Code.FAILED_PRECONDITION, message, field="create.seal")
 
 
-def _check_array(name: str, spec: Spec, indexes: list[int], own_copy: Raw) -> None:
+def _check_array(name: str, spec: Spec, ranges: list[range], own_copy: Raw) -> None:
     ids = [split_name(name).id, *(node.id for node in spec.nodes)]
-    if len(task_name(max(ids, key=len), indexes[-1])) > limits.ID_LENGTH:
+    if len(task_name(max(ids, key=len), ranges[-1][-1])) > limits.ID_LENGTH:
         problem = f"with an index, an id would be longer than {limits.ID_LENGTH} characters; choose a shorter one"
     elif spec.heartbeat:
         problem = "its tasks cannot be renewed as one; leave out the heartbeat timeout"
-    elif len(indexes) * (len(own_copy) + len(json.encode(spec))) > limits.ARRAY_BYTES:
+    elif len(ranges) * (len(own_copy) + len(json.encode(spec))) > limits.ARRAY_BYTES:
         limit = f"{limits.ARRAY_BYTES // limits.MIB} MiB"
-        problem = f"its tasks' copies of the request would pass the limit of {limit}; split it, or send less metadata"
+        problem = (
+            f"a copy of the request for each of its {len(ranges):,} ranges would pass the limit of {limit}; split it"
+        )
     else:
         return
     raise Refused(Code.INVALID_ARGUMENT, problem, field="create.queuedResource.array", reason=ErrorReason.INVALID_VALUE)
 
 
 def _check_name(location: Location, name: str) -> None:
-    namesake = location.resources.get(name)
+    namesake = location.find(name)
     if namesake or name in location.arrays:
         is_live = is_unfinished(namesake) if namesake else location.tasks[name].unfinished
         cure = "choose another id" if is_live else "replace or delete it, or choose another id"
@@ -207,11 +209,15 @@ def _check_name(location: Location, name: str) -> None:
         raise Refused(Code.ALREADY_EXISTS, message, field="create.queuedResourceId", reason=ErrorReason.NAME_TAKEN)
 
 
-def _check_nodes(location: Location, project: str, spec: Spec) -> None:
-    users = location.node_users(project)
-    for node in spec.nodes:
-        if user := users.get(node.id):
-            message = f"node {node.id} already exists, in {user}; choose another id"
+def check_nodes_of_tasks(location: Location, project: str, stems: list[str], ranges: list[range]) -> None:
+    in_use = (location.node_users.one_in_use(project, stem, ranges) for stem in stems)
+    check_nodes(location, project, filter(None, in_use))
+
+
+def check_nodes(location: Location, project: str, ids: Iterable[str]) -> None:
+    for id_ in ids:
+        if user := location.node_users.of(project, id_):
+            message = f"node {id_} already exists, in {user}; choose another id"
             raise Refused(
                 Code.ALREADY_EXISTS,
                 message,
@@ -220,9 +226,10 @@ def _check_nodes(location: Location, project: str, spec: Spec) -> None:
             )
 
 
-def _check_room(decision: Decision, command: Create, spec: Spec, coming: int) -> None:
+def check_room(decision: Decision, command: Create, spec: Spec, requests: int, coming: int) -> None:
+    """For so many requests, in so many records."""
     location, limit = decision.location, decision.settings.records_per_location
-    check_room_to_wait(location, split_name(command.name).project, command.owner, spec, coming, "create.parent")
+    check_room_to_wait(location, split_name(command.name).project, command.owner, spec, requests, "create.parent")
     most = decision.settings.records_per_owner
     if command.owner and (own := location.unfinished_by_owner[command.owner]) + coming > most:
         problem = f"each owner may have {most} unfinished requests in {location.name}"
@@ -231,6 +238,6 @@ def _check_room(decision: Decision, command: Create, spec: Spec, coming: int) ->
             Code.RESOURCE_EXHAUSTED, f"{problem}; {has}", field="create.parent", reason=ErrorReason.TOO_MANY_REQUESTS
         )
     if location.unfinished_count + coming > limit:
-        where = "is at" if coming == 1 else f"would with these {coming} tasks pass"
+        where = "is at" if coming == 1 else f"would with these {coming} ranges of tasks pass"
         message = f"{location.name} {where} its limit of {limit} unfinished requests; ask again once some have ended"
         raise Refused(Code.RESOURCE_EXHAUSTED, message, field="create.parent", reason=ErrorReason.TOO_MANY_REQUESTS)

@@ -34,7 +34,7 @@ def fire_due(decision: Decision) -> None:
     if location.offers.first and (counters := location.offers.all_due(decision.now)):
         for some in in_events(counters):
             decision.emit(location_subject(location.name), OfferDue(some))
-    if decision.new_milestones:
+    if decision.new_milestones or decision.moved_tasks:
         dependencies.tell_dependants(decision)
     while (removal := location.next_removal()) and removal[0] <= decision.now:
         attempts.remove(decision, location.resources[removal[1]], Reason.RETENTION_OVER)

@@ -1,6 +1,6 @@
 """One decision in progress: each fact is folded as it is stated, so the next step sees it."""
 
-from collections import OrderedDict, defaultdict
+from collections import OrderedDict, defaultdict, deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -31,6 +31,8 @@ class Decision:
         self.broken_claims: defaultdict[str, int] = defaultdict(int)
         self.new_milestones: OrderedDict[str, Milestones] = OrderedDict()
         """Of arrays, and of requests that have dependants. Noted at once, since the record may not last."""
+        self.moved_tasks: deque[Resource] = deque()
+        """Likewise, of tasks that have started or ended, if another array's tasks wait for them one by one."""
         self.shares_that_passed: set[object] = set()
         self._answer: dict[str, Any] = {}
 
@@ -80,6 +82,7 @@ class Decision:
             attempt=resource.attempt + 1 if to is State.PROVISIONING else resource.attempt or None,
             reason=reason,
             cause=cause,
+            rest=resource.rest,
             initiator=reason.initiator if reason and to in _SUSPENSION else None,
             **details,
         )
@@ -89,6 +92,8 @@ class Decision:
                 self._note_milestones(resource.name)
             if resource.spec.task:
                 self._note_milestones(resource.spec.task.array)
+            if resource.spec.task and resource.spec.task.array in self.location.followers:
+                self.moved_tasks.append(self.location.resources[resource.name])
         return self.location.resources[resource.name]
 
     def _note_milestones(self, name: str) -> None:

@@ -1,10 +1,14 @@
 """Lets a request into the running once what it waits for has happened, and its array has room."""
 
+from collections.abc import Iterable, Sequence
+
 from sliceq.core.index.location import Location
 from sliceq.core.index.namesakes import group_of
+from sliceq.core.lifecycle import tasks
 from sliceq.core.lifecycle.decision import Decision
-from sliceq.core.lifecycle.milestones import Milestones, milestones_of
-from sliceq.core.state.location_state import LocationState, is_unfinished
+from sliceq.core.lifecycle.milestones import Milestones, milestones_of, milestones_of_request
+from sliceq.core.state.location_state import is_unfinished
+from sliceq.model.arrays import between, indexes_of
 from sliceq.model.causes import Cause
 from sliceq.model.commands import Create
 from sliceq.model.errors import Code, Error, ErrorReason, Refused
@@ -13,15 +17,12 @@ from sliceq.model.jobs import Condition, Dependency
 from sliceq.model.lifecycle import Reason, State
 from sliceq.model.resource import Resource
 
+_FIELD = "create.queuedResource.scheduling.after"
 _WHAT_HAPPENED = {
     Condition.START: "ended before it started",
     Condition.SUCCESS: "did not succeed",
     Condition.FAILURE: "did not fail",
 }
-
-
-def awaited_by(location: LocationState, resource: Resource) -> tuple[Dependency, ...]:
-    return location.arrays[resource.spec.task.array].awaits if resource.spec.task else resource.awaits
 
 
 def open_dependencies(location: Location, command: Create) -> tuple[Dependency, ...] | Error:
@@ -30,7 +31,7 @@ def open_dependencies(location: Location, command: Create) -> tuple[Dependency, 
     for dependency, milestones in found.items():
         if milestones is None:
             message = f"{dependency.name} was not found; create it first, or check the name"
-            raise Refused(Code.NOT_FOUND, message, field="create.queuedResource.scheduling.after")
+            raise Refused(Code.NOT_FOUND, message, field=_FIELD)
     awaits = _still_open(command.after, {each.name: each for each in found.values() if each})
     if isinstance(awaits, Error) or not command.singleton:
         return awaits
@@ -38,21 +39,61 @@ def open_dependencies(location: Location, command: Create) -> tuple[Dependency, 
     return awaits + _behind(location.namesakes.last_of(group))
 
 
+def check_counterparts(location: Location, after: Iterable[Dependency], ranges: Sequence[range]) -> None:
+    """Each of these tasks must have one of its own index in each array that it waits for one by one."""
+    for name in (each.name for each in after if each.each):
+        if name not in location.tasks:
+            message = f"{name} is not an array, so its tasks cannot be waited for one by one"
+            raise Refused(Code.INVALID_ARGUMENT, message, field=_FIELD, reason=ErrorReason.INVALID_VALUE)
+        for wanted in ranges:
+            if (index := first_missing(location, name, wanted)) is not None:
+                message = f"{name} has no task {index} to wait for, or its record is gone; leave that index out"
+                raise Refused(Code.NOT_FOUND, message, field=_FIELD)
+
+
+def first_missing(location: Location, array: str, wanted: range) -> int | None:
+    done, known = 0, location.tasks.get(array)
+    for indexes in map(indexes_of, known.from_(wanted[0], wanted[-1]) if known else ()):
+        if part := between(wanted, indexes[0], indexes[-1]):
+            if part[0] != wanted[done]:
+                break
+            # Both are evenly spaced, so two that agree settle it.
+            if (index := next((each for each in part[:2] if each not in indexes), None)) is not None:
+                return index
+            done += len(part)
+    return wanted[done] if done < len(wanted) else None
+
+
+def follow(decision: Decision, awaits: Iterable[Dependency], ranges: Sequence[range] = ()) -> None:
+    """Once new requests, or the tasks of these indexes, wait for these."""
+    for dependency in awaits:
+        if not dependency.each:
+            tasks.set_apart(decision, dependency.name)
+            continue
+        for indexes in ranges if dependency.name in decision.location.tasks else ():
+            # What has happened to their counterparts already.
+            decision.moved_tasks += decision.location.tasks[dependency.name].from_(indexes[0], indexes[-1])
+
+
 def _behind(namesake: str | None) -> tuple[Dependency, ...]:
     """A singleton waits for one namesake at a time, so each job costs the same however long the chain is."""
     return (Dependency(namesake, Condition.END, singleton=True),) if namesake else ()
 
 
-def _still_open(awaits: tuple[Dependency, ...], known: dict[str, Milestones]) -> tuple[Dependency, ...] | Error:
+def _still_open(
+    awaits: tuple[Dependency, ...], known: dict[str, Milestones], each: bool = False
+) -> tuple[Dependency, ...] | Error:
+    """With `each`, `known` has a task's counterparts by their arrays' names."""
     still_open = []
     for dependency in awaits:
-        milestones = known.get(dependency.name)
+        milestones = known.get(dependency.name) if dependency.each == each else None
         if milestones is None or dependency.singleton or (is_met := milestones.meets(dependency.on)) is None:
             still_open.append(dependency)
         elif not is_met:
             what = "can never start itself" if milestones.doomed else _WHAT_HAPPENED[dependency.on]
+            awaited = f"the task of its own index in {dependency.name}" if each else dependency.name
             return Error(
-                Code.FAILED_PRECONDITION, f"it waits for {dependency.name}, which {what}", ErrorReason.DEPENDENCY_FAILED
+                Code.FAILED_PRECONDITION, f"it waits for {awaited}, which {what}", ErrorReason.DEPENDENCY_FAILED
             )
     return tuple(still_open)
 
@@ -64,33 +105,60 @@ def doom(decision: Decision, resource: Resource, error: Error) -> None:
 def tell_dependants(decision: Decision) -> None:
     """A loop and not a recursion, since a chain of dependants may be as long as the queue."""
     location = decision.location
-    while decision.new_milestones:
+    while decision.new_milestones or decision.moved_tasks:
+        if decision.moved_tasks:
+            _tell_followers(decision, decision.moved_tasks.popleft())
+            continue
         _, milestones = decision.new_milestones.popitem(last=False)
         for name in sorted(location.dependants.get(milestones.name, ())):
             _tell(decision, name, milestones)
-        _unblock_tasks(decision, milestones.name)
+        unblock_tasks(decision, milestones.name)
 
 
 def _tell(decision: Decision, name: str, milestones: Milestones) -> None:
     location = decision.location
+    if name not in location.dependants.get(milestones.name, ()):
+        return  # it has ended with its array
     dependant = location.arrays.get(name) or location.resources[name]
     awaits = _still_open(dependant.awaits, {milestones.name: milestones})
     if not isinstance(awaits, Error) and milestones.ended and _behind(milestones.name)[0] in awaits:
         awaits = tuple(each for each in awaits if not each.singleton) + _behind(location.namesakes.ahead_of(name))
-    if isinstance(awaits, Error):
-        for each in location.tasks[name].in_order() if name in location.arrays else [name]:
-            if is_unfinished(location.resources[each]):
-                doom(decision, location.resources[each], awaits)
+    if isinstance(dependant, Resource):
+        _change(decision, dependant, awaits)
+    elif isinstance(awaits, Error):
+        for record in list(filter(is_unfinished, location.tasks[name].from_())):
+            doom(decision, record, awaits)
     elif awaits != dependant.awaits:
         decision.emit(name, DependenciesChanged(dependant.uid, awaits))
-        _unblock_tasks(decision, name)
+        unblock_tasks(decision, name)
 
 
-def _unblock_tasks(decision: Decision, name: str) -> None:
+def _tell_followers(decision: Decision, moved: Resource) -> None:
+    assert moved.spec.task is not None
+    location, array, indexes = decision.location, moved.spec.task.array, indexes_of(moved)
+    known = {array: milestones_of_request(moved)}
+    for follower in sorted(location.followers.get(array, ())):
+        records = location.tasks[follower].from_(indexes[0], indexes[-1])
+        if any(_still_open(each.awaits, known, each=True) != each.awaits for each in records):
+            for record in tasks.records_between(decision, follower, indexes[0], indexes[-1]):
+                record = location.resources[record.name]
+                _change(decision, record, _still_open(record.awaits, known, each=True))
+
+
+def _change(decision: Decision, resource: Resource, awaits: tuple[Dependency, ...] | Error) -> None:
+    if isinstance(awaits, Error):
+        doom(decision, resource, awaits)
+    elif awaits != resource.awaits:
+        decision.emit(resource.name, DependenciesChanged(resource.uid, awaits))
+        if resource.spec.task:
+            unblock_tasks(decision, resource.spec.task.array)
+
+
+def unblock_tasks(decision: Decision, name: str) -> None:
     location = decision.location
     if (array := location.arrays.get(name)) is None or array.awaits:
         return
-    tasks = location.tasks[name]
-    while tasks.blocked and (array.parallel is None or tasks.unfinished - len(tasks.blocked) < array.parallel):
-        task = location.resources[tasks.blocked[0][1]]
-        decision.note(task, Unblocked(task.uid))
+    counts = location.tasks[name]
+    while counts.ready and (room := (array.parallel or array.tasks) - counts.let_in) > 0:
+        record = tasks.keep_only(decision, location.resources[counts.ready[0][1]], room)
+        decision.note(record, Unblocked(record.uid))

@@ -63,7 +63,8 @@ def shut_out(
 
 def _in_words(failures: list[tuple[Resource, Error]], fleet: Fleet) -> str:
     names = [split_name(resource.name) for resource, _ in failures]
-    requests = f"{len(names):,} waiting request{'s' if len(names) > 1 else ''}"
+    count = sum(resource.count for resource, _ in failures)
+    requests = f"{count:,} waiting request{'s' if count > 1 else ''}"
     text = f"this fleet would fail {requests}: {some([f'{name.project}/{name.id}' for name in names], _NAMED)}"
     if projects := sorted({name.project for name in names if fleet.project(name.project) is None}):
         text += (

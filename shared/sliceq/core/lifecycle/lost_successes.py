@@ -2,6 +2,7 @@
 
 from msgspec.structs import replace
 
+from sliceq.core.lifecycle import tasks
 from sliceq.core.lifecycle.decision import Decision
 from sliceq.model.agents import SuccessReport
 from sliceq.model.causes import Cause
@@ -16,12 +17,14 @@ def is_in_doubt(resource: Resource) -> bool:
 
 def on_report(decision: Decision, report: SuccessReport) -> None:
     """One host cannot speak for a job that runs on each of several."""
-    resource = decision.location.resources.get(report.name)
+    resource = decision.location.find(report.name)
     if resource is None or resource.uid != report.uid or not is_in_doubt(resource):
         return
     pool, nodes = decision.location.fleet.pools[resource.spec.pool], resource.spec.nodes
     has_one_host = len(nodes) == 1 and pool.hosts_for(nodes[0].chips) == 1
     if has_one_host or not (resource.spec.job and resource.spec.job.each_host):
+        tasks.set_apart(decision, report.name)
+        resource = decision.location.resources[report.name]
         end_as_succeeded(decision, replace(resource, attempt=max(resource.attempt, report.attempt)), report.host)
 
 

@@ -5,6 +5,7 @@ from typing import NamedTuple, assert_never
 from sliceq.core.state.location_state import LocationState
 from sliceq.model.jobs import Condition
 from sliceq.model.lifecycle import OVER
+from sliceq.model.resource import Resource
 
 
 class Milestones(NamedTuple):
@@ -31,10 +32,16 @@ class Milestones(NamedTuple):
                 assert_never(condition)
 
 
+def milestones_of_request(resource: Resource) -> Milestones:
+    ended = resource.state in OVER
+    return Milestones(
+        resource.name, resource.has_started, ended, ended and not resource.has_succeeded, resource.is_doomed
+    )
+
+
 def milestones_of(location: LocationState, name: str) -> Milestones | None:
-    if resource := location.resources.get(name):
-        ended = resource.state in OVER
-        return Milestones(name, resource.has_started, ended, ended and not resource.has_succeeded, resource.is_doomed)
+    if resource := location.find(name):
+        return milestones_of_request(resource)
     if array := location.arrays.get(name):
         tasks = location.tasks[name]
         started = array.was_active and not tasks.unstarted

@@ -15,7 +15,7 @@ from sliceq.model import limits
 from sliceq.model.agents import Progress, RanOn
 from sliceq.model.errors import Code, Error
 from sliceq.model.fleet import AgentDriver, Driver
-from sliceq.model.jobs import Outcome, OutcomeStatus
+from sliceq.model.jobs import Outcome, OutcomeStatus, RerunOf, Rest
 from sliceq.model.lifecycle import Reason, State
 from sliceq.model.resource import (
     Action,
@@ -80,6 +80,9 @@ def fullest_record(placement: Placement, host: str, driver: Driver) -> Resource:
         history=_fullest_history(),
         owner=_OWNER,
         error=Error(Code.UNAUTHENTICATED, _MESSAGE, _CAUSE, _NAME),
+        rest=Rest(_COUNT, _COUNT),
+        rerun=RerunOf(_NAME, failed=True),
+        kept_number=_NUMBER,
         pause_cause=_CAUSE,
         was_active=True,
         failed_starts=_COUNT,
@@ -172,7 +175,7 @@ def largest_record_of(resource: Resource, pool: PoolIndex) -> int:
     spec = resource.spec
     # The fullest record has room for the hosts of a few failed starts. One of those is still to come.
     counted = (_FAILED_STARTS - 1) * sum(pool.config.hosts_for(node.chips) for node in spec.nodes)
-    brings = resource.seal, resource.awaits, resource.node_updates, resource.failed_hosts[counted:]
+    brings = resource.seal, resource.rerun, resource.awaits, resource.node_updates, resource.failed_hosts[counted:]
     return largest_record(spec, resource.queued_resource, pool, *brings)
 
 

@@ -34,7 +34,7 @@ def restart_heartbeats(decision: Decision) -> None:
 def check_may_change(location: Location, command: RequestCommand) -> None:
     """A command that names no actor comes from a producer that may act for anyone."""
     subject, terms = (
-        location.resources.get(command.name) or location.arrays.get(command.name),
+        location.find(command.name) or location.arrays.get(command.name),
         location.fleet.project(split_name(command.name).project),
     )
     if (
@@ -50,11 +50,10 @@ def check_may_change(location: Location, command: RequestCommand) -> None:
 
 
 def find(location: Location, command: RequestCommand) -> Resource:
-    resource = location.resources.get(command.name)
+    resource = location.find(command.name)
     if command.name in location.arrays:
-        message = (
-            f"{command.name} is an array; name one of its tasks, such as {min(location.tasks[command.name].names)}"
-        )
+        first = next(location.tasks[command.name].from_())
+        message = f"{command.name} is an array; name one of its tasks, such as {first.name}"
         raise Refused(Code.INVALID_ARGUMENT, message, field=f"{command.verb}.name", reason=ErrorReason.INVALID_VALUE)
     if resource is None:
         raise Refused(Code.NOT_FOUND, f"{command.name} was not found; check the name", field=f"{command.verb}.name")
@@ -62,7 +61,8 @@ def find(location: Location, command: RequestCommand) -> Resource:
 
 
 def tasks_of(location: Location, array: str) -> list[Resource]:
-    return [location.resources[name] for name in location.tasks[array].in_order()]
+    """Their records, in order."""
+    return list(location.tasks[array].from_())
 
 
 def acknowledge_array(decision: Decision, name: str) -> None:

@@ -4,7 +4,7 @@ from typing import assert_never
 
 from sliceq.core.index.shape import shape_of
 from sliceq.core.index.stand_ins import in_order_of_preference
-from sliceq.core.lifecycle import attempts
+from sliceq.core.lifecycle import attempts, tasks
 from sliceq.core.lifecycle.deadlines import review_standing
 from sliceq.core.lifecycle.decision import Decision
 from sliceq.core.placement.result import placement_of
@@ -50,8 +50,10 @@ def act(decision: Decision, resource: Resource, verdict: Start | Preempt | Hold 
 
 
 def _chosen(decision: Decision, resource: Resource) -> Resource:
-    """The request itself, once it is of the type that was judged."""
-    record = decision.location.resources[resource.name]
+    """The request itself, once it has a record of its own and is of the type that was judged."""
+    if (record := decision.location.resources[resource.name]).rest:
+        record = tasks.keep_only(decision, record)
+        attempts.make_room(decision)
     if record.spec.chosen == resource.spec.chosen:
         return record
     review_standing(decision, decision.note(record, AlternativeChosen(record.uid, resource.spec)))

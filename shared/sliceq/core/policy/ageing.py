@@ -4,6 +4,7 @@ from sliceq.core.index.backlog import stage_of
 from sliceq.core.index.line import rank_of
 from sliceq.core.index.shape import shape_of
 from sliceq.core.index.shares import ranked_together
+from sliceq.core.lifecycle import tasks
 from sliceq.core.lifecycle.decision import Decision
 from sliceq.model.events import Passed
 from sliceq.model.resource import Resource
@@ -24,5 +25,5 @@ def note_who_is_passed(decision: Decision, starting: Resource) -> None:
     oldest = min(filter(None, (line.oldest_below(priority) for line in lines)), key=lambda rank: rank.age, default=None)
     if oldest and oldest.age < rank_of(starting).age:
         decision.shares_that_passed.add(share)
-        resource = decision.location.resources[oldest.name]
+        resource = tasks.keep_only(decision, decision.location.resources[oldest.name])
         decision.note(resource, Passed(resource.uid))

@@ -2,7 +2,7 @@
 
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from statistics import median_low
 
 from sliceq.core.index.backlog import TIERS, Stage, stage_of
@@ -21,6 +21,15 @@ _Waiting = tuple[Rank, Chips]
 _Step = tuple[Stage, int]
 _OWNERS, _OTHERS = 0, 1
 """Within a stage, the owners of holds go first."""
+_BLOCKS_GROW_BY = 0.02
+
+
+def _blocks(count: int) -> Iterator[tuple[int, int]]:
+    """The start and the size of each. Other shares' requests are placed among a record's tasks to within 2%."""
+    start = 0
+    while start < count:
+        yield start, (size := min(max(1, int(start * _BLOCKS_GROW_BY)), count - start))
+        start += size
 
 
 class Lineup:
@@ -32,14 +41,32 @@ class Lineup:
         self._owners: dict[_Step, list[str]] = defaultdict(list)
         for owner in hold_owners_in_order(pool):
             self._owners[pool.hold_scopes[owner.name].stage, _OWNERS].append(owner.name)
+        self._sizes: dict[int, int] = {}
+        """Of each block of tasks, by the number of its first."""
         self._stages: dict[_Step, dict[Share, _Ranked]] = defaultdict(dict)
         for line in pool.backlog.lines_under(pool.shares.root):
-            if ranks := _own_ranks(line):
+            if ranks := self._in_blocks(location, _own_ranks(line)):
                 ranked, share = self._stages[stage_of(line.shape), _OTHERS], ranked_together(line.share)
                 if share not in ranked:
                     ranked[share] = _Ranked(self._standings, share, line.shape.tier)
                 ranked[share].lines.append((ranks, pool.shares.charge_of(location.resources[ranks[0].name]).share))
         self._all_stages = sorted([*self._owners, *self._stages])
+
+    def _in_blocks(self, location: Location, ranks: list[Rank]) -> list[Rank]:
+        if not location.with_rest:
+            return ranks
+        blocks = []
+        for rank in ranks:
+            if rank.name not in location.with_rest:
+                blocks.append(rank)
+                continue
+            for start, size in _blocks(location.resources[rank.name].count):
+                blocks.append(rank._replace(first_seq=rank.first_seq + start))
+                self._sizes[rank.first_seq + start] = size
+        return blocks
+
+    def _size_of(self, rank: Rank) -> int:
+        return self._sizes.get(rank.first_seq, 1)
 
     def __len__(self) -> int:
         return len(self._claimants) + sum(map(self._length_of, self._all_stages))
@@ -47,16 +74,26 @@ class Lineup:
     def _length_of(self, stage: _Step) -> int:
         if stage in self._owners:
             return len(self._owners[stage])
-        return sum(len(ranks) for own in self._stages[stage].values() for ranks, _ in own.lines)
+        lines = (ranks for own in self._stages[stage].values() for ranks, _ in own.lines)
+        return sum(sum(map(self._size_of, ranks)) if self._sizes else len(ranks) for ranks in lines)
 
-    def _names_in(self, stage: _Step, only_heads: bool = False) -> list[str]:
-        return self._owners.get(stage) or [rank.name for rank, _ in self._in_order(stage, only_heads)]
+    def _blocks_in(self, stage: _Step, only_heads: bool = False) -> list[tuple[str, int]]:
+        if stage in self._owners:
+            return [(name, 1) for name in self._owners[stage]]
+        return [(rank.name, self._size_of(rank)) for rank, _ in self._in_order(stage, only_heads)]
 
-    def names(self) -> list[str]:
-        return self._claimants + [name for stage in self._all_stages for name in self._names_in(stage)]
+    def blocks(self) -> list[tuple[str, int]]:
+        """Each is a record's name, and how many of the requests that it stands for come next."""
+        return [(name, 1) for name in self._claimants] + [
+            it for stage in self._all_stages for it in self._blocks_in(stage)
+        ]
+
+    def positions(self) -> dict[str, int]:
+        """Of each record's first request, in order and from 1."""
+        return _positions(self.blocks())
 
     def first(self) -> str | None:
-        firsts = (self._names_in(stage, only_heads=True)[0] for stage in self._all_stages)
+        firsts = (self._blocks_in(stage, only_heads=True)[0][0] for stage in self._all_stages)
         return next(iter(self._claimants), None) or next(firsts, None)
 
     def position(self, resource: Resource) -> int | None:
@@ -68,8 +105,8 @@ class Lineup:
         pool, is_owner = self._pool, resource.hold is not None
         stage = stage_of(pool.backlog.shape_of(resource)), _OWNERS if is_owner else _OTHERS
         before = len(self._claimants) + sum(self._length_of(each) for each in self._all_stages if each < stage)
-        if is_owner or any(len(share.path) > 1 for share in self._stages[stage]):
-            return before + self._names_in(stage).index(resource.name) + 1
+        if is_owner or self._sizes or any(len(share.path) > 1 for share in self._stages[stage]):
+            return before + _positions(self._blocks_in(stage))[resource.name]
         ranked = self._stages[stage]
         standing = ranked[ranked_together(pool.shares.of(resource))].standing_of(rank_of(resource))
         return before + sum(own.count_before(standing) for own in ranked.values()) + 1
@@ -81,7 +118,8 @@ class Lineup:
             merged: dict[Share, list[tuple[_Standing, _Waiting]]] = defaultdict(list)
             for share in [share for share in orders if len(share.path) == depth]:
                 assert share.parent is not None
-                merged[share.parent] += _with_standings(self._standings, share, TIERS[stage[0].tier], orders.pop(share))
+                use = self._standings.use_with(share, TIERS[stage[0].tier])
+                merged[share.parent] += _with_standings(use, orders.pop(share), self._size_of)
             orders |= {share: [waiting for _, waiting in sorted(entries)] for share, entries in merged.items()}
         return orders[self._pool.shares.root]
 
@@ -90,16 +128,24 @@ def _own_ranks(line: Line) -> list[Rank]:
     return [rank for rank in line.ranks if rank.name not in line.stand_ins] if line.stand_ins else list(line.ranks)
 
 
+def _positions(blocks: list[tuple[str, int]]) -> dict[str, int]:
+    positions: dict[str, int] = {}
+    position = 1
+    for name, size in blocks:
+        positions.setdefault(name, position)
+        position += size
+    return positions
+
+
 def _with_standings(
-    standings: Standings, share: Share, tier: Tier, order: list[_Waiting]
+    use: Callable[[Chips], float], order: list[_Waiting], size_of: Callable[[Rank], int]
 ) -> Iterator[tuple[_Standing, _Waiting]]:
     """The chips of each of a share's requests count against those behind it."""
     ahead: Chips = 0
-    use = standings.use_with(share, tier)
     for waiting in order:
         rank = waiting[0]
         yield (use(ahead), rank.arrival, rank.first_seq, rank.name), waiting
-        ahead += waiting[1]
+        ahead += waiting[1] * size_of(rank)
 
 
 class _Ranked:

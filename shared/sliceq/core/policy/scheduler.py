@@ -8,7 +8,6 @@ from sliceq.core.index.layout import HostSet, union
 from sliceq.core.index.location import Location
 from sliceq.core.index.pool import PoolIndex
 from sliceq.core.index.shape import Shape, tags_of_others
-from sliceq.core.lifecycle.dependencies import awaited_by
 from sliceq.core.placement.result import GaveUp, Packing
 from sliceq.core.placement.search import Search
 from sliceq.core.policy.claims import ClaimRules
@@ -61,7 +60,7 @@ class Scheduler:
     ) -> Verdict:
         """The first rule that applies gives the verdict. `barred` hosts are for requests further ahead."""
         if resource.is_out_of_the_running:
-            return not_yet(resource, bool(awaited_by(self.location, resource)))
+            return not_yet(resource, bool(self.location.awaited_by(resource)))
         if resource.claim:
             return self.claims.judge(resource, shape)
         may_preempt = may_preempt and self.pool.may_preempt(shape)

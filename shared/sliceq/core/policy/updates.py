@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from sliceq.core.index.location import Location
 from sliceq.core.index.occupancy import footprint
-from sliceq.core.lifecycle import attempts, deadlines, verbs
+from sliceq.core.lifecycle import attempts, deadlines, dependencies, verbs
 from sliceq.core.lifecycle.checks import impossibility, priority_refusal
 from sliceq.core.lifecycle.decision import Decision
 from sliceq.core.lifecycle.queue_checks import check_room_to_wait
@@ -14,6 +14,7 @@ from sliceq.core.policy.scheduler import Scheduler
 from sliceq.core.state.location_state import is_unfinished
 from sliceq.core.state.timing import known_end, longest_in_pool, run_end, run_limit
 from sliceq.model import limits
+from sliceq.model.arrays import requests_in
 from sliceq.model.commands import Update
 from sliceq.model.errors import Code, ErrorReason, Refused
 from sliceq.model.events import Updated
@@ -53,6 +54,8 @@ def update(decision: Decision, command: Update) -> None:
             updated = location.resources[updated.name]
         if updated.spec.alternatives and updated.state in QUEUED and _asks_anew(resource, fact):
             attempts.fail_if_impossible(decision, updated)  # this only drops the alternatives that could never start
+    if task := named[0].spec.task:
+        dependencies.unblock_tasks(decision, task.array)
 
 
 def _check_may_go_first(resources: list[Resource], command: Update) -> None:
@@ -67,7 +70,15 @@ def _check_still_possible(location: Location, resources: list[Resource], facts: 
             _check_possible(location, resource, fact)
     if changed := facts[0].spec:
         first = resources[0]
-        check_room_to_wait(location, first.project, first.owner, changed, len(facts), "update", was=first.spec)
+        check_room_to_wait(
+            location,
+            first.project,
+            first.owner,
+            changed,
+            sum(each.count for each in resources),
+            "update",
+            was=first.spec,
+        )
 
 
 def _check_may_resume(location: Location, resources: list[Resource], command: Update) -> None:
@@ -75,8 +86,9 @@ def _check_may_resume(location: Location, resources: list[Resource], command: Up
     if command.paused is not False:
         return
     hosts = {uid: host for host, agent in location.agents.items() for uid in agent.unknown_work}
-    for resource in resources:
-        if resource.spec.paused and (host := hosts.get(resource.uid)):
+    paused = (each for record in resources if record.spec.paused for each in requests_in(record)) if hosts else ()
+    for resource in paused:
+        if host := hosts.get(resource.uid):
             problem = f"{resource.name} began after the export that was restored, and still runs on {host}"
             cure = "once `sliceq host list` no longer shows it, release it, or resume it to run it again"
             raise Refused(

@@ -1,37 +1,44 @@
 """An array's tasks, counted as their records change."""
 
+from collections.abc import Callable
+
 from sortedcontainers import SortedList
 
+from sliceq.model.arrays import TaskRecords
 from sliceq.model.lifecycle import OVER
 from sliceq.model.resource import Resource
 
 
-class TaskCounts:
-    def __init__(self) -> None:
-        self.names: dict[str, int] = {}
-        """Of those that have a record, with each one's index."""
+class TaskCounts(TaskRecords):
+    def __init__(self, get: Callable[[str], Resource | None]) -> None:
+        super().__init__(get)
         self.unfinished = 0
         self.unstarted = 0
-        self.blocked: SortedList[tuple[int, str]] = SortedList()
-
-    def in_order(self) -> list[str]:
-        return sorted(self.names, key=self.names.__getitem__)
+        self.failed = 0
+        self.let_in = 0
+        """Unfinished, and not blocked."""
+        self.ready: SortedList[tuple[int, str]] = SortedList()
+        """The records that are blocked, though they wait for nothing of their own and are not paused."""
 
     def update(self, name: str, index: int, old: Resource | None, new: Resource | None) -> None:
         if new is None:
-            del self.names[name]
-        else:
-            self.names[name] = index
-        if old and old.state not in OVER:
-            self._count(old, -1)
-            if old.blocked:
-                self.blocked.remove((index, name))
-        if new and new.state not in OVER:
-            self._count(new, 1)
-            if new.blocked:
-                self.blocked.add((index, name))
+            del self.names[index]
+        elif old is None:
+            self.names[index] = name
+        if old:
+            self._count(old, index, -1)
+        if new:
+            self._count(new, index, 1)
 
-    def _count(self, task: Resource, by: int) -> None:
+    def _count(self, record: Resource, index: int, sign: int) -> None:
+        by = sign * record.count
+        if record.state in OVER:
+            self.failed += 0 if record.has_succeeded else by
+            return
         self.unfinished += by
-        if not task.was_active:
+        if not record.was_active:
             self.unstarted += by
+        if not record.blocked:
+            self.let_in += by
+        elif not (record.awaits or record.spec.paused):
+            (self.ready.add if sign > 0 else self.ready.remove)((index, record.name))

@@ -6,12 +6,12 @@ from msgspec.structs import replace
 
 from sliceq.core.state import clock, progress, transitions, usage
 from sliceq.core.state.location_state import LocationState
-from sliceq.core.state.opportunities import leave_counter
+from sliceq.core.state.opportunities import leave_counter, with_own_misses
 from sliceq.core.state.policies import in_its_queue
 from sliceq.core.state.request_changes import amended, noted, pause_jobs_after_restore
 from sliceq.model import formats
 from sliceq.model.agents import DrainedChips
-from sliceq.model.arrays import Array
+from sliceq.model.arrays import Array, part_of
 from sliceq.model.events import (
     Acknowledged,
     AgentChanged,
@@ -41,8 +41,9 @@ from sliceq.model.events import (
     WorkReported,
 )
 from sliceq.model.fleet import Fleet, HostState, HostStatus
+from sliceq.model.jobs import count_of
 from sliceq.model.lifecycle import OVER, TRANSITIONS, State
-from sliceq.model.records import Answer, Gap, SignIn, answer_id
+from sliceq.model.records import Answer, Gap, Numbering, SignIn, answer_id
 from sliceq.model.resource import Resource, waiting_of
 from sliceq.model.times import from_rfc3339
 
@@ -97,7 +98,7 @@ def _change_subject(location: LocationState, event: Event) -> None:
         case Acknowledged() | Refusal():
             pass
         case Deleted():
-            _delete(location, event.subject)
+            _delete(location, event.subject, fact)
         case NodeUpdated() | Updated() | Checkpointed() | StoppedBorrowing() | AlternativeChosen():
             _put(location, amended(location, location.resources[event.subject], fact))
         case ArrayCreated():
@@ -165,11 +166,25 @@ def _put(location: LocationState, new: Resource) -> None:
 
 
 def _change_state(location: LocationState, event: Event, fact: StateChanged) -> None:
-    _check_legal(event, fact, location.resources.get(event.subject))
+    if fact.split_from:
+        _split(location, location.resources[fact.split_from], event.subject, fact)
+        return
+    _check_legal(event, fact, before := location.resources.get(event.subject))
     resource = transitions.moved(location, event, fact) if fact.source else transitions.created(location, event, fact)
     _put(location, resource)
+    if fact.rest and not fact.source:
+        location.put_numbering("", Numbering(location.numbers_ahead + fact.rest.count))
     if resource.spec.task and fact.source not in OVER:
-        _note_in_array(location, location.arrays[resource.spec.task.array], resource)
+        _note_in_array(location, location.arrays[resource.spec.task.array], resource, bool(before and before.awaits))
+
+
+def _split(location: LocationState, whole: Resource, name: str, fact: StateChanged) -> None:
+    kept = whole.count - count_of(fact.rest)
+    later = part_of(with_own_misses(location, whole), kept) if kept > 0 else None
+    if later is None or (later.name, later.state) != (name, fact.to):
+        raise BrokenLog(f"{name} cannot be split from {whole.name}")
+    location.put_resource(whole.name, part_of(whole, 0, kept))
+    location.put_resource(name, later)
 
 
 def _change_dependencies(location: LocationState, name: str, fact: DependenciesChanged) -> None:
@@ -177,22 +192,30 @@ def _change_dependencies(location: LocationState, name: str, fact: DependenciesC
         location.put_array(name, replace(array, awaits=fact.awaits))
     else:
         resource = location.resources[name]
-        waiting = replace(waiting_of(resource), blocked=bool(fact.awaits))
+        waiting = replace(waiting_of(resource), blocked=bool(fact.awaits or resource.spec.task))
         location.put_resource(name, replace(resource, last_seq=location.seq, awaits=fact.awaits, waiting=waiting))
 
 
-def _delete(location: LocationState, name: str) -> None:
-    task = location.resources[name].spec.task
+def _delete(location: LocationState, name: str, fact: Deleted) -> None:
+    resource = location.resources[name]
     location.put_resource(name, None)
-    if task and task.array not in location.tasks:
-        location.put_array(task.array, None)
+    if resource.spec.task is None:
+        return
+    array, tasks = location.arrays[resource.spec.task.array], location.tasks.get(resource.spec.task.array)
+    if fact.for_rerun:
+        has_failure = array.has_lost_a_failure or bool(tasks and tasks.failed)
+        location.put_array(array.name, replace(array, has_failure=has_failure, is_doomed=False))
+    elif tasks is None:
+        location.put_array(array.name, None)
+    elif location.format >= formats.TASK_RANGES and not (resource.has_succeeded or array.has_lost_a_failure):
+        location.put_array(array.name, replace(array, has_lost_a_failure=True))
 
 
 def _array(location: LocationState, event: Event, fact: ArrayCreated) -> Array:
     return Array(
         name=event.subject,
         uid=fact.uid,
-        first_seq=location.seq,
+        first_seq=location.seq + location.numbers_ahead,
         arrival=from_rfc3339(fact.create_time),
         queued_resource=fact.queued_resource,
         tasks=fact.tasks,
@@ -210,13 +233,13 @@ def _note_faulty_host(location: LocationState, resource: Resource, host: str) ->
         location.put_array(array.name, replace(array, faulty_hosts=faulty_hosts))
 
 
-def _note_in_array(location: LocationState, array: Array, task: Resource) -> None:
+def _note_in_array(location: LocationState, array: Array, task: Resource, waited_alone: bool) -> None:
     if task.state is State.ACTIVE or task.state in OVER:
         noted = replace(
             array,
             was_active=array.was_active or task.has_started,
             has_failure=array.has_failure or (task.state in OVER and not task.has_succeeded),
-            is_doomed=array.is_doomed or task.is_doomed,
+            is_doomed=array.is_doomed or (task.is_doomed and bool(array.awaits or not waited_alone)),
             faulty_hosts=() if task.state is State.ACTIVE else array.faulty_hosts,
             awaits=array.awaits if location.tasks[array.name].unfinished else (),
         )

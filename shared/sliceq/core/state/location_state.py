@@ -1,5 +1,6 @@
 """A location's records, and the timers that they imply."""
 
+from collections import Counter
 from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any
@@ -10,10 +11,23 @@ from sliceq.core.state.timing import next_timer
 from sliceq.core.state.waiting_shares import WaitingShares
 from sliceq.model import formats
 from sliceq.model.agents import NONE_DRAINED, Agent, DrainedChips
-from sliceq.model.arrays import Array
+from sliceq.model.arrays import Array, awaited_by, split_task_name
 from sliceq.model.fleet import JOB_RETENTION_SECONDS, Fleet, HostState, HostStatus, Pool
+from sliceq.model.jobs import Dependency
 from sliceq.model.lifecycle import FINISHED, OVER, State
-from sliceq.model.records import Answer, Changes, Gap, HoldCount, Key, Kind, OpportunityCounter, R, Record, SignIn
+from sliceq.model.records import (
+    Answer,
+    Changes,
+    Gap,
+    HoldCount,
+    Key,
+    Kind,
+    Numbering,
+    OpportunityCounter,
+    R,
+    Record,
+    SignIn,
+)
 from sliceq.model.resource import Resource, Tier
 from sliceq.model.shares import Usage, path_of, pool_and_tier_of
 from sliceq.model.times import Millis, earliest, from_seconds
@@ -48,6 +62,7 @@ class LocationState:
         self.usage: dict[str, Usage] = {}
         self.gaps: dict[str, Gap] = {}
         self.sign_ins: dict[str, SignIn] = {}
+        self.numbering: dict[str, Numbering] = {}
 
         self.retention: Millis = 0
         self.job_retention: Millis = 0
@@ -55,6 +70,10 @@ class LocationState:
         """By array."""
         self.dependants: dict[str, set[str]] = {}
         """The requests and arrays that still wait for each request or array."""
+        self.followers: dict[str, Counter[str]] = {}
+        """By array, those whose tasks wait for its own one by one, with the number of their records that do."""
+        self.with_rest: set[str] = set()
+        """The records that stand for several tasks."""
         self.pools_of_host: dict[str, tuple[str, ...]] = {}
         self.timers = Timers()
         self.finished = Timers()
@@ -90,6 +109,7 @@ class LocationState:
             Kind.USAGE: self.usage,
             Kind.GAP: self.gaps,
             Kind.SIGN_IN: self.sign_ins,
+            Kind.NUMBERING: self.numbering,
         }
 
     def records(self, *kinds: Kind) -> Iterator[tuple[Key, Record]]:
@@ -119,6 +139,20 @@ class LocationState:
 
     def _usage_ids(self, pool: str, tier: Tier, project: str, owner: str | None) -> tuple[str, ...]:
         return tuple(share.usage_id(pool, tier) for share in path_of(self.fleet, project, owner))
+
+    @property
+    def numbers_ahead(self) -> int:
+        return self.numbering[""].ahead if self.numbering else 0
+
+    def awaited_by(self, resource: Resource) -> tuple[Dependency, ...]:
+        return awaited_by(resource, self.arrays[resource.spec.task.array] if resource.spec.task else None)
+
+    def find(self, name: str) -> Resource | None:
+        """That request's record; or for a task that has none yet, the one that it would have."""
+        if name in self.resources:
+            return self.resources[name]
+        task = split_task_name(name)
+        return self.tasks[task[0]].task(task[1]) if task and task[0] in self.tasks else None
 
     @property
     def unfinished_count(self) -> int:
@@ -183,6 +217,9 @@ class LocationState:
     def put_sign_in(self, name: str, sign_in: SignIn | None) -> None:
         self._store(Kind.SIGN_IN, self.sign_ins, name, sign_in)
 
+    def put_numbering(self, id_: str, numbering: Numbering | None) -> None:
+        self._store(Kind.NUMBERING, self.numbering, id_, numbering)
+
     def put_gap(self, id_: str, gap: Gap | None) -> None:
         self._store(Kind.GAP, self.gaps, id_, gap)
 
@@ -213,9 +250,11 @@ class LocationState:
             self.heartbeats.set(name, None)
         if either.awaits or (old and old.awaits):
             self._update_dependants(name, old, new)
+            self._update_followers(old, new)
         if task := either.spec.task:
             if task.array not in self.tasks:
-                self.tasks[task.array] = TaskCounts()
+                self.tasks[task.array] = TaskCounts(self.resources.get)
+            (self.with_rest.add if new and new.rest else self.with_rest.discard)(name)
             self.tasks[task.array].update(name, task.index, old, new)
             if not self.tasks[task.array].names:
                 del self.tasks[task.array]
@@ -229,13 +268,23 @@ class LocationState:
                 self.waiting.change(self.usage_ids(pool, spec.tier, resource.project, resource.owner), by)
 
     def _update_dependants(self, name: str, old: Resource | Array | None, new: Resource | Array | None) -> None:
-        before, after = ({each.name for each in record.awaits} if record else set() for record in (old, new))
+        before, after = ({it.name for it in each.awaits if not it.each} if each else set() for each in (old, new))
         for awaited in before - after:
             self.dependants[awaited].remove(name)
             if not self.dependants[awaited]:
                 del self.dependants[awaited]
         for awaited in after - before:
             self.dependants.setdefault(awaited, set()).add(name)
+
+    def _update_followers(self, old: Resource | None, new: Resource | None) -> None:
+        for record, by in ((new, 1), (old, -1)):
+            for awaited in (each.name for each in record.awaits if each.each) if record else ():
+                assert record is not None
+                assert record.spec.task is not None
+                counts = self.followers.setdefault(awaited, Counter())
+                counts += {record.spec.task.array: by}  # this drops a count of 0
+                if not counts:
+                    del self.followers[awaited]
 
     def _resource_changed(self, old: Resource | None, new: Resource | None) -> None:
         """For indexes."""

@@ -54,7 +54,7 @@ class Comparison:
 
     def observe(self, event: Event, location: Location) -> None:
         for view in self._unmatched.pop((location.name, location.seq), ()):
-            _compare_view(view, location.resources.get(view.name))
+            _compare_view(view, location.find(view.name))
         if event.subject not in location.resources:
             self._missing.pop(getattr(event.data, "uid", None) or "", None)
         if location.seq == self._seqs.get(location.name):
@@ -77,7 +77,7 @@ class Comparison:
             return
         for name, view in self._shown.items():
             if split_name(name).location == location.name and view.seq <= location.seq:
-                resource = location.resources.get(name)
+                resource = location.find(name)
                 if resource is None or resource.last_seq != view.seq:
                     raise SliceqError(f"Status is behind on {name}: it shows {view.state}, as of seq {view.seq}.")
         self._missing |= {each.uid: name for name, each in location.resources.items() if name not in self._shown}

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from sliceq.core.index.location import Location
 from sliceq.core.state.location_state import is_unfinished
 from sliceq.model.agents import Agent
+from sliceq.model.arrays import requests_in
 from sliceq.model.commands import Create, Release, SetHost
 from sliceq.model.errors import Code
 from sliceq.model.events import (
@@ -123,6 +124,7 @@ class WhatIf:
         match fact:
             case StateChanged() if is_unfinished(resource := location.resources[event.subject]):
                 self._open[event.subject] = resource
+                self._follow_split(fact, location)
             case StateChanged() if last := self._open.pop(event.subject, None):
                 self._steps += self._steps_of(last, event.time, location.seq)
             case HostChanged() if fact.host in self._others[event.location].hosts:
@@ -147,18 +149,30 @@ class WhatIf:
             case _:
                 assert_never(fact)
 
+    def _follow_split(self, fact: StateChanged, location: Location) -> None:
+        if fact.split_from:
+            whole = self._open[fact.split_from] = location.resources[fact.split_from]
+            if whole.uid in self._let_in:
+                self._let_in[fact.uid] = self._let_in[whole.uid]
+
     def _follow_change(self, event: Event, location: Location) -> None:
         if before := self._open.get(event.subject):
             after = self._open[event.subject] = location.resources[event.subject]
             if _is_kept_out(before) and not _is_kept_out(after):
                 self._let_in[after.uid] = event.time
 
-    def _steps_of(self, resource: Resource, end: Millis, end_seq: int) -> Iterator[_TimedCommand]:
+    def _steps_of(self, record: Resource, end: Millis, end_seq: int) -> Iterator[_TimedCommand]:
+        let_in = end if _is_kept_out(record) else self._let_in.pop(record.uid, None)
+        for resource in requests_in(record):
+            yield from self._steps_of_one(resource, let_in, end, max(end_seq, resource.first_seq))
+
+    def _steps_of_one(
+        self, resource: Resource, let_in: Millis | None, end: Millis, end_seq: int
+    ) -> Iterator[_TimedCommand]:
         # Where requests wait longer than they did, a name or a node id could still be in use.
         name = f"{resource.name}~{resource.first_seq}" if resource.name in self._names else resource.name
         self._names.add(name)
         nodes = tuple(replace(node, id=f"{resource.first_seq}-{n}") for n, node in enumerate(resource.spec.nodes))
-        let_in = end if _is_kept_out(resource) else self._let_in.pop(resource.uid, None)
         valid_after = max(filter(None, (resource.spec.valid_after, let_in)), default=None)
         spec = replace(
             resource.spec, nodes=nodes, heartbeat=None, job=None, task=None, valid_after=valid_after, paused=False

@@ -63,7 +63,11 @@ def test_a_repeated_array_is_answered_with_the_first_ones_uid(lab):
         ("t", {"array": "0-3"}, "t-2 already exists"),
         ("s", {}, "s already exists (an array)"),
         ("x" * 127, {"array": "0-1"}, "longer than 128"),
-        ("big", {"array": "0-20"}, "would with these 21 tasks pass its limit of 20"),
+        (
+            "big",
+            {"array": ",".join(f"{n}0-{n}2" for n in range(1, 22))},
+            "would with these 21 ranges of tasks pass its limit of 20",
+        ),
         ("u", {"after": "nobody"}, "nobody was not found"),
         ("me", {"after": "me"}, "me was not found"),
     ],

@@ -97,7 +97,7 @@ def test_the_place_that_why_gives_in_a_tree_is_the_one_at_which_it_starts():
         [("a", None), ("b", "ada"), ("b", "ada"), ("idle", None), ("b", "bo")] * 3
     ):
         lab.ask(f"r{number}", project=project, owner=owner, tier="spot")
-    order = Lineup(lab.location, lab.location.pools["gpu"], 0).names()
+    order = list(Lineup(lab.location, lab.location.pools["gpu"], 0).positions())
     assert [lab.why(name.rpartition("/")[2]).position for name in order] == list(range(1, 16))
     events = [event for host in range(1, 17) for event in lab.set_host(f"h{host}", "UP")]
     assert [event["subject"] for event in events if event["data"].get("to") == "ACTIVE"] == order

@@ -89,12 +89,29 @@ function askAgain(resource) {
   };
 }
 
+function rerun({ name, tasks }) {
+  const { id } = partsOf(name);
+  return {
+    label: tasks ? "Rerun failed tasks" : "Rerun",
+    question: tasks ? `Run the failed tasks of ${id} again?` : `Run ${id} again under its name?`,
+    effect: tasks
+      ? "Each task that has ended without success joins the queue again, and its record and its log are replaced."
+      : "It joins the queue again as it last stood, and its record and its log are replaced.",
+    command: () => ({ rerun: { name, failed: Boolean(tasks) } }),
+  };
+}
+
+function mayRerun(caller, { isJob, owner, tasks }) {
+  const hasFailures = Object.entries(tasks?.outcomes ?? {}).some(([outcome]) => outcome !== "SUCCEEDED");
+  return isJob && (!caller.name || caller.name === owner) && (!tasks || hasFailures);
+}
+
 export function requestActions(caller, resource, extras) {
   const phase = phaseOf(resource);
   if (phase === "finished") {
     // A copy of a job needs its environment and script, which only its owner can read.
     const canCopy = !resource.array && (!resource.isJob || (caller.name && caller.name === resource.owner));
-    return actionButtons([canCopy && askAgain(resource)]);
+    return actionButtons([canCopy && askAgain(resource), mayRerun(caller, resource) && rerun(resource)]);
   }
   if (!extras.summary || !mayChange(caller, resource, extras)) return null;
   const isEnding = resource.state === "SUSPENDING";
@@ -102,6 +119,7 @@ export function requestActions(caller, resource, extras) {
     resource.maxRunDuration && !isEnding && extend(resource),
     (phase === "waiting" || extras.paused || resource.tasks) && pauseOrResume(resource, extras),
     phase === "running" && !isEnding && !resource.tasks && requeue(resource),
+    resource.tasks && mayRerun(caller, resource) && rerun(resource),
     release(resource, phase),
   ]);
 }
