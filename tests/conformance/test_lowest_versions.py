@@ -7,7 +7,7 @@ import pytest
 from tests.conformance.conftest import ROOT
 from tests.conformance.test_install import run
 
-FOR_THE_TESTS = ["pytest", "pytest-timeout", "hypothesis", "trustme", "httpx-sse", "jsonschema", "aiosmtpd"]
+FOR_THE_TESTS = ["pytest", "pytest-timeout", "hypothesis", "trustme", "httpx", "httpx-sse", "jsonschema", "aiosmtpd"]
 IMPORT_ALL = """
 import importlib, pkgutil, sys
 for name in sys.argv[1:]:

@@ -14,6 +14,7 @@ from sliceq.core.state.windows import after_misses, relaxed_by_misses, relaxed_b
 from sliceq.model.constraint import Attribute, DelayedOr, Tags
 from sliceq.model.fleet import LeaseDriver, Pool, Rack
 from sliceq.model.resource import Allocation, Attempt, Node, Resource, Spec, Tier
+from sliceq.model.sizes import HostSize
 from tests.support.builders import name_of
 
 
@@ -67,7 +68,7 @@ def passing_hosts(case):
     config = {
         name: Rack(tuple(h["name"] for h in hosts), None, hosts[0]["attributes"]) for name, hosts in racks.items()
     }
-    layout = Layout(Pool(8, LeaseDriver(), 0, True, config))
+    layout = Layout(Pool(8, LeaseDriver(), 0, True, config), {}, lambda _: HostSize(8))
     tag_counts, own = TagCounts(layout), []
     entries = [(host["name"], entry) for host in case["hosts"] for entry in host["tags"]]
     for number, (host, entry) in enumerate(entries):

@@ -318,4 +318,8 @@ def test_only_its_owner_runs_a_job_again_and_no_producer_can(system, guarded, at
     answer = eventually(lambda: [each for each in system.events(at) if each["data"].get("requestId") == "unsealed"])
     assert answer[0]["data"]["error"]["reason"] == "NOT_OWNER"
     system.publish({**sealed, "rerun": {**sealed["rerun"], "name": other.name, "requestId": "copied"}})
-    eventually(lambda: agent.call() and ada.get(other.name).cause == "LAUNCH_REFUSED")
+    work = agent.work(other.name)
+    assert (work.job, work.account, "SLICEQ_TOKEN" in work.variables) == (None, None, False)
+    eventually(lambda: agent.work(other.name).kill_in_seconds is not None)
+    agent.end(work, "CANCELLED", None)
+    assert ada.wait_for_end(other.name).cause == "LAUNCH_REFUSED"

@@ -46,6 +46,7 @@ def test_its_pages_a_live_log_and_an_action_work_in_firefox(firefox, system, tmp
         find(".actions [data-key=Release]").click()
         find("dialog .primary").click()
         shows(".title", "Cancelled")
+        hosts.sh("next", "exec sleep 600", max_run=600)
         tour = [("3", ".projects", "vision"), ("4", ".shares", "vision"), ("5", ".calendar", "fans")]
         for key, selector, text in [*tour, ("2", ".legend", "planned")]:
             find("body").send_keys(key)

@@ -67,7 +67,7 @@ def test_with_a_slow_answer_each_command_makes_its_job_once_and_a_filter_misses_
         said = command.communicate(timeout=120)
         assert command.returncode == 0, (command.args, said)
     assert sorted((tmp_path / "ran").read_text().split()) == ["create", "run", "salloc", "sbatch", "srun", "submit"]
-    assert site.output("sacct -nP --name mistake -o state | uniq -c").split() == ["500", "CANCELLED"]
+    assert site.output("sacct -nP --array --name mistake -o state | uniq -c").split() == ["500", "CANCELLED"]
 
 
 def test_singletons_that_come_at_once_run_one_at_a_time_also_after_a_cancel_in_the_middle(site, tmp_path):
