@@ -11,15 +11,19 @@ from sliceq.core.index.shares import Share, ranked_together
 from sliceq.core.policy.scheduler import Scheduler
 from sliceq.core.policy.verdicts import Hold
 from sliceq.model.resource import Resource
-from sliceq.model.times import HOUR, Millis
+from sliceq.model.times import HOUR, MINUTE, Millis
 
 PASSED_BY_ITS_OWN_FOR: Millis = 24 * HOUR
 _LINES_ASKED = 8
+MOST_HOLDS = 16
+"""Of a tier in a pool, from which on none is given here. Each hold makes every decision dearer."""
+_NOTICEABLY_BEHIND: Millis = 5 * MINUTE
+"""Of the whole pool's time. In a large pool, shares that are nearly level pass each other all the time."""
 
 
 def hold_for_the_passed(scheduler: Scheduler, passer: Resource, shape: Shape) -> Hold | None:
     """The hold that must be given before the passer may have what it was judged to get."""
-    if passer.name in scheduler.pool.hold_scopes:
+    if passer.name in scheduler.pool.hold_scopes or len(scheduler.pool.holds_of(shape.tier)) >= MOST_HOLDS:
         return None
     return _for_another_share(scheduler, passer, shape) or _for_its_own_share(scheduler, passer, shape)
 
@@ -27,7 +31,11 @@ def hold_for_the_passed(scheduler: Scheduler, passer: Resource, shape: Shape) ->
 def _for_another_share(scheduler: Scheduler, passer: Resource, passing: Shape) -> Hold | None:
     """A share that is ahead of the passer's gets holds up to its part, on hosts that others occupy if it can."""
     pool, tier = scheduler.pool, passing.tier
-    for branch in scheduler.standings.ahead_of(pool.shares.of(passer), tier):
+    own, least = pool.shares.of(passer), len(pool.layout.names) * pool.layout.chips_per_host * _NOTICEABLY_BEHIND
+    for branch in scheduler.standings.ahead_of(own, tier):
+        rival = own.path[len(own.path) - len(branch.path)]
+        if scheduler.location.half_life and scheduler.standings.lead(rival, branch, tier) < least:
+            continue
         if found := _next_to_hold(scheduler, branch, passer, passing):
             first, shape = found
             shunned = _hosts_of(scheduler, {branch, *scheduler.standings.ahead_of(pool.shares.of(first), tier)})
