@@ -32,7 +32,7 @@ def tricks(seeds: range) -> None:
 
 
 if __name__ == "__main__":
-    first, count = (int(each) for each in (*sys.argv[2:], *(100, 60)[len(sys.argv[2:]) :]))
+    first, count = (int(each) for each in (*sys.argv[2:], *(600, 60)[len(sys.argv[2:]) :]))
     for benchmark in (mixes, tricks):
         if not sys.argv[1:] or benchmark.__name__ == sys.argv[1]:
             benchmark(range(first, first + count))

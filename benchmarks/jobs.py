@@ -24,7 +24,7 @@ from tests.support.hosts import Hosts, fleet_with_agents
 from tests.support.processes import SLICEQ
 from tests.support.up import Up
 
-TASKS, TRIES, ROUNDS = 1000, 20, 3
+TASKS, TRIES, ROUNDS = 200, 20, 3
 SMALL_ARRAY, LARGE_ARRAY = 10, 100_000
 IDLE_SECONDS = 60
 
