@@ -74,8 +74,9 @@ CASES = {
     "bad options": r"""
         for a in '-t x' --mem=x --signal=FOO '-n 0'; do sbatch $a --wrap true 2>&1; echo $?; done
         for a in '-p no' '-a 5-1' --foo --gres=gpu:1 '-C x' '-b someday'; do sbatch $a --wrap true; echo $?; done
-        for c in 'squeue -j 99999' 'squeue -t foo' 'squeue --foo' scancel 'scancel abc' 'scancel 99999' \
-            'scontrol show job 99999' 'scontrol requeue 99999' 'scontrol hold 99999'; do $c; echo "$c: $?"; done""",
+        for c in 'squeue -j 59999999' 'squeue -t foo' 'squeue --foo' scancel 'scancel abc' 'scancel 59999999' \
+            'scontrol show job 59999999' 'scontrol requeue 59999999' 'scontrol hold 59999999'
+        do $c; echo "$c: $?"; done""",
     "squeue's formats": r"""
         a=$(sbatch --parsable -p all -b 2090-01-02T03:04:05 -J 'a long name' -n2 -c2 -t 90 --comment 'x y' --wrap true)
         squeue -j $a | cut -c19-

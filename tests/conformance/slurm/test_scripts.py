@@ -123,7 +123,7 @@ REFUSED = [
     "--tmp=100G",
     "--gpu-bind=map_gpu:3,2",
     "--dependency=afterburstbuffer:1",
-    "--dependency=afterok:999999",
+    "--dependency=afterok:59999999",
     "--container-image=pytorch",
     "--get-user-env",
     "--reservation=course",
