@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from sliceq.runtime.reaper import dying_with_us, signal_group
+from sliceq.runtime.reaper import dying_with_us, signal_group, start_reaper
 from sliceq_cli.stack.data_folder import privately
 from sliceq_cli.stack.health import FreezeDetector
 
@@ -40,6 +40,7 @@ class Child:
         self._start()
 
     def _start(self) -> None:
+        start_reaper()
         with open(self.log, "ab", opener=privately) as log:
             # In a session of its own, so that Ctrl-C reaches only us and we stop things in order.
             self.process = subprocess.Popen(

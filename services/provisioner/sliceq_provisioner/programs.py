@@ -16,7 +16,7 @@ from sliceq.model.lifecycle import State
 from sliceq.model.resource import Action, Order, Resource
 from sliceq.model.variables import grants_in
 from sliceq.runtime.environment import inheritable_environment
-from sliceq.runtime.reaper import dying_with_us, signal_group
+from sliceq.runtime.reaper import dying_with_us, signal_group, start_reaper
 
 _HOSTS_AT_ONCE = 64
 """For each request. There is no shared limit, which hung programs could use up."""
@@ -128,6 +128,7 @@ class ProgramRun:
         with tempfile.TemporaryFile() as stdin, tempfile.TemporaryFile() as output:
             stdin.write(self._input)
             stdin.seek(0)
+            start_reaper()
             await self._ownership.confirm()  # after a pause, this host may be another request's by now
             # Not asyncio's subprocess: cancelled as it spawns, that kills the program and leaves its children.
             process = subprocess.Popen(

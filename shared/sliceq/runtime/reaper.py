@@ -30,6 +30,11 @@ def _reaper() -> subprocess.Popen[bytes]:
     )
 
 
+def start_reaper() -> None:
+    """Before a child is started. If we died while the reaper was starting, that child would live on."""
+    _reaper()
+
+
 def _tell(number: int) -> None:
     pipe = _reaper().stdin
     assert pipe is not None
