@@ -124,7 +124,7 @@ class BusyLocation:
 
     def _offer_opportunities(self, until):
         """Each change of capacity is one."""
-        for _ in range(_OPPORTUNITIES // 2 + 1):
+        for _ in range(_OPPORTUNITIES // 2 + 2):  # it takes the offer after its last miss, and then we look
             if until():
                 return
             self.client.create("passer-by", "mix-1", tier="spot")
